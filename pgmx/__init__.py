@@ -1,0 +1,6 @@
+"""H2PC, irreducible label factors, and exact MAP and F-measure decisions for pgmpy.
+
+Import from the subpackages, as in pgmpy: this module loads nothing.
+"""
+
+__version__ = "0.1.0"

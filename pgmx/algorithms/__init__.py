@@ -1,0 +1,1 @@
+"""The mathematics, as plain functions on integers and arrays. Internal."""

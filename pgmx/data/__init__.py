@@ -1,0 +1,1 @@
+"""From tables as users have them to arrays. Internal."""
