@@ -1,0 +1,193 @@
+"""What a column holds: the one rule for discrete, continuous and identifier, and its states."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from enum import Enum
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgmx._running import notice
+
+MISSING = -1
+UNSEEN = -2
+
+# With fewer distinct values than this, their share of the rows says nothing.
+_FEW_VALUES = 20
+# More distinct whole numbers than this are measurements, however long the table.
+_MOST_INTEGER_CODES = 1_000
+_WRITTEN_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?\s*")
+_MISSING_MARKS = {"", "?", "-", "--", "na", "n/a", "nan", "null"}
+
+
+class Kind(Enum):
+    DISCRETE = "discrete"
+    CONTINUOUS = "continuous"
+    IDENTIFIER = "identifier"
+
+
+def check_frame(frame: Any) -> None:
+    """Refuse anything but a DataFrame with rows, columns and distinct column names."""
+    if not isinstance(frame, pd.DataFrame):
+        raise TypeError(f"The data must be a pandas DataFrame, not {type(frame).__name__}.")
+    if frame.empty:
+        raise ValueError(f"The table is empty: {len(frame)} rows and {frame.shape[1]} columns.")
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise ValueError(f"Duplicate column names: {list_names(repeated)}.")
+
+
+def check_known(names: Iterable[Hashable], known: Collection[Hashable], role: str) -> None:
+    """Refuse names outside `known`, and suggest what a misspelt one may have meant."""
+    if isinstance(names, str):
+        raise TypeError(f"Expected a list of names for {role}, not the string {names!r}.")
+    unknown = [name for name in names if name not in known]
+    if unknown:
+        by_text = {str(name).casefold(): name for name in known}
+        close = difflib.get_close_matches(str(unknown[0]).casefold(), by_text, n=1)
+        hint = f" Did you mean {by_text[close[0]]!r}?" if close else ""
+        raise ValueError(f"Unknown {role}: {list_names(unknown)}.{hint}")
+
+
+def list_names(names: Iterable[Hashable], most: int = 10) -> str:
+    """Names for a message, cut short where there are many."""
+    shown = [repr(name) for name in names]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def name_order(name: Hashable) -> tuple[int, Any]:
+    """A sort key for names or states of mixed types: numbers, then text, then the rest."""
+    if isinstance(name, str):
+        return 1, name
+    if isinstance(name, Real):
+        return 0, name
+    if isinstance(name, frozenset):  # its repr depends on the hash seed
+        return 2, repr(sorted(name, key=name_order))
+    return 2, repr(name)
+
+
+def column_kind(column: pd.Series) -> Kind:
+    """Decide what a column is, from its values and never from their order.
+
+    Numbers with fractions are continuous. Everything else is discrete, unless most rows have a
+    value of their own: then text and serial numbers identify rows, and other numbers measure.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = column.array.codes
+        if len(column.dtype.categories) < _FEW_VALUES:
+            return Kind.DISCRETE
+        values = pd.unique(codes[codes >= 0])
+        return Kind.IDENTIFIER if _mostly_distinct(values, column) else Kind.DISCRETE
+    values = _distinct_values(column)[1]
+    if values.dtype.kind not in "iuf":
+        return Kind.IDENTIFIER if _mostly_distinct(values, column) else Kind.DISCRETE
+    if not _whole(values):
+        return Kind.CONTINUOUS
+    if not _mostly_distinct(values, column):
+        return Kind.CONTINUOUS if len(values) > _MOST_INTEGER_CODES else Kind.DISCRETE
+    # Measurements this close together would collide, as birthdays do.
+    crowded = float(values.max()) - float(values.min()) < len(values) ** 2 / 10
+    return Kind.IDENTIFIER if crowded and len(values) == column.count() else Kind.CONTINUOUS
+
+
+def encode_states(
+    column: pd.Series, states: Sequence[Hashable] | None = None
+) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
+    """Each cell's state number (or MISSING, or UNSEEN outside given `states`), and the states.
+
+    Declared categories keep their order and their unused levels; other states are sorted.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, found = column.array.codes, _plain(column.dtype.categories.to_numpy())
+        if states is None:
+            return codes.astype(np.int32), tuple(found)
+    else:
+        codes, values = _distinct_values(column)
+        found = _plain(values)
+        if states is None:
+            states = sorted(found, key=name_order)
+    number = {state: position for position, state in enumerate(states)}
+    recode = np.array([number.get(value, UNSEEN) for value in found] + [MISSING], dtype=np.int32)
+    return recode[codes], tuple(states)
+
+
+def numeric_values(column: pd.Series) -> NDArray[np.float64]:
+    """A continuous column as floats, with NaN for a missing cell."""
+    try:
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Column {column.name!r} cannot be continuous: {error}.") from error
+    if np.isinf(values).any():
+        raise ValueError(f"Column {column.name!r} holds an infinite value.")
+    return values
+
+
+def point_out_lookalikes(name: Hashable, states: Sequence[Hashable]) -> None:
+    """Give notice of text that was probably meant as a number, a gap or another state."""
+    texts = [state for state in states if isinstance(state, str)]
+    if not texts:
+        return
+    keys = [" ".join(unicodedata.normalize("NFKC", str(s)).casefold().split()) for s in states]
+    if len(set(keys)) < len(keys):
+        counts = Counter(keys)
+        alike = [state for state, key in zip(states, keys, strict=True) if counts[key] > 1]
+        notice(
+            f"Column {name!r} has states that differ only by case, spaces or type: "
+            f"{list_names(alike)}. They are kept apart."
+        )
+    words = [text for text in texts if not _WRITTEN_NUMBER.fullmatch(text)]
+    gaps = [text for text in words if text.strip().casefold() in _MISSING_MARKS]
+    if len(texts) - len(words) > len(words) - len(gaps):
+        cause = f", perhaps because of {list_names(words, 3)}" if words else ""
+        notice(
+            f"Column {name!r} holds numbers read as text{cause}. Each is kept as text: "
+            "convert the column with pandas.to_numeric if they are quantities."
+        )
+    elif gaps:
+        notice(f"Column {name!r} has {list_names(gaps)} as a state, not as a missing cell.")
+
+
+def _distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """Codes in order of appearance, and the distinct values in their natural NumPy type."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    try:
+        codes, distinct = pd.factorize(column.array)
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(f"Column {column.name!r} holds cells that are not single values.") from error
+    if distinct.dtype.kind in "mM":
+        return codes, np.asarray(distinct.astype(object))
+    values = np.asarray(distinct)
+    if values.dtype == object:
+        held = pd.api.types.infer_dtype(values)
+        if held in ("integer", "floating", "mixed-integer-float", "decimal"):
+            values = pd.to_numeric(values)
+    if values.dtype.kind == "f" and np.isnan(values).any():  # Arrow keeps NaN apart from null
+        return _distinct_values(pd.Series(np.append(values, np.nan)[codes], name=column.name))
+    return codes, values
+
+
+def _mostly_distinct(values: NDArray[Any], column: pd.Series) -> bool:
+    return len(values) >= _FEW_VALUES and 2 * len(values) > column.count()
+
+
+def _whole(values: NDArray[Any]) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    return bool(((values == np.round(values)) & (np.abs(values) < 2**53)).all())
+
+
+def _plain(values: NDArray[Any]) -> list[Hashable]:
+    """Python's own values, with whole numbers as integers whatever a gap did to their type."""
+    if values.dtype.kind in "mM":
+        return list(pd.Index(values))
+    if values.dtype.kind == "f" and _whole(values):
+        values = values.astype(np.int64)
+    return values.tolist()
