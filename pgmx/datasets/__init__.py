@@ -1,0 +1,6 @@
+"""Read multi-label data sets, or make ones whose label factors are known."""
+
+from pgmx.datasets._arff import load_arff
+from pgmx.datasets._twin import make_twin
+
+__all__ = ["load_arff", "make_twin"]

@@ -1,0 +1,134 @@
+"""Read an ARFF file line by line into one matrix of floats, sparse if any row is."""
+
+import re
+from array import array
+from collections.abc import Iterable
+from contextlib import suppress
+from operator import call
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pgmx.datasets._arff_syntax import (
+    Attribute,
+    parse_attribute,
+    split_fields,
+    strip_comment,
+    unquote,
+)
+
+_WEIGHT = re.compile(r"[,\s]\s*\{\s*([-+.\deE]+)\s*\}$")
+
+
+class Contents(NamedTuple):
+    relation: str
+    attributes: list[Attribute]
+    values: np.ndarray | sparse.csc_matrix
+
+
+def read_contents(lines: Iterable[str], source: str) -> Contents:
+    """Parse a whole file. An error names `source` and the line."""
+    relation, attributes = "", {}
+    rows = None
+    number = 0
+    for number, line in enumerate(lines, start=1):
+        # A file opened by the caller may still have its byte order mark.
+        text = strip_comment(line.removeprefix("\ufeff"))
+        if not text:
+            continue
+        try:
+            if rows is not None:
+                rows.add(text)
+                continue
+            keyword, rest = [*text.split(maxsplit=1), ""][:2]
+            if keyword.lower() == "@relation":
+                relation = unquote(rest)
+            elif keyword.lower() == "@attribute":
+                attribute = parse_attribute(rest)
+                if attribute.name in attributes:
+                    raise ValueError(f"the attribute {attribute.name!r} is declared twice")
+                attributes[attribute.name] = attribute
+            elif text.lower() == "@data" and attributes:
+                rows = _Rows(list(attributes.values()))
+            else:
+                expected = "@attribute or @data" if attributes else "@relation or @attribute"
+                raise ValueError(f"expected {expected}, not {text[:60]!r}")
+        except ValueError as error:
+            raise ValueError(f"{source}, line {number}: {error}") from None
+    if rows is None:
+        raise ValueError(f"{source}, line {number}: the file ends before @data")
+    return Contents(relation, rows.attributes, rows.matrix())
+
+
+class _Rows:
+    """Dense and sparse rows, kept apart in flat buffers until the file ends."""
+
+    def __init__(self, attributes: list[Attribute]) -> None:
+        self.attributes = attributes
+        self._readers = [attribute.quick_reader() for attribute in attributes]
+        self._is_sparse = bytearray()
+        self._dense = array("d")
+        self._values, self._columns, self._row_ends = array("d"), array("i"), array("q", [0])
+
+    def add(self, text: str) -> None:
+        if text.endswith("}") and (weight := _WEIGHT.search(text, max(0, text.rfind("{") - 8))):
+            if float(weight[1]) != 1:
+                raise ValueError(f"the row has the weight {weight[1]}; weights are not supported")
+            text = text[: weight.start()]
+        self._is_sparse.append(text.startswith("{"))
+        if self._is_sparse[-1]:
+            self._add_sparse(text.rstrip(", \t"))
+        else:
+            self._dense.extend(self._read_dense(text))
+
+    def _read_dense(self, text: str) -> list[float]:
+        if _is_plain(text) and len(fields := text.split(",")) == len(self.attributes):
+            with suppress(KeyError, ValueError):
+                return list(map(call, self._readers, map(str.strip, fields)))
+        fields = split_fields(text)
+        if len(fields) != len(self.attributes):
+            raise ValueError(
+                f"expected {len(self.attributes)} values separated by commas, found {len(fields)}"
+            )
+        return list(map(Attribute.read, self.attributes, fields))
+
+    def _add_sparse(self, text: str) -> None:
+        if not text.endswith("}"):
+            raise ValueError("the sparse row has no closing }")
+        plain, body = _is_plain(text), text[1:-1].strip().rstrip(",")
+        entries = body.split(",") if plain and body else split_fields(body, at_tabs=False)
+        row = {}
+        for entry in entries:
+            parts = entry.split(maxsplit=1)
+            if len(parts) != 2 or not parts[0].isdecimal():
+                raise ValueError(f"expected a column number and a value, not {entry.strip()!r}")
+            column = int(parts[0])
+            if column >= len(self.attributes):
+                raise ValueError(f"column {column} is past the last, {len(self.attributes) - 1}")
+            if column in row:
+                raise ValueError(f"column {column} is given twice")
+            row[column] = self.attributes[column].read(parts[1].rstrip())
+        self._columns.extend(row)
+        self._values.extend(row.values())
+        self._row_ends.append(len(self._values))
+
+    def matrix(self) -> np.ndarray | sparse.csc_matrix:
+        dense = np.frombuffer(self._dense).reshape(-1, len(self.attributes))
+        is_sparse = np.frombuffer(self._is_sparse, dtype=bool)
+        if not is_sparse.any():
+            return dense
+        matrix = sparse.csr_matrix(
+            (self._values, self._columns, self._row_ends),
+            shape=(is_sparse.sum(), len(self.attributes)),
+        )
+        if len(dense):
+            stacked = sparse.vstack([sparse.csr_matrix(dense), matrix], format="csr")
+            matrix = stacked[np.argsort(np.argsort(is_sparse, kind="stable"))]
+        matrix = matrix.tocsc()
+        matrix.eliminate_zeros()
+        return matrix
+
+
+def _is_plain(text: str) -> bool:
+    return "'" not in text and '"' not in text
