@@ -1,0 +1,147 @@
+"""The label set with the best expected F-measure, for independent label factors (F-GFM).
+
+With s true labels and k predicted, each hit is worth (1 + β²) / (β² s + k). So the expected
+F-measure of a prediction of size k is a sum of one gain for each predicted label,
+
+    gain[i, k] = E[y_i (1 + β²) / (β² s + k)],
+
+and the best prediction of that size takes the k largest gains (GFM, Dembczyński et al. 2011).
+
+A factor sees the others only through their number of positives. We hand the worth of a hit down
+a binary tree over the factors, and at each step average out the sibling's count. For β = 1 the
+worth depends on s + k alone, so it travels as one vector rather than a matrix. Everything is a sum
+of non-negative terms: no subtraction lets rounding grow, as it does in the thesis's Algorithm 14.
+"""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+_FIRST_SIZES = 12  # most best predictions are this small, and a bound then rules out the rest
+_CHUNK_CELLS = 1 << 20
+_TIE_DECIMALS = 12
+
+
+class CountDistribution(NamedTuple):
+    """All that the F-measure needs to know about a factor of m labels, s of them positive."""
+
+    joint: np.ndarray  # (rows, m, m + 1): p(y_i = 1, s)
+    counts: np.ndarray  # (rows, m + 1): p(s)
+
+
+def count_distribution(probabilities: np.ndarray, positives: np.ndarray) -> CountDistribution:
+    """Summarise `probabilities` (rows, C) over the label combinations `positives` (C, m)."""
+    n_rows, n_labels = len(probabilities), positives.shape[1]
+    joint = np.zeros((n_rows, n_labels, n_labels + 1))
+    counts = np.zeros((n_rows, n_labels + 1))
+    sizes = positives.sum(axis=1)
+    for size in np.unique(sizes):
+        of_size = sizes == size
+        joint[:, :, size] = probabilities[:, of_size] @ positives[of_size].astype(float)
+        counts[:, size] = probabilities[:, of_size].sum(axis=1)
+    return CountDistribution(joint, counts)
+
+
+def check_beta(beta: float) -> None:
+    if isinstance(beta, bool) or not isinstance(beta, Real):
+        raise TypeError(f"beta must be a number, not {beta!r}.")
+    if not 0 < beta < np.inf:
+        raise ValueError(f"beta must be positive and finite, not {beta!r}.")
+
+
+def best_f_decision(
+    factors: Sequence[CountDistribution], beta: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chosen labels (rows, m), factor after factor, and their expected F-measure (rows,).
+
+    Ties go to the smaller set, then to the earlier label. Two empty sets score 1.
+    """
+    check_beta(beta)
+    mean_count = sum(f.counts @ np.arange(f.counts.shape[1]) for f in factors)
+    n_labels = sum(f.joint.shape[1] for f in factors)
+    rows = np.arange(len(factors[0].counts))
+    chosen, expected = _decide(factors, rows, beta, min(n_labels, _FIRST_SIZES))
+
+    # By Jensen's inequality, k labels score at most (1 + β²) mean / (β² mean + k).
+    useful_size = np.minimum(mean_count * ((1 + beta**2) / expected - beta**2), n_labels)
+    rows = rows[useful_size > _FIRST_SIZES]
+    if len(rows):
+        max_size = int(np.ceil(useful_size.max()))
+        chosen[rows], expected[rows] = _decide(factors, rows, beta, max_size)
+    return chosen, expected
+
+
+def _decide(
+    factors: Sequence[CountDistribution], rows: np.ndarray, beta: float, max_size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best prediction of at most `max_size` labels, for the given rows."""
+    n_labels = sum(f.joint.shape[1] for f in factors)
+    chosen, expected = np.empty((len(rows), n_labels), bool), np.empty(len(rows))
+    cells_per_row = n_labels * max(max_size, *(f.joint.shape[1] for f in factors))
+    step = max(1, _CHUNK_CELLS // cells_per_row)
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        tree = _count_tree(
+            [CountDistribution(f.joint[rows[part]], f.counts[rows[part]]) for f in factors]
+        )
+        worth = _worth_of_a_hit(n_labels, max_size, beta)
+        worth = np.broadcast_to(worth, (len(tree.counts), *worth.shape))
+        gains = np.concatenate(_gains(tree, worth), axis=2)
+        chosen[part], expected[part] = _best_prediction(gains, tree.counts[:, 0])
+    return chosen, expected
+
+
+class _Branch(NamedTuple):
+    left: "_Branch | CountDistribution"
+    right: "_Branch | CountDistribution"
+    counts: np.ndarray
+
+
+def _count_tree(factors: Sequence[CountDistribution]) -> _Branch | CountDistribution:
+    if len(factors) == 1:
+        return factors[0]
+    middle = len(factors) // 2
+    left, right = _count_tree(factors[:middle]), _count_tree(factors[middle:])
+    margin = right.counts.shape[1] - 1
+    padded = np.zeros((len(left.counts), left.counts.shape[1] + 2 * margin, 1))
+    padded[:, margin : padded.shape[1] - margin, 0] = left.counts
+    return _Branch(left, right, _average_out(padded, right.counts[:, ::-1])[:, :, 0])
+
+
+def _worth_of_a_hit(n_labels: int, max_size: int, beta: float) -> np.ndarray:
+    """Indexed by [s, k - 1]; for F1, by [s + k - 1, 0]."""
+    if beta == 1:
+        return 2 / np.arange(1, n_labels + max_size + 1)[:, None]
+    true, predicted = np.ogrid[: n_labels + 1, 1 : max_size + 1]
+    return (1 + beta**2) / (beta**2 * true + predicted)
+
+
+def _average_out(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """result[row, s] = Σ_t counts[row, t] values[row, s + t]."""
+    return np.einsum("rskt,rt->rsk", sliding_window_view(values, counts.shape[1], axis=1), counts)
+
+
+def _gains(tree: _Branch | CountDistribution, worth: np.ndarray) -> list[np.ndarray]:
+    """For each factor under `tree`, gain[row, k - 1, label]."""
+    if isinstance(tree, _Branch):
+        left = _gains(tree.left, _average_out(worth, tree.right.counts))
+        return left + _gains(tree.right, _average_out(worth, tree.left.counts))
+    by_size = sliding_window_view(worth, tree.counts.shape[1], axis=1)
+    by_size = np.ascontiguousarray(by_size).reshape(len(worth), -1, tree.counts.shape[1])
+    return [by_size @ tree.joint.transpose(0, 2, 1)]
+
+
+def _best_prediction(gains: np.ndarray, p_empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n_rows, max_size, n_labels = gains.shape
+    largest = np.sort(gains, axis=2)[:, :, : -max_size - 1 : -1]
+    by_size = np.column_stack([p_empty, np.einsum("rki,ki->rk", largest, np.tri(max_size))])
+    size = by_size.round(_TIE_DECIMALS).argmax(axis=1)
+
+    rows = np.arange(n_rows)
+    order = np.argsort(-gains[rows, size - 1].round(_TIE_DECIMALS), axis=1, kind="stable")
+    chosen = np.empty((n_rows, n_labels), bool)
+    chosen[rows[:, None], order] = np.arange(n_labels) < size[:, None]
+    return chosen, by_size[rows, size]
