@@ -1,0 +1,57 @@
+"""Find the state that a user's value stands for.
+
+Files change types on the way: BIF turns the state 1 into "1", and `read_csv` turns "TRUE" into
+True and, beside a missing cell, 1 into 1.0. So a value that equals no state may still name one,
+if exactly one state reads the same. A value is never taken as a position in the list of states.
+"""
+
+from collections.abc import Hashable, Sequence
+from decimal import Decimal, InvalidOperation
+from numbers import Real
+
+import numpy as np
+
+
+def find_state(value: Hashable, states: Sequence[Hashable]) -> int | None:
+    """The position of the one state that `value` names, or None."""
+    return find_states([value], states)[0]
+
+
+def find_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> list[int | None]:
+    """`find_state` for many values."""
+    exact = {(_is_boolean(state), state): position for position, state in enumerate(states)}
+    found = [exact.get((_is_boolean(value), value)) for value in values]
+    if None not in found:
+        return found
+
+    by_reading: dict[Hashable, int | None] = {}
+    for position, state in enumerate(states):
+        key = reading(state)
+        by_reading[key] = None if key in by_reading else position
+    # True and 1 stand for each other only where the states leave no doubt.
+    if by_reading.keys() <= {0, 1}:
+        by_reading |= {"false": by_reading.get(0), "true": by_reading.get(1)}
+    elif all(map(_is_boolean, states)):
+        by_reading |= {0: by_reading.get("false"), 1: by_reading.get("true")}
+    return [
+        by_reading.get(reading(value)) if position is None else position
+        for value, position in zip(values, found, strict=True)
+    ]
+
+
+def reading(value: Hashable) -> Hashable:
+    """What is left of a value once it has been written to a text file and read again."""
+    text = str(value)
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    if isinstance(value, str | Real | Decimal) and "_" not in text:  # Python reads 1_2 as 12
+        try:
+            number = Decimal(text)
+        except InvalidOperation:
+            return text
+        return number if number.is_finite() else text
+    return text
+
+
+def _is_boolean(value: Hashable) -> bool:
+    return isinstance(value, bool | np.bool_)
