@@ -63,11 +63,8 @@ def load_arff(
     """
     path = _path_of(source)
     described = path.name if path else "the ARFF file"
-    try:
-        with _text_lines(source, encoding) as lines:
-            contents = read_contents(lines, described)
-    except UnicodeError as error:
-        raise ValueError(f"{described} is not {encoding} text; pass encoding= ({error})") from None
+    with _text_lines(source, encoding) as lines:
+        contents = read_contents(lines, described, encoding)
 
     names = [attribute.name for attribute in contents.attributes]
     if labels is None:
@@ -92,15 +89,16 @@ def _path_of(source: _Source) -> Path | None:
 
 @contextmanager
 def _text_lines(source: _Source, encoding: str) -> Iterator[Iterable[str]]:
+    """Lines in which bytes that do not decode are escaped, so the error can name their line."""
     if isinstance(source, str | os.PathLike):
-        with Path(source).expanduser().open(encoding=encoding) as file:
+        with Path(source).expanduser().open(encoding=encoding, errors="surrogateescape") as file:
             yield file
     elif not hasattr(source, "read"):
         raise TypeError(f"source must be a path or an open file, not {type(source).__name__}")
     elif isinstance(source.read(0), str):
         yield source
     else:
-        text = io.TextIOWrapper(source, encoding=encoding)
+        text = io.TextIOWrapper(source, encoding=encoding, errors="surrogateescape")
         try:
             yield text
         finally:

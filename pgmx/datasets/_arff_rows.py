@@ -18,6 +18,7 @@ from pgmx.datasets._arff_syntax import (
     unquote,
 )
 
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _WEIGHT = re.compile(r"[,\s]\s*\{\s*([-+.\deE]+)\s*\}$")
 
 
@@ -27,7 +28,7 @@ class Contents(NamedTuple):
     values: np.ndarray | sparse.csc_matrix
 
 
-def read_contents(lines: Iterable[str], source: str) -> Contents:
+def read_contents(lines: Iterable[str], source: str, encoding: str) -> Contents:
     """Parse a whole file. An error names `source` and the line."""
     relation, attributes = "", {}
     rows = None
@@ -38,6 +39,8 @@ def read_contents(lines: Iterable[str], source: str) -> Contents:
         if not text:
             continue
         try:
+            if not text.isascii() and _UNDECODED.search(text):
+                raise ValueError(f"this is not {encoding} text; pass encoding=")
             if rows is not None:
                 rows.add(text)
                 continue
@@ -83,7 +86,12 @@ class _Rows:
             self._dense.extend(self._read_dense(text))
 
     def _read_dense(self, text: str) -> list[float]:
-        if _is_plain(text) and len(fields := text.split(",")) == len(self.attributes):
+        # The quick readers know no quotes, and `float` would take 1_0 for 10.
+        if (
+            _is_plain(text)
+            and "_" not in text
+            and len(fields := text.split(",")) == len(self.attributes)
+        ):
             with suppress(KeyError, ValueError):
                 return list(map(call, self._readers, map(str.strip, fields)))
         fields = split_fields(text)

@@ -47,7 +47,7 @@ class Attribute:
             if self.kind == "nominal":
                 return self.codes[value]
             if self.kind == "numeric":
-                return float(value)
+                return float(value.replace("_", "?"))  # Python alone reads 1_0 as 10
             moment = datetime.strptime(value, self.date_format)
         except (KeyError, ValueError):
             raise ValueError(f"{self.name!r} takes {self._expected()}, not {value!r}") from None
@@ -58,10 +58,7 @@ class Attribute:
         if self.kind == "numeric":
             return float
         if self.kind == "nominal":
-            plain = {value: code for value, code in self.codes.items() if value and value != "?"}
-            return {
-                value: code for value, code in plain.items() if value == value.strip()
-            }.__getitem__
+            return {v: code for v, code in self.codes.items() if v and v != "?"}.__getitem__
         return self.read
 
     def _expected(self) -> str:
@@ -88,9 +85,8 @@ def unquote(text: str) -> str:
 
 def split_fields(text: str, *, at_tabs: bool = True) -> list[str]:
     """Split at commas outside quotes, and drop the empty fields that trailing commas leave."""
-    fields = []
-    for match in (_FIELD if at_tabs else _SPARSE_FIELD).finditer(text):
-        fields.append(match[1].strip())
+    pattern = _FIELD if at_tabs else _SPARSE_FIELD
+    fields = [match[1].strip() for match in pattern.finditer(text)]
     while fields and not fields[-1]:
         fields.pop()
     return fields
