@@ -1,0 +1,46 @@
+"""What the algorithms ask of a test or a score.
+
+Variables are integers. Questions come in batches, so that the algorithms stay plain Python while
+the counting is compiled. Several sets of variables make a 2-D array, padded with -1.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Variables = Sequence[int] | Integers
+
+
+class IndependenceTest(Protocol):
+    """Answers in log p-values. Independence is a p-value of at least the significance level."""
+
+    def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
+        """Test x against each y, given one set."""
+
+    def log_p_values_each(
+        self, x: int, ys: Variables, givens: Sequence[Variables] | Integers
+    ) -> Floats:
+        """Test x against each y, given that y's own set. Equal sets are cheapest side by side."""
+
+    def weakest(
+        self, x: int, ys: Variables, sets: Integers, log_alpha: float, shrink: bool = False
+    ) -> tuple[Floats, Integers]:
+        """For each y, its largest log p-value over the sets that lack it, and that set's row.
+
+        The sets are tried in order, and a y's search ends at the first that separates it from x.
+        With `shrink`, a set is skipped once one of its members has been separated.
+        """
+
+
+class FamilyScore(Protocol):
+    """A decomposable score: higher is better, and a DAG's is the sum over its families."""
+
+    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
+        """Score each child with its base and one extra parent (none if -1) as its parents.
+
+        Families with the same child and base are cheapest side by side.
+        """

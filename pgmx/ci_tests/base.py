@@ -1,0 +1,60 @@
+"""The batch interface of independence tests, built from one method."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Variables = Sequence[int] | Integers
+
+
+class Outcome(NamedTuple):
+    statistic: float
+    log_p_value: float
+    dof: float
+    effect_size: float
+
+
+class BatchTest:
+    """An `algorithms.protocols.IndependenceTest`, for subclasses that define `log_p_values`."""
+
+    def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
+        raise NotImplementedError
+
+    def log_p_values_each(
+        self, x: int, ys: Variables, givens: Sequence[Variables] | Integers
+    ) -> Floats:
+        pairs = zip(ys, padded(givens), strict=True)
+        return np.array([self.log_p_values(x, [y], given[given >= 0])[0] for y, given in pairs])
+
+    def weakest(
+        self, x: int, ys: Variables, sets: Integers, log_alpha: float, shrink: bool = False
+    ) -> tuple[Floats, Integers]:
+        log_p, rows = np.full(len(ys), -np.inf), np.full(len(ys), -1)
+        undecided = {int(y): i for i, y in enumerate(ys)}
+        separated: set[int] = set()
+        for row, members in enumerate(sets.tolist()):
+            given = [z for z in members if z >= 0]
+            asked = [y for y in undecided if y not in given]
+            if not asked or (shrink and not separated.isdisjoint(given)):
+                continue
+            for y, value in zip(asked, self.log_p_values(x, asked, given).tolist(), strict=True):
+                if value > log_p[undecided[y]]:
+                    log_p[undecided[y]], rows[undecided[y]] = value, row
+                if value >= log_alpha:
+                    separated.add(y)
+                    del undecided[y]
+        return log_p, rows
+
+
+def padded(sets: Sequence[Variables] | Integers) -> Integers:
+    """Sets of variables as the rows of one array, padded with -1."""
+    if isinstance(sets, np.ndarray):
+        return np.ascontiguousarray(sets, np.int64)
+    rows = np.full((len(sets), max(map(len, sets), default=0)), -1, dtype=np.int64)
+    for row, members in zip(rows, sets, strict=True):
+        row[: len(members)] = members
+    return rows

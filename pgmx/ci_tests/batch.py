@@ -1,0 +1,72 @@
+"""From whatever a user passes as `ci_test=` to a test that the algorithms can ask."""
+
+import math
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from pgmpy.ci_tests import get_ci_test
+
+from pgmx._compat import BaseCITest
+from pgmx.ci_tests.base import BatchTest, Floats, Variables
+from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, NamedTest, PermutationGSq
+from pgmx.data.columns import check_known
+from pgmx.data.table import Table
+
+TESTS = {test.get_class_tag("name"): test for test in (GSq, ChiSquare, PermutationGSq, FisherZ)}
+
+# pgmpy's tests keep their latest result in attributes, so only one may run at a time.
+_FOREIGN_LOCK = threading.RLock()
+
+
+def batch_test(
+    ci_test: Any,
+    table: Table,
+    *,
+    default: str = "permutation_g_sq",
+    min_rows_per_cell: int = 0,
+    significance_level: float = 0.05,
+) -> BatchTest:
+    """A name, a pgmx or pgmpy test, or a function, as a test of `table`'s variables.
+
+    A pgmx test object chooses the statistic, which then runs on `table`. `significance_level`
+    matters only to functions, which give a verdict and no p-value.
+    """
+    if ci_test is None:
+        ci_test = default if table.values is None else "fisher_z"
+    if isinstance(ci_test, str):
+        if ci_test.lower() in TESTS:
+            return TESTS[ci_test.lower()]._batch_test(table, min_rows_per_cell)
+        ci_test = get_ci_test(ci_test, data=table.to_frame())
+    if isinstance(ci_test, type):
+        ci_test = ci_test(table.to_frame())
+    if isinstance(ci_test, NamedTest) and type(ci_test) in TESTS.values():
+        return ci_test._batch_test(table, min_rows_per_cell)
+    if not callable(ci_test):
+        raise TypeError(f"ci_test must be a name, a test or a function, not {ci_test!r}.")
+    if (data := getattr(ci_test, "data", None)) is not None:
+        check_known(table.names, set(data.columns), "to the data of ci_test")
+    return _ForeignTest(ci_test, table.names, significance_level)
+
+
+class _ForeignTest(BatchTest):
+    """A pgmpy test, or a function `(X, Y, Z, significance_level) -> independent`."""
+
+    def __init__(self, test: Callable[..., Any], names: Sequence[Hashable], alpha: float):
+        self._test, self._names, self._alpha = test, names, alpha
+
+    def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
+        names = self._names
+        conditions = [names[z] for z in sorted(given)]
+        with _FOREIGN_LOCK:
+            return np.array([self._log_p(names[x], names[y], conditions) for y in ys], dtype=float)
+
+    def _log_p(self, x: Hashable, y: Hashable, given: list[Hashable]) -> float:
+        independent = self._test(x, y, list(given), significance_level=self._alpha)
+        p_value = getattr(self._test, "p_value_", None) if isinstance(self._test, BaseCITest) else None
+        if p_value is None:
+            return 0.0 if independent else -math.inf
+        if math.isnan(p_value):  # pgmpy's answer to a table with nothing to test
+            return 0.0
+        return math.log(p_value) if p_value > 0 else -math.inf

@@ -1,0 +1,58 @@
+"""Fisher's z test of partial correlation, in batches."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables, padded
+from pgmx.data.moments import standardized
+from pgmx.data.table import Table
+from pgmx.kernels.gaussian import EXPLAINED, residual_moments
+
+
+class CorrelationTest(BatchTest):
+    """Each test uses the rows complete for its variables."""
+
+    def __init__(self, table: Table):
+        self.table = table
+        values, _ = standardized(table, "Fisher's z test")
+        self._has_gaps = np.append(np.isnan(values).any(axis=1), False)  # the last is padding
+        self._values = values if self._has_gaps.any() else values[:, :0]
+        filled = np.nan_to_num(values)
+        self._correlations = filled @ filled.T / table.n_rows
+
+    def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
+        return self.log_p_values_each(x, ys, np.tile(np.asarray(given, np.int64), (len(ys), 1)))
+
+    def log_p_values_each(
+        self, x: int, ys: Variables, givens: Sequence[Variables] | Integers
+    ) -> Floats:
+        return self._test(x, ys, padded(givens))[1]
+
+    def outcome(self, x: int, y: int, given: Variables) -> Outcome:
+        z, log_p, freedom, correlation = (float(v[0]) for v in self._test(x, [y], padded([given])))
+        return Outcome(z, log_p, freedom, abs(correlation))
+
+    def _test(self, x: int, ys: Variables, givens: Integers) -> tuple[Floats, ...]:
+        sets = np.empty((len(ys), givens.shape[1] + 2), dtype=np.int64)
+        sets[:, :-2], sets[:, -2], sets[:, -1] = givens, x, ys
+        moments = np.empty((3, len(ys)))
+        residual_moments(self._correlations, sets, moments)
+        n_rows = np.full(len(ys), float(self.table.n_rows))
+        for i in np.flatnonzero(self._has_gaps[sets].any(axis=1)):
+            moments[:, i], n_rows[i] = self._on_complete_rows(sets[i][sets[i] >= 0])
+        left_x, left_y, covariance = moments
+        varies = np.minimum(left_x, left_y) > EXPLAINED
+        correlation = varies * covariance / np.sqrt(np.where(varies, left_x * left_y, 1))
+        freedom = np.maximum(n_rows - (givens >= 0).sum(axis=1) - 3, 0)
+        z = np.sqrt(freedom) * np.arctanh(np.clip(correlation, -1 + 1e-15, 1 - 1e-15))
+        return z, np.minimum(np.log(2) + log_ndtr(-np.abs(z)), 0), freedom, correlation
+
+    def _on_complete_rows(self, variables: Integers) -> tuple[Floats, int]:
+        values = self._values[variables]
+        values = values[:, ~np.isnan(values).any(axis=0)]
+        moments = np.zeros((3, 1))
+        if values.shape[1] > 1:
+            residual_moments(np.cov(values, bias=True), np.arange(len(values))[None], moments)
+        return moments[:, 0], values.shape[1]

@@ -1,0 +1,67 @@
+"""Tests of discrete variables, answered in batches by the counting kernel."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables, padded
+from pgmx.data.table import Table
+from pgmx.kernels.counting import run_tests
+
+# 16 bytes each.
+_MOST_CACHE_SLOTS = 2**20
+
+
+class CountedTest(BatchTest):
+    """A G, chi-square or semi-parametric test, on the rows complete for its variables.
+
+    A test with fewer than `min_rows_per_cell` rows for each cell counts as independence.
+    """
+
+    def __init__(self, table: Table, kind: int, min_rows_per_cell: int = 0):
+        self.table = table.binned()
+        self._options = kind, min_rows_per_cell
+        self._arrays = self.table.arrays
+        n_slots = min(_MOST_CACHE_SLOTS, 2 ** (16 * table.n_variables**2).bit_length())
+        self._cache = np.zeros((n_slots, 2), dtype=np.uint64)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CountedTest, (self.table, *self._options)
+
+    def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
+        return self._run(x, ys, np.array([given], dtype=np.int64))[0]
+
+    def log_p_values_each(
+        self, x: int, ys: Variables, givens: Sequence[Variables] | Integers
+    ) -> Floats:
+        return self._run(x, ys, padded(givens), paired=True)[0]
+
+    def weakest(
+        self, x: int, ys: Variables, sets: Integers, log_alpha: float, shrink: bool = False
+    ) -> tuple[Floats, Integers]:
+        found = self._run(x, ys, padded(sets), log_alpha=log_alpha, shrink=shrink)
+        return found[0], found[1].astype(np.int64)
+
+    def outcome(self, x: int, y: int, given: Variables) -> Outcome:
+        found = self._run(x, [y], np.array([given], dtype=np.int64), detailed=True)
+        log_p, _, statistic, freedom, n_rows = found[:, 0].tolist()
+        smaller = min(self.table.n_states[x], self.table.n_states[y])
+        cramers_v = (statistic / max(n_rows * (smaller - 1), 1)) ** 0.5
+        return Outcome(statistic, log_p, freedom, float(cramers_v))
+
+    def _run(
+        self,
+        x: int,
+        ys: Variables,
+        sets: Integers,
+        paired: bool = False,
+        log_alpha: float = np.inf,
+        shrink: bool = False,
+        detailed: bool = False,
+    ) -> Floats:
+        found = np.empty((5 if detailed else 2, len(ys)))
+        cache = np.zeros((1, 2), dtype=np.uint64) if detailed else self._cache
+        question = int(x), np.ascontiguousarray(ys, np.int64), sets, paired, log_alpha, shrink
+        run_tests(*self._arrays.arguments(), cache, *self._options, *question, found)
+        return found

@@ -1,0 +1,122 @@
+"""The tests that users hold: pgmpy's interface, by column name, and safe under threads."""
+
+import math
+import threading
+from collections.abc import Collection, Hashable
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from pgmx._compat import BaseCITest
+from pgmx.ci_tests.base import Outcome
+from pgmx.ci_tests.correlation import CorrelationTest
+from pgmx.ci_tests.counted import CountedTest
+from pgmx.data.moments import encode_numbers
+from pgmx.data.table import Table, encode
+from pgmx.kernels import counting
+
+
+class _Latest(threading.local):
+    """pgmpy reads a test's result from its attributes, so each thread keeps its own."""
+
+    outcome: Outcome
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Latest, ()
+
+
+class NamedTest(BaseCITest):
+    """What the public tests share."""
+
+    _kind: ClassVar[int]
+
+    def __init__(self, data: pd.DataFrame):
+        self.data = data
+        super().__init__(use_cache=False)
+        self._latest = _Latest()
+        self._batch = self._batch_test(self._encode(data))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"data": self.data}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        NamedTest.__init__(self, state["data"])
+
+    @staticmethod
+    def _encode(data: pd.DataFrame) -> Table:
+        return encode(data)
+
+    @classmethod
+    def _batch_test(cls, table: Table, min_rows_per_cell: int = 0) -> CountedTest | CorrelationTest:
+        return CountedTest(table, cls._kind, min_rows_per_cell)
+
+    def run_test(
+        self, X: Hashable, Y: Hashable, Z: Collection[Hashable] = ()
+    ) -> tuple[float, float]:
+        """The statistic and the p-value for "X is independent of Y given Z".
+
+        Also sets `statistic_`, `p_value_`, `log_p_value_`, `dof_` and `effect_size_`, for the
+        calling thread.
+        """
+        table = self._batch.table
+        (x, y), given = table.variables([X, Y]), sorted(set(table.variables(Z)))
+        if x == y or x in given or y in given:
+            raise ValueError(f"X, Y and Z must not overlap: {X!r}, {Y!r} and {list(Z)!r}.")
+        self._latest.outcome = self._batch.outcome(x, y, given)
+        return self.statistic_, self.p_value_
+
+    def is_independent(
+        self,
+        X: Hashable,
+        Y: Hashable,
+        Z: Collection[Hashable] = (),
+        significance_level: float = 0.05,
+    ) -> bool:
+        """Whether the p-value is at least `significance_level`."""
+        return self.run_test(X, Y, Z)[1] >= significance_level
+
+    statistic_ = property(lambda self: self._latest.outcome.statistic)
+    log_p_value_ = property(lambda self: self._latest.outcome.log_p_value)
+    p_value_ = property(lambda self: math.exp(self.log_p_value_))
+    dof_ = property(lambda self: self._latest.outcome.dof)
+    effect_size_ = property(lambda self: self._latest.outcome.effect_size)
+
+
+class GSq(NamedTest):
+    """The G-test, `"g_sq"`, without a continuity correction.
+
+    Degrees of freedom count the rows and columns that occur in each stratum. With none left, the
+    p-value is 1. The effect size is Cramér's V.
+    """
+
+    _tags = {"name": "g_sq", "data_types": ("discrete",)}
+    _kind = counting.G_TEST
+
+
+class ChiSquare(NamedTest):
+    """Pearson's chi-square test, `"chi_square"`, with the degrees of freedom of `GSq`."""
+
+    _tags = {"name": "chi_square", "data_types": ("discrete",)}
+    _kind = counting.CHI_SQUARE
+
+
+class PermutationGSq(NamedTest):
+    """The semi-parametric G-test, `"permutation_g_sq"`, for sparse tables.
+
+    Its degrees of freedom are the mean of G over all permutations within strata. That mean is
+    computed, not sampled, so the test has no seed.
+    """
+
+    _tags = {"name": "permutation_g_sq", "data_types": ("discrete",)}
+    _kind = counting.SEMI_PARAMETRIC
+
+
+class FisherZ(NamedTest):
+    """Fisher's z test of partial correlation, `"fisher_z"`. Every column is read as continuous."""
+
+    _tags = {"name": "fisher_z", "data_types": ("continuous",)}
+    _encode = staticmethod(encode_numbers)
+
+    @classmethod
+    def _batch_test(cls, table: Table, min_rows_per_cell: int = 0) -> CorrelationTest:
+        return CorrelationTest(table)

@@ -1,0 +1,69 @@
+"""Variances and correlations of a table of continuous columns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgmx.data.columns import check_frame, list_names
+from pgmx.data.table import Table, encode
+
+Floats = NDArray[np.float64]
+_EM_ROUNDS = 50
+
+
+def encode_numbers(frame: pd.DataFrame) -> Table:
+    """Encode a table whose every column is meant as continuous, whole numbers too."""
+    check_frame(frame)
+    return encode(frame, continuous=list(frame.columns))
+
+
+def standardized(table: Table, purpose: str) -> tuple[Floats, Floats]:
+    """The (variables, rows) numbers with mean 0 and variance 1, and their standard deviations.
+
+    The rows come sorted, so that rounding cannot depend on their order.
+    """
+    if table.values is None:
+        discrete = [table.names[v] for v in table.varying if table.names[v] not in table.bin_edges]
+        raise ValueError(
+            f"{purpose} needs continuous columns, and these are discrete: {list_names(discrete)}. "
+            "Name those that are quantities in continuous=."
+        )
+    values = table.values[:, np.lexsort(table.values)]
+    known = ~np.isnan(values)
+    n_known = np.maximum(known.sum(axis=1, keepdims=True), 1)
+    centred = values - np.nansum(values, axis=1, keepdims=True) / n_known
+    deviations = np.sqrt(np.nansum(centred**2, axis=1, keepdims=True) / n_known)
+    constant = ~np.isin(np.arange(len(values)), table.varying)
+    centred[constant], deviations[constant] = 0, 1
+    return centred / deviations, deviations[:, 0]
+
+
+def gaussian_moments(values: Floats) -> tuple[Floats, Floats]:
+    """The most likely means and covariances of standardized values, by EM if any is missing."""
+    n_variables, n_rows = values.shape
+    missing: Any = np.isnan(values)
+    filled = np.where(missing, 0, values)
+    means, covariances = np.zeros(n_variables), filled @ filled.T / n_rows
+    # Rows with equally many gaps are solved together.
+    n_gaps = missing.sum(axis=0)
+    batches = [np.flatnonzero(n_gaps == n) for n in np.unique(n_gaps[n_gaps > 0])]
+    for _ in range(_EM_ROUNDS if batches else 0):
+        precision = np.linalg.inv(covariances + 1e-9 * np.eye(n_variables))
+        centred = np.where(missing, 0, values - means[:, None])
+        pulls = precision @ centred
+        spread = np.zeros_like(covariances)
+        for rows in batches:
+            gaps = np.nonzero(missing[:, rows].T)[1].reshape(len(rows), -1)
+            block = gaps[:, :, None], gaps[:, None, :]
+            unknown = np.linalg.inv(precision[block])
+            centred[gaps, rows[:, None]] = -np.einsum("rab,rb->ra", unknown, pulls[gaps, rows[:, None]])
+            np.add.at(spread, block, unknown)
+        shift = centred.mean(axis=1)
+        means = means + shift
+        previous = covariances
+        covariances = (centred @ centred.T + spread) / n_rows - np.outer(shift, shift)
+        if np.abs(covariances - previous).max() < 1e-6:
+            break
+    return means, covariances

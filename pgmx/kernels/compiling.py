@@ -1,0 +1,43 @@
+"""How kernels are compiled: lazily, without the GIL, and once for each installation."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls."""
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(Function, njit(cache=True, **options)(function))
+    except RuntimeError:  # numba found no writable folder for its cache
+        return cast(Function, njit(**options)(function))
+
+
+def step(function: Function) -> Function:
+    """A compiled function that only kernels call. Doing without wrappers saves compile time."""
+    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, njit(**options)(function))
+
+
+class _Announcer(event.Listener):
+    """Explains the pause, once, when a kernel is not in numba's cache."""
+
+    announced = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        module = str(compilation.data["dispatcher"].py_func.__module__)
+        if module.startswith("pgmx.") and not self.announced:
+            self.announced = True
+            print("pgmx is compiling its kernels; later runs reuse them.", file=sys.stderr)
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
