@@ -1,15 +1,45 @@
 """A partition of the labels into factors that are independent given the features."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import networkx as nx
+import pandas as pd
+from pgmpy.models import DiscreteBayesianNetwork
+
+from pgmx.data.columns import check_known, list_names
+from pgmx.data.labelled import Encoding
+from pgmx.data.roles import name_list
+from pgmx.models import _factorization_display as display
+from pgmx.models import _factorization_json as json_format
+from pgmx.models import _factorization_pgmpy as networks
 
 Groups = tuple[tuple[Hashable, ...], ...]
 
 
 class LabelFactorization:
-    """A split of p(y|x) into a product with one term for each group of labels."""
+    """A split of p(y|x) into a product with one term for each group of labels.
+
+    Iterating over it gives the factors.
+
+    Parameters
+    ----------
+    factors : list of lists of names
+        A partition of the labels.
+    features : list of lists of names, optional
+        The features that each factor needs.
+    graph : networkx.Graph, optional
+        The dependencies between labels. It is copied.
+
+    Attributes
+    ----------
+    factors : tuple of tuples of names
+    features : tuple of tuples of names, or None if they were not sought
+    graph : networkx.Graph
+        Has every label as a node. Edges found by an estimator carry ``cut``; those found by a
+        test ``p_value`` and ``log_p_value``; and after a correction ``adjusted_p_value``.
+    """
 
     def __init__(
         self,
@@ -20,10 +50,16 @@ class LabelFactorization:
         self.factors = _as_groups(factors, "factors")
         self.features = None if features is None else _as_groups(features, "features")
         if not self.factors or not all(self.factors):
-            raise ValueError("factors needs at least one factor, and at least one label in each")
+            raise ValueError("factors needs at least one factor, and at least one label in each.")
         if repeated := [label for label, count in Counter(self.labels).items() if count > 1]:
-            raise ValueError(f"factors must be a partition, but it repeats {repeated}")
+            raise ValueError(f"factors must be a partition, but repeats {list_names(repeated)}.")
+        if self.features is not None and len(self.features) != len(self.factors):
+            raise ValueError(
+                f"features needs one list for each of the {len(self.factors)} factors, "
+                f"not {len(self.features)}."
+            )
         self.graph = nx.Graph() if graph is None else nx.Graph(graph)
+        check_known(self.graph, set(self.labels), "label in graph")
         self.graph.add_nodes_from(self.labels)
 
     @property
@@ -31,9 +67,121 @@ class LabelFactorization:
         """Every label, factor by factor."""
         return tuple(label for factor in self.factors for label in factor)
 
+    @property
+    def cut_edges(self) -> list[tuple[Hashable, Hashable]]:
+        """The dependencies that join two factors, as `max_factor_size` leaves; strongest first."""
+        home = {label: index for index, factor in enumerate(self.factors) for label in factor}
+        edges = sorted(self.graph.edges(data="log_p_value", default=0), key=lambda edge: edge[2])
+        return [(u, v) for u, v, _ in edges if home[u] != home[v]]
 
-def _as_groups(groups: Iterable[Iterable[Hashable]], role: str) -> Groups:
-    listed = list(groups)
+    @classmethod
+    def from_model(
+        cls, model: nx.Graph, labels: Iterable[Hashable], observed: Iterable[Hashable] = ()
+    ) -> "LabelFactorization":
+        """Read the factors and their features off the graph of a model.
+
+        They are always label factors, and irreducible if the model is faithful to its graph.
+
+        Parameters
+        ----------
+        model : pgmpy Bayesian network, DAG, Markov network or factor graph
+        labels : list of names
+        observed : list of names, optional
+            The features. Variables that are neither labels nor observed are hidden.
+        """
+        return cls(*networks.read_model(model, labels, observed))
+
+    def to_bayesian_network(
+        self,
+        data: pd.DataFrame,
+        *,
+        equivalent_sample_size: float = 1,
+        max_cells: int = networks.DEFAULT_MAX_CELLS,
+        state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_bins: int = 2,
+    ) -> DiscreteBayesianNetwork:
+        """Fit p(y|x) in tables, as a pgmpy ``DiscreteBayesianNetwork``.
+
+        A label's parents are its factor's features and the labels before it in the factor. The
+        features are roots, so the network knows nothing of p(x), and is marked as conditional.
+
+        Parameters
+        ----------
+        data : pandas.DataFrame
+            Labels and features. If `features` is None, every factor gets every other column.
+        equivalent_sample_size : float, default 1
+            The weight of the BDeu prior that smooths the tables.
+        max_cells : int, default 10,000,000
+            A factor whose largest table would pass this size is refused.
+        state_names, discrete, continuous, n_bins
+            As for `ILFCompo`.
+        """
+        encoding = Encoding(state_names, discrete, continuous, n_bins)
+        return networks.conditional_network(
+            self.factors, self.features, data, encoding, equivalent_sample_size, max_cells
+        )
+
+    def to_json(self, path: json_format.File) -> None:
+        """Store the factors, features and graph, keeping the types of the names.
+
+        Parameters
+        ----------
+        path : path or open text file
+        """
+        json_format.write(path, self.factors, self.features, self.graph)
+
+    @classmethod
+    def from_json(cls, path: json_format.File) -> "LabelFactorization":
+        """Read what `to_json` stored. A damaged file, or a newer format, is a ValueError.
+
+        Parameters
+        ----------
+        path : path or open file
+        """
+        return json_format.read(path, cls)
+
+    def __iter__(self) -> Iterator[tuple[Hashable, ...]]:
+        return iter(self.factors)
+
+    def __len__(self) -> int:
+        return len(self.factors)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, LabelFactorization):
+            return NotImplemented
+        same_groups = (self.factors, self.features) == (other.factors, other.features)
+        return same_groups and nx.utils.graphs_equal(self.graph, other.graph)
+
+    def __hash__(self) -> int:
+        return hash(self.factors)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain containers, so that a pickle does not depend on the insides of networkx."""
+        return {
+            "factors": self.factors,
+            "features": self.features,
+            "attributes": self.graph.graph,
+            "nodes": list(self.graph.nodes(data=True)),
+            "edges": list(self.graph.edges(data=True)),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.factors, self.features, self.graph = state["factors"], state["features"], nx.Graph()
+        self.graph.graph.update(state["attributes"])
+        self.graph.add_nodes_from(state["nodes"])
+        self.graph.add_edges_from(state["edges"])
+
+    def __repr__(self) -> str:
+        return display.as_text(self.factors, self.features, len(self.cut_edges))
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self.factors, self.features, len(self.cut_edges))
+
+
+def _as_groups(groups: Any, role: str) -> Groups:
+    listed = list(groups) if isinstance(groups, Iterable) else [groups]
     if any(isinstance(group, str) or not isinstance(group, Iterable) for group in listed):
-        raise TypeError(f"{role} must be a list of lists of names, like [['a', 'b'], ['c']]")
-    return tuple(tuple(group) for group in listed)
+        raise TypeError(f"{role} must be a list of lists of names, like [['a', 'b'], ['c']].")
+    return tuple(tuple(name_list(group, role)) for group in listed)

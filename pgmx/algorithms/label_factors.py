@@ -1,0 +1,131 @@
+"""The searches for irreducible label factors (section 5.1 of the thesis).
+
+Each builds an undirected graph on the labels whose connected components are the factors. They
+differ in the test behind an edge, and so in what they assume:
+
+- ILF-Compo tests Yi against Yj given a Markov boundary of Yi in X. It assumes Composition.
+- ILF-Inter joins Yi to its Markov boundary in X and the later labels. It assumes Intersection.
+- The general procedure tests Yi against Yj given X, the earlier labels, and the later ones already
+  found independent of Yi. It assumes nothing, and needs far more rows.
+
+In all three, one label's edges do not depend on another's, so each function here does one label.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmx.algorithms.markov_boundary import markov_boundary
+from pgmx.algorithms.protocols import Floats, IndependenceTest
+
+
+class Search(NamedTuple):
+    """What the labels' tasks share. Variables are the integers that `test` knows."""
+
+    test: IndependenceTest
+    labels: list[int]
+    features: list[int]
+    alpha: float
+    boundary_method: str = "kiamb"
+    seed: int = 0
+    most_checked: float = math.inf
+    """With more candidates than this, `ordered_boundary` trusts forward selection."""
+
+    def boundary(self, target: int, candidates: list[int]) -> list[int]:
+        method, seed = self.boundary_method, self.seed + target
+        return markov_boundary(self.test, target, candidates, self.alpha, method, seed)
+
+
+class Neighbourhood(NamedTuple):
+    """One label's log p-values against every label (0 where untested), and the features it used."""
+
+    log_p_values: Floats
+    features: list[int]
+
+
+def feature_boundary(search: Search, position: int) -> list[int]:
+    """A label's boundary in X. Under Composition, their union serves a set (Theorem 5.12)."""
+    return search.boundary(search.labels[position], search.features)
+
+
+def ordered_boundary(search: Search, position: int) -> list[int]:
+    """A label's boundary in X and the later labels. Their union serves a set (Theorem 5.11).
+
+    Forward selection misses variables that matter only together, as in an exclusive or. So those
+    that it left out are checked by backward elimination, which misses none given correct tests.
+    """
+    target, candidates = search.labels[position], search.features + search.labels[position + 1 :]
+    boundary = search.boundary(target, candidates)
+    outsiders = [variable for variable in candidates if variable not in boundary]
+    if not outsiders or len(candidates) > search.most_checked:
+        return boundary
+    # Most outsiders are noise, and they share the level so that none of it gets in.
+    kept = eliminate(search.test, [target], candidates, outsiders, search.alpha / len(outsiders))
+    if len(kept) == len(boundary):
+        return boundary
+    return eliminate(search.test, [target], kept, kept, search.alpha)
+
+
+def eliminate(
+    test: IndependenceTest,
+    targets: Sequence[int],
+    blanket: list[int],
+    tried: list[int],
+    alpha: float,
+) -> list[int]:
+    """Drop from a Markov blanket of `targets` each of `tried` that it can do without.
+
+    By the chain rule, a variable can go if each target is independent of it given the targets
+    before. One pass is enough, because every superset of a Markov blanket is a Markov blanket.
+    """
+    log_alpha = math.log(alpha / len(targets))
+    for variable in tried:
+        rest = [other for other in blanket if other != variable]
+        givens = [[*rest, *targets[:position]] for position in range(len(targets))]
+        if test.log_p_values_each(variable, targets, givens).min() >= log_alpha:
+            blanket = rest
+    return blanket
+
+
+def composition_neighbourhood(search: Search, position: int) -> Neighbourhood:
+    """Algorithm 13, for one label."""
+    boundary = feature_boundary(search, position)
+    return Neighbourhood(_against_others(search, position, boundary), boundary)
+
+
+def propensity_neighbourhood(search: Search, position: int) -> Neighbourhood:
+    """Algorithm 13 where `features[position]` is the label's binned propensity score."""
+    return Neighbourhood(_against_others(search, position, [search.features[position]]), [])
+
+
+def intersection_neighbourhood(search: Search, position: int) -> Neighbourhood:
+    """Algorithm 12 for one label, in the fixed order that Theorem 5.6 allows."""
+    boundary = ordered_boundary(search, position)
+    members = [variable for variable in boundary if variable in search.labels]
+    log_p_values = np.zeros(len(search.labels))
+    if members:
+        rests = [[other for other in boundary if other != member] for member in members]
+        found = search.test.log_p_values_each(search.labels[position], members, rests)
+        log_p_values[[search.labels.index(member) for member in members]] = found
+    return Neighbourhood(log_p_values, [v for v in boundary if v not in members])
+
+
+def general_neighbourhood(search: Search, position: int) -> Neighbourhood:
+    """Theorem 5.9, for one label."""
+    labels = search.labels
+    given = search.features + labels[:position]
+    log_p_values = np.zeros(len(labels))
+    for other in range(position + 1, len(labels)):
+        log_p_values[other] = search.test.log_p_values(labels[position], [labels[other]], given)[0]
+        if log_p_values[other] >= math.log(search.alpha):
+            given = [*given, labels[other]]
+    return Neighbourhood(log_p_values, [])
+
+
+def _against_others(search: Search, position: int, given: list[int]) -> Floats:
+    others = search.labels[:position] + search.labels[position + 1 :]
+    if not others:
+        return np.zeros(1)
+    return np.insert(search.test.log_p_values(search.labels[position], others, given), position, 0)

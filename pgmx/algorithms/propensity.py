@@ -1,0 +1,68 @@
+"""Propensity scores: p(y|x) for one label, standing in for all of x in a test.
+
+A label is independent of the features given its propensity score, so the score is a Markov blanket
+in one dimension. It must come from rows that the classifier has not seen: a score that has learned
+the label by heart explains away every dependence.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+# A label with many states has a score in many dimensions. Only the most variable ones are cut.
+_MOST_DIMENSIONS = 3
+
+
+class Scoring(NamedTuple):
+    """What the labels' tasks share. `label_codes` is (labels, rows)."""
+
+    estimator: Any
+    features: Any
+    label_codes: NDArray[np.int16]
+    n_folds: int
+    n_bins: int
+    seed: int
+
+
+def binned_propensity(scoring: Scoring, position: int) -> NDArray[np.intp]:
+    """Each row's stratum for one label."""
+    return quantile_strata(out_of_fold_scores(scoring, position), scoring.n_bins)
+
+
+def out_of_fold_scores(scoring: Scoring, position: int) -> NDArray[np.float64]:
+    """(rows, states that occur) probabilities, each from a fit that did not see its row."""
+    states, label = np.unique(scoring.label_codes[position], return_inverse=True)
+    # Dealing the rows out by state stratifies the folds, even for a state with a single row.
+    shuffled = np.random.default_rng(scoring.seed + position).permutation(len(label))
+    dealt = shuffled[np.argsort(label[shuffled], kind="stable")]
+    n_folds = min(scoring.n_folds, len(label))
+    scores = np.zeros((len(label), len(states)))
+    for fold in range(n_folds):
+        held_out, training = dealt[fold::n_folds], np.delete(dealt, np.s_[fold::n_folds])
+        seen = np.unique(label[training])
+        if len(seen) < 2 or scoring.features.shape[1] == 0:
+            scores[held_out] = np.bincount(label) / len(label)
+        else:
+            training.sort()
+            fitted = clone(scoring.estimator).fit(scoring.features[training], label[training])
+            scores[np.ix_(held_out, seen)] = fitted.predict_proba(scoring.features[held_out])
+    return scores
+
+
+def quantile_strata(scores: NDArray[np.float64], n_bins: int) -> NDArray[np.intp]:
+    """Cut rows into about `n_bins` strata of similar scores."""
+    # The probabilities sum to one, so the last of them says nothing more.
+    n_dimensions = min(scores.shape[1] - 1, _MOST_DIMENSIONS)
+    strata = np.zeros(len(scores), dtype=np.intp)
+    if n_dimensions == 0:
+        return strata
+    bins_each = max(2, round(n_bins ** (1 / n_dimensions)))
+    levels = np.arange(1, bins_each) / bins_each
+    for state in np.argsort(-scores.var(axis=0), kind="stable")[:n_dimensions]:
+        edges = np.quantile(scores[:, state], levels)
+        # Counting from both sides gives rows that tie with an edge a stratum of their own.
+        bins = sum(np.searchsorted(edges, scores[:, state], side) for side in ("left", "right"))
+        strata = strata * 2 * bins_each + bins
+    return np.unique(strata, return_inverse=True)[1]

@@ -1,0 +1,197 @@
+"""Features and labels side by side, encoded for independence tests only when those ask."""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pgmx.data.columns import Kind, check_frame, check_known, column_kind, encode_states
+from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
+from pgmx.data.table import Table, _quantile_edges, cut, encode
+
+# Two bytes a cell, so 2 GB.
+MAX_CELLS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What the user has said about the columns."""
+
+    state_names: Mapping[Hashable, Sequence[Hashable]] | None = None
+    discrete: Collection[Hashable] | None = None
+    continuous: Collection[Hashable] | None = None
+    n_bins: int = 2
+
+    def check(self, known: Collection[Hashable]) -> None:
+        check_count(self.n_bins, "n_bins", least=2)
+        for role in ("state_names", "discrete", "continuous"):
+            if (names := getattr(self, role)) is not None:
+                check_known(names, known, f"column in {role}")
+
+    def kinds(self) -> dict[Hashable, Kind]:
+        discrete = [*(self.state_names or ()), *_listed(self.discrete)]
+        continuous = dict.fromkeys(_listed(self.continuous), Kind.CONTINUOUS)
+        return dict.fromkeys(discrete, Kind.DISCRETE) | continuous
+
+    def within(self, names: Collection[Hashable]) -> "Encoding":
+        """What it says about these columns."""
+        return Encoding(
+            {name: states for name, states in (self.state_names or {}).items() if name in names},
+            [name for name in _listed(self.discrete) if name in names],
+            [name for name in _listed(self.continuous) if name in names],
+            self.n_bins,
+        )
+
+    def apply(self, frame: pd.DataFrame) -> Table:
+        return encode(frame, **vars(self.within(set(frame.columns))))
+
+
+class LabelledData:
+    """X is a DataFrame, or a numeric matrix whose features are named by their column numbers."""
+
+    def __init__(self, X: Any, Y: Any, encoding: Encoding, *, bin_labels: bool = False):
+        self.X, self.Y, self.encoding = _as_features(X), _as_labels(Y), encoding
+        if self.X.shape[0] != len(self.Y):
+            raise ValueError(f"X has {self.X.shape[0]} rows but Y has {len(self.Y)}.")
+        self.labels = name_list(self.Y.columns, "labels")
+        self.features = name_list(getattr(self.X, "columns", range(self.X.shape[1])), "features")
+        encoding.check({*self.labels, *self.features})
+        self._feature_position = {name: j for j, name in enumerate(self.features)}
+        self._table: Table | None = None
+        # Tables without names of their own both count their columns from 0.
+        self._label_keys: list[Hashable] = self.labels
+        if shared := set(self.labels).intersection(self.features):
+            if all(isinstance(name, int) for name in shared):
+                self._label_keys = [f"label {label}" for label in self.labels]
+            else:
+                check_roles(self.labels, self.features, {*self.labels, *self.features})
+        self.Y = self.Y.set_axis(_flat_index(self._label_keys), axis=1)
+        kinds = encoding.kinds()
+        for label, (key, column) in zip(self.labels, self.Y.items(), strict=True):
+            check_label_column(column.rename(label), declared_discrete=bin_labels or key in kinds)
+
+    @classmethod
+    def from_frame(
+        cls,
+        data: pd.DataFrame,
+        labels: Iterable[Hashable],
+        features: Iterable[Hashable] | None,
+        encoding: Encoding,
+    ) -> "LabelledData":
+        """Split a table. By default, every column that is not a label is a feature."""
+        check_frame(data)
+        position = {name: j for j, name in enumerate(name_list(data.columns, "columns"))}
+        encoding.check(position)
+        labels = name_list(labels, "labels")
+        if features is None:
+            features = sorted(position.keys() - set(labels), key=position.__getitem__)
+        features = name_list(features, "features")
+        check_roles(labels, features, position)
+        X, Y = (data.iloc[:, [position[name] for name in names]] for names in (features, labels))
+        return cls(X, Y, encoding.within({*labels, *features}))
+
+    @property
+    def table(self) -> Table:
+        """Every feature and label."""
+        if self._table is None:
+            self._table = self._encode()
+        return self._table
+
+    def _encode(self) -> Table:
+        n_rows, n_columns = len(self.Y), len(self.labels) + len(self.features)
+        if n_rows * n_columns > MAX_CELLS:
+            raise ValueError(
+                f"{n_rows:,} rows and {n_columns:,} columns are past the limit of {MAX_CELLS:,} "
+                "cells. Drop rare features, or use ILFCompo with conditioning='propensity'."
+            )
+        if isinstance(self.X, pd.DataFrame):
+            X = self.X.set_axis(_flat_index(self.features), axis=1).set_axis(self.Y.index)
+            return self.encoding.apply(pd.concat([X, self.Y], axis=1))
+        labels = self.label_table()
+        codes = np.empty((n_columns, n_rows), dtype=np.int16)
+        n_states = _encode_matrix(self.X, self.encoding, codes)
+        codes[len(self.features) :] = labels.codes
+        states = tuple(tuple(range(n)) for n in n_states) + labels.states
+        return replace(labels, names=(*self.features, *labels.names), states=states, codes=codes)
+
+    def label_table(self) -> Table:
+        """The labels alone."""
+        return self.encoding.apply(self.Y)
+
+    def label_variables(self, table: Table) -> list[int]:
+        return table.variables(self._label_keys)
+
+    def feature_variables(self) -> list[int]:
+        """In the table's order, so that the order of the columns changes nothing."""
+        return sorted(self.table.variables(self.features))
+
+    def feature_names(self, variables: Iterable[int]) -> list[Hashable]:
+        """The features among these variables, in the user's order."""
+        positions = {self._feature_position.get(self.table.names[v], -1) for v in variables}
+        return [self.features[j] for j in sorted(positions - {-1})]
+
+
+def _listed(names: Collection[Hashable] | None) -> list[Hashable]:
+    return [] if names is None else list(names)
+
+
+def _flat_index(names: Sequence[Hashable]) -> pd.Index:
+    return pd.Index(names, dtype=object, tupleize_cols=False)
+
+
+def _as_features(X: Any) -> Any:
+    if isinstance(X, pd.DataFrame):
+        if X.shape[1]:
+            check_frame(X)
+        return X.copy(deep=False)
+    matrix = X if sparse.issparse(X) else np.asarray(X)
+    if matrix.ndim != 2:
+        raise ValueError(f"X must have rows and columns, not the shape {matrix.shape}.")
+    if matrix.dtype.kind not in "biuf":
+        return pd.DataFrame(X)
+    return matrix
+
+
+def _as_labels(Y: Any) -> pd.DataFrame:
+    if not isinstance(Y, pd.DataFrame | pd.Series):
+        Y = Y.toarray() if sparse.issparse(Y) else np.asarray(Y)
+        if Y.ndim not in (1, 2):
+            raise ValueError(f"Y must have one column a label, not the shape {Y.shape}.")
+    frame = pd.DataFrame(Y)
+    check_frame(frame)
+    return frame.reset_index(drop=True)
+
+
+def _encode_matrix(X: Any, encoding: Encoding, codes: NDArray[np.int16]) -> list[int]:
+    """Write each column's codes, and return its number of states. Nothing here gives notice."""
+    kinds = encoding.kinds()
+    columns = sparse.csc_array(X, copy=True) if sparse.issparse(X) else X
+    if sparse.issparse(X):
+        columns.sum_duplicates()
+    n_states = []
+    for j in range(X.shape[1]):
+        if sparse.issparse(X):
+            stored = slice(*columns.indptr[j : j + 2])
+            values = np.zeros(X.shape[0], dtype=X.dtype)
+            values[columns.indices[stored]] = columns.data[stored]
+        else:
+            values = np.ascontiguousarray(X[:, j])
+        if np.array_equal(values, is_set := values != 0):
+            codes[j] = is_set
+            n_states.append(2)
+            continue
+        if np.isinf(values).any():
+            raise ValueError(f"Column {j} of X holds an infinite value.")
+        column = pd.Series(values, name=j, copy=False)
+        if (kinds.get(j) or column_kind(column)) is Kind.DISCRETE:
+            found, states = encode_states(column)
+        else:
+            numbers = values.astype(np.float64)
+            found, states = cut(numbers, _quantile_edges(numbers, encoding.n_bins))
+        n_states.append(max(len(states), 1))
+        codes[j] = np.where(found < 0, n_states[-1], found)
+    return n_states

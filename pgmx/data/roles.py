@@ -1,0 +1,69 @@
+"""Which variables are labels and which are features: the checks that every caller needs."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmx.data.columns import Kind, check_known, column_kind, list_names, name_order
+
+
+def name_list(names: Iterable[Hashable], role: str) -> list[Hashable]:
+    """The names as a list of Python values. A set is sorted, so that runs repeat."""
+    if isinstance(names, str | pd.DataFrame) or not isinstance(names, Iterable):
+        raise TypeError(f"{role} must be a list of names, not {type(names).__name__}.")
+    listed = [n.item() if isinstance(n, np.number | np.bool_ | np.str_) else n for n in names]
+    return sorted(listed, key=name_order) if isinstance(names, set | frozenset) else listed
+
+
+def check_roles(
+    labels: Sequence[Hashable], features: Sequence[Hashable], known: Collection[Hashable]
+) -> None:
+    """Refuse no labels, unknown names, and a name that is given twice."""
+    if not labels:
+        raise ValueError("labels is empty: name at least one.")
+    check_known(labels, known, "label")
+    check_known(features, known, "feature")
+    if both := sorted(set(labels).intersection(features), key=name_order):
+        raise ValueError(f"A label cannot also be a feature: {list_names(both)}.")
+    if repeated := [name for name, count in Counter([*labels, *features]).items() if count > 1]:
+        raise ValueError(f"Named more than once: {list_names(repeated)}.")
+
+
+def check_label_column(column: pd.Series, *, declared_discrete: bool = False) -> None:
+    """Refuse a label with a missing cell, or one that does not hold classes."""
+    if n_missing := len(column) - column.count():
+        raise ValueError(
+            f"Label {column.name!r} is missing in {n_missing} of {len(column)} rows. "
+            "Drop those rows or fill them in."
+        )
+    if not declared_discrete and (kind := column_kind(column)) is not Kind.DISCRETE:
+        looks = "continuous" if kind is Kind.CONTINUOUS else "like an identifier"
+        raise ValueError(
+            f"Label {column.name!r} looks {looks}. Bin it, or list it in discrete= if its values "
+            "are classes."
+        )
+
+
+def check_count(value: object, name: str, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_level(significance_level: object) -> None:
+    """Refuse a significance level outside (0, 1)."""
+    if not isinstance(significance_level, Real) or not 0 < float(significance_level) < 1:
+        raise ValueError(f"significance_level must be between 0 and 1, not {significance_level!r}.")
+
+
+def draw_seed(random_state: Any) -> int:
+    """One integer for the tasks to derive their own generators from."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if not isinstance(random_state, np.random.Generator | None):
+        check_count(random_state, "random_state", least=0)
+    return int(np.random.default_rng(random_state).integers(2**31))

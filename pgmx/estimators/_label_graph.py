@@ -1,0 +1,65 @@
+"""From the p-values of pairs of labels to a graph, and from that graph to factors."""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import networkx as nx
+import numpy as np
+from statsmodels.stats.multitest import multipletests, multitest_alias
+
+from pgmx.algorithms.bounded_partition import bounded_partition
+from pgmx.algorithms.protocols import Floats
+from pgmx.data.columns import name_order
+
+# Weights of edges whose p-value is 1 or 0.
+_WEAKEST, _STRONGEST = 1e-6, 1e6
+
+
+def check_correction(correction: str | None) -> None:
+    if correction is not None and str(correction).lower() not in multitest_alias:
+        raise ValueError(
+            f"Unknown correction {correction!r}. Choose a method of statsmodels' multipletests, "
+            "such as 'bonferroni', 'holm' or 'fdr_bh', or None."
+        )
+
+
+def significant_graph(
+    labels: Sequence[Hashable], log_p_values: Floats, alpha: float, correction: str | None
+) -> nx.Graph:
+    """Join two labels if either one's test finds them dependent."""
+    firsts, seconds = np.triu_indices(len(labels), 1)
+    log_p = np.minimum(log_p_values, log_p_values.T)[firsts, seconds]
+    columns = {"p_value": np.exp(log_p), "log_p_value": log_p}
+    dependent = log_p < math.log(alpha)
+    if correction is not None and len(log_p):
+        rejected, adjusted = multipletests(columns["p_value"], alpha, correction)[:2]
+        dependent &= rejected
+        columns["adjusted_p_value"] = adjusted
+    graph = nx.Graph()
+    graph.add_nodes_from(labels)
+    for pair in np.flatnonzero(dependent):
+        attributes = {key: float(values[pair]) for key, values in columns.items()}
+        graph.add_edge(labels[firsts[pair]], labels[seconds[pair]], **attributes)
+    return graph
+
+
+def split_graph(graph: nx.Graph, max_factor_size: int | None) -> list[list[Hashable]]:
+    """The factors, in the order of the nodes. Marks each edge as cut or not.
+
+    An edge weighs minus its log p-value, which grows as rows times conditional mutual information.
+    """
+    # Numbering by name keeps the order of the labels from breaking ties.
+    names = sorted(graph, key=name_order)
+    number = {label: index for index, label in enumerate(names)}
+    weights = np.zeros((len(names), len(names)))
+    for u, v, log_p in graph.edges(data="log_p_value", default=0):
+        weight = min(max(-log_p, _WEAKEST), _STRONGEST)
+        weights[number[u], number[v]] = weights[number[v], number[u]] = weight
+    parts = bounded_partition(weights, max_factor_size)
+    home = {names[member]: index for index, part in enumerate(parts) for member in part}
+    for u, v, attributes in graph.edges(data=True):
+        attributes["cut"] = home[u] != home[v]
+    factors: dict[int, list[Hashable]] = {}
+    for label in graph:
+        factors.setdefault(home[label], []).append(label)
+    return list(factors.values())

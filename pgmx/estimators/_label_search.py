@@ -1,0 +1,130 @@
+"""What the searches for label factors share: their data, their options and their tasks."""
+
+import math
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from pgmx._running import run_tasks
+from pgmx.algorithms.label_factors import Neighbourhood, Search
+from pgmx.algorithms.markov_boundary import METHODS
+from pgmx.ci_tests.batch import batch_test
+from pgmx.ci_tests.counted import CountedTest
+from pgmx.data.labelled import Encoding, LabelledData
+from pgmx.data.roles import check_count, check_level, draw_seed
+from pgmx.estimators._label_graph import check_correction, significant_graph
+
+Result = TypeVar("Result")
+
+# Given more variables than this, nearly every row is a stratum of its own, and counts say nothing.
+_MOST_CHECKED = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The arguments of one run, checked before any work starts."""
+
+    significance_level: float
+    ci_test: Any
+    boundary_method: str = "kiamb"
+    correction: str | None = None
+    max_factor_size: int | None = None
+    n_jobs: int | None
+    random_state: Any
+    show_progress: bool
+
+    def __post_init__(self) -> None:
+        check_level(self.significance_level)
+        check_correction(self.correction)
+        if self.boundary_method not in METHODS:
+            raise ValueError(f"boundary_method must be in {METHODS}, not {self.boundary_method!r}.")
+        if self.max_factor_size is not None:
+            check_count(self.max_factor_size, "max_factor_size")
+
+    def search(self, data: LabelledData) -> Search:
+        test = batch_test(self.ci_test, data.table, significance_level=self.significance_level)
+        return Search(
+            test,
+            data.label_variables(data.table),
+            data.feature_variables(),
+            self.significance_level,
+            self.boundary_method,
+            draw_seed(self.random_state),
+            _MOST_CHECKED if isinstance(test, CountedTest) else math.inf,
+        )
+
+    def run(
+        self, task: Callable[[Any, Any], Result], shared: Any, items: Iterable[Any], title: str
+    ) -> list[Result]:
+        return run_tasks(
+            task,
+            shared,
+            items,
+            n_jobs=self.n_jobs,
+            description=title,
+            show_progress=self.show_progress,
+        )
+
+    def label_graph(
+        self,
+        task: Callable[[Search, int], Neighbourhood],
+        search: Search,
+        labels: Sequence[Hashable],
+        title: str,
+    ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
+        """The graph of the labels, and the features that each label's tests were given."""
+        log_p_values, used = zip(*self.run(task, search, range(len(labels)), title), strict=True)
+        graph = significant_graph(labels, np.array(log_p_values), search.alpha, self.correction)
+        return graph, dict(zip(labels, used, strict=True))
+
+
+class LabelFactorEstimator:
+    """The constructors of the four estimators."""
+
+    def __init__(
+        self,
+        data: pd.DataFrame,
+        labels: Iterable[Hashable],
+        features: Iterable[Hashable] | None = None,
+        *,
+        state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_bins: int = 2,
+    ) -> None:
+        encoding = Encoding(state_names, discrete, continuous, n_bins)
+        self._data = LabelledData.from_frame(data, labels, features, encoding)
+
+    @classmethod
+    def from_xy(
+        cls,
+        X: Any,
+        Y: Any,
+        *,
+        state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_bins: int = 2,
+    ) -> Self:
+        """Take features and labels as scikit-learn does, with rows matched by position.
+
+        Parameters
+        ----------
+        X, Y : DataFrame, array or sparse matrix
+            The columns of an array or a matrix are named by their numbers.
+        state_names, discrete, continuous, n_bins
+            As for the constructor.
+        """
+        estimator = cls.__new__(cls)
+        estimator._data = LabelledData(X, Y, Encoding(state_names, discrete, continuous, n_bins))
+        return estimator
+
+    def _pooled(
+        self, groups: Iterable[Iterable[Hashable]], used: Mapping[Hashable, list[int]]
+    ) -> list[list[Hashable]]:
+        """For each group of labels, the features that any of them used."""
+        return [self._data.feature_names(v for label in g for v in used[label]) for g in groups]

@@ -1,0 +1,84 @@
+"""Label factors from a pgmpy model, and back to one."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+
+import networkx as nx
+import pandas as pd
+from pgmpy.models import DiscreteBayesianNetwork
+
+from pgmx.algorithms.graph_factors import GraphFactors, ancestral_families, read_factors
+from pgmx.data.columns import list_names
+from pgmx.data.labelled import Encoding, LabelledData
+from pgmx.data.roles import check_count, check_roles, name_list
+from pgmx.data.tables_to_network import fit_network
+
+Groups = Sequence[Sequence[Hashable]]
+
+DEFAULT_MAX_CELLS = 10_000_000
+
+
+def read_model(
+    model: nx.Graph, labels: Iterable[Hashable], observed: Iterable[Hashable]
+) -> GraphFactors:
+    if not isinstance(model, nx.Graph):
+        raise TypeError(f"Expected a Bayesian or Markov network, not {type(model).__name__}.")
+    labels, observed = name_list(labels, "labels"), name_list(observed, "observed")
+    check_roles(labels, observed, set(model.nodes))
+    # A variable with one state carries nothing between its neighbours.
+    constant = _one_state_variables(model)
+    edges = [edge for edge in model.edges() if constant.isdisjoint(edge)]
+    if not model.is_directed():
+        return read_factors(edges, labels, observed)
+    dag = nx.DiGraph(edges)
+    dag.add_nodes_from(model.nodes)
+    if not nx.is_directed_acyclic_graph(dag):
+        cycle = list_names(source for source, _ in nx.find_cycle(dag))
+        raise ValueError(f"The graph is not a DAG: it has a cycle through {cycle}.")
+    return read_factors(ancestral_families(dag, labels + observed), labels, observed)
+
+
+def _one_state_variables(model: nx.Graph) -> set[Hashable]:
+    tables = getattr(model, "cpds", None) or getattr(model, "factors", ())
+    return {
+        variable
+        for table in tables
+        if hasattr(table, "cardinality")
+        for variable, n_states in zip(table.variables, table.cardinality, strict=True)
+        if n_states == 1
+    }
+
+
+def conditional_network(
+    factors: Groups,
+    features: Groups | None,
+    data: pd.DataFrame,
+    encoding: Encoding,
+    equivalent_sample_size: float,
+    max_cells: int,
+) -> DiscreteBayesianNetwork:
+    check_count(max_cells, "max_cells")
+    labels = [label for factor in factors for label in factor]
+    labelled = LabelledData.from_frame(data, labels, None, encoding)
+    if features is None:
+        features = [labelled.features] * len(factors)
+    needed = list(dict.fromkeys(name for group in features for name in group))
+    check_roles(labels, needed, {*labels, *labelled.features})
+    table = labelled.table
+
+    # Features that no factor needs are nodes too, so that a whole row serves as evidence.
+    parents: dict[Hashable, list[Hashable]] = {name: [] for name in labelled.features}
+    for factor, group in zip(factors, features, strict=True):
+        group = [name for name in group if name not in table.ignored]
+        n_cells = math.prod(table.n_states[table.variables([*group, *factor])].tolist())
+        if n_cells > max_cells:
+            raise ValueError(
+                f"The factor of {list_names(factor, 5)} needs a table of about "
+                f"10^{math.log10(n_cells):.0f} cells for its {len(factor)} labels and {len(group)} "
+                f"features, and max_cells is {max_cells:,}. Use fewer features, a lower "
+                "significance_level or max_factor_size, or fit a FactorizedModel instead."
+            )
+        parents |= {label: [*group, *factor[:position]] for position, label in enumerate(factor)}
+    network = fit_network(table, parents, equivalent_sample_size)
+    network.graph["conditioned_on"] = [name for name in needed if name not in table.ignored]
+    return network
