@@ -1,0 +1,283 @@
+"""Any table of features as one matrix of numbers, read the same way at fit and at prediction.
+
+Numbers pass through as they are. Text, categories and columns declared discrete become one
+indicator for each state. A missing number becomes its column's median, and is marked in a further
+column if training had such gaps. A missing or unseen state sets no indicator.
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from pgmx._running import notice
+from pgmx.data.columns import (
+    MISSING,
+    Kind,
+    check_frame,
+    check_known,
+    column_kind,
+    encode_states,
+    list_names,
+    numeric_values,
+    point_out_lookalikes,
+)
+from pgmx.data.state_lookup import find_states
+
+Matrix = Any  # an array of floats, or a CSR matrix
+Cells = Any  # a DataFrame, or a Matrix with NaN for a missing cell
+
+# Past this many indicators the matrix is sparse, even if the table was not.
+_MOST_DENSE_INDICATORS = 1_000
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """How to read each column. Columns are known by their position in `names`."""
+
+    names: pd.Index
+    named: bool
+    numeric: np.ndarray
+    medians: np.ndarray
+    gapped: np.ndarray
+    """The places in `numeric` of the columns that had gaps in training."""
+    states: Mapping[int, tuple[Hashable, ...]]
+    is_sparse: bool
+
+    @property
+    def origins(self) -> np.ndarray:
+        """For each column of the matrix, the position of the feature that it comes from."""
+        indicators = [[column] * len(states) for column, states in self.states.items()]
+        return np.concatenate([self.numeric, self.numeric[self.gapped], *indicators]).astype(int)
+
+    def matrix_columns(self, names: Iterable[Hashable]) -> np.ndarray:
+        """The columns of the matrix that come from these features."""
+        check_known(names, self.names, "feature")
+        return np.flatnonzero(np.isin(self.origins, [self.names.get_loc(name) for name in names]))
+
+    def align(self, X: Any, owner: str) -> Cells:
+        """The columns of `X` in their training order: by name where both have names."""
+        cells = as_cells(X)
+        if isinstance(cells, pd.DataFrame):
+            if cells.columns.equals(self.names):
+                return cells
+            places = cells.columns.get_indexer(self.names)
+            if (places >= 0).all():
+                return cells.iloc[:, places]
+            if self.named:
+                raise ValueError(f"X lacks the features {list_names(self.names[places < 0])}.")
+        if cells.shape[1] != len(self.names):
+            raise ValueError(
+                f"X has {cells.shape[1]} features, but {owner} is expecting {len(self.names)} "
+                "features as input."
+            )
+        return cells
+
+    def encode(self, cells: Cells) -> Matrix:
+        """The matrix for aligned cells."""
+        numbers = _numbers(cells, self.numeric, self.names)
+        rows, columns = _gaps(numbers)
+        if len(rows):
+            numbers = numbers.copy()
+            values = numbers.data if sparse.issparse(numbers) else numbers
+            values[np.isnan(values)] = self.medians[columns]
+        blocks = [numbers]
+        if len(self.gapped):
+            marks = sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), numbers.shape)
+            blocks.append(marks[:, self.gapped])
+        if self.states:
+            blocks.append(self._indicators(cells))
+        if self.is_sparse or sparse.issparse(numbers):
+            return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")
+        if len(blocks) == 1:
+            return numbers
+        return np.hstack([numbers, *(block.toarray() for block in blocks[1:])])
+
+    def _indicators(self, cells: Cells) -> sparse.csr_matrix:
+        rows, columns, width, unseen = [], [], 0, []
+        for position, states in self.states.items():
+            codes, found = encode_states(column_of(cells, position, self.names))
+            places = find_states(found, states)
+            unseen += [
+                (self.names[position], found[code])
+                for code, place in enumerate(places)
+                if place is None and (codes == code).any()
+            ]
+            recode = np.array([*(MISSING if p is None else p for p in places), MISSING])
+            rows.append(np.flatnonzero(recode[codes] >= 0))
+            columns.append(width + recode[codes][rows[-1]])
+            width += len(states)
+        if unseen:
+            notice(
+                "These (column, value) pairs were not seen in training, and count as missing: "
+                f"{list_names(unseen, 5)}."
+            )
+        places = np.concatenate(rows), np.concatenate(columns)
+        return sparse.csr_matrix((np.ones(len(places[0])), places), (cells.shape[0], width))
+
+
+def learn_features(
+    cells: Cells,
+    discrete: Collection[Hashable] | None = None,
+    continuous: Collection[Hashable] | None = None,
+) -> Features:
+    """Decide how to read each column, and give notice of those that are left out."""
+    named = isinstance(cells, pd.DataFrame)
+    names = cells.columns if named else pd.RangeIndex(cells.shape[1])
+    declared = _declared_kinds(names, discrete, continuous)
+    is_numeric = np.ones(len(names), dtype=bool)
+    states, identifiers = {}, []
+    for position in range(len(names)) if named else sorted(declared):
+        column = column_of(cells, position, names)
+        kind = declared.get(position) or _feature_kind(column)
+        is_numeric[position] = kind is Kind.CONTINUOUS
+        if kind is Kind.CONTINUOUS:
+            continue
+        found = encode_states(column)[1]
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            point_out_lookalikes(column.name, found)
+        if kind is Kind.IDENTIFIER:
+            identifiers.append(column.name)
+        else:
+            states[position] = found
+    if identifiers:
+        notice(
+            f"These columns are identifier-like, so they are left out: {list_names(identifiers)}. "
+            "Name one in discrete= or continuous= to use it."
+        )
+
+    numeric = np.flatnonzero(is_numeric)
+    numbers = _numbers(cells, numeric, names)
+    is_sparse = sparse.issparse(numbers) or sum(map(len, states.values())) > _MOST_DENSE_INDICATORS
+    gapped = np.unique(_gaps(numbers)[1])
+    return Features(names, named, numeric, _medians(numbers), gapped, states, is_sparse)
+
+
+def as_cells(X: Any) -> Cells:
+    """Check that `X` is a table with rows and columns, without copying it where possible."""
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        raise TypeError("X must be a DataFrame, an array or a sparse matrix, not a dict.")
+    if not isinstance(X, pd.DataFrame) and hasattr(X, "to_pandas"):
+        X = X.to_pandas()
+    if isinstance(X, pd.DataFrame):
+        check_frame(X)
+        return X
+    if not sparse.issparse(X):
+        # NumPy would turn the numbers in a list that also holds text into text.
+        array = np.asarray(X)
+        X = np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    return X if X.dtype.kind in "biuf" else pd.DataFrame(X).infer_objects()
+
+
+def one_row(x: Any) -> Any:
+    """A row given as a Series, a dict or a flat array, as a table."""
+    if isinstance(x, pd.Series) or (isinstance(x, Mapping) and not sparse.issparse(x)):
+        return pd.DataFrame({name: [value] for name, value in x.items()})
+    if np.ndim(x) == 1:
+        return x.reshape(1, -1) if hasattr(x, "reshape") else [x]
+    return x
+
+
+def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
+    if isinstance(cells, pd.DataFrame):
+        column = cells.iloc[:, position]
+    else:
+        values = cells[:, [position]]
+        column = pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
+    column.name = names[position]
+    return column
+
+
+def _declared_kinds(
+    names: pd.Index, discrete: Collection[Hashable] | None, continuous: Collection[Hashable] | None
+) -> dict[int, Kind]:
+    kinds: dict[int, Kind] = {}
+    for kind, listed in ((Kind.DISCRETE, discrete), (Kind.CONTINUOUS, continuous)):
+        listed = () if listed is None else listed
+        check_known(listed, names, f"column in {kind.value}")
+        for name in listed:
+            if kinds.setdefault(names.get_loc(name), kind) is not kind:
+                raise ValueError(f"Declared both discrete and continuous: {name!r}.")
+    return kinds
+
+
+def _feature_kind(column: pd.Series) -> Kind:
+    """The rule for columns, except that whole numbers keep their order for the learner to use."""
+    if isinstance(column.dtype, pd.SparseDtype) and column.dtype.kind in "biuf":
+        return Kind.CONTINUOUS
+    if column.dtype.kind == "c":
+        raise ValueError(f"Column {column.name!r} holds complex numbers.")
+    kind = column_kind(column)
+    holds_numbers = column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in _NUMBERS
+    return Kind.CONTINUOUS if kind is Kind.DISCRETE and holds_numbers else kind
+
+
+def _numbers(cells: Cells, positions: np.ndarray, names: pd.Index) -> Matrix:
+    """These columns as floats, with NaN for a missing cell."""
+    if not isinstance(cells, pd.DataFrame):
+        chosen = cells if len(positions) == cells.shape[1] else cells[:, positions]
+        if sparse.issparse(chosen):
+            numbers = sparse.csr_matrix(chosen, dtype=np.float64, copy=True)
+            numbers.sum_duplicates()
+        else:
+            numbers = np.ascontiguousarray(chosen, dtype=np.float64)
+    elif any(isinstance(dtype, pd.SparseDtype) for dtype in cells.dtypes.iloc[positions]):
+        numbers = _sparse_numbers(cells.iloc[:, positions])
+    else:
+        numbers = np.empty((len(cells), len(positions)))
+        for place, position in enumerate(positions):
+            numbers[:, place] = _floats(column_of(cells, position, names))
+    if len(infinite := _find(numbers, np.isinf)[1]):
+        raise ValueError(f"Column {names[positions[infinite[0]]]!r} holds an infinite value.")
+    return numbers
+
+
+def _floats(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind in "mM":  # as seconds, whatever the column's unit
+        start = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
+        column = (column - start).dt.total_seconds()
+    return numeric_values(column)
+
+
+def _sparse_numbers(frame: pd.DataFrame) -> sparse.csr_matrix:
+    rows, values = [], []
+    for _, column in frame.items():
+        if isinstance(column.dtype, pd.SparseDtype) and column.dtype.fill_value == 0:
+            rows.append(column.array.sp_index.indices)
+            values.append(column.array.sp_values.astype(np.float64))
+        else:
+            floats = _floats(column)
+            rows.append(np.flatnonzero(floats))
+            values.append(floats[rows[-1]])
+    starts = np.cumsum([0, *map(len, rows)])
+    parts = np.concatenate(values), np.concatenate(rows), starts
+    return sparse.csc_matrix(parts, frame.shape).tocsr()
+
+
+def _gaps(numbers: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    return _find(numbers, np.isnan)
+
+
+def _find(numbers: Matrix, condition: np.ufunc) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the cells that meet a condition, row by row."""
+    if not sparse.issparse(numbers):
+        rows, columns = np.nonzero(condition(numbers))
+        return rows, columns
+    found = np.flatnonzero(condition(numbers.data))
+    return np.searchsorted(numbers.indptr, found, side="right") - 1, numbers.indices[found]
+
+
+def _medians(numbers: Matrix) -> np.ndarray:
+    medians = np.zeros(numbers.shape[1])
+    columns = np.arange(numbers.shape[1])
+    if sparse.issparse(numbers):  # the median of a column that is mostly zeros is zero
+        columns = np.flatnonzero(2 * numbers.getnnz(axis=0) >= numbers.shape[0])
+        numbers = numbers[:, columns].toarray()
+    medians[columns] = pd.DataFrame(numbers).median().fillna(0)
+    return medians

@@ -1,0 +1,188 @@
+"""Labels as state numbers, and state numbers back in the form that the labels came in."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pgmx.data.columns import (
+    UNSEEN,
+    check_frame,
+    encode_states,
+    list_names,
+    point_out_lookalikes,
+)
+from pgmx.data.roles import check_label_column
+from pgmx.data.state_lookup import find_states, reading
+
+MAX_LABEL_STATES = 1_000
+States = tuple[Hashable, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The labels' names and states. Codes are (rows, labels) positions in `states`."""
+
+    names: pd.Index
+    states: tuple[States, ...]
+    dtypes: tuple[Any, ...]
+    form: str
+    """One of frame, series, array, vector, sparse matrix and sparse array."""
+
+    @property
+    def n_states(self) -> np.ndarray:
+        return np.array([len(states) for states in self.states])
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether there was one label, given without a second axis."""
+        return self.form in ("series", "vector")
+
+    @property
+    def classes(self) -> list[np.ndarray]:
+        """Each label's states, as an array of the label's own type."""
+        return [
+            np.asarray(
+                pd.Series(states, dtype=dtype), dtype if isinstance(dtype, np.dtype) else None
+            )
+            for states, dtype in zip(self.states, self.dtypes, strict=True)
+        ]
+
+    def encode(self, Y: Any) -> np.ndarray:
+        """The codes of `Y`, with UNSEEN for a value that is not a state."""
+        frame, form = _as_frame(Y)
+        if form == self.form == "frame":
+            places = frame.columns.get_indexer(self.names)
+            if (places < 0).any():
+                raise ValueError(f"Y lacks the labels {list_names(self.names[places < 0])}.")
+            frame = frame.iloc[:, places]
+        if frame.shape[1] != len(self.names):
+            raise ValueError(f"Y has {frame.shape[1]} labels, but the model has {len(self.names)}.")
+        codes = np.empty(frame.shape, dtype=np.int16)
+        for label, (_, column) in enumerate(frame.items()):
+            check_label_column(column, declared_discrete=True)
+            numbers, found = encode_states(column)
+            places = find_states(found, self.states[label])
+            codes[:, label] = np.array([UNSEEN if p is None else p for p in places])[numbers]
+        return codes
+
+    def values(self, codes: np.ndarray) -> np.ndarray:
+        """The states that codes of any shape (..., labels) stand for, in one array."""
+        classes = self.classes
+        kinds = {states.dtype.kind for states in classes}
+        alike = len(kinds) == 1 or kinds <= set("iuf")
+        values = np.empty(
+            codes.shape, np.result_type(*{c.dtype for c in classes}) if alike else object
+        )
+        for label, states in enumerate(classes):
+            values[..., label] = states[codes[..., label]]
+        return values
+
+    def decode(self, codes: np.ndarray, index: pd.Index | None) -> Any:
+        """Codes as a table of the type that the labels came in."""
+        if self.form in ("frame", "series"):
+            columns = [
+                pd.Series(pd.Series(states, dtype=dtype).array.take(column), index, dtype)
+                for states, dtype, column in zip(self.states, self.dtypes, codes.T, strict=True)
+            ]
+            if self.form == "series":
+                return columns[0].rename(self.names[0])
+            return pd.DataFrame(dict(enumerate(columns)), index).set_axis(self.names, axis=1)
+        values = self.values(codes)
+        if self.form.startswith("sparse"):
+            return (sparse.csr_array if self.form == "sparse array" else sparse.csr_matrix)(values)
+        return values[:, 0] if self.is_flat else values
+
+
+def learn_labels(Y: Any, discrete: Collection[Hashable] = ()) -> tuple[Labels, np.ndarray]:
+    """The labels of `Y` and its codes. Labels named in `discrete` may have any values."""
+    frame, form = _as_frame(Y)
+    seen = [_label_states(column, name in discrete) for name, column in frame.items()]
+    pairs = {states for states in seen if len(states) == 2}
+    states = tuple(
+        _completed(found[0], dtype, pairs) if len(found) == 1 and frame.shape[1] > 1 else found
+        for found, dtype in zip(seen, frame.dtypes, strict=True)
+    )
+    dtypes = tuple(frame.dtypes)
+    if form in ("array", "vector"):
+        dtypes = (np.asarray(Y).dtype,) * len(states)
+    labels = Labels(frame.columns, states, dtypes, form)
+    return labels, labels.encode(frame)
+
+
+def label_names(Y: Any) -> pd.Index:
+    """The names that the labels of `Y` go by."""
+    return _as_frame(Y)[0].columns
+
+
+def _as_frame(Y: Any) -> tuple[pd.DataFrame, str]:
+    if Y is None:
+        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    if not isinstance(Y, pd.DataFrame | pd.Series) and hasattr(Y, "to_pandas"):
+        Y = Y.to_pandas()
+    if isinstance(Y, pd.DataFrame):
+        frame, form = Y, "frame"
+    elif isinstance(Y, pd.Series):
+        frame, form = Y.to_frame(), "series"
+    elif sparse.issparse(Y):
+        frame = pd.DataFrame(Y.toarray())
+        form = "sparse matrix" if sparse.isspmatrix(Y) else "sparse array"
+    else:
+        array = _as_array(Y)
+        frame, form = pd.DataFrame(array), "vector" if array.ndim == 1 else "array"
+    check_frame(frame)
+    if frame.shape[1] == 1 and isinstance(frame.iloc[0, 0], list | set | frozenset | np.ndarray):
+        raise ValueError(_ONE_COLUMN_A_LABEL)
+    return frame, form
+
+
+_ONE_COLUMN_A_LABEL = (
+    "Y must have one column for each label. Turn lists of labels into columns with "
+    "sklearn.preprocessing.MultiLabelBinarizer."
+)
+
+
+def _as_array(Y: Any) -> np.ndarray:
+    try:
+        array = np.asarray(Y)
+    except ValueError as error:
+        raise ValueError(_ONE_COLUMN_A_LABEL) from error
+    if array.ndim not in (1, 2):
+        raise ValueError(f"Y must have rows and columns, not the shape {array.shape}.")
+    return array
+
+
+def _label_states(column: pd.Series, declared_discrete: bool) -> States:
+    check_label_column(column, declared_discrete=declared_discrete)
+    states = encode_states(column)[1]
+    if any(isinstance(state, complex) for state in states):
+        raise ValueError(f"Complex data not supported: see label {column.name!r}.")
+    if len(states) > MAX_LABEL_STATES:
+        raise ValueError(
+            f"Label {column.name!r} has {len(states):,} states, past the limit of "
+            f"{MAX_LABEL_STATES:,}. Group its states."
+        )
+    if not isinstance(column.dtype, pd.CategoricalDtype) and not _is_yes_or_no(states):
+        point_out_lookalikes(column.name, states)
+    # Probabilities are those of the second state, so "yes" comes second whatever was declared.
+    return states[::-1] if _is_yes_or_no(states[::-1]) else states
+
+
+def _is_yes_or_no(states: Sequence[Hashable]) -> bool:
+    return [reading(state) for state in states] in ([0, 1], [-1, 1], ["false", "true"])
+
+
+def _completed(only: Hashable, dtype: Any, pairs: set[States]) -> States:
+    """The states of a constant label, with the one that is absent if there is no doubt of it."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return (only,)
+    if isinstance(only, bool):
+        return False, True
+    if only in (-1, 0, 1):
+        signed = only == -1 or (only == 1 and (-1, 1) in pairs and dtype.kind != "u")
+        return (-1, 1) if signed else (0, 1)
+    fitting = [pair for pair in pairs if only in pair and len(set(map(type, pair))) == 1]
+    return fitting[0] if len(fitting) == 1 else (only,)
