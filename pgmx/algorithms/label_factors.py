@@ -68,6 +68,19 @@ def ordered_boundary(search: Search, position: int) -> list[int]:
     return eliminate(search.test, [target], kept, kept, search.alpha)
 
 
+def set_boundary(search: Search, targets: list[int]) -> list[int]:
+    """A Markov boundary of some of the labels in X, with no assumption.
+
+    Theorem 5.11 gives a blanket, as if they were the only labels, and elimination makes it minimal.
+    """
+    alone = search._replace(labels=targets)
+    found = {v for position in range(len(targets)) for v in ordered_boundary(alone, position)}
+    blanket = sorted(found.difference(targets))
+    if len(blanket) + len(targets) > search.most_checked:
+        return blanket
+    return eliminate(search.test, targets, blanket, blanket, search.alpha)
+
+
 def eliminate(
     test: IndependenceTest,
     targets: Sequence[int],

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pgmx.data.columns import Kind, check_frame, check_known, column_kind, encode_states
+from pgmx.data.features import as_cells
+from pgmx.data.labels import _as_frame as label_frame
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
 from pgmx.data.table import Table, _quantile_edges, cut, encode
 
@@ -54,7 +56,7 @@ class LabelledData:
     """X is a DataFrame, or a numeric matrix whose features are named by their column numbers."""
 
     def __init__(self, X: Any, Y: Any, encoding: Encoding, *, bin_labels: bool = False):
-        self.X, self.Y, self.encoding = _as_features(X), _as_labels(Y), encoding
+        self.X, self.Y, self.encoding = _as_features(X), label_frame(Y)[0], encoding
         if self.X.shape[0] != len(self.Y):
             raise ValueError(f"X has {self.X.shape[0]} rows but Y has {len(self.Y)}.")
         self.labels = name_list(self.Y.columns, "labels")
@@ -69,7 +71,7 @@ class LabelledData:
                 self._label_keys = [f"label {label}" for label in self.labels]
             else:
                 check_roles(self.labels, self.features, {*self.labels, *self.features})
-        self.Y = self.Y.set_axis(_flat_index(self._label_keys), axis=1)
+        self.Y = self.Y.set_axis(_flat_index(self._label_keys), axis=1).reset_index(drop=True)
         kinds = encoding.kinds()
         for label, (key, column) in zip(self.labels, self.Y.items(), strict=True):
             check_label_column(column.rename(label), declared_discrete=bin_labels or key in kinds)
@@ -145,25 +147,8 @@ def _flat_index(names: Sequence[Hashable]) -> pd.Index:
 
 def _as_features(X: Any) -> Any:
     if isinstance(X, pd.DataFrame):
-        if X.shape[1]:
-            check_frame(X)
-        return X.copy(deep=False)
-    matrix = X if sparse.issparse(X) else np.asarray(X)
-    if matrix.ndim != 2:
-        raise ValueError(f"X must have rows and columns, not the shape {matrix.shape}.")
-    if matrix.dtype.kind not in "biuf":
-        return pd.DataFrame(X)
-    return matrix
-
-
-def _as_labels(Y: Any) -> pd.DataFrame:
-    if not isinstance(Y, pd.DataFrame | pd.Series):
-        Y = Y.toarray() if sparse.issparse(Y) else np.asarray(Y)
-        if Y.ndim not in (1, 2):
-            raise ValueError(f"Y must have one column a label, not the shape {Y.shape}.")
-    frame = pd.DataFrame(Y)
-    check_frame(frame)
-    return frame.reset_index(drop=True)
+        return (as_cells(X) if X.shape[1] else X).copy(deep=False)
+    return pd.DataFrame(X) if getattr(X, "shape", ())[1:] == (0,) else as_cells(X)
 
 
 def _encode_matrix(X: Any, encoding: Encoding, codes: NDArray[np.int16]) -> list[int]:

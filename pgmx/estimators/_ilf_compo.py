@@ -2,28 +2,82 @@
 
 from typing import Any
 
-from pgmx.algorithms.label_factors import composition_neighbourhood
+from pgmx.algorithms.label_factors import composition_neighbourhood, propensity_neighbourhood
 from pgmx.estimators._label_graph import split_graph
+from pgmx.estimators._label_propensity import propensity_search
 from pgmx.estimators._label_search import LabelFactorEstimator, Options
 from pgmx.models.label_factorization import LabelFactorization
 
 
 class ILFCompo(LabelFactorEstimator):
-    """Irreducible label factors under the Composition property (Algorithm 13 of the thesis)."""
+    """Irreducible label factors under the Composition property (Algorithm 13 of the thesis).
+
+    Two labels are joined if they are dependent given either one's summary of the features.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+        Features and labels. Features may have missing cells; labels may not. It is not changed.
+    labels : list of names
+    features : list of names, optional
+        By default, every other column.
+    state_names : dict, optional
+        The states of some columns, in order.
+    discrete, continuous : list of names, optional
+        Override the rule that tells the two kinds of column apart.
+    n_bins : int, default 2
+        Continuous features are cut at quantiles into this many bins, for the tests only.
+    """
 
     def estimate(
         self,
         significance_level: float = 0.01,
         *,
+        conditioning: str = "boundary",
         ci_test: Any = None,
-        boundary_method: str = "kiamb",
         correction: str | None = None,
         max_factor_size: int | None = None,
+        boundary_method: str = "kiamb",
+        estimator: Any = None,
+        n_folds: int = 5,
+        n_strata: int | None = None,
         n_jobs: int | None = -1,
         random_state: int | None = 0,
         show_progress: bool = True,
     ) -> LabelFactorization:
-        """Find the factors."""
+        """Find the factors.
+
+        Parameters
+        ----------
+        significance_level : float, default 0.01
+        conditioning : {"boundary", "propensity"}, default "boundary"
+            What stands in for the features in a label's tests: its Markov boundary, or its
+            propensity score p(y_i|x). Scores need no binning of features, and select none.
+        ci_test : str, test or function, optional
+            A test of pgmx or pgmpy, or ``f(X, Y, Z, significance_level) -> independent``. By
+            default the semi-parametric G-test, ``"permutation_g_sq"``.
+        correction : str, optional
+            A method of statsmodels' ``multipletests``, such as ``"holm"`` or ``"fdr_bh"``,
+            applied over all pairs of labels.
+        max_factor_size : int, optional
+            Split larger factors where their dependencies are weakest. See ``cut_edges``.
+        boundary_method : {"kiamb", "iamb", "iamb-fdr"}, default "kiamb"
+        estimator : scikit-learn classifier with ``predict_proba``, optional
+            Gives the propensity scores. By default, logistic regression on scaled features.
+        n_folds : int, default 5
+            Each row's score comes from a fit on the other folds.
+        n_strata : int, optional
+            Scores are cut into this many quantiles. By default half the square root of the
+            number of rows, and at most 100.
+        n_jobs : int, default -1
+        random_state : int, default 0
+        show_progress : bool, default True
+
+        Returns
+        -------
+        LabelFactorization
+            Its ``features`` are unions of boundaries (Theorem 5.12), or None with scores.
+        """
         options = Options(
             significance_level=significance_level,
             ci_test=ci_test,
@@ -34,7 +88,18 @@ class ILFCompo(LabelFactorEstimator):
             random_state=random_state,
             show_progress=show_progress,
         )
-        search, labels = options.search(self._data), self._data.labels
-        graph, used = options.label_graph(composition_neighbourhood, search, labels, "ILF-Compo")
+        if conditioning == "propensity":
+            search = propensity_search(self._data, options, estimator, n_folds, n_strata)
+            task = propensity_neighbourhood
+        elif conditioning != "boundary":
+            raise ValueError(
+                f"conditioning must be 'boundary' or 'propensity', not {conditioning!r}."
+            )
+        elif estimator is not None or n_strata is not None:
+            raise ValueError("estimator and n_strata need conditioning='propensity'.")
+        else:
+            search, task = options.search(self._data), composition_neighbourhood
+        graph, used = options.label_graph(task, search, self._data.labels, "ILF-Compo")
         factors = split_graph(graph, max_factor_size)
-        return LabelFactorization(factors, self._pooled(factors, used), graph)
+        features = self._pooled(factors, used) if conditioning == "boundary" else None
+        return LabelFactorization(factors, features, graph)

@@ -1,5 +1,6 @@
 """What gets learned: a split of the labels into factors, and a distribution for each."""
 
+from pgmx.models._factorized_model import FactorizedModel
 from pgmx.models.label_factorization import LabelFactorization
 
-__all__ = ["LabelFactorization"]
+__all__ = ["FactorizedModel", "LabelFactorization"]

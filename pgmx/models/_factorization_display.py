@@ -52,7 +52,8 @@ def _largest(factors: Groups, most: int) -> list[int]:
 
 def _rest(factors: Groups, n_shown: int) -> str:
     size = sorted(map(len, factors), reverse=True)[n_shown]
-    return f"and {_counted(len(factors) - n_shown, 'more factor')} of at most {_counted(size, 'label')}"
+    more = _counted(len(factors) - n_shown, "more factor")
+    return f"and {more} of at most {_counted(size, 'label')}"
 
 
 def _listed(names: Sequence[Hashable], most: int, spell: Callable[[Hashable], str]) -> str:

@@ -1,0 +1,118 @@
+"""The two searches that take the labels in order: ILF-Inter and the general procedure."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from pgmx._running import notice
+from pgmx.algorithms.label_factors import (
+    Search,
+    general_neighbourhood,
+    intersection_neighbourhood,
+    ordered_boundary,
+    set_boundary,
+)
+from pgmx.ci_tests.counted import CountedTest
+from pgmx.estimators._label_graph import split_graph
+from pgmx.estimators._label_search import LabelFactorEstimator, Options
+from pgmx.models.label_factorization import LabelFactorization
+
+_FEW_ROWS_A_STRATUM = 2
+
+
+class _OrderedSearch(LabelFactorEstimator):
+    def estimate(
+        self,
+        significance_level: float = 0.01,
+        *,
+        ci_test: Any = None,
+        correction: str | None = None,
+        max_factor_size: int | None = None,
+        boundary_method: str = "kiamb",
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+        show_progress: bool = True,
+    ) -> LabelFactorization:
+        """Find the factors and their features.
+
+        Parameters
+        ----------
+        significance_level, ci_test, correction, max_factor_size, boundary_method
+            As for `ILFCompo.estimate`.
+        n_jobs, random_state, show_progress
+            Likewise.
+        """
+        options = Options(
+            significance_level=significance_level,
+            ci_test=ci_test,
+            boundary_method=boundary_method,
+            correction=correction,
+            max_factor_size=max_factor_size,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            show_progress=show_progress,
+        )
+        return self._factorize(options.search(self._data), options)
+
+    def _factorize(self, search: Search, options: Options) -> LabelFactorization:
+        raise NotImplementedError
+
+
+class ILFInter(_OrderedSearch):
+    """Irreducible label factors under the Intersection property (Algorithm 12 of the thesis).
+
+    Each label is joined to the later labels in its Markov boundary. Without Intersection the
+    result is still a set of label factors, though perhaps not irreducible ones.
+
+    Parameters
+    ----------
+    data, labels, features, state_names, discrete, continuous, n_bins
+        As for `ILFCompo`.
+    """
+
+    def _factorize(self, search: Search, options: Options) -> LabelFactorization:
+        labels = self._data.labels
+        graph, used = options.label_graph(intersection_neighbourhood, search, labels, "ILF-Inter")
+        factors = split_graph(graph, options.max_factor_size)
+        # A label's boundary leans on the labels that it is joined to, even if the edge was cut.
+        wholes = [nx.node_connected_component(graph, factor[0]) for factor in factors]
+        return LabelFactorization(factors, self._pooled(wholes, used), graph)
+
+
+class ILFGeneral(_OrderedSearch):
+    """Irreducible label factors with no assumption (Theorem 5.9 of the thesis).
+
+    Its tests are given nearly all other labels, so it suits few labels and many rows.
+
+    Parameters
+    ----------
+    data, labels, features, state_names, discrete, continuous, n_bins
+        As for `ILFCompo`.
+    """
+
+    def _factorize(self, search: Search, options: Options) -> LabelFactorization:
+        labels = self._data.labels
+        # p(y|x) depends only on a Markov blanket of Y, which leaves the tests larger strata than X.
+        boundaries = options.run(ordered_boundary, search, range(len(labels)), "Markov boundaries")
+        search = search._replace(features=sorted(set().union(*boundaries) - set(search.labels)))
+        _point_out_thin_strata(search)
+        graph, _ = options.label_graph(general_neighbourhood, search, labels, "Label factors")
+        factors = split_graph(graph, options.max_factor_size)
+
+        variable = dict(zip(labels, search.labels, strict=True))
+        targets = [[variable[label] for label in factor] for factor in factors]
+        features = options.run(set_boundary, search, targets, "Features")
+        return LabelFactorization(factors, map(self._data.feature_names, features), graph)
+
+
+def _point_out_thin_strata(search: Search) -> None:
+    if not isinstance(search.test, CountedTest) or len(search.labels) < 2:
+        return
+    given = search.test.table.codes[search.features + search.labels[:-2]]
+    n_rows = given.shape[1]
+    if len(given) and np.unique(given, axis=1).shape[1] * _FEW_ROWS_A_STRATUM > n_rows:
+        notice(
+            f"ILFGeneral tests given up to {len(given)} variables, which leaves most of the "
+            f"{n_rows} rows alone in their strata, so it will miss dependencies. Try ILFCompo."
+        )

@@ -1,0 +1,92 @@
+"""Set up ILF-Compo's tests with propensity scores in place of the features."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+
+from pgmx.algorithms.label_factors import Search
+from pgmx.algorithms.propensity import Scoring, binned_propensity, scaled
+from pgmx.ci_tests.batch import batch_test
+from pgmx.data.columns import Kind, column_kind
+from pgmx.data.features import column_of, learn_features
+from pgmx.data.labelled import LabelledData
+from pgmx.data.roles import check_count, draw_seed
+from pgmx.estimators._label_search import Options
+
+_MOST_DEFAULT_STRATA = 100
+MAX_STRATA = 1_000
+# Whole numbers with more values than this are more likely quantities than codes.
+_MOST_CODES = 30
+
+
+def propensity_search(
+    data: LabelledData, options: Options, estimator: Any, n_folds: int, n_strata: int | None
+) -> Search:
+    """A search on a table of the labels and, for each of them, its binned score."""
+    check_count(n_folds, "n_folds", least=2)
+    if n_strata is None:
+        n_strata = min(max(2, round(math.sqrt(len(data.Y)) / 2)), _MOST_DEFAULT_STRATA)
+    check_count(n_strata, "n_strata", least=2)
+    if n_strata > MAX_STRATA:
+        raise ValueError(f"n_strata must be at most {MAX_STRATA:,}, not {n_strata:,}.")
+    seed = draw_seed(options.random_state)
+    if estimator is None:
+        estimator = LogisticRegression(max_iter=1000)
+        matrix = scaled(_feature_matrix(data, expand_codes=True))
+    else:
+        estimator = _seeded(estimator, seed)
+        matrix = _feature_matrix(data, expand_codes=False)
+
+    table = data.label_table()
+    scoring = Scoring(estimator, matrix, table.codes, n_folds, n_strata, seed)
+    strata = options.run(binned_propensity, scoring, range(table.n_variables), "Propensity scores")
+    labels = data.label_variables(table)
+    scores = [table.n_variables + label for label in labels]
+    table = replace(
+        table,
+        names=(*table.names, *(f"propensity of {name!r}" for name in table.names)),
+        states=(*table.states, *(tuple(range(codes.max() + 1)) for codes in strata)),
+        codes=np.vstack([table.codes, *strata], dtype=np.int16),
+    )
+    test = batch_test(options.ci_test, table, significance_level=options.significance_level)
+    return Search(test, labels, scores, options.significance_level)
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    if isinstance(estimator, type) or not hasattr(estimator, "predict_proba"):
+        raise TypeError(f"estimator must be a classifier with predict_proba, not {estimator!r}.")
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+
+
+def _feature_matrix(data: LabelledData, *, expand_codes: bool) -> Any:
+    """The features as numbers. A linear model needs an indicator for each integer code."""
+    X = data.X
+    if not data.features:
+        return np.empty(X.shape)
+    kinds = data.encoding.within(set(data.features)).kinds()
+    if expand_codes and not sparse.issparse(X):
+        names = pd.Index(data.features, tupleize_cols=False)
+        for position, name in enumerate(data.features):
+            if name not in kinds and _holds_codes(column_of(X, position, names)):
+                kinds[name] = Kind.DISCRETE
+    discrete, continuous = (
+        [name for name in kinds if kinds[name] is kind] for kind in (Kind.DISCRETE, Kind.CONTINUOUS)
+    )
+    return learn_features(X, discrete, continuous).encode(X)
+
+
+def _holds_codes(column: pd.Series) -> bool:
+    if column.dtype.kind not in "iuf" or isinstance(column.dtype, pd.SparseDtype):
+        return False
+    return 2 < column.nunique() <= _MOST_CODES and column_kind(column) is Kind.DISCRETE

@@ -1,0 +1,136 @@
+"""Feature selection by Markov boundaries, as a scikit-learn transformer."""
+
+from collections.abc import Collection, Hashable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pgmx.algorithms.label_factors import feature_boundary, ordered_boundary
+from pgmx.data.columns import list_names
+from pgmx.data.features import as_cells
+from pgmx.data.labelled import Encoding, LabelledData
+from pgmx.estimators._label_search import Options
+
+_BOUNDARIES = {"composition": feature_boundary, "intersection": ordered_boundary}
+
+
+class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
+    """Keep the features given which the others say nothing more about one or many targets.
+
+    Features may be of any type, sparse, or have missing cells. Continuous features and targets
+    are cut at quantiles for the tests; `transform` returns the original values.
+
+    Parameters
+    ----------
+    significance_level : float, default 0.01
+    assumption : {"composition", "intersection"}, default "composition"
+        Join each target's boundary in X (Theorem 5.12 of the thesis), or in X and the later
+        targets (Theorem 5.11). The second also finds features that matter only to several targets
+        at once, and needs more rows.
+    ci_test, boundary_method
+        As for `ILFCompo.estimate`.
+    discrete, continuous, n_bins
+        As for `ILFCompo`.
+    n_jobs : int, default -1
+    random_state : int, default 0
+    show_progress : bool, default True
+
+    Attributes
+    ----------
+    support_ : array of bool
+        Which features are kept.
+    boundaries_ : dict
+        For each target, the features found for it.
+    """
+
+    def __init__(
+        self,
+        significance_level: float = 0.01,
+        *,
+        assumption: str = "composition",
+        ci_test: Any = None,
+        boundary_method: str = "kiamb",
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_bins: int = 2,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+        show_progress: bool = True,
+    ) -> None:
+        self.significance_level = significance_level
+        self.assumption = assumption
+        self.ci_test = ci_test
+        self.boundary_method = boundary_method
+        self.discrete = discrete
+        self.continuous = continuous
+        self.n_bins = n_bins
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.show_progress = show_progress
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the boundaries.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+        y : one target, or a table with a column for each
+        """
+        if self.assumption not in _BOUNDARIES:
+            raise ValueError(
+                f"assumption must be in {tuple(_BOUNDARIES)}, not {self.assumption!r}."
+            )
+        options = Options(
+            significance_level=self.significance_level,
+            ci_test=self.ci_test,
+            boundary_method=self.boundary_method,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+            show_progress=self.show_progress,
+        )
+        encoding = Encoding(None, self.discrete, self.continuous, self.n_bins)
+        data = LabelledData(as_cells(X), y, encoding, bin_labels=True)
+        task, positions = _BOUNDARIES[self.assumption], range(len(data.labels))
+        found = options.run(task, options.search(data), positions, "Markov boundaries")
+
+        self.boundaries_ = dict(zip(data.labels, map(data.feature_names, found), strict=True))
+        kept = set().union(*self.boundaries_.values())
+        self.support_ = np.array([name in kept for name in data.features])
+        self._columns = data.features if isinstance(X, pd.DataFrame) else None
+        self.n_features_in_ = len(data.features)
+        vars(self).pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in data.features):
+            self.feature_names_in_ = np.array(data.features, dtype=object)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns. Those of a DataFrame are matched by name, and keep their types.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+        """
+        check_is_fitted(self)
+        if self._columns is None or not isinstance(X, pd.DataFrame):
+            return super().transform(X)
+        position = {name: j for j, name in enumerate(as_cells(X).columns)}
+        if absent := [name for name in self._columns if name not in position]:
+            raise ValueError(f"X lacks the features {list_names(absent)}.")
+        return X.iloc[:, [position[self._columns[j]] for j in np.flatnonzero(self.support_)]]
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
