@@ -1,0 +1,176 @@
+"""Answer one query for many rows of evidence.
+
+Rows with the same cells missing split into the same factors, so each such pattern is planned once.
+Patterns that differ far from a factor share it, and a factor sees only a few of the columns. So
+each factor is solved once for each distinct setting of its own evidence, all settings together.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmx._running import progress_bar, run_tasks
+from pgmx.algorithms.decisions import Arrays, Decision
+from pgmx.algorithms.factor_plans import Plan, Task
+from pgmx.algorithms.potentials import distinct_rows, observe
+from pgmx.algorithms.query_factors import Factor, Network, split_query
+from pgmx.algorithms.refusals import Impossible, Refusal
+
+_CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two steps of the progress bar
+_WORK_PER_CALL = 2_000  # what Python spends on a potential, whatever the number of rows, in cells
+_MANY_PATTERNS = 1_000
+
+
+class Evidence(NamedTuple):
+    variables: tuple[int, ...]
+    codes: np.ndarray  # [row, variable]; negative where not observed
+
+
+class _Pattern(NamedTuple):
+    factors: list[Factor]
+    checks: list[Factor]  # those without labels
+    order: np.ndarray  # from the factors' labels to the query
+    work: int  # for one row
+
+
+class Batch:
+    """A planned query. Planning raises every `Refusal` but `Impossible`, and builds no table."""
+
+    def __init__(
+        self,
+        network: Network,
+        query: Sequence[int],
+        evidence: Evidence,
+        decision: Decision,
+        plan: Callable[[Factor, Task], Plan],
+        show_progress: bool,
+    ):
+        self.network, self.query, self.decision = network, query, decision
+        self.columns = {variable: column for column, variable in enumerate(evidence.variables)}
+        self.first_rows, self.copy_of = distinct_rows(evidence.codes)
+        self.codes = evidence.codes[self.first_rows]
+        examples, self.pattern_of = distinct_rows(self.codes < 0)
+        self.plans: dict[Factor, Plan] = {}
+        self.patterns = []
+        show_progress = show_progress and len(examples) > _MANY_PATTERNS
+        with progress_bar(len(examples), "Planning", show_progress) as bar:
+            for row in examples:
+                try:
+                    self.patterns.append(self._plan_pattern(self.codes[row], plan))
+                except Refusal as refusal:
+                    refusal.row = self.first_rows[row]
+                    raise
+                bar.update()
+        self.most_work = max(pattern.work for pattern in self.patterns)
+
+    @property
+    def has_long_rows(self) -> bool:
+        """Whether a single row takes long, and may take much memory."""
+        return self.most_work > _CHUNK_WORK
+
+    def solve(self, n_jobs: int | None, show_progress: bool) -> Arrays:
+        """The decision for each row of evidence."""
+        rows = self.pattern_of.argsort(kind="stable")
+        answers = run_tasks(
+            Batch._solve_chunk,
+            self,
+            self._chunks(rows),
+            n_jobs=1 if self.has_long_rows else n_jobs,
+            description="Deciding",
+            show_progress=show_progress,
+        )
+        return _take(_concatenate(answers), rows.argsort()[self.copy_of])
+
+    def _plan_pattern(self, codes: np.ndarray, plan: Callable[[Factor, Task], Plan]) -> _Pattern:
+        observed = {v for v, code in zip(self.columns, codes.tolist(), strict=True) if code >= 0}
+        factors, checks = split_query(self.network, self.query, observed)
+        work = len(self.query)
+        for factor in factors + checks:
+            if factor not in self.plans:
+                self.plans[factor] = plan(factor, self.decision.task)
+            work += self.plans[factor].work
+        if self.decision.task is Task.COUNTS:
+            work += len(self.query) ** 2
+        labels = (label for factor in factors for label in factor.labels)
+        place = {label: position for position, label in enumerate(labels)}
+        return _Pattern(factors, checks, np.array([place[label] for label in self.query]), work)
+
+    def _chunks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Cut `rows` into runs of about equal work."""
+        per_row = np.array([pattern.work for pattern in self.patterns], float)
+        calls = [sum(len(f.potentials) for f in p.factors + p.checks) for p in self.patterns]
+        per_row += _WORK_PER_CALL * np.array(calls) / np.bincount(self.pattern_of)
+        chunk_of = per_row[self.pattern_of[rows]].cumsum() // _CHUNK_WORK
+        return _runs(rows, chunk_of)
+
+    def _solve_chunk(self, rows: np.ndarray) -> Arrays:
+        """The answers for `rows`, in which the rows of each pattern stand together."""
+        groups = [
+            (self.patterns[self.pattern_of[run[0]]], run)
+            for run in _runs(rows, self.pattern_of[rows])
+        ]
+        users = defaultdict(list)
+        for pattern, run in groups:
+            for factor in pattern.factors + pattern.checks:
+                users[factor].append(run)
+
+        shares, refusals = {}, []
+        for factor, runs in users.items():
+            try:
+                shares[factor] = iter(self._summarise(factor, runs))
+            except Impossible as refusal:
+                refusals.append(refusal)
+        if refusals:
+            raise min(refusals, key=lambda refusal: refusal.row)
+        return _concatenate(
+            [
+                self.decision.combine([next(shares[f]) for f in pattern.factors], pattern.order)
+                for pattern, _ in groups
+            ]
+        )
+
+    def _summarise(self, factor: Factor, runs: Sequence[np.ndarray]) -> list[Arrays]:
+        """The factor's summary for each run of rows."""
+        plan = self.plans[factor]
+        potentials = [self.network.potentials[index] for index in plan.potentials]
+        mentioned = {variable for potential in potentials for variable in potential.scope}
+        observed = sorted(mentioned.difference(factor.labels, factor.hidden))
+        rows = np.concatenate(runs)
+        codes = self.codes[rows[:, None], np.array([self.columns[v] for v in observed], np.intp)]
+        first, copy_of = distinct_rows(codes)
+
+        parts = []
+        for start in range(0, len(first), plan.rows_at_once):
+            part = first[start : start + plan.rows_at_once]
+            evidence = dict(zip(observed, codes[part].T, strict=True))
+            try:
+                posterior = plan.solve([observe(potential, evidence) for potential in potentials])
+                if factor.labels:
+                    summary = self.decision.summarise(factor.labels, posterior)
+                    parts.append(tuple(_for_each_row(values, len(part)) for values in summary))
+            except Impossible as refusal:
+                refusal.row = self.first_rows[rows[part[refusal.row]]]
+                refusal.variables = tuple(observed)
+                raise
+        summary = _concatenate(parts)
+        ends = np.cumsum([len(run) for run in runs])
+        return [_take(summary, places) for places in np.split(copy_of, ends[:-1])]
+
+
+def _runs(values: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """Split `values` wherever their key changes."""
+    return np.split(values, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
+
+
+def _for_each_row(values: np.ndarray, n_rows: int) -> np.ndarray:
+    return values if len(values) == n_rows else values.repeat(n_rows, axis=0)
+
+
+def _concatenate(parts: Sequence[Arrays]) -> Arrays:
+    return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _take(arrays: Arrays, rows: np.ndarray) -> Arrays:
+    return tuple(values[rows] for values in arrays)

@@ -1,0 +1,105 @@
+"""Choose the order in which to eliminate variables, and count its cost before paying it."""
+
+import heapq
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from pgmx.algorithms.refusals import TooLarge
+
+Neighbours = Mapping[int, set[int]]
+
+_CHEAP_CELLS = 1 << 14  # below this, looking for a better order costs more than it saves
+_MOST_AXES = 60  # NumPy allows 64, and no table of that many would fit
+
+
+class Order(NamedTuple):
+    variables: tuple[int, ...]
+    cells: int  # in all the tables that the elimination builds, for one row
+
+
+def elimination_order(
+    scopes: Iterable[Sequence[int]],
+    sizes: Sequence[int],
+    stages: Sequence[Collection[int]],
+    max_cells: int,
+) -> Order:
+    """A cheap order that finishes each stage before the next. Other variables are not eliminated."""
+    neighbours: dict[int, set[int]] = {}
+    for scope in scopes:
+        for variable in scope:
+            neighbours.setdefault(variable, set()).update(v for v in scope if v != variable)
+
+    best = None
+    for cost in (_cells, _new_edges, _weighted_new_edges):
+        limit = max_cells if best is None else best.cells - 1
+        best = _greedy_order(neighbours, sizes, stages, cost, limit) or best
+        if best is not None and best.cells <= _CHEAP_CELLS:
+            break
+    if best is None:
+        raise TooLarge
+    return best
+
+
+def _greedy_order(
+    graph: Neighbours,
+    sizes: Sequence[int],
+    stages: Sequence[Collection[int]],
+    cost: Callable[[int, Neighbours, Sequence[int]], float],
+    max_cells: int,
+) -> Order | None:
+    """Always eliminate the variable of least cost. Gives up as soon as the limit is passed."""
+    neighbours = {variable: set(around) for variable, around in graph.items()}
+    order, total = [], 0
+
+    def priority(variable: int) -> tuple[float, float, int]:
+        cells = _cells(variable, neighbours, sizes)
+        affordable = cells <= max_cells
+        return cost(variable, neighbours, sizes) if affordable else math.inf, cells, variable
+
+    for stage in stages:
+        current = {variable: priority(variable) for variable in stage}
+        queue = sorted(current.values())
+        while current:
+            _, cells, variable = entry = heapq.heappop(queue)
+            if current.get(variable) != entry:  # its priority has changed since
+                continue
+            if total + cells > max_cells:
+                return None
+            total += int(cells)
+            order.append(variable)
+            del current[variable]
+            for touched in _remove(variable, neighbours) & current.keys():
+                current[touched] = priority(touched)
+                heapq.heappush(queue, current[touched])
+    return Order(tuple(order), total)
+
+
+def _remove(variable: int, neighbours: dict[int, set[int]]) -> set[int]:
+    """Join the variable's neighbours in its place, and return those whose cost may have changed."""
+    around = neighbours.pop(variable)
+    touched = set(around)
+    for other in around:
+        neighbours[other].remove(variable)
+    for first, second in combinations(around, 2):
+        if second not in neighbours[first]:
+            touched |= neighbours[first] & neighbours[second]
+            neighbours[first].add(second)
+            neighbours[second].add(first)
+    return touched
+
+
+def _cells(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> float:
+    if len(neighbours[variable]) > _MOST_AXES:
+        return math.inf
+    return sizes[variable] * math.prod(sizes[other] for other in neighbours[variable])
+
+
+def _new_edges(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> float:
+    return sum(b not in neighbours[a] for a, b in combinations(neighbours[variable], 2))
+
+
+def _weighted_new_edges(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> float:
+    pairs = combinations(neighbours[variable], 2)
+    return sum(sizes[a] * sizes[b] for a, b in pairs if b not in neighbours[a])

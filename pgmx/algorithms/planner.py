@@ -1,0 +1,36 @@
+"""Choose between solving a factor exactly and sampling it."""
+
+from dataclasses import dataclass
+
+from pgmx.algorithms.factor_plans import Plan, Task, exact_plan
+from pgmx.algorithms.particles import sampling_plan
+from pgmx.algorithms.query_factors import Factor, Network
+from pgmx.algorithms.refusals import MissingInputs, TooLarge
+
+
+@dataclass(frozen=True)
+class Planner:
+    network: Network
+    max_cells: int
+    sample: bool
+    n_samples: int
+    seed: int
+
+    def plan(self, factor: Factor, task: Task) -> Plan:
+        if not factor.labels:
+            return self._plan_check(factor)
+        if missing := self.network.inputs.intersection(factor.labels + factor.hidden):
+            raise MissingInputs(variables=tuple(sorted(missing)))
+        if self.sample:
+            return sampling_plan(self.network, factor, self.n_samples, self.seed)
+        try:
+            return exact_plan(self.network, factor, task, self.max_cells)
+        except TooLarge:
+            raise TooLarge(variables=factor.labels) from None
+
+    def _plan_check(self, factor: Factor) -> Plan:
+        """A factor without labels need only be possible, and a single sample proves that."""
+        try:
+            return exact_plan(self.network, factor, Task.MARGINALS, self.max_cells)
+        except TooLarge:
+            return sampling_plan(self.network, factor, self.n_samples, self.seed)

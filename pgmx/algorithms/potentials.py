@@ -1,0 +1,83 @@
+"""Tables of log-weights over numbered variables, for many rows of evidence at once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+TIE_DECIMALS = 10  # log-probabilities this close are equal, whatever order they were summed in
+
+
+class Potential(NamedTuple):
+    """One axis for each variable of `scope`, then one for rows, of length 1 if all rows agree."""
+
+    scope: tuple[int, ...]
+    values: np.ndarray
+
+
+def observe(potential: Potential, evidence: Mapping[int, np.ndarray]) -> Potential:
+    """Fix variables at the states in `evidence`, one a row. `potential` has a single row."""
+    scope = potential.scope
+    seen = [axis for axis, variable in enumerate(scope) if variable in evidence]
+    if not seen:
+        return potential
+    free = [axis for axis in range(len(scope)) if axis not in seen]
+    values = potential.values[..., 0].transpose(free + seen)
+    states = tuple(evidence[scope[axis]] for axis in seen)
+    return Potential(tuple(scope[axis] for axis in free), values[(..., *states)])
+
+
+def aligned(potential: Potential, scope: Sequence[int]) -> np.ndarray:
+    """A view of the values that broadcasts against a table over the larger `scope`."""
+    own, values = potential
+    axes = [own.index(variable) for variable in scope if variable in own]
+    shape = [values.shape[own.index(variable)] if variable in own else 1 for variable in scope]
+    trailing = range(len(own), values.ndim)
+    return values.transpose(*axes, *trailing).reshape(*shape, *values.shape[len(own) :])
+
+
+def product(potentials: Iterable[Potential], scope: Sequence[int]) -> np.ndarray:
+    """The log of the product, over `scope`. Do not write to it: it may be one of the inputs."""
+    small_first = sorted((aligned(p, scope) for p in potentials), key=lambda values: values.size)
+    return reduce(lambda total, values: np.add(total, values, order="C"), small_first)
+
+
+def log_sum(values: np.ndarray) -> np.ndarray:
+    """Sum over the first axis, in logs. SciPy's `logsumexp` takes several times longer."""
+    peak = finite_or_zero(values.max(axis=0))
+    shifted = values - peak
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(shifted, out=shifted).sum(axis=0)) + peak
+
+
+def log_max(values: np.ndarray) -> np.ndarray:
+    return values.max(axis=0)
+
+
+def finite_or_zero(log_values: np.ndarray) -> np.ndarray:
+    """A safe divisor: 0 / 0 then stays 0."""
+    return np.where(log_values > -np.inf, log_values, 0.0)
+
+
+def weigh_states(
+    potentials: Iterable[Potential], variable: int, states: Mapping[int, np.ndarray]
+) -> np.ndarray:
+    """Log-weights [state of `variable`, row, candidate], the others at `states` [row, candidate]."""
+    total = np.zeros(())
+    for scope, values in potentials:
+        index = [
+            np.arange(size)[:, None, None] if other == variable else states[other]
+            for other, size in zip(scope, values.shape, strict=False)
+        ]
+        total = total + values[(*index, np.arange(values.shape[-1])[:, None])]
+    return total
+
+
+def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first occurs, in that order, and which of them each row is."""
+    if matrix.size == 0 or len(matrix) == 1:
+        return np.arange(min(1, len(matrix))), np.zeros(len(matrix), np.intp)
+    as_bytes = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
+    _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return np.sort(first), first.argsort().argsort()[inverse]

@@ -1,0 +1,130 @@
+"""Split a query into factors that are independent given the evidence.
+
+In a Bayesian network, only the ancestors of the query and of the evidence matter. Once the observed
+variables are fixed, the potentials that are left fall into groups with no variable in common, and
+the posterior is the product of the groups. A group without a queried variable cannot change the
+answer, but its zeros can still make the evidence impossible.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmx.algorithms.potentials import Potential
+
+
+class Function(NamedTuple):
+    """A variable whose state follows from that of one other."""
+
+    argument: int
+    states: np.ndarray  # for each state of the argument
+    potential: int  # the one that says so
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Potentials over the variables 0..n-1. One with a single state is alone in its scope."""
+
+    sizes: tuple[int, ...]
+    potentials: tuple[Potential, ...]
+    # In a Bayesian network, potential i is p(variable i | parents) and parents have lower ranks.
+    ranks: tuple[int, ...] | None
+    has_zeros: tuple[bool, ...]
+    functions: dict[int, Function]
+    # In a conditional network, the variables whose own distribution means nothing.
+    inputs: frozenset[int]
+
+    @classmethod
+    def build(
+        cls,
+        sizes: Sequence[int],
+        potentials: Sequence[Potential],
+        ranks: Sequence[int] | None,
+        inputs: Iterable[int],
+    ) -> "Network":
+        has_zeros = tuple(map(_has_zeros, potentials))
+        functions = {}
+        for index, (scope, values) in enumerate(potentials):
+            if len(scope) == 2 and has_zeros[index]:
+                certain = values[..., 0] == 0
+                if (certain.sum(axis=0) == 1).all() and np.isinf(values[~certain]).all():
+                    functions[scope[0]] = Function(scope[1], certain.argmax(axis=0), index)
+        ranks = None if ranks is None else tuple(ranks)
+        return cls(tuple(sizes), tuple(potentials), ranks, has_zeros, functions, frozenset(inputs))
+
+    def with_likelihoods(self, likelihoods: Sequence[Potential]) -> "Network":
+        return replace(
+            self,
+            potentials=(*self.potentials, *likelihoods),
+            has_zeros=(*self.has_zeros, *map(_has_zeros, likelihoods)),
+        )
+
+
+class Factor(NamedTuple):
+    labels: tuple[int, ...]  # queried
+    hidden: tuple[int, ...]  # neither queried nor observed
+    potentials: tuple[int, ...]
+
+
+def split_query(
+    network: Network, query: Collection[int], observed: Collection[int]
+) -> tuple[list[Factor], list[Factor]]:
+    """The factors of the query, and those that only decide whether the evidence is possible."""
+    query = set(query)
+    groups = list(_groups(network, _relevant(network, query, observed), query, observed))
+    factors = [group for group in groups if group.labels]
+    with_zeros = [
+        index
+        for group in groups
+        if not group.labels
+        for index in group.potentials
+        if network.has_zeros[index]
+    ]
+    return sorted(factors), list(_groups(network, with_zeros, query, observed))
+
+
+def _relevant(network: Network, query: Collection[int], observed: Collection[int]) -> list[int]:
+    everything = range(len(network.potentials))
+    if network.ranks is None:
+        return list(everything)
+    likelihoods = everything[len(network.sizes) :]
+    kept: set[int] = set()
+    pending = [*query, *likelihoods, *observed]
+    while pending:
+        index = pending.pop()
+        if index not in kept:
+            kept.add(index)
+            pending.extend(network.potentials[index].scope)
+    return sorted(kept)
+
+
+def _groups(
+    network: Network, indices: Iterable[int], query: set[int], observed: Collection[int]
+) -> Iterator[Factor]:
+    """The connected groups of potentials. This runs for every query: networkx would triple it."""
+    free = {i: [v for v in network.potentials[i].scope if v not in observed] for i in indices}
+    holders = defaultdict(list)
+    for index, scope in free.items():
+        for variable in scope:
+            holders[variable].append(index)
+
+    if constants := tuple(index for index, scope in free.items() if not scope):
+        yield Factor((), (), constants)
+    while holders:
+        variables, members, pending = set(), set(), [next(reversed(holders))]
+        while pending:
+            variable = pending.pop()
+            variables.add(variable)
+            for index in holders.pop(variable, ()):
+                if index not in members:
+                    members.add(index)
+                    pending.extend(free[index])
+        parts = variables & query, variables - query, members
+        yield Factor(*(tuple(sorted(part)) for part in parts))
+
+
+def _has_zeros(potential: Potential) -> bool:
+    return bool(potential.values.min() == -np.inf)

@@ -1,0 +1,24 @@
+"""Why a query has no answer, in terms of row and variable numbers. The engines put it in words."""
+
+
+class Refusal(Exception):
+    """Callers that know better than the raiser which row or variables are at fault amend them."""
+
+    def __init__(self, row: int = 0, variables: tuple[int, ...] = ()):
+        self.row, self.variables = row, variables
+
+
+class Impossible(Refusal):
+    """The evidence has probability zero."""
+
+
+class NoSample(Impossible):
+    """No sample agrees with the evidence, which may be impossible or only very unlikely."""
+
+
+class TooLarge(Refusal):
+    """No plan was found that stays within the limit."""
+
+
+class MissingInputs(Refusal):
+    """The answer depends on inputs of a conditional network that are not observed."""

@@ -1,0 +1,124 @@
+"""The states of many variables with the best expected F-measure."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmx.algorithms.decisions import BestF
+from pgmx.algorithms.f_measure import check_beta
+from pgmx.data.positive_states import positive_indices
+from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, Question, States
+
+
+class FGFM(FactorizedInference):
+    """Decisions with the best expected F-measure, over independent factors (F-GFM).
+
+    A variable that is not called positive gets its other state or, if it has several, the most
+    probable of them. The F-measure of two empty sets is 1. One engine may serve many threads.
+
+    Parameters
+    ----------
+    model, engine, max_cells, n_samples, random_state
+        As in `FLP`.
+    """
+
+    def f_measure_query(
+        self,
+        variables: Names = None,
+        evidence: States = None,
+        beta: float = 1.0,
+        positive_states: States = None,
+        virtual_evidence: Likelihoods = None,
+        *,
+        return_expected_f: bool = False,
+        show_progress: bool = True,
+    ) -> Any:
+        """The states of `variables` whose set of positives has the best expected F-measure.
+
+        Parameters
+        ----------
+        variables : list, optional
+            By default, all those that are not observed.
+        evidence : dict, optional
+            The observed state of each variable. None or NaN means not observed.
+        beta : float, default 1
+            Above 1, recall counts for more than precision.
+        positive_states : dict, optional
+            The positive state of each variable whose states are not 0/1, -1/+1 or booleans.
+        virtual_evidence : list of TabularCPD or DiscreteFactor, optional
+            Likelihoods, each on one variable.
+        return_expected_f : bool, default False
+            Return a pair: the answer, and its expected F-measure given the evidence.
+        show_progress : bool, default True
+            Only a query that takes long shows a bar.
+
+        Returns
+        -------
+        dict
+            The state of each variable.
+        """
+        question = self._ask(variables, evidence, virtual_evidence)
+        states, expected = self._decide(question, beta, positive_states, show_progress, n_jobs=1)
+        answer = self._as_dict(question, states[0])
+        return (answer, float(expected[0])) if return_expected_f else answer
+
+    def predict(
+        self,
+        evidence_df: pd.DataFrame,
+        variables: Names = None,
+        beta: float = 1.0,
+        positive_states: States = None,
+        virtual_evidence: Likelihoods = None,
+        *,
+        return_expected_f: bool = False,
+        n_jobs: int | None = -1,
+        show_progress: bool = True,
+    ) -> Any:
+        """`f_measure_query` for each row of a table.
+
+        Parameters
+        ----------
+        evidence_df : pandas.DataFrame
+            A column for each observed variable. A missing cell means not observed.
+        variables : list, optional
+            By default, all those without a column.
+        beta, positive_states, virtual_evidence
+            As in `f_measure_query`.
+        return_expected_f : bool, default False
+            Return a pair: the answers, and a Series of their expected F-measures.
+        n_jobs : int, default -1
+        show_progress : bool, default True
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each of `variables`, with the index of `evidence_df`.
+        """
+        question = self._ask_rows(variables, evidence_df, virtual_evidence)
+        states, expected = self._decide(question, beta, positive_states, show_progress, n_jobs)
+        answers = self._as_frame(question, states)
+        if return_expected_f:
+            return answers, pd.Series(expected, question.index, name="expected_f")
+        return answers
+
+    def _decide(
+        self,
+        question: Question,
+        beta: float,
+        positive_states: States,
+        show_progress: bool,
+        n_jobs: int | None,
+    ) -> tuple[np.ndarray, ...]:
+        check_beta(beta)
+        states = {name: self._vocabulary.states[name] for name in question.names}
+        positives = positive_indices(states, positive_states, known=self._vocabulary.names)
+        if len(states) ** 2 > self._planner.max_cells:
+            raise ValueError(
+                f"The F-measure of {len(states):,} variables needs a table of {len(states):,} by "
+                f"{len(states):,}, past the limit of max_cells={self._planner.max_cells:,}."
+            )
+        decision = BestF(
+            dict(zip(question.query, positives, strict=True)), question.planner.network.sizes, beta
+        )
+        return self._answer(question, decision, show_progress, n_jobs)

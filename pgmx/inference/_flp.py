@@ -1,0 +1,143 @@
+"""The most probable states of many variables."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmx.algorithms.decisions import Modes
+from pgmx.algorithms.top_k import check_k
+from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, States
+
+
+class FLP(FactorizedInference):
+    """MAP decisions as the product of the modes of independent factors (F-LP).
+
+    Variables that are neither queried nor observed are summed out. The joint of the query is
+    never built. One engine may serve many threads.
+
+    Parameters
+    ----------
+    model : DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or JunctionTree
+        Its tables are read now: make a new engine after changing them.
+    engine : VariableElimination, BeliefPropagation or ApproxInference, optional
+        By default, pgmx's own exact elimination solves every factor. One of pgmpy's exact engines
+        takes over the small factors of single queries. ApproxInference asks for sampling.
+    max_cells : int, default 50,000,000
+        A factor whose exact solution needs more table cells is refused.
+    n_samples : int, default 10,000
+        For each factor and row, when sampling.
+    random_state : int, optional
+        The seed for sampling.
+    """
+
+    def map_query(
+        self,
+        variables: Names = None,
+        evidence: States = None,
+        virtual_evidence: Likelihoods = None,
+        *,
+        return_probability: bool = False,
+        show_progress: bool = True,
+    ) -> Any:
+        """The jointly most probable states of `variables`.
+
+        Parameters
+        ----------
+        variables : list, optional
+            By default, all those that are not observed.
+        evidence : dict, optional
+            The observed state of each variable. None or NaN means not observed.
+        virtual_evidence : list of TabularCPD or DiscreteFactor, optional
+            Likelihoods, each on one variable.
+        return_probability : bool, default False
+            Return a pair: the answer, and its probability given the evidence.
+        show_progress : bool, default True
+            Only a query that takes long shows a bar.
+
+        Returns
+        -------
+        dict
+            The state of each variable.
+        """
+        question = self._ask(variables, evidence, virtual_evidence)
+        states, scores = self._answer(question, Modes(1, return_probability), show_progress)
+        answer = self._as_dict(question, states[0, 0])
+        return (answer, float(np.exp(scores[0, 0]))) if return_probability else answer
+
+    def top_k(
+        self,
+        variables: Names = None,
+        evidence: States = None,
+        k: int = 5,
+        virtual_evidence: Likelihoods = None,
+        *,
+        show_progress: bool = True,
+    ) -> list[tuple[dict[Hashable, Any], float]]:
+        """The `k` most probable combinations of states, or all the possible ones if they are fewer.
+
+        Parameters
+        ----------
+        variables, evidence, virtual_evidence, show_progress
+            As in `map_query`.
+        k : int, default 5
+
+        Returns
+        -------
+        list of (dict, float)
+            Each combination and its probability given the evidence, best first.
+        """
+        check_k(k)
+        question = self._ask(variables, evidence, virtual_evidence)
+        n_outcomes = 1
+        for name in question.names:
+            n_outcomes = min(int(k), n_outcomes * len(self._vocabulary.states[name]))
+        if n_outcomes * len(question.names) > self._planner.max_cells:
+            raise ValueError(
+                f"k={k:,} combinations of {len(question.names)} variables are past the limit of "
+                f"max_cells={self._planner.max_cells:,}."
+            )
+        states, scores = self._answer(question, Modes(n_outcomes, True), show_progress)
+        return [
+            (self._as_dict(question, codes), float(np.exp(score)))
+            for codes, score in zip(states[0], scores[0], strict=True)
+            if score > -np.inf
+        ]
+
+    def predict(
+        self,
+        evidence_df: pd.DataFrame,
+        variables: Names = None,
+        virtual_evidence: Likelihoods = None,
+        *,
+        return_probability: bool = False,
+        n_jobs: int | None = -1,
+        show_progress: bool = True,
+    ) -> Any:
+        """`map_query` for each row of a table.
+
+        Parameters
+        ----------
+        evidence_df : pandas.DataFrame
+            A column for each observed variable. A missing cell means not observed.
+        variables : list, optional
+            By default, all those without a column.
+        virtual_evidence : list of TabularCPD or DiscreteFactor, optional
+            Likelihoods that hold for every row.
+        return_probability : bool, default False
+            Return a pair: the answers, and a Series of their probabilities.
+        n_jobs : int, default -1
+        show_progress : bool, default True
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each of `variables`, with the index of `evidence_df`.
+        """
+        question = self._ask_rows(variables, evidence_df, virtual_evidence)
+        states, scores = self._answer(question, Modes(1, return_probability), show_progress, n_jobs)
+        answers = self._as_frame(question, states[:, 0])
+        if return_probability:
+            return answers, pd.Series(np.exp(scores[:, 0]), question.index, name="probability")
+        return answers
