@@ -13,6 +13,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from benchmarks.random_networks import RECIPES, random_network
+
 RESULTS = Path(os.environ.get("PGMX_RESULTS", Path(__file__).parent / "results"))
 
 
@@ -35,7 +37,9 @@ def example_network(name: str):
 
 @cache
 def load_network(name: str):
-    """A network from the data folder, or else from pgmpy. Parsing is slow, so it is kept."""
+    """A random network, one from the data folder, or pgmpy's. Parsing is slow, so it is kept."""
+    if name in RECIPES:
+        return random_network(name)
     kept = RESULTS / "networks" / f"{name}.pickle"
     if not kept.exists():
         path = data_folder() / "networks" / f"{name}.bif.gz"

@@ -57,7 +57,10 @@ def run_tasks(
 
 
 def _results(
-    function: Callable[[Shared, Item], Result], shared: Shared, items: list[Item], n_jobs: int | None
+    function: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: list[Item],
+    n_jobs: int | None,
 ) -> Iterable[Result]:
     if effective_n_jobs(n_jobs) == 1 or (len(items) < 2 and not on_cluster()):
         return (function(shared, item) for item in items)

@@ -14,6 +14,11 @@ METHODS = ("iamb", "iamb-fdr", "kiamb")
 _KIAMB_SHARE = 0.8
 
 
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise ValueError(f"Unknown Markov boundary method {method!r}. Choose from {METHODS}.")
+
+
 def markov_boundary(
     test: IndependenceTest,
     target: int,
@@ -23,8 +28,7 @@ def markov_boundary(
     seed: int = 0,
 ) -> list[int]:
     """A Markov boundary of `target` among `candidates`, in increasing order."""
-    if method not in METHODS:
-        raise ValueError(f"Unknown Markov boundary method {method!r}. Choose from {METHODS}.")
+    check_method(method)
     others = np.asarray(candidates, dtype=np.int64)
     others = others[others != target]
     if method == "iamb-fdr":

@@ -50,6 +50,11 @@ def batch_test(
     return _ForeignTest(ci_test, table.names, significance_level)
 
 
+def has_own_data(ci_test: Any) -> bool:
+    """Whether the test reads its own table, whichever it is asked about."""
+    return not isinstance(ci_test, str | type | None) and type(ci_test) not in TESTS.values()
+
+
 class _ForeignTest(BatchTest):
     """A pgmpy test, or a function `(X, Y, Z, significance_level) -> independent`."""
 
@@ -64,7 +69,9 @@ class _ForeignTest(BatchTest):
 
     def _log_p(self, x: Hashable, y: Hashable, given: list[Hashable]) -> float:
         independent = self._test(x, y, list(given), significance_level=self._alpha)
-        p_value = getattr(self._test, "p_value_", None) if isinstance(self._test, BaseCITest) else None
+        p_value = (
+            getattr(self._test, "p_value_", None) if isinstance(self._test, BaseCITest) else None
+        )
         if p_value is None:
             return 0.0 if independent else -math.inf
         if math.isnan(p_value):  # pgmpy's answer to a table with nothing to test

@@ -38,6 +38,8 @@ def check_frame(frame: Any) -> None:
         raise TypeError(f"The data must be a pandas DataFrame, not {type(frame).__name__}.")
     if frame.empty:
         raise ValueError(f"The table is empty: {len(frame)} rows and {frame.shape[1]} columns.")
+    if any(name is None or name is pd.NA or name != name for name in frame.columns):
+        raise ValueError("A column is named None or NaN, which a graph cannot hold. Rename it.")
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise ValueError(f"Duplicate column names: {list_names(repeated)}.")
@@ -161,7 +163,9 @@ def _distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]
     try:
         codes, distinct = pd.factorize(column.array)
     except (TypeError, NotImplementedError) as error:
-        raise TypeError(f"Column {column.name!r} holds cells that are not single values.") from error
+        raise TypeError(
+            f"Column {column.name!r} holds cells that are not single values."
+        ) from error
     if distinct.dtype.kind in "mM":
         return codes, np.asarray(distinct.astype(object))
     values = np.asarray(distinct)

@@ -13,7 +13,7 @@ from pgmx.data.columns import Kind, check_frame, check_known, column_kind, encod
 from pgmx.data.features import as_cells
 from pgmx.data.labels import _as_frame as label_frame
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
-from pgmx.data.table import Table, _quantile_edges, cut, encode
+from pgmx.data.table import Table, quantile_edges, cut, encode
 
 # Two bytes a cell, so 2 GB.
 MAX_CELLS = 1_000_000_000
@@ -176,7 +176,7 @@ def _encode_matrix(X: Any, encoding: Encoding, codes: NDArray[np.int16]) -> list
             found, states = encode_states(column)
         else:
             numbers = values.astype(np.float64)
-            found, states = cut(numbers, _quantile_edges(numbers, encoding.n_bins))
+            found, states = cut(numbers, quantile_edges(numbers, encoding.n_bins))
         n_states.append(max(len(states), 1))
         codes[j] = np.where(found < 0, n_states[-1], found)
     return n_states

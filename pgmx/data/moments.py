@@ -58,7 +58,9 @@ def gaussian_moments(values: Floats) -> tuple[Floats, Floats]:
             gaps = np.nonzero(missing[:, rows].T)[1].reshape(len(rows), -1)
             block = gaps[:, :, None], gaps[:, None, :]
             unknown = np.linalg.inv(precision[block])
-            centred[gaps, rows[:, None]] = -np.einsum("rab,rb->ra", unknown, pulls[gaps, rows[:, None]])
+            centred[gaps, rows[:, None]] = -np.einsum(
+                "rab,rb->ra", unknown, pulls[gaps, rows[:, None]]
+            )
             np.add.at(spread, block, unknown)
         shift = centred.mean(axis=1)
         means = means + shift

@@ -23,7 +23,8 @@ from pgmx.data.columns import (
     numeric_values,
     point_out_lookalikes,
 )
-from pgmx.kernels.layout import SEEN, CountingArrays
+from pgmx.data.roles import check_count
+from pgmx.kernels.layout import GAPS, SEEN, CountingArrays
 
 MAX_STATES = 10_000
 DEFAULT_BINS = 4
@@ -80,6 +81,10 @@ class Table:
         """The variables that take at least two values; the others can depend on nothing."""
         return np.flatnonzero(self.arrays.layout[:, SEEN] > 1)
 
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.arrays.layout[self.varying, GAPS].any())
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
@@ -92,6 +97,10 @@ class Table:
         """These rows, repeats included, with the same states and bins."""
         values = None if self.values is None else self.values.take(rows, axis=1)
         return replace(self, codes=self.codes.take(rows, axis=1), values=values)
+
+    def in_canonical_order(self) -> "Table":
+        """The rows sorted, so that random draws cannot depend on the order they came in."""
+        return self.take(np.lexsort(self.codes if self.values is None else self.values))
 
     def binned(self) -> "Table":
         """The table as discrete, with a notice if that leaves its numbers aside."""
@@ -126,6 +135,8 @@ def encode(
     but continuous columns also keeps its numbers.
     """
     check_frame(frame)
+    if n_bins is not None:
+        check_count(n_bins, "n_bins", least=2)
     state_names = state_names or {}
     kinds = _declared_kinds(frame.columns, state_names, discrete, continuous)
     columns = sorted(frame.items(), key=lambda item: name_order(item[0]))
@@ -137,7 +148,7 @@ def encode(
         kind = kinds.get(name) or column_kind(column)
         if kind is Kind.CONTINUOUS:
             numbers = numeric_values(column)
-            bin_edges[name] = _quantile_edges(numbers, n_bins or DEFAULT_BINS)
+            bin_edges[name] = quantile_edges(numbers, n_bins or DEFAULT_BINS)
             found, states = cut(numbers, bin_edges[name])
         else:
             found, states = _encode_discrete(column, state_names.get(name))
@@ -152,7 +163,11 @@ def encode(
             awkward["constant"].append(name)
         elif kind is Kind.DISCRETE:
             n_discrete += 1
-            if len(states) > _MANY_INTEGER_CODES and name not in kinds and column.dtype.kind in "iuf":
+            if (
+                len(states) > _MANY_INTEGER_CODES
+                and name not in kinds
+                and column.dtype.kind in "iuf"
+            ):
                 wide_integers.append(name)
         if len(states) > MAX_STATES:
             raise ValueError(
@@ -184,7 +199,7 @@ def cut(
     return codes.astype(np.int32), tuple(f"bin{k + 1}" for k in range(len(edges) + 1))
 
 
-def _quantile_edges(numbers: NDArray[np.float64], n_bins: int) -> NDArray[np.float64]:
+def quantile_edges(numbers: NDArray[np.float64], n_bins: int) -> NDArray[np.float64]:
     """Edges that leave no bin empty, and split any column that has two values."""
     ordered = np.sort(numbers[~np.isnan(numbers)])
     distinct = np.unique(ordered)
@@ -244,4 +259,6 @@ def _notice_awkward(awkward: Mapping[str, list[Hashable]], wide_integers: list[H
 
 def _notice_bins(bin_edges: Mapping[Hashable, NDArray[np.float64]]) -> None:
     most = max(len(edges) for edges in bin_edges.values()) + 1
-    notice(f"Continuous columns are cut at quantiles into up to {most} bins: {list_names(bin_edges)}.")
+    notice(
+        f"Continuous columns are cut at quantiles into up to {most} bins: {list_names(bin_edges)}."
+    )

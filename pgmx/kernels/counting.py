@@ -75,7 +75,9 @@ def _split_into_masks(
             for state in range(n_states):
                 if n_new == capacity:
                     return
-                size = store_common(masks, source + cell, bits, first + state, masks, target + n_new)
+                size = store_common(
+                    masks, source + cell, bits, first + state, masks, target + n_new
+                )
                 work[MASK_STRATUM, n_new] = cell
                 work[MASK_SIZE, n_new] = size
                 n_new += size > 0
@@ -384,7 +386,9 @@ def run_tests(
                 n_cells = _count(
                     codes, bits, layout, masks, work, split, variables[: size + 1], y, np.int64(0)
                 )
-                statistic, freedom, n_rows, n_strata = _statistic(n_log_n, scale, work, n_cells, kind)
+                statistic, freedom, n_rows, n_strata = _statistic(
+                    n_log_n, scale, work, n_cells, kind
+                )
                 needed = min_rows_per_cell * layout[x, SEEN] * layout[y, SEEN] * n_strata
                 values[0] = _log_chi2_tail(statistic, freedom) if n_rows >= needed else 0.0
                 cache[slot, 0], cache[slot, 1] = key ^ value_bits[0], value_bits[0]

@@ -39,7 +39,9 @@ def _emit_intersection(context: Any, builder: Any, signature: Any, arguments: An
         builder.module, ir.FunctionType(_BLOCK, [_BLOCK]), f"llvm.ctpop.v{BLOCK_WORDS}i64"
     )
     add_lanes = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(_WORD, [_BLOCK]), f"llvm.vector.reduce.add.v{BLOCK_WORDS}i64"
+        builder.module,
+        ir.FunctionType(_WORD, [_BLOCK]),
+        f"llvm.vector.reduce.add.v{BLOCK_WORDS}i64",
     )
     total = cgutils.alloca_once_value(builder, _BLOCK([0] * BLOCK_WORDS))
     with cgutils.for_range(builder, builder.udiv(n_words, _WORD(BLOCK_WORDS))) as loop:

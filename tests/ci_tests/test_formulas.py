@@ -25,7 +25,9 @@ def random_table(seed):
     columns = {}
     for name in "abcdef":
         n_states = rng.choice([2, 3, 4, 9, 14] if n_rows == 30 else [2, 2, 3, 5, 30, 70])
-        codes = (hidden * (rng.random(n_rows) < 0.4) + rng.integers(0, n_states - 1, n_rows)) % n_states
+        codes = (
+            hidden * (rng.random(n_rows) < 0.4) + rng.integers(0, n_states - 1, n_rows)
+        ) % n_states
         codes[rng.random(n_rows) < 0.1 * (seed % 2)] = -1
         columns[name] = pd.Categorical.from_codes(codes, range(n_states + 1))
     return pd.DataFrame(columns), list("cdef"[: seed % 5])
@@ -67,7 +69,9 @@ def test_semi_parametric_freedom_is_the_mean_g_over_all_permutations(seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.integers(0, 3, (12, 2)), columns=["a", "b"]).assign(c=[0, 1] * 6)
     mean = sum(
-        np.mean([g_of(stats.contingency.crosstab(part.a, b).count) for b in set(permutations(part.b))])
+        np.mean(
+            [g_of(stats.contingency.crosstab(part.a, b).count) for b in set(permutations(part.b))]
+        )
         for _, part in frame.groupby("c")
     )
     test = PermutationGSq(frame)

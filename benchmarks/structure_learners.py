@@ -1,0 +1,88 @@
+"""pgmx and its peers behind one call: a table in, edges and seconds out."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from pgmx.estimators import H2PC, MMHC
+
+OURS = {
+    "pgmx": lambda data: H2PC(data).estimate(show_progress=False),
+    "pgmx published": lambda data: H2PC(data).estimate(refine=False, show_progress=False),
+    "pgmx mmhc": lambda data: MMHC(data).estimate(show_progress=False),
+}
+PEERS = [
+    *(f"bnlearn {method}" for method in ("h2pc", "h2pc-adf", "mmhc", "tabu", "tabu-1")),
+    "pyagrum greedy",
+    "pyagrum miic",
+    "pgmpy hill-climbing",
+]
+
+
+def learn(learner: str, data: pd.DataFrame, limit: float) -> dict:
+    """A run under 2 s is timed as the best of three. One past `limit` has no edges."""
+    if learner in OURS:
+        graph, seconds = _timed(partial(OURS[learner], data))
+        return {"edges": list(graph.edges()), "seconds": seconds}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.csv"
+        codes = {f"c{i}": column.cat.codes for i, (_, column) in enumerate(data.items())}
+        pd.DataFrame(codes).to_csv(path, index=False)
+        library, method = learner.split()
+        command = [sys.executable, "-m", "benchmarks.structure_learners", learner, path]
+        if library == "bnlearn":
+            command = [
+                "Rscript",
+                Path(__file__).with_name("bnlearn_peer.R"),
+                method,
+                path,
+                str(limit),
+            ]
+        try:  # the slack is for starting up and reading the table
+            run = subprocess.run(command, capture_output=True, text=True, timeout=limit + 30)
+        except subprocess.TimeoutExpired:
+            return {"edges": None, "seconds": limit}
+    if "elapsed time limit" in run.stderr:
+        return {"edges": None, "seconds": limit}
+    if run.returncode:
+        return {"edges": None, "seconds": None, "error": run.stderr[-300:]}
+    seconds, *arcs = run.stdout.splitlines()
+    edges = [[data.columns[int(end[1:])] for end in arc.split()] for arc in arcs]
+    return {"edges": edges, "seconds": float(seconds)}
+
+
+def _timed(function):
+    times = []
+    while len(times) < 3 and (not times or times[0] < 2):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return result, min(times)
+
+
+def _python_peer(learner: str, data: pd.DataFrame) -> list:
+    if learner == "pgmpy hill-climbing":
+        from pgmpy.causal_discovery import HillClimbSearch
+
+        search = HillClimbSearch(scoring_method="bic-d", return_type="dag", show_progress=False)
+        return list(search.fit(data).causal_graph_.edges())
+    import pyagrum
+
+    search = pyagrum.BNLearner(data)
+    search.setNumberOfThreads(2)
+    if learner == "pyagrum greedy":
+        search.useGreedyHillClimbing().useScoreBDeu()
+    else:
+        search.useMIIC().useNMLCorrection()
+    return [(search.nameFromId(u), search.nameFromId(v)) for u, v in search.learnDAG().arcs()]
+
+
+if __name__ == "__main__":
+    table = "s" + pd.read_csv(sys.argv[2], dtype=str)
+    found, elapsed = _timed(partial(_python_peer, sys.argv[1], table.loc[:, table.nunique() > 1]))
+    print(elapsed, *(f"{u} {v}" for u, v in found), sep="\n")

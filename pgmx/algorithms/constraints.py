@@ -1,0 +1,46 @@
+"""What is known about a graph before it is learned."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmx.algorithms.protocols import Integers
+
+Edge = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """An edge (u, v) is held as the number `u * n_variables + v` wherever there may be many."""
+
+    n_variables: int
+    max_indegree: int
+    required: tuple[Edge, ...] = ()
+    forbidden: Integers | None = None
+    search_space: Integers | None = None
+    tiers: NDArray[np.float64] | None = None
+    """No edge points to an earlier tier. A variable outside the tiers has NaN."""
+
+    def allows(self, parents: Integers, children: Integers) -> NDArray[np.bool_]:
+        allowed = parents != children
+        if self.forbidden is not None:
+            allowed &= ~np.isin(parents * self.n_variables + children, self.forbidden)
+        if self.search_space is not None:
+            allowed &= np.isin(parents * self.n_variables + children, self.search_space)
+        if self.tiers is not None:
+            allowed &= ~(self.tiers[parents] > self.tiers[children])
+        return allowed
+
+    def required_parents(self) -> list[list[int]]:
+        parents: list[list[int]] = [[] for _ in range(self.n_variables)]
+        for parent, child in self.required:
+            parents[child].append(parent)
+        return parents
+
+    def fixed_directions(self, edges: Collection[Edge]) -> list[Edge]:
+        """Those of `edges` that may not be reversed."""
+        parents, children = np.array(list(edges), dtype=np.int64).reshape(-1, 2).T
+        reversible = self.allows(children, parents)
+        return [*self.required, *(e for e, free in zip(edges, reversible, strict=True) if not free)]

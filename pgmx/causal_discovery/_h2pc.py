@@ -1,0 +1,88 @@
+"""H2PC with scikit-learn's `fit`."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from pgmpy.causal_discovery import ExpertKnowledge
+from sklearn.utils.validation import check_array
+
+from pgmx import estimators
+from pgmx._compat import BaseCausalDiscovery
+
+_TABLE_ARGUMENTS = ("state_names", "discrete", "continuous", "n_bins")
+
+
+class H2PC(BaseCausalDiscovery):
+    """Learn a Bayesian network's structure with `fit`.
+
+    The arguments are those of `pgmx.estimators.H2PC` and its `estimate`. As in pgmpy, the default
+    `return_type` is `"pdag"`, and the columns of an array are named `x0`, `x1` and so on.
+
+    Attributes
+    ----------
+    causal_graph_ : pgmpy.base.DAG or PDAG
+        The learned graph.
+    adjacency_matrix_ : pandas.DataFrame
+        1 where the row's variable points to the column's; both ways for an undirected edge.
+    """
+
+    def __init__(
+        self,
+        ci_test: Any = None,
+        scoring_method: Any = None,
+        significance_level: float = 0.05,
+        refine: bool = True,
+        max_cond_vars: int | None = 5,
+        max_indegree: int | None = None,
+        expert_knowledge: ExpertKnowledge | None = None,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+        show_progress: bool = True,
+        *,
+        return_type: str = "pdag",
+        pc_method: str | None = None,
+        mb_method: str | None = None,
+        state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_bins: int | None = None,
+    ):
+        self.ci_test = ci_test
+        self.scoring_method = scoring_method
+        self.significance_level = significance_level
+        self.refine = refine
+        self.max_cond_vars = max_cond_vars
+        self.max_indegree = max_indegree
+        self.expert_knowledge = expert_knowledge
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.show_progress = show_progress
+        self.return_type = return_type
+        self.pc_method = pc_method
+        self.mb_method = mb_method
+        self.state_names = state_names
+        self.discrete = discrete
+        self.continuous = continuous
+        self.n_bins = n_bins
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> "H2PC":
+        """Learn the graph of `X`, a DataFrame or an array. `y` is ignored."""
+        # pgmpy's own check reads every cell in Python, and refuses missing ones.
+        if not isinstance(X, pd.DataFrame):
+            X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False)).add_prefix("x")
+        options = self.get_params(deep=False)
+        learner = estimators.H2PC(X, **{name: options.pop(name) for name in _TABLE_ARGUMENTS})
+        self.causal_graph_ = learner.estimate(**options)
+        adjacency = nx.to_numpy_array(self.causal_graph_, weight=None, dtype=int)
+        self.adjacency_matrix_ = pd.DataFrame(adjacency, index=X.columns, columns=X.columns)
+        self.n_features_in_ = X.shape[1]
+        self.feature_names_in_ = np.asarray(X.columns, dtype=object)
+        return self

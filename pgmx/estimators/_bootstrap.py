@@ -1,0 +1,134 @@
+"""How often each edge is learned from resamples of the rows."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from pgmpy.base import DAG
+from pgmpy.causal_discovery import ExpertKnowledge
+
+from pgmx._running import run_tasks
+from pgmx.algorithms.constraints import Constraints, Edge
+from pgmx.algorithms.equivalence import reversible_edges
+from pgmx.ci_tests import batch as tests
+from pgmx.data.roles import check_count
+from pgmx.data.table import Table
+from pgmx.estimators._hybrid import H2PC, HybridLearner
+from pgmx.estimators._knowledge import read_knowledge
+from pgmx.estimators._structure_learning import Settings, learn_edges
+from pgmx.structure_score import batch as scores
+
+
+class BootstrapEdges(NamedTuple):
+    edges: pd.DataFrame
+    network: DAG
+
+
+def bootstrap_edges(
+    data: pd.DataFrame | HybridLearner,
+    n_resamples: int = 100,
+    threshold: float = 0.5,
+    *,
+    max_indegree: int | None = None,
+    expert_knowledge: ExpertKnowledge | None = None,
+    n_jobs: int | None = -1,
+    random_state: int | None = 0,
+    show_progress: bool = True,
+    **options: Any,
+) -> BootstrapEdges:
+    """Learn a network from each of many resamples, and count how often each edge appears.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame, H2PC or MMHC
+        The table, or a learner that holds it.
+    n_resamples : int
+        How many times the rows are drawn, with replacement.
+    threshold : float
+        The least strength of an edge in the averaged network.
+    max_indegree, expert_knowledge, n_jobs, random_state, show_progress, **options
+        As for `H2PC.estimate`.
+
+    Returns
+    -------
+    edges : pandas.DataFrame
+        A row for each `source` and `target` seen, strongest first. `strength` is the share of
+        resamples that join the two. `direction` is the share of those that point this way, where
+        an edge that could point either way counts half.
+    network : pgmpy.base.DAG
+        The averaged network. An edge that would close a cycle gives way to stronger ones.
+    """
+    check_count(n_resamples, "n_resamples")
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"threshold must be between 0 and 1, not {threshold!r}.")
+    learner = data if isinstance(data, HybridLearner) else H2PC(data)
+    settings = learner._settings(
+        n_jobs=1, random_state=random_state, show_progress=False, **options
+    )
+    if tests.has_own_data(settings.ci_test) or scores.has_own_data(settings.scoring_method):
+        raise ValueError(
+            "A test or score from outside pgmx reads its own data, which cannot be resampled. "
+            "Pass its name or its class."
+        )
+    table = learner._table
+    constraints = read_knowledge(expert_knowledge, max_indegree, table)
+    dags = run_tasks(
+        _learn_from_resample,
+        (table.in_canonical_order(), settings, constraints),
+        np.random.default_rng(settings.seed).integers(2**32, size=n_resamples).tolist(),
+        n_jobs=n_jobs,
+        description="Resampling",
+        show_progress=show_progress,
+    )
+    votes = _Votes(dags, constraints)
+    ranked = sorted(votes.ways, key=lambda arc: (-votes.joined[arc], -votes.ways[arc], arc))
+    edges = pd.DataFrame(
+        {
+            "source": [table.names[u] for u, _ in ranked],
+            "target": [table.names[v] for _, v in ranked],
+            "strength": np.array([votes.joined[arc] for arc in ranked]) / n_resamples,
+            "direction": np.array([votes.ways[arc] / votes.joined[arc] for arc in ranked]),
+        }
+    )
+    strong = [arc for arc in ranked if votes.joined[arc] / n_resamples >= threshold]
+    return BootstrapEdges(edges, learner._graph(DAG(), _average(strong, votes, dags, constraints)))
+
+
+def _learn_from_resample(shared: tuple[Table, Settings, Constraints], seed: int) -> list[Edge]:
+    table, settings, constraints = shared
+    rows = np.random.default_rng(seed).integers(table.n_rows, size=table.n_rows)
+    return learn_edges(table.take(rows), replace(settings, seed=seed), constraints)
+
+
+class _Votes:
+    """For each arc, the resamples that join its ends, leave it undirected, or point it this way."""
+
+    def __init__(self, dags: list[list[Edge]], constraints: Constraints):
+        self.joined: Counter[Edge] = Counter()
+        self.undirected: Counter[Edge] = Counter()
+        directed: Counter[Edge] = Counter()
+        for edges in dags:
+            reversible = reversible_edges(edges, constraints.fixed_directions(edges))
+            self.joined.update(arc for u, v in edges for arc in ((u, v), (v, u)))
+            self.undirected.update(arc for u, v in reversible for arc in ((u, v), (v, u)))
+            directed.update(set(edges) - reversible)
+        self.ways = {a: directed[a] + self.undirected[a] / 2 for a in directed + self.undirected}
+
+
+def _average(
+    strong: list[Edge], votes: _Votes, dags: list[list[Edge]], constraints: Constraints
+) -> list[Edge]:
+    # Edges that are mostly undirected follow one DAG: their near ties would invent v-structures.
+    wanted = set(strong)
+    typical = set(max(dags, key=lambda edges: sum(2 * (e in wanted) - 1 for e in edges)))
+    graph = nx.empty_graph(constraints.n_variables, create_using=nx.DiGraph)
+    graph.add_edges_from(constraints.required)
+    for arc in strong:
+        follows_typical = 2 * votes.undirected[arc] > votes.joined[arc] and arc[::-1] in typical
+        for u, v in (arc[::-1], arc) if follows_typical else (arc,):
+            if graph.in_degree(v) < constraints.max_indegree and not nx.has_path(graph, v, u):
+                graph.add_edge(u, v)
+    return list(graph.edges)

@@ -1,0 +1,292 @@
+"""H2PC and MMHC, as pgmpy structure estimators."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import networkx as nx
+import pandas as pd
+from pgmpy.base import DAG, PDAG, UndirectedGraph
+from pgmpy.causal_discovery import ExpertKnowledge
+from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
+
+from pgmx._compat import StructureEstimator
+from pgmx.algorithms.constraints import Constraints, Edge
+from pgmx.algorithms.equivalence import reversible_edges
+from pgmx.algorithms.markov_boundary import markov_boundary
+from pgmx.algorithms.parents_children import parents_children
+from pgmx.ci_tests.batch import batch_test
+from pgmx.data.columns import check_frame, check_known
+from pgmx.data.roles import check_level, draw_seed
+from pgmx.data.table import encode
+from pgmx.data.tables_to_network import fit_gaussian_network, fit_network
+from pgmx.estimators._knowledge import read_knowledge
+from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
+
+MAX_VARIABLES = 20_000
+
+
+class HybridLearner(StructureEstimator):
+    """What H2PC and MMHC share: they differ in their defaults alone."""
+
+    _pc_method: ClassVar[str]
+    _refine: ClassVar[bool]
+
+    # pgmpy's own __init__ would copy the table, at eight times its size.
+    def __init__(
+        self,
+        data: pd.DataFrame,
+        state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_bins: int | None = None,
+    ):
+        check_frame(data)
+        if data.shape[1] > MAX_VARIABLES:
+            raise ValueError(
+                f"The table has {data.shape[1]:,} columns, past the limit of {MAX_VARIABLES:,}."
+            )
+        options: dict[str, Any] = {
+            "state_names": state_names,
+            "discrete": discrete,
+            "continuous": continuous,
+            "n_bins": n_bins,
+        }
+        self._table = table = encode(data, **options)
+        self._arguments = {"data": data, **options}
+        self.independencies = None
+        self.variables = list(data.columns)
+        self.state_names = {name: list(table.states[table.index[name]]) for name in self.variables}
+        self.bin_edges = {name: edges.tolist() for name, edges in table.bin_edges.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._arguments
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        HybridLearner.__init__(self, **state)
+
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        """The table as it is learned from: categoricals, or floats for a Gaussian network."""
+        return self._table.to_frame()[self.variables]
+
+    def estimate(
+        self,
+        ci_test: Any = None,
+        scoring_method: Any = None,
+        significance_level: float = 0.05,
+        refine: bool | None = None,
+        max_cond_vars: int | None = 5,
+        max_indegree: int | None = None,
+        expert_knowledge: ExpertKnowledge | None = None,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+        show_progress: bool = True,
+        *,
+        return_type: str = "dag",
+        pc_method: str | None = None,
+        mb_method: str | None = None,
+    ) -> DAG | PDAG:
+        """Learn a graph in which every column is a node.
+
+        Parameters
+        ----------
+        ci_test : str, test or function, optional
+            A name or test from `pgmx.ci_tests` or pgmpy, or a function
+            `(X, Y, Z, significance_level)` that says whether X and Y are independent. The default
+            is `"g_sq"`, or `"fisher_z"` for a continuous table.
+        scoring_method : str or score, optional
+            A name or score from `pgmx.structure_score` or pgmpy. With refinement the default is
+            BDeu with a penalty on each edge; without, `"bdeu"`. A continuous table gets the
+            Gaussian BIC in BDeu's place.
+        significance_level : float
+            The level of each test.
+        refine : bool, optional
+            Whether the search may leave the skeleton. False is the published algorithm. The
+            default is True for H2PC and False for MMHC.
+        max_cond_vars : int or None
+            The largest subset that is tried as a separator of two neighbours.
+        max_indegree : int, optional
+            The most parents that a node may have.
+        expert_knowledge : pgmpy.causal_discovery.ExpertKnowledge, optional
+            Required and forbidden edges, a temporal order and a search space.
+        n_jobs, random_state, show_progress
+            Workers (-1 for all), the seed of the search, and whether to show progress bars.
+        return_type : {"dag", "pdag", "cpdag"}
+            The last two give the equivalence class, with the directions that knowledge fixes.
+        pc_method : {"hpc", "iapc", "mmpc", "cmmpc"}, optional
+            How each variable's neighbours are found.
+        mb_method : {"iamb", "iamb-fdr", "kiamb"}, optional
+            How HPC (by default `"iamb-fdr"`) or IAPC (`"iamb"`) finds Markov boundaries.
+        """
+        if str(return_type).lower() not in ("dag", "pdag", "cpdag"):
+            raise ValueError(f"return_type must be 'dag', 'pdag' or 'cpdag', not {return_type!r}.")
+        settings = self._settings(
+            ci_test=ci_test,
+            scoring_method=scoring_method,
+            significance_level=significance_level,
+            refine=refine,
+            max_cond_vars=max_cond_vars,
+            pc_method=pc_method,
+            mb_method=mb_method,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            show_progress=show_progress,
+        )
+        constraints = read_knowledge(expert_knowledge, max_indegree, self._table)
+        edges = learn_edges(self._table, settings, constraints)
+        if return_type.lower() == "dag":
+            return self._graph(DAG(), edges)
+        return self._pdag(edges, constraints)
+
+    def skeleton(
+        self,
+        ci_test: Any = None,
+        significance_level: float = 0.05,
+        *,
+        max_cond_vars: int | None = 5,
+        expert_knowledge: ExpertKnowledge | None = None,
+        pc_method: str | None = None,
+        mb_method: str | None = None,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+        show_progress: bool = True,
+    ) -> UndirectedGraph:
+        """The pairs of variables that each find the other a neighbour. See `estimate`."""
+        settings = self._settings(
+            ci_test=ci_test,
+            significance_level=significance_level,
+            max_cond_vars=max_cond_vars,
+            pc_method=pc_method,
+            mb_method=mb_method,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            show_progress=show_progress,
+        )
+        constraints = read_knowledge(expert_knowledge, None, self._table)
+        return self._graph(UndirectedGraph(), learn_skeleton(self._table, settings, constraints))
+
+    def parents_children(
+        self,
+        variable: Hashable,
+        ci_test: Any = None,
+        significance_level: float = 0.05,
+        *,
+        max_cond_vars: int | None = 5,
+        pc_method: str | None = None,
+        mb_method: str | None = None,
+        random_state: int | None = 0,
+    ) -> set[Hashable]:
+        """The neighbours of one variable, without learning the whole graph. See `estimate`."""
+        [target] = self._table.variables([variable])
+        settings = self._settings(
+            ci_test=ci_test,
+            significance_level=significance_level,
+            max_cond_vars=max_cond_vars,
+            pc_method=pc_method,
+            mb_method=mb_method,
+            random_state=random_state,
+        )
+        found = parents_children(local_search(self._table, settings), target)
+        return {self._table.names[v] for v in found}
+
+    def markov_boundary(
+        self,
+        variable: Hashable,
+        ci_test: Any = None,
+        significance_level: float = 0.05,
+        *,
+        mb_method: str = "iamb-fdr",
+        random_state: int | None = 0,
+    ) -> set[Hashable]:
+        """The parents, children and spouses of one variable. See `estimate`.
+
+        A whole boundary makes sparse tables, so the default test is `"permutation_g_sq"`, and no
+        test is skipped for want of rows.
+        """
+        table = self._table
+        [target] = table.variables([variable])
+        check_level(significance_level)
+        seed = draw_seed(random_state)
+        test = batch_test(ci_test, table, significance_level=significance_level)
+        found = markov_boundary(test, target, table.varying, significance_level, mb_method, seed)
+        return {table.names[v] for v in found}
+
+    def to_bayesian_network(
+        self, dag: nx.DiGraph, equivalent_sample_size: float = 1
+    ) -> DiscreteBayesianNetwork | LinearGaussianBayesianNetwork:
+        """Fit the parameters of `dag` to the table.
+
+        Tables are smoothed with a BDeu prior of `equivalent_sample_size` rows. Each uses the rows
+        complete for its family. A continuous table gives a linear Gaussian network.
+        """
+        if not isinstance(dag, nx.DiGraph):
+            raise TypeError(f"dag must be a DAG, not {type(dag).__name__}.")
+        check_known(dag.nodes, self._table.index, "variable in dag")
+        if isinstance(dag, PDAG) or not nx.is_directed_acyclic_graph(dag):
+            raise ValueError("dag must be directed and acyclic. Use return_type='dag'.")
+        parents = {name: list(dag.predecessors(name)) for name in dag}
+        if self._table.values is not None:
+            return fit_gaussian_network(self._table, parents)
+        return fit_network(self._table, parents, equivalent_sample_size)
+
+    def _settings(
+        self,
+        random_state: int | None,
+        refine: bool | None = None,
+        pc_method: str | None = None,
+        **others: Any,
+    ) -> Settings:
+        return Settings(
+            refine=self._refine if refine is None else refine,
+            pc_method=pc_method or self._pc_method,
+            seed=draw_seed(random_state),
+            **others,
+        )
+
+    def _named(self, edges: Collection[Edge]) -> list[tuple[Hashable, Hashable]]:
+        return [(self._table.names[u], self._table.names[v]) for u, v in sorted(edges)]
+
+    def _graph(self, graph: Any, edges: Collection[Edge]) -> Any:
+        graph.add_nodes_from(self.variables)
+        graph.add_edges_from(self._named(edges))
+        return graph
+
+    def _pdag(self, edges: Collection[Edge], constraints: Constraints) -> PDAG:
+        undirected = reversible_edges(edges, constraints.fixed_directions(edges))
+        pdag = self._graph(PDAG(), {*edges, *((v, u) for u, v in undirected)})
+        pdag.directed_edges = set(self._named(set(edges) - undirected))
+        pdag.undirected_edges = set(self._named(undirected))
+        return pdag
+
+
+class H2PC(HybridLearner):
+    """Learn a Bayesian network's structure: HPC finds neighbours, then a search orients them.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+        A column for each variable. Cells may be missing. If every column is continuous the
+        network is Gaussian; otherwise continuous columns are binned.
+    state_names : dict, optional
+        The states of some columns, in order, including any that the data lacks.
+    discrete, continuous : list, optional
+        Columns whose kind you set yourself.
+    n_bins : int, optional
+        Bins for a continuous column, 4 by default. Given, it bins a continuous table too.
+
+    Attributes
+    ----------
+    state_names : dict
+        Each column's states.
+    bin_edges : dict
+        For each continuous column, the upper end of each bin but the last.
+    """
+
+    _pc_method, _refine = "hpc", True
+
+
+class MMHC(HybridLearner):
+    """Max-Min Hill-Climbing: `H2PC` with corrected MMPC in HPC's place, and no refinement."""
+
+    _pc_method, _refine = "cmmpc", False

@@ -1,0 +1,165 @@
+"""The two phases of a hybrid learner, on an encoded table: restrict by tests, then search."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count, effective_n_jobs
+
+from pgmx._running import on_cluster, progress_bar, run_tasks
+from pgmx.algorithms import markov_boundary, parents_children, refinement
+from pgmx.algorithms.constraints import Constraints, Edge
+from pgmx.algorithms.imputation import impute
+from pgmx.algorithms.parents_children import LocalSearch
+from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
+from pgmx.algorithms.tabu import tabu_search
+from pgmx.ci_tests.batch import batch_test
+from pgmx.data.roles import check_count, check_level
+from pgmx.data.table import Table
+from pgmx.structure_score.batch import ForeignScore, batch_score, has_own_data
+
+# The thesis's experiments did not run a test with fewer rows than this for each cell.
+_MIN_ROWS_PER_CELL = 5
+_EM_ROUNDS = 2
+# Work is counted in rows times tests or families. Below these, threads cost more than they save.
+_TESTS_WORTH_THREADS = 3e7
+_FAMILIES_WORTH_THREADS = 1e6
+# No call into a kernel is longer than this, so that Ctrl-C gets through.
+_LONGEST_CALL = 1e8
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `estimate`, checked."""
+
+    ci_test: Any = None
+    scoring_method: Any = None
+    significance_level: float = 0.05
+    refine: bool = True
+    max_cond_vars: int | None = 5
+    pc_method: str = "hpc"
+    mb_method: str | None = None
+    n_jobs: int | None = -1
+    seed: int = 0
+    show_progress: bool = True
+
+    def __post_init__(self) -> None:
+        check_level(self.significance_level)
+        if self.max_cond_vars is not None:
+            check_count(self.max_cond_vars, "max_cond_vars", least=0)
+        if self.pc_method not in parents_children.METHODS:
+            raise ValueError(
+                f"Unknown parents-and-children method {self.pc_method!r}. "
+                f"Choose from {parents_children.METHODS}."
+            )
+        markov_boundary.check_method(self.mb_method or "iamb")
+
+
+def local_search(table: Table, settings: Settings) -> LocalSearch:
+    alpha, largest = settings.significance_level, settings.max_cond_vars
+    test = batch_test(
+        settings.ci_test,
+        table,
+        default="g_sq",
+        min_rows_per_cell=_MIN_ROWS_PER_CELL,
+        significance_level=alpha,
+    )
+    return LocalSearch(
+        test,
+        table.varying,
+        alpha,
+        max_cond_vars=table.n_variables if largest is None else largest,
+        method=settings.pc_method,
+        boundary_method=settings.mb_method
+        or ("iamb-fdr" if settings.pc_method == "hpc" else "iamb"),
+        seed=settings.seed,
+    )
+
+
+def learn_skeleton(
+    table: Table, settings: Settings, constraints: Constraints, both_ends: bool = True
+) -> list[Edge]:
+    """Pairs that name each other as neighbours (or, without `both_ends`, where either does)."""
+    search = local_search(table, settings)
+    if search.method == "cmmpc":  # the correction is the filter below
+        search, both_ends = search._replace(method="mmpc"), True
+    targets = table.varying.tolist()
+    small = len(targets) ** 2 * table.n_rows < _TESTS_WORTH_THREADS and not on_cluster()
+    found = run_tasks(
+        parents_children.parents_children,
+        search,
+        targets,
+        n_jobs=1 if small else settings.n_jobs,
+        description="Finding neighbours",
+        show_progress=settings.show_progress,
+    )
+    arcs = {(x, y) for x, neighbours in zip(targets, found, strict=True) for y in neighbours}
+    pairs = {(min(arc), max(arc)) for arc in arcs if not both_ends or arc[::-1] in arcs}
+    us, vs = np.array(list(pairs), dtype=np.int64).reshape(-1, 2).T
+    allowed = constraints.allows(us, vs) | constraints.allows(vs, us)
+    pairs = set(zip(us[allowed].tolist(), vs[allowed].tolist(), strict=True))
+    return sorted(pairs | {(min(edge), max(edge)) for edge in constraints.required})
+
+
+def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
+    method = settings.scoring_method
+    if method is None and not settings.refine:
+        method = "bdeu" if table.values is None else "bic-g"
+    score = batch_score(method, table)
+    skeleton = learn_skeleton(table, settings, constraints, both_ends=not settings.refine)
+    imputes = table.has_gaps and table.values is None and not has_own_data(method)
+    n_searches = 1 + _EM_ROUNDS * imputes
+    n_steps = n_searches * (refinement.N_STAGES if settings.refine else 1)
+    seed = settings.seed
+
+    with progress_bar(n_steps, "Searching", settings.show_progress) as bar:
+
+        def search(score: FamilyScore) -> list[Edge]:
+            with _in_pieces(score, table.n_rows, settings.n_jobs) as pieces:
+                if settings.refine:
+                    variables = table.varying
+                    return refinement.refine(
+                        pieces, variables, skeleton, constraints, seed, bar.update
+                    )
+                bar.update()
+                return tabu_search(pieces, skeleton, constraints)
+
+        edges = search(score)
+        if imputes:
+            table = table.in_canonical_order()
+            for draw in range(_EM_ROUNDS):
+                codes = impute(table.codes, table.n_states, edges, seed + draw)
+                edges = search(batch_score(method, replace(table, codes=codes)))
+    return sorted(edges)
+
+
+@dataclass
+class _PiecewiseScore:
+    """Cuts a large batch into pieces, and scores them on threads."""
+
+    score: FamilyScore
+    n_rows: int
+    n_threads: int
+    pool: ThreadPoolExecutor
+
+    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
+        work = len(children) * max(self.n_rows, 1000)
+        if work < _FAMILIES_WORTH_THREADS:
+            return self.score.families(children, bases, extras)
+        n_pieces = self.n_threads * (1 + int(work > 2e7) + int(work / _LONGEST_CALL))
+        size = -(-len(children) // n_pieces)
+        pieces = [slice(start, start + size) for start in range(0, len(children), size)]
+        batches = ([array[piece] for piece in pieces] for array in (children, bases, extras))
+        run = map if self.n_threads == 1 else self.pool.map
+        return np.concatenate(list(run(self.score.families, *batches)))
+
+
+@contextmanager
+def _in_pieces(score: FamilyScore, n_rows: int, n_jobs: int | None) -> Iterator[FamilyScore]:
+    """A search asks many times a second, too often for joblib, which polls for its results."""
+    n_threads = 1 if isinstance(score, ForeignScore) else min(effective_n_jobs(n_jobs), cpu_count())
+    with ThreadPoolExecutor(n_threads) as pool:
+        yield _PiecewiseScore(score, n_rows, n_threads, pool)

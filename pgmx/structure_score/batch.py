@@ -1,0 +1,80 @@
+"""From whatever a user passes as `scoring_method=` to a score that the algorithms can ask."""
+
+import math
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from pgmpy.structure_score import BaseStructureScore, get_scoring_method
+
+from pgmx.data.columns import check_known
+from pgmx.data.table import Table
+from pgmx.structure_score.counted import CountedScore, Floats, Formula, Integers
+from pgmx.structure_score.gaussian import GaussianScore
+from pgmx.structure_score.named import AIC, BIC, K2, MDL, BDeu, BICGauss, LogLikelihood
+
+SCORES = {
+    score.get_class_tag("name"): score
+    for score in (BDeu, K2, LogLikelihood, AIC, BIC, MDL, BICGauss)
+}
+
+
+class ForeignScore:
+    """A pgmpy score, asked one family at a time."""
+
+    def __init__(self, score: BaseStructureScore, names: Sequence[Hashable]):
+        self._score, self._names = score, names
+        self._family = lru_cache(maxsize=2**18)(self._ask)
+
+    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
+        rows = np.sort(np.column_stack([bases, extras]), axis=1).tolist()
+        families = zip(children.tolist(), rows, strict=True)
+        return np.array([self._family(x, *(p for p in row if p >= 0)) for x, row in families])
+
+    def _ask(self, child: int, *parents: int) -> float:
+        name, parent_names = self._names[child], tuple(self._names[p] for p in parents)
+        value = float(self._score.local_score(name, parent_names))
+        if math.isnan(value) or value == math.inf:
+            raise ValueError(f"The score of {name!r} with parents {parent_names} is {value}.")
+        return value + len(parents) * self._score.structure_prior_ratio("+")
+
+
+def batch_score(scoring_method: Any, table: Table) -> CountedScore | GaussianScore | ForeignScore:
+    """None, a name, or a pgmx or pgmpy score, as a score of `table`'s variables.
+
+    A pgmx score object chooses the formula, which then runs on `table`.
+    """
+    if scoring_method is None:
+        return default_score(table)
+    if isinstance(scoring_method, str):
+        if scoring_method.lower() in SCORES:
+            return SCORES[scoring_method.lower()]._batch_score(table)
+        try:
+            scoring_method = get_scoring_method(scoring_method, table.to_frame())
+        except ValueError as error:
+            raise ValueError(f"{error}. pgmx has {', '.join(SCORES)}.") from error
+    if isinstance(scoring_method, type):
+        scoring_method = scoring_method(table.to_frame())
+    if type(scoring_method) in SCORES.values():
+        return scoring_method._batch_score(table, **scoring_method._options())
+    if not isinstance(scoring_method, BaseStructureScore):
+        raise TypeError(f"scoring_method must be a name or a score, not {scoring_method!r}.")
+    if (data := getattr(scoring_method, "data", None)) is not None:
+        check_known(table.names, set(data.columns), "to the data of scoring_method")
+    return ForeignScore(scoring_method, table.names)
+
+
+def has_own_data(scoring_method: Any) -> bool:
+    """Whether the score reads its own table, whichever it is asked about."""
+    is_object = isinstance(scoring_method, BaseStructureScore)
+    return is_object and type(scoring_method) not in SCORES.values()
+
+
+def default_score(table: Table) -> CountedScore | GaussianScore:
+    naming = math.log(max(len(table.varying), 1))
+    if table.values is not None:
+        return GaussianScore(table, parent_cost=naming)
+    return CountedScore(
+        table, Formula(table_prior=1, parent_cost=naming, count_unused_states=False)
+    )

@@ -1,0 +1,56 @@
+"""Scores of discrete variables, answered in batches by the counting kernel."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmx.data.table import Table
+from pgmx.kernels.counting import fit_families
+from pgmx.kernels.layout import GAPS, SEEN, STATES
+
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+
+class Formula(NamedTuple):
+    """A log-likelihood less penalties. It is marginal given a prior, and otherwise maximal."""
+
+    table_prior: float = 0
+    """A Dirichlet weight shared among the cells of a table."""
+    cell_prior: float = 0
+    parameter_cost: float = 0
+    parent_cost: float = 0
+    node_cost: float = 0
+    count_unused_states: bool = True
+
+
+class CountedScore:
+    """An `algorithms.protocols.FamilyScore`.
+
+    A family is judged on the rows where its child is known, and a missing parent is a state of
+    its own, so the parent sets of one child compare.
+    """
+
+    def __init__(self, table: Table, formula: Formula):
+        self.table = table.binned()
+        self._formula = formula
+        layout = self.table.arrays.layout
+        n_states = np.maximum(layout[:, STATES if formula.count_unused_states else SEEN], 1)
+        # Floats, because the number of configurations can pass any integer.
+        self._n_states = n_states.astype(float)
+        self._as_parent = np.append(self._n_states + layout[:, GAPS], 1)  # the last is padding
+
+    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
+        formula, n_states = self._formula, self._n_states[children]
+        n_configurations = self._as_parent[bases].prod(axis=1) * self._as_parent[extras]
+        priors = formula.table_prior / (n_configurations * n_states) + formula.cell_prior
+        scores = np.empty(len(children))
+        arrays = self.table.arrays.arguments()
+        fit_families(*arrays, children, bases, extras, priors, self._n_states, scores)
+        if formula.parameter_cost:
+            scores -= formula.parameter_cost * n_configurations * (n_states - 1)
+        if formula.parent_cost:
+            n_parents = (bases >= 0).sum(axis=1) + (extras >= 0)
+            scores -= formula.parent_cost * n_parents + formula.node_cost
+        return scores
