@@ -4,6 +4,7 @@ python -m benchmarks.label_factors_toy [--runs 200] [--only 5.2]
 """
 
 import argparse
+import gc
 import warnings
 from functools import partial
 from itertools import combinations
@@ -115,6 +116,7 @@ def main() -> None:
     arguments = parser.parse_args()
     results, n_runs = Results("label_factors_toy"), arguments.runs
     warnings.filterwarnings("ignore", "These columns are constant")
+    gc.freeze()  # statsmodels collects garbage in every Holm correction
     print("pairwise F2 ± standard error (the thesis) [F2 of the edges]")
     for method, published in TABLE_5_2.items():
         if arguments.only not in (None, "5.2", method):

@@ -13,7 +13,7 @@ from pgmx.data.columns import Kind, check_frame, check_known, column_kind, encod
 from pgmx.data.features import as_cells
 from pgmx.data.labels import _as_frame as label_frame
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
-from pgmx.data.table import Table, quantile_edges, cut, encode
+from pgmx.data.table import Table, cut, encode, quantile_edges
 
 # Two bytes a cell, so 2 GB.
 MAX_CELLS = 1_000_000_000

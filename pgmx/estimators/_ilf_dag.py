@@ -1,0 +1,122 @@
+"""ILF-DAG: label factors read off the structure of a Bayesian network."""
+
+import math
+from typing import Any
+
+import networkx as nx
+
+from pgmx._running import notice
+from pgmx.algorithms.label_factors import composition_neighbourhood
+from pgmx.data.columns import list_names
+from pgmx.estimators._hybrid import H2PC
+from pgmx.estimators._label_graph import split_graph
+from pgmx.estimators._label_search import LabelFactorEstimator, Options
+from pgmx.models.label_factorization import LabelFactorization
+
+
+class ILFDAG(LabelFactorEstimator):
+    """Irreducible label factors of a distribution faithful to a DAG (Algorithm 11 of the thesis).
+
+    Labels are joined if they are adjacent in the DAG or have a child in common.
+
+    Parameters
+    ----------
+    data, labels, features, state_names, discrete, continuous, n_bins
+        As for `ILFCompo`.
+    """
+
+    def estimate(
+        self,
+        significance_level: float = 0.01,
+        *,
+        dag: nx.DiGraph | None = None,
+        ci_test: Any = None,
+        max_factor_size: int | None = None,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+        show_progress: bool = True,
+        **h2pc_options: Any,
+    ) -> LabelFactorization:
+        """Find the factors and their features (Theorem 5.10).
+
+        Parameters
+        ----------
+        significance_level : float, default 0.01
+        dag : pgmpy DAG or Bayesian network, optional
+            Must have every label and feature; its other nodes are hidden. By default `H2PC`
+            learns one.
+        ci_test : str, test or function, optional
+        max_factor_size : int, optional
+            Split larger factors. A DAG has no strengths, so ILF-Compo's tests weigh its edges.
+        n_jobs, random_state, show_progress
+            As for `ILFCompo.estimate`.
+        **h2pc_options
+            Further arguments of `H2PC.estimate`, such as ``refine`` or ``expert_knowledge``.
+        """
+        options = Options(
+            significance_level=significance_level,
+            ci_test=ci_test,
+            max_factor_size=max_factor_size,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            show_progress=show_progress,
+        )
+        if dag is None:
+            whole = self._from_learned_dag(options, h2pc_options)
+        elif h2pc_options:
+            raise TypeError(f"With a given dag, these have no use: {list_names(h2pc_options)}.")
+        else:
+            whole = self._from_given_dag(dag)
+        graph = whole.graph
+        if max_factor_size is not None and max(map(len, whole)) > max_factor_size:
+            self._weigh_edges(graph, options)
+        factors = split_graph(graph, max_factor_size)
+        features = {
+            label: group
+            for factor, group in zip(whole.factors, whole.features or (), strict=True)
+            for label in factor
+        }
+        return LabelFactorization(factors, [features[factor[0]] for factor in factors], graph)
+
+    def _from_learned_dag(self, options: Options, more: dict[str, Any]) -> LabelFactorization:
+        data, table = self._data, self._data.table
+        # The other columns have had their notice, and would stay isolated.
+        frame = table.to_frame().iloc[:, table.varying]
+        dag = nx.empty_graph(table.names, create_using=nx.DiGraph)
+        if frame.shape[1] > 1:
+            learned = H2PC(frame, discrete=list(frame.columns)).estimate(
+                ci_test=options.ci_test,
+                significance_level=options.significance_level,
+                n_jobs=options.n_jobs,
+                random_state=options.random_state,
+                show_progress=options.show_progress,
+                **more,
+            )
+            dag.add_edges_from(learned.edges)
+        keys = [table.names[variable] for variable in data.label_variables(table)]
+        found = LabelFactorization.from_model(dag, keys, data.features)
+        label = dict(zip(keys, data.labels, strict=True))
+        factors = [[label[key] for key in factor] for factor in found]
+        return LabelFactorization(factors, found.features, nx.relabel_nodes(found.graph, label))
+
+    def _from_given_dag(self, dag: nx.DiGraph) -> LabelFactorization:
+        if not isinstance(dag, nx.DiGraph):
+            raise TypeError(f"dag must be a directed graph, not {type(dag).__name__}.")
+        labels, features = self._data.labels, self._data.features
+        if absent := [name for name in [*labels, *features] if name not in dag]:
+            raise ValueError(
+                f"dag has no node for {list_names(absent)}. Add it, or leave it out of features=."
+            )
+        expected = {*labels, *features, *getattr(dag, "latents", ())}
+        if hidden := [node for node in dag if node not in expected]:
+            notice(f"Neither labels nor features, so taken as hidden: {list_names(hidden)}.")
+        return LabelFactorization.from_model(dag, labels, features)
+
+    def _weigh_edges(self, graph: nx.Graph, options: Options) -> None:
+        labels, search = self._data.labels, options.search(self._data)
+        found = options.run(composition_neighbourhood, search, range(len(labels)), "Strengths")
+        position = {label: index for index, label in enumerate(labels)}
+        for u, v, attributes in graph.edges(data=True):
+            i, j = position[u], position[v]
+            log_p = float(min(found[i].log_p_values[j], found[j].log_p_values[i]))
+            attributes.update(p_value=math.exp(log_p), log_p_value=log_p)
