@@ -1,5 +1,6 @@
 """Variable elimination in logs, and the most probable states that it leads back to."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from pgmx.algorithms.potentials import (
     TIE_DECIMALS,
     Potential,
     finite_or_zero,
+    log_sum,
     product,
     weigh_states,
 )
@@ -21,6 +23,14 @@ class Bucket(NamedTuple):
     scope: tuple[int, ...]  # in the order of elimination
     potentials: list[Potential]
     message: np.ndarray
+
+
+class MiniBuckets(NamedTuple):
+    """The potentials that mention `variable`, and what was left of each group of them."""
+
+    variable: int
+    potentials: list[Potential]
+    messages: list[Potential]
 
 
 def eliminate(
@@ -45,6 +55,45 @@ def eliminate(
         buckets.append(Bucket(scope, members, collapse(product(members, scope))))
         file(Potential(scope[1:], buckets[-1].message))
     return buckets, waiting[end]
+
+
+def eliminate_in_pieces(
+    potentials: Iterable[Potential], order: Sequence[int], sizes: Sequence[int], max_cells: int
+) -> list[MiniBuckets]:
+    """Sum every variable out roughly: from each group of potentials that fits in `max_cells`."""
+    turn = {variable: position for position, variable in enumerate(order)}
+    buckets = [MiniBuckets(variable, [], []) for variable in order]
+
+    def file(potential: Potential) -> None:
+        if potential.scope:
+            buckets[min(turn[v] for v in potential.scope)].potentials.append(potential)
+
+    for potential in potentials:
+        file(potential)
+    for variable, members, messages in buckets:
+        if not members:
+            members.append(Potential((variable,), np.zeros((sizes[variable], 1))))
+        for group in _pack(members, sizes, max_cells):
+            scope = sorted({v for member in group for v in member.scope}, key=turn.__getitem__)
+            messages.append(Potential(tuple(scope[1:]), log_sum(product(group, scope))))
+            file(messages[-1])
+    return buckets
+
+
+def _pack(
+    potentials: Iterable[Potential], sizes: Sequence[int], max_cells: int
+) -> list[list[Potential]]:
+    """Put each potential in the first group that it does not take past `max_cells`."""
+    groups: list[tuple[set[int], list[Potential]]] = []
+    for potential in potentials:
+        for scope, group in groups:
+            if math.prod(sizes[v] for v in scope.union(potential.scope)) <= max_cells:
+                scope.update(potential.scope)
+                group.append(potential)
+                break
+        else:
+            groups.append((set(potential.scope), [potential]))
+    return [group for _, group in groups]
 
 
 def trace_back(

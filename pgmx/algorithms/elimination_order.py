@@ -25,7 +25,7 @@ def elimination_order(
     stages: Sequence[Collection[int]],
     max_cells: int,
 ) -> Order:
-    """A cheap order that finishes each stage before the next. Other variables are not eliminated."""
+    """A cheap order that finishes each stage before the next. Other variables stay."""
     neighbours: dict[int, set[int]] = {}
     for scope in scopes:
         for variable in scope:

@@ -37,6 +37,8 @@ class Plan(NamedTuple):
     solve: Callable[[Sequence[Potential]], Posterior]
     rows_at_once: int  # how many rows of evidence `solve` should be given
     work: int  # cells computed for one row
+    # Where `solve` is plain elimination: the variables that it sums out, then maximises over.
+    stages: tuple[Sequence[int], Sequence[int]] | None = None
 
 
 def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
@@ -68,7 +70,7 @@ def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> 
         assert isinstance(of_hub, Eliminated)
         return Listed(combinations, of_hub.log_joint().T, sizes)
 
-    return plan._replace(solve=solve, work=plan.work + combinations.size)
+    return plan._replace(solve=solve, work=plan.work + combinations.size, stages=None)
 
 
 def elimination_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
@@ -97,15 +99,11 @@ def elimination_plan(network: Network, factor: Factor, task: Task, max_cells: in
                 raise TooLarge
 
     n_summed = len(order) - len(maximised)
-    solve = partial(
-        Eliminated,
-        labels=factor.labels,
-        sizes=sizes,
-        summed=order[:n_summed],
-        maximised=order[n_summed:],
-    )
+    first, last = order[:n_summed], order[n_summed:]
+    solve = partial(Eliminated, labels=factor.labels, sizes=sizes, summed=first, maximised=last)
     observed_cells = sum(math.prod(network.sizes[v] for v in scope) for scope in scopes)
-    return Plan(factor.potentials, solve, max(1, _BATCH_CELLS // (cells + observed_cells)), work)
+    rows_at_once = max(1, _BATCH_CELLS // (cells + observed_cells))
+    return Plan(factor.potentials, solve, rows_at_once, work, (first, last))
 
 
 def free_scopes(network: Network, factor: Factor) -> list[list[int]]:

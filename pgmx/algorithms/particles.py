@@ -1,13 +1,13 @@
 """Sample a factor that is too large to solve exactly.
 
-Rejection sampling never ends on unlikely evidence. Here each variable is drawn in turn from the
-potentials that it completes, evidence included, and a weight makes up for the rest. When the
-weights grow uneven the samples are redrawn from among themselves (sequential Monte Carlo), and
-Gibbs sweeps at the end pull the copies apart again.
+Rejection sampling never ends on unlikely evidence. Here the variables are first eliminated, in
+pieces wherever a table would grow too large (mini-buckets, Dechter and Rish 2003), and then drawn
+in the opposite order, so that each draw looks ahead to the evidence. A weight makes up for what the
+pieces got wrong. When the weights grow uneven the samples are redrawn from among themselves
+(sequential Monte Carlo), and Gibbs sweeps at the end pull the copies apart again.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -15,7 +15,7 @@ import networkx as nx
 import numpy as np
 
 from pgmx._running import notice
-from pgmx.algorithms.elimination import eliminate
+from pgmx.algorithms.elimination import MiniBuckets, eliminate, eliminate_in_pieces
 from pgmx.algorithms.elimination_order import elimination_order
 from pgmx.algorithms.factor_plans import Plan, free_scopes
 from pgmx.algorithms.posteriors import Listed
@@ -31,6 +31,8 @@ from pgmx.algorithms.potentials import (
 from pgmx.algorithms.query_factors import Factor, Network
 from pgmx.algorithms.refusals import NoSample, TooLarge
 
+_WHOLE_CELLS = 1 << 23  # within this, nothing is cut in pieces, and the samples are independent
+_PIECE_CELLS = 1 << 12
 _GIBBS_SWEEPS = 2
 _CLIMBS = 500  # samples that are improved one variable at a time, in search of the mode
 _CLIMBING_SWEEPS = 10
@@ -42,23 +44,35 @@ States = dict[int, np.ndarray]  # variable -> [1, sample]
 
 def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int) -> Plan:
     """Every row uses the same random numbers, so its answer does not depend on the others."""
-    if network.ranks is not None:
-        order = sorted(factor.labels + factor.hidden, key=network.ranks.__getitem__)
-    else:
-        graph = nx.Graph()
-        for scope in free_scopes(network, factor):
-            nx.add_star(graph, scope)
-        order = list(nx.bfs_tree(graph, min(graph)))
+    scopes, variables = free_scopes(network, factor), factor.labels + factor.hidden
+    try:
+        order, _ = elimination_order(scopes, network.sizes, [variables], _WHOLE_CELLS)
+        piece_cells = _WHOLE_CELLS
+    except TooLarge:
+        order, piece_cells = _outside_in(network, variables, scopes), _PIECE_CELLS
     solve = partial(
         Sampled,
         factor=factor,
         order=order,
+        piece_cells=piece_cells,
         sizes=network.sizes,
         n_samples=n_samples,
         seed=seed,
     )
     work = n_samples * len(order) * (1 + _GIBBS_SWEEPS)
     return Plan(factor.potentials, solve, rows_at_once=1, work=work)
+
+
+def _outside_in(
+    network: Network, variables: Sequence[int], scopes: Sequence[Sequence[int]]
+) -> tuple[int, ...]:
+    """An order whose reverse draws parents before children, or else spreads from one variable."""
+    if network.ranks is not None:
+        return tuple(sorted(variables, key=network.ranks.__getitem__, reverse=True))
+    graph = nx.Graph()
+    for scope in scopes:
+        nx.add_star(graph, scope)
+    return tuple(nx.bfs_tree(graph, min(graph)))[::-1]
 
 
 class Sampled(Listed):
@@ -70,6 +84,7 @@ class Sampled(Listed):
         *,
         factor: Factor,
         order: Sequence[int],
+        piece_cells: int,
         sizes: Sequence[int],
         n_samples: int,
         seed: int,
@@ -83,7 +98,8 @@ class Sampled(Listed):
 
         # A stream of its own for each factor keeps the factors' errors independent.
         rng = np.random.default_rng([seed, order[0]])
-        self.states, self.log_total = _draw(potentials, order, n_samples, rng)
+        buckets = eliminate_in_pieces(potentials, order, sizes, piece_cells)
+        self.states, self.log_total = _draw(buckets, n_samples, rng)
         if factor.labels:
             for _ in range(_GIBBS_SWEEPS):
                 _sweep(self.states, self.holders, partial(_choose, rng=rng))
@@ -133,32 +149,22 @@ class Sampled(Listed):
 
 
 def _draw(
-    potentials: Sequence[Potential],
-    order: Sequence[int],
-    n_samples: int,
-    rng: np.random.Generator,
+    buckets: Sequence[MiniBuckets], n_samples: int, rng: np.random.Generator
 ) -> tuple[States, float]:
     """Samples of equal weight, and an estimate of the log of the potentials' total."""
-    turn = {variable: position for position, variable in enumerate(order)}
-    completed_by = defaultdict(list)
-    for potential in potentials:
-        completed_by[max(potential.scope, key=turn.__getitem__)].append(potential)
-        for variable, size in zip(potential.scope, potential.values.shape, strict=False):
-            if not completed_by[variable]:
-                completed_by[variable].append(Potential((variable,), np.zeros((size, 1))))
-
     states: States = {}
     log_weights, log_total = np.zeros(n_samples), 0.0
-    for variable in order:
-        options = weigh_states(completed_by[variable], variable, states)
+    for variable, potentials, messages in reversed(buckets):
+        options = weigh_states(potentials, variable, states)
         options = np.broadcast_to(options, (len(options), 1, n_samples))
         states[variable] = _choose(options, rng)
-        log_weights = log_weights + log_sum(options)[0]
+        foreseen = weigh_states([m for m in messages if m.scope], variable, states)
+        log_weights = log_weights + (log_sum(options) - finite_or_zero(foreseen)).ravel()
         peak = log_weights.max()
         if peak == -np.inf:
             raise NoSample
         weights = np.exp(log_weights - peak)
-        if weights.sum() ** 2 < n_samples / 2 * (weights @ weights) or variable == order[-1]:
+        if weights.sum() ** 2 < n_samples / 2 * (weights @ weights) or len(states) == len(buckets):
             log_total += peak + math.log(weights.mean())
             marks = (np.arange(n_samples) + rng.random()) * weights.mean()
             survivors = np.searchsorted(weights.cumsum(), marks, side="right")

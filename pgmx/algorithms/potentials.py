@@ -39,8 +39,9 @@ def aligned(potential: Potential, scope: Sequence[int]) -> np.ndarray:
 
 def product(potentials: Iterable[Potential], scope: Sequence[int]) -> np.ndarray:
     """The log of the product, over `scope`. Do not write to it: it may be one of the inputs."""
-    small_first = sorted((aligned(p, scope) for p in potentials), key=lambda values: values.size)
-    return reduce(lambda total, values: np.add(total, values, order="C"), small_first)
+    # Small tables first, and later axes before earlier ones, which keeps NumPy's inner loops long.
+    tables = sorted((aligned(p, scope) for p in potentials), key=lambda t: (t.size, t.shape))
+    return reduce(lambda total, table: np.add(total, table, order="C"), tables)
 
 
 def log_sum(values: np.ndarray) -> np.ndarray:
@@ -63,7 +64,7 @@ def finite_or_zero(log_values: np.ndarray) -> np.ndarray:
 def weigh_states(
     potentials: Iterable[Potential], variable: int, states: Mapping[int, np.ndarray]
 ) -> np.ndarray:
-    """Log-weights [state of `variable`, row, candidate], the others at `states` [row, candidate]."""
+    """Log-weights [state of `variable`, row, candidate], with the others at their `states`."""
     total = np.zeros(())
     for scope, values in potentials:
         index = [

@@ -93,6 +93,6 @@ def _factor(table: np.ndarray, label_sets: ArrayLike) -> CountDistribution:
     worst = np.abs(totals - 1).argmax()
     if abs(totals[worst] - 1) > _SUM_TOLERANCE:
         raise ValueError(
-            f"The probabilities of the label sets must sum to 1, not {totals[worst]:g} (row {worst})."
+            f"A factor's probabilities must sum to 1, not {totals[worst]:g} (row {worst})."
         )
     return count_distribution(table / totals[:, None], sets == 1)

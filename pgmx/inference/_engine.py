@@ -17,6 +17,7 @@ from pgmx.algorithms.factor_plans import Plan, Task
 from pgmx.algorithms.planner import Planner
 from pgmx.algorithms.query_factors import Factor
 from pgmx.algorithms.refusals import MissingInputs, NoSample, Refusal, TooLarge
+from pgmx.algorithms.small_modes import SmallModes
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.inference._delegation import delegated_plan
 from pgmx.inference._evidence import in_row, read_evidence, read_evidence_table, read_query
@@ -30,6 +31,7 @@ with warnings.catch_warnings():
 MAX_CELLS = 50_000_000
 _ENGINES = (VariableElimination, BeliefPropagation, ApproxInference)
 _KEPT_PLANS = 1024
+_KEPT_QUERIES = 64
 
 Names = Iterable[Hashable] | None
 States = Mapping[Hashable, Any] | None
@@ -78,6 +80,9 @@ class FactorizedInference(Inference):
         seed = draw_seed(random_state)
         self._planner = Planner(network, int(max_cells), sample, int(n_samples), seed)
         self._kept_plan = lru_cache(_KEPT_PLANS)(self._planner.plan)
+        self._kept_modes = lru_cache(_KEPT_QUERIES)(
+            partial(SmallModes.plan, network, self._kept_plan)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Only the arguments, so that a pickle does not depend on pgmx's inner workings."""
@@ -196,8 +201,8 @@ class FactorizedInference(Inference):
         states = {name: list(self._vocabulary.states[name]) for name in names}
         return DiscreteFactor(names, table.shape, table, state_names=states)
 
-    def _as_dict(self, question: Question, codes: np.ndarray) -> dict[Hashable, Any]:
-        pairs = zip(question.names, codes.tolist(), strict=True)
+    def _as_dict(self, question: Question, codes: Iterable[int]) -> dict[Hashable, Any]:
+        pairs = zip(question.names, codes, strict=True)
         return {name: self._vocabulary.states[name][code] for name, code in pairs}
 
     def _as_frame(self, question: Question, codes: np.ndarray) -> pd.DataFrame:

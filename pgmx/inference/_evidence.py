@@ -34,14 +34,18 @@ def read_evidence(evidence: Any, vocabulary: Vocabulary) -> Evidence:
     check_known(evidence.keys(), vocabulary.numbers, "variable in the evidence")
     codes = {}
     for name, value in evidence.items():
-        if not isinstance(value, Hashable):
-            raise TypeError(f"The evidence on {name!r} must be a single state, not {value!r}.")
-        if pd.isna(value) and not (value is None and None in vocabulary.states[name]):
-            _point_out_lost_states(name, [], vocabulary)
-            continue
-        code = codes[vocabulary.numbers[name]] = _state_codes(name, [value], vocabulary)[0]
-        if code == UNSEEN:
-            raise ValueError(_unknown_state(name, value, vocabulary, ""))
+        try:
+            code = vocabulary.codes.get((name, type(value), value))
+        except TypeError:
+            raise TypeError(f"The evidence on {name!r} must be one state, not {value!r}.") from None
+        if code is None:
+            if pd.isna(value):
+                _point_out_lost_states(name, [], vocabulary)
+                continue
+            code = _state_codes(name, [value], vocabulary)[0]
+            if code == UNSEEN:
+                raise ValueError(_unknown_state(name, value, vocabulary, ""))
+        codes[vocabulary.numbers[name]] = code
     return Evidence(tuple(codes), np.array([list(codes.values())], np.int32))
 
 
@@ -74,9 +78,13 @@ def read_query(
     if not names:
         raise ValueError("variables is empty: name at least one variable to query.")
     check_known(names, vocabulary.numbers, "variable")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"variables repeats {list_names(repeated)}.")
     query = [vocabulary.numbers[name] for name in names]
+    distinct = set(query)
+    if len(distinct) < len(query):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"variables repeats {list_names(repeated)}.")
+    if distinct.isdisjoint(evidence.variables):
+        return query
 
     observed = (evidence.codes >= 0) & np.isin(evidence.variables, query)
     if observed.any():

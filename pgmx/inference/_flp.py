@@ -8,7 +8,7 @@ import pandas as pd
 
 from pgmx.algorithms.decisions import Modes
 from pgmx.algorithms.top_k import check_k
-from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, States
+from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, Question, States
 
 
 class FLP(FactorizedInference):
@@ -62,6 +62,8 @@ class FLP(FactorizedInference):
             The state of each variable.
         """
         question = self._ask(variables, evidence, virtual_evidence)
+        if not return_probability and (mode := self._small_mode(question)):
+            return mode
         states, scores = self._answer(question, Modes(1, return_probability), show_progress)
         answer = self._as_dict(question, states[0, 0])
         return (answer, float(np.exp(scores[0, 0]))) if return_probability else answer
@@ -141,3 +143,12 @@ class FLP(FactorizedInference):
         if return_probability:
             return answers, pd.Series(np.exp(scores[:, 0]), question.index, name="probability")
         return answers
+
+    def _small_mode(self, question: Question) -> dict[Hashable, Any] | None:
+        """The answer by the quick route, if that applies. Errors are left to the full one."""
+        if self.engine is not None or question.planner is not self._planner:
+            return None
+        observed, codes = question.evidence
+        modes = self._kept_modes(tuple(question.query), observed)
+        states = modes and modes.solve(dict(zip(observed, codes[0].tolist(), strict=True)))
+        return self._as_dict(question, map(states.__getitem__, question.query)) if states else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import networkx as nx
@@ -30,6 +31,15 @@ class Vocabulary:
     numbers: Mapping[Hashable, int]
     states: Mapping[Hashable, tuple[Hashable, ...]]
     bin_edges: Mapping[Hashable, Sequence[float]]
+
+    @cached_property
+    def codes(self) -> dict[tuple[Hashable, type, Hashable], int]:
+        """State numbers by (name, type, state). The type keeps True apart from 1."""
+        return {
+            (name, type(state), state): code
+            for name, states in self.states.items()
+            for code, state in enumerate(states)
+        }
 
     def listing(self, variables: Iterable[int]) -> str:
         return list_names(self.names[variable] for variable in variables)
@@ -81,7 +91,7 @@ def read_likelihoods(virtual_evidence: Any, vocabulary: Vocabulary) -> list[Pote
     for table in virtual_evidence:
         if not isinstance(table, DiscreteFactor):
             raise TypeError(
-                f"virtual_evidence must be a list of TabularCPD or DiscreteFactor, not of {table!r}."
+                f"virtual_evidence is a list of TabularCPD or DiscreteFactor, not of {table!r}."
             )
         if len(table.variables) != 1:
             raise ValueError(

@@ -51,6 +51,7 @@ def check_everything(network, variables, evidence, virtual, rng, engine, toleran
 
     answer, probability = flp.map_query(**asked, return_probability=True)
     assert list(answer) == variables
+    assert flp.map_query(**asked) == answer
     assert probability == close(max(truth.values()))
     assert truth[tuple(answer.values())] == close(probability)
 

@@ -115,7 +115,7 @@ def test_a_chain_of_200_labels():
 
 def test_a_thousand_labels_that_spell_out_twenty_hidden_variables():
     rng = np.random.default_rng(0)
-    sets, chances = rng.random((20, 40, 50)) < 0.05, rng.dirichlet(np.full(40, 0.2), 20)
+    sets, chances = rng.random((20, 40, 50)) < 0.2, rng.dirichlet(np.full(40, 0.2), 20)
     tables = {("root",): [1.0]} | {(f"f{f}", "root"): chances[f][:, None] for f in range(20)}
     labels = {(f"y{f}_{i}", f"f{f}"): sets[f, :, i] for f, i in product(range(20), range(50))}
     network = bayesian_network(tables | {family: [~y, y] for family, y in labels.items()})

@@ -1,0 +1,122 @@
+"""The mode of a small query for one row, with all the bookkeeping done beforehand.
+
+On small tables, elimination spends its time lining up axes rather than computing. A loop of single
+queries asks the same question of new evidence again and again, so the axes are lined up once.
+The answers, ties included, are those of `Eliminated.most_probable`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmx.algorithms.factor_plans import Plan, Task
+from pgmx.algorithms.potentials import TIE_DECIMALS, aligned
+from pgmx.algorithms.query_factors import Factor, Network, split_query
+from pgmx.algorithms.refusals import Refusal
+
+_SMALL_WORK = 1 << 16
+_TIE = 0.5 * 10.0**-TIE_DECIMALS
+
+
+class _Step(NamedTuple):
+    scope: tuple[int, ...]  # the first is eliminated
+    tables: list[tuple[np.ndarray, list[int]]]  # each with the observed variables that index it
+    collapse: Callable[[np.ndarray], np.ndarray]
+    receiver: int  # the step that takes the message
+    shape: tuple[int, ...]  # of the message, lined up for that step
+
+
+class SmallModes:
+    """Sums out `summed`, then maximises over `maximised`. The other variables are observed."""
+
+    def __init__(
+        self,
+        network: Network,
+        indices: Sequence[int],
+        summed: Sequence[int],
+        maximised: Sequence[int],
+    ):
+        turn = {variable: position for position, variable in enumerate([*summed, *maximised])}
+        end = len(turn)
+        waiting: list[list[int]] = [[] for _ in range(end + 1)]
+        members: list[set[int]] = [set() for _ in range(end + 1)]
+        for index in indices:
+            free = [v for v in network.potentials[index].scope if v in turn]
+            first = min((turn[v] for v in free), default=end)
+            waiting[first].append(index)
+            members[first].update(free)
+        scopes = []
+        for variables in members:
+            scopes.append(tuple(sorted(variables, key=turn.__getitem__)))
+            if rest := scopes[-1][1:]:
+                members[turn[rest[0]]].update(rest)
+
+        def lined_up(index: int, scope: Sequence[int]) -> tuple[np.ndarray, list[int]]:
+            observed = [v for v in network.potentials[index].scope if v not in turn]
+            return aligned(network.potentials[index], [*observed, *scope])[..., 0], observed
+
+        self.n_summed = len(summed)
+        self.constants = [lined_up(index, ()) for index in waiting[end]]
+        self.steps = []
+        for position, scope in enumerate(scopes[:end]):
+            receiver = turn[scope[1]] if len(scope) > 1 else end
+            self.steps.append(
+                _Step(
+                    scope,
+                    [lined_up(index, scope) for index in waiting[position]],
+                    np.logaddexp.reduce if position < self.n_summed else np.maximum.reduce,
+                    receiver,
+                    tuple(network.sizes[v] if v in scope else 1 for v in scopes[receiver]),
+                )
+            )
+
+    @classmethod
+    def plan(
+        cls,
+        network: Network,
+        plan: Callable[[Factor, Task], Plan],
+        query: Sequence[int],
+        observed: Sequence[int],
+    ) -> "SmallModes | None":
+        """None unless plain elimination solves every factor, at little cost."""
+        factors, checks = split_query(network, query, set(observed))
+        try:
+            plans = [plan(factor, Task.MODES) for factor in factors + checks]
+        except Refusal:
+            return None
+        stages = [plan.stages for plan in plans if plan.stages is not None]
+        if len(stages) < len(plans) or sum(plan.work for plan in plans) > _SMALL_WORK:
+            return None
+        return cls(
+            network,
+            [index for plan in plans for index in plan.potentials],
+            [variable for summed, _ in stages for variable in summed],
+            [variable for _, maximised in stages for variable in maximised],
+        )
+
+    def solve(self, evidence: dict[int, int]) -> dict[int, int] | None:
+        """The evidence and the best states together, or None if the evidence is impossible."""
+        states = dict(evidence)
+        state_of = states.__getitem__
+        terms: list[list[np.ndarray]] = [[] for _ in range(len(self.steps) + 1)]
+        products = []
+        for (_, tables, collapse, receiver, shape), own in zip(self.steps, terms, strict=False):
+            for table, observed in tables:
+                own.append(table[tuple(map(state_of, observed))])
+            products.append(sum(own[1:], own[0]))
+            message = collapse(products[-1])
+            terms[receiver].append(message.reshape(shape) if shape else message)
+        terms[-1] += [table[tuple(map(state_of, observed))] for table, observed in self.constants]
+        if sum(terms[-1]) == -np.inf:
+            return None
+
+        for position in reversed(range(self.n_summed, len(products))):
+            scope = self.steps[position].scope
+            weights = products[position].T[tuple(map(state_of, scope[:0:-1]))].tolist()
+            tied = max(weights) - _TIE
+            state = 0
+            while weights[state] < tied:
+                state += 1
+            states[scope[0]] = state
+        return states
