@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from pgmx._running import notice, run_tasks
+from pgmx.algorithms.multilabel.blend import Blend
 from pgmx.algorithms.multilabel.plug_in import PlugInLearner
 from pgmx.algorithms.multilabel.product import FittedProduct, Group
 from pgmx.algorithms.multilabel.protocols import (
@@ -112,11 +113,7 @@ def _fit_alone(problem: Problem, task: tuple[Factor, np.ndarray]) -> Group:
 
 
 def _learner(problem: Problem, run: RunTasks) -> Learner:
-    if problem.estimator is None:
-        from sklearn.linear_model import LogisticRegression
-
-        return PlugInLearner(problem._replace(estimator=LogisticRegression(max_iter=500)))
-    return PlugInLearner(problem)
+    return Blend.learn(problem, run) if problem.estimator is None else PlugInLearner(problem)
 
 
 def as_factorization(given: Any) -> LabelFactorization:

@@ -23,8 +23,12 @@ N_SAMPLES = 512
 MOST_LISTED = 1024
 MOST_COMBINATIONS = 2_000
 
-Link = Callable[[int, np.ndarray], np.ndarray]
-"""From a step and the earlier steps' states (step, rows, paths), to (states, rows, paths)."""
+Link = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
+"""The probabilities (states, rows, paths) at a step.
+
+It is given the step, the earlier steps' states (step, rows, paths), and how many of those are not
+state 0 (rows, paths).
+"""
 
 
 def wants_chain(distribution: str, codes: np.ndarray) -> bool:
@@ -65,15 +69,18 @@ class Chain:
     n_rows: int
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        paths = np.zeros((0, self.n_rows, 1), dtype=np.int16)
-        scores = np.zeros((self.n_rows, 1))
+        # Each path is contiguous here, because the search copies them at every step.
+        paths = np.zeros((self.n_rows, 1, len(self.order)), dtype=np.int16)
+        scores, sizes = np.zeros((self.n_rows, 1)), np.zeros((self.n_rows, 1))
         rows = np.arange(self.n_rows)[:, None]
         for step, label in enumerate(self.order):
-            longer = (scores + log(self.link(step, paths))).transpose(1, 2, 0)
-            places, scores = largest_first(longer.reshape(self.n_rows, -1), max(k, BEAM_WIDTH))
+            longer = scores + log(self.link(step, paths.transpose(2, 0, 1)[:step], sizes))
+            longer = longer.transpose(1, 2, 0).reshape(self.n_rows, -1)
+            places, scores = largest_first(longer, max(k, BEAM_WIDTH))
             kept, states = np.divmod(places, self.n_states[label])
-            paths = np.concatenate([paths[:, rows, kept], states[None]], dtype=np.int16)
-        return self._by_label(paths[:, :, :k]), scores[:, :k]
+            paths, sizes = paths[rows, kept], sizes[rows, kept] + (states > 0)
+            paths[:, :, step] = states
+        return paths[:, :k, np.argsort(self.order)], scores[:, :k]
 
     def listing(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         combinations, scores = self.best(most)
@@ -90,13 +97,15 @@ class Chain:
     def log_probabilities(self, codes: np.ndarray) -> np.ndarray:
         """From (rows, paths, m) to (rows, paths)."""
         paths = codes.transpose(2, 0, 1)[self.order]
-        total = np.zeros(paths.shape[1:])
+        total, sizes = np.zeros(paths.shape[1:]), np.zeros(paths.shape[1:])
         for step, states in enumerate(paths):
-            total += log(np.take_along_axis(self.link(step, paths[:step]), states[None], axis=0)[0])
+            probabilities = self.link(step, paths[:step], sizes)
+            total += log(np.take_along_axis(probabilities, states[None], axis=0)[0])
+            sizes += states > 0
         return total
 
     def sample(self, uniforms: np.ndarray) -> np.ndarray:
-        return self._by_label(self._walk(uniforms)[0])
+        return self._walk(uniforms)[0][np.argsort(self.order)].transpose(1, 2, 0)
 
     def counts(self, positive: np.ndarray) -> CountDistribution:
         hits = self._walk(self._fixed_uniforms())[0] == positive[self.order, None, None]
@@ -111,21 +120,19 @@ class Chain:
     def _walk(self, uniforms: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Sampled paths, and each step's probabilities averaged over them."""
         paths = np.zeros((len(self.order), self.n_rows, uniforms.shape[1]), dtype=np.int16)
-        means = []
+        means, sizes = [], np.zeros(paths.shape[1:])
         for step in range(len(paths)):
-            probabilities = self.link(step, paths[:step])
+            probabilities = self.link(step, paths[:step], sizes)
             below = np.zeros(paths.shape[1:])
             for of_state in probabilities[:-1]:
                 below += of_state
                 paths[step] += uniforms[:, :, step] >= below
+            sizes += paths[step] > 0
             means.append(probabilities.mean(axis=2).T)
         return paths, means
 
     def _fixed_uniforms(self) -> np.ndarray:
         return even_uniforms(N_SAMPLES, len(self.order), np.random.default_rng(0))
-
-    def _by_label(self, paths: np.ndarray) -> np.ndarray:
-        return paths[np.argsort(self.order)].transpose(1, 2, 0)
 
 
 def _tally(cells: tuple[np.ndarray, np.ndarray], shape: tuple[int, int]) -> np.ndarray:

@@ -80,7 +80,7 @@ class PlugInChain:
         link = partial(self._link, inputs)
         return chain_distribution(link, self.order, self.n_states, inputs.shape[0])
 
-    def _link(self, X: Matrix, step: int, paths: np.ndarray) -> np.ndarray:
+    def _link(self, X: Matrix, step: int, paths: np.ndarray, _: np.ndarray) -> np.ndarray:
         _, n_rows, n_paths = paths.shape
         # Many of a row's paths are the same so far, and the classifier is the dear part.
         halves = np.divmod(np.arange(n_rows).repeat(n_paths), 1 << 15)
@@ -103,6 +103,10 @@ class PlugInLearner:
     def reader(self) -> Callable[[Matrix], Matrix]:
         return unchanged
 
+    @property
+    def judged(self) -> np.ndarray:
+        return self.problem.judged_rows()
+
     def fit(self, factor: Factor) -> FittedFactor:
         estimator, X = self.problem.estimator, self.problem.X
         codes, n_states = self.problem.codes[:, factor], self.problem.n_states[list(factor)]
@@ -117,20 +121,18 @@ class PlugInLearner:
         return PlugInChain(classifiers, order, n_states)
 
     def trial(self, factor: Factor) -> Trial:
-        X, codes = self.problem.X, self.problem.codes[:, factor]
-        log_likelihood, hits = np.empty(len(codes)), np.empty(len(codes), dtype=bool)
+        X, codes = self.problem.X, self.problem.codes
         # Folds have fewer rows, and must not change the kind of distribution under trial.
-        kind = "chain" if wants_chain(self.problem.distribution, codes) else "powerset"
-        folds = np.random.default_rng(self.problem.seed).permutation(len(codes)) % _N_FOLDS
-        for fold in np.unique(folds):
-            held, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-            rest = self.problem._replace(
-                X=X[kept], codes=self.problem.codes[kept], distribution=kind
-            )
+        kind = "chain" if wants_chain(self.problem.distribution, codes[:, factor]) else "powerset"
+        folds = np.random.default_rng(self.problem.seed).permutation(self.judged)
+        folds = [np.sort(folds[fold::_N_FOLDS]) for fold in range(min(_N_FOLDS, len(folds)))]
+        parts = []
+        for held in folds:
+            kept = np.delete(np.arange(len(codes)), held)
+            rest = self.problem._replace(X=X[kept], codes=codes[kept], distribution=kind)
             found = PlugInLearner(rest).fit(factor).given(X[held])
-            log_likelihood[held] = found.log_probability(codes[held])
-            hits[held] = (found.best(1)[0][:, 0] == codes[held]).all(axis=1)
-        return Trial(log_likelihood, hits)
+            parts.append(Trial.of(found, codes[np.ix_(held, factor)]))
+        return Trial.joined(parts, folds)
 
 
 def unchanged(X: Matrix) -> Matrix:

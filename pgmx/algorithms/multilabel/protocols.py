@@ -11,6 +11,9 @@ Matrix = Any  # an array of floats, or a CSR matrix
 Factor = tuple[int, ...]
 Partition = tuple[Factor, ...]
 
+_N_BEST = 16  # these combinations hold nearly all of a sum of squared probabilities
+_MOST_JUDGED = 5_000
+
 
 class Problem(NamedTuple):
     """The training data, and the user's choices about how to learn from it."""
@@ -21,6 +24,11 @@ class Problem(NamedTuple):
     estimator: Any  # None for the blend
     distribution: str
     seed: int
+
+    def judged_rows(self) -> np.ndarray:
+        """Enough rows for validation, whose cost then stops growing with the table."""
+        order = np.random.default_rng(self.seed).permutation(len(self.codes))
+        return np.sort(order[:_MOST_JUDGED])
 
 
 class Distribution(Protocol):
@@ -57,12 +65,28 @@ class FittedFactor(Protocol):
 class Trial(NamedTuple):
     """How a factor did on training rows, each judged by a fit that had not seen it."""
 
-    log_likelihood: np.ndarray
-    """(rows,). Minus infinity where no other row has the combination."""
-    hits: np.ndarray
-    """(rows,). Whether the most probable combination was the true one."""
-    fitted: FittedFactor | None = None
-    """The fit on all rows, where the trial gave it for free."""
+    likelihood: np.ndarray  # the log-probability of each row's true combination
+    collision: np.ndarray  # the log of each row's sum of squared probabilities
+    hits: np.ndarray  # whether the most probable combination was the true one
+    marginals: np.ndarray  # (rows, states) for a factor of one label, and otherwise empty
+    fitted: FittedFactor | None = None  # the fit on all rows, where it came for free
+
+    @classmethod
+    def of(cls, found: Distribution, codes: np.ndarray) -> "Trial":
+        combinations, scores = found.best(_N_BEST)
+        return cls(
+            found.log_probability(codes),
+            np.logaddexp.reduce(2 * scores, axis=1),
+            (combinations[:, 0] == codes).all(axis=1),
+            found.marginals()[0] if codes.shape[1] == 1 else np.empty((len(codes), 0)),
+        )
+
+    @classmethod
+    def joined(cls, parts: list["Trial"], rows: list[np.ndarray]) -> "Trial":
+        """One trial from those of several batches of rows."""
+        order = np.argsort(np.concatenate(rows))
+        fields = zip(*(part[:-1] for part in parts), strict=True)
+        return cls(*(np.concatenate(field)[order] for field in fields))
 
 
 class Learner(Protocol):
@@ -71,6 +95,10 @@ class Learner(Protocol):
     @property
     def reader(self) -> Callable[[Matrix], Any]:
         """Turns features into what the fitted factors take. It outlives the learner."""
+
+    @property
+    def judged(self) -> np.ndarray:
+        """The training rows that trials report on."""
 
     def fit(self, factor: Factor) -> FittedFactor:
         """Learn the distribution of these labels."""

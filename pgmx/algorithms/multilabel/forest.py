@@ -1,0 +1,164 @@
+"""A forest as a map from rows to leaves, in which any targets can then be averaged.
+
+Each tree leaves out one fold of the rows. A row's out-of-bag prediction comes from the trees that
+left it out.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pgmx.algorithms.multilabel.powerset import distinct_rows
+from pgmx.algorithms.multilabel.protocols import Matrix
+from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
+from pgmx.kernels.forest import N_TARGETS, find_leaves, grow_tree
+
+_MOST_COLUMNS, _MOST_CELLS = 2_500, 500_000_000
+_MOST_ROWS = 20_000  # for each tree
+_MOST_SPLITS = 2_000  # about so many, so that a large table does not make a huge forest
+_COMBINATION_WEIGHT = 0.1
+_BATCH_ROWS = 2_000
+
+
+class Recipe(NamedTuple):
+    n_folds: int  # trees in a round, each without one fold
+    n_rounds: int
+    tries: float  # splits tried at a node, over the square root of the number of features
+    least_rows: int  # to split a node
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """Scaled features as bytes."""
+
+    columns: np.ndarray
+    lows: np.ndarray
+    widths: np.ndarray
+
+    @classmethod
+    def learn(cls, X: Matrix) -> "Binning":
+        columns = fullest_columns(X, min(_MOST_COLUMNS, _MOST_CELLS // X.shape[0]))
+        if not len(columns):
+            return cls(columns, np.empty(0), np.empty(0))
+        lows = dense(X.min(axis=0)).ravel()[columns]
+        highs = dense(X.max(axis=0)).ravel()[columns]
+        return cls(columns, lows, (highs - lows) / 255)
+
+    def apply(self, X: Matrix) -> np.ndarray:
+        """(columns, rows)."""
+        bins = np.empty((len(self.columns), X.shape[0]), dtype=np.uint8)
+        for start in range(0, X.shape[0], _BATCH_ROWS):
+            values = dense(X[start : start + _BATCH_ROWS][:, self.columns])
+            places = np.rint((values - self.lows) / self.widths)
+            bins[:, start : start + _BATCH_ROWS] = places.clip(0, 255).T
+        return bins
+
+
+class Ground(NamedTuple):
+    """The training rows, as every tree needs them."""
+
+    bins: np.ndarray
+    starts: np.ndarray
+    raised: np.ndarray
+    judged: np.ndarray
+
+    @classmethod
+    def of(cls, bins: np.ndarray, judged: np.ndarray) -> "Ground":
+        raised = [np.flatnonzero(column).astype(np.uint32) for column in bins]
+        raised = [rows if 4 * len(rows) < bins.shape[1] else rows[:0] for rows in raised]
+        starts = np.cumsum([0, *map(len, raised)], dtype=np.int64)
+        flat = np.concatenate([np.empty(0, np.uint32), *raised])
+        return cls(bins, starts, flat, judged.astype(np.uint32))
+
+
+class Tree(NamedTuple):
+    nodes: np.ndarray
+    rows: np.ndarray  # those it grew on
+    leaves: np.ndarray  # of those rows
+    judged_leaves: np.ndarray  # -1 for a row that it grew on
+
+
+def grow_round(
+    ground: Ground, codes: np.ndarray, indicators: Matrix, recipe: Recipe, seed: list[int]
+) -> list[Tree]:
+    """One tree for each fold, on the labels that `codes` and `indicators` both describe."""
+    rng = np.random.default_rng(seed)
+    (n_features, n_rows), n_targets = ground.bins.shape, indicators.shape[1]
+    classes = distinct_rows(codes)[1].astype(np.int64)
+    n_tries = max(1, int(recipe.tries * n_features**0.5))
+    least_rows = max(recipe.least_rows, min(n_rows, _MOST_ROWS) // _MOST_SPLITS)
+    order, trees = rng.permutation(n_rows).astype(np.uint32), []
+    for fold in range(recipe.n_folds):
+        # Distances between label sets survive a random rotation into few dimensions. A random point
+        # for each combination also tells apart what no label shows alone, such as a parity.
+        rotation = np.linalg.qr(rng.normal(size=(max(n_targets, N_TARGETS), N_TARGETS)))[0]
+        targets = indicators @ rotation[:n_targets] * (len(rotation) / N_TARGETS) ** 0.5
+        targets += _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))[classes]
+        rows = np.delete(order, np.s_[fold :: recipe.n_folds]) if n_rows > 1 else order
+        rows = np.sort(rows[:_MOST_ROWS])
+        nodes = np.empty((2 * len(rows), 3), dtype=np.int32)
+        n_nodes = grow_tree(
+            *ground[:3],
+            np.ascontiguousarray(targets, dtype=np.float32),
+            classes,
+            rows,
+            np.arange(n_features, dtype=np.int64),
+            n_tries,
+            least_rows,
+            rng.integers(2**63, size=1, dtype=np.uint64),
+            nodes,
+        )
+        nodes = nodes[:n_nodes].copy()
+        judged_leaves = np.full(len(ground.judged), -1, dtype=np.int32)
+        outside = ~np.isin(ground.judged, rows, kind="table")
+        judged_leaves[outside] = _leaves(ground.bins, ground.judged[outside], nodes)
+        trees.append(Tree(nodes, rows, _leaves(ground.bins, rows, nodes), judged_leaves))
+    return trees
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    trees: list[np.ndarray]
+
+    def reach(self, bins: np.ndarray) -> sparse.csr_matrix:
+        """(rows, leaves): the weight of each leaf in each row's prediction."""
+        rows = np.arange(bins.shape[1], dtype=np.uint32)
+        return self.weights([_leaves(bins, rows, nodes) for nodes in self.trees])
+
+    def weights(self, leaves: list[np.ndarray]) -> sparse.csr_matrix:
+        """The same, from each tree's leaf for each row. Trees that say -1 have no vote."""
+        table, firsts = np.column_stack(leaves), self.first_leaves
+        votes = (table >= 0).sum(axis=1)
+        weights = (1 / np.maximum(votes, 1)).repeat(votes)
+        parts = weights, (table + firsts[:-1])[table >= 0], np.r_[0, votes.cumsum()]
+        return sparse.csr_matrix(parts, (len(table), firsts[-1]))
+
+    @property
+    def first_leaves(self) -> np.ndarray:
+        return np.cumsum([0, *((len(nodes) + 1) // 2 for nodes in self.trees)])
+
+
+class GrownForest(NamedTuple):
+    """For targets T, `members @ T` is the table of leaves that the two kinds of weights read."""
+
+    forest: Forest
+    members: sparse.csr_matrix  # (leaves, training rows); each row sums to 1
+    out_of_bag: sparse.csr_matrix  # (judged rows, leaves)
+
+    @classmethod
+    def of(cls, trees: list[Tree], n_rows: int) -> "GrownForest":
+        forest = Forest([tree.nodes for tree in trees])
+        firsts = forest.first_leaves
+        leaves = np.concatenate([t.leaves + first for t, first in zip(trees, firsts, strict=False)])
+        rows = np.concatenate([tree.rows for tree in trees])
+        shares = 1 / np.bincount(leaves)[leaves]
+        members = sparse.csr_matrix((shares, (leaves, rows)), (firsts[-1], n_rows))
+        return cls(forest, members, forest.weights([tree.judged_leaves for tree in trees]))
+
+
+def _leaves(bins: np.ndarray, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    found = np.empty(len(rows), dtype=np.int32)
+    find_leaves(bins, rows, nodes, found)
+    return found

@@ -1,0 +1,60 @@
+"""Sparse logistic regression for one yes-or-no target, with its penalty chosen by validation."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit
+
+from pgmx.algorithms.multilabel.protocols import Matrix
+from pgmx.kernels.lasso import descend
+
+_N_FOLDS = 4
+_LEAST_PENALTY = 0.2
+_LEAST_RIDGE, _RIDGE_SHARE = 0.02, 0.3
+_PATIENCE = 0.5  # in nats of held-out loss
+
+
+class Design(NamedTuple):
+    """A column of ones, then the features, as the parts of a CSC matrix."""
+
+    starts: np.ndarray
+    rows: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Design":
+        blocks = [sparse.csc_matrix(np.ones((X.shape[0], 1))), sparse.csc_matrix(X)]
+        matrix = sparse.hstack(blocks, format="csc")
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data)
+
+
+def fit_lasso(design: Design, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, intercept first, and each row's logit from a fit that did not see it.
+
+    The penalty is halved until the held-out loss rises, so the dear end of the path, where most
+    features are in use, is reached only where it pays.
+    """
+    n_rows, n_weights = len(y), len(design.starts) - 1
+    shuffled = np.random.default_rng(seed).permutation(n_rows)
+    folds = np.empty(n_rows, dtype=np.intp)
+    folds[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(n_rows) % _N_FOLDS
+    used = (folds != np.arange(_N_FOLDS + 1)[:, None]).astype(np.float64)  # the last fit uses all
+    weights = np.zeros((len(used), n_weights))
+    weights[:, 0] = logit((used @ y + 0.5) / (used.sum(axis=1) + 1))
+    logits = weights[:, :1].repeat(n_rows, axis=1)
+
+    pulls = np.add.reduceat(design.values * (y - y.mean())[design.rows], design.starts[:-1])
+    penalty = np.abs(pulls).max() if min(y.sum(), n_rows - y.sum()) > 1 else 0
+    lowest = np.inf
+    while True:
+        held_out = logits[folds, np.arange(n_rows)]
+        loss = np.logaddexp(0, held_out * (1 - 2 * y)).sum()
+        if loss < lowest:
+            lowest, best = loss, (weights[-1].copy(), held_out)
+        if loss > lowest + _PATIENCE or penalty <= _LEAST_PENALTY:
+            return best
+        penalty /= 2
+        ridge = _LEAST_RIDGE + _RIDGE_SHARE * penalty
+        for fit in range(len(used)):
+            descend(*design, y, used[fit], penalty, ridge, weights[fit], logits[fit])

@@ -1,0 +1,67 @@
+"""Features on one scale, whatever their units, and whether they came dense or sparse."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from pgmx.algorithms.multilabel.protocols import Matrix
+
+_DENSE_SHARE = 0.2
+_TYPICAL_RANGE = 3  # in typical deviations; gives a bell curve about the variance of a fair coin
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """asinh((x - median) / spread): zeros of sparse data stay zeros, and outliers are tamed."""
+
+    columns: np.ndarray  # those that vary
+    medians: np.ndarray
+    spreads: np.ndarray
+    is_dense: bool
+
+    @classmethod
+    def learn(cls, X: Matrix) -> "Scaling":
+        filled = np.flatnonzero(2 * count_nonzero(X) >= X.shape[0])
+        medians = np.zeros(X.shape[1])
+        if len(filled):
+            medians[filled] = np.quantile(dense(X[:, filled]), 0.5, axis=0, method="lower")
+        deviations = sparse.csc_matrix(_centred(X, medians))
+        columns = np.flatnonzero(np.diff(deviations.indptr))
+        starts, counts = deviations.indptr[columns], np.diff(deviations.indptr)[columns]
+        sizes = np.abs(deviations.data)
+        typical = np.exp(np.add.reduceat(np.log(sizes), starts) / counts)
+        spreads = np.minimum(_TYPICAL_RANGE * typical, np.maximum.reduceat(sizes, starts))
+        # A column that only falls below its median is turned over: forests are quicker that way.
+        spreads[np.maximum.reduceat(deviations.data, starts) < 0] *= -1
+        is_dense = deviations.nnz >= _DENSE_SHARE * X.shape[0] * len(columns)
+        return cls(columns, medians[columns], spreads, is_dense)
+
+    def apply(self, X: Matrix) -> Matrix:
+        deviations = _centred(X[:, self.columns], self.medians)
+        if self.is_dense:
+            return np.arcsinh(np.ascontiguousarray(dense(deviations)) / self.spreads)
+        scaled = sparse.csr_matrix(deviations)
+        scaled.sort_indices()
+        scaled.data = np.arcsinh(scaled.data / self.spreads[scaled.indices])
+        return scaled
+
+
+def dense(X: Matrix) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def count_nonzero(X: Matrix) -> np.ndarray:
+    """For each column."""
+    return np.asarray((X != 0).sum(axis=0)).ravel()
+
+
+def fullest_columns(X: Matrix, most: int) -> np.ndarray:
+    """The columns with the fewest zeros, in their own order."""
+    return np.sort(np.argsort(-count_nonzero(X), kind="stable")[:most])
+
+
+def _centred(X: Matrix, medians: np.ndarray) -> Matrix:
+    if not sparse.issparse(X):
+        return X - medians
+    return X - sparse.csr_matrix(np.ones((X.shape[0], 1))) @ sparse.csr_matrix(medians[None])

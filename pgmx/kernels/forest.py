@@ -1,0 +1,152 @@
+"""Extremely randomised trees (Geurts et al. 2006) on binned features, for many targets at once.
+
+scikit-learn's trees keep a number for every class in every node, which takes gigabytes when each
+label combination is a class. These keep only their splits, and cost the same for any number of
+labels, because they are grown on a random projection of them.
+
+A tree is an int32 array with a row for each node: (feature, threshold, left child). The right child
+follows the left. A leaf is (-1, 0, its number).
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmx.kernels.compiling import kernel, step
+
+N_TARGETS = 16
+
+
+@step
+def _draw(state: NDArray[np.uint64], below: int) -> int:
+    """A linear congruential generator, so that each tree has a stream of its own."""
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return int(np.int64(state[0] >> np.uint64(33)) * below >> 31)
+
+
+@step
+def _add_targets(
+    targets: NDArray[np.float32], rows: NDArray[np.uint32], count: int, total: NDArray[np.float32]
+) -> None:
+    for t in range(N_TARGETS):
+        total[t] = 0
+    for i in range(count):
+        row = rows[i]
+        for t in range(N_TARGETS):
+            total[t] += targets[row, t]
+
+
+@kernel
+def grow_tree(
+    bins: NDArray[np.uint8],
+    starts: NDArray[np.int64],
+    raised: NDArray[np.uint32],
+    targets: NDArray[np.float32],
+    classes: NDArray[np.int64],
+    rows: NDArray[np.uint32],
+    features: NDArray[np.int64],
+    n_tries: int,
+    least_rows: int,
+    state: NDArray[np.uint64],
+    nodes: NDArray[np.int32],
+) -> int:
+    """Fill `nodes` and return how many there are. `rows` and `features` are reordered.
+
+    `bins` is (features, rows). For a feature that is mostly in bin 0, `raised[starts[f]:starts[f +
+    1]]` lists its other rows; for any other feature that span is empty. A node is a leaf when its rows are of one class, or too few.
+    """
+    values = np.empty(len(rows), np.uint8)
+    members, above = np.empty(len(rows) + 1, np.uint32), np.empty(len(rows) + 1, np.uint32)
+    home = np.full(bins.shape[1], -1, np.int32)
+    total, right = np.empty(N_TARGETS, np.float32), np.empty(N_TARGETS, np.float32)
+    # Each entry is a node, the span of its rows, and how many leading features are constant there.
+    stack = np.empty((len(rows) + 1, 4), np.int32)
+    stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, 0, len(rows), 0
+    depth, n_nodes, n_leaves = 1, 1, 0
+    while depth:
+        depth -= 1
+        node, start, stop = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+        n_constant = np.int64(stack[depth, 3])
+        here, size = rows[start:stop], np.int64(stop - start)
+        mixed = False
+        for i in range(1, size if size >= least_rows else 0):
+            if classes[here[i]] != classes[here[0]]:
+                mixed = True
+                break
+
+        best_gain, best_feature, best_threshold = -1.0, -1, 0
+        tried, drawn = 0, 0
+        if mixed:
+            _add_targets(targets, here, size, total)
+            for i in range(size):
+                home[here[i]] = node
+        while mixed and (drawn < n_tries or not tried) and n_constant + tried < len(features):
+            drawn += 1
+            end = len(features) - tried
+            place = n_constant + _draw(state, end - n_constant)
+            feature = features[place]
+            column, listed = bins[feature], raised[starts[feature] : starts[feature + 1]]
+            seen, n_seen = here, size
+            if 0 < len(listed) < size:
+                seen, n_seen = members, 0
+                for row in listed:
+                    members[n_seen] = row
+                    n_seen += home[row] == node
+            low, high = np.uint8(255 if n_seen == size else 0), np.uint8(0)
+            for i in range(n_seen):
+                values[i] = column[seen[i]]
+            for i in range(n_seen):
+                low, high = min(low, values[i]), max(high, values[i])
+            if low == high:
+                features[place], features[n_constant] = features[n_constant], feature
+                n_constant += 1
+                continue
+            features[place], features[end - 1] = features[end - 1], feature
+            tried += 1
+            threshold = np.int64(low) + _draw(state, np.int64(high) - np.int64(low))
+            n_above = np.uint64(0)
+            for i in range(n_seen):
+                above[n_above] = seen[i]
+                n_above += np.uint64(values[i] > threshold)
+            n_right = np.int64(n_above)
+            _add_targets(targets, above, n_right, right)
+            share, gain = np.float32(n_right / size), 0.0
+            for t in range(N_TARGETS):
+                excess = right[t] - share * total[t]
+                gain += excess * excess
+            gain /= n_right * (size - n_right)
+            if gain > best_gain:
+                best_gain, best_feature, best_threshold = gain, feature, threshold
+
+        nodes[node, 0], nodes[node, 1] = best_feature, best_threshold
+        if best_feature < 0:
+            nodes[node, 2] = n_leaves
+            n_leaves += 1
+            continue
+        n_left = 0
+        for i in range(size):
+            if bins[best_feature, here[i]] <= best_threshold:
+                here[i], here[n_left] = here[n_left], here[i]
+                n_left += 1
+        nodes[node, 2] = n_nodes
+        for side in range(2):
+            stack[depth, 0], stack[depth, 3] = n_nodes + side, n_constant
+            stack[depth, 1] = start + n_left if side else start
+            stack[depth, 2] = stop if side else start + n_left
+            depth += 1
+        n_nodes += 2
+    return n_nodes
+
+
+@kernel
+def find_leaves(
+    bins: NDArray[np.uint8],
+    rows: NDArray[np.uint32],
+    nodes: NDArray[np.int32],
+    out: NDArray[np.int32],
+) -> None:
+    """The number of the leaf that each of these rows reaches."""
+    for i in range(len(rows)):
+        node = 0
+        while nodes[node, 0] >= 0:
+            node = nodes[node, 2] + (bins[nodes[node, 0], rows[i]] > nodes[node, 1])
+        out[i] = nodes[node, 2]
