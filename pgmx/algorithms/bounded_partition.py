@@ -3,14 +3,17 @@
 The information lost by treating parts as independent is, to first order, the sum of the
 conditional mutual informations across the cut. Minimising that sum is NP-hard, so this is a
 heuristic: merge the two most dependent parts that fit together, again and again, then move or swap
-single nodes while that helps, and repeat.
+single nodes while that helps. Keep the best of a few such runs, whose first merges are shaken.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-7
+_MOST_RESTARTS = 30
+# Larger graphs get fewer restarts: nodes times restarts stays under this.
+_EFFORT = 4_000
 
 
 def bounded_partition(weights: NDArray[np.float64], max_size: int | None) -> list[list[int]]:
@@ -30,7 +33,19 @@ def _groups(part_of: NDArray[np.intp]) -> list[NDArray[np.intp]]:
 
 
 def _cut(weights: NDArray[np.float64], max_size: int) -> NDArray[np.intp]:
-    part_of = np.arange(len(weights))
+    rng = np.random.default_rng(0)
+    runs = [_improve(weights, np.arange(len(weights)), max_size)]
+    for _ in range(min(_MOST_RESTARTS, _EFFORT // len(weights))):
+        noise = rng.lognormal(sigma=0.4, size=weights.shape)
+        start = np.arange(len(weights))
+        _merge(weights * noise * noise.T, start, max_size)
+        runs.append(_improve(weights, start, max_size))
+    return min(runs, key=lambda part_of: weights[part_of[:, None] != part_of].sum())
+
+
+def _improve(
+    weights: NDArray[np.float64], part_of: NDArray[np.intp], max_size: int
+) -> NDArray[np.intp]:
     while True:
         _merge(weights, part_of, max_size)
         if not _exchange(weights, part_of, max_size):

@@ -13,6 +13,9 @@ from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_search import LabelFactorEstimator, Options
 from pgmx.models.label_factorization import LabelFactorization
 
+# H2PC's own default penalises edges, but here a missed edge costs more than a false one.
+_SCORE = "bic-d"
+
 
 class ILFDAG(LabelFactorEstimator):
     """Irreducible label factors of a distribution faithful to a DAG (Algorithm 11 of the thesis).
@@ -52,6 +55,7 @@ class ILFDAG(LabelFactorEstimator):
             As for `ILFCompo.estimate`.
         **h2pc_options
             Further arguments of `H2PC.estimate`, such as ``refine`` or ``expert_knowledge``.
+            ``scoring_method`` is ``"bic-d"`` unless given.
         """
         options = Options(
             significance_level=significance_level,
@@ -90,7 +94,7 @@ class ILFDAG(LabelFactorEstimator):
                 n_jobs=options.n_jobs,
                 random_state=options.random_state,
                 show_progress=options.show_progress,
-                **more,
+                **({"scoring_method": _SCORE} | more),
             )
             dag.add_edges_from(learned.edges)
         keys = [table.names[variable] for variable in data.label_variables(table)]

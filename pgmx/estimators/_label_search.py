@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgmx._running import run_tasks
 from pgmx.algorithms.label_factors import Neighbourhood, Search
-from pgmx.algorithms.markov_boundary import METHODS
+from pgmx.algorithms.markov_boundary import check_method
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.labelled import Encoding, LabelledData
@@ -40,8 +40,7 @@ class Options:
     def __post_init__(self) -> None:
         check_level(self.significance_level)
         check_correction(self.correction)
-        if self.boundary_method not in METHODS:
-            raise ValueError(f"boundary_method must be in {METHODS}, not {self.boundary_method!r}.")
+        check_method(self.boundary_method)
         if self.max_factor_size is not None:
             check_count(self.max_factor_size, "max_factor_size")
 

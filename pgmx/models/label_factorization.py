@@ -184,4 +184,7 @@ def _as_groups(groups: Any, role: str) -> Groups:
     listed = list(groups) if isinstance(groups, Iterable) else [groups]
     if any(isinstance(group, str) or not isinstance(group, Iterable) for group in listed):
         raise TypeError(f"{role} must be a list of lists of names, like [['a', 'b'], ['c']].")
-    return tuple(tuple(name_list(group, role)) for group in listed)
+    named = tuple(tuple(name_list(group, role)) for group in listed)
+    if not all(isinstance(name, Hashable) for group in named for name in group):
+        raise TypeError(f"{role} must hold names, and a list cannot be one.")
+    return named
