@@ -98,6 +98,12 @@ class Features:
             return numbers
         return np.hstack([numbers, *(block.toarray() for block in blocks[1:])])
 
+    def with_state_numbers(self, matrix: Matrix) -> Matrix:
+        """An encoded matrix with each category's indicators folded into one column of codes."""
+        plain = sparse.identity(len(self.numeric) + len(self.gapped))
+        codes = [np.arange(1.0, len(states) + 1)[:, None] for states in self.states.values()]
+        return matrix @ sparse.block_diag([plain, *codes], format="csr") if codes else matrix
+
     def _indicators(self, cells: Cells) -> sparse.csr_matrix:
         rows, columns, width, unseen = [], [], 0, []
         for position, states in self.states.items():

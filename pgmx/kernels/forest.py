@@ -51,8 +51,9 @@ def grow_tree(
 ) -> int:
     """Fill `nodes` and return how many there are. `rows` and `features` are reordered.
 
-    `bins` is (features, rows). For a feature that is mostly in bin 0, `raised[starts[f]:starts[f +
-    1]]` lists its other rows; for any other feature that span is empty. A node is a leaf when its rows are of one class, or too few.
+    `bins` is (features, rows). If a feature is mostly in bin 0, its span of `raised`, which begins
+    at `starts[feature]`, lists its other rows; otherwise the span is empty. A node is a leaf when
+    its rows are of one class, or too few.
     """
     values = np.empty(len(rows), np.uint8)
     members, above = np.empty(len(rows) + 1, np.uint32), np.empty(len(rows) + 1, np.uint32)

@@ -64,10 +64,7 @@ def descend(
                         bend += values[k] * values[k] * curvature[rows[k]]
                     bends[j] = bend
                 aim = pull + bends[j] * weights[j]
-                if j:
-                    new = (aim - min(max(aim, -l1), l1)) / (bends[j] + l2)
-                else:
-                    new = aim / bends[j]
+                new = (aim - min(max(aim, -l1), l1)) / (bends[j] + l2) if j else aim / bends[j]
                 new = min(max(new, before[j] - _LONGEST_MOVE), before[j] + _LONGEST_MOVE)
                 move, weights[j] = new - weights[j], new
                 gain += bends[j] * move * move

@@ -10,6 +10,7 @@ from pgmx.algorithms.f_measure import check_beta
 from pgmx.algorithms.multilabel.chain import even_uniforms
 from pgmx.algorithms.multilabel.product import Product
 from pgmx.algorithms.multilabel.sampled_loss import Losses, jaccard_losses, least_mean_loss
+from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.data.labels import Labels
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_count
@@ -26,6 +27,9 @@ class Rule(NamedTuple):
     cells_per_row: int = 0
 
 
+SUBSET = Rule(lambda product, _: product.mode())
+
+
 def decision_rule(
     loss: Loss,
     labels: Labels,
@@ -37,15 +41,13 @@ def decision_rule(
     if not callable(loss):
         check_choice(loss, "loss, unless it is a function,", ("subset", "hamming", "f", "jaccard"))
     if loss == "subset":
-        return Rule(lambda product, _: product.mode())
+        return SUBSET
     if loss == "hamming":
         return Rule(lambda product, _: product.marginal_modes())
-    n_labels = len(labels.names)
     if loss == "f":
-        check_beta(beta)
-        positive = positive_codes(labels, positive_states)
-        return Rule(lambda product, _: product.best_for_f(positive, beta), n_labels**2)
+        return f_rule(positive_codes(labels, positive_states), beta)
 
+    n_labels = len(labels.names)
     check_count(n_samples, "n_samples")
     # The same numbers for every row, so that a row's decision does not depend on its batch.
     uniforms = even_uniforms(n_samples, n_labels, np.random.default_rng(seed))
@@ -65,6 +67,12 @@ def decision_rule(
             return product.states_of(np.array(chosen, dtype=bool), positive)
 
     return Rule(decide, n_samples * n_labels)
+
+
+def f_rule(positive: np.ndarray, beta: float, two_step: TwoStep | None = None) -> Rule:
+    check_beta(beta)
+    decide = Product.best_for_f if two_step is None else two_step.decide
+    return Rule(lambda product, _: decide(product, positive, beta), len(positive) ** 2)
 
 
 def positive_codes(labels: Labels, positive_states: PositiveStates) -> np.ndarray:

@@ -13,14 +13,13 @@ from pgmx._running import progress_bar
 from pgmx.algorithms.multilabel.product import FittedProduct, Product
 from pgmx.algorithms.top_k import check_k
 from pgmx.data.features import Cells, one_row
-from pgmx.data.roles import check_count
-from pgmx.models._factorized_decisions import Loss, decision_rule
+from pgmx.data.roles import check_count, draw_seed
+from pgmx.models._factorized_decisions import Loss, Rule, decision_rule
 from pgmx.models._factorized_export import as_network
 from pgmx.models._training import (
     Training,
     as_factorization,
     check_same_rows,
-    draw_seed,
     fit_product,
 )
 
@@ -118,7 +117,7 @@ class FactorizedModel(BaseEstimator):
         """
         cells = self._cells(X)
         rule = decision_rule(loss, self._labels, beta, positive_states, n_samples, self._seed)
-        return self._decode(self._map(cells, rule.decide, rule.cells_per_row), cells)
+        return self._decode(self._decide(cells, rule), cells)
 
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """Each label's marginal probabilities.
@@ -130,10 +129,7 @@ class FactorizedModel(BaseEstimator):
         ----------
         X : DataFrame, array or sparse matrix
         """
-        marginals = self._marginals(X)
-        if (self._labels.n_states > 2).any():
-            return marginals
-        return np.column_stack([marginal[:, 1:].sum(axis=1) for marginal in marginals])
+        return self._probabilities(self._cells(X))
 
     def top_k(self, X: Any, k: int = 5) -> list[list[tuple[dict[Hashable, Hashable], float]]]:
         """For each row, its most probable label sets as ``({label: state}, probability)``.
@@ -221,13 +217,26 @@ class FactorizedModel(BaseEstimator):
         check_is_fitted(self)
         return self._features.align(X, owner)
 
-    def _marginals(self, X: Any) -> list[np.ndarray]:
-        found = self._map(self._cells(X), lambda product, _: product.marginals())
+    def _marginals(self, cells: Cells) -> list[np.ndarray]:
+        found = self._map(cells, lambda product, _: product.marginals())
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
-    def _decode(self, codes: list[np.ndarray], cells: Cells) -> Any:
-        index = cells.index if isinstance(cells, pd.DataFrame) else None
-        return self._labels.decode(np.concatenate(codes), index)
+    def _probabilities(
+        self, cells: Cells, shown: np.ndarray | None = None
+    ) -> np.ndarray | list[np.ndarray]:
+        """For binary labels, of the states in `shown`. A state that a label lacks gets zero."""
+        marginals = self._marginals(cells)
+        if (self._labels.n_states > 2).any():
+            return marginals
+        shown = np.ones(len(marginals)) if shown is None else shown
+        pairs = zip(marginals, shown, strict=True)
+        return np.column_stack([m @ (np.arange(m.shape[1]) == state) for m, state in pairs])
+
+    def _decide(self, cells: Cells, rule: Rule) -> np.ndarray:
+        return np.concatenate(self._map(cells, rule.decide, rule.cells_per_row))
+
+    def _decode(self, codes: np.ndarray, cells: Cells) -> Any:
+        return self._labels.decode(codes, cells.index if isinstance(cells, pd.DataFrame) else None)
 
     def _map(
         self, cells: Cells, function: Callable[[Product, slice], Any], cells_per_row: int = 0

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 
 from pgmx._running import notice, run_tasks
 from pgmx.algorithms.multilabel.blend import Blend
@@ -25,6 +24,7 @@ from pgmx.algorithms.multilabel.protocols import (
 from pgmx.data.columns import check_known, list_names
 from pgmx.data.features import Cells, Features, as_cells, learn_features
 from pgmx.data.labels import Labels, label_names, learn_labels
+from pgmx.data.roles import draw_seed
 from pgmx.models.label_factorization import LabelFactorization
 
 DISTRIBUTIONS = ("auto", "powerset", "chain")
@@ -128,13 +128,6 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
 def check_same_rows(cells: Cells, codes: np.ndarray) -> None:
     if cells.shape[0] != len(codes):
         raise ValueError(f"X has {cells.shape[0]} rows but Y has {len(codes)}.")
-
-
-def draw_seed(random_state: Any) -> int:
-    """A whole number, from any `random_state` that scikit-learn or NumPy accepts."""
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def _listed(names: Any, role: str) -> list[Hashable]:

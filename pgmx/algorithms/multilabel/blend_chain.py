@@ -18,11 +18,11 @@ from pgmx.algorithms.multilabel.indicators import Indicators, over_states
 from pgmx.algorithms.multilabel.protocols import Distribution, Factor, Trial
 from pgmx.algorithms.multilabel.stacking import fit_logistic, sigmoid
 
-_MOST_PARENTS, _LEAST_SCORE = 8, 2.0
+_MOST_PARENTS, _LEAST_SCORE = 8, 2.5
 _N_FOLDS = 3
 # Terms: the indicator's own logit, a constant, the surprise in the count, whether none is set.
 _DEFAULT_WEIGHTS, _PRECISION = [1, 0, 0, 0], [20, 3, 10, 1]
-_PARENT_PRECISION = 0.5
+_PARENT_PRECISION = 1.5
 
 
 class Correction(NamedTuple):

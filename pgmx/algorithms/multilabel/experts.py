@@ -29,7 +29,7 @@ from pgmx.algorithms.multilabel.scaling import Scaling, dense
 from pgmx.algorithms.multilabel.stacking import fit_logistic, soft_log
 
 SHARED_FOREST = Recipe(n_folds=4, n_rounds=32, tries=2, least_rows=3)
-OWN_FOREST = Recipe(n_folds=2, n_rounds=12, tries=4, least_rows=6)
+OWN_FOREST = Recipe(n_folds=3, n_rounds=8, tries=5, least_rows=5)
 # An estimate of zero stands for this much, times the square root of the class's share.
 RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
 

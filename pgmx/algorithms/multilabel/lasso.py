@@ -9,9 +9,10 @@ from scipy.special import logit
 from pgmx.algorithms.multilabel.protocols import Matrix
 from pgmx.kernels.lasso import descend
 
+_FEW = 2
 _N_FOLDS = 4
-_LEAST_PENALTY = 0.2
-_LEAST_RIDGE, _RIDGE_SHARE = 0.02, 0.3
+_LEAST_PENALTY = 0.03
+_LEAST_RIDGE, _RIDGE_SHARE = 0.003, 0.2
 _PATIENCE = 0.5  # in nats of held-out loss
 
 
@@ -45,16 +46,17 @@ def fit_lasso(design: Design, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.
     logits = weights[:, :1].repeat(n_rows, axis=1)
 
     pulls = np.add.reduceat(design.values * (y - y.mean())[design.rows], design.starts[:-1])
-    penalty = np.abs(pulls).max() if min(y.sum(), n_rows - y.sum()) > 1 else 0
+    penalty, n_rare = np.abs(pulls).max(), min(y.sum(), n_rows - y.sum())
     lowest = np.inf
     while True:
         held_out = logits[folds, np.arange(n_rows)]
         loss = np.logaddexp(0, held_out * (1 - 2 * y)).sum()
-        if loss < lowest:
+        # Validation cannot reward what is learned from so few rows, so the path is run to its end.
+        if loss < lowest or n_rare <= _FEW:
             lowest, best = loss, (weights[-1].copy(), held_out)
         if loss > lowest + _PATIENCE or penalty <= _LEAST_PENALTY:
             return best
         penalty /= 2
         ridge = _LEAST_RIDGE + _RIDGE_SHARE * penalty
-        for fit in range(len(used)):
+        for fit in np.flatnonzero((used @ y > 0) & (used @ (1 - y) > 0)):
             descend(*design, y, used[fit], penalty, ridge, weights[fit], logits[fit])

@@ -24,6 +24,7 @@ class Product:
     partition: Partition
     factors: Sequence[Distribution]
     n_states: np.ndarray
+    X: Matrix  # the rows that it is given
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         combinations, scores = zip(*(factor.best(k) for factor in self.factors), strict=True)
@@ -96,7 +97,7 @@ class FittedProduct:
         for columns, reader, factors in self.groups:
             inputs = reader(X if columns is None else X[:, columns])
             found |= {labels: factor.given(inputs) for labels, factor in factors.items()}
-        return Product(self.partition, [found[labels] for labels in self.partition], self.n_states)
+        return Product(self.partition, [found[f] for f in self.partition], self.n_states, X)
 
 
 def choose_for_f(

@@ -1,60 +1,133 @@
-"""Choose a partition of the labels by validation on the training rows."""
+"""Choose a partition of the labels by validation on the training rows.
+
+Tests of independence propose partitions, but they split rare labels that belong together, and join
+labels whose dependence is too weak to be worth learning. So a few candidates are tried, each factor
+once however many candidates hold it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from pgmx.algorithms.multilabel.dependence import cut, merge_order, pair_log_p_values
+from pgmx.algorithms.multilabel.dependence import Merge, cut, merge_order, pair_log_p_values
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import (
     Factor,
+    FittedFactor,
     Learner,
+    Partition,
+    Problem,
+    RunTasks,
     Trial,
 )
 
 _LOOSE_LEVEL = 0.05
+# With fewer rows predicted exactly than this, only the likelihood can tell candidates apart.
+_LEAST_HITS = 8
+
+
+class Choice(NamedTuple):
+    partition: Partition
+    log_p_values: np.ndarray  # (labels, labels), from the tests of held-out errors
+    fitted: dict[Factor, FittedFactor]  # those of its factors that need no further fitting
 
 
 def pair_level(n_labels: int) -> float:
     """A level for tests of pairs at which a false edge anywhere is unlikely."""
-    return min(0.01, 0.1 / (n_labels * max(n_labels - 1, 1)))
+    return min(0.01, 0.1 / n_labels**2)
 
 
-def candidates(learner, problem, proposed, run):
-    n_labels = len(problem.n_states)
-    singles = tuple((label,) for label in range(n_labels))
-    trials = dict(
-        zip(singles, run(_trial, learner, singles, description="Trying labels"), strict=True)
-    )
-    indicators, codes = Indicators(problem.n_states), problem.codes[learner.judged]
-    truth = indicators.marks(codes).toarray()
-    chances = np.column_stack(
-        [trials[(l,)].marginals[:, s] for l, s in zip(indicators.labels, indicators.states)]
-    )
-    log_p = pair_log_p_values(indicators, truth, chances, problem.X[learner.judged])
-    errors = np.column_stack(
-        [trials[(l,)].marginals[:, 0] - (codes[:, l] == 0) for l in range(n_labels)]
-    )
-    merges = merge_order(log_p, errors)
+def choose_partition(
+    learner: Learner, problem: Problem, proposed: Partition, run: RunTasks
+) -> Choice:
+    """The best of `proposed`, some cuts of the hierarchy of errors, one factor, and singletons."""
+    singles = tuple((label,) for label in range(len(problem.n_states)))
+    alone = run(_trial, learner, singles, description="Trying labels")
+    log_p_values, errors = _test_errors([trial.marginals for trial in alone], problem, learner)
+    merges = merge_order(log_p_values, errors)
 
-    def at(level):
-        return next((i for i, m in enumerate(merges) if m.log_p_value > np.log(level)), len(merges))
+    n_strict = _n_significant(merges, pair_level(len(singles)))
+    strict = cut(merges, n_strict)
+    tested = [strict, proposed, _join(strict, proposed)]
+    others = [
+        singles,
+        cut(merges, _n_significant(merges, _LOOSE_LEVEL)),
+        cut(merges, _before_heaviest(merges, n_strict, errors)),
+        cut(merges, len(merges)),
+    ]
+    larger = list({factor: None for p in tested + others for factor in p if len(factor) > 1})
+    trials = dict(zip(singles, alone, strict=True))
+    trials |= zip(larger, run(_trial, learner, larger, description="Trying factors"), strict=True)
 
-    mass = (errors**2).sum(axis=0)
-    joined = [min(mass[list(m.left)].sum(), mass[list(m.right)].sum()) for m in merges]
-    first = at(pair_level(n_labels))
-    big = sorted(range(first, len(merges)), key=lambda i: -joined[i])
-    found = {
-        "joint": cut(merges, len(merges)),
-        "indep": singles,
-        "ilf": proposed,
-        "strict": cut(merges, first),
-        "loose": cut(merges, at(0.05)),
-        "big": cut(merges, big[0] if big else first),
-        "big0": cut(merges, int(np.argmax(joined))),
-    }
-    new = list(dict.fromkeys(f for p in found.values() for f in p if f not in trials))
-    trials |= zip(new, run(_trial, learner, new, description="Trying factors"), strict=True)
-    return found, trials
+    partition = _best(tested, others, trials)
+    fitted = {f: found for f in partition if (found := trials[f].fitted) is not None}
+    return Choice(partition, log_p_values, fitted)
 
 
 def _trial(learner: Learner, factor: Factor) -> Trial:
     return learner.trial(factor)
+
+
+def _test_errors(
+    marginals: list[np.ndarray], problem: Problem, learner: Learner
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs' log p-values, and each label's errors in leaving its commonest state."""
+    indicators, codes = Indicators(problem.n_states), problem.codes[learner.judged]
+    marked = zip(indicators.labels, indicators.states, strict=True)
+    chances = np.column_stack([marginals[label][:, state] for label, state in marked])
+    truth = indicators.marks(codes).toarray()
+    log_p_values = pair_log_p_values(indicators, truth, chances, problem.X[learner.judged])
+    usual = [np.bincount(column).argmax() for column in codes.T]
+    expected = np.column_stack([m[:, state] for m, state in zip(marginals, usual, strict=True)])
+    return log_p_values, expected - (codes == usual)
+
+
+def _n_significant(merges: list[Merge], level: float) -> int:
+    failing = (n for n, merge in enumerate(merges) if merge.log_p_value > np.log(level))
+    return next(failing, len(merges))
+
+
+def _before_heaviest(merges: list[Merge], first: int, errors: np.ndarray) -> int:
+    """Where the largest groups are still apart, having taken in what stray labels they can."""
+    mass = (errors**2).sum(axis=0)
+    lighter = [min(mass[list(m.left)].sum(), mass[list(m.right)].sum()) for m in merges[first:]]
+    return first + int(np.argmax(lighter)) if lighter else first
+
+
+def _join(first: Partition, second: Partition) -> Partition:
+    """The finest partition that splits no factor of either."""
+    linked = np.zeros((sum(map(len, first)),) * 2, dtype=bool)
+    for factor in first + second:
+        linked[factor[0], factor] = True
+    n_parts, part_of = connected_components(linked, directed=False)
+    return tuple(sorted(tuple(np.flatnonzero(part_of == p).tolist()) for p in range(n_parts)))
+
+
+def _best(
+    tested: list[Partition], others: list[Partition], trials: dict[Factor, Trial]
+) -> Partition:
+    """The best candidate that tests support, unless another beats it by a standard error."""
+    hits = {p: np.all([trials[f].hits for f in p], axis=0) for p in tested + others}
+    if max(found.sum() for found in hits.values()) < _LEAST_HITS:
+        scores = {p: _log_score(p, trials) for p in hits}
+    else:
+        # Hits are the aim, but noisy. The Brier score is their smooth relative.
+        scores = {p: hits[p] + _brier_score(p, trials) for p in hits}
+    favourite = max(tested, key=lambda p: scores[p].mean())
+    gains = {p: scores[p] - scores[favourite] for p in others}
+    clear = [p for p, gain in gains.items() if gain.mean() > gain.std() / len(gain) ** 0.5]
+    return max(clear, key=lambda p: scores[p].mean(), default=favourite)
+
+
+def _brier_score(partition: Partition, trials: dict[Factor, Trial]) -> np.ndarray:
+    """2 p(y) - Σ p², which forgives a combination that was never seen. Both terms factorize."""
+    likelihood = np.sum([trials[factor].likelihood for factor in partition], axis=0)
+    collision = np.sum([trials[factor].collision for factor in partition], axis=0)
+    return 2 * np.exp(likelihood) - np.exp(collision)
+
+
+def _log_score(partition: Partition, trials: dict[Factor, Trial]) -> np.ndarray:
+    """No label is charged more than a state that was seen once."""
+    least = -np.log(len(trials[partition[0]].hits) + 1)
+    return np.sum([np.maximum(trials[f].likelihood, len(f) * least) for f in partition], axis=0)

@@ -1,0 +1,71 @@
+"""The thesis's estimate of what the F-measure needs, without a joint distribution (equation 5.11).
+
+p(y_i = 1, s | x) = p(s | x) p(y_i = 1 | s, x), where s is the number of positives in the factor.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from pgmx.algorithms.f_measure import CountDistribution
+from pgmx.algorithms.multilabel.plug_in import Classifier, beside
+from pgmx.algorithms.multilabel.product import Product, choose_for_f
+from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition, Problem, RunTasks
+from pgmx.algorithms.multilabel.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class TwoStepFactor:
+    size: Classifier
+    mixed_sizes: np.ndarray  # those seen at which some labels are positive and some are not
+    labels: list[Classifier]
+
+    def counts(self, X: Matrix) -> CountDistribution:
+        counts = self.size.probabilities(X)
+        joint = np.zeros((len(counts), counts.shape[1] - 1, counts.shape[1]))
+        joint[:, :, -1] = counts[:, -1:]
+        for rank, size in enumerate(self.mixed_sizes):
+            inputs = _with_size(X, np.full(len(counts), rank), len(self.mixed_sizes))
+            for label, classifier in enumerate(self.labels):
+                joint[:, label, size] = counts[:, size] * classifier.probabilities(inputs)[:, 1]
+        return CountDistribution(joint, counts)
+
+
+@dataclass(frozen=True, eq=False)
+class TwoStep:
+    scaling: Scaling | None
+    factors: list[TwoStepFactor]
+
+    @classmethod
+    def learn(
+        cls, problem: Problem, partition: Partition, positive: np.ndarray, run: RunTasks
+    ) -> "TwoStep":
+        scaling, problem = None, problem._replace(codes=problem.codes == positive)
+        if problem.estimator is None:
+            scaling = Scaling.learn(problem.X)
+            estimator = LogisticRegression(max_iter=1_000)
+            problem = problem._replace(X=scaling.apply(problem.X), estimator=estimator)
+        return cls(scaling, run(_fit_factor, problem, partition, description="Fitting counts"))
+
+    def decide(self, product: Product, positive: np.ndarray, beta: float) -> np.ndarray:
+        X = product.X if self.scaling is None else self.scaling.apply(product.X)
+        chosen = choose_for_f([f.counts(X) for f in self.factors], product.partition, beta)
+        return product.states_of(chosen, positive)
+
+
+def _fit_factor(problem: Problem, factor: Factor) -> TwoStepFactor:
+    positives = problem.codes[:, factor].astype(np.intp)
+    sizes = positives.sum(axis=1)
+    size = Classifier.fit(problem.estimator, problem.X, sizes, len(factor) + 1)
+    mixed = np.flatnonzero((sizes > 0) & (sizes < len(factor)))
+    mixed_sizes, ranks = np.unique(sizes[mixed], return_inverse=True)
+    if not len(mixed):
+        return TwoStepFactor(size, mixed_sizes, [])
+    inputs = _with_size(problem.X[mixed], ranks, len(mixed_sizes))
+    labels = [Classifier.fit(problem.estimator, inputs, y, 2) for y in positives[mixed].T]
+    return TwoStepFactor(size, mixed_sizes, labels)
+
+
+def _with_size(X: Matrix, ranks: np.ndarray, n_sizes: int) -> Matrix:
+    return beside(X, ranks[:, None], np.array([n_sizes]))

@@ -1,0 +1,112 @@
+"""What the two classifiers share: everything but the decision."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pgmx.classifiers._factorizing import factorize
+from pgmx.data.features import Cells
+from pgmx.models._factorized_decisions import SUBSET
+from pgmx.models._factorized_model import FactorizedModel
+from pgmx.models._training import Training, check_same_rows
+
+_MODEL_PARAMETERS = (
+    "estimator",
+    "distribution",
+    "discrete",
+    "continuous",
+    "n_jobs",
+    "random_state",
+    "show_progress",
+)
+
+
+class FactorizedClassifier(ClassifierMixin, BaseEstimator):
+    def fit(self, X: Any, y: Any) -> Self:
+        """Split the labels into factors, and learn the distribution of each.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            Features. Text, categories and missing cells are welcome.
+        y : DataFrame, array or sparse matrix
+            One column for each label, matched with `X` row by row.
+        """
+        self._fit(Training.of(self, X, y))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+        """Each label's marginal probabilities.
+
+        If every label is binary, an array (rows, labels) for their second or positive states.
+        Otherwise, a list of one array (rows, states) for each label, in the order of `classes_`.
+        After a one-dimensional `y`, an array (rows, states).
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+        """
+        cells = self._cells(X)
+        if self.model_._labels.is_flat:
+            return self.model_._marginals(cells)[0]
+        return self.model_._probabilities(cells, self._shown_states())
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The mean over rows of what the classifier maximises: exact matches, or the F-measure.
+
+        Parameters
+        ----------
+        X, y : DataFrame, array or sparse matrix
+        sample_weight : array, optional
+        """
+        cells = self._cells(X)
+        true = self.model_._labels.encode(y)
+        check_same_rows(cells, true)
+        return float(np.average(self._row_scores(true, self._decide(cells)), weights=sample_weight))
+
+    def predict(self, X: Any) -> Any:
+        """The best labels for each row, with the names, values and type of table that `y` had.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+        """
+        cells = self._cells(X)
+        return self.model_._decode(self._decide(cells), cells)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _fit(self, training: Training) -> None:
+        factorization = factorize(self, training)
+        parameters = {name: getattr(self, name) for name in _MODEL_PARAMETERS}
+        self.model_ = FactorizedModel(factorization, **parameters)._fit(training)
+        self.factorization_ = factorization
+        classes, names = self.model_.classes_, training.features.names
+        self.classes_ = classes[0] if training.labels.is_flat else classes
+        self.n_features_in_ = len(names)
+        vars(self).pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.asarray(names, dtype=object)
+
+    def _cells(self, X: Any) -> Cells:
+        check_is_fitted(self)
+        # `set_params` after fitting should still be able to silence the bars.
+        self.model_.show_progress = self.show_progress
+        return self.model_._cells(X, type(self).__name__)
+
+    def _shown_states(self) -> np.ndarray | None:
+        return None
+
+    def _decide(self, cells: Cells) -> np.ndarray:
+        return self.model_._decide(cells, SUBSET)
+
+    def _row_scores(self, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return (true == predicted).all(axis=1)

@@ -1,0 +1,101 @@
+"""From a classifier's `factorization` argument to a `LabelFactorization`."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
+from pgmx.algorithms.multilabel.selection import Choice, choose_partition, pair_level
+from pgmx.data.roles import check_level
+from pgmx.estimators import ILFCompo
+from pgmx.models._training import Training, as_factorization, check_choice
+from pgmx.models.label_factorization import LabelFactorization
+
+_METHODS = ("auto", "ilf-compo", "joint", "independent")
+_LEAST_ROWS_TO_VALIDATE = 10
+# ILF-Compo only proposes a candidate, so it need not see every column of a huge table.
+_MOST_TESTED_COLUMNS = 2_500
+
+
+def factorize(owner: Any, training: Training) -> LabelFactorization:
+    """Factors that "auto" fits on the way are left in `training.fitted`."""
+    method, names = owner.factorization, training.labels.names.tolist()
+    check_level(owner.significance_level)
+    if not isinstance(method, str):
+        return as_factorization(method)
+    check_choice(method, "factorization, unless it is a partition,", _METHODS)
+    if method == "independent":
+        return LabelFactorization([[name] for name in names])
+    if method == "ilf-compo":
+        return _as_in_the_thesis(owner, training)
+    if (
+        method == "joint"
+        or len(names) == 1
+        or len(training.problem.codes) < _LEAST_ROWS_TO_VALIDATE
+    ):
+        return LabelFactorization([names])
+
+    tested = _tested_graph(owner, training)
+    proposed = tuple(sorted(tuple(sorted(part)) for part in nx.connected_components(tested)))
+    choice = choose_partition(training.learner, training.problem, proposed, training.run)
+    training.fitted.update(choice.fitted)
+    graph = nx.relabel_nodes(_evidence(tested, choice), dict(enumerate(names)))
+    return LabelFactorization(
+        [[names[i] for i in factor] for factor in choice.partition], None, graph
+    )
+
+
+def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
+    Y = (
+        pd.DataFrame(training.problem.codes)
+        .astype("category")
+        .set_axis(training.labels.names, axis=1)
+    )
+    search = ILFCompo.from_xy(
+        training.cells, Y, discrete=owner.discrete, continuous=owner.continuous
+    )
+    return search.estimate(
+        owner.significance_level,
+        n_jobs=owner.n_jobs,
+        random_state=owner.random_state,
+        show_progress=owner.show_progress,
+    )
+
+
+def _tested_graph(owner: Any, training: Training) -> nx.Graph:
+    """ILF-Compo's graph on label positions. Arrays go in, so that no notice is given twice."""
+    problem, rows = training.problem, training.problem.judged_rows()
+    codes, graph = problem.codes[rows], nx.empty_graph(len(problem.n_states))
+    varying = np.flatnonzero((codes != codes[0]).any(axis=0))
+    if len(varying) < 2:
+        return graph
+    X = training.features.with_state_numbers(problem.X[rows])
+    X = X[:, fullest_columns(X, _MOST_TESTED_COLUMNS)]
+    Y = pd.DataFrame(codes[:, varying], columns=varying).astype("category")
+    found = ILFCompo.from_xy(X if X.shape[1] else dense(X), Y).estimate(
+        pair_level(len(graph)),
+        n_jobs=owner.n_jobs,
+        random_state=problem.seed,
+        show_progress=owner.show_progress,
+    )
+    graph.add_edges_from(found.graph.edges(data=True))
+    return graph
+
+
+def _evidence(tested: nx.Graph, choice: Choice) -> nx.Graph:
+    """The pairs that either kind of test found dependent, with the smaller p-value."""
+    log_p_values = np.triu(choice.log_p_values, 1)
+    log_p_values[log_p_values > np.log(pair_level(len(tested)))] = 0
+    for u, v, log_p in tested.edges(data="log_p_value"):
+        pair = min(u, v), max(u, v)
+        log_p_values[pair] = min(log_p_values[pair], log_p)
+    home = {label: number for number, factor in enumerate(choice.partition) for label in factor}
+    graph = nx.empty_graph(len(tested))
+    for u, v in np.argwhere(log_p_values).tolist():
+        log_p = float(log_p_values[u, v])
+        graph.add_edge(
+            u, v, p_value=float(np.exp(log_p)), log_p_value=log_p, cut=home[u] != home[v]
+        )
+    return graph

@@ -1,0 +1,98 @@
+"""F-GFM: the label set with the best expected F-measure."""
+
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pgmx.algorithms.f_measure import check_beta
+from pgmx.algorithms.multilabel.two_step import TwoStep
+from pgmx.classifiers._base import FactorizedClassifier
+from pgmx.data.features import Cells
+from pgmx.models._factorized_decisions import f_rule, positive_codes
+from pgmx.models._training import Training
+
+
+class FGFMClassifier(FactorizedClassifier):
+    """Predicts the label set with the best expected F-measure, taken row by row.
+
+    A one-dimensional `y` without `positive_states` is an ordinary problem of classes, in which the
+    best F-measure is that of the most probable class.
+
+    Parameters
+    ----------
+    estimator, factorization
+        As for `FLPClassifier`.
+    beta : float, default 1.0
+        How many times more recall counts than precision.
+    positive_states : dict, optional
+        The positive state of each label whose states are not 0/1, -1/+1 or booleans.
+    two_step : bool, default False
+        Decide from the thesis's estimate p(s|x) p(y_i|s, x), where s counts a factor's positives,
+        rather than from the factor's distribution. Its default learner is logistic regression.
+    distribution, significance_level, discrete, continuous, n_jobs, random_state, show_progress
+        As for `FLPClassifier`.
+
+    Attributes
+    ----------
+    factorization_, model_, classes_, n_features_in_, feature_names_in_
+        As for `FLPClassifier`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        factorization: Any = "auto",
+        *,
+        beta: float = 1.0,
+        positive_states: Mapping[Hashable, Hashable] | None = None,
+        two_step: bool = False,
+        distribution: str = "auto",
+        significance_level: float = 0.01,
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        show_progress: bool = True,
+    ) -> None:
+        self.estimator = estimator
+        self.factorization = factorization
+        self.beta = beta
+        self.positive_states = positive_states
+        self.two_step = two_step
+        self.distribution = distribution
+        self.significance_level = significance_level
+        self.discrete = discrete
+        self.continuous = continuous
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.show_progress = show_progress
+
+    def _fit(self, training: Training) -> None:
+        check_beta(self.beta)
+        if not isinstance(self.two_step, bool | np.bool_):
+            raise TypeError(f"two_step must be True or False, not {self.two_step!r}.")
+        labels, positive, two_step = training.labels, None, None
+        if not labels.is_flat or self.positive_states is not None:
+            positive = positive_codes(labels, self.positive_states)
+        super()._fit(training)
+        if self.two_step and positive is not None:
+            partition = training.partition_of(self.factorization_)
+            two_step = TwoStep.learn(training.problem, partition, positive, training.run)
+        self._positive, self._two_step = positive, two_step
+
+    def _shown_states(self) -> np.ndarray | None:
+        return self._positive
+
+    def _decide(self, cells: Cells) -> np.ndarray:
+        if self._positive is None:
+            return super()._decide(cells)
+        return self.model_._decide(cells, f_rule(self._positive, self.beta, self._two_step))
+
+    def _row_scores(self, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        if self._positive is None:
+            return super()._row_scores(true, predicted)
+        wanted, chosen = true == self._positive, predicted == self._positive
+        sizes = self.beta**2 * wanted.sum(axis=1) + chosen.sum(axis=1)
+        hits = (1 + self.beta**2) * (wanted & chosen).sum(axis=1)
+        return np.divide(hits, sizes, out=np.ones(len(sizes)), where=sizes > 0)

@@ -1,0 +1,65 @@
+"""F-LP: the most probable label set."""
+
+from collections.abc import Collection, Hashable
+from typing import Any
+
+from pgmx.classifiers._base import FactorizedClassifier
+
+
+class FLPClassifier(FactorizedClassifier):
+    """Predicts the most probable label set, which minimises the subset 0/1 loss.
+
+    Labels may have any number of states.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier with ``predict_proba``, optional
+        Learns each factor, from a matrix of numbers. By default, a blend of forests, kernel ridge
+        regression and sparse logistic regression, which needs no scaling or tuning.
+    factorization : str, LabelFactorization or list of lists of names, default "auto"
+        "auto" chooses among several partitions by validation on the training rows. "ilf-compo" is
+        the thesis's procedure, "joint" one factor, and "independent" one factor for each label.
+    distribution : {"auto", "powerset", "chain"}, default "auto"
+        How a factor is modelled: see `FactorizedModel`.
+    significance_level : float, default 0.01
+        For "ilf-compo" only.
+    discrete, continuous : list of column names, optional
+        Override the rule for what a column is.
+    n_jobs : int, default -1
+    random_state : int, default 0
+        Also seeds an `estimator` whose own ``random_state`` is None.
+    show_progress : bool, default True
+
+    Attributes
+    ----------
+    factorization_ : LabelFactorization
+    model_ : FactorizedModel
+    classes_ : list of arrays
+        The states of each label; one array after a one-dimensional `y`.
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only where the features were named by text.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        factorization: Any = "auto",
+        *,
+        distribution: str = "auto",
+        significance_level: float = 0.01,
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        show_progress: bool = True,
+    ) -> None:
+        self.estimator = estimator
+        self.factorization = factorization
+        self.distribution = distribution
+        self.significance_level = significance_level
+        self.discrete = discrete
+        self.continuous = continuous
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.show_progress = show_progress
