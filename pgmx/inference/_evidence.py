@@ -13,7 +13,7 @@ from pgmx.algorithms.batches import Evidence
 from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, encode_states, list_names
 from pgmx.data.roles import name_list
 from pgmx.data.state_lookup import find_states
-from pgmx.data.table import cut
+from pgmx.data.table import ANY_STATE, cut
 from pgmx.inference._reading import Vocabulary
 
 # States that `pandas.read_csv` turns into missing cells unless it is told not to.
@@ -106,6 +106,8 @@ def in_row(index: pd.Index | None, row: Any) -> str:
 def _state_codes(name: Hashable, values: Sequence[Hashable], vocabulary: Vocabulary) -> np.ndarray:
     """The state that each value names. For a binned variable, a number names its bin."""
     states = vocabulary.states[name]
+    if states == (ANY_STATE,):  # learned from a column of identifiers, which say nothing
+        return np.zeros(len(values), np.int32)
     found = find_states(values, states)
     codes = np.array([UNSEEN if place is None else place for place in found], np.int32)
     if name in vocabulary.bin_edges:

@@ -134,6 +134,13 @@ def test_numbers_fall_into_the_bins_that_the_network_was_fitted_with():
     assert answers == list("abcd")
 
 
+def test_the_training_table_is_valid_evidence_with_its_identifiers():
+    frame = pd.DataFrame({"id": [f"p{i}" for i in range(40)], "x": [0, 1] * 20, "y": [1, 0] * 20})
+    with pytest.warns(UserWarning, match="identifier"):
+        engine = FLP(fit_network(encode(frame), {"id": [], "x": [], "y": ["x"]}))
+    assert engine.predict(frame[["id", "x"]], **QUIET).equals(frame[["y"]])
+
+
 def test_a_conditional_network_needs_the_features_of_the_query():
     noisy = [[0.9, 0.2], [0.1, 0.8]]
     network = bayesian_network(
