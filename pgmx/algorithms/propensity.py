@@ -5,14 +5,11 @@ in one dimension. It must come from rows that the classifier has not seen: a sco
 the label by heart explains away every dependence.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import clone
-from sklearn.preprocessing import StandardScaler, maxabs_scale
 
 # A label with many states has a score in many dimensions. Only the most variable ones are cut.
 _MOST_DIMENSIONS = 3
@@ -58,7 +55,7 @@ def quantile_strata(scores: NDArray[np.float64], n_bins: int) -> NDArray[np.intp
     """Cut rows into about `n_bins` strata of similar scores."""
     # The probabilities sum to one, so the last of them says nothing more.
     n_dimensions = min(scores.shape[1] - 1, _MOST_DIMENSIONS)
-    strata = np.zeros(len(scores), dtype=np.intp)
+    strata: Any = np.zeros(len(scores), dtype=np.intp)
     if n_dimensions == 0:
         return strata
     bins_each = max(2, round(n_bins ** (1 / n_dimensions)))
@@ -69,24 +66,3 @@ def quantile_strata(scores: NDArray[np.float64], n_bins: int) -> NDArray[np.intp
         bins = sum(np.searchsorted(edges, scores[:, state], side) for side in ("left", "right"))
         strata = strata * 2 * bins_each + bins
     return np.unique(strata, return_inverse=True)[1]
-
-
-def scaled(features: Any) -> Any:
-    """Columns on one scale for a penalised linear model, and sparse if most cells are zero.
-
-    Columns that are mostly zero are divided by their largest size, because their variance would
-    blow up the rarest. The others get the spread of a balanced 0/1 column.
-    """
-    if features.shape[1] == 0:
-        return features
-    columns = sparse.csc_matrix(features, copy=True)
-    columns.eliminate_zeros()
-    is_full = 2 * columns.getnnz(axis=0) > columns.shape[0]
-    blocks = []
-    if is_full.any():
-        standardized = StandardScaler().fit_transform(columns[:, is_full].toarray())
-        blocks.append(sparse.csc_matrix(standardized / 2))
-    if not is_full.all():
-        blocks.append(maxabs_scale(columns[:, ~is_full]))
-    joined = sparse.hstack(blocks, format="csr")
-    return joined.toarray() if 4 * joined.nnz > math.prod(joined.shape) else joined

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pgmx.data.columns import Kind, check_frame, check_known, column_kind, encode_states
+from pgmx._running import notice
+from pgmx.data.columns import Kind, check_frame, check_known, column_kind, encode_states, list_names
 from pgmx.data.features import as_cells
 from pgmx.data.labels import _as_frame as label_frame
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
@@ -33,6 +34,9 @@ class Encoding:
         for role in ("state_names", "discrete", "continuous"):
             if (names := getattr(self, role)) is not None:
                 check_known(names, known, f"column in {role}")
+        discrete = {*(self.state_names or ()), *_listed(self.discrete)}
+        if both := [name for name in _listed(self.continuous) if name in discrete]:
+            raise ValueError(f"Declared both discrete and continuous: {list_names(both)}.")
 
     def kinds(self) -> dict[Hashable, Kind]:
         discrete = [*(self.state_names or ()), *_listed(self.discrete)]
@@ -59,18 +63,17 @@ class LabelledData:
         self.X, self.Y, self.encoding = _as_features(X), label_frame(Y)[0], encoding
         if self.X.shape[0] != len(self.Y):
             raise ValueError(f"X has {self.X.shape[0]} rows but Y has {len(self.Y)}.")
+        _point_out_reordered_rows(X, Y)
         self.labels = name_list(self.Y.columns, "labels")
         self.features = name_list(getattr(self.X, "columns", range(self.X.shape[1])), "features")
         encoding.check({*self.labels, *self.features})
         self._feature_position = {name: j for j, name in enumerate(self.features)}
         self._table: Table | None = None
         # Tables without names of their own both count their columns from 0.
-        self._label_keys: list[Hashable] = self.labels
-        if shared := set(self.labels).intersection(self.features):
-            if all(isinstance(name, int) for name in shared):
-                self._label_keys = [f"label {label}" for label in self.labels]
-            else:
-                check_roles(self.labels, self.features, {*self.labels, *self.features})
+        shared = [label for label in self.labels if label in self._feature_position]
+        if not all(isinstance(name, int) for name in shared):
+            raise ValueError(f"A label cannot also be a feature: {list_names(shared)}.")
+        self._label_keys = [f"label {label}" if shared else label for label in self.labels]
         self.Y = self.Y.set_axis(_flat_index(self._label_keys), axis=1).reset_index(drop=True)
         kinds = encoding.kinds()
         for label, (key, column) in zip(self.labels, self.Y.items(), strict=True):
@@ -151,8 +154,15 @@ def _as_features(X: Any) -> Any:
     return pd.DataFrame(X) if getattr(X, "shape", ())[1:] == (0,) else as_cells(X)
 
 
+def _point_out_reordered_rows(X: Any, Y: Any) -> None:
+    if not isinstance(X, pd.DataFrame) or not isinstance(Y, pd.DataFrame | pd.Series):
+        return
+    if not X.index.equals(Y.index) and set(X.index) == set(Y.index):
+        notice("X and Y have the same index in different orders. Rows are matched by position.")
+
+
 def _encode_matrix(X: Any, encoding: Encoding, codes: NDArray[np.int16]) -> list[int]:
-    """Write each column's codes, and return its number of states. Nothing here gives notice."""
+    """Write each column's codes, and return its number of states. Far quicker than a DataFrame."""
     kinds = encoding.kinds()
     columns = sparse.csc_array(X, copy=True) if sparse.issparse(X) else X
     if sparse.issparse(X):
@@ -165,6 +175,11 @@ def _encode_matrix(X: Any, encoding: Encoding, codes: NDArray[np.int16]) -> list
             values[columns.indices[stored]] = columns.data[stored]
         else:
             values = np.ascontiguousarray(X[:, j])
+        if j in kinds:
+            declared = encoding.apply(pd.DataFrame({j: values}))
+            codes[j] = declared.codes[0]
+            n_states.append(len(declared.states[0]))
+            continue
         if np.array_equal(values, is_set := values != 0):
             codes[j] = is_set
             n_states.append(2)
@@ -172,7 +187,7 @@ def _encode_matrix(X: Any, encoding: Encoding, codes: NDArray[np.int16]) -> list
         if np.isinf(values).any():
             raise ValueError(f"Column {j} of X holds an infinite value.")
         column = pd.Series(values, name=j, copy=False)
-        if (kinds.get(j) or column_kind(column)) is Kind.DISCRETE:
+        if column_kind(column) is Kind.DISCRETE:
             found, states = encode_states(column)
         else:
             numbers = values.astype(np.float64)

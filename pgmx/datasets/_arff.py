@@ -21,8 +21,8 @@ from pgmx.datasets._arff_syntax import Attribute
 
 _Source = str | os.PathLike[str] | IO[Any]
 
-# Dense labels are easier to work with, so they are sparse only where they would pass 80 MB.
-_MAX_DENSE_LABEL_CELLS = 10_000_000
+# Dense labels and categoricals are easier to work with, so they are sparse only past this size.
+_MAX_DENSE_CELLS = 10_000_000
 _BINARY = {"0": 0, "1": 1, "0.0": 0, "1.0": 1}
 
 
@@ -46,7 +46,8 @@ def load_arff(
         ``-C`` in the relation name.
     sparse : bool, optional
         Whether the numeric and 0/1 features are sparse columns. By default they are if the
-        file has sparse rows.
+        file has sparse rows. Labels, and the other nominal features of a sparse file, follow
+        only where they would pass ten million cells.
     encoding : str, default "utf-8"
         The encoding of a path or a binary file.
 
@@ -75,7 +76,7 @@ def load_arff(
 
     if sparse is None:
         sparse = isinstance(contents.values, csc_matrix)
-    many_labels = contents.values.shape[0] * len(label_columns) > _MAX_DENSE_LABEL_CELLS
+    many_labels = contents.values.shape[0] * len(label_columns) > _MAX_DENSE_CELLS
     return (
         _frame(contents, position.values(), sparse=sparse, are_labels=False),
         _frame(contents, label_columns, sparse=sparse and many_labels, are_labels=True),
@@ -162,19 +163,28 @@ def _read_xml(source: _Source) -> list[str]:
 def _frame(
     contents: Contents, columns: Iterable[int], *, sparse: bool, are_labels: bool
 ) -> pd.DataFrame:
-    attributes, values = contents.attributes, contents.values
+    attributes, values = {j: contents.attributes[j] for j in columns}, contents.values
+    n_worded = sum(None in _as_numbers(attribute) for attribute in attributes.values())
+    sparse_words = sparse and n_worded * values.shape[0] > _MAX_DENSE_CELLS
     return pd.DataFrame(
         {
-            attributes[j].name: _column(attributes[j], values, j, sparse, are_labels)
-            for j in columns
+            attribute.name: _column(attribute, values, j, sparse, sparse_words, are_labels)
+            for j, attribute in attributes.items()
         },
         index=pd.RangeIndex(values.shape[0]),
         copy=False,
     )
 
 
-def _column(attribute: Attribute, matrix: Any, j: int, sparse: bool, is_label: bool) -> Any:
-    numbers = [_BINARY.get(value or "") for value in attribute.codes]
+def _as_numbers(attribute: Attribute) -> list[int | None]:
+    """The declared values as 0 and 1, with None for any other."""
+    return [_BINARY.get(value or "") for value in attribute.codes]
+
+
+def _column(
+    attribute: Attribute, matrix: Any, j: int, sparse: bool, sparse_words: bool, is_label: bool
+) -> Any:
+    numbers = _as_numbers(attribute)
     is_number = attribute.kind == "numeric" or numbers in ([0], [0, 1])
     whole = is_label or attribute.kind == "nominal"
     if isinstance(matrix, csc_matrix):
@@ -196,10 +206,19 @@ def _column(attribute: Attribute, matrix: Any, j: int, sparse: bool, is_label: b
         return pd.arrays.SparseArray(values, fill_value=0) if sparse else values
     if attribute.kind == "date":
         return pd.to_datetime(values, unit="ms", utc="%z" in attribute.date_format)
-    codes = np.nan_to_num(values, nan=-1).astype(np.int64)
-    if attribute.kind == "string":
-        return np.array(list(attribute.codes), dtype=object)[np.maximum(codes, 0)]
-    return pd.Categorical.from_codes(codes, _categories([str(value) for value in attribute.codes]))
+    return _words(attribute, np.where(np.isnan(values), -1, values).astype(np.int64), sparse_words)
+
+
+def _words(attribute: Attribute, codes: np.ndarray, sparse: bool) -> Any:
+    """A nominal or string column. pandas has no sparse categoricals, so those hold objects."""
+    words: list[Any] = list(attribute.codes)
+    states = [np.nan, *words[1:]] if attribute.kind == "string" else _categories(words)
+    if attribute.kind == "nominal" and not sparse:
+        return pd.Categorical.from_codes(codes, states)
+    cells = np.array([*states, np.nan], dtype=object)[codes]
+    return (
+        pd.arrays.SparseArray(cells, dtype=pd.SparseDtype(object, states[0])) if sparse else cells
+    )
 
 
 def _whole_if_possible(values: np.ndarray) -> np.ndarray:

@@ -59,6 +59,8 @@ def read_contents(lines: Iterable[str], source: str, encoding: str) -> Contents:
                 raise ValueError(f"expected {expected}, not {text[:60]!r}")
         except ValueError as error:
             raise ValueError(f"{source}, line {number}: {error}") from None
+    if number == 0:
+        raise ValueError(f"{source} is empty")
     if rows is None:
         raise ValueError(f"{source}, line {number}: the file ends before @data")
     return Contents(relation, rows.attributes, rows.matrix())

@@ -1,13 +1,16 @@
 """Random multi-label problems whose factors are known."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from pgmx.data.roles import check_count
-from pgmx.models.label_factorization import LabelFactorization
+
+if TYPE_CHECKING:
+    from pgmx.models.label_factorization import LabelFactorization
 
 _MAX_FEATURE_CONFIGURATIONS = 2**20
 
@@ -20,7 +23,7 @@ def make_label_factors(
     features_per_factor: int = 1,
     n_states: int = 16,
     random_state: int | None = 0,
-) -> tuple[pd.DataFrame, pd.DataFrame, LabelFactorization]:
+) -> tuple[pd.DataFrame, pd.DataFrame, "LabelFactorization"]:
     """Sample a random Bayesian network in which each factor is a chain of binary labels.
 
     The parents of a label are its factor's features and the label before it. Every distribution
@@ -49,7 +52,11 @@ def make_label_factors(
         0/1 columns ``y0``, ``y1``, ...
     truth : LabelFactorization
     """
-    sizes = list(factor_sizes)
+    # Imported here, because it brings pgmpy, which takes seconds that `load_arff` has no need of.
+    from pgmx.models.label_factorization import LabelFactorization
+
+    if not isinstance(factor_sizes, Iterable) or not (sizes := list(factor_sizes)):
+        raise ValueError(f"factor_sizes must list the sizes, like (2, 2, 1), not {factor_sizes!r}.")
     for size in sizes:
         check_count(size, "Each of factor_sizes")
     check_count(n_samples, "n_samples")

@@ -84,6 +84,7 @@ class ILFDAG(LabelFactorEstimator):
 
     def _from_learned_dag(self, options: Options, more: dict[str, Any]) -> LabelFactorization:
         data, table = self._data, self._data.table
+        more = {"scoring_method": _SCORE, **more}
         # The other columns have had their notice, and would stay isolated.
         frame = table.to_frame().iloc[:, table.varying]
         dag = nx.empty_graph(table.names, create_using=nx.DiGraph)
@@ -94,7 +95,7 @@ class ILFDAG(LabelFactorEstimator):
                 n_jobs=options.n_jobs,
                 random_state=options.random_state,
                 show_progress=options.show_progress,
-                **({"scoring_method": _SCORE} | more),
+                **more,
             )
             dag.add_edges_from(learned.edges)
         keys = [table.names[variable] for variable in data.label_variables(table)]

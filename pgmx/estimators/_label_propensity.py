@@ -11,7 +11,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from pgmx.algorithms.label_factors import Search
-from pgmx.algorithms.propensity import Scoring, binned_propensity, scaled
+from pgmx.algorithms.multilabel.scaling import Scaling
+from pgmx.algorithms.propensity import Scoring, binned_propensity
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.columns import Kind, column_kind
 from pgmx.data.features import column_of, learn_features
@@ -38,7 +39,8 @@ def propensity_search(
     seed = draw_seed(options.random_state)
     if estimator is None:
         estimator = LogisticRegression(max_iter=1000)
-        matrix = scaled(_feature_matrix(data, expand_codes=True))
+        matrix = _feature_matrix(data, expand_codes=True)
+        matrix = Scaling.learn(matrix).apply(matrix)
     else:
         estimator = _seeded(estimator, seed)
         matrix = _feature_matrix(data, expand_codes=False)

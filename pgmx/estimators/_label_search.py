@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 
 # Given more variables than this, nearly every row is a stratum of its own, and counts say nothing.
 _MOST_CHECKED = 64
+# Every pair of labels has a p-value, and at this many they take about 1 GB.
+MAX_LABELS = 5_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +97,10 @@ class LabelFactorEstimator:
         continuous: Collection[Hashable] | None = None,
         n_bins: int = 2,
     ) -> None:
+        if isinstance(labels, pd.DataFrame):
+            raise TypeError("labels must be a list of names. For two tables, use from_xy(X, Y).")
         encoding = Encoding(state_names, discrete, continuous, n_bins)
-        self._data = LabelledData.from_frame(data, labels, features, encoding)
+        self._hold(LabelledData.from_frame(data, labels, features, encoding))
 
     @classmethod
     def from_xy(
@@ -119,8 +123,15 @@ class LabelFactorEstimator:
             As for the constructor.
         """
         estimator = cls.__new__(cls)
-        estimator._data = LabelledData(X, Y, Encoding(state_names, discrete, continuous, n_bins))
+        estimator._hold(LabelledData(X, Y, Encoding(state_names, discrete, continuous, n_bins)))
         return estimator
+
+    def _hold(self, data: LabelledData) -> None:
+        if len(data.labels) > MAX_LABELS:
+            raise ValueError(
+                f"{len(data.labels):,} labels are past the limit of {MAX_LABELS:,}. Drop the rarest."
+            )
+        self._data = data
 
     def _pooled(
         self, groups: Iterable[Iterable[Hashable]], used: Mapping[Hashable, list[int]]

@@ -104,7 +104,7 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
         self.support_ = np.array([name in kept for name in data.features])
         self._columns = data.features if isinstance(X, pd.DataFrame) else None
         self.n_features_in_ = len(data.features)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in data.features):
             self.feature_names_in_ = np.array(data.features, dtype=object)
         return self

@@ -24,6 +24,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "dict": lambda pairs: dict(_decode(_as_list(pairs))),
     "float": float,
     "bytes": bytes.fromhex,
+    "interval": lambda parts: pd.Interval(*_decode(_as_list(parts))),
     "timestamp": pd.Timestamp,
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
@@ -99,6 +100,8 @@ def _encode(value: Any) -> Any:
             return {"dict": [_encode(list(pair)) for pair in value.items()]}
         case bytes():
             return {"bytes": value.hex()}
+        case pd.Interval():
+            return {"interval": _encode([value.left, value.right, value.closed])}
         case pd.Timestamp():
             return {"timestamp": value.isoformat()}
         case datetime():

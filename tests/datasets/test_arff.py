@@ -123,6 +123,7 @@ def test_dates(declaration, value, expected):
         (HEADER.replace("numeric", "date ww"), "line 3: 'ww' in the date pattern"),
         (HEADER.replace("red,", "red,red,"), "line 4: 'colour' declares 'red' twice"),
         (HEADER.replace("@data\n", ""), "line 4: the file ends before @data"),
+        ("", "is empty"),
         ("sale,price\n1,2\n", "line 1: expected @relation"),
         (CLEAN.replace("-C 1", ""), "no -C in its relation; pass labels="),
         (CLEAN.replace("-C 1", "-C 4"), "4 labels from 3 attributes"),
@@ -168,7 +169,7 @@ def test_another_encoding_must_be_named():
 
 
 def test_a_sparse_file_never_takes_a_dense_table(monkeypatch):
-    monkeypatch.setattr("pgmx.datasets._arff._MAX_DENSE_LABEL_CELLS", 10**6)
+    monkeypatch.setattr("pgmx.datasets._arff._MAX_DENSE_CELLS", 10**6)
     n_rows, n_columns = 20_000, 1_000
     header = "".join(f"@attribute w{j} {'{0,1}' if j % 2 else 'real'}\n" for j in range(n_columns))
     rows = "".join(f"{{{i % n_columns} 1}}\n" for i in range(n_rows))
@@ -179,6 +180,19 @@ def test_a_sparse_file_never_takes_a_dense_table(monkeypatch):
     tracemalloc.stop()
     assert peak < n_rows * n_columns / 2
     assert X["w998"].sum() == Y["w1"].sum() == 20
+
+
+def test_many_nominal_columns_stay_sparse_too(monkeypatch):
+    header = HEADER.replace("@data", "@attribute note string\n@attribute n {5,7}\n@data")
+    text = header + "{2 'light blue',3 hi}\n{2 ?,4 7}\n{}\n"
+    expected = as_lists(load(text)[0])
+    monkeypatch.setattr("pgmx.datasets._arff._MAX_DENSE_CELLS", 5)
+    X, _ = load(text)
+    assert as_lists(X) == expected
+    assert expected["colour"] == ["light blue", None, "red"]
+    assert [X[name].sparse.npoints for name in X] == [0, 2, 1, 1]
+    assert load(header + "{}\n{2 ?}")[0]["colour"][0] == "red"
+    assert load(header + "{}\n{}")[0]["colour"].tolist() == ["red", "red"]
 
 
 def test_shared_cases(data_folder):
@@ -195,7 +209,7 @@ def test_shared_cases(data_folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "shape"),  # rows, features, labels and label combinations: Table 5.4 of the thesis
+    ("name", "shape"),  # rows, features, labels and label combinations, as Mulan publishes them
     [
         ("emotions", (593, 72, 6, 27)),
         ("scene", (2407, 294, 6, 15)),
@@ -204,6 +218,8 @@ def test_shared_cases(data_folder):
         ("genbase", (662, 1186, 27, 32)),
         ("medical", (978, 1449, 45, 94)),
         ("enron", (1702, 1001, 53, 753)),
+        ("bibtex", (7395, 1836, 159, 2856)),
+        ("corel5k", (5000, 499, 374, 3175)),
     ],
 )
 def test_public_data_sets(data_folder, name, shape):

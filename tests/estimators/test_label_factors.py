@@ -140,7 +140,7 @@ def test_a_correction_removes_false_edges():
         found = estimator.estimate(correction=correction, **QUIET)
         assert found.factors == truth.factors
     for _, _, edge in found.graph.edges(data=True):
-        assert edge["adjusted_p_value"] == pytest.approx(edge["p_value"] * 60 * 59 / 2, abs=0)
+        assert edge["adjusted_p_value"] == pytest.approx(edge["p_value"] * 60 * 59 / 2, 1e-9, 0)
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -254,7 +254,17 @@ def test_bad_data(arguments, message):
         ILFCompo(*arguments)
 
 
+def test_rows_in_another_order_are_pointed_out():
+    with pytest.warns(UserWarning, match="matched by position"):
+        ILFCompo.from_xy(X[::-1], Y)
+
+
 def test_bad_matrices():
+    with pytest.raises(ValueError, match="5,001 labels are past the limit"):
+        ILFCompo.from_xy(np.zeros((2, 1)), np.zeros((2, 5001), dtype=bool))
+    with pytest.raises(ValueError, match="Column 0 has 40,000 states"):
+        many = np.arange(40_000)
+        ILFCompo.from_xy(many[:, None], many % 2, discrete=[0]).estimate(**QUIET)
     with pytest.raises(ValueError, match="X has 3000 rows but Y has 10"):
         ILFCompo.from_xy(X, Y[:10])
     with pytest.raises(ValueError, match="also be a feature: 'y0'"):

@@ -35,9 +35,9 @@ def test_json_keeps_the_types_of_names(tmp_path):
     assert repr((again.factors, again.features[0])) == repr(
         (example().factors, example().features[0])
     )
-    buffer = io.StringIO()
-    LabelFactorization([["a"]]).to_json(buffer)
-    assert LabelFactorization.from_json(io.StringIO(buffer.getvalue())).features is None
+    buffer, bare = io.StringIO(), LabelFactorization([[pd.Interval(0, 1.5)]])
+    bare.to_json(buffer)
+    assert LabelFactorization.from_json(io.StringIO(buffer.getvalue())) == bare
 
 
 def test_what_the_first_version_stored_still_opens():
@@ -146,7 +146,7 @@ def test_without_features_every_other_column_is_one():
 def test_a_table_that_is_too_large_is_refused_by_name():
     X, Y, truth = make_label_factors(50, (1, 80))
     frame = pd.concat([X, Y], axis=1)
-    with pytest.warns(UserWarning), pytest.raises(ValueError, match="factor of 'y1', 'y2'.*80 lab"):
-        truth.to_bayesian_network(frame.assign(same=1))
+    with pytest.raises(ValueError, match="factor of 'y1', 'y2'.*80 lab"):
+        truth.to_bayesian_network(frame)
     with pytest.raises(ValueError, match="Unknown feature: 'x0'"):
         truth.to_bayesian_network(Y)
