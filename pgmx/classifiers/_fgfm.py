@@ -73,7 +73,8 @@ class FGFMClassifier(FactorizedClassifier):
         if not isinstance(self.two_step, bool | np.bool_):
             raise TypeError(f"two_step must be True or False, not {self.two_step!r}.")
         labels, positive, two_step = training.labels, None, None
-        if not labels.is_flat or self.positive_states is not None:
+        only_classes = len(labels.names) == 1 and labels.form != "frame"
+        if not only_classes or self.positive_states is not None:
             positive = positive_codes(labels, self.positive_states)
         super()._fit(training)
         if self.two_step and positive is not None:

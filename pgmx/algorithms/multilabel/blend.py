@@ -1,4 +1,4 @@
-"""The default learner: experts fitted once for all labels, and a light model on top for each factor.
+"""The default learner: experts fitted once for all labels, then a light model for each factor.
 
 Nearly all the work is in the experts, which do not depend on the partition. So trying another
 partition costs little, and its validation needs no refitting.

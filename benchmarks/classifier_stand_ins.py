@@ -1,0 +1,55 @@
+"""Generated problems of the kinds that the thesis's sets lack."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.datasets import make_multilabel_classification
+
+from benchmarks.common import example_network, sample
+
+
+def nominal(rng):
+    """Few rows and nominal features: 194 rows of the insurance network, 7 of its variables."""
+    frame = sample(example_network("insurance"), 194, seed=int(rng.integers(100)))
+    labels = ["Accident", "ThisCarCost", "RiskAversion", "Airbag", "DrivHist", "Age", "HomeBase"]
+    X = frame.drop(columns=labels).assign(area=rng.lognormal(3, 2, len(frame)))
+    return X, frame[labels].apply(lambda column: column == column.mode()[0])
+
+
+def rare(rng, n_rows=645, n_features=260, n_labels=19):
+    """Rare labels, half the rows with none, and heavy-tailed features in all sorts of units."""
+    site, activity = rng.integers(12, size=n_rows), rng.normal(size=(n_rows, 1))
+    chances = expit(-4.2 + 1.3 * rng.normal(size=(12, n_labels))[site] + 1.3 * activity)
+    Y = rng.random(chances.shape) < chances
+    traces = (rng.random((n_labels, n_features)) < 0.05) * rng.normal(
+        2, 0.7, (n_labels, n_features)
+    )
+    background = 0.3 * rng.normal(size=(n_rows, 8)) @ rng.normal(size=(8, n_features))
+    logs = rng.normal((Y * rng.random(Y.shape)) @ traces + background, 0.7)
+    X = pd.DataFrame(np.exp(logs) * 10 ** rng.uniform(-2, 3, n_features))
+    return X.assign(site=pd.Categorical(site)), Y
+
+
+def unique(rng, n_rows=502, n_features=68, n_labels=174):
+    """Every row has a label set of its own, driven by hidden traits that x half reveals."""
+    traits = rng.normal(size=(n_rows, 8))
+    chances = expit(
+        rng.normal(-2.5, 1.4, n_labels) + 0.45 * traits @ rng.normal(size=(8, n_labels))
+    )
+    causes = np.hstack([traits[:, :4], rng.normal(size=(n_rows, 10))])
+    X = rng.normal(np.tanh(0.4 * causes @ rng.normal(size=(14, n_features))), 0.5)
+    return X, rng.random(chances.shape) < chances
+
+
+def counts(rng):
+    """Word counts, from scikit-learn's generator."""
+    return make_multilabel_classification(800, 40, n_classes=8, random_state=rng.integers(100))
+
+
+STAND_INS = {make.__name__: make for make in (nominal, rare, unique, counts)}
+
+
+def stand_in(name):
+    X, Y = STAND_INS[name](np.random.default_rng(1))
+    X, Y = pd.DataFrame(X), pd.DataFrame(Y).astype(int)
+    return X.add_prefix("x"), Y.add_prefix("y")

@@ -1,0 +1,107 @@
+"""Subset loss and F-measure under repeated two-fold cross-validation (the thesis's Table 5.5).
+
+    python -m benchmarks.classifiers [--methods auto BR ...] [--sets scene ...] [--folds 10]
+
+Every finished fold is kept, so a run can be stopped and resumed. `--folds 0` only prints.
+"""
+
+import argparse
+import time
+import warnings
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import accuracy_score, f1_score
+from sklearn.model_selection import RepeatedKFold
+
+from benchmarks.classifier_peers import MOST_PCC_LABELS, PEERS, SCIKIT_LEARN_METHODS, as_numbers
+from benchmarks.classifier_stand_ins import STAND_INS, stand_in
+from benchmarks.common import Results
+from benchmarks.multilabel_data import THESIS_SETS, load
+from pgmx.classifiers import FGFMClassifier, FLPClassifier
+
+SETS = [*THESIS_SETS, *(f"{name}2" for name in THESIS_SETS), *STAND_INS]
+OURS = ["auto", "joint", "independent"]
+# The lowest subset loss in each column of Table 5.5: the seven sets, then their twins.
+THESIS_BEST = pd.Series(
+    [66.2, 31.5, 75.1, 55.0, 3.1, 31.7, 83.8, 91.8, 58.6, 95.0, 83.9, 6.8, 62.4, 98.4], SETS[:14]
+)
+SIMPLE_PEERS = ["BR", "LP", *SCIKIT_LEARN_METHODS]
+
+
+@cache
+def table(name):
+    return stand_in(name) if name in STAND_INS else load(name)
+
+
+def split(name, fold):
+    folds = RepeatedKFold(n_splits=2, n_repeats=5, random_state=0)
+    return list(folds.split(table(name)[1]))[fold]
+
+
+def scores(Y, for_subset, for_f):
+    Y, for_subset, for_f = (np.asarray(labels).astype(int) for labels in (Y, for_subset, for_f))
+    return {
+        "subset": 100 * (1 - accuracy_score(Y, for_subset)),
+        "f": 100 * f1_score(Y, for_f, average="samples", zero_division=1),
+    }
+
+
+def run_fold(method, name, fold):
+    (X, Y), (train, test) = table(name), split(name, fold)
+    start = time.process_time()
+    if method in OURS:
+        # The two classifiers fit the same model, so one fit gives both decisions.
+        classifier = FLPClassifier(factorization=method, n_jobs=1, show_progress=False)
+        model = classifier.fit(X.iloc[train], Y.iloc[train]).model_
+        for_subset, for_f = (model.predict(X.iloc[test], loss) for loss in ("subset", "f"))
+    elif method == "two-step":
+        classifier = FGFMClassifier(None, "joint", two_step=True, n_jobs=1, show_progress=False)
+        for_subset = for_f = classifier.fit(X.iloc[train], Y.iloc[train]).predict(X.iloc[test])
+    else:
+        numbers = as_numbers(X)
+        for_subset = for_f = PEERS[method](numbers[train], Y.to_numpy()[train], numbers[test])
+    return scores(Y.iloc[test], for_subset, for_f) | {"seconds": time.process_time() - start}
+
+
+def report(rows):
+    def mean(measure):
+        return rows.pivot_table(measure, "set", "method").reindex(SETS).dropna(how="all")
+
+    def behind_auto(measure, methods):
+        """The mean difference from "auto" over the folds that both have."""
+        wide = rows.pivot_table(measure, ["set", "fold"], "method").reindex(
+            columns=["auto", *methods]
+        )
+        return wide[methods].sub(wide["auto"], axis=0).groupby("set").mean().reindex(SETS)
+
+    print("Folds\n", rows.pivot_table("fold", "set", "method", "count").reindex(SETS).to_string())
+    print("\nSubset loss\n", mean("subset").assign(thesis=THESIS_BEST).round(1).to_string())
+    print("\nF-measure\n", mean("f").round(1).to_string())
+    margins = behind_auto("subset", OURS[1:]).add_prefix("subset, ")
+    margins = margins.join(-behind_auto("f", OURS[1:]).add_prefix("F, "))
+    margins["subset, best peer"] = behind_auto("subset", SIMPLE_PEERS).min(axis=1)
+    margins["F, best peer"] = -behind_auto("f", SIMPLE_PEERS).max(axis=1)
+    print("\nPoints by which auto is better, on the same folds\n", margins.round(1).to_string())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    methods = [*OURS, "two-step", *PEERS]
+    parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-1])
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--folds", type=int, choices=range(11), default=10)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    results = Results("classifiers")
+    for fold in range(arguments.folds):
+        for name in arguments.sets:
+            for method in arguments.methods:
+                if method != "PCC" or table(name)[1].shape[1] <= MOST_PCC_LABELS:
+                    results.get((method, name, fold), partial(run_fold, method, name, fold))
+    report(results.rows("method", "set", "fold"))
+
+
+if __name__ == "__main__":
+    main()
