@@ -129,7 +129,7 @@ class LabelFactorEstimator:
     def _hold(self, data: LabelledData) -> None:
         if len(data.labels) > MAX_LABELS:
             raise ValueError(
-                f"{len(data.labels):,} labels are past the limit of {MAX_LABELS:,}. Drop the rarest."
+                f"{len(data.labels):,} labels are past the limit of {MAX_LABELS:,}. Drop rare ones."
             )
         self._data = data
 
