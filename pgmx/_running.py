@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
@@ -48,29 +48,33 @@ def run_tasks(
 ) -> list[Result]:
     """`function(shared, item)` for each item, on threads or on the active joblib backend."""
     items = list(items)
-    results = []
     with progress_bar(len(items), description, show_progress) as bar:
-        for result in _results(function, shared, items, n_jobs):
+        return Tasks(shared, n_jobs, bar).run(function, items)
+
+
+class Tasks(Generic[Shared]):
+    """Rounds of tasks that share one object, which a cluster's workers are sent once."""
+
+    def __init__(self, shared: Shared, n_jobs: int | None, bar: Any):
+        self._shared, self._n_jobs, self._bar = shared, n_jobs, bar
+        self._remote = on_cluster() and effective_n_jobs(n_jobs) > 1
+        if self._remote:
+            # A task's result, unlike scattered data, is made again when its worker dies. The
+            # partial keeps Dask from looking inside `shared`.
+            client = get_active_backend()[0].client
+            self._shared = client.submit(partial(_identity, shared), pure=False)
+
+    def run(self, function: Callable[[Shared, Item], Result], items: list[Item]) -> list[Result]:
+        if self._remote or (len(items) > 1 and effective_n_jobs(self._n_jobs) > 1):
+            parallel = Parallel(n_jobs=self._n_jobs, prefer="threads", return_as="generator")
+            outcomes = parallel(delayed(function)(self._shared, item) for item in items)
+        else:
+            outcomes = (function(self._shared, item) for item in items)
+        results = []
+        for result in outcomes:
             results.append(result)
-            bar.update()
-    return results
-
-
-def _results(
-    function: Callable[[Shared, Item], Result],
-    shared: Shared,
-    items: list[Item],
-    n_jobs: int | None,
-) -> Iterable[Result]:
-    if effective_n_jobs(n_jobs) == 1 or (len(items) < 2 and not on_cluster()):
-        return (function(shared, item) for item in items)
-    if on_cluster():
-        # A task's result, unlike scattered data, is made again when its worker dies. The
-        # partial keeps Dask from looking inside `shared`.
-        client = get_active_backend()[0].client
-        shared = client.submit(partial(_identity, shared), pure=False)
-    parallel = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-    return parallel(delayed(function)(shared, item) for item in items)
+            self._bar.update()
+        return results
 
 
 def _identity(shared: Shared) -> Shared:

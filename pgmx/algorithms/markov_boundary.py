@@ -4,6 +4,7 @@ Each is exact for distributions with the Composition property, given correct tes
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -53,8 +54,7 @@ def _iamb(
         boundary.append(int(outsiders[best]))
         outsiders = np.delete(outsiders, best)
     while boundary:
-        members = np.array(boundary)
-        log_p = _given_the_rest(test, target, members, members)
+        log_p = _given_the_rest(test, target, np.array(boundary), len(boundary))
         if log_p.max() < log_alpha:
             break
         boundary.pop(log_p.argmax())
@@ -65,31 +65,35 @@ def iamb_fdr(test: IndependenceTest, target: int, candidates: Integers, alpha: f
     """IAMB with the Benjamini-Yekutieli bound on false discoveries (Peña 2008)."""
     if not len(candidates):
         return []
-    ranks = np.arange(1, len(candidates) + 1)
-    thresholds = np.log(alpha * ranks / (len(ranks) * (1 / ranks).sum()))
-    boundary: list[int] = []
-    outsiders = candidates.tolist()
-    visited: set[frozenset[int]] = {frozenset()}
+    thresholds = _log_thresholds(len(candidates), alpha)
+    ys, size = candidates.tolist(), 0  # the boundary comes first
+    boundary: frozenset[int] = frozenset()
+    visited = {boundary}
     while True:
-        ys = np.array(boundary + outsiders)
-        log_p = _given_the_rest(test, target, ys, ys[: len(boundary)])
+        log_p = _given_the_rest(test, target, np.array(ys), size)
         order = log_p.argsort(kind="stable")
-        passes = log_p[order] <= thresholds
-        misplaced = order[passes == (order >= len(boundary))].tolist()
-        failing = [boundary[i] for i in reversed(misplaced) if i < len(boundary)]
-        passing = [outsiders[i - len(boundary)] for i in misplaced if i >= len(boundary)]
-        # The procedure can cycle, so it never returns to an earlier boundary.
-        for y in failing + passing:
-            if (changed := frozenset(boundary) ^ {y}) not in visited:
+        misplaced = order[(log_p[order] <= thresholds) == (order >= size)].tolist()
+        # The worst member that fails leaves, or else the best outsider that passes joins. That
+        # can cycle, so an earlier boundary is never taken again.
+        for i in [i for i in reversed(misplaced) if i < size] + misplaced:
+            if (changed := boundary ^ {ys[i]}) not in visited:
                 break
         else:
             return sorted(boundary)
         visited.add(changed)
-        source, destination = (outsiders, boundary) if y in changed else (boundary, outsiders)
-        source.remove(y)
-        destination.append(y)
+        boundary, size = changed, len(changed)
+        ys.insert(size - 1 if ys[i] in boundary else size, ys.pop(i))
 
 
-def _given_the_rest(test: IndependenceTest, target: int, ys: Integers, members: Integers) -> Floats:
-    """Test each y given the members other than itself."""
-    return test.log_p_values_each(target, ys, np.where(ys[:, None] == members, -1, members))
+@lru_cache(maxsize=256)
+def _log_thresholds(n_tests: int, alpha: float) -> Floats:
+    ranks = np.arange(1, n_tests + 1)
+    return np.log(alpha * ranks / (n_tests * (1 / ranks).sum()))
+
+
+def _given_the_rest(test: IndependenceTest, target: int, ys: Integers, size: int) -> Floats:
+    """Test each y given the first `size` of them, itself apart."""
+    givens = np.empty((len(ys), size), dtype=np.int64)
+    givens[:] = ys[:size]
+    givens.flat[: size * size : size + 1] = -1
+    return test.log_p_values_each(target, ys, givens)

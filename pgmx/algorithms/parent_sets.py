@@ -1,5 +1,7 @@
 """Scored parent sets for each variable, grown only where a search looks."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +22,9 @@ class ParentSets:
         n_variables = constraints.n_variables
         self.candidates = np.full((n_variables, MOST_CANDIDATES), -1)
         self.n_candidates = np.zeros(n_variables, dtype=np.int64)
-        self.add_candidates(*np.array(constraints.required, dtype=np.int64).reshape(-1, 2).T)
+        self._listed: list[set[int]] = [set() for _ in range(n_variables)]
+        self._followers: tuple[Integers, ...] = ()
+        self.add_candidates(constraints.required)
         self._required = (1 << self.n_candidates) - 1
         self._children, self._masks = np.arange(n_variables), self._required.copy()
         self._n_tried = np.zeros(n_variables, dtype=np.int64)
@@ -28,20 +32,25 @@ class ParentSets:
         bases = self.parents(self._children)
         self.scores = score.families(self._children, bases, np.full(n_variables, -1))
 
-    def add_candidates(self, parents: Integers, children: Integers) -> None:
-        """Each parent must be new to its child. Those past MOST_CANDIDATES are left out."""
-        for parent, child in zip(parents.tolist(), children.tolist(), strict=True):
-            if (count := self.n_candidates[child]) < MOST_CANDIDATES:
-                self.candidates[child, count], self.n_candidates[child] = parent, count + 1
-        followers, bits = np.nonzero(self.candidates >= 0)
-        listed = self.candidates[followers, bits]
-        by_candidate = listed.argsort(kind="stable")
-        starts = listed[by_candidate].searchsorted(np.arange(len(self.candidates) + 1))
-        self._followers = starts, followers[by_candidate], 1 << bits[by_candidate]
+    def add_candidates(self, arcs: Iterable[Sequence[int]]) -> None:
+        """Each arc is (parent, child). Those past MOST_CANDIDATES for a child are left out."""
+        for parent, child in arcs:
+            listed = self._listed[child]
+            if parent not in listed and len(listed) < MOST_CANDIDATES:
+                self.candidates[child, len(listed)] = parent
+                listed.add(parent)
+                self.n_candidates[child], self._followers = len(listed), ()
 
     def listing(self) -> Listing:
-        starts = self._children.searchsorted(np.arange(len(self.candidates) + 1))
-        sets = starts, self._masks, self.scores, np.zeros(len(self._masks), dtype=np.int64)
+        bounds = np.arange(len(self.candidates) + 1)
+        if not self._followers:
+            children, bits = np.nonzero(self.candidates >= 0)
+            parents = self.candidates[children, bits]
+            by_parent = parents.argsort(kind="stable")
+            starts = parents[by_parent].searchsorted(bounds)
+            self._followers = starts, children[by_parent], 1 << bits[by_parent]
+        consulted = np.zeros(len(self._masks), dtype=np.int64)
+        sets = self._children.searchsorted(bounds), self._masks, self.scores, consulted
         return Listing(*sets, self.candidates, self.n_candidates, *self._followers)
 
     def parents(self, sets: Integers) -> Integers:

@@ -5,6 +5,7 @@ them. The methods differ in how they find a blanket with tests that a finite sam
 """
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
@@ -29,30 +30,53 @@ class LocalSearch(NamedTuple):
     seed: int = 0
 
 
-def parents_children(search: LocalSearch, target: int) -> list[int]:
-    """The neighbours of `target`, in increasing order."""
-    others = search.variables[search.variables != target]
-    if search.method == "hpc":
-        return sorted(_hpc(search, target, others))
+class Neighbourhood(NamedTuple):
+    """What the search from one variable finds, before it asks any other."""
+
+    found: list[int]
+    doubtful: tuple[int, ...] = ()
+    """Those that HPC adds if they find this variable from their own end, within `scope`."""
+    scope: Integers = np.empty(0, dtype=np.int64)
+    spouses: tuple[tuple[int, int], ...] = ()
+    """Each possible child, with its likeliest other parent."""
+
+
+def parents_children(search: LocalSearch, x: int) -> list[int]:
+    """The neighbours of x, in increasing order."""
+    own = neighbourhood(search, x)
+    if search.method == "cmmpc":
+        return sorted(y for y in own.found if x in neighbourhood(search, y).found)
+    return sorted(y for y in (*own.found, *own.doubtful) if _names(search, x, own, y))
+
+
+def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
+    others = search.variables[search.variables != x]
     if search.method == "iapc":
-        return sorted(_iapc(search, target, others))
-    found = sorted(_mmpc(search, target, others))
-    if search.method == "mmpc":
-        return found
-    uncorrected = search._replace(method="mmpc")
-    return [y for y in found if target in parents_children(uncorrected, y)]
-
-
-def _hpc(search: LocalSearch, x: int, others: Integers) -> list[int]:
-    """Narrow the field with tests of order at most 2, then run IAPC from both ends of each edge."""
+        return Neighbourhood(_iapc(search, x, others))
+    if search.method != "hpc":
+        return Neighbourhood(_mmpc(search, x, others))
+    # HPC narrows the field with tests of order at most 2, and runs IAPC inside it.
     near, far, separators = _neighbour_superset(search, x, others)
-    if not len(near):
-        return []
-    scope = np.array(
-        sorted({x, *near.tolist(), *_spouse_superset(search, x, near, far, separators)})
-    )
+    spouses = _spouse_superset(search, x, near, far, separators)
+    scope = np.array(sorted({x, *near.tolist()}.union(*spouses.values())))
     found = _iapc(search, x, scope)
-    return found + [y for y in near.tolist() if y not in found and _iapc(search, y, scope, only=x)]
+    doubtful = tuple(y for y in near.tolist() if y not in found)
+    return Neighbourhood(found, doubtful, scope, tuple((w, ys[0]) for w, ys in spouses.items()))
+
+
+def mutual_neighbours(search: LocalSearch, ends: tuple[int, Mapping[int, Neighbourhood]]) -> list[int]:
+    """The AND filter for x and some others, given the neighbourhood of each and of x."""
+    x, around = ends
+    return [
+        y
+        for y in around
+        if y != x and _names(search, x, around[x], y) and _names(search, y, around[y], x)
+    ]
+
+
+def _names(search: LocalSearch, x: int, own: Neighbourhood, y: int) -> bool:
+    """Whether y is a neighbour of x, after HPC's correction of false negatives."""
+    return y in own.found or (y in own.doubtful and bool(_iapc(search, y, own.scope, only=x)))
 
 
 def _neighbour_superset(
@@ -76,25 +100,29 @@ def _neighbour_superset(
 
 def _spouse_superset(
     search: LocalSearch, x: int, near: Integers, far: Integers, separators: Integers
-) -> list[int]:
-    """Those that depend on x again given a possible common child, and still given one another."""
+) -> dict[int, list[int]]:
+    """For each possible child, those that it makes dependent on x again, strongest first."""
     log_alpha = math.log(search.alpha)
-    spouses = []
-    for child in near.tolist():
-        asked = separators != child
-        ys = far[asked]
-        log_p = search.test.log_p_values_each(x, ys, _each_with(separators[asked], child))
-        ys = ys[log_p.argsort(kind="stable")[: np.count_nonzero(log_p < log_alpha)]]
-        if len(ys) > 1:
-            log_p, _ = search.test.weakest(x, ys, _each_with(ys, child), log_alpha, shrink=True)
-            ys = ys[log_p < log_alpha]
-        spouses += ys.tolist()
+    rows, columns = np.nonzero(near[:, None] != separators)
+    log_p = np.zeros((len(near), len(far)))
+    givens = _pairs(near[rows], separators[columns])
+    log_p[rows, columns] = search.test.log_p_values_each(x, far[columns], givens)
+    ranked = far[log_p.argsort(axis=1, kind="stable")]
+    n_dependent = (log_p < log_alpha).sum(axis=1).tolist()
+    spouses = {}
+    for child, ys, count in zip(near.tolist(), ranked, n_dependent, strict=True):
+        ys = ys[:count]
+        if count > 1:
+            weakest, _ = search.test.weakest(x, ys, _pairs(child, ys), log_alpha, shrink=True)
+            ys = ys[weakest < log_alpha]
+        if count:
+            spouses[child] = ys.tolist()
     return spouses
 
 
-def _each_with(variables: Integers, common: int) -> Integers:
-    pairs = np.empty((len(variables), 2), dtype=np.int64)
-    pairs[:, 0], pairs[:, 1] = common, variables
+def _pairs(firsts: Integers | int, seconds: Integers) -> Integers:
+    pairs = np.empty((len(seconds), 2), dtype=np.int64)
+    pairs[:, 0], pairs[:, 1] = firsts, seconds
     return pairs
 
 

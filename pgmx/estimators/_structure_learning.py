@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count, effective_n_jobs
 
-from pgmx._running import on_cluster, progress_bar, run_tasks
+from pgmx._running import Tasks, on_cluster, progress_bar
 from pgmx.algorithms import markov_boundary, parents_children, refinement
 from pgmx.algorithms.constraints import Constraints, Edge
 from pgmx.algorithms.imputation import impute
-from pgmx.algorithms.parents_children import LocalSearch
+from pgmx.algorithms.parents_children import LocalSearch, Neighbourhood
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.algorithms.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
@@ -79,29 +79,33 @@ def local_search(table: Table, settings: Settings) -> LocalSearch:
     )
 
 
-def learn_skeleton(
-    table: Table, settings: Settings, constraints: Constraints, both_ends: bool = True
-) -> list[Edge]:
-    """Pairs that name each other as neighbours (or, without `both_ends`, where either does)."""
-    search = local_search(table, settings)
-    if search.method == "cmmpc":  # the correction is the filter below
-        search, both_ends = search._replace(method="mmpc"), True
-    targets = table.varying.tolist()
-    small = len(targets) ** 2 * table.n_rows < _TESTS_WORTH_THREADS and not on_cluster()
-    found = run_tasks(
-        parents_children.parents_children,
-        search,
-        targets,
-        n_jobs=1 if small else settings.n_jobs,
-        description="Finding neighbours",
-        show_progress=settings.show_progress,
-    )
-    arcs = {(x, y) for x, neighbours in zip(targets, found, strict=True) for y in neighbours}
-    pairs = {(min(arc), max(arc)) for arc in arcs if not both_ends or arc[::-1] in arcs}
-    us, vs = np.array(list(pairs), dtype=np.int64).reshape(-1, 2).T
-    allowed = constraints.allows(us, vs) | constraints.allows(vs, us)
-    pairs = set(zip(us[allowed].tolist(), vs[allowed].tolist(), strict=True))
+def learn_skeleton(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
+    """The pairs that name each other as neighbours, and that `constraints` may or must join."""
+    with _local_tasks(table, settings, n_rounds=2) as tasks:
+        around = _neighbourhoods(tasks, table)
+        named = {(x, y) for x, own in around.items() for y in (*own.found, *own.doubtful)}
+        # Only pairs that could pass the AND filter are worth HPC's costly second look.
+        possible = np.array([(x, y) for x, y in sorted(named) if x < y and (y, x) in named], int)
+        us, vs = possible.reshape(-1, 2).T
+        ends = {x: {x: own} for x, own in around.items()}
+        for x, y in possible[constraints.allows(us, vs) | constraints.allows(vs, us)].tolist():
+            ends[x][y] = around[y]
+        mutual = tasks.run(parents_children.mutual_neighbours, list(ends.items()))
+    pairs = {(x, y) for x, ys in zip(ends, mutual, strict=True) for y in ys}
     return sorted(pairs | {(min(edge), max(edge)) for edge in constraints.required})
+
+
+@contextmanager
+def _local_tasks(table: Table, settings: Settings, n_rounds: int) -> Iterator[Tasks[LocalSearch]]:
+    search, n_targets = local_search(table, settings), len(table.varying)
+    small = n_targets**2 * table.n_rows < _TESTS_WORTH_THREADS and not on_cluster()
+    with progress_bar(n_rounds * n_targets, "Finding neighbours", settings.show_progress) as bar:
+        yield Tasks(search, 1 if small else settings.n_jobs, bar)
+
+
+def _neighbourhoods(tasks: Tasks[LocalSearch], table: Table) -> dict[int, Neighbourhood]:
+    targets = table.varying.tolist()
+    return dict(zip(targets, tasks.run(parents_children.neighbourhood, targets), strict=True))
 
 
 def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
@@ -109,7 +113,11 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
     if method is None and not settings.refine:
         method = "bdeu" if table.values is None else "bic-g"
     score = batch_score(method, table)
-    skeleton = learn_skeleton(table, settings, constraints, both_ends=not settings.refine)
+    if settings.refine:
+        with _local_tasks(table, settings, n_rounds=1) as tasks:
+            around = _neighbourhoods(tasks, table)
+    else:
+        skeleton = learn_skeleton(table, settings, constraints)
     imputes = table.has_gaps and table.values is None and not has_own_data(method)
     n_searches = 1 + _EM_ROUNDS * imputes
     n_steps = n_searches * (refinement.N_STAGES if settings.refine else 1)
@@ -120,10 +128,7 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
         def search(score: FamilyScore) -> list[Edge]:
             with _in_pieces(score, table.n_rows, settings.n_jobs) as pieces:
                 if settings.refine:
-                    variables = table.varying
-                    return refinement.refine(
-                        pieces, variables, skeleton, constraints, seed, bar.update
-                    )
+                    return refinement.refine(pieces, around, constraints, seed, bar.update)
                 bar.update()
                 return tabu_search(pieces, skeleton, constraints)
 

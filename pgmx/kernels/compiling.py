@@ -20,9 +20,12 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """A compiled function that only kernels call. Doing without wrappers saves compile time."""
+    """A compiled function that only kernels call, and that allocates no array.
+
+    Doing without wrappers saves compile time, and without reference counts, run time.
+    """
     options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, njit(**options)(function))
+    return cast(Function, njit(_nrt=False, **options)(function))
 
 
 class _Announcer(event.Listener):

@@ -289,6 +289,15 @@ def _log_chi2_tail(statistic: float, freedom: float) -> float:
     if statistic < 1e-8 or freedom < 1e-8:
         return 0.0
     a, x = freedom / 2, statistic / 2
+    if freedom <= 80 and freedom == int(freedom) and x < 600:  # a short finite sum
+        term, total, k = math.exp(-x), 0.0, 1.0
+        if int(freedom) & 1:
+            term, total, k = term * 2 * math.sqrt(x / math.pi), math.erfc(math.sqrt(x)), 1.5
+        while k <= a:
+            total += term
+            term *= x / k
+            k += 1
+        return min(math.log(total), 0.0)
     log_front = a * math.log(x) - x - math.lgamma(a)
     if x < a + 1:  # the power series of the lower tail
         term = total = 1 / a
@@ -317,6 +326,18 @@ def _scramble(value: int) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
+
+
+@step
+def _least_strata(layout: Array, variables: Array, size: int) -> int:
+    """A bound known without counting, which spares most tests that have too few rows."""
+    most = 1
+    for depth in range(size + 1):
+        if layout[variables[depth], GAPS]:
+            return 1
+        if depth < size:
+            most = max(most, layout[variables[depth], SEEN])
+    return most
 
 
 @kernel
@@ -357,7 +378,7 @@ def run_tests(
         separated[variable] = 0
     for i in range(len(ys)):
         found[0, i], found[1, i] = -np.inf, -1
-    n_left, split_key = len(ys), np.uint64(0)
+    n_left, split_key, least_strata = len(ys), np.uint64(0), 0
     for s in range(len(sets)):
         size, set_key, usable = 0, np.uint64(1), n_left > 0
         for column in range(sets.shape[1]):
@@ -372,6 +393,7 @@ def run_tests(
         variables[size] = x
         if set_key != split_key:
             split[_N_MASKS], split[_N_RUNS], split_key = _NOT_BUILT, _NOT_BUILT, set_key
+            least_strata = _least_strata(layout, variables, size)
         for i in range(s if paired else 0, s + 1 if paired else len(ys)):
             y = ys[i]
             wanted = found[0, i] < log_alpha
@@ -380,18 +402,25 @@ def run_tests(
             if not wanted:
                 continue
             key = set_key + _scramble(2 * x + 1) + _scramble(2 * y + 1)
-            slot = key & np.uint64(len(cache) - 1)
+            # A quick test is not kept, so that it pushes no dear one out.
+            quick = size < 2 and kind != SEMI_PARAMETRIC and layout[x, SEEN] * layout[y, SEEN] <= 16
+            slot = key & np.uint64(0 if quick else len(cache) - 1)
             value_bits[0] = cache[slot, 1]
-            if cache[slot, 0] ^ value_bits[0] != key:
+            needed = min_rows_per_cell * layout[x, SEEN] * layout[y, SEEN]
+            if codes.shape[1] < needed * (1 if layout[y, GAPS] else least_strata):
+                values[0] = 0.0
+            elif cache[slot, 0] ^ value_bits[0] != key:
                 n_cells = _count(
                     codes, bits, layout, masks, work, split, variables[: size + 1], y, np.int64(0)
                 )
                 statistic, freedom, n_rows, n_strata = _statistic(
                     n_log_n, scale, work, n_cells, kind
                 )
-                needed = min_rows_per_cell * layout[x, SEEN] * layout[y, SEEN] * n_strata
-                values[0] = _log_chi2_tail(statistic, freedom) if n_rows >= needed else 0.0
-                cache[slot, 0], cache[slot, 1] = key ^ value_bits[0], value_bits[0]
+                least_strata = max(least_strata, n_strata)
+                enough = n_rows >= needed * n_strata
+                values[0] = _log_chi2_tail(statistic, freedom) if enough else 0.0
+                if not quick:
+                    cache[slot, 0], cache[slot, 1] = key ^ value_bits[0], value_bits[0]
                 if len(found) > 2:
                     found[2, i], found[3, i], found[4, i] = statistic, freedom, n_rows
             if values[0] > found[0, i]:
