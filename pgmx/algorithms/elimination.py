@@ -104,18 +104,22 @@ def trace_back(
     The buckets tell exactly how good the best completion of a partial assignment is, so a beam
     of width k loses none of the k best.
     """
-    place = {bucket.scope[0]: position for position, bucket in enumerate(reversed(buckets))}
-    states = np.zeros((len(buckets), n_rows, 1), np.int32)
-    scores = np.zeros((n_rows, 1))
-    rows = np.arange(n_rows)[:, None]
-    for position, (scope, potentials, _) in enumerate(reversed(buckets)):
-        weights = weigh_states(potentials, scope[0], {v: states[place[v]] for v in scope[1:]})
+    last_use = {v: step for step, bucket in enumerate(reversed(buckets)) for v in bucket.scope}
+    rows, scores = np.arange(n_rows)[:, None], np.zeros((n_rows, 1))
+    needed: dict[int, np.ndarray] = {}  # the beam's states, for the buckets to come
+    steps = []
+    for step, (scope, potentials, _) in enumerate(reversed(buckets)):
+        weights = weigh_states(potentials, scope[0], needed)
         extended = scores + (weights - finite_or_zero(weights.max(axis=0)))
         extended = extended.transpose(1, 2, 0).reshape(n_rows, -1)
         best, _ = largest_first(extended.round(TIE_DECIMALS), k)
         scores = extended[rows, best]
-        ranks, chosen = np.divmod(best, len(weights))
-        if k > 1:
-            states = states[:, rows, ranks]
-        states[position] = chosen
-    return {variable: states[position] for variable, position in place.items()}, scores
+        earlier, chosen = np.divmod(best, len(weights))
+        needed = {v: held[rows, earlier] for v, held in needed.items() if last_use[v] > step}
+        needed[scope[0]] = chosen
+        steps.append((scope[0], earlier, chosen))
+
+    states, ranks = {}, np.arange(scores.shape[1])
+    for variable, earlier, chosen in reversed(steps):
+        states[variable], ranks = chosen[rows, ranks], earlier[rows, ranks]
+    return states, scores

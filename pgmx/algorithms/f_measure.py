@@ -60,6 +60,7 @@ def best_f_decision(
     Ties go to the smaller set, then to the earlier label. Two empty sets score 1.
     """
     check_beta(beta)
+    beta = min(max(float(beta), 1e-50), 1e50)  # pure precision or recall, and no overflow
     mean_count = sum(f.counts @ np.arange(f.counts.shape[1]) for f in factors)
     n_labels = sum(f.joint.shape[1] for f in factors)
     rows = np.arange(len(factors[0].counts))

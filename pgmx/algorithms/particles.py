@@ -101,7 +101,8 @@ class Sampled(Listed):
         buckets = eliminate_in_pieces(potentials, order, sizes, piece_cells)
         self.states, self.log_total = _draw(buckets, n_samples, rng)
         if factor.labels:
-            for _ in range(_GIBBS_SWEEPS):
+            independent = all(len(bucket.messages) == 1 for bucket in buckets)
+            for _ in range(0 if independent else _GIBBS_SWEEPS):
                 _sweep(self.states, self.holders, partial(_choose, rng=rng))
             equal_shares = np.full((1, n_samples), -math.log(n_samples))
             label_sizes = [sizes[label] for label in factor.labels]
@@ -140,6 +141,9 @@ class Sampled(Listed):
         fixed = dict(zip(self.factor.labels, candidates.T, strict=True))
         scopes = [[v for v in p.scope if v not in fixed] for p in self.potentials]
         budget = _SCORING_CELLS // len(candidates)
+        budget -= sum(math.prod(self.all_sizes[v] for v in scope) for scope in scopes)
+        if budget < 0:
+            raise TooLarge
         order, _ = elimination_order(scopes, self.all_sizes, [self.factor.hidden], budget)
         potentials = [observe(potential, fixed) for potential in self.potentials]
         return product(eliminate(potentials, order, log_sum)[1], ()).copy()
@@ -158,6 +162,7 @@ def _draw(
         options = weigh_states(potentials, variable, states)
         options = np.broadcast_to(options, (len(options), 1, n_samples))
         states[variable] = _choose(options, rng)
+        # Earlier draws counted on these messages, so only the surprise adds to the weight.
         foreseen = weigh_states([m for m in messages if m.scope], variable, states)
         log_weights = log_weights + (log_sum(options) - finite_or_zero(foreseen)).ravel()
         peak = log_weights.max()

@@ -41,7 +41,7 @@ def find_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> list[
 
 def reading(value: Hashable) -> Hashable:
     """What is left of a value once it has been written to a text file and read again."""
-    text = str(value)
+    text = str(value).removesuffix(" 00:00:00")  # a column of dates is written without times
     if text.lower() in ("true", "false"):
         return text.lower()
     if isinstance(value, str | Real | Decimal) and "_" not in text:  # Python reads 1_2 as 12

@@ -45,7 +45,7 @@ class Question(NamedTuple):
     names: list[Hashable]
     evidence: Evidence
     planner: Planner  # its network includes the virtual evidence
-    index: pd.Index | None  # of the table of evidence, if there is one
+    rows: pd.Index | None  # the index of the table of evidence, if there is one
 
 
 class FactorizedInference(Inference):
@@ -171,12 +171,12 @@ class FactorizedInference(Inference):
 
     def _planning(self, question: Question) -> Callable[[Factor, Task], Plan]:
         # pgmpy's engines take one row at a time, so a table never goes through them.
-        if self.engine is not None and not self._planner.sample and question.index is None:
+        if self.engine is not None and not self._planner.sample and question.rows is None:
             return partial(delegated_plan, question.planner, self.engine, self._vocabulary.names)
         return self._kept_plan if question.planner is self._planner else question.planner.plan
 
     def _explain(self, refusal: Refusal, question: Question) -> str:
-        where = in_row(question.index, refusal.row)
+        where = in_row(question.rows, refusal.row)
         listing = self._vocabulary.listing(refusal.variables)
         if isinstance(refusal, TooLarge):
             return (
@@ -210,5 +210,5 @@ class FactorizedInference(Inference):
             pd.Index(self._vocabulary.states[name], tupleize_cols=False).take(column)
             for name, column in zip(question.names, codes.T, strict=True)
         ]
-        frame = pd.DataFrame(dict(enumerate(columns)), index=question.index)
+        frame = pd.DataFrame(dict(enumerate(columns)), index=question.rows)
         return frame.set_axis(pd.Index(question.names, tupleize_cols=False), axis=1)

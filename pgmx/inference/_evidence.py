@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -111,9 +110,7 @@ def _state_codes(name: Hashable, values: Sequence[Hashable], vocabulary: Vocabul
     found = find_states(values, states)
     codes = np.array([UNSEEN if place is None else place for place in found], np.int32)
     if name in vocabulary.bin_edges:
-        numbers = np.array(
-            [value if isinstance(value, Real) else np.nan for value in values], float
-        )
+        numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").to_numpy(float)
         bins, bin_names = cut(numbers, np.asarray(vocabulary.bin_edges[name]))
         if bin_names == states:
             return np.where(np.isfinite(numbers), bins, codes)

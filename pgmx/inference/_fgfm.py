@@ -99,7 +99,7 @@ class FGFM(FactorizedInference):
         states, expected = self._decide(question, beta, positive_states, show_progress, n_jobs)
         answers = self._as_frame(question, states)
         if return_expected_f:
-            return answers, pd.Series(expected, question.index, name="expected_f")
+            return answers, pd.Series(expected, question.rows, name="expected_f")
         return answers
 
     def _decide(

@@ -1,5 +1,6 @@
 """The most probable states of many variables."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -92,13 +93,12 @@ class FLP(FactorizedInference):
         """
         check_k(k)
         question = self._ask(variables, evidence, virtual_evidence)
-        n_outcomes = 1
-        for name in question.names:
-            n_outcomes = min(int(k), n_outcomes * len(self._vocabulary.states[name]))
-        if n_outcomes * len(question.names) > self._planner.max_cells:
+        sizes = [len(self._vocabulary.states[name]) for name in question.names]
+        n_outcomes = min(int(k), math.prod(sizes))
+        if n_outcomes * sum(sizes) > self._planner.max_cells:
             raise ValueError(
-                f"k={k:,} combinations of {len(question.names)} variables are past the limit of "
-                f"max_cells={self._planner.max_cells:,}."
+                f"k={k:,} combinations of variables with {sum(sizes):,} states in all are past the "
+                f"limit of max_cells={self._planner.max_cells:,}."
             )
         states, scores = self._answer(question, Modes(n_outcomes, True), show_progress)
         return [
@@ -141,7 +141,7 @@ class FLP(FactorizedInference):
         states, scores = self._answer(question, Modes(1, return_probability), show_progress, n_jobs)
         answers = self._as_frame(question, states[:, 0])
         if return_probability:
-            return answers, pd.Series(np.exp(scores[:, 0]), question.index, name="probability")
+            return answers, pd.Series(np.exp(scores[:, 0]), question.rows, name="probability")
         return answers
 
     def _small_mode(self, question: Question) -> dict[Hashable, Any] | None:

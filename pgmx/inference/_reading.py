@@ -51,6 +51,8 @@ def check_discrete(model: Any) -> None:
             "The model must be a DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or "
             f"JunctionTree with its tables, not {type(model).__name__}."
         )
+    if not model:
+        raise ValueError("The model has no variables.")
     for cpd in getattr(model, "cpds", ()):
         if not isinstance(cpd, TabularCPD):
             raise TypeError(f"{cpd.variable!r} has a {type(cpd).__name__}, not a TabularCPD.")

@@ -1,6 +1,6 @@
 """Axes whose unit is the size of the font, so that a layout can make room for names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ def room_in(ax: Any) -> np.ndarray:
 class Canvas:
     """Shows the rectangle from (0, 0) to `size`, y downwards, and a legend under it."""
 
-    def __init__(self, ax: Any, size: Sequence[float], legend: Mapping[str, Style]):
+    def __init__(self, ax: Any, size: np.ndarray, legend: Mapping[str, Style]):
         legend_width = sum(text_size(label)[0] + 5 for label in legend)
         extent = np.array([max(size[0], legend_width), size[1] + _LEGEND_HEIGHT * bool(legend)])
         extent = extent + 2 * _MARGIN
@@ -79,7 +79,7 @@ class Canvas:
         """Lines thin out with the font."""
         return {**style, "linewidth": style["linewidth"] * self.font / _FONT_POINTS}
 
-    def write(self, position: Sequence[float], text: str, **options: Any) -> None:
+    def write(self, position: np.ndarray, text: str, **options: Any) -> None:
         """A dollar sign in a name starts no formula."""
         options = {"ha": "center", "va": "center_baseline", "color": INK, **options}
         self.ax.text(*position, text, size=self.font, parse_math=False, usetex=False, **options)

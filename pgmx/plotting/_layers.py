@@ -41,14 +41,14 @@ class Layers:
 
     def spread(self, breadths: Sequence[float], gap: float) -> dict[int, float]:
         """Each node's and waypoint's centre along its layer, given the breadth of each node."""
-        offsets, place = [], {}
+        offsets, place = [], dict[int, float]()
         for row in self.rows:
             widths = np.array([breadths[node] + gap if node >= 0 else gap for node in row])
             offsets.append(widths.cumsum() - widths / 2)
             place |= dict(zip(row, offsets[-1] - widths.sum() / 2, strict=True))
         around = {node: list(nx.all_neighbors(self.graph, node)) or [node] for node in self.graph}
         for _ in range(_SPREADING_SWEEPS):
-            straight = {}  # the waypoints of an edge all wish for one place
+            straight: dict[int, float] = {}  # the waypoints of an edge all wish for one place
             for route in self.routes.values():
                 straight |= dict.fromkeys(route[1:-1], median(place[node] for node in route))
             for row, offset in zip(self.rows, offsets, strict=True):

@@ -13,6 +13,7 @@ from pgmx.plotting._layers import Edge, Layers
 _NODE_GAP = 0.9
 _LAYER_GAP = 3.4
 _PART_GAP = 1.5
+_LEAST_SHELF = 40
 _SIDEWAYS_GAIN = 1.3  # how much larger the names must come out to turn the picture on its side
 
 
@@ -42,7 +43,7 @@ def lay_out(
 
 def _acyclic(n_nodes: int, arcs: Sequence[Edge], lines: Sequence[Edge]) -> nx.DiGraph:
     """Point lines away from the best-connected node, and turn whatever would close a cycle."""
-    undirected, turn = nx.Graph(lines), {}
+    undirected, turn = nx.Graph(lines), dict[int, int]()
     for start in sorted(undirected, key=undirected.degree, reverse=True):
         if start not in turn:
             turn |= {node: i for i, node in enumerate(nx.bfs_tree(undirected, start))}
@@ -77,7 +78,9 @@ def _place(layers: Layers, boxes: np.ndarray, turned: bool) -> Layout:
         """Edges meet a box side by side, in the order of their other ends."""
         if node < 0:
             return centres[node] + (0, side * bands[layers.depth[node]] / 2)
-        others = sorted((layers.graph.succ if side > 0 else layers.graph.pred)[node], key=along.get)
+        others = sorted(
+            (layers.graph.succ if side > 0 else layers.graph.pred)[node], key=along.__getitem__
+        )
         step = min(1.1, breadths[node] / (len(others) + 1))
         shift = step * (others.index(other) - (len(others) - 1) / 2)
         return centres[node] + (shift, side * thicknesses[node] / 2)
@@ -98,8 +101,8 @@ def _place(layers: Layers, boxes: np.ndarray, turned: bool) -> Layout:
 
 def _shelve(parts: Sequence[Layout], aspect: float) -> Layout:
     """Put the parts side by side, and start a new shelf whenever one is full."""
-    area = sum((part.size + _PART_GAP).prod() for part in parts)
-    width = max(math.sqrt(1.5 * area * aspect), *(part.size[0] for part in parts))
+    area_of_rest = sum((part.size + _PART_GAP).prod() for part in parts[1:])
+    width = max(_LEAST_SHELF, math.sqrt(2 * area_of_rest * aspect), *(p.size[0] for p in parts))
     corner, whole = np.zeros(2), Layout(np.zeros(2), {}, {})
     for part in parts:
         if corner[0] + part.size[0] > width:

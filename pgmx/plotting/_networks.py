@@ -21,6 +21,7 @@ from pgmx.plotting._canvas import (
     room_in,
     text_size,
 )
+from pgmx.plotting._layers import Edge
 from pgmx.plotting._network_layout import lay_out
 
 MAX_NODES, MAX_EDGES = 2_000, 3_000
@@ -153,7 +154,7 @@ def _draw(
     number = {name: position for position, name in enumerate(names)}
     boxes = np.array([text_size(str(name)) for name in names]) + _PADDING
     own = _links(guide, "graph")
-    arcs, other_arcs, lines = [], [], []
+    arcs, other_arcs, lines = list[Edge](), list[Edge](), list[Edge]()
     for link, _ in styled:
         pair = frozenset((link.tail, link.head))
         tail, head, directed = own.get(pair, link)
@@ -170,7 +171,7 @@ def _draw(
     outline = canvas.scaled({"facecolor": "#eef4f9", "edgecolor": GREY, "linewidth": 0.8})
     for node, (name, box) in enumerate(zip(names, boxes, strict=True)):
         corner = layout.centres[node] - box / 2
-        shape = FancyBboxPatch(corner, *box, "round,pad=0,rounding_size=0.5", **outline)
+        shape = FancyBboxPatch(corner, box[0], box[1], "round,pad=0,rounding_size=0.5", **outline)
         canvas.ax.add_artist(shape)
         canvas.write(layout.centres[node], str(name))
     return canvas.ax

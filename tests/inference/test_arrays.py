@@ -32,6 +32,7 @@ def test_one_row_gives_one_prediction():
     chosen, expected = maximize_f_measure([0.5, 0.5], [[1, 0], [0, 1]], return_expected_f=True)
     assert chosen.tolist() == [1, 1] and expected == pytest.approx(2 / 3)
     assert maximize_f_measure([0.9, 0.01]).tolist() == [1, 0]
+    assert maximize_f_measure([0.9, 0.01], beta=1e200).tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,12 @@ def test_states_survive_a_csv_file_with_gaps(states):
     assert FLP(copier(states)).predict(rows, **QUIET)["y"].tolist() == [*range(len(states)), 1]
 
 
+def test_dates_survive_a_csv_file():
+    days = pd.date_range("2020-01-01", periods=3)
+    rows = through_csv(pd.DataFrame({"x": days}))
+    assert FLP(copier(list(days))).predict(rows, **QUIET)["y"].tolist() == [0, 1, 2]
+
+
 def test_a_state_that_read_csv_loses_is_pointed_out():
     engine, rows = FLP(copier(["None", "Mild"])), pd.DataFrame({"x": ["None", "Mild", None]})
     with pytest.warns(UserWarning, match="'x'.*'None'.*keep_default_na=False"):
@@ -132,6 +138,8 @@ def test_numbers_fall_into_the_bins_that_the_network_was_fitted_with():
     assert engine.predict(frame[["x"]], **QUIET)["y"].tolist() == frame["y"].tolist()
     answers = [engine.map_query(["y"], {"x": x})["y"] for x in (-5, np.float32(0.3), "bin3", 1)]
     assert answers == list("abcd")
+    with pytest.raises(ValueError, match=r"Unknown state '\?' of 'x' in row 1"):
+        engine.predict(pd.DataFrame({"x": ["0.3", "?"]}), **QUIET)
 
 
 def test_the_training_table_is_valid_evidence_with_its_identifiers():
