@@ -90,7 +90,11 @@ class FactorizedClassifier(ClassifierMixin, BaseEstimator):
         self.model_ = FactorizedModel(factorization, **parameters)._fit(training)
         self.factorization_ = factorization
         classes, names = self.model_.classes_, training.features.names
-        self.classes_ = classes[0] if training.labels.is_flat else classes
+        # scikit-learn takes a list here to mean that probabilities come as a list too.
+        alike = all(len(states) == 2 and states.dtype == classes[0].dtype for states in classes)
+        self.classes_ = (
+            classes[0] if training.labels.is_flat else np.array(classes) if alike else classes
+        )
         self.n_features_in_ = len(names)
         vars(self).pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in names):

@@ -34,8 +34,8 @@ class FLPClassifier(FactorizedClassifier):
     ----------
     factorization_ : LabelFactorization
     model_ : FactorizedModel
-    classes_ : list of arrays
-        The states of each label; one array after a one-dimensional `y`.
+    classes_ : array or list of arrays
+        ``classes_[i]`` holds the states of label i. After a one-dimensional `y`, its states.
     n_features_in_ : int
     feature_names_in_ : array of str
         Only where the features were named by text.

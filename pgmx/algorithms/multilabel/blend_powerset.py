@@ -24,6 +24,7 @@ _MOST_LISTED = 256
 # In the order of `Listing.terms`.
 _DEFAULT_WEIGHTS = np.array([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05])
 _PRECISION = 5.0
+_N_FOLDS = 3
 _BATCH_CELLS = 300_000
 
 
@@ -110,21 +111,31 @@ class PowersetFit:
         # A row whose combination would not be listed without it says nothing of the weights.
         rows = np.flatnonzero(self.lists_all | (counts[self.classes] > 1))
         rows = rows[:: 1 + len(rows) // self.batch_rows]
-        terms, allowed = self._held_out_terms(rows)
-        weights = fit_softmax(terms, self.classes[rows], _DEFAULT_WEIGHTS, _PRECISION, allowed)
+        self.stacked = rows, *self._held_out_terms(rows)
+        weights = self._weights(slice(None), _DEFAULT_WEIGHTS)
         ridge_weights = learned.ridge.coefficients(self.projection)
         own_forest = None if own is None else own.forest
         self.fitted = BlendPowerset(self.listing, ridge_weights, self.tables, own_forest, weights)
 
     def trial(self) -> Trial:
         combinations, n_rows = self.listing.combinations, len(self.classes)
-        batches, parts = np.array_split(np.arange(n_rows), -(-n_rows // self.batch_rows)), []
-        for rows in batches:
-            terms, allowed = self._held_out_terms(rows)
-            scores = np.where(allowed, np.tensordot(self.fitted.weights, terms, 1), -np.inf)
-            found = Powerset(combinations, softmax(scores, axis=1), self.listing.n_states)
-            parts.append(Trial.of(found, combinations[self.classes[rows]]))
+        batches, parts = [], []
+        # Even eight weights flatter the rows they were fitted on, enough to sway a close choice.
+        for fold in range(min(_N_FOLDS, n_rows)):
+            weights = self._weights(self.stacked[0] % _N_FOLDS != fold, self.fitted.weights)
+            held = np.arange(fold, n_rows, _N_FOLDS)
+            for rows in np.array_split(held, -(-len(held) // self.batch_rows)):
+                terms, allowed = self._held_out_terms(rows)
+                scores = np.where(allowed, np.tensordot(weights, terms, 1), -np.inf)
+                found = Powerset(combinations, softmax(scores, axis=1), self.listing.n_states)
+                parts.append(Trial.of(found, combinations[self.classes[rows]]))
+                batches.append(rows)
         return Trial.joined(parts, batches)._replace(fitted=self.fitted)
+
+    def _weights(self, chosen: slice | np.ndarray, start: np.ndarray) -> np.ndarray:
+        rows, terms, allowed = self.stacked
+        terms, y = np.ascontiguousarray(terms[:, chosen]), self.classes[rows[chosen]]
+        return fit_softmax(terms, y, allowed[chosen], _DEFAULT_WEIGHTS, _PRECISION, start)
 
     def _held_out_terms(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The terms of these judged rows, and which combinations the other rows would list."""

@@ -12,7 +12,12 @@ _SMALL_GAIN = 0.02  # in nats
 
 
 def fit_softmax(
-    terms: np.ndarray, y: np.ndarray, default: np.ndarray, precision: float, allowed: np.ndarray
+    terms: np.ndarray,
+    y: np.ndarray,
+    allowed: np.ndarray,
+    default: np.ndarray,
+    precision: float,
+    start: np.ndarray,
 ) -> np.ndarray:
     """Weights for p(class) ∝ exp(weights · terms), from `terms` (k, rows, classes)."""
     if not len(y):
@@ -26,7 +31,7 @@ def fit_softmax(
         loss = -np.log(probabilities[rows, y] + 1e-300).sum()
         return loss + precision / 2 * np.sum((weights - default) ** 2), probabilities
 
-    weights = default
+    weights = start
     loss, probabilities = evaluate(weights)
     for _ in range(_MOST_STEPS):
         weighted = terms * probabilities

@@ -1,0 +1,109 @@
+"""The parts of the default learner, each against scikit-learn or a formula."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from scipy.spatial.distance import cdist
+from scipy.special import expit, logsumexp
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import roc_auc_score
+
+from pgmx.algorithms.multilabel import kernel_ridge
+from pgmx.algorithms.multilabel.forest import Binning, Ground, GrownForest, Recipe, grow_round
+from pgmx.algorithms.multilabel.lasso import Design, fit_lasso
+from pgmx.algorithms.multilabel.scaling import Scaling, dense
+from pgmx.algorithms.multilabel.stacking import fit_logistic, fit_softmax
+from pgmx.kernels.lasso import descend
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_scaling_ignores_units_and_containers_and_keeps_zeros(rng):
+    X = np.column_stack([rng.normal(size=50), rng.random((50, 30)) < 0.05, np.ones(50)])
+    scaled = Scaling.learn(X).apply(X)
+    assert sparse.issparse(scaled)
+    for other in (X * rng.uniform(1e-6, 1e6, 32) + 0, X + 5, sparse.csr_matrix(X)):
+        assert_allclose(dense(Scaling.learn(other).apply(other)), dense(scaled), atol=1e-9)
+
+
+def test_ridge_equals_scikit_learn_and_a_refit_without_each_row(rng):
+    X, targets = rng.normal(size=(30, 3)), rng.integers(2, size=(30, 2)).astype(float)
+    ridge = kernel_ridge.Ridge.learn(X, seed=0)
+    squares = cdist(X, X, "sqeuclidean")
+    gram = 1 + np.exp(-np.sqrt(squares / squares.mean() + 0.01))
+    projection = ridge.project(sparse.csr_matrix(targets))
+    reference = KernelRidge(alpha=0.2, kernel="precomputed")
+    fitted = ridge.kernel.similarities(X) @ ridge.coefficients(projection)
+    assert_allclose(fitted, reference.fit(gram, targets).predict(gram), atol=5e-3)
+    for row, found in enumerate(ridge.held_out(projection, np.arange(30), targets)):
+        rest = np.delete(np.arange(30), row)
+        reference.fit(gram[np.ix_(rest, rest)], targets[rest])
+        assert_allclose(found, reference.predict(gram[[row]][:, rest])[0], atol=1e-2)
+
+
+def test_descent_reaches_the_conditions_of_an_optimum(rng):
+    X = rng.normal(size=(200, 10))
+    y = (rng.random(200) < expit(X[:, 0] - X[:, 1])).astype(float)
+    used, weights, logits = (np.arange(200) < 150).astype(float), np.zeros(11), np.zeros(200)
+    for _ in range(20):
+        descend(*Design.of(X), y, used, 6.0, 1.0, weights, logits)
+    assert_allclose(logits, weights[0] + X @ weights[1:], atol=1e-9)
+    pulls, active = X.T @ (used * (y - expit(logits))) - weights[1:], weights[1:] != 0
+    assert 2 <= active.sum() < 10
+    assert_allclose(pulls[active], 6 * np.sign(weights[1:][active]), atol=1e-4)
+    assert (np.abs(pulls[~active]) <= 6).all()
+
+
+def test_lasso_finds_one_word_among_many_and_holds_rows_out(rng):
+    X = (rng.random((300, 500)) < 0.1).astype(float)
+    weights, held_out = fit_lasso(Design.of(X), X[:, 7].copy(), seed=0)
+    assert weights[1:].argmax() == 7
+    assert ((held_out > 0) == X[:, 7]).all()
+    noise = rng.integers(2, size=300).astype(float)
+    assert roc_auc_score(noise, fit_lasso(Design.of(X), noise, seed=0)[1]) < 0.6
+
+
+def grown_on(X, y, listed=True):
+    bins, marks = Binning.learn(X).apply(X), sparse.csr_matrix(y[:, None], dtype=float)
+    ground = Ground.of(bins, np.arange(len(y)))
+    if not listed:
+        ground = ground._replace(starts=np.zeros_like(ground.starts))
+    rounds = [grow_round(ground, y[:, None], marks, Recipe(4, 1, 2, 2), [n]) for n in range(10)]
+    grown = GrownForest.of([tree for trees in rounds for tree in trees], len(y))
+    return grown, dense(grown.out_of_bag @ grown.members @ marks)[:, 0]
+
+
+def test_forest_learns_an_interaction_and_holds_rows_out(rng):
+    X = rng.normal(size=(400, 3))
+    y = (X[:, 0] * X[:, 1] > 0).astype(int)
+    grown, held_out = grown_on(X, y)
+    assert np.mean((held_out > 0.5) == y) > 0.9
+    neighbours = dense(grown.out_of_bag @ grown.members)
+    assert_allclose(neighbours.sum(axis=1), 1)
+    assert not neighbours.diagonal().any()
+
+
+def test_the_shortcut_for_sparse_features_changes_no_prediction(rng):
+    X = (rng.random((200, 40)) < 0.1) * rng.integers(1, 4, (200, 40)).astype(float)
+    y = (X[:, 0] + X[:, 1] > 0).astype(int)
+    assert_allclose(grown_on(X, y)[1], grown_on(X, y, listed=False)[1], atol=0.11)
+
+
+def test_stacking_maximises_the_posterior(rng):
+    terms, default = rng.normal(size=(3, 500, 4)), np.array([0.5, 0.5, 0])
+    y = (np.tensordot([2, 0, -1], terms, 1) + rng.gumbel(size=(500, 4))).argmax(axis=1)
+
+    def loss(weights, terms, y):
+        scores = np.tensordot(weights, terms, 1)
+        fit = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+        return fit.sum() + 2.5 * np.sum((weights - default) ** 2)
+
+    found = fit_softmax(terms, y, np.ones((500, 4), dtype=bool), default, 5.0, start=np.zeros(3))
+    assert_allclose(found, optimize.minimize(loss, default, (terms, y)).x, atol=0.03)
+    pairs, is_first = terms[:, :, :2] * [0, 1], (y == 1).astype(int)
+    found = fit_logistic(terms[:, :, 1], is_first, default, np.full(3, 5.0))
+    assert_allclose(found, optimize.minimize(loss, default, (pairs, is_first)).x, atol=0.03)
