@@ -6,9 +6,8 @@ Every finished fold is kept, so a run can be stopped and resumed. `--folds 0` on
 """
 
 import argparse
-import time
 import warnings
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from benchmarks.classifier_stand_ins import STAND_INS, stand_in
 from benchmarks.common import Results
 from benchmarks.multilabel_data import THESIS_SETS, load
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
+from pgmx.models._training import Training
 
 SETS = [*THESIS_SETS, *(f"{name}2" for name in THESIS_SETS), *STAND_INS]
 OURS = ["auto", "joint", "independent"]
@@ -48,13 +48,20 @@ def scores(Y, for_subset, for_f):
     }
 
 
+@lru_cache(maxsize=1)
+def shared_training(name, fold):
+    """What `fit` does before it looks at the factorization, kept for the three that we compare."""
+    (X, Y), train = table(name), split(name, fold)[0]
+    return Training.of(FLPClassifier(n_jobs=1, show_progress=False), X.iloc[train], Y.iloc[train])
+
+
 def run_fold(method, name, fold):
     (X, Y), (train, test) = table(name), split(name, fold)
-    start = time.process_time()
     if method in OURS:
         # The two classifiers fit the same model, so one fit gives both decisions.
         classifier = FLPClassifier(factorization=method, n_jobs=1, show_progress=False)
-        model = classifier.fit(X.iloc[train], Y.iloc[train]).model_
+        classifier._fit(shared_training(name, fold))
+        model = classifier.model_
         for_subset, for_f = (model.predict(X.iloc[test], loss) for loss in ("subset", "f"))
     elif method == "two-step":
         classifier = FGFMClassifier(None, "joint", two_step=True, n_jobs=1, show_progress=False)
@@ -62,7 +69,7 @@ def run_fold(method, name, fold):
     else:
         numbers = as_numbers(X)
         for_subset = for_f = PEERS[method](numbers[train], Y.to_numpy()[train], numbers[test])
-    return scores(Y.iloc[test], for_subset, for_f) | {"seconds": time.process_time() - start}
+    return scores(Y.iloc[test], for_subset, for_f)
 
 
 def report(rows):

@@ -25,6 +25,8 @@ from pgmx.algorithms.multilabel.protocols import (
 _LOOSE_LEVEL = 0.05
 # With fewer rows predicted exactly than this, only the likelihood can tell candidates apart.
 _LEAST_HITS = 8
+# A gain must pass its standard error, and this share of the variance of hits: 0.5 points at most.
+_LEAST_GAIN = 0.04
 
 
 class Choice(NamedTuple):
@@ -107,17 +109,21 @@ def _join(first: Partition, second: Partition) -> Partition:
 def _best(
     tested: list[Partition], others: list[Partition], trials: dict[Factor, Trial]
 ) -> Partition:
-    """The best candidate that tests support, unless another beats it by a standard error."""
+    """The best candidate that tests support, unless another is clearly better."""
     hits = {p: np.all([trials[f].hits for f in p], axis=0) for p in tested + others}
-    if max(found.sum() for found in hits.values()) < _LEAST_HITS:
+    best_hits = max(hits.values(), key=np.sum)
+    if best_hits.sum() < _LEAST_HITS:
         scores = {p: _log_score(p, trials) for p in hits}
     else:
         # Hits are the aim, but noisy. The Brier score is their smooth relative.
         scores = {p: hits[p] + _brier_score(p, trials) for p in hits}
     favourite = max(tested, key=lambda p: scores[p].mean())
-    gains = {p: scores[p] - scores[favourite] for p in others}
-    clear = [p for p, gain in gains.items() if gain.mean() > gain.std() / len(gain) ** 0.5]
-    return max(clear, key=lambda p: scores[p].mean(), default=favourite)
+
+    def is_clearly_better(partition: Partition) -> bool:
+        gains = scores[partition] - scores[favourite]
+        return gains.mean() > max(gains.std() / len(gains) ** 0.5, _LEAST_GAIN * best_hits.var())
+
+    return max(filter(is_clearly_better, others), key=lambda p: scores[p].mean(), default=favourite)
 
 
 def _brier_score(partition: Partition, trials: dict[Factor, Trial]) -> np.ndarray:
