@@ -230,9 +230,9 @@ _BOOMER = """
 import sys, time, numpy as np
 from mlrl.boosting import BoomerClassifier
 data = np.load(sys.argv[1])
-start = time.perf_counter()
+start = time.process_time()
 model = BoomerClassifier(loss="logistic-non-decomposable", random_state=1).fit(data["X"], data["Y"])
-seconds = time.perf_counter() - start
+seconds = time.process_time() - start
 np.savez(sys.argv[1], predicted=model.predict(data["X_test"]), seconds=seconds)
 """
 

@@ -1,0 +1,83 @@
+"""Time and memory of the classifiers, on one core, once their kernels are compiled.
+
+python -m benchmarks.classifier_costs boomer    # fitting half of scene, beside BOOMER
+python -m benchmarks.classifier_costs bibtex    # or corel5k: one fold, both decisions
+python -m benchmarks.classifier_costs rows      # growth at ten times the rows
+"""
+
+import sys
+import time
+import tracemalloc
+import warnings
+from functools import partial
+
+import numpy as np
+from sklearn.datasets import make_multilabel_classification
+from threadpoolctl import threadpool_limits
+
+from benchmarks.classifier_peers import timed_boomer
+from benchmarks.classifiers import scores, split, table
+from benchmarks.common import Results, peak_megabytes
+from pgmx.classifiers import FGFMClassifier, FLPClassifier
+
+QUIET = {"n_jobs": 1, "show_progress": False}
+
+
+def timed(function, *arguments):
+    """The result and its seconds of processor time, which other work on the machine disturbs less."""
+    start = time.process_time()
+    return function(*arguments), time.process_time() - start
+
+
+def first_fold(name):
+    (X, Y), (train, test) = table(name), split(name, 0)
+    return X.iloc[train], Y.iloc[train], X.iloc[test], Y.iloc[test]
+
+
+def beside_boomer():
+    X, Y, X_test, Y_test = (frame.to_numpy() for frame in first_fold("scene"))
+    ours, seconds = timed(FLPClassifier(**QUIET).fit, X, Y)
+    predicted, boomer_seconds = timed_boomer(X, Y, X_test)
+    return {
+        "pgmx": scores(Y_test, ours.predict(X_test), ours.model_.predict(X_test, "f")),
+        "BOOMER": scores(Y_test, predicted, predicted),
+        "seconds": [seconds, boomer_seconds],
+    }
+
+
+def large_set(name):
+    X, Y, X_test, Y_test = first_fold(name)
+    fitted, fit = timed(FLPClassifier(**QUIET).fit, X, Y)
+    for_subset, subset = timed(fitted.predict, X_test)
+    for_f, f = timed(fitted.model_.predict, X_test, "f")
+    seconds = {"fit": fit, "predict subset": subset, "predict F": f}
+    return scores(Y_test, for_subset, for_f) | {"seconds": seconds, "megabytes": peak_megabytes()}
+
+
+def growth(kind, n_rows):
+    X, Y = make_multilabel_classification(n_rows, 30, n_classes=8, random_state=0)
+    seconds = timed(lambda: kind(**QUIET).fit(X, Y).predict(X))[1]
+    tracemalloc.start()
+    kind(**QUIET).fit(X, Y).predict(X)
+    megabytes = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    return {"seconds": seconds, "megabytes": megabytes}
+
+
+def main(task):
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng(0)
+    FLPClassifier(**QUIET).fit(rng.integers(2, size=(60, 4)), rng.integers(2, size=(60, 3)))
+    results = Results("classifier_costs")
+    if task != "rows":
+        print(results.get((task,), beside_boomer if task == "boomer" else partial(large_set, task)))
+        return
+    for kind in (FLPClassifier, FGFMClassifier):
+        for n_rows in (200, 2_000, 20_000):
+            key = (kind.__name__, n_rows)
+            print(*key, results.get(key, partial(growth, kind, n_rows)))
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main(*sys.argv[1:])
