@@ -27,8 +27,10 @@ from pgmx.kernels.layout import (
     ENTRY_STATE,
     FIRST,
     GAPS,
+    JOINT_TALLY,
     MARGIN,
     MARGIN_STATES,
+    MARGIN_TALLY,
     MASK_SIZE,
     MASK_STRATUM,
     ROW_CELL,
@@ -446,33 +448,73 @@ def _log_rising(prior: float, log_gamma_prior: float, n: int) -> float:
 
 
 @step
-def _fit(n_log_n: Array, scale: float, work: Array, n_cells: int, prior: float, r: float) -> float:
-    """The log-likelihood of x in the sparse table: maximal, or marginal if `prior` is positive."""
-    log_gamma_cell = math.lgamma(prior) if prior > 0 else 0.0
-    log_gamma_margin = math.lgamma(prior * r) if prior > 0 else 0.0
-    total = cell = entry = 0
+def _tally(work: Array, tally: int, n_distinct: int, count: int) -> int:
+    """Note one more occurrence of `count`, and return the number of distinct counts."""
+    work[tally + 1, np.uint64(n_distinct)] = count
+    work[tally, np.uint32(count)] += 1
+    return n_distinct + (work[tally, np.uint32(count)] == 1)
+
+
+@step
+def _tally_counts(work: Array, n_cells: int) -> tuple[int, int]:
+    """How often each count occurs in the sparse table, and in its margins over x."""
+    n_joint = n_margin = cell = entry = 0
     while cell < n_cells:
         stratum, n_y = work[CELL_STRATUM, cell], 0
         while cell < n_cells and work[CELL_STRATUM, cell] == stratum:
             cell += 1
         while entry < work[CELL_END, cell - 1]:
-            state, count = np.uint32(work[ENTRY_STATE, entry]), np.int64(work[ENTRY_COUNT, entry])
+            state, count = np.uint32(work[ENTRY_STATE, entry]), work[ENTRY_COUNT, entry]
             work[MARGIN_STATES, n_y] = state
             n_y += work[MARGIN, state] == 0
             work[MARGIN, state] += count
-            if prior > 0:
-                total += round(_log_rising(prior, log_gamma_cell, count) * scale)
-            else:
-                total += n_log_n[count]
+            n_joint = _tally(work, np.int64(JOINT_TALLY), n_joint, count)
             entry += 1
         for found in range(n_y):
-            count = np.int64(work[MARGIN, work[MARGIN_STATES, found]])
-            work[MARGIN, work[MARGIN_STATES, found]] = 0
-            if prior > 0:
-                total -= round(_log_rising(prior * r, log_gamma_margin, count) * scale)
-            else:
-                total -= n_log_n[count]
-    return total / scale
+            state = np.uint32(work[MARGIN_STATES, found])
+            n_margin = _tally(work, np.int64(MARGIN_TALLY), n_margin, work[MARGIN, state])
+            work[MARGIN, state] = 0
+    return n_joint, n_margin
+
+
+@step
+def _sum_tally(
+    n_log_n: Array, scale: float, work: Array, tally: int, n_distinct: int, prior: float
+) -> int:
+    """The sum of log Γ(prior + n) / Γ(prior) over the counts, or of n log n if `prior` is 0."""
+    log_gamma_prior = math.lgamma(prior) if prior > 0 else 0.0
+    total = 0
+    for at in range(n_distinct):
+        n = np.uint32(work[tally + 1, at])
+        if prior > 0:
+            total += work[tally, n] * int(_log_rising(prior, log_gamma_prior, np.int64(n)) * scale)
+        else:
+            total += work[tally, n] * n_log_n[n]
+    return total
+
+
+@step
+def _fit(
+    n_log_n: Array, scale: float, work: Array, n_cells: int, prior: float, r: float, weights: Array
+) -> float:
+    """The log of the mean likelihood of x in the sparse table, over multiples of `prior`."""
+    n_joint, n_margin = _tally_counts(work, n_cells)
+    largest, total = -np.inf, 0.0
+    for weight in weights:
+        joint = _sum_tally(n_log_n, scale, work, np.int64(JOINT_TALLY), n_joint, prior * weight)
+        margin = _sum_tally(
+            n_log_n, scale, work, np.int64(MARGIN_TALLY), n_margin, prior * weight * r
+        )
+        fit = (joint - margin) / scale
+        if fit > largest:
+            largest, total = fit, 1 + total * math.exp(largest - fit)
+        else:
+            total += math.exp(fit - largest)
+    for at in range(n_joint):
+        work[JOINT_TALLY, work[JOINT_TALLY + 1, at]] = 0
+    for at in range(n_margin):
+        work[MARGIN_TALLY, work[MARGIN_TALLY + 1, at]] = 0
+    return largest + math.log(total / len(weights))
 
 
 @kernel
@@ -488,13 +530,15 @@ def fit_families(
     bases: Array,
     extras: Array,
     priors: Array,
+    weights: Array,
     n_states: Array,
     fits: Array,
 ) -> None:
     """The log-likelihood of each child, given its base (padded with -1) and its extra parent.
 
-    A family's prior is the Dirichlet weight of one cell, or 0 for the maximum likelihood. Rows
-    count wherever the child is known, so every parent set is judged on the same ones.
+    A family's prior is the Dirichlet weight of one cell, or 0 for the maximum likelihood. The
+    likelihood is averaged over that prior times each of `weights`. Rows count wherever the child
+    is known, so every parent set is judged on the same ones.
     """
     split = np.empty(3, np.int64)
     variables = np.empty(bases.shape[1] + 1, np.int64)
@@ -513,4 +557,4 @@ def fit_families(
         n_cells = _count(
             codes, bits, layout, masks, work, split, variables[: size + 1], extras[i], np.int64(1)
         )
-        fits[i] = _fit(n_log_n, scale, work, n_cells, priors[i], n_states[children[i]])
+        fits[i] = _fit(n_log_n, scale, work, n_cells, priors[i], n_states[children[i]], weights)
