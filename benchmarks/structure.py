@@ -26,7 +26,12 @@ THESIS = ["child", "insurance", "mildew", "alarm", "hailfinder", "munin1", "pigs
 OTHERS = ["asia", "sachs", "water", "barley", "hepar2", "win95pts", "pathfinder", "andes"]
 GROUPS = {"thesis": THESIS, "other public": OTHERS, "random": list(RECIPES)}
 # The most variables that each slow peer is given.
-LARGEST = {"pgmpy hill-climbing": 60, "pyagrum miic": 120, "pyagrum greedy": 500}
+LARGEST = {
+    "pgmpy hill-climbing": 60,
+    "pyagrum miic": 120,
+    "pyagrum greedy": 500,
+    "bnlearn h2pc-adf": 500,
+}
 TEST_SEED = 10**6
 
 

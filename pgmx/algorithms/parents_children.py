@@ -64,7 +64,9 @@ def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
     return Neighbourhood(found, doubtful, scope, tuple((w, ys[0]) for w, ys in spouses.items()))
 
 
-def mutual_neighbours(search: LocalSearch, ends: tuple[int, Mapping[int, Neighbourhood]]) -> list[int]:
+def mutual_neighbours(
+    search: LocalSearch, ends: tuple[int, Mapping[int, Neighbourhood]]
+) -> list[int]:
     """The AND filter for x and some others, given the neighbourhood of each and of x."""
     x, around = ends
     return [

@@ -5,8 +5,8 @@ the variables, given the parent sets scored so far. The sets on which that searc
 by one candidate. Then each variable's candidates are *widened*, by trying every other variable.
 """
 
-from collections.abc import Callable, Mapping
-from itertools import permutations
+from collections.abc import Callable, Iterable, Mapping
+from itertools import combinations
 
 import networkx as nx
 import numpy as np
@@ -18,7 +18,14 @@ from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.kernels.orders import CHOSEN, ORDER, STATE_ROWS, improve_order
 
 N_STAGES = 8
-P = dict(stages=8, rounds=2, kicks=2, note=0, depth=2, tuck=50, hold=0, patience=8, near=0, sweeps=1, wide=1, early=1, first=0, settle=4, swap=1, pairs=2, slack=1e9, idle=1, moral=1, doubt=0, tol=1)
+# After this stage, outsiders are also tried in each parent's place. That is dear, so it is once.
+_SWAP_STAGE = 0
+# A later stage that gains less than this is the last.
+_LEAST_GAIN = 1
+_SETTLING_ROUNDS, _KICKING_ROUNDS, _KICKS_A_VARIABLE = 4, 2, 2
+_PAIRS_A_CHILD = 3
+# An outsider that lowers a family's score by more than this is not worth listing.
+_SLACK = 30
 # Families in one batch of the widening, which bounds its memory.
 _BATCH = 2**18
 
@@ -34,20 +41,15 @@ def refine(
     if len(around) < 2:
         return list(constraints.required)
     search = _Refinement(score, np.array(list(around)), constraints, seed)
-    search.offer([(y, x) for x, own in around.items() for y in own.found])
-    search.offer([(y, x) for x, own in around.items() for y in own.doubtful[:P["doubt"]]])
-    search.offer_pairs([(w, x, y) for x, own in around.items() for w, y in own.spouses])
-    if P["first"]:
-        search._widen(search._variables, search._sets.parents(search._variables), search._sets.scores[search._variables])
-    best, idle = -np.inf, 0
-    for stage in range(P["stages"]):
-        previous, best = best, search.improve()
+    search.offer((y, x) for x, own in around.items() for y in own.found)
+    search.offer_pairs((w, x, y) for x, own in around.items() for w, y in own.spouses)
+    best = search.improve()
+    for stage in range(N_STAGES - 1):
         on_stage()
-        idle = idle + 1 if best < previous + P["tol"] else 0
-        if idle >= P["idle"] and stage > P["swap"] or stage == P["stages"] - 1:
+        search.widen(swaps=stage == _SWAP_STAGE)
+        previous, best = best, search.improve()
+        if stage >= _SWAP_STAGE and best < previous + _LEAST_GAIN:
             break
-        search.widen(swaps=stage == P["swap"] or (P.get("allswap") and stage > P["swap"]))
-    refine.info = stage, len(search._sets.scores), search._sets.n_candidates.mean().round(1)
     return search.edges()
 
 
@@ -61,88 +63,87 @@ class _Refinement:
         self._widened: set[tuple[int, ...]] = set()
         n_variables = constraints.n_variables
         self._state = np.zeros((STATE_ROWS, 2 * n_variables), dtype=np.int64)
-        self._order, self._chosen = self._state[ORDER, :n_variables], self._state[CHOSEN, :n_variables]
-        required = nx.DiGraph()
-        required.add_nodes_from(self._rng.permutation(n_variables).tolist())
+        self._order = self._state[ORDER, :n_variables]
+        self._chosen = self._state[CHOSEN, :n_variables]
+        required = nx.empty_graph(self._rng.permutation(n_variables).tolist(), nx.DiGraph)
         required.add_edges_from(constraints.required)
         self._order[:] = list(nx.topological_sort(required))
 
     def edges(self) -> list[Edge]:
         parents = self._sets.parents(self._chosen).tolist()
-        return [(parent, child) for child, row in enumerate(parents) for parent in row if parent >= 0]
+        return [(p, child) for child, row in enumerate(parents) for p in row if p >= 0]
 
     def improve(self) -> float:
         """Search and grow in turn, and return the score reached."""
-        for _ in range(P["settle"]):
-            if not self._sets.grow(self._search(0)):
+        for _ in range(_SETTLING_ROUNDS):
+            if not self._sets.grow(self._search()):
                 break
-        for _ in range(P["rounds"]):
-            self._sets.grow(self._search(P["kicks"]))
-        self._search(0)
+        for _ in range(_KICKING_ROUNDS):
+            self._sets.grow(self._search(n_kicks=_KICKS_A_VARIABLE * len(self._variables)))
+        self._search()
         return float(self._sets.scores[self._chosen].sum())
 
-    def offer(self, pairs: list[Edge]) -> None:
+    def offer(self, pairs: Iterable[Edge]) -> None:
         """Make each of a pair a candidate parent of the other, where that is allowed."""
-        arcs = np.array([*pairs, *((v, u) for u, v in pairs)], dtype=np.int64).reshape(-1, 2)
+        arcs = np.array(list(pairs), dtype=np.int64).reshape(-1, 2)
+        arcs = np.concatenate([arcs, arcs[:, ::-1]])
         self._sets.add_candidates(arcs[self._constraints.allows(*arcs.T)].tolist())
 
-    def offer_pairs(self, families: list[tuple[int, int, int]]) -> None:
+    def offer_pairs(self, families: Iterable[tuple[int, int, int]]) -> None:
         """Of these (child, parent, parent), offer each child its best few."""
-        if not families or not P["pairs"]:
-            return
         distinct = sorted({(w, min(x, y), max(x, y)) for w, x, y in families})
-        children, firsts, seconds = np.array(distinct).T.copy()
+        children, firsts, seconds = np.array(distinct, dtype=np.int64).reshape(-1, 3).T.copy()
         scores = self._score.families(children, firsts[:, None], seconds)
         ranking = np.lexsort((-scores, children))
         ranks = np.arange(len(children)) - children.searchsorted(children)
-        best = [distinct[i] for i in ranking[ranks < P["pairs"]]]
-        self.offer([(parent, child) for child, *parents in best for parent in parents])
+        best = [distinct[i] for i in ranking[ranks < _PAIRS_A_CHILD]]
+        self.offer((parent, child) for child, *parents in best for parent in parents)
 
     def widen(self, swaps: bool) -> None:
+        """Offer each variable its spouses, and the outsiders that best join its parents."""
         children, chosen = self._variables, self._chosen[self._variables]
-        bases = self._sets.parents(chosen)
-        cur = self._sets.scores[chosen]
-        if P["moral"]:
-            self.offer([pair for row in bases.tolist() for pair in permutations([p for p in row if p >= 0], 2)])
-        self._widen(children, bases, cur)
+        bases, floors = self._sets.parents(chosen), self._sets.scores[chosen] - _SLACK
+        families = ([parent for parent in row if parent >= 0] for row in bases.tolist())
+        self.offer(pair for parents in families for pair in combinations(parents, 2))
+        self._offer_outsiders(children, bases, floors)
         if swaps:
             rows, columns = np.nonzero(bases >= 0)
             bases = bases[rows]
             bases[np.arange(len(rows)), columns] = -1
-            self._widen(children[rows], bases, cur[rows] + P["slack"] - P.get("swapslack", P["slack"]))
+            self._offer_outsiders(children[rows], bases, floors[rows])
 
-    def _widen(self, children: Integers, bases: Integers, cur: Floats) -> None:
-        keys = [(c, *(p for p in row if p >= 0)) for c, row in zip(children.tolist(), bases.tolist(), strict=True)]
-        new = [i for i, key in enumerate(keys) if key not in self._widened]
+    def _offer_outsiders(self, children: Integers, bases: Integers, floors: Floats) -> None:
+        """For each family not tried before: the best earlier outsider, then the best other."""
+        rows = np.column_stack([children, bases]).tolist()
+        keys = [tuple(member for member in row if member >= 0) for row in rows]
+        new = np.flatnonzero([key not in self._widened for key in keys])
         self._widened.update(keys)
         variables, places = self._variables, self._order.argsort()
-        step = 1 + _BATCH // len(variables)
-        for start in range(0, len(new), step):
-            batch = new[start : start + step]
+        for batch in np.array_split(new, 1 + len(new) * len(variables) // _BATCH):
             scores = self._with_each_outsider(children[batch], bases[batch])
-            scores[scores < cur[batch, None] - P["slack"]] = -np.inf
-            earlier = np.where(places[variables] < places[children[batch], None], scores, -np.inf)
-            for table, k in ((earlier, P["early"]), (scores, P["wide"])):
-                for _ in range(k):
-                    best = table.argmax(axis=1)
-                    rows = np.flatnonzero(table.max(axis=1) > -np.inf)
-                    self.offer(list(zip(variables[best[rows]].tolist(), children[batch][rows].tolist(), strict=True)))
-                    scores[rows, best[rows]] = table[rows, best[rows]] = -np.inf
+            for eligible in (places[variables] < places[children[batch], None], True):
+                open_scores = np.where(eligible & (scores >= floors[batch, None]), scores, -np.inf)
+                found = np.flatnonzero(open_scores.max(axis=1) > -np.inf)
+                best = open_scores.argmax(axis=1)[found]
+                self.offer(zip(variables[best], children[batch[found]], strict=True))
+                scores[found, best] = -np.inf
 
     def _with_each_outsider(self, children: Integers, bases: Integers) -> Floats:
         """(children, variables): the score with that variable added, if it could be a candidate."""
         variables = self._variables
         outside = np.ones((len(children), len(self._order) + 1), dtype=bool)
         outside[np.arange(len(children))[:, None], self._sets.candidates[children]] = False
-        rows, columns = np.nonzero(outside[:, variables] & self._constraints.allows(variables, children[:, None]))
+        allowed = self._constraints.allows(variables, children[:, None])
+        rows, columns = np.nonzero(outside[:, variables] & allowed)
         scores = np.full((len(children), len(variables)), -np.inf)
-        scores[rows, columns] = self._score.families(children[rows], bases[rows], variables[columns])
+        scores[rows, columns] = self._score.families(
+            children[rows], bases[rows], variables[columns]
+        )
         return scores
 
-    def _search(self, kicks: float) -> Integers:
+    def _search(self, n_kicks: int = 0) -> Integers:
         """Improve the order, and return the parent sets that were consulted."""
         listing = self._sets.listing()
-        kicked = self._variables[self._rng.integers(len(self._variables), size=int(kicks * len(self._variables)))]
-        opts = np.array([P[k] for k in "note depth tuck hold patience near sweeps".split()])
-        improve_order(listing, self._state, int(self._rng.integers(2**62)), kicked, opts)
+        kicked = self._variables[self._rng.integers(len(self._variables), size=n_kicks)]
+        improve_order(listing, self._state, int(self._rng.integers(2**62)), kicked)
         return np.flatnonzero(listing.consulted)

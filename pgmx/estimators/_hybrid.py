@@ -97,8 +97,8 @@ class HybridLearner(StructureEstimator):
             is `"g_sq"`, or `"fisher_z"` for a continuous table.
         scoring_method : str or score, optional
             A name or score from `pgmx.structure_score` or pgmpy. With refinement the default is
-            BDeu with a penalty on each edge; without, `"bdeu"`. A continuous table gets the
-            Gaussian BIC in BDeu's place.
+            BDeu averaged over its equivalent sample size, less a penalty on each edge; without,
+            `"bdeu"`. A continuous table gets the Gaussian BIC in BDeu's place.
         significance_level : float
             The level of each test.
         refine : bool, optional

@@ -17,6 +17,8 @@ Array = NDArray[Any]
 ORDER, CHOSEN, _PLACE, _EARLIER, _QUEUE, _QUEUED, _EVENT_PLACE, _MARK = range(8)
 STATE_ROWS = 8
 _TOLERANCE = 1e-5
+# A kick is undone unless it pays before this many moves in a row have gained nothing.
+_PATIENCE = 8
 
 
 class Listing(NamedTuple):
@@ -177,15 +179,15 @@ def _pick_place(listing: Listing, search: _Search, variable: int, kick: bool) ->
 
 
 @step
-def _descend(listing: Listing, search: _Search, held: int, patience: int) -> float:
-    """Move queued variables, other than `held`, until `patience` moves in a row gain nothing."""
+def _descend(listing: Listing, search: _Search, patience: int) -> float:
+    """Move queued variables, until `patience` moves in a row gain nothing."""
     state, counters = search.state, search.counters
     total, idle = 0.0, 0
     while counters[_N_QUEUED]:
         variable = state[_QUEUE, counters[_HEAD]]
         counters[_HEAD] = (counters[_HEAD] + 1) % state.shape[1]
         counters[_N_QUEUED] -= 1
-        if variable != held and idle < patience:
+        if idle < patience:
             gain = _move(listing, search, variable, _pick_place(listing, search, variable, False))
             total, idle = total + gain, 0 if gain > _TOLERANCE else idle + 1
         state[_QUEUED, variable] = 0
@@ -213,8 +215,29 @@ def _tuck(listing: Listing, search: _Search, variable: int, other: int) -> float
     return gain
 
 
+@step
+def _kick(listing: Listing, search: _Search, variable: int) -> float:
+    """Displace `variable`, and half the time one of its candidates too; the gain."""
+    places, gain = search.state[_PLACE], 0.0
+    for _ in range(1 + _random_below(search, np.int64(2))):
+        if listing.n_candidates[variable] == 0:
+            break
+        other = listing.candidates[variable, _random_below(search, listing.n_candidates[variable])]
+        if _random_below(search, np.int64(2)):
+            gain += _move(listing, search, variable, _pick_place(listing, search, variable, True))
+        else:
+            pair = (variable, other) if places[variable] < places[other] else (other, variable)
+            gain += _tuck(listing, search, *pair)
+        variable = other
+    return gain
+
+
 @kernel
-def improve_order(listing: Listing, state: Array, seed: int, kicked: Array, opts: Array) -> None:
+def improve_order(listing: Listing, state: Array, seed: int, kicked: Array) -> None:
+    """Kick each of `kicked` and descend, keeping what is no worse; then settle every variable.
+
+    `state[ORDER]` is read and improved, and `state[CHOSEN]` gets each variable's parent set.
+    """
     n = len(listing.n_candidates)
     search = _Search(state, np.zeros(2 * n + 1), np.zeros(4, np.int64))
     search.counters[_RANDOM] = seed
@@ -223,48 +246,21 @@ def improve_order(listing: Listing, state: Array, seed: int, kicked: Array, opts
         state[_PLACE, state[ORDER, place]] = place
     for variable in range(n):
         state[CHOSEN, variable] = listing.starts[variable]
-        _choose(
-            listing, search, variable, _earlier(listing, state, variable, state[_PLACE, variable])
-        )
+        earlier = _earlier(listing, state, variable, state[_PLACE, variable])
+        _choose(listing, search, variable, earlier)
+    _descend(listing, search, np.int64(0))  # empties the queue
     for variable in kicked:
         for row in range(_QUEUE):
             for at in range(n):
                 saved[row, at] = state[row, at]
-        search.counters[_NOTING] = opts[0]
-        _descend(listing, search, -1, 0)
-        gain = 0.0
-        held = variable
-        for _ in range(1 + _random_below(search, int(opts[1]))):
-            if listing.n_candidates[variable] == 0:
-                break
-            other = listing.candidates[
-                variable, _random_below(search, listing.n_candidates[variable])
-            ]
-            if _random_below(search, 100) < opts[2]:
-                if state[_PLACE, other] > state[_PLACE, variable]:
-                    gain += _tuck(listing, search, variable, other)
-                else:
-                    gain += _tuck(listing, search, other, variable)
-            else:
-                gain += _move(
-                    listing, search, variable, _pick_place(listing, search, variable, True)
-                )
-            variable = other
-        if opts[3]:
-            gain += _descend(listing, search, held, opts[4])
-            _enqueue(search, held)
-        gain += _descend(listing, search, -1, opts[4])
-        if gain < -_TOLERANCE:
-            if gain > -opts[5]:
-                for at in range(n):
-                    listing.consulted[state[CHOSEN, at]] = 1
+        gain = _kick(listing, search, variable)
+        if gain + _descend(listing, search, np.int64(_PATIENCE)) < -_TOLERANCE:
             for row in range(_QUEUE):
                 for at in range(n):
                     state[row, at] = saved[row, at]
     search.counters[_NOTING] = 1
-    for _ in range(opts[6]):
-        for variable in range(n):
-            _enqueue(search, variable)
-        _descend(listing, search, -1, 2 * n)
-    for at in range(n):
-        listing.consulted[state[CHOSEN, at]] = 1
+    for variable in range(n):
+        _enqueue(search, variable)
+    _descend(listing, search, 2 * n)
+    for variable in range(n):
+        listing.consulted[state[CHOSEN, variable]] = 1

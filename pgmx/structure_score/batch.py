@@ -18,6 +18,9 @@ SCORES = {
     score.get_class_tag("name"): score
     for score in (BDeu, K2, LogLikelihood, AIC, BIC, MDL, BICGauss)
 }
+# Equivalent sample sizes of the default score. None is more than this share of the rows.
+_PRIOR_WEIGHTS = (1 / 4, 1, 4, 16, 64, 256)
+_PRIOR_SHARE = 1 / 5
 
 
 class ForeignScore:
@@ -72,9 +75,16 @@ def has_own_data(scoring_method: Any) -> bool:
 
 
 def default_score(table: Table) -> CountedScore | GaussianScore:
+    """BDeu, averaged over the weight of its prior, less the cost of naming each parent.
+
+    No one weight suits all families: a near-deterministic one wants a light prior, and a noisy
+    one a heavy prior.
+    """
     naming = math.log(max(len(table.varying), 1))
     if table.values is not None:
         return GaussianScore(table, parent_cost=naming)
-    return CountedScore(
-        table, Formula(table_prior=1, parent_cost=naming, count_unused_states=False)
+    weights = tuple(w for w in _PRIOR_WEIGHTS if w <= max(table.n_rows * _PRIOR_SHARE, 1))
+    formula = Formula(
+        table_prior=1, prior_weights=weights, parent_cost=naming, count_unused_states=False
     )
+    return CountedScore(table, formula)
