@@ -50,7 +50,7 @@ def load_network(name: str):
 
 
 def sample(network, n_rows: int, seed: int) -> pd.DataFrame:
-    """Forward samples as categoricals, columns shuffled. Unlike `simulate`, quick and repeatable."""
+    """Forward samples as categoricals, columns shuffled. Unlike `simulate`, they repeat."""
     rng = np.random.default_rng(seed)
     cpds = {cpd.variable: cpd for cpd in network.cpds}
     codes = {}
@@ -94,7 +94,7 @@ class Results:
         return self.done[text]
 
     def rows(self, *key_names: str) -> pd.DataFrame:
-        """A row for each key: its parts (under `key_names`, or 0, 1, ...) and its value's fields."""
+        """A row for each key: its parts (under `key_names`, or 0, 1, ...), then its value."""
         return pd.DataFrame(
             dict(zip(key_names or range(len(key)), key, strict=True))
             | (value if isinstance(value, dict) else {"value": value})

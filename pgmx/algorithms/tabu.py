@@ -91,7 +91,8 @@ class _Graph:
     def _rescore(self, children: list[int]) -> None:
         """Score each child as it is, then with each of its arcs toggled."""
         width = max((len(self._parents[child]) for child in children), default=0)
-        owners, bases, extras, arcs, current, changed = [], [], [], [], [], []
+        owners: list[int] = []
+        bases, extras, arcs, current, changed = [], [], [], [], []
         for child in children:
             parents, first = self._parents[child], len(owners)
             base = parents + [-1] * (width - len(parents))

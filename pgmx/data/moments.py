@@ -13,10 +13,10 @@ Floats = NDArray[np.float64]
 _EM_ROUNDS = 50
 
 
-def encode_numbers(frame: pd.DataFrame) -> Table:
+def encode_numbers(data: pd.DataFrame) -> Table:
     """Encode a table whose every column is meant as continuous, whole numbers too."""
-    check_frame(frame)
-    return encode(frame, continuous=list(frame.columns))
+    check_frame(data)
+    return encode(data, continuous=list(data.columns))
 
 
 def standardized(table: Table, purpose: str) -> tuple[Floats, Floats]:

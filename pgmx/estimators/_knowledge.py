@@ -11,7 +11,7 @@ from pgmpy.causal_discovery import ExpertKnowledge
 from pgmx.algorithms.constraints import Constraints, Edge
 from pgmx.algorithms.parent_sets import MOST_CANDIDATES
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.data.columns import check_known, list_names
+from pgmx.data.columns import check_known
 from pgmx.data.roles import check_count
 from pgmx.data.table import Table
 
@@ -49,7 +49,7 @@ def read_knowledge(
 def _edges(edges: Iterable[Any], role: str, table: Table) -> list[Edge]:
     edges = sorted(edges, key=repr)
     if odd := [edge for edge in edges if not isinstance(edge, tuple | list) or len(edge) != 2]:
-        raise TypeError(f"{role} must hold (source, target) pairs, not {list_names(odd)}.")
+        raise TypeError(f"{role} must hold (source, target) pairs, not {odd[0]!r}.")
     names = dict.fromkeys(name for edge in edges for name in edge)
     check_known(names, table.index, f"variable in {role}")
     return sorted({(table.index[u], table.index[v]) for u, v in edges})

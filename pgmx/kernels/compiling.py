@@ -4,15 +4,19 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+as_int = cast(Callable[[Any], int], np.int64)
+"""numba compiles a step again for each constant or integer type, unless it is passed so."""
+
 
 def kernel(function: Function) -> Function:
     """A compiled function that Python calls."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return cast(Function, njit(cache=True, **options)(function))
     except RuntimeError:  # numba found no writable folder for its cache
@@ -24,8 +28,8 @@ def step(function: Function) -> Function:
 
     Doing without wrappers saves compile time, and without reference counts, run time.
     """
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, njit(_nrt=False, **options)(function))
+    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, njit(error_model="numpy", **options)(function))
 
 
 class _Announcer(event.Listener):

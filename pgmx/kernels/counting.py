@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.kernels.compiling import kernel, step
+from pgmx.kernels.compiling import as_int, kernel, step
 from pgmx.kernels.layout import (
     BUCKETS,
     CELL_END,
@@ -278,7 +278,7 @@ def _statistic(
                 for row in range(first_cell, cell):
                     for found in range(n_y):
                         a, b = work[X_MARGIN, row], work[MARGIN, work[MARGIN_STATES, found]]
-                        expected += 2 * _expected_n_log_n(n_log_n, n, np.int64(a), np.int64(b))
+                        expected += 2 * _expected_n_log_n(n_log_n, n, as_int(a), as_int(b))
         for found in range(n_y):
             work[MARGIN, work[MARGIN_STATES, found]] = 0
     degrees = expected / scale if kind == SEMI_PARAMETRIC else float(freedom)
@@ -413,7 +413,7 @@ def run_tests(
                 values[0] = 0.0
             elif cache[slot, 0] ^ value_bits[0] != key:
                 n_cells = _count(
-                    codes, bits, layout, masks, work, split, variables[: size + 1], y, np.int64(0)
+                    codes, bits, layout, masks, work, split, variables[: size + 1], y, as_int(0)
                 )
                 statistic, freedom, n_rows, n_strata = _statistic(
                     n_log_n, scale, work, n_cells, kind
@@ -468,11 +468,11 @@ def _tally_counts(work: Array, n_cells: int) -> tuple[int, int]:
             work[MARGIN_STATES, n_y] = state
             n_y += work[MARGIN, state] == 0
             work[MARGIN, state] += count
-            n_joint = _tally(work, np.int64(JOINT_TALLY), n_joint, count)
+            n_joint = _tally(work, as_int(JOINT_TALLY), n_joint, count)
             entry += 1
         for found in range(n_y):
             state = np.uint32(work[MARGIN_STATES, found])
-            n_margin = _tally(work, np.int64(MARGIN_TALLY), n_margin, work[MARGIN, state])
+            n_margin = _tally(work, as_int(MARGIN_TALLY), n_margin, work[MARGIN, state])
             work[MARGIN, state] = 0
     return n_joint, n_margin
 
@@ -487,7 +487,7 @@ def _sum_tally(
     for at in range(n_distinct):
         n = np.uint32(work[tally + 1, at])
         if prior > 0:
-            total += work[tally, n] * int(_log_rising(prior, log_gamma_prior, np.int64(n)) * scale)
+            total += work[tally, n] * int(_log_rising(prior, log_gamma_prior, as_int(n)) * scale)
         else:
             total += work[tally, n] * n_log_n[n]
     return total
@@ -501,9 +501,9 @@ def _fit(
     n_joint, n_margin = _tally_counts(work, n_cells)
     largest, total = -np.inf, 0.0
     for weight in weights:
-        joint = _sum_tally(n_log_n, scale, work, np.int64(JOINT_TALLY), n_joint, prior * weight)
+        joint = _sum_tally(n_log_n, scale, work, as_int(JOINT_TALLY), n_joint, prior * weight)
         margin = _sum_tally(
-            n_log_n, scale, work, np.int64(MARGIN_TALLY), n_margin, prior * weight * r
+            n_log_n, scale, work, as_int(MARGIN_TALLY), n_margin, prior * weight * r
         )
         fit = (joint - margin) / scale
         if fit > largest:
@@ -555,6 +555,6 @@ def fit_families(
                     size += 1
             variables[size] = children[i]
         n_cells = _count(
-            codes, bits, layout, masks, work, split, variables[: size + 1], extras[i], np.int64(1)
+            codes, bits, layout, masks, work, split, variables[: size + 1], extras[i], as_int(1)
         )
         fits[i] = _fit(n_log_n, scale, work, n_cells, priors[i], n_states[children[i]], weights)

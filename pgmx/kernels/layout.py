@@ -49,7 +49,7 @@ class CountingArrays:
     def __reduce__(self) -> tuple[Any, ...]:
         return CountingArrays, self._source
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, Any, Any, Any, float, Any, Any]:
         """The leading arguments of a counting kernel, for the calling thread."""
         try:
             return self._scratch.arguments

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.kernels.compiling import kernel, step
+from pgmx.kernels.compiling import as_int, kernel, step
 
 Array = NDArray[Any]
 
@@ -57,7 +57,7 @@ def _first_within(listing: Listing, child: int, start: int, allowed: int) -> int
     """The best parent set from `start` on that holds only `allowed` candidates, or -1."""
     for index in range(np.uint64(start), np.uint64(listing.starts[child + 1])):
         if listing.masks[index] & ~allowed == 0:
-            return np.int64(index)
+            return as_int(index)
     return -1
 
 
@@ -219,11 +219,11 @@ def _tuck(listing: Listing, search: _Search, variable: int, other: int) -> float
 def _kick(listing: Listing, search: _Search, variable: int) -> float:
     """Displace `variable`, and half the time one of its candidates too; the gain."""
     places, gain = search.state[_PLACE], 0.0
-    for _ in range(1 + _random_below(search, np.int64(2))):
+    for _ in range(1 + _random_below(search, as_int(2))):
         if listing.n_candidates[variable] == 0:
             break
         other = listing.candidates[variable, _random_below(search, listing.n_candidates[variable])]
-        if _random_below(search, np.int64(2)):
+        if _random_below(search, as_int(2)):
             gain += _move(listing, search, variable, _pick_place(listing, search, variable, True))
         else:
             pair = (variable, other) if places[variable] < places[other] else (other, variable)
@@ -248,13 +248,13 @@ def improve_order(listing: Listing, state: Array, seed: int, kicked: Array) -> N
         state[CHOSEN, variable] = listing.starts[variable]
         earlier = _earlier(listing, state, variable, state[_PLACE, variable])
         _choose(listing, search, variable, earlier)
-    _descend(listing, search, np.int64(0))  # empties the queue
+    _descend(listing, search, as_int(0))  # empties the queue
     for variable in kicked:
         for row in range(_QUEUE):
             for at in range(n):
                 saved[row, at] = state[row, at]
         gain = _kick(listing, search, variable)
-        if gain + _descend(listing, search, np.int64(_PATIENCE)) < -_TOLERANCE:
+        if gain + _descend(listing, search, as_int(_PATIENCE)) < -_TOLERANCE:
             for row in range(_QUEUE):
                 for at in range(n):
                     state[row, at] = saved[row, at]

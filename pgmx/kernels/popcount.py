@@ -5,18 +5,20 @@ short. LLVM splits the vectors to fit any processor. They are compiled into `cou
 cache does not notice an edit here.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 BLOCK_WORDS = 8
 _WORD = ir.IntType(64)
 _BLOCK = ir.VectorType(_WORD, BLOCK_WORDS)
+# Callers do not pass the typing context, which numba's own annotation overlooks.
+intrinsic: Callable[..., Callable[..., int]] = extending.intrinsic
 
 
 def empty_bitsets(n_bitsets: int, n_rows: int) -> NDArray[np.uint64]:

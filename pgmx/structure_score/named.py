@@ -19,7 +19,7 @@ StateNames = Mapping[Hashable, Sequence[Hashable]] | None
 class NamedScore(BaseStructureScore):
     """What the public scores share."""
 
-    _tags = {"supported_datatype": "discrete"}
+    _tags: dict[str, Any] = {"supported_datatype": "discrete"}
 
     # pgmpy's own __init__ would copy the table, and add a cache that cannot be pickled.
     def __init__(self, data: pd.DataFrame, state_names: StateNames = None):

@@ -1,0 +1,59 @@
+"""Markov boundaries and neighbours, against d-separation."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+from pgmx.algorithms import markov_boundary, parents_children
+from pgmx.algorithms.parents_children import LocalSearch
+from tests.support import Oracle, random_dag
+
+
+def neighbours(dag, target, method, boundary_method="iamb-fdr"):
+    search = LocalSearch(Oracle(dag), np.arange(len(dag)), 0.05, len(dag), method, boundary_method)
+    return set(parents_children.parents_children(search, target))
+
+
+@pytest.mark.parametrize("method", markov_boundary.METHODS)
+@pytest.mark.parametrize("seed", range(6))
+def test_boundaries_are_the_neighbours_in_the_moral_graph(method, seed):
+    dag = random_dag(10, 8 + 2 * seed, seed)
+    for target in dag:
+        found = markov_boundary.markov_boundary(Oracle(dag), target, range(10), 0.05, method, seed)
+        assert set(found) == set(nx.moral_graph(dag)[target])
+
+
+@pytest.mark.parametrize(
+    "methods", [("hpc",), ("hpc", "kiamb"), ("iapc", "iamb"), ("cmmpc",)], ids="-".join
+)
+@pytest.mark.parametrize("seed", range(6))
+def test_neighbours_are_exact(methods, seed):
+    dag = random_dag(8, 6 + 2 * seed, seed)
+    for target in dag:
+        assert neighbours(dag, target, *methods) == set(nx.all_neighbors(dag, target))
+
+
+def test_plain_mmpc_keeps_a_descendant_that_only_a_spouse_separates():
+    dag = nx.DiGraph([(0, 1), (2, 1), (1, 3), (2, 3)])
+    assert neighbours(dag, 0, "mmpc") == {1, 3}
+    assert neighbours(dag, 0, "cmmpc") == {1}
+
+
+class FixedPValues(Oracle):
+    def __init__(self, p_value):
+        self.p_value = p_value
+
+    def log_p_values(self, x, ys, given):
+        return np.log([self.p_value(y, set(given)) for y in ys])
+
+
+@pytest.mark.parametrize(("p_value", "expected"), [(0.0059, [1]), (0.0061, [])])
+def test_iamb_fdr_uses_the_benjamini_yekutieli_bound(p_value, expected):
+    """With four candidates, the first must pass 0.05 / (4 (1 + 1/2 + 1/3 + 1/4)) = 0.006."""
+    test = FixedPValues(lambda y, given: p_value if y == 1 else 0.9)
+    assert markov_boundary.markov_boundary(test, 0, range(5), 0.05, "iamb-fdr") == expected
+
+
+def test_iamb_fdr_ends_where_tests_would_make_it_cycle():
+    test = FixedPValues(lambda y, given: 0.9 if y % 3 + 1 in given else 1e-9)
+    assert len(markov_boundary.markov_boundary(test, 0, range(4), 0.05, "iamb-fdr")) == 1
