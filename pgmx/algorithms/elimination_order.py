@@ -2,15 +2,20 @@
 
 import heapq
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import random
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 from pgmx.algorithms.refusals import TooLarge
 
 Neighbours = Mapping[int, set[int]]
+Cost = Callable[[int, Neighbours, Sequence[int]], float]
 
 _CHEAP_CELLS = 1 << 14  # below this, looking for a better order costs more than it saves
+_CELLS_PER_CHOICE = 10_000  # choosing one variable takes about as long as computing this many
+_NEAR_MISS = 32  # an order that passes the limit by less than this factor may yet be bettered
+_RANDOM_ATTEMPTS = 12
 _MOST_AXES = 60  # NumPy allows 64, and no table of that many would fit
 
 
@@ -33,20 +38,37 @@ def elimination_order(
 
     best = None
     for cost in (_cells, _new_edges, _weighted_new_edges):
-        limit = max_cells if best is None else best.cells - 1
+        limit = _NEAR_MISS * max_cells if best is None else best.cells - 1
         best = _greedy_order(neighbours, sizes, stages, cost, limit) or best
-        if best is not None and best.cells <= _CHEAP_CELLS:
-            break
+        if best is not None and best.cells <= min(_CHEAP_CELLS, max_cells):
+            return best
     if best is None:
         raise TooLarge
+
+    for attempt, cost in enumerate(_noisy_costs(), start=1):
+        if best.cells <= min(attempt * _CELLS_PER_CHOICE * len(neighbours), max_cells):
+            break
+        best = _greedy_order(neighbours, sizes, stages, cost, best.cells - 1) or best
+    if best.cells > max_cells:
+        raise TooLarge
     return best
+
+
+def _noisy_costs() -> Iterator[Cost]:
+    """Close choices, made the other way, can give a far better order. Every run tries the same."""
+    rng = random.Random(0)
+
+    def noisy(cost: Cost) -> Cost:
+        return lambda *arguments: cost(*arguments) * rng.uniform(1, 1.5)
+
+    return map(noisy, (_new_edges, _weighted_new_edges) * (_RANDOM_ATTEMPTS // 2))
 
 
 def _greedy_order(
     graph: Neighbours,
     sizes: Sequence[int],
     stages: Sequence[Collection[int]],
-    cost: Callable[[int, Neighbours, Sequence[int]], float],
+    cost: Cost,
     max_cells: int,
 ) -> Order | None:
     """Always eliminate the variable of least cost. Gives up as soon as the limit is passed."""

@@ -18,7 +18,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 _FIRST_SIZES = 12  # most best predictions are this small, and a bound then rules out the rest
 _CHUNK_CELLS = 1 << 20
@@ -122,7 +122,14 @@ def _worth_of_a_hit(n_labels: int, max_size: int, beta: float) -> np.ndarray:
 
 def _average_out(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """result[row, s] = Σ_t counts[row, t] values[row, s + t]."""
-    return np.einsum("rskt,rt->rsk", sliding_window_view(values, counts.shape[1], axis=1), counts)
+    return np.einsum("rskt,rt->rsk", _windows(values, counts.shape[1]), counts)
+
+
+def _windows(values: np.ndarray, width: int) -> np.ndarray:
+    """A view [row, s, k, t] of values[row, s + t, k]. `sliding_window_view` is slower to start."""
+    n_rows, length, depth = values.shape
+    shape = n_rows, length - width + 1, depth, width
+    return as_strided(values, shape, (*values.strides, values.strides[1]), writeable=False)
 
 
 def _gains(tree: _Branch | CountDistribution, worth: np.ndarray) -> list[np.ndarray]:
@@ -130,8 +137,8 @@ def _gains(tree: _Branch | CountDistribution, worth: np.ndarray) -> list[np.ndar
     if isinstance(tree, _Branch):
         left = _gains(tree.left, _average_out(worth, tree.right.counts))
         return left + _gains(tree.right, _average_out(worth, tree.left.counts))
-    by_size = sliding_window_view(worth, tree.counts.shape[1], axis=1)
-    by_size = np.ascontiguousarray(by_size).reshape(len(worth), -1, tree.counts.shape[1])
+    width = tree.counts.shape[1]
+    by_size = np.ascontiguousarray(_windows(worth, width)).reshape(len(worth), -1, width)
     return [by_size @ tree.joint.transpose(0, 2, 1)]
 
 

@@ -15,8 +15,6 @@ from pgmx.algorithms.potentials import Potential, distinct_rows
 from pgmx.algorithms.query_factors import Factor, Network
 from pgmx.algorithms.refusals import TooLarge
 
-# Passing messages down a tree holds several complex copies of each table.
-_PROPAGATION_COPIES = 4
 # Counting positives reuses its memory, so it may compute more cells than it may hold.
 _WORK_PER_CELL = 8
 # Rows are solved together for as long as their tables fit in this many cells.
@@ -32,6 +30,10 @@ class Task(Enum):
     JOINT = auto()
 
 
+# Passing messages down a tree holds copies of each table, and complex ones to count positives.
+_COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
+
+
 class Plan(NamedTuple):
     potentials: tuple[int, ...]  # the network's, to hand to `solve` once observed
     solve: Callable[[Sequence[Potential]], Posterior]
@@ -45,18 +47,18 @@ def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> 
     """Raises TooLarge if the plan passes `max_cells`."""
     hub = _common_argument(network, factor)
     if hub is None:
-        return elimination_plan(network, factor, task, max_cells)
+        return _elimination_plan(network, factor, task, max_cells)
 
     # The labels only spell out the hub's state, so its distribution lists their combinations.
     spelt = [label for label in factor.labels if label != hub]
     uses = Counter(v for index in factor.potentials for v in network.potentials[index].scope)
     leaves = {label: network.functions[label].potential for label in spelt if uses[label] == 1}
+    if uses[hub] == len(leaves):  # in a Markov network, nothing else need mention the hub
+        return _elimination_plan(network, factor, task, max_cells)
     others = {*factor.labels, *factor.hidden} - {hub, *leaves}
     kept = set(factor.potentials) - set(leaves.values())
-    if uses[hub] == len(leaves):  # in a Markov network, nothing else need mention the hub
-        return elimination_plan(network, factor, task, max_cells)
     around_hub = Factor((hub,), tuple(sorted(others)), tuple(sorted(kept)))
-    plan = elimination_plan(network, around_hub, Task.JOINT, max_cells)
+    plan = _elimination_plan(network, around_hub, Task.JOINT, max_cells)
     combinations = np.column_stack(
         [
             np.arange(network.sizes[hub]) if label == hub else network.functions[label].states
@@ -73,7 +75,7 @@ def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> 
     return plan._replace(solve=solve, work=plan.work + combinations.size, stages=None)
 
 
-def elimination_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
+def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
     variables = {*factor.labels, *factor.hidden}
     scopes = free_scopes(network, factor)
     sizes = [network.sizes[label] for label in factor.labels]
@@ -90,7 +92,7 @@ def elimination_plan(network: Network, factor: Factor, task: Task, max_cells: in
         order, work = elimination_order(scopes, network.sizes, [factor.hidden], budget)
         cells = work + math.prod(sizes)
     else:
-        copies = _PROPAGATION_COPIES if factor.labels else 1
+        copies = _COPIES[task] if factor.labels else 1
         order, work = elimination_order(scopes, network.sizes, [variables], max_cells // copies)
         cells = work * copies
         if task is Task.COUNTS:

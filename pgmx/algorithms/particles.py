@@ -5,11 +5,17 @@ pieces wherever a table would grow too large (mini-buckets, Dechter and Rish 200
 in the opposite order, so that each draw looks ahead to the evidence. A weight makes up for what the
 pieces got wrong. When the weights grow uneven the samples are redrawn from among themselves
 (sequential Monte Carlo), and Gibbs sweeps at the end pull the copies apart again.
+
+Drawing parents before children is exact without evidence, and good with a moderate amount. Where
+much evidence meets many zeros, few such samples survive. Then an order that needs fewer cuts is
+tried as well.
 """
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -29,37 +35,59 @@ from pgmx.algorithms.potentials import (
     weigh_states,
 )
 from pgmx.algorithms.query_factors import Factor, Network
-from pgmx.algorithms.refusals import NoSample, TooLarge
+from pgmx.algorithms.refusals import NoSample, TooLarge, TooManySamples
+
+MAX_SAMPLED_CELLS = 200_000_000
 
 _WHOLE_CELLS = 1 << 23  # within this, nothing is cut in pieces, and the samples are independent
-_PIECE_CELLS = 1 << 12
+_NARROW_CELLS = 1 << 40  # within this, few tables are cut, so their pieces may be large
+_LARGE_PIECE_CELLS = 1 << 16
+_SMALL_PIECE_CELLS = 1 << 12
+_GOOD_SURVIVAL = 0.02
 _GIBBS_SWEEPS = 2
 _CLIMBS = 500  # samples that are improved one variable at a time, in search of the mode
 _CLIMBING_SWEEPS = 10
 _SCORING_CELLS = 1 << 25
+_FEWEST_SCORED = 8
 _RELIABLE_COUNT = 10
 
 States = dict[int, np.ndarray]  # variable -> [1, sample]
 
 
+class _Proposal(NamedTuple):
+    order: tuple[int, ...]  # of elimination
+    piece_cells: int
+
+
+class _Samples(NamedTuple):
+    states: States  # all of equal weight
+    log_total: float  # an estimate of the potentials' total
+    survivors: float  # the effective number of samples, where it was least
+    independent: bool
+
+
 def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int) -> Plan:
     """Every row uses the same random numbers, so its answer does not depend on the others."""
     scopes, variables = free_scopes(network, factor), factor.labels + factor.hidden
-    try:
-        order, _ = elimination_order(scopes, network.sizes, [variables], _WHOLE_CELLS)
-        piece_cells = _WHOLE_CELLS
-    except TooLarge:
-        order, piece_cells = _outside_in(network, variables, scopes), _PIECE_CELLS
+    cells_per_sample = len(variables) + 4 * max(network.sizes[v] for v in variables)
+    if n_samples * cells_per_sample > MAX_SAMPLED_CELLS:
+        raise TooManySamples(variables=variables, most=MAX_SAMPLED_CELLS // cells_per_sample)
+    proposals = [_Proposal(_outside_in(network, variables, scopes), _SMALL_PIECE_CELLS)]
+    with suppress(TooLarge):
+        order, cells = elimination_order(scopes, network.sizes, [variables], _NARROW_CELLS)
+        if cells <= _WHOLE_CELLS:
+            proposals = [_Proposal(order, _WHOLE_CELLS)]
+        else:
+            proposals.append(_Proposal(order, _LARGE_PIECE_CELLS))
     solve = partial(
         Sampled,
         factor=factor,
-        order=order,
-        piece_cells=piece_cells,
+        proposals=proposals,
         sizes=network.sizes,
         n_samples=n_samples,
         seed=seed,
     )
-    work = n_samples * len(order) * (1 + _GIBBS_SWEEPS)
+    work = n_samples * len(variables) * (1 + _GIBBS_SWEEPS)
     return Plan(factor.potentials, solve, rows_at_once=1, work=work)
 
 
@@ -83,14 +111,14 @@ class Sampled(Listed):
         potentials: Sequence[Potential],
         *,
         factor: Factor,
-        order: Sequence[int],
-        piece_cells: int,
+        proposals: Sequence[_Proposal],
         sizes: Sequence[int],
         n_samples: int,
         seed: int,
     ):
         self.potentials, self.factor, self.all_sizes = potentials, factor, sizes
         self.n_samples = n_samples
+        order = proposals[0].order
         self.holders = {variable: list[Potential]() for variable in order}
         for potential in potentials:
             for variable in potential.scope:
@@ -98,10 +126,14 @@ class Sampled(Listed):
 
         # A stream of its own for each factor keeps the factors' errors independent.
         rng = np.random.default_rng([seed, order[0]])
-        buckets = eliminate_in_pieces(potentials, order, sizes, piece_cells)
-        self.states, self.log_total = _draw(buckets, n_samples, rng)
+        samples = _best_draw(potentials, proposals, sizes, n_samples, rng)
+        self.states, self.log_total, survivors, independent = samples
         if factor.labels:
-            independent = all(len(bucket.messages) == 1 for bucket in buckets)
+            if survivors < min(_RELIABLE_COUNT, _GOOD_SURVIVAL * n_samples):
+                notice(
+                    f"Fewer than {_RELIABLE_COUNT} samples of a factor agree well with the "
+                    "evidence, so the answer may be far off. Raise n_samples."
+                )
             for _ in range(0 if independent else _GIBBS_SWEEPS):
                 _sweep(self.states, self.holders, partial(_choose, rng=rng))
             equal_shares = np.full((1, n_samples), -math.log(n_samples))
@@ -111,53 +143,78 @@ class Sampled(Listed):
     def most_probable(self, k: int, normalised: bool) -> tuple[np.ndarray, np.ndarray]:
         """Among many labels no combination is drawn twice, so score the candidates exactly."""
         frequent, log_shares = super().most_probable(max(k, _CLIMBS), normalised)
-        candidates = np.concatenate([frequent[0], self._local_modes()])
+        sources = frequent[0], self._local_modes()
+        turns = np.concatenate([np.arange(len(source)) for source in sources])
+        candidates = np.concatenate(sources)[turns.argsort(kind="stable")]
         candidates = candidates[distinct_rows(candidates)[0]]
-        try:
-            scores = self._log_weights(candidates)
-        except TooLarge:
-            if np.exp(log_shares[0, 0]) * self.n_samples < _RELIABLE_COUNT:
-                notice(
-                    f"No combination of a factor's {len(self.sizes)} variables was drawn "
-                    f"{_RELIABLE_COUNT} times, so the most frequent one may not be the most "
-                    "probable. Raise n_samples, or query fewer variables."
-                )
+        order, affordable = self._plan_scoring()
+        top_count = np.exp(log_shares[0, 0]) * self.n_samples
+        if affordable < len(candidates) and top_count < _RELIABLE_COUNT:
+            notice(
+                f"No combination of a factor's {len(self.sizes)} variables was drawn "
+                f"{_RELIABLE_COUNT} times, so the answer may not be the most probable. Raise "
+                "n_samples, or query fewer variables."
+            )
+        if affordable < min(k, len(candidates)):
             return frequent[:, :k], log_shares[:, :k]
+
+        candidates = candidates[:affordable]
+        fixed = dict(zip(self.factor.labels, candidates.T, strict=True))
+        potentials = [observe(potential, fixed) for potential in self.potentials]
+        scores = product(eliminate(potentials, order, log_sum)[1], ())
         # The candidates alone bound the total from below, and reach it in a small factor.
-        scores -= max(self.log_total, float(log_sum(scores[:, None])[0]))
+        scores = scores - max(self.log_total, float(log_sum(scores[:, None])[0]))
         return Listed(candidates, scores[None], self.sizes).most_probable(k, normalised)
 
     def _local_modes(self) -> np.ndarray:
         states = {variable: drawn[:, :_CLIMBS] for variable, drawn in self.states.items()}
         for _ in range(_CLIMBING_SWEEPS):
             before = dict(states)
-            _sweep(states, self.holders, partial(np.argmax, axis=0))
+            _sweep(states, self.holders, lambda options: options.argmax(axis=0))
             if all((states[variable] == before[variable]).all() for variable in states):
                 break
         return self._labels_of(states)
 
-    def _log_weights(self, candidates: np.ndarray) -> np.ndarray:
-        """With the labels fixed, the hidden variables are often easy to sum out."""
-        fixed = dict(zip(self.factor.labels, candidates.T, strict=True))
-        scopes = [[v for v in p.scope if v not in fixed] for p in self.potentials]
-        budget = _SCORING_CELLS // len(candidates)
-        budget -= sum(math.prod(self.all_sizes[v] for v in scope) for scope in scopes)
-        if budget < 0:
-            raise TooLarge
-        order, _ = elimination_order(scopes, self.all_sizes, [self.factor.hidden], budget)
-        potentials = [observe(potential, fixed) for potential in self.potentials]
-        return product(eliminate(potentials, order, log_sum)[1], ()).copy()
+    def _plan_scoring(self) -> tuple[Sequence[int], int]:
+        """How to sum the hidden variables out once the labels are fixed, and for how many rows."""
+        hidden = set(self.factor.hidden)
+        scopes = [[v for v in potential.scope if v in hidden] for potential in self.potentials]
+        try:
+            order, cells = elimination_order(
+                scopes, self.all_sizes, [hidden], _SCORING_CELLS // _FEWEST_SCORED
+            )
+        except TooLarge:
+            return (), 0
+        cells += sum(math.prod(self.all_sizes[v] for v in scope) for scope in scopes)
+        return order, _SCORING_CELLS // cells
 
     def _labels_of(self, states: States) -> np.ndarray:
         return np.column_stack([states[label][0] for label in self.factor.labels])
 
 
-def _draw(
-    buckets: Sequence[MiniBuckets], n_samples: int, rng: np.random.Generator
-) -> tuple[States, float]:
-    """Samples of equal weight, and an estimate of the log of the potentials' total."""
+def _best_draw(
+    potentials: Sequence[Potential],
+    proposals: Sequence[_Proposal],
+    sizes: Sequence[int],
+    n_samples: int,
+    rng: np.random.Generator,
+) -> _Samples:
+    """From the first proposal whose samples survive well, or else from the best."""
+    draws = []
+    for order, piece_cells in proposals:
+        buckets = eliminate_in_pieces(potentials, order, sizes, piece_cells)
+        with suppress(NoSample):
+            draws.append(_draw(buckets, n_samples, rng))
+            if draws[-1].survivors >= _GOOD_SURVIVAL * n_samples:
+                break
+    if not draws:
+        raise NoSample
+    return max(draws, key=lambda samples: samples.survivors)
+
+
+def _draw(buckets: Sequence[MiniBuckets], n_samples: int, rng: np.random.Generator) -> _Samples:
     states: States = {}
-    log_weights, log_total = np.zeros(n_samples), 0.0
+    log_weights, log_total, fewest = np.zeros(n_samples), 0.0, float(n_samples)
     for variable, potentials, messages in reversed(buckets):
         options = weigh_states(potentials, variable, states)
         options = np.broadcast_to(options, (len(options), 1, n_samples))
@@ -169,14 +226,16 @@ def _draw(
         if peak == -np.inf:
             raise NoSample
         weights = np.exp(log_weights - peak)
-        if weights.sum() ** 2 < n_samples / 2 * (weights @ weights) or len(states) == len(buckets):
+        effective = weights.sum() ** 2 / (weights @ weights)
+        fewest = min(fewest, effective)
+        if effective < n_samples / 2 or len(states) == len(buckets):
             log_total += peak + math.log(weights.mean())
             marks = (np.arange(n_samples) + rng.random()) * weights.mean()
             survivors = np.searchsorted(weights.cumsum(), marks, side="right")
             survivors = rng.permutation(np.minimum(survivors, weights.nonzero()[0][-1]))
             states = {v: drawn.take(survivors, axis=1) for v, drawn in states.items()}
             log_weights = np.zeros(n_samples)
-    return states, log_total
+    return _Samples(states, log_total, fewest, all(len(b.messages) == 1 for b in buckets))
 
 
 def _sweep(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,8 @@ def observe(potential: Potential, evidence: Mapping[int, np.ndarray]) -> Potenti
         return potential
     free = [axis for axis in range(len(scope)) if axis not in seen]
     values = potential.values[..., 0].transpose(free + seen)
-    states = tuple(evidence[scope[axis]] for axis in seen)
-    return Potential(tuple(scope[axis] for axis in free), values[(..., *states)])
+    index: list[Any] = [..., *(evidence[scope[axis]] for axis in seen)]
+    return Potential(tuple(scope[axis] for axis in free), values[tuple(index)])
 
 
 def aligned(potential: Potential, scope: Sequence[int]) -> np.ndarray:

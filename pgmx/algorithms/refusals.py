@@ -20,5 +20,13 @@ class TooLarge(Refusal):
     """No plan was found that stays within the limit."""
 
 
+class TooManySamples(Refusal):
+    """The samples of a factor would not fit in memory."""
+
+    def __init__(self, row: int = 0, variables: tuple[int, ...] = (), most: int = 0):
+        super().__init__(row, variables)
+        self.most = most
+
+
 class MissingInputs(Refusal):
     """The answer depends on inputs of a conditional network that are not observed."""

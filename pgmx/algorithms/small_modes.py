@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.algorithms.factor_plans import Plan, Task
-from pgmx.algorithms.potentials import TIE_DECIMALS, aligned
+from pgmx.algorithms.potentials import TIE_DECIMALS, aligned, log_sum
 from pgmx.algorithms.query_factors import Factor, Network, split_query
 from pgmx.algorithms.refusals import Refusal
 
 _SMALL_WORK = 1 << 16
+_FEW_CELLS = 512
 _TIE = 0.5 * 10.0**-TIE_DECIMALS
 
 
@@ -65,7 +66,7 @@ class SmallModes:
                 _Step(
                     scope,
                     [lined_up(index, scope) for index in waiting[position]],
-                    np.logaddexp.reduce if position < self.n_summed else np.maximum.reduce,
+                    _sum_out if position < self.n_summed else np.maximum.reduce,
                     receiver,
                     tuple(network.sizes[v] if v in scope else 1 for v in scopes[receiver]),
                 )
@@ -120,3 +121,8 @@ class SmallModes:
                 state += 1
             states[scope[0]] = state
         return states
+
+
+def _sum_out(values: np.ndarray) -> np.ndarray:
+    """One NumPy call starts sooner, but `log_sum` is quicker for each cell."""
+    return np.logaddexp.reduce(values) if values.size < _FEW_CELLS else log_sum(values)

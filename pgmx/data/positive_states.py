@@ -28,7 +28,7 @@ def positive_indices(
         raise TypeError(
             f"positive_states must be a dict from label to state, not {positive_states!r}."
         )
-    check_known(list(positive_states), list(states if known is None else known), "positive_states")
+    check_known(positive_states, states if known is None else known, "label in positive_states")
     return [
         _named_positive(label, label_states, positive_states[label])
         if label in positive_states
@@ -38,6 +38,8 @@ def positive_indices(
 
 
 def _named_positive(label: Hashable, states: Sequence[Hashable], positive: Hashable) -> int:
+    if not isinstance(positive, Hashable):
+        raise TypeError(f"The positive state of {label!r} must be one state, not {positive!r}.")
     position = find_state(positive, states)
     if position is not None:
         return position

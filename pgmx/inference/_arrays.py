@@ -87,7 +87,7 @@ def _factor(table: np.ndarray, label_sets: ArrayLike) -> CountDistribution:
             f"label_sets must have a row for each of the {table.shape[1]} probabilities and a "
             f"column for each label, not the shape {sets.shape}."
         )
-    if not np.isin(sets, (0, 1)).all():
+    if not ((sets == 0) | (sets == 1)).all():
         raise ValueError("label_sets must hold only 0 and 1, or booleans.")
     totals = table.sum(axis=1)
     worst = np.abs(totals - 1).argmax()

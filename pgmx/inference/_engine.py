@@ -16,7 +16,7 @@ from pgmx.algorithms.decisions import Arrays, Decision, Joint, Marginals
 from pgmx.algorithms.factor_plans import Plan, Task
 from pgmx.algorithms.planner import Planner
 from pgmx.algorithms.query_factors import Factor
-from pgmx.algorithms.refusals import MissingInputs, NoSample, Refusal, TooLarge
+from pgmx.algorithms.refusals import MissingInputs, NoSample, Refusal, TooLarge, TooManySamples
 from pgmx.algorithms.small_modes import SmallModes
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.inference._delegation import delegated_plan
@@ -183,6 +183,11 @@ class FactorizedInference(Inference):
                 f"The factor of {listing} is too large to solve exactly given the evidence{where}: "
                 f"it is past the limit of max_cells={self._planner.max_cells:,}. Pass "
                 "engine=ApproxInference to sample it, or raise max_cells."
+            )
+        if isinstance(refusal, TooManySamples):
+            return (
+                f"n_samples={self._planner.n_samples:,} is past the limit of {refusal.most:,} for "
+                f"the factor of {listing}."
             )
         if isinstance(refusal, MissingInputs):
             return (

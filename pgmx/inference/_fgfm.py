@@ -112,7 +112,7 @@ class FGFM(FactorizedInference):
     ) -> tuple[np.ndarray, ...]:
         check_beta(beta)
         states = {name: self._vocabulary.states[name] for name in question.names}
-        positives = positive_indices(states, positive_states, known=self._vocabulary.names)
+        positives = positive_indices(states, positive_states, known=self._vocabulary.numbers)
         if len(states) ** 2 > self._planner.max_cells:
             raise ValueError(
                 f"The F-measure of {len(states):,} variables needs a table of {len(states):,} by "

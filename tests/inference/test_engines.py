@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
+import networkx as nx
 import numpy as np
 import pytest
 from pgmpy.base import DAG
@@ -12,7 +13,7 @@ from pgmpy.inference import ApproxInference, BeliefPropagation, Inference, Mplp,
 from scipy.special import expit
 from scipy.stats import binom
 
-from pgmx.algorithms import batches
+from pgmx.algorithms import batches, particles
 from pgmx.inference import FGFM, FLP, maximize_f_measure
 from tests.inference.networks import bayesian_network, chain, dense_markov_network, markov_network
 from tests.support import example_network, sample
@@ -158,6 +159,36 @@ def test_sampling_warns_of_a_mode_that_rests_on_nothing():
         FLP(network, ApproxInference, n_samples=50).map_query(list(network)[:35])
 
 
+def test_sampling_scores_as_many_candidates_as_it_can_afford(alarm, monkeypatch):
+    exact = FLP(alarm).top_k(FAULTS, SIGNS, k=3)
+    monkeypatch.setattr(particles, "_SCORING_CELLS", 10_000)
+    sampled = FLP(alarm, ApproxInference).top_k(FAULTS, SIGNS, k=3)
+    assert sampled == [(states, pytest.approx(p, rel=1e-9)) for states, p in exact]
+
+
+def test_sampling_changes_its_order_where_the_evidence_kills_the_samples(monkeypatch):
+    """a = b = c is observed. Drawn before b, a and c agree once in 200 times."""
+    monkeypatch.setattr(particles, "_WHOLE_CELLS", 1)
+    prior, same = np.full(200, 1 / 200), [1 - np.eye(200), np.eye(200)]
+    tilted = np.r_[0.9, np.full(199, 0.1 / 199)]
+    roots = {("a",): prior, ("c",): prior, ("b",): tilted}
+    network = bayesian_network(roots | {("ab", "a", "b"): same, ("bc", "b", "c"): same})
+    question = ["a"], {"ab": 1, "bc": 1}
+    answer = FLP(network, ApproxInference, n_samples=600).query(*question)
+    assert answer.values[0] == pytest.approx(0.9, abs=0.04)
+
+    monkeypatch.setattr(particles, "_NARROW_CELLS", 1)
+    with pytest.warns(UserWarning, match="may be far off"):
+        FLP(network, ApproxInference, n_samples=600).query(*question)
+
+
+def test_a_near_miss_of_the_limit_is_searched_further():
+    """The three greedy orders of this grid take more than 20,000 cells."""
+    grid = nx.grid_2d_graph(9, 9)
+    network = markov_network([(edge, [[2, 1], [1, 3]]) for edge in grid.edges])
+    assert set(FLP(network, max_cells=20_000).map_query().values()) == {1}
+
+
 def test_sampling_repeats_with_its_seed(alarm):
     def marginal(seed):
         return FLP(alarm, ApproxInference, random_state=seed).query(["CO"], SIGNS).values.tolist()
@@ -169,6 +200,7 @@ def test_sampling_repeats_with_its_seed(alarm):
 def test_limits_are_refused_under_a_memory_cap(request):
     script = """
 import resource
+from pgmpy.inference import ApproxInference
 from pgmx.inference import FGFM, FLP
 from tests.inference.networks import chain, dense_markov_network
 
@@ -184,6 +216,7 @@ for ask in [
     lambda: FLP(long).query(list(long)),
     lambda: FLP(long).top_k(k=10**12),
     FGFM(long, max_cells=30_000).f_measure_query,
+    FLP(dense, ApproxInference, n_samples=10**9).map_query,
 ]:
     try:
         ask()
@@ -192,7 +225,7 @@ for ask in [
 """
     root = request.config.rootpath
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)
-    assert run.stdout.count("past the limit of max_cells") == 6, run.stderr
+    assert run.stdout.count("past the limit of") == 7, run.stderr
 
 
 def test_threads_and_n_jobs_change_nothing(alarm, monkeypatch):
