@@ -24,7 +24,7 @@ QUIET = {"n_jobs": 1, "show_progress": False}
 
 
 def timed(function, *arguments):
-    """The result and its seconds of processor time, which other work on the machine disturbs less."""
+    """The result, and its seconds of processor time."""
     start = time.process_time()
     return function(*arguments), time.process_time() - start
 

@@ -7,6 +7,7 @@ Features are scaled to [0, 1] for the linear learner, as Weka's SMO does in the 
 import os
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -52,13 +53,23 @@ class Linear(ClassifierMixin, BaseEstimator):
 
 
 def as_numbers(X):
-    """A table as a dense array, with one indicator for each state but a column's first."""
-    return pd.get_dummies(X, drop_first=True).to_numpy(dtype=float)
+    """A table as a dense array, with one indicator for each state but a column's commonest."""
+    columns = [
+        pd.get_dummies(column).drop(columns=column.mode()[0])
+        if isinstance(column.dtype, pd.CategoricalDtype)
+        else column
+        for _, column in X.items()
+    ]
+    return np.column_stack([column.to_numpy(dtype=float) for column in columns])
+
+
+def is_mostly_zeros(X):
+    return np.mean(X != 0) < 0.2
 
 
 def for_linear(X, X_test, scaler=MinMaxScaler):
     """Scaled features; sparse where they are mostly zeros, which are then left as they are."""
-    if np.mean(X != 0) < 0.2:
+    if is_mostly_zeros(X):
         return sparse.csr_matrix(X), sparse.csr_matrix(X_test)
     fitted = scaler().fit(X)
     return fitted.transform(X), fitted.transform(X_test)
@@ -74,9 +85,9 @@ def binary_relevance(X, Y, X_test):
     return np.column_stack([Linear().fit(X, y).predict(X_test) for y in Y.T])
 
 
-def label_powerset(X, Y, X_test, learner=None):
+def label_powerset(X, Y, X_test, learner=Linear):
     combinations, classes = np.unique(Y, axis=0, return_inverse=True)
-    return combinations[(learner or Linear()).fit(X, classes.ravel()).predict(X_test)]
+    return combinations[learner().fit(X, classes.ravel()).predict(X_test)]
 
 
 def factorized_powerset(X, Y, X_test):
@@ -223,7 +234,7 @@ def forest(kind):
 
 def powerset_of_trees(X, Y, X_test):
     X, X_test = for_linear(X, X_test)
-    return label_powerset(X, Y, X_test, ExtraTreesClassifier(random_state=0))
+    return label_powerset(X, Y, X_test, partial(ExtraTreesClassifier, random_state=0))
 
 
 _BOOMER = """

@@ -14,7 +14,13 @@ import pandas as pd
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import RepeatedKFold
 
-from benchmarks.classifier_peers import MOST_PCC_LABELS, PEERS, SCIKIT_LEARN_METHODS, as_numbers
+from benchmarks.classifier_peers import (
+    MOST_PCC_LABELS,
+    PEERS,
+    SCIKIT_LEARN_METHODS,
+    as_numbers,
+    is_mostly_zeros,
+)
 from benchmarks.classifier_stand_ins import STAND_INS, stand_in
 from benchmarks.common import Results
 from benchmarks.multilabel_data import THESIS_SETS, load
@@ -33,6 +39,18 @@ SIMPLE_PEERS = ["BR", "LP", *SCIKIT_LEARN_METHODS]
 @cache
 def table(name):
     return stand_in(name) if name in STAND_INS else load(name)
+
+
+@cache
+def as_array(name):
+    return as_numbers(table(name)[0])
+
+
+def applies(method, name):
+    """Exact PCC takes few labels, and features that are mostly zeros are not rescaled."""
+    if method == "PCC":
+        return table(name)[1].shape[1] <= MOST_PCC_LABELS
+    return not (method.endswith("standardised") and is_mostly_zeros(as_array(name)))
 
 
 def split(name, fold):
@@ -67,7 +85,7 @@ def run_fold(method, name, fold):
         classifier = FGFMClassifier(None, "joint", two_step=True, n_jobs=1, show_progress=False)
         for_subset = for_f = classifier.fit(X.iloc[train], Y.iloc[train]).predict(X.iloc[test])
     else:
-        numbers = as_numbers(X)
+        numbers = as_array(name)
         for_subset = for_f = PEERS[method](numbers[train], Y.to_numpy()[train], numbers[test])
     return scores(Y.iloc[test], for_subset, for_f)
 
@@ -105,7 +123,7 @@ def main():
     for fold in range(arguments.folds):
         for name in arguments.sets:
             for method in arguments.methods:
-                if method != "PCC" or table(name)[1].shape[1] <= MOST_PCC_LABELS:
+                if applies(method, name):
                     results.get((method, name, fold), partial(run_fold, method, name, fold))
     report(results.rows("method", "set", "fold"))
 

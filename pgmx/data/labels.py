@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from pgmx.data.roles import check_label_column
 from pgmx.data.state_lookup import find_states, reading
 
 MAX_LABEL_STATES = 1_000
+MAX_LABEL_CELLS = 250_000_000
+_MAX_COLUMNS = 5_000
 States = tuple[Hashable, ...]
 
 
@@ -100,7 +103,10 @@ class Labels:
 def learn_labels(Y: Any, discrete: Collection[Hashable] = ()) -> tuple[Labels, np.ndarray]:
     """The labels of `Y` and its codes. Labels named in `discrete` may have any values."""
     frame, form = _as_frame(Y)
+    _check_size(len(frame), frame.shape[1], "labels")
     seen = [_label_states(column, name in discrete) for name, column in frame.items()]
+    n_columns = sum(len(states) if len(states) > 2 else 1 for states in seen)
+    _check_size(len(frame), n_columns, "labels (counting each state of a non-binary one)")
     pairs = {states for states in seen if len(states) == 2}
     states = tuple(
         _completed(found[0], dtype, pairs) if len(found) == 1 and frame.shape[1] > 1 else found
@@ -113,9 +119,10 @@ def learn_labels(Y: Any, discrete: Collection[Hashable] = ()) -> tuple[Labels, n
     return labels, labels.encode(frame)
 
 
-def label_names(Y: Any) -> pd.Index:
-    """The names that the labels of `Y` go by."""
-    return _as_frame(Y)[0].columns
+def check_label_cells(what: str, *sizes: int) -> None:
+    """Refuse a table of labels that is too large to hold."""
+    if (n_cells := prod(map(int, sizes))) > MAX_LABEL_CELLS:
+        raise ValueError(f"{what} is {n_cells:,}, past the limit of {MAX_LABEL_CELLS:,}.")
 
 
 def _as_frame(Y: Any) -> tuple[pd.DataFrame, str]:
@@ -128,11 +135,12 @@ def _as_frame(Y: Any) -> tuple[pd.DataFrame, str]:
     elif isinstance(Y, pd.Series):
         frame, form = Y.to_frame(), "series"
     elif sparse.issparse(Y):
-        frame = pd.DataFrame(Y.toarray())
+        check_label_cells("Rows × labels", *Y.shape)
+        frame = pd.DataFrame(Y.toarray(), copy=False)
         form = "sparse matrix" if sparse.isspmatrix(Y) else "sparse array"
     else:
         array = _as_array(Y)
-        frame, form = pd.DataFrame(array), "vector" if array.ndim == 1 else "array"
+        frame, form = pd.DataFrame(array, copy=False), "vector" if array.ndim == 1 else "array"
     check_frame(frame)
     if frame.shape[1] == 1 and isinstance(frame.iloc[0, 0], list | set | frozenset | np.ndarray):
         raise ValueError(_ONE_COLUMN_A_LABEL)
@@ -153,6 +161,14 @@ def _as_array(Y: Any) -> np.ndarray:
     if array.ndim not in (1, 2):
         raise ValueError(f"Y must have rows and columns, not the shape {array.shape}.")
     return array
+
+
+def _check_size(n_rows: int, n_columns: int, what: str) -> None:
+    if n_columns > _MAX_COLUMNS:
+        raise ValueError(
+            f"{n_columns:,} {what} are past the limit of {_MAX_COLUMNS:,}. Drop rare ones."
+        )
+    check_label_cells(f"Rows × {what}", n_rows, n_columns)
 
 
 def _label_states(column: pd.Series, declared_discrete: bool) -> States:

@@ -11,7 +11,7 @@ from pgmx.algorithms.multilabel.chain import even_uniforms
 from pgmx.algorithms.multilabel.product import Product
 from pgmx.algorithms.multilabel.sampled_loss import Losses, jaccard_losses, least_mean_loss
 from pgmx.algorithms.multilabel.two_step import TwoStep
-from pgmx.data.labels import Labels
+from pgmx.data.labels import Labels, check_label_cells
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_count
 from pgmx.models._training import check_choice
@@ -49,6 +49,7 @@ def decision_rule(
 
     n_labels = len(labels.names)
     check_count(n_samples, "n_samples")
+    check_label_cells("n_samples × labels", n_samples, n_labels)
     # The same numbers for every row, so that a row's decision does not depend on its batch.
     uniforms = even_uniforms(n_samples, n_labels, np.random.default_rng(seed))
     if callable(loss):

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgmx._running import progress_bar
 from pgmx.algorithms.multilabel.product import FittedProduct, Product
-from pgmx.algorithms.top_k import check_k
 from pgmx.data.features import Cells, one_row
+from pgmx.data.labels import check_label_cells
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.models._factorized_decisions import Loss, Rule, decision_rule
 from pgmx.models._factorized_export import as_network
@@ -23,7 +23,7 @@ from pgmx.models._training import (
     fit_product,
 )
 
-MAX_K = 100_000
+_MAX_LISTED = 100_000
 _BATCH_CELLS = 1 << 24
 _BATCH_ROWS = 2_000
 
@@ -141,10 +141,9 @@ class FactorizedModel(BaseEstimator):
             Fewer come back where fewer are possible.
         """
         cells = self._cells(X)
-        check_k(k)
-        if k > MAX_K:
-            raise ValueError(f"k is {k:,}, past the limit of {MAX_K:,}.")
+        _check_listed(k, "k")
         labels = self._labels
+        check_label_cells("Rows × k × labels", cells.shape[0], k, len(labels.names))
 
         def named(codes: list[int]) -> dict[Hashable, Hashable]:
             return {n: s[c] for n, s, c in zip(labels.names, labels.states, codes, strict=True)}
@@ -181,6 +180,7 @@ class FactorizedModel(BaseEstimator):
         cells = self._cells(X)
         check_count(n_samples, "n_samples")
         rng, n_labels = np.random.default_rng(draw_seed(random_state)), len(self._labels.names)
+        check_label_cells("Rows × n_samples × labels", cells.shape[0], n_samples, n_labels)
 
         def draw(product: Product, rows: slice) -> np.ndarray:
             return product.sample(rng.random((rows.stop - rows.start, n_samples, n_labels)))
@@ -200,7 +200,7 @@ class FactorizedModel(BaseEstimator):
         cells = self._cells(one_row(x))
         if cells.shape[0] != 1:
             raise ValueError(f"to_pgmpy takes one row, not {cells.shape[0]}.")
-        check_count(max_combinations, "max_combinations")
+        _check_listed(max_combinations, "max_combinations")
         product = self._product.given(self._features.encode(cells))
         return as_network(product, self._labels, max_combinations)
 
@@ -253,3 +253,9 @@ class FactorizedModel(BaseEstimator):
                 results.append(function(self._product.given(matrix[rows]), rows))
                 bar.update(rows.stop - start)
         return results
+
+
+def _check_listed(count: int, name: str) -> None:
+    check_count(count, name)
+    if count > _MAX_LISTED:
+        raise ValueError(f"{name} is {count:,}, past the limit of {_MAX_LISTED:,}.")

@@ -23,7 +23,7 @@ from pgmx.algorithms.multilabel.protocols import (
 )
 from pgmx.data.columns import check_known, list_names
 from pgmx.data.features import Cells, Features, as_cells, learn_features
-from pgmx.data.labels import Labels, label_names, learn_labels
+from pgmx.data.labels import Labels, learn_labels
 from pgmx.data.roles import draw_seed
 from pgmx.models.label_factorization import LabelFactorization
 
@@ -46,9 +46,9 @@ class Training:
         check_choice(owner.distribution, "distribution", DISTRIBUTIONS)
         seed = draw_seed(owner.random_state)
         estimator = None if owner.estimator is None else _seeded(owner.estimator, seed)
-        cells, names = as_cells(X), label_names(Y)
-        discrete = _listed(owner.discrete, "discrete")
+        cells, discrete = as_cells(X), _listed(owner.discrete, "discrete")
         labels, codes = learn_labels(Y, discrete)
+        names = labels.names
         check_same_rows(cells, codes)
         columns = cells.columns if isinstance(cells, pd.DataFrame) else range(cells.shape[1])
         if both := [name for name in names if isinstance(name, str) and name in columns]:
