@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar
+from uuid import uuid4
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
@@ -57,19 +58,34 @@ class Tasks(Generic[Shared]):
 
     def __init__(self, shared: Shared, n_jobs: int | None, bar: Any):
         self._shared, self._n_jobs, self._bar = shared, n_jobs, bar
-        self._remote = on_cluster() and effective_n_jobs(n_jobs) > 1
-        if self._remote:
-            # A task's result, unlike scattered data, is made again when its worker dies. The
-            # partial keeps Dask from looking inside `shared`.
-            client = get_active_backend()[0].client
-            self._shared = client.submit(partial(_identity, shared), pure=False)
+        self._client: Any = get_active_backend()[0].client if on_cluster() and n_jobs != 1 else None
+        if self._client:
+            # A task's result, unlike scattered data, is made again when its worker dies.
+            self._shared = self._submit(partial(_identity, shared))
 
     def run(self, function: Callable[[Shared, Item], Result], items: list[Item]) -> list[Result]:
-        if self._remote or (len(items) > 1 and effective_n_jobs(self._n_jobs) > 1):
+        if self._client:
+            return self._run_on_cluster(function, items)
+        if len(items) > 1 and effective_n_jobs(self._n_jobs) > 1:
             parallel = Parallel(n_jobs=self._n_jobs, prefer="threads", return_as="generator")
-            outcomes = parallel(delayed(function)(self._shared, item) for item in items)
-        else:
-            outcomes = (function(self._shared, item) for item in items)
+            return self._collect(parallel(delayed(function)(self._shared, item) for item in items))
+        return self._collect(function(self._shared, item) for item in items)
+
+    def _run_on_cluster(
+        self, function: Callable[[Shared, Item], Result], items: list[Item]
+    ) -> list[Result]:
+        """Straight to the client: joblib scatters its arguments, and won't use a lone worker."""
+        futures = [self._submit(partial(_apply, function, item), self._shared) for item in items]
+        try:
+            return self._collect(future.result() for future in futures)
+        finally:
+            self._client.cancel(futures)
+
+    def _submit(self, task: Callable[..., Any], *futures: Any) -> Any:
+        """Other arguments are bound into `task`, which keeps Dask from looking inside them."""
+        return self._client.submit(task, *futures, key=f"pgmx-{uuid4().hex}")
+
+    def _collect(self, outcomes: Iterable[Result]) -> list[Result]:
         results = []
         for result in outcomes:
             results.append(result)
@@ -79,3 +95,7 @@ class Tasks(Generic[Shared]):
 
 def _identity(shared: Shared) -> Shared:
     return shared
+
+
+def _apply(function: Callable[[Shared, Item], Result], item: Item, shared: Shared) -> Result:
+    return function(shared, item)

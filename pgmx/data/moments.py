@@ -10,6 +10,8 @@ from pgmx.data.columns import check_frame, list_names
 from pgmx.data.table import Table, encode
 
 Floats = NDArray[np.float64]
+# Every pair has a covariance: 200 MB at this limit.
+MAX_CONTINUOUS = 5_000
 _EM_ROUNDS = 50
 
 
@@ -29,6 +31,11 @@ def standardized(table: Table, purpose: str) -> tuple[Floats, Floats]:
         raise ValueError(
             f"{purpose} needs continuous columns, and these are discrete: {list_names(discrete)}. "
             "Name those that are quantities in continuous=."
+        )
+    if table.n_variables > MAX_CONTINUOUS:
+        raise ValueError(
+            f"{purpose} is limited to {MAX_CONTINUOUS:,} columns, and the table has "
+            f"{table.n_variables:,}. Pass n_bins= to learn from it as discrete."
         )
     values = table.values[:, np.lexsort(table.values)]
     known = ~np.isnan(values)

@@ -98,10 +98,6 @@ class Table:
         values = None if self.values is None else self.values.take(rows, axis=1)
         return replace(self, codes=self.codes.take(rows, axis=1), values=values)
 
-    def in_canonical_order(self) -> "Table":
-        """The rows sorted, so that random draws cannot depend on the order they came in."""
-        return self.take(np.lexsort(self.codes if self.values is None else self.values))
-
     def binned(self) -> "Table":
         """The table as discrete, with a notice if that leaves its numbers aside."""
         if self.values is None:

@@ -14,6 +14,7 @@ from pgmx._running import run_tasks
 from pgmx.algorithms.constraints import Constraints, Edge
 from pgmx.algorithms.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
+from pgmx.data.canonical import canonical
 from pgmx.data.roles import check_count
 from pgmx.data.table import Table
 from pgmx.estimators._hybrid import H2PC, HybridLearner
@@ -77,7 +78,7 @@ def bootstrap_edges(
     constraints = read_knowledge(expert_knowledge, max_indegree, table)
     dags = run_tasks(
         _learn_from_resample,
-        (table.in_canonical_order(), settings, constraints),
+        (canonical(table), settings, constraints),
         np.random.default_rng(settings.seed).integers(2**32, size=n_resamples).tolist(),
         n_jobs=n_jobs,
         description="Resampling",

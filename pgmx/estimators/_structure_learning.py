@@ -17,6 +17,7 @@ from pgmx.algorithms.parents_children import LocalSearch, Neighbourhood
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.algorithms.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
+from pgmx.data.canonical import canonical
 from pgmx.data.roles import check_count, check_level
 from pgmx.data.table import Table
 from pgmx.structure_score.batch import ForeignScore, batch_score, has_own_data
@@ -134,7 +135,7 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
 
         edges = search(score)
         if imputes:
-            table = table.in_canonical_order()
+            table = canonical(table)
             for draw in range(_EM_ROUNDS):
                 codes = impute(table.codes, table.n_states, edges, seed + draw)
                 edges = search(batch_score(method, replace(table, codes=codes)))

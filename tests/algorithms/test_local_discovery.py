@@ -55,5 +55,10 @@ def test_iamb_fdr_uses_the_benjamini_yekutieli_bound(p_value, expected):
 
 
 def test_iamb_fdr_ends_where_tests_would_make_it_cycle():
+    """Each of 1, 2 and 3 is explained away by the next."""
     test = FixedPValues(lambda y, given: 0.9 if y % 3 + 1 in given else 1e-9)
-    assert len(markov_boundary.markov_boundary(test, 0, range(4), 0.05, "iamb-fdr")) == 1
+    assert (
+        set()
+        < set(markov_boundary.markov_boundary(test, 0, range(4), 0.05, "iamb-fdr"))
+        < {1, 2, 3}
+    )

@@ -1,0 +1,76 @@
+"""Write api.md from the docstrings of the public names."""
+
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+
+MODULES = (
+    "estimators causal_discovery models inference classifiers ci_tests structure_score metrics "
+    "datasets plotting"
+)
+HEADER = """\
+# API reference
+
+These names are public. Everything else, including `pgmx.algorithms`, `pgmx.kernels` and
+`pgmx.data`, is internal. `python docs/write_api.py` writes this page from the docstrings."""
+
+
+def signature(function):
+    """Without annotations, whose text depends on the installed libraries."""
+    parameters = inspect.signature(function).parameters.values()
+    plain = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return re.sub(r"<class '.*?(\w+)'>", r"\1", str(inspect.Signature(plain)))
+
+
+def markdown(docstring):
+    """NumPy-style sections become lists."""
+    text, *sections = re.split(r"\n\n(\w[\w ]*)\n-{3,}\n", inspect.cleandoc(docstring or ""))
+    for title, body in zip(sections[::2], sections[1::2], strict=True):
+        text += f"\n\n{title}:\n"
+        for entry in re.split(r"\n(?=\S)", body):
+            head, _, description = entry.partition("\n")
+            names, _, kind = head.partition(" : ")
+            kind = f" ({kind})" if kind else ""
+            text += f"\n- `{names}`{kind}: {' '.join(description.split())}".rstrip(": ")
+    return text
+
+
+def members(cls):
+    """The documented methods and properties that pgmx defines, each with the class that does."""
+    found = {}
+    for owner in reversed([base for base in cls.__mro__ if base.__module__.startswith("pgmx")]):
+        for name in vars(owner):
+            member = getattr(cls, name, None)
+            if not name.startswith("_") and is_documented(member):
+                found[name] = owner, member
+    return found
+
+
+def is_documented(member):
+    is_code = inspect.isroutine(member) or isinstance(member, property)
+    return is_code and member.__doc__
+
+
+def reference():
+    parts, shown = [HEADER], {}
+    for module in (import_module(f"pgmx.{name}") for name in MODULES.split()):
+        parts += [f"## {module.__name__}", markdown(module.__doc__)]
+        for name in module.__all__:
+            item = getattr(module, name)
+            parts += [f"### {name}", f"`{name}{signature(item)}`", markdown(item.__doc__)]
+            shared = {}
+            for method, (owner, member) in (
+                members(item) if isinstance(item, type) else {}
+            ).items():
+                if (first := shown.setdefault((owner, method), name)) != name:
+                    shared.setdefault(first, []).append(f"`{method}`")
+                    continue
+                call = signature(member) if callable(member) else ""
+                parts += [f"#### {name}.{method}", f"`{method}{call}`", markdown(member.__doc__)]
+            parts += [f"As for `{first}`: {', '.join(names)}." for first, names in shared.items()]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("api.md").write_text(reference(), encoding="utf-8")

@@ -1,0 +1,83 @@
+"""Refusals come before the memory is spent, Ctrl-C gets through, and start-up is light."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pgmx.kernels.compiling import kernel
+
+ROOT = Path(__file__).parents[1]
+
+PAST_THE_LIMITS = """
+import resource
+import numpy as np, pandas as pd, psutil
+from pgmpy.base import DAG
+from pgmx.estimators import H2PC
+
+codes = np.random.default_rng(0).integers(100, size=(2_000, 6))
+many_states = pd.DataFrame(codes, columns=list("abcdef"))
+wide = pd.DataFrame(np.zeros((2, 20_001), dtype=np.int8))
+wide_numbers = pd.DataFrame(np.random.default_rng(0).random((3, 5_001)))
+cap = psutil.Process().memory_info().vms + 300 * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+for attempt in (
+    lambda: H2PC(pd.DataFrame({"code": range(10_001)}), discrete=["code"]),
+    lambda: H2PC(wide),
+    lambda: H2PC(wide_numbers).estimate(),
+    lambda: H2PC(many_states).to_bayesian_network(DAG([(p, "f") for p in "abcde"])),
+):
+    try:
+        attempt()
+    except ValueError as refusal:
+        print(refusal)
+"""
+
+
+def start(script):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-uc", script], text=True, cwd=ROOT, **pipes)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+def test_refusals_fit_under_a_memory_cap():
+    printed, errors = start(PAST_THE_LIMITS).communicate()
+    causes = ["'code' has 10,001 states", "20,001 columns", "5,001", "'f' would have 5 parents"]
+    assert len(printed.splitlines()) == len(causes), errors
+    for cause, refusal in zip(causes, printed.splitlines(), strict=True):
+        assert cause in refusal
+
+
+LONG_RUN = """
+import signal
+import numpy as np, pandas as pd
+from pgmx.estimators import H2PC, bootstrap_edges
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+table = pd.DataFrame(np.random.default_rng(0).integers(3, size=(3_000, 60)).cumsum(axis=1) // 4)
+H2PC(table[:50]).estimate(show_progress=False)
+bootstrap_edges(table, 100_000, n_jobs=2)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGINT to send")
+def test_ctrl_c_ends_a_run_of_hours():
+    with start(LONG_RUN) as process:
+        try:
+            assert any(" 1/100000" in line or " 2/100000" in line for line in process.stderr)
+            process.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+
+
+def test_importing_pgmx_loads_nothing_heavy():
+    script = "import sys, pgmx; print({'numpy', 'numba', 'pandas', 'pgmpy'} & set(sys.modules))"
+    assert start(script).communicate()[0].strip() == "set()"
+
+
+def test_a_kernel_works_where_its_cache_has_no_home():
+    """numba finds no folder for a function without a file, as in a read-only install."""
+    assert kernel(eval("lambda x: x + 1"))(1) == 2

@@ -1,0 +1,58 @@
+"""The manual's examples, the quickstart and the notebooks run, and the manual is current."""
+
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from docs.write_api import reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def name_of(path):
+    return str(path.relative_to(ROOT))
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PGMX_DATA", raising=False)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=name_of)
+def test_examples_run(page):
+    exec(compile("\n".join(EXAMPLE.findall(page.read_text())), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", EXAMPLE.sub("", page.read_text()))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    assert (ROOT / "docs/api.md").read_text() == reference(), "Run python docs/write_api.py"
+
+
+def test_the_quickstart_runs(capsys):
+    runpy.run_path(ROOT / "examples/quickstart.py")
+    assert "Found the true factors: True" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=name_of)
+def test_notebooks_run_and_draw(path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = NotebookClient(nbformat.read(path, as_version=4)).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
