@@ -1,6 +1,6 @@
-"""FLP and FGFM against pgmpy, on a long chain, and on exported models of up to 1,000 labels.
+"""FLP and FGFM against pgmpy and pyAgrum, on long chains, large networks and exported models.
 
-python -m benchmarks.inference [map] [predict] [chain] [export] [growth]
+python -m benchmarks.inference [chain] [export] [growth] [map] [predict] [rows] [large]
 """
 
 import sys
@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from pgmpy import config
 from pgmpy.factors.discrete import TabularCPD
-from pgmpy.inference import VariableElimination
+from pgmpy.inference import ApproxInference, VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
 from sklearn.naive_bayes import GaussianNB
 
-from benchmarks.common import example_network, peak_megabytes, sample
+from benchmarks.common import load_network, peak_megabytes, sample
 from pgmx.inference import FGFM, FLP, maximize_f_measure
 from pgmx.models import FactorizedModel
 
@@ -38,6 +38,14 @@ def median_ms(function, repeats=5):
     return 1000 * np.median([timed(function)[0] for _ in range(repeats)])
 
 
+def held_megabytes(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 2**20
+
+
 def random_tables(parents, rng):
     """A network of binary variables, from each one's parents."""
     network = DiscreteBayesianNetwork([(p, child) for child in parents for p in parents[child]])
@@ -54,7 +62,7 @@ def twenty_label_problems(rng):
         parents = {y: [xs[i % 6], ys[i - 1]][: 2 if i % size else 1] for i, y in enumerate(ys)}
         yield name, random_tables({x: [] for x in xs} | parents, rng), ys, xs
     for name in ("hepar2", "win95pts"):
-        network = example_network(name)
+        network = load_network(name)
         binary = sorted(v for v, states in network.states.items() if len(states) == 2)
         labels = rng.permutation(binary)[:20].tolist()
         others = sorted(set(network) - set(labels))
@@ -62,6 +70,8 @@ def twenty_label_problems(rng):
         yield f"{name}, half the rest observed", network, labels, others[::2]
     parents = {"x": [], "cause": ["x"]} | {y: ["cause"] for y in ys}
     yield "one hidden cause of all", random_tables(parents, rng), ys, ["x"]
+    model, X = fitted_model(rng, n_factors=4, size=5, density=0.5)
+    yield "an export of four factors", model.to_pgmpy(X[0]), list(map(str, range(20))), []
 
 
 def check_equally_probable(network, labels, evidence, ours, theirs):
@@ -72,9 +82,10 @@ def check_equally_probable(network, labels, evidence, ours, theirs):
 
 
 def map_over_twenty_labels():
-    """Each engine answers ten distinct rows of evidence, one call each."""
+    """Each engine answers up to ten distinct rows of evidence, one call each."""
     for name, network, labels, observed in twenty_label_problems(np.random.default_rng(0)):
         rows = sample(network, 200, seed=0)[observed].drop_duplicates()[:10].to_dict("records")
+        rows = rows or [{}] * 3
         seconds, answers = [], []
         for engine in (FLP(network), VariableElimination(network)):
             runs = [timed(partial(engine.map_query, labels, row, **QUIET)) for row in rows]
@@ -93,9 +104,30 @@ def map_over_twenty_labels():
         }
 
 
+def pyagrum_predict(network, rows, labels):
+    """The mode of each row's joint posterior, from pyAgrum's junction tree."""
+    import pyagrum as gum
+
+    copy = gum.BayesNet()
+    for name, states in network.states.items():
+        copy.add(gum.LabelizedVariable(name, "", states))
+    for cpd in network.cpds:
+        for parent in cpd.variables[1:]:
+            copy.addArc(parent, cpd.variable)
+        copy.cpt(cpd.variable).fillWith(cpd.values.ravel(order="F").tolist())
+    engine, answers = gum.LazyPropagation(copy), []
+    engine.setNumberOfThreads(1)
+    engine.addJointTarget(set(labels))
+    for row in rows.to_dict("records"):
+        engine.setEvidence({name: state for name, state in row.items() if pd.notna(state)})
+        best = engine.jointPosterior(set(labels)).argmax()[0][0]
+        answers.append({name: copy.variable(name).label(best[name]) for name in labels})
+    return pd.DataFrame(answers)
+
+
 def predict_on_alarm():
-    """Both times include making the engine."""
-    alarm = example_network("alarm")
+    """All times include making the engine."""
+    alarm = load_network("alarm")
     complete = sample(alarm, 5_000, seed=0).drop(columns=FAULTS).drop_duplicates()[:1000]
     complete = complete.reset_index(drop=True).astype(object)
     gappy = complete.mask(np.random.default_rng(0).random(complete.shape) < 0.05)
@@ -113,11 +145,68 @@ def predict_on_alarm():
         ("complete", complete, partial(alarm.predict, n_jobs=1)),
         ("5% missing", gappy, one_by_one),
     ]:
-        (ours, mine), (theirs, other) = timed(partial(predict, rows)), timed(partial(peer, rows))
-        for i, row in rows.iterrows():
-            answers = (frame.loc[i, FAULTS].to_dict() for frame in (mine, other))
-            check_equally_probable(alarm, FAULTS, row.dropna().to_dict(), *answers)
-        yield {"rows": name, "pgmpy s": theirs, "pgmx s": ours, "speed-up": theirs / ours}
+        ours, mine = timed(partial(predict, rows))
+        for library, ask in [
+            ("pgmpy", partial(peer, rows)),
+            ("pyAgrum", partial(pyagrum_predict, alarm, rows, FAULTS)),
+        ]:
+            theirs, other = timed(ask)
+            for i, row in rows.iterrows():
+                answers = (frame.loc[i, FAULTS].to_dict() for frame in (mine, other))
+                check_equally_probable(alarm, FAULTS, row.dropna().to_dict(), *answers)
+            yield {
+                "rows": name,
+                "peer": library,
+                "peer s": theirs,
+                "pgmx s": ours,
+                "speed-up": theirs / ours,
+            }
+
+
+def growth_in_rows():
+    alarm = load_network("alarm")
+    signs = sample(alarm, 100_000, seed=0).drop(columns=FAULTS)
+    positives = {"positive_states": {name: alarm.states[name][0] for name in FAULTS}}
+    for missing, n_rows in [(0, 10_000), (0, 100_000), (0.05, 1_000), (0.05, 10_000)]:
+        rows = signs[:n_rows]
+        rows = rows.mask(np.random.default_rng(0).random(rows.shape) < missing)
+        line = {"missing": missing, "rows": n_rows}
+        for engine, options in [(FLP, {}), (FGFM, positives)]:
+            ask = partial(engine.predict, evidence_df=rows, n_jobs=1, **options, **QUIET)
+            line[f"{engine.__name__} s"] = timed(partial(ask, engine(alarm)))[0]
+            line[f"{engine.__name__} MB"] = held_megabytes(partial(ask, engine(alarm)))
+        yield line
+
+
+def seconds_unless_refused(function):
+    try:
+        return timed(function)[0]
+    except ValueError as error:
+        if "max_cells" not in str(error):
+            raise
+        return np.nan
+
+
+def large_networks():
+    """Every leaf is observed. The query is all the other variables, or ten of them."""
+    for name in ("andes", "water", "pigs", "mildew", "barley", "munin1", "link"):
+        network = load_network(name)
+        leaves = sorted(network.get_leaves())
+        ten = np.random.default_rng(0).permutation(sorted(set(network) - set(leaves)))[:10].tolist()
+        asked = {"evidence": sample(network, 50, seed=0)[leaves].iloc[0], **QUIET}
+        positives = {v: network.get_cpds(v).state_names[v][0] for v in ten}
+        queries = {
+            "MAP of all s": partial(FLP(network).map_query, **asked),
+            "MAP of ten s": partial(FLP(network).map_query, ten, **asked),
+            "F of ten s": partial(
+                FGFM(network).f_measure_query, ten, positive_states=positives, **asked
+            ),
+        }
+        line = {"network": name} | {key: seconds_unless_refused(q) for key, q in queries.items()}
+        marginals = partial(FLP.query, variables=ten, joint=False, **asked)
+        line["sampling s"], sampled = timed(partial(marginals, FLP(network, ApproxInference)))
+        exact = marginals(FLP(network, max_cells=10**9))
+        yield line | {"its error": max(abs(sampled[v].values - exact[v].values).max() for v in ten)}
 
 
 def long_chain():
@@ -128,24 +217,26 @@ def long_chain():
         for engine, method in [(FLP, FLP.map_query), (FGFM, FGFM.f_measure_query)]:
             making, made = timed(partial(engine, network))
             seconds, _ = timed(partial(method, made, **QUIET))
-            tracemalloc.start()
-            method(made, **QUIET)
-            held = tracemalloc.get_traced_memory()[1] / 2**20
-            tracemalloc.stop()
             yield {
                 "labels": n_labels,
                 "engine": engine.__name__,
                 "making s": making,
                 "query s": seconds,
-                "query MB": held,
+                "query MB": held_megabytes(partial(method, made, **QUIET)),
                 "process MB": peak_megabytes(),
             }
 
 
-def random_factors(n_labels, density, rng):
-    """Twenty factors, each with up to 30 label sets."""
-    sets = [np.unique(rng.random((30, n_labels // 20)) < density, axis=0) for _ in range(20)]
-    return [rng.dirichlet(np.ones(len(s))) for s in sets], sets
+def random_label_sets(rng, n_factors, size, density):
+    """Up to 30 for each factor."""
+    return [np.unique(rng.random((30, size)) < density, axis=0) for _ in range(n_factors)]
+
+
+def fitted_model(rng, n_factors, size, density):
+    sets = random_label_sets(rng, n_factors, size, density)
+    X, Y = rng.normal(size=(900, 4)), np.hstack([s[rng.integers(len(s), size=900)] for s in sets])
+    factors = np.arange(n_factors * size).reshape(n_factors, size).tolist()
+    return FactorizedModel(factors, GaussianNB(), n_jobs=1, **QUIET).fit(X, Y.astype(int)), X
 
 
 def plain_gfm(joint, p_empty):
@@ -171,13 +262,8 @@ def whole_matrix(chances, sets):
 
 def exported_model():
     """A fitted model of 1,000 labels: its export against its own predict, and against plain GFM."""
-    rng = np.random.default_rng(0)
-    _, sets = random_factors(1_000, 0.1, rng)
-    X, Y = rng.normal(size=(900, 4)), np.hstack([s[rng.integers(len(s), size=900)] for s in sets])
-    model = FactorizedModel(
-        np.arange(1_000).reshape(20, 50).tolist(), GaussianNB(), n_jobs=1, **QUIET
-    )
-    network = model.fit(X, Y.astype(int)).to_pgmpy(X[0])
+    model, X = fitted_model(np.random.default_rng(0), n_factors=20, size=50, density=0.1)
+    network = model.to_pgmpy(X[0])
     labels = [str(label) for label in range(1_000)]
     for engine, method, loss in [(FLP, FLP.map_query, "subset"), (FGFM, FGFM.f_measure_query, "f")]:
         making, made = timed(partial(engine, network))
@@ -192,16 +278,20 @@ def exported_model():
     assert abs(expected - plain_gfm(*whole_matrix(chances, sets))) < 1e-12
 
 
-def growth():
+def growth_in_labels():
     for density in (0.02, 0.3):
         for n_labels in (100, 200, 500, 1_000):
-            chances, sets = random_factors(n_labels, density, np.random.default_rng(0))
+            rng = np.random.default_rng(0)
+            sets = random_label_sets(rng, 20, n_labels // 20, density)
+            batch = [rng.dirichlet(np.ones(len(s)), size=20) for s in sets]
+            chances = [rows[0] for rows in batch]
             ours = partial(maximize_f_measure, chances, sets, return_expected_f=True)
             matrix = whole_matrix(chances, sets)
             yield {
                 "positive share": density,
                 "labels": n_labels,
                 "F-GFM ms": median_ms(ours),
+                "a row of 20 ms": median_ms(partial(maximize_f_measure, batch, sets), 3) / 20,
                 "GFM given P ms": median_ms(partial(plain_gfm, *matrix)),
                 "building P ms": median_ms(partial(whole_matrix, chances, sets)),
                 "difference in F": abs(ours()[1] - plain_gfm(*matrix)),
@@ -211,9 +301,11 @@ def growth():
 PARTS = {
     "chain": long_chain,  # first, so that the process's peak memory is its own
     "export": exported_model,
-    "growth": growth,
+    "growth": growth_in_labels,
     "map": map_over_twenty_labels,
     "predict": predict_on_alarm,
+    "rows": growth_in_rows,
+    "large": large_networks,
 }
 
 if __name__ == "__main__":

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from pgmx.algorithms.factor_plans import Plan, Task, exact_plan
-from pgmx.algorithms.particles import sampling_plan
 from pgmx.algorithms.query_factors import Factor, Network
 from pgmx.algorithms.refusals import MissingInputs, TooLarge
+from pgmx.algorithms.sampled_factors import sampling_plan
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class FLP(FactorizedInference):
         A factor whose exact solution needs more table cells is refused.
     n_samples : int, default 10,000
         For each factor and row, when sampling.
-    random_state : int, optional
+    random_state : int or None, default 0
         The seed for sampling.
     """
 

@@ -37,3 +37,5 @@ def test_mistakes_are_named():
         positive_indices(states, {"fevre": "yes"})
     with pytest.raises(TypeError, match="dict"):
         positive_indices(states, "yes")
+    with pytest.raises(TypeError, match="of 'fever' must be one state"):
+        positive_indices(states, {"fever": ["yes"]})

@@ -1,8 +1,10 @@
+import io
 import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -13,7 +15,7 @@ from pgmpy.inference import ApproxInference, BeliefPropagation, Inference, Mplp,
 from scipy.special import expit
 from scipy.stats import binom
 
-from pgmx.algorithms import batches, particles
+from pgmx.algorithms import batches, particles, sampled_factors
 from pgmx.inference import FGFM, FLP, maximize_f_measure
 from tests.inference.networks import bayesian_network, chain, dense_markov_network, markov_network
 from tests.support import example_network, sample
@@ -161,7 +163,7 @@ def test_sampling_warns_of_a_mode_that_rests_on_nothing():
 
 def test_sampling_scores_as_many_candidates_as_it_can_afford(alarm, monkeypatch):
     exact = FLP(alarm).top_k(FAULTS, SIGNS, k=3)
-    monkeypatch.setattr(particles, "_SCORING_CELLS", 10_000)
+    monkeypatch.setattr(sampled_factors, "_SCORING_CELLS", 10_000)
     sampled = FLP(alarm, ApproxInference).top_k(FAULTS, SIGNS, k=3)
     assert sampled == [(states, pytest.approx(p, rel=1e-9)) for states, p in exact]
 
@@ -266,6 +268,17 @@ def test_a_pickle_holds_only_the_arguments(alarm):
     pickled = pickle.dumps(engine)
     assert b"pgmx.inference._flp" in pickled and b"pgmx.algorithms" not in pickled
     assert pickle.loads(pickled).top_k(FAULTS, SIGNS) == engine.top_k(FAULTS, SIGNS)
+
+
+def test_engines_pickled_by_the_first_release_still_open():
+    """The fixture holds a stand-in for the network, whose form is pgmpy's concern."""
+    stored = Path(__file__).parent / "stored" / "engines-1.pickle"
+    unpickler = pickle.Unpickler(io.BytesIO(stored.read_bytes()))
+    unpickler.persistent_load = lambda _: chain(2, [0.4, 0.6], [[0.3, 0.8], [0.7, 0.2]])
+    flp, fgfm = unpickler.load()
+    assert flp.map_query() == {"y0": 1, "y1": 0}
+    assert fgfm.engine is ApproxInference
+    assert fgfm.f_measure_query(beta=3) == {"y0": 1, "y1": 1}
 
 
 def test_progress_ends_at_100_percent_on_stderr(alarm, capsys):

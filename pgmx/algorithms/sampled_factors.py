@@ -1,0 +1,140 @@
+"""A factor that is too large to solve exactly, estimated from samples."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from pgmx._running import notice
+from pgmx.algorithms.elimination import eliminate
+from pgmx.algorithms.elimination_order import elimination_order
+from pgmx.algorithms.factor_plans import Plan, free_scopes
+from pgmx.algorithms.particles import (
+    GOOD_SURVIVAL,
+    Proposal,
+    States,
+    choose,
+    draw_samples,
+    propose,
+    sweep,
+)
+from pgmx.algorithms.posteriors import Listed
+from pgmx.algorithms.potentials import Potential, distinct_rows, log_sum, observe, product
+from pgmx.algorithms.query_factors import Factor, Network
+from pgmx.algorithms.refusals import TooLarge, TooManySamples
+
+MAX_SAMPLED_CELLS = 200_000_000
+_GIBBS_SWEEPS = 2
+_CLIMBS = 500  # samples that are improved one variable at a time, in search of the mode
+_CLIMBING_SWEEPS = 10
+_SCORING_CELLS = 1 << 25
+_FEWEST_SCORED = 8
+_RELIABLE_COUNT = 10
+
+
+def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int) -> Plan:
+    """Every row uses the same random numbers, so its answer does not depend on the others."""
+    scopes, variables = free_scopes(network, factor), factor.labels + factor.hidden
+    cells_per_sample = len(variables) + 4 * max(network.sizes[v] for v in variables)
+    if n_samples * cells_per_sample > MAX_SAMPLED_CELLS:
+        raise TooManySamples(variables=variables, most=MAX_SAMPLED_CELLS // cells_per_sample)
+    solve = partial(
+        Sampled,
+        factor=factor,
+        proposals=propose(network, variables, scopes),
+        sizes=network.sizes,
+        n_samples=n_samples,
+        seed=seed,
+    )
+    work = n_samples * len(variables) * (1 + _GIBBS_SWEEPS)
+    return Plan(factor.potentials, solve, rows_at_once=1, work=work)
+
+
+class Sampled(Listed):
+    """A `Posterior` estimated from samples."""
+
+    def __init__(
+        self,
+        potentials: Sequence[Potential],
+        *,
+        factor: Factor,
+        proposals: Sequence[Proposal],
+        sizes: Sequence[int],
+        n_samples: int,
+        seed: int,
+    ):
+        self.potentials, self.factor, self.all_sizes = potentials, factor, sizes
+        self.n_samples = n_samples
+        order = proposals[0].order
+        self.holders = {variable: list[Potential]() for variable in order}
+        for potential in potentials:
+            for variable in potential.scope:
+                self.holders[variable].append(potential)
+
+        # A stream of its own for each factor keeps the factors' errors independent.
+        rng = np.random.default_rng([seed, order[0]])
+        samples = draw_samples(potentials, proposals, sizes, n_samples, rng)
+        self.states, self.log_total, survivors, independent = samples
+        if factor.labels:
+            if survivors < min(_RELIABLE_COUNT, GOOD_SURVIVAL * n_samples):
+                notice(
+                    f"Fewer than {_RELIABLE_COUNT} samples of a factor agree well with the "
+                    "evidence, so the answer may be far off. Raise n_samples."
+                )
+            for _ in range(0 if independent else _GIBBS_SWEEPS):
+                sweep(self.states, self.holders, partial(choose, rng=rng))
+            equal_shares = np.full((1, n_samples), -math.log(n_samples))
+            label_sizes = [sizes[label] for label in factor.labels]
+            super().__init__(self._labels_of(self.states), equal_shares, label_sizes)
+
+    def most_probable(self, k: int, normalised: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Among many labels no combination is drawn twice, so score the candidates exactly."""
+        frequent, log_shares = super().most_probable(max(k, _CLIMBS), normalised)
+        sources = frequent[0], self._local_modes()
+        turns = np.concatenate([np.arange(len(source)) for source in sources])
+        candidates = np.concatenate(sources)[turns.argsort(kind="stable")]
+        candidates = candidates[distinct_rows(candidates)[0]]
+        order, affordable = self._plan_scoring()
+        top_count = np.exp(log_shares[0, 0]) * self.n_samples
+        if affordable < len(candidates) and top_count < _RELIABLE_COUNT:
+            notice(
+                f"No combination of a factor's {len(self.sizes)} variables was drawn "
+                f"{_RELIABLE_COUNT} times, so the answer may not be the most probable. Raise "
+                "n_samples, or query fewer variables."
+            )
+        if affordable < min(k, len(candidates)):
+            return frequent[:, :k], log_shares[:, :k]
+
+        candidates = candidates[:affordable]
+        fixed = dict(zip(self.factor.labels, candidates.T, strict=True))
+        potentials = [observe(potential, fixed) for potential in self.potentials]
+        scores = product(eliminate(potentials, order, log_sum)[1], ())
+        # The candidates alone bound the total from below, and reach it in a small factor.
+        scores = scores - max(self.log_total, float(log_sum(scores[:, None])[0]))
+        return Listed(candidates, scores[None], self.sizes).most_probable(k, normalised)
+
+    def _local_modes(self) -> np.ndarray:
+        states = {variable: drawn[:, :_CLIMBS] for variable, drawn in self.states.items()}
+        for _ in range(_CLIMBING_SWEEPS):
+            before = dict(states)
+            sweep(states, self.holders, lambda options: options.argmax(axis=0))
+            if all((states[variable] == before[variable]).all() for variable in states):
+                break
+        return self._labels_of(states)
+
+    def _plan_scoring(self) -> tuple[Sequence[int], int]:
+        """How to sum the hidden variables out once the labels are fixed, and for how many rows."""
+        hidden = set(self.factor.hidden)
+        scopes = [[v for v in potential.scope if v in hidden] for potential in self.potentials]
+        try:
+            order, cells = elimination_order(
+                scopes, self.all_sizes, [hidden], _SCORING_CELLS // _FEWEST_SCORED
+            )
+        except TooLarge:
+            return (), 0
+        cells += sum(math.prod(self.all_sizes[v] for v in scope) for scope in scopes)
+        return order, _SCORING_CELLS // cells
+
+    def _labels_of(self, states: States) -> np.ndarray:
+        return np.column_stack([states[label][0] for label in self.factor.labels])
