@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pgmx._running import notice
-from pgmx.data.columns import Kind, check_frame, check_known, column_kind, encode_states, list_names
+from pgmx.data.columns import (
+    Kind,
+    check_frame,
+    check_known,
+    column_kind,
+    encode_states,
+    list_names,
+    name_order,
+)
 from pgmx.data.features import as_cells
 from pgmx.data.labels import _as_frame as label_frame
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
@@ -114,8 +122,8 @@ class LabelledData:
                 "cells. Drop rare features, or use ILFCompo with conditioning='propensity'."
             )
         if isinstance(self.X, pd.DataFrame):
-            X = self.X.set_axis(_flat_index(self.features), axis=1).set_axis(self.Y.index)
-            return self.encoding.apply(pd.concat([X, self.Y], axis=1))
+            X = self.X.set_axis(_flat_index(self.features), axis=1)
+            return _encode_frames(X, self.Y, self.encoding)
         labels = self.label_table()
         codes = np.empty((n_columns, n_rows), dtype=np.int16)
         n_states = _encode_matrix(self.X, self.encoding, codes)
@@ -159,6 +167,32 @@ def _point_out_reordered_rows(X: Any, Y: Any) -> None:
         return
     if not X.index.equals(Y.index) and set(X.index) == set(Y.index):
         notice("X and Y have the same index in different orders. Rows are matched by position.")
+
+
+def _encode_frames(X: pd.DataFrame, Y: pd.DataFrame, encoding: Encoding) -> Table:
+    """What `encode` gives, with a short cut for the thousands of 0/1 columns of a bag of words."""
+    kinds = encoding.kinds()
+    columns = {
+        name: flags
+        for name, column in X.items()
+        if name not in kinds and (flags := _as_flags(column))
+    }
+    others = X.iloc[:, [j for j, name in enumerate(X.columns) if name not in columns]]
+    table = encoding.apply(pd.concat([others.set_axis(Y.index), Y], axis=1))
+    columns.update(zip(table.names, zip(table.codes, table.states, strict=True), strict=True))
+    names = tuple(sorted(columns, key=name_order))
+    codes, states = zip(*map(columns.get, names), strict=True)
+    return replace(table, names=names, states=states, codes=np.array(codes, dtype=np.int16))
+
+
+def _as_flags(column: pd.Series) -> tuple[NDArray[Any], tuple[Hashable, ...]] | None:
+    """The codes and states of a column that holds both 0 and 1, and nothing else."""
+    if column.dtype.kind not in "biuf" or (values := np.asarray(column)).dtype == object:
+        return None
+    is_set = values != 0
+    if is_set.all() or not is_set.any() or not np.array_equal(values, is_set):
+        return None
+    return is_set, (False, True) if values.dtype == bool else (0, 1)
 
 
 def _encode_matrix(X: Any, encoding: Encoding, codes: NDArray[np.int16]) -> list[int]:
