@@ -1,6 +1,6 @@
 """Figure 5.12 of the thesis: F-GFM with true and learned factors against GFM, by sample size.
 
-python -m benchmarks.f_measure_toy [--repeats 100] [--learner thesis|model] [--figure FILE.png]
+python -m benchmarks.f_measure_toy [--repeats 100] [--figure FILE.png]
 """
 
 import argparse
@@ -10,12 +10,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
-from sklearn.linear_model import LogisticRegression
 
 from benchmarks.common import Results
 from pgmx.algorithms.f_measure import CountDistribution, best_f_decision
 from pgmx.estimators import ILFCompo
-from pgmx.models import FactorizedModel
 
 FACTOR_SIZES = {1: (2, 2, 2, 2), 2: (4, 4), 3: (6, 2), 4: (8,)}
 SAMPLE_SIZES = (50, 100, 200, 500, 1000, 2000, 5000)
@@ -102,19 +100,7 @@ def thesis_learner(x, Y):
     return predict
 
 
-def model_learner(x, Y):
-    """pgmx's own FactorizedModel, with one multinomial logistic regression for each factor."""
-
-    @cache
-    def predict(factors):
-        learner = LogisticRegression(max_iter=1000)
-        model = FactorizedModel(factors, learner, n_jobs=1, show_progress=False)
-        return model.fit(FEATURES[x].astype(float), Y).predict(FEATURES.astype(float), loss="f")
-
-    return predict
-
-
-def one_repeat(learner, dag, repeat, n_rows):
+def one_repeat(dag, repeat, n_rows):
     rng = np.random.default_rng([dag, repeat])
     parts = np.split(np.arange(8), np.cumsum(FACTOR_SIZES[dag])[:-1])
     true = tuple(tuple(part.tolist()) for part in parts)
@@ -123,7 +109,7 @@ def one_repeat(learner, dag, repeat, n_rows):
     x, y = np.divmod(cells, len(LABELS))
     search = ILFCompo.from_xy(FEATURES[x], LABELS[y])
     learned = search.estimate(significance_level=0.01, n_jobs=1, show_progress=False).factors
-    predict = learner(x, LABELS[y])
+    predict = thesis_learner(x, LABELS[y])
     partitions = [(tuple(range(8)),), true, learned]
     return {m: mean_f_measure(joint, predict(p)) for m, p in zip(METHODS, partitions, strict=True)}
 
@@ -144,13 +130,11 @@ def draw(means, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=100)
-    parser.add_argument("--learner", choices=["thesis", "model"], default="thesis")
     parser.add_argument("--figure")
     options = parser.parse_args()
-    learner = thesis_learner if options.learner == "thesis" else model_learner
-    results = Results(f"f_measure_toy_{options.learner}")
+    results = Results("f_measure_toy")
     keys = [(d, r, n) for r in range(options.repeats) for d in FACTOR_SIZES for n in SAMPLE_SIZES]
-    values = [results.get(key, partial(one_repeat, learner, *key)) for key in keys]
+    values = [results.get(key, partial(one_repeat, *key)) for key in keys]
     scores = 100 * pd.DataFrame(
         values, pd.MultiIndex.from_tuples(keys, names=["dag", "repeat", "rows"])
     )

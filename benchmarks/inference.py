@@ -145,7 +145,7 @@ def predict_on_alarm():
         ("complete", complete, partial(alarm.predict, n_jobs=1)),
         ("5% missing", gappy, one_by_one),
     ]:
-        ours, mine = timed(partial(predict, rows))
+        ours, mine = median_ms(partial(predict, rows)) / 1000, predict(rows)
         for library, ask in [
             ("pgmpy", partial(peer, rows)),
             ("pyAgrum", partial(pyagrum_predict, alarm, rows, FAULTS)),

@@ -7,6 +7,7 @@ each factor is solved once for each distinct setting of its own evidence, all se
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -154,9 +155,9 @@ class Batch:
                 refusal.row = self.first_rows[rows[part[refusal.row]]]
                 refusal.variables = tuple(observed)
                 raise
-        summary = _concatenate(parts)
-        ends = np.cumsum([len(run) for run in runs])
-        return [_take(summary, places) for places in np.split(copy_of, ends[:-1])]
+        summary = _take(_concatenate(parts), copy_of)
+        bounds = pairwise(accumulate(map(len, runs), initial=0))
+        return [_take(summary, slice(start, end)) for start, end in bounds]
 
 
 def _runs(values: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
@@ -172,5 +173,5 @@ def _concatenate(parts: Sequence[Arrays]) -> Arrays:
     return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _take(arrays: Arrays, rows: np.ndarray) -> Arrays:
+def _take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
     return tuple(values[rows] for values in arrays)

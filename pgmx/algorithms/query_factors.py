@@ -92,12 +92,10 @@ def _relevant(network: Network, query: Collection[int], observed: Collection[int
         return list(everything)
     likelihoods = everything[len(network.sizes) :]
     kept: set[int] = set()
-    pending = [*query, *likelihoods, *observed]
-    while pending:
-        index = pending.pop()
-        if index not in kept:
-            kept.add(index)
-            pending.extend(network.potentials[index].scope)
+    newest = {*query, *likelihoods, *observed}
+    while newest:
+        kept |= newest
+        newest = {v for index in newest for v in network.potentials[index].scope} - kept
     return sorted(kept)
 
 
@@ -114,16 +112,15 @@ def _groups(
     if constants := tuple(index for index, scope in free.items() if not scope):
         yield Factor((), (), constants)
     while holders:
-        variables, members, pending = set(), set(), [next(reversed(holders))]
-        while pending:
-            variable = pending.pop()
-            variables.add(variable)
-            for index in holders.pop(variable, ()):
-                if index not in members:
-                    members.add(index)
-                    pending.extend(free[index])
-        parts = variables & query, variables - query, members
-        yield Factor(*(tuple(sorted(part)) for part in parts))
+        start, members = holders.popitem()
+        variables = {start}
+        for index in members:  # which grows as the group is explored
+            for variable in free.pop(index, ()):
+                if variable in holders:
+                    variables.add(variable)
+                    members += holders.pop(variable)
+        labels, hidden = sorted(variables & query), sorted(variables - query)
+        yield Factor(tuple(labels), tuple(hidden), tuple(sorted(set(members))))
 
 
 def _has_zeros(potential: Potential) -> bool:
