@@ -29,8 +29,8 @@ for rule, answer in {
 }.items():
     print(f"{rule}:", [fault for fault in faults if answer[fault] == "TRUE"])
 
-print("\n3. Split six labels into factors that are independent given the features")
-X, Y, truth = make_label_factors(3_000, (3, 2, 1), n_features=4, n_states=4, random_state=3)
+print("\n3. Split five labels into factors that are independent given the features")
+X, Y, truth = make_label_factors(3_000, (2, 2, 1), n_features=4, n_states=4, random_state=5)
 factorization = ILFCompo(X.join(Y), labels=list(Y)).estimate()
 print(factorization)
 print("Found the true factors:", factorization.factors == truth.factors)

@@ -13,7 +13,7 @@ only the caller's file, so they stay in one.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,8 @@ from pgmx.kernels.layout import (
     ENTRY_STATE,
     FIRST,
     GAPS,
-    JOINT_TALLY,
     MARGIN,
     MARGIN_STATES,
-    MARGIN_TALLY,
     MASK_SIZE,
     MASK_STRATUM,
     ROW_CELL,
@@ -42,7 +40,7 @@ from pgmx.kernels.layout import (
     STATES,
     X_MARGIN,
 )
-from pgmx.kernels.popcount import count_common, store_common
+from pgmx.kernels.popcount import add_block, count_common, store_common
 
 Array = NDArray[Any]
 
@@ -447,74 +445,98 @@ def _log_rising(prior: float, log_gamma_prior: float, n: int) -> float:
     return (x - 0.5) * math.log(x) - x + 0.9189385332046727 + series - log_gamma_prior
 
 
-@step
-def _tally(work: Array, tally: int, n_distinct: int, count: int) -> int:
-    """Note one more occurrence of `count`, and return the number of distinct counts."""
-    work[tally + 1, np.uint64(n_distinct)] = count
-    work[tally, np.uint32(count)] += 1
-    return n_distinct + (work[tally, np.uint32(count)] == 1)
+class _Ladder(NamedTuple):
+    """A Dirichlet weight and its multiples by powers of 4, or no prior at all if it is 0."""
+
+    prior: float
+    n_rungs: int
+    key: np.uint64
 
 
 @step
-def _tally_counts(work: Array, n_cells: int) -> tuple[int, int]:
-    """How often each count occurs in the sparse table, and in its margins over x."""
-    n_joint = n_margin = cell = entry = 0
+def _ladder(prior: float, n_rungs: int) -> _Ladder:
+    return _Ladder(
+        prior, n_rungs, _scramble(as_int(np.float64(prior).view(np.int64)) ^ n_rungs << 56)
+    )
+
+
+@step
+def _remember(memo: Array, scale: float, ladder: _Ladder, n: int) -> None:
+    """Give count n a row of `memo`: its key, then its term on each rung, in fixed point.
+
+    The row of count 0 holds the bits of each rung's log Γ instead.
+    """
+    key, last = ladder.key + np.uint64(n), np.uint64(len(memo) - 2)
+    zero, row = ladder.key & last, key & last
+    if ladder.prior == 0:
+        memo[row, 0], memo[row, 1] = key, n * math.log(n) * scale
+        return
+    if memo[zero, 0] != as_int(ladder.key):
+        memo[zero, 0] = ladder.key
+        for rung in range(ladder.n_rungs):
+            log_gamma = np.float64(math.lgamma(ladder.prior * (1 << 2 * rung)))
+            memo[zero, rung + 1] = log_gamma.view(np.int64)
+    memo[row, 0] = key
+    for rung in range(ladder.n_rungs):
+        log_gamma = np.int64(memo[zero, rung + 1]).view(np.float64)
+        memo[row, rung + 1] = _log_rising(ladder.prior * (1 << 2 * rung), log_gamma, n) * scale
+
+
+@step
+def _add_terms(
+    memo: Array, scale: float, ladder: _Ladder, work: Array, counts: int, n_counts: int
+) -> None:
+    """Add the terms of `work[counts, :n_counts]` to the totals, in the last row of `memo`."""
+    for at in range(n_counts):
+        n = as_int(work[counts, np.uint64(at)])
+        key = ladder.key + np.uint64(n)
+        row = key & np.uint64(len(memo) - 2)
+        if memo[row, 0] != as_int(key):
+            _remember(memo, scale, ladder, n)
+        add_block(memo, row, memo, len(memo) - 1)
+
+
+@step
+def _sum_over_x(work: Array, n_cells: int) -> int:
+    """Write the sparse table's margins over x in X_MARGIN, and return their number."""
+    cell = entry = n_margins = 0
     while cell < n_cells:
         stratum, n_y = work[CELL_STRATUM, cell], 0
         while cell < n_cells and work[CELL_STRATUM, cell] == stratum:
             cell += 1
-        while entry < work[CELL_END, cell - 1]:
-            state, count = np.uint32(work[ENTRY_STATE, entry]), work[ENTRY_COUNT, entry]
-            work[MARGIN_STATES, n_y] = state
+        for at in range(np.uint64(entry), np.uint64(work[CELL_END, cell - 1])):
+            state = np.uint32(work[ENTRY_STATE, at])
+            work[MARGIN_STATES, np.uint64(n_y)] = state
             n_y += work[MARGIN, state] == 0
-            work[MARGIN, state] += count
-            n_joint = _tally(work, as_int(JOINT_TALLY), n_joint, count)
-            entry += 1
+            work[MARGIN, state] += work[ENTRY_COUNT, at]
+        entry = work[CELL_END, cell - 1]
         for found in range(n_y):
             state = np.uint32(work[MARGIN_STATES, found])
-            n_margin = _tally(work, as_int(MARGIN_TALLY), n_margin, work[MARGIN, state])
+            work[X_MARGIN, np.uint64(n_margins + found)] = work[MARGIN, state]
             work[MARGIN, state] = 0
-    return n_joint, n_margin
-
-
-@step
-def _sum_tally(
-    n_log_n: Array, scale: float, work: Array, tally: int, n_distinct: int, prior: float
-) -> int:
-    """The sum of log Γ(prior + n) / Γ(prior) over the counts, or of n log n if `prior` is 0."""
-    log_gamma_prior = math.lgamma(prior) if prior > 0 else 0.0
-    total = 0
-    for at in range(n_distinct):
-        n = np.uint32(work[tally + 1, at])
-        if prior > 0:
-            total += work[tally, n] * int(_log_rising(prior, log_gamma_prior, as_int(n)) * scale)
-        else:
-            total += work[tally, n] * n_log_n[n]
-    return total
+        n_margins += n_y
+    return n_margins
 
 
 @step
 def _fit(
-    n_log_n: Array, scale: float, work: Array, n_cells: int, prior: float, r: float, weights: Array
+    memo: Array, scale: float, work: Array, n_cells: int, joint: _Ladder, margin: _Ladder
 ) -> float:
-    """The log of the mean likelihood of x in the sparse table, over multiples of `prior`."""
-    n_joint, n_margin = _tally_counts(work, n_cells)
-    largest, total = -np.inf, 0.0
-    for weight in weights:
-        joint = _sum_tally(n_log_n, scale, work, as_int(JOINT_TALLY), n_joint, prior * weight)
-        margin = _sum_tally(
-            n_log_n, scale, work, as_int(MARGIN_TALLY), n_margin, prior * weight * r
-        )
-        fit = (joint - margin) / scale
-        if fit > largest:
-            largest, total = fit, 1 + total * math.exp(largest - fit)
-        else:
-            total += math.exp(fit - largest)
-    for at in range(n_joint):
-        work[JOINT_TALLY, work[JOINT_TALLY + 1, at]] = 0
-    for at in range(n_margin):
-        work[MARGIN_TALLY, work[MARGIN_TALLY + 1, at]] = 0
-    return largest + math.log(total / len(weights))
+    """The log of the likelihood of x in the sparse table, averaged over the ladder of priors."""
+    totals = memo[-1]
+    for column in range(len(totals)):
+        totals[column] = 0
+    _add_terms(memo, scale, margin, work, as_int(X_MARGIN), _sum_over_x(work, n_cells))
+    for column in range(len(totals)):
+        totals[column] = -totals[column]
+    n_entries = work[CELL_END, n_cells - 1] if n_cells else 0
+    _add_terms(memo, scale, joint, work, as_int(ENTRY_COUNT), n_entries)
+    largest, total = totals[1], 0.0
+    for rung in range(joint.n_rungs):
+        largest = max(largest, totals[rung + 1])
+    for rung in range(joint.n_rungs):
+        total += math.exp((totals[rung + 1] - largest) / scale)
+    return largest / scale + math.log(total / joint.n_rungs)
 
 
 @kernel
@@ -526,19 +548,20 @@ def fit_families(
     scale: float,
     masks: Array,
     work: Array,
+    memo: Array,
     children: Array,
     bases: Array,
     extras: Array,
     priors: Array,
-    weights: Array,
+    n_rungs: int,
     n_states: Array,
     fits: Array,
 ) -> None:
     """The log-likelihood of each child, given its base (padded with -1) and its extra parent.
 
     A family's prior is the Dirichlet weight of one cell, or 0 for the maximum likelihood. The
-    likelihood is averaged over that prior times each of `weights`. Rows count wherever the child
-    is known, so every parent set is judged on the same ones.
+    likelihood is averaged over that prior times 1, 4, 16 and so on, `n_rungs` in all. Rows count
+    wherever the child is known, so every parent set is judged on the same ones.
     """
     split = np.empty(3, np.int64)
     variables = np.empty(bases.shape[1] + 1, np.int64)
@@ -557,4 +580,5 @@ def fit_families(
         n_cells = _count(
             codes, bits, layout, masks, work, split, variables[: size + 1], extras[i], as_int(1)
         )
-        fits[i] = _fit(n_log_n, scale, work, n_cells, priors[i], n_states[children[i]], weights)
+        margin = _ladder(priors[i] * n_states[children[i]], n_rungs)
+        fits[i] = _fit(memo, scale, work, n_cells, _ladder(priors[i], n_rungs), margin)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.kernels.popcount import empty_bitsets
+from pgmx.kernels.popcount import BLOCK_WORDS, empty_bitsets
 
 # Columns of a table's layout, which has a row for each variable.
 STATES = 0  # declared states; also the code of a missing cell
@@ -24,8 +24,10 @@ RUN_STRATUM, RUN_END = 2, 3
 ROW_CELL, ROW_STRATUM, SORTED_ROWS, BUCKETS = 4, 5, 6, 7
 CELL_STRATUM, CELL_END, ENTRY_STATE, ENTRY_COUNT = 8, 9, 10, 11
 MARGIN, MARGIN_STATES, X_MARGIN = 12, 13, 14
-JOINT_TALLY, MARGIN_TALLY = 15, 17  # each followed by a row that lists its distinct counts
-_SCRATCH_ROWS = 19
+_SCRATCH_ROWS = 15
+
+# A row of the memo is one block: a key, and a count's terms under up to seven priors.
+_MEMO_ROWS = 2**14
 
 
 class CountingArrays:
@@ -62,6 +64,12 @@ class CountingArrays:
             table = codes, self.bits, self.layout, self.n_log_n, self.scale
             self._scratch.arguments = (*table, masks, work)
             return self._scratch.arguments
+
+    def memo(self) -> NDArray[np.int64]:
+        """The calling thread's cache of score terms, with one more row for their totals."""
+        if not hasattr(self._scratch, "memo"):
+            self._scratch.memo = empty_bitsets(_MEMO_ROWS + 1, 64 * BLOCK_WORDS).view(np.int64)
+        return self._scratch.memo
 
 
 def _pack(codes: NDArray[np.int16], layout: NDArray[np.int64]) -> NDArray[np.uint64]:

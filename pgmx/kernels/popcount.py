@@ -1,4 +1,4 @@
-"""AND and popcount over rows of bitsets, in blocks of 512 bits.
+"""AND, popcount and addition over the rows of arrays, in blocks of 512 bits.
 
 These are written as LLVM vectors because the optimiser leaves a slow scalar tail on loops this
 short. LLVM splits the vectors to fit any processor. They are compiled into `counting`, whose
@@ -29,14 +29,20 @@ def empty_bitsets(n_bitsets: int, n_rows: int) -> NDArray[np.uint64]:
     return memory[start : start + n_bitsets * n_words].reshape(n_bitsets, n_words)
 
 
-def _emit_intersection(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Arguments come in (array, row) pairs: two to intersect, and perhaps one to store in."""
+def _rows(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[list[Any], Any]:
+    """A pointer for each (array, row) pair of arguments, and the words in a row."""
     rows = []
     for position in range(0, len(arguments), 2):
         array = context.make_array(signature.args[position])(context, builder, arguments[position])
         n_words = builder.extract_value(array.shape, 1)
         start = builder.gep(array.data, [builder.mul(arguments[position + 1], n_words)])
         rows.append(builder.bitcast(start, _BLOCK.as_pointer()))
+    return rows, n_words
+
+
+def _emit_intersection(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Two rows are intersected, and the result is stored in a third if there is one."""
+    rows, n_words = _rows(context, builder, signature, arguments)
     popcount = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(_BLOCK, [_BLOCK]), f"llvm.ctpop.v{BLOCK_WORDS}i64"
     )
@@ -68,3 +74,14 @@ def store_common(
     """Set `target[k] = left[i] & right[j]`, and return its number of bits."""
     signature = types.int64(left, types.int64, right, types.int64, target, types.int64)
     return signature, _emit_intersection
+
+
+def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    rows, _ = _rows(context, builder, signature, arguments)
+    builder.store(builder.add(*(builder.load(row, align=8) for row in rows)), rows[1], align=8)
+
+
+@intrinsic
+def add_block(typing_context: Any, source: Any, i: Any, target: Any, k: Any) -> Any:
+    """`target[k] += source[i]`, for rows of one block."""
+    return types.void(source, types.int64, target, types.int64), _emit_sum

@@ -19,7 +19,7 @@ SCORES = {
     for score in (BDeu, K2, LogLikelihood, AIC, BIC, MDL, BICGauss)
 }
 # Equivalent sample sizes of the default score. None is more than this share of the rows.
-_PRIOR_WEIGHTS = (1 / 4, 1, 4, 16, 64, 256)
+_PRIOR_SIZES = [4.0**power for power in range(-1, 5)]
 _PRIOR_SHARE = 1 / 5
 
 
@@ -83,8 +83,6 @@ def default_score(table: Table) -> CountedScore | GaussianScore:
     naming = math.log(max(len(table.varying), 1))
     if table.values is not None:
         return GaussianScore(table, parent_cost=naming)
-    weights = tuple(w for w in _PRIOR_WEIGHTS if w <= max(table.n_rows * _PRIOR_SHARE, 1))
-    formula = Formula(
-        table_prior=1, prior_weights=weights, parent_cost=naming, count_unused_states=False
-    )
+    sizes = [size for size in _PRIOR_SIZES if size <= max(table.n_rows * _PRIOR_SHARE, 1)]
+    formula = Formula(sizes[0], n_priors=len(sizes), parent_cost=naming, count_unused_states=False)
     return CountedScore(table, formula)

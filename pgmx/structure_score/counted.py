@@ -19,8 +19,8 @@ class Formula(NamedTuple):
     table_prior: float = 0
     """A Dirichlet weight shared among the cells of a table."""
     cell_prior: float = 0
-    prior_weights: tuple[float, ...] = (1,)
-    """The likelihood is averaged over these multiples of the prior."""
+    n_priors: int = 1
+    """The likelihood is averaged over the prior times 1, 4, 16 and so on."""
     parameter_cost: float = 0
     parent_cost: float = 0
     node_cost: float = 0
@@ -37,7 +37,6 @@ class CountedScore:
     def __init__(self, table: Table, formula: Formula):
         self.table = table.binned()
         self._formula = formula
-        self._weights = np.array(formula.prior_weights, dtype=float)
         layout = self.table.arrays.layout
         n_states = np.maximum(layout[:, STATES if formula.count_unused_states else SEEN], 1)
         # Floats, because the number of configurations can pass any integer.
@@ -49,10 +48,9 @@ class CountedScore:
         n_configurations = self._as_parent[bases].prod(axis=1) * self._as_parent[extras]
         priors = formula.table_prior / (n_configurations * n_states) + formula.cell_prior
         scores = np.empty(len(children))
-        arrays = self.table.arrays.arguments()
-        fit_families(
-            *arrays, children, bases, extras, priors, self._weights, self._n_states, scores
-        )
+        arrays = self.table.arrays
+        families = children, bases, extras, priors, formula.n_priors, self._n_states
+        fit_families(*arrays.arguments(), arrays.memo(), *families, scores)
         if formula.parameter_cost:
             scores -= formula.parameter_cost * n_configurations * (n_states - 1)
         if formula.parent_cost:
