@@ -79,8 +79,8 @@ def run_fold(method, name, fold):
         # The two classifiers fit the same model, so one fit gives both decisions.
         classifier = FLPClassifier(factorization=method, n_jobs=1, show_progress=False)
         classifier._fit(shared_training(name, fold))
-        model = classifier.model_
-        for_subset, for_f = (model.predict(X.iloc[test], loss) for loss in ("subset", "f"))
+        model, X_test = classifier.model_, X.iloc[test]
+        for_subset, for_f = (model.predict(X_test, loss) for loss in ("subset", "f"))
     elif method == "two-step":
         classifier = FGFMClassifier(None, "joint", two_step=True, n_jobs=1, show_progress=False)
         for_subset = for_f = classifier.fit(X.iloc[train], Y.iloc[train]).predict(X.iloc[test])

@@ -15,6 +15,7 @@ from scipy.special import logit, softmax
 from pgmx.algorithms.multilabel.experts import FOREST_FLOOR, RIDGE_FLOOR, Learned, Opinions
 from pgmx.algorithms.multilabel.forest import Forest
 from pgmx.algorithms.multilabel.indicators import Indicators
+from pgmx.algorithms.multilabel.kernel_ridge import Kernel
 from pgmx.algorithms.multilabel.powerset import Powerset, all_combinations, distinct_rows, find_rows
 from pgmx.algorithms.multilabel.protocols import Distribution, Factor, Trial
 from pgmx.algorithms.multilabel.stacking import fit_softmax, soft_log
@@ -67,6 +68,7 @@ class Listing:
 @dataclass(frozen=True, eq=False)
 class BlendPowerset:
     listing: Listing
+    own_kernel: Kernel | None
     ridge_weights: np.ndarray
     leaf_tables: list[sparse.csr_matrix]  # of the shared forest, then of its own if it has one
     own_forest: Forest | None
@@ -81,7 +83,10 @@ class BlendPowerset:
         if self.own_forest is not None:
             reaches.append(self.own_forest.reach(inputs.bins))
         forests = [(r @ t).toarray() for r, t in zip(reaches, self.leaf_tables, strict=True)]
-        ridge = inputs.similarities @ self.ridge_weights
+        similarities = inputs.similarities
+        if self.own_kernel is not None:
+            similarities = self.own_kernel.similarities(inputs.scaled)
+        ridge = similarities @ self.ridge_weights
         terms = listing.terms(inputs.logits, listing.counts, ridge, forests)
         probabilities = softmax(np.tensordot(self.weights, terms, 1), axis=1)
         return Powerset(listing.combinations, probabilities, listing.n_states)
@@ -103,7 +108,8 @@ class PowersetFit:
         targets = sparse.identity(len(combinations), format="csr")[classes]
         own = None if len(factor) == workshop.codes.shape[1] else workshop.own_forest(factor)
         self.learned, self.classes = learned, classes[workshop.ground.judged]
-        self.projection = learned.ridge.project(targets)
+        self.ridge = workshop.own_ridge(factor) or learned.ridge
+        self.projection = self.ridge.project(targets)
         self.forests = [learned.forest] if own is None else [learned.forest, own]
         self.tables = [forest.members @ targets for forest in self.forests]
         self.batch_rows = 1 + _BATCH_CELLS // len(combinations)
@@ -113,9 +119,14 @@ class PowersetFit:
         rows = rows[:: 1 + len(rows) // self.batch_rows]
         self.stacked = rows, *self._held_out_terms(rows)
         weights = self._weights(slice(None), _DEFAULT_WEIGHTS)
-        ridge_weights = learned.ridge.coefficients(self.projection)
-        own_forest = None if own is None else own.forest
-        self.fitted = BlendPowerset(self.listing, ridge_weights, self.tables, own_forest, weights)
+        self.fitted = BlendPowerset(
+            self.listing,
+            None if self.ridge is learned.ridge else self.ridge.kernel,
+            self.ridge.coefficients(self.projection),
+            self.tables,
+            None if own is None else own.forest,
+            weights,
+        )
 
     def trial(self) -> Trial:
         combinations, n_rows = self.listing.combinations, len(self.classes)
@@ -142,7 +153,7 @@ class PowersetFit:
         learned = self.learned
         own = self.classes[rows, None] == np.arange(len(self.listing.counts))
         counts = self.listing.counts - own
-        ridge = learned.ridge.held_out(self.projection, learned.workshop.ground.judged[rows], own)
+        ridge = self.ridge.held_out(self.projection, learned.workshop.ground.judged[rows], own)
         pairs = zip(self.forests, self.tables, strict=True)
         forests = [(forest.out_of_bag[rows] @ table).toarray() for forest, table in pairs]
         terms = self.listing.terms(learned.logits[rows], counts, ridge, forests)

@@ -26,6 +26,28 @@ class Merge(NamedTuple):
     log_p_value: float
 
 
+class Hierarchy(NamedTuple):
+    pair_log_p: np.ndarray
+    merges: list[Merge]
+    masses: np.ndarray  # each label's sum of squared errors
+
+    def significant_groups(self, level: float) -> Partition:
+        return cut(self.merges, self._n_significant(level))
+
+    def largest_groups(self, level: float) -> Partition:
+        """Where the largest groups are still apart, having taken in what stray labels they can."""
+        first = self._n_significant(level)
+        lighter = [
+            min(self.masses[list(left)].sum(), self.masses[list(right)].sum())
+            for left, right, _ in self.merges[first:]
+        ]
+        return cut(self.merges, first + int(np.argmax(lighter)) if lighter else first)
+
+    def _n_significant(self, level: float) -> int:
+        failing = (n for n, merge in enumerate(self.merges) if merge.log_p_value > np.log(level))
+        return next(failing, len(self.merges))
+
+
 def pair_scores(truth: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """|z| for the covariance of the errors of each two columns."""
     errors, variances = truth - chances, chances * (1 - chances)

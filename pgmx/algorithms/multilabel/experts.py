@@ -25,7 +25,8 @@ from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.kernel_ridge import Kernel, Ridge
 from pgmx.algorithms.multilabel.lasso import Design, fit_lasso
 from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Problem, RunTasks
-from pgmx.algorithms.multilabel.scaling import Scaling, dense
+from pgmx.algorithms.multilabel.relevance import feature_weights
+from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense
 from pgmx.algorithms.multilabel.stacking import fit_logistic, soft_log
 
 SHARED_FOREST = Recipe(n_folds=4, n_rounds=32, tries=2, least_rows=3)
@@ -36,6 +37,8 @@ RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
 # Among more features than this, a small forest does not find a label's own rule.
 _MOST_FEATURES_FOR_OWN = 500
 _MOST_OWN_FORESTS, _LEAST_ROWS_FOR_OWN = 30, 10
+# Of the labels' variance: few factors have so much, and one with more can use the shared kernel.
+_OWN_RIDGE_SHARES = np.array([0.2, 0.8])
 # Terms: the prior's logit; what lasso, ridge, shared and own forest add to it; a constant.
 _DEFAULT_WEIGHTS = np.array([1, 0.3, 0.3, 0.3, 0.1, 0])
 _SHARED_PRECISION = np.full(6, 3.0)
@@ -51,6 +54,7 @@ class Opinions(NamedTuple):
     similarities: np.ndarray
     reach: sparse.csr_matrix
     bins: np.ndarray
+    scaled: Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +83,8 @@ class Experts:
             (reach @ self.leaf_table).toarray(),
             [(span, forest.reach(bins) @ table) for span, forest, table in self.own_forests],
         )
-        return Opinions(np.einsum("kri,ki->ri", terms, self.weights), similarities, reach, bins)
+        logits = np.einsum("kri,ki->ri", terms, self.weights)
+        return Opinions(logits, similarities, reach, bins, scaled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +94,19 @@ class Workshop:
     codes: np.ndarray
     indicators: Indicators
     marks: sparse.csc_matrix
+    scaled: Matrix
     ground: Ground
     seed: int
+
+    def own_ridge(self, factor: Factor) -> Ridge | None:
+        """A kernel for these labels alone, where that is worth its time."""
+        shares = column_sums(self.marks) / len(self.codes)
+        variances, columns = shares * (1 - shares), self.indicators.columns(factor)
+        least, most = _OWN_RIDGE_SHARES * variances.sum()
+        if not least < variances[columns].sum() < most:
+            return None
+        weights = feature_weights(self.scaled, self.marks[:, columns], self.seed)
+        return None if weights is None else Ridge.learn(self.scaled, self.seed, weights)
 
     def own_forest(self, factor: Factor) -> GrownForest | None:
         """A small forest for these labels alone, where that is worth its time."""
@@ -117,21 +133,21 @@ def learn_experts(problem: Problem, run: RunTasks) -> Learned:
     scaled, marks = scaling.apply(problem.X), indicators.marks(problem.codes)
     binning, judged = Binning.learn(scaled), problem.judged_rows()
     ground = Ground.of(binning.apply(scaled), judged)
-    workshop = Workshop(problem.codes, indicators, marks.tocsc(), ground, problem.seed)
+    workshop = Workshop(problem.codes, indicators, marks.tocsc(), scaled, ground, problem.seed)
 
     n_rows, owners = len(problem.codes), _labels_with_own_forest(problem.codes)
     tasks = [(_ridge_task, 0)]
     tasks += [(_own_forest_task, label) for label in owners]
     tasks += [(_lasso_task, column) for column in range(marks.shape[1])]
     tasks += [(_round_task, number) for number in range(SHARED_FOREST.n_rounds)]
-    shared = _Inputs(workshop, scaled, Design.of(scaled))
+    shared = _Inputs(workshop, Design.of(scaled))
     results = iter(run(_do, shared, tasks, description="Learning labels"))
     ridge = next(results)
     own = [found for _ in owners if (found := next(results))]
     lasso_weights, lasso_logits = zip(*(next(results) for _ in indicators.labels), strict=True)
     forest = GrownForest.of([tree for trees in results for tree in trees], n_rows)
 
-    truth, totals = marks[judged].toarray(), np.asarray(marks.sum(axis=0)).ravel()
+    truth, totals = marks[judged].toarray(), column_sums(marks)
     projection, leaf_table = ridge.project(marks), forest.members @ marks
     terms = _terms(
         (totals - truth + 0.5) / n_rows,
@@ -199,7 +215,6 @@ def _labels_with_own_forest(codes: np.ndarray) -> list[int]:
 
 class _Inputs(NamedTuple):
     workshop: Workshop
-    scaled: Matrix
     design: Design
 
 
@@ -209,7 +224,7 @@ def _do(inputs: _Inputs, task: tuple[Any, int]) -> Any:
 
 
 def _ridge_task(inputs: _Inputs, _: int) -> Ridge:
-    return Ridge.learn(inputs.scaled, inputs.workshop.seed)
+    return Ridge.learn(inputs.workshop.scaled, inputs.workshop.seed)
 
 
 def _own_forest_task(inputs: _Inputs, label: int) -> Any:

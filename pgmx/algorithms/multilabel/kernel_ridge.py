@@ -1,7 +1,7 @@
 """Kernel ridge regression, factorized once for any targets, with leave-one-out predictions free.
 
-The kernel is exp(-distance). Past a few thousand rows, functions are built on a sample of landmark
-rows alone (Nyström's method), so time and memory grow linearly.
+The kernel is exp(-distance), with a weight for each feature. Past a few thousand rows, functions
+are built on a sample of landmark rows alone (Nyström's method), so time and memory grow linearly.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pgmx.algorithms.multilabel.protocols import Matrix
-from pgmx.algorithms.multilabel.scaling import dense
+from pgmx.algorithms.multilabel.scaling import column_sums, dense, squared
 
 _PENALTY = 0.2
 _MOST_LANDMARKS, _LEAST_LANDMARKS = 2_000, 200
@@ -23,16 +23,19 @@ _BATCH_ROWS = 2_000
 @dataclass(frozen=True, eq=False)
 class Kernel:
     landmarks: Matrix
-    mean_square: float  # of the distances between landmarks
+    weights: np.ndarray  # of squared differences, which then average 1 between landmarks
+
+    @classmethod
+    def on(cls, landmarks: Matrix, weights: np.ndarray) -> "Kernel":
+        centre = column_sums(landmarks) / landmarks.shape[0]
+        mean_square = 2 * ((squared(landmarks) @ weights).mean() - centre**2 @ weights)
+        return cls(landmarks, weights / max(mean_square, 1e-6))
 
     def similarities(self, X: Matrix) -> np.ndarray:
         """(rows, landmarks). The added 1 stands for an intercept."""
-        values = dense(X @ self.landmarks.T)
-        values *= -2
-        values += _squared_norms(X)[:, None]
-        values += _squared_norms(self.landmarks)
-        values /= self.mean_square
-        values += _SMOOTHING
+        values = dense(X @ (sparse.diags(-2 * self.weights) @ self.landmarks.T))
+        values += (squared(X) @ self.weights)[:, None]
+        values += squared(self.landmarks) @ self.weights + _SMOOTHING
         np.sqrt(values, out=values)
         np.exp(np.negative(values, out=values), out=values)
         values += 1
@@ -47,13 +50,11 @@ class Ridge:
     leverages: np.ndarray
 
     @classmethod
-    def learn(cls, X: Matrix, seed: int) -> "Ridge":
+    def learn(cls, X: Matrix, seed: int, weights: np.ndarray | None = None) -> "Ridge":
         n_rows = X.shape[0]
         n_landmarks = np.clip(_MOST_CELLS // n_rows, _LEAST_LANDMARKS, _MOST_LANDMARKS)
         chosen = np.sort(np.random.default_rng(seed).permutation(n_rows)[:n_landmarks])
-        centre = np.asarray(X[chosen].mean(axis=0)).ravel()
-        mean_square = 2 * (_squared_norms(X[chosen]).mean() - centre @ centre)
-        kernel = Kernel(X[chosen], max(mean_square, 1e-6))
+        kernel = Kernel.on(X[chosen], np.ones(X.shape[1]) if weights is None else weights)
         similar = np.empty((n_rows, len(chosen)))
         for start in range(0, n_rows, _BATCH_ROWS):
             similar[start : start + _BATCH_ROWS] = kernel.similarities(
@@ -81,9 +82,3 @@ class Ridge:
         """What a fit without each of these rows predicts for it, given their dense targets."""
         leverages = self.leverages[rows, None]
         return (self.basis[rows] @ projection - leverages * targets) / (1 - leverages)
-
-
-def _squared_norms(X: Matrix) -> np.ndarray:
-    if sparse.issparse(X):
-        return np.asarray(X.power(2).sum(axis=1)).ravel()
-    return np.einsum("rf,rf->r", X, X)

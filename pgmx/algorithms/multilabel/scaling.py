@@ -22,7 +22,7 @@ class Scaling:
 
     @classmethod
     def learn(cls, X: Matrix) -> "Scaling":
-        filled = np.flatnonzero(2 * count_nonzero(X) >= X.shape[0])
+        filled = np.flatnonzero(2 * column_sums(X != 0) >= X.shape[0])
         medians = np.zeros(X.shape[1])
         if len(filled):
             medians[filled] = np.quantile(dense(X[:, filled]), 0.5, axis=0, method="lower")
@@ -51,14 +51,17 @@ def dense(X: Matrix) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def count_nonzero(X: Matrix) -> np.ndarray:
-    """For each column."""
-    return np.asarray((X != 0).sum(axis=0)).ravel()
+def squared(X: Matrix) -> Matrix:
+    return X.power(2) if sparse.issparse(X) else X**2
+
+
+def column_sums(X: Matrix) -> np.ndarray:
+    return np.asarray(X.sum(axis=0)).ravel()
 
 
 def fullest_columns(X: Matrix, most: int) -> np.ndarray:
     """The columns with the fewest zeros, in their own order."""
-    return np.sort(np.argsort(-count_nonzero(X), kind="stable")[:most])
+    return np.sort(np.argsort(-column_sums(X != 0), kind="stable")[:most])
 
 
 def _centred(X: Matrix, medians: np.ndarray) -> Matrix:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from pgmx.algorithms.multilabel.dependence import Merge, cut, merge_order, pair_log_p_values
+from pgmx.algorithms.multilabel.dependence import Hierarchy, merge_order, pair_log_p_values
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import (
     Factor,
     FittedFactor,
     Learner,
+    Matrix,
     Partition,
     Problem,
     RunTasks,
@@ -25,7 +26,7 @@ from pgmx.algorithms.multilabel.protocols import (
 _LOOSE_LEVEL = 0.05
 # With fewer rows predicted exactly than this, only the likelihood can tell candidates apart.
 _LEAST_HITS = 8
-# A gain must pass its standard error, and this share of the variance of hits: 0.5 points at most.
+# Besides half its standard error, a gain must pass this share of the variance of hits.
 _LEAST_GAIN = 0.04
 
 
@@ -43,20 +44,24 @@ def pair_level(n_labels: int) -> float:
 def choose_partition(
     learner: Learner, problem: Problem, proposed: Partition, run: RunTasks
 ) -> Choice:
-    """The best of `proposed`, some cuts of the hierarchy of errors, one factor, and singletons."""
-    singles = tuple((label,) for label in range(len(problem.n_states)))
+    """The best of `proposed`, some cuts of hierarchies of errors, one factor, and singletons."""
+    n_labels = len(problem.n_states)
+    singles = tuple((label,) for label in range(n_labels))
     alone = run(_trial, learner, singles, description="Trying labels")
-    log_p_values, errors = _test_errors([trial.marginals for trial in alone], problem, learner)
-    merges = merge_order(log_p_values, errors)
+    codes, X = problem.codes[learner.judged], problem.X[learner.judged]
+    given_x = _hierarchy([trial.marginals for trial in alone], codes, X)
+    # Where x predicts the labels well, their errors are too few to show what belongs together.
+    without_x = _hierarchy(_frequencies(codes, problem.n_states), codes, X[:, :0])
 
-    n_strict = _n_significant(merges, pair_level(len(singles)))
-    strict = cut(merges, n_strict)
+    level = pair_level(n_labels)
+    strict = given_x.significant_groups(level)
     tested = [strict, proposed, _join(strict, proposed)]
     others = [
         singles,
-        cut(merges, _n_significant(merges, _LOOSE_LEVEL)),
-        cut(merges, _before_heaviest(merges, n_strict, errors)),
-        cut(merges, len(merges)),
+        given_x.significant_groups(_LOOSE_LEVEL),
+        given_x.largest_groups(level),
+        (tuple(range(n_labels)),),
+        without_x.largest_groups(level),
     ]
     larger = list({factor: None for p in tested + others for factor in p if len(factor) > 1})
     trials = dict(zip(singles, alone, strict=True))
@@ -64,37 +69,32 @@ def choose_partition(
 
     partition = _best(tested, others, trials)
     fitted = {f: found for f in partition if (found := trials[f].fitted) is not None}
-    return Choice(partition, log_p_values, fitted)
+    return Choice(partition, given_x.pair_log_p, fitted)
 
 
 def _trial(learner: Learner, factor: Factor) -> Trial:
     return learner.trial(factor)
 
 
-def _test_errors(
-    marginals: list[np.ndarray], problem: Problem, learner: Learner
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs' log p-values, and each label's errors in leaving its commonest state."""
-    indicators, codes = Indicators(problem.n_states), problem.codes[learner.judged]
+def _hierarchy(marginals: list[np.ndarray], codes: np.ndarray, X: Matrix) -> Hierarchy:
+    """From each label's predicted probabilities (rows, states)."""
+    indicators = Indicators(np.array([marginal.shape[1] for marginal in marginals]))
     marked = zip(indicators.labels, indicators.states, strict=True)
     chances = np.column_stack([marginals[label][:, state] for label, state in marked])
-    truth = indicators.marks(codes).toarray()
-    log_p_values = pair_log_p_values(indicators, truth, chances, problem.X[learner.judged])
+    log_p_values = pair_log_p_values(indicators, indicators.marks(codes).toarray(), chances, X)
+    # A label's error is in leaving its commonest state.
     usual = [np.bincount(column).argmax() for column in codes.T]
     expected = np.column_stack([m[:, state] for m, state in zip(marginals, usual, strict=True)])
-    return log_p_values, expected - (codes == usual)
+    errors = expected - (codes == usual)
+    return Hierarchy(log_p_values, merge_order(log_p_values, errors), (errors**2).sum(axis=0))
 
 
-def _n_significant(merges: list[Merge], level: float) -> int:
-    failing = (n for n, merge in enumerate(merges) if merge.log_p_value > np.log(level))
-    return next(failing, len(merges))
-
-
-def _before_heaviest(merges: list[Merge], first: int, errors: np.ndarray) -> int:
-    """Where the largest groups are still apart, having taken in what stray labels they can."""
-    mass = (errors**2).sum(axis=0)
-    lighter = [min(mass[list(m.left)].sum(), mass[list(m.right)].sum()) for m in merges[first:]]
-    return first + int(np.argmax(lighter)) if lighter else first
+def _frequencies(codes: np.ndarray, n_states: np.ndarray) -> list[np.ndarray]:
+    """What can be predicted of each label without x."""
+    return [
+        np.broadcast_to(np.bincount(column, minlength=n) / len(codes), (len(codes), n))
+        for column, n in zip(codes.T, n_states, strict=True)
+    ]
 
 
 def _join(first: Partition, second: Partition) -> Partition:
@@ -121,7 +121,8 @@ def _best(
 
     def is_clearly_better(partition: Partition) -> bool:
         gains = scores[partition] - scores[favourite]
-        return gains.mean() > max(gains.std() / len(gains) ** 0.5, _LEAST_GAIN * best_hits.var())
+        standard_error = gains.std() / len(gains) ** 0.5
+        return gains.mean() > max(standard_error / 2, _LEAST_GAIN * best_hits.var())
 
     return max(filter(is_clearly_better, others), key=lambda p: scores[p].mean(), default=favourite)
 
