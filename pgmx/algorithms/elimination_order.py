@@ -45,10 +45,10 @@ def elimination_order(
     if best is None:
         raise TooLarge
 
-    for attempt, cost in enumerate(_noisy_costs(), start=1):
+    for attempt, noisy_cost in enumerate(_noisy_costs(), start=1):
         if best.cells <= min(attempt * _CELLS_PER_CHOICE * len(neighbours), max_cells):
             break
-        best = _greedy_order(neighbours, sizes, stages, cost, best.cells - 1) or best
+        best = _greedy_order(neighbours, sizes, stages, noisy_cost, best.cells - 1) or best
     if best.cells > max_cells:
         raise TooLarge
     return best
