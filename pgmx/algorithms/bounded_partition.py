@@ -8,6 +8,7 @@ single nodes while that helps. Keep the best of a few such runs, whose first mer
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 _NEGLIGIBLE = 1e-7
@@ -57,9 +58,8 @@ def _improve(
 
 def _attraction(weights: NDArray[np.float64], part_of: NDArray[np.intp]) -> NDArray[np.float64]:
     """The total weight between each part (rows) and each column."""
-    totals = np.zeros_like(weights)
-    np.add.at(totals, part_of, weights)
-    return totals
+    nodes = np.arange(len(weights))
+    return csr_array((np.ones(len(nodes)), (part_of, nodes)), weights.shape) @ weights
 
 
 def _merge(weights: NDArray[np.float64], part_of: NDArray[np.intp], max_size: int) -> None:
@@ -67,14 +67,17 @@ def _merge(weights: NDArray[np.float64], part_of: NDArray[np.intp], max_size: in
     sizes = np.bincount(part_of, minlength=len(part_of))
     np.fill_diagonal(between, 0)
     between[sizes[:, None] + sizes > max_size] = 0
-    while between.flat[best := between.argmax()] > 0:
-        keep, absorb = divmod(best, len(between))
+    strongest = between.max(axis=1)
+    while strongest[keep := strongest.argmax()] > 0:
+        absorb = between[keep].argmax()
+        touched = np.flatnonzero(between[keep] + between[absorb])
         part_of[part_of == absorb] = keep
         sizes[keep] += sizes[absorb]
         joined = np.where(sizes + sizes[keep] > max_size, 0, between[keep] + between[absorb])
         joined[[keep, absorb]] = 0
         between[absorb] = between[:, absorb] = 0
         between[keep] = between[:, keep] = joined
+        strongest[touched] = between[touched].max(axis=1)
 
 
 def _exchange(weights: NDArray[np.float64], part_of: NDArray[np.intp], max_size: int) -> bool:

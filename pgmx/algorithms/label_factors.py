@@ -134,7 +134,7 @@ def general_neighbourhood(search: Search, position: int) -> Neighbourhood:
         log_p_values[other] = search.test.log_p_values(labels[position], [labels[other]], given)[0]
         if log_p_values[other] >= math.log(search.alpha):
             given = [*given, labels[other]]
-    return Neighbourhood(log_p_values, [])
+    return Neighbourhood(log_p_values, search.features)
 
 
 def _against_others(search: Search, position: int, given: list[int]) -> Floats:

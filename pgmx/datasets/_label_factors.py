@@ -1,13 +1,14 @@
 """Random multi-label problems whose factors are known."""
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pgmx.data.roles import check_count
+from pgmx.data.roles import check_count, draw_seed
 
 if TYPE_CHECKING:
     from pgmx.models.label_factorization import LabelFactorization
@@ -70,7 +71,8 @@ def make_label_factors(
             f"n_states ** features_per_factor must be at most {_MAX_FEATURE_CONFIGURATIONS:,}."
         )
 
-    network_rng, row_rng = np.random.default_rng(random_state).spawn(2)
+    seed = random_state if isinstance(random_state, Integral) else draw_seed(random_state)
+    network_rng, row_rng = np.random.default_rng(seed).spawn(2)
     codes = [
         row_rng.choice(n_states, n_samples, p=network_rng.dirichlet(np.ones(n_states)))
         for _ in range(n_features)

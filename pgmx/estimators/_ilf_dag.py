@@ -85,8 +85,10 @@ class ILFDAG(LabelFactorEstimator):
     def _from_learned_dag(self, options: Options, more: dict[str, Any]) -> LabelFactorization:
         data, table = self._data, self._data.table
         more = {"scoring_method": _SCORE, **more}
-        # The other columns have had their notice, and would stay isolated.
-        frame = table.to_frame().iloc[:, table.varying]
+        frame = table.to_frame()
+        # The other columns have had their notice, and stay isolated unless knowledge names them.
+        if more.get("expert_knowledge") is None:
+            frame = frame.iloc[:, table.varying]
         dag = nx.empty_graph(table.names, create_using=nx.DiGraph)
         if frame.shape[1] > 1:
             learned = H2PC(frame, discrete=list(frame.columns)).estimate(

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from pgmx.algorithms.label_factors import Search
 from pgmx.algorithms.multilabel.scaling import Scaling
 from pgmx.algorithms.propensity import Scoring, binned_propensity
-from pgmx.ci_tests.batch import batch_test
+from pgmx.ci_tests.batch import batch_test, has_own_data
 from pgmx.data.columns import Kind, column_kind
 from pgmx.data.features import column_of, learn_features
 from pgmx.data.labelled import LabelledData
@@ -30,6 +30,11 @@ def propensity_search(
     data: LabelledData, options: Options, estimator: Any, n_folds: int, n_strata: int | None
 ) -> Search:
     """A search on a table of the labels and, for each of them, its binned score."""
+    if has_own_data(options.ci_test):
+        raise TypeError(
+            "With conditioning='propensity', ci_test must be a name, a class or a pgmx test: "
+            "one that reads its own table would not find the scores in it."
+        )
     check_count(n_folds, "n_folds", least=2)
     if n_strata is None:
         n_strata = min(max(2, round(math.sqrt(len(data.Y)) / 2)), _MOST_DEFAULT_STRATA)

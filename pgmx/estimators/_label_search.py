@@ -9,13 +9,15 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pgmx._running import run_tasks
+from pgmx._running import notice, run_tasks
 from pgmx.algorithms.label_factors import Neighbourhood, Search
 from pgmx.algorithms.markov_boundary import check_method
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.counted import CountedTest
+from pgmx.data.columns import list_names
 from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.roles import check_count, check_level, draw_seed
+from pgmx.data.table import Table
 from pgmx.estimators._label_graph import check_correction, significant_graph
 
 Result = TypeVar("Result")
@@ -79,8 +81,29 @@ class Options:
     ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
         """The graph of the labels, and the features that each label's tests were given."""
         log_p_values, used = zip(*self.run(task, search, range(len(labels)), title), strict=True)
+        if isinstance(search.test, CountedTest) and len(labels) > 1:
+            _point_out_lost_rows(search.test.table, labels, used)
         graph = significant_graph(labels, np.array(log_p_values), search.alpha, self.correction)
         return graph, dict(zip(labels, used, strict=True))
+
+
+def _point_out_lost_rows(
+    table: Table, labels: Sequence[Hashable], used: Sequence[list[int]]
+) -> None:
+    """A feature with many gaps takes the power from every test that is given it."""
+    starved, n_gaps = [], {}
+    for label, features in zip(labels, used, strict=True) if table.has_gaps else ():
+        gaps = table.codes[features] == table.n_states[features, None]
+        if 2 * gaps.any(axis=0).sum() > table.n_rows:
+            starved.append(label)
+            n_gaps.update(zip(features, gaps.sum(axis=1), strict=True))
+    if starved:
+        worst = sorted(filter(n_gaps.get, n_gaps), key=n_gaps.__getitem__, reverse=True)
+        notice(
+            f"The tests of {list_names(starved)} lost most rows to missing cells in "
+            f"{list_names(table.names[v] for v in worst)}, so they may miss dependencies. "
+            "Fill those cells, or leave the features out."
+        )
 
 
 class LabelFactorEstimator:

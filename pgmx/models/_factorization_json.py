@@ -25,7 +25,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "bytes": bytes.fromhex,
     "interval": lambda parts: pd.Interval(*_decode(_as_list(parts))),
-    "timestamp": pd.Timestamp,
+    "timestamp": lambda text: pd.to_datetime(str(text), format="ISO8601"),
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
 }
@@ -49,16 +49,18 @@ def write(file: File, factors: Any, features: Any, graph: nx.Graph) -> None:
     }
     text = json.dumps(document, indent=1) + "\n"
     if isinstance(file, str | os.PathLike):
-        Path(file).write_text(text, encoding="utf-8")
+        Path(file).expanduser().write_text(text, encoding="utf-8")
     else:
         file.write(text)
 
 
 def read(file: File, build: Callable[[Any, Any, nx.Graph], Any]) -> Any:
     """Return `build(factors, features, graph)` for a stored factorization."""
-    is_path = isinstance(file, str | os.PathLike)
-    described = str(file if is_path else getattr(file, "name", "The file"))
-    content = Path(file).read_bytes() if isinstance(file, str | os.PathLike) else file.read()
+    content: str | bytes
+    if isinstance(file, str | os.PathLike):
+        described, content = str(file), Path(file).expanduser().read_bytes()
+    else:
+        described, content = getattr(file, "name", "The file"), file.read()
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:

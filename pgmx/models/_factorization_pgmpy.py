@@ -35,7 +35,14 @@ def read_model(
     if not nx.is_directed_acyclic_graph(dag):
         cycle = list_names(source for source, _ in nx.find_cycle(dag))
         raise ValueError(f"The graph is not a DAG: it has a cycle through {cycle}.")
-    return read_factors(ancestral_families(dag, labels + observed), labels, observed)
+    families = ancestral_families(dag, labels + observed)
+    hidden = {family[0] for family in families}.difference(observed)
+    if needed := [name for name in model.graph.get("conditioned_on", ()) if name in hidden]:
+        raise ValueError(
+            f"The network is conditional: it knows nothing of how {list_names(needed)} are "
+            "distributed, so they must be observed."
+        )
+    return read_factors(families, labels, observed)
 
 
 def _one_state_variables(model: nx.Graph) -> set[Hashable]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import networkx as nx
@@ -60,6 +61,7 @@ class LabelFactorization:
             )
         self.graph = nx.Graph() if graph is None else nx.Graph(graph)
         check_known(self.graph, set(self.labels), "label in graph")
+        _check_p_values(self.graph)
         self.graph.add_nodes_from(self.labels)
 
     @property
@@ -178,6 +180,13 @@ class LabelFactorization:
 
     def _repr_html_(self) -> str:
         return display.as_html(self.factors, self.features, len(self.cut_edges))
+
+
+def _check_p_values(graph: nx.Graph) -> None:
+    for key in ("p_value", "log_p_value", "adjusted_p_value"):
+        for u, v, value in graph.edges(data=key, default=0):
+            if not isinstance(value, Real) or value != value:
+                raise ValueError(f"The {key} of the edge {(u, v)} is {value!r}, not a number.")
 
 
 def _as_groups(groups: Any, role: str) -> Groups:

@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from pgmpy.causal_discovery import ExpertKnowledge
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
@@ -106,6 +107,20 @@ def test_any_names_one_label_and_no_features(search):
     assert (alone.factors, alone.features) == ((("y5",),), TRUTH.features[2:])
     copies = pd.DataFrame({"a": Y["y0"], "b": Y["y0"]})
     assert as_sets(solve(search, copies, ["a", "b"])) == {frozenset("ab"): set()}
+
+
+@pytest.mark.parametrize("search", [ILFCompo, ILFInter, ILFGeneral])
+def test_a_needed_feature_that_is_mostly_missing_is_pointed_out(search):
+    frame = FRAME.assign(x1=X["x1"].head(1000))
+    with pytest.warns(UserWarning, match="'y3'.* lost most rows to missing cells in 'x1', so"):
+        solve(search, frame)
+
+
+def test_knowledge_reaches_h2pc_and_may_name_any_column():
+    knowledge = ExpertKnowledge(required_edges=[("y4", "y5")], forbidden_edges=[("same", "y0")])
+    with pytest.warns(UserWarning, match="constant"):
+        found = solve(ILFDAG, FRAME.assign(same=1), expert_knowledge=knowledge)
+    assert found.factors == (("y0", "y1", "y2"), ("y3", "y4", "y5"))
 
 
 def test_an_exclusive_or_is_found_among_noise():
@@ -283,6 +298,7 @@ def test_bad_matrices():
         (ILFCompo, {"estimator": KNeighborsClassifier()}, "conditioning='propensity'"),
         (ILFCompo, {"conditioning": "propensity", "estimator": LinearSVC()}, "predict_proba"),
         (ILFCompo, {"conditioning": "propensity", "n_folds": 1}, "n_folds"),
+        (ILFCompo, {"conditioning": "propensity", "ci_test": lambda *_: True}, "its own table"),
         (ILFInter, {"boundary_method": "gs"}, "'gs'"),
         (ILFDAG, {"dag": nx.DiGraph([("x0", "y0")])}, "no node for 'y1'"),
         (ILFDAG, {"dag": nx.Graph(combinations(FRAME, 2))}, "directed graph"),

@@ -57,6 +57,11 @@ def test_what_the_first_version_stored_still_opens():
         ({"features": [[]]}, "damaged.*each of the 3 factors"),
         ({"features": [[["nested"]], [], []]}, "damaged"),
         ({"features": [[{"set": []}], [], []]}, "damaged.*not a known type"),
+        ({"features": [[{"timestamp": "02/01/2020"}], [], []]}, "damaged.*ISO8601"),
+        (
+            {"graph": {"attributes": {}, "nodes": [], "edges": [[1, "1", {"p_value": "n/a"}]]}},
+            "damaged: The p_value of the edge .* is 'n/a'",
+        ),
         ({"graph": {}}, "damaged: it lacks"),
         ({"graph": None}, "damaged"),
     ],
@@ -128,6 +133,9 @@ def test_the_network_gives_the_conditional_frequencies():
     assert set(network.graph["conditioned_on"]) == set().union(*truth.features)
     read_back = LabelFactorization.from_model(network, list(Y), list(X))
     assert (read_back.factors, read_back.features) == (truth.factors, truth.features)
+
+    with pytest.raises(ValueError, match="conditional.*must be observed"):
+        LabelFactorization.from_model(network, list(Y))
 
     factor, (feature,) = list(truth.factors[0]), truth.features[0]
     found = VariableElimination(network).query(factor, dict.fromkeys(X, 1), show_progress=False)
