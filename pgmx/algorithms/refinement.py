@@ -43,6 +43,7 @@ def refine(
     search = _Refinement(score, np.array(list(around)), constraints, seed)
     search.offer((y, x) for x, own in around.items() for y in own.found)
     search.offer_pairs((w, x, y) for x, own in around.items() for w, y in own.spouses)
+    search.offer_lone_parents()
     best = search.improve()
     for stage in range(N_STAGES - 1):
         on_stage()
@@ -99,30 +100,44 @@ class _Refinement:
         best = [distinct[i] for i in ranking[ranks < _PAIRS_A_CHILD]]
         self.offer((parent, child) for child, *parents in best for parent in parents)
 
+    def offer_lone_parents(self) -> None:
+        """Offer each variable its two best lone parents, whom tests on few rows can overlook."""
+        children = self._variables
+        bases = np.empty((len(children), 0), dtype=np.int64)
+        floors = self._score.families(children, bases, np.full(len(children), -1))
+        self._offer_outsiders(children, bases, floors, in_order=False)
+
     def widen(self, swaps: bool) -> None:
         """Offer each variable its spouses, and the outsiders that best join its parents."""
         children, chosen = self._variables, self._chosen[self._variables]
         bases, floors = self._sets.parents(chosen), self._sets.scores[chosen] - _SLACK
         families = ([parent for parent in row if parent >= 0] for row in bases.tolist())
         self.offer(pair for parents in families for pair in combinations(parents, 2))
-        self._offer_outsiders(children, bases, floors)
+        self._widen_once(children, bases, floors)
         if swaps:
             rows, columns = np.nonzero(bases >= 0)
             bases = bases[rows]
             bases[np.arange(len(rows)), columns] = -1
-            self._offer_outsiders(children[rows], bases, floors[rows])
+            self._widen_once(children[rows], bases, floors[rows])
 
-    def _offer_outsiders(self, children: Integers, bases: Integers, floors: Floats) -> None:
-        """For each family not tried before: the best earlier outsider, then the best other."""
+    def _widen_once(self, children: Integers, bases: Integers, floors: Floats) -> None:
         rows = np.column_stack([children, bases]).tolist()
         keys = [tuple(member for member in row if member >= 0) for row in rows]
         new = np.flatnonzero([key not in self._widened for key in keys])
         self._widened.update(keys)
+        self._offer_outsiders(children[new], bases[new], floors[new], in_order=True)
+
+    def _offer_outsiders(
+        self, children: Integers, bases: Integers, floors: Floats, in_order: bool
+    ) -> None:
+        """Offer each family its two best outsiders; `in_order`, the first must be an earlier one."""
         variables, places = self._variables, self._order.argsort()
-        for batch in np.array_split(new, 1 + len(new) * len(variables) // _BATCH):
+        n_batches = 1 + len(children) * len(variables) // _BATCH
+        for batch in np.array_split(np.arange(len(children)), n_batches):
             scores = self._with_each_outsider(children[batch], bases[batch])
-            for eligible in (places[variables] < places[children[batch], None], True):
-                open_scores = np.where(eligible & (scores >= floors[batch, None]), scores, -np.inf)
+            earlier = places[variables] < places[children[batch], None]
+            for eligible in (earlier if in_order else True, True):
+                open_scores = np.where(eligible & (scores > floors[batch, None]), scores, -np.inf)
                 found = np.flatnonzero(open_scores.max(axis=1) > -np.inf)
                 best = open_scores.argmax(axis=1)[found]
                 self.offer(zip(variables[best], children[batch[found]], strict=True))

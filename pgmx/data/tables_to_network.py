@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from copy import deepcopy
 
 import numpy as np
 from pgmpy.factors.continuous import LinearGaussianCPD
@@ -17,6 +18,18 @@ MAX_TABLE_CELLS = 50_000_000
 _MAX_PARENTS = 63
 # Of a column that is a linear function of its parents, whose density would be infinite.
 _LEAST_SPREAD = 1e-6
+
+
+class MarkedNetwork(DiscreteBayesianNetwork):
+    """A network whose `graph` attributes, such as bin edges, survive `copy`.
+
+    Users' pickles name this class, so it must stay importable from here.
+    """
+
+    def copy(self) -> DiscreteBayesianNetwork:
+        copied = super().copy()
+        copied.__class__, copied.graph = type(self), deepcopy(self.graph)
+        return copied
 
 
 def fit_network(
@@ -35,7 +48,7 @@ def fit_network(
                 f"The table of {table.names[family[0]]!r} would have {len(family) - 1} parents and "
                 f"{n_cells:,} cells. The limits are {_MAX_PARENTS} and {MAX_TABLE_CELLS:,}."
             )
-    network = DiscreteBayesianNetwork()
+    network = MarkedNetwork()
     network.add_nodes_from(list(parents))
     network.add_edges_from([(parent, name) for name in parents for parent in parents[name]])
     network.add_cpds(*(_fit_cpd(table, family, equivalent_sample_size) for family in families))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pgmpy.base import DAG, UndirectedGraph
-from pgmpy.models import LinearGaussianBayesianNetwork
+from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator
 
 from pgmx._compat import StructureEstimator
@@ -103,7 +103,7 @@ def test_gaussian_parameters_are_least_squares():
 def test_tables_equal_pgmpys_bayesian_estimate(asia_rows):
     estimator = H2PC(asia_rows.assign(noise=np.arange(3000) % 3).astype("category"))
     ours = estimator.to_bayesian_network(dag := estimator.estimate(), equivalent_sample_size=7)
-    theirs = type(ours)(dag).fit(
+    theirs = DiscreteBayesianNetwork(dag).fit(
         estimator.data, DiscreteBayesianEstimator(prior_type="BDeu", equivalent_sample_size=7)
     )
     assert "noise" in set(nx.isolates(ours))
