@@ -1,6 +1,6 @@
 """Features and labels side by side, encoded for independence tests only when those ask."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +26,7 @@ from pgmx.data.table import Table, cut, encode, quantile_edges
 
 # Two bytes a cell, so 2 GB.
 MAX_CELLS = 1_000_000_000
+_CELLS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -172,11 +173,7 @@ def _point_out_reordered_rows(X: Any, Y: Any) -> None:
 def _encode_frames(X: pd.DataFrame, Y: pd.DataFrame, encoding: Encoding) -> Table:
     """What `encode` gives, with a short cut for the thousands of 0/1 columns of a bag of words."""
     kinds = encoding.kinds()
-    columns = {
-        name: flags
-        for name, column in X.items()
-        if name not in kinds and (flags := _as_flags(column))
-    }
+    columns = {name: (codes, states) for name, codes, states in _flags(X) if name not in kinds}
     others = X.iloc[:, [j for j, name in enumerate(X.columns) if name not in columns]]
     table = encoding.apply(pd.concat([others.set_axis(Y.index), Y], axis=1))
     columns.update(zip(table.names, zip(table.codes, table.states, strict=True), strict=True))
@@ -185,14 +182,18 @@ def _encode_frames(X: pd.DataFrame, Y: pd.DataFrame, encoding: Encoding) -> Tabl
     return replace(table, names=names, states=states, codes=np.array(codes, dtype=np.int16))
 
 
-def _as_flags(column: pd.Series) -> tuple[NDArray[Any], tuple[Hashable, ...]] | None:
-    """The codes and states of a column that holds both 0 and 1, and nothing else."""
-    if column.dtype.kind not in "biuf" or (values := np.asarray(column)).dtype == object:
-        return None
-    is_set = values != 0
-    if is_set.all() or not is_set.any() or not np.array_equal(values, is_set):
-        return None
-    return is_set, (False, True) if values.dtype == bool else (0, 1)
+def _flags(X: pd.DataFrame) -> Iterator[tuple[Hashable, NDArray[Any], tuple[Hashable, ...]]]:
+    """The name, codes and states of each column that holds both 0 and 1, and nothing else."""
+    names, type_codes = list(X.columns), [dtype.kind for dtype in X.dtypes]
+    numeric = np.flatnonzero(np.isin(type_codes, list("biuf")))
+    width = max(1, _CELLS_AT_ONCE // len(X))
+    for start in range(0, len(numeric), width):
+        positions = numeric[start : start + width]
+        values = X.iloc[:, positions].to_numpy(np.float64, na_value=np.nan).T
+        is_set = values != 0
+        found = (values == is_set).all(axis=1) & is_set.any(axis=1) & ~is_set.all(axis=1)
+        for j, codes in zip(positions[found], is_set[found], strict=True):
+            yield names[j], codes, (False, True) if type_codes[j] == "b" else (0, 1)
 
 
 def _encode_matrix(X: Any, encoding: Encoding, codes: NDArray[np.int16]) -> list[int]:

@@ -10,12 +10,14 @@ import pandas as pd
 
 from pgmx.data.columns import Kind, check_known, column_kind, list_names, name_order
 
+_NUMPY_SCALARS = (np.number, np.bool_, np.str_)
+
 
 def name_list(names: Iterable[Hashable], role: str) -> list[Hashable]:
     """The names as a list of Python values. A set is sorted, so that runs repeat."""
     if isinstance(names, str | pd.DataFrame) or not isinstance(names, Iterable):
         raise TypeError(f"{role} must be a list of names, not {type(names).__name__}.")
-    listed = [n.item() if isinstance(n, np.number | np.bool_ | np.str_) else n for n in names]
+    listed = [name.item() if isinstance(name, _NUMPY_SCALARS) else name for name in names]
     return sorted(listed, key=name_order) if isinstance(names, set | frozenset) else listed
 
 

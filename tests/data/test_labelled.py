@@ -2,12 +2,15 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.table import encode
 
 
-def test_the_short_cut_for_flags_encodes_as_the_general_rule_does():
+@pytest.mark.parametrize("at_once", [1, 20, 1000])
+def test_the_short_cut_for_flags_encodes_as_the_general_rule_does(monkeypatch, at_once):
+    monkeypatch.setattr("pgmx.data.labelled._CELLS_AT_ONCE", at_once)
     flags = pd.Series([0, 1, 1, 0, 1, 0], index=list("uvwxyz"))
     types = [bool, float, "Int8", "boolean", "int8[pyarrow]", "Sparse[int]", "Sparse[bool]", object]
     frame = pd.DataFrame({f"as {dtype}": flags.astype(dtype) for dtype in types})
