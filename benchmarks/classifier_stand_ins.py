@@ -1,4 +1,4 @@
-"""Generated problems of the kinds that the thesis's sets lack."""
+"""Kinds of problem that the thesis's sets lack: samples of public sets, and generated ones."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,23 @@ from scipy.special import expit
 from sklearn.datasets import make_multilabel_classification
 
 from benchmarks.common import example_network, sample
+from benchmarks.multilabel_data import load
+
+
+def few(rng):
+    """200 rows of scene, so fewer rows than features."""
+    return _some_rows("scene", 200, rng)
+
+
+def distinct(rng):
+    """500 rows of corel5k: nominal features, and nearly every combination unique."""
+    return _some_rows("corel5k", 500, rng)
+
+
+def _some_rows(name, n_rows, rng):
+    X, Y = load(name)
+    rows = rng.permutation(len(Y))[:n_rows]
+    return X.iloc[rows], Y.iloc[rows]
 
 
 def nominal(rng):
@@ -46,7 +63,7 @@ def counts(rng):
     return make_multilabel_classification(800, 40, n_classes=8, random_state=rng.integers(100))
 
 
-STAND_INS = {make.__name__: make for make in (nominal, rare, unique, counts)}
+STAND_INS = {make.__name__: make for make in (few, distinct, nominal, rare, unique, counts)}
 
 
 def stand_in(name):

@@ -2,7 +2,8 @@
 
     python -m benchmarks.classifiers [--methods auto BR ...] [--sets scene ...] [--folds 10]
 
-Every finished fold is kept, so a run can be stopped and resumed. `--folds 0` only prints.
+Every finished fold is kept, so a run can be stopped and resumed. `--folds 0` only prints. BOOMER
+runs only when it is named, and needs BOOMER_PYTHON: an interpreter that has mlrl-boomer.
 """
 
 import argparse
@@ -33,6 +34,7 @@ OURS = ["auto", "joint", "independent"]
 THESIS_BEST = pd.Series(
     [66.2, 31.5, 75.1, 55.0, 3.1, 31.7, 83.8, 91.8, 58.6, 95.0, 83.9, 6.8, 62.4, 98.4], SETS[:14]
 )
+METHODS = [*OURS, "two-step", *PEERS]
 SIMPLE_PEERS = ["BR", "LP", *SCIKIT_LEARN_METHODS]
 
 
@@ -91,30 +93,30 @@ def run_fold(method, name, fold):
 
 
 def report(rows):
-    def mean(measure):
-        return rows.pivot_table(measure, "set", "method").reindex(SETS).dropna(how="all")
+    def by_method(measure, summary="mean"):
+        wide = rows.pivot_table(measure, "set", "method", summary)
+        return wide.reindex(SETS, columns=METHODS).dropna(how="all").dropna(how="all", axis=1)
 
-    def behind_auto(measure, methods):
-        """The mean difference from "auto" over the folds that both have."""
-        wide = rows.pivot_table(measure, ["set", "fold"], "method").reindex(
-            columns=["auto", *methods]
-        )
+    def over_auto(measure, methods):
+        """The mean difference from "auto", over the folds that both have."""
+        wide = rows.pivot_table(measure, ["set", "fold"], "method").reindex(columns=METHODS)
         return wide[methods].sub(wide["auto"], axis=0).groupby("set").mean().reindex(SETS)
 
-    print("Folds\n", rows.pivot_table("fold", "set", "method", "count").reindex(SETS).to_string())
-    print("\nSubset loss\n", mean("subset").assign(thesis=THESIS_BEST).round(1).to_string())
-    print("\nF-measure\n", mean("f").round(1).to_string())
-    margins = behind_auto("subset", OURS[1:]).add_prefix("subset, ")
-    margins = margins.join(-behind_auto("f", OURS[1:]).add_prefix("F, "))
-    margins["subset, best peer"] = behind_auto("subset", SIMPLE_PEERS).min(axis=1)
-    margins["F, best peer"] = -behind_auto("f", SIMPLE_PEERS).max(axis=1)
-    print("\nPoints by which auto is better, on the same folds\n", margins.round(1).to_string())
+    margins = over_auto("subset", OURS[1:]).add_prefix("subset, ")
+    margins["subset, best peer"] = over_auto("subset", SIMPLE_PEERS).min(axis=1)
+    margins["F, best peer"] = -over_auto("f", SIMPLE_PEERS).max(axis=1)
+    for title, found in {
+        "Folds": by_method("fold", "count"),
+        "Subset loss": by_method("subset").assign(thesis=THESIS_BEST),
+        "F-measure": by_method("f"),
+        "Points by which auto is better, on the same folds": margins,
+    }.items():
+        print(title, found.round(1).to_string(), "", sep="\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    methods = [*OURS, "two-step", *PEERS]
-    parser.add_argument("--methods", nargs="+", choices=methods, default=methods[:-1])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS[:-1])
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--folds", type=int, choices=range(11), default=10)
     arguments = parser.parse_args()

@@ -96,7 +96,7 @@ class FactorizedClassifier(ClassifierMixin, BaseEstimator):
             classes[0] if training.labels.is_flat else np.array(classes) if alike else classes
         )
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.asarray(names, dtype=object)
 

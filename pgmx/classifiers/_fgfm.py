@@ -8,7 +8,9 @@ import numpy as np
 from pgmx.algorithms.f_measure import check_beta
 from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.classifiers._base import FactorizedClassifier
+from pgmx.data.columns import UNSEEN
 from pgmx.data.features import Cells
+from pgmx.data.positive_states import NEVER_POSITIVE
 from pgmx.models._factorized_decisions import f_rule, positive_codes
 from pgmx.models._training import Training
 
@@ -93,7 +95,9 @@ class FGFMClassifier(FactorizedClassifier):
     def _row_scores(self, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         if self._positive is None:
             return super()._row_scores(true, predicted)
-        wanted, chosen = true == self._positive, predicted == self._positive
+        # Where training never showed the positive state, it is the one that was not seen.
+        wanted = true == np.where(self._positive == NEVER_POSITIVE, UNSEEN, self._positive)
+        chosen = predicted == self._positive
         sizes = self.beta**2 * wanted.sum(axis=1) + chosen.sum(axis=1)
         hits = (1 + self.beta**2) * (wanted & chosen).sum(axis=1)
         return np.divide(hits, sizes, out=np.ones(len(sizes)), where=sizes > 0)

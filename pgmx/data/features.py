@@ -1,8 +1,8 @@
 """Any table of features as one matrix of numbers, read the same way at fit and at prediction.
 
-Numbers pass through as they are. Text, categories and columns declared discrete become one
-indicator for each state. A missing number becomes its column's median, and is marked in a further
-column if training had such gaps. A missing or unseen state sets no indicator.
+Numbers pass through as they are, and times as seconds. Text, categories and columns declared
+discrete become one indicator for each state. A missing number becomes its column's median, and is
+marked in a further column if training had such gaps. A missing or unseen state sets no indicator.
 """
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
@@ -33,6 +33,7 @@ Cells = Any  # a DataFrame, or a Matrix with NaN for a missing cell
 
 # Past this many indicators the matrix is sparse, even if the table was not.
 _MOST_DENSE_INDICATORS = 1_000
+_EPOCH = pd.Timestamp("1970", tz="UTC")
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
@@ -41,13 +42,12 @@ class Features:
     """How to read each column. Columns are known by their position in `names`."""
 
     names: pd.Index
-    named: bool
     numeric: np.ndarray
     medians: np.ndarray
     gapped: np.ndarray
     """The places in `numeric` of the columns that had gaps in training."""
     states: Mapping[int, tuple[Hashable, ...]]
-    is_sparse: bool
+    came_sparse: bool
 
     @property
     def origins(self) -> np.ndarray:
@@ -63,19 +63,23 @@ class Features:
     def align(self, X: Any, owner: str) -> Cells:
         """The columns of `X` in their training order: by name where both have names."""
         cells = as_cells(X)
-        if isinstance(cells, pd.DataFrame):
+        had_names = not self.names.equals(pd.RangeIndex(len(self.names)))
+        if has_names := isinstance(cells, pd.DataFrame) and hasattr(X, "columns"):
             if cells.columns.equals(self.names):
                 return cells
             places = cells.columns.get_indexer(self.names)
             if (places >= 0).all():
                 return cells.iloc[:, places]
-            if self.named:
+            if had_names or (places >= 0).any():
                 raise ValueError(f"X lacks the features {list_names(self.names[places < 0])}.")
         if cells.shape[1] != len(self.names):
             raise ValueError(
                 f"X has {cells.shape[1]} features, but {owner} is expecting {len(self.names)} "
                 "features as input."
             )
+        if had_names or has_names:
+            when = "now" if had_names else "in training"
+            notice(f"X came without column names {when}, so columns are matched by position.")
         return cells
 
     def encode(self, cells: Cells) -> Matrix:
@@ -92,7 +96,8 @@ class Features:
             blocks.append(marks[:, self.gapped])
         if self.states:
             blocks.append(self._indicators(cells))
-        if self.is_sparse or sparse.issparse(numbers):
+        n_indicators = sum(map(len, self.states.values()))
+        if self.came_sparse or sparse.issparse(numbers) or n_indicators > _MOST_DENSE_INDICATORS:
             return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")
         if len(blocks) == 1:
             return numbers
@@ -123,8 +128,8 @@ class Features:
                 "These (column, value) pairs were not seen in training, and count as missing: "
                 f"{list_names(unseen, 5)}."
             )
-        places = np.concatenate(rows), np.concatenate(columns)
-        return sparse.csr_matrix((np.ones(len(places[0])), places), (cells.shape[0], width))
+        marked = np.concatenate(rows), np.concatenate(columns)
+        return sparse.csr_matrix((np.ones(len(marked[0])), marked), (cells.shape[0], width))
 
 
 def learn_features(
@@ -159,9 +164,8 @@ def learn_features(
 
     numeric = np.flatnonzero(is_numeric)
     numbers = _numbers(cells, numeric, names)
-    is_sparse = sparse.issparse(numbers) or sum(map(len, states.values())) > _MOST_DENSE_INDICATORS
     gapped = np.unique(_gaps(numbers)[1])
-    return Features(names, named, numeric, _medians(numbers), gapped, states, is_sparse)
+    return Features(names, numeric, _medians(numbers), gapped, states, sparse.issparse(numbers))
 
 
 def as_cells(X: Any) -> Cells:
@@ -214,8 +218,9 @@ def _declared_kinds(
 
 
 def _feature_kind(column: pd.Series) -> Kind:
-    """The rule for columns, except that whole numbers keep their order for the learner to use."""
-    if isinstance(column.dtype, pd.SparseDtype) and column.dtype.kind in "biuf":
+    """The rule for columns, except that whole numbers and times keep their order."""
+    is_sparse = isinstance(column.dtype, pd.SparseDtype)
+    if column.dtype.kind in ("biuf" if is_sparse else "mM"):
         return Kind.CONTINUOUS
     if column.dtype.kind == "c":
         raise ValueError(f"Column {column.name!r} holds complex numbers.")
@@ -246,8 +251,9 @@ def _numbers(cells: Cells, positions: np.ndarray, names: pd.Index) -> Matrix:
 
 def _floats(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "mM":  # as seconds, whatever the column's unit
-        start = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
-        column = (column - start).dt.total_seconds()
+        is_date = column.dtype.kind == "M"
+        spans = pd.to_datetime(column, utc=True) - _EPOCH if is_date else column
+        column = spans.dt.total_seconds()
     return numeric_values(column)
 
 

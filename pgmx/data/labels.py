@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pgmx._running import notice
 from pgmx.data.columns import (
     UNSEEN,
     check_frame,
@@ -45,6 +46,12 @@ class Labels:
         return self.form in ("series", "vector")
 
     @property
+    def second_states(self) -> np.ndarray:
+        """Whose probability stands for a binary label. A constant 1 is its own second state."""
+        is_one = [len(s) == 1 and reading(s[0]) in (1, "true") for s in self.states]
+        return np.where(is_one, 0, 1)
+
+    @property
     def classes(self) -> list[np.ndarray]:
         """Each label's states, as an array of the label's own type."""
         return [
@@ -56,7 +63,7 @@ class Labels:
 
     def encode(self, Y: Any) -> np.ndarray:
         """The codes of `Y`, with UNSEEN for a value that is not a state."""
-        frame, form = _as_frame(Y)
+        frame, form = label_frame(Y)
         if form == self.form == "frame":
             places = frame.columns.get_indexer(self.names)
             if (places < 0).any():
@@ -64,12 +71,18 @@ class Labels:
             frame = frame.iloc[:, places]
         if frame.shape[1] != len(self.names):
             raise ValueError(f"Y has {frame.shape[1]} labels, but the model has {len(self.names)}.")
-        codes = np.empty(frame.shape, dtype=np.int16)
+        codes, unseen = np.empty(frame.shape, dtype=np.int16), []
         for label, (_, column) in enumerate(frame.items()):
             check_label_column(column, declared_discrete=True)
             numbers, found = encode_states(column)
             places = find_states(found, self.states[label])
             codes[:, label] = np.array([UNSEEN if p is None else p for p in places])[numbers]
+            strangers = np.unique(numbers[codes[:, label] == UNSEEN])
+            unseen += [(self.names[label], found[number]) for number in strangers]
+        if unseen:
+            notice(
+                f"These (label, value) pairs were not seen in training: {list_names(unseen, 5)}."
+            )
         return codes
 
     def values(self, codes: np.ndarray) -> np.ndarray:
@@ -102,12 +115,12 @@ class Labels:
 
 def learn_labels(Y: Any, discrete: Collection[Hashable] = ()) -> tuple[Labels, np.ndarray]:
     """The labels of `Y` and its codes. Labels named in `discrete` may have any values."""
-    frame, form = _as_frame(Y)
+    frame, form = label_frame(Y)
     _check_size(len(frame), frame.shape[1], "labels")
     seen = [_label_states(column, name in discrete) for name, column in frame.items()]
     n_columns = sum(len(states) if len(states) > 2 else 1 for states in seen)
     _check_size(len(frame), n_columns, "labels (counting each state of a non-binary one)")
-    pairs = {states for states in seen if len(states) == 2}
+    pairs: set[States] = {states for states in seen if len(states) == 2}
     states = tuple(
         _completed(found[0], dtype, pairs) if len(found) == 1 and frame.shape[1] > 1 else found
         for found, dtype in zip(seen, frame.dtypes, strict=True)
@@ -125,7 +138,8 @@ def check_label_cells(what: str, *sizes: int) -> None:
         raise ValueError(f"{what} is {n_cells:,}, past the limit of {MAX_LABEL_CELLS:,}.")
 
 
-def _as_frame(Y: Any) -> tuple[pd.DataFrame, str]:
+def label_frame(Y: Any) -> tuple[pd.DataFrame, str]:
+    """`Y` as a DataFrame, and the form that it came in."""
     if Y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     if not isinstance(Y, pd.DataFrame | pd.Series) and hasattr(Y, "to_pandas"):
@@ -147,6 +161,7 @@ def _as_frame(Y: Any) -> tuple[pd.DataFrame, str]:
     return frame, form
 
 
+_as_frame = label_frame
 _ONE_COLUMN_A_LABEL = (
     "Y must have one column for each label. Turn lists of labels into columns with "
     "sklearn.preprocessing.MultiLabelBinarizer."

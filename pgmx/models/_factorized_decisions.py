@@ -19,12 +19,15 @@ from pgmx.models._training import check_choice
 Loss = str | Callable[[np.ndarray, np.ndarray], float]
 PositiveStates = Mapping[Hashable, Hashable] | None
 
+BATCH_ROWS = 2_000
+_SEARCHED_ROWS = 100  # each takes a search of its own, and the progress bar should move
 _REMEMBERED_LOSSES = 200_000
 
 
 class Rule(NamedTuple):
     decide: Callable[[Product, slice], np.ndarray]
     cells_per_row: int = 0
+    most_rows: int = BATCH_ROWS
 
 
 SUBSET = Rule(lambda product, _: product.mode())
@@ -67,7 +70,7 @@ def decision_rule(
             chosen = [least_mean_loss(row, two_states, jaccard_losses) for row in samples]
             return product.states_of(np.array(chosen, dtype=bool), positive)
 
-    return Rule(decide, n_samples * n_labels)
+    return Rule(decide, n_samples * n_labels, _SEARCHED_ROWS)
 
 
 def f_rule(positive: np.ndarray, beta: float, two_step: TwoStep | None = None) -> Rule:

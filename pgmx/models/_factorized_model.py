@@ -14,7 +14,7 @@ from pgmx.algorithms.multilabel.product import FittedProduct, Product
 from pgmx.data.features import Cells, one_row
 from pgmx.data.labels import check_label_cells
 from pgmx.data.roles import check_count, draw_seed
-from pgmx.models._factorized_decisions import Loss, Rule, decision_rule
+from pgmx.models._factorized_decisions import BATCH_ROWS, Loss, Rule, decision_rule
 from pgmx.models._factorized_export import as_network
 from pgmx.models._training import (
     Training,
@@ -25,7 +25,6 @@ from pgmx.models._training import (
 
 _MAX_LISTED = 100_000
 _BATCH_CELLS = 1 << 24
-_BATCH_ROWS = 2_000
 
 
 class FactorizedModel(BaseEstimator):
@@ -228,24 +227,26 @@ class FactorizedModel(BaseEstimator):
         marginals = self._marginals(cells)
         if (self._labels.n_states > 2).any():
             return marginals
-        shown = np.ones(len(marginals)) if shown is None else shown
+        shown = self._labels.second_states if shown is None else shown
         pairs = zip(marginals, shown, strict=True)
         return np.column_stack([m @ (np.arange(m.shape[1]) == state) for m, state in pairs])
 
     def _decide(self, cells: Cells, rule: Rule) -> np.ndarray:
-        return np.concatenate(self._map(cells, rule.decide, rule.cells_per_row))
+        return np.concatenate(self._map(cells, rule.decide, rule.cells_per_row, rule.most_rows))
 
     def _decode(self, codes: np.ndarray, cells: Cells) -> Any:
         return self._labels.decode(codes, cells.index if isinstance(cells, pd.DataFrame) else None)
 
     def _map(
-        self, cells: Cells, function: Callable[[Product, slice], Any], cells_per_row: int = 0
+        self,
+        cells: Cells,
+        function: Callable[[Product, slice], Any],
+        cells_per_row: int = 0,
+        most_rows: int = BATCH_ROWS,
     ) -> list[Any]:
         """`function(distribution, rows)` for batches of rows small enough to bound the memory."""
         matrix, n_rows = self._features.encode(cells), cells.shape[0]
-        size = np.clip(
-            _BATCH_CELLS // (self._product.cells_per_row + cells_per_row), 1, _BATCH_ROWS
-        )
+        size = np.clip(_BATCH_CELLS // (self._product.cells_per_row + cells_per_row), 1, most_rows)
         results = []
         with progress_bar(n_rows, "Predicting", self.show_progress and n_rows > size) as bar:
             for start in range(0, n_rows, size):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,15 @@ from pgmx.algorithms.multilabel.protocols import (
     Problem,
     RunTasks,
 )
+from pgmx.algorithms.multilabel.scaling import dense
 from pgmx.data.columns import check_known, list_names
 from pgmx.data.features import Cells, Features, as_cells, learn_features
 from pgmx.data.labels import Labels, learn_labels
 from pgmx.data.roles import draw_seed
 from pgmx.models.label_factorization import LabelFactorization
 
-DISTRIBUTIONS = ("auto", "powerset", "chain")
+_DISTRIBUTIONS = ("auto", "powerset", "chain")
+_DENSE_CELLS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class Training:
     @classmethod
     def of(cls, owner: Any, X: Any, Y: Any) -> "Training":
         """Check `X`, `Y`, and the parameters that the model and the classifiers have in common."""
-        check_choice(owner.distribution, "distribution", DISTRIBUTIONS)
+        check_choice(owner.distribution, "distribution", _DISTRIBUTIONS)
         seed = draw_seed(owner.random_state)
         estimator = None if owner.estimator is None else _seeded(owner.estimator, seed)
         cells, discrete = as_cells(X), _listed(owner.discrete, "discrete")
@@ -58,6 +61,13 @@ class Training:
         features = learn_features(cells, discrete, _listed(owner.continuous, "continuous"))
         run = partial(run_tasks, n_jobs=owner.n_jobs, show_progress=owner.show_progress)
         matrix = features.encode(cells)
+        # Not every classifier takes a sparse matrix, so one gets it only from the user or by need.
+        if (
+            estimator is not None
+            and not features.came_sparse
+            and prod(matrix.shape) <= _DENSE_CELLS
+        ):
+            matrix = dense(matrix)
         problem = Problem(matrix, codes, labels.n_states, estimator, owner.distribution, seed)
         return cls(cells, features, labels, problem, run)
 
@@ -138,6 +148,10 @@ def _listed(names: Any, role: str) -> list[Hashable]:
 
 def _seeded(estimator: Any, seed: int) -> Any:
     """A copy of the estimator in which no randomness is left unseeded."""
+    if isinstance(estimator, str):
+        raise TypeError(
+            f"estimator must be a classifier. Did you mean factorization={estimator!r}?"
+        )
     copy = clone(estimator)
     if not hasattr(copy, "predict_proba"):
         raise TypeError(

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
 
@@ -75,6 +76,26 @@ def test_probabilities_are_those_of_the_named_positive_state():
         FGFMClassifier(**QUIET).fit(X, Y)
 
 
+def test_a_constant_category_of_one_is_certain():
+    Y = pd.DataFrame({"always": 1, "never": 0}, index=range(20)).astype("category")
+    found = FLPClassifier(**QUIET).fit(np.eye(20), Y).predict_proba(np.eye(20))
+    assert_array_equal(found, [[1, 0]] * 20)
+
+
+def test_a_positive_state_that_training_lacked_counts_as_missed():
+    X, Y = np.eye(20), pd.DataFrame({"a": 1, "b": "well"}, index=range(20))
+    classifier = FGFMClassifier(positive_states={"b": "sick"}, **QUIET).fit(X, Y)
+    with pytest.warns(UserWarning, match="'b', 'sick'"):
+        assert classifier.score(X, Y.assign(b="sick")) == pytest.approx(2 / 3)
+
+
+def test_many_categories_reach_a_classifier_that_takes_no_sparse_matrix():
+    X = pd.DataFrame(np.tile(np.arange(12), (100, 4)).T).astype("category")
+    Y = np.column_stack([X[0].cat.codes < 6, X[0].cat.codes % 2])
+    classifier = FGFMClassifier(GaussianNB(), "joint", two_step=True, **QUIET).fit(X, Y)
+    assert_array_equal(classifier.predict(X), Y)
+
+
 @pytest.mark.parametrize("distribution", ["powerset", "chain"])
 def test_labels_of_many_states(distribution):
     rng = np.random.default_rng(0)
@@ -119,6 +140,7 @@ def test_bad_input_is_refused_with_the_cause():
         ({}, X[:0], Y[:0], "empty"),
         ({}, X, Y.assign(east=None), "'east' is missing"),
         ({}, X.rename(columns={"ward": "weight"}), Y, "Duplicate column names: 'weight'"),
+        ({"significance_level": 5}, X, Y, "between 0 and 1"),
         ({"factorization": "best"}, X, Y, "'auto', 'ilf-compo'"),
         ({"factorization": [list(Y)[1:]]}, X, Y, "omits the labels 'heavy'"),
     ):

@@ -5,7 +5,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
-from pgmx.datasets import load_arff, make_label_factors
+from pgmx.datasets import load_arff, make_label_factors, make_twin
 from pgmx.estimators import ILFCompo
 
 QUIET = {"n_jobs": 1, "show_progress": False}
@@ -53,6 +53,15 @@ def test_two_steps_on_saturated_models_decide_as_the_joint_does():
     )
     assert len(joint.drop_duplicates()) > 1
     pd.testing.assert_frame_equal(joint, two_step)
+
+
+def test_auto_beats_both_extremes_on_the_twin_of_medical(data_folder):
+    X, Y = make_twin(*load_arff(data_folder / "multilabel" / "medical.arff"))
+    auto, *extremes = (
+        FLPClassifier(None, method, **QUIET).fit(X[::2], Y[::2]).score(X[1::2], Y[1::2])
+        for method in ("auto", "joint", "independent")
+    )
+    assert auto > max(extremes) + 0.04
 
 
 def test_emotions(data_folder):

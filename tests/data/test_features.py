@@ -61,6 +61,15 @@ def test_columns_are_matched_by_name_and_extra_ones_ignored():
         encoded(frame, frame.rename(columns={"colour": "color"}))
 
 
+def test_columns_without_names_are_matched_by_position_with_a_notice():
+    frame = pd.read_csv(io.StringIO(CSV))
+    for first, later in ((frame, frame.to_numpy()), (frame.to_numpy(), frame)):
+        with pytest.warns(UserWarning, match="matched by position"):
+            assert_array_equal(encoded(first, later), EXPECTED)
+    with pytest.raises(ValueError, match="lacks the features 1"):
+        encoded(np.eye(2), pd.DataFrame(np.eye(2), columns=[0, 5]))
+
+
 def test_an_unseen_category_counts_as_missing():
     frame = pd.DataFrame({"colour": ["red", "blue"]})
     with pytest.warns(UserWarning, match="'colour', 'green'"):
@@ -93,10 +102,10 @@ def test_numbers_read_as_text_are_pointed_out():
         encoded(pd.DataFrame({"x": ["1.5", "?", "2"]}))
 
 
-def test_dates_declared_continuous_are_seconds_whatever_their_unit():
+@pytest.mark.parametrize("later", ["datetime64[s]", "timestamp[ms][pyarrow]", "date32[pyarrow]"])
+def test_dates_are_seconds_whatever_their_unit(later):
     frame = pd.DataFrame({"day": pd.to_datetime(["1970-01-02", "1970-01-03"]).as_unit("ns")})
-    found = encoded(frame, frame.astype("datetime64[s]"), continuous=["day"])
-    assert_array_equal(found, [[86_400], [172_800]])
+    assert_array_equal(encoded(frame, frame.astype(later)), [[86_400], [172_800]])
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,9 @@ def test_the_positive_state_comes_second_whatever_was_declared():
         ([[1, 2], [3]], "MultiLabelBinarizer"),
         (pd.Series([["x"], ["x", "y"]]), "MultiLabelBinarizer"),
         (np.zeros((2, 2, 2)), "shape"),
+        (np.zeros((2, 5_001)), "5,001 labels are past the limit of 5,000"),
+        (np.tile(np.arange(1_000), (6, 2)).T, "6,000 labels .counting each state"),
+        (sparse.csr_matrix((10**7, 1_000)), "10,000,000,000, past the limit"),
     ],
 )
 def test_bad_labels_are_refused_with_the_cause(Y, message):

@@ -121,7 +121,7 @@ def test_engines_agree_with_the_model_on_its_export(enumerated):
 def test_batches_change_nothing(enumerated, monkeypatch):
     model, X, _, _ = enumerated
     whole = model.sample(X, 3), model.predict(X, "jaccard", positive_states=POSITIVE)
-    monkeypatch.setattr(_factorized_model, "_BATCH_ROWS", 3)
+    monkeypatch.setattr(_factorized_model, "_BATCH_CELLS", 1)
     assert_array_equal(model.sample(X, 3), whole[0])
     assert_array_equal(model.predict(X, "jaccard", positive_states=POSITIVE), whole[1])
 
@@ -131,7 +131,8 @@ def test_factors_multiply_the_frequencies_of_their_combinations():
     model = FactorizedModel(PARTITION, DummyClassifier(), **QUIET).fit(X, Y)
     expected = sum(np.log(Y.groupby(f)[f[0]].transform("size") / len(Y)) for f in PARTITION)
     assert_allclose(model.log_likelihood(X, Y.iloc[:, ::-1]), expected)
-    assert model.log_likelihood(X[:1], Y[:1].assign(level="unheard of")) == -np.inf
+    with pytest.warns(UserWarning, match="not seen in training: .'level', 'unheard of'"):
+        assert model.log_likelihood(X[:1], Y[:1].assign(level="unheard of")) == -np.inf
 
 
 @pytest.mark.parametrize("estimator", [None, LogisticRegression(C=100)])
@@ -185,6 +186,9 @@ def test_bad_questions_are_refused_with_the_cause():
         (lambda: model.predict(X, "f"), "which state of 'c' is positive"),
         (lambda: model.predict(X, lambda true, predicted: true != predicted), "one finite number"),
         (lambda: model.top_k(X, 10**9), "past the limit"),
+        (lambda: model.sample(X, 10**9), "past the limit"),
+        (lambda: model.predict(X, max, n_samples=10**9), "past the limit"),
+        (lambda: model.to_pgmpy(X[:1], max_combinations=10**9), "past the limit"),
         (lambda: model.to_pgmpy(X), "one row, not 150"),
         (lambda: model.log_likelihood(X, Y[:3]), "150 rows but Y has 3"),
     ):

@@ -85,7 +85,7 @@ class ChainFit:
         workshop = learned.workshop
         self.indicators = Indicators(workshop.indicators.n_states[list(factor)])
         self.columns = workshop.indicators.columns(factor)
-        self.codes = workshop.codes[np.ix_(workshop.ground.judged, factor)]
+        self.codes = workshop.codes[:, factor][workshop.ground.judged]
         self.logits = learned.logits[:, self.columns]
         self.order = chain_order(workshop.codes[:, factor])
         self.fitted = self._fit(np.arange(len(self.codes)))

@@ -98,10 +98,10 @@ def merge_order(pair_log_p: np.ndarray, errors: np.ndarray) -> list[Merge]:
 
 def cut(merges: list[Merge], n_merges: int) -> Partition:
     """The groups after the first so many merges."""
-    groups = {(label,): None for label in range(len(merges) + 1)}
+    groups: set[Factor] = {(label,) for label in range(len(merges) + 1)}
     for left, right, _ in merges[:n_merges]:
-        del groups[left], groups[right]
-        groups[tuple(sorted(left + right))] = None
+        groups -= {left, right}
+        groups.add(tuple(sorted(left + right)))
     return tuple(sorted(groups))
 
 

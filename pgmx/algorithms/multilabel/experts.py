@@ -6,6 +6,7 @@ thresholds and interactions. Each also predicts the training rows without having
 small logistic model weighs those predictions: first for all labels, then for each.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,21 +25,16 @@ from pgmx.algorithms.multilabel.forest import (
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.kernel_ridge import Kernel, Ridge
 from pgmx.algorithms.multilabel.lasso import Design, fit_lasso
-from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Problem, RunTasks
-from pgmx.algorithms.multilabel.relevance import feature_weights
+from pgmx.algorithms.multilabel.protocols import Matrix, Problem, RunTasks
 from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense
 from pgmx.algorithms.multilabel.stacking import fit_logistic, soft_log
+from pgmx.algorithms.multilabel.workshop import Workshop
 
-SHARED_FOREST = Recipe(n_folds=4, n_rounds=32, tries=2, least_rows=3)
-OWN_FOREST = Recipe(n_folds=3, n_rounds=8, tries=5, least_rows=5)
+_SHARED_FOREST = Recipe(n_folds=4, n_rounds=32, tries=2, least_rows=3)
 # An estimate of zero stands for this much, times the square root of the class's share.
 RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
 
-# Among more features than this, a small forest does not find a label's own rule.
-_MOST_FEATURES_FOR_OWN = 500
 _MOST_OWN_FORESTS, _LEAST_ROWS_FOR_OWN = 30, 10
-# Of the labels' variance: few factors have so much, and one with more can use the shared kernel.
-_OWN_RIDGE_SHARES = np.array([0.2, 0.8])
 # Terms: the prior's logit; what lasso, ridge, shared and own forest add to it; a constant.
 _DEFAULT_WEIGHTS = np.array([1, 0.3, 0.3, 0.3, 0.1, 0])
 _SHARED_PRECISION = np.full(6, 3.0)
@@ -87,39 +83,6 @@ class Experts:
         return Opinions(logits, similarities, reach, bins, scaled)
 
 
-@dataclass(frozen=True, eq=False)
-class Workshop:
-    """The training data as the learners take it."""
-
-    codes: np.ndarray
-    indicators: Indicators
-    marks: sparse.csc_matrix
-    scaled: Matrix
-    ground: Ground
-    seed: int
-
-    def own_ridge(self, factor: Factor) -> Ridge | None:
-        """A kernel for these labels alone, where that is worth its time."""
-        shares = column_sums(self.marks) / len(self.codes)
-        variances, columns = shares * (1 - shares), self.indicators.columns(factor)
-        least, most = _OWN_RIDGE_SHARES * variances.sum()
-        if not least < variances[columns].sum() < most:
-            return None
-        weights = feature_weights(self.scaled, self.marks[:, columns], self.seed)
-        return None if weights is None else Ridge.learn(self.scaled, self.seed, weights)
-
-    def own_forest(self, factor: Factor) -> GrownForest | None:
-        """A small forest for these labels alone, where that is worth its time."""
-        if len(self.ground.bins) > _MOST_FEATURES_FOR_OWN:
-            return None
-        codes, marks = self.codes[:, factor], self.marks[:, self.indicators.columns(factor)]
-        rounds = [
-            grow_round(self.ground, codes, marks, OWN_FOREST, [self.seed, 1, number, *factor])
-            for number in range(OWN_FOREST.n_rounds)
-        ]
-        return GrownForest.of([tree for trees in rounds for tree in trees], len(codes))
-
-
 class Learned(NamedTuple):
     experts: Experts
     workshop: Workshop
@@ -136,10 +99,10 @@ def learn_experts(problem: Problem, run: RunTasks) -> Learned:
     workshop = Workshop(problem.codes, indicators, marks.tocsc(), scaled, ground, problem.seed)
 
     n_rows, owners = len(problem.codes), _labels_with_own_forest(problem.codes)
-    tasks = [(_ridge_task, 0)]
+    tasks: list[_Task] = [(_ridge_task, 0)]
     tasks += [(_own_forest_task, label) for label in owners]
     tasks += [(_lasso_task, column) for column in range(marks.shape[1])]
-    tasks += [(_round_task, number) for number in range(SHARED_FOREST.n_rounds)]
+    tasks += [(_round_task, number) for number in range(_SHARED_FOREST.n_rounds)]
     shared = _Inputs(workshop, Design.of(scaled))
     results = iter(run(_do, shared, tasks, description="Learning labels"))
     ridge = next(results)
@@ -218,7 +181,10 @@ class _Inputs(NamedTuple):
     design: Design
 
 
-def _do(inputs: _Inputs, task: tuple[Any, int]) -> Any:
+_Task = tuple[Callable[[_Inputs, int], Any], int]
+
+
+def _do(inputs: _Inputs, task: _Task) -> Any:
     function, item = task
     return function(inputs, item)
 
@@ -246,4 +212,4 @@ def _lasso_task(inputs: _Inputs, column: int) -> Any:
 def _round_task(inputs: _Inputs, number: int) -> Any:
     workshop = inputs.workshop
     seed = [workshop.seed, 0, number]
-    return grow_round(workshop.ground, workshop.codes, workshop.marks, SHARED_FOREST, seed)
+    return grow_round(workshop.ground, workshop.codes, workshop.marks, _SHARED_FOREST, seed)

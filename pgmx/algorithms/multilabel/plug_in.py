@@ -19,6 +19,7 @@ from pgmx.algorithms.multilabel.protocols import (
     Problem,
     Trial,
 )
+from pgmx.algorithms.multilabel.scaling import dense
 
 _N_FOLDS = 3
 _CHUNK_CELLS = 1 << 23
@@ -101,7 +102,7 @@ class PlugInLearner:
 
     @property
     def reader(self) -> Callable[[Matrix], Matrix]:
-        return unchanged
+        return unchanged if sparse.issparse(self.problem.X) else dense
 
     @property
     def judged(self) -> np.ndarray:
@@ -124,14 +125,14 @@ class PlugInLearner:
         X, codes = self.problem.X, self.problem.codes
         # Folds have fewer rows, and must not change the kind of distribution under trial.
         kind = "chain" if wants_chain(self.problem.distribution, codes[:, factor]) else "powerset"
-        folds = np.random.default_rng(self.problem.seed).permutation(self.judged)
-        folds = [np.sort(folds[fold::_N_FOLDS]) for fold in range(min(_N_FOLDS, len(folds)))]
+        rows = np.random.default_rng(self.problem.seed).permutation(self.judged)
+        folds = [np.sort(rows[fold::_N_FOLDS]) for fold in range(min(_N_FOLDS, len(rows)))]
         parts = []
         for held in folds:
             kept = np.delete(np.arange(len(codes)), held)
             rest = self.problem._replace(X=X[kept], codes=codes[kept], distribution=kind)
             found = PlugInLearner(rest).fit(factor).given(X[held])
-            parts.append(Trial.of(found, codes[np.ix_(held, factor)]))
+            parts.append(Trial.of(found, codes[held][:, factor]))
         return Trial.joined(parts, folds)
 
 

@@ -46,7 +46,7 @@ def choose_partition(
 ) -> Choice:
     """The best of `proposed`, some cuts of hierarchies of errors, one factor, and singletons."""
     n_labels = len(problem.n_states)
-    singles = tuple((label,) for label in range(n_labels))
+    singles: Partition = tuple((label,) for label in range(n_labels))
     alone = run(_trial, learner, singles, description="Trying labels")
     codes, X = problem.codes[learner.judged], problem.X[learner.judged]
     given_x = _hierarchy([trial.marginals for trial in alone], codes, X)

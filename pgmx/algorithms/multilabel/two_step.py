@@ -3,13 +3,14 @@
 p(y_i = 1, s | x) = p(s | x) p(y_i = 1 | s, x), where s is the number of positives in the factor.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from pgmx.algorithms.f_measure import CountDistribution
-from pgmx.algorithms.multilabel.plug_in import Classifier, beside
+from pgmx.algorithms.multilabel.plug_in import Classifier, PlugInLearner, beside
 from pgmx.algorithms.multilabel.product import Product, choose_for_f
 from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition, Problem, RunTasks
 from pgmx.algorithms.multilabel.scaling import Scaling
@@ -34,22 +35,23 @@ class TwoStepFactor:
 
 @dataclass(frozen=True, eq=False)
 class TwoStep:
-    scaling: Scaling | None
+    reader: Callable[[Matrix], Matrix]
     factors: list[TwoStepFactor]
 
     @classmethod
     def learn(
         cls, problem: Problem, partition: Partition, positive: np.ndarray, run: RunTasks
     ) -> "TwoStep":
-        scaling, problem = None, problem._replace(codes=problem.codes == positive)
+        reader = PlugInLearner(problem).reader
+        problem = problem._replace(codes=problem.codes == positive)
         if problem.estimator is None:
-            scaling = Scaling.learn(problem.X)
+            reader = Scaling.learn(problem.X).apply
             estimator = LogisticRegression(max_iter=1_000)
-            problem = problem._replace(X=scaling.apply(problem.X), estimator=estimator)
-        return cls(scaling, run(_fit_factor, problem, partition, description="Fitting counts"))
+            problem = problem._replace(X=reader(problem.X), estimator=estimator)
+        return cls(reader, run(_fit_factor, problem, partition, description="Fitting counts"))
 
     def decide(self, product: Product, positive: np.ndarray, beta: float) -> np.ndarray:
-        X = product.X if self.scaling is None else self.scaling.apply(product.X)
+        X = self.reader(product.X)
         chosen = choose_for_f([f.counts(X) for f in self.factors], product.partition, beta)
         return product.states_of(chosen, positive)
 

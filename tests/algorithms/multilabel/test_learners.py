@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from pgmx.algorithms.multilabel import kernel_ridge
 from pgmx.algorithms.multilabel.forest import Binning, Ground, GrownForest, Recipe, grow_round
 from pgmx.algorithms.multilabel.lasso import Design, fit_lasso
+from pgmx.algorithms.multilabel.relevance import feature_weights
 from pgmx.algorithms.multilabel.scaling import Scaling, dense
 from pgmx.algorithms.multilabel.stacking import fit_logistic, fit_softmax
 from pgmx.kernels.lasso import descend
@@ -43,6 +44,24 @@ def test_ridge_equals_scikit_learn_and_a_refit_without_each_row(rng):
         rest = np.delete(np.arange(30), row)
         reference.fit(gram[np.ix_(rest, rest)], targets[rest])
         assert_allclose(found, reference.predict(gram[[row]][:, rest])[0], atol=1e-2)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_a_weighted_kernel_is_the_plain_one_on_rescaled_features(rng, form):
+    X, weights = rng.normal(size=(20, 3)), np.array([4, 0, 0.25])
+    plain = kernel_ridge.Kernel.on(X * weights**0.5, np.ones(3)).similarities(X * weights**0.5)
+    assert_allclose(kernel_ridge.Kernel.on(form(X), weights).similarities(form(X)), plain)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_features_are_weighed_by_their_correlation_unless_chance_explains_it(rng, form):
+    Y = rng.integers(2, size=(300, 6))
+    X = np.hstack([Y.repeat(3, axis=1) + rng.normal(size=(300, 18)), rng.random((300, 18)) * 4])
+    scores = 300 * np.average(np.corrcoef(X.T, Y.T)[:36, 36:] ** 2, axis=1, weights=Y.var(axis=0))
+    weights = feature_weights(form(X), sparse.csc_matrix(Y, dtype=float), seed=0)
+    assert_allclose(weights, np.maximum(1 - 2 / scores, 0), atol=1e-9)
+    noise = rng.normal(size=(300, 200))
+    assert feature_weights(form(noise), sparse.csc_matrix(Y, dtype=float), seed=0) is None
 
 
 def test_descent_reaches_the_conditions_of_an_optimum(rng):
