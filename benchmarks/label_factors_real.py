@@ -4,9 +4,11 @@ python -m benchmarks.label_factors_real {twins,peer,large}
 """
 
 import argparse
+import statistics
 import subprocess
 import tempfile
 import time
+import timeit
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -25,6 +27,7 @@ LEVEL = 1e-4
 VARIANTS = ("boundary", "propensity")
 
 # Algorithm 13 through bnlearn's public functions. Prints its seconds, then each label's factor.
+# ci.test checks every column that it is handed, so the lean form hands it only those in the test.
 BNLEARN = """
 suppressMessages(library(bnlearn))
 arguments <- commandArgs(TRUE)
@@ -32,13 +35,15 @@ data <- read.csv(arguments[1], colClasses = "factor")
 labels <- grep("^y", names(data), value = TRUE)
 features <- setdiff(names(data), labels)
 level <- as.numeric(arguments[2])
+lean <- arguments[3] == "lean"
 set.seed(0)
 start <- proc.time()[["elapsed"]]
 boundary <- sapply(labels, simplify = FALSE, function(y)
   learn.mb(data[c(y, features)], y, method = "iamb", test = "sp-mi", B = 100, alpha = level))
 dependent <- function(a, b) {
   given <- if (length(boundary[[a]])) list(z = boundary[[a]])
-  test <- c(list(x = a, y = b, data = data[c(a, b, boundary[[a]])], test = "sp-mi", B = 100), given)
+  table <- if (lean) data[c(a, b, boundary[[a]])] else data
+  test <- c(list(x = a, y = b, data = quote(table), test = "sp-mi", B = 100), given)
   isTRUE(do.call(ci.test, test)$p.value < level)
 }
 home <- setNames(seq_along(labels), labels)
@@ -84,23 +89,30 @@ def peer() -> None:
         for table, prefix in ((X, "x"), (Y, "y"))
     )
     frame = pd.concat([X, Y], axis=1)
-    seconds = []
-    for _ in range(3):
-        start = time.perf_counter()
-        ours = ILFCompo(frame, list(Y)).estimate(LEVEL, n_jobs=1, show_progress=False)
-        seconds.append(time.perf_counter() - start)
+    print(f"{len(frame)} rows, {X.shape[1]} features, {Y.shape[1]} labels")
+
+    def factorize():
+        return ILFCompo(frame, list(Y)).estimate(LEVEL, n_jobs=1, show_progress=False)
+
+    ours = factorize()
+    for form in ("plain", "lean", "lean", "lean"):
+        seconds = statistics.median(timeit.repeat(factorize, "gc.enable()", number=1, repeat=9))
+        their_seconds, theirs = bnlearn(frame, Y.columns, form)
+        print(
+            f"bnlearn ({form}) {their_seconds:.1f} s, pgmx {seconds:.3f} s: "
+            f"{their_seconds / seconds:.0f} times faster; {len(theirs)} and {len(ours)} factors, "
+            f"pairwise F1 between them {pairwise_f_measure(theirs, ours, beta=1):.2f}"
+        )
+
+
+def bnlearn(frame: pd.DataFrame, labels: pd.Index, form: str) -> tuple[float, list]:
     with tempfile.TemporaryDirectory() as folder:
         script, table = Path(folder, "ilf.R"), Path(folder, "medical.csv")
         script.write_text(BNLEARN)
         frame.to_csv(table, index=False)
-        printed = subprocess.check_output(["Rscript", script, table, str(LEVEL)], text=True)
-    their_seconds, *homes = printed.split()
-    theirs = Y.columns.groupby(pd.Index(homes)).values()
-    median = sorted(seconds)[1]
-    print(f"{len(frame)} rows, {X.shape[1]} features, {Y.shape[1]} labels")
-    print(f"pgmx {median:.2f} s, {len(ours)} factors; bnlearn {their_seconds} s, {len(theirs)}")
-    print(f"{float(their_seconds) / median:.0f} times faster")
-    print(f"pairwise F1 between the two: {pairwise_f_measure(theirs, ours, beta=1):.2f}")
+        printed = subprocess.check_output(["Rscript", script, table, str(LEVEL), form], text=True)
+    seconds, *homes = printed.split()
+    return float(seconds), list(labels.groupby(pd.Index(homes)).values())
 
 
 def whole_set(name: str, conditioning: str) -> dict:

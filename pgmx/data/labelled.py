@@ -174,7 +174,7 @@ def _encode_frames(X: pd.DataFrame, Y: pd.DataFrame, encoding: Encoding) -> Tabl
     """What `encode` gives, with a short cut for the thousands of 0/1 columns of a bag of words."""
     kinds = encoding.kinds()
     columns = {name: (codes, states) for name, codes, states in _flags(X) if name not in kinds}
-    others = X.iloc[:, [j for j, name in enumerate(X.columns) if name not in columns]]
+    others = X.iloc[:, [j for j, name in enumerate(X.columns.tolist()) if name not in columns]]
     table = encoding.apply(pd.concat([others.set_axis(Y.index), Y], axis=1))
     columns.update(zip(table.names, zip(table.codes, table.states, strict=True), strict=True))
     names = tuple(sorted(columns, key=name_order))
@@ -184,7 +184,7 @@ def _encode_frames(X: pd.DataFrame, Y: pd.DataFrame, encoding: Encoding) -> Tabl
 
 def _flags(X: pd.DataFrame) -> Iterator[tuple[Hashable, NDArray[Any], tuple[Hashable, ...]]]:
     """The name, codes and states of each column that holds both 0 and 1, and nothing else."""
-    names, type_codes = list(X.columns), [dtype.kind for dtype in X.dtypes]
+    names, type_codes = X.columns.tolist(), [dtype.kind for dtype in X.dtypes]
     numeric = np.flatnonzero(np.isin(type_codes, list("biuf")))
     width = max(1, _CELLS_AT_ONCE // len(X))
     for start in range(0, len(numeric), width):

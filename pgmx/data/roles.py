@@ -17,6 +17,8 @@ def name_list(names: Iterable[Hashable], role: str) -> list[Hashable]:
     """The names as a list of Python values. A set is sorted, so that runs repeat."""
     if isinstance(names, str | pd.DataFrame) or not isinstance(names, Iterable):
         raise TypeError(f"{role} must be a list of names, not {type(names).__name__}.")
+    if isinstance(names, pd.Index):
+        names = names.tolist()  # far quicker than iterating over Arrow strings
     listed = [name.item() if isinstance(name, _NUMPY_SCALARS) else name for name in names]
     return sorted(listed, key=name_order) if isinstance(names, set | frozenset) else listed
 

@@ -44,8 +44,7 @@ def propensity_search(
     seed = draw_seed(options.random_state)
     if estimator is None:
         estimator = LogisticRegression(max_iter=1000)
-        matrix = _feature_matrix(data, expand_codes=True)
-        matrix = Scaling.learn(matrix).apply(matrix)
+        matrix = _scaled(_feature_matrix(data, expand_codes=True))
     else:
         estimator = _seeded(estimator, seed)
         matrix = _feature_matrix(data, expand_codes=False)
@@ -91,6 +90,14 @@ def _feature_matrix(data: LabelledData, *, expand_codes: bool) -> Any:
         [name for name in kinds if kinds[name] is kind] for kind in (Kind.DISCRETE, Kind.CONTINUOUS)
     )
     return learn_features(X, discrete, continuous).encode(X)
+
+
+def _scaled(matrix: Any) -> Any:
+    """Each fit multiplies by the matrix dozens of times, which is quicker without its zeros."""
+    matrix = Scaling.learn(matrix).apply(matrix)
+    if sparse.issparse(matrix) or 2 * np.count_nonzero(matrix) >= matrix.size:
+        return matrix
+    return sparse.csr_matrix(matrix)
 
 
 def _holds_codes(column: pd.Series) -> bool:
