@@ -8,6 +8,8 @@ A tree is an int32 array with a row for each node: (feature, threshold, left chi
 follows the left. A leaf is (-1, 0, its number).
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +19,7 @@ N_TARGETS = 16
 
 
 @step
-def _draw(state: NDArray[np.uint64], below: int) -> int:
+def _draw(state: NDArray[np.uint64], below: Any) -> int:
     """A linear congruential generator, so that each tree has a stream of its own."""
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return int(np.int64(state[0] >> np.uint64(33)) * below >> 31)
@@ -25,7 +27,7 @@ def _draw(state: NDArray[np.uint64], below: int) -> int:
 
 @step
 def _add_targets(
-    targets: NDArray[np.float32], rows: NDArray[np.uint32], count: int, total: NDArray[np.float32]
+    targets: NDArray[np.float32], rows: NDArray[np.uint32], count: Any, total: NDArray[np.float32]
 ) -> None:
     for t in range(N_TARGETS):
         total[t] = 0
@@ -74,7 +76,7 @@ def grow_tree(
                 mixed = True
                 break
 
-        best_gain, best_feature, best_threshold = -1.0, -1, 0
+        best_gain, best_feature, best_threshold = -1.0, -1, np.int64(0)
         tried, drawn = 0, 0
         if mixed:
             _add_targets(targets, here, size, total)
@@ -88,7 +90,7 @@ def grow_tree(
             column, listed = bins[feature], raised[starts[feature] : starts[feature + 1]]
             seen, n_seen = here, size
             if 0 < len(listed) < size:
-                seen, n_seen = members, 0
+                seen, n_seen = members, np.int64(0)
                 for row in listed:
                     members[n_seen] = row
                     n_seen += home[row] == node

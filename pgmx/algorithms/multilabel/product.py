@@ -93,7 +93,7 @@ class FittedProduct:
         return sum(f.cells_per_row for group in self.groups for f in group.factors.values())
 
     def given(self, X: Matrix) -> Product:
-        found = {}
+        found: dict[Factor, Distribution] = {}
         for columns, reader, factors in self.groups:
             inputs = reader(X if columns is None else X[:, columns])
             found |= {labels: factor.given(inputs) for labels, factor in factors.items()}

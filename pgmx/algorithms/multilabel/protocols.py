@@ -86,7 +86,7 @@ class Trial(NamedTuple):
         """One trial from those of several batches of rows."""
         order = np.argsort(np.concatenate(rows))
         fields = zip(*(part[:-1] for part in parts), strict=True)
-        return cls(*(np.concatenate(field)[order] for field in fields))
+        return cls._make([*(np.concatenate(field)[order] for field in fields), None])
 
 
 class Learner(Protocol):
