@@ -25,12 +25,12 @@ _REMEMBERED_LOSSES = 200_000
 
 
 class Rule(NamedTuple):
-    decide: Callable[[Product, slice], np.ndarray]
+    decide: Callable[[Product], np.ndarray]
     cells_per_row: int = 0
     most_rows: int = BATCH_ROWS
 
 
-SUBSET = Rule(lambda product, _: product.mode())
+SUBSET = Rule(Product.mode)
 
 
 def decision_rule(
@@ -46,7 +46,7 @@ def decision_rule(
     if loss == "subset":
         return SUBSET
     if loss == "hamming":
-        return Rule(lambda product, _: product.marginal_modes())
+        return Rule(Product.marginal_modes)
     if loss == "f":
         return f_rule(positive_codes(labels, positive_states), beta)
 
@@ -58,14 +58,14 @@ def decision_rule(
     if callable(loss):
         losses = _losses_of(loss, labels)
 
-        def decide(product: Product, _: slice) -> np.ndarray:
+        def decide(product: Product) -> np.ndarray:
             samples = product.sample(uniforms)
             return np.array([least_mean_loss(row, product.n_states, losses) for row in samples])
 
     else:
         positive, two_states = positive_codes(labels, positive_states), np.full(n_labels, 2)
 
-        def decide(product: Product, _: slice) -> np.ndarray:
+        def decide(product: Product) -> np.ndarray:
             samples = product.sample(uniforms) == positive
             chosen = [least_mean_loss(row, two_states, jaccard_losses) for row in samples]
             return product.states_of(np.array(chosen, dtype=bool), positive)
@@ -76,7 +76,7 @@ def decision_rule(
 def f_rule(positive: np.ndarray, beta: float, two_step: TwoStep | None = None) -> Rule:
     check_beta(beta)
     decide = Product.best_for_f if two_step is None else two_step.decide
-    return Rule(lambda product, _: decide(product, positive, beta), len(positive) ** 2)
+    return Rule(lambda product: decide(product, positive, beta), len(positive) ** 2)
 
 
 def positive_codes(labels: Labels, positive_states: PositiveStates) -> np.ndarray:

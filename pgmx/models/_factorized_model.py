@@ -232,7 +232,10 @@ class FactorizedModel(BaseEstimator):
         return np.column_stack([m @ (np.arange(m.shape[1]) == state) for m, state in pairs])
 
     def _decide(self, cells: Cells, rule: Rule) -> np.ndarray:
-        return np.concatenate(self._map(cells, rule.decide, rule.cells_per_row, rule.most_rows))
+        found = self._map(
+            cells, lambda product, _: rule.decide(product), rule.cells_per_row, rule.most_rows
+        )
+        return np.concatenate(found)
 
     def _decode(self, codes: np.ndarray, cells: Cells) -> Any:
         return self._labels.decode(codes, cells.index if isinstance(cells, pd.DataFrame) else None)
