@@ -28,6 +28,8 @@ class LocalSearch(NamedTuple):
     method: str = "hpc"
     boundary_method: str = "iamb-fdr"
     seed: int = 0
+    most_children: int | None = None
+    """HPC seeks spouses through this many of the strongest possible children."""
 
 
 class Neighbourhood(NamedTuple):
@@ -57,7 +59,7 @@ def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
         return Neighbourhood(_mmpc(search, x, others))
     # HPC narrows the field with tests of order at most 2, and runs IAPC inside it.
     near, far, separators = _neighbour_superset(search, x, others)
-    spouses = _spouse_superset(search, x, near, far, separators)
+    spouses = _spouse_superset(search, x, near[: search.most_children], far, separators)
     scope = np.array(sorted({x, *near.tolist()}.union(*spouses.values())))
     found = _iapc(search, x, scope)
     doubtful = tuple(y for y in near.tolist() if y not in found)

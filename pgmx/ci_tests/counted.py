@@ -11,6 +11,8 @@ from pgmx.kernels.counting import run_tests
 
 # 16 bytes each.
 _MOST_CACHE_SLOTS = 2**20
+# Rows times sets in one call of the kernel, which Ctrl-C cannot stop.
+_LONGEST_CALL = 50_000_000
 
 
 class CountedTest(BatchTest):
@@ -40,8 +42,15 @@ class CountedTest(BatchTest):
     def weakest(
         self, x: int, ys: Variables, sets: Integers, log_alpha: float, shrink: bool = False
     ) -> tuple[Floats, Integers]:
-        found = self._run(x, ys, padded(sets), log_alpha=log_alpha, shrink=shrink)
-        return found[0], found[1].astype(np.int64)
+        sets = padded(sets)
+        size = len(sets) + 1 if shrink else 1 + _LONGEST_CALL // self.table.n_rows
+        log_p, rows = self._run(x, ys, sets[:size], log_alpha=log_alpha, shrink=shrink)
+        for start in range(size, len(sets), size):
+            left = np.flatnonzero(log_p < log_alpha)
+            found = self._run(x, np.take(ys, left), sets[start : start + size], log_alpha=log_alpha)
+            weaker = found[0] > log_p[left]
+            log_p[left[weaker]], rows[left[weaker]] = found[0, weaker], found[1, weaker] + start
+        return log_p, rows.astype(np.int64)
 
     def outcome(self, x: int, y: int, given: Variables) -> Outcome:
         found = self._run(x, [y], np.array([given], dtype=np.int64), detailed=True)

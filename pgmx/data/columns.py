@@ -43,6 +43,27 @@ def check_frame(frame: Any) -> None:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise ValueError(f"Duplicate column names: {list_names(repeated)}.")
+    if frame.shape[1] == 1:
+        _check_separator(frame.columns[0], f"{frame.index[0]}{frame.iat[0, 0]}")
+
+
+def _check_separator(name: Hashable, first_row: str) -> None:
+    for separator in ";\t|,":
+        if isinstance(name, str) and separator in name and separator in first_row:
+            raise ValueError(
+                f"The table's only column is {name!r}. Was its file read without sep={separator!r}?"
+            )
+
+
+def point_out_misplaced_header(frame: pd.DataFrame) -> None:
+    """Give notice where `read_csv` seems to have taken a title for the column names."""
+    unnamed = [name for name in frame.columns[1:] if str(name).startswith("Unnamed: ")]
+    unnamed = [name for name in unnamed if frame[name].count()]
+    if 3 * len(unnamed) >= frame.shape[1]:
+        notice(
+            f"These columns have no name: {list_names(unnamed)}. If the names are not on the "
+            "file's first line, read it with header= or skiprows=."
+        )
 
 
 def check_known(names: Iterable[Hashable], known: Collection[Hashable], role: str) -> None:

@@ -22,6 +22,7 @@ from pgmx.data.columns import (
     name_order,
     numeric_values,
     point_out_lookalikes,
+    point_out_misplaced_header,
 )
 from pgmx.data.roles import check_count
 from pgmx.kernels.layout import GAPS, SEEN, CountingArrays
@@ -131,6 +132,7 @@ def encode(
     but continuous columns also keeps its numbers.
     """
     check_frame(frame)
+    point_out_misplaced_header(frame)
     if n_bins is not None:
         check_count(n_bins, "n_bins", least=2)
     state_names = state_names or {}

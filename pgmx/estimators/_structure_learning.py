@@ -25,6 +25,9 @@ from pgmx.structure_score.batch import ForeignScore, batch_score, has_own_data
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
 _MIN_ROWS_PER_CELL = 5
 _EM_ROUNDS = 2
+# Chance makes a share of all variables possible children, so HPC's time is cubic in their number.
+# The refinement needs only hints, and a cap makes it quadratic.
+_MOST_CHILDREN = 4
 # Work is counted in rows times tests or families. Below these, threads cost more than they save.
 _TESTS_WORTH_THREADS = 3e7
 _FAMILIES_WORTH_THREADS = 1e6
@@ -97,8 +100,11 @@ def learn_skeleton(table: Table, settings: Settings, constraints: Constraints) -
 
 
 @contextmanager
-def _local_tasks(table: Table, settings: Settings, n_rounds: int) -> Iterator[Tasks[LocalSearch]]:
-    search, n_targets = local_search(table, settings), len(table.varying)
+def _local_tasks(
+    table: Table, settings: Settings, n_rounds: int, most_children: int | None = None
+) -> Iterator[Tasks[LocalSearch]]:
+    search = local_search(table, settings)._replace(most_children=most_children)
+    n_targets = len(table.varying)
     small = n_targets**2 * table.n_rows < _TESTS_WORTH_THREADS and not on_cluster()
     with progress_bar(n_rounds * n_targets, "Finding neighbours", settings.show_progress) as bar:
         yield Tasks(search, 1 if small else settings.n_jobs, bar)
@@ -115,7 +121,7 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
         method = "bdeu" if table.values is None else "bic-g"
     score = batch_score(method, table)
     if settings.refine:
-        with _local_tasks(table, settings, n_rounds=1) as tasks:
+        with _local_tasks(table, settings, n_rounds=1, most_children=_MOST_CHILDREN) as tasks:
             around = _neighbourhoods(tasks, table)
     else:
         skeleton = learn_skeleton(table, settings, constraints)

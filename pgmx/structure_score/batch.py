@@ -10,6 +10,7 @@ from pgmpy.structure_score import BaseStructureScore, get_scoring_method
 
 from pgmx.data.columns import check_known
 from pgmx.data.table import Table
+from pgmx.data.tables_to_network import MAX_TABLE_CELLS
 from pgmx.structure_score.counted import CountedScore, Floats, Formula, Integers
 from pgmx.structure_score.gaussian import GaussianScore
 from pgmx.structure_score.named import AIC, BIC, K2, MDL, BDeu, BICGauss, LogLikelihood
@@ -84,5 +85,11 @@ def default_score(table: Table) -> CountedScore | GaussianScore:
     if table.values is not None:
         return GaussianScore(table, parent_cost=naming)
     sizes = [size for size in _PRIOR_SIZES if size <= max(table.n_rows * _PRIOR_SHARE, 1)]
-    formula = Formula(sizes[0], n_priors=len(sizes), parent_cost=naming, count_unused_states=False)
+    formula = Formula(
+        table_prior=sizes[0],
+        n_priors=len(sizes),
+        parent_cost=naming,
+        count_unused_states=False,
+        most_cells=MAX_TABLE_CELLS,
+    )
     return CountedScore(table, formula)

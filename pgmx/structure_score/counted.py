@@ -1,5 +1,6 @@
 """Scores of discrete variables, answered in batches by the counting kernel."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from pgmx.kernels.layout import GAPS, SEEN, STATES
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
+
+# Finite, so that differences of scores stay numbers where required edges force such a family.
+_PROHIBITIVE = 1e9
 
 
 class Formula(NamedTuple):
@@ -25,6 +29,8 @@ class Formula(NamedTuple):
     parent_cost: float = 0
     node_cost: float = 0
     count_unused_states: bool = True
+    most_cells: float = math.inf
+    """A family whose table would be larger loses to any other."""
 
 
 class CountedScore:
@@ -56,4 +62,4 @@ class CountedScore:
         if formula.parent_cost:
             n_parents = (bases >= 0).sum(axis=1) + (extras >= 0)
             scores -= formula.parent_cost * n_parents + formula.node_cost
-        return scores
+        return scores - _PROHIBITIVE * (n_configurations * n_states > formula.most_cells)

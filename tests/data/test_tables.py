@@ -1,6 +1,7 @@
 """Tables as people have them give the result of clean ones, or a message with the cause."""
 
 import io
+import re
 import warnings
 from decimal import Decimal
 
@@ -156,6 +157,14 @@ def test_copies_functions_and_hundreds_of_states_lose_no_information():
     assert held_out_log_likelihood(network, frame) == pytest.approx(-np.log(400 * 6), abs=0.05)
 
 
+def test_no_learned_table_is_too_large_to_fit(monkeypatch):
+    a, b = np.random.default_rng(0).integers(10, size=(2, 3000))
+    estimator = H2PC(pd.DataFrame({"a": a, "b": b, "sum": a + b}))
+    assert max(degree for _, degree in estimator.estimate().in_degree()) == 2
+    monkeypatch.setattr("pgmx.structure_score.batch.MAX_TABLE_CELLS", 1899)
+    assert max(degree for _, degree in estimator.estimate().in_degree()) == 1
+
+
 @pytest.mark.parametrize(
     ("states", "message"),
     [
@@ -170,6 +179,20 @@ def test_lookalike_states_are_pointed_out_and_kept_apart(states, message):
     with pytest.warns(UserWarning, match=f"Column 'answer' .*{message}"):
         estimator = H2PC(pd.DataFrame({"answer": states * 3}))
     assert set(estimator.state_names["answer"]) == set(states)
+
+
+@pytest.mark.parametrize("decimal", ".,")
+@pytest.mark.parametrize("separator", ";\t|")
+def test_a_file_read_with_the_wrong_separator_is_refused(separator, decimal):
+    text = TABLE.to_csv(sep=separator, decimal=decimal, index=False)
+    with pytest.raises(ValueError, match=re.escape(f"without sep={separator!r}")):
+        H2PC(pd.read_csv(io.StringIO(text)))
+
+
+def test_a_title_read_as_the_header_is_pointed_out(asia_rows):
+    text = "Survey,,,,,,,\n" + asia_rows.to_csv(index=False)
+    with pytest.warns(UserWarning, match="no name: 'Unnamed: 1'.* skiprows="):
+        H2PC(pd.read_csv(io.StringIO(text)))
 
 
 TABLE = pd.DataFrame({"a": ["x", "y"], "b": [1.5, 2]})
