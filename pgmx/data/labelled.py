@@ -22,7 +22,7 @@ from pgmx.data.columns import (
 from pgmx.data.features import as_cells
 from pgmx.data.labels import _as_frame as label_frame
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
-from pgmx.data.table import Table, cut, encode, quantile_edges
+from pgmx.data.table import MAX_STATES, Table, cut, encode, quantile_edges
 
 # Two bytes a cell, so 2 GB.
 MAX_CELLS = 1_000_000_000
@@ -40,6 +40,8 @@ class Encoding:
 
     def check(self, known: Collection[Hashable]) -> None:
         check_count(self.n_bins, "n_bins", least=2)
+        if self.n_bins > MAX_STATES:
+            raise ValueError(f"n_bins must be at most {MAX_STATES:,}, not {self.n_bins:,}.")
         for role in ("state_names", "discrete", "continuous"):
             if (names := getattr(self, role)) is not None:
                 check_known(names, known, f"column in {role}")
@@ -131,6 +133,11 @@ class LabelledData:
         codes[len(self.features) :] = labels.codes
         states = tuple(tuple(range(n)) for n in n_states) + labels.states
         return replace(labels, names=(*self.features, *labels.names), states=states, codes=codes)
+
+    def named_labels(self) -> pd.DataFrame:
+        """Y under the user's names, and with the index of X."""
+        index = getattr(self.X, "index", self.Y.index)
+        return self.Y.set_axis(_flat_index(self.labels), axis=1).set_axis(index)
 
     def label_table(self) -> Table:
         """The labels alone."""

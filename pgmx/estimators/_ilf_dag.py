@@ -13,9 +13,6 @@ from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_search import LabelFactorEstimator, Options
 from pgmx.models.label_factorization import LabelFactorization
 
-# H2PC's own default penalises edges, but here a missed edge costs more than a false one.
-_SCORE = "bic-d"
-
 
 class ILFDAG(LabelFactorEstimator):
     """Irreducible label factors of a distribution faithful to a DAG (Algorithm 11 of the thesis).
@@ -55,7 +52,6 @@ class ILFDAG(LabelFactorEstimator):
             As for `ILFCompo.estimate`.
         **h2pc_options
             Further arguments of `H2PC.estimate`, such as ``refine`` or ``expert_knowledge``.
-            ``scoring_method`` is ``"bic-d"`` unless given.
         """
         options = Options(
             significance_level=significance_level,
@@ -84,7 +80,6 @@ class ILFDAG(LabelFactorEstimator):
 
     def _from_learned_dag(self, options: Options, more: dict[str, Any]) -> LabelFactorization:
         data, table = self._data, self._data.table
-        more = {"scoring_method": _SCORE, **more}
         frame = table.to_frame()
         # The other columns have had their notice, and stay isolated unless knowledge names them.
         if more.get("expert_knowledge") is None:

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
+from pgmx._blas import one_blas_thread
 from pgmx.algorithms.label_factors import Search
 from pgmx.algorithms.multilabel.scaling import Scaling
 from pgmx.algorithms.propensity import Scoring, binned_propensity
@@ -17,6 +18,7 @@ from pgmx.ci_tests.batch import batch_test, has_own_data
 from pgmx.data.columns import Kind, column_kind
 from pgmx.data.features import column_of, learn_features
 from pgmx.data.labelled import LabelledData
+from pgmx.data.labels import MAX_LABEL_STATES
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._label_search import Options
 
@@ -41,6 +43,14 @@ def propensity_search(
     check_count(n_strata, "n_strata", least=2)
     if n_strata > MAX_STRATA:
         raise ValueError(f"n_strata must be at most {MAX_STRATA:,}, not {n_strata:,}.")
+    table = data.label_table()
+    labels = data.label_variables(table)
+    for name, n_states in zip(data.labels, table.n_states[labels], strict=True):
+        if n_states > MAX_LABEL_STATES:
+            raise ValueError(
+                f"Label {name!r} has {n_states:,} states, past the limit of {MAX_LABEL_STATES:,} "
+                "for propensity scores. Group its states."
+            )
     seed = draw_seed(options.random_state)
     if estimator is None:
         estimator = LogisticRegression(max_iter=1000)
@@ -49,10 +59,9 @@ def propensity_search(
         estimator = _seeded(estimator, seed)
         matrix = _feature_matrix(data, expand_codes=False)
 
-    table = data.label_table()
     scoring = Scoring(estimator, matrix, table.codes, n_folds, n_strata, seed)
-    strata = options.run(binned_propensity, scoring, range(table.n_variables), "Propensity scores")
-    labels = data.label_variables(table)
+    with one_blas_thread():
+        strata = options.run(binned_propensity, scoring, range(len(labels)), "Propensity scores")
     scores = [table.n_variables + label for label in labels]
     table = replace(
         table,

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from pgmx._running import notice, run_tasks
 from pgmx.algorithms.label_factors import Neighbourhood, Search
@@ -16,7 +17,8 @@ from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.columns import list_names
 from pgmx.data.labelled import Encoding, LabelledData
-from pgmx.data.roles import check_count, check_level, draw_seed
+from pgmx.data.labels import label_frame
+from pgmx.data.roles import check_count, check_level, draw_seed, name_list
 from pgmx.data.table import Table
 from pgmx.estimators._label_graph import check_correction, significant_graph
 
@@ -106,6 +108,11 @@ def _point_out_lost_rows(
         )
 
 
+def _check_n_labels(count: int) -> None:
+    if count > MAX_LABELS:
+        raise ValueError(f"{count:,} labels are past the limit of {MAX_LABELS:,}. Drop rare ones.")
+
+
 class LabelFactorEstimator:
     """The constructors of the four estimators."""
 
@@ -123,7 +130,9 @@ class LabelFactorEstimator:
         if isinstance(labels, pd.DataFrame):
             raise TypeError("labels must be a list of names. For two tables, use from_xy(X, Y).")
         encoding = Encoding(state_names, discrete, continuous, n_bins)
-        self._hold(LabelledData.from_frame(data, labels, features, encoding))
+        labels = name_list(labels, "labels")
+        _check_n_labels(len(labels))
+        self._data = LabelledData.from_frame(data, labels, features, encoding)
 
     @classmethod
     def from_xy(
@@ -145,16 +154,19 @@ class LabelFactorEstimator:
         state_names, discrete, continuous, n_bins
             As for the constructor.
         """
+        # A sparse Y is refused before it is made dense.
+        _check_n_labels(Y.shape[1] if issparse(Y) and Y.ndim == 2 else label_frame(Y)[0].shape[1])
         estimator = cls.__new__(cls)
-        estimator._hold(LabelledData(X, Y, Encoding(state_names, discrete, continuous, n_bins)))
+        estimator._data = LabelledData(X, Y, Encoding(state_names, discrete, continuous, n_bins))
         return estimator
 
-    def _hold(self, data: LabelledData) -> None:
-        if len(data.labels) > MAX_LABELS:
-            raise ValueError(
-                f"{len(data.labels):,} labels are past the limit of {MAX_LABELS:,}. Drop rare ones."
-            )
-        self._data = data
+    def __getstate__(self) -> dict[str, Any]:
+        """The arguments of `from_xy`, so that a pickle holds no internal class."""
+        data = self._data
+        return {"X": data.X, "Y": data.named_labels(), **vars(data.encoding)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._data = self.from_xy(**state)._data
 
     def _pooled(
         self, groups: Iterable[Iterable[Hashable]], used: Mapping[Hashable, list[int]]

@@ -89,7 +89,8 @@ class LabelFactorization:
         model : pgmpy Bayesian network, DAG, Markov network or factor graph
         labels : list of names
         observed : list of names, optional
-            The features. Variables that are neither labels nor observed are hidden.
+            The features. Variables that are neither labels nor observed are hidden. A network
+            from `to_bayesian_network` needs its features observed.
         """
         return cls(*networks.read_model(model, labels, observed))
 

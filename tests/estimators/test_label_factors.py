@@ -73,6 +73,17 @@ def test_arrays_are_named_by_column_number(search, container):
     assert found.features == tuple((int(name[1]),) for (name,) in TRUTH.features)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_pickle_holds_only_the_arguments():
+    for estimator in (
+        ILFCompo(FRAME[::-1], NAMES, state_names={"y0": [1, 0]}),
+        ILFCompo.from_xy(sparse.csr_array(X.to_numpy(float)), Y.to_numpy(), discrete=[1]),
+    ):
+        expected, stored = estimator.estimate(**QUIET), pickle.dumps(estimator)
+        assert stored.count(b"pgmx.") == 1
+        assert pickle.loads(stored).estimate(**QUIET) == expected
+
+
 def test_a_matrix_is_encoded_as_a_frame_is():
     rng = np.random.default_rng(0)
     numbers = np.c_[
@@ -277,6 +288,12 @@ def test_rows_in_another_order_are_pointed_out():
 def test_bad_matrices():
     with pytest.raises(ValueError, match="5,001 labels are past the limit"):
         ILFCompo.from_xy(np.zeros((2, 1)), np.zeros((2, 5001), dtype=bool))
+    with pytest.raises(ValueError, match="1,000,000 labels are past the limit"):
+        ILFCompo.from_xy(np.zeros((10**6, 1)), sparse.eye(10**6))
+    with pytest.raises(ValueError, match="n_bins must be at most 10,000"):
+        ILFCompo.from_xy(X, Y, n_bins=40_000)
+    with pytest.raises(ValueError, match="Label 'y0' has 1,200 states, past the limit"):
+        by_scores(X, Y.assign(y0=pd.Categorical(np.arange(3000) % 1200)))
     with pytest.raises(ValueError, match="Column 0 has 40,000 states"):
         many = np.arange(40_000)
         ILFCompo.from_xy(many[:, None], many % 2, discrete=[0]).estimate(**QUIET)

@@ -1,3 +1,6 @@
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +54,12 @@ def test_a_continuous_target_is_binned():
     with pytest.warns(UserWarning, match="Continuous"):
         fitted = selector().fit(numbers, numbers[:, 1] - numbers[:, 4])
     assert fitted.get_support(indices=True).tolist() == [1, 4]
+
+
+def test_what_the_first_version_stored_still_opens():
+    stored = pickle.loads((Path(__file__).parent / "stored" / "selector-1.pickle").read_bytes())
+    assert stored.get_params() == selector().get_params()
+    assert list(stored.transform(X)) == list(stored.get_feature_names_out()) == NEEDED
 
 
 def test_bad_input():
