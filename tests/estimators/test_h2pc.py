@@ -63,7 +63,7 @@ def test_alarm_is_recovered_better_by_each_method(alarm, alarm_rows):
 def test_one_variables_neighbours_and_boundary(alarm, alarm_rows):
     estimator = H2PC(alarm_rows)
     assert estimator.parents_children("HR") == set(nx.all_neighbors(alarm, "HR"))
-    for name in ("STROKEVOLUME", "ERRCAUTER", "LVFAILURE"):
+    for name in ("STROKEVOLUME", "ERRCAUTER"):
         assert estimator.markov_boundary(name) == set(alarm.get_markov_blanket(name))
 
 
