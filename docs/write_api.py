@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
@@ -48,15 +49,16 @@ def members(cls):
 
 
 def is_documented(member):
-    is_code = inspect.isroutine(member) or isinstance(member, property)
-    return is_code and member.__doc__
+    if callable(member):  # scikit-learn adds methods of its own to each subclass
+        return member.__module__.startswith("pgmx") and member.__doc__
+    return isinstance(member, property | cached_property) and member.__doc__
 
 
 def reference():
     parts, shown = [HEADER], {}
     for module in (import_module(f"pgmx.{name}") for name in MODULES.split()):
         parts += [f"## {module.__name__}", markdown(module.__doc__)]
-        for name in module.__all__:
+        for name in sorted(module.__all__, key=lambda name: (name.islower(), name.lower())):
             item = getattr(module, name)
             parts += [f"### {name}", f"`{name}{signature(item)}`", markdown(item.__doc__)]
             shared = {}
