@@ -24,14 +24,14 @@ N_TEST = 5000
 
 
 def losses(dag, size, repetition):
-    X, Y, _ = make_label_factors(size + N_TEST, DAGS[dag], random_state=repetition)
+    X, Y, _ = make_label_factors(max(SIZES) + N_TEST, DAGS[dag], random_state=repetition)
     classifier = FLPClassifier(
         DecisionTreeClassifier(), distribution="powerset", n_jobs=1, show_progress=False
     )
     found = {}
     for name, factorization in METHODS.items():
         classifier.set_params(factorization=factorization).fit(X[:size], Y[:size])
-        found[name] = 100 * (1 - classifier.score(X[size:], Y[size:]))
+        found[name] = 100 * (1 - classifier.score(X[-N_TEST:], Y[-N_TEST:]))
     return found
 
 
@@ -44,7 +44,7 @@ def draw(means):
     figure.savefig(RESULTS / "classifier_toy.png", dpi=80)
 
 
-def main(n_repetitions=30):
+def main(n_repetitions=100):
     warnings.simplefilter("ignore")
     results = Results("classifier_toy")
     for repetition in range(n_repetitions):
