@@ -49,6 +49,8 @@ def run_tasks(
 ) -> list[Result]:
     """`function(shared, item)` for each item, on threads or on the active joblib backend."""
     items = list(items)
+    if not items:
+        return []
     with progress_bar(len(items), description, show_progress) as bar:
         return Tasks(shared, n_jobs, bar).run(function, items)
 

@@ -182,7 +182,7 @@ def _distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     try:
-        codes, distinct = pd.factorize(column.array)
+        codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError) as error:
         raise TypeError(
             f"Column {column.name!r} holds cells that are not single values."

@@ -91,15 +91,16 @@ def _sort_rows(work: Array, n_rows: int, n_keys: int) -> None:
     for key in range(n_keys + 1):
         work[BUCKETS, key] = 0
     for row in range(n_rows):
-        work[BUCKETS, work[ROW_CELL, row] + 1] += 1
+        work[BUCKETS, np.uint32(work[ROW_CELL, row] + 1)] += 1
     work[BUCKETS, 0] = 0
     for key in range(n_keys):
         work[BUCKETS, key + 1] += work[BUCKETS, key]
     for row in range(n_rows):
         key = work[ROW_CELL, row]
         if key >= 0:
-            work[SORTED_ROWS, work[BUCKETS, key]] = row
-            work[BUCKETS, key] += 1
+            position = work[BUCKETS, np.uint32(key)]
+            work[SORTED_ROWS, np.uint32(position)] = row
+            work[BUCKETS, np.uint32(key)] = position + 1
 
 
 @step
@@ -111,7 +112,7 @@ def _split_into_runs(
     for row in range(n_rows):
         work[ROW_CELL, row] = 0
     for depth in range(len(variables)):
-        variable = variables[depth]
+        variable = np.uint64(variables[depth])
         is_x = depth == len(variables) - 1
         dropped = layout[variable, STATES] if is_x or not gaps else -1
         radix = layout[variable, STATES] + layout[variable, GAPS]
@@ -119,9 +120,11 @@ def _split_into_runs(
             for row in range(n_rows):
                 work[ROW_STRATUM, row] = work[ROW_CELL, row]
         if n_keys * radix < work.shape[1]:
+            # Narrow types let this loop use the widest vectors.
+            keys, column, gap = work[ROW_CELL], codes[variable], np.int16(dropped)
             for row in range(n_rows):
-                key, code = work[ROW_CELL, row], codes[variable, row]
-                work[ROW_CELL, row] = -1 if (key < 0) | (code == dropped) else key * radix + code
+                longer = np.int32(keys[row] * radix + column[row])
+                keys[row] = np.int32(-1) if (keys[row] < 0) | (column[row] == gap) else longer
             n_keys *= radix
             continue
         # Too many configurations to give each a number: number those that occur.

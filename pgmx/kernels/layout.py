@@ -16,7 +16,8 @@ FIRST = 3  # where its bitsets start (states that occur, then missing cells), or
 
 # Past this many states, bitsets are both slower and larger than the codes.
 MOST_BITSETS = 32
-MOST_MASKS = 1024
+# Masks pay only while they fit the processor's cache, so long tables get fewer.
+_FEWEST_MASKS, _MOST_MASKS, _MASK_BITS = 128, 512, 2**23
 
 # Rows of the scratch integers.
 MASK_STRATUM, MASK_SIZE = 0, 1
@@ -58,8 +59,9 @@ class CountingArrays:
         except AttributeError:
             codes, n_states = self._source
             n_rows = codes.shape[1]
-            masks = empty_bitsets(2 * min(MOST_MASKS, n_rows + 1), n_rows)
-            width = max(n_rows, int(n_states.max()), 2 * MOST_MASKS) + 2
+            n_masks = min(max(_MASK_BITS // n_rows, _FEWEST_MASKS), _MOST_MASKS)
+            masks = empty_bitsets(2 * n_masks, n_rows)
+            width = max(n_rows, int(n_states.max()), 4 * _MOST_MASKS) + 2
             work = np.zeros((_SCRATCH_ROWS, width), dtype=np.int32)
             table = codes, self.bits, self.layout, self.n_log_n, self.scale
             self._scratch.arguments = (*table, masks, work)
