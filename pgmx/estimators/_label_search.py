@@ -93,14 +93,16 @@ def _point_out_lost_rows(
     table: Table, labels: Sequence[Hashable], used: Sequence[list[int]]
 ) -> None:
     """A feature with many gaps takes the power from every test that is given it."""
-    starved, n_gaps = [], {}
-    for label, features in zip(labels, used, strict=True) if table.has_gaps else ():
+    if not table.has_gaps:
+        return
+    starved, n_gaps = [], np.zeros(table.n_variables, dtype=np.int64)
+    for label, features in zip(labels, used, strict=True):
         gaps = table.codes[features] == table.n_states[features, None]
         if 2 * gaps.any(axis=0).sum() > table.n_rows:
             starved.append(label)
-            n_gaps.update(zip(features, gaps.sum(axis=1), strict=True))
+            n_gaps[features] = gaps.sum(axis=1)
     if starved:
-        worst = sorted(filter(n_gaps.get, n_gaps), key=n_gaps.__getitem__, reverse=True)
+        worst = np.argsort(-n_gaps, kind="stable")[: np.count_nonzero(n_gaps)]
         notice(
             f"The tests of {list_names(starved)} lost most rows to missing cells in "
             f"{list_names(table.names[v] for v in worst)}, so they may miss dependencies. "
