@@ -130,7 +130,7 @@ class _Refinement:
     def _offer_outsiders(
         self, children: Integers, bases: Integers, floors: Floats, in_order: bool
     ) -> None:
-        """Offer each family its two best outsiders; `in_order`, the first must be an earlier one."""
+        """Offer each family its two best outsiders, the first an earlier one if `in_order`."""
         variables, places = self._variables, self._order.argsort()
         n_batches = 1 + len(children) * len(variables) // _BATCH
         for batch in np.array_split(np.arange(len(children)), n_batches):

@@ -71,6 +71,7 @@ class CountedTest(BatchTest):
     ) -> Floats:
         found = np.empty((5 if detailed else 2, len(ys)))
         cache = np.zeros((1, 2), dtype=np.uint64) if detailed else self._cache
-        question: Any = int(x), np.ascontiguousarray(ys, np.int64), sets, paired, log_alpha, shrink
-        run_tests(*self._arrays.arguments(), cache, *self._options, *question, found)
+        question = int(x), np.ascontiguousarray(ys, np.int64), sets, paired, log_alpha, shrink
+        arguments = *self._arrays.arguments(), cache, *self._options, *question
+        run_tests(*arguments, found)
         return found
