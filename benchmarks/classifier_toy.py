@@ -44,7 +44,7 @@ def draw(means):
     figure.savefig(RESULTS / "classifier_toy.png", dpi=80)
 
 
-def main(n_repetitions=100):
+def main(n_repetitions=50):
     warnings.simplefilter("ignore")
     results = Results("classifier_toy")
     for repetition in range(n_repetitions):

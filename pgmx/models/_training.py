@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from pgmx._blas import one_blas_thread
 from pgmx._running import notice, run_tasks
 from pgmx.algorithms.multilabel.blend import Blend
 from pgmx.algorithms.multilabel.plug_in import PlugInLearner
@@ -59,15 +60,13 @@ class Training:
         # A name that X and Y share, as column numbers are, means the feature too.
         discrete = [name for name in discrete if name in columns or name not in names]
         features = learn_features(cells, discrete, _listed(owner.continuous, "continuous"))
-        run = partial(run_tasks, n_jobs=owner.n_jobs, show_progress=owner.show_progress)
+        run: RunTasks = partial(run_tasks, n_jobs=owner.n_jobs, show_progress=owner.show_progress)
         matrix = features.encode(cells)
-        # Not every classifier takes a sparse matrix, so one gets it only from the user or by need.
-        if (
-            estimator is not None
-            and not features.came_sparse
-            and prod(matrix.shape) <= _DENSE_CELLS
-        ):
-            matrix = dense(matrix)
+        if estimator is not None:
+            run = one_blas_thread()(run)
+            # Not every classifier takes a sparse matrix, so it is one only by choice or by need.
+            if not features.came_sparse and prod(matrix.shape) <= _DENSE_CELLS:
+                matrix = dense(matrix)
         problem = Problem(matrix, codes, labels.n_states, estimator, owner.distribution, seed)
         return cls(cells, features, labels, problem, run)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from pgmx._blas import one_blas_thread
 from pgmx.algorithms.f_measure import CountDistribution
 from pgmx.algorithms.multilabel.plug_in import Classifier, PlugInLearner, beside
 from pgmx.algorithms.multilabel.product import Product, choose_for_f
@@ -39,6 +40,7 @@ class TwoStep:
     factors: list[TwoStepFactor]
 
     @classmethod
+    @one_blas_thread()
     def learn(
         cls, problem: Problem, partition: Partition, positive: np.ndarray, run: RunTasks
     ) -> "TwoStep":
