@@ -2,7 +2,7 @@
 
     python -m benchmarks.structure quality [--rows 5000] [--networks alarm ...] [--limit 300]
     python -m benchmarks.structure speed [--rows 50000]
-    python -m benchmarks.structure thesis
+    python -m benchmarks.structure thesis [--rows 50000]
 
 The peers need `Rscript` with bnlearn, and pyagrum. A stopped run goes on where it was.
 """
@@ -32,6 +32,7 @@ LARGEST = {
     "pyagrum greedy": 500,
     "bnlearn h2pc-adf": 500,
 }
+THESIS_ROWS = (50, 100, 200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000)
 TEST_SEED = 10**6
 
 
@@ -127,7 +128,7 @@ def indicators(name, n_rows, seed, learner):
 
 def thesis(arguments):
     results = Results("structure-thesis")
-    for n_rows in (50, 100, 200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000):
+    for n_rows in (size for size in THESIS_ROWS if size <= arguments.rows):
         for name in arguments.networks or THESIS:
             for learner in ("H2PC", "MMHC"):
                 key = name, n_rows, arguments.seed, learner
@@ -135,7 +136,11 @@ def thesis(arguments):
     runs = results.rows("network", "rows", "seed", "learner")
     means = runs.drop(columns="seed").groupby(["learner", "rows", "network"]).mean()
     ratios = (means.loc["H2PC"] / means.loc["MMHC"]).replace(np.inf, np.nan)
-    print("H2PC / MMHC, averaged over networks", ratios.groupby("rows").mean().round(2), sep="\n")
+    print(
+        "H2PC / MMHC, averaged over networks",
+        ratios.groupby("rows").mean().round(2).to_string(),
+        sep="\n",
+    )
 
 
 if __name__ == "__main__":

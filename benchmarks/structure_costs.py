@@ -46,7 +46,10 @@ def largest():
     data = sample(load_network("link"), 50_000, seed=1)
     for learner in ("pgmx published", "pgmx"):
         seconds = learn(learner, data, np.inf)["seconds"]
-        print(f"{learner}: {seconds:.1f} s; the process has peaked at {peak_megabytes():.0f} MB")
+        print(
+            f"{learner}: {seconds:.1f} s; the process has peaked at {peak_megabytes():.0f} MB",
+            flush=True,
+        )
 
 
 def missing():

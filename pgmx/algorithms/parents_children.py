@@ -7,7 +7,7 @@ them. The methods differ in how they find a blanket with tests that a finite sam
 import math
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -113,14 +113,19 @@ def _spouse_superset(
     log_p[rows, columns] = search.test.log_p_values_each(x, far[columns], givens)
     ranked = far[log_p.argsort(axis=1, kind="stable")]
     n_dependent = (log_p < log_alpha).sum(axis=1).tolist()
-    spouses = {}
-    for child, ys, count in zip(near.tolist(), ranked, n_dependent, strict=True):
-        ys = ys[:count]
-        if count > 1:
-            weakest, _ = search.test.weakest(x, ys, _pairs(child, ys), log_alpha, shrink=True)
-            ys = ys[weakest < log_alpha]
-        if count:
-            spouses[child] = ys.tolist()
+    spouses: dict[int, list[int]] = {}
+    settled: set[int] = set()
+    for child, row, count in zip(near.tolist(), ranked, n_dependent, strict=True):
+        ys = row[:count].tolist()
+        # Only the union matters, so a spouse through an earlier child is not tested again.
+        if count > 1 and (new := [y for y in ys if y not in settled]):
+            sets = _pairs(child, row[:count])
+            weakest, _ = search.test.weakest(x, new, sets, log_alpha, shrink=True)
+            separated = set(compress(new, weakest >= log_alpha))
+            ys = [y for y in ys if y not in separated]
+        if ys:
+            spouses[child] = ys
+            settled.update(ys)
     return spouses
 
 

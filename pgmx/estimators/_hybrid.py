@@ -105,7 +105,8 @@ class HybridLearner(StructureEstimator):
             Whether the search may leave the skeleton. False is the published algorithm. The
             default is True for H2PC and False for MMHC.
         max_cond_vars : int or None
-            The largest subset that is tried as a separator of two neighbours.
+            The largest subset that is tried as a separator of two neighbours. With refinement,
+            the score judges edges, and subsets stop at two.
         max_indegree : int, optional
             The most parents that a node may have.
         expert_knowledge : pgmpy.causal_discovery.ExpertKnowledge, optional

@@ -25,9 +25,7 @@ from pgmx.structure_score.batch import ForeignScore, batch_score, has_own_data
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
 _MIN_ROWS_PER_CELL = 5
 _EM_ROUNDS = 2
-# Chance makes a share of all variables possible children, so HPC's time is cubic in their number.
-# The refinement needs only hints, and a cap makes it quadratic.
-_MOST_CHILDREN = 4
+_HINT_CHILDREN, _HINT_COND_VARS = 4, 2
 # Work is counted in rows times tests or families. Below these, threads cost more than they save.
 _TESTS_WORTH_THREADS = 3e7
 _FAMILIES_WORTH_THREADS = 1e6
@@ -83,9 +81,20 @@ def local_search(table: Table, settings: Settings) -> LocalSearch:
     )
 
 
+def _hint_search(table: Table, settings: Settings) -> LocalSearch:
+    """The refinement needs only hints, so it is spared the tests that grow fastest.
+
+    Chance makes a share of all variables possible children, which makes HPC cubic in the columns.
+    More rows allow larger boundaries, and so many more subsets.
+    """
+    search = local_search(table, settings)
+    largest = min(search.max_cond_vars, _HINT_COND_VARS)
+    return search._replace(most_children=_HINT_CHILDREN, max_cond_vars=largest)
+
+
 def learn_skeleton(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
     """The pairs that name each other as neighbours, and that `constraints` may or must join."""
-    with _local_tasks(table, settings, n_rounds=2) as tasks:
+    with _local_tasks(local_search(table, settings), table, settings, n_rounds=2) as tasks:
         around = _neighbourhoods(tasks, table)
         named = {(x, y) for x, own in around.items() for y in (*own.found, *own.doubtful)}
         # Only pairs that could pass the AND filter are worth HPC's costly second look.
@@ -101,9 +110,8 @@ def learn_skeleton(table: Table, settings: Settings, constraints: Constraints) -
 
 @contextmanager
 def _local_tasks(
-    table: Table, settings: Settings, n_rounds: int, most_children: int | None = None
+    search: LocalSearch, table: Table, settings: Settings, n_rounds: int
 ) -> Iterator[Tasks[LocalSearch]]:
-    search = local_search(table, settings)._replace(most_children=most_children)
     n_targets = len(table.varying)
     small = n_targets**2 * table.n_rows < _TESTS_WORTH_THREADS and not on_cluster()
     with progress_bar(n_rounds * n_targets, "Finding neighbours", settings.show_progress) as bar:
@@ -121,7 +129,7 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
         method = "bdeu" if table.values is None else "bic-g"
     score = batch_score(method, table)
     if settings.refine:
-        with _local_tasks(table, settings, n_rounds=1, most_children=_MOST_CHILDREN) as tasks:
+        with _local_tasks(_hint_search(table, settings), table, settings, n_rounds=1) as tasks:
             around = _neighbourhoods(tasks, table)
     else:
         skeleton = learn_skeleton(table, settings, constraints)
