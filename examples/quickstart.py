@@ -21,13 +21,13 @@ print(f"{len(dag.edges())} edges, {cpdag_distance(dag, alarm)} away from the tru
 print("\n2. Decide which faults a patient has")
 network = learner.to_bayesian_network(dag)
 faults = ["LVFAILURE", "HYPOVOLEMIA", "ANAPHYLAXIS", "PULMEMBOLUS", "KINKEDTUBE"]
-signs = {"BP": "LOW", "HRBP": "HIGH"}
-present = dict.fromkeys(faults, "TRUE")
-for rule, answer in {
-    "Most probable": FLP(network).map_query(faults, signs),
-    "Best expected F1": FGFM(network).f_measure_query(faults, signs, positive_states=present),
-}.items():
-    print(f"{rule}:", [fault for fault in faults if answer[fault] == "TRUE"])
+signs = {"BP": "LOW", "CO": "LOW"}
+answer, probability = FLP(network).map_query(faults, signs, return_probability=True)
+print([f for f in faults if answer[f] == "TRUE"], f"is the likeliest set, at {probability:.0%}")
+answer, expected = FGFM(network).f_measure_query(
+    faults, signs, beta=3, positive_states=dict.fromkeys(faults, "TRUE"), return_expected_f=True
+)
+print([f for f in faults if answer[f] == "TRUE"], f"has the best expected F3, {expected:.0%}")
 
 print("\n3. Split five labels into factors that are independent given the features")
 X, Y, truth = make_label_factors(3_000, (2, 2, 1), n_features=4, n_states=4, random_state=5)
