@@ -20,7 +20,7 @@ from pgmx.data.columns import (
     name_order,
 )
 from pgmx.data.features import as_cells
-from pgmx.data.labels import _as_frame as label_frame
+from pgmx.data.labels import label_frame
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
 from pgmx.data.table import MAX_STATES, Table, cut, encode, quantile_edges
 

@@ -161,7 +161,6 @@ def label_frame(Y: Any) -> tuple[pd.DataFrame, str]:
     return frame, form
 
 
-_as_frame = label_frame
 _ONE_COLUMN_A_LABEL = (
     "Y must have one column for each label. Turn lists of labels into columns with "
     "sklearn.preprocessing.MultiLabelBinarizer."
