@@ -108,28 +108,26 @@ def _spouse_superset(
     """For each possible child, those that it makes dependent on x again, strongest first."""
     log_alpha = math.log(search.alpha)
     rows, columns = np.nonzero(near[:, None] != separators)
-    log_p = np.zeros((len(near), len(far)))
-    givens = _pairs(near[rows], separators[columns])
-    log_p[rows, columns] = search.test.log_p_values_each(x, far[columns], givens)
-    ranked = far[log_p.argsort(axis=1, kind="stable")]
-    n_dependent = (log_p < log_alpha).sum(axis=1).tolist()
+    children, others = near[rows], far[columns]
+    log_p = search.test.log_p_values_each(x, others, _pairs(children, separators[columns]))
+    dependent = np.flatnonzero(log_p < log_alpha)
+    ranking = dependent[np.lexsort((log_p[dependent], rows[dependent]))]
     spouses: dict[int, list[int]] = {}
+    for child, y in zip(children[ranking].tolist(), others[ranking].tolist(), strict=True):
+        spouses.setdefault(child, []).append(y)
     settled: set[int] = set()
-    for child, row, count in zip(near.tolist(), ranked, n_dependent, strict=True):
-        ys = row[:count].tolist()
+    for child, ys in spouses.items():
         # Only the union matters, so a spouse through an earlier child is not tested again.
-        if count > 1 and (new := [y for y in ys if y not in settled]):
-            sets = _pairs(child, row[:count])
+        if len(ys) > 1 and (new := [y for y in ys if y not in settled]):
+            sets = np.array([(child, y) for y in ys])
             weakest, _ = search.test.weakest(x, new, sets, log_alpha, shrink=True)
-            separated = set(compress(new, weakest >= log_alpha))
-            ys = [y for y in ys if y not in separated]
-        if ys:
-            spouses[child] = ys
-            settled.update(ys)
+            separated = set(compress(new, (weakest >= log_alpha).tolist()))
+            ys[:] = [y for y in ys if y not in separated]
+        settled.update(ys)
     return spouses
 
 
-def _pairs(firsts: Integers | int, seconds: Integers) -> Integers:
+def _pairs(firsts: Integers, seconds: Integers) -> Integers:
     pairs = np.empty((len(seconds), 2), dtype=np.int64)
     pairs[:, 0], pairs[:, 1] = firsts, seconds
     return pairs
