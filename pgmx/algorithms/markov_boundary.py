@@ -13,6 +13,9 @@ from pgmx.algorithms.protocols import Floats, IndependenceTest, Integers, Variab
 METHODS = ("iamb", "iamb-fdr", "kiamb")
 # The share of the dependent candidates among which KIAMB picks the best.
 _KIAMB_SHARE = 0.8
+# Where rows run short, IAMB-FDR can swap members through exponentially many boundaries. After this
+# many removals it ends as IAMB does, which is still exact: it only grows, then only shrinks.
+_MOST_REMOVALS = 8
 
 
 def check_method(method: str) -> None:
@@ -69,20 +72,27 @@ def iamb_fdr(test: IndependenceTest, target: int, candidates: Integers, alpha: f
     ys, size = candidates.tolist(), 0  # the boundary comes first
     boundary: frozenset[int] = frozenset()
     visited = {boundary}
+    n_removed, grown = 0, False
     while True:
         log_p = _given_the_rest(test, target, np.array(ys), size)
         order = log_p.argsort(kind="stable")
         misplaced = order[(log_p[order] <= thresholds) == (order >= size)].tolist()
-        # The worst member that fails leaves, or else the best outsider that passes joins. That
-        # can cycle, so an earlier boundary is never taken again.
-        for i in [i for i in reversed(misplaced) if i < size] + misplaced:
-            if (changed := boundary ^ {ys[i]}) not in visited:
-                break
+        leaving = [i for i in reversed(misplaced) if i < size]
+        joining = [i for i in misplaced if i >= size]
+        if n_removed < _MOST_REMOVALS:
+            # The worst member that fails leaves, or else the best outsider that passes joins.
+            # That can cycle, so an earlier boundary is never taken again.
+            moves = (i for i in leaving + joining if boundary ^ {ys[i]} not in visited)
         else:
+            grown = grown or not joining
+            moves = (i for i in (leaving if grown else joining))
+        if (moved := next(moves, None)) is None:
             return sorted(boundary)
-        visited.add(changed)
-        boundary, size = changed, len(changed)
-        ys.insert(size - 1 if ys[i] in boundary else size, ys.pop(i))
+        boundary ^= {ys[moved]}
+        visited.add(boundary)
+        n_removed += moved < size
+        size = len(boundary)
+        ys.insert(size - 1 if ys[moved] in boundary else size, ys.pop(moved))
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,8 @@
 """Markov boundaries and neighbours, against d-separation."""
 
+import random
+from itertools import count
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -62,3 +65,24 @@ def test_iamb_fdr_ends_where_tests_would_make_it_cycle():
         < set(markov_boundary.markov_boundary(test, 0, range(4), 0.05, "iamb-fdr"))
         < {1, 2, 3}
     )
+
+
+def test_iamb_fdr_does_not_wander_on_erratic_tests():
+    """Half the answers are "independent", so some member can always leave or some outsider join."""
+    n_candidates, asked = 30, count()
+    # A step adds or removes one variable: all may join and leave once, and a few twice.
+    most_tests = n_candidates * 3 * n_candidates
+
+    def p_value(y, given):
+        assert next(asked) < most_tests
+        return 0.9 if random.Random(f"{y} {sorted(given)}").random() < 0.5 else 1e-9
+
+    markov_boundary.markov_boundary(
+        FixedPValues(p_value), 0, range(n_candidates + 1), 0.05, "iamb-fdr"
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_iamb_fdr_is_exact_once_its_removals_are_spent(seed, monkeypatch):
+    monkeypatch.setattr(markov_boundary, "_MOST_REMOVALS", 0)
+    test_boundaries_are_the_neighbours_in_the_moral_graph("iamb-fdr", seed)
