@@ -109,7 +109,7 @@ def report(rows):
         "Folds": by_method("fold", "count"),
         "Subset loss": by_method("subset").assign(thesis=THESIS_BEST),
         "F-measure": by_method("f"),
-        "Points by which auto is better, on the same folds": margins,
+        "Points by which auto is better, on the same folds": margins.dropna(how="all"),
     }.items():
         print(title, found.round(1).to_string(), "", sep="\n")
 
