@@ -15,12 +15,20 @@ PAST_THE_LIMITS = """
 import resource
 import numpy as np, pandas as pd, psutil
 from pgmpy.base import DAG
-from pgmx.estimators import H2PC
+from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from pgmx.classifiers import FGFMClassifier, FLPClassifier
+from pgmx.datasets import make_label_factors
+from pgmx.estimators import H2PC, ILFCompo
+from pgmx.models import FactorizedModel
 
 codes = np.random.default_rng(0).integers(100, size=(2_000, 6))
 many_states = pd.DataFrame(codes, columns=list("abcdef"))
 wide = pd.DataFrame(np.zeros((2, 20_001), dtype=np.int8))
 wide_numbers = pd.DataFrame(np.random.default_rng(0).random((3, 5_001)))
+X, Y, truth = make_label_factors(50, (1, 80))
+model = FactorizedModel([["y0"]], DummyClassifier(), n_jobs=1).fit(X, Y[["y0"]])
+million = np.zeros((10**6, 1))
 cap = psutil.Process().memory_info().vms + 300 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for attempt in (
@@ -28,6 +36,13 @@ for attempt in (
     lambda: H2PC(wide),
     lambda: H2PC(wide_numbers).estimate(),
     lambda: H2PC(many_states).to_bayesian_network(DAG([(p, "f") for p in "abcde"])),
+    lambda: ILFCompo.from_xy(million, sparse.eye(10**6)),
+    lambda: ILFCompo.from_xy(sparse.eye(2_000, 10**6, format="csr"), codes[:, :2] % 2).estimate(),
+    lambda: truth.to_bayesian_network(X.join(Y)),
+    lambda: FLPClassifier().fit(million, sparse.eye(10**6, 1_000)),
+    lambda: FGFMClassifier().fit(million[:40_000], sparse.eye(40_000, 6_000)),
+    lambda: model.sample(X, 10**9),
+    lambda: model.top_k(X, 10**8),
 ):
     try:
         attempt()
@@ -45,6 +60,8 @@ def start(script):
 def test_refusals_fit_under_a_memory_cap():
     printed, errors = start(PAST_THE_LIMITS).communicate()
     causes = ["'code' has 10,001 states", "20,001 columns", "5,001", "'f' would have 5 parents"]
+    causes += ["1,000,000 labels", "2,000 rows and 1,000,002 columns", "factor of 'y1'"]
+    causes += ["is 1,000,000,000,", "6,000 labels", "is 50,000,000,000,", "limit of 100,000"]
     assert len(printed.splitlines()) == len(causes), errors
     for cause, refusal in zip(causes, printed.splitlines(), strict=True):
         assert cause in refusal

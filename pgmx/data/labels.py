@@ -115,6 +115,8 @@ class Labels:
 
 def learn_labels(Y: Any, discrete: Collection[Hashable] = ()) -> tuple[Labels, np.ndarray]:
     """The labels of `Y` and its codes. Labels named in `discrete` may have any values."""
+    if sparse.issparse(Y) and Y.ndim == 2:  # before it is made dense
+        _check_size(Y.shape[0], Y.shape[1], "labels")
     frame, form = label_frame(Y)
     _check_size(len(frame), frame.shape[1], "labels")
     seen = [_label_states(column, name in discrete) for name, column in frame.items()]
