@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import log_softmax, softmax
 
 from benchmarks.common import Results
-from pgmx.algorithms.f_measure import CountDistribution, best_f_decision
+from pgmx.algorithms.decision.f_measure import CountDistribution, best_f_decision
 from pgmx.estimators import ILFCompo
 
 FACTOR_SIZES = {1: (2, 2, 2, 2), 2: (4, 4), 3: (6, 2), 4: (8,)}

@@ -1,6 +1,8 @@
 """H2PC, irreducible label factors, and exact MAP and F-measure decisions for pgmpy.
 
-Import from the subpackages, as in pgmpy: this module loads nothing.
+Import from the subpackages, as in pgmpy: this module loads no library.
 """
+
+from pgmx import _migration  # noqa: F401
 
 __version__ = "0.1.0"

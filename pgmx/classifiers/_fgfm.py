@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.algorithms.f_measure import check_beta
+from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.classifiers._base import FactorizedClassifier
 from pgmx.data.columns import UNSEEN

@@ -10,6 +10,20 @@ from decimal import Decimal, InvalidOperation
 from numbers import Real
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgmx.data.columns import MISSING, UNSEEN, encode_states
+
+
+def read_states(
+    column: pd.Series, states: Sequence[Hashable]
+) -> tuple[NDArray[np.int32], list[Hashable]]:
+    """Each cell's position in `states`, or MISSING, or UNSEEN; and the values that are unseen."""
+    codes, values = encode_states(column)
+    places = [UNSEEN if place is None else place for place in find_states(values, states)]
+    positions = np.array([*places, MISSING], dtype=np.int32)[codes]
+    return positions, [values[code] for code in np.unique(codes[positions == UNSEEN])]
 
 
 def find_state(value: Hashable, states: Sequence[Hashable]) -> int | None:

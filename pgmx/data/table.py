@@ -28,6 +28,7 @@ from pgmx.data.roles import check_count
 from pgmx.kernels.layout import GAPS, SEEN, CountingArrays
 
 MAX_STATES = 10_000
+MAX_TABLE_CELLS = 50_000_000
 DEFAULT_BINS = 4
 # The one state of a column that is empty or identifies rows.
 ANY_STATE = "any"

@@ -11,8 +11,8 @@ from pgmpy.base import DAG
 from pgmpy.causal_discovery import ExpertKnowledge
 
 from pgmx._running import run_tasks
-from pgmx.algorithms.constraints import Constraints, Edge
-from pgmx.algorithms.equivalence import reversible_edges
+from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
 from pgmx.data.canonical import canonical
 from pgmx.data.roles import check_count

@@ -11,17 +11,17 @@ from pgmpy.causal_discovery import ExpertKnowledge
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx._compat import StructureEstimator
-from pgmx.algorithms.constraints import Constraints, Edge
-from pgmx.algorithms.equivalence import reversible_edges
-from pgmx.algorithms.markov_boundary import markov_boundary
-from pgmx.algorithms.parents_children import parents_children
+from pgmx.algorithms.local_discovery.markov_boundary import markov_boundary
+from pgmx.algorithms.local_discovery.parents_children import parents_children
+from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.columns import check_frame, check_known
 from pgmx.data.roles import check_level, draw_seed
 from pgmx.data.table import encode
-from pgmx.data.tables_to_network import fit_gaussian_network, fit_network
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
+from pgmx.models._fitted_network import fit_gaussian_network, fit_network
 
 MAX_VARIABLES = 20_000
 

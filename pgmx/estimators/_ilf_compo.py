@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from pgmx.algorithms.label_factors import composition_neighbourhood, propensity_neighbourhood
+from pgmx.algorithms.label_factors.searches import (
+    composition_neighbourhood,
+    propensity_neighbourhood,
+)
 from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_propensity import propensity_search
 from pgmx.estimators._label_search import LabelFactorEstimator, Options

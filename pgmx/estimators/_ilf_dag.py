@@ -6,7 +6,7 @@ from typing import Any
 import networkx as nx
 
 from pgmx._running import notice
-from pgmx.algorithms.label_factors import composition_neighbourhood
+from pgmx.algorithms.label_factors.searches import composition_neighbourhood
 from pgmx.data.columns import list_names
 from pgmx.estimators._hybrid import H2PC
 from pgmx.estimators._label_graph import split_graph

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 
 from pgmx._running import notice
-from pgmx.algorithms.label_factors import (
+from pgmx.algorithms.label_factors.searches import (
     Search,
     general_neighbourhood,
     intersection_neighbourhood,

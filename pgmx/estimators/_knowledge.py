@@ -8,9 +8,9 @@ import networkx as nx
 import numpy as np
 from pgmpy.causal_discovery import ExpertKnowledge
 
-from pgmx.algorithms.constraints import Constraints, Edge
-from pgmx.algorithms.parent_sets import MOST_CANDIDATES
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.parent_sets import MOST_CANDIDATES
 from pgmx.data.columns import check_known
 from pgmx.data.roles import check_count
 from pgmx.data.table import Table

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 from statsmodels.stats.multitest import multipletests, multitest_alias
 
-from pgmx.algorithms.bounded_partition import bounded_partition
+from pgmx.algorithms.label_factors.bounded_partition import bounded_partition
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.columns import name_order
 

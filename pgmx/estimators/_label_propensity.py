@@ -11,9 +11,9 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from pgmx._blas import one_blas_thread
-from pgmx.algorithms.label_factors import Search
+from pgmx.algorithms.label_factors.propensity import Scoring, binned_propensity
+from pgmx.algorithms.label_factors.searches import Search
 from pgmx.algorithms.multilabel.scaling import Scaling
-from pgmx.algorithms.propensity import Scoring, binned_propensity
 from pgmx.ci_tests.batch import batch_test, has_own_data
 from pgmx.data.columns import Kind, column_kind
 from pgmx.data.features import column_of, learn_features

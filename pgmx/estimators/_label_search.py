@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from pgmx._running import notice, run_tasks
-from pgmx.algorithms.label_factors import Neighbourhood, Search
-from pgmx.algorithms.markov_boundary import check_method
+from pgmx.algorithms.label_factors.searches import Neighbourhood, Search
+from pgmx.algorithms.local_discovery.markov_boundary import check_method
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.columns import list_names

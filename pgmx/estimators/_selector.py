@@ -11,7 +11,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pgmx.algorithms.label_factors import feature_boundary, ordered_boundary
+from pgmx.algorithms.label_factors.searches import feature_boundary, ordered_boundary
 from pgmx.data.columns import list_names
 from pgmx.data.features import as_cells
 from pgmx.data.labelled import Encoding, LabelledData

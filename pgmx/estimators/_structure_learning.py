@@ -10,12 +10,13 @@ import numpy as np
 from joblib import cpu_count, effective_n_jobs
 
 from pgmx._running import Tasks, on_cluster, progress_bar
-from pgmx.algorithms import markov_boundary, parents_children, refinement
-from pgmx.algorithms.constraints import Constraints, Edge
-from pgmx.algorithms.imputation import impute
-from pgmx.algorithms.parents_children import LocalSearch, Neighbourhood
+from pgmx.algorithms.local_discovery import markov_boundary, parents_children
+from pgmx.algorithms.local_discovery.parents_children import LocalSearch, Neighbourhood
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
-from pgmx.algorithms.tabu import tabu_search
+from pgmx.algorithms.structure import refinement
+from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.imputation import impute
+from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.canonical import canonical
 from pgmx.data.roles import check_count, check_level

@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgmx.algorithms.f_measure import CountDistribution, best_f_decision, count_distribution
+from pgmx.algorithms.decision.f_measure import (
+    CountDistribution,
+    best_f_decision,
+    count_distribution,
+)
 
 _SUM_TOLERANCE = 1e-4  # single precision, or tables printed to five places
 

@@ -7,14 +7,14 @@ import numpy as np
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.models import JunctionTree
 
-from pgmx.algorithms.elimination import eliminate
-from pgmx.algorithms.elimination_order import elimination_order
-from pgmx.algorithms.factor_plans import Plan, Task, free_scopes
-from pgmx.algorithms.planner import Planner
-from pgmx.algorithms.posteriors import Posterior
-from pgmx.algorithms.potentials import Potential, log_max, product
-from pgmx.algorithms.query_factors import Factor
-from pgmx.algorithms.refusals import TooLarge
+from pgmx.algorithms.inference.elimination import eliminate
+from pgmx.algorithms.inference.elimination_order import elimination_order
+from pgmx.algorithms.inference.factor_plans import Plan, Task, free_scopes
+from pgmx.algorithms.inference.planner import Planner
+from pgmx.algorithms.inference.posteriors import Posterior
+from pgmx.algorithms.inference.potentials import Potential, log_max, product
+from pgmx.algorithms.inference.query_factors import Factor
+from pgmx.algorithms.inference.refusals import TooLarge
 
 _MOST_CELLS = 1 << 14
 _MOST_VARIABLES = 50  # pgmpy's calibration takes quadratic time

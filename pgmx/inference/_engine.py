@@ -11,13 +11,19 @@ import numpy as np
 import pandas as pd
 from pgmpy.factors.discrete import DiscreteFactor
 
-from pgmx.algorithms.batches import Batch, Evidence
-from pgmx.algorithms.decisions import Arrays, Decision, Joint, Marginals
-from pgmx.algorithms.factor_plans import Plan, Task
-from pgmx.algorithms.planner import Planner
-from pgmx.algorithms.query_factors import Factor
-from pgmx.algorithms.refusals import MissingInputs, NoSample, Refusal, TooLarge, TooManySamples
-from pgmx.algorithms.small_modes import SmallModes
+from pgmx.algorithms.inference.batches import Batch, Evidence
+from pgmx.algorithms.inference.factor_plans import Plan, Task
+from pgmx.algorithms.inference.planner import Planner
+from pgmx.algorithms.inference.query_factors import Factor
+from pgmx.algorithms.inference.questions import Arrays, Decision, Joint, Marginals
+from pgmx.algorithms.inference.refusals import (
+    MissingInputs,
+    NoSample,
+    Refusal,
+    TooLarge,
+    TooManySamples,
+)
+from pgmx.algorithms.inference.small_modes import SmallModes
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.inference._delegation import delegated_plan
 from pgmx.inference._evidence import in_row, read_evidence, read_evidence_table, read_query

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import notice
-from pgmx.algorithms.batches import Evidence
+from pgmx.algorithms.inference.batches import Evidence
 from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, encode_states, list_names
 from pgmx.data.roles import name_list
 from pgmx.data.state_lookup import find_states

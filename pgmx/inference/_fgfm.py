@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.decisions import BestF
-from pgmx.algorithms.f_measure import check_beta
+from pgmx.algorithms.decision.f_measure import check_beta
+from pgmx.algorithms.inference.questions import BestF
 from pgmx.data.positive_states import positive_indices
 from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, Question, States
 

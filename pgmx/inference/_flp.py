@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.decisions import Modes
-from pgmx.algorithms.top_k import check_k
+from pgmx.algorithms.decision.top_k import check_k
+from pgmx.algorithms.inference.questions import Modes
 from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, Question, States
 
 

@@ -15,8 +15,8 @@ from pgmpy.models import (
     FactorGraph,
 )
 
-from pgmx.algorithms.potentials import Potential
-from pgmx.algorithms.query_factors import Network
+from pgmx.algorithms.inference.potentials import Potential
+from pgmx.algorithms.inference.query_factors import Network
 from pgmx.data.columns import check_known, list_names
 from pgmx.data.state_lookup import find_states
 

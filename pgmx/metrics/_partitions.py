@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
-from pgmx.algorithms.f_measure import check_beta
+from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.data.columns import list_names, name_order
 from pgmx.models.label_factorization import LabelFactorization
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pgmpy.base import PDAG
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
-from pgmx.algorithms.equivalence import reversible_edges
+from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.data.columns import (
     MISSING,
     UNSEEN,

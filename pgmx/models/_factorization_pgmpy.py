@@ -7,11 +7,15 @@ import networkx as nx
 import pandas as pd
 from pgmpy.models import DiscreteBayesianNetwork
 
-from pgmx.algorithms.graph_factors import GraphFactors, ancestral_families, read_factors
+from pgmx.algorithms.label_factors.graph_factors import (
+    GraphFactors,
+    ancestral_families,
+    read_factors,
+)
 from pgmx.data.columns import list_names
 from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.roles import check_count, check_roles, name_list
-from pgmx.data.tables_to_network import fit_network
+from pgmx.models._fitted_network import fit_network
 
 Groups = Sequence[Sequence[Hashable]]
 

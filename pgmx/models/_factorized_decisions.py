@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.f_measure import check_beta
+from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.multilabel.chain import even_uniforms
 from pgmx.algorithms.multilabel.product import Product
 from pgmx.algorithms.multilabel.sampled_loss import Losses, jaccard_losses, least_mean_loss

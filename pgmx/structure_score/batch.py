@@ -9,8 +9,7 @@ import numpy as np
 from pgmpy.structure_score import BaseStructureScore, get_scoring_method
 
 from pgmx.data.columns import check_known
-from pgmx.data.table import Table
-from pgmx.data.tables_to_network import MAX_TABLE_CELLS
+from pgmx.data.table import MAX_TABLE_CELLS, Table
 from pgmx.structure_score.counted import CountedScore, Floats, Formula, Integers
 from pgmx.structure_score.gaussian import GaussianScore
 from pgmx.structure_score.named import AIC, BIC, K2, MDL, BDeu, BICGauss, LogLikelihood

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pgmpy.inference import ApproxInference, BeliefPropagation, VariableElimination
 
-from pgmx.algorithms import batches, count_propagation, factor_plans
+from pgmx.algorithms.inference import batches, count_propagation, factor_plans
 from pgmx.inference import FGFM, FLP
 from tests.inference.networks import (
     bayesian_network,

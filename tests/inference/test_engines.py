@@ -15,7 +15,7 @@ from pgmpy.inference import ApproxInference, BeliefPropagation, Inference, Mplp,
 from scipy.special import expit
 from scipy.stats import binom
 
-from pgmx.algorithms import batches, particles, sampled_factors
+from pgmx.algorithms.inference import batches, particles, sampled_factors
 from pgmx.inference import FGFM, FLP, maximize_f_measure
 from tests.inference.networks import bayesian_network, chain, dense_markov_network, markov_network
 from tests.support import example_network, sample

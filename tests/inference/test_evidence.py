@@ -7,8 +7,8 @@ from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.inference import ApproxInference, BeliefPropagation, VariableElimination
 
 from pgmx.data.table import encode
-from pgmx.data.tables_to_network import fit_network
 from pgmx.inference import FGFM, FLP
+from pgmx.models._fitted_network import fit_network
 from tests.inference.networks import bayesian_network
 from tests.support import example_network, sample
 

@@ -10,7 +10,7 @@ from pathlib import Path
 PACKAGES = (
     "estimators causal_discovery models inference classifiers ci_tests structure_score metrics "
     "datasets plotting"
-).split()
+)
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -24,7 +24,7 @@ def parameters(function):
 def public_surface():
     """Each public name with its arguments, or with None if it is not called."""
     surface = {}
-    for package in PACKAGES:
+    for package in PACKAGES.split():
         module = import_module(f"pgmx.{package}")
         for name in module.__all__:
             item = getattr(module, name)

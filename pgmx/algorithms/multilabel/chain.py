@@ -12,10 +12,10 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
-from pgmx.algorithms.f_measure import CountDistribution
+from pgmx.algorithms.decision.f_measure import CountDistribution
+from pgmx.algorithms.decision.top_k import largest_first
 from pgmx.algorithms.multilabel.powerset import Powerset, all_combinations, distinct_rows, log
 from pgmx.algorithms.multilabel.protocols import Distribution
-from pgmx.algorithms.top_k import largest_first
 
 BEAM_WIDTH = 16
 N_SAMPLES = 512

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pgmx.algorithms.f_measure import CountDistribution, count_distribution
-from pgmx.algorithms.top_k import largest_first
+from pgmx.algorithms.decision.f_measure import CountDistribution, count_distribution
+from pgmx.algorithms.decision.top_k import largest_first
 
 
 @dataclass(frozen=True, eq=False)

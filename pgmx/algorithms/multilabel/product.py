@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.f_measure import CountDistribution, best_f_decision
+from pgmx.algorithms.decision.f_measure import CountDistribution, best_f_decision
+from pgmx.algorithms.decision.top_k import top_k_product
 from pgmx.algorithms.multilabel.protocols import (
     Distribution,
     Factor,
@@ -14,7 +15,6 @@ from pgmx.algorithms.multilabel.protocols import (
     Matrix,
     Partition,
 )
-from pgmx.algorithms.top_k import top_k_product
 
 
 @dataclass(frozen=True, eq=False)

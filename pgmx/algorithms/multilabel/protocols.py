@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pgmx.algorithms.f_measure import CountDistribution
+from pgmx.algorithms.decision.f_measure import CountDistribution
 
 Matrix = Any  # an array of floats, or a CSR matrix
 Factor = tuple[int, ...]

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from pgmx._blas import one_blas_thread
-from pgmx.algorithms.f_measure import CountDistribution
+from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.multilabel.plug_in import Classifier, PlugInLearner, beside
 from pgmx.algorithms.multilabel.product import Product, choose_for_f
 from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition, Problem, RunTasks

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from pgmx.algorithms.bounded_partition import bounded_partition
+from pgmx.algorithms.label_factors.bounded_partition import bounded_partition
 
 
 def random_weights(n_nodes, density, seed):

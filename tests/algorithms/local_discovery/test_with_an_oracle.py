@@ -7,8 +7,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from pgmx.algorithms import markov_boundary, parents_children
-from pgmx.algorithms.parents_children import LocalSearch
+from pgmx.algorithms.local_discovery import markov_boundary, parents_children
+from pgmx.algorithms.local_discovery.parents_children import LocalSearch
 from tests.support import Oracle, random_dag
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.elimination_order import elimination_order
-from pgmx.algorithms.posteriors import Eliminated, Listed, Posterior
-from pgmx.algorithms.potentials import Potential, distinct_rows
-from pgmx.algorithms.query_factors import Factor, Network
-from pgmx.algorithms.refusals import TooLarge
+from pgmx.algorithms.inference.elimination_order import elimination_order
+from pgmx.algorithms.inference.posteriors import Eliminated, Listed, Posterior
+from pgmx.algorithms.inference.potentials import Potential, distinct_rows
+from pgmx.algorithms.inference.query_factors import Factor, Network
+from pgmx.algorithms.inference.refusals import TooLarge
 
 # Counting positives reuses its memory, so it may compute more cells than it may hold.
 _WORK_PER_CELL = 8

@@ -19,11 +19,11 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from pgmx.algorithms.elimination import MiniBuckets, eliminate_in_pieces
-from pgmx.algorithms.elimination_order import elimination_order
-from pgmx.algorithms.potentials import Potential, finite_or_zero, log_sum, weigh_states
-from pgmx.algorithms.query_factors import Network
-from pgmx.algorithms.refusals import NoSample, TooLarge
+from pgmx.algorithms.inference.elimination import MiniBuckets, eliminate_in_pieces
+from pgmx.algorithms.inference.elimination_order import elimination_order
+from pgmx.algorithms.inference.potentials import Potential, finite_or_zero, log_sum, weigh_states
+from pgmx.algorithms.inference.query_factors import Network
+from pgmx.algorithms.inference.refusals import NoSample, TooLarge
 
 GOOD_SURVIVAL = 0.02
 _WHOLE_CELLS = 1 << 23  # within this, nothing is cut in pieces, and the samples are independent

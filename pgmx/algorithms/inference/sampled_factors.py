@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from pgmx._running import notice
-from pgmx.algorithms.elimination import eliminate
-from pgmx.algorithms.elimination_order import elimination_order
-from pgmx.algorithms.factor_plans import Plan, free_scopes
-from pgmx.algorithms.particles import (
+from pgmx.algorithms.inference.elimination import eliminate
+from pgmx.algorithms.inference.elimination_order import elimination_order
+from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
+from pgmx.algorithms.inference.particles import (
     GOOD_SURVIVAL,
     Proposal,
     States,
@@ -19,10 +19,10 @@ from pgmx.algorithms.particles import (
     propose,
     sweep,
 )
-from pgmx.algorithms.posteriors import Listed
-from pgmx.algorithms.potentials import Potential, distinct_rows, log_sum, observe, product
-from pgmx.algorithms.query_factors import Factor, Network
-from pgmx.algorithms.refusals import TooLarge, TooManySamples
+from pgmx.algorithms.inference.posteriors import Listed
+from pgmx.algorithms.inference.potentials import Potential, distinct_rows, log_sum, observe, product
+from pgmx.algorithms.inference.query_factors import Factor, Network
+from pgmx.algorithms.inference.refusals import TooLarge, TooManySamples
 
 MAX_SAMPLED_CELLS = 200_000_000
 _GIBBS_SWEEPS = 2

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx._running import progress_bar, run_tasks
-from pgmx.algorithms.decisions import Arrays, Decision
-from pgmx.algorithms.factor_plans import Plan, Task
-from pgmx.algorithms.potentials import distinct_rows, observe
-from pgmx.algorithms.query_factors import Factor, Network, split_query
-from pgmx.algorithms.refusals import Impossible, Refusal
+from pgmx.algorithms.inference.factor_plans import Plan, Task
+from pgmx.algorithms.inference.potentials import distinct_rows, observe
+from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
+from pgmx.algorithms.inference.questions import Arrays, Decision
+from pgmx.algorithms.inference.refusals import Impossible, Refusal
 
 _CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two steps of the progress bar
 _WORK_PER_CALL = 2_000  # what Python spends on a potential, whatever the number of rows, in cells

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from pgmx.algorithms.f_measure import best_f_decision, count_distribution
+from pgmx.algorithms.decision.f_measure import best_f_decision, count_distribution
 
 
 def combinations(n_labels):

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.algorithms.constraints import Edge
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.structure.constraints import Edge
 
 _SWEEPS = 3
 # Missing cells times states, in one step.

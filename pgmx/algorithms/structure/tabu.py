@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from pgmx.algorithms.constraints import Constraints, Edge
 from pgmx.algorithms.protocols import FamilyScore
+from pgmx.algorithms.structure.constraints import Constraints, Edge
 
 _TABU_LENGTH = 100
 _PATIENCE = 15

@@ -7,11 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from pgmx.algorithms.f_measure import CountDistribution, best_f_decision
-from pgmx.algorithms.factor_plans import Task
-from pgmx.algorithms.posteriors import Posterior
-from pgmx.algorithms.potentials import TIE_DECIMALS
-from pgmx.algorithms.top_k import top_k_product
+from pgmx.algorithms.decision.f_measure import CountDistribution, best_f_decision
+from pgmx.algorithms.decision.top_k import top_k_product
+from pgmx.algorithms.inference.factor_plans import Task
+from pgmx.algorithms.inference.posteriors import Posterior
+from pgmx.algorithms.inference.potentials import TIE_DECIMALS
 
 Arrays = tuple[np.ndarray, ...]  # the first axis of each is for rows of evidence
 

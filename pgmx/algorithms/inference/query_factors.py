@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.potentials import Potential
+from pgmx.algorithms.inference.potentials import Potential
 
 
 class Function(NamedTuple):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.markov_boundary import markov_boundary
+from pgmx.algorithms.local_discovery.markov_boundary import markov_boundary
 from pgmx.algorithms.protocols import IndependenceTest, Integers
 
 METHODS = ("hpc", "iapc", "mmpc", "cmmpc")

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.potentials import (
+from pgmx.algorithms.decision.top_k import largest_first
+from pgmx.algorithms.inference.potentials import (
     TIE_DECIMALS,
     Potential,
     finite_or_zero,
@@ -14,7 +15,6 @@ from pgmx.algorithms.potentials import (
     product,
     weigh_states,
 )
-from pgmx.algorithms.top_k import largest_first
 
 
 class Bucket(NamedTuple):

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from pgmx.algorithms.factor_plans import Plan, Task, exact_plan
-from pgmx.algorithms.query_factors import Factor, Network
-from pgmx.algorithms.refusals import MissingInputs, TooLarge
-from pgmx.algorithms.sampled_factors import sampling_plan
+from pgmx.algorithms.inference.factor_plans import Plan, Task, exact_plan
+from pgmx.algorithms.inference.query_factors import Factor, Network
+from pgmx.algorithms.inference.refusals import MissingInputs, TooLarge
+from pgmx.algorithms.inference.sampled_factors import sampling_plan
 
 
 @dataclass(frozen=True)

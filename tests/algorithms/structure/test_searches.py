@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from benchmarks.random_networks import random_network
-from pgmx.algorithms.constraints import Constraints
-from pgmx.algorithms.equivalence import reversible_edges
-from pgmx.algorithms.parents_children import Neighbourhood
-from pgmx.algorithms.refinement import refine
-from pgmx.algorithms.tabu import tabu_search
+from pgmx.algorithms.local_discovery.parents_children import Neighbourhood
+from pgmx.algorithms.structure.constraints import Constraints
+from pgmx.algorithms.structure.equivalence import reversible_edges
+from pgmx.algorithms.structure.refinement import refine
+from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.data.table import encode
 from pgmx.structure_score.batch import batch_score
 from tests.support import random_dag, sample

@@ -11,10 +11,10 @@ from itertools import combinations
 import networkx as nx
 import numpy as np
 
-from pgmx.algorithms.constraints import Constraints, Edge
-from pgmx.algorithms.parent_sets import ParentSets
-from pgmx.algorithms.parents_children import Neighbourhood
+from pgmx.algorithms.local_discovery.parents_children import Neighbourhood
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
+from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.parent_sets import ParentSets
 from pgmx.kernels.orders import CHOSEN, ORDER, STATE_ROWS, improve_order
 
 N_STAGES = 8

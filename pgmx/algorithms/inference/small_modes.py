@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.factor_plans import Plan, Task
-from pgmx.algorithms.potentials import TIE_DECIMALS, aligned, log_sum
-from pgmx.algorithms.query_factors import Factor, Network, split_query
-from pgmx.algorithms.refusals import Refusal
+from pgmx.algorithms.inference.factor_plans import Plan, Task
+from pgmx.algorithms.inference.potentials import TIE_DECIMALS, aligned, log_sum
+from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
+from pgmx.algorithms.inference.refusals import Refusal
 
 _SMALL_WORK = 1 << 16
 _FEW_CELLS = 512

@@ -14,9 +14,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from pgmx.algorithms.elimination import Bucket
-from pgmx.algorithms.f_measure import CountDistribution
-from pgmx.algorithms.potentials import Potential, aligned, finite_or_zero, product
+from pgmx.algorithms.decision.f_measure import CountDistribution
+from pgmx.algorithms.inference.elimination import Bucket
+from pgmx.algorithms.inference.potentials import Potential, aligned, finite_or_zero, product
 
 _CHUNK_CELLS = 1 << 22
 

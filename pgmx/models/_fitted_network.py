@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from copy import deepcopy
 
 import numpy as np
 from pgmpy.factors.continuous import LinearGaussianCPD
@@ -11,25 +10,13 @@ from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx._running import notice
 from pgmx.data.columns import list_names
-from pgmx.data.table import Table
+from pgmx.data.table import MAX_TABLE_CELLS, Table
+from pgmx.models._marked_network import MarkedNetwork
 
-MAX_TABLE_CELLS = 50_000_000
 # NumPy's limit on the axes of an array, less the child's.
 _MAX_PARENTS = 63
 # Of a column that is a linear function of its parents, whose density would be infinite.
 _LEAST_SPREAD = 1e-6
-
-
-class MarkedNetwork(DiscreteBayesianNetwork):
-    """A network whose `graph` attributes, such as bin edges, survive `copy`.
-
-    Users' pickles name this class, so it must stay importable from here.
-    """
-
-    def copy(self) -> DiscreteBayesianNetwork:
-        copied = super().copy()
-        copied.__class__, copied.graph = type(self), deepcopy(self.graph)
-        return copied
 
 
 def fit_network(

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.algorithms.constraints import Constraints
 from pgmx.algorithms.protocols import FamilyScore, Integers
+from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.kernels.orders import Listing
 
 # A parent set is a mask over its child's candidates, in a signed 64-bit integer.

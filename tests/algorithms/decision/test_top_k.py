@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from pgmx.algorithms.top_k import top_k_product
+from pgmx.algorithms.decision.top_k import top_k_product
 
 
 @pytest.mark.parametrize("k", [1, 2, 7, 60, 1000])

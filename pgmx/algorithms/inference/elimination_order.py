@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import combinations
 from typing import NamedTuple
 
-from pgmx.algorithms.refusals import TooLarge
+from pgmx.algorithms.inference.refusals import TooLarge
 
 Neighbours = Mapping[int, set[int]]
 Cost = Callable[[int, Neighbours, Sequence[int]], float]

@@ -7,10 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from pgmx.algorithms.count_propagation import conditional_tree, count_positives, marginals
-from pgmx.algorithms.elimination import eliminate, trace_back
-from pgmx.algorithms.f_measure import CountDistribution, count_distribution
-from pgmx.algorithms.potentials import (
+from pgmx.algorithms.decision.f_measure import CountDistribution, count_distribution
+from pgmx.algorithms.decision.top_k import largest_first
+from pgmx.algorithms.inference.count_propagation import conditional_tree, count_positives, marginals
+from pgmx.algorithms.inference.elimination import eliminate, trace_back
+from pgmx.algorithms.inference.potentials import (
     TIE_DECIMALS,
     Potential,
     distinct_rows,
@@ -18,8 +19,7 @@ from pgmx.algorithms.potentials import (
     log_sum,
     product,
 )
-from pgmx.algorithms.refusals import Impossible
-from pgmx.algorithms.top_k import largest_first
+from pgmx.algorithms.inference.refusals import Impossible
 
 
 class Posterior(Protocol):

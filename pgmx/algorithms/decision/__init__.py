@@ -1,0 +1,1 @@
+"""From a distribution of labels to a choice."""

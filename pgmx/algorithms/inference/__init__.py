@@ -1,0 +1,1 @@
+"""Exact and sampled inference on tables of log-weights."""
