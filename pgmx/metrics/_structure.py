@@ -1,7 +1,6 @@
 """How close a learned network is to the true one, and how well it predicts."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -10,24 +9,38 @@ from pgmpy.base import PDAG
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx.algorithms.structure.equivalence import reversible_edges
-from pgmx.data.columns import (
-    MISSING,
-    UNSEEN,
-    check_frame,
-    check_known,
-    encode_states,
-    list_names,
-    name_order,
-    numeric_values,
-)
+from pgmx.data.columns import check_frame, check_known, list_names, name_order, numeric_values
+from pgmx.data.state_lookup import read_states
 from pgmx.data.table import ANY_STATE, cut
 
 
 def cpdag_distance(learned: nx.DiGraph, true: nx.DiGraph) -> int:
     """The number of pairs of nodes that two equivalence classes join differently.
 
-    This is the structural Hamming distance between CPDAGs, so equivalent DAGs score 0. Each
-    argument is a DAG or a Bayesian network, or a `PDAG`, which is taken as it is.
+    This is the structural Hamming distance between CPDAGs, so equivalent DAGs score 0.
+
+    Parameters
+    ----------
+    learned, true : DAG, Bayesian network or PDAG
+        They must have the same nodes. A `PDAG` is taken as it is.
+
+    Returns
+    -------
+    int
+
+    References
+    ----------
+    .. [1] I. Tsamardinos, L. Brown and C. Aliferis, "The max-min hill-climbing Bayesian network
+       structure learning algorithm", Machine Learning 65, 2006.
+
+    Examples
+    --------
+    >>> from pgmpy.base import DAG
+    >>> chain = DAG([("a", "b"), ("b", "c")])
+    >>> cpdag_distance(DAG([("c", "b"), ("b", "a")]), chain)
+    0
+    >>> cpdag_distance(DAG([("a", "b"), ("c", "b")]), chain)
+    2
     """
     _check_same_nodes(learned, true)
     return len({frozenset(arc) for arc in _class_arcs(learned) ^ _class_arcs(true)})
@@ -36,7 +49,22 @@ def cpdag_distance(learned: nx.DiGraph, true: nx.DiGraph) -> int:
 def skeleton_precision_recall(learned: nx.Graph, true: nx.Graph) -> tuple[float, float]:
     """The share of learned edges that are true, and of true edges that were learned.
 
-    Directions are ignored. A share of no edges is 1.
+    Parameters
+    ----------
+    learned, true : graph
+        They must have the same nodes. Directions are ignored.
+
+    Returns
+    -------
+    precision, recall : float
+        A share of no edges is 1.
+
+    Examples
+    --------
+    >>> from pgmpy.base import DAG
+    >>> learned = DAG([("b", "a"), ("b", "c"), ("a", "c"), ("c", "d")])
+    >>> skeleton_precision_recall(learned, DAG([("a", "b"), ("b", "c"), ("c", "d")]))
+    (0.75, 1.0)
     """
     _check_same_nodes(learned, true)
     found, real = ({frozenset(edge) for edge in graph.edges()} for graph in (learned, true))
@@ -49,8 +77,25 @@ def held_out_log_likelihood(
 ) -> float:
     """The mean log-probability of a row of `data` under a fitted network, in nats.
 
-    Columns are matched by name and must be complete. A column that `to_bayesian_network` binned
-    is cut at the same edges.
+    Parameters
+    ----------
+    model : DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
+    data : pandas.DataFrame
+        Columns are matched by name and must be complete. A column that `to_bayesian_network`
+        binned is cut at the same edges.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from pgmx.estimators import H2PC
+    >>> learner = H2PC(pd.DataFrame({"a": ["heads", "tails"] * 50, "b": [0, 0, 1, 1] * 25}))
+    >>> network = learner.to_bayesian_network(learner.estimate())
+    >>> round(held_out_log_likelihood(network, pd.DataFrame({"a": ["tails"], "b": [0]})), 3)
+    -1.386
     """
     if not getattr(model, "cpds", None):
         raise TypeError("model must be a fitted network, such as to_bayesian_network returns.")
@@ -60,10 +105,7 @@ def held_out_log_likelihood(
     if isinstance(model, LinearGaussianBayesianNetwork):
         return _gaussian_log_likelihood(model, data)
     bin_edges = model.graph.get("bin_edges", {})
-    codes = {
-        cpd.variable: _codes(data[cpd.variable], cpd, bin_edges.get(cpd.variable))
-        for cpd in model.cpds
-    }
+    codes = {v: _codes(data[v], states, bin_edges.get(v)) for v, states in model.states.items()}
     cells = (np.asarray(cpd.values)[tuple(codes[v] for v in cpd.variables)] for cpd in model.cpds)
     with np.errstate(divide="ignore"):
         return float(sum(np.log(probabilities).mean() for probabilities in cells))
@@ -87,19 +129,16 @@ def _class_arcs(graph: nx.DiGraph) -> set[tuple[Hashable, Hashable]]:
     return edges | {(v, u) for u, v in reversible_edges(edges)}
 
 
-def _codes(column: pd.Series, cpd: Any, bin_edges: list[float] | None) -> np.ndarray:
-    states = cpd.state_names[cpd.variable]
+def _codes(column: pd.Series, states: list[Hashable], bin_edges: list[float] | None) -> np.ndarray:
     if states == [ANY_STATE]:
         return np.zeros(len(column), dtype=np.int32)
-    if bin_edges is None:
-        codes = encode_states(column, states)[0]
-    else:
-        codes = cut(numeric_values(column), np.array(bin_edges))[0]
-    _check_complete(column.name, (codes == MISSING).any())
-    if (codes == UNSEEN).any():
-        unseen = list_names(column[codes == UNSEEN].drop_duplicates().tolist())
+    _check_complete(column)
+    if bin_edges is not None:
+        return cut(numeric_values(column), np.array(bin_edges))[0]
+    codes, unseen = read_states(column, states)
+    if unseen:
         raise ValueError(
-            f"Column {column.name!r} has states that the network lacks: {unseen}. "
+            f"Column {column.name!r} has states that the network lacks: {list_names(unseen)}. "
             "Declare them in state_names= when learning."
         )
     return codes
@@ -109,13 +148,13 @@ def _gaussian_log_likelihood(model: LinearGaussianBayesianNetwork, data: pd.Data
     values = {name: numeric_values(data[name]) for name in model.nodes}
     total = 0.0
     for cpd in model.cpds:
-        _check_complete(cpd.variable, np.isnan(values[cpd.variable]).any())
+        _check_complete(data[cpd.variable])
         terms = zip(cpd.beta[1:], cpd.evidence, strict=True)
         residuals = values[cpd.variable] - cpd.beta[0] - sum(b * values[p] for b, p in terms)
         total -= (np.mean((residuals / cpd.std) ** 2) + np.log(2 * np.pi * cpd.std**2)) / 2
     return float(total)
 
 
-def _check_complete(name: Hashable, has_gaps: bool | np.bool_) -> None:
-    if has_gaps:
-        raise ValueError(f"Column {name!r} has missing cells. Drop those rows first.")
+def _check_complete(column: pd.Series) -> None:
+    if column.isna().any():
+        raise ValueError(f"Column {column.name!r} has missing cells. Drop those rows first.")

@@ -16,8 +16,8 @@ from scipy.optimize import isotonic_regression, linprog
 
 Edge = tuple[int, int]
 
-_SEGMENTS_TO_SORT = 4_000  # small graphs get many attempts, large ones a single one
-_SORTING_SWEEPS = 8
+_ORDERING_BUDGET = 4_000  # small graphs get many attempts, large ones a single one
+_BARYCENTRE_SWEEPS = 8
 _SPREADING_SWEEPS = 30
 
 
@@ -36,7 +36,7 @@ class Layers:
             nx.add_path(self.graph, self.routes[tail, head])
 
         rng = np.random.default_rng(0)
-        n_attempts = np.clip(_SEGMENTS_TO_SORT // len(self.graph), 1, 2 * len(dag))
+        n_attempts = np.clip(_ORDERING_BUDGET // len(self.graph), 1, 2 * len(dag))
         self.rows = min((self._sorted_rows(rng) for _ in range(n_attempts)), key=self._crossings)
 
     def spread(self, breadths: Sequence[float], gap: float) -> dict[int, float]:
@@ -48,17 +48,17 @@ class Layers:
             place |= dict(zip(row, offsets[-1] - widths.sum() / 2, strict=True))
         around = {node: list(nx.all_neighbors(self.graph, node)) or [node] for node in self.graph}
         for _ in range(_SPREADING_SWEEPS):
-            straight: dict[int, float] = {}  # the waypoints of an edge all wish for one place
+            straight: dict[int, float] = {}  # the waypoints of an edge all aim at one place
             for route in self.routes.values():
                 straight |= dict.fromkeys(route[1:-1], median(place[node] for node in route))
             for row, offset in zip(self.rows, offsets, strict=True):
-                wishes = [
+                targets = [
                     straight[v] if v < 0 else fmean([place[w] for w in around[v]]) for v in row
                 ]
-                pulls = [len(around[node]) for node in row]
+                degrees = [len(around[node]) for node in row]
                 # The closest places that keep the order and leave room for everyone.
-                granted = isotonic_regression(wishes - offset, weights=pulls).x + offset
-                place |= dict(zip(row, granted.tolist(), strict=True))
+                fitted = isotonic_regression(targets - offset, weights=degrees).x + offset
+                place |= dict(zip(row, fitted.tolist(), strict=True))
         return place
 
     def _sorted_rows(self, rng: np.random.Generator) -> list[list[int]]:
@@ -69,7 +69,7 @@ class Layers:
         for node in nx.dfs_preorder_nodes(shuffled):
             rows[self.depth[node]].append(node)
         place = {node: (i + 0.5) / len(row) for row in rows for i, node in enumerate(row)}
-        sweeps = [(rows, self.graph.pred), (rows[::-1], self.graph.succ)] * _SORTING_SWEEPS
+        sweeps = [(rows, self.graph.pred), (rows[::-1], self.graph.succ)] * _BARYCENTRE_SWEEPS
         for ordered, neighbours in sweeps:
             for row in ordered:
                 row.sort(key=lambda v: fmean([place[w] for w in neighbours[v] or [v]]))

@@ -13,7 +13,7 @@ from pgmx.plotting._layers import Edge, Layers
 _NODE_GAP = 0.9
 _LAYER_GAP = 3.4
 _PART_GAP = 1.5
-_LEAST_SHELF = 40
+_MIN_SHELF_WIDTH = 40
 _SIDEWAYS_GAIN = 1.3  # how much larger the names must come out to turn the picture on its side
 
 
@@ -42,13 +42,13 @@ def lay_out(
 
 
 def _acyclic(n_nodes: int, arcs: Sequence[Edge], lines: Sequence[Edge]) -> nx.DiGraph:
-    """Point lines away from the best-connected node, and turn whatever would close a cycle."""
-    undirected, turn = nx.Graph(lines), dict[int, int]()
+    """Point lines away from the best-connected node, and reverse whatever would close a cycle."""
+    undirected, rank = nx.Graph(lines), dict[int, int]()
     for start in sorted(undirected, key=undirected.degree, reverse=True):
-        if start not in turn:
-            turn |= {node: i for i, node in enumerate(nx.bfs_tree(undirected, start))}
+        if start not in rank:
+            rank |= {node: i for i, node in enumerate(nx.bfs_tree(undirected, start))}
     dag = nx.empty_graph(n_nodes, nx.DiGraph)
-    for tail, head in [*arcs, *(sorted(line, key=turn.__getitem__) for line in lines)]:
+    for tail, head in [*arcs, *(sorted(line, key=rank.__getitem__) for line in lines)]:
         dag.add_edge(*((head, tail) if nx.has_path(dag, head, tail) else (tail, head)))
     return dag
 
@@ -102,7 +102,7 @@ def _place(layers: Layers, boxes: np.ndarray, turned: bool) -> Layout:
 def _shelve(parts: Sequence[Layout], aspect: float) -> Layout:
     """Put the parts side by side, and start a new shelf whenever one is full."""
     area_of_rest = sum((part.size + _PART_GAP).prod() for part in parts[1:])
-    width = max(_LEAST_SHELF, math.sqrt(2 * area_of_rest * aspect), *(p.size[0] for p in parts))
+    width = max(_MIN_SHELF_WIDTH, math.sqrt(2 * area_of_rest * aspect), *(p.size[0] for p in parts))
     corner, whole = np.zeros(2), Layout(np.zeros(2), {}, {})
     for part in parts:
         if corner[0] + part.size[0] > width:

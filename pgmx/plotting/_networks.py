@@ -57,6 +57,18 @@ def plot_network(graph: nx.Graph, strengths: pd.DataFrame | None = None, ax: Any
     Returns
     -------
     matplotlib.axes.Axes
+
+    References
+    ----------
+    .. [1] K. Sugiyama, S. Tagawa and M. Toda, "Methods for visual understanding of hierarchical
+       system structures", IEEE Transactions on Systems, Man, and Cybernetics 11, 1981.
+
+    Examples
+    --------
+    >>> from pgmpy.base import DAG
+    >>> ax = plot_network(DAG([("rain", "wet"), ("sprinkler", "wet")]))
+    >>> [text.get_text() for text in ax.texts]
+    ['rain', 'sprinkler', 'wet']
     """
     require_matplotlib()
     links = _links(graph, "graph")
@@ -85,19 +97,26 @@ def plot_comparison(learned: nx.Graph, true: nx.Graph, ax: Any = None) -> Any:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from pgmpy.base import DAG
+    >>> ax = plot_comparison(DAG([("a", "b"), ("c", "b")]), DAG([("a", "b"), ("b", "c")]))
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['right (1)', 'reversed (1)', 'extra (0)', 'missing (0)']
     """
     require_matplotlib()
     found, real = _links(learned, "learned"), _links(true, "true")
     if odd := sorted(set(learned) ^ set(true), key=name_order):
         raise ValueError(f"These nodes are in only one of the graphs: {list_names(odd)}.")
-    verdicts = {pair: _verdict(found.get(pair), real.get(pair)) for pair in real | found}
+    links = real | found
+    verdicts = {pair: _verdict(found.get(pair), real.get(pair)) for pair in links}
     counts = Counter(verdicts.values())
     legend = {
         f"{verdict} ({counts[verdict]})": style
         for verdict, style in _VERDICTS.items()
         if counts[verdict] or verdict != "undirected in one"
     }
-    links = real | found
     return _draw(true, [(links[pair], _VERDICTS[v]) for pair, v in verdicts.items()], legend, ax)
 
 

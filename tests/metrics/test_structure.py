@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pgmpy.base import DAG
+from pgmpy.readwrite import BIFReader, BIFWriter
 from scipy import stats
 
 from pgmx.estimators import H2PC
@@ -64,3 +65,14 @@ def test_new_rows_are_cut_at_the_training_edges():
     network = estimator.to_bayesian_network(nx.empty_graph(["x"], nx.DiGraph)).copy().copy()
     fresh = pd.DataFrame({"x": [-3.0, 99.9]})
     assert held_out_log_likelihood(network, fresh) == pytest.approx(np.log([0.65, 0.35]).mean())
+
+
+def test_states_that_a_bif_file_turned_into_text_still_match():
+    rng = np.random.default_rng(0)
+    smokes = rng.random(200) < 0.4
+    frame = pd.DataFrame({"smokes": smokes, "grade": rng.integers(3, size=200) + smokes})
+    network = H2PC(frame, discrete=["grade"]).to_bayesian_network(DAG([("smokes", "grade")]))
+    loaded = BIFReader(string=str(BIFWriter(network))).get_model()
+    assert loaded.states["smokes"] == ["False", "True"]
+    before = held_out_log_likelihood(network, frame)
+    assert held_out_log_likelihood(loaded, frame) == pytest.approx(before)
