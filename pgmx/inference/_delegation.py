@@ -7,11 +7,12 @@ import numpy as np
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.models import JunctionTree
 
+from pgmx.algorithms.decision.distributions import Distribution
+from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
-from pgmx.algorithms.inference.factor_plans import Plan, Task, free_scopes
+from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
 from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.posteriors import Posterior
 from pgmx.algorithms.inference.potentials import Potential, log_max, product
 from pgmx.algorithms.inference.query_factors import Factor
 from pgmx.algorithms.inference.refusals import TooLarge
@@ -40,7 +41,7 @@ def delegated_plan(
     except TooLarge:
         return own
 
-    def solve(potentials: Sequence[Potential]) -> Posterior:
+    def solve(potentials: Sequence[Potential]) -> Distribution:
         tree = _junction_tree(potentials, order, names)
         if tree is None:
             return own.solve(potentials)

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from pgmpy.factors.discrete import DiscreteFactor
 
+from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Rule, Task
 from pgmx.algorithms.inference.batches import Batch, Evidence
-from pgmx.algorithms.inference.factor_plans import Plan, Task
+from pgmx.algorithms.inference.factor_plans import Plan
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.query_factors import Factor
-from pgmx.algorithms.inference.questions import Arrays, Decision, Joint, Marginals
 from pgmx.algorithms.inference.refusals import (
     MissingInputs,
     NoSample,
@@ -165,12 +165,12 @@ class FactorizedInference(Inference):
         return Question(query, [self._vocabulary.names[v] for v in query], evidence, planner, index)
 
     def _answer(
-        self, question: Question, decision: Decision, show_progress: bool, n_jobs: int | None = 1
+        self, question: Question, rule: Rule, show_progress: bool, n_jobs: int | None = 1
     ) -> Arrays:
         query, _, evidence, planner, index = question
         try:
             plan = self._planning(question)
-            batch = Batch(planner.network, query, evidence, decision, plan, show_progress)
+            batch = Batch(planner.network, query, evidence, rule, plan, show_progress)
             return batch.solve(n_jobs, show_progress and (index is not None or batch.has_long_rows))
         except Refusal as refusal:
             raise ValueError(self._explain(refusal, question)) from None

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.decision.f_measure import check_beta
-from pgmx.algorithms.inference.questions import BestF
+from pgmx.algorithms.decision.rules import BestF
 from pgmx.data.positive_states import positive_indices
 from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, Question, States
 
@@ -118,7 +118,7 @@ class FGFM(FactorizedInference):
                 f"The F-measure of {len(states):,} variables needs a table of {len(states):,} by "
                 f"{len(states):,}, past the limit of max_cells={self._planner.max_cells:,}."
             )
-        decision = BestF(
-            dict(zip(question.query, positives, strict=True)), question.planner.network.sizes, beta
-        )
-        return self._answer(question, decision, show_progress, n_jobs)
+        sizes = np.array(question.planner.network.sizes)
+        positive = np.zeros_like(sizes)
+        positive[question.query] = positives
+        return self._answer(question, BestF(positive, sizes, beta), show_progress, n_jobs)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgmx.algorithms.decision.rules import Modes, Task
 from pgmx.algorithms.decision.top_k import check_k
-from pgmx.algorithms.inference.questions import Modes
 from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, Question, States
 
 
@@ -65,7 +65,7 @@ class FLP(FactorizedInference):
         question = self._ask(variables, evidence, virtual_evidence)
         if not return_probability and (mode := self._small_mode(question)):
             return mode
-        states, scores = self._answer(question, Modes(1, return_probability), show_progress)
+        states, scores = self._answer(question, _mode(return_probability), show_progress)
         answer = self._as_dict(question, states[0, 0])
         return (answer, float(np.exp(scores[0, 0]))) if return_probability else answer
 
@@ -100,7 +100,7 @@ class FLP(FactorizedInference):
                 f"k={k:,} combinations of variables with {sum(sizes):,} states in all are past the "
                 f"limit of max_cells={self._planner.max_cells:,}."
             )
-        states, scores = self._answer(question, Modes(n_outcomes, True), show_progress)
+        states, scores = self._answer(question, Modes(n_outcomes), show_progress)
         return [
             (self._as_dict(question, codes), float(np.exp(score)))
             for codes, score in zip(states[0], scores[0], strict=True)
@@ -138,7 +138,7 @@ class FLP(FactorizedInference):
             A column for each of `variables`, with the index of `evidence_df`.
         """
         question = self._ask_rows(variables, evidence_df, virtual_evidence)
-        states, scores = self._answer(question, Modes(1, return_probability), show_progress, n_jobs)
+        states, scores = self._answer(question, _mode(return_probability), show_progress, n_jobs)
         answers = self._as_frame(question, states[:, 0])
         if return_probability:
             return answers, pd.Series(np.exp(scores[:, 0]), question.rows, name="probability")
@@ -152,3 +152,7 @@ class FLP(FactorizedInference):
         modes = self._kept_modes(tuple(question.query), observed)
         states = modes and modes.solve(dict(zip(observed, codes[0].tolist(), strict=True)))
         return self._as_dict(question, map(states.__getitem__, question.query)) if states else None
+
+
+def _mode(with_probability: bool) -> Modes:
+    return Modes(1, Task.RANKING if with_probability else Task.MODES)

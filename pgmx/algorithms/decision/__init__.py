@@ -1,1 +1,6 @@
-"""From a distribution of labels to a choice."""
+"""From a distribution of labels to a choice, for networks and classifiers alike.
+
+`distributions` says what a factor's distribution offers, and holds the one that lists its label
+combinations. `rules` turns the distributions of independent factors into a decision, with the
+mathematics of `top_k` and `f_measure`. `combinations` finds and numbers rows of label states.
+"""

@@ -10,7 +10,8 @@ and the best prediction of that size takes the k largest gains (GFM, Dembczyńsk
 A factor sees the others only through their number of positives. We hand the worth of a hit down
 a binary tree over the factors, and at each step average out the sibling's count. For β = 1 the
 worth depends on s + k alone, so it travels as one vector rather than a matrix. Everything is a sum
-of non-negative terms: no subtraction lets rounding grow, as it does in the thesis's Algorithm 14.
+of non-negative terms: no subtraction lets rounding grow, as it does where one factor's count
+is divided out of the total (Gasse 2017, Algorithm 14).
 """
 
 from collections.abc import Sequence

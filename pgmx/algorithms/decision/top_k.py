@@ -5,6 +5,8 @@ from numbers import Integral
 
 import numpy as np
 
+TIE_DECIMALS = 10  # log-probabilities this close are equal, whatever order they were summed in
+
 
 def check_k(k: int) -> None:
     if isinstance(k, bool) or not isinstance(k, Integral):

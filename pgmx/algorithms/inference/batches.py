@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx._running import progress_bar, run_tasks
-from pgmx.algorithms.inference.factor_plans import Plan, Task
-from pgmx.algorithms.inference.potentials import distinct_rows, observe
+from pgmx.algorithms.decision.combinations import first_occurrences
+from pgmx.algorithms.decision.rules import Arrays, Rule, Task
+from pgmx.algorithms.inference.factor_plans import Plan
+from pgmx.algorithms.inference.potentials import observe
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
-from pgmx.algorithms.inference.questions import Arrays, Decision
 from pgmx.algorithms.inference.refusals import Impossible, Refusal
 
 _CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two steps of the progress bar
@@ -44,15 +45,15 @@ class Batch:
         network: Network,
         query: Sequence[int],
         evidence: Evidence,
-        decision: Decision,
+        rule: Rule,
         plan: Callable[[Factor, Task], Plan],
         show_progress: bool,
     ):
-        self.network, self.query, self.decision = network, query, decision
+        self.network, self.query, self.rule = network, query, rule
         self.columns = {variable: column for column, variable in enumerate(evidence.variables)}
-        self.first_rows, self.copy_of = distinct_rows(evidence.codes)
+        self.first_rows, self.copy_of = first_occurrences(evidence.codes)
         self.codes = evidence.codes[self.first_rows]
-        examples, self.pattern_of = distinct_rows(self.codes < 0)
+        examples, self.pattern_of = first_occurrences(self.codes < 0)
         self.plans: dict[Factor, Plan] = {}
         self.patterns = []
         show_progress = show_progress and len(examples) > _MANY_PATTERNS
@@ -90,9 +91,9 @@ class Batch:
         work = len(self.query)
         for factor in factors + checks:
             if factor not in self.plans:
-                self.plans[factor] = plan(factor, self.decision.task)
+                self.plans[factor] = plan(factor, self.rule.task)
             work += self.plans[factor].work
-        if self.decision.task is Task.COUNTS:
+        if self.rule.task is Task.COUNTS:
             work += len(self.query) ** 2
         labels = (label for factor in factors for label in factor.labels)
         place = {label: position for position, label in enumerate(labels)}
@@ -127,7 +128,7 @@ class Batch:
             raise min(refusals, key=lambda refusal: refusal.row)
         return _concatenate(
             [
-                self.decision.combine([next(shares[f]) for f in pattern.factors], pattern.order)
+                self.rule.combine([next(shares[f]) for f in pattern.factors], pattern.order)
                 for pattern, _ in groups
             ]
         )
@@ -140,7 +141,7 @@ class Batch:
         observed = sorted(mentioned.difference(factor.labels, factor.hidden))
         rows = np.concatenate(runs)
         codes = self.codes[rows[:, None], np.array([self.columns[v] for v in observed], np.intp)]
-        first, copy_of = distinct_rows(codes)
+        first, copy_of = first_occurrences(codes)
 
         parts = []
         for start in range(0, len(first), plan.rows_at_once):
@@ -149,7 +150,7 @@ class Batch:
             try:
                 posterior = plan.solve([observe(potential, evidence) for potential in potentials])
                 if factor.labels:
-                    summary = self.decision.summarise(factor.labels, posterior)
+                    summary = self.rule.summarise(factor.labels, posterior)
                     parts.append(tuple(_for_each_row(values, len(part)) for values in summary))
             except Impossible as refusal:
                 refusal.row = self.first_rows[rows[part[refusal.row]]]

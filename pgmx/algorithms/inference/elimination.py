@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.decision.top_k import largest_first
+from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 from pgmx.algorithms.inference.potentials import (
-    TIE_DECIMALS,
     Potential,
     finite_or_zero,
     log_sum,

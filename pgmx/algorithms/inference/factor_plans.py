@@ -3,15 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.decision.combinations import first_occurrences
+from pgmx.algorithms.decision.distributions import Distribution, Powerset
+from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.elimination_order import elimination_order
-from pgmx.algorithms.inference.posteriors import Eliminated, Listed, Posterior
-from pgmx.algorithms.inference.potentials import Potential, distinct_rows
+from pgmx.algorithms.inference.posteriors import Eliminated
+from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import TooLarge
 
@@ -21,22 +23,13 @@ _WORK_PER_CELL = 8
 _BATCH_CELLS = 1 << 22
 
 
-class Task(Enum):
-    """The method of `Posterior` to plan for. COUNTS allows `marginals` too."""
-
-    MODES = auto()
-    COUNTS = auto()
-    MARGINALS = auto()
-    JOINT = auto()
-
-
 # Passing messages down a tree holds copies of each table, and complex ones to count positives.
 _COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
 
 
 class Plan(NamedTuple):
     potentials: tuple[int, ...]  # the network's, to hand to `solve` once observed
-    solve: Callable[[Sequence[Potential]], Posterior]
+    solve: Callable[[Sequence[Potential]], Distribution]
     rows_at_once: int  # how many rows of evidence `solve` should be given
     work: int  # cells computed for one row
     # Where `solve` is plain elimination: the variables that it sums out, then maximises over.
@@ -67,10 +60,10 @@ def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> 
     )
     sizes = [network.sizes[label] for label in factor.labels]
 
-    def solve(potentials: Sequence[Potential]) -> Posterior:
+    def solve(potentials: Sequence[Potential]) -> Distribution:
         of_hub = plan.solve(potentials)
         assert isinstance(of_hub, Eliminated)
-        return Listed(combinations, of_hub.log_joint().T, sizes)
+        return Powerset.merging(combinations, of_hub.joint(), np.array(sizes))
 
     return plan._replace(solve=solve, work=plan.work + combinations.size, stages=None)
 
@@ -80,7 +73,7 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
     scopes = free_scopes(network, factor)
     sizes = [network.sizes[label] for label in factor.labels]
     maximised: Collection[int] = ()
-    if task is Task.MODES:
+    if task in (Task.MODES, Task.RANKING):
         maximised = {*factor.labels, *_identified(network, factor)}
         stages = [variables.difference(maximised), maximised]
         order, cells = elimination_order(scopes, network.sizes, stages, max_cells)
@@ -102,7 +95,14 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
 
     n_summed = len(order) - len(maximised)
     first, last = order[:n_summed], order[n_summed:]
-    solve = partial(Eliminated, labels=factor.labels, sizes=sizes, summed=first, maximised=last)
+    solve = partial(
+        Eliminated,
+        labels=factor.labels,
+        sizes=sizes,
+        summed=first,
+        maximised=last,
+        normalised=task is not Task.MODES,
+    )
     observed_cells = sum(math.prod(network.sizes[v] for v in scope) for scope in scopes)
     rows_at_once = max(1, _BATCH_CELLS // (cells + observed_cells))
     return Plan(factor.potentials, solve, rows_at_once, work, (first, last))
@@ -136,5 +136,6 @@ def _identified(network: Network, factor: Factor) -> list[int]:
         variable
         for variable in factor.hidden
         if variable in spellings
-        and len(distinct_rows(np.column_stack(spellings[variable]))[0]) == network.sizes[variable]
+        and len(first_occurrences(np.column_stack(spellings[variable]))[0])
+        == network.sizes[variable]
     ]

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from pgmx.algorithms.inference.factor_plans import Plan, Task, exact_plan
+from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.inference.factor_plans import Plan, exact_plan
 from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import MissingInputs, TooLarge
 from pgmx.algorithms.inference.sampled_factors import sampling_plan

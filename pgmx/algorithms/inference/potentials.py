@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-TIE_DECIMALS = 10  # log-probabilities this close are equal, whatever order they were summed in
-
 
 class Potential(NamedTuple):
     """One axis for each variable of `scope`, then one for rows, of length 1 if all rows agree."""
@@ -73,12 +71,3 @@ def weigh_states(
         ]
         total = total + values[(*index, np.arange(values.shape[-1])[:, None])]
     return total
-
-
-def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct row first occurs, in that order, and which of them each row is."""
-    if matrix.size == 0 or len(matrix) == 1:
-        return np.arange(min(1, len(matrix))), np.zeros(len(matrix), np.intp)
-    as_bytes = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
-    _, first, inverse = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return np.sort(first), first.argsort().argsort()[inverse]

@@ -7,6 +7,9 @@ from functools import partial
 import numpy as np
 
 from pgmx._running import notice
+from pgmx.algorithms.decision.combinations import first_occurrences
+from pgmx.algorithms.decision.distributions import Powerset
+from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
@@ -19,8 +22,7 @@ from pgmx.algorithms.inference.particles import (
     propose,
     sweep,
 )
-from pgmx.algorithms.inference.posteriors import Listed
-from pgmx.algorithms.inference.potentials import Potential, distinct_rows, log_sum, observe, product
+from pgmx.algorithms.inference.potentials import Potential, log_sum, observe, product
 from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import TooLarge, TooManySamples
 
@@ -51,8 +53,8 @@ def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int) -
     return Plan(factor.potentials, solve, rows_at_once=1, work=work)
 
 
-class Sampled(Listed):
-    """A `Posterior` estimated from samples."""
+class Sampled(Powerset):
+    """A distribution estimated from samples."""
 
     def __init__(
         self,
@@ -84,22 +86,24 @@ class Sampled(Listed):
                 )
             for _ in range(0 if independent else _GIBBS_SWEEPS):
                 sweep(self.states, self.holders, partial(choose, rng=rng))
-            equal_shares = np.full((1, n_samples), -math.log(n_samples))
-            label_sizes = [sizes[label] for label in factor.labels]
-            super().__init__(self._labels_of(self.states), equal_shares, label_sizes)
+            equal_shares = np.full((1, n_samples), 1 / n_samples)
+            label_sizes = np.take(sizes, factor.labels)
+            super().__init__(
+                **vars(Powerset.merging(self._labels_of(self.states), equal_shares, label_sizes))
+            )
 
-    def most_probable(self, k: int, normalised: bool) -> tuple[np.ndarray, np.ndarray]:
+    def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Among many labels no combination is drawn twice, so score the candidates exactly."""
-        frequent, log_shares = super().most_probable(max(k, _CLIMBS), normalised)
+        frequent, log_shares = super().best(max(k, _CLIMBS))
         sources = frequent[0], self._local_modes()
         turns = np.concatenate([np.arange(len(source)) for source in sources])
         candidates = np.concatenate(sources)[turns.argsort(kind="stable")]
-        candidates = candidates[distinct_rows(candidates)[0]]
+        candidates = candidates[first_occurrences(candidates)[0]]
         order, affordable = self._plan_scoring()
         top_count = np.exp(log_shares[0, 0]) * self.n_samples
         if affordable < len(candidates) and top_count < _RELIABLE_COUNT:
             notice(
-                f"No combination of a factor's {len(self.sizes)} variables was drawn "
+                f"No combination of a factor's {len(self.n_states)} variables was drawn "
                 f"{_RELIABLE_COUNT} times, so the answer may not be the most probable. Raise "
                 "n_samples, or query fewer variables."
             )
@@ -112,7 +116,8 @@ class Sampled(Listed):
         scores = product(eliminate(potentials, order, log_sum)[1], ())
         # The candidates alone bound the total from below, and reach it in a small factor.
         scores = scores - max(self.log_total, float(log_sum(scores[:, None])[0]))
-        return Listed(candidates, scores[None], self.sizes).most_probable(k, normalised)
+        places, _ = largest_first(scores.round(TIE_DECIMALS)[None], k)
+        return candidates[places], scores[places]
 
     def _local_modes(self) -> np.ndarray:
         states = {variable: drawn[:, :_CLIMBS] for variable, drawn in self.states.items()}

@@ -2,7 +2,7 @@
 
 On small tables, elimination spends its time lining up axes rather than computing. A loop of single
 queries asks the same question of new evidence again and again, so the axes are lined up once.
-The answers, ties included, are those of `Eliminated.most_probable`.
+The answers, ties included, are those of `Eliminated.best`.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.inference.factor_plans import Plan, Task
-from pgmx.algorithms.inference.potentials import TIE_DECIMALS, aligned, log_sum
+from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.decision.top_k import TIE_DECIMALS
+from pgmx.algorithms.inference.factor_plans import Plan
+from pgmx.algorithms.inference.potentials import aligned, log_sum
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
 from pgmx.algorithms.inference.refusals import Refusal
 

@@ -1,0 +1,41 @@
+"""Find, number and list combinations of states, held as the rows of a matrix."""
+
+import numpy as np
+
+
+def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct combinations in lexicographic order, and each row's place among them."""
+    # Big-endian bytes sort as their numbers do.
+    first, places = _unique(codes.astype(">u2"))
+    return codes[first], places
+
+
+def first_occurrences(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first occurs, in that order, and which of them each row is."""
+    if matrix.size == 0 or len(matrix) == 1:
+        return np.arange(min(1, len(matrix))), np.zeros(len(matrix), np.intp)
+    first, places = _unique(matrix)
+    return np.sort(first), first.argsort().argsort()[places]
+
+
+def find_rows(codes: np.ndarray, combinations: np.ndarray) -> np.ndarray:
+    """Each row's place in `combinations`, or -1."""
+    distinct, places = distinct_rows(np.concatenate([combinations, codes]))
+    known = np.full(len(distinct), -1)
+    known[places[: len(combinations)]] = np.arange(len(combinations))
+    return known[places[len(combinations) :]]
+
+
+def all_combinations(n_states: np.ndarray) -> np.ndarray:
+    """Every combination, in lexicographic order."""
+    combinations = np.zeros((1, 0), dtype=np.int16)
+    for n in n_states:
+        last = np.tile(np.arange(n, dtype=np.int16), len(combinations))
+        combinations = np.column_stack([combinations.repeat(n, axis=0), last])
+    return combinations
+
+
+def _unique(matrix: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Comparing rows as strings of bytes is far quicker than `np.unique(axis=0)`."""
+    keys = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1] * matrix.itemsize}")[:, 0]
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
