@@ -27,6 +27,18 @@ class H2PC(BaseCausalDiscovery):
         The learned graph.
     adjacency_matrix_ : pandas.DataFrame
         1 where the row's variable points to the column's; both ways for an undirected edge.
+
+    References
+    ----------
+    Gasse, Aussem and Elghazel (2014). A hybrid algorithm for Bayesian network structure learning
+    with application to multi-label learning. Expert Systems with Applications 41(15).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50, "day": [0, 0, 1, 1] * 25})
+    >>> int(H2PC().fit(df).adjacency_matrix_.loc["rain", "wet"])
+    1
     """
 
     def __init__(
@@ -74,7 +86,24 @@ class H2PC(BaseCausalDiscovery):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> "H2PC":
-        """Learn the graph of `X`, a DataFrame or an array. `y` is ignored."""
+        """Learn the graph of `X`.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+        y : ignored
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50})
+        >>> H2PC().fit(df).n_features_in_
+        2
+        """
         # pgmpy's own check reads every cell in Python, and refuses missing ones.
         if not isinstance(X, pd.DataFrame):
             X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False)).add_prefix("x")

@@ -57,6 +57,22 @@ class NamedTest(BaseCITest):
 
         Also sets `statistic_`, `p_value_`, `log_p_value_`, `dof_` and `effect_size_`, for the
         calling thread.
+
+        Parameters
+        ----------
+        X, Y : column names
+        Z : collection of column names
+
+        Returns
+        -------
+        statistic, p_value : float
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+        >>> round(GSq(df).run_test("a", "b")[0], 2)
+        27.73
         """
         table = self._batch.table
         (x, y), given = table.variables([X, Y]), sorted(set(table.variables(Z)))
@@ -72,7 +88,21 @@ class NamedTest(BaseCITest):
         Z: Collection[Hashable] = (),
         significance_level: float = 0.05,
     ) -> bool:
-        """Whether the p-value is at least `significance_level`."""
+        """Whether the p-value is at least `significance_level`.
+
+        Parameters
+        ----------
+        X, Y : column names
+        Z : collection of column names
+        significance_level : float
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+        >>> GSq(df).is_independent("a", "b")
+        False
+        """
         return self.run_test(X, Y, Z)[1] >= significance_level
 
     statistic_ = property(lambda self: self._latest.outcome.statistic)
@@ -87,6 +117,17 @@ class GSq(NamedTest):
 
     Degrees of freedom count the rows and columns that occur in each stratum. With none left, the
     p-value is 1. The effect size is Cramér's V.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(GSq(df).run_test("a", "b")[0], 2)
+    27.73
     """
 
     _tags = {"name": "g_sq", "data_types": ("discrete",)}
@@ -94,7 +135,19 @@ class GSq(NamedTest):
 
 
 class ChiSquare(NamedTest):
-    """Pearson's chi-square test, `"chi_square"`, with the degrees of freedom of `GSq`."""
+    """Pearson's chi-square test, `"chi_square"`, with the degrees of freedom of `GSq`.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(ChiSquare(df).run_test("a", "b")[0], 2)
+    20.0
+    """
 
     _tags = {"name": "chi_square", "data_types": ("discrete",)}
     _kind = counting.CHI_SQUARE
@@ -105,6 +158,22 @@ class PermutationGSq(NamedTest):
 
     Its degrees of freedom are the mean of G over all permutations within strata. That mean is
     computed, not sampled, so the test has no seed.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+
+    References
+    ----------
+    Tsamardinos and Borboudakis (2010). Permutation testing improves Bayesian network learning.
+    ECML PKDD.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(PermutationGSq(df).run_test("a", "b")[0], 2)
+    27.73
     """
 
     _tags = {"name": "permutation_g_sq", "data_types": ("discrete",)}
@@ -112,7 +181,19 @@ class PermutationGSq(NamedTest):
 
 
 class FisherZ(NamedTest):
-    """Fisher's z test of partial correlation, `"fisher_z"`. Every column is read as continuous."""
+    """Fisher's z test of partial correlation, `"fisher_z"`. Every column is read as continuous.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> test = FisherZ(pd.DataFrame({"a": [1, 2, 3, 4, 5], "b": [1, 3, 2, 5, 4]}))
+    >>> test.is_independent("a", "b"), round(test.effect_size_, 2)
+    (True, 0.8)
+    """
 
     _tags = {"name": "fisher_z", "data_types": ("continuous",)}
     _encode = staticmethod(encode_numbers)

@@ -120,6 +120,23 @@ def column_kind(column: pd.Series) -> Kind:
     return Kind.IDENTIFIER if crowded and len(values) == column.count() else Kind.CONTINUOUS
 
 
+def declared_kinds(
+    known: Collection[Hashable],
+    discrete: Collection[Hashable] | None,
+    continuous: Collection[Hashable] | None,
+    state_names: Collection[Hashable] | None = None,
+) -> dict[Hashable, Kind]:
+    """The kinds that the user has set, by name, checked against the `known` columns."""
+    kinds: dict[Hashable, Kind] = {}
+    roles = {"state_names": state_names, "discrete": discrete, "continuous": continuous}
+    for role, names in roles.items():
+        kind = Kind.CONTINUOUS if role == "continuous" else Kind.DISCRETE
+        check_known(names := () if names is None else names, known, f"column in {role}")
+        if both := [name for name in names if kinds.setdefault(name, kind) is not kind]:
+            raise ValueError(f"Declared both discrete and continuous: {list_names(both)}.")
+    return kinds
+
+
 def encode_states(
     column: pd.Series, states: Sequence[Hashable] | None = None
 ) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:

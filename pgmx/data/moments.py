@@ -59,20 +59,20 @@ def gaussian_moments(values: Floats) -> tuple[Floats, Floats]:
     for _ in range(_EM_ROUNDS if batches else 0):
         precision = np.linalg.inv(covariances + 1e-9 * np.eye(n_variables))
         centred = np.where(missing, 0, values - means[:, None])
-        pulls = precision @ centred
-        spread = np.zeros_like(covariances)
+        gradients = precision @ centred
+        uncertainty = np.zeros_like(covariances)
         for rows in batches:
             gaps = np.nonzero(missing[:, rows].T)[1].reshape(len(rows), -1)
             block = gaps[:, :, None], gaps[:, None, :]
-            unknown = np.linalg.inv(precision[block])
+            gap_covariances = np.linalg.inv(precision[block])
             centred[gaps, rows[:, None]] = -np.einsum(
-                "rab,rb->ra", unknown, pulls[gaps, rows[:, None]]
+                "rab,rb->ra", gap_covariances, gradients[gaps, rows[:, None]]
             )
-            np.add.at(spread, block, unknown)
+            np.add.at(uncertainty, block, gap_covariances)
         shift = centred.mean(axis=1)
         means = means + shift
         previous = covariances
-        covariances = (centred @ centred.T + spread) / n_rows - np.outer(shift, shift)
+        covariances = (centred @ centred.T + uncertainty) / n_rows - np.outer(shift, shift)
         if np.abs(covariances - previous).max() < 1e-6:
             break
     return means, covariances

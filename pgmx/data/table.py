@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from pgmx._running import notice
 from pgmx.data.columns import (
     MISSING,
-    UNSEEN,
     Kind,
     check_frame,
     check_known,
     column_kind,
+    declared_kinds,
     encode_states,
     list_names,
     name_order,
@@ -25,6 +25,7 @@ from pgmx.data.columns import (
     point_out_misplaced_header,
 )
 from pgmx.data.roles import check_count
+from pgmx.data.state_lookup import read_states
 from pgmx.kernels.layout import GAPS, SEEN, CountingArrays
 
 MAX_STATES = 10_000
@@ -137,7 +138,7 @@ def encode(
     if n_bins is not None:
         check_count(n_bins, "n_bins", least=2)
     state_names = state_names or {}
-    kinds = _declared_kinds(frame.columns, state_names, discrete, continuous)
+    kinds = declared_kinds(set(frame.columns), discrete, continuous, state_names)
     columns = sorted(frame.items(), key=lambda item: name_order(item[0]))
     codes = np.empty((len(columns), len(frame)), dtype=np.int16)
     all_states, bin_edges = [], {}
@@ -208,37 +209,22 @@ def quantile_edges(numbers: NDArray[np.float64], n_bins: int) -> NDArray[np.floa
     return np.unique(np.minimum(quantiles, distinct[-2]))
 
 
-def _declared_kinds(
-    columns: pd.Index,
-    state_names: Mapping[Hashable, Sequence[Hashable]],
-    discrete: Collection[Hashable] | None,
-    continuous: Collection[Hashable] | None,
-) -> dict[Hashable, Kind]:
-    discrete = () if discrete is None else discrete
-    continuous = () if continuous is None else continuous
-    known = set(columns)
-    check_known(state_names, known, "column in state_names")
-    check_known(discrete, known, "column in discrete")
-    check_known(continuous, known, "column in continuous")
-    kinds = dict.fromkeys([*discrete, *state_names], Kind.DISCRETE)
-    if both := [name for name in continuous if name in kinds]:
-        raise ValueError(f"Declared both discrete and continuous: {list_names(both)}.")
-    return kinds | dict.fromkeys(continuous, Kind.CONTINUOUS)
-
-
 def _encode_discrete(
     column: pd.Series, declared: Sequence[Hashable] | None
 ) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
-    if declared is not None and len(set(declared)) < len(declared):
+    if declared is None:
+        codes, states = encode_states(column)
+        if not isinstance(column.dtype, pd.CategoricalDtype):  # else as the user meant them
+            point_out_lookalikes(column.name, states)
+        return codes, states
+    if len(set(declared)) < len(declared):
         raise ValueError(f"state_names repeats a state of column {column.name!r}.")
-    codes, states = encode_states(column, declared)
-    if declared is not None and (codes == UNSEEN).any():
-        unseen = list_names(column[codes == UNSEEN].drop_duplicates().tolist())
-        raise ValueError(f"Column {column.name!r} has values outside its state_names: {unseen}.")
-    # Declared states are as the user meant them.
-    if declared is None and not isinstance(column.dtype, pd.CategoricalDtype):
-        point_out_lookalikes(column.name, states)
-    return codes, states
+    codes, unseen = read_states(column, declared := tuple(declared))
+    if unseen:
+        raise ValueError(
+            f"Column {column.name!r} has values outside its state_names: {list_names(unseen)}."
+        )
+    return codes, declared
 
 
 def _notice_awkward(awkward: Mapping[str, list[Hashable]], wide_integers: list[Hashable]) -> None:

@@ -61,6 +61,20 @@ def bootstrap_edges(
         an edge that could point either way counts half.
     network : pgmpy.base.DAG
         The averaged network. An edge that would close a cycle gives way to stronger ones.
+
+    References
+    ----------
+    Friedman, Goldszmidt and Wyner (1999). Data analysis with Bayesian networks: a bootstrap
+    approach. Uncertainty in Artificial Intelligence 15.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50, "day": [0, 0, 1, 1] * 25})
+    >>> edges, network = bootstrap_edges(df, n_resamples=5)
+    >>> edges.head(1)
+      source target  strength  direction
+    0   rain    wet       1.0        0.5
     """
     check_count(n_resamples, "n_resamples")
     if not 0 <= threshold <= 1:
@@ -85,13 +99,13 @@ def bootstrap_edges(
         show_progress=show_progress,
     )
     votes = _Votes(dags, constraints)
-    ranked = sorted(votes.ways, key=lambda arc: (-votes.joined[arc], -votes.ways[arc], arc))
+    ranked = sorted(votes.pointing, key=lambda arc: (-votes.joined[arc], -votes.pointing[arc], arc))
     edges = pd.DataFrame(
         {
             "source": [table.names[u] for u, _ in ranked],
             "target": [table.names[v] for _, v in ranked],
             "strength": np.array([votes.joined[arc] for arc in ranked]) / n_resamples,
-            "direction": np.array([votes.ways[arc] / votes.joined[arc] for arc in ranked]),
+            "direction": np.array([votes.pointing[arc] / votes.joined[arc] for arc in ranked]),
         }
     )
     strong = [arc for arc in ranked if votes.joined[arc] / n_resamples >= threshold]
@@ -116,7 +130,9 @@ class _Votes:
             self.joined.update(arc for u, v in edges for arc in ((u, v), (v, u)))
             self.undirected.update(arc for u, v in reversible for arc in ((u, v), (v, u)))
             directed.update(set(edges) - reversible)
-        self.ways = {a: directed[a] + self.undirected[a] / 2 for a in directed + self.undirected}
+        self.pointing = {
+            a: directed[a] + self.undirected[a] / 2 for a in directed + self.undirected
+        }
 
 
 def _average(

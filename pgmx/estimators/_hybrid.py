@@ -46,14 +46,10 @@ class HybridLearner(StructureEstimator):
             raise ValueError(
                 f"The table has {data.shape[1]:,} columns, past the limit of {MAX_VARIABLES:,}."
             )
-        options: dict[str, Any] = {
-            "state_names": state_names,
-            "discrete": discrete,
-            "continuous": continuous,
-            "n_bins": n_bins,
-        }
-        self._table = table = encode(data, **options)
-        self._arguments = {"data": data, **options}
+        self._arguments: dict[str, Any] = {"state_names": state_names, "n_bins": n_bins}
+        self._arguments |= {"discrete": discrete, "continuous": continuous}
+        self._table = table = encode(data, **self._arguments)
+        self._arguments["data"] = data
         self.independencies = None
         self.variables = list(data.columns)
         self.state_names = {name: list(table.states[table.index[name]]) for name in self.variables}
@@ -119,6 +115,17 @@ class HybridLearner(StructureEstimator):
             How each variable's neighbours are found.
         mb_method : {"iamb", "iamb-fdr", "kiamb"}, optional
             How HPC (by default `"iamb-fdr"`) or IAPC (`"iamb"`) finds Markov boundaries.
+
+        Returns
+        -------
+        pgmpy.base.DAG or PDAG
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50})
+        >>> H2PC(df).estimate(return_type="pdag").has_undirected_edge("rain", "wet")
+        True
         """
         if str(return_type).lower() not in ("dag", "pdag", "cpdag"):
             raise ValueError(f"return_type must be 'dag', 'pdag' or 'cpdag', not {return_type!r}.")
@@ -153,7 +160,26 @@ class HybridLearner(StructureEstimator):
         random_state: int | None = 0,
         show_progress: bool = True,
     ) -> UndirectedGraph:
-        """The pairs of variables that each find the other a neighbour. See `estimate`."""
+        """The pairs of variables that each find the other a neighbour.
+
+        Parameters
+        ----------
+        ci_test, significance_level, max_cond_vars, expert_knowledge, pc_method, mb_method
+            As for `estimate`.
+        n_jobs, random_state, show_progress
+            As for `estimate`.
+
+        Returns
+        -------
+        pgmpy.base.UndirectedGraph
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50})
+        >>> list(H2PC(df).skeleton().edges())
+        [('rain', 'wet')]
+        """
         settings = self._settings(
             ci_test=ci_test,
             significance_level=significance_level,
@@ -178,7 +204,25 @@ class HybridLearner(StructureEstimator):
         mb_method: str | None = None,
         random_state: int | None = 0,
     ) -> set[Hashable]:
-        """The neighbours of one variable, without learning the whole graph. See `estimate`."""
+        """The neighbours of one variable, without learning the whole graph.
+
+        Parameters
+        ----------
+        variable : column name
+        ci_test, significance_level, max_cond_vars, pc_method, mb_method, random_state
+            As for `estimate`.
+
+        Returns
+        -------
+        set of column names
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50})
+        >>> H2PC(df).parents_children("rain")
+        {'wet'}
+        """
         [target] = self._table.variables([variable])
         settings = self._settings(
             ci_test=ci_test,
@@ -200,10 +244,27 @@ class HybridLearner(StructureEstimator):
         mb_method: str = "iamb-fdr",
         random_state: int | None = 0,
     ) -> set[Hashable]:
-        """The parents, children and spouses of one variable. See `estimate`.
+        """The parents, children and spouses of one variable.
 
         A whole boundary makes sparse tables, so the default test is `"permutation_g_sq"`, and no
         test is skipped for want of rows.
+
+        Parameters
+        ----------
+        variable : column name
+        ci_test, significance_level, mb_method, random_state
+            As for `estimate`.
+
+        Returns
+        -------
+        set of column names
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50})
+        >>> H2PC(df).markov_boundary("rain")
+        {'wet'}
         """
         table = self._table
         [target] = table.variables([variable])
@@ -220,6 +281,24 @@ class HybridLearner(StructureEstimator):
 
         Tables are smoothed with a BDeu prior of `equivalent_sample_size` rows. Each uses the rows
         complete for its family. A continuous table gives a linear Gaussian network.
+
+        Parameters
+        ----------
+        dag : pgmpy.base.DAG
+            On some or all of the columns.
+        equivalent_sample_size : float
+
+        Returns
+        -------
+        pgmpy.models.DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50})
+        >>> learner = H2PC(df)
+        >>> learner.to_bayesian_network(learner.estimate()).check_model()
+        True
         """
         if not isinstance(dag, nx.DiGraph):
             raise TypeError(f"dag must be a DAG, not {type(dag).__name__}.")
@@ -282,12 +361,39 @@ class H2PC(HybridLearner):
         Each column's states.
     bin_edges : dict
         For each continuous column, the upper end of each bin but the last.
+
+    References
+    ----------
+    Gasse, Aussem and Elghazel (2014). A hybrid algorithm for Bayesian network structure learning
+    with application to multi-label learning. Expert Systems with Applications 41(15).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50, "day": [0, 0, 1, 1] * 25})
+    >>> [sorted(edge) for edge in H2PC(df).estimate().edges()]
+    [['rain', 'wet']]
     """
 
     _pc_method, _refine = "hpc", True
 
 
 class MMHC(HybridLearner):
-    """Max-Min Hill-Climbing: `H2PC` with corrected MMPC in HPC's place, and no refinement."""
+    """Max-Min Hill-Climbing: `H2PC` with corrected MMPC in HPC's place, and no refinement.
+
+    It takes the arguments of `H2PC`.
+
+    References
+    ----------
+    Tsamardinos, Brown and Aliferis (2006). The max-min hill-climbing Bayesian network structure
+    learning algorithm. Machine Learning 65(1).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50, "day": [0, 0, 1, 1] * 25})
+    >>> [sorted(edge) for edge in MMHC(df).estimate().edges()]
+    [['rain', 'wet']]
+    """
 
     _pc_method, _refine = "cmmpc", False

@@ -48,7 +48,20 @@ class NamedScore(BaseStructureScore):
         return Formula()
 
     def local_score(self, variable: Hashable, parents: Collection[Hashable] = ()) -> float:
-        """The score of `variable` with these `parents`. Higher is better."""
+        """The score of `variable` with these `parents`. Higher is better.
+
+        Parameters
+        ----------
+        variable : column name
+        parents : collection of column names
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+        >>> round(K2(df).local_score("a", ["b"]), 2)
+        -4.8
+        """
         table = self._batch.table
         child, members = table.variables([variable]), sorted(set(table.variables(parents)))
         if child[0] in members:
@@ -61,6 +74,25 @@ class BDeu(NamedScore):
     """The Bayesian Dirichlet equivalent uniform score, `"bdeu"`.
 
     Its prior spreads `equivalent_sample_size` rows evenly over each table.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+    equivalent_sample_size : float
+    state_names : dict, optional
+        The states of some columns, including any that the data lacks.
+
+    References
+    ----------
+    Heckerman, Geiger and Chickering (1995). Learning Bayesian networks: the combination of
+    knowledge and statistical data. Machine Learning 20(3).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(BDeu(df).local_score("a", ["b"]), 2)
+    -7.13
     """
 
     _tags = {"name": "bdeu", "is_parameteric": True}
@@ -84,7 +116,26 @@ class BDeu(NamedScore):
 
 
 class K2(NamedScore):
-    """The Bayesian Dirichlet score with a prior of one row in each cell, `"k2"`."""
+    """The Bayesian Dirichlet score with a prior of one row in each cell, `"k2"`.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+    state_names : dict, optional
+        The states of some columns, including any that the data lacks.
+
+    References
+    ----------
+    Cooper and Herskovits (1992). A Bayesian method for the induction of probabilistic networks
+    from data. Machine Learning 9(4).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(K2(df).local_score("a", ["b"]), 2)
+    -4.8
+    """
 
     _tags = {"name": "k2"}
 
@@ -94,13 +145,46 @@ class K2(NamedScore):
 
 
 class LogLikelihood(NamedScore):
-    """The maximal log-likelihood, `"ll-d"`. No parent lowers it, so set `max_indegree`."""
+    """The maximal log-likelihood, `"ll-d"`. No parent lowers it, so set `max_indegree`.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+    state_names : dict, optional
+        The states of some columns, including any that the data lacks.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(LogLikelihood(df).local_score("a", ["b"]), 2)
+    0.0
+    """
 
     _tags = {"name": "ll-d"}
 
 
 class AIC(NamedScore):
-    """The log-likelihood less 1 for each free parameter, `"aic-d"`."""
+    """The log-likelihood less 1 for each free parameter, `"aic-d"`.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+    state_names : dict, optional
+        The states of some columns, including any that the data lacks.
+
+    References
+    ----------
+    Akaike (1974). A new look at the statistical model identification. IEEE Transactions on
+    Automatic Control 19(6).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(AIC(df).local_score("a", ["b"]), 2)
+    -2.0
+    """
 
     _tags = {"name": "aic-d"}
 
@@ -110,7 +194,25 @@ class AIC(NamedScore):
 
 
 class BIC(NamedScore):
-    """The log-likelihood less log(rows) / 2 for each free parameter, `"bic-d"`."""
+    """The log-likelihood less log(rows) / 2 for each free parameter, `"bic-d"`.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+    state_names : dict, optional
+        The states of some columns, including any that the data lacks.
+
+    References
+    ----------
+    Schwarz (1978). Estimating the dimension of a model. The Annals of Statistics 6(2).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(BIC(df).local_score("a", ["b"]), 2)
+    -3.0
+    """
 
     _tags = {"name": "bic-d"}
 
@@ -120,7 +222,26 @@ class BIC(NamedScore):
 
 
 class MDL(NamedScore):
-    """`BIC` less log(columns) for each node and each edge, `"mdl"`."""
+    """`BIC` less log(columns) for each node and each edge, `"mdl"`.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+    state_names : dict, optional
+        The states of some columns, including any that the data lacks.
+
+    References
+    ----------
+    Lam and Bacchus (1994). Learning Bayesian belief networks: an approach based on the MDL
+    principle. Computational Intelligence 10(3).
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> df = pd.DataFrame({"a": [0, 1] * 10, "b": [0, 1] * 10})
+    >>> round(MDL(df).local_score("a", ["b"]), 2)
+    -4.38
+    """
 
     _tags = {"name": "mdl"}
 
@@ -131,7 +252,20 @@ class MDL(NamedScore):
 
 
 class BICGauss(NamedScore):
-    """BIC of a linear Gaussian network, `"bic-g"`. Every column is read as continuous."""
+    """BIC of a linear Gaussian network, `"bic-g"`. Every column is read as continuous.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+    state_names : ignored
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> score = BICGauss(pd.DataFrame({"a": [1, 2, 3, 4, 5], "b": [1, 3, 2, 5, 4]}))
+    >>> round(score.local_score("a", ["b"]), 2)
+    -8.69
+    """
 
     _tags = {"name": "bic-g", "supported_datatype": "continuous"}
 
