@@ -11,11 +11,12 @@ from sklearn.utils.validation import check_array
 
 from pgmx import estimators
 from pgmx._compat import BaseCausalDiscovery
+from pgmx._stored import Stored
 
 _TABLE_ARGUMENTS = ("state_names", "discrete", "continuous", "n_bins")
 
 
-class H2PC(BaseCausalDiscovery):
+class H2PC(Stored, BaseCausalDiscovery):
     """Learn a Bayesian network's structure with `fit`.
 
     The arguments are those of `pgmx.estimators.H2PC` and its `estimate`. As in pgmpy, the default

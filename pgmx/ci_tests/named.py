@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from pgmx._compat import BaseCITest
+from pgmx._stored import Stored
 from pgmx.ci_tests.base import Outcome
 from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
@@ -25,7 +26,7 @@ class _Latest(threading.local):
         return _Latest, ()
 
 
-class NamedTest(BaseCITest):
+class NamedTest(Stored, BaseCITest):
     """What the public tests share."""
 
     _kind: ClassVar[int]
@@ -36,10 +37,10 @@ class NamedTest(BaseCITest):
         self._latest = _Latest()
         self._batch = self._batch_test(self._encode(data))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         return {"data": self.data}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         NamedTest.__init__(self, state["data"])
 
     @staticmethod

@@ -1,6 +1,6 @@
 """A DataFrame encoded once, into the integer codes that every algorithm works on."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -31,6 +31,8 @@ from pgmx.kernels.layout import GAPS, SEEN, CountingArrays
 MAX_STATES = 10_000
 MAX_TABLE_CELLS = 50_000_000
 DEFAULT_BINS = 4
+# Wide tables are read a block of columns at a time, to bound the memory of copies.
+CELLS_AT_ONCE = 1_000_000
 # The one state of a column that is empty or identifies rows.
 ANY_STATE = "any"
 # Whole numbers with more values than this may well be quantities, so the user is told.
@@ -127,8 +129,9 @@ def encode(
     discrete: Collection[Hashable] | None = None,
     continuous: Collection[Hashable] | None = None,
     n_bins: int | None = None,
+    quiet: bool = False,
 ) -> Table:
-    """Encode `frame`, and give notice of whatever had to be decided for the user.
+    """Encode `frame`, and unless `quiet`, give notice of what had to be decided for the user.
 
     Continuous columns are cut at quantiles. Unless `n_bins` asks for that, a table of nothing
     but continuous columns also keeps its numbers.
@@ -139,14 +142,20 @@ def encode(
         check_count(n_bins, "n_bins", least=2)
     state_names = state_names or {}
     kinds = declared_kinds(set(frame.columns), discrete, continuous, state_names)
-    columns = sorted(frame.items(), key=lambda item: name_order(item[0]))
+    flags = {name: column for name, column in _binary_columns(frame) if name not in kinds}
+    others = frame.iloc[
+        :, [j for j, name in enumerate(frame.columns.tolist()) if name not in flags]
+    ]
+    columns = sorted([*flags.items(), *others.items()], key=lambda item: name_order(item[0]))
     codes = np.empty((len(columns), len(frame)), dtype=np.int16)
     all_states, bin_edges = [], {}
     awkward: dict[str, list[Hashable]] = {"constant": [], "empty": [], "identifier-like": []}
     n_discrete, wide_integers = 0, []
     for variable, (name, column) in enumerate(columns):
-        kind = kinds.get(name) or column_kind(column)
-        if kind is Kind.CONTINUOUS:
+        kind = Kind.DISCRETE if name in flags else kinds.get(name) or column_kind(column)
+        if name in flags:
+            found, states = column
+        elif kind is Kind.CONTINUOUS:
             numbers = numeric_values(column)
             bin_edges[name] = quantile_edges(numbers, n_bins or DEFAULT_BINS)
             found, states = cut(numbers, bin_edges[name])
@@ -177,7 +186,8 @@ def encode(
         codes[variable] = found if complete else np.where(found < 0, len(states), found)
         all_states.append(states)
 
-    _notice_awkward(awkward, wide_integers)
+    if not quiet:
+        _notice_awkward(awkward, wide_integers)
     names = tuple(name for name, _ in columns)
     ignored = frozenset(
         name for name, states in zip(names, all_states, strict=True) if states == (ANY_STATE,)
@@ -186,9 +196,18 @@ def encode(
     if bin_edges and not n_discrete and n_bins is None:
         zeros = np.zeros(len(frame))
         values = np.array([numeric_values(c) if n in bin_edges else zeros for n, c in columns])
-    elif bin_edges:
+    elif bin_edges and not quiet:
         _notice_bins(bin_edges)
     return Table(names, tuple(all_states), codes, bin_edges, ignored, values)
+
+
+def side_by_side(tables: Sequence[Table]) -> Table:
+    """One table of the variables of several, which have the same rows and no name in common."""
+    columns = [column for t in tables for column in zip(t.names, t.states, t.codes, strict=True)]
+    names, states, codes = zip(*sorted(columns, key=lambda c: name_order(c[0])), strict=True)
+    bin_edges = {name: edges for table in tables for name, edges in table.bin_edges.items()}
+    ignored = frozenset(name for table in tables for name in table.ignored)
+    return Table(names, states, np.array(codes), bin_edges, ignored)
 
 
 def cut(
@@ -207,6 +226,24 @@ def quantile_edges(numbers: NDArray[np.float64], n_bins: int) -> NDArray[np.floa
         return distinct[:-1]
     quantiles = ordered[np.arange(1, n_bins) * (len(ordered) - 1) // n_bins]
     return np.unique(np.minimum(quantiles, distinct[-2]))
+
+
+def _binary_columns(frame: pd.DataFrame) -> Iterator[tuple[Hashable, Any]]:
+    """The codes and states of the columns of only 0 and 1, as in a wide bag of words."""
+    names, type_codes = frame.columns.tolist(), [dtype.kind for dtype in frame.dtypes]
+    numeric = np.flatnonzero(np.isin(type_codes, list("biuf")))
+    width = max(1, CELLS_AT_ONCE // len(frame))
+    for start in range(0, len(numeric), width):
+        positions = numeric[start : start + width]
+        values = frame.iloc[:, positions].to_numpy(np.float64, na_value=np.nan).T
+        is_one = np.ascontiguousarray(values == 1)
+        is_binary, n_ones = (values == is_one).all(axis=1), is_one.sum(axis=1)
+        for j, codes, n in zip(*(a[is_binary] for a in (positions, is_one, n_ones)), strict=True):
+            states = (False, True) if type_codes[j] == "b" else (0, 1)
+            if 0 < n < len(frame):
+                yield names[j], (codes.view(np.int8), states)
+            else:
+                yield names[j], (np.zeros(len(frame), np.int8), (states[int(n > 0)],))
 
 
 def _encode_discrete(

@@ -11,6 +11,7 @@ from pgmpy.causal_discovery import ExpertKnowledge
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx._compat import StructureEstimator
+from pgmx._stored import Stored
 from pgmx.algorithms.local_discovery.markov_boundary import markov_boundary
 from pgmx.algorithms.local_discovery.parents_children import parents_children
 from pgmx.algorithms.structure.constraints import Constraints, Edge
@@ -26,7 +27,7 @@ from pgmx.models._fitted_network import fit_gaussian_network, fit_network
 MAX_VARIABLES = 20_000
 
 
-class HybridLearner(StructureEstimator):
+class HybridLearner(Stored, StructureEstimator):
     """What H2PC and MMHC share: they differ in their defaults alone."""
 
     _pc_method: ClassVar[str]
@@ -55,10 +56,10 @@ class HybridLearner(StructureEstimator):
         self.state_names = {name: list(table.states[table.index[name]]) for name in self.variables}
         self.bin_edges = {name: edges.tolist() for name, edges in table.bin_edges.items()}
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         return self._arguments
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         HybridLearner.__init__(self, **state)
 
     @cached_property

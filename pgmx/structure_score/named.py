@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pgmpy.structure_score import BaseStructureScore
 
+from pgmx._stored import Stored
 from pgmx.data.moments import encode_numbers
 from pgmx.data.table import Table, encode
 from pgmx.structure_score.counted import CountedScore, Formula
@@ -16,7 +17,7 @@ from pgmx.structure_score.gaussian import GaussianScore
 StateNames = Mapping[Hashable, Sequence[Hashable]] | None
 
 
-class NamedScore(BaseStructureScore):
+class NamedScore(Stored, BaseStructureScore):
     """What the public scores share."""
 
     _tags: dict[str, Any] = {"supported_datatype": "discrete"}
@@ -27,10 +28,10 @@ class NamedScore(BaseStructureScore):
         self._batch = self._batch_score(self._encode(), **self._options())
         self.variables = list(data.columns)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         return self.get_params(deep=False)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, **state)
 
     def _encode(self) -> Table:
