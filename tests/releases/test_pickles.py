@@ -1,0 +1,78 @@
+"""What a release stored opens in every later one, so never make a stored file again.
+
+The files were written under the lowest versions of pandas and scikit-learn, since those libraries
+read their older pickles but not their newer ones.
+"""
+
+import copy
+import io
+import lzma
+import pickle
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from pgmx import _stored
+from pgmx.models import LabelFactorization
+from tests.releases.objects import answers
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+RELEASES = {
+    path.name.split(".")[0]: pickle.loads(lzma.decompress(path.read_bytes()))
+    for path in sorted(Path(__file__).parent.glob("stored/objects-*"))
+}
+CASES = [(release, name) for release, stored in RELEASES.items() for name in stored["pickles"]]
+
+
+def leaves(value):
+    if isinstance(value, dict):
+        value = [[key, value[key]] for key in sorted(value)]
+    if isinstance(value, list):
+        return [len(value), *(leaf for item in value for leaf in leaves(item))]
+    return [value]
+
+
+def assert_answers_as_stored(item, release, name):
+    stored = RELEASES[release]
+    found = answers(name, item, pd.DataFrame(stored["columns"]))
+    expected = leaves(stored["answers"][name])
+    near = [pytest.approx(x, rel=1e-5, abs=1e-6) if isinstance(x, float) else x for x in expected]
+    assert leaves(found) == near
+
+
+class Reader(pickle.Unpickler):
+    """Notes the modules that a pickle names."""
+
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.modules = set()
+
+    def find_class(self, module, name):
+        self.modules.add(module)
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize(("release", "name"), CASES)
+def test_a_released_pickle_gives_the_answers_that_it_gave(release, name):
+    assert_answers_as_stored(pickle.loads(RELEASES[release]["pickles"][name]), release, name)
+
+
+@pytest.mark.xfail(reason="not every public class derives from Stored yet")
+@pytest.mark.parametrize(("release", "name"), CASES)
+def test_a_new_pickle_has_a_version_and_names_nothing_internal(release, name, monkeypatch):
+    item = pickle.loads(RELEASES[release]["pickles"][name])
+    reader = Reader(data := pickle.dumps(copy.deepcopy(item)))
+    assert_answers_as_stored(reader.load(), release, name)
+    internal = ("pgmx.algorithms", "pgmx.kernels", "pgmx.data", "pgmx._migration")
+    assert [module for module in reader.modules if module.startswith(internal)] == []
+    if name not in ("network", "bootstrap"):  # These hold pgmpy's and pandas's state alone.
+        monkeypatch.setattr(_stored, "FORMAT", _stored.FORMAT - 1)
+        with pytest.raises(ValueError, match="newer pgmx"):
+            pickle.loads(data)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_released_json_file_is_the_same_factorization(release):
+    factorization = LabelFactorization.from_json(io.StringIO(RELEASES[release]["json"]))
+    assert_answers_as_stored(factorization, release, "LabelFactorization")
