@@ -10,11 +10,13 @@ MODULES = (
     "estimators causal_discovery models inference classifiers ci_tests structure_score metrics "
     "datasets plotting"
 )
+PROSE = ("Notes", "References", "Examples")
 HEADER = """\
 # API reference
 
 These names are public. Everything else, including `pgmx.algorithms`, `pgmx.kernels` and
-`pgmx.data`, is internal. `python docs/write_api.py` writes this page from the docstrings."""
+`pgmx.data`, is internal. `python docs/write_api.py` writes this page from the docstrings.
+Each example takes the names of its own package as imported."""
 
 
 def signature(function):
@@ -25,16 +27,32 @@ def signature(function):
 
 
 def markdown(docstring):
-    """NumPy-style sections become lists."""
-    text, *sections = re.split(r"\n\n(\w[\w ]*)\n-{3,}\n", inspect.cleandoc(docstring or ""))
-    for title, body in zip(sections[::2], sections[1::2], strict=True):
-        text += f"\n\n{title}:\n"
-        for entry in re.split(r"\n(?=\S)", body):
-            head, _, description = entry.partition("\n")
-            names, _, kind = head.partition(" : ")
-            kind = f" ({kind})" if kind else ""
-            text += f"\n- `{names}`{kind}: {' '.join(description.split())}".rstrip(": ")
-    return text
+    text, found = sections(docstring)
+    for title, body in found.items():
+        text += f"\n\n{title}:\n\n{body if title in PROSE else bullets(body)}"
+    text = re.sub(r"^\.\. \[\w+\] |[ ]?\[\w+\]_", "", text, flags=re.MULTILINE)  # Citation marks
+    return re.sub(r"^>>> .*(?:\n.+)*", r"```pycon\n\g<0>\n```", text, flags=re.MULTILINE)
+
+
+def sections(docstring):
+    """A numpydoc docstring's opening text, and its sections by their titles."""
+    text, *rest = re.split(r"\n\n(\w[\w ]*)\n-{3,}\n", inspect.cleandoc(docstring or ""))
+    return text, dict(zip(rest[::2], rest[1::2], strict=True))
+
+
+def entries(body):
+    """The names, type and description of each entry in a section such as Parameters."""
+    for entry in re.split(r"\n(?=\S)", body):
+        head, _, description = entry.partition("\n")
+        names, _, kind = head.partition(" : ")
+        yield names, kind, " ".join(description.split())
+
+
+def bullets(body):
+    return "\n".join(
+        f"- `{names}`{kind and f' ({kind})'}{description and f': {description}'}"
+        for names, kind, description in entries(body)
+    )
 
 
 def members(cls):

@@ -61,6 +61,24 @@ def load_arff(
     ------
     ValueError
         If the file is malformed, with the line number, or if the labels cannot be told.
+
+    Examples
+    --------
+    >>> from io import StringIO
+    >>> file = StringIO('''@relation 'songs: -C 2'
+    ... @attribute happy {0,1}
+    ... @attribute calm {0,1}
+    ... @attribute tempo numeric
+    ... @data
+    ... 1,0,128
+    ... 0,1,?''')
+    >>> X, Y = load_arff(file)
+    >>> X["tempo"].tolist()
+    [128.0, nan]
+    >>> Y
+       happy  calm
+    0      1     0
+    1      0     1
     """
     path = _path_of(source)
     described = path.name if path else "the ARFF file"

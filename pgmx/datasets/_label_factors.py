@@ -28,12 +28,12 @@ def make_label_factors(
     """Sample a random Bayesian network in which each factor is a chain of binary labels.
 
     The parents of a label are its factor's features and the label before it. Every distribution
-    in every table is drawn uniformly from the simplex. The defaults give the toy problem of
-    section 5.2.2 of the thesis.
+    in every table is drawn uniformly from the simplex. The defaults give Gasse's toy problem.
 
     Parameters
     ----------
     n_samples : int, default 1000
+        The number of rows.
     factor_sizes : list of int, default (2, 2, 1)
         The number of labels in each factor.
     n_features : int, default 1
@@ -52,6 +52,20 @@ def make_label_factors(
     Y : pandas.DataFrame
         0/1 columns ``y0``, ``y1``, ...
     truth : LabelFactorization
+        The factors, and the features of each.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic graphical model structure learning: application to multi-label
+    classification. PhD thesis, Université Lyon 1. Section 5.2.2.
+
+    Examples
+    --------
+    >>> X, Y, truth = make_label_factors(100, factor_sizes=(2, 1))
+    >>> X.shape, Y.shape
+    ((100, 1), (100, 3))
+    >>> [sorted(factor) for factor in truth.factors]
+    [['y0', 'y1'], ['y2']]
     """
     # Imported here, because it brings pgmpy, which takes seconds that `load_arff` has no need of.
     from pgmx.models.label_factorization import LabelFactorization

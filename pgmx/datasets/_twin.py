@@ -11,7 +11,7 @@ def make_twin(X: Any, Y: Any, random_state: int | None = 0) -> tuple[Any, Any]:
     """Put a copy of a data set, with its rows shuffled, beside the original.
 
     The two halves keep their own dependencies and are independent of each other, so each half
-    of the labels is a label factor (section 5.2.3 of the thesis).
+    of the labels is a label factor.
 
     Parameters
     ----------
@@ -25,6 +25,18 @@ def make_twin(X: Any, Y: Any, random_state: int | None = 0) -> tuple[Any, Any]:
     X, Y : of the types given
         Twice as many columns: the originals, then the copies. In a DataFrame, the copy of
         ``name`` is ``name_twin``.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic graphical model structure learning: application to multi-label
+    classification. PhD thesis, Université Lyon 1. Section 5.2.3.
+
+    Examples
+    --------
+    >>> X, Y, _ = make_label_factors(100, factor_sizes=[2])
+    >>> X, Y = make_twin(X, Y)
+    >>> list(X), list(Y)
+    (['x0', 'x0_twin'], ['y0', 'y1', 'y0_twin', 'y1_twin'])
     """
     X, Y = _as_table(X, "X"), _as_table(Y, "Y")
     if X.shape[0] != Y.shape[0]:

@@ -20,12 +20,23 @@ def pairwise_f_measure(
         Two partitions of the same labels.
     beta : float, default 2
         Above 1, splitting labels that belong together costs more than joining independent ones.
-        The thesis uses 2.
 
     Returns
     -------
     float
         Between 0 and 1. It is 1 if both partitions have only single labels.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic graphical model structure learning: application to multi-label
+    classification. PhD thesis, Université Lyon 1. Section 5.2.2.
+
+    Examples
+    --------
+    One of the three true pairs is found, and no false one.
+
+    >>> pairwise_f_measure([["a", "b", "c"]], [["a", "b"], ["c"]], beta=1)
+    0.5
     """
     check_beta(beta)
     true_home, estimated_home = _factor_of_each(true), _factor_of_each(estimated)
