@@ -34,7 +34,8 @@ def test_the_docstring_describes_each_argument_and_has_an_example(name):
 def test_each_method_is_described_with_arguments_that_it_takes(name):
     cls = PUBLIC[name]
     own = {key for base in cls.__mro__ if base.__module__.startswith("pgmx.") for key in vars(base)}
-    public = {key: getattr(cls, key, None) for key in own if not key.startswith("_")}
+    # A name that ends in "_" is a result, and belongs in the class's Attributes.
+    public = {key: getattr(cls, key, None) for key in own if key == key.strip("_")}
     methods = {key: member for key, member in public.items() if inspect.isroutine(member)}
     properties = {key: member for key, member in public.items() if isinstance(member, property)}
     assert [

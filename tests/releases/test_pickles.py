@@ -8,6 +8,7 @@ import copy
 import io
 import lzma
 import pickle
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +17,7 @@ import pytest
 from pgmx import _stored
 from pgmx.models import LabelFactorization
 from tests.releases.objects import answers
+from tests.releases.surface import PACKAGES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RELEASES = {
@@ -58,7 +60,6 @@ def test_a_released_pickle_gives_the_answers_that_it_gave(release, name):
     assert_answers_as_stored(pickle.loads(RELEASES[release]["pickles"][name]), release, name)
 
 
-@pytest.mark.xfail(reason="not every public class derives from Stored yet")
 @pytest.mark.parametrize(("release", "name"), CASES)
 def test_a_new_pickle_has_a_version_and_names_nothing_internal(release, name, monkeypatch):
     item = pickle.loads(RELEASES[release]["pickles"][name])
@@ -70,6 +71,13 @@ def test_a_new_pickle_has_a_version_and_names_nothing_internal(release, name, mo
         monkeypatch.setattr(_stored, "FORMAT", _stored.FORMAT - 1)
         with pytest.raises(ValueError, match="newer pgmx"):
             pickle.loads(data)
+
+
+def test_every_public_class_is_stored_in_the_versioned_format():
+    packages = [import_module(f"pgmx.{name}") for name in PACKAGES.split()]
+    public = [getattr(package, name) for package in packages for name in package.__all__]
+    classes = [item for item in public if isinstance(item, type)]
+    assert [cls for cls in classes if not issubclass(cls, _stored.Stored)] == []
 
 
 @pytest.mark.parametrize("release", RELEASES)
