@@ -1,11 +1,17 @@
 """ILF-Compo: label factors from tests of pairs."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from pgmx.algorithms.label_factors.searches import (
     composition_neighbourhood,
     propensity_neighbourhood,
 )
+from pgmx.data.labelled import Encoding, check_cells
+from pgmx.data.table import Table, side_by_side
 from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_propensity import propensity_search
 from pgmx.estimators._label_search import LabelFactorEstimator, Options
@@ -13,7 +19,7 @@ from pgmx.models.label_factorization import LabelFactorization
 
 
 class ILFCompo(LabelFactorEstimator):
-    """Irreducible label factors under the Composition property (Algorithm 13 of the thesis).
+    """Irreducible label factors, from tests of pairs. Assumes the Composition property.
 
     Two labels are joined if they are dependent given either one's summary of the features.
 
@@ -30,6 +36,18 @@ class ILFCompo(LabelFactorEstimator):
         Override the rule that tells the two kinds of column apart.
     n_bins : int, default 2
         Continuous features are cut at quantiles into this many bins, for the tests only.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+    Classification. PhD thesis, Université Lyon 1. Section 5.1.4, Algorithm 13.
+
+    Examples
+    --------
+    >>> from pgmx.datasets import make_label_factors
+    >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
+    >>> ILFCompo(X.join(Y), labels=list(Y)).estimate(show_progress=False).factors
+    (('y0', 'y1'), ('y2',))
     """
 
     def estimate(
@@ -79,7 +97,15 @@ class ILFCompo(LabelFactorEstimator):
         Returns
         -------
         LabelFactorization
-            Its ``features`` are unions of boundaries (Theorem 5.12), or None with scores.
+            Its ``features`` are unions of its labels' boundaries, or None with scores.
+
+        Examples
+        --------
+        >>> from pgmx.datasets import make_label_factors
+        >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
+        >>> found = ILFCompo.from_xy(X, Y).estimate(correction="holm", show_progress=False)
+        >>> list(found.graph.edges)
+        [('y0', 'y1')]
         """
         options = Options(
             significance_level=significance_level,
@@ -101,8 +127,28 @@ class ILFCompo(LabelFactorEstimator):
         elif estimator is not None or n_strata is not None:
             raise ValueError("estimator and n_strata need conditioning='propensity'.")
         else:
-            search, task = options.search(self._data), composition_neighbourhood
+            search, task = self._search(options), composition_neighbourhood
         graph, used = options.label_graph(task, search, self._data.labels, "ILF-Compo")
         factors = split_graph(graph, max_factor_size)
         features = self._pooled(factors, used) if conditioning == "boundary" else None
         return LabelFactorization(factors, features, graph)
+
+
+def ilf_compo_on_codes(
+    X: Any, codes: np.ndarray, options: Options, discrete: Collection[int] = ()
+) -> LabelFactorization:
+    """The published ILF-Compo on a classifier's encoded data, naming everything by position.
+
+    `X` is an array or a sparse matrix, whose `discrete` columns hold state numbers. `codes` is
+    (rows, labels), and negative where a label is unknown.
+    """
+    check_cells(len(codes), X.shape[1] + codes.shape[1])
+    labels = range(codes.shape[1])
+    keys = tuple(f"label {label}" for label in labels)
+    label_table = replace(Table.from_codes(codes.T), names=keys)
+    table = side_by_side([*Encoding(discrete=discrete).in_blocks(X), label_table])
+    search = options.search(table, keys)
+    graph, used = options.label_graph(composition_neighbourhood, search, labels, "ILF-Compo")
+    factors = split_graph(graph, options.max_factor_size)
+    features = [sorted({v for label in factor for v in used[label]}) for factor in factors]
+    return LabelFactorization(factors, features, graph)

@@ -15,7 +15,7 @@ from pgmx.models.label_factorization import LabelFactorization
 
 
 class ILFDAG(LabelFactorEstimator):
-    """Irreducible label factors of a distribution faithful to a DAG (Algorithm 11 of the thesis).
+    """Irreducible label factors of a distribution faithful to a DAG.
 
     Labels are joined if they are adjacent in the DAG or have a child in common.
 
@@ -23,6 +23,18 @@ class ILFDAG(LabelFactorEstimator):
     ----------
     data, labels, features, state_names, discrete, continuous, n_bins
         As for `ILFCompo`.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+    Classification. PhD thesis, Université Lyon 1. Section 5.1.4, Algorithm 11 and Theorem 5.10.
+
+    Examples
+    --------
+    >>> from pgmx.datasets import make_label_factors
+    >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
+    >>> ILFDAG(X.join(Y), labels=list(Y)).estimate(show_progress=False).factors
+    (('y0', 'y1'), ('y2',))
     """
 
     def estimate(
@@ -37,7 +49,7 @@ class ILFDAG(LabelFactorEstimator):
         show_progress: bool = True,
         **h2pc_options: Any,
     ) -> LabelFactorization:
-        """Find the factors and their features (Theorem 5.10).
+        """Find the factors and their features.
 
         Parameters
         ----------
@@ -52,6 +64,17 @@ class ILFDAG(LabelFactorEstimator):
             As for `ILFCompo.estimate`.
         **h2pc_options
             Further arguments of `H2PC.estimate`, such as ``refine`` or ``expert_knowledge``.
+
+        Returns
+        -------
+        LabelFactorization
+
+        Examples
+        --------
+        >>> import networkx as nx, pandas as pd
+        >>> df = pd.DataFrame({"x": [0, 1], "a": [0, 1], "b": [1, 0]})
+        >>> ILFDAG(df, ["a", "b"]).estimate(dag=nx.DiGraph([("a", "x"), ("b", "x")])).factors
+        (('a', 'b'),)
         """
         options = Options(
             significance_level=significance_level,
@@ -95,7 +118,7 @@ class ILFDAG(LabelFactorEstimator):
                 **more,
             )
             dag.add_edges_from(learned.edges)
-        keys = [table.names[variable] for variable in data.label_variables(table)]
+        keys = data.label_keys
         found = LabelFactorization.from_model(dag, keys, data.features)
         label = dict(zip(keys, data.labels, strict=True))
         factors = [[label[key] for key in factor] for factor in found]
@@ -115,7 +138,7 @@ class ILFDAG(LabelFactorEstimator):
         return LabelFactorization.from_model(dag, labels, features)
 
     def _weigh_edges(self, graph: nx.Graph, options: Options) -> None:
-        labels, search = self._data.labels, options.search(self._data)
+        labels, search = self._data.labels, self._search(options)
         found = options.run(composition_neighbourhood, search, range(len(labels)), "Strengths")
         position = {label: index for index, label in enumerate(labels)}
         for u, v, attributes in graph.edges(data=True):

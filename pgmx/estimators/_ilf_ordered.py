@@ -42,6 +42,17 @@ class _OrderedSearch(LabelFactorEstimator):
             As for `ILFCompo.estimate`.
         n_jobs, random_state, show_progress
             Likewise.
+
+        Returns
+        -------
+        LabelFactorization
+
+        Examples
+        --------
+        >>> from pgmx.datasets import make_label_factors
+        >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
+        >>> len(ILFInter.from_xy(X, Y).estimate(0.001, show_progress=False))
+        2
         """
         options = Options(
             significance_level=significance_level,
@@ -53,14 +64,14 @@ class _OrderedSearch(LabelFactorEstimator):
             random_state=random_state,
             show_progress=show_progress,
         )
-        return self._factorize(options.search(self._data), options)
+        return self._factorize(self._search(options), options)
 
     def _factorize(self, search: Search, options: Options) -> LabelFactorization:
         raise NotImplementedError
 
 
 class ILFInter(_OrderedSearch):
-    """Irreducible label factors under the Intersection property (Algorithm 12 of the thesis).
+    """Irreducible label factors under the Intersection property.
 
     Each label is joined to the later labels in its Markov boundary. Without Intersection the
     result is still a set of label factors, though perhaps not irreducible ones.
@@ -69,6 +80,18 @@ class ILFInter(_OrderedSearch):
     ----------
     data, labels, features, state_names, discrete, continuous, n_bins
         As for `ILFCompo`.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+    Classification. PhD thesis, Université Lyon 1. Section 5.1.4, Algorithm 12.
+
+    Examples
+    --------
+    >>> from pgmx.datasets import make_label_factors
+    >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
+    >>> ILFInter(X.join(Y), labels=list(Y)).estimate(show_progress=False).factors
+    (('y0', 'y1'), ('y2',))
     """
 
     def _factorize(self, search: Search, options: Options) -> LabelFactorization:
@@ -81,7 +104,7 @@ class ILFInter(_OrderedSearch):
 
 
 class ILFGeneral(_OrderedSearch):
-    """Irreducible label factors with no assumption (Theorem 5.9 of the thesis).
+    """Irreducible label factors with no assumption on the distribution.
 
     Its tests are given nearly all other labels, so it suits few labels and many rows.
 
@@ -89,6 +112,18 @@ class ILFGeneral(_OrderedSearch):
     ----------
     data, labels, features, state_names, discrete, continuous, n_bins
         As for `ILFCompo`.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+    Classification. PhD thesis, Université Lyon 1. Section 5.1, Theorem 5.9.
+
+    Examples
+    --------
+    >>> from pgmx.datasets import make_label_factors
+    >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
+    >>> ILFGeneral(X.join(Y), labels=list(Y)).estimate(show_progress=False).factors
+    (('y0', 'y1'), ('y2',))
     """
 
     def _factorize(self, search: Search, options: Options) -> LabelFactorization:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from pgmx._blas import one_blas_thread
-from pgmx.algorithms.label_factors.propensity import Scoring, binned_propensity
+from pgmx.algorithms.label_factors.propensity import PropensityModel, binned_propensity
 from pgmx.algorithms.label_factors.searches import Search
 from pgmx.algorithms.multilabel.scaling import Scaling
 from pgmx.ci_tests.batch import batch_test, has_own_data
@@ -21,6 +20,7 @@ from pgmx.data.labelled import LabelledData
 from pgmx.data.labels import MAX_LABEL_STATES
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._label_search import Options
+from pgmx.models._training import _seeded
 
 _MOST_DEFAULT_STRATA = 100
 MAX_STRATA = 1_000
@@ -44,7 +44,7 @@ def propensity_search(
     if n_strata > MAX_STRATA:
         raise ValueError(f"n_strata must be at most {MAX_STRATA:,}, not {n_strata:,}.")
     table = data.label_table()
-    labels = data.label_variables(table)
+    labels = table.variables(data.label_keys)
     for name, n_states in zip(data.labels, table.n_states[labels], strict=True):
         if n_states > MAX_LABEL_STATES:
             raise ValueError(
@@ -59,9 +59,9 @@ def propensity_search(
         estimator = _seeded(estimator, seed)
         matrix = _feature_matrix(data, expand_codes=False)
 
-    scoring = Scoring(estimator, matrix, table.codes, n_folds, n_strata, seed)
+    model = PropensityModel(estimator, matrix, table.codes, n_folds, n_strata, seed)
     with one_blas_thread():
-        strata = options.run(binned_propensity, scoring, range(len(labels)), "Propensity scores")
+        strata = options.run(binned_propensity, model, range(len(labels)), "Propensity scores")
     scores = [table.n_variables + label for label in labels]
     table = replace(
         table,
@@ -73,23 +73,12 @@ def propensity_search(
     return Search(test, labels, scores, options.significance_level)
 
 
-def _seeded(estimator: Any, seed: int) -> Any:
-    if isinstance(estimator, type) or not hasattr(estimator, "predict_proba"):
-        raise TypeError(f"estimator must be a classifier with predict_proba, not {estimator!r}.")
-    unseeded = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
-
-
 def _feature_matrix(data: LabelledData, *, expand_codes: bool) -> Any:
     """The features as numbers. A linear model needs an indicator for each integer code."""
     X = data.X
     if not data.features:
         return np.empty(X.shape)
-    kinds = data.encoding.within(set(data.features)).kinds()
+    kinds = {name: data.kinds[name] for name in data.features if name in data.kinds}
     if expand_codes and not sparse.issparse(X):
         names = pd.Index(data.features, tupleize_cols=False)
         for position, name in enumerate(data.features):

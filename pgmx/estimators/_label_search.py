@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from pgmx._running import notice, run_tasks
+from pgmx._stored import Stored
 from pgmx.algorithms.label_factors.searches import Neighbourhood, Search
 from pgmx.algorithms.local_discovery.markov_boundary import check_method
 from pgmx.ci_tests.batch import batch_test
@@ -35,7 +36,7 @@ class Options:
     """The arguments of one run, checked before any work starts."""
 
     significance_level: float
-    ci_test: Any
+    ci_test: Any = None
     boundary_method: str = "kiamb"
     correction: str | None = None
     max_factor_size: int | None = None
@@ -50,16 +51,18 @@ class Options:
         if self.max_factor_size is not None:
             check_count(self.max_factor_size, "max_factor_size")
 
-    def search(self, data: LabelledData) -> Search:
-        test = batch_test(self.ci_test, data.table, significance_level=self.significance_level)
+    def search(self, table: Table, label_keys: Sequence[Hashable]) -> Search:
+        """Every other variable is a feature. The table's order makes the columns' order moot."""
+        test = batch_test(self.ci_test, table, significance_level=self.significance_level)
+        labels = table.variables(label_keys)
         return Search(
-            test,
-            data.label_variables(data.table),
-            data.feature_variables(),
-            self.significance_level,
-            self.boundary_method,
-            draw_seed(self.random_state),
-            _MOST_CHECKED if isinstance(test, CountedTest) else math.inf,
+            test=test,
+            labels=labels,
+            features=sorted(set(range(table.n_variables)).difference(labels)),
+            alpha=self.significance_level,
+            boundary_method=self.boundary_method,
+            seed=draw_seed(self.random_state),
+            most_checked=_MOST_CHECKED if isinstance(test, CountedTest) else math.inf,
         )
 
     def run(
@@ -95,16 +98,16 @@ def _point_out_lost_rows(
     """A feature with many gaps takes the power from every test that is given it."""
     if not table.has_gaps:
         return
-    starved, n_gaps = [], np.zeros(table.n_variables, dtype=np.int64)
+    short_of_rows, n_gaps = [], np.zeros(table.n_variables, dtype=np.int64)
     for label, features in zip(labels, used, strict=True):
         gaps = table.codes[features] == table.n_states[features, None]
         if 2 * gaps.any(axis=0).sum() > table.n_rows:
-            starved.append(label)
+            short_of_rows.append(label)
             n_gaps[features] = gaps.sum(axis=1)
-    if starved:
+    if short_of_rows:
         worst = np.argsort(-n_gaps, kind="stable")[: np.count_nonzero(n_gaps)]
         notice(
-            f"The tests of {list_names(starved)} lost most rows to missing cells in "
+            f"The tests of {list_names(short_of_rows)} lost most rows to missing cells in "
             f"{list_names(table.names[v] for v in worst)}, so they may miss dependencies. "
             "Fill those cells, or leave the features out."
         )
@@ -115,7 +118,7 @@ def _check_n_labels(count: int) -> None:
         raise ValueError(f"{count:,} labels are past the limit of {MAX_LABELS:,}. Drop rare ones.")
 
 
-class LabelFactorEstimator:
+class LabelFactorEstimator(Stored):
     """The constructors of the four estimators."""
 
     def __init__(
@@ -155,6 +158,13 @@ class LabelFactorEstimator:
             The columns of an array or a matrix are named by their numbers.
         state_names, discrete, continuous, n_bins
             As for the constructor.
+
+        Examples
+        --------
+        >>> from pgmx.estimators import ILFCompo
+        >>> X, Y = [[0], [0], [1], [1]] * 25, [[0, 0, 0], [1, 1, 0], [0, 0, 1], [1, 1, 1]] * 25
+        >>> ILFCompo.from_xy(X, Y).estimate(show_progress=False).factors
+        ((0, 1), (2,))
         """
         # A sparse Y is refused before it is made dense.
         _check_n_labels(Y.shape[1] if issparse(Y) and Y.ndim == 2 else label_frame(Y)[0].shape[1])
@@ -162,13 +172,16 @@ class LabelFactorEstimator:
         estimator._data = LabelledData(X, Y, Encoding(state_names, discrete, continuous, n_bins))
         return estimator
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         """The arguments of `from_xy`, so that a pickle holds no internal class."""
         data = self._data
         return {"X": data.X, "Y": data.named_labels(), **vars(data.encoding)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         self._data = self.from_xy(**state)._data
+
+    def _search(self, options: Options) -> Search:
+        return options.search(self._data.table, self._data.label_keys)
 
     def _pooled(
         self, groups: Iterable[Iterable[Hashable]], used: Mapping[Hashable, list[int]]

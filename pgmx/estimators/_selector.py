@@ -11,6 +11,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from pgmx._stored import Stored
 from pgmx.algorithms.label_factors.searches import feature_boundary, ordered_boundary
 from pgmx.data.columns import list_names
 from pgmx.data.features import as_cells
@@ -20,7 +21,7 @@ from pgmx.estimators._label_search import Options
 _BOUNDARIES = {"composition": feature_boundary, "intersection": ordered_boundary}
 
 
-class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
+class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
     """Keep the features given which the others say nothing more about one or many targets.
 
     Features may be of any type, sparse, or have missing cells. Continuous features and targets
@@ -30,9 +31,8 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
     ----------
     significance_level : float, default 0.01
     assumption : {"composition", "intersection"}, default "composition"
-        Join each target's boundary in X (Theorem 5.12 of the thesis), or in X and the later
-        targets (Theorem 5.11). The second also finds features that matter only to several targets
-        at once, and needs more rows.
+        Join each target's boundary in X, or in X and the later targets. The second also finds
+        features that matter only to several targets at once, and needs more rows.
     ci_test, boundary_method
         As for `ILFCompo.estimate`.
     discrete, continuous, n_bins
@@ -47,6 +47,17 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
         Which features are kept.
     boundaries_ : dict
         For each target, the features found for it.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+    Classification. PhD thesis, Université Lyon 1. Section 5.1, Theorems 5.11 and 5.12.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 25, [0, 1, 0, 1] * 25
+    >>> MarkovBoundarySelector(show_progress=False).fit(X, y).get_support()
+    array([False,  True])
     """
 
     def __init__(
@@ -81,6 +92,12 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
         ----------
         X : DataFrame, array or sparse matrix
         y : one target, or a table with a column for each
+
+        Examples
+        --------
+        >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 25, [0, 1, 0, 1] * 25
+        >>> MarkovBoundarySelector(show_progress=False).fit(X, y).boundaries_
+        {0: [1]}
         """
         if self.assumption not in _BOUNDARIES:
             raise ValueError(
@@ -97,7 +114,9 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
         encoding = Encoding(None, self.discrete, self.continuous, self.n_bins)
         data = LabelledData(as_cells(X), y, encoding, bin_labels=True)
         task, positions = _BOUNDARIES[self.assumption], range(len(data.labels))
-        found = options.run(task, options.search(data), positions, "Markov boundaries")
+        found = options.run(
+            task, options.search(data.table, data.label_keys), positions, "Markov boundaries"
+        )
 
         self.boundaries_ = dict(zip(data.labels, map(data.feature_names, found), strict=True))
         kept = set().union(*self.boundaries_.values())
@@ -115,6 +134,12 @@ class MarkovBoundarySelector(SelectorMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame, array or sparse matrix
+
+        Examples
+        --------
+        >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 25, [0, 1, 0, 1] * 25
+        >>> MarkovBoundarySelector(show_progress=False).fit(X, y).transform([[7, 8]])
+        array([[8]])
         """
         check_is_fitted(self)
         if self._columns is None or not isinstance(X, pd.DataFrame):

@@ -12,6 +12,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from pgmx._files import write_text
+
 FORMAT = "pgmx.LabelFactorization"
 VERSION = 1
 
@@ -49,7 +51,7 @@ def write(file: File, factors: Any, features: Any, graph: nx.Graph) -> None:
     }
     text = json.dumps(document, indent=1) + "\n"
     if isinstance(file, str | os.PathLike):
-        Path(file).expanduser().write_text(text, encoding="utf-8")
+        write_text(file, text)
     else:
         file.write(text)
 

@@ -9,6 +9,7 @@ import networkx as nx
 import pandas as pd
 from pgmpy.models import DiscreteBayesianNetwork
 
+from pgmx._stored import Stored
 from pgmx.data.columns import check_known, list_names
 from pgmx.data.labelled import Encoding
 from pgmx.data.roles import name_list
@@ -19,7 +20,7 @@ from pgmx.models import _factorization_pgmpy as networks
 Groups = tuple[tuple[Hashable, ...], ...]
 
 
-class LabelFactorization:
+class LabelFactorization(Stored):
     """A split of p(y|x) into a product with one term for each group of labels.
 
     Iterating over it gives the factors.
@@ -40,6 +41,18 @@ class LabelFactorization:
     graph : networkx.Graph
         Has every label as a node. Edges found by an estimator carry ``cut``; those found by a
         test ``p_value`` and ``log_p_value``; and after a correction ``adjusted_p_value``.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+    Classification. PhD thesis, Université Lyon 1. Chapter 5.
+
+    Examples
+    --------
+    >>> LabelFactorization([["cat", "dog"], ["night"]], features=[["fur"], ["light"]])
+    LabelFactorization: 3 labels in 2 factors
+      0: 'cat', 'dog' | 'fur'
+      1: 'night' | 'light'
     """
 
     def __init__(
@@ -66,12 +79,25 @@ class LabelFactorization:
 
     @property
     def labels(self) -> tuple[Hashable, ...]:
-        """Every label, factor by factor."""
+        """Every label, factor by factor.
+
+        Examples
+        --------
+        >>> LabelFactorization([["a", "c"], ["b"]]).labels
+        ('a', 'c', 'b')
+        """
         return tuple(label for factor in self.factors for label in factor)
 
     @property
     def cut_edges(self) -> list[tuple[Hashable, Hashable]]:
-        """The dependencies that join two factors, as `max_factor_size` leaves; strongest first."""
+        """The dependencies that join two factors, as `max_factor_size` leaves; strongest first.
+
+        Examples
+        --------
+        >>> import networkx as nx
+        >>> LabelFactorization([["a", "b"], ["c"]], graph=nx.path_graph("abc")).cut_edges
+        [('b', 'c')]
+        """
         home = {label: index for index, factor in enumerate(self.factors) for label in factor}
         edges = sorted(self.graph.edges(data="log_p_value", default=0), key=lambda edge: edge[2])
         return [(u, v) for u, v, _ in edges if home[u] != home[v]]
@@ -91,6 +117,15 @@ class LabelFactorization:
         observed : list of names, optional
             The features. Variables that are neither labels nor observed are hidden. A network
             from `to_bayesian_network` needs its features observed.
+
+        Examples
+        --------
+        >>> from pgmpy.base import DAG
+        >>> dag = DAG([("x", "a"), ("x", "b")])
+        >>> LabelFactorization.from_model(dag, ["a", "b"], observed=["x"]).factors
+        (('a',), ('b',))
+        >>> LabelFactorization.from_model(dag, ["a", "b"]).factors
+        (('a', 'b'),)
         """
         return cls(*networks.read_model(model, labels, observed))
 
@@ -120,6 +155,13 @@ class LabelFactorization:
             A factor whose largest table would pass this size is refused.
         state_names, discrete, continuous, n_bins
             As for `ILFCompo`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"x": [0, 1, 1], "a": [0, 1, 0], "b": [1, 1, 0]})
+        >>> sorted(LabelFactorization([["a", "b"]]).to_bayesian_network(df).edges)
+        [('a', 'b'), ('x', 'a'), ('x', 'b')]
         """
         encoding = Encoding(state_names, discrete, continuous, n_bins)
         return networks.conditional_network(
@@ -132,6 +174,14 @@ class LabelFactorization:
         Parameters
         ----------
         path : path or open text file
+
+        Examples
+        --------
+        >>> import io, json
+        >>> file = io.StringIO()
+        >>> LabelFactorization([["a", "b"], ["c"]]).to_json(file)
+        >>> json.loads(file.getvalue())["factors"]
+        [['a', 'b'], ['c']]
         """
         json_format.write(path, self.factors, self.features, self.graph)
 
@@ -142,6 +192,14 @@ class LabelFactorization:
         Parameters
         ----------
         path : path or open file
+
+        Examples
+        --------
+        >>> import io
+        >>> file = io.StringIO()
+        >>> LabelFactorization([["a", "b"], ["c"]]).to_json(file)
+        >>> LabelFactorization.from_json(io.StringIO(file.getvalue())).factors
+        (('a', 'b'), ('c',))
         """
         return json_format.read(path, cls)
 
@@ -160,7 +218,7 @@ class LabelFactorization:
     def __hash__(self) -> int:
         return hash(self.factors)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         """Plain containers, so that a pickle does not depend on the insides of networkx."""
         return {
             "factors": self.factors,
@@ -170,7 +228,7 @@ class LabelFactorization:
             "edges": list(self.graph.edges(data=True)),
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         self.factors, self.features, self.graph = state["factors"], state["features"], nx.Graph()
         self.graph.graph.update(state["attributes"])
         self.graph.add_nodes_from(state["nodes"])

@@ -6,14 +6,9 @@ from typing import Any
 import numpy as np
 
 INK, GREY = "#22303c", "#8a949e"
-BLUE, ORANGE, RED, GREEN, PURPLE, SKY = (  # Okabe and Ito's, which colour-blind readers tell apart
-    "#0072b2",
-    "#e69f00",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-)
+# Okabe and Ito's colours, which colour-blind readers tell apart.
+PALETTE = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
+BLUE, ORANGE, GREEN, PURPLE, SKY, RED = PALETTE
 
 _FONT_POINTS = 10
 _LARGEST_FIGURE = (40, 30)  # inches

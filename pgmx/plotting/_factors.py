@@ -8,20 +8,7 @@ import networkx as nx
 import numpy as np
 
 from pgmx.models import LabelFactorization
-from pgmx.plotting._canvas import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    PURPLE,
-    RED,
-    SKY,
-    Canvas,
-    Style,
-    require_matplotlib,
-    text_size,
-)
+from pgmx.plotting._canvas import GREY, INK, PALETTE, Canvas, Style, require_matplotlib, text_size
 
 _STEP = 1.8  # between two labels along the ring, in font sizes
 _GAP = 0.6  # between two factors, in steps
@@ -46,13 +33,19 @@ def plot_factors(factorization: Any, ax: Any = None) -> Any:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ax = plot_factors([["cat", "dog"], ["night"]])
+    >>> [text.get_text() for text in ax.texts]
+    ['cat', 'dog', 'night']
     """
     require_matplotlib()
     if not isinstance(factorization, LabelFactorization):
         factorization = LabelFactorization(factorization)
     graph = factorization.graph
     factors = [_neighbours_together(f, graph) for f in sorted(factorization, key=len, reverse=True)]
-    palette = cycle([BLUE, ORANGE, GREEN, PURPLE, SKY, RED])
+    palette = cycle(PALETTE)
     colours = [next(palette) if len(factor) > 1 else GREY for factor in factors]
     home = {label: index for index, factor in enumerate(factors) for label in factor}
 
@@ -107,7 +100,7 @@ def _line_widths(graph: nx.Graph) -> list[tuple[Hashable, Hashable, float]]:
 def _legend(factorization: LabelFactorization) -> dict[str, Style]:
     legend: dict[str, Style] = {}
     if factorization.graph.edges:
-        legend["dependence"] = {"color": BLUE, "linewidth": 1.2}
+        legend["dependence"] = {"color": PALETTE[0], "linewidth": 1.2}
     if factorization.cut_edges:
         legend["cut"] = _CUT
     if any(len(factor) == 1 for factor in factorization):
@@ -127,7 +120,7 @@ def _draw_chord(
     from matplotlib.patches import PathPatch
     from matplotlib.path import Path
 
-    pull = min(1.0, float(np.linalg.norm(end - start)) / radius)
-    bend = (1 - pull) * (start + end) / 2 + pull * centre
-    path = Path([start, bend, end], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
+    closeness = min(1.0, float(np.linalg.norm(end - start)) / radius)
+    control_point = (1 - closeness) * (start + end) / 2 + closeness * centre
+    path = Path([start, control_point, end], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
     canvas.ax.add_artist(PathPatch(path, fill=False, alpha=0.6, **canvas.scaled(style)))

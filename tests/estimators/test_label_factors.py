@@ -21,6 +21,8 @@ from benchmarks.multilabel_data import load
 from pgmx.ci_tests import PermutationGSq
 from pgmx.datasets import make_label_factors
 from pgmx.estimators import ILFDAG, ILFCompo, ILFGeneral, ILFInter
+from pgmx.estimators._ilf_compo import ilf_compo_on_codes
+from pgmx.estimators._label_search import Options
 
 QUIET = {"n_jobs": 1, "show_progress": False}
 SEARCHES = [ILFCompo, ILFInter, ILFGeneral, ILFDAG]
@@ -335,3 +337,13 @@ def test_a_twin_splits_into_its_halves(data_folder, name, conditioning):
     with warnings.catch_warnings(action="ignore"):
         found = ILFCompo.from_xy(X, Y).estimate(1e-4, conditioning=conditioning, **QUIET)
     assert found.factors == (tuple(Y.columns[:6]), tuple(Y.columns[6:]))
+
+
+def test_encoded_data_gives_the_same_factors_and_may_have_unknown_labels():
+    matrix, codes = X.to_numpy(float), np.array(Y, np.int16)
+    options = Options(significance_level=1e-4, random_state=0, **QUIET)
+    found = ilf_compo_on_codes(matrix, codes, options)
+    assert found == ILFCompo.from_xy(matrix, codes).estimate(1e-4, **QUIET)
+    codes[np.random.default_rng(0).random(codes.shape) < 0.3] = -1
+    gapped = ilf_compo_on_codes(sparse.csr_array(matrix), codes, options)
+    assert (gapped.factors, gapped.features) == (found.factors, found.features)

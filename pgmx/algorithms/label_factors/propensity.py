@@ -15,7 +15,7 @@ from sklearn.base import clone
 _MOST_DIMENSIONS = 3
 
 
-class Scoring(NamedTuple):
+class PropensityModel(NamedTuple):
     """What the labels' tasks share. `label_codes` is (labels, rows)."""
 
     estimator: Any
@@ -26,28 +26,28 @@ class Scoring(NamedTuple):
     seed: int
 
 
-def binned_propensity(scoring: Scoring, position: int) -> NDArray[np.intp]:
+def binned_propensity(model: PropensityModel, position: int) -> NDArray[np.intp]:
     """Each row's stratum for one label."""
-    return quantile_strata(out_of_fold_scores(scoring, position), scoring.n_bins)
+    return quantile_strata(out_of_fold_scores(model, position), model.n_bins)
 
 
-def out_of_fold_scores(scoring: Scoring, position: int) -> NDArray[np.float64]:
+def out_of_fold_scores(model: PropensityModel, position: int) -> NDArray[np.float64]:
     """(rows, states that occur) probabilities, each from a fit that did not see its row."""
-    states, label = np.unique(scoring.label_codes[position], return_inverse=True)
+    states, label = np.unique(model.label_codes[position], return_inverse=True)
     # Dealing the rows out by state stratifies the folds, even for a state with a single row.
-    shuffled = np.random.default_rng(scoring.seed + position).permutation(len(label))
+    shuffled = np.random.default_rng(model.seed + position).permutation(len(label))
     dealt = shuffled[np.argsort(label[shuffled], kind="stable")]
-    n_folds = min(scoring.n_folds, len(label))
+    n_folds = min(model.n_folds, len(label))
     scores = np.zeros((len(label), len(states)))
     for fold in range(n_folds):
         held_out, training = dealt[fold::n_folds], np.delete(dealt, np.s_[fold::n_folds])
         seen = np.unique(label[training])
-        if len(seen) < 2 or scoring.features.shape[1] == 0:
+        if len(seen) < 2 or model.features.shape[1] == 0:
             scores[held_out] = np.bincount(label) / len(label)
         else:
             training.sort()
-            fitted = clone(scoring.estimator).fit(scoring.features[training], label[training])
-            scores[np.ix_(held_out, seen)] = fitted.predict_proba(scoring.features[held_out])
+            fitted = clone(model.estimator).fit(model.features[training], label[training])
+            scores[np.ix_(held_out, seen)] = fitted.predict_proba(model.features[held_out])
     return scores
 
 

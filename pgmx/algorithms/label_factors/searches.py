@@ -103,18 +103,18 @@ def eliminate(
 
 
 def composition_neighbourhood(search: Search, position: int) -> Neighbourhood:
-    """Algorithm 13, for one label."""
+    """ILF-Compo: test one label against each other, given its boundary in X."""
     boundary = feature_boundary(search, position)
     return Neighbourhood(_against_others(search, position, boundary), boundary)
 
 
 def propensity_neighbourhood(search: Search, position: int) -> Neighbourhood:
-    """Algorithm 13 where `features[position]` is the label's binned propensity score."""
+    """ILF-Compo where `features[position]` is the label's binned propensity score."""
     return Neighbourhood(_against_others(search, position, [search.features[position]]), [])
 
 
 def intersection_neighbourhood(search: Search, position: int) -> Neighbourhood:
-    """Algorithm 12 for one label, in the fixed order that Theorem 5.6 allows."""
+    """ILF-Inter for one label, in the fixed order that Theorem 5.6 allows."""
     boundary = ordered_boundary(search, position)
     members = [variable for variable in boundary if variable in search.labels]
     log_p_values = np.zeros(len(search.labels))
@@ -126,7 +126,7 @@ def intersection_neighbourhood(search: Search, position: int) -> Neighbourhood:
 
 
 def general_neighbourhood(search: Search, position: int) -> Neighbourhood:
-    """Theorem 5.9, for one label."""
+    """The general procedure (Theorem 5.9), for one label."""
     labels = search.labels
     given = search.features + labels[:position]
     log_p_values = np.zeros(len(labels))
