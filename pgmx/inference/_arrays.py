@@ -39,6 +39,17 @@ def maximize_f_measure(
     Returns
     -------
     numpy.ndarray of shape (labels,) or (rows, labels)
+
+    References
+    ----------
+    .. [1] K. Dembczyński, W. Waegeman, W. Cheng and E. Hüllermeier, "An Exact Algorithm for
+       F-Measure Maximization", NIPS 2011.
+
+    Examples
+    --------
+    >>> from pgmx.inference import maximize_f_measure
+    >>> maximize_f_measure([0.45, 0.4, 0.05]).tolist()
+    [1, 1, 0]
     """
     if label_sets is None:
         tables = [_as_probabilities(probabilities)]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pgmpy.factors.discrete import DiscreteFactor
 
+from pgmx._stored import Stored
 from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Rule, Task
 from pgmx.algorithms.inference.batches import Batch, Evidence
 from pgmx.algorithms.inference.factor_plans import Plan
@@ -54,7 +55,7 @@ class Question(NamedTuple):
     rows: pd.Index | None  # the index of the table of evidence, if there is one
 
 
-class FactorizedInference(Inference):
+class FactorizedInference(Stored, Inference):
     """An engine that splits each query into factors that are independent given the evidence."""
 
     def __init__(
@@ -90,11 +91,11 @@ class FactorizedInference(Inference):
             partial(SmallModes.plan, network, self._kept_plan)
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         """Only the arguments, so that a pickle does not depend on pgmx's inner workings."""
         return {"model": self.model, "engine": self.engine, **self._options}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         FactorizedInference.__init__(self, **state)
 
     def query(
@@ -123,6 +124,17 @@ class FactorizedInference(Inference):
         Returns
         -------
         DiscreteFactor, or a dict of one for each variable
+
+        Examples
+        --------
+        >>> from pgmpy.factors.discrete import TabularCPD
+        >>> from pgmpy.models import DiscreteBayesianNetwork
+        >>> from pgmx.inference import FLP
+        >>> network = DiscreteBayesianNetwork([("flu", "fever")])
+        >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
+        >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
+        >>> FLP(network).query(["fever"]).values.round(3).tolist()
+        [0.725, 0.275]
         """
         question = self._ask(variables, evidence, virtual_evidence)
         if not joint:

@@ -1,7 +1,7 @@
 """Turn the user's variables and evidence into numbers, or say what is wrong with them."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import pandas as pd
 
 from pgmx._running import notice
 from pgmx.algorithms.inference.batches import Evidence
-from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, encode_states, list_names
+from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, list_names
 from pgmx.data.roles import name_list
-from pgmx.data.state_lookup import find_states
+from pgmx.data.state_lookup import read_states
 from pgmx.data.table import ANY_STATE, cut
 from pgmx.inference._reading import Vocabulary
 
@@ -38,13 +38,9 @@ def read_evidence(evidence: Any, vocabulary: Vocabulary) -> Evidence:
         except TypeError:
             raise TypeError(f"The evidence on {name!r} must be one state, not {value!r}.") from None
         if code is None:
-            if pd.isna(value):
-                _point_out_lost_states(name, [], vocabulary)
-                continue
-            code = _state_codes(name, [value], vocabulary)[0]
-            if code == UNSEEN:
-                raise ValueError(_unknown_state(name, value, vocabulary, ""))
-        codes[vocabulary.numbers[name]] = code
+            (code,) = _read_column(name, pd.Series([value], dtype=object), vocabulary, None)
+        if code != MISSING:
+            codes[vocabulary.numbers[name]] = code
     return Evidence(tuple(codes), np.array([list(codes.values())], np.int32))
 
 
@@ -53,14 +49,7 @@ def read_evidence_table(frame: pd.DataFrame, vocabulary: Vocabulary) -> Evidence
     check_known(frame.columns, vocabulary.numbers, "variable in the evidence")
     codes = np.empty(frame.shape, np.int32)
     for position, (name, column) in enumerate(frame.items()):
-        cells, values = encode_states(column)
-        codes[:, position] = np.append(_state_codes(name, values, vocabulary), MISSING)[cells]
-        lowest = codes[:, position].argmin()
-        if codes[lowest, position] == UNSEEN:
-            where = in_row(frame.index, lowest)
-            raise ValueError(_unknown_state(name, values[cells[lowest]], vocabulary, where))
-        if codes[lowest, position] == MISSING:
-            _point_out_lost_states(name, values, vocabulary)
+        codes[:, position] = _read_column(name, column, vocabulary, frame.index)
     return Evidence(tuple(vocabulary.numbers[name] for name in frame.columns), codes)
 
 
@@ -102,33 +91,30 @@ def in_row(index: pd.Index | None, row: Any) -> str:
     return f" in row {label!r}{position}"
 
 
-def _state_codes(name: Hashable, values: Sequence[Hashable], vocabulary: Vocabulary) -> np.ndarray:
-    """The state that each value names. For a binned variable, a number names its bin."""
+def _read_column(
+    name: Hashable, column: pd.Series, vocabulary: Vocabulary, index: pd.Index | None
+) -> np.ndarray:
+    """The state that each cell names. For a binned variable, a number names its bin."""
     states = vocabulary.states[name]
     if states == (ANY_STATE,):  # learned from a column of identifiers, which say nothing
-        return np.zeros(len(values), np.int32)
-    found = find_states(values, states)
-    codes = np.array([UNSEEN if place is None else place for place in found], np.int32)
+        return np.where(column.isna(), MISSING, 0)
+    codes, _ = read_states(column, states)
     if name in vocabulary.bin_edges:
-        numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").to_numpy(float)
+        numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
         bins, bin_names = cut(numbers, np.asarray(vocabulary.bin_edges[name]))
         if bin_names == states:
-            return np.where(np.isfinite(numbers), bins, codes)
-    return codes
-
-
-def _unknown_state(name: Hashable, value: Any, vocabulary: Vocabulary, where: str) -> str:
-    states = list_names(vocabulary.states[name])
-    return f"Unknown state {value!r} of {name!r}{where}. Its states are {states}."
-
-
-def _point_out_lost_states(
-    name: Hashable, values: Collection[Hashable], vocabulary: Vocabulary
-) -> None:
-    for state in vocabulary.states[name]:
-        if state in _READ_AS_MISSING and state not in values:
+            codes = np.where(np.isfinite(numbers), bins, codes)
+    row = codes.argmin()
+    if codes[row] == UNSEEN:
+        raise ValueError(
+            f"Unknown state {column.iloc[row : row + 1].tolist()[0]!r} of {name!r}"
+            f"{in_row(index, row)}. Its states are {list_names(states)}."
+        )
+    for code, state in enumerate(states if codes[row] == MISSING else ()):
+        if state in _READ_AS_MISSING and code not in codes:
             notice(
                 f"Missing evidence on {name!r} counts as not observed, but pandas.read_csv also "
                 f"reads its state {state!r} as missing. To keep that state, read the file with "
                 "keep_default_na=False and na_values=['']."
             )
+    return codes

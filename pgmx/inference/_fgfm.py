@@ -21,6 +21,24 @@ class FGFM(FactorizedInference):
     ----------
     model, engine, max_cells, n_samples, random_state
         As in `FLP`.
+
+    References
+    ----------
+    .. [1] M. Gasse, "Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+       Classification", PhD thesis, Université Lyon 1, 2017, chapter 5.
+    .. [2] K. Dembczyński, W. Waegeman, W. Cheng and E. Hüllermeier, "An Exact Algorithm for
+       F-Measure Maximization", NIPS 2011.
+
+    Examples
+    --------
+    >>> from pgmpy.factors.discrete import TabularCPD
+    >>> from pgmpy.models import DiscreteBayesianNetwork
+    >>> from pgmx.inference import FGFM
+    >>> network = DiscreteBayesianNetwork([("flu", "fever")])
+    >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
+    >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
+    >>> FGFM(network).f_measure_query(["flu"], {"fever": 1})
+    {'flu': 1}
     """
 
     def f_measure_query(
@@ -57,6 +75,18 @@ class FGFM(FactorizedInference):
         -------
         dict
             The state of each variable.
+
+        Examples
+        --------
+        >>> from pgmpy.factors.discrete import TabularCPD
+        >>> from pgmpy.models import DiscreteBayesianNetwork
+        >>> from pgmx.inference import FGFM
+        >>> network = DiscreteBayesianNetwork([("flu", "fever")])
+        >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
+        >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
+        >>> answer, expected_f = FGFM(network).f_measure_query(return_expected_f=True)
+        >>> answer, round(expected_f, 3)
+        ({'flu': 0, 'fever': 0}, 0.675)
         """
         question = self._ask(variables, evidence, virtual_evidence)
         states, expected = self._decide(question, beta, positive_states, show_progress, n_jobs=1)
@@ -94,6 +124,19 @@ class FGFM(FactorizedInference):
         -------
         pandas.DataFrame
             A column for each of `variables`, with the index of `evidence_df`.
+
+        Examples
+        --------
+        >>> from pgmpy.factors.discrete import TabularCPD
+        >>> from pgmpy.models import DiscreteBayesianNetwork
+        >>> from pgmx.inference import FGFM
+        >>> network = DiscreteBayesianNetwork([("flu", "fever")])
+        >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
+        >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
+        >>> import pandas as pd
+        >>> rows = pd.DataFrame({"fever": [1, 0, None]})
+        >>> FGFM(network).predict(rows, show_progress=False)["flu"].tolist()
+        [1, 0, 0]
         """
         question = self._ask_rows(variables, evidence_df, virtual_evidence)
         states, expected = self._decide(question, beta, positive_states, show_progress, n_jobs)

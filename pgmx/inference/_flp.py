@@ -31,6 +31,22 @@ class FLP(FactorizedInference):
         For each factor and row, when sampling.
     random_state : int or None, default 0
         The seed for sampling.
+
+    References
+    ----------
+    .. [1] M. Gasse, "Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+       Classification", PhD thesis, Université Lyon 1, 2017, chapter 5.
+
+    Examples
+    --------
+    >>> from pgmpy.factors.discrete import TabularCPD
+    >>> from pgmpy.models import DiscreteBayesianNetwork
+    >>> from pgmx.inference import FLP
+    >>> network = DiscreteBayesianNetwork([("flu", "fever")])
+    >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
+    >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
+    >>> FLP(network).map_query(["flu"], {"fever": 1})
+    {'flu': 1}
     """
 
     def map_query(
@@ -61,6 +77,17 @@ class FLP(FactorizedInference):
         -------
         dict
             The state of each variable.
+
+        Examples
+        --------
+        >>> from pgmpy.factors.discrete import TabularCPD
+        >>> from pgmpy.models import DiscreteBayesianNetwork
+        >>> from pgmx.inference import FLP
+        >>> network = DiscreteBayesianNetwork([("flu", "fever")])
+        >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
+        >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
+        >>> FLP(network).map_query()
+        {'flu': 0, 'fever': 0}
         """
         question = self._ask(variables, evidence, virtual_evidence)
         if not return_probability and (mode := self._small_mode(question)):
@@ -90,6 +117,17 @@ class FLP(FactorizedInference):
         -------
         list of (dict, float)
             Each combination and its probability given the evidence, best first.
+
+        Examples
+        --------
+        >>> from pgmpy.factors.discrete import TabularCPD
+        >>> from pgmpy.models import DiscreteBayesianNetwork
+        >>> from pgmx.inference import FLP
+        >>> network = DiscreteBayesianNetwork([("flu", "fever")])
+        >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
+        >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
+        >>> [(states, round(p, 3)) for states, p in FLP(network).top_k(k=2)]
+        [({'flu': 0, 'fever': 0}, 0.675), ({'flu': 1, 'fever': 1}, 0.2)]
         """
         check_k(k)
         question = self._ask(variables, evidence, virtual_evidence)
@@ -136,6 +174,19 @@ class FLP(FactorizedInference):
         -------
         pandas.DataFrame
             A column for each of `variables`, with the index of `evidence_df`.
+
+        Examples
+        --------
+        >>> from pgmpy.factors.discrete import TabularCPD
+        >>> from pgmpy.models import DiscreteBayesianNetwork
+        >>> from pgmx.inference import FLP
+        >>> network = DiscreteBayesianNetwork([("flu", "fever")])
+        >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
+        >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
+        >>> import pandas as pd
+        >>> rows = pd.DataFrame({"fever": [1, 0, None]})
+        >>> FLP(network).predict(rows, show_progress=False)["flu"].tolist()
+        [1, 0, 0]
         """
         question = self._ask_rows(variables, evidence_df, virtual_evidence)
         states, scores = self._answer(question, _mode(return_probability), show_progress, n_jobs)

@@ -258,7 +258,7 @@ def test_the_callers_objects_are_never_changed(alarm, engine):
 
 def test_a_pickle_holds_only_the_arguments(alarm):
     engine = FLP(alarm, ApproxInference, n_samples=500, random_state=3)
-    assert engine.__getstate__() == {
+    assert engine.__getstate__()["state"] == {
         "model": alarm,
         "engine": ApproxInference,
         "max_cells": 50_000_000,

@@ -24,11 +24,13 @@ _CHUNK_CELLS = 1 << 22
 def conditional_tree(buckets: Sequence[Bucket], labels: Collection[int]) -> list[Potential]:
     """p(scope[0] | scope[1:]), not in logs, for the buckets between the labels and the root."""
     needed, tree = set(labels), []
-    for scope, potentials, message in buckets:
+    for scope, potentials, (message,) in buckets:
         if scope[0] in needed:
             needed.update(scope[1:2])
             tree.append(
-                Potential(scope, np.exp(product(potentials, scope) - finite_or_zero(message)))
+                Potential(
+                    scope, np.exp(product(potentials, scope) - finite_or_zero(message.values))
+                )
             )
     return tree
 

@@ -10,34 +10,29 @@ from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 from pgmx.algorithms.inference.potentials import (
     Potential,
     finite_or_zero,
-    log_sum,
     product,
     weigh_states,
 )
 
 
 class Bucket(NamedTuple):
-    """The potentials multiplied to eliminate `scope[0]`, and what was left over `scope[1:]`."""
+    """The potentials multiplied to eliminate `scope[0]`, and the messages that were left."""
 
     scope: tuple[int, ...]  # in the order of elimination
     potentials: list[Potential]
-    message: np.ndarray
-
-
-class MiniBuckets(NamedTuple):
-    """The potentials that mention `variable`, and what was left of each group of them."""
-
-    variable: int
-    potentials: list[Potential]
-    messages: list[Potential]
+    messages: list[Potential]  # one over `scope[1:]`, or one for each mini-bucket
 
 
 def eliminate(
     potentials: Iterable[Potential],
     order: Sequence[int],
     collapse: Callable[[np.ndarray], np.ndarray],
+    mini_bucket_cells: int | None = None,
 ) -> tuple[list[Bucket], list[Potential]]:
-    """Sum or maximise the variables out. Returns their buckets and the potentials left over."""
+    """Sum or maximise the variables out. Returns their buckets and the potentials left over.
+
+    With `mini_bucket_cells`, a larger bucket is split, and the result is only an approximation.
+    """
     turn = {variable: position for position, variable in enumerate(order)}
     end = len(order)
     waiting: list[list[Potential]] = [[] for _ in range(end + 1)]
@@ -45,53 +40,33 @@ def eliminate(
     def file(potential: Potential) -> None:
         waiting[min((turn.get(v, end) for v in potential.scope), default=end)].append(potential)
 
+    def scope_of(members: list[Potential]) -> tuple[int, ...]:
+        variables = {variable for member in members for variable in member.scope}
+        return tuple(sorted(variables, key=lambda v: (turn.get(v, end), v)))
+
     for potential in potentials:
         file(potential)
     buckets = []
     for members in waiting[:end]:
-        variables = {variable for member in members for variable in member.scope}
-        scope = tuple(sorted(variables, key=lambda v: (turn.get(v, end), v)))
-        buckets.append(Bucket(scope, members, collapse(product(members, scope))))
-        file(Potential(scope[1:], buckets[-1].message))
+        buckets.append(bucket := Bucket(scope_of(members), members, []))
+        for group in _mini_buckets(members, mini_bucket_cells) if mini_bucket_cells else [members]:
+            scope = bucket.scope if group is members else scope_of(group)
+            bucket.messages.append(Potential(scope[1:], collapse(product(group, scope))))
+            file(bucket.messages[-1])
     return buckets, waiting[end]
 
 
-def eliminate_in_pieces(
-    potentials: Iterable[Potential], order: Sequence[int], sizes: Sequence[int], max_cells: int
-) -> list[MiniBuckets]:
-    """Sum every variable out roughly: from each group of potentials that fits in `max_cells`."""
-    turn = {variable: position for position, variable in enumerate(order)}
-    buckets = [MiniBuckets(variable, [], []) for variable in order]
-
-    def file(potential: Potential) -> None:
-        if potential.scope:
-            buckets[min(turn[v] for v in potential.scope)].potentials.append(potential)
-
-    for potential in potentials:
-        file(potential)
-    for variable, members, messages in buckets:
-        if not members:
-            members.append(Potential((variable,), np.zeros((sizes[variable], 1))))
-        for group in _pack(members, sizes, max_cells):
-            scope = sorted({v for member in group for v in member.scope}, key=turn.__getitem__)
-            messages.append(Potential(tuple(scope[1:]), log_sum(product(group, scope))))
-            file(messages[-1])
-    return buckets
-
-
-def _pack(
-    potentials: Iterable[Potential], sizes: Sequence[int], max_cells: int
-) -> list[list[Potential]]:
+def _mini_buckets(potentials: Iterable[Potential], max_cells: int) -> list[list[Potential]]:
     """Put each potential in the first group that it does not take past `max_cells`."""
-    groups: list[tuple[set[int], list[Potential]]] = []
+    groups: list[tuple[dict[int, int], list[Potential]]] = []
     for potential in potentials:
-        for scope, group in groups:
-            if math.prod(sizes[v] for v in scope.union(potential.scope)) <= max_cells:
-                scope.update(potential.scope)
+        for sizes, group in groups:
+            if math.prod((sizes | potential.sizes).values()) <= max_cells:
+                sizes.update(potential.sizes)
                 group.append(potential)
                 break
         else:
-            groups.append((set(potential.scope), [potential]))
+            groups.append((potential.sizes, [potential]))
     return [group for _, group in groups]
 
 

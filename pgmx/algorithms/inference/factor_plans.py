@@ -95,14 +95,7 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
 
     n_summed = len(order) - len(maximised)
     first, last = order[:n_summed], order[n_summed:]
-    solve = partial(
-        Eliminated,
-        labels=factor.labels,
-        sizes=sizes,
-        summed=first,
-        maximised=last,
-        normalised=task is not Task.MODES,
-    )
+    solve = partial(Eliminated, labels=factor.labels, summed=first, maximised=last, task=task)
     observed_cells = sum(math.prod(network.sizes[v] for v in scope) for scope in scopes)
     rows_at_once = max(1, _BATCH_CELLS // (cells + observed_cells))
     return Plan(factor.potentials, solve, rows_at_once, work, (first, last))

@@ -1,13 +1,13 @@
 """Draw samples from a product of potentials that is too large to eliminate.
 
 Rejection sampling never ends on unlikely evidence. Here the variables are first eliminated, in
-pieces wherever a table would grow too large (mini-buckets, Dechter and Rish 2003), and then drawn
+mini-buckets wherever a table would grow too large (Dechter and Rish 2003), and then drawn
 in the opposite order, so that each draw looks ahead to the evidence. A weight makes up for what the
-pieces got wrong. When the weights grow uneven the samples are redrawn from among themselves
+mini-buckets got wrong. When the weights grow uneven the samples are resampled
 (sequential Monte Carlo), and Gibbs sweeps at the end pull the copies apart again.
 
 Drawing parents before children is exact without evidence, and good with a moderate amount. Where
-much evidence meets many zeros, few such samples survive. Then an order that needs fewer cuts is
+much evidence meets many zeros, few such samples survive. Then an order that needs fewer splits is
 tried as well.
 """
 
@@ -19,30 +19,30 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from pgmx.algorithms.inference.elimination import MiniBuckets, eliminate_in_pieces
+from pgmx.algorithms.inference.elimination import Bucket, eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.potentials import Potential, finite_or_zero, log_sum, weigh_states
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.inference.refusals import NoSample, TooLarge
 
 GOOD_SURVIVAL = 0.02
-_WHOLE_CELLS = 1 << 23  # within this, nothing is cut in pieces, and the samples are independent
-_NARROW_CELLS = 1 << 40  # within this, few tables are cut, so their pieces may be large
-_LARGE_PIECE_CELLS = 1 << 16
-_SMALL_PIECE_CELLS = 1 << 12
+_WHOLE_CELLS = 1 << 23  # within this, no bucket is split, and the samples are independent
+_NARROW_CELLS = 1 << 40  # within this, few buckets are split, so their parts may be large
+_LARGE_MINI_BUCKET_CELLS = 1 << 16
+_SMALL_MINI_BUCKET_CELLS = 1 << 12
 
 States = dict[int, np.ndarray]  # variable -> [1, sample]
 
 
 class Proposal(NamedTuple):
     order: tuple[int, ...]  # of elimination
-    piece_cells: int
+    mini_bucket_cells: int
 
 
 class Samples(NamedTuple):
     states: States  # all of equal weight
     log_total: float  # an estimate of the potentials' total
-    survivors: float  # the effective number of samples, where it was least
+    effective_size: float  # the effective sample size, where it was least
     independent: bool
 
 
@@ -50,14 +50,14 @@ def propose(
     network: Network, variables: Sequence[int], scopes: Sequence[Sequence[int]]
 ) -> list[Proposal]:
     """The ways to draw `variables`, in the order to try them."""
-    plain = Proposal(_outside_in(network, variables, scopes), _SMALL_PIECE_CELLS)
+    plain = Proposal(_outside_in(network, variables, scopes), _SMALL_MINI_BUCKET_CELLS)
     try:
         order, cells = elimination_order(scopes, network.sizes, [variables], _NARROW_CELLS)
     except TooLarge:
         return [plain]
     if cells <= _WHOLE_CELLS:
         return [Proposal(order, _WHOLE_CELLS)]
-    return [plain, Proposal(order, _LARGE_PIECE_CELLS)]
+    return [plain, Proposal(order, _LARGE_MINI_BUCKET_CELLS)]
 
 
 def _outside_in(
@@ -75,33 +75,32 @@ def _outside_in(
 def draw_samples(
     potentials: Sequence[Potential],
     proposals: Sequence[Proposal],
-    sizes: Sequence[int],
     n_samples: int,
     rng: np.random.Generator,
 ) -> Samples:
     """From the first proposal whose samples survive well, or else from the best."""
     draws = []
-    for order, piece_cells in proposals:
-        buckets = eliminate_in_pieces(potentials, order, sizes, piece_cells)
+    for order, mini_bucket_cells in proposals:
+        buckets, _ = eliminate(potentials, order, log_sum, mini_bucket_cells)
         with suppress(NoSample):
             draws.append(_draw(buckets, n_samples, rng))
-            if draws[-1].survivors >= GOOD_SURVIVAL * n_samples:
+            if draws[-1].effective_size >= GOOD_SURVIVAL * n_samples:
                 break
     if not draws:
         raise NoSample
-    return max(draws, key=lambda samples: samples.survivors)
+    return max(draws, key=lambda samples: samples.effective_size)
 
 
-def _draw(buckets: Sequence[MiniBuckets], n_samples: int, rng: np.random.Generator) -> Samples:
+def _draw(buckets: Sequence[Bucket], n_samples: int, rng: np.random.Generator) -> Samples:
     states: States = {}
     log_weights, log_total, fewest = np.zeros(n_samples), 0.0, float(n_samples)
-    for variable, potentials, messages in reversed(buckets):
+    for (variable, *_), potentials, messages in reversed(buckets):
         options = weigh_states(potentials, variable, states)
         options = np.broadcast_to(options, (len(options), 1, n_samples))
         states[variable] = choose(options, rng)
         # Earlier draws counted on these messages, so only the surprise adds to the weight.
-        foreseen = weigh_states([m for m in messages if m.scope], variable, states)
-        log_weights = log_weights + (log_sum(options) - finite_or_zero(foreseen)).ravel()
+        anticipated = weigh_states([m for m in messages if m.scope], variable, states)
+        log_weights = log_weights + (log_sum(options) - finite_or_zero(anticipated)).ravel()
         peak = log_weights.max()
         if peak == -np.inf:
             raise NoSample
@@ -110,8 +109,8 @@ def _draw(buckets: Sequence[MiniBuckets], n_samples: int, rng: np.random.Generat
         fewest = min(fewest, effective)
         if effective < n_samples / 2 or len(states) == len(buckets):
             log_total += peak + math.log(weights.mean())
-            marks = (np.arange(n_samples) + rng.random()) * weights.mean()
-            survivors = np.searchsorted(weights.cumsum(), marks, side="right")
+            thresholds = (np.arange(n_samples) + rng.random()) * weights.mean()
+            survivors = np.searchsorted(weights.cumsum(), thresholds, side="right")
             survivors = rng.permutation(np.minimum(survivors, weights.nonzero()[0][-1]))
             states = {v: drawn.take(survivors, axis=1) for v, drawn in states.items()}
             log_weights = np.zeros(n_samples)
@@ -132,5 +131,5 @@ def sweep(
 def choose(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw along the first axis."""
     cumulative = np.exp(log_weights - finite_or_zero(log_weights.max(axis=0))).cumsum(axis=0)
-    marks = rng.random(cumulative.shape[1:]) * cumulative[-1]
-    return (cumulative[:-1] <= marks).sum(axis=0, dtype=np.int32)
+    thresholds = rng.random(cumulative.shape[1:]) * cumulative[-1]
+    return (cumulative[:-1] <= thresholds).sum(axis=0, dtype=np.int32)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pgmx.algorithms.decision.f_measure import CountDistribution
+from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.count_propagation import conditional_tree, count_positives, marginals
 from pgmx.algorithms.inference.elimination import eliminate, trace_back
 from pgmx.algorithms.inference.potentials import (
@@ -37,13 +38,13 @@ class Eliminated:
         potentials: Sequence[Potential],
         *,
         labels: Sequence[int],
-        sizes: Sequence[int],
         summed: Sequence[int],
-        maximised: Sequence[int] = (),
-        normalised: bool = True,
+        maximised: Sequence[int],
+        task: Task,
     ):
-        self.normalised = normalised
-        self.labels, self.sizes, self.maximised = labels, sizes, maximised
+        self.labels, self.maximised, self.task = labels, maximised, task
+        sizes = {v: size for potential in potentials for v, size in potential.sizes.items()}
+        self.sizes = [sizes[label] for label in labels]
         self.buckets, self.remaining = eliminate(potentials, summed, log_sum)
         if totals := [potential for potential in self.remaining if not potential.scope]:
             check_possible(product(totals, ()))
@@ -52,7 +53,7 @@ class Eliminated:
         buckets, peaks = eliminate(self.remaining, self.maximised, log_max)
         peak = check_possible(product(peaks, ()))
         states, scores = trace_back(buckets, len(peak), k)
-        if self.normalised:
+        if self.task is Task.RANKING:
             _, totals = eliminate(self.remaining, self.maximised, log_sum)
             scores = scores + (peak - product(totals, ()))[:, None]
         return np.stack([states[label] for label in self.labels], axis=-1), scores

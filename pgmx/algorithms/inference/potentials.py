@@ -13,6 +13,11 @@ class Potential(NamedTuple):
     scope: tuple[int, ...]
     values: np.ndarray
 
+    @property
+    def sizes(self) -> dict[int, int]:
+        """The number of states of each variable."""
+        return dict(zip(self.scope, self.values.shape, strict=False))
+
 
 def observe(potential: Potential, evidence: Mapping[int, np.ndarray]) -> Potential:
     """Fix variables at the states in `evidence`, one a row. `potential` has a single row."""

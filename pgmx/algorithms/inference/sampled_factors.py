@@ -76,10 +76,10 @@ class Sampled(Powerset):
 
         # A stream of its own for each factor keeps the factors' errors independent.
         rng = np.random.default_rng([seed, order[0]])
-        samples = draw_samples(potentials, proposals, sizes, n_samples, rng)
-        self.states, self.log_total, survivors, independent = samples
+        samples = draw_samples(potentials, proposals, n_samples, rng)
+        self.states, self.log_total, effective_size, independent = samples
         if factor.labels:
-            if survivors < min(_RELIABLE_COUNT, GOOD_SURVIVAL * n_samples):
+            if effective_size < min(_RELIABLE_COUNT, GOOD_SURVIVAL * n_samples):
                 notice(
                     f"Fewer than {_RELIABLE_COUNT} samples of a factor agree well with the "
                     "evidence, so the answer may be far off. Raise n_samples."
