@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables, padded
 from pgmx.data.table import Table
-from pgmx.kernels.counting import run_tests
+from pgmx.kernels.counting import Tester, Tests, run_tests
 
 # 16 bytes each.
 _MOST_CACHE_SLOTS = 2**20
@@ -23,13 +23,11 @@ class CountedTest(BatchTest):
 
     def __init__(self, table: Table, kind: int, min_rows_per_cell: int = 0):
         self.table = table.binned()
-        self._options = kind, min_rows_per_cell
-        self._arrays = self.table.arrays
         n_slots = min(_MOST_CACHE_SLOTS, 2 ** (16 * table.n_variables**2).bit_length())
-        self._cache = np.zeros((n_slots, 2), dtype=np.uint64)
+        self._tester = Tester(kind, min_rows_per_cell, np.zeros((n_slots, 2), dtype=np.uint64))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CountedTest, (self.table, *self._options)
+        return CountedTest, (self.table, self._tester.kind, self._tester.min_rows_per_cell)
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
         return self._run(x, ys, np.array([given], dtype=np.int64))[0]
@@ -53,25 +51,16 @@ class CountedTest(BatchTest):
         return log_p, rows.astype(np.int64)
 
     def outcome(self, x: int, y: int, given: Variables) -> Outcome:
-        found = self._run(x, [y], np.array([given], dtype=np.int64), detailed=True)
+        tests, found = Tests(int(x), np.array([y], np.int64), padded([given])), np.empty((5, 1))
+        uncached = self._tester._replace(cache=np.zeros((1, 2), dtype=np.uint64))
+        run_tests(*self.table.arrays.arguments(), uncached, tests, found)
         log_p, _, statistic, freedom, n_rows = found[:, 0].tolist()
         smaller = min(self.table.n_states[x], self.table.n_states[y])
         cramers_v = (statistic / max(n_rows * (smaller - 1), 1)) ** 0.5
         return Outcome(statistic, log_p, freedom, float(cramers_v))
 
-    def _run(
-        self,
-        x: int,
-        ys: Variables,
-        sets: Integers,
-        paired: bool = False,
-        log_alpha: float = np.inf,
-        shrink: bool = False,
-        detailed: bool = False,
-    ) -> Floats:
-        found = np.empty((5 if detailed else 2, len(ys)))
-        cache = np.zeros((1, 2), dtype=np.uint64) if detailed else self._cache
-        question = int(x), np.ascontiguousarray(ys, np.int64), sets, paired, log_alpha, shrink
-        arguments = *self._arrays.arguments(), cache, *self._options, *question
-        run_tests(*arguments, found)
+    def _run(self, x: int, ys: Variables, sets: Integers, **options: Any) -> Floats:
+        tests = Tests(int(x), np.ascontiguousarray(ys, np.int64), sets, **options)
+        found = np.empty((2, len(ys)))
+        run_tests(*self.table.arrays.arguments(), self._tester, tests, found)
         return found

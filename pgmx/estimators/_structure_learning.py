@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,15 @@ from pgmx.algorithms.local_discovery.parents_children import LocalSearch, Neighb
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
-from pgmx.algorithms.structure.imputation import impute
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
-from pgmx.data.canonical import canonical
 from pgmx.data.roles import check_count, check_level
 from pgmx.data.table import Table
-from pgmx.structure_score.batch import ForeignScore, batch_score, has_own_data
+from pgmx.estimators._scoring import search_with_score
+from pgmx.structure_score.batch import ForeignScore
 
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
 _MIN_ROWS_PER_CELL = 5
-_EM_ROUNDS = 2
 _HINT_CHILDREN, _HINT_COND_VARS = 4, 2
 # Work is counted in rows times tests or families. Below these, threads cost more than they save.
 _TESTS_WORTH_THREADS = 3e7
@@ -125,36 +124,24 @@ def _neighbourhoods(tasks: Tasks[LocalSearch], table: Table) -> dict[int, Neighb
 
 
 def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
-    method = settings.scoring_method
-    if method is None and not settings.refine:
-        method = "bdeu" if table.values is None else "bic-g"
-    score = batch_score(method, table)
-    if settings.refine:
+    @cache  # not before the score is chosen, so that a bad one is refused at once
+    def restrict() -> Any:
+        if not settings.refine:
+            return learn_skeleton(table, settings, constraints)
         with _local_tasks(_hint_search(table, settings), table, settings, n_rounds=1) as tasks:
-            around = _neighbourhoods(tasks, table)
-    else:
-        skeleton = learn_skeleton(table, settings, constraints)
-    imputes = table.has_gaps and table.values is None and not has_own_data(method)
-    n_searches = 1 + _EM_ROUNDS * imputes
-    n_steps = n_searches * (refinement.N_STAGES if settings.refine else 1)
-    seed = settings.seed
+            return _neighbourhoods(tasks, table)
 
-    with progress_bar(n_steps, "Searching", settings.show_progress) as bar:
+    def search(score: FamilyScore) -> list[Edge]:
+        found, n_steps = restrict(), refinement.N_STAGES if settings.refine else 1
+        with (
+            progress_bar(n_steps, "Searching", settings.show_progress) as bar,
+            _in_pieces(score, table.n_rows, settings.n_jobs) as pieces,
+        ):
+            if settings.refine:
+                return refinement.refine(pieces, found, constraints, settings.seed, bar.update)
+            return tabu_search(pieces, found, constraints)
 
-        def search(score: FamilyScore) -> list[Edge]:
-            with _in_pieces(score, table.n_rows, settings.n_jobs) as pieces:
-                if settings.refine:
-                    return refinement.refine(pieces, around, constraints, seed, bar.update)
-                bar.update()
-                return tabu_search(pieces, skeleton, constraints)
-
-        edges = search(score)
-        if imputes:
-            table = canonical(table)
-            for draw in range(_EM_ROUNDS):
-                codes = impute(table.codes, table.n_states, edges, seed + draw)
-                edges = search(batch_score(method, replace(table, codes=codes)))
-    return sorted(edges)
+    return sorted(search_with_score(table, settings, search))
 
 
 @dataclass

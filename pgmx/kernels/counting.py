@@ -7,210 +7,203 @@ of a batch is then counted within them, in one of two ways:
 - *masks*: a cell is an AND of bitsets, and a count is a popcount. Fastest for few cells.
 - *runs*: the rows are sorted by cell. The cost does not depend on the number of cells.
 
-Both leave the same sparse table in the scratch space: for each cell its stratum, and *entries*
-that pair a state of y with its count. These kernels call each other, and numba's cache watches
-only the caller's file, so they stay in one.
+Both leave the same sparse table, `layout.Counts`. These kernels call each other, and numba's cache
+watches only the caller's file, so they stay in one.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pgmx.kernels.compiling import as_int, kernel, step
-from pgmx.kernels.layout import (
-    BUCKETS,
-    CELL_END,
-    CELL_STRATUM,
-    ENTRY_COUNT,
-    ENTRY_STATE,
-    FIRST,
-    GAPS,
-    MARGIN,
-    MARGIN_STATES,
-    MASK_SIZE,
-    MASK_STRATUM,
-    ROW_CELL,
-    ROW_STRATUM,
-    RUN_END,
-    RUN_STRATUM,
-    SEEN,
-    SORTED_ROWS,
-    STATES,
-    X_MARGIN,
-)
+from pgmx.kernels.layout import Array, Columns, Counts, Partition
 from pgmx.kernels.popcount import add_block, count_common, store_common
-
-Array = NDArray[Any]
 
 G_TEST, CHI_SQUARE, SEMI_PARAMETRIC = 0, 1, 2
 
-# A split's progress: how many masks and runs it has, and where its masks start.
-_N_MASKS, _N_RUNS, _FIRST_MASK = 0, 1, 2
 _NOT_BUILT, _TOO_MANY = -1, -2
 # Popcounts over a whole bitset that cost as much as one pass over the rows.
 _POPCOUNTS_A_PASS = 500
 
 
+class Tester(NamedTuple):
+    """What stays the same from one batch of tests to the next."""
+
+    kind: int
+    min_rows_per_cell: int
+    cache: Array
+    """A power of two of slots, each a key XOR a value, and that value. So a slot half written by
+    another thread reads as a miss."""
+
+
+class Tests(NamedTuple):
+    """x against `ys` given `sets` (padded with -1): each its own if `paired`, else all.
+
+    A y is left alone once its log p-value reaches `log_alpha`; with `shrink`, so are the sets that
+    hold it.
+    """
+
+    x: int
+    ys: Array
+    sets: Array
+    paired: bool = False
+    log_alpha: float = math.inf
+    shrink: bool = False
+
+
+class Families(NamedTuple):
+    """Each child, with its base (padded with -1) and its extra parent (or -1) as its parents."""
+
+    children: Array
+    bases: Array
+    extras: Array
+    priors: Array
+    """The Dirichlet weight of one cell, or 0 for the maximum likelihood."""
+    n_states: Array
+    n_priors: int
+    """The likelihood is averaged over the prior times 1, 4, 16 and so on."""
+
+
 @step
-def _split_into_masks(
-    bits: Array, layout: Array, masks: Array, work: Array, split: Array, variables: Array, gaps: int
-) -> None:
-    """`variables` ends with x. If `gaps` is 1, a missing cell in the others is a state."""
-    capacity = len(masks) // 2
+def _split_into_masks(columns: Columns, partition: Partition, members: Array, gaps: int) -> None:
+    """`members` ends with x. If `gaps` is 1, a missing cell in the others is a state."""
+    bits, masks, cells = columns.bits, partition.masks, partition.mask_cells
+    progress, capacity = partition.progress[0], len(masks) // 2
     source, target, n_cells = 0, capacity, 1
     store_common(bits, 0, bits, 0, masks, 0)
-    work[MASK_STRATUM, 0] = 0
-    split[_N_MASKS] = _TOO_MANY
-    for depth in range(len(variables)):
-        variable = variables[depth]
-        first, n_states = layout[variable, FIRST], layout[variable, SEEN]
-        if depth < len(variables) - 1:
-            n_states += gaps * layout[variable, GAPS]
+    progress.n_masks = _TOO_MANY
+    for depth in range(len(members)):
+        variable = columns.variables[members[depth]]
+        first = variable.first_bitset
+        n_states = variable.n_seen + gaps * variable.gaps * (depth < len(members) - 1)
         if first < 0 or n_cells * n_states > 4 * _POPCOUNTS_A_PASS:
             return
         n_new = 0
         for cell in range(n_cells):
-            for state in range(n_states):
+            for bitset in range(first, first + n_states):
                 if n_new == capacity:
                     return
-                size = store_common(
-                    masks, source + cell, bits, first + state, masks, target + n_new
-                )
-                work[MASK_STRATUM, n_new] = cell
-                work[MASK_SIZE, n_new] = size
+                size = store_common(masks, source + cell, bits, bitset, masks, target + n_new)
+                cells[n_new].stratum, cells[n_new].size = cell, size
                 n_new += size > 0
         source, target, n_cells = target, source, n_new
-    split[_N_MASKS], split[_FIRST_MASK] = n_cells, source
+    progress.n_masks, progress.first_mask = n_cells, source
 
 
 @step
-def _sort_rows(work: Array, n_rows: int, n_keys: int) -> None:
-    """Counting sort by cell, dropping rows marked -1. Leaves each bucket's end in BUCKETS."""
+def _sort_rows(keys: Array, n_keys: int, sorted_rows: Array, ends: Array) -> None:
+    """Counting sort of the rows, dropping those whose key is -1. Leaves each key's end."""
     for key in range(n_keys + 1):
-        work[BUCKETS, key] = 0
-    for row in range(n_rows):
-        work[BUCKETS, np.uint32(work[ROW_CELL, row] + 1)] += 1
-    work[BUCKETS, 0] = 0
+        ends[key] = 0
+    for row in range(len(sorted_rows)):
+        ends[np.uint32(keys[row] + 1)] += 1
+    ends[0] = 0
     for key in range(n_keys):
-        work[BUCKETS, key + 1] += work[BUCKETS, key]
-    for row in range(n_rows):
-        key = work[ROW_CELL, row]
-        if key >= 0:
-            position = work[BUCKETS, np.uint32(key)]
-            work[SORTED_ROWS, np.uint32(position)] = row
-            work[BUCKETS, np.uint32(key)] = position + 1
+        ends[key + 1] += ends[key]
+    for row in range(len(sorted_rows)):
+        if keys[row] >= 0:
+            position = ends[np.uint32(keys[row])]
+            ends[np.uint32(keys[row])], sorted_rows[np.uint32(position)] = position + 1, row
 
 
 @step
-def _split_into_runs(
-    codes: Array, layout: Array, work: Array, split: Array, variables: Array, gaps: int
-) -> None:
+def _split_into_runs(columns: Columns, partition: Partition, members: Array, gaps: int) -> None:
     """The same split as `_split_into_masks`, for any number of cells."""
-    n_rows, n_keys = codes.shape[1], 1
+    sorted_rows, space = partition.sorted_rows, partition.sorting
+    keys, strata, ends, new_keys = space[0], space[1], space[2], space[3]
+    n_rows, n_keys = len(sorted_rows), 1
     for row in range(n_rows):
-        work[ROW_CELL, row] = 0
-    for depth in range(len(variables)):
-        variable = np.uint64(variables[depth])
-        is_x = depth == len(variables) - 1
-        dropped = layout[variable, STATES] if is_x or not gaps else -1
-        radix = layout[variable, STATES] + layout[variable, GAPS]
-        if is_x:
-            for row in range(n_rows):
-                work[ROW_STRATUM, row] = work[ROW_CELL, row]
-        if n_keys * radix < work.shape[1]:
-            # Narrow types let this loop use the widest vectors.
-            keys, column, gap = work[ROW_CELL], codes[variable], np.int16(dropped)
-            for row in range(n_rows):
+        keys[row] = 0
+    for depth in range(len(members)):
+        variable, column = columns.variables[members[depth]], columns.codes[members[depth]]
+        is_x = depth == len(members) - 1
+        dropped = np.int16(variable.n_states if is_x or not gaps else -1)
+        radix = variable.n_states + variable.gaps
+        for row in range(n_rows * is_x):
+            strata[row] = keys[row]
+        if n_keys * radix < len(ends):
+            for row in range(n_rows):  # narrow types let this loop use the widest vectors
                 longer = np.int32(keys[row] * radix + column[row])
-                keys[row] = np.int32(-1) if (keys[row] < 0) | (column[row] == gap) else longer
+                keys[row] = np.int32(-1) if (keys[row] < 0) | (column[row] == dropped) else longer
             n_keys *= radix
             continue
         # Too many configurations to give each a number: number those that occur.
-        _sort_rows(work, n_rows, n_keys)
+        _sort_rows(keys, n_keys, sorted_rows, ends)
         for code in range(radix):
-            work[X_MARGIN, code] = -1
+            new_keys[code] = -1
         n_new, start = 0, 0
         for key in range(n_keys):
-            first_new, end = n_new, work[BUCKETS, key]
-            for position in range(start, end):
-                row = work[SORTED_ROWS, position]
-                code = codes[variable, row]
-                if code != dropped and work[X_MARGIN, code] < first_new:
-                    work[X_MARGIN, code] = n_new
-                    n_new += 1
-                work[ROW_CELL, row] = work[X_MARGIN, code]
-            start = end
+            first_new = n_new
+            for position in range(start, ends[key]):
+                code = column[sorted_rows[position]]
+                if code != dropped and new_keys[code] < first_new:
+                    new_keys[code], n_new = n_new, n_new + 1
+                keys[sorted_rows[position]] = new_keys[code]
+            start = ends[key]
         n_keys = n_new
-    _sort_rows(work, n_rows, n_keys)
+    _sort_rows(keys, n_keys, sorted_rows, ends)
     n_cells, start = 0, 0
     for key in range(n_keys):
-        end = work[BUCKETS, key]
-        if end > start:
-            work[RUN_STRATUM, n_cells] = work[ROW_STRATUM, work[SORTED_ROWS, start]]
-            work[RUN_END, n_cells] = end
-            n_cells += 1
-        start = end
-    split[_N_RUNS] = n_cells
+        if ends[key] > start:
+            cell = partition.run_cells[n_cells]
+            cell.stratum, cell.end = strata[sorted_rows[start]], ends[key]
+            n_cells, start = n_cells + 1, ends[key]
+    partition.progress[0].n_runs = n_cells
+
+
+@step
+def _tally(margin: Array, n_found: int, state: int, count: int) -> int:
+    """Add to a state's count, and return how many states have one."""
+    # Unsigned indices spare the check for negative ones in the hottest loops.
+    total = margin[np.uint64(state)].count
+    margin[np.uint64(n_found)].state, margin[np.uint64(state)].count = state, total + count
+    return n_found + (total == 0)
 
 
 @step
 def _count(
-    codes: Array,
-    bits: Array,
-    layout: Array,
-    masks: Array,
-    work: Array,
-    split: Array,
-    variables: Array,
-    y: int,
-    gaps: int,
+    columns: Columns, partition: Partition, counts: Counts, members: Array, y: int, gaps: int
 ) -> int:
     """Write the sparse table of y (a constant if -1), and return its number of cells."""
-    if split[_N_MASKS] == _NOT_BUILT:
-        _split_into_masks(bits, layout, masks, work, split, variables, gaps)
-    first, n_counted, keep_rest = 0, 0, True
+    (cells, entries, margin), progress = counts, partition.progress[0]
+    if progress.n_masks == _NOT_BUILT:
+        _split_into_masks(columns, partition, members, gaps)
+    first, n_counted, keep_rest, variable = 0, 0, True, columns.variables[y]
     if y >= 0:  # the last bitset is never read: its count is what the others leave
-        first, n_counted = layout[y, FIRST], layout[y, SEEN] + layout[y, GAPS] - 1
-        keep_rest = gaps >= layout[y, GAPS]
-    n_cells, n_entries = split[_N_MASKS], 0
+        first, n_counted = variable.first_bitset, variable.n_seen + variable.gaps - 1
+        keep_rest = gaps >= variable.gaps
+    n_cells, n_entries = progress.n_masks, 0
     if n_cells >= 0 and first >= 0 and n_cells * n_counted <= _POPCOUNTS_A_PASS:
         for cell in range(n_cells):
-            rest = work[MASK_SIZE, cell]
+            mask, rest = progress.first_mask + cell, partition.mask_cells[cell].size
             for state in range(n_counted):
-                count = count_common(masks, split[_FIRST_MASK] + cell, bits, first + state)
-                work[ENTRY_STATE, n_entries], work[ENTRY_COUNT, n_entries] = state, count
-                n_entries += count > 0
-                rest -= count
-            work[ENTRY_STATE, n_entries], work[ENTRY_COUNT, n_entries] = n_counted, rest
+                count = count_common(partition.masks, mask, columns.bits, first + state)
+                entries[n_entries].state, entries[n_entries].count = state, count
+                n_entries, rest = n_entries + (count > 0), rest - count
+            entries[n_entries].state, entries[n_entries].count = n_counted, rest
             n_entries += keep_rest & (rest > 0)
-            work[CELL_STRATUM, cell], work[CELL_END, cell] = work[MASK_STRATUM, cell], n_entries
+            cells[cell].stratum, cells[cell].end = partition.mask_cells[cell].stratum, n_entries
         return n_cells
 
-    if split[_N_RUNS] == _NOT_BUILT:
-        _split_into_runs(codes, layout, work, split, variables, gaps)
-    dropped = -1 if keep_rest else layout[y, STATES]
-    start = 0
-    for cell in range(split[_N_RUNS]):
-        end, n_found = work[RUN_END, cell], 0
+    if progress.n_runs == _NOT_BUILT:
+        _split_into_runs(columns, partition, members, gaps)
+    start, column, dropped = 0, columns.codes[y], -1 if keep_rest else variable.n_states
+    for cell in range(progress.n_runs):
+        end, n_found = partition.run_cells[cell].end, 0
         if y < 0:
-            work[MARGIN_STATES, 0], work[MARGIN, 0], n_found = 0, end - start, 1
+            n_found = _tally(margin, n_found, as_int(0), as_int(end - start))
         else:
-            # Unsigned indices spare the check for negative ones in the hottest loop.
             for position in range(np.uint64(start), np.uint64(end)):
-                code = np.uint16(codes[np.uint64(y), np.uint32(work[SORTED_ROWS, position])])
-                work[MARGIN_STATES, np.uint64(n_found)] = code
-                n_found += work[MARGIN, code] == 0
-                work[MARGIN, code] += 1
+                code = column[np.uint32(partition.sorted_rows[position])]
+                n_found = _tally(margin, n_found, as_int(code), as_int(1))
         for found in range(n_found):
-            state = work[MARGIN_STATES, found]
-            work[ENTRY_STATE, n_entries], work[ENTRY_COUNT, n_entries] = state, work[MARGIN, state]
-            n_entries += state != dropped
-            work[MARGIN, state] = 0
-        work[CELL_STRATUM, cell], work[CELL_END, cell] = work[RUN_STRATUM, cell], n_entries
+            state = np.uint64(margin[found].state)
+            entries[n_entries].state, entries[n_entries].count = state, margin[state].count
+            n_entries, margin[state].count = n_entries + (as_int(state) != dropped), 0
+        cells[cell].stratum, cells[cell].end = partition.run_cells[cell].stratum, n_entries
         start = end
-    return split[_N_RUNS]
+    return progress.n_runs
 
 
 @step
@@ -235,53 +228,45 @@ def _expected_n_log_n(n_log_n: Array, n: int, a: int, b: int) -> int:
 
 @step
 def _statistic(
-    n_log_n: Array, scale: float, work: Array, n_cells: int, kind: int
+    columns: Columns, counts: Counts, n_cells: int, kind: int
 ) -> tuple[float, float, int, int]:
     """The statistic of the sparse table, its degrees of freedom, its rows and its strata."""
-    total = expected = freedom = n_rows = n_strata = 0
-    cell = entry = 0
+    (cells, entries, margin), n_log_n, scale = counts, columns.n_log_n, columns.scale
+    total = expected = freedom = n_rows = n_strata = cell = entry = 0
     while cell < n_cells:
         first_cell, first_entry = cell, entry
         n = n_x = n_y = joint = margins = 0
-        while cell < n_cells and work[CELL_STRATUM, cell] == work[CELL_STRATUM, first_cell]:
+        while cell < n_cells and cells[cell].stratum == cells[first_cell].stratum:
             size = 0
-            while entry < work[CELL_END, cell]:
-                state, count = np.uint32(work[ENTRY_STATE, entry]), work[ENTRY_COUNT, entry]
-                work[MARGIN_STATES, n_y] = state
-                n_y += work[MARGIN, state] == 0
-                work[MARGIN, state] += count
-                joint += n_log_n[np.uint32(count)]
-                size += count
-                entry += 1
-            work[X_MARGIN, cell] = size
-            margins += n_log_n[size]
-            n_x += size > 0
-            n += size
-            cell += 1
-        n_rows += n
-        n_strata += n > 0
+            while entry < cells[cell].end:
+                state, count = entries[np.uint64(entry)].state, entries[np.uint64(entry)].count
+                n_y = _tally(margin, as_int(n_y), state, count)
+                joint, size, entry = joint + n_log_n[np.uint64(count)], size + count, entry + 1
+            cells[cell].size = size
+            margins, n_x, n, cell = margins + n_log_n[size], n_x + (size > 0), n + size, cell + 1
+        n_rows, n_strata = n_rows + n, n_strata + (n > 0)
         if n_x > 1 and n_y > 1:
             freedom += (n_x - 1) * (n_y - 1)
             for found in range(n_y):
-                margins += n_log_n[work[MARGIN, work[MARGIN_STATES, found]]]
+                margins += n_log_n[margin[margin[found].state].count]
             if kind == CHI_SQUARE:
                 total -= n * round(scale)
                 row = first_cell
                 for at in range(first_entry, entry):
-                    while at >= work[CELL_END, row]:
+                    while at >= cells[row].end:
                         row += 1
-                    product = float(work[X_MARGIN, row]) * work[MARGIN, work[ENTRY_STATE, at]]
-                    total += round(float(work[ENTRY_COUNT, at]) ** 2 * n / product * scale)
+                    product = float(cells[row].size) * margin[entries[at].state].count
+                    total += round(float(entries[at].count) ** 2 * n / product * scale)
             else:
                 total += 2 * (joint - margins + n_log_n[n])
             if kind == SEMI_PARAMETRIC:
                 expected += 2 * (n_log_n[n] - margins)
                 for row in range(first_cell, cell):
                     for found in range(n_y):
-                        a, b = work[X_MARGIN, row], work[MARGIN, work[MARGIN_STATES, found]]
-                        expected += 2 * _expected_n_log_n(n_log_n, n, as_int(a), as_int(b))
+                        a, b = cells[row].size, margin[margin[found].state].count
+                        expected += 2 * _expected_n_log_n(n_log_n, n, a, b)
         for found in range(n_y):
-            work[MARGIN, work[MARGIN_STATES, found]] = 0
+            margin[margin[found].state].count = 0
     degrees = expected / scale if kind == SEMI_PARAMETRIC else float(freedom)
     return max(total / scale, 0.0), degrees, n_rows, n_strata
 
@@ -332,103 +317,75 @@ def _scramble(value: int) -> np.uint64:
 
 
 @step
-def _least_strata(layout: Array, variables: Array, size: int) -> int:
+def _least_strata(variables: Array, members: Array) -> int:
     """A bound known without counting, which spares most tests that have too few rows."""
     most = 1
-    for depth in range(size + 1):
-        if layout[variables[depth], GAPS]:
+    for depth in range(len(members)):
+        if variables[members[depth]].gaps:
             return 1
-        if depth < size:
-            most = max(most, layout[variables[depth], SEEN])
+        if depth < len(members) - 1:
+            most = max(most, variables[members[depth]].n_seen)
     return most
 
 
 @kernel
 def run_tests(
-    codes: Array,
-    bits: Array,
-    layout: Array,
-    n_log_n: Array,
-    scale: float,
-    masks: Array,
-    work: Array,
-    cache: Array,
-    kind: int,
-    min_rows_per_cell: int,
-    x: int,
-    ys: Array,
-    sets: Array,
-    paired: bool,
-    log_alpha: float,
-    shrink: bool,
-    found: Array,
+    columns: Columns, partition: Partition, counts: Counts, tester: Tester, tests: Tests, out: Array
 ) -> None:
-    """Test x against `ys` given `sets` (padded with -1): each its own if `paired`, else all.
+    """`out[:, i]` gets the largest log p-value of the i-th y, and the set that gave it.
 
-    A y is left alone once its log p-value reaches `log_alpha`; with `shrink`, so are the sets
-    that hold it. `found[:, i]` gets the largest log p-value and the set that gave it; if it has
-    more rows, also the statistic, degrees of freedom and rows of a test that was not cached.
-
-    `cache` has a power of two of slots, each a key and a value. The key is stored XOR the value,
-    so a slot half written by another thread reads as a miss.
+    With five rows, it also gets the statistic, degrees of freedom and rows of an uncached test.
     """
-    values = np.empty(1, np.float64)
-    value_bits = values.view(np.uint64)
-    split = np.empty(3, np.int64)
-    variables = np.empty(sets.shape[1] + 1, np.int64)
-    separated = np.empty(len(layout) if shrink else 0, np.int64)
+    (kind, min_rows_per_cell, cache), (x, ys, sets, paired, log_alpha, shrink) = tester, tests
+    variables, progress, log_p, which = columns.variables, partition.progress[0], out[0], out[1]
+    members = np.empty(sets.shape[1] + 1, np.int64)
+    separated = np.empty(len(variables) if shrink else 0, np.int64)
     for variable in range(len(separated)):
         separated[variable] = 0
     for i in range(len(ys)):
-        found[0, i], found[1, i] = -np.inf, -1
+        log_p[i], which[i] = -np.inf, -1
     n_left, split_key, least_strata = len(ys), np.uint64(0), 0
     for s in range(len(sets)):
         size, set_key, usable = 0, np.uint64(1), n_left > 0
         for column in range(sets.shape[1]):
             z = sets[s, column]
             if z >= 0:
-                variables[size] = z
-                size += 1
-                set_key += _scramble(2 * z)
+                members[size], size, set_key = z, size + 1, set_key + _scramble(2 * z)
                 usable = usable and not (shrink and separated[z] == 1)
         if not usable:
             continue
-        variables[size] = x
+        members[size] = x
         if set_key != split_key:
-            split[_N_MASKS], split[_N_RUNS], split_key = _NOT_BUILT, _NOT_BUILT, set_key
-            least_strata = _least_strata(layout, variables, size)
+            progress.n_masks, progress.n_runs, split_key = _NOT_BUILT, _NOT_BUILT, set_key
+            least_strata = _least_strata(variables, members[: size + 1])
         for i in range(s if paired else 0, s + 1 if paired else len(ys)):
-            y = ys[i]
-            wanted = found[0, i] < log_alpha
+            y, wanted = ys[i], log_p[i] < log_alpha
             for column in range(size):
-                wanted = wanted and variables[column] != y
+                wanted = wanted and members[column] != y
             if not wanted:
                 continue
             key = set_key + _scramble(2 * x + 1) + _scramble(2 * y + 1)
+            n_pairs = variables[x].n_seen * variables[y].n_seen
             # A quick test is not kept, so that it pushes no dear one out.
-            quick = size < 2 and kind != SEMI_PARAMETRIC and layout[x, SEEN] * layout[y, SEEN] <= 16
+            quick = size < 2 and kind != SEMI_PARAMETRIC and n_pairs <= 16
             slot = key & np.uint64(0 if quick else len(cache) - 1)
-            value_bits[0] = cache[slot, 1]
-            needed = min_rows_per_cell * layout[x, SEEN] * layout[y, SEEN]
-            if codes.shape[1] < needed * (1 if layout[y, GAPS] else least_strata):
-                values[0] = 0.0
-            elif cache[slot, 0] ^ value_bits[0] != key:
-                n_cells = _count(
-                    codes, bits, layout, masks, work, split, variables[: size + 1], y, as_int(0)
-                )
-                statistic, freedom, n_rows, n_strata = _statistic(
-                    n_log_n, scale, work, n_cells, kind
-                )
+            stored, needed = np.uint64(cache[slot, 1]), min_rows_per_cell * n_pairs
+            value = stored.view(np.float64)
+            if columns.codes.shape[1] < needed * (1 if variables[y].gaps else least_strata):
+                value = 0.0
+            elif cache[slot, 0] ^ stored != key:
+                n_cells = _count(columns, partition, counts, members[: size + 1], y, as_int(0))
+                statistic, freedom, n_rows, n_strata = _statistic(columns, counts, n_cells, kind)
                 least_strata = max(least_strata, n_strata)
-                enough = n_rows >= needed * n_strata
-                values[0] = _log_chi2_tail(statistic, freedom) if enough else 0.0
+                value = _log_chi2_tail(statistic, freedom) if n_rows >= needed * n_strata else 0.0
                 if not quick:
-                    cache[slot, 0], cache[slot, 1] = key ^ value_bits[0], value_bits[0]
-                if len(found) > 2:
-                    found[2, i], found[3, i], found[4, i] = statistic, freedom, n_rows
-            if values[0] > found[0, i]:
-                found[0, i], found[1, i] = values[0], s
-            if values[0] >= log_alpha:
+                    stored = np.float64(value).view(np.uint64)
+                    cache[slot, 0], cache[slot, 1] = key ^ stored, stored
+                if len(out) > 2:
+                    out[2, i], out[3, i], out[4, i] = statistic, freedom, n_rows
+            if value > log_p[i]:
+                log_p[i], which[i] = value, s
+            if value >= log_alpha:
                 n_left -= 1
                 if shrink:
                     separated[y] = 1
@@ -448,140 +405,108 @@ def _log_rising(prior: float, log_gamma_prior: float, n: int) -> float:
     return (x - 0.5) * math.log(x) - x + 0.9189385332046727 + series - log_gamma_prior
 
 
-class _Ladder(NamedTuple):
+class _Priors(NamedTuple):
     """A Dirichlet weight and its multiples by powers of 4, or no prior at all if it is 0."""
 
-    prior: float
-    n_rungs: int
+    lightest: float
+    number: int
     key: np.uint64
+    scale: float
 
 
 @step
-def _ladder(prior: float, n_rungs: int) -> _Ladder:
-    return _Ladder(
-        prior, n_rungs, _scramble(as_int(np.float64(prior).view(np.int64)) ^ n_rungs << 56)
-    )
+def _priors(lightest: float, number: int, scale: float) -> _Priors:
+    key = _scramble(as_int(np.float64(lightest).view(np.int64)) ^ number << 56)
+    return _Priors(lightest, number, key, scale)
 
 
 @step
-def _remember(memo: Array, scale: float, ladder: _Ladder, n: int) -> None:
-    """Give count n a row of `memo`: its key, then its term on each rung, in fixed point.
+def _remember(memo: Array, priors: _Priors, n: int) -> None:
+    """Give count n a row of `memo`: its key, then its term under each prior, in fixed point.
 
-    The row of count 0 holds the bits of each rung's log Γ instead.
+    The row of count 0 holds the bits of each prior's log Γ instead.
     """
-    key, last = ladder.key + np.uint64(n), np.uint64(len(memo) - 2)
-    zero, row = ladder.key & last, key & last
-    if ladder.prior == 0:
-        memo[row, 0], memo[row, 1] = key, n * math.log(n) * scale
+    key, last = priors.key + np.uint64(n), np.uint64(len(memo) - 2)
+    zero, row = priors.key & last, key & last
+    if priors.lightest == 0:
+        memo[row, 0], memo[row, 1] = key, n * math.log(n) * priors.scale
         return
-    if memo[zero, 0] != as_int(ladder.key):
-        memo[zero, 0] = ladder.key
-        for rung in range(ladder.n_rungs):
-            log_gamma = np.float64(math.lgamma(ladder.prior * (1 << 2 * rung)))
-            memo[zero, rung + 1] = log_gamma.view(np.int64)
+    if memo[zero, 0] != as_int(priors.key):
+        memo[zero, 0] = priors.key
+        for k in range(priors.number):
+            log_gamma = np.float64(math.lgamma(priors.lightest * (1 << 2 * k)))
+            memo[zero, k + 1] = log_gamma.view(np.int64)
     memo[row, 0] = key
-    for rung in range(ladder.n_rungs):
-        log_gamma = np.int64(memo[zero, rung + 1]).view(np.float64)
-        memo[row, rung + 1] = _log_rising(ladder.prior * (1 << 2 * rung), log_gamma, n) * scale
+    for k in range(priors.number):
+        log_gamma = np.int64(memo[zero, k + 1]).view(np.float64)
+        memo[row, k + 1] = _log_rising(priors.lightest * (1 << 2 * k), log_gamma, n) * priors.scale
 
 
 @step
-def _add_terms(
-    memo: Array, scale: float, ladder: _Ladder, work: Array, counts: int, n_counts: int
-) -> None:
-    """Add the terms of `work[counts, :n_counts]` to the totals, in the last row of `memo`."""
-    for at in range(n_counts):
-        n = as_int(work[counts, np.uint64(at)])
-        key = ladder.key + np.uint64(n)
+def _add_terms(memo: Array, priors: _Priors, entries: Array) -> None:
+    """Add the terms of these counts to the totals, in the last row of `memo`."""
+    for at in range(len(entries)):
+        key = priors.key + np.uint64(entries[at].count)
         row = key & np.uint64(len(memo) - 2)
         if memo[row, 0] != as_int(key):
-            _remember(memo, scale, ladder, n)
+            _remember(memo, priors, entries[at].count)
         add_block(memo, row, memo, len(memo) - 1)
 
 
 @step
-def _sum_over_x(work: Array, n_cells: int) -> int:
-    """Write the sparse table's margins over x in X_MARGIN, and return their number."""
+def _sum_over_x(counts: Counts, n_cells: int) -> int:
+    """Overwrite the first entries with the table's margins over x, and return their number."""
+    cells, entries, margin = counts
     cell = entry = n_margins = 0
     while cell < n_cells:
-        stratum, n_y = work[CELL_STRATUM, cell], 0
-        while cell < n_cells and work[CELL_STRATUM, cell] == stratum:
+        stratum, n_y = cells[cell].stratum, 0
+        while cell < n_cells and cells[cell].stratum == stratum:
             cell += 1
-        for at in range(np.uint64(entry), np.uint64(work[CELL_END, cell - 1])):
-            state = np.uint32(work[ENTRY_STATE, at])
-            work[MARGIN_STATES, np.uint64(n_y)] = state
-            n_y += work[MARGIN, state] == 0
-            work[MARGIN, state] += work[ENTRY_COUNT, at]
-        entry = work[CELL_END, cell - 1]
+        for at in range(np.uint64(entry), np.uint64(cells[cell - 1].end)):
+            n_y = _tally(margin, as_int(n_y), entries[at].state, entries[at].count)
         for found in range(n_y):
-            state = np.uint32(work[MARGIN_STATES, found])
-            work[X_MARGIN, np.uint64(n_margins + found)] = work[MARGIN, state]
-            work[MARGIN, state] = 0
-        n_margins += n_y
+            state = np.uint64(margin[found].state)
+            entries[np.uint64(n_margins + found)].count = margin[state].count
+            margin[state].count = 0
+        entry, n_margins = cells[cell - 1].end, n_margins + n_y
     return n_margins
 
 
 @step
-def _fit(
-    memo: Array, scale: float, work: Array, n_cells: int, joint: _Ladder, margin: _Ladder
-) -> float:
-    """The log of the likelihood of x in the sparse table, averaged over the ladder of priors."""
-    totals = memo[-1]
+def _fit(memo: Array, counts: Counts, n_cells: int, joint: _Priors, margin: _Priors) -> float:
+    """The log of the likelihood of x in the sparse table, averaged over the priors."""
+    totals, n_entries = memo[-1], counts.cells[n_cells - 1].end if n_cells else 0
     for column in range(len(totals)):
         totals[column] = 0
-    _add_terms(memo, scale, margin, work, as_int(X_MARGIN), _sum_over_x(work, n_cells))
+    _add_terms(memo, joint, counts.entries[:n_entries])
     for column in range(len(totals)):
         totals[column] = -totals[column]
-    n_entries = work[CELL_END, n_cells - 1] if n_cells else 0
-    _add_terms(memo, scale, joint, work, as_int(ENTRY_COUNT), n_entries)
-    largest, total = totals[1], 0.0
-    for rung in range(joint.n_rungs):
-        largest = max(largest, totals[rung + 1])
-    for rung in range(joint.n_rungs):
-        total += math.exp((totals[rung + 1] - largest) / scale)
-    return largest / scale + math.log(total / joint.n_rungs)
+    _add_terms(memo, margin, counts.entries[: _sum_over_x(counts, n_cells)])
+    least, total = totals[1], 0.0  # each total is minus a log-likelihood
+    for k in range(joint.number):
+        least = min(least, totals[k + 1])
+    for k in range(joint.number):
+        total += math.exp((least - totals[k + 1]) / joint.scale)
+    return -least / joint.scale + math.log(total / joint.number)
 
 
 @kernel
 def fit_families(
-    codes: Array,
-    bits: Array,
-    layout: Array,
-    n_log_n: Array,
-    scale: float,
-    masks: Array,
-    work: Array,
-    memo: Array,
-    children: Array,
-    bases: Array,
-    extras: Array,
-    priors: Array,
-    n_rungs: int,
-    n_states: Array,
-    fits: Array,
+    columns: Columns, partition: Partition, counts: Counts, memo: Array, batch: Families, out: Array
 ) -> None:
-    """The log-likelihood of each child, given its base (padded with -1) and its extra parent.
-
-    A family's prior is the Dirichlet weight of one cell, or 0 for the maximum likelihood. The
-    likelihood is averaged over that prior times 1, 4, 16 and so on, `n_rungs` in all. Rows count
-    wherever the child is known, so every parent set is judged on the same ones.
-    """
-    split = np.empty(3, np.int64)
-    variables = np.empty(bases.shape[1] + 1, np.int64)
-    size = 0
+    """Each family's log-likelihood, on the rows where its child is known, whatever its parents."""
+    children, bases, extras, priors, n_states, n_priors = batch
+    members, size, progress = np.empty(bases.shape[1] + 1, np.int64), 0, partition.progress[0]
     for i in range(len(children)):
         same = i > 0 and children[i] == children[i - 1]
         for column in range(bases.shape[1]):
             same = same and bases[i, column] == bases[i - 1, column]
         if not same:
-            split[_N_MASKS], split[_N_RUNS], size = _NOT_BUILT, _NOT_BUILT, 0
+            progress.n_masks, progress.n_runs, size = _NOT_BUILT, _NOT_BUILT, 0
             for column in range(bases.shape[1]):
-                if bases[i, column] >= 0:
-                    variables[size] = bases[i, column]
-                    size += 1
-            variables[size] = children[i]
-        n_cells = _count(
-            codes, bits, layout, masks, work, split, variables[: size + 1], extras[i], as_int(1)
-        )
-        margin = _ladder(priors[i] * n_states[children[i]], n_rungs)
-        fits[i] = _fit(memo, scale, work, n_cells, _ladder(priors[i], n_rungs), margin)
+                members[size], size = bases[i, column], size + (bases[i, column] >= 0)
+            members[size] = children[i]
+        n_cells = _count(columns, partition, counts, members[: size + 1], extras[i], as_int(1))
+        joint = _priors(priors[i], n_priors, columns.scale)
+        margin = _priors(priors[i] * n_states[i], n_priors, columns.scale)
+        out[i] = _fit(memo, counts, n_cells, joint, margin)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgmx.data.table import Table
-from pgmx.kernels.counting import fit_families
-from pgmx.kernels.layout import GAPS, SEEN, STATES
+from pgmx.kernels.counting import Families, fit_families
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -43,20 +42,19 @@ class CountedScore:
     def __init__(self, table: Table, formula: Formula):
         self.table = table.binned()
         self._formula = formula
-        layout = self.table.arrays.layout
-        n_states = np.maximum(layout[:, STATES if formula.count_unused_states else SEEN], 1)
+        variables = self.table.arrays.variables
+        n_states = np.maximum(variables["n_states" if formula.count_unused_states else "n_seen"], 1)
         # Floats, because the number of configurations can pass any integer.
         self._n_states = n_states.astype(float)
-        self._as_parent = np.append(self._n_states + layout[:, GAPS], 1)  # the last is padding
+        self._as_parent = np.append(self._n_states + variables["gaps"], 1)  # the last is padding
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         formula, n_states = self._formula, self._n_states[children]
         n_configurations = self._as_parent[bases].prod(axis=1) * self._as_parent[extras]
         priors = formula.table_prior / (n_configurations * n_states) + formula.cell_prior
-        scores = np.empty(len(children))
-        arrays = self.table.arrays
-        families = children, bases, extras, priors, formula.n_priors, self._n_states
-        fit_families(*arrays.arguments(), arrays.memo(), *families, scores)
+        scores, arrays = np.empty(len(children)), self.table.arrays
+        batch = Families(children, bases, extras, priors, n_states, formula.n_priors)
+        fit_families(*arrays.arguments(), arrays.memo(), batch, scores)
         if formula.parameter_cost:
             scores -= formula.parameter_cost * n_configurations * (n_states - 1)
         if formula.parent_cost:

@@ -1,6 +1,11 @@
-"""Markov boundaries: IAMB (Algorithm 6), its random form KIAMB, and IAMB-FDR.
+"""Markov boundaries: IAMB, its random form KIAMB, and IAMB-FDR.
 
 Each is exact for distributions with the Composition property, given correct tests.
+
+IAMB is from Tsamardinos, Aliferis and Statnikov, "Algorithms for large scale Markov blanket
+discovery", FLAIRS 2003; KIAMB from Peña, Nilsson, Björkegren and Tegnér, "Towards scalable and data
+efficient learning of Markov boundaries", 2007; and IAMB-FDR from Peña, "Learning Gaussian graphical
+models of gene networks with false discovery rate control", EvoBIO 2008.
 """
 
 import math

@@ -1,7 +1,11 @@
-"""The parents and children of one variable: MMPC, IAPC and HPC (Algorithms 4, 5, 7 and 8).
+"""The parents and children of one variable: MMPC, IAPC and HPC.
 
 Under faithfulness, Y is adjacent to X exactly when no subset of a Markov blanket of X separates
 them. The methods differ in how they find a blanket with tests that a finite sample can bear.
+
+MMPC is from Tsamardinos, Brown and Aliferis, "The max-min hill-climbing Bayesian network structure
+learning algorithm", 2006. IAPC and HPC are from Gasse, Aussem and Elghazel, "A hybrid algorithm for
+Bayesian network structure learning with application to multi-label learning", 2014.
 """
 
 import math
@@ -109,7 +113,7 @@ def _spouse_superset(
     log_alpha = math.log(search.alpha)
     rows, columns = np.nonzero(near[:, None] != separators)
     children, others = near[rows], far[columns]
-    log_p = search.test.log_p_values_each(x, others, _pairs(children, separators[columns]))
+    log_p = search.test.log_p_values_each(x, others, np.array([children, separators[columns]]).T)
     dependent = np.flatnonzero(log_p < log_alpha)
     ranking = dependent[np.lexsort((log_p[dependent], rows[dependent]))]
     spouses: dict[int, list[int]] = {}
@@ -125,12 +129,6 @@ def _spouse_superset(
             ys[:] = [y for y in ys if y not in separated]
         settled.update(ys)
     return spouses
-
-
-def _pairs(firsts: Integers, seconds: Integers) -> Integers:
-    pairs = np.empty((len(seconds), 2), dtype=np.int64)
-    pairs[:, 0], pairs[:, 1] = firsts, seconds
-    return pairs
 
 
 def _iapc(search: LocalSearch, x: int, scope: Integers, only: int | None = None) -> list[int]:

@@ -68,7 +68,8 @@ class ParentSets:
         inside = self._bits(masks, len(bits))
         has_room = inside.sum(axis=1) < self._max_indegree
         untried = (bits >= n_tried[:, None]) & (bits < (n_candidates * has_room)[:, None])
-        removable = self._bits(masks & ~self._required[children] * (n_tried == 0), len(bits))
+        optional = masks & ~self._required[children]
+        removable = self._bits(np.where(n_tried == 0, optional, 0), len(bits))
         origins, toggled = np.nonzero(untried & ~inside | removable)
         new = self._unlisted(children[origins], masks[origins] ^ 1 << toggled)
         origins, toggled = origins[new], toggled[new]

@@ -1,7 +1,7 @@
 """The search that follows HPC by default, and recovers the edges that its tests missed.
 
 It alternates three steps until none of them helps. A compiled search looks for the best order of
-the variables, given the parent sets scored so far. The sets on which that search leant are *grown*
+the variables, given the parent sets scored so far. The sets on which that search relied are *grown*
 by one candidate. Then each variable's candidates are *widened*, by trying every other variable.
 """
 
@@ -15,14 +15,14 @@ from pgmx.algorithms.local_discovery.parents_children import Neighbourhood
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.parent_sets import ParentSets
-from pgmx.kernels.orders import CHOSEN, ORDER, STATE_ROWS, improve_order
+from pgmx.kernels.orders import improve_order, new_search
 
 N_STAGES = 8
 # After this stage, outsiders are also tried in each parent's place. That is dear, so it is once.
 _SWAP_STAGE = 0
 # A later stage that gains less than this is the last.
 _LEAST_GAIN = 1
-_SETTLING_ROUNDS, _KICKING_ROUNDS, _KICKS_A_VARIABLE = 4, 2, 2
+_SETTLING_ROUNDS, _PERTURBING_ROUNDS, _PERTURBATIONS = 4, 2, 2
 _PAIRS_A_CHILD = 3
 # An outsider that lowers a family's score by more than this is not worth listing.
 _SLACK = 30
@@ -62,13 +62,12 @@ class _Refinement:
         self._rng = np.random.default_rng(seed)
         self._sets = ParentSets(score, constraints)
         self._widened: set[tuple[int, ...]] = set()
-        n_variables = constraints.n_variables
-        self._state = np.zeros((STATE_ROWS, 2 * n_variables), dtype=np.int64)
-        self._order = self._state[ORDER, :n_variables]
-        self._chosen = self._state[CHOSEN, :n_variables]
-        required = nx.empty_graph(self._rng.permutation(n_variables).tolist(), nx.DiGraph)
+        required = nx.empty_graph(
+            self._rng.permutation(constraints.n_variables).tolist(), nx.DiGraph
+        )
         required.add_edges_from(constraints.required)
-        self._order[:] = list(nx.topological_sort(required))
+        self._state = new_search(np.array(list(nx.topological_sort(required)), dtype=np.int64))
+        self._order, self._chosen = self._state.order, self._state.chosen
 
     def edges(self) -> list[Edge]:
         parents = self._sets.parents(self._chosen).tolist()
@@ -79,8 +78,8 @@ class _Refinement:
         for _ in range(_SETTLING_ROUNDS):
             if not self._sets.grow(self._search()):
                 break
-        for _ in range(_KICKING_ROUNDS):
-            self._sets.grow(self._search(n_kicks=_KICKS_A_VARIABLE * len(self._variables)))
+        for _ in range(_PERTURBING_ROUNDS):
+            self._sets.grow(self._search(n_perturbations=_PERTURBATIONS * len(self._variables)))
         self._search()
         return float(self._sets.scores[self._chosen].sum())
 
@@ -156,9 +155,9 @@ class _Refinement:
         )
         return scores
 
-    def _search(self, n_kicks: int = 0) -> Integers:
+    def _search(self, n_perturbations: int = 0) -> Integers:
         """Improve the order, and return the parent sets that were consulted."""
         listing = self._sets.listing()
-        kicked = self._variables[self._rng.integers(len(self._variables), size=n_kicks)]
-        improve_order(listing, self._state, int(self._rng.integers(2**62)), kicked)
+        perturbed = self._variables[self._rng.integers(len(self._variables), size=n_perturbations)]
+        improve_order(listing, self._state, int(self._rng.integers(2**62)), perturbed)
         return np.flatnonzero(listing.consulted)

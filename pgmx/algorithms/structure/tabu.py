@@ -1,4 +1,8 @@
-"""Tabu search for a DAG inside a skeleton: the second phase of Algorithms 9 and 10."""
+"""Tabu search for a DAG inside a skeleton: the second phase of MMHC and of H2PC as published.
+
+Tsamardinos, Brown and Aliferis, "The max-min hill-climbing Bayesian network structure learning
+algorithm", Machine Learning 65, 2006.
+"""
 
 from collections import deque
 from collections.abc import Collection, Iterator
