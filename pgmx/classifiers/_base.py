@@ -1,5 +1,7 @@
 """What the two classifiers share: everything but the decision."""
 
+from collections.abc import Collection, Hashable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -7,24 +9,27 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from pgmx._stored import Stored
 from pgmx.classifiers._factorizing import factorize
 from pgmx.data.features import Cells
 from pgmx.models._factorized_decisions import SUBSET
 from pgmx.models._factorized_model import FactorizedModel
 from pgmx.models._training import Training, check_same_rows
 
-_MODEL_PARAMETERS = (
-    "estimator",
-    "distribution",
-    "discrete",
-    "continuous",
-    "n_jobs",
-    "random_state",
-    "show_progress",
-)
 
+@dataclass(eq=False, repr=False)
+class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
+    estimator: Any = None
+    factorization: Any = "auto"
+    _: KW_ONLY
+    distribution: str = "auto"
+    significance_level: float = 0.01
+    discrete: Collection[Hashable] | None = None
+    continuous: Collection[Hashable] | None = None
+    n_jobs: int | None = -1
+    random_state: Any = 0
+    show_progress: bool = True
 
-class FactorizedClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Split the labels into factors, and learn the distribution of each.
 
@@ -86,8 +91,9 @@ class FactorizedClassifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, training: Training) -> None:
         factorization = factorize(self, training)
-        parameters = {name: getattr(self, name) for name in _MODEL_PARAMETERS}
-        self.model_ = FactorizedModel(factorization, **parameters)._fit(training)
+        model = FactorizedModel(factorization)
+        shared = (vars(model).keys() & vars(self).keys()) - {"factorization"}
+        self.model_ = model.set_params(**{n: getattr(self, n) for n in shared})._fit(training)
         self.factorization_ = factorization
         classes, names = self.model_.classes_, training.features.names
         # scikit-learn takes a list here to mean that probabilities come as a list too.

@@ -9,7 +9,8 @@ import pandas as pd
 from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
 from pgmx.algorithms.multilabel.selection import Choice, choose_partition, pair_level
 from pgmx.data.roles import check_level
-from pgmx.estimators import ILFCompo
+from pgmx.estimators._ilf_compo import ILFCompo, ilf_compo_on_codes
+from pgmx.estimators._label_search import Options
 from pgmx.models._training import Training, as_factorization, check_choice
 from pgmx.models.label_factorization import LabelFactorization
 
@@ -30,11 +31,8 @@ def factorize(owner: Any, training: Training) -> LabelFactorization:
         return LabelFactorization([[name] for name in names])
     if method == "ilf-compo":
         return _as_in_the_thesis(owner, training)
-    if (
-        method == "joint"
-        or len(names) == 1
-        or len(training.problem.codes) < _LEAST_ROWS_TO_VALIDATE
-    ):
+    too_few_rows = len(training.problem.codes) < _LEAST_ROWS_TO_VALIDATE
+    if method == "joint" or len(names) == 1 or too_few_rows:
         return LabelFactorization([names])
 
     tested = _tested_graph(owner, training)
@@ -42,46 +40,34 @@ def factorize(owner: Any, training: Training) -> LabelFactorization:
     choice = choose_partition(training.learner, training.problem, proposed, training.run)
     training.fitted.update(choice.fitted)
     graph = nx.relabel_nodes(_evidence(tested, choice), dict(enumerate(names)))
-    return LabelFactorization(
-        [[names[i] for i in factor] for factor in choice.partition], None, graph
-    )
+    factors = [[names[label] for label in factor] for factor in choice.partition]
+    return LabelFactorization(factors, None, graph)
 
 
 def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
-    Y = (
-        pd.DataFrame(training.problem.codes)
-        .astype("category")
-        .set_axis(training.labels.names, axis=1)
-    )
-    search = ILFCompo.from_xy(
-        training.cells, Y, discrete=owner.discrete, continuous=owner.continuous
-    )
-    return search.estimate(
-        owner.significance_level,
-        n_jobs=owner.n_jobs,
-        random_state=owner.random_state,
-        show_progress=owner.show_progress,
-    )
+    """On the user's own columns, so that the result names each factor's features."""
+    Y = pd.DataFrame(training.problem.codes, columns=training.labels.names).astype("category")
+    kinds = {"discrete": owner.discrete, "continuous": owner.continuous}
+    search = ILFCompo.from_xy(training.cells, Y, **kinds)
+    return search.estimate(owner.significance_level, **_running(owner, owner.random_state))
 
 
 def _tested_graph(owner: Any, training: Training) -> nx.Graph:
-    """ILF-Compo's graph on label positions. Arrays go in, so that no notice is given twice."""
-    problem, rows = training.problem, training.problem.judged_rows()
+    """ILF-Compo's graph on label positions."""
+    problem, rows = training.problem, training.problem.validation_rows()
     codes, graph = problem.codes[rows], nx.empty_graph(len(problem.n_states))
     varying = np.flatnonzero((codes != codes[0]).any(axis=0))
-    if len(varying) < 2:
-        return graph
-    X = training.features.with_state_numbers(problem.X[rows])
-    X = X[:, fullest_columns(X, _MOST_TESTED_COLUMNS)]
-    Y = pd.DataFrame(codes[:, varying], columns=varying).astype("category")
-    found = ILFCompo.from_xy(X if X.shape[1] else dense(X), Y).estimate(
-        pair_level(len(graph)),
-        n_jobs=owner.n_jobs,
-        random_state=problem.seed,
-        show_progress=owner.show_progress,
-    )
-    graph.add_edges_from(found.graph.edges(data=True))
+    if len(varying) > 1:
+        X = training.features.with_state_numbers(problem.X[rows])
+        X = X[:, fullest_columns(X, _MOST_TESTED_COLUMNS)]
+        options = Options(significance_level=pair_level(len(graph)), **_running(owner, problem.seed))
+        found = ilf_compo_on_codes(X, codes[:, varying], options).graph
+        graph.update(nx.relabel_nodes(found, dict(enumerate(varying.tolist()))))
     return graph
+
+
+def _running(owner: Any, seed: Any) -> dict[str, Any]:
+    return {"n_jobs": owner.n_jobs, "random_state": seed, "show_progress": owner.show_progress}
 
 
 def _evidence(tested: nx.Graph, choice: Choice) -> nx.Graph:
@@ -95,7 +81,6 @@ def _evidence(tested: nx.Graph, choice: Choice) -> nx.Graph:
     graph = nx.empty_graph(len(tested))
     for u, v in np.argwhere(log_p_values).tolist():
         log_p = float(log_p_values[u, v])
-        graph.add_edge(
-            u, v, p_value=float(np.exp(log_p)), log_p_value=log_p, cut=home[u] != home[v]
-        )
+        is_cut = home[u] != home[v]
+        graph.add_edge(u, v, p_value=float(np.exp(log_p)), log_p_value=log_p, cut=is_cut)
     return graph

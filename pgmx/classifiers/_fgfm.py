@@ -1,6 +1,7 @@
 """F-GFM: the label set with the best expected F-measure."""
 
 from collections.abc import Collection, Hashable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pgmx.models._factorized_decisions import f_rule, positive_codes
 from pgmx.models._training import Training
 
 
+@dataclass(eq=False, repr=False)
 class FGFMClassifier(FactorizedClassifier):
     """Predicts the label set with the best expected F-measure, taken row by row.
 
@@ -41,34 +43,10 @@ class FGFMClassifier(FactorizedClassifier):
         As for `FLPClassifier`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        factorization: Any = "auto",
-        *,
-        beta: float = 1.0,
-        positive_states: Mapping[Hashable, Hashable] | None = None,
-        two_step: bool = False,
-        distribution: str = "auto",
-        significance_level: float = 0.01,
-        discrete: Collection[Hashable] | None = None,
-        continuous: Collection[Hashable] | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = 0,
-        show_progress: bool = True,
-    ) -> None:
-        self.estimator = estimator
-        self.factorization = factorization
-        self.beta = beta
-        self.positive_states = positive_states
-        self.two_step = two_step
-        self.distribution = distribution
-        self.significance_level = significance_level
-        self.discrete = discrete
-        self.continuous = continuous
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.show_progress = show_progress
+    _: KW_ONLY
+    beta: float = 1.0
+    positive_states: Mapping[Hashable, Hashable] | None = None
+    two_step: bool = False
 
     def _fit(self, training: Training) -> None:
         check_beta(self.beta)
@@ -90,7 +68,8 @@ class FGFMClassifier(FactorizedClassifier):
     def _decide(self, cells: Cells) -> np.ndarray:
         if self._positive is None:
             return super()._decide(cells)
-        return self.model_._decide(cells, f_rule(self._positive, self.beta, self._two_step))
+        rule = f_rule(self.model_._labels, self._positive, self.beta, self._two_step)
+        return self.model_._decide(cells, rule)
 
     def _row_scores(self, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         if self._positive is None:

@@ -14,8 +14,8 @@ class FLPClassifier(FactorizedClassifier):
     Parameters
     ----------
     estimator : scikit-learn classifier with ``predict_proba``, optional
-        Learns each factor, from a matrix of numbers. By default, a blend of forests, kernel ridge
-        regression and sparse logistic regression, which needs no scaling or tuning.
+        Learns each factor, from a matrix of numbers. By default, an ensemble of forests, kernel
+        ridge regression and sparse logistic regression, which needs no scaling or tuning.
     factorization : str, LabelFactorization or list of lists of names, default "auto"
         "auto" chooses among several partitions by validation on the training rows. "ilf-compo" is
         the thesis's procedure, "joint" one factor, and "independent" one factor for each label.
@@ -40,26 +40,3 @@ class FLPClassifier(FactorizedClassifier):
     feature_names_in_ : array of str
         Only where the features were named by text.
     """
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        factorization: Any = "auto",
-        *,
-        distribution: str = "auto",
-        significance_level: float = 0.01,
-        discrete: Collection[Hashable] | None = None,
-        continuous: Collection[Hashable] | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = 0,
-        show_progress: bool = True,
-    ) -> None:
-        self.estimator = estimator
-        self.factorization = factorization
-        self.distribution = distribution
-        self.significance_level = significance_level
-        self.discrete = discrete
-        self.continuous = continuous
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.show_progress = show_progress

@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from pgmx._stored import stored_as
 from pgmx._running import notice
 from pgmx.data.columns import (
     MISSING,
@@ -21,12 +22,13 @@ from pgmx.data.columns import (
     check_frame,
     check_known,
     column_kind,
+    declared_kinds,
     encode_states,
     list_names,
     numeric_values,
     point_out_lookalikes,
 )
-from pgmx.data.state_lookup import find_states
+from pgmx.data.state_lookup import read_states
 
 Matrix = Any  # an array of floats, or a CSR matrix
 Cells = Any  # a DataFrame, or a Matrix with NaN for a missing cell
@@ -37,6 +39,7 @@ _EPOCH = pd.Timestamp("1970", tz="UTC")
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
+@stored_as("classifier features")
 @dataclass(frozen=True, eq=False)
 class Features:
     """How to read each column. Columns are known by their position in `names`."""
@@ -85,15 +88,15 @@ class Features:
     def encode(self, cells: Cells) -> Matrix:
         """The matrix for aligned cells."""
         numbers = _numbers(cells, self.numeric, self.names)
-        rows, columns = _gaps(numbers)
+        rows, columns = _find(numbers, np.isnan)
         if len(rows):
             numbers = numbers.copy()
             values = numbers.data if sparse.issparse(numbers) else numbers
             values[np.isnan(values)] = self.medians[columns]
         blocks = [numbers]
         if len(self.gapped):
-            marks = sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), numbers.shape)
-            blocks.append(marks[:, self.gapped])
+            missing = sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), numbers.shape)
+            blocks.append(missing[:, self.gapped])
         if self.states:
             blocks.append(self._indicators(cells))
         n_indicators = sum(map(len, self.states.values()))
@@ -112,24 +115,18 @@ class Features:
     def _indicators(self, cells: Cells) -> sparse.csr_matrix:
         rows, columns, width, unseen = [], [], 0, []
         for position, states in self.states.items():
-            codes, found = encode_states(column_of(cells, position, self.names))
-            places = find_states(found, states)
-            unseen += [
-                (self.names[position], found[code])
-                for code, place in enumerate(places)
-                if place is None and (codes == code).any()
-            ]
-            recode = np.array([*(MISSING if p is None else p for p in places), MISSING])
-            rows.append(np.flatnonzero(recode[codes] >= 0))
-            columns.append(width + recode[codes][rows[-1]])
+            codes, strangers = read_states(column_of(cells, position, self.names), states)
+            unseen += [(self.names[position], value) for value in strangers]
+            rows.append(np.flatnonzero(codes >= 0))
+            columns.append(width + codes[rows[-1]])
             width += len(states)
         if unseen:
             notice(
                 "These (column, value) pairs were not seen in training, and count as missing: "
                 f"{list_names(unseen, 5)}."
             )
-        marked = np.concatenate(rows), np.concatenate(columns)
-        return sparse.csr_matrix((np.ones(len(marked[0])), marked), (cells.shape[0], width))
+        ones = np.concatenate(rows), np.concatenate(columns)
+        return sparse.csr_matrix((np.ones(len(ones[0])), ones), (cells.shape[0], width))
 
 
 def learn_features(
@@ -140,7 +137,8 @@ def learn_features(
     """Decide how to read each column, and give notice of those that are left out."""
     named = isinstance(cells, pd.DataFrame)
     names = cells.columns if named else pd.RangeIndex(cells.shape[1])
-    declared = _declared_kinds(names, discrete, continuous)
+    kinds = declared_kinds(names, discrete, continuous)
+    declared = {names.get_loc(name): kind for name, kind in kinds.items()}
     is_numeric = np.ones(len(names), dtype=bool)
     states, identifiers = {}, []
     for position in range(len(names)) if named else sorted(declared):
@@ -164,7 +162,7 @@ def learn_features(
 
     numeric = np.flatnonzero(is_numeric)
     numbers = _numbers(cells, numeric, names)
-    gapped = np.unique(_gaps(numbers)[1])
+    gapped = np.unique(_find(numbers, np.isnan)[1])
     return Features(names, numeric, _medians(numbers), gapped, states, sparse.issparse(numbers))
 
 
@@ -202,19 +200,6 @@ def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
         column = pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
     column.name = names[position]
     return column
-
-
-def _declared_kinds(
-    names: pd.Index, discrete: Collection[Hashable] | None, continuous: Collection[Hashable] | None
-) -> dict[int, Kind]:
-    kinds: dict[int, Kind] = {}
-    for kind, listed in ((Kind.DISCRETE, discrete), (Kind.CONTINUOUS, continuous)):
-        listed = () if listed is None else listed
-        check_known(listed, names, f"column in {kind.value}")
-        for name in listed:
-            if kinds.setdefault(names.get_loc(name), kind) is not kind:
-                raise ValueError(f"Declared both discrete and continuous: {name!r}.")
-    return kinds
 
 
 def _feature_kind(column: pd.Series) -> Kind:
@@ -270,10 +255,6 @@ def _sparse_numbers(frame: pd.DataFrame) -> sparse.csr_matrix:
     starts = np.cumsum([0, *map(len, rows)])
     parts = np.concatenate(values), np.concatenate(rows), starts
     return sparse.csc_matrix(parts, frame.shape).tocsr()
-
-
-def _gaps(numbers: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    return _find(numbers, np.isnan)
 
 
 def _find(numbers: Matrix, condition: np.ufunc) -> tuple[np.ndarray, np.ndarray]:

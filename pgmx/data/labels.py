@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pgmx._stored import stored_as
 from pgmx._running import notice
 from pgmx.data.columns import (
     UNSEEN,
     check_frame,
     encode_states,
     list_names,
-    point_out_lookalikes,
+    point_out_lookalikes
 )
 from pgmx.data.roles import check_label_column
-from pgmx.data.state_lookup import find_states, reading
+from pgmx.data.state_lookup import read_states, reading
 
 MAX_LABEL_STATES = 1_000
 MAX_LABEL_CELLS = 250_000_000
@@ -26,6 +27,7 @@ _MAX_COLUMNS = 5_000
 States = tuple[Hashable, ...]
 
 
+@stored_as("classifier labels")
 @dataclass(frozen=True, eq=False)
 class Labels:
     """The labels' names and states. Codes are (rows, labels) positions in `states`."""
@@ -74,11 +76,8 @@ class Labels:
         codes, unseen = np.empty(frame.shape, dtype=np.int16), []
         for label, (_, column) in enumerate(frame.items()):
             check_label_column(column, declared_discrete=True)
-            numbers, found = encode_states(column)
-            places = find_states(found, self.states[label])
-            codes[:, label] = np.array([UNSEEN if p is None else p for p in places])[numbers]
-            strangers = np.unique(numbers[codes[:, label] == UNSEEN])
-            unseen += [(self.names[label], found[number]) for number in strangers]
+            codes[:, label], strangers = read_states(column, self.states[label])
+            unseen += [(self.names[label], value) for value in strangers]
         if unseen:
             notice(
                 f"These (label, value) pairs were not seen in training: {list_names(unseen, 5)}."

@@ -3,9 +3,6 @@
 scikit-learn's trees keep a number for every class in every node, which takes gigabytes when each
 label combination is a class. These keep only their splits, and cost the same for any number of
 labels, because they are grown on a random projection of them.
-
-A tree is an int32 array with a row for each node: (feature, threshold, left child). The right child
-follows the left. A leaf is (-1, 0, its number).
 """
 
 from typing import Any
@@ -16,6 +13,11 @@ from numpy.typing import NDArray
 from pgmx.kernels.compiling import kernel, step
 
 N_TARGETS = 16
+NODE = np.dtype([("feature", "i2"), ("threshold", "i2"), ("left_child", "i4"), ("leaf", "i4")])
+"""A row goes left if its bin is at most the threshold. The right child follows the left.
+
+A leaf has feature -1, and its number in `leaf`. Children and leaves are counted within their tree.
+"""
 
 
 @step
@@ -39,27 +41,24 @@ def _add_targets(
 
 @kernel
 def grow_tree(
-    bins: NDArray[np.uint8],
-    starts: NDArray[np.int64],
-    raised: NDArray[np.uint32],
+    binned: Any,
     targets: NDArray[np.float32],
     classes: NDArray[np.int64],
     rows: NDArray[np.uint32],
-    features: NDArray[np.int64],
     n_tries: int,
-    least_rows: int,
+    min_samples_split: int,
     state: NDArray[np.uint64],
-    nodes: NDArray[np.int32],
+    nodes: NDArray[np.void],
 ) -> int:
-    """Fill `nodes` and return how many there are. `rows` and `features` are reordered.
+    """Fill `nodes` and return how many there are. `rows` is reordered.
 
-    `bins` is (features, rows). If a feature is mostly in bin 0, its span of `raised`, which begins
-    at `starts[feature]`, lists its other rows; otherwise the span is empty. A node is a leaf when
-    its rows are of one class, or too few.
+    `binned` is a `BinnedRows`. A node is a leaf when its rows are of one class, or too few.
     """
+    bins, starts, nonzero_rows = binned.bins, binned.starts, binned.nonzero_rows
+    features = np.arange(len(bins))
     values = np.empty(len(rows), np.uint8)
     members, above = np.empty(len(rows) + 1, np.uint32), np.empty(len(rows) + 1, np.uint32)
-    home = np.full(bins.shape[1], -1, np.int32)
+    node_of_row = np.full(bins.shape[1], -1, np.int32)
     total, right = np.empty(N_TARGETS, np.float32), np.empty(N_TARGETS, np.float32)
     # Each entry is a node, the span of its rows, and how many leading features are constant there.
     stack = np.empty((len(rows) + 1, 4), np.int32)
@@ -71,7 +70,7 @@ def grow_tree(
         n_constant = np.int64(stack[depth, 3])
         here, size = rows[start:stop], np.int64(stop - start)
         mixed = False
-        for i in range(1, size if size >= least_rows else 0):
+        for i in range(1, size if size >= min_samples_split else 0):
             if classes[here[i]] != classes[here[0]]:
                 mixed = True
                 break
@@ -81,19 +80,19 @@ def grow_tree(
         if mixed:
             _add_targets(targets, here, size, total)
             for i in range(size):
-                home[here[i]] = node
+                node_of_row[here[i]] = node
         while mixed and (drawn < n_tries or not tried) and n_constant + tried < len(features):
             drawn += 1
             end = len(features) - tried
             place = n_constant + _draw(state, end - n_constant)
             feature = features[place]
-            column, listed = bins[feature], raised[starts[feature] : starts[feature + 1]]
+            column, listed = bins[feature], nonzero_rows[starts[feature] : starts[feature + 1]]
             seen, n_seen = here, size
             if 0 < len(listed) < size:
                 seen, n_seen = members, np.int64(0)
                 for row in listed:
                     members[n_seen] = row
-                    n_seen += home[row] == node
+                    n_seen += node_of_row[row] == node
             low, high = np.uint8(255 if n_seen == size else 0), np.uint8(0)
             for i in range(n_seen):
                 values[i] = column[seen[i]]
@@ -120,9 +119,9 @@ def grow_tree(
             if gain > best_gain:
                 best_gain, best_feature, best_threshold = gain, feature, threshold
 
-        nodes[node, 0], nodes[node, 1] = best_feature, best_threshold
+        nodes[node]["feature"], nodes[node]["threshold"] = best_feature, best_threshold
         if best_feature < 0:
-            nodes[node, 2] = n_leaves
+            nodes[node]["leaf"] = n_leaves
             n_leaves += 1
             continue
         n_left = 0
@@ -130,7 +129,7 @@ def grow_tree(
             if bins[best_feature, here[i]] <= best_threshold:
                 here[i], here[n_left] = here[n_left], here[i]
                 n_left += 1
-        nodes[node, 2] = n_nodes
+        nodes[node]["left_child"] = n_nodes
         for side in range(2):
             stack[depth, 0], stack[depth, 3] = n_nodes + side, n_constant
             stack[depth, 1] = start + n_left if side else start
@@ -144,12 +143,15 @@ def grow_tree(
 def find_leaves(
     bins: NDArray[np.uint8],
     rows: NDArray[np.uint32],
-    nodes: NDArray[np.int32],
+    nodes: NDArray[np.void],
+    roots: NDArray[np.int64],
     out: NDArray[np.int32],
 ) -> None:
-    """The number of the leaf that each of these rows reaches."""
-    for i in range(len(rows)):
-        node = 0
-        while nodes[node, 0] >= 0:
-            node = nodes[node, 2] + (bins[nodes[node, 0], rows[i]] > nodes[node, 1])
-        out[i] = nodes[node, 2]
+    """Fill `out` (rows, trees) with the leaf that each of these rows reaches in each tree."""
+    for tree in range(len(roots) - 1):
+        for i in range(len(rows)):
+            node = nodes[roots[tree]]
+            while node["feature"] >= 0:
+                goes_right = bins[node["feature"], rows[i]] > node["threshold"]
+                node = nodes[roots[tree] + node["left_child"] + goes_right]
+            out[i, tree] = node["leaf"]

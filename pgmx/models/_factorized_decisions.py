@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.algorithms.decision.f_measure import check_beta
+from pgmx.algorithms.decision.rules import BestF, Modes, likeliest_negatives
 from pgmx.algorithms.multilabel.chain import even_uniforms
 from pgmx.algorithms.multilabel.product import Product
-from pgmx.algorithms.multilabel.sampled_loss import Losses, jaccard_losses, least_mean_loss
+from pgmx.algorithms.decision.sampled_loss import Losses, jaccard_losses, least_mean_loss
 from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.data.labels import Labels, check_label_cells
 from pgmx.data.positive_states import positive_indices
@@ -24,13 +25,16 @@ _SEARCHED_ROWS = 100  # each takes a search of its own, and the progress bar sho
 _REMEMBERED_LOSSES = 200_000
 
 
-class Rule(NamedTuple):
+class Decision(NamedTuple):
+    """A rule for batches of rows, with what bounds their size."""
+
     decide: Callable[[Product], np.ndarray]
     cells_per_row: int = 0
     most_rows: int = BATCH_ROWS
 
 
-SUBSET = Rule(Product.mode)
+SUBSET = Decision(lambda product: product.decide(Modes(1))[0][:, 0])
+_HAMMING = Decision(lambda product: np.column_stack([m.argmax(axis=1) for m in product.marginals()]))
 
 
 def decision_rule(
@@ -40,15 +44,15 @@ def decision_rule(
     positive_states: PositiveStates,
     n_samples: int,
     seed: int,
-) -> Rule:
+) -> Decision:
     if not callable(loss):
         check_choice(loss, "loss, unless it is a function,", ("subset", "hamming", "f", "jaccard"))
     if loss == "subset":
         return SUBSET
     if loss == "hamming":
-        return Rule(Product.marginal_modes)
+        return _HAMMING
     if loss == "f":
-        return f_rule(positive_codes(labels, positive_states), beta)
+        return f_rule(labels, positive_codes(labels, positive_states), beta)
 
     n_labels = len(labels.names)
     check_count(n_samples, "n_samples")
@@ -60,7 +64,7 @@ def decision_rule(
 
         def decide(product: Product) -> np.ndarray:
             samples = product.sample(uniforms)
-            return np.array([least_mean_loss(row, product.n_states, losses) for row in samples])
+            return np.array([least_mean_loss(row, labels.n_states, losses) for row in samples])
 
     else:
         positive, two_states = positive_codes(labels, positive_states), np.full(n_labels, 2)
@@ -68,15 +72,19 @@ def decision_rule(
         def decide(product: Product) -> np.ndarray:
             samples = product.sample(uniforms) == positive
             chosen = [least_mean_loss(row, two_states, jaccard_losses) for row in samples]
-            return product.states_of(np.array(chosen, dtype=bool), positive)
+            negative = likeliest_negatives(product.marginals(), positive)
+            return np.where(np.array(chosen, dtype=bool) & (positive >= 0), positive, negative)
 
-    return Rule(decide, n_samples * n_labels, _SEARCHED_ROWS)
+    return Decision(decide, n_samples * n_labels, _SEARCHED_ROWS)
 
 
-def f_rule(positive: np.ndarray, beta: float, two_step: TwoStep | None = None) -> Rule:
+def f_rule(
+    labels: Labels, positive: np.ndarray, beta: float, two_step: TwoStep | None = None
+) -> Decision:
     check_beta(beta)
-    decide = Product.best_for_f if two_step is None else two_step.decide
-    return Rule(lambda product: decide(product, positive, beta), len(positive) ** 2)
+    rule = BestF(positive, labels.n_states, beta)
+    source = two_step.replacing if two_step else lambda product: product
+    return Decision(lambda product: source(product).decide(rule)[0], len(positive) ** 2)
 
 
 def positive_codes(labels: Labels, positive_states: PositiveStates) -> np.ndarray:

@@ -1,6 +1,7 @@
 """p(y|x) as a product of one learned distribution for each label factor."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,24 +11,27 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pgmx._running import progress_bar
+from pgmx._stored import Stored
+from pgmx.algorithms.decision.rules import Modes
 from pgmx.algorithms.multilabel.product import FittedProduct, Product
 from pgmx.data.features import Cells, one_row
 from pgmx.data.labels import check_label_cells
 from pgmx.data.roles import check_count, draw_seed
-from pgmx.models._factorized_decisions import BATCH_ROWS, Loss, Rule, decision_rule
+from pgmx.models._factorized_decisions import BATCH_ROWS, Decision, Loss, decision_rule
 from pgmx.models._factorized_export import as_network
 from pgmx.models._training import (
     Training,
     as_factorization,
     check_same_rows,
-    fit_product,
+    fit_product
 )
 
 _MAX_LISTED = 100_000
 _BATCH_CELLS = 1 << 24
 
 
-class FactorizedModel(BaseEstimator):
+@dataclass(eq=False, repr=False)
+class FactorizedModel(Stored, BaseEstimator):
     """A conditional distribution p(y|x) with one term for each label factor.
 
     Parameters
@@ -35,7 +39,7 @@ class FactorizedModel(BaseEstimator):
     factorization : LabelFactorization, or list of lists of label names
         Must name every label once. The labels of an array are its column numbers.
     estimator : scikit-learn classifier with ``predict_proba``, optional
-        Learns each factor, from a matrix of numbers. By default, a blend of a forest, kernel
+        Learns each factor, from a matrix of numbers. By default, an ensemble of forests, kernel
         ridge regression and sparse logistic regression.
     distribution : {"auto", "powerset", "chain"}, default "auto"
         "powerset" gives each label combination a probability. "chain" models each label given
@@ -57,28 +61,16 @@ class FactorizedModel(BaseEstimator):
         The states of each label.
     """
 
-    def __init__(
-        self,
-        factorization: Any,
-        estimator: Any = None,
-        *,
-        distribution: str = "auto",
-        select_features: bool = False,
-        discrete: Collection[Hashable] | None = None,
-        continuous: Collection[Hashable] | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = 0,
-        show_progress: bool = True,
-    ) -> None:
-        self.factorization = factorization
-        self.estimator = estimator
-        self.distribution = distribution
-        self.select_features = select_features
-        self.discrete = discrete
-        self.continuous = continuous
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.show_progress = show_progress
+    factorization: Any
+    estimator: Any = None
+    _: KW_ONLY
+    distribution: str = "auto"
+    select_features: bool = False
+    discrete: Collection[Hashable] | None = None
+    continuous: Collection[Hashable] | None = None
+    n_jobs: int | None = -1
+    random_state: Any = 0
+    show_progress: bool = True
 
     def fit(self, X: Any, Y: Any) -> Self:
         """Learn the distribution of each factor.
@@ -141,13 +133,13 @@ class FactorizedModel(BaseEstimator):
         """
         cells = self._cells(X)
         _check_listed(k, "k")
-        labels = self._labels
-        check_label_cells("Rows × k × labels", cells.shape[0], k, len(labels.names))
+        labels, n_labels = self._labels, len(self._labels.names)
+        check_label_cells("Rows × k × labels", cells.shape[0], k, n_labels)
 
         def named(codes: list[int]) -> dict[Hashable, Hashable]:
             return {n: s[c] for n, s, c in zip(labels.names, labels.states, codes, strict=True)}
 
-        found = self._map(cells, lambda product, _: product.best(k), 4 * k * len(labels.names))
+        found = self._map(cells, lambda product, _: product.decide(Modes(k)), 4 * k * n_labels)
         return [
             [(named(c), float(np.exp(s))) for c, s in zip(*row, strict=True) if s > -np.inf]
             for codes, scores in found
@@ -231,7 +223,7 @@ class FactorizedModel(BaseEstimator):
         pairs = zip(marginals, shown, strict=True)
         return np.column_stack([m @ (np.arange(m.shape[1]) == state) for m, state in pairs])
 
-    def _decide(self, cells: Cells, rule: Rule) -> np.ndarray:
+    def _decide(self, cells: Cells, rule: Decision) -> np.ndarray:
         found = self._map(
             cells, lambda product, _: rule.decide(product), rule.cells_per_row, rule.most_rows
         )

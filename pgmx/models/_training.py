@@ -12,17 +12,11 @@ from sklearn.base import clone
 
 from pgmx._blas import one_blas_thread
 from pgmx._running import notice, run_tasks
-from pgmx.algorithms.multilabel.blend import Blend
+from pgmx.algorithms.ensemble.learner import EnsembleLearner
+from pgmx.algorithms.ensemble.members import fit_ensemble
 from pgmx.algorithms.multilabel.plug_in import PlugInLearner
 from pgmx.algorithms.multilabel.product import FittedProduct, Group
-from pgmx.algorithms.multilabel.protocols import (
-    Factor,
-    FittedFactor,
-    Learner,
-    Partition,
-    Problem,
-    RunTasks,
-)
+from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Learner, Partition, Problem, RunTasks
 from pgmx.algorithms.multilabel.scaling import dense
 from pgmx.data.columns import check_known, list_names
 from pgmx.data.features import Cells, Features, as_cells, learn_features
@@ -90,20 +84,20 @@ class Training:
 def fit_product(
     training: Training, factorization: LabelFactorization, select_features: bool
 ) -> FittedProduct:
-    partition, n_states = training.partition_of(factorization), training.labels.n_states
+    partition = training.partition_of(factorization)
     if not select_features:
         learner = training.learner
         new = [factor for factor in partition if factor not in training.fitted]
         found = training.run(_fit_factor, learner, new, description="Fitting factors")
         fitted = training.fitted | dict(zip(new, found, strict=True))
-        group = Group(None, learner.reader, {factor: fitted[factor] for factor in partition})
-        return FittedProduct(partition, [group], n_states)
+        group = Group(None, learner.transform, {factor: fitted[factor] for factor in partition})
+        return FittedProduct(partition, [group])
     if factorization.features is None:
         raise ValueError("select_features=True needs a factorization that lists its features.")
     columns = [training.features.matrix_columns(names) for names in factorization.features]
     tasks = list(zip(partition, columns, strict=True))
     groups = training.run(_fit_alone, training.problem, tasks, description="Fitting factors")
-    return FittedProduct(partition, groups, n_states)
+    return FittedProduct(partition, groups)
 
 
 def _fit_factor(learner: Learner, factor: Factor) -> FittedFactor:
@@ -112,17 +106,16 @@ def _fit_factor(learner: Learner, factor: Factor) -> FittedFactor:
 
 def _fit_alone(problem: Problem, task: tuple[Factor, np.ndarray]) -> Group:
     factor, columns = task
-    own = problem._replace(
-        X=problem.X[:, columns],
-        codes=problem.codes[:, factor],
-        n_states=problem.n_states[list(factor)],
-    )
+    codes, n_states = problem.codes[:, factor], problem.n_states[list(factor)]
+    own = problem._replace(X=problem.X[:, columns], codes=codes, n_states=n_states)
     learner = _learner(own, partial(run_tasks, n_jobs=1, show_progress=False))
-    return Group(columns, learner.reader, {factor: learner.fit(tuple(range(len(factor))))})
+    return Group(columns, learner.transform, {factor: learner.fit(tuple(range(len(factor))))})
 
 
 def _learner(problem: Problem, run: RunTasks) -> Learner:
-    return Blend.learn(problem, run) if problem.estimator is None else PlugInLearner(problem)
+    if problem.estimator is not None:
+        return PlugInLearner(problem)
+    return EnsembleLearner(fit_ensemble(problem, run), problem.distribution)
 
 
 def as_factorization(given: Any) -> LabelFactorization:

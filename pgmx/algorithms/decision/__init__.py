@@ -3,4 +3,5 @@
 `distributions` says what a factor's distribution offers, and holds the one that lists its label
 combinations. `rules` turns the distributions of independent factors into a decision, with the
 mathematics of `top_k` and `f_measure`. `combinations` finds and numbers rows of label states.
+`sampled_loss` decides under any other loss, from samples.
 """

@@ -12,10 +12,13 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
+from pgmx.algorithms.decision.distributions import PredictiveDistribution
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.top_k import largest_first
-from pgmx.algorithms.multilabel.powerset import Powerset, all_combinations, distinct_rows, log
-from pgmx.algorithms.multilabel.protocols import Distribution
+from pgmx.algorithms.decision.distributions import Powerset
+from pgmx.algorithms.decision.combinations import all_combinations
+from pgmx.algorithms.decision.combinations import distinct_rows
+from pgmx.algorithms.decision.distributions import log
 
 BEAM_WIDTH = 16
 N_SAMPLES = 512
@@ -46,7 +49,7 @@ def chain_order(codes: np.ndarray) -> np.ndarray:
 
 def chain_distribution(
     link: Link, order: np.ndarray, n_states: np.ndarray, n_rows: int
-) -> Distribution:
+) -> PredictiveDistribution:
     chain = Chain(link, order, n_states, n_rows)
     if prod(n_states.tolist()) > MOST_LISTED:
         return chain

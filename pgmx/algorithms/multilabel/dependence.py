@@ -48,9 +48,9 @@ class Hierarchy(NamedTuple):
         return next(failing, len(self.merges))
 
 
-def pair_scores(truth: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def pair_scores(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """|z| for the covariance of the errors of each two columns."""
-    errors, variances = truth - chances, chances * (1 - chances)
+    errors, variances = truth - probabilities, probabilities * (1 - probabilities)
     squares = errors**2
     # The observed variance alone is too small where two rare labels happen never to meet.
     spread = np.maximum(squares.T @ squares, variances.T @ variances)
@@ -58,10 +58,10 @@ def pair_scores(truth: np.ndarray, chances: np.ndarray) -> np.ndarray:
 
 
 def pair_log_p_values(
-    indicators: Indicators, truth: np.ndarray, chances: np.ndarray, X: Matrix
+    indicators: Indicators, truth: np.ndarray, probabilities: np.ndarray, X: Matrix
 ) -> np.ndarray:
     """(labels, labels), from the stronger of the two tests of a pair."""
-    steady, changing = _log_p(pair_scores(truth, chances)), _changing_log_p(truth, chances, X)
+    steady, changing = _log_p(pair_scores(truth, probabilities)), _changing_log_p(truth, probabilities, X)
     log_p = np.minimum(steady, changing + np.log(2))
     firsts = np.flatnonzero(np.diff(indicators.labels, prepend=-1))
     log_p = np.minimum.reduceat(np.minimum.reduceat(log_p, firsts, axis=0), firsts, axis=1)
@@ -105,7 +105,7 @@ def cut(merges: list[Merge], n_merges: int) -> Partition:
     return tuple(sorted(groups))
 
 
-def _changing_log_p(truth: np.ndarray, chances: np.ndarray, X: Matrix) -> np.ndarray:
+def _changing_log_p(truth: np.ndarray, probabilities: np.ndarray, X: Matrix) -> np.ndarray:
     """Whether any feature moves the product of two columns' errors. Zero where not tested."""
     log_p = np.zeros((truth.shape[1],) * 2)
     X = X[:, fullest_columns(X, _MOST_SWITCHES)]
@@ -116,7 +116,7 @@ def _changing_log_p(truth: np.ndarray, chances: np.ndarray, X: Matrix) -> np.nda
     switches = np.hstack([switches, np.abs(switches[:, (switches < 0).any(axis=0)])])
     switches -= switches.mean(axis=0)
     squares = switches**2
-    errors, variances = truth - chances, chances * (1 - chances)
+    errors, variances = truth - probabilities, probabilities * (1 - probabilities)
     columns = np.argsort(-(errors**2).sum(axis=0), kind="stable")[:_MOST_SWITCHED]
     for place, column in enumerate(columns[1:], start=1):
         others = columns[:place]

@@ -6,7 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from pgmx._stored import stored_as
 
+
+@stored_as("classifier indicators")
 @dataclass(frozen=True, eq=False)
 class Indicators:
     n_states: np.ndarray
@@ -18,7 +21,7 @@ class Indicators:
 
     @cached_property
     def states(self) -> np.ndarray:
-        """The state that each column marks."""
+        """The state that each column stands for."""
         ranks = np.arange(len(self.labels)) - self.labels.searchsorted(self.labels)
         return ranks + (self.n_states[self.labels] == 2)
 
@@ -30,12 +33,12 @@ class Indicators:
         """The columns of some labels, given in increasing order."""
         return np.flatnonzero(np.isin(self.labels, labels))
 
-    def marks(self, codes: np.ndarray) -> sparse.csr_matrix:
+    def one_hot(self, codes: np.ndarray) -> sparse.csr_matrix:
         return sparse.csr_matrix(codes[:, self.labels] == self.states, dtype=np.float64)
 
 
-def over_states(chances: np.ndarray, n_states: int) -> np.ndarray:
+def over_states(probabilities: np.ndarray, n_states: int) -> np.ndarray:
     """One label's probabilities (states, ...) from those of its columns (columns, ...)."""
     if n_states == 2:
-        return np.concatenate([1 - chances, chances])
-    return chances / chances.sum(axis=0)
+        return np.concatenate([1 - probabilities, probabilities])
+    return probabilities / probabilities.sum(axis=0)

@@ -3,21 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from pgmx._stored import stored_as
+from pgmx.algorithms.decision.distributions import PredictiveDistribution
 from pgmx.algorithms.multilabel.chain import N_SAMPLES, chain_distribution, chain_order, wants_chain
-from pgmx.algorithms.multilabel.powerset import Powerset, distinct_rows
+from pgmx.algorithms.decision.distributions import Powerset
+from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.multilabel.protocols import (
-    Distribution,
     Factor,
     FittedFactor,
     Matrix,
     Problem,
-    Trial,
+    Validation,
 )
 from pgmx.algorithms.multilabel.scaling import dense
 
@@ -25,6 +27,7 @@ _N_FOLDS = 3
 _CHUNK_CELLS = 1 << 23
 
 
+@stored_as("plug in classifier")
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """A fitted classifier that answers for every class, whichever ones it met in training."""
@@ -53,6 +56,7 @@ class Classifier:
         return result
 
 
+@stored_as("classifier plug in powerset")
 @dataclass(frozen=True, eq=False)
 class PlugInPowerset:
     classifier: Classifier
@@ -63,10 +67,11 @@ class PlugInPowerset:
     def cells_per_row(self) -> int:
         return len(self.combinations)
 
-    def given(self, inputs: Matrix) -> Distribution:
+    def given(self, inputs: Matrix) -> PredictiveDistribution:
         return Powerset(self.combinations, self.classifier.probabilities(inputs), self.n_states)
 
 
+@stored_as("classifier plug in chain")
 @dataclass(frozen=True, eq=False)
 class PlugInChain:
     classifiers: list[Classifier]
@@ -77,7 +82,7 @@ class PlugInChain:
     def cells_per_row(self) -> int:
         return N_SAMPLES * len(self.order)
 
-    def given(self, inputs: Matrix) -> Distribution:
+    def given(self, inputs: Matrix) -> PredictiveDistribution:
         link = partial(self._link, inputs)
         return chain_distribution(link, self.order, self.n_states, inputs.shape[0])
 
@@ -96,17 +101,22 @@ class PlugInChain:
         return np.concatenate(answers)[places].T.reshape(-1, n_rows, n_paths)
 
 
-@dataclass(frozen=True, eq=False)
-class PlugInLearner:
+@stored_as("classifier container")
+class Container(NamedTuple):
+    """A classifier that was fitted on a dense matrix may refuse a sparse one."""
+
+    allows_sparse: bool
+
+    def apply(self, X: Matrix) -> Matrix:
+        return X if self.allows_sparse else dense(X)
+
+
+class PlugInLearner(NamedTuple):
     problem: Problem
 
     @property
-    def reader(self) -> Callable[[Matrix], Matrix]:
-        return unchanged if sparse.issparse(self.problem.X) else dense
-
-    @property
-    def judged(self) -> np.ndarray:
-        return self.problem.judged_rows()
+    def transform(self) -> Container:
+        return Container(sparse.issparse(self.problem.X))
 
     def fit(self, factor: Factor) -> FittedFactor:
         estimator, X = self.problem.estimator, self.problem.X
@@ -121,30 +131,26 @@ class PlugInLearner:
             classifiers.append(Classifier.fit(estimator, inputs, codes[:, label], n_states[label]))
         return PlugInChain(classifiers, order, n_states)
 
-    def trial(self, factor: Factor) -> Trial:
+    def validate(self, factor: Factor) -> Validation:
         X, codes = self.problem.X, self.problem.codes
-        # Folds have fewer rows, and must not change the kind of distribution under trial.
+        # Folds have fewer rows, and must not change the kind of distribution being validated.
         kind = "chain" if wants_chain(self.problem.distribution, codes[:, factor]) else "powerset"
-        rows = np.random.default_rng(self.problem.seed).permutation(self.judged)
+        rows = np.random.default_rng(self.problem.seed).permutation(self.problem.validation_rows())
         folds = [np.sort(rows[fold::_N_FOLDS]) for fold in range(min(_N_FOLDS, len(rows)))]
         parts = []
         for held in folds:
             kept = np.delete(np.arange(len(codes)), held)
             rest = self.problem._replace(X=X[kept], codes=codes[kept], distribution=kind)
             found = PlugInLearner(rest).fit(factor).given(X[held])
-            parts.append(Trial.of(found, codes[held][:, factor]))
-        return Trial.joined(parts, folds)
-
-
-def unchanged(X: Matrix) -> Matrix:
-    return X
+            parts.append(Validation.of(found, codes[held][:, factor]))
+        return Validation.joined(parts, folds)
 
 
 def beside(X: Matrix, codes: np.ndarray, n_states: np.ndarray) -> Matrix:
     """The features, then an indicator for each state but the first of each of these labels."""
     labels = np.arange(len(n_states)).repeat(n_states - 1)
     states = np.arange(len(labels)) - labels.searchsorted(labels) + 1
-    marks = (codes[:, labels] == states).astype(np.float64)
+    one_hot = (codes[:, labels] == states).astype(np.float64)
     if sparse.issparse(X):
-        return sparse.hstack([X, sparse.csr_matrix(marks)], format="csr")
-    return np.hstack([X, marks])
+        return sparse.hstack([X, sparse.csr_matrix(one_hot)], format="csr")
+    return np.hstack([X, one_hot])

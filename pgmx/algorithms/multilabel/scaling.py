@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix
 
 _DENSE_SHARE = 0.2
 _TYPICAL_RANGE = 3  # in typical deviations; gives a bell curve about the variance of a fair coin
 
 
+@stored_as("classifier scaling")
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """asinh((x - median) / spread): zeros of sparse data stay zeros, and outliers are tamed."""

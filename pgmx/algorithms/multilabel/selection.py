@@ -12,16 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pgmx.algorithms.multilabel.dependence import Hierarchy, merge_order, pair_log_p_values
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.protocols import (
-    Factor,
-    FittedFactor,
-    Learner,
-    Matrix,
-    Partition,
-    Problem,
-    RunTasks,
-    Trial,
-)
+from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Learner, Matrix, Partition, Problem, RunTasks, Validation
 
 _LOOSE_LEVEL = 0.05
 # With fewer rows predicted exactly than this, only the likelihood can tell candidates apart.
@@ -47,9 +38,10 @@ def choose_partition(
     """The best of `proposed`, some cuts of hierarchies of errors, one factor, and singletons."""
     n_labels = len(problem.n_states)
     singles: Partition = tuple((label,) for label in range(n_labels))
-    alone = run(_trial, learner, singles, description="Trying labels")
-    codes, X = problem.codes[learner.judged], problem.X[learner.judged]
-    given_x = _hierarchy([trial.marginals for trial in alone], codes, X)
+    alone = run(_validate, learner, singles, description="Validating labels")
+    rows = problem.validation_rows()
+    codes, X = problem.codes[rows], problem.X[rows]
+    given_x = _hierarchy([found.marginals for found in alone], codes, X)
     # Where x predicts the labels well, their errors are too few to show what belongs together.
     without_x = _hierarchy(_frequencies(codes, problem.n_states), codes, X[:, :0])
 
@@ -64,24 +56,24 @@ def choose_partition(
         without_x.largest_groups(level),
     ]
     larger = list({factor: None for p in tested + others for factor in p if len(factor) > 1})
-    trials = dict(zip(singles, alone, strict=True))
-    trials |= zip(larger, run(_trial, learner, larger, description="Trying factors"), strict=True)
+    together = run(_validate, learner, larger, description="Validating factors")
+    results = dict(zip([*singles, *larger], alone + together, strict=True))
 
-    partition = _best(tested, others, trials)
-    fitted = {f: found for f in partition if (found := trials[f].fitted) is not None}
+    partition = _best(tested, others, results)
+    fitted = {f: found for f in partition if (found := results[f].fitted) is not None}
     return Choice(partition, given_x.pair_log_p, fitted)
 
 
-def _trial(learner: Learner, factor: Factor) -> Trial:
-    return learner.trial(factor)
+def _validate(learner: Learner, factor: Factor) -> Validation:
+    return learner.validate(factor)
 
 
 def _hierarchy(marginals: list[np.ndarray], codes: np.ndarray, X: Matrix) -> Hierarchy:
     """From each label's predicted probabilities (rows, states)."""
     indicators = Indicators(np.array([marginal.shape[1] for marginal in marginals]))
     marked = zip(indicators.labels, indicators.states, strict=True)
-    chances = np.column_stack([marginals[label][:, state] for label, state in marked])
-    log_p_values = pair_log_p_values(indicators, indicators.marks(codes).toarray(), chances, X)
+    probabilities = np.column_stack([marginals[label][:, state] for label, state in marked])
+    log_p_values = pair_log_p_values(indicators, indicators.one_hot(codes).toarray(), probabilities, X)
     # A label's error is in leaving its commonest state.
     usual = [np.bincount(column).argmax() for column in codes.T]
     expected = np.column_stack([m[:, state] for m, state in zip(marginals, usual, strict=True)])
@@ -107,16 +99,16 @@ def _join(first: Partition, second: Partition) -> Partition:
 
 
 def _best(
-    tested: list[Partition], others: list[Partition], trials: dict[Factor, Trial]
+    tested: list[Partition], others: list[Partition], results: dict[Factor, Validation]
 ) -> Partition:
     """The best candidate that tests support, unless another is clearly better."""
-    hits = {p: np.all([trials[f].hits for f in p], axis=0) for p in tested + others}
+    hits = {p: np.all([results[f].hits for f in p], axis=0) for p in tested + others}
     best_hits = max(hits.values(), key=np.sum)
     if best_hits.sum() < _LEAST_HITS:
-        scores = {p: _log_score(p, trials) for p in hits}
+        scores = {p: _log_score(p, results) for p in hits}
     else:
         # Hits are the aim, but noisy. The Brier score is their smooth relative.
-        scores = {p: hits[p] + _brier_score(p, trials) for p in hits}
+        scores = {p: hits[p] + _brier_score(p, results) for p in hits}
     favourite = max(tested, key=lambda p: scores[p].mean())
 
     def is_clearly_better(partition: Partition) -> bool:
@@ -127,14 +119,14 @@ def _best(
     return max(filter(is_clearly_better, others), key=lambda p: scores[p].mean(), default=favourite)
 
 
-def _brier_score(partition: Partition, trials: dict[Factor, Trial]) -> np.ndarray:
+def _brier_score(partition: Partition, results: dict[Factor, Validation]) -> np.ndarray:
     """2 p(y) - Σ p², which forgives a combination that was never seen. Both terms factorize."""
-    likelihood = np.sum([trials[factor].likelihood for factor in partition], axis=0)
-    collision = np.sum([trials[factor].collision for factor in partition], axis=0)
-    return 2 * np.exp(likelihood) - np.exp(collision)
+    likelihood = np.sum([results[factor].likelihood for factor in partition], axis=0)
+    log_sum_squares = np.sum([results[factor].log_sum_squares for factor in partition], axis=0)
+    return 2 * np.exp(likelihood) - np.exp(log_sum_squares)
 
 
-def _log_score(partition: Partition, trials: dict[Factor, Trial]) -> np.ndarray:
+def _log_score(partition: Partition, results: dict[Factor, Validation]) -> np.ndarray:
     """No label is charged more than a state that was seen once."""
-    least = -np.log(len(trials[partition[0]].hits) + 1)
-    return np.sum([np.maximum(trials[f].likelihood, len(f) * least) for f in partition], axis=0)
+    least = -np.log(len(results[partition[0]].hits) + 1)
+    return np.sum([np.maximum(results[f].likelihood, len(f) * least) for f in partition], axis=0)

@@ -1,22 +1,25 @@
-"""The thesis's estimate of what the F-measure needs, without a joint distribution (equation 5.11).
+"""What the F-measure needs, estimated without a joint distribution (Gasse 2017, equation 5.11).
 
 p(y_i = 1, s | x) = p(s | x) p(y_i = 1 | s, x), where s is the number of positives in the factor.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from pgmx._stored import stored_as
 from pgmx._blas import one_blas_thread
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.multilabel.plug_in import Classifier, PlugInLearner, beside
-from pgmx.algorithms.multilabel.product import Product, choose_for_f
-from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition, Problem, RunTasks
+from pgmx.algorithms.multilabel.product import Product
+from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition, Problem, RunTasks, Transform
 from pgmx.algorithms.multilabel.scaling import Scaling
 
 
+@stored_as("classifier two step factor")
 @dataclass(frozen=True, eq=False)
 class TwoStepFactor:
     size: Classifier
@@ -34,9 +37,20 @@ class TwoStepFactor:
         return CountDistribution(joint, counts)
 
 
+class _Estimate(NamedTuple):
+    """Stands in for a factor's distribution under the F-measure's rule."""
+
+    found: CountDistribution
+    marginals: Callable[[], list[np.ndarray]]
+
+    def counts(self, positive: np.ndarray) -> CountDistribution:
+        return self.found
+
+
+@stored_as("classifier two step")
 @dataclass(frozen=True, eq=False)
 class TwoStep:
-    reader: Callable[[Matrix], Matrix]
+    transform: Transform
     factors: list[TwoStepFactor]
 
     @classmethod
@@ -44,18 +58,19 @@ class TwoStep:
     def learn(
         cls, problem: Problem, partition: Partition, positive: np.ndarray, run: RunTasks
     ) -> "TwoStep":
-        reader = PlugInLearner(problem).reader
+        transform: Transform = PlugInLearner(problem).transform
         problem = problem._replace(codes=problem.codes == positive)
         if problem.estimator is None:
-            reader = Scaling.learn(problem.X).apply
+            transform = Scaling.learn(problem.X)
             estimator = LogisticRegression(max_iter=1_000)
-            problem = problem._replace(X=reader(problem.X), estimator=estimator)
-        return cls(reader, run(_fit_factor, problem, partition, description="Fitting counts"))
+            problem = problem._replace(X=transform.apply(problem.X), estimator=estimator)
+        return cls(transform, run(_fit_factor, problem, partition, description="Fitting counts"))
 
-    def decide(self, product: Product, positive: np.ndarray, beta: float) -> np.ndarray:
-        X = self.reader(product.X)
-        chosen = choose_for_f([f.counts(X) for f in self.factors], product.partition, beta)
-        return product.states_of(chosen, positive)
+    def replacing(self, product: Product) -> Product:
+        """The same rows, with these estimates in place of the factors' own counts."""
+        X, pairs = self.transform.apply(product.X), zip(self.factors, product.factors, strict=True)
+        estimates: list[Any] = [_Estimate(own.counts(X), other.marginals) for own, other in pairs]
+        return product._replace(factors=estimates)
 
 
 def _fit_factor(problem: Problem, factor: Factor) -> TwoStepFactor:

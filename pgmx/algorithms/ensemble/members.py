@@ -14,23 +14,24 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from pgmx.algorithms.multilabel.forest import (
+from pgmx._stored import stored_as
+from pgmx.algorithms.ensemble.forest import (
     Binning,
     Forest,
-    Ground,
+    BinnedRows,
     GrownForest,
-    Recipe,
+    ForestParams,
     grow_round,
 )
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.kernel_ridge import Kernel, Ridge
-from pgmx.algorithms.multilabel.lasso import Design, fit_lasso
+from pgmx.algorithms.ensemble.kernel_ridge import Kernel, Ridge
+from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem, RunTasks
 from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense
-from pgmx.algorithms.multilabel.stacking import fit_logistic, soft_log
-from pgmx.algorithms.multilabel.workshop import Workshop
+from pgmx.algorithms.ensemble.stacking import fit_logistic, soft_log
+from pgmx.algorithms.ensemble.training_set import TrainingSet
 
-_SHARED_FOREST = Recipe(n_folds=4, n_rounds=32, tries=2, least_rows=3)
+_SHARED_FOREST = ForestParams(n_folds=4, n_rounds=32, tries=2, min_samples_split=3)
 # An estimate of zero stands for this much, times the square root of the class's share.
 RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
 
@@ -43,19 +44,20 @@ _OWN_PRECISION = np.array([1e6, 10, 10, 10, 10, 10])
 _MOST_STACKED_CELLS = 300_000
 
 
-class Opinions(NamedTuple):
+class MemberOutputs(NamedTuple):
     """What the factors share about a batch of rows."""
 
     logits: np.ndarray  # (rows, indicators)
     similarities: np.ndarray
-    reach: sparse.csr_matrix
+    leaf_weights: sparse.csr_matrix
     bins: np.ndarray
     scaled: Matrix
 
 
+@stored_as("classifier ensemble")
 @dataclass(frozen=True, eq=False)
-class Experts:
-    """The fitted learners, without the training data."""
+class Ensemble:
+    """The fitted members, without the training data."""
 
     scaling: Scaling
     binning: Binning
@@ -68,59 +70,59 @@ class Experts:
     own_forests: list[tuple[slice, Forest, sparse.csr_matrix]]
     weights: np.ndarray  # (terms, indicators)
 
-    def __call__(self, X: Matrix) -> Opinions:
+    def apply(self, X: Matrix) -> MemberOutputs:
         scaled = self.scaling.apply(X)
         bins, similarities = self.binning.apply(scaled), self.kernel.similarities(scaled)
-        reach = self.forest.reach(bins)
+        leaf_weights = self.forest.leaf_weights(bins)
         terms = _terms(
             self.priors,
             dense(scaled @ self.lasso_weights[1:]) + self.lasso_weights[0].toarray(),
             similarities @ self.ridge_weights,
-            (reach @ self.leaf_table).toarray(),
-            [(span, forest.reach(bins) @ table) for span, forest, table in self.own_forests],
+            (leaf_weights @ self.leaf_table).toarray(),
+            [(span, forest.leaf_weights(bins) @ table) for span, forest, table in self.own_forests],
         )
         logits = np.einsum("kri,ki->ri", terms, self.weights)
-        return Opinions(logits, similarities, reach, bins, scaled)
+        return MemberOutputs(logits, similarities, leaf_weights, bins, scaled)
 
 
-class Learned(NamedTuple):
-    experts: Experts
-    workshop: Workshop
+class EnsembleFit(NamedTuple):
+    ensemble: Ensemble
+    data: TrainingSet
     ridge: Ridge
     forest: GrownForest
-    logits: np.ndarray  # held out, for the judged rows
+    logits: np.ndarray  # held out, for the validation rows
 
 
-def learn_experts(problem: Problem, run: RunTasks) -> Learned:
+def fit_ensemble(problem: Problem, run: RunTasks) -> EnsembleFit:
     scaling, indicators = Scaling.learn(problem.X), Indicators(problem.n_states)
-    scaled, marks = scaling.apply(problem.X), indicators.marks(problem.codes)
-    binning, judged = Binning.learn(scaled), problem.judged_rows()
-    ground = Ground.of(binning.apply(scaled), judged)
-    workshop = Workshop(problem.codes, indicators, marks.tocsc(), scaled, ground, problem.seed)
+    scaled, one_hot = scaling.apply(problem.X), indicators.one_hot(problem.codes)
+    binning, rows = Binning.learn(scaled), problem.validation_rows()
+    binned = BinnedRows.of(binning.apply(scaled), rows)
+    design = Design.of(scaled)
+    data = TrainingSet(problem.codes, indicators, one_hot.tocsc(), scaled, design, binned, problem.seed)
 
     n_rows, owners = len(problem.codes), _labels_with_own_forest(problem.codes)
     tasks: list[_Task] = [(_ridge_task, 0)]
     tasks += [(_own_forest_task, label) for label in owners]
-    tasks += [(_lasso_task, column) for column in range(marks.shape[1])]
+    tasks += [(_lasso_task, column) for column in range(one_hot.shape[1])]
     tasks += [(_round_task, number) for number in range(_SHARED_FOREST.n_rounds)]
-    shared = _Inputs(workshop, Design.of(scaled))
-    results = iter(run(_do, shared, tasks, description="Learning labels"))
+    results = iter(run(_do, data, tasks, description="Learning labels"))
     ridge = next(results)
     own = [found for _ in owners if (found := next(results))]
     lasso_weights, lasso_logits = zip(*(next(results) for _ in indicators.labels), strict=True)
     forest = GrownForest.of([tree for trees in results for tree in trees], n_rows)
 
-    truth, totals = marks[judged].toarray(), column_sums(marks)
-    projection, leaf_table = ridge.project(marks), forest.members @ marks
+    truth, totals = one_hot[rows].toarray(), column_sums(one_hot)
+    projection, leaf_table = ridge.project(one_hot), forest.members @ one_hot
     terms = _terms(
         (totals - truth + 0.5) / n_rows,
         np.column_stack(lasso_logits),
-        ridge.held_out(projection, judged, truth),
+        ridge.held_out(projection, rows, truth),
         (forest.out_of_bag @ leaf_table).toarray(),
         [(span, held_out) for span, _, _, held_out in own],
     )
     weights = _stack(terms, truth, varies=(totals > 0) & (totals < n_rows))
-    experts = Experts(
+    ensemble = Ensemble(
         scaling,
         binning,
         ridge.kernel,
@@ -132,7 +134,7 @@ def learn_experts(problem: Problem, run: RunTasks) -> Learned:
         [found[:3] for found in own],
         weights,
     )
-    return Learned(experts, workshop, ridge, forest, np.einsum("kri,ki->ri", terms, weights))
+    return EnsembleFit(ensemble, data, ridge, forest, np.einsum("kri,ki->ri", terms, weights))
 
 
 def _terms(
@@ -176,40 +178,32 @@ def _labels_with_own_forest(codes: np.ndarray) -> list[int]:
     return labels[unusual[labels] >= _LEAST_ROWS_FOR_OWN].tolist()
 
 
-class _Inputs(NamedTuple):
-    workshop: Workshop
-    design: Design
+_Task = tuple[Callable[[TrainingSet, int], Any], int]
 
 
-_Task = tuple[Callable[[_Inputs, int], Any], int]
-
-
-def _do(inputs: _Inputs, task: _Task) -> Any:
+def _do(data: TrainingSet, task: _Task) -> Any:
     function, item = task
-    return function(inputs, item)
+    return function(data, item)
 
 
-def _ridge_task(inputs: _Inputs, _: int) -> Ridge:
-    return Ridge.learn(inputs.workshop.scaled, inputs.workshop.seed)
+def _ridge_task(data: TrainingSet, _: int) -> Ridge:
+    return Ridge.learn(data.scaled, data.seed)
 
 
-def _own_forest_task(inputs: _Inputs, label: int) -> Any:
-    workshop = inputs.workshop
-    if (grown := workshop.own_forest((label,))) is None:
+def _own_forest_task(data: TrainingSet, label: int) -> Any:
+    if (grown := data.own_forest((label,))) is None:
         return None
-    span = workshop.indicators.of(label)
-    table = grown.members @ workshop.marks[:, span]
+    span = data.indicators.of(label)
+    table = grown.members @ data.one_hot[:, span]
     return span, grown.forest, table, grown.out_of_bag @ table
 
 
-def _lasso_task(inputs: _Inputs, column: int) -> Any:
-    workshop = inputs.workshop
-    y = workshop.marks[:, [column]].toarray().ravel()
-    weights, held_out = fit_lasso(inputs.design, y, workshop.seed)
-    return sparse.csr_matrix(weights), held_out[workshop.ground.judged]
+def _lasso_task(data: TrainingSet, column: int) -> Any:
+    y = data.one_hot[:, [column]].toarray().ravel()
+    weights, held_out = fit_lasso(data.design, y, data.seed)
+    return sparse.csr_matrix(weights), held_out[data.binned.validation_rows]
 
 
-def _round_task(inputs: _Inputs, number: int) -> Any:
-    workshop = inputs.workshop
-    seed = [workshop.seed, 0, number]
-    return grow_round(workshop.ground, workshop.codes, workshop.marks, _SHARED_FOREST, seed)
+def _round_task(data: TrainingSet, number: int) -> Any:
+    seed = [data.seed, 0, number]
+    return grow_round(data.binned, data.codes, data.one_hot, _SHARED_FOREST, seed)

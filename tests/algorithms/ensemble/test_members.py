@@ -9,12 +9,12 @@ from scipy.special import expit, logsumexp
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
 
-from pgmx.algorithms.multilabel import kernel_ridge
-from pgmx.algorithms.multilabel.forest import Binning, Ground, GrownForest, Recipe, grow_round
-from pgmx.algorithms.multilabel.lasso import Design, fit_lasso
-from pgmx.algorithms.multilabel.relevance import feature_weights
+from pgmx.algorithms.ensemble import kernel_ridge
+from pgmx.algorithms.ensemble.forest import Binning, BinnedRows, GrownForest, ForestParams, grow_round
+from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
+from pgmx.algorithms.ensemble.relevance import feature_weights
 from pgmx.algorithms.multilabel.scaling import Scaling, dense
-from pgmx.algorithms.multilabel.stacking import fit_logistic, fit_softmax
+from pgmx.algorithms.ensemble.stacking import fit_logistic, fit_softmax
 from pgmx.kernels.lasso import descend
 
 
@@ -71,10 +71,10 @@ def test_descent_reaches_the_conditions_of_an_optimum(rng):
     for _ in range(20):
         descend(*Design.of(X), y, used, 6.0, 1.0, weights, logits)
     assert_allclose(logits, weights[0] + X @ weights[1:], atol=1e-9)
-    pulls, active = X.T @ (used * (y - expit(logits))) - weights[1:], weights[1:] != 0
+    gradients, active = X.T @ (used * (y - expit(logits))) - weights[1:], weights[1:] != 0
     assert 2 <= active.sum() < 10
-    assert_allclose(pulls[active], 6 * np.sign(weights[1:][active]), atol=1e-4)
-    assert (np.abs(pulls[~active]) <= 6).all()
+    assert_allclose(gradients[active], 6 * np.sign(weights[1:][active]), atol=1e-4)
+    assert (np.abs(gradients[~active]) <= 6).all()
 
 
 def test_lasso_finds_one_word_among_many_and_holds_rows_out(rng):
@@ -87,13 +87,13 @@ def test_lasso_finds_one_word_among_many_and_holds_rows_out(rng):
 
 
 def grown_on(X, y, listed=True):
-    bins, marks = Binning.learn(X).apply(X), sparse.csr_matrix(y[:, None], dtype=float)
-    ground = Ground.of(bins, np.arange(len(y)))
+    bins, one_hot = Binning.learn(X).apply(X), sparse.csr_matrix(y[:, None], dtype=float)
+    binned = BinnedRows.of(bins, np.arange(len(y)))
     if not listed:
-        ground = ground._replace(starts=np.zeros_like(ground.starts))
-    rounds = [grow_round(ground, y[:, None], marks, Recipe(4, 1, 2, 2), [n]) for n in range(10)]
+        binned = binned._replace(starts=np.zeros_like(binned.starts))
+    rounds = [grow_round(binned, y[:, None], one_hot, ForestParams(4, 1, 2, 2), [n]) for n in range(10)]
     grown = GrownForest.of([tree for trees in rounds for tree in trees], len(y))
-    return grown, dense(grown.out_of_bag @ grown.members @ marks)[:, 0]
+    return grown, dense(grown.out_of_bag @ grown.members @ one_hot)[:, 0]
 
 
 def test_forest_learns_an_interaction_and_holds_rows_out(rng):

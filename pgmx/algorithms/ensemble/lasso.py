@@ -45,8 +45,8 @@ def fit_lasso(design: Design, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.
     weights[:, 0] = logit((used @ y + 0.5) / (used.sum(axis=1) + 1))
     logits = weights[:, :1].repeat(n_rows, axis=1)
 
-    pulls = np.add.reduceat(design.values * (y - y.mean())[design.rows], design.starts[:-1])
-    penalty, n_rare = np.abs(pulls).max(), min(y.sum(), n_rows - y.sum())
+    gradients = np.add.reduceat(design.values * (y - y.mean())[design.rows], design.starts[:-1])
+    penalty, n_rare = np.abs(gradients).max(), min(y.sum(), n_rows - y.sum())
     lowest = np.inf
     while True:
         held_out = logits[folds, np.arange(n_rows)]

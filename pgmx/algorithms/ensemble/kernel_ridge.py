@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
+from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix
 from pgmx.algorithms.multilabel.scaling import column_sums, dense, squared
 
@@ -20,6 +21,7 @@ _JITTER = 1e-4  # equal landmarks make the system singular
 _BATCH_ROWS = 2_000
 
 
+@stored_as("classifier kernel")
 @dataclass(frozen=True, eq=False)
 class Kernel:
     landmarks: Matrix

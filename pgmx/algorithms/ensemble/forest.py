@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pgmx.algorithms.multilabel.powerset import distinct_rows
+from pgmx._stored import stored_as
+from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.multilabel.protocols import Matrix
 from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
-from pgmx.kernels.forest import N_TARGETS, find_leaves, grow_tree
+from pgmx.kernels.forest import N_TARGETS, NODE, find_leaves, grow_tree
 
 _MOST_COLUMNS, _MOST_CELLS = 2_500, 500_000_000
 _MOST_ROWS = 20_000  # for each tree
@@ -22,13 +23,14 @@ _COMBINATION_WEIGHT = 0.1
 _BATCH_ROWS = 2_000
 
 
-class Recipe(NamedTuple):
+class ForestParams(NamedTuple):
     n_folds: int  # trees in a round, each without one fold
     n_rounds: int
     tries: float  # splits tried at a node, over the square root of the number of features
-    least_rows: int  # to split a node
+    min_samples_split: int
 
 
+@stored_as("classifier binning")
 @dataclass(frozen=True, eq=False)
 class Binning:
     """Scaled features as bytes."""
@@ -56,80 +58,82 @@ class Binning:
         return bins
 
 
-class Ground(NamedTuple):
+class BinnedRows(NamedTuple):
     """The training rows, as every tree needs them."""
 
-    bins: np.ndarray
-    starts: np.ndarray
-    raised: np.ndarray
-    judged: np.ndarray
+    bins: np.ndarray  # (features, rows)
+    starts: np.ndarray  # where each feature's span of `nonzero_rows` begins
+    nonzero_rows: np.ndarray  # of each feature that is mostly in bin 0; other spans are empty
+    validation_rows: np.ndarray
 
     @classmethod
-    def of(cls, bins: np.ndarray, judged: np.ndarray) -> "Ground":
-        raised = [np.flatnonzero(column).astype(np.uint32) for column in bins]
-        raised = [rows if 4 * len(rows) < bins.shape[1] else rows[:0] for rows in raised]
-        starts = np.cumsum([0, *map(len, raised)], dtype=np.int64)
-        flat = np.concatenate([np.empty(0, np.uint32), *raised])
-        return cls(bins, starts, flat, judged.astype(np.uint32))
+    def of(cls, bins: np.ndarray, validation_rows: np.ndarray) -> "BinnedRows":
+        nonzero = [np.flatnonzero(column).astype(np.uint32) for column in bins]
+        nonzero = [rows if 4 * len(rows) < bins.shape[1] else rows[:0] for rows in nonzero]
+        starts = np.cumsum([0, *map(len, nonzero)], dtype=np.int64)
+        flat = np.concatenate([np.empty(0, np.uint32), *nonzero])
+        return cls(bins, starts, flat, validation_rows.astype(np.uint32))
 
 
 class Tree(NamedTuple):
     nodes: np.ndarray
     rows: np.ndarray  # those it grew on
     leaves: np.ndarray  # of those rows
-    judged_leaves: np.ndarray  # -1 for a row that it grew on
+    validation_leaves: np.ndarray  # -1 for a row that it grew on
 
 
 def grow_round(
-    ground: Ground, codes: np.ndarray, indicators: Matrix, recipe: Recipe, seed: list[int]
+    binned: BinnedRows, codes: np.ndarray, indicators: Matrix, params: ForestParams, seed: list[int]
 ) -> list[Tree]:
     """One tree for each fold, on the labels that `codes` and `indicators` both describe."""
     rng = np.random.default_rng(seed)
-    (n_features, n_rows), n_targets = ground.bins.shape, indicators.shape[1]
+    (n_features, n_rows), n_targets = binned.bins.shape, indicators.shape[1]
     classes = distinct_rows(codes)[1].astype(np.int64)
-    n_tries = max(1, int(recipe.tries * n_features**0.5))
-    least_rows = max(recipe.least_rows, min(n_rows, _MOST_ROWS) // _MOST_SPLITS)
+    n_tries = max(1, int(params.tries * n_features**0.5))
+    min_split = max(params.min_samples_split, min(n_rows, _MOST_ROWS) // _MOST_SPLITS)
     order, trees = rng.permutation(n_rows).astype(np.uint32), []
-    for fold in range(recipe.n_folds):
+    for fold in range(params.n_folds):
         # Distances between label sets survive a random rotation into few dimensions. A random point
         # for each combination also tells apart what no label shows alone, such as a parity.
         rotation = np.linalg.qr(rng.normal(size=(max(n_targets, N_TARGETS), N_TARGETS)))[0]
         targets = indicators @ rotation[:n_targets] * (len(rotation) / N_TARGETS) ** 0.5
         targets += _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))[classes]
-        rows = np.delete(order, np.s_[fold :: recipe.n_folds]) if n_rows > 1 else order
+        rows = np.delete(order, np.s_[fold :: params.n_folds]) if n_rows > 1 else order
         rows = np.sort(rows[:_MOST_ROWS])
-        nodes = np.empty((2 * len(rows), 3), dtype=np.int32)
-        n_nodes = grow_tree(
-            *ground[:3],
-            np.ascontiguousarray(targets, dtype=np.float32),
-            classes,
-            rows,
-            np.arange(n_features, dtype=np.int64),
-            n_tries,
-            least_rows,
-            rng.integers(2**63, size=1, dtype=np.uint64),
-            nodes,
-        )
-        nodes = nodes[:n_nodes].copy()
-        judged_leaves = np.full(len(ground.judged), -1, dtype=np.int32)
-        outside = ~np.isin(ground.judged, rows, kind="table")
-        judged_leaves[outside] = _leaves(ground.bins, ground.judged[outside], nodes)
-        trees.append(Tree(nodes, rows, _leaves(ground.bins, rows, nodes), judged_leaves))
+        nodes, state = np.zeros(2 * len(rows), NODE), rng.integers(2**63, size=1, dtype=np.uint64)
+        targets = np.ascontiguousarray(targets, dtype=np.float32)
+        n_nodes = grow_tree(binned, targets, classes, rows, n_tries, min_split, state, nodes)
+        tree = Forest(nodes[:n_nodes].copy(), np.array([0, n_nodes]))
+        held_out = np.full(len(binned.validation_rows), -1, dtype=np.int32)
+        outside = ~np.isin(binned.validation_rows, rows, kind="table")
+        held_out[outside] = tree.leaves(binned.bins, binned.validation_rows[outside])[:, 0]
+        trees.append(Tree(tree.nodes, rows, tree.leaves(binned.bins, rows)[:, 0], held_out))
     return trees
 
 
+@stored_as("classifier forest")
 @dataclass(frozen=True, eq=False)
 class Forest:
-    trees: list[np.ndarray]
+    nodes: np.ndarray  # tree after tree
+    roots: np.ndarray  # where each tree begins, and where the last ends
 
-    def reach(self, bins: np.ndarray) -> sparse.csr_matrix:
+    @classmethod
+    def of(cls, trees: list[np.ndarray]) -> "Forest":
+        return cls(np.concatenate(trees), np.cumsum([0, *map(len, trees)]))
+
+    def leaves(self, bins: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(rows, trees): the leaf that each row reaches, numbered within its tree."""
+        found = np.empty((len(rows), len(self.roots) - 1), dtype=np.int32)
+        find_leaves(bins, rows, self.nodes, self.roots, found)
+        return found
+
+    def leaf_weights(self, bins: np.ndarray) -> sparse.csr_matrix:
         """(rows, leaves): the weight of each leaf in each row's prediction."""
-        rows = np.arange(bins.shape[1], dtype=np.uint32)
-        return self.weights([_leaves(bins, rows, nodes) for nodes in self.trees])
+        return self.weights(self.leaves(bins, np.arange(bins.shape[1], dtype=np.uint32)))
 
-    def weights(self, leaves: list[np.ndarray]) -> sparse.csr_matrix:
-        """The same, from each tree's leaf for each row. Trees that say -1 have no vote."""
-        table, firsts = np.column_stack(leaves), self.first_leaves
+    def weights(self, table: np.ndarray) -> sparse.csr_matrix:
+        """The same, from the rows' leaves. Trees that say -1 have no vote."""
+        firsts = self.first_leaves
         votes = (table >= 0).sum(axis=1)
         weights = (1 / np.maximum(votes, 1)).repeat(votes)
         parts = weights, (table + firsts[:-1])[table >= 0], np.r_[0, votes.cumsum()]
@@ -137,7 +141,7 @@ class Forest:
 
     @property
     def first_leaves(self) -> np.ndarray:
-        return np.cumsum([0, *((len(nodes) + 1) // 2 for nodes in self.trees)])
+        return (self.roots + np.arange(len(self.roots))) // 2  # n nodes hold (n + 1) / 2 leaves
 
 
 class GrownForest(NamedTuple):
@@ -145,20 +149,15 @@ class GrownForest(NamedTuple):
 
     forest: Forest
     members: sparse.csr_matrix  # (leaves, training rows); each row sums to 1
-    out_of_bag: sparse.csr_matrix  # (judged rows, leaves)
+    out_of_bag: sparse.csr_matrix  # (validation rows, leaves)
 
     @classmethod
     def of(cls, trees: list[Tree], n_rows: int) -> "GrownForest":
-        forest = Forest([tree.nodes for tree in trees])
+        forest = Forest.of([tree.nodes for tree in trees])
         firsts = forest.first_leaves
         leaves = np.concatenate([t.leaves + first for t, first in zip(trees, firsts, strict=False)])
         rows = np.concatenate([tree.rows for tree in trees])
         shares = 1 / np.bincount(leaves)[leaves]
         members = sparse.csr_matrix((shares, (leaves, rows)), (firsts[-1], n_rows))
-        return cls(forest, members, forest.weights([tree.judged_leaves for tree in trees]))
-
-
-def _leaves(bins: np.ndarray, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    found = np.empty(len(rows), dtype=np.int32)
-    find_leaves(bins, rows, nodes, found)
-    return found
+        held_out = np.column_stack([tree.validation_leaves for tree in trees])
+        return cls(forest, members, forest.weights(held_out))

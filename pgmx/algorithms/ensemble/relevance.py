@@ -15,25 +15,25 @@ _MOST_KEPT = 0.8
 _MOST_BY_CHANCE = 0.15
 
 
-def feature_weights(X: Matrix, marks: sparse.csc_matrix, seed: int) -> np.ndarray | None:
-    """Weights between 0 and 1 for the labels that `marks` (rows, indicators) describes.
+def feature_weights(X: Matrix, one_hot: sparse.csc_matrix, seed: int) -> np.ndarray | None:
+    """Weights between 0 and 1 for the labels that `one_hot` (rows, indicators) describes.
 
     None if they would drop little. Also None if shuffled labels earn much weight too: the weights
     have seen every row, and would then flatter leave-one-out predictions.
     """
     means = column_sums(X) / X.shape[0]
     variances = column_sums(squared(X)) / X.shape[0] - means**2
-    shuffled = marks[np.random.default_rng(seed).permutation(X.shape[0])]
-    weights, by_chance = (_weights(X, means, variances, m) for m in (marks, shuffled))
+    shuffled = one_hot[np.random.default_rng(seed).permutation(X.shape[0])]
+    weights, by_chance = (_weights(X, means, variances, m) for m in (one_hot, shuffled))
     drops_much = variances[weights > 0].sum() < _MOST_KEPT * variances.sum()
     is_sound = by_chance @ variances < _MOST_BY_CHANCE * (weights @ variances)
     return weights if drops_much and is_sound else None
 
 
 def _weights(
-    X: Matrix, means: np.ndarray, variances: np.ndarray, marks: sparse.csc_matrix
+    X: Matrix, means: np.ndarray, variances: np.ndarray, one_hot: sparse.csc_matrix
 ) -> np.ndarray:
-    totals, products = column_sums(marks), marks.T @ X
+    totals, products = column_sums(one_hot), one_hot.T @ X
     # The sum over indicators of squared covariances, expanded so that a sparse product stays so.
     squares = column_sums(squared(products))
     squares += means * (means * (totals @ totals) - 2 * (totals @ products))

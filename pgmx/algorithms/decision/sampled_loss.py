@@ -1,4 +1,4 @@
-"""Decisions under any loss, from samples of p(y|x) (section 5.4 of the thesis).
+"""Decisions under any loss, from samples of p(y|x) (Gasse 2017, section 5.4).
 
 The search starts from the best of some likely candidates, then changes one label at a time while
 that lowers the mean loss over the samples.
@@ -9,7 +9,8 @@ from math import prod
 
 import numpy as np
 
-from pgmx.algorithms.multilabel.powerset import all_combinations, distinct_rows
+from pgmx.algorithms.decision.combinations import all_combinations
+from pgmx.algorithms.decision.combinations import distinct_rows
 
 _MOST_CANDIDATES = 64
 _LEAST_SHARE = 0.02  # a state that is rarer among the samples is not worth a move

@@ -1,0 +1,6 @@
+"""The default learner: a stacked ensemble that is fitted once for all labels.
+
+`members` fits `lasso`, `kernel_ridge` and `forest` on a `training_set`, and weighs their
+out-of-fold predictions with `stacking`. `learner` then builds each factor's distribution on their
+outputs, as a `powerset` or a `chain`. `relevance` weighs the features of a factor's own kernel.
+"""

@@ -1,0 +1,83 @@
+"""The default learner: members fitted once for all labels, then a light model for each factor.
+
+Nearly all the work is in the members, which do not depend on the partition. So trying another
+partition costs little, and its validation needs no refitting.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmx._stored import stored_as
+from pgmx.algorithms.decision.distributions import PredictiveDistribution
+from pgmx.algorithms.ensemble.chain import ChainFit
+from pgmx.algorithms.ensemble.powerset import PowersetFit
+from pgmx.algorithms.multilabel.chain import wants_chain
+from pgmx.algorithms.ensemble.members import Ensemble, EnsembleFit, MemberOutputs, fit_ensemble
+from pgmx.algorithms.multilabel.indicators import over_states
+from pgmx.algorithms.decision.distributions import Powerset
+from pgmx.algorithms.decision.combinations import all_combinations
+from pgmx.algorithms.multilabel.protocols import (
+    Factor,
+    FittedFactor,
+    Matrix,
+    Problem,
+    RunTasks,
+    Validation,
+)
+from pgmx.algorithms.ensemble.stacking import sigmoid
+
+
+class EnsembleLearner(NamedTuple):
+    shared: EnsembleFit
+    distribution: str
+
+    @property
+    def transform(self) -> Ensemble:
+        return self.shared.ensemble
+
+    def fit(self, factor: Factor) -> FittedFactor:
+        return self._fit(factor).fitted
+
+    def validate(self, factor: Factor) -> Validation:
+        return self._fit(factor).validate()
+
+    def _fit(self, factor: Factor) -> "LabelFit | ChainFit | PowersetFit":
+        data = self.shared.data
+        if len(factor) == 1 and data.indicators.n_states[factor[0]] <= 2:
+            return LabelFit(self.shared, factor[0])
+        if wants_chain(self.distribution, data.codes[:, factor]):
+            return ChainFit(self.shared, factor)
+        return PowersetFit(self.shared, factor)
+
+
+@stored_as("classifier single label")
+@dataclass(frozen=True, eq=False)
+class SingleLabel:
+    """A binary or constant label on its own, whose logit the ensemble gives."""
+
+    column: int
+    n_states: int
+    cells_per_row = 16
+
+    def given(self, inputs: MemberOutputs) -> PredictiveDistribution:
+        return self.from_logits(inputs.logits)
+
+    def from_logits(self, logits: np.ndarray) -> PredictiveDistribution:
+        probabilities = over_states(sigmoid(logits[None, :, self.column]), self.n_states).T
+        n_states = np.array([self.n_states])
+        return Powerset(all_combinations(n_states), probabilities, n_states)
+
+
+class LabelFit:
+    def __init__(self, shared: EnsembleFit, label: int) -> None:
+        data, self.logits = shared.data, shared.logits
+        self.codes = data.codes[data.binned.validation_rows, label, None]
+        indicators = data.indicators
+        self.fitted = SingleLabel(indicators.of(label).start, int(indicators.n_states[label]))
+
+    def validate(self) -> Validation:
+        found = self.fitted.from_logits(self.logits)
+        return Validation.of(found, self.codes)._replace(fitted=self.fitted)
