@@ -21,7 +21,10 @@ from pgmx.kernels.forest import NODE
 
 
 def upgrade(class_name: str, state: dict[str, Any]) -> dict[str, Any]:
-    return {**state, **{key: _part(state[key]) for key in ("_product", "_two_step") if key in state}}
+    return {
+        **state,
+        **{key: _part(state[key]) for key in ("_product", "_two_step") if key in state},
+    }
 
 
 def _part(old: Any) -> Any:

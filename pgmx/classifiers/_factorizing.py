@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
+from pgmx.algorithms.multilabel.scaling import fullest_columns
 from pgmx.algorithms.multilabel.selection import Choice, choose_partition, pair_level
 from pgmx.data.roles import check_level
 from pgmx.estimators._ilf_compo import ILFCompo, ilf_compo_on_codes
@@ -60,7 +60,9 @@ def _tested_graph(owner: Any, training: Training) -> nx.Graph:
     if len(varying) > 1:
         X = training.features.with_state_numbers(problem.X[rows])
         X = X[:, fullest_columns(X, _MOST_TESTED_COLUMNS)]
-        options = Options(significance_level=pair_level(len(graph)), **_running(owner, problem.seed))
+        options = Options(
+            significance_level=pair_level(len(graph)), **_running(owner, problem.seed)
+        )
         found = ilf_compo_on_codes(X, codes[:, varying], options).graph
         graph.update(nx.relabel_nodes(found, dict(enumerate(varying.tolist()))))
     return graph

@@ -1,8 +1,7 @@
 """F-GFM: the label set with the best expected F-measure."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 
@@ -41,6 +40,23 @@ class FGFMClassifier(FactorizedClassifier):
     ----------
     factorization_, model_, classes_, n_features_in_, feature_names_in_
         As for `FLPClassifier`.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+    Classification. PhD thesis, Université Lyon 1. Section 5.3.
+
+    Dembczyński, Waegeman, Cheng and Hüllermeier (2011). An Exact Algorithm for F-Measure
+    Maximization. NIPS.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> Y = np.column_stack([X[:, 0] > 0, X[:, 1] > 0]).astype(int)
+    >>> FGFMClassifier(show_progress=False).fit(X, Y).predict([[1.0, -1.0], [1.0, 1.0]])
+    array([[1, 0],
+           [1, 1]])
     """
 
     _: KW_ONLY

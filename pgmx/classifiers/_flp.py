@@ -1,8 +1,5 @@
 """F-LP: the most probable label set."""
 
-from collections.abc import Collection, Hashable
-from typing import Any
-
 from pgmx.classifiers._base import FactorizedClassifier
 
 
@@ -39,4 +36,18 @@ class FLPClassifier(FactorizedClassifier):
     n_features_in_ : int
     feature_names_in_ : array of str
         Only where the features were named by text.
+
+    References
+    ----------
+    Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
+    Classification. PhD thesis, Université Lyon 1. Section 5.2.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> Y = np.column_stack([X[:, 0] > 0, X[:, 1] > 0]).astype(int)
+    >>> FLPClassifier(show_progress=False).fit(X, Y).predict([[1.0, -1.0], [1.0, 1.0]])
+    array([[1, 0],
+           [1, 1]])
     """

@@ -14,10 +14,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from pgmx._stored import stored_as
 from pgmx._running import notice
+from pgmx._stored import stored_as
 from pgmx.data.columns import (
-    MISSING,
     Kind,
     check_frame,
     check_known,

@@ -9,15 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx._stored import stored_as
 from pgmx._running import notice
-from pgmx.data.columns import (
-    UNSEEN,
-    check_frame,
-    encode_states,
-    list_names,
-    point_out_lookalikes
-)
+from pgmx._stored import stored_as
+from pgmx.data.columns import check_frame, encode_states, list_names, point_out_lookalikes
 from pgmx.data.roles import check_label_column
 from pgmx.data.state_lookup import read_states, reading
 

@@ -64,7 +64,11 @@ def descend(
                         hessian += values[k] * values[k] * curvature[rows[k]]
                     hessians[j] = hessian
                 unpenalised = gradient + hessians[j] * weights[j]
-                new = (unpenalised - min(max(unpenalised, -l1), l1)) / (hessians[j] + l2) if j else unpenalised / hessians[j]
+                new = (
+                    (unpenalised - min(max(unpenalised, -l1), l1)) / (hessians[j] + l2)
+                    if j
+                    else unpenalised / hessians[j]
+                )
                 new = min(max(new, before[j] - _MAX_STEP), before[j] + _MAX_STEP)
                 move, weights[j] = new - weights[j], new
                 gain += hessians[j] * move * move

@@ -8,9 +8,9 @@ import numpy as np
 
 from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.decision.rules import BestF, Modes, likeliest_negatives
+from pgmx.algorithms.decision.sampled_loss import Losses, jaccard_losses, least_mean_loss
 from pgmx.algorithms.multilabel.chain import even_uniforms
 from pgmx.algorithms.multilabel.product import Product
-from pgmx.algorithms.decision.sampled_loss import Losses, jaccard_losses, least_mean_loss
 from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.data.labels import Labels, check_label_cells
 from pgmx.data.positive_states import positive_indices
@@ -34,7 +34,9 @@ class Decision(NamedTuple):
 
 
 SUBSET = Decision(lambda product: product.decide(Modes(1))[0][:, 0])
-_HAMMING = Decision(lambda product: np.column_stack([m.argmax(axis=1) for m in product.marginals()]))
+_HAMMING = Decision(
+    lambda product: np.column_stack([m.argmax(axis=1) for m in product.marginals()])
+)
 
 
 def decision_rule(

@@ -19,12 +19,7 @@ from pgmx.data.labels import check_label_cells
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.models._factorized_decisions import BATCH_ROWS, Decision, Loss, decision_rule
 from pgmx.models._factorized_export import as_network
-from pgmx.models._training import (
-    Training,
-    as_factorization,
-    check_same_rows,
-    fit_product
-)
+from pgmx.models._training import Training, as_factorization, check_same_rows, fit_product
 
 _MAX_LISTED = 100_000
 _BATCH_CELLS = 1 << 24
@@ -59,6 +54,17 @@ class FactorizedModel(Stored, BaseEstimator):
     factorization_ : LabelFactorization
     classes_ : list of arrays
         The states of each label.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> Y = np.column_stack([X[:, 0] > 0, X[:, 1] > 0]).astype(int)
+    >>> model = FactorizedModel([[0], [1]], show_progress=False).fit(X, Y)
+    >>> model.predict([[1.0, -1.0]], loss="hamming")
+    array([[1, 0]])
+    >>> [labels for labels, probability in model.top_k([[1.0, -1.0]], k=1)[0]]
+    [{0: 1, 1: 0}]
     """
 
     factorization: Any

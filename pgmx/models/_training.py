@@ -16,7 +16,14 @@ from pgmx.algorithms.ensemble.learner import EnsembleLearner
 from pgmx.algorithms.ensemble.members import fit_ensemble
 from pgmx.algorithms.multilabel.plug_in import PlugInLearner
 from pgmx.algorithms.multilabel.product import FittedProduct, Group
-from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Learner, Partition, Problem, RunTasks
+from pgmx.algorithms.multilabel.protocols import (
+    Factor,
+    FittedFactor,
+    Learner,
+    Partition,
+    Problem,
+    RunTasks,
+)
 from pgmx.algorithms.multilabel.scaling import dense
 from pgmx.data.columns import check_known, list_names
 from pgmx.data.features import Cells, Features, as_cells, learn_features

@@ -9,8 +9,7 @@ from math import prod
 
 import numpy as np
 
-from pgmx.algorithms.decision.combinations import all_combinations
-from pgmx.algorithms.decision.combinations import distinct_rows
+from pgmx.algorithms.decision.combinations import all_combinations, distinct_rows
 
 _MOST_CANDIDATES = 64
 _LEAST_SHARE = 0.02  # a state that is rarer among the samples is not worth a move

@@ -13,12 +13,12 @@ import numpy as np
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import PredictiveDistribution
+from pgmx.algorithms.ensemble.members import EnsembleFit, MemberOutputs
+from pgmx.algorithms.ensemble.stacking import fit_logistic, sigmoid
 from pgmx.algorithms.multilabel.chain import N_SAMPLES, chain_distribution, chain_order
 from pgmx.algorithms.multilabel.dependence import pair_scores
-from pgmx.algorithms.ensemble.members import EnsembleFit, MemberOutputs
 from pgmx.algorithms.multilabel.indicators import Indicators, over_states
 from pgmx.algorithms.multilabel.protocols import Factor, Validation
-from pgmx.algorithms.ensemble.stacking import fit_logistic, sigmoid
 
 _MOST_PARENTS, _LEAST_SCORE = 8, 2.5
 _N_FOLDS = 3
@@ -53,7 +53,10 @@ class ResidualChain:
     def from_logits(self, logits: np.ndarray) -> PredictiveDistribution:
         probabilities = sigmoid(logits)
         link = partial(
-            self._link, logits, probabilities, _expected_sizes(self.indicators, probabilities, self.order)
+            self._link,
+            logits,
+            probabilities,
+            _expected_sizes(self.indicators, probabilities, self.order),
         )
         return chain_distribution(link, self.order, self.indicators.n_states, len(logits))
 
@@ -117,7 +120,12 @@ class ChainFit:
         for column, step in enumerate(steps):
             parents = np.argsort(-scores[column], kind="stable")[:_MOST_PARENTS]
             parents = parents[scores[column, parents] > _LEAST_SCORE]
-            terms = logits[:, column], np.ones(len(rows)), size_residuals[:, step], sizes[:, step] == 0
+            terms = (
+                logits[:, column],
+                np.ones(len(rows)),
+                size_residuals[:, step],
+                sizes[:, step] == 0,
+            )
             weights = fit_logistic(
                 np.vstack([*terms, residuals[parents]]),
                 truth[:, column],
@@ -128,7 +136,9 @@ class ChainFit:
         return ResidualChain(indicators, self.columns, self.order, links)
 
 
-def _expected_sizes(indicators: Indicators, probabilities: np.ndarray, order: np.ndarray) -> np.ndarray:
+def _expected_sizes(
+    indicators: Indicators, probabilities: np.ndarray, order: np.ndarray
+) -> np.ndarray:
     """(rows, steps): how many of the labels before each step should be other than state 0."""
     firsts = indicators.labels.searchsorted(np.arange(len(order)))
     by_step = np.add.reduceat(probabilities * (indicators.states > 0), firsts, axis=1)[:, order]

@@ -74,41 +74,40 @@ class BinnedRows(NamedTuple):
         flat = np.concatenate([np.empty(0, np.uint32), *nonzero])
         return cls(bins, starts, flat, validation_rows.astype(np.uint32))
 
+    def grow_round(
+        self, codes: np.ndarray, indicators: Matrix, params: ForestParams, seed: list[int]
+    ) -> list["Tree"]:
+        """One tree for each fold, on the labels that `codes` and `indicators` both describe."""
+        rng = np.random.default_rng(seed)
+        (n_features, n_rows), n_targets = self.bins.shape, indicators.shape[1]
+        classes = distinct_rows(codes)[1].astype(np.int64)
+        n_tries = max(1, int(params.tries * n_features**0.5))
+        min_split = max(params.min_samples_split, min(n_rows, _MOST_ROWS) // _MOST_SPLITS)
+        order, trees = rng.permutation(n_rows).astype(np.uint32), []
+        for fold in range(params.n_folds):
+            # Distances between label sets survive a random rotation into few dimensions. A random
+            # point for each combination also tells apart what no label shows alone, as a parity.
+            rotation = np.linalg.qr(rng.normal(size=(max(n_targets, N_TARGETS), N_TARGETS)))[0]
+            targets = indicators @ rotation[:n_targets] * (len(rotation) / N_TARGETS) ** 0.5
+            targets += _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))[classes]
+            rows = np.delete(order, np.s_[fold :: params.n_folds]) if n_rows > 1 else order
+            rows = np.sort(rows[:_MOST_ROWS])
+            nodes, state = np.zeros(2 * len(rows), NODE), rng.integers(2**63, size=1, dtype=np.uint64)
+            targets = np.ascontiguousarray(targets, dtype=np.float32)
+            n_nodes = grow_tree(self, targets, classes, rows, n_tries, min_split, state, nodes)
+            tree = Forest(nodes[:n_nodes].copy(), np.array([0, n_nodes]))
+            held_out = np.full(len(self.validation_rows), -1, dtype=np.int32)
+            outside = ~np.isin(self.validation_rows, rows, kind="table")
+            held_out[outside] = tree.leaves(self.bins, self.validation_rows[outside])[:, 0]
+            trees.append(Tree(tree.nodes, rows, tree.leaves(self.bins, rows)[:, 0], held_out))
+        return trees
+
 
 class Tree(NamedTuple):
     nodes: np.ndarray
     rows: np.ndarray  # those it grew on
     leaves: np.ndarray  # of those rows
     validation_leaves: np.ndarray  # -1 for a row that it grew on
-
-
-def grow_round(
-    binned: BinnedRows, codes: np.ndarray, indicators: Matrix, params: ForestParams, seed: list[int]
-) -> list[Tree]:
-    """One tree for each fold, on the labels that `codes` and `indicators` both describe."""
-    rng = np.random.default_rng(seed)
-    (n_features, n_rows), n_targets = binned.bins.shape, indicators.shape[1]
-    classes = distinct_rows(codes)[1].astype(np.int64)
-    n_tries = max(1, int(params.tries * n_features**0.5))
-    min_split = max(params.min_samples_split, min(n_rows, _MOST_ROWS) // _MOST_SPLITS)
-    order, trees = rng.permutation(n_rows).astype(np.uint32), []
-    for fold in range(params.n_folds):
-        # Distances between label sets survive a random rotation into few dimensions. A random point
-        # for each combination also tells apart what no label shows alone, such as a parity.
-        rotation = np.linalg.qr(rng.normal(size=(max(n_targets, N_TARGETS), N_TARGETS)))[0]
-        targets = indicators @ rotation[:n_targets] * (len(rotation) / N_TARGETS) ** 0.5
-        targets += _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))[classes]
-        rows = np.delete(order, np.s_[fold :: params.n_folds]) if n_rows > 1 else order
-        rows = np.sort(rows[:_MOST_ROWS])
-        nodes, state = np.zeros(2 * len(rows), NODE), rng.integers(2**63, size=1, dtype=np.uint64)
-        targets = np.ascontiguousarray(targets, dtype=np.float32)
-        n_nodes = grow_tree(binned, targets, classes, rows, n_tries, min_split, state, nodes)
-        tree = Forest(nodes[:n_nodes].copy(), np.array([0, n_nodes]))
-        held_out = np.full(len(binned.validation_rows), -1, dtype=np.int32)
-        outside = ~np.isin(binned.validation_rows, rows, kind="table")
-        held_out[outside] = tree.leaves(binned.bins, binned.validation_rows[outside])[:, 0]
-        trees.append(Tree(tree.nodes, rows, tree.leaves(binned.bins, rows)[:, 0], held_out))
-    return trees
 
 
 @stored_as("classifier forest")

@@ -4,30 +4,21 @@ Nearly all the work is in the members, which do not depend on the partition. So 
 partition costs little, and its validation needs no refitting.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.decision.distributions import PredictiveDistribution
-from pgmx.algorithms.ensemble.chain import ChainFit
-from pgmx.algorithms.ensemble.powerset import PowersetFit
-from pgmx.algorithms.multilabel.chain import wants_chain
-from pgmx.algorithms.ensemble.members import Ensemble, EnsembleFit, MemberOutputs, fit_ensemble
-from pgmx.algorithms.multilabel.indicators import over_states
-from pgmx.algorithms.decision.distributions import Powerset
 from pgmx.algorithms.decision.combinations import all_combinations
-from pgmx.algorithms.multilabel.protocols import (
-    Factor,
-    FittedFactor,
-    Matrix,
-    Problem,
-    RunTasks,
-    Validation,
-)
+from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
+from pgmx.algorithms.ensemble.chain import ChainFit
+from pgmx.algorithms.ensemble.members import Ensemble, EnsembleFit, MemberOutputs
+from pgmx.algorithms.ensemble.powerset import PowersetFit
 from pgmx.algorithms.ensemble.stacking import sigmoid
+from pgmx.algorithms.multilabel.chain import wants_chain
+from pgmx.algorithms.multilabel.indicators import over_states
+from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Validation
 
 
 class EnsembleLearner(NamedTuple):

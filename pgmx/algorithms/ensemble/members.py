@@ -8,6 +8,7 @@ small logistic model weighs those predictions: first for all labels, then for ea
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,21 +16,14 @@ from scipy import sparse
 from scipy.special import logit
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.ensemble.forest import (
-    Binning,
-    Forest,
-    BinnedRows,
-    GrownForest,
-    ForestParams,
-    grow_round,
-)
-from pgmx.algorithms.multilabel.indicators import Indicators
+from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, Forest, ForestParams, GrownForest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel, Ridge
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
-from pgmx.algorithms.multilabel.protocols import Matrix, Problem, RunTasks
-from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense
 from pgmx.algorithms.ensemble.stacking import fit_logistic, soft_log
 from pgmx.algorithms.ensemble.training_set import TrainingSet
+from pgmx.algorithms.multilabel.indicators import Indicators
+from pgmx.algorithms.multilabel.protocols import Matrix, Problem, RunTasks
+from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense
 
 _SHARED_FOREST = ForestParams(n_folds=4, n_rounds=32, tries=2, min_samples_split=3)
 # An estimate of zero stands for this much, times the square root of the class's share.
@@ -99,13 +93,15 @@ def fit_ensemble(problem: Problem, run: RunTasks) -> EnsembleFit:
     binning, rows = Binning.learn(scaled), problem.validation_rows()
     binned = BinnedRows.of(binning.apply(scaled), rows)
     design = Design.of(scaled)
-    data = TrainingSet(problem.codes, indicators, one_hot.tocsc(), scaled, design, binned, problem.seed)
+    data = TrainingSet(
+        problem.codes, indicators, one_hot.tocsc(), scaled, design, binned, problem.seed
+    )
 
     n_rows, owners = len(problem.codes), _labels_with_own_forest(problem.codes)
-    tasks: list[_Task] = [(_ridge_task, 0)]
-    tasks += [(_own_forest_task, label) for label in owners]
-    tasks += [(_lasso_task, column) for column in range(one_hot.shape[1])]
-    tasks += [(_round_task, number) for number in range(_SHARED_FOREST.n_rounds)]
+    tasks: list[Callable[[TrainingSet], Any]] = [_fit_ridge]
+    tasks += [partial(_fit_own_forest, label) for label in owners]
+    tasks += [partial(_fit_lasso, column) for column in range(one_hot.shape[1])]
+    tasks += [partial(_grow_round, number) for number in range(_SHARED_FOREST.n_rounds)]
     results = iter(run(_do, data, tasks, description="Learning labels"))
     ridge = next(results)
     own = [found for _ in owners if (found := next(results))]
@@ -178,19 +174,15 @@ def _labels_with_own_forest(codes: np.ndarray) -> list[int]:
     return labels[unusual[labels] >= _LEAST_ROWS_FOR_OWN].tolist()
 
 
-_Task = tuple[Callable[[TrainingSet, int], Any], int]
+def _do(data: TrainingSet, task: Callable[[TrainingSet], Any]) -> Any:
+    return task(data)
 
 
-def _do(data: TrainingSet, task: _Task) -> Any:
-    function, item = task
-    return function(data, item)
-
-
-def _ridge_task(data: TrainingSet, _: int) -> Ridge:
+def _fit_ridge(data: TrainingSet) -> Ridge:
     return Ridge.learn(data.scaled, data.seed)
 
 
-def _own_forest_task(data: TrainingSet, label: int) -> Any:
+def _fit_own_forest(label: int, data: TrainingSet) -> Any:
     if (grown := data.own_forest((label,))) is None:
         return None
     span = data.indicators.of(label)
@@ -198,12 +190,12 @@ def _own_forest_task(data: TrainingSet, label: int) -> Any:
     return span, grown.forest, table, grown.out_of_bag @ table
 
 
-def _lasso_task(data: TrainingSet, column: int) -> Any:
+def _fit_lasso(column: int, data: TrainingSet) -> Any:
     y = data.one_hot[:, [column]].toarray().ravel()
     weights, held_out = fit_lasso(data.design, y, data.seed)
     return sparse.csr_matrix(weights), held_out[data.binned.validation_rows]
 
 
-def _round_task(data: TrainingSet, number: int) -> Any:
+def _grow_round(number: int, data: TrainingSet) -> Any:
     seed = [data.seed, 0, number]
-    return grow_round(data.binned, data.codes, data.one_hot, _SHARED_FOREST, seed)
+    return data.binned.grow_round(data.codes, data.one_hot, _SHARED_FOREST, seed)

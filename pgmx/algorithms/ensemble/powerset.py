@@ -13,17 +13,14 @@ from scipy import sparse
 from scipy.special import logit, softmax
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.decision.distributions import PredictiveDistribution
-from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
+from pgmx.algorithms.decision.combinations import all_combinations, distinct_rows, find_rows
+from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
 from pgmx.algorithms.ensemble.forest import Forest
-from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
-from pgmx.algorithms.decision.distributions import Powerset
-from pgmx.algorithms.decision.combinations import all_combinations
-from pgmx.algorithms.decision.combinations import distinct_rows
-from pgmx.algorithms.decision.combinations import find_rows
-from pgmx.algorithms.multilabel.protocols import Factor, Validation
+from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.stacking import fit_softmax, soft_log
+from pgmx.algorithms.multilabel.indicators import Indicators
+from pgmx.algorithms.multilabel.protocols import Factor, Validation
 
 # A factor with no more combinations than this also lists those that training did not show.
 _MOST_LISTED = 256

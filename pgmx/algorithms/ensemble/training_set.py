@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from pgmx.algorithms.ensemble.forest import BinnedRows, GrownForest, ForestParams, grow_round
-from pgmx.algorithms.multilabel.indicators import Indicators
+from pgmx.algorithms.ensemble.forest import BinnedRows, ForestParams, GrownForest
 from pgmx.algorithms.ensemble.kernel_ridge import Ridge
-from pgmx.algorithms.multilabel.protocols import Factor, Matrix
 from pgmx.algorithms.ensemble.lasso import Design
 from pgmx.algorithms.ensemble.relevance import feature_weights
+from pgmx.algorithms.multilabel.indicators import Indicators
+from pgmx.algorithms.multilabel.protocols import Factor, Matrix
 from pgmx.algorithms.multilabel.scaling import column_sums
 
 _OWN_FOREST = ForestParams(n_folds=3, n_rounds=8, tries=5, min_samples_split=5)
@@ -46,7 +46,7 @@ class TrainingSet:
             return None
         codes, one_hot = self.codes[:, factor], self.one_hot[:, self.indicators.columns(factor)]
         rounds = [
-            grow_round(self.binned, codes, one_hot, _OWN_FOREST, [self.seed, 1, number, *factor])
+            self.binned.grow_round(codes, one_hot, _OWN_FOREST, [self.seed, 1, number, *factor])
             for number in range(_OWN_FOREST.n_rounds)
         ]
         return GrownForest.of([tree for trees in rounds for tree in trees], len(codes))

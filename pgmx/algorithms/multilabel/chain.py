@@ -12,13 +12,10 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
-from pgmx.algorithms.decision.distributions import PredictiveDistribution
+from pgmx.algorithms.decision.combinations import all_combinations, distinct_rows
+from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution, log
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.top_k import largest_first
-from pgmx.algorithms.decision.distributions import Powerset
-from pgmx.algorithms.decision.combinations import all_combinations
-from pgmx.algorithms.decision.combinations import distinct_rows
-from pgmx.algorithms.decision.distributions import log
 
 BEAM_WIDTH = 16
 N_SAMPLES = 512

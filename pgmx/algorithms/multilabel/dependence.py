@@ -61,7 +61,10 @@ def pair_log_p_values(
     indicators: Indicators, truth: np.ndarray, probabilities: np.ndarray, X: Matrix
 ) -> np.ndarray:
     """(labels, labels), from the stronger of the two tests of a pair."""
-    steady, changing = _log_p(pair_scores(truth, probabilities)), _changing_log_p(truth, probabilities, X)
+    steady, changing = (
+        _log_p(pair_scores(truth, probabilities)),
+        _changing_log_p(truth, probabilities, X),
+    )
     log_p = np.minimum(steady, changing + np.log(2))
     firsts = np.flatnonzero(np.diff(indicators.labels, prepend=-1))
     log_p = np.minimum.reduceat(np.minimum.reduceat(log_p, firsts, axis=0), firsts, axis=1)

@@ -1,6 +1,5 @@
 """Factors learned by the user's classifier: one class a combination, or one classifier a link."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,17 +9,10 @@ from scipy import sparse
 from sklearn.base import clone
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.decision.distributions import PredictiveDistribution
-from pgmx.algorithms.multilabel.chain import N_SAMPLES, chain_distribution, chain_order, wants_chain
-from pgmx.algorithms.decision.distributions import Powerset
 from pgmx.algorithms.decision.combinations import distinct_rows
-from pgmx.algorithms.multilabel.protocols import (
-    Factor,
-    FittedFactor,
-    Matrix,
-    Problem,
-    Validation,
-)
+from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
+from pgmx.algorithms.multilabel.chain import N_SAMPLES, chain_distribution, chain_order, wants_chain
+from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Matrix, Problem, Validation
 from pgmx.algorithms.multilabel.scaling import dense
 
 _N_FOLDS = 3

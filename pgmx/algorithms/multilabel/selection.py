@@ -12,7 +12,16 @@ from scipy.sparse.csgraph import connected_components
 
 from pgmx.algorithms.multilabel.dependence import Hierarchy, merge_order, pair_log_p_values
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Learner, Matrix, Partition, Problem, RunTasks, Validation
+from pgmx.algorithms.multilabel.protocols import (
+    Factor,
+    FittedFactor,
+    Learner,
+    Matrix,
+    Partition,
+    Problem,
+    RunTasks,
+    Validation,
+)
 
 _LOOSE_LEVEL = 0.05
 # With fewer rows predicted exactly than this, only the likelihood can tell candidates apart.
@@ -73,7 +82,9 @@ def _hierarchy(marginals: list[np.ndarray], codes: np.ndarray, X: Matrix) -> Hie
     indicators = Indicators(np.array([marginal.shape[1] for marginal in marginals]))
     marked = zip(indicators.labels, indicators.states, strict=True)
     probabilities = np.column_stack([marginals[label][:, state] for label, state in marked])
-    log_p_values = pair_log_p_values(indicators, indicators.one_hot(codes).toarray(), probabilities, X)
+    log_p_values = pair_log_p_values(
+        indicators, indicators.one_hot(codes).toarray(), probabilities, X
+    )
     # A label's error is in leaving its commonest state.
     usual = [np.bincount(column).argmax() for column in codes.T]
     expected = np.column_stack([m[:, state] for m, state in zip(marginals, usual, strict=True)])

@@ -10,12 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from pgmx._stored import stored_as
 from pgmx._blas import one_blas_thread
+from pgmx._stored import stored_as
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.multilabel.plug_in import Classifier, PlugInLearner, beside
 from pgmx.algorithms.multilabel.product import Product
-from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition, Problem, RunTasks, Transform
+from pgmx.algorithms.multilabel.protocols import (
+    Factor,
+    Matrix,
+    Partition,
+    Problem,
+    RunTasks,
+    Transform,
+)
 from pgmx.algorithms.multilabel.scaling import Scaling
 
 

@@ -10,11 +10,16 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
 
 from pgmx.algorithms.ensemble import kernel_ridge
-from pgmx.algorithms.ensemble.forest import Binning, BinnedRows, GrownForest, ForestParams, grow_round
+from pgmx.algorithms.ensemble.forest import (
+    BinnedRows,
+    Binning,
+    ForestParams,
+    GrownForest,
+)
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.ensemble.relevance import feature_weights
-from pgmx.algorithms.multilabel.scaling import Scaling, dense
 from pgmx.algorithms.ensemble.stacking import fit_logistic, fit_softmax
+from pgmx.algorithms.multilabel.scaling import Scaling, dense
 from pgmx.kernels.lasso import descend
 
 
@@ -91,7 +96,9 @@ def grown_on(X, y, listed=True):
     binned = BinnedRows.of(bins, np.arange(len(y)))
     if not listed:
         binned = binned._replace(starts=np.zeros_like(binned.starts))
-    rounds = [grow_round(binned, y[:, None], one_hot, ForestParams(4, 1, 2, 2), [n]) for n in range(10)]
+    rounds = [
+        binned.grow_round(y[:, None], one_hot, ForestParams(4, 1, 2, 2), [n]) for n in range(10)
+    ]
     grown = GrownForest.of([tree for trees in rounds for tree in trees], len(y))
     return grown, dense(grown.out_of_bag @ grown.members @ one_hot)[:, 0]
 

@@ -33,4 +33,7 @@ def test_rare_exclusive_labels_join_their_group_where_no_pair_shows_it():
     probabilities = np.tile(shares, (1500, 2))
     pairs = log_p_values(Y, probabilities, np.zeros((1500, 1)))
     assert pairs[6:10, :6].min() > np.log(0.01)
-    assert cut(merge_order(pairs, Y - probabilities), 18) == (tuple(range(10)), tuple(range(10, 20)))
+    assert cut(merge_order(pairs, Y - probabilities), 18) == (
+        tuple(range(10)),
+        tuple(range(10, 20)),
+    )
