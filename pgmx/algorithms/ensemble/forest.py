@@ -89,10 +89,15 @@ class BinnedRows(NamedTuple):
             # point for each combination also tells apart what no label shows alone, as a parity.
             rotation = np.linalg.qr(rng.normal(size=(max(n_targets, N_TARGETS), N_TARGETS)))[0]
             targets = indicators @ rotation[:n_targets] * (len(rotation) / N_TARGETS) ** 0.5
-            targets += _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))[classes]
+            targets += (
+                _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))[classes]
+            )
             rows = np.delete(order, np.s_[fold :: params.n_folds]) if n_rows > 1 else order
             rows = np.sort(rows[:_MOST_ROWS])
-            nodes, state = np.zeros(2 * len(rows), NODE), rng.integers(2**63, size=1, dtype=np.uint64)
+            nodes, state = (
+                np.zeros(2 * len(rows), NODE),
+                rng.integers(2**63, size=1, dtype=np.uint64),
+            )
             targets = np.ascontiguousarray(targets, dtype=np.float32)
             n_nodes = grow_tree(self, targets, classes, rows, n_tries, min_split, state, nodes)
             tree = Forest(nodes[:n_nodes].copy(), np.array([0, n_nodes]))

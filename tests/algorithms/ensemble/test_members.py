@@ -10,12 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
 
 from pgmx.algorithms.ensemble import kernel_ridge
-from pgmx.algorithms.ensemble.forest import (
-    BinnedRows,
-    Binning,
-    ForestParams,
-    GrownForest,
-)
+from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, ForestParams, GrownForest
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.ensemble.relevance import feature_weights
 from pgmx.algorithms.ensemble.stacking import fit_logistic, fit_softmax
