@@ -35,7 +35,7 @@ def _part(old: Any) -> Any:
     name = type(old).__name__
     if not type(old).__module__.startswith("pgmx.") or name not in _BUILDERS:
         return old
-    fields = old._asdict() if isinstance(old, tuple) else vars(old)
+    fields = old._asdict() if hasattr(old, "_fields") else vars(old)
     return _BUILDERS[name](**_part(dict(fields)))
 
 
