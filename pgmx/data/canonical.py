@@ -15,21 +15,50 @@ def canonical(table: Table) -> Table:
 
     A state is known by the rows that hold it, and a row by its states, each a hash of the other.
     """
-    if table.values is not None:
-        return table.take(np.lexsort(table.values))
-    row_hashes = np.ones(table.n_rows, dtype=np.uint64)
+    counts = np.ones(table.n_rows) if table.counts is None else table.counts
+    row_hashes, repeats = np.ones(table.n_rows, dtype=np.uint64), counts.astype(np.uint64)
     for _ in range(_ROUNDS):
-        state_hashes, totals = [], np.zeros_like(row_hashes)
+        state_hashes, totals, repeated = [], np.zeros_like(row_hashes), row_hashes * repeats
         for column, n_states in zip(table.codes, table.n_states, strict=True):
             hashes = np.zeros(n_states + 1, dtype=np.uint64)
-            np.add.at(hashes, column, row_hashes)
+            np.add.at(hashes, column, repeated)
             hashes[n_states] = 0  # a missing cell
             state_hashes.append(hashes[:n_states])
             totals = totals * np.uint64(0x9E3779B97F4A7C15) + hash_array(hashes)[column]
         row_hashes = hash_array(totals)
-    codes, states = np.empty_like(table.codes), []
+    codes, states = table.codes.copy(), list(table.states)
     for variable, hashes in enumerate(state_hashes):
-        order = (~hashes).argsort(kind="stable")  # unused states come last
-        codes[variable] = np.append(order.argsort(), len(order))[table.codes[variable]]
-        states.append(tuple(table.states[variable][state] for state in order))
-    return replace(table, codes=codes, states=tuple(states)).take(np.lexsort(codes))
+        if variable not in table.ordered and variable not in table.numbers:
+            order = (~hashes).argsort(kind="stable")  # unused states come last
+            codes[variable] = np.append(order.argsort(), len(order))[table.codes[variable]]
+            states[variable] = tuple(table.states[variable][state] for state in order)
+    table = replace(table, codes=codes, states=tuple(states))
+    return table.take(np.lexsort(_row_keys(table)))
+
+
+def distinct_rows(table: Table) -> Table:
+    """The canonical table, with a count for each row in place of its copies."""
+    table = canonical(table)
+    is_new = np.zeros(table.n_rows, dtype=bool)
+    is_new[0] = True
+    for key in _row_keys(table):
+        is_new[1:] |= (key[1:] != key[:-1]) & ((key[1:] == key[1:]) | (key[:-1] == key[:-1]))
+    if is_new.all():
+        return table
+    firsts, ones = np.flatnonzero(is_new), np.ones(table.n_rows)
+    counts, weights = (
+        np.add.reduceat(ones if each is None else each, firsts)
+        for each in (table.counts, table.weights)
+    )
+    return replace(table.take(firsts), counts=counts, weights=weights)
+
+
+def _row_keys(table: Table) -> list[np.ndarray]:
+    """All that tells one row from another, the least significant first."""
+    keys = [
+        *table.intervened.values(),
+        *(table.numbers.get(v, c) for v, c in enumerate(table.codes)),
+    ]
+    if table.weights is None:
+        return keys
+    return [np.round(table.weights / (1 if table.counts is None else table.counts), 12), *keys]

@@ -96,28 +96,30 @@ def name_order(name: Hashable) -> tuple[int, Any]:
     return 2, repr(name)
 
 
-def column_kind(column: pd.Series) -> Kind:
+def column_kind(column: pd.Series, counts: NDArray[np.float64] | None = None) -> Kind:
     """Decide what a column is, from its values and never from their order.
 
     Numbers with fractions are continuous. Everything else is discrete, unless most rows have a
     value of their own: then text and serial numbers identify rows, and other numbers measure.
+    `counts` says how many rows each one stands for.
     """
+    n_known = column.count() if counts is None else counts[column.notna().to_numpy()].sum()
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.array.codes
         if len(column.dtype.categories) < _FEW_VALUES:
             return Kind.DISCRETE
         values = pd.unique(codes[codes >= 0])
-        return Kind.IDENTIFIER if _mostly_distinct(values, column) else Kind.DISCRETE
+        return Kind.IDENTIFIER if _mostly_distinct(values, n_known) else Kind.DISCRETE
     values = _distinct_values(column)[1]
     if values.dtype.kind not in "iuf":
-        return Kind.IDENTIFIER if _mostly_distinct(values, column) else Kind.DISCRETE
+        return Kind.IDENTIFIER if _mostly_distinct(values, n_known) else Kind.DISCRETE
     if not _whole(values):
         return Kind.CONTINUOUS
-    if not _mostly_distinct(values, column):
+    if not _mostly_distinct(values, n_known):
         return Kind.CONTINUOUS if len(values) > _MOST_INTEGER_CODES else Kind.DISCRETE
     # Measurements this close together would collide, as birthdays do.
     crowded = float(values.max()) - float(values.min()) < len(values) ** 2 / 10
-    return Kind.IDENTIFIER if crowded and len(values) == column.count() else Kind.CONTINUOUS
+    return Kind.IDENTIFIER if crowded and len(values) == n_known else Kind.CONTINUOUS
 
 
 def declared_kinds(
@@ -216,8 +218,8 @@ def _distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]
     return codes, values
 
 
-def _mostly_distinct(values: NDArray[Any], column: pd.Series) -> bool:
-    return len(values) >= _FEW_VALUES and 2 * len(values) > column.count()
+def _mostly_distinct(values: NDArray[Any], n_known: float) -> bool:
+    return len(values) >= _FEW_VALUES and 2 * len(values) > n_known
 
 
 def _whole(values: NDArray[Any]) -> bool:

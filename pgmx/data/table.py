@@ -1,5 +1,6 @@
 """A DataFrame encoded once, into the integer codes that every algorithm works on."""
 
+import math
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgmx._running import notice
+from pgmx.data.bins import Bins, Floats, bins_by_column, cut, edges_for
 from pgmx.data.columns import (
-    MISSING,
     Kind,
     check_frame,
     check_known,
@@ -24,13 +25,12 @@ from pgmx.data.columns import (
     point_out_lookalikes,
     point_out_misplaced_header,
 )
-from pgmx.data.roles import check_count
+from pgmx.data.sampling_design import Design
 from pgmx.data.state_lookup import read_states
 from pgmx.kernels.layout import GAPS, SEEN, CountingArrays
 
 MAX_STATES = 10_000
 MAX_TABLE_CELLS = 50_000_000
-DEFAULT_BINS = 4
 # Wide tables are read a block of columns at a time, to bound the memory of copies.
 CELLS_AT_ONCE = 1_000_000
 # The one state of a column that is empty or identifies rows.
@@ -51,8 +51,18 @@ class Table:
     """For each continuous column, the upper ends of all its bins but the last."""
     ignored: frozenset[Hashable] = frozenset()
     """Columns reduced to ANY_STATE."""
-    values: NDArray[np.float64] | None = None
-    """(variables, rows), only where every column that varies is continuous."""
+    numbers: Mapping[int, Floats] = field(default_factory=dict)
+    """The values behind the bins, with NaN for a gap, of the variables to be read as numbers."""
+    all_continuous: bool = False
+    """Whether no column that varies could be taken for states, as a Gaussian network needs."""
+    ordered: frozenset[int] = frozenset()
+    """The variables whose states are in a meaningful order."""
+    counts: Floats | None = None
+    """How many observed rows each row stands for."""
+    weights: Floats | None = None
+    """How many rows each is worth in a likelihood: its count times its scaled sampling weight."""
+    intervened: Mapping[int, NDArray[np.bool_]] = field(default_factory=dict)
+    """The rows in which a variable was set, which say nothing of how its parents affect it."""
 
     @classmethod
     def from_codes(cls, codes: NDArray[np.integer[Any]]) -> "Table":
@@ -68,6 +78,19 @@ class Table:
     @property
     def n_rows(self) -> int:
         return self.codes.shape[1]
+
+    @cached_property
+    def n_samples(self) -> float:
+        """The effective sample size."""
+        return self.n_rows if self.weights is None else math.fsum(self.weights)
+
+    @cached_property
+    def values(self) -> Floats | None:
+        """(variables, rows), only where every column that varies is continuous."""
+        if not self.all_continuous:
+            return None
+        zeros = np.zeros(self.n_rows)
+        return np.array([self.numbers.get(v, zeros) for v in range(self.n_variables)])
 
     @cached_property
     def index(self) -> dict[Hashable, int]:
@@ -100,15 +123,35 @@ class Table:
 
     def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
         """These rows, repeats included, with the same states and bins."""
-        values = None if self.values is None else self.values.take(rows, axis=1)
-        return replace(self, codes=self.codes.take(rows, axis=1), values=values)
+        return replace(
+            self,
+            codes=self.codes.take(rows, axis=1),
+            numbers={v: values[rows] for v, values in self.numbers.items()},
+            counts=None if self.counts is None else self.counts[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            intervened={v: mask[rows] for v, mask in self.intervened.items()},
+        )
 
-    def binned(self) -> "Table":
+    def select(self, variables: Sequence[int]) -> "Table":
+        """These variables, numbered anew in this order."""
+        places = list(enumerate(variables))
+        return replace(
+            self,
+            names=tuple(self.names[v] for v in variables),
+            states=tuple(self.states[v] for v in variables),
+            codes=self.codes[list(variables)],
+            numbers={new: self.numbers[v] for new, v in places if v in self.numbers},
+            ordered=frozenset(new for new, v in places if v in self.ordered),
+            intervened={new: self.intervened[v] for new, v in places if v in self.intervened},
+        )
+
+    def binned(self, *, quiet: bool = False) -> "Table":
         """The table as discrete, with a notice if that leaves its numbers aside."""
-        if self.values is None:
+        if not self.numbers:
             return self
-        _notice_bins(self.bin_edges)
-        return replace(self, values=None)
+        if not quiet:
+            _notice_bins({self.names[v]: self.bin_edges[self.names[v]] for v in self.numbers})
+        return replace(self, numbers={}, all_continuous=False)
 
     def to_frame(self) -> pd.DataFrame:
         """The table as pgmpy's own tests and scores read it: floats, or categoricals."""
@@ -128,77 +171,94 @@ def encode(
     state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
     discrete: Collection[Hashable] | None = None,
     continuous: Collection[Hashable] | None = None,
-    n_bins: int | None = None,
+    n_bins: Bins = None,
     quiet: bool = False,
 ) -> Table:
-    """Encode `frame`, and unless `quiet`, give notice of what had to be decided for the user.
+    """Encode `frame` as states, or as numbers if all are continuous and `n_bins` is not given.
 
-    Continuous columns are cut at quantiles. Unless `n_bins` asks for that, a table of nothing
-    but continuous columns also keeps its numbers.
+    Unless `quiet`, give notice of what had to be decided for the user.
     """
     check_frame(frame)
-    point_out_misplaced_header(frame)
-    if n_bins is not None:
-        check_count(n_bins, "n_bins", least=2)
-    state_names = state_names or {}
     kinds = declared_kinds(set(frame.columns), discrete, continuous, state_names)
+    table = encode_columns(frame, kinds, state_names or {}, n_bins, Design(), quiet)
+    if not quiet:
+        wide = [n for n, s in whole_numbers(frame, table).items() if len(s) > _MANY_INTEGER_CODES]
+        notice_codes([name for name in wide if name not in kinds])
+    return table if table.all_continuous else table.binned(quiet=quiet)
+
+
+def encode_columns(
+    frame: pd.DataFrame,
+    kinds: Mapping[Hashable, Kind],
+    state_names: Mapping[Hashable, Sequence[Hashable]],
+    n_bins: Bins,
+    design: Design,
+    quiet: bool = False,
+) -> Table:
+    """Each column by its own values, unless `kinds` has it. A number is both kept and binned."""
+    point_out_misplaced_header(frame)
+    bins = bins_by_column(n_bins, set(frame.columns))
     flags = {name: column for name, column in _binary_columns(frame) if name not in kinds}
-    others = frame.iloc[
-        :, [j for j, name in enumerate(frame.columns.tolist()) if name not in flags]
-    ]
+    others = frame.iloc[:, [j for j, n in enumerate(frame.columns.tolist()) if n not in flags]]
     columns = sorted([*flags.items(), *others.items()], key=lambda item: name_order(item[0]))
     codes = np.empty((len(columns), len(frame)), dtype=np.int16)
-    all_states, bin_edges = [], {}
+    all_states, bin_edges, numbers, has_states = [], {}, {}, False
     awkward: dict[str, list[Hashable]] = {"constant": [], "empty": [], "identifier-like": []}
-    n_discrete, wide_integers = 0, []
     for variable, (name, column) in enumerate(columns):
-        kind = Kind.DISCRETE if name in flags else kinds.get(name) or column_kind(column)
         if name in flags:
-            found, states = column
-        elif kind is Kind.CONTINUOUS:
-            numbers = numeric_values(column)
-            bin_edges[name] = quantile_edges(numbers, n_bins or DEFAULT_BINS)
-            found, states = cut(numbers, bin_edges[name])
+            kind, (found, states) = Kind.DISCRETE, column
+        elif (kind := kinds.get(name) or column_kind(column, design.counts)) is Kind.CONTINUOUS:
+            numbers[variable] = numeric_values(column).copy()
+            bin_edges[name] = edges_for(numbers[variable], bins.get(name, n_bins), design.weights)
+            found, states = cut(numbers[variable], bin_edges[name])
         else:
             found, states = _encode_discrete(column, state_names.get(name))
-        highest = found.max()
-        complete = found.min() >= 0
+        lowest, highest = found.min(), found.max()
         if kind is Kind.IDENTIFIER or highest < 0:
             awkward["empty" if highest < 0 else "identifier-like"].append(name)
             if kind is not Kind.DISCRETE or not states:
                 found, states = np.zeros_like(found), (ANY_STATE,)
                 bin_edges.pop(name, None)
-        elif (found if complete else found[found >= 0]).min() == highest:
+                numbers.pop(variable, None)
+        elif (lowest if lowest >= 0 else found[found >= 0].min()) == highest:
             awkward["constant"].append(name)
-        elif kind is Kind.DISCRETE:
-            n_discrete += 1
-            if (
-                len(states) > _MANY_INTEGER_CODES
-                and name not in kinds
-                and column.dtype.kind in "iuf"
-            ):
-                wide_integers.append(name)
+        else:
+            has_states |= kind is Kind.DISCRETE
         if len(states) > MAX_STATES:
             raise ValueError(
                 f"Column {name!r} has {len(states):,} states, past the limit of {MAX_STATES:,}. "
                 "Group its states, or drop it."
             )
-        codes[variable] = found if complete else np.where(found < 0, len(states), found)
+        codes[variable] = found if lowest >= 0 else np.where(found < 0, len(states), found)
         all_states.append(states)
 
     if not quiet:
-        _notice_awkward(awkward, wide_integers)
+        _notice_awkward(awkward)
     names = tuple(name for name, _ in columns)
-    ignored = frozenset(
-        name for name, states in zip(names, all_states, strict=True) if states == (ANY_STATE,)
+    masks = design.interventions
+    return Table(
+        names,
+        tuple(all_states),
+        codes,
+        bin_edges,
+        ignored=frozenset(n for n, s in zip(names, all_states, strict=True) if s == (ANY_STATE,)),
+        numbers=numbers,
+        all_continuous=bool(numbers) and not has_states and n_bins is None,
+        counts=design.counts,
+        weights=design.weights,
+        intervened={v: masks[name] for v, name in enumerate(names) if name in masks},
     )
-    values = None
-    if bin_edges and not n_discrete and n_bins is None:
-        zeros = np.zeros(len(frame))
-        values = np.array([numeric_values(c) if n in bin_edges else zeros for n, c in columns])
-    elif bin_edges and not quiet:
-        _notice_bins(bin_edges)
-    return Table(names, tuple(all_states), codes, bin_edges, ignored, values)
+
+
+def whole_numbers(frame: pd.DataFrame, table: Table) -> dict[Hashable, tuple[Hashable, ...]]:
+    """The states of the columns that hold whole numbers, and were not declared categorical."""
+    dtypes = dict(zip(frame.columns.tolist(), frame.dtypes, strict=True))
+    return {
+        name: states
+        for name, states in zip(table.names, table.states, strict=True)
+        if not isinstance(dtypes[name], pd.CategoricalDtype)
+        and all(type(state) is int for state in states)
+    }
 
 
 def side_by_side(tables: Sequence[Table]) -> Table:
@@ -208,24 +268,6 @@ def side_by_side(tables: Sequence[Table]) -> Table:
     bin_edges = {name: edges for table in tables for name, edges in table.bin_edges.items()}
     ignored = frozenset(name for table in tables for name in table.ignored)
     return Table(names, states, np.array(codes), bin_edges, ignored)
-
-
-def cut(
-    numbers: NDArray[np.float64], edges: NDArray[np.float64]
-) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
-    """Each number's bin, and the bins' names, which are plain enough for a BIF file."""
-    codes = np.where(np.isnan(numbers), MISSING, np.searchsorted(edges, numbers))
-    return codes.astype(np.int32), tuple(f"bin{k + 1}" for k in range(len(edges) + 1))
-
-
-def quantile_edges(numbers: NDArray[np.float64], n_bins: int) -> NDArray[np.float64]:
-    """Edges that leave no bin empty, and split any column that has two values."""
-    ordered = np.sort(numbers[~np.isnan(numbers)])
-    distinct = np.unique(ordered)
-    if len(distinct) <= n_bins:
-        return distinct[:-1]
-    quantiles = ordered[np.arange(1, n_bins) * (len(ordered) - 1) // n_bins]
-    return np.unique(np.minimum(quantiles, distinct[-2]))
 
 
 def _binary_columns(frame: pd.DataFrame) -> Iterator[tuple[Hashable, Any]]:
@@ -264,7 +306,7 @@ def _encode_discrete(
     return codes, declared
 
 
-def _notice_awkward(awkward: Mapping[str, list[Hashable]], wide_integers: list[Hashable]) -> None:
+def _notice_awkward(awkward: Mapping[str, list[Hashable]]) -> None:
     for reason, names in awkward.items():
         if names:
             remedy = " Name one in discrete= or continuous= to use it."
@@ -272,15 +314,17 @@ def _notice_awkward(awkward: Mapping[str, list[Hashable]], wide_integers: list[H
                 f"These columns are {reason}, so they depend on nothing: {list_names(names)}."
                 + (remedy if reason == "identifier-like" else "")
             )
-    if wide_integers:
+
+
+def notice_codes(names: Sequence[Hashable]) -> None:
+    """Say that these columns' many whole numbers are read as states."""
+    if names:
         notice(
-            f"Each whole number in {list_names(wide_integers)} is taken as a state of its own. "
+            f"Each whole number in {list_names(names)} is taken as a state of its own. "
             "Name quantities in continuous=, and codes in discrete=."
         )
 
 
 def _notice_bins(bin_edges: Mapping[Hashable, NDArray[np.float64]]) -> None:
     most = max(len(edges) for edges in bin_edges.values()) + 1
-    notice(
-        f"Continuous columns are cut at quantiles into up to {most} bins: {list_names(bin_edges)}."
-    )
+    notice(f"Continuous columns are cut into up to {most} bins: {list_names(bin_edges)}.")

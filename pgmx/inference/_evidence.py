@@ -9,10 +9,11 @@ import pandas as pd
 
 from pgmx._running import notice
 from pgmx.algorithms.inference.batches import Evidence
+from pgmx.data.bins import cut
 from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, list_names
 from pgmx.data.roles import name_list
 from pgmx.data.state_lookup import read_states
-from pgmx.data.table import ANY_STATE, cut
+from pgmx.data.table import ANY_STATE
 from pgmx.inference._reading import Vocabulary
 
 # States that `pandas.read_csv` turns into missing cells unless it is told not to.

@@ -9,9 +9,10 @@ from pgmpy.base import PDAG
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx.algorithms.structure.equivalence import reversible_edges
+from pgmx.data.bins import cut
 from pgmx.data.columns import check_frame, check_known, list_names, name_order, numeric_values
 from pgmx.data.state_lookup import read_states
-from pgmx.data.table import ANY_STATE, cut
+from pgmx.data.table import ANY_STATE
 
 
 def cpdag_distance(learned: nx.DiGraph, true: nx.DiGraph) -> int:

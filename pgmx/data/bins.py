@@ -1,0 +1,96 @@
+"""Cut a number into bins, where a discrete network or test needs states."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmx.data.columns import MISSING, check_known
+from pgmx.data.roles import check_count
+
+Floats = NDArray[np.float64]
+Bins = int | Mapping[Hashable, int | Sequence[float]] | None
+DEFAULT_BINS = 4
+
+
+def cut(numbers: Floats, edges: Floats) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
+    """Each number's bin, and the bins' names, which are plain enough for a BIF file."""
+    codes = np.where(np.isnan(numbers), MISSING, np.searchsorted(edges, numbers))
+    return codes.astype(np.int32), tuple(f"bin{k + 1}" for k in range(len(edges) + 1))
+
+
+def bins_by_column(n_bins: Bins, columns: Collection[Hashable]) -> dict[Hashable, int | Floats]:
+    """The number of bins, or the cut points, of each column that `n_bins` names."""
+    if not isinstance(n_bins, Mapping):
+        if n_bins is not None:
+            check_count(n_bins, "n_bins", least=2)
+        return {}
+    check_known(n_bins, columns, "column in n_bins")
+    return {name: _read_bins(name, bins) for name, bins in n_bins.items()}
+
+
+def _read_bins(name: Hashable, bins: Any) -> int | Floats:
+    if isinstance(bins, Integral) or np.ndim(bins) == 0:
+        check_count(bins, f"n_bins[{name!r}]", least=2)
+        return int(bins)
+    edges = np.asarray(bins)
+    if edges.dtype.kind in "iuf" and edges.ndim == 1 and (np.diff(edges.astype(float)) > 0).all():
+        edges = edges[np.isfinite(edges)]  # pandas.cut wants the outer ends too
+        if len(edges):
+            return edges.astype(float)
+    raise ValueError(f"The cut points of {name!r} must be increasing numbers, not {bins!r}.")
+
+
+def edges_for(numbers: Floats, bins: Any, weights: Floats | None) -> Floats:
+    """The edges for a column's own cut points or number of bins, or else for the default."""
+    if isinstance(bins, np.ndarray):
+        return bins
+    return quantile_edges(
+        numbers, int(bins) if isinstance(bins, Integral) else DEFAULT_BINS, weights
+    )
+
+
+def quantile_edges(numbers: Floats, n_bins: int, weights: Floats | None = None) -> Floats:
+    """Edges of `n_bins` bins, none empty, or of one bin for each value if there are fewer."""
+    known = ~np.isnan(numbers)
+    if weights is None:
+        distinct, masses = np.unique(numbers[known], return_counts=True)
+    else:
+        distinct, groups = np.unique(numbers[known], return_inverse=True)
+        masses = np.bincount(groups, weights[known])
+    if len(distinct) <= n_bins:
+        return distinct[:-1]
+    ends = _even_ends(masses, n_bins)
+    return distinct[ends if len(ends) == n_bins - 1 else _ends_around_ties(masses, n_bins)]
+
+
+def _even_ends(masses: Floats, n_bins: int) -> NDArray[np.intp]:
+    """The position of the last value in each bin but the last. Ties can leave too few."""
+    ranks = np.arange(1, n_bins) * (masses.sum() - min(masses.min(), 1)) // n_bins
+    return np.unique(np.minimum(masses.cumsum().searchsorted(ranks, "right"), len(masses) - 2))
+
+
+def _ends_around_ties(masses: Floats, n_bins: int) -> list[int]:
+    """Give each value that fills a bin its own, and share the other bins among the rest."""
+    starts = {0, len(masses)}
+    rest = masses.sum()
+    for n_taken, value in enumerate(np.argsort(-masses, kind="stable")[: n_bins - 1].tolist()):
+        wider = starts | {value, value + 1}
+        if masses[value] * (n_bins - n_taken) < rest or len(wider) > n_bins + 1:
+            break
+        starts, rest = wider, rest - masses[value]
+    bounds = np.array(sorted(starts))
+    totals, sizes = np.add.reduceat(masses, bounds[:-1]), np.diff(bounds)
+    shares = np.ones(len(sizes), dtype=int)
+    for _ in range(n_bins - len(sizes)):
+        shares[(totals / shares * (shares < sizes)).argmax()] += 1
+    ends = (bounds[1:-1] - 1).tolist()
+    for start, size, share in zip(bounds.tolist(), sizes.tolist(), shares.tolist(), strict=False):
+        cumulative, end = masses[start : start + size].cumsum(), -1
+        for k in range(1, share):
+            nearest = int(cumulative.searchsorted(cumulative[-1] * k / share))
+            end = min(max(nearest, end + 1), size - 1 - share + k)
+            ends.append(start + end)
+    return sorted(ends)

@@ -1,0 +1,130 @@
+"""Whether a column's whole numbers measure something, or only name it.
+
+Neighbouring values of a quantity behave alike: they are about equally frequent, and other columns
+have about the same mean at them. Neighbouring codes have nothing in common. So each such *profile*
+over the values is given two Gaussian priors, a smooth one and a rough one, and the Bayes factors
+are added up. A column that is unrelated has a flat profile, and no say.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import logsumexp
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.integer]
+
+# With fewer values, a table of states loses little, and an order is hard to tell from chance.
+FEWEST_ORDERED = 6
+# Up to this many values stay states, though ordered ones.
+MOST_ORDERED = 10
+# Sizes of a profile's ups and downs, in standard deviations of one row.
+_SIZES = 2.0 ** np.arange(-6, 7)
+_N_WAVES = 6
+# Log Bayes factors: what makes a column related, and the most that one profile may say.
+_RELATED, _MOST_FROM_A_COLUMN, _MOST_FROM_FREQUENCIES = 5, 10, 4
+_SETTLED = 30
+_INDICATORS_A_COLUMN, _PROBES_AT_ONCE = 3, 16
+
+
+def probes(codes: Codes, n_states: int, has_order: bool, counts: Floats) -> Iterator[Floats]:
+    """Numbers that stand for a column in others' profiles: its ranks, or its commonest states."""
+    known = codes < n_states
+    masses = np.bincount(codes, counts, n_states + 1)[:n_states]
+    if has_order or n_states == 2:
+        yield np.append((masses.cumsum() - masses / 2) / masses.sum(), np.nan)[codes]
+        return
+    for state in np.argsort(-masses, kind="stable")[:_INDICATORS_A_COLUMN]:
+        yield np.where(known, codes == state, np.nan)
+
+
+def measures(values: Floats, codes: Codes, counts: Floats, others: Iterable[Floats]) -> bool:
+    """Whether the sorted distinct `values`, which `codes` index, are a quantity."""
+    n_values, rows = len(values), np.flatnonzero(codes < len(values))
+    by_value = sparse.csr_array((counts[rows], (codes[rows], rows)), (n_values, len(codes)))
+    masses = by_value.sum(axis=1)
+    evidence = _from_frequencies(values, masses)
+    # Halfway between even steps and ranks, so that neither the bulk nor a long tail is squeezed.
+    ranks = (masses.cumsum() - masses / 2) / masses.sum()
+    positions = (ranks + (np.arange(n_values) + 0.5) / n_values) / 2
+    others = iter(others)
+    while abs(evidence) < _SETTLED:
+        batch = [probe for _, probe in zip(range(_PROBES_AT_ONCE), others, strict=False)]
+        if not batch:
+            break
+        evidence += _from_columns(by_value, positions, np.column_stack(batch))
+    return evidence > 0
+
+
+def _from_frequencies(values: Floats, masses: Floats) -> float:
+    span, positive = values[-1] - values[0] + 1, np.abs(values[values != 0])
+    # Codes are dense, or of one length. They are not negative, mostly zero, or seldom repeated.
+    signs = [
+        span > 2 * len(values) and positive.max() >= 10 * positive.min(),
+        values[1] < 0,
+        values[0] == 0 and masses[0] > 3 * masses[1:].max(),
+        masses.sum() < 3 * len(values),
+    ]
+    if span <= 3 * len(values):  # values that never occur belong to the profile
+        masses = np.bincount((values - values[0]).astype(int), masses)
+    masses = masses[1:] if signs[2] else masses
+    # The square root of a Poisson count has a variance of a quarter.
+    roots, even = 2 * np.sqrt(masses + 3 / 8), (np.arange(len(masses)) + 0.5) / len(masses)
+    smooth, rough = _log_bayes_factors(roots[:, None], np.ones((len(masses), 1)), even)
+    shape = np.logaddexp(0, smooth[0]) - np.logaddexp(0, rough[0])
+    return float(
+        np.clip(shape, -_MOST_FROM_FREQUENCIES, _MOST_FROM_FREQUENCIES) + 6 * any(signs) - 1
+    )
+
+
+def _from_columns(by_value: sparse.csr_array, positions: Floats, others: Floats) -> float:
+    known = ~np.isnan(others)
+    others = np.where(known, others, 0)
+    sizes, sums = by_value @ known.astype(float), by_value @ others
+    means = sums / np.maximum(sizes, 1)
+    freedom = sizes.sum(axis=0) - (sizes > 0).sum(axis=0)
+    within = (by_value @ others**2 - sums * means).sum(axis=0) / np.maximum(freedom, 1)
+    # A function of the column, such as a coarser code, follows its order whatever it is.
+    noisy = (within > 1e-9) & (freedom > 5)
+    smooth, rough = _log_bayes_factors(
+        means[:, noisy] / np.sqrt(within[noisy]), sizes[:, noisy], positions
+    )
+    related = np.maximum(smooth, rough) > _RELATED
+    return float(np.clip(smooth - rough, -_MOST_FROM_A_COLUMN, _MOST_FROM_A_COLUMN)[related].sum())
+
+
+def _log_bayes_factors(means: Floats, sizes: Floats, positions: Floats) -> tuple[Floats, Floats]:
+    """How much likelier each column of `means` is as smooth, and as rough, than as flat.
+
+    A mean has the variance 1 / its size. Roughness adds independent noise to each; smoothness adds
+    a few cosine waves, and allows less roughness beside them.
+    """
+    orders = np.arange(1, _N_WAVES + 1)
+    waves = np.cos(np.pi * positions[:, None] * orders) / orders
+    roughness = np.append(0, _SIZES)
+    # Axes from here on: roughness, profile, value.
+    precisions = sizes.T / (1 + roughness[:, None, None] ** 2 * sizes.T)
+    total = precisions.sum(axis=2)
+    centred = means.T - ((precisions * means.T).sum(axis=2) / total)[..., None]
+    rough = -0.5 * (
+        (precisions * centred**2).sum(axis=2)
+        + np.log1p(roughness[:, None, None] ** 2 * sizes.T).sum(axis=2)
+        + np.log(total)
+    )
+    rough -= rough[0].copy()
+    wave_sums = precisions @ waves
+    products = (waves[:, :, None] * waves[:, None, :]).reshape(len(waves), -1)
+    information = (precisions @ products).reshape(*total.shape, _N_WAVES, _N_WAVES)
+    information -= wave_sums[..., None] * wave_sums[..., None, :] / total[..., None, None]
+    strengths, directions = np.linalg.eigh(information)
+    along = np.einsum("rpw,rpwd->rpd", (precisions * centred) @ waves, directions)
+    variances = _SIZES[:, None, None, None] ** 2
+    widening = 1 + variances * np.maximum(strengths, 0)
+    smooth = rough + 0.5 * (variances * along**2 / widening - np.log(widening)).sum(axis=3)
+    allowed = 2 * roughness <= _SIZES[:, None]
+    return (
+        logsumexp(smooth[allowed], axis=0) - np.log(allowed.sum()),
+        logsumexp(rough[1:], axis=0) - np.log(len(_SIZES)),
+    )

@@ -1,0 +1,116 @@
+"""How a table's rows came about: their counts, their sampling weights, and interventions."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgmx.data.columns import check_frame, check_known, list_names
+
+Floats = NDArray[np.float64]
+# Sums of this many rows still keep some bits for fractions in the counting's fixed point.
+MAX_SAMPLES = 10**11
+
+
+class Design(NamedTuple):
+    counts: Floats | None = None
+    weights: Floats | None = None
+    """The counts times the sampling weights, scaled to sum to the effective sample size."""
+    interventions: dict[Hashable, NDArray[np.bool_]] = {}
+
+
+def read_design(
+    data: pd.DataFrame, counts: Any, weights: Any, interventions: Any
+) -> tuple[pd.DataFrame, Design]:
+    """The table's variables and their design, both without the rows that weigh nothing."""
+    check_frame(data)
+    repeats, sampling = _per_row(data, counts, "counts"), _per_row(data, weights, "weights")
+    if named := [name for name in (counts, weights) if _is_name(name, data)]:
+        data = data.drop(columns=named)
+    masks = _masks(data, interventions)
+    if repeats is None and sampling is None:
+        return data, Design(interventions=masks)
+    if repeats is not None and (repeats % 1).any():
+        raise ValueError("counts must be whole numbers. Pass sampling weights as weights=.")
+    if repeats is not None and repeats.sum() > MAX_SAMPLES:
+        raise ValueError(f"counts sum to {repeats.sum():.3g}, past the limit of {MAX_SAMPLES:,}.")
+    ones = np.ones(len(data))
+    repeats, sampling = (ones if given is None else given for given in (repeats, sampling))
+    if not (kept := (repeats > 0) & (sampling > 0)).any():
+        raise ValueError("The counts or weights of all rows are zero.")
+    repeats, sampling = repeats[kept], sampling[kept] / sampling[kept].max()
+    totals = kish_scaled(repeats, sampling)
+    return data if kept.all() else data[kept], Design(
+        None if (repeats == 1).all() else repeats,
+        None if (totals == 1).all() else totals,
+        {name: mask[kept] for name, mask in masks.items() if mask[kept].any()},
+    )
+
+
+def kish_scaled(counts: Floats, sampling_weights: Floats) -> Floats:
+    """Each row's weight, scaled so that all sum to the effective sample size (Kish 1965)."""
+    totals = counts * sampling_weights
+    return totals * (totals.sum() / (totals @ sampling_weights))
+
+
+def _is_name(argument: Any, data: pd.DataFrame) -> bool:
+    is_hashable = argument is not None and pd.api.types.is_hashable(argument)
+    return is_hashable and argument in data.columns
+
+
+def _per_row(data: pd.DataFrame, argument: Any, role: str) -> Floats | None:
+    if argument is None:
+        return None
+    if _is_name(argument, data):
+        argument = data[argument]
+    elif np.ndim(argument) == 0:
+        check_known([argument], data.columns, f"column for {role}")
+    if np.shape(argument) != (len(data),):
+        raise ValueError(
+            f"{role} must have one number for each of the table's {len(data)} rows, "
+            f"not the shape {np.shape(argument)}."
+        )
+    column = _in_row_order(argument, data, role) if isinstance(argument, pd.Series) else argument
+    try:
+        values = pd.Series(column).to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{role} must be numbers: {error}.") from error
+    for wrong, fault in ((~np.isfinite(values), "missing or not finite"), (values < 0, "negative")):
+        if wrong.any():
+            raise ValueError(f"{role} are {fault} in rows {list_names(data.index[wrong], 5)}.")
+    return values
+
+
+def _masks(data: pd.DataFrame, interventions: Any) -> dict[Hashable, NDArray[np.bool_]]:
+    if interventions is None:
+        return {}
+    if not isinstance(interventions, pd.DataFrame):
+        raise TypeError(
+            "interventions must be a boolean DataFrame with some of the table's columns, "
+            f"not {type(interventions).__name__}."
+        )
+    check_known(interventions.columns, data.columns, "column in interventions")
+    if interventions.columns.has_duplicates:
+        raise ValueError("interventions has duplicate column names.")
+    if len(interventions) != len(data):
+        raise ValueError(
+            f"interventions has {len(interventions)} rows, but the table has {len(data)}."
+        )
+    masks = {}
+    for name, column in _in_row_order(interventions, data, "interventions").items():
+        if column.isna().any() or not set(column.unique()) <= {False, True}:
+            raise ValueError(f"interventions[{name!r}] must be boolean: True or False in each row.")
+        if column.any():
+            masks[name] = column.to_numpy(dtype=bool, copy=True)
+    return masks
+
+
+def _in_row_order(values: Any, data: pd.DataFrame, role: str) -> Any:
+    """A Series or DataFrame as long as `data`, matched to its rows by index, as pandas would."""
+    if values.index.equals(data.index):
+        return values
+    if values.index.is_unique and data.index.is_unique and data.index.isin(values.index).all():
+        return values.loc[data.index]
+    raise ValueError(f"The index of {role} is not the table's, so their rows cannot be matched.")
