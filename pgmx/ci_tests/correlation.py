@@ -6,21 +6,26 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables, padded
-from pgmx.data.moments import standardized
+from pgmx.data.moments import second_moments, standardized
 from pgmx.data.table import Table
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 
 
 class CorrelationTest(BatchTest):
-    """Each test uses the rows complete for its variables."""
+    """Each test uses the rows complete for its variables, in which neither of its pair was set.
+
+    A variable that was always set has no parents, and keeps its rows.
+    """
 
     def __init__(self, table: Table):
         self.table = table
-        values, _ = standardized(table, "Fisher's z test")
+        values, _, self._weights, intervened = standardized(table, "Fisher's z test")
         self._has_gaps = np.append(np.isnan(values).any(axis=1), False)  # the last is padding
-        self._values = values if self._has_gaps.any() else values[:, :0]
-        filled = np.nan_to_num(values)
-        self._correlations = filled @ filled.T / table.n_rows
+        self._set_rows = {v: mask for v, mask in intervened.items() if not mask.all()}
+        self._sometimes_set = np.isin(np.arange(len(values)), list(self._set_rows))
+        self._always_set = np.isin(np.arange(len(values)), list(intervened)) & ~self._sometimes_set
+        self._values = values if self._has_gaps.any() or self._set_rows else values[:, :0]
+        self._correlations = second_moments(values, self._weights)
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
         return self.log_p_values_each(x, ys, np.tile(np.asarray(given, np.int64), (len(ys), 1)))
@@ -39,20 +44,27 @@ class CorrelationTest(BatchTest):
         sets[:, :-2], sets[:, -2], sets[:, -1] = givens, x, ys
         moments = np.empty((3, len(ys)))
         residual_moments(self._correlations, sets, moments)
-        n_rows = np.full(len(ys), float(self.table.n_rows))
-        for i in np.flatnonzero(self._has_gaps[sets].any(axis=1)):
+        n_rows = np.full(len(ys), float(self.table.n_samples))
+        partial = self._has_gaps[sets].any(axis=1) | self._sometimes_set[sets[:, -2:]].any(axis=1)
+        for i in np.flatnonzero(partial):
             moments[:, i], n_rows[i] = self._on_complete_rows(sets[i][sets[i] >= 0])
         left_x, left_y, covariance = moments
         varies = np.minimum(left_x, left_y) > EXPLAINED
+        if self._always_set[x]:
+            varies &= ~self._always_set[sets[:, -1]]
         correlation = varies * covariance / np.sqrt(np.where(varies, left_x * left_y, 1))
         freedom = np.maximum(n_rows - (givens >= 0).sum(axis=1) - 3, 0)
         z = np.sqrt(freedom) * np.arctanh(np.clip(correlation, -1 + 1e-15, 1 - 1e-15))
         return z, np.minimum(np.log(2) + log_ndtr(-np.abs(z)), 0), freedom, correlation
 
-    def _on_complete_rows(self, variables: Integers) -> tuple[Floats, int]:
+    def _on_complete_rows(self, variables: Integers) -> tuple[Floats, float]:
         values = self._values[variables]
-        values = values[:, ~np.isnan(values).any(axis=0)]
-        moments = np.zeros((3, 1))
-        if values.shape[1] > 1:
-            residual_moments(np.cov(values, bias=True), np.arange(len(values))[None], moments)
-        return moments[:, 0], values.shape[1]
+        left_out = np.isnan(values).any(axis=0)
+        for variable in variables[-2:].tolist():
+            left_out |= self._set_rows.get(variable, False)
+        values, weights, moments = values[:, ~left_out], self._weights[~left_out], np.zeros((3, 1))
+        if len(weights) > 1:
+            aweights = None if self.table.weights is None else weights
+            covariances = np.cov(values, bias=True, aweights=aweights)
+            residual_moments(covariances, np.arange(len(values))[None], moments)
+        return moments[:, 0], weights.sum()

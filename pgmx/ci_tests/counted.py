@@ -18,7 +18,8 @@ _LONGEST_CALL = 50_000_000
 class CountedTest(BatchTest):
     """A G, chi-square or semi-parametric test, on the rows complete for its variables.
 
-    A test with fewer than `min_rows_per_cell` rows for each cell counts as independence.
+    A test with fewer than `min_rows_per_cell` rows for each cell counts as independence. Rows
+    in which either of the pair was set are left out.
     """
 
     def __init__(self, table: Table, kind: int, min_rows_per_cell: int = 0):

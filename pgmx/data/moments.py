@@ -1,6 +1,6 @@
 """Variances and correlations of a table of continuous columns."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,17 @@ def encode_numbers(data: pd.DataFrame) -> Table:
     return encode(data, continuous=list(data.columns))
 
 
-def standardized(table: Table, purpose: str) -> tuple[Floats, Floats]:
-    """The (variables, rows) numbers with mean 0 and variance 1, and their standard deviations.
+class Standardized(NamedTuple):
+    """The rows come sorted, so that rounding cannot depend on their order."""
 
-    The rows come sorted, so that rounding cannot depend on their order.
-    """
+    values: Floats
+    """(variables, rows), with mean 0 and variance 1."""
+    deviations: Floats
+    weights: Floats
+    intervened: dict[int, NDArray[np.bool_]]
+
+
+def standardized(table: Table, purpose: str) -> Standardized:
     if table.values is None:
         discrete = [table.names[v] for v in table.varying if table.names[v] not in table.bin_edges]
         raise ValueError(
@@ -37,22 +43,29 @@ def standardized(table: Table, purpose: str) -> tuple[Floats, Floats]:
             f"{purpose} is limited to {MAX_CONTINUOUS:,} columns, and the table has "
             f"{table.n_variables:,}. Pass n_bins= to learn from it as discrete."
         )
-    values = table.values[:, np.lexsort(table.values)]
-    known = ~np.isnan(values)
-    n_known = np.maximum(known.sum(axis=1, keepdims=True), 1)
-    centred = values - np.nansum(values, axis=1, keepdims=True) / n_known
-    deviations = np.sqrt(np.nansum(centred**2, axis=1, keepdims=True) / n_known)
+    weights = np.ones(table.n_rows) if table.weights is None else table.weights
+    order = np.lexsort([weights, *table.intervened.values(), *table.values])
+    values, weights = table.values[:, order], weights[order]
+    n_known = np.maximum((~np.isnan(values) * weights).sum(axis=1, keepdims=True), 1e-300)
+    centred = values - np.nansum(values * weights, axis=1, keepdims=True) / n_known
+    deviations = np.sqrt(np.nansum(centred**2 * weights, axis=1, keepdims=True) / n_known)
     constant = ~np.isin(np.arange(len(values)), table.varying)
     centred[constant], deviations[constant] = 0, 1
-    return centred / deviations, deviations[:, 0]
+    intervened = {variable: mask[order] for variable, mask in table.intervened.items()}
+    return Standardized(centred / deviations, deviations[:, 0], weights, intervened)
 
 
-def gaussian_moments(values: Floats) -> tuple[Floats, Floats]:
-    """The most likely means and covariances of standardized values, by EM if any is missing."""
-    n_variables, n_rows = values.shape
+def second_moments(values: Floats, weights: Floats) -> Floats:
+    """The weighted mean products of (variables, rows) values, with 0 for a gap."""
+    scaled = np.where(np.isnan(values), 0, values) * np.sqrt(weights)
+    return scaled @ scaled.T / weights.sum()
+
+
+def gaussian_moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The most likely means and covariances of centred values, by EM if any is missing."""
+    n_variables, n_samples = len(values), weights.sum()
     missing: Any = np.isnan(values)
-    filled = np.where(missing, 0, values)
-    means, covariances = np.zeros(n_variables), filled @ filled.T / n_rows
+    means, covariances = np.zeros(n_variables), second_moments(values, weights)
     # Rows with equally many gaps are solved together.
     n_gaps = missing.sum(axis=0)
     batches = [np.flatnonzero(n_gaps == n) for n in np.unique(n_gaps[n_gaps > 0])]
@@ -68,11 +81,12 @@ def gaussian_moments(values: Floats) -> tuple[Floats, Floats]:
             centred[gaps, rows[:, None]] = -np.einsum(
                 "rab,rb->ra", gap_covariances, gradients[gaps, rows[:, None]]
             )
-            np.add.at(uncertainty, block, gap_covariances)
-        shift = centred.mean(axis=1)
+            np.add.at(uncertainty, block, gap_covariances * weights[rows, None, None])
+        shift = (centred * weights).sum(axis=1) / n_samples
         means = means + shift
         previous = covariances
-        covariances = (centred @ centred.T + uncertainty) / n_rows - np.outer(shift, shift)
+        centred *= np.sqrt(weights)
+        covariances = (centred @ centred.T + uncertainty) / n_samples - np.outer(shift, shift)
         if np.abs(covariances - previous).max() < 1e-6:
             break
     return means, covariances

@@ -27,7 +27,7 @@ from pgmx.data.columns import (
 )
 from pgmx.data.sampling_design import Design
 from pgmx.data.state_lookup import read_states
-from pgmx.kernels.layout import GAPS, SEEN, CountingArrays
+from pgmx.kernels.layout import CountingArrays
 
 MAX_STATES = 10_000
 MAX_TABLE_CELLS = 50_000_000
@@ -102,16 +102,16 @@ class Table:
 
     @cached_property
     def arrays(self) -> CountingArrays:
-        return CountingArrays(self.codes, self.n_states)
+        return CountingArrays(self.codes, self.n_states, self.weights, self.intervened)
 
     @cached_property
     def varying(self) -> NDArray[np.int64]:
         """The variables that take at least two values; the others can depend on nothing."""
-        return np.flatnonzero(self.arrays.layout[:, SEEN] > 1)
+        return np.flatnonzero(self.arrays.variables["n_seen"] > 1)
 
     @property
     def has_gaps(self) -> bool:
-        return bool(self.arrays.layout[self.varying, GAPS].any())
+        return bool(self.arrays.variables["gaps"][self.varying].any())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

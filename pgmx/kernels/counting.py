@@ -2,12 +2,13 @@
 
 A *stratum* is a configuration of the conditioning variables, and a *cell* is a stratum together
 with a state of x. Only those that occur exist. The rows are split into cells once, and every y
-of a batch is then counted within them, in one of two ways:
+of a batch is then counted within them, in the cheapest of three ways:
 
 - *masks*: a cell is an AND of bitsets, and a count is a popcount. Fastest for few cells.
+- *keys*: each row adds to its entry of a dense table. For tables no larger than the data.
 - *runs*: the rows are sorted by cell. The cost does not depend on the number of cells.
 
-Both leave the same sparse table, `layout.Counts`. These kernels call each other, and numba's cache
+All leave the same sparse table, `layout.Counts`. These kernels call each other, and numba's cache
 watches only the caller's file, so they stay in one.
 """
 
@@ -23,8 +24,11 @@ from pgmx.kernels.popcount import add_block, count_common, store_common
 G_TEST, CHI_SQUARE, SEMI_PARAMETRIC = 0, 1, 2
 
 _NOT_BUILT, _TOO_MANY = -1, -2
-# Popcounts over a whole bitset that cost as much as one pass over the rows.
-_POPCOUNTS_A_PASS = 500
+# Rough costs in processor cycles, which choose the way of counting.
+_POPCOUNT_CYCLES, _WORD_CYCLES = 12, 0.5
+_KEY_CYCLES, _DENSE_CELL_CYCLES, _RUN_CYCLES = 1.6, 2.5, 6
+# Rows whose keys fit the fastest cache.
+_TILE = 4096
 
 
 class Tester(NamedTuple):
@@ -66,7 +70,15 @@ class Families(NamedTuple):
 
 
 @step
-def _split_into_masks(columns: Columns, partition: Partition, members: Array, gaps: int) -> None:
+def _start_partition(partition: Partition) -> None:
+    progress = partition.progress[0]
+    progress.n_masks = progress.n_keys = progress.n_runs = _NOT_BUILT
+
+
+@step
+def _split_into_masks(
+    columns: Columns, partition: Partition, members: Array, gaps: int, most_popcounts: float
+) -> None:
     """`members` ends with x. If `gaps` is 1, a missing cell in the others is a state."""
     bits, masks, cells = columns.bits, partition.masks, partition.mask_cells
     progress, capacity = partition.progress[0], len(masks) // 2
@@ -77,7 +89,7 @@ def _split_into_masks(columns: Columns, partition: Partition, members: Array, ga
         variable = columns.variables[members[depth]]
         first = variable.first_bitset
         n_states = variable.n_seen + gaps * variable.gaps * (depth < len(members) - 1)
-        if first < 0 or n_cells * n_states > 4 * _POPCOUNTS_A_PASS:
+        if first < 0 or n_cells * n_states > 2 * most_popcounts:
             return
         n_new = 0
         for cell in range(n_cells):
@@ -89,6 +101,20 @@ def _split_into_masks(columns: Columns, partition: Partition, members: Array, ga
                 n_new += size > 0
         source, target, n_cells = target, source, n_new
     progress.n_masks, progress.first_mask = n_cells, source
+
+
+@step
+def _split_into_keys(columns: Columns, partition: Partition, members: Array) -> None:
+    """Number every configuration of `members`. A missing cell is a state."""
+    for start in range(0, columns.codes.shape[1], _TILE):
+        keys = partition.keys[0, start : start + _TILE]
+        for row in range(len(keys)):
+            keys[row] = 0
+        for member in members:
+            radix = columns.variables[member].n_states + columns.variables[member].gaps
+            column = columns.codes[member, start : start + _TILE]
+            for row in range(len(keys)):
+                keys[row] = np.uint16(keys[row] * radix + column[row])
 
 
 @step
@@ -115,6 +141,8 @@ def _split_into_runs(columns: Columns, partition: Partition, members: Array, gap
     n_rows, n_keys = len(sorted_rows), 1
     for row in range(n_rows):
         keys[row] = 0
+    for row in range(len(columns.weights)):
+        keys[row] = -(columns.weights[row] == 0)
     for depth in range(len(members)):
         variable, column = columns.variables[members[depth]], columns.codes[members[depth]]
         is_x = depth == len(members) - 1
@@ -162,76 +190,148 @@ def _tally(margin: Array, n_found: int, state: int, count: int) -> int:
 
 
 @step
+def _count_by_keys(
+    columns: Columns, partition: Partition, counts: Counts, members: Array, y: int, gaps: int
+) -> int:
+    (cells, entries, _), variables, dense = counts, columns.variables, partition.dense
+    radix = variables[y].n_states + variables[y].gaps if y >= 0 else 1
+    for start in range(0, columns.codes.shape[1], _TILE):
+        keys, weights = partition.keys[0, start : start + _TILE], columns.weights[start:]
+        if y >= 0:
+            longer, column = partition.keys[1, : len(keys)], columns.codes[y, start:]
+            for row in range(len(keys)):
+                longer[row] = np.uint16(keys[row] * radix + column[row])
+            keys = longer
+        if len(weights):
+            for row in range(len(keys)):
+                dense[keys[row]] += weights[row]
+        else:
+            for row in range(len(keys)):
+                dense[keys[row]] += 1
+    x, n_with_gaps = variables[members[-1]], 0
+    for member in members:
+        n_with_gaps += variables[member].gaps
+    n_kept = variables[y].n_states if y >= 0 and not gaps else radix
+    n_cells = n_entries = at = 0
+    for stratum in range(partition.progress[0].n_keys // (x.n_states + x.gaps)):
+        complete, rest = True, stratum
+        for depth in range(len(members) - 2 if n_with_gaps and not gaps else -1, -1, -1):
+            member = variables[members[depth]]
+            rest, code = divmod(rest, member.n_states + member.gaps)
+            complete &= code < member.n_states
+        for x_state in range(x.n_states + x.gaps):
+            first, n_wanted = n_entries, n_kept * (complete and x_state < x.n_states)
+            for state in range(radix):
+                count, entry = dense[np.uint64(at + state)], entries[np.uint64(n_entries)]
+                entry.state, entry.count, dense[np.uint64(at + state)] = state, count, 0
+                n_entries += (count > 0) & (state < n_wanted)
+            cells[np.uint64(n_cells)].stratum, cells[np.uint64(n_cells)].end = stratum, n_entries
+            n_cells, at = n_cells + (n_entries > first), at + radix
+    return n_cells
+
+
+@step
+def _count_by_runs(
+    columns: Columns, partition: Partition, counts: Counts, y: int, dropped: int
+) -> int:
+    (cells, entries, margin), column, weights = counts, columns.codes[y], columns.weights
+    start = n_entries = 0
+    for cell in range(partition.progress[0].n_runs):
+        end, n_found = partition.run_cells[cell].end, 0
+        if y < 0 and not len(weights):
+            n_found = _tally(margin, n_found, as_int(0), as_int(end - start))
+        else:
+            for position in range(np.uint64(start), np.uint64(end)):
+                row = np.uint32(partition.sorted_rows[position])
+                code, weight = column[row] if y >= 0 else 0, weights[row] if len(weights) else 1
+                n_found = _tally(margin, n_found, as_int(code), as_int(weight))
+        for found in range(n_found):
+            state, entry = np.uint64(margin[found].state), entries[np.uint64(n_entries)]
+            entry.state, entry.count = state, margin[state].count
+            n_entries, margin[state].count = n_entries + (as_int(state) != dropped), 0
+        cells[cell].stratum, cells[cell].end = partition.run_cells[cell].stratum, n_entries
+        start = end
+    return partition.progress[0].n_runs
+
+
+@step
 def _count(
     columns: Columns, partition: Partition, counts: Counts, members: Array, y: int, gaps: int
 ) -> int:
     """Write the sparse table of y (a constant if -1), and return its number of cells."""
-    (cells, entries, margin), progress = counts, partition.progress[0]
-    if progress.n_masks == _NOT_BUILT:
-        _split_into_masks(columns, partition, members, gaps)
-    first, n_counted, keep_rest, variable = 0, 0, True, columns.variables[y]
+    (cells, entries, _), progress, n_rows = counts, partition.progress[0], columns.codes.shape[1]
+    first, n_counted, radix, keep_rest, variable = 0, 0, 1, True, columns.variables[y]
     if y >= 0:  # the last bitset is never read: its count is what the others leave
         first, n_counted = variable.first_bitset, variable.n_seen + variable.gaps - 1
-        keep_rest = gaps >= variable.gaps
+        radix, keep_rest = variable.n_states + variable.gaps, gaps >= variable.gaps
+    n_keys = 1.0
+    for member in members:
+        n_keys *= columns.variables[member].n_states + columns.variables[member].gaps
+    is_dense, cycles = n_keys * radix <= len(partition.dense), float(n_rows * _RUN_CYCLES)
+    if is_dense:
+        cycles = n_rows * _KEY_CYCLES + n_keys * radix * _DENSE_CELL_CYCLES
+    most_popcounts = cycles / (_POPCOUNT_CYCLES + _WORD_CYCLES * columns.bits.shape[1])
+    if progress.n_masks == _NOT_BUILT:
+        _split_into_masks(columns, partition, members, gaps, most_popcounts)
     n_cells, n_entries = progress.n_masks, 0
-    if n_cells >= 0 and first >= 0 and n_cells * n_counted <= _POPCOUNTS_A_PASS:
-        for cell in range(n_cells):
-            mask, rest = progress.first_mask + cell, partition.mask_cells[cell].size
+    if n_cells >= 0 and first >= 0 and n_cells * n_counted <= most_popcounts:
+        for cell in range(np.uint64(n_cells)):
+            mask, rest = progress.first_mask + as_int(cell), partition.mask_cells[cell].size
             for state in range(n_counted):
                 count = count_common(partition.masks, mask, columns.bits, first + state)
-                entries[n_entries].state, entries[n_entries].count = state, count
+                entry = entries[np.uint64(n_entries)]
+                entry.state, entry.count = state, count
                 n_entries, rest = n_entries + (count > 0), rest - count
-            entries[n_entries].state, entries[n_entries].count = n_counted, rest
+            entry = entries[np.uint64(n_entries)]
+            entry.state, entry.count = n_counted, rest
             n_entries += keep_rest & (rest > 0)
             cells[cell].stratum, cells[cell].end = partition.mask_cells[cell].stratum, n_entries
         return n_cells
-
+    if is_dense:
+        if progress.n_keys == _NOT_BUILT:
+            _split_into_keys(columns, partition, members)
+            progress.n_keys = n_keys
+        return _count_by_keys(columns, partition, counts, members, y, gaps)
     if progress.n_runs == _NOT_BUILT:
         _split_into_runs(columns, partition, members, gaps)
-    start, column, dropped = 0, columns.codes[y], -1 if keep_rest else variable.n_states
-    for cell in range(progress.n_runs):
-        end, n_found = partition.run_cells[cell].end, 0
-        if y < 0:
-            n_found = _tally(margin, n_found, as_int(0), as_int(end - start))
-        else:
-            for position in range(np.uint64(start), np.uint64(end)):
-                code = column[np.uint32(partition.sorted_rows[position])]
-                n_found = _tally(margin, n_found, as_int(code), as_int(1))
-        for found in range(n_found):
-            state = np.uint64(margin[found].state)
-            entries[n_entries].state, entries[n_entries].count = state, margin[state].count
-            n_entries, margin[state].count = n_entries + (as_int(state) != dropped), 0
-        cells[cell].stratum, cells[cell].end = partition.run_cells[cell].stratum, n_entries
-        start = end
-    return progress.n_runs
+    return _count_by_runs(columns, partition, counts, y, -1 if keep_rest else variable.n_states)
 
 
 @step
-def _expected_n_log_n(n_log_n: Array, n: int, a: int, b: int) -> int:
+def _n_log_n(table: Array, scale: float, count: int, unit: float) -> int:
+    """n log n in fixed point, for n = count * unit."""
+    if unit == 1 and count < len(table):
+        return table[np.uint64(count)]
+    return round(count * unit * math.log(max(count, 1) * unit) * scale)
+
+
+@step
+def _expected_n_log_n(table: Array, scale: float, n: int, a: int, b: int) -> int:
     """E[k log k] for the hypergeometric count k of a cell with margins a and b out of n."""
-    mode = (a + 1) * (b + 1) // (n + 2)
-    mass, total = 1.0, 0.0
+    mode = int((a + 1.0) * (b + 1.0) // (n + 2))
+    at_mode, mass, total = _n_log_n(table, scale, mode, 1.0), 1.0, 0.0
     weight, k = 1.0, mode
     while k < min(a, b) and weight > 1e-14:
-        weight *= (a - k) * (b - k) / ((k + 1) * (n - a - b + k + 1))
+        weight *= float(a - k) * (b - k) / ((k + 1.0) * (n - a - b + k + 1))
         k += 1
         mass += weight
-        total += weight * (n_log_n[k] - n_log_n[mode])
+        total += weight * (_n_log_n(table, scale, k, 1.0) - at_mode)
     weight, k = 1.0, mode
     while k > max(0, a + b - n) and weight > 1e-14:
-        weight *= k * (n - a - b + k) / ((a - k + 1) * (b - k + 1))
+        weight *= float(k) * (n - a - b + k) / ((a - k + 1.0) * (b - k + 1))
         k -= 1
         mass += weight
-        total += weight * (n_log_n[k] - n_log_n[mode])
-    return n_log_n[mode] + round(total / mass)
+        total += weight * (_n_log_n(table, scale, k, 1.0) - at_mode)
+    return at_mode + round(total / mass)
 
 
 @step
 def _statistic(
     columns: Columns, counts: Counts, n_cells: int, kind: int
-) -> tuple[float, float, int, int]:
+) -> tuple[float, float, float, int]:
     """The statistic of the sparse table, its degrees of freedom, its rows and its strata."""
-    (cells, entries, margin), n_log_n, scale = counts, columns.n_log_n, columns.scale
+    cells, entries, margin = counts
+    table, scale, unit = columns.n_log_n, columns.scale, columns.unit
     total = expected = freedom = n_rows = n_strata = cell = entry = 0
     while cell < n_cells:
         first_cell, first_entry = cell, entry
@@ -241,34 +341,41 @@ def _statistic(
             while entry < cells[cell].end:
                 state, count = entries[np.uint64(entry)].state, entries[np.uint64(entry)].count
                 n_y = _tally(margin, as_int(n_y), state, count)
-                joint, size, entry = joint + n_log_n[np.uint64(count)], size + count, entry + 1
+                joint += _n_log_n(table, scale, count, unit)
+                size, entry = size + count, entry + 1
             cells[cell].size = size
-            margins, n_x, n, cell = margins + n_log_n[size], n_x + (size > 0), n + size, cell + 1
+            margins += _n_log_n(table, scale, as_int(size), unit)
+            n_x, n, cell = n_x + (size > 0), n + size, cell + 1
         n_rows, n_strata = n_rows + n, n_strata + (n > 0)
         if n_x > 1 and n_y > 1:
             freedom += (n_x - 1) * (n_y - 1)
+            margins -= _n_log_n(table, scale, as_int(n), unit)
             for found in range(n_y):
-                margins += n_log_n[margin[margin[found].state].count]
+                margins += _n_log_n(table, scale, margin[margin[found].state].count, unit)
             if kind == CHI_SQUARE:
-                total -= n * round(scale)
+                total -= n * round(scale * unit)
                 row = first_cell
                 for at in range(first_entry, entry):
                     while at >= cells[row].end:
                         row += 1
                     product = float(cells[row].size) * margin[entries[at].state].count
-                    total += round(float(entries[at].count) ** 2 * n / product * scale)
+                    total += round(float(entries[at].count) ** 2 * n / product * scale * unit)
             else:
-                total += 2 * (joint - margins + n_log_n[n])
+                total += 2 * (joint - margins)
             if kind == SEMI_PARAMETRIC:
-                expected += 2 * (n_log_n[n] - margins)
+                expected -= 2 * margins * (unit == 1)
+                whole_n = max(round(n * unit), 1)
                 for row in range(first_cell, cell):
                     for found in range(n_y):
-                        a, b = cells[row].size, margin[margin[found].state].count
-                        expected += 2 * _expected_n_log_n(n_log_n, n, a, b)
+                        a = round(cells[row].size * unit)
+                        b = round(margin[margin[found].state].count * unit)
+                        expected += 2 * _expected_n_log_n(table, scale, whole_n, a, b)
+                        if unit != 1:  # rounded margins do not add up, so centre each cell alone
+                            expected -= 2 * _n_log_n(table, scale, a, max(b, 1e-300) / whole_n)
         for found in range(n_y):
             margin[margin[found].state].count = 0
     degrees = expected / scale if kind == SEMI_PARAMETRIC else float(freedom)
-    return max(total / scale, 0.0), degrees, n_rows, n_strata
+    return max(total / scale, 0.0), degrees, n_rows * unit, n_strata
 
 
 @step
@@ -328,6 +435,17 @@ def _least_strata(variables: Array, members: Array) -> int:
     return most
 
 
+@step
+def _as_tested(variables: Array, variable: int) -> int:
+    """A test leaves out the rows in which either of its pair was set.
+
+    In the others, one of the two follows its own mechanism, so its parents separate them. A
+    variable that was always set has no parents, and keeps its rows.
+    """
+    copy = variables[variable].as_child
+    return copy if variables[copy].n_seen else variable
+
+
 @kernel
 def run_tests(
     columns: Columns, partition: Partition, counts: Counts, tester: Tester, tests: Tests, out: Array
@@ -337,7 +455,7 @@ def run_tests(
     With five rows, it also gets the statistic, degrees of freedom and rows of an uncached test.
     """
     (kind, min_rows_per_cell, cache), (x, ys, sets, paired, log_alpha, shrink) = tester, tests
-    variables, progress, log_p, which = columns.variables, partition.progress[0], out[0], out[1]
+    variables, log_p, which = columns.variables, out[0], out[1]
     members = np.empty(sets.shape[1] + 1, np.int64)
     separated = np.empty(len(variables) if shrink else 0, np.int64)
     for variable in range(len(separated)):
@@ -354,10 +472,10 @@ def run_tests(
                 usable = usable and not (shrink and separated[z] == 1)
         if not usable:
             continue
-        members[size] = x
+        members[size] = _as_tested(variables, x)
         if set_key != split_key:
-            progress.n_masks, progress.n_runs, split_key = _NOT_BUILT, _NOT_BUILT, set_key
-            least_strata = _least_strata(variables, members[: size + 1])
+            _start_partition(partition)
+            split_key, least_strata = set_key, _least_strata(variables, members[: size + 1])
         for i in range(s if paired else 0, s + 1 if paired else len(ys)):
             y, wanted = ys[i], log_p[i] < log_alpha
             for column in range(size):
@@ -370,11 +488,13 @@ def run_tests(
             quick = size < 2 and kind != SEMI_PARAMETRIC and n_pairs <= 16
             slot = key & np.uint64(0 if quick else len(cache) - 1)
             stored, needed = np.uint64(cache[slot, 1]), min_rows_per_cell * n_pairs
-            value = stored.view(np.float64)
-            if columns.codes.shape[1] < needed * (1 if variables[y].gaps else least_strata):
+            value, tested = stored.view(np.float64), _as_tested(variables, y)
+            if columns.n_samples < needed * (1 if variables[tested].gaps else least_strata):
                 value = 0.0
             elif cache[slot, 0] ^ stored != key:
-                n_cells = _count(columns, partition, counts, members[: size + 1], y, as_int(0))
+                n_cells = _count(columns, partition, counts, members[: size + 1], tested, as_int(0))
+                if not variables[variables[x].as_child].n_seen:  # no edge joins two without parents
+                    n_cells *= variables[variables[y].as_child].n_seen > 0
                 statistic, freedom, n_rows, n_strata = _statistic(columns, counts, n_cells, kind)
                 least_strata = max(least_strata, n_strata)
                 value = _log_chi2_tail(statistic, freedom) if n_rows >= needed * n_strata else 0.0
@@ -392,11 +512,13 @@ def run_tests(
 
 
 @step
-def _log_rising(prior: float, log_gamma_prior: float, n: int) -> float:
+def _log_rising(prior: float, log_gamma_prior: float, n: float) -> float:
     """log Γ(prior + n) - log Γ(prior), with one logarithm."""
     if n <= 12:
+        if n != int(n):
+            return math.lgamma(prior + n) - log_gamma_prior
         product = prior
-        for k in range(1, n):
+        for k in range(1, int(n)):
             product *= prior + k
         return math.log(product)
     x = prior + n
@@ -412,12 +534,13 @@ class _Priors(NamedTuple):
     number: int
     key: np.uint64
     scale: float
+    unit: float
 
 
 @step
-def _priors(lightest: float, number: int, scale: float) -> _Priors:
+def _priors(lightest: float, number: int, scale: float, unit: float) -> _Priors:
     key = _scramble(as_int(np.float64(lightest).view(np.int64)) ^ number << 56)
-    return _Priors(lightest, number, key, scale)
+    return _Priors(lightest, number, key, scale, unit)
 
 
 @step
@@ -429,7 +552,7 @@ def _remember(memo: Array, priors: _Priors, n: int) -> None:
     key, last = priors.key + np.uint64(n), np.uint64(len(memo) - 2)
     zero, row = priors.key & last, key & last
     if priors.lightest == 0:
-        memo[row, 0], memo[row, 1] = key, n * math.log(n) * priors.scale
+        memo[row, 0], memo[row, 1] = key, n * priors.unit * math.log(n * priors.unit) * priors.scale
         return
     if memo[zero, 0] != as_int(priors.key):
         memo[zero, 0] = priors.key
@@ -439,7 +562,8 @@ def _remember(memo: Array, priors: _Priors, n: int) -> None:
     memo[row, 0] = key
     for k in range(priors.number):
         log_gamma = np.int64(memo[zero, k + 1]).view(np.float64)
-        memo[row, k + 1] = _log_rising(priors.lightest * (1 << 2 * k), log_gamma, n) * priors.scale
+        prior = priors.lightest * (1 << 2 * k)
+        memo[row, k + 1] = _log_rising(prior, log_gamma, n * priors.unit) * priors.scale
 
 
 @step
@@ -486,7 +610,8 @@ def _fit(memo: Array, counts: Counts, n_cells: int, joint: _Priors, margin: _Pri
     for k in range(joint.number):
         least = min(least, totals[k + 1])
     for k in range(joint.number):
-        total += math.exp((least - totals[k + 1]) / joint.scale)
+        behind = (totals[k + 1] - least) / joint.scale
+        total += math.exp(-behind) if behind < 40 else 0.0
     return -least / joint.scale + math.log(total / joint.number)
 
 
@@ -494,19 +619,20 @@ def _fit(memo: Array, counts: Counts, n_cells: int, joint: _Priors, margin: _Pri
 def fit_families(
     columns: Columns, partition: Partition, counts: Counts, memo: Array, batch: Families, out: Array
 ) -> None:
-    """Each family's log-likelihood, on the rows where its child is known, whatever its parents."""
+    """Each family's log-likelihood, on the rows where its child is known and was not set."""
     children, bases, extras, priors, n_states, n_priors = batch
-    members, size, progress = np.empty(bases.shape[1] + 1, np.int64), 0, partition.progress[0]
+    members, size = np.empty(bases.shape[1] + 1, np.int64), 0
     for i in range(len(children)):
         same = i > 0 and children[i] == children[i - 1]
         for column in range(bases.shape[1]):
             same = same and bases[i, column] == bases[i - 1, column]
         if not same:
-            progress.n_masks, progress.n_runs, size = _NOT_BUILT, _NOT_BUILT, 0
+            _start_partition(partition)
+            size = 0
             for column in range(bases.shape[1]):
                 members[size], size = bases[i, column], size + (bases[i, column] >= 0)
-            members[size] = children[i]
+            members[size] = columns.variables[children[i]].as_child
         n_cells = _count(columns, partition, counts, members[: size + 1], extras[i], as_int(1))
-        joint = _priors(priors[i], n_priors, columns.scale)
-        margin = _priors(priors[i] * n_states[i], n_priors, columns.scale)
+        joint = _priors(priors[i], n_priors, columns.scale, columns.unit)
+        margin = _priors(priors[i] * n_states[i], n_priors, columns.scale, columns.unit)
         out[i] = _fit(memo, counts, n_cells, joint, margin)

@@ -1,6 +1,8 @@
 """The arrays that the counting kernels read, and the scratch space that they write."""
 
+import math
 import threading
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,20 +18,22 @@ MOST_BITSETS = 32
 _FEWEST_MASKS, _MOST_MASKS, _MASK_BITS = 128, 512, 2**23
 # A row of the memo is one block: a key, and a count's terms under up to seven priors.
 _MEMO_ROWS = 2**14
+# A dense table is indexed by 16 bits.
+_MOST_DENSE_CELLS = 2**16
 
-SEEN, GAPS = 1, 2
 VARIABLE = np.dtype(
     [
         ("n_states", np.int64),  # as declared; also the code of a missing cell
         ("n_seen", np.int64),  # the states that occur
         ("gaps", np.int64),  # 1 if any cell is missing
         ("first_bitset", np.int64),  # of the states that occur, then of the gaps; -1 if none
+        ("as_child", np.int64),  # the variable, or its copy with a gap wherever it was set
     ]
 )
 # `end` is where the cell's rows, or its entries, stop.
 _CELL = np.dtype([("stratum", np.int32), ("end", np.int32), ("size", np.int64)])
 _ENTRY = np.dtype([("state", np.int64), ("count", np.int64)])
-_PROGRESS = np.dtype([(name, np.int64) for name in ("n_masks", "first_mask", "n_runs")])
+_PROGRESS = np.dtype([(name, np.int64) for name in ("n_masks", "first_mask", "n_keys", "n_runs")])
 
 
 class Columns(NamedTuple):
@@ -39,17 +43,25 @@ class Columns(NamedTuple):
     bits: Array
     """A bitset of every row, then those of each variable."""
     variables: Array
+    weights: Array
+    """Whole multiples of `unit`, as all counts are. Empty if each row counts once."""
+    unit: float
+    n_samples: float
     n_log_n: Array
     scale: float
     """Sums are integers in units of 1 / scale, so that their order cannot change a single bit."""
 
 
 class Partition(NamedTuple):
-    """The rows split into cells: as a bitset for each cell, as sorted runs, or both."""
+    """The rows split into cells: as a bitset for each cell, a key for each row, or sorted runs."""
 
     progress: Array
     masks: Array
     mask_cells: Array
+    keys: Array
+    """Two rows: each row's cell, and working space."""
+    dense: Array
+    """A count for every configuration, all zero between uses."""
     sorted_rows: Array
     run_cells: Array
     sorting: Array
@@ -68,28 +80,54 @@ class Counts(NamedTuple):
 class CountingArrays:
     """A table's `columns`, with scratch space for each thread."""
 
-    def __init__(self, codes: NDArray[np.int16], n_states: NDArray[np.int64]):
-        self.variables = np.zeros(len(codes), VARIABLE)
-        self.variables["n_states"] = n_states
-        scale = 2.0 ** (48 - codes.shape[1].bit_length())
-        counts = np.arange(codes.shape[1] + 1)
+    def __init__(
+        self,
+        codes: NDArray[np.int16],
+        n_states: NDArray[np.int64],
+        weights: NDArray[np.float64] | None = None,
+        intervened: Mapping[int, NDArray[np.bool_]] | None = None,
+    ):
+        self._source = codes, n_states, weights, intervened
+        n_variables, n_rows = codes.shape
+        copied = list(intervened or ())
+        variables = np.zeros(n_variables + len(copied), VARIABLE)
+        variables["n_states"] = np.append(n_states, n_states[copied])
+        variables["as_child"] = np.arange(len(variables))
+        if intervened:
+            variables["as_child"][copied] = np.arange(n_variables, len(variables))
+            copies = np.where(list(intervened.values()), n_states[copied, None], codes[copied])
+            codes = np.concatenate([codes, copies], dtype=np.int16)
+        self.variables = variables[:n_variables]
+        n_samples = float(n_rows) if weights is None else math.fsum(weights)
+        scale = 2.0 ** (48 - round(n_samples).bit_length())
+        unit = 1.0 if weights is None or not (weights % 1).any() else 1 / scale
+        units = np.rint(np.divide([] if weights is None else weights, unit)).astype(np.int64)
+        counts = np.arange(min(round(n_samples), max(n_rows, 2**16)) + 1)
         n_log_n = np.rint(counts * np.log(np.maximum(counts, 1)) * scale).astype(np.int64)
-        self.columns = Columns(codes, _pack(codes, self.variables), self.variables, n_log_n, scale)
+        bits = _pack(codes, variables, MOST_BITSETS if weights is None else 0)
+        self.columns = Columns(codes, bits, variables, units, unit, n_samples, n_log_n, scale)
         self._local = threading.local()
-        self.layout = self.variables.view(np.int64).reshape(-1, 4)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CountingArrays, (self.columns.codes, self.variables["n_states"])
+        return CountingArrays, self._source
 
     def arguments(self) -> tuple[Columns, Partition, Counts]:
         """The leading arguments of a counting kernel, for the calling thread."""
         if not hasattr(self._local, "arguments"):
             n_rows, n_codes = self.columns.codes.shape[1], self.variables["n_states"].max() + 2
             n_masks = min(max(_MASK_BITS // n_rows, _FEWEST_MASKS), _MOST_MASKS)
+            n_dense = min(2 * n_rows + 64, _MOST_DENSE_CELLS)
             width = max(n_rows, n_codes, 4 * _MOST_MASKS) + 2
-            masks = empty_bitsets(2 * n_masks, n_rows), np.empty(n_masks + 1, _CELL)
-            runs = np.empty(n_rows, np.int32), np.empty(n_rows, _CELL)
-            partition = Partition(np.zeros(1, _PROGRESS), *masks, *runs, np.empty((4, width), "i4"))
+            partition = Partition(
+                progress=np.zeros(1, _PROGRESS),
+                masks=empty_bitsets(2 * n_masks, n_rows),
+                mask_cells=np.empty(n_masks + 1, _CELL),
+                keys=np.empty((2, n_rows), np.uint16),
+                dense=np.zeros(n_dense, np.int64),
+                sorted_rows=np.empty(n_rows, np.int32),
+                run_cells=np.empty(n_rows, _CELL),
+                sorting=np.empty((4, width), np.int32),
+            )
             entries, margin = np.empty(width, _ENTRY), np.zeros(n_codes, _ENTRY)
             counts = Counts(np.empty(width, _CELL), entries, margin)
             self._local.arguments = self.columns, partition, counts
@@ -102,17 +140,25 @@ class CountingArrays:
         return self._local.memo
 
 
-def _pack(codes: NDArray[np.int16], variables: Array) -> NDArray[np.uint64]:
+def _pack(codes: NDArray[np.int16], variables: Array, most_bitsets: int) -> NDArray[np.uint64]:
     """The bitsets of `Columns`. Completes `variables`."""
     packed = [np.packbits(np.ones((1, codes.shape[1]), dtype=bool), axis=1)]
-    n_bitsets = 1
-    for v, (column, n_states) in enumerate(zip(codes, variables["n_states"], strict=True)):
-        present = np.flatnonzero(np.bincount(column)).astype(np.int16)
-        gaps, few = int(present[-1] == n_states), len(present) <= MOST_BITSETS
-        variables[v] = n_states, len(present) - gaps, gaps, n_bitsets if few else -1
+    n_bitsets, facts = 1, []
+    for column, n_states in zip(codes, variables["n_states"].tolist(), strict=True):
+        if n_states < 8:  # comparing with each state is quicker than counting
+            present = np.arange(n_states + 1, dtype=np.int16)
+        else:
+            present = np.flatnonzero(np.bincount(column)).astype(np.int16)
+        if n_states < 8 or len(present) <= most_bitsets:
+            bitsets = np.packbits(column == present[:, None], axis=1)
+            occurs = bitsets.any(axis=1)
+            present, bitsets = present[occurs], bitsets[occurs]
+        gaps, few = int(present[-1] == n_states), len(present) <= most_bitsets
+        facts.append((len(present) - gaps, gaps, n_bitsets if few else -1))
         if few:
-            packed.append(np.packbits(column == present[:, None], axis=1))
+            packed.append(bitsets)
             n_bitsets += len(present)
+    variables[["n_seen", "gaps", "first_bitset"]] = facts
     bits = empty_bitsets(n_bitsets, codes.shape[1])
     np.concatenate(packed, out=bits.view(np.uint8)[:, : packed[0].shape[1]])
     return bits

@@ -35,8 +35,8 @@ class Formula(NamedTuple):
 class CountedScore:
     """An `algorithms.protocols.FamilyScore`.
 
-    A family is judged on the rows where its child is known, and a missing parent is a state of
-    its own, so the parent sets of one child compare.
+    A family is judged on the rows where its child is known and was not set. A missing parent is a
+    state of its own, so the parent sets of one child compare.
     """
 
     def __init__(self, table: Table, formula: Formula):

@@ -3,36 +3,71 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgmx.data.moments import gaussian_moments, standardized
 from pgmx.data.table import Table
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 from pgmx.structure_score.counted import Floats, Integers
 
+# Variables that were set in different rows each need a covariance matrix: 800 MB at this limit.
+_MOST_COVARIANCES = 10**8
+
 
 class GaussianScore:
-    """An `algorithms.protocols.FamilyScore`, from one covariance matrix.
+    """An `algorithms.protocols.FamilyScore`, from covariance matrices.
 
-    With missing cells that matrix is EM's, and the sample size is about the number of rows that
-    are complete for a pair of columns.
+    With missing cells those are EM's, and the sample size is about the number of rows that are
+    complete for a pair of columns. A child is judged on the rows in which it was not set.
     """
 
     def __init__(self, table: Table, parent_cost: float = 0):
         self.table = table
-        values, deviations = standardized(table, "The Gaussian BIC")
-        self._covariances = gaussian_moments(values)[1]
+        values, deviations, weights, intervened = standardized(table, "The Gaussian BIC")
+        none = np.zeros(table.n_rows, dtype=bool)
+        distinct: dict[bytes, int] = {}
+        masks = (intervened.get(v, none).tobytes() for v in range(len(values)))
+        self._regimes = np.array([distinct.setdefault(mask, len(distinct)) for mask in masks])
+        if len(distinct) * len(values) ** 2 > _MOST_COVARIANCES:
+            raise ValueError(
+                f"The Gaussian BIC of {len(values):,} columns is limited to "
+                f"{_MOST_COVARIANCES // len(values) ** 2 - 1:,} that were set in different rows. "
+                "Pass n_bins= to learn from the table as discrete."
+            )
+        kept = (~np.frombuffer(mask, dtype=bool) for mask in distinct)
+        self._moments = [_moments(values, weights, rows) for rows in kept]
         self._log_variances = 2 * np.log(deviations)
-        known = 1 - np.isnan(values).mean()
-        self._n_rows = max(table.n_rows * known**2, 1)
         self._parent_cost = parent_cost
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         sets = np.column_stack([bases, extras, children, children])
+        if len(self._moments) == 1:
+            return self._score(sets, *self._moments[0])
+        scores, regimes = np.empty(len(sets)), self._regimes[children]
+        for regime in np.unique(regimes):
+            scores[regimes == regime] = self._score(sets[regimes == regime], *self._moments[regime])
+        return scores
+
+    def _score(self, sets: Integers, covariances: Floats, n_rows: float) -> Floats:
         moments = np.empty((3, len(sets)))
-        residual_moments(self._covariances, sets, moments)
-        log_variances = np.log(np.maximum(moments[0], EXPLAINED)) + self._log_variances[children]
-        n_rows, n_parents = self._n_rows, (sets[:, :-2] >= 0).sum(axis=1)
+        residual_moments(covariances, sets, moments)
+        log_variances = np.log(np.maximum(moments[0], EXPLAINED)) + self._log_variances[sets[:, -1]]
+        n_parents = (sets[:, :-2] >= 0).sum(axis=1)
         fits = -n_rows / 2 * (log_variances + math.log(2 * math.pi) + 1)
-        scores = fits - (n_parents + 2) * math.log(n_rows) / 2 - n_parents * self._parent_cost
+        penalty = (n_parents + 2) * math.log(max(n_rows, 1)) / 2
+        scores = fits - penalty - n_parents * self._parent_cost
         # With nearly a parent for each row, a regression fits anything.
         return np.where(n_parents > max(n_rows / 2 - 1, 0), -1e12 * n_parents, scores)
+
+
+def _moments(values: Floats, weights: Floats, rows: NDArray[np.bool_]) -> tuple[Floats, float]:
+    """The covariances of these rows of standardized values, and their sample size."""
+    if not rows.any():
+        return np.eye(len(values)), 0
+    if not rows.all():
+        values, weights = values[:, rows], weights[rows]
+        n_known = np.maximum(~np.isnan(values) @ weights, 1e-300)
+        values = values - (np.nan_to_num(values) @ weights / n_known)[:, None]
+    n_samples = weights.sum()
+    known = 1 - (np.isnan(values).sum(axis=0) @ weights) / (n_samples * len(values))
+    return gaussian_moments(values, weights)[1], max(n_samples * known**2, 1)
