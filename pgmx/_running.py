@@ -1,41 +1,106 @@
-"""What all long work shares: notices, progress bars, and tasks run through joblib."""
+"""What all long work shares: notices, progress bars, and tasks on threads or a joblib backend.
 
-import inspect
+Work is often one part of a larger job: a resample of a bootstrap, a fold of a grid search. It then
+draws no bar, repeats no notice, and never waits on the pool of workers that it is running in.
+"""
+
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import partial
+from types import FrameType
 from typing import Any, Generic, TypeVar
-from uuid import uuid4
+from weakref import WeakKeyDictionary
 
-from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
+from joblib import Parallel, delayed, parallel_config
+from joblib.parallel import BACKENDS, get_active_backend
 from tqdm.auto import tqdm
+
+from pgmx._cluster import Cluster, in_worker
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_BAR_DELAY = 1.0  # Seconds. Quicker work draws no bar.
+_JOB_RUNNERS = (
+    "joblib.", "sklearn.model_selection.", "distributed.", "multiprocessing.pool",
+    "concurrent.futures.",
+)  # fmt: skip
+
+_task_notices: ContextVar[list[str] | None] = ContextVar("task_notices", default=None)
+_has_bar = ContextVar("has_bar", default=False)
+_notices_given: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
+
 
 def notice(message: str) -> None:
     """Warn about something that pgmx decided, pointing at the user's own line."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("pgmx."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    if (held := _task_notices.get()) is not None:
+        return held.append(message)
+    job = _outer_job()
+    given = set() if job is None else _notices_given.setdefault(job, set())
+    if message not in given:
+        libraries = ("pgmx.", "sklearn.", "joblib.", "contextlib")
+        is_users = [not module.startswith(libraries) for module, _ in _stack()]
+        warnings.warn(message, UserWarning, stacklevel=1 + [*is_users, True].index(True))
+        given.add(message)
+
+
+def _stack() -> list[tuple[str, FrameType]]:
+    """Each frame and its module's name, from the caller's outwards."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    return [(frame.f_globals.get("__name__") or "", frame) for frame, _ in frames]
+
+
+def _outer_job() -> Any:
+    """The search or parallel loop of another library that called us, if any.
+
+    Only the stack tells: with one job, joblib sets nothing that a task could read. A pool's worker
+    cannot see whose task it runs, so there the whole process counts as one job.
+    """
+    job = None
+    for module, frame in _stack():
+        if module.startswith(_JOB_RUNNERS):
+            owner = frame.f_locals.get("self")
+            if isinstance(owner, Parallel) or hasattr(owner, "fit"):
+                job = owner
+            elif job is None:
+                job = sys
+    return job
 
 
 @contextmanager
 def progress_bar(total: int, description: str, show: bool) -> Iterator[Any]:
-    """A bar on stderr that ends at 100%, even where the work took fewer steps than planned."""
-    with tqdm(total=total, desc=description, disable=not (show and total)) as bar:
-        yield bar
-        bar.update(total - bar.n)
+    """A bar on stderr for the outermost work. It ends at 100%, even after fewer steps."""
+    show = bool(show and total) and not (
+        _has_bar.get() or _task_notices.get() is not None or _outer_job() is not None
+    )
+    token = _has_bar.set(show or _has_bar.get())
+    try:
+        with tqdm(total=total, desc=description, disable=not show, delay=_BAR_DELAY) as bar:
+            yield bar
+            bar.update(total - bar.n)
+    finally:
+        _has_bar.reset(token)
 
 
 def on_cluster() -> bool:
-    """Whether the active joblib backend sends tasks to Dask workers."""
-    return hasattr(get_active_backend()[0], "client")
+    """Whether tasks go to Dask workers. Those of a worker stay with it: the rest may be busy."""
+    return hasattr(get_active_backend()[0], "client") and not in_worker()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """How many threads of this process `n_jobs` stands for, under any backend."""
+    backend, configured = get_active_backend()
+    n_jobs = (configured or 1) if n_jobs is None else n_jobs
+    n_threads = BACKENDS["threading"]().effective_n_jobs(n_jobs)
+    # Dask has already shared out a worker's cores among its tasks.
+    alone = isinstance(backend, BACKENDS["sequential"]) or (n_jobs < 0 and in_worker())
+    return 1 if alone else n_threads
 
 
 def run_tasks(
@@ -60,44 +125,63 @@ class Tasks(Generic[Shared]):
 
     def __init__(self, shared: Shared, n_jobs: int | None, bar: Any):
         self._shared, self._n_jobs, self._bar = shared, n_jobs, bar
-        self._client: Any = get_active_backend()[0].client if on_cluster() and n_jobs != 1 else None
-        if self._client:
-            # A task's result, unlike scattered data, is made again when its worker dies.
-            self._shared = self._submit(partial(_identity, shared))
+        self._cluster = None
+        if n_jobs != 1 and on_cluster():
+            self._cluster = Cluster(get_active_backend()[0].client, shared)
 
     def run(self, function: Callable[[Shared, Item], Result], items: list[Item]) -> list[Result]:
-        if self._client:
-            return self._run_on_cluster(function, items)
-        if len(items) > 1 and effective_n_jobs(self._n_jobs) > 1:
-            parallel = Parallel(n_jobs=self._n_jobs, prefer="threads", return_as="generator")
-            return self._collect(parallel(delayed(function)(self._shared, item) for item in items))
-        return self._collect(function(self._shared, item) for item in items)
-
-    def _run_on_cluster(
-        self, function: Callable[[Shared, Item], Result], items: list[Item]
-    ) -> list[Result]:
-        """Straight to the client: joblib scatters its arguments, and won't use a lone worker."""
-        futures = [self._submit(partial(_apply, function, item), self._shared) for item in items]
-        try:
-            return self._collect(future.result() for future in futures)
-        finally:
-            self._client.cancel(futures)
-
-    def _submit(self, task: Callable[..., Any], *futures: Any) -> Any:
-        """Other arguments are bound into `task`, which keeps Dask from looking inside them."""
-        return self._client.submit(task, *futures, key=f"pgmx-{uuid4().hex}")
-
-    def _collect(self, outcomes: Iterable[Result]) -> list[Result]:
-        results = []
-        for result in outcomes:
-            results.append(result)
-            self._bar.update()
+        results, messages = [], []
+        with closing(self._outcomes(partial(_run_task, function), items)) as outcomes:
+            for result, held in outcomes:
+                results.append(result)
+                messages += held
+                self._bar.update()
+        for message in dict.fromkeys(messages):
+            notice(message)
         return results
 
+    def _outcomes(self, task: Callable[[Shared, Item], Any], items: list[Item]) -> Any:
+        backend = get_active_backend(prefer="threads")[0]
+        if self._cluster:
+            yield from self._cluster.map(task, items)
+        elif len(items) < 2 or self._n_jobs == 1:
+            yield from map(partial(task, self._shared), items)
+        elif _stays_in_process(backend):
+            yield from _on_threads(partial(task, self._shared), items, thread_count(self._n_jobs))
+        else:
+            # Copy-on-write, since numba would compile each kernel again for read-only arrays.
+            return_as = "generator" if backend.supports_return_generator else "list"
+            parallel = Parallel(self._n_jobs, return_as=return_as, mmap_mode="c")
+            yield from parallel(delayed(task)(self._shared, item) for item in items)
 
-def _identity(shared: Shared) -> Shared:
-    return shared
+
+def _stays_in_process(backend: Any) -> bool:
+    """The multiprocessing backend can send no lambda, and forks while threads may hold locks."""
+    forks = type(backend) is BACKENDS.get("multiprocessing")
+    return forks or getattr(backend, "uses_threads", False) or in_worker()
 
 
-def _apply(function: Callable[[Shared, Item], Result], item: Item, shared: Shared) -> Result:
-    return function(shared, item)
+def _on_threads(task: Callable[[Item], Result], items: list[Item], n_threads: int) -> Any:
+    """Not through joblib, which looks for finished tasks only every 10 ms."""
+    if n_threads == 1:
+        yield from map(task, items)
+        return
+    # As under joblib, a scikit-learn estimator in one of these threads starts no processes.
+    pool = ThreadPoolExecutor(n_threads, initializer=partial(parallel_config, "threading"))
+    try:
+        yield from pool.map(task, items)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _run_task(
+    function: Callable[[Shared, Item], Result], shared: Shared, item: Item
+) -> tuple[Result, list[str]]:
+    """The result, and the notices, which the caller gives once for all its tasks."""
+    held: list[str] = []
+    token = _task_notices.set(held)
+    try:
+        with parallel_config("sequential") if in_worker() else nullcontext():
+            return function(shared, item), held
+    finally:
+        _task_notices.reset(token)
