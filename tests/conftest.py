@@ -26,3 +26,9 @@ def alarm_rows(alarm):
 @pytest.fixture(scope="session")
 def asia_rows():
     return sample(example_network("asia"), 3000, seed=0)
+
+
+@pytest.fixture
+def instant_bars(monkeypatch):
+    """Even quick work draws its progress bar."""
+    monkeypatch.setattr("pgmx._running._BAR_DELAY", 0)

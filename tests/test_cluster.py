@@ -1,24 +1,29 @@
-"""On a Dask cluster every result is the local one, even if a worker dies."""
+"""Under each joblib backend every result is the local one: nested too, or if a worker dies."""
 
 import os
+import time
+from collections import Counter
 from contextlib import suppress
+from functools import cache
 from uuid import uuid4
 
 import joblib
-import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 
-from pgmx._running import run_tasks
+from pgmx._running import notice, run_tasks
 from pgmx.ci_tests import GSq
 from pgmx.classifiers import FLPClassifier
-from pgmx.datasets import make_label_factors
-from pgmx.estimators import H2PC, ILFDAG, ILFCompo, ILFGeneral, ILFInter, bootstrap_edges
+from pgmx.estimators import H2PC
+from tests.parallel_work import TABLE, WORK, X, Y, do_all
+from tests.releases.surface import public_surface
 
-pytestmark = pytest.mark.xdist_group("cluster")
-X, Y, _ = make_label_factors(600, (3, 2, 1))
-TABLE = pd.concat([X, Y], axis=1)
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.filterwarnings("ignore::UserWarning")]
+OPTIONS = {"n_jobs": -1, "description": "", "show_progress": False}
+PATIENCE = 300  # Seconds after which work counts as hung.
+local_results = cache(do_all)
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +36,8 @@ def client():
         yield client
 
 
-def n_tasks_run(client):
-    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+def tasks_run(client):
+    return Counter(client.run(lambda dask_worker: dask_worker.state.executed_count))
 
 
 def on_cluster(client, work):
@@ -40,29 +45,64 @@ def on_cluster(client, work):
         return work()
 
 
-def p_values(factorization):
-    return factorization.factors, factorization.features, list(factorization.graph.edges.data())
+def test_every_call_that_takes_n_jobs_is_tried():
+    parallel = {name for name, found in public_surface().items() if "'n_jobs'" in str(found)}
+    assert parallel - WORK.keys() == set()
 
 
-WORK = {
-    "H2PC": lambda: list(H2PC(TABLE).estimate().edges()),
-    "published H2PC": lambda: list(H2PC(TABLE).estimate(refine=False).edges()),
-    "bootstrap": lambda: bootstrap_edges(TABLE, 6).edges.to_dict(),
-    "ILFCompo": lambda: p_values(ILFCompo(TABLE, list(Y)).estimate()),
-    "propensity": lambda: p_values(ILFCompo(TABLE, list(Y)).estimate(conditioning="propensity")),
-    "ILFInter": lambda: p_values(ILFInter(TABLE, list(Y)).estimate()),
-    "ILFGeneral": lambda: p_values(ILFGeneral(TABLE, list(Y)).estimate()),
-    "ILFDAG": lambda: p_values(ILFDAG(TABLE, list(Y)).estimate()),
-    "classifier": lambda: FLPClassifier().fit(X, Y).predict_proba(X[:20]).round(9).tolist(),
-}
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", WORK)
 def test_workers_give_the_local_result(client, name):
-    local, before = WORK[name](), n_tasks_run(client)
-    assert on_cluster(client, WORK[name]) == local
-    assert n_tasks_run(client) > before + 1
+    before = tasks_run(client)
+    assert on_cluster(client, WORK[name]) == local_results()[name]
+    assert (tasks_run(client) - before).total() > 1
+
+
+@pytest.mark.parametrize("backend", ["sequential", "threading", "loky", "multiprocessing"])
+def test_other_backends_give_the_local_result(backend):
+    with joblib.parallel_config(backend):
+        assert do_all() == local_results()
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing", "dask"])
+def test_work_ends_when_it_fills_every_worker_itself(client, backend):
+    expected = local_results()
+    with client.as_current(), joblib.parallel_config(backend):
+        found = joblib.Parallel(2, timeout=PATIENCE)([joblib.delayed(do_all)()] * 2)
+    assert found == [expected] * 2
+
+
+def test_cross_validation_on_a_cluster(client):
+    def scores():
+        classifier = FLPClassifier(LogisticRegression())
+        return cross_val_score(classifier, X, Y, cv=2, n_jobs=-1).tolist()
+
+    with joblib.parallel_config("sequential"):
+        expected = scores()
+    assert on_cluster(client, scores) == expected
+
+
+def test_each_worker_takes_its_share_of_a_network(client, alarm_rows):
+    learner, before = H2PC(alarm_rows), tasks_run(client)
+    assert list(on_cluster(client, learner.estimate).edges()) == list(learner.estimate().edges())
+    counts = tasks_run(client) - before
+    shares = [count / counts.total() for count in counts.values()]
+    assert shares == pytest.approx([0.5, 0.5], abs=0.25)
+
+
+def test_an_idle_worker_takes_over_from_a_slow_one(client):
+    def work(slow, item):
+        time.sleep(0.25 * (get_worker().address == slow))
+        return get_worker().address
+
+    slow = min(client.nthreads())
+    places = on_cluster(client, lambda: run_tasks(work, slow, range(60), **OPTIONS))
+    assert places.count(slow) < 30
+
+
+def test_a_workers_notice_reaches_the_caller_once(client):
+    with pytest.warns(UserWarning, match="decided") as caught:
+        on_cluster(client, lambda: run_tasks(lambda m, _: notice(m), "decided", "abc", **OPTIONS))
+    assert len(caught) == 1
 
 
 class Parcel:
@@ -79,9 +119,8 @@ class Parcel:
 
 
 def test_shared_data_reaches_each_worker_once(client):
-    options = {"n_jobs": -1, "description": "", "show_progress": False}
-    marks = on_cluster(client, lambda: run_tasks(Parcel.read, Parcel(), range(200), **options))
-    assert len(set(marks)) <= 2
+    marks = on_cluster(client, lambda: run_tasks(Parcel.read, Parcel(), range(200), **OPTIONS))
+    assert len(set(marks)) == 2
 
 
 def die_once(marker):

@@ -86,7 +86,7 @@ def test_threads_change_no_answer(estimator):
             assert_array_equal(found, chances(1))
 
 
-def test_progress_ends_at_100_percent_and_can_be_silenced(capsys):
+def test_progress_ends_at_100_percent_and_can_be_silenced(instant_bars, capsys):
     FLPClassifier(n_jobs=1).fit(X, Y)
     printed = capsys.readouterr()
     assert not printed.out

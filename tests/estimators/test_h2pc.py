@@ -149,7 +149,7 @@ def test_the_hash_seed_changes_nothing(alarm_rows, tmp_path):
 
 
 @pytest.mark.parametrize("refine", [True, False])
-def test_progress_ends_complete_and_can_be_silenced(asia_rows, capsys, refine):
+def test_progress_ends_complete_and_can_be_silenced(asia_rows, instant_bars, capsys, refine):
     H2PC(asia_rows).estimate(refine=refine)
     printed = capsys.readouterr()
     bars = [line.split("\r")[-1] for line in printed.err.split("\n") if "\r" in line]

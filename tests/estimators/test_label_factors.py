@@ -188,7 +188,7 @@ def test_the_weakest_link_is_cut(search):
 
 
 @pytest.mark.parametrize("options", [{}, {"conditioning": "propensity"}])
-def test_progress_ends_at_100_percent(options, capsys):
+def test_progress_ends_at_100_percent(options, instant_bars, capsys):
     solve(ILFCompo, show_progress=True, **options)
     shown = capsys.readouterr()
     assert not shown.out

@@ -281,7 +281,7 @@ def test_engines_pickled_by_the_first_release_still_open():
     assert fgfm.f_measure_query(beta=3) == {"y0": 1, "y1": 1}
 
 
-def test_progress_ends_at_100_percent_on_stderr(alarm, capsys):
+def test_progress_ends_at_100_percent_on_stderr(alarm, instant_bars, capsys):
     rows = sample(alarm, 5, seed=0)[list(SIGNS)]
     FLP(alarm).predict(rows, FAULTS)
     shown = capsys.readouterr()

@@ -1,0 +1,59 @@
+"""A small call of each public name that takes `n_jobs`, with a result that `==` compares."""
+
+import pandas as pd
+from pgmpy.base import DAG
+from sklearn.linear_model import LogisticRegression
+
+from pgmx import causal_discovery, estimators
+from pgmx.classifiers import FGFMClassifier, FLPClassifier
+from pgmx.datasets import make_label_factors
+from pgmx.estimators import H2PC, MMHC, MarkovBoundarySelector, bootstrap_edges
+from pgmx.inference import FGFM, FLP
+from pgmx.models import FactorizedModel
+
+X, Y, TRUTH = make_label_factors(300, (2, 1, 1), n_features=2, n_states=4)
+TABLE = pd.concat([X, Y], axis=1)
+LABELS = list(Y)
+
+
+def edges(graph):
+    return list(graph.edges())
+
+
+def factors(name, **options):
+    found = getattr(estimators, name)(TABLE, LABELS).estimate(**options)
+    return found.factors, found.features, list(found.graph.edges.data())
+
+
+def probabilities(model):
+    return pd.DataFrame(model.fit(X, Y).predict_proba(X[:20])).round(9).to_dict()
+
+
+def decisions(engine):
+    dag = DAG([("x0", "y0"), ("y0", "y1"), ("x1", "y2"), ("x0", "y3")])
+    return engine(H2PC(TABLE).to_bayesian_network(dag)).predict(X[:20], LABELS).to_dict()
+
+
+WORK = {
+    "estimators.H2PC.estimate": lambda: edges(H2PC(TABLE).estimate()),
+    "estimators.H2PC.skeleton": lambda: edges(H2PC(TABLE).skeleton()),
+    "estimators.MMHC.estimate": lambda: edges(MMHC(TABLE).estimate()),
+    "estimators.MMHC.skeleton": lambda: edges(MMHC(TABLE).skeleton()),
+    "causal_discovery.H2PC": lambda: sorted(causal_discovery.H2PC().fit(TABLE).causal_graph_.edges),
+    "estimators.bootstrap_edges": lambda: bootstrap_edges(TABLE, 3).edges.to_dict(),
+    "estimators.ILFCompo.estimate": lambda: factors("ILFCompo"),
+    "propensity": lambda: factors("ILFCompo", conditioning="propensity"),
+    "estimators.ILFInter.estimate": lambda: factors("ILFInter"),
+    "estimators.ILFGeneral.estimate": lambda: factors("ILFGeneral"),
+    "estimators.ILFDAG.estimate": lambda: factors("ILFDAG"),
+    "estimators.MarkovBoundarySelector": lambda: [*MarkovBoundarySelector().fit(X, Y).support_],
+    "models.FactorizedModel": lambda: probabilities(FactorizedModel(TRUTH, LogisticRegression())),
+    "classifiers.FLPClassifier": lambda: probabilities(FLPClassifier()),
+    "classifiers.FGFMClassifier": lambda: probabilities(FGFMClassifier(LogisticRegression())),
+    "inference.FLP.predict": lambda: decisions(FLP),
+    "inference.FGFM.predict": lambda: decisions(FGFM),
+}
+
+
+def do_all():
+    return {name: work() for name, work in WORK.items()}
