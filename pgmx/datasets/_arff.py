@@ -3,9 +3,11 @@
 import io
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from fileinput import hook_compressed
 from numbers import Integral
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +18,7 @@ import pandas as pd
 from scipy.sparse import csc_matrix
 
 from pgmx.data.columns import check_known
+from pgmx.data.roles import check_count
 from pgmx.datasets._arff_rows import Contents, read_contents
 from pgmx.datasets._arff_syntax import Attribute
 
@@ -32,13 +35,15 @@ def load_arff(
     *,
     sparse: bool | None = None,
     encoding: str = "utf-8",
+    max_unpacked_bytes: int = 2 * 10**9,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Read a multi-label ARFF file.
 
     Parameters
     ----------
     source : path or open file
-        The ARFF file. An open file may be text or binary, and is left open.
+        The ARFF file. A path that ends in ``.gz`` or ``.bz2`` is unpacked. An open file may be
+        text or binary, and is left open.
     labels : path, open file, list of str or int, optional
         Which attributes are labels: a Mulan XML file, their names, or a number as in MEKA's
         ``-C`` (the first n, or the last n if negative). By default, the XML file of the same
@@ -50,6 +55,8 @@ def load_arff(
         only where they would pass ten million cells.
     encoding : str, default "utf-8"
         The encoding of a path or a binary file.
+    max_unpacked_bytes : int, default 2 billion
+        A compressed file that holds more is refused before any of it is kept in memory.
 
     Returns
     -------
@@ -80,9 +87,10 @@ def load_arff(
     0      1     0
     1      0     1
     """
+    check_count(max_unpacked_bytes, "max_unpacked_bytes")
     path = _path_of(source)
     described = path.name if path else "the ARFF file"
-    with _text_lines(source, encoding) as lines:
+    with _text_lines(source, encoding, max_unpacked_bytes) as lines:
         contents = read_contents(lines, described, encoding)
 
     names = [attribute.name for attribute in contents.attributes]
@@ -107,11 +115,14 @@ def _path_of(source: _Source) -> Path | None:
 
 
 @contextmanager
-def _text_lines(source: _Source, encoding: str) -> Iterator[Iterable[str]]:
+def _text_lines(source: _Source, encoding: str, max_bytes: int) -> Iterator[Iterable[str]]:
     """Lines in which bytes that do not decode are escaped, so the error can name their line."""
     if isinstance(source, str | os.PathLike):
-        with Path(source).expanduser().open(encoding=encoding, errors="surrogateescape") as file:
-            yield file
+        path = Path(source).expanduser()
+        with hook_compressed(path, "rb") as file:
+            if path.suffix in (".gz", ".bz2"):
+                _check_unpacked_size(file, path.name, max_bytes)
+            yield io.TextIOWrapper(file, encoding=encoding, errors="surrogateescape")
     elif not hasattr(source, "read"):
         raise TypeError(f"source must be a path or an open file, not {type(source).__name__}")
     elif isinstance(source.read(0), str):
@@ -122,6 +133,16 @@ def _text_lines(source: _Source, encoding: str) -> Iterator[Iterable[str]]:
             yield text
         finally:
             text.detach()
+
+
+def _check_unpacked_size(file: IO[bytes], name: str, max_bytes: int) -> None:
+    try:
+        size = file.seek(max_bytes + 1)  # This unpacks piece by piece, and stops at the end.
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"{name} cannot be unpacked: {error}") from None
+    if size > max_bytes:
+        raise ValueError(f"{name} holds over {max_bytes:,} bytes; raise max_unpacked_bytes=")
+    file.seek(0)
 
 
 def _xml_beside(path: Path | None) -> Path | None:
@@ -222,8 +243,8 @@ def _column(
     if is_number:
         values = _whole_if_possible(values) if whole else values
         return pd.arrays.SparseArray(values, fill_value=0) if sparse else values
-    if attribute.kind == "date":
-        return pd.to_datetime(values, unit="ms", utc="%z" in attribute.date_format)
+    if attribute.dates:
+        return pd.to_datetime(values, unit="ms", utc=attribute.dates.has_zone)
     return _words(attribute, np.where(np.isnan(values), -1, values).astype(np.int64), sparse_words)
 
 

@@ -2,10 +2,10 @@
 
 import re
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from operator import call
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,12 +14,13 @@ from pgmx.datasets._arff_syntax import (
     Attribute,
     parse_attribute,
     split_fields,
+    split_weight,
+    split_words,
     strip_comment,
     unquote,
 )
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_WEIGHT = re.compile(r"[,\s]\s*\{\s*([-+.\deE]+)\s*\}$")
 
 
 class Contents(NamedTuple):
@@ -77,10 +78,9 @@ class _Rows:
         self._values, self._columns, self._row_ends = array("d"), array("i"), array("q", [0])
 
     def add(self, text: str) -> None:
-        if text.endswith("}") and (weight := _WEIGHT.search(text, max(0, text.rfind("{") - 8))):
-            if float(weight[1]) != 1:
-                raise ValueError(f"the row has the weight {weight[1]}; weights are not supported")
-            text = text[: weight.start()]
+        text, weight = split_weight(text)
+        if float(weight) != 1:
+            raise ValueError(f"the row has the weight {weight}; weights are not supported")
         self._is_sparse.append(text.startswith("{"))
         if self._is_sparse[-1]:
             self._add_sparse(text.rstrip(", \t"))
@@ -97,6 +97,9 @@ class _Rows:
             with suppress(KeyError, ValueError):
                 return list(map(call, self._readers, map(str.strip, fields)))
         fields = split_fields(text)
+        if len(fields) != len(self.attributes) == len(words := split_words(text)):
+            # Weka skips an empty field, but more likely a cell is missing and another misplaced.
+            fields = words if all(fields) else fields
         if len(fields) != len(self.attributes):
             raise ValueError(
                 f"expected {len(self.attributes)} values separated by commas, found {len(fields)}"
@@ -109,21 +112,32 @@ class _Rows:
         plain, body = _is_plain(text), text[1:-1].strip().rstrip(",")
         entries = body.split(",") if plain and body else split_fields(body, at_tabs=False)
         row = {}
-        for entry in entries:
-            parts = entry.split(maxsplit=1)
+        for parts in _pairs(entries):
             if len(parts) != 2 or not parts[0].isdecimal():
-                raise ValueError(f"expected a column number and a value, not {entry.strip()!r}")
+                raise ValueError(f"expected a column number and a value, not {' '.join(parts)!r}")
             column = int(parts[0])
             if column >= len(self.attributes):
                 raise ValueError(f"column {column} is past the last, {len(self.attributes) - 1}")
             if column in row:
                 raise ValueError(f"column {column} is given twice")
-            row[column] = self.attributes[column].read(parts[1].rstrip())
+            row[column] = self.attributes[column].read(parts[1])
         self._columns.extend(row)
         self._values.extend(row.values())
         self._row_ends.append(len(self._values))
 
     def matrix(self) -> np.ndarray | sparse.csc_matrix:
+        matrix = self._stacked()
+        for j, attribute in enumerate(self.attributes):
+            if attribute.readings:
+                is_dense = isinstance(matrix, np.ndarray)
+                cells = matrix[:, j] if is_dense else matrix.data[slice(*matrix.indptr[j : j + 2])]
+                known = ~np.isnan(cells)
+                cells[known] = np.take(attribute.settle(), cells[known].astype(int))
+        if sparse.issparse(matrix):
+            matrix.eliminate_zeros()
+        return matrix
+
+    def _stacked(self) -> Any:
         dense = np.frombuffer(self._dense).reshape(-1, len(self.attributes))
         is_sparse = np.frombuffer(self._is_sparse, dtype=bool)
         if not is_sparse.any():
@@ -135,9 +149,21 @@ class _Rows:
         if len(dense):
             stacked = sparse.vstack([sparse.csr_matrix(dense), matrix], format="csr")
             matrix = stacked[np.argsort(np.argsort(is_sparse, kind="stable"))]
-        matrix = matrix.tocsc()
-        matrix.eliminate_zeros()
-        return matrix
+        return matrix.tocsc()
+
+
+def _pairs(entries: list[str]) -> Iterator[list[str]]:
+    """Each column number with its value. Spaces alone may part one pair from the next."""
+    for entry in entries:
+        parts = entry.split()
+        if len(parts) == 2:
+            yield parts
+            continue
+        words = split_words(entry)
+        if words and len(words) % 2 == 0 and all(map(str.isdecimal, words[::2])):
+            yield from (words[start : start + 2] for start in range(0, len(words), 2))
+        else:
+            yield entry.strip().split(maxsplit=1)
 
 
 def _is_plain(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""The grammar of ARFF: values, attribute declarations and date patterns.
+"""The grammar of ARFF: values and attribute declarations.
 
 Every attribute turns a value into one float, such that 0.0 is what a sparse row means by
 leaving the value out, and NaN is a missing value. So a table of any types fits in one matrix.
@@ -7,32 +7,39 @@ leaving the value out, and NaN is a missing value. So a table of any types fits 
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Literal
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
-_FIELD = re.compile(rf"""((?:(?<![^\s,])(?:{_QUOTED})|[^,\t])*+)(\s*,\s*|\t\s*|$)""")
-_SPARSE_FIELD = re.compile(rf"""((?:(?<![^\s,])(?:{_QUOTED})|[^,])*+)(,|$)""")
+from pgmx.datasets._arff_dates import DatePattern
+
+# No two ways to match one text, which keeps matching linear. Possessive patterns would do that
+# too, but misbehave in Python 3.11.2.
+_QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
+_SKIP_QUOTED = rf"(?<![^\s,{{])(?:{_QUOTED})"
+_COMMENT = re.compile(rf"{_SKIP_QUOTED}|(%)")
+_COMMA = re.compile(rf"{_SKIP_QUOTED}|(,)")
+_COMMA_OR_TAB = re.compile(rf"{_SKIP_QUOTED}|(,\s*|\t\s*(?:,\s*)?)")
+_WORD = re.compile(rf"{_QUOTED}|[^\s,]+", re.ASCII)
 _DECLARATION = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(\S.*)")
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_DATE_FIELDS = {
-    "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d",
-    "d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "m": "%M", "ss": "%S",
-    "s": "%S", "SSS": "%f", "a": "%p", "EEEE": "%A", "EEE": "%a", "E": "%a", "Z": "%z",
-    "X": "%z", "XX": "%z", "XXX": "%z",
-}  # fmt: skip
+_WEIGHT = re.compile(r"\{\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*\}")
+_ESCAPE = re.compile(r"\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)")
+_ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 
 @dataclass
 class Attribute:
-    """One declared column. The float of a nominal or string value is its place in `codes`."""
+    """One declared column. The float of a nominal or string value is its place in `codes`.
+
+    Weka reads ``{light blue, red}`` as three values, and other programs write it for two. Such an
+    attribute keeps both `readings`, and numbers values as they come until `settle` is called.
+    """
 
     name: str
     kind: Literal["numeric", "nominal", "string", "date"]
     codes: dict[str | None, int] = field(default_factory=dict)
-    date_format: str = ""
+    dates: DatePattern | None = None
+    readings: list[dict[str | None, int]] = field(default_factory=list)
 
     def read(self, text: str) -> float:
         """Return the float for one value as written, quotes and all."""
@@ -41,37 +48,42 @@ class Attribute:
         if not text:
             raise ValueError(f"{self.name!r} has no value; write ? for a missing one")
         value = unquote(text)
-        if self.kind == "string":
+        if possible := [reading for reading in self.readings if value in reading]:
+            self.readings = possible
+        if possible or self.kind == "string":
             return self.codes.setdefault(value, len(self.codes))
         try:
             if self.kind == "nominal":
                 return self.codes[value]
-            if self.kind == "numeric":
-                return float(value.replace("_", "?"))  # Python alone reads 1_0 as 10
-            moment = datetime.strptime(value, self.date_format)
+            if self.dates:
+                return self.dates.milliseconds(value)
+            return float(value.replace("_", "?"))  # Python alone reads 1_0 as 10
         except (KeyError, ValueError):
             raise ValueError(f"{self.name!r} takes {self._expected()}, not {value!r}") from None
-        return round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+
+    def settle(self) -> list[int]:
+        """Take the first reading that fits every row. Return the new code for each old one."""
+        seen, self.codes, self.readings = self.codes, self.readings[0], []
+        return [self.codes.get(value, 0) for value in seen]
 
     def quick_reader(self) -> Callable[[str], float]:
         """Return a faster `read` for unquoted text. When it raises, `read` has the last word."""
         if self.kind == "numeric":
             return float
-        if self.kind == "nominal":
+        if self.kind == "nominal" and not self.readings:
             return {v: code for v, code in self.codes.items() if v and v != "?"}.__getitem__
         return self.read
 
     def _expected(self) -> str:
         if self.kind == "nominal":
-            return f"one of {list(self.codes)[:10]}" + " and others" * (len(self.codes) > 10)
-        return "a number" if self.kind == "numeric" else f"a date like {self.date_format}"
+            values = list(self.readings[-1] if self.readings else self.codes)
+            return f"one of {values[:10]}" + " and others" * (len(values) > 10)
+        return f"a date like {self.dates.pattern}" if self.dates else "a number"
 
 
 def strip_comment(line: str) -> str:
     """Return the line without its comment and the spaces around it."""
-    if "%" in line and (match := _BEFORE_COMMENT.match(line)):
-        line = match.group()
-    return line.strip()
+    return (_split(line, _COMMENT)[0] if "%" in line else line).strip()
 
 
 def unquote(text: str) -> str:
@@ -80,54 +92,79 @@ def unquote(text: str) -> str:
         return text
     if not re.fullmatch(_QUOTED, text):
         raise ValueError(f"the quotes of {text[:60]} do not match")
-    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text[1:-1])
+    return _ESCAPE.sub(_unescape, text[1:-1])
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    text = escape[1]
+    return chr(int(text, 8)) if text[0] in "01234567" else _ESCAPED.get(text, text)
+
+
+def split_words(text: str) -> list[str]:
+    """Split as Weka does: at commas and spaces outside quotes."""
+    return _WORD.findall(text)
 
 
 def split_fields(text: str, *, at_tabs: bool = True) -> list[str]:
     """Split at commas outside quotes, and drop the empty fields that trailing commas leave."""
-    pattern = _FIELD if at_tabs else _SPARSE_FIELD
-    fields = [match[1].strip() for match in pattern.finditer(text)]
+    fields = [piece.strip() for piece in _split(text, _COMMA_OR_TAB if at_tabs else _COMMA)]
     while fields and not fields[-1]:
         fields.pop()
     return fields
 
 
+def _split(text: str, pattern: re.Pattern[str]) -> list[str]:
+    """Cut wherever the pattern's group matches."""
+    cuts = [end for match in pattern.finditer(text) if match[1] for end in match.span()]
+    return [text[i:j] for i, j in zip([0, *cuts[1::2]], [*cuts[::2], len(text)], strict=True)]
+
+
+def split_weight(text: str) -> tuple[str, str]:
+    """A row or a type, and the weight in braces that follows it: "1" if none does."""
+    start = text.rfind("{")
+    if start > 0 and (weight := _WEIGHT.fullmatch(text, start)):
+        return text[:start], weight[1]
+    return text, "1"
+
+
 def parse_attribute(declaration: str) -> Attribute:
-    """Parse what follows ``@attribute``."""
+    """Parse what follows ``@attribute``. Its weight changes no value, and is dropped."""
     match = _DECLARATION.fullmatch(declaration)
     if not match or not re.search(r"""[\s{'"]""", declaration):
         raise ValueError("an attribute needs a name and a type")
-    name, kind = unquote(match[1]), match[2]
+    name, kind = unquote(match[1]), split_weight(match[2])[0].rstrip(", \t")
     if kind.startswith("{") and kind.endswith("}"):
-        values = [unquote(value) for value in split_fields(kind[1:-1].strip())]
-        if repeated := [value for value, count in Counter(values).items() if count > 1]:
-            raise ValueError(f"{name!r} declares {repeated[0]!r} twice")
-        if not values:
-            raise ValueError(f"{name!r} declares no value")
-        return Attribute(name, "nominal", {value: code for code, value in enumerate(values)})
-    keyword, *rest = kind.split(maxsplit=1)
+        return _nominal(name, kind[1:-1].strip())
     if re.fullmatch(r"(numeric|real|integer)\s*([\[(].*[\])])?", kind, re.IGNORECASE):
         return Attribute(name, "numeric")
     if kind.lower() == "string":
         return Attribute(name, "string", {None: 0})
-    if keyword.lower() == "date":
-        pattern = unquote(rest[0]) if rest else "yyyy-MM-dd'T'HH:mm:ss"
-        return Attribute(name, "date", date_format=_strptime_format(pattern))
+    if date := re.fullmatch(r"date(?:\s+(\S.*))?", kind, re.IGNORECASE):
+        pattern = unquote(date[1] or "yyyy-MM-dd'T'HH:mm:ss")
+        return Attribute(name, "date", dates=DatePattern(pattern))
     raise ValueError(
         f"{name!r} has the type {kind[:60]!r}; the types read are numeric, string, date and "
         "{a,list,of,values}, and a name with spaces needs quotes"
     )
 
 
-def _strptime_format(java_pattern: str) -> str:
-    def translate(match: re.Match[str]) -> str:
-        text = match.group()
-        if text.startswith("'"):
-            return text[1:-1].replace("%", "%%") or "'"
-        if text == "%":
-            return "%%"
-        if text not in _DATE_FIELDS:
-            raise ValueError(f"{text!r} in the date pattern {java_pattern!r} is not supported")
-        return _DATE_FIELDS[text]
-
-    return re.sub(r"'[^']*'|([A-Za-z])\1*|%", translate, java_pattern)
+def _nominal(name: str, listed: str) -> Attribute:
+    words, fields = split_words(listed), split_fields(listed)
+    if re.search(r"\}[\s,]*\{", re.sub(_SKIP_QUOTED, "", listed)):
+        raise ValueError(f"only a weight, such as {{0.5}}, may follow the values of {name!r}")
+    candidates = [[unquote(word) for word in words]]
+    if len(fields) < len(words):
+        with suppress(ValueError):
+            candidates.append([unquote(text) for text in fields])
+    readings: list[dict[str | None, int]] = [
+        {value: code for code, value in enumerate(values)}
+        for values in candidates
+        if len(set(values)) == len(values)
+    ]
+    if not words:
+        raise ValueError(f"{name!r} declares no value")
+    if not readings:
+        raise ValueError(f"{name!r} declares {Counter(candidates[0]).most_common(1)[0][0]!r} twice")
+    if len(readings) == 1:
+        return Attribute(name, "nominal", readings[0])
+    return Attribute(name, "nominal", {None: 0}, readings=readings)

@@ -1,7 +1,10 @@
+import bz2
 import gzip
 import io
 import json
 import tracemalloc
+from contextlib import suppress
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -49,6 +52,10 @@ def test_values_and_types():
         CLEAN.replace("'", '"'),
         CLEAN.replace("colour {", "colour{").replace("numeric", "REAL [0,9]"),
         HEADER + "'1','2.5','red',,\n0,0e0,light blue,{1}",
+        CLEAN.replace(",", " "),
+        CLEAN.replace("}", "} {0.5}").replace("numeric", "numeric{ 2e0 }"),
+        CLEAN.replace("'light blue'", "light blue"),
+        HEADER + "{0 1 1 2.5}{1}\n{1 0 2 'light blue'}\n",
         HEADER + "{0 1,1 2.5}\n{2 'light blue'}\n",
         HEADER + "{ 1\t2.5 , 0 1 },\n{2 light blue}, {1.0}\n",
         HEADER + "{0 1,1 2.5}\n0,0,'light blue'\n",
@@ -66,6 +73,40 @@ def test_quotes_protect_what_is_inside():
     assert column("string", "{1 'a, 1 b'}")[0] == "a, 1 b"
     assert column("{'?',a}", "0,?", "0,'?'").cat.codes.tolist() == [-1, 0]
     assert column("{' a',a}", "0,' a'", "0, a").cat.codes.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("declaration", "rows", "states", "cells"),
+    [
+        ("{small large}", ["0,large"], ["small", "large"], ["large"]),
+        ("{small large}", [], ["small", "large"], []),
+        ("{s m, 'x l'}", ["0,m", "0,'x l'"], ["s", "m", "x l"], ["m", "x l"]),
+        ("{s,l} {0.5}", ["0,l"], ["s", "l"], ["l"]),
+        ("{0.5}", ["0,0.5"], ["0.5"], ["0.5"]),
+        ("{'a} {1'}", ["0,'a} {1'"], ["a} {1"], ["a} {1"]),
+        ("{x l, s}", ["0,s", "0,x l", "0,?"], ["x l", "s"], ["s", "x l", None]),
+        ("{x l, s}", ["{1 s}", "{}", "{1 x l}"], ["x l", "s"], ["s", "x l", "x l"]),
+        ("{x l, x s}", ["0,x s"], ["x l", "x s"], ["x s"]),
+    ],
+)
+def test_values_are_listed_as_in_weka_unless_the_rows_have_spaces(declaration, rows, states, cells):
+    found = column(declaration, *rows)
+    assert (list(found.cat.categories), as_lists({"x": found})["x"]) == (states, cells)
+
+
+def test_escapes_are_those_of_java():
+    assert column("string", r"0,'\101\b\\\%'")[0] == "A\b\\%"
+
+
+@pytest.mark.parametrize("piece", [" ", "\t", ",", "'", " '", "\\'", "{", "} ", "1", "% ", "a "])
+def test_a_long_line_of_one_piece_is_got_through(piece):
+    """With quadratic matching each of these would take minutes."""
+    long = piece * 50_000
+    for text in (HEADER + f"1,2,'{long}x", HEADER + f"{{{long}x}}", f"@attribute a {{{long}x"):
+        with pytest.raises(ValueError, match="line"):
+            load(text)
+    with suppress(ValueError):
+        column(f"{{{long}x}}")
 
 
 def test_a_value_left_out_is_the_first_declared():
@@ -93,12 +134,31 @@ def test_nominal_numbers_stay_categories():
         ("date 'dd/MM/yyyy'", "01/02/1924", "1924-02-01"),
         ('DATE "yyyy-MM-dd HH:mm:ss.SSS"', '"2021-03-04 15:06:07.250"', "2021-03-04 15:06:07.25"),
         ("date \"yyyy-MM-dd'T'HH:mmZ\"", "2021-03-04T05:06+0100", "2021-03-04 04:06Z"),
+        ("date {0.5}", "2021-03-04T05:06:07", "2021-03-04 05:06:07"),
+        ("date yy-MM-dd", "1855-3-1", "1855-03-01"),
+        ("date yyyyMMddHHmm", "202103040506", "2021-03-04 05:06"),
+        ("date HH:mm:ss.SSS", "05:06:07.5", "1970-01-01 05:06:07.005"),
+        ("date 'EEE d MMM yyyy h a'", "'Thu 4 March 2021 12 AM'", "2021-03-04 00:00"),
+        ("date \"dMMMyyyy h 'o''clock' a\"", '"4mar2021 3 o\'clock pm"', "2021-03-04 15:00"),
+        ("date yyyy-MM-dd'T'HHX", "2021-03-04T05-02", "2021-03-04 07:00Z"),
+        ("date yyyy-MM-dd'T'HHXXX", "2021-03-04T05Z", "2021-03-04 05:00Z"),
     ],
 )
 def test_dates(declaration, value, expected):
     dates = column(declaration, f"0,{value}", "0,?")
     assert dates[0] == pd.Timestamp(expected)
     assert dates[1] is pd.NaT
+
+
+def test_a_short_year_lies_from_80_years_ago_to_20_years_ahead(monkeypatch):
+    class Fixed(date):
+        @classmethod
+        def today(cls):
+            return cls(2026, 6, 15)
+
+    monkeypatch.setattr("pgmx.datasets._arff_dates.date", Fixed)
+    dates = column("date yy-MM-dd", "0,55-03-01", "0,46-06-16", "0,46-06-14", "0,00-02-29")
+    assert dates.dt.year.tolist() == [1955, 1946, 2046, 2000]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +183,9 @@ def test_dates(declaration, value, expected):
         (HEADER.replace("numeric", "date ww"), "line 3: 'ww' in the date pattern"),
         (HEADER.replace("red,", "red,red,"), "line 4: 'colour' declares 'red' twice"),
         (HEADER.replace("@data\n", ""), "line 4: the file ends before @data"),
+        (HEADER.replace("'}", "'} {heavy}"), "line 4: only a weight"),
+        (HEADER.replace("numeric", "date d/M") + "1,30/2,red", "line 6: .*a date like d/M"),
+        (HEADER.replace("'", "") + "1,2,light blue\n1,2,blue", "line 7: .*'light blue'.*'blue'"),
         ("", "is empty"),
         ("sale,price\n1,2\n", "line 1: expected @relation"),
         (CLEAN.replace("-C 1", ""), "no -C in its relation; pass labels="),
@@ -159,6 +222,21 @@ def test_open_files_are_read_and_left_open(tmp_path):
         with gzip.open(tmp_path / "shop.arff.gz", mode) as file:
             assert as_lists(load_arff(file)[1]) == {"colour": ["red", "light blue"]}
             assert not file.closed
+
+
+@pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("bz2", bz2)])
+def test_compressed_paths(tmp_path, suffix, library):
+    text = (CLEAN + "%\n" * 1000).encode()
+    path = tmp_path / f"shop-train.arff.{suffix}"
+    path.write_bytes(packed := library.compress(text))
+    (tmp_path / "shop.xml").write_text('<labels><label name="colour"/></labels>')
+    assert_frame_equal(load_arff(path, max_unpacked_bytes=len(text))[0], load(CLEAN, -1)[0])
+    with pytest.raises(ValueError, match="raise max_unpacked_bytes="):
+        load_arff(path, max_unpacked_bytes=len(text) - 1)
+    for broken in (text, packed[:-20], packed[:20] + bytes(20) + packed[40:]):
+        path.write_bytes(broken)
+        with pytest.raises(ValueError, match="cannot be unpacked"):
+            load_arff(path)
 
 
 def test_another_encoding_must_be_named():
