@@ -1,5 +1,7 @@
 """Multi-label ARFF files, as Mulan and MEKA write them, into DataFrames."""
 
+import bz2
+import gzip
 import io
 import os
 import re
@@ -7,7 +9,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from fileinput import hook_compressed
 from numbers import Integral
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +27,7 @@ _Source = str | os.PathLike[str] | IO[Any]
 
 # Dense labels and categoricals are easier to work with, so they are sparse only past this size.
 _MAX_DENSE_CELLS = 10_000_000
+_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 _BINARY = {"0": 0, "1": 1, "0.0": 0, "1.0": 1}
 
 
@@ -119,8 +121,9 @@ def _text_lines(source: _Source, encoding: str, max_bytes: int) -> Iterator[Iter
     """Lines in which bytes that do not decode are escaped, so the error can name their line."""
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        with hook_compressed(path, "rb") as file:
-            if path.suffix in (".gz", ".bz2"):
+        unpack = _UNPACKERS.get(path.suffix.lower())
+        with (unpack or open)(path, "rb") as file:
+            if unpack:
                 _check_unpacked_size(file, path.name, max_bytes)
             yield io.TextIOWrapper(file, encoding=encoding, errors="surrogateescape")
     elif not hasattr(source, "read"):

@@ -224,7 +224,7 @@ def test_open_files_are_read_and_left_open(tmp_path):
             assert not file.closed
 
 
-@pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("bz2", bz2)])
+@pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("bz2", bz2), ("GZ", gzip)])
 def test_compressed_paths(tmp_path, suffix, library):
     text = (CLEAN + "%\n" * 1000).encode()
     path = tmp_path / f"shop-train.arff.{suffix}"
