@@ -8,10 +8,10 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from types import FrameType
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
@@ -166,12 +166,20 @@ def _on_threads(task: Callable[[Item], Result], items: list[Item], n_threads: in
     if n_threads == 1:
         yield from map(task, items)
         return
-    # As under joblib, a scikit-learn estimator in one of these threads starts no processes.
-    pool = ThreadPoolExecutor(n_threads, initializer=partial(parallel_config, "threading"))
-    try:
-        yield from pool.map(task, items)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+
+    def attempt(item: Item) -> tuple[Any, BaseException | None]:
+        try:
+            return task(item), None
+        except BaseException as error:  # The pool would wait for ever after a SystemExit.
+            return None, error
+
+    # Unlike an executor's, these threads do not hold up the exit after Ctrl-C. As under joblib, a
+    # scikit-learn estimator in one of them starts no processes.
+    with ThreadPool(min(n_threads, len(items)), partial(parallel_config, "threading")) as pool:
+        for result, error in pool.imap(attempt, items):
+            if error is not None:
+                raise error
+            yield result
 
 
 def _run_task(

@@ -1,5 +1,6 @@
 """Work inside a larger job draws no bar and repeats no notice."""
 
+import sys
 import threading
 import warnings
 
@@ -84,6 +85,8 @@ def test_tasks_run_side_by_side_and_come_back_in_order():
 def test_a_failed_task_raises_its_own_error():
     with pytest.raises(ZeroDivisionError):
         run(lambda item: 1 / item, [1, 0, 2])
+    with pytest.raises(SystemExit):
+        run(sys.exit, [1, 2])
 
 
 def test_n_jobs_is_read_as_joblib_reads_it():
