@@ -9,14 +9,30 @@ from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx._running import notice
+from pgmx.algorithms.local_models.gaussian_em import fit_lines
+from pgmx.algorithms.local_models.observations import Observations
+from pgmx.algorithms.local_models.table_em import fit_tables
 from pgmx.data.columns import list_names
 from pgmx.data.table import MAX_TABLE_CELLS, Table
 from pgmx.models._marked_network import MarkedNetwork
 
 # NumPy's limit on the axes of an array, less the child's.
 _MAX_PARENTS = 63
-# Of a column that is a linear function of its parents, whose density would be infinite.
-_LEAST_SPREAD = 1e-6
+
+
+def observations(
+    table: Table, parents: Mapping[Hashable, Sequence[Hashable]], numbers: Mapping[int, np.ndarray]
+) -> Observations:
+    """The variables of `parents` in its order, as states unless `numbers` has them."""
+    place, variables = {name: v for v, name in enumerate(parents)}, table.variables(parents)
+    known = table.codes[variables] < table.n_states[variables, None]
+    return Observations(
+        [tuple(place[parent] for parent in own) for own in parents.values()],
+        [numbers.get(v, table.codes[v]) for v in variables],
+        known,
+        np.ones(table.n_rows) if table.weights is None else table.weights,
+        {new: table.intervened[v] for new, v in enumerate(variables) if v in table.intervened},
+    )
 
 
 def fit_network(
@@ -24,7 +40,7 @@ def fit_network(
     parents: Mapping[Hashable, Sequence[Hashable]],
     equivalent_sample_size: float = 1,
 ) -> DiscreteBayesianNetwork:
-    """Posterior means under a BDeu prior, each from the rows complete for its family."""
+    """Posterior means under a BDeu prior, by EM where there are gaps."""
     if not equivalent_sample_size > 0:
         raise ValueError(f"equivalent_sample_size must be positive, not {equivalent_sample_size}.")
     families = [table.variables([name, *its_parents]) for name, its_parents in parents.items()]
@@ -38,24 +54,21 @@ def fit_network(
     network = MarkedNetwork()
     network.add_nodes_from(list(parents))
     network.add_edges_from([(parent, name) for name in parents for parent in parents[name]])
-    network.add_cpds(*(_fit_cpd(table, family, equivalent_sample_size) for family in families))
+    sizes = table.n_states[[family[0] for family in families]].tolist()
+    tables = fit_tables(observations(table, parents, {}), sizes, equivalent_sample_size)
+    network.add_cpds(*(_as_cpd(table, *fitted) for fitted in zip(families, tables, strict=True)))
     network.graph["bin_edges"] = {n: e.tolist() for n, e in table.bin_edges.items() if n in parents}
     return network
 
 
-def _fit_cpd(table: Table, family: list[int], equivalent_sample_size: float) -> TabularCPD:
-    shape, codes = table.n_states[family], table.codes[family]
-    complete = (codes < shape[:, None]).all(axis=0)
-    cells = np.ravel_multi_index(tuple(codes[:, complete]), tuple(shape))
-    counts = np.bincount(cells, minlength=shape.prod()).reshape(shape[0], -1)
-    smoothed = counts + equivalent_sample_size / counts.size
+def _as_cpd(table: Table, family: list[int], probabilities: np.ndarray) -> TabularCPD:
     name, *parents = (table.names[variable] for variable in family)
     return TabularCPD(
         name,
-        int(shape[0]),
-        smoothed / smoothed.sum(axis=0),
+        len(probabilities),
+        probabilities.reshape(len(probabilities), -1),
         evidence=parents or None,
-        evidence_card=shape[1:].tolist() or None,
+        evidence_card=list(probabilities.shape[1:]) or None,
         state_names={table.names[v]: list(table.states[v]) for v in family},
     )
 
@@ -63,8 +76,7 @@ def _fit_cpd(table: Table, family: list[int], equivalent_sample_size: float) -> 
 def fit_gaussian_network(
     table: Table, parents: Mapping[Hashable, Sequence[Hashable]]
 ) -> LinearGaussianBayesianNetwork:
-    """Least squares, each on the rows complete for its family."""
-    assert table.values is not None
+    """Least squares, by EM where there are gaps."""
     varying = {table.names[variable] for variable in table.varying}
     if left_out := [name for name in parents if name not in varying]:
         notice(f"A Gaussian network leaves out what does not vary: {list_names(left_out)}.")
@@ -72,18 +84,13 @@ def fit_gaussian_network(
     network = LinearGaussianBayesianNetwork()
     network.add_nodes_from(list(parents))
     network.add_edges_from([(parent, name) for name in parents for parent in parents[name]])
-    for name, its_parents in parents.items():
-        family = table.values[table.variables([name, *its_parents])].T
-        family = family[~np.isnan(family).any(axis=1)]
-        if len(family) <= family.shape[1]:
+    if not parents:
+        return network
+    data = observations(table, parents, table.numbers)
+    for child, (name, its_parents) in enumerate(parents.items()):
+        rows = data.counted(child) & data.known[child]
+        if (rows.sum() if table.counts is None else table.counts @ rows) <= len(its_parents) + 1:
             raise ValueError(f"Too few rows hold {name!r} and its parents {list(its_parents)}.")
-        # Standardizing keeps columns of very different units from looking collinear.
-        means, units = family.mean(axis=0), np.maximum(family.std(axis=0), 1e-300)
-        centred = (family - means) / units
-        slopes = np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0]
-        spread = (centred[:, 0] - centred[:, 1:] @ slopes).std(ddof=family.shape[1])
-        slopes *= units[0] / units[1:]
-        beta = [means[0] - means[1:] @ slopes, *slopes]
-        deviation = max(spread, _LEAST_SPREAD) * units[0]
-        network.add_cpds(LinearGaussianCPD(name, beta, deviation, list(its_parents)))
+    for name, (intercept, slopes, spread) in zip(parents, fit_lines(data), strict=True):
+        network.add_cpds(LinearGaussianCPD(name, [intercept, *slopes], spread, list(parents[name])))
     return network

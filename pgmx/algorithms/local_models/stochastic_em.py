@@ -1,0 +1,60 @@
+"""The E-step for any network: Markov chains over the missing cells (Celeux and Diebolt 1985)."""
+
+from collections.abc import Sequence
+
+import networkx as nx
+import numpy as np
+
+from pgmx.algorithms.inference.particles import choose
+from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.local_models.observations import Observations
+
+# A short table gets several chains for each row with gaps, so that their noise averages out.
+_WANTED_CHAINS, _MOST_CHAINS_A_ROW = 3_000, 5
+_N_PROPOSALS = 8
+_CELLS_AT_ONCE = 1 << 17
+
+
+class Chains:
+    """`data` holds a row for each chain, with its present draws at the gaps."""
+
+    BURN_IN = 3  # sweeps before the draws are worth fitting to
+
+    def __init__(self, data: Observations, rng: np.random.Generator):
+        open_weights = data.weights * (data.needed & ~data.known).any(axis=0)
+        per_weight = min(_WANTED_CHAINS / open_weights.sum(), _MOST_CHAINS_A_ROW)
+        copies = np.maximum(np.rint(open_weights * per_weight), 1).astype(int)
+        rows = np.arange(len(copies)).repeat(copies)
+        self.data, self._rng = data.take(rows, (data.weights / copies)[rows]), rng
+        self._order = [v for v in nx.topological_sort(data.graph) if v in data.gappy]
+        for v in self._order:
+            values, known = self.data.values[v], self.data.known[v]
+            values[~known] = rng.choice(values[known], np.sum(~known)) if known.any() else 0
+
+    def sweep(self, models: Sequence[LocalModel]) -> None:
+        """Draw each missing cell again, given the rest of its row."""
+        for v in self._order:
+            rows = np.flatnonzero(self.data.needed[v] & ~self.data.known[v])
+            step = _CELLS_AT_ONCE // _N_PROPOSALS
+            for start in range(0, len(rows), step):
+                self._redraw(v, rows[start : start + step], models)
+
+    def _redraw(self, variable: int, rows: np.ndarray, models: Sequence[LocalModel]) -> None:
+        data, model = self.data, models[variable]
+        children = list(data.graph.successors(variable))
+        blanket = {v for child in (variable, *children) for v in data.family(child)}
+        columns = {v: models[v].column(data.values[v][None, rows]) for v in blanket}
+        if model.knots is None and model.choice is not None:
+            log_weights = model.choice.log_probabilities(columns, 2)[:, 0]
+            options = np.arange(len(log_weights))[:, None]
+        else:
+            # Choosing among fresh draws and the present value leaves the posterior unchanged.
+            options = model.draw(columns, (_N_PROPOSALS, len(rows)), self._rng)
+            options[0], log_weights = data.values[variable][rows], np.zeros((_N_PROPOSALS, 1))
+        columns[variable] = model.column(options)
+        for child in children:
+            listens = (data.needed[child] & ~data.forced(child))[rows]
+            logs = models[child].log_density(columns[child].values, columns)
+            log_weights = log_weights + np.where(listens, logs, 0)
+        chosen = choose(np.broadcast_to(log_weights, (len(options), len(rows))), self._rng)
+        data.values[variable][rows] = np.take_along_axis(options, chosen[None], axis=0)[0]
