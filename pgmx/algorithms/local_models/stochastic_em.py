@@ -39,6 +39,17 @@ class Chains:
             for start in range(0, len(rows), step):
                 self._redraw(v, rows[start : start + step], models)
 
+    def pooled(self, models: Sequence[LocalModel], n_sweeps: int) -> Observations:
+        """The draws of several sweeps, as one table of the same total weight."""
+        n_rows = len(self.data.weights)
+        weights = np.tile(self.data.weights / n_sweeps, n_sweeps)
+        pool = self.data.take(np.tile(np.arange(n_rows), n_sweeps), weights)
+        for sweep in range(n_sweeps):
+            self.sweep(models)
+            for v in self._order:
+                pool.values[v][sweep * n_rows : (sweep + 1) * n_rows] = self.data.values[v]
+        return pool
+
     def _redraw(self, variable: int, rows: np.ndarray, models: Sequence[LocalModel]) -> None:
         data, model = self.data, models[variable]
         children = list(data.graph.successors(variable))

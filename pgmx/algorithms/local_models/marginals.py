@@ -1,0 +1,126 @@
+"""What a column's own values say about how to model it: knots, point masses, bounds and scales."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from pgmx.algorithms.local_models.distributions import Support, Warp
+from pgmx.algorithms.protocols import Floats
+
+_N_KNOTS = 33
+# A number with no more values than this has a point mass at each, and nothing else.
+_FEW_VALUES = 6
+_MOST_MASSES = 4
+# A point mass has this many rows and this share of all, and stands this far above its neighbours.
+_MASS_ROWS, _MASS_SHARE, _MASS_RATIO = 5, 0.04, 4
+# Zero needs a smaller share if it stands out, and at a larger one need not stand out.
+_RARE_ZERO_SHARE, _COMMON_ZERO_SHARE = 0.005, 0.15
+_BOUND_SHARE = 0.01
+
+
+class Marginal(NamedTuple):
+    """The distinct values of a column, in order, and the weight of each."""
+
+    values: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> "Marginal":
+        distinct, groups = np.unique(values, return_inverse=True)
+        return cls(distinct, np.bincount(groups, weights))
+
+    @property
+    def ranks(self) -> Floats:
+        return (self.weights.cumsum() - self.weights / 2) / self.weights.sum()
+
+    def moments(self, values: Floats | None = None) -> tuple[float, float]:
+        """The mean and standard deviation of the values, or of a function of them."""
+        values = self.values if values is None else values
+        mean = np.average(values, weights=self.weights)
+        return mean, np.sqrt(np.average((values - mean) ** 2, weights=self.weights))
+
+    def spaced(self, n: int) -> np.ndarray:
+        """The positions of up to n values: both ends, and quantiles that crowd towards them."""
+        if len(self.values) <= n:
+            return np.arange(len(self.values))
+        levels = (1 - np.cos(np.linspace(0, np.pi, n)[1:-1])) / 2
+        inner = self.weights.cumsum().searchsorted(levels * self.weights.sum())
+        return np.unique([0, *inner, len(self.values) - 1])
+
+    def is_skewed(self) -> bool:
+        mean, deviation = self.moments()
+        standard = (self.values - mean) / deviation
+        skew, kurtosis = (np.average(standard**k, weights=self.weights) for k in (3, 4))
+        return bool(abs(skew) > 0.5 + 3 * np.sqrt(6 / self.weights.sum()) or kurtosis > 6)
+
+    def without(self, values: Floats) -> "Marginal":
+        kept = ~np.isin(self.values, values)
+        return Marginal(self.values[kept], self.weights[kept])
+
+
+def point_masses(marginal: Marginal) -> Floats:
+    """Values far too frequent for a smooth distribution: no rain, a week of 40 hours."""
+    values, weights = marginal
+    if len(values) <= _FEW_VALUES:
+        return values
+    shares, around = weights / weights.sum(), np.pad(weights, 1, mode="reflect")
+    stands_out = weights > _MASS_RATIO * np.maximum(around[:-2], around[2:])
+    is_zero = values == 0
+    is_mass = stands_out & (shares >= np.where(is_zero, _RARE_ZERO_SHARE, _MASS_SHARE))
+    is_mass[0] |= is_zero[0] & (shares[0] >= _COMMON_ZERO_SHARE)
+    found = np.flatnonzero(is_mass & (weights >= _MASS_ROWS))
+    return np.sort(values[found[np.argsort(-weights[found], kind="stable")[:_MOST_MASSES]]])
+
+
+def knots_of(marginal: Marginal, masses: Floats) -> Floats:
+    """Where a child's curves may bend. A point mass and its neighbours let them jump there."""
+    at_masses = marginal.values.searchsorted(masses)[:, None] + [-1, 0, 1]
+    spread_out = marginal.without(masses)
+    beside = marginal.values.take(at_masses.ravel(), mode="clip")
+    return np.union1d(spread_out.values[spread_out.spaced(_N_KNOTS)], beside)
+
+
+def support_of(marginal: Marginal, masses: Floats) -> Support:
+    """An amount stays positive, and nothing passes an extreme at which values pile up."""
+    values, weights = marginal
+    rest = marginal.without(masses)
+    whole = bool(((values % 1 == 0) & (np.abs(values) < 2**50)).all())
+    is_bound = np.isin(values, masses)
+    if whole:
+        is_bound |= weights >= max(_MASS_ROWS, _BOUND_SHARE * weights.sum())
+    lowest = rest.values[0] if is_bound[0] else -np.inf
+    if values[0] >= 0:
+        lowest = min(rest.values[0], 1 if whole else rest.moments()[1] / 100)
+        lowest = rest.values[0] if is_bound[0] and values[0] > 0 else lowest
+    return Support(whole, lowest, rest.values[-1] if is_bound[-1] else np.inf)
+
+
+def straight_scale(marginal: Marginal) -> Warp:
+    mean, deviation = marginal.moments()
+    return Warp("linear", np.array([mean, mean + (deviation or 1.0)]), np.array([0.0, 1.0]))
+
+
+def power_scale(marginal: Marginal, name: str) -> Warp:
+    """The "log" or the "square root" of values that are not negative, standardized."""
+    values = marginal.values
+    # A value far below the bulk should not become an outlier in logs.
+    bulk = values[max(marginal.ranks.searchsorted(0.05), int(values[0] == 0))]
+    offset = bulk if values[0] < bulk / 10 else 0
+    scaled = np.log(values + offset) if name == "log" else np.sqrt(values)
+    mean, deviation = marginal.moments(scaled)
+    knots = marginal.spaced(_N_KNOTS)
+    return _increasing(name, values[knots], (scaled[knots] - mean) / deviation)
+
+
+def normal_scores(marginal: Marginal, name: str = "normal scores", most_knots: int = 20) -> Warp:
+    """The map that makes the values normal, with more knots as there are more rows."""
+    n_rows = marginal.weights.sum()
+    knots = marginal.spaced(int(np.clip(1.2 * n_rows ** (1 / 3), 5, most_knots)))
+    return _increasing(name, marginal.values[knots], ndtri(marginal.ranks[knots]))
+
+
+def _increasing(name: str, x: Floats, y: Floats) -> Warp:
+    """Rounding can give neighbouring values the same image."""
+    y, first = np.unique(y, return_index=True)
+    return Warp(name, x[first], y)

@@ -1,0 +1,248 @@
+"""Regression of a number's location and spread, with its scale, terms and noise chosen by the data.
+
+Location and spread are fitted in turn, as in Rigby and Stasinopoulos (2005). Every scale is judged
+by the likelihood of the same values, in their own units.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmx.algorithms.local_models.distributions import (
+    LOG_ROOT_2PI,
+    Conditional,
+    Regression,
+    Support,
+    Warp,
+    log_normal_mass,
+)
+from pgmx.algorithms.local_models.gaussian_em import LEAST_SPREAD
+from pgmx.algorithms.local_models.marginals import (
+    Marginal,
+    normal_scores,
+    power_scale,
+    straight_scale,
+)
+from pgmx.algorithms.local_models.predictors import Columns
+from pgmx.algorithms.local_models.selection import INTERCEPT, Form, gram, select, strongest
+from pgmx.algorithms.local_models.terms import (
+    Bases,
+    as_predictor,
+    design,
+    product_terms,
+    single_terms,
+)
+from pgmx.algorithms.protocols import Floats
+
+_FLAT = 1e12  # a prior variance that leaves least squares as it is
+_BASE = Form((INTERCEPT,), (_FLAT,))
+_SCALE_COST = 4  # nats
+_ROWS_A_SLOPE = 5  # with fewer, slopes are shrunk
+_SELECTIONS, _TRIAL_STEPS, _FINAL_STEPS, _SPREAD_STEPS = 2, 2, 4, 3
+# Residuals with this much more kurtosis than chance allows are weighted as Student's t would.
+_HEAVY_KURTOSIS, _STUDENT_FREEDOM = 5, 5
+# Where a step between whole numbers is this share of the spread, their rounding is modelled.
+_COARSE = 0.5
+_NOISE_KNOTS = 11
+_NORMAL = Warp("normal", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+
+
+class RegressionForm(NamedTuple):
+    scale: str
+    location: Form
+    spread: Form
+
+
+class RegressionProblem:
+    """The rows of one family."""
+
+    def __init__(self, values: Floats, support: Support, columns: Columns, weights: Floats):
+        self.values, self.support, self.columns, self.weights = values, support, columns, weights
+        self.marginal, self.n_rows = Marginal.of(values, weights), weights.sum()
+
+    def choose(self, parents: Sequence[Bases]) -> RegressionForm:
+        plain = [own for own in parents if "log" not in own]
+        lines = single_terms(plain, ["line"])
+        required = _BASE.plus(lines, _FLAT if self.n_rows > _ROWS_A_SLOPE * len(parents) else 0.1)
+        trial = required.plus(single_terms(parents, ["states", "log", "jump"]), 1.0)
+        skewed_lines = single_terms([own for own in parents if "log" in own], ["line"])
+        trial = trial.plus(skewed_lines, 1.0).plus(single_terms(parents, ["curve"]), 0.02)
+        spread_trial = _BASE.plus(single_terms(parents, ["states", "trend", "jump"]), 0.05)
+        designs = self._design(trial), self._design(spread_trial)
+        fits = [
+            _Fit(self, scale).run(trial, spread_trial, *designs, _TRIAL_STEPS)
+            for scale in self._scales()
+        ]
+        fit = max(fits, key=_Fit.score)
+
+        curved, interacting = strongest(parents, trial, designs[0], fit.coefficients[None])
+        candidates = [*skewed_lines, *single_terms(parents, ["log", "states"])]
+        candidates += [
+            *single_terms(curved, ["jump", "curve", "detail"]),
+            *product_terms(interacting),
+        ]
+        spreads = single_terms(curved, ["states", "trend", "jump", "curve"])
+        spreads = [term._replace(cost=max(term.cost, 3)) for term in spreads]
+        everything = (
+            self._design(required.plus(candidates, 1)),
+            self._design(_BASE.plus(spreads, 1)),
+        )
+        for _ in range(_SELECTIONS):
+            location, first = select(required, candidates, everything[0], *fit.location_problem())
+            fit.fit_location(location, first)
+            spread, second = select(_BASE, spreads, everything[1], *fit.spread_problem())
+            fit.fit_spread(spread, second)
+        return RegressionForm(fit.scale.name, location, spread)
+
+    def fit(self, form: RegressionForm) -> Regression:
+        name, location, spread = form
+        fit = _Fit(self, self._scale(name))
+        fit.run(location, spread, self._design(location), self._design(spread), _FINAL_STEPS)
+        return Regression(
+            fit.scale,
+            as_predictor(location.terms, fit.coefficients[None]),
+            as_predictor(spread.terms, fit.spread_coefficients[None]),
+            fit.noise()[0],
+            self.support,
+        )
+
+    def _design(self, form: Form) -> Floats:
+        return design(form.terms, self.columns, len(self.values))
+
+    def _scales(self) -> list[Warp]:
+        values = self.marginal.values
+        names = ["linear", "normal scores"] if len(values) > 2 else ["linear"]
+        # Far from zero, a log is all but straight.
+        if len(values) > 2 and 0 <= values[0] < values[-1] / 2:
+            names += ["log", "square root"]
+        return [self._scale(name) for name in names]
+
+    def _scale(self, name: str) -> Warp:
+        if name == "linear" or len(self.marginal.values) < 3:
+            return straight_scale(self.marginal)
+        if name == "normal scores":
+            return normal_scores(self.marginal)
+        return power_scale(self.marginal, name)
+
+
+class _Fit:
+    """The state of the alternating fit on one scale."""
+
+    def __init__(self, problem: RegressionProblem, scale: Warp):
+        self.problem, self.scale, self.weights = problem, scale, problem.weights
+        self.scaled = self.response = scale(problem.values)
+        self.location, self.log_spread = np.zeros((2, len(self.weights)))
+        self.rounding: Floats | float = 0.0  # the variance of a response that is known as rounded
+        self.inflation, self.is_heavy, self.is_coarse = 1.0, False, False
+
+    def run(
+        self, location: Form, spread: Form, first: Floats, second: Floats, n_steps: int
+    ) -> "_Fit":
+        for _ in range(n_steps):
+            self.fit_location(location, first)
+            self.fit_spread(spread, second)
+        return self
+
+    def location_problem(self) -> tuple[Floats, Floats]:
+        precisions = self.weights * np.exp(-2 * np.maximum(self.log_spread, np.log(1e-4)))
+        if self.is_heavy:
+            precisions *= (_STUDENT_FREEDOM + 1) / (_STUDENT_FREEDOM + self._squares())
+        return precisions[None], (precisions * self.response)[None]
+
+    def fit_location(self, form: Form, design: Floats) -> None:
+        precisions, targets = self.location_problem()
+        information = gram(design, precisions[0])
+        prior = np.maximum(form.precisions, 1e-12 * information.diagonal())
+        covariance = np.linalg.inv(information + np.diag(prior))
+        self.coefficients = covariance @ (design @ targets[0])
+        self.location = self.coefficients @ design
+        n_rows, used = self.problem.n_rows, len(prior) - covariance.diagonal() @ prior
+        self.inflation = n_rows / max(n_rows - used, 0.5)
+        self._rescale()
+
+    def spread_problem(self) -> tuple[Floats, Floats]:
+        """Fisher scoring on the log of the spread."""
+        squares, information = self._squares(), 2.0
+        if self.is_heavy:
+            squares = squares * (_STUDENT_FREEDOM + 1) / (_STUDENT_FREEDOM + squares)
+        # A wild residual would otherwise throw the step far past the optimum.
+        scores = np.minimum(squares, 25) - 1
+        targets = self.weights * (information * self.log_spread + scores)
+        return (information * self.weights)[None], targets[None]
+
+    def fit_spread(self, form: Form, design: Floats) -> None:
+        covariance = np.linalg.inv(gram(design, 2 * self.weights) + np.diag(form.precisions))
+        for _ in range(_SPREAD_STEPS if len(design) > 1 else 1):
+            self.spread_coefficients = covariance @ (design @ self.spread_problem()[1][0])
+            self.log_spread = self.spread_coefficients @ design
+            self.spread_coefficients[0] += self._rescale()
+        if self.problem.support.whole:
+            self._unround()
+        squares, n_rows = self._squares(), self.problem.n_rows
+        kurtosis = self._mean(squares**2) / max(self._mean(squares) ** 2, 1e-300)
+        self.is_heavy |= (
+            kurtosis > _HEAVY_KURTOSIS + 3 * np.sqrt(24 / n_rows) and not self.is_coarse
+        )
+
+    def noise(self) -> tuple[Warp, float]:
+        """The residuals' map to a normal, and its log-likelihood less what its knots cost."""
+        residuals = (self.scaled - self.location) * np.exp(-self.log_spread)
+        # Residuals this close are ties, and a knot between them would be a spike.
+        seen = Marginal.of(np.round(residuals * np.sqrt(self.inflation), 2), self.weights)
+        options = [_NORMAL]
+        if len(seen.values) > _NOISE_KNOTS and not self.is_coarse:
+            if self.is_heavy:
+                options = [straight_scale(seen)]
+                options[0] = Warp("normal", options[0].x, options[0].y)
+            options.append(normal_scores(seen, "empirical", _NOISE_KNOTS))
+        scores = [self._log_likelihood(noise) - self._knot_cost(noise) for noise in options]
+        return options[int(np.argmax(scores))], max(scores)
+
+    def score(self) -> float:
+        cost = self._knot_cost(self.scale) if self.scale.name == "normal scores" else 0
+        return self.noise()[1] - cost - _SCALE_COST * (not self.scale.is_straight)
+
+    def _knot_cost(self, warp: Warp) -> float:
+        return (len(warp.x) - 2) * np.log(self.problem.n_rows) / 2
+
+    def _log_likelihood(self, noise: Warp) -> float:
+        nothing = as_predictor([INTERCEPT], np.zeros((1, 1)))
+        regression = Regression(self.scale, nothing, nothing, noise, self.problem.support)
+        given = Conditional(regression, self.location, self.log_spread)
+        return float(self.weights @ given.log_density(self.problem.values))
+
+    def _mean(self, values: Floats) -> float:
+        return float(self.weights @ values / self.problem.n_rows)
+
+    def _squares(self) -> Floats:
+        squares = self.inflation * (self.response - self.location) ** 2 + self.rounding
+        return (squares + LEAST_SPREAD**2) * np.exp(-2 * self.log_spread)
+
+    def _rescale(self) -> float:
+        """Move the spread's intercept to its optimum, or towards it for heavy tails."""
+        squares = self._squares()
+        if self.is_heavy:
+            squares = squares * (_STUDENT_FREEDOM + 1) / (_STUDENT_FREEDOM + squares)
+        shift = np.log(self._mean(squares)) / 2
+        self.log_spread = self.log_spread + shift
+        return shift
+
+    @cached_property
+    def _interval(self) -> tuple[Floats, ...]:
+        return tuple(map(self.scale, self.problem.support.interval(self.problem.values)))
+
+    def _unround(self) -> None:
+        """The E-step for whole numbers: the mean and variance of what was rounded to each."""
+        spread = np.exp(self.log_spread)
+        low, high = ((end - self.location) / spread for end in self._interval)
+        self.is_coarse |= self._mean(high - low > _COARSE) > 0.5
+        if self.is_coarse:
+            self.is_heavy = False
+            log_mass = log_normal_mass(low, high) + LOG_ROOT_2PI
+            at_low, at_high = (np.exp(-(end**2) / 2 - log_mass) for end in (low, high))
+            mean = at_low - at_high
+            second = 1 + np.nan_to_num(low) * at_low - np.nan_to_num(high) * at_high
+            self.response = self.location + spread * mean
+            self.rounding = spread**2 * np.clip(second - mean**2, 0, 1)
