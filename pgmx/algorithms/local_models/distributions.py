@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from pgmx.algorithms.inference.particles import choose
 from pgmx.algorithms.inference.potentials import log_sum
 from pgmx.algorithms.local_models.predictors import Column, Columns, Predictor
 from pgmx.algorithms.protocols import Floats
@@ -184,9 +183,11 @@ class LocalModel:
             is_rest, self.regression.given(columns, values.ndim).log_density(rest), 0
         )
 
-    def value(self, options: np.ndarray | None, normal: Floats, columns: Columns) -> np.ndarray:
+    def value(
+        self, options: np.ndarray | None, normal: Floats | None, columns: Columns
+    ) -> np.ndarray:
         """The value that a choice and a standard normal draw lead to."""
-        if self.regression is None:
+        if self.regression is None or normal is None:
             assert options is not None
             return options if self.knots is None else self.masses[options]
         rest = self.reopen(self.regression.given(columns, normal.ndim).from_normal(normal))
@@ -206,8 +207,8 @@ class LocalModel:
         options = None
         if self.choice is not None:
             logs = self.choice.log_probabilities(columns, len(shape))
-            options = choose(np.broadcast_to(logs, (len(logs), *shape)), rng)
-        normal = np.empty(0) if self.regression is None else rng.standard_normal(shape)
+            options = pick(logs, rng.random(shape))
+        normal = None if self.regression is None else rng.standard_normal(shape)
         return self.value(options, normal, columns)
 
     def column(self, values: np.ndarray) -> Column:
@@ -220,6 +221,12 @@ class LocalModel:
         scale, location, log_spread, noise, support = self.regression
         bends = location.bends_in(hidden) or log_spread.bends_in(hidden)
         return scale.is_straight and noise.is_straight and not (bends or support.whole)
+
+
+def pick(log_weights: Floats, uniforms: Floats) -> np.ndarray:
+    """The option, along the first axis, that each uniform number falls on."""
+    cumulative = np.exp(log_weights - log_weights.max(axis=0)).cumsum(axis=0)
+    return (cumulative[:-1] <= uniforms * cumulative[-1]).sum(axis=0)
 
 
 def mass_numbers(values: Floats, masses: Floats) -> np.ndarray:

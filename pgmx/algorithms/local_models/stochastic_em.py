@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import networkx as nx
 import numpy as np
 
-from pgmx.algorithms.inference.particles import choose
-from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.local_models.distributions import LocalModel, pick
 from pgmx.algorithms.local_models.observations import Observations
 
 # A short table gets several chains for each row with gaps, so that their noise averages out.
@@ -67,5 +66,5 @@ class Chains:
             listens = (data.needed[child] & ~data.forced(child))[rows]
             logs = models[child].log_density(columns[child].values, columns)
             log_weights = log_weights + np.where(listens, logs, 0)
-        chosen = choose(np.broadcast_to(log_weights, (len(options), len(rows))), self._rng)
+        chosen = pick(log_weights, self._rng.random(len(rows)))
         data.values[variable][rows] = np.take_along_axis(options, chosen[None], axis=0)[0]

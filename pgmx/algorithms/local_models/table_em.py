@@ -12,7 +12,13 @@ import numpy as np
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
-from pgmx.algorithms.inference.potentials import Potential, aligned, log_sum, product
+from pgmx.algorithms.inference.potentials import (
+    Potential,
+    aligned,
+    finite_or_zero,
+    log_sum,
+    product,
+)
 from pgmx.algorithms.inference.refusals import TooLarge
 from pgmx.algorithms.local_models.distributions import LocalModel, ProbabilityTable
 from pgmx.algorithms.local_models.observations import Observations
@@ -146,8 +152,8 @@ class _Expectation:
     def _beliefs(self, potentials: list[Potential]) -> list[tuple[int, Potential]]:
         """The posterior of each bucket's variables, in the order of elimination."""
         beliefs: dict[int, Potential] = {}
-        for scope, members, message in reversed(eliminate(potentials, self.order, log_sum)[0]):
-            belief = np.exp(product(members, scope) - np.where(message > -np.inf, message, 0))
+        for scope, members, [message] in reversed(eliminate(potentials, self.order, log_sum)[0]):
+            belief = np.exp(product(members, scope) - finite_or_zero(message.values))
             if len(scope) > 1:
                 belief *= _marginal(beliefs[scope[1]], scope[1:])
             beliefs[scope[0]] = Potential(scope, belief)
