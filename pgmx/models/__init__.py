@@ -2,5 +2,6 @@
 
 from pgmx.models._factorized_model import FactorizedModel
 from pgmx.models.label_factorization import LabelFactorization
+from pgmx.models.mixed.network import MixedBayesianNetwork
 
-__all__ = ["FactorizedModel", "LabelFactorization"]
+__all__ = ["FactorizedModel", "LabelFactorization", "MixedBayesianNetwork"]

@@ -43,34 +43,46 @@ def fit_network(
     """Posterior means under a BDeu prior, by EM where there are gaps."""
     if not equivalent_sample_size > 0:
         raise ValueError(f"equivalent_sample_size must be positive, not {equivalent_sample_size}.")
-    families = [table.variables([name, *its_parents]) for name, its_parents in parents.items()]
-    for family in families:
-        n_cells = math.prod(table.n_states[family].tolist())
-        if n_cells > MAX_TABLE_CELLS or len(family) > _MAX_PARENTS + 1:
-            raise ValueError(
-                f"The table of {table.names[family[0]]!r} would have {len(family) - 1} parents and "
-                f"{n_cells:,} cells. The limits are {_MAX_PARENTS} and {MAX_TABLE_CELLS:,}."
-            )
+    for name, its_parents in parents.items():
+        check_table_size(name, table.n_states[table.variables([name, *its_parents])].tolist())
+    sizes = table.n_states[table.variables(parents)].tolist()
+    tables = fit_tables(observations(table, parents, {}), sizes, equivalent_sample_size)
+    states = dict(zip(table.names, table.states, strict=True))
+    return tabular_network(parents, states, tables, table.bin_edges)
+
+
+def check_table_size(name: Hashable, shape: Sequence[int]) -> None:
+    if (n_cells := math.prod(shape)) > MAX_TABLE_CELLS or len(shape) > _MAX_PARENTS + 1:
+        raise ValueError(
+            f"The table of {name!r} would have {len(shape) - 1} parents and "
+            f"{n_cells:,} cells. The limits are {_MAX_PARENTS} and {MAX_TABLE_CELLS:,}."
+        )
+
+
+def tabular_network(
+    parents: Mapping[Hashable, Sequence[Hashable]],
+    states: Mapping[Hashable, Sequence[Hashable]],
+    tables: Sequence[np.ndarray],
+    bin_edges: Mapping[Hashable, np.ndarray],
+) -> DiscreteBayesianNetwork:
+    """From each variable's table [state, state of each parent], in the order of `parents`."""
     network = MarkedNetwork()
     network.add_nodes_from(list(parents))
     network.add_edges_from([(parent, name) for name in parents for parent in parents[name]])
-    sizes = table.n_states[[family[0] for family in families]].tolist()
-    tables = fit_tables(observations(table, parents, {}), sizes, equivalent_sample_size)
-    network.add_cpds(*(_as_cpd(table, *fitted) for fitted in zip(families, tables, strict=True)))
-    network.graph["bin_edges"] = {n: e.tolist() for n, e in table.bin_edges.items() if n in parents}
+    cpds = [
+        TabularCPD(
+            name,
+            len(table),
+            table.reshape(len(table), -1),
+            evidence=list(own) or None,
+            evidence_card=list(table.shape[1:]) or None,
+            state_names={member: list(states[member]) for member in (name, *own)},
+        )
+        for (name, own), table in zip(parents.items(), tables, strict=True)
+    ]
+    network.add_cpds(*cpds)
+    network.graph["bin_edges"] = {n: e.tolist() for n, e in bin_edges.items() if n in parents}
     return network
-
-
-def _as_cpd(table: Table, family: list[int], probabilities: np.ndarray) -> TabularCPD:
-    name, *parents = (table.names[variable] for variable in family)
-    return TabularCPD(
-        name,
-        len(probabilities),
-        probabilities.reshape(len(probabilities), -1),
-        evidence=parents or None,
-        evidence_card=list(probabilities.shape[1:]) or None,
-        state_names={table.names[v]: list(table.states[v]) for v in family},
-    )
 
 
 def fit_gaussian_network(

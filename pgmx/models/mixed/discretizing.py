@@ -1,0 +1,114 @@
+"""A mixed network as a discrete one, in which each number's bins are named by their ranges.
+
+A family of states keeps its probabilities exactly. Any other table is counted from a simulated
+table, so that a parent's values within a bin are as the network itself would have them.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from pgmpy.models import DiscreteBayesianNetwork
+
+from pgmx.algorithms.decision.combinations import all_combinations
+from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.local_models.table_em import count, smoothed
+from pgmx.data.bin_names import range_names
+from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
+from pgmx.data.columns import list_names
+from pgmx.models._fitted_network import check_table_size, tabular_network
+from pgmx.models.mixed.fields import Field
+
+N_SIMULATED = 100_000
+# Parents' bins that are seldom simulated together still get the child's own model, from this many
+# draws within them, which count for this many rows.
+_MOST_DRAWS_A_CELL, _WEIGHT_OF_DRAWS = 200, 5
+_DRAWS_AT_ONCE = 200_000
+
+
+def discretize(
+    fields: Sequence[Field],
+    models: Sequence[LocalModel],
+    columns: Sequence[int],
+    sample: Sequence[np.ndarray],
+    n_bins: Bins,
+    rng: np.random.Generator,
+) -> DiscreteBayesianNetwork:
+    edges = _edges(fields, sample, n_bins)
+    states = [field.states or range_names(edges[v]) for v, field in enumerate(fields)]
+    for field, model, own in zip(fields, models, states, strict=True):
+        check_table_size(field.name, [len(own), *(len(states[p]) for p in model.parents)])
+    binned = _Binned(fields, models, sample, edges, rng)
+    names = [field.name for field in fields]
+    return tabular_network(
+        {names[v]: [names[parent] for parent in models[v].parents] for v in columns},
+        dict(zip(names, states, strict=True)),
+        [binned.table(v, [len(states[u]) for u in (v, *models[v].parents)]) for v in columns],
+        {names[v]: own for v, own in edges.items()},
+    )
+
+
+def _edges(
+    fields: Sequence[Field], sample: Sequence[np.ndarray], n_bins: Bins
+) -> dict[int, np.ndarray]:
+    named: dict[Hashable, object] = dict(bins_by_column(n_bins, {field.name for field in fields}))
+    if discrete := [field.name for field in fields if field.states and field.name in named]:
+        raise ValueError(f"n_bins names variables that have states: {list_names(discrete)}.")
+    default = n_bins if isinstance(n_bins, int | np.integer) else None
+    edges = {}
+    for v, field in enumerate(fields):
+        if not field.states:
+            bins = named.get(field.name, default or np.array(field.bin_edges))
+            edges[v] = edges_for(field.rounded(sample[v]), bins, None)
+    return edges
+
+
+class _Binned:
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        models: Sequence[LocalModel],
+        sample: Sequence[np.ndarray],
+        edges: dict[int, np.ndarray],
+        rng: np.random.Generator,
+    ):
+        self.fields, self.models, self.edges, self.rng = fields, models, edges, rng
+        self.sample = sample
+        self.codes = [self._codes(v, values) for v, values in enumerate(sample)]
+
+    def table(self, child: int, shape: list[int]) -> np.ndarray:
+        model, family = self.models[child], (child, *self.models[child].parents)
+        settings = all_combinations(np.array(shape[1:], int)).T.astype(np.intp)
+        if self.edges.keys().isdisjoint(family):
+            assert model.choice is not None
+            pairs = zip(model.parents, settings, strict=True)
+            logs = model.choice.log_probabilities(
+                {p: self.models[p].column(s) for p, s in pairs}, 1
+            )
+            return np.exp(np.broadcast_to(logs, (shape[0], settings.shape[1]))).reshape(shape)
+        counts = count([self.codes[v] for v in family], shape, np.ones(len(self.codes[child])))
+        n_draws = int(np.clip(_DRAWS_AT_ONCE // math.prod(shape[1:]), 4, _MOST_DRAWS_A_CELL))
+        for start in range(0, settings.shape[1], step := _DRAWS_AT_ONCE // n_draws):
+            part = settings[:, start : start + step].repeat(n_draws, axis=1)
+            pairs = zip(model.parents, part, strict=True)
+            columns = {p: self.models[p].column(self._within(p, bins)) for p, bins in pairs}
+            drawn = self._codes(child, model.draw(columns, part.shape[1:], self.rng))
+            counts += count([drawn, *part], shape, np.full(len(drawn), _WEIGHT_OF_DRAWS / n_draws))
+        return smoothed(counts, 0.01 * math.prod(shape[1:]))
+
+    def _codes(self, variable: int, values: np.ndarray) -> np.ndarray:
+        if variable not in self.edges:
+            return values
+        return cut(self.fields[variable].rounded(values), self.edges[variable])[0]
+
+    def _within(self, variable: int, bins: np.ndarray) -> np.ndarray:
+        """A simulated value from each bin, or its edge if it has none."""
+        if variable not in self.edges:
+            return bins
+        values, edges = np.sort(self.sample[variable]), self.edges[variable]
+        sizes = np.bincount(self.codes[variable], minlength=len(edges) + 1)
+        places = (sizes.cumsum() - sizes)[bins] + (self.rng.random(len(bins)) * sizes[bins]).astype(
+            int
+        )
+        ends = np.append(edges, edges.max(initial=values[-1]))
+        return np.where(sizes[bins] > 0, values.take(places, mode="clip"), ends[bins])

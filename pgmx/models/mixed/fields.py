@@ -1,0 +1,122 @@
+"""Each variable as the user knows it, and the way from their values to arrays and back."""
+
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pgmx.data.columns import MISSING, list_names, numeric_values
+from pgmx.data.state_lookup import read_states
+from pgmx.data.table import ANY_STATE
+
+ORDERED = "ordered category"
+# The square of a residual must still be a float.
+_LARGEST = 1e100
+
+
+class Field(NamedTuple):
+    name: Hashable
+    dtype: str
+    states: tuple[Hashable, ...] | None = None  # None for a number
+    decimals: int | None = None  # that the table's values were rounded to
+    bin_edges: tuple[float, ...] = ()
+
+    @property
+    def is_ignored(self) -> bool:
+        """Whether the column was empty, or identified its rows."""
+        return self.states == (ANY_STATE,)
+
+    def read(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """State numbers or floats, and which of them are known."""
+        if self.is_ignored:
+            return np.zeros(len(column), np.intp), np.ones(len(column), bool)
+        if self.states is None:
+            values = numeric_values(column.mask(column.isna(), np.nan))
+            if (np.abs(values) > _LARGEST).any():
+                raise ValueError(
+                    f"Column {self.name!r} holds a value past the limit of {_LARGEST}."
+                )
+            return values, ~np.isnan(values) & column.notna().to_numpy()
+        codes, unseen = read_states(column, self.states)
+        if unseen:
+            raise ValueError(
+                f"Unknown state of {self.name!r}: {list_names(unseen, 5)}. Its states are "
+                f"{list_names(self.states)}. Declare others in state_names= when learning."
+            )
+        return codes.astype(np.intp), codes != MISSING
+
+    def write(self, values: np.ndarray, index: pd.Index) -> pd.Series:
+        """State numbers or floats as a column of the table's dtype, if that can hold them."""
+        if self.is_ignored:
+            is_serial = self.dtype.lower().startswith(("int", "uint"))
+            column = pd.Series(range(len(index)) if is_serial else None, index, object)
+        elif self.states is None:
+            column = pd.Series(values, index)
+        elif self.dtype in ("category", ORDERED):
+            states = pd.Index(self.states, tupleize_cols=False)
+            return pd.Series(
+                pd.Categorical.from_codes(values, states, self.dtype == ORDERED), index
+            )
+        else:
+            column = pd.Series(pd.Index(self.states, tupleize_cols=False).take(values), index)
+        with suppress(TypeError, ValueError, ImportError, OverflowError):
+            cast = column.astype("category" if self.dtype == ORDERED else self.dtype)
+            if self.is_ignored or cast.dtype.kind in "fmM" or (cast == column).all():
+                return cast
+        return column
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        """Drawn numbers, with no more digits than the table's, and within its integer type."""
+        if self.decimals is not None:
+            rounded = values.round(self.decimals) + 0.0
+            values = np.where((rounded == 0) & (values > 0), 10.0**-self.decimals, rounded)
+        with suppress(TypeError, ValueError):
+            limits = np.iinfo(self.dtype.lower().removesuffix("[pyarrow]"))
+            values = values.clip(limits.min, limits.max)
+        return values
+
+
+def dtype_name(dtype: Any) -> str:
+    return ORDERED if getattr(dtype, "ordered", False) else str(dtype)
+
+
+def as_frame(rows: Any, role: str = "rows") -> pd.DataFrame:
+    """A dict or a Series stands for one row."""
+    if isinstance(rows, pd.Series | Mapping):
+        for name, value in rows.items():
+            if not pd.api.types.is_hashable(value):
+                raise TypeError(f"{role} must give {name!r} one value, not {value!r}.")
+        cells = [pd.Series([value], dtype=object) for _, value in rows.items()]
+        rows = frame_of(list(rows.keys()), cells, pd.RangeIndex(1))
+    if not isinstance(rows, pd.DataFrame):
+        raise TypeError(f"{role} must be a DataFrame or a dict, not {type(rows).__name__}.")
+    if rows.columns.has_duplicates:
+        repeated = rows.columns[rows.columns.duplicated()].unique()
+        raise ValueError(f"Duplicate column names: {list_names(repeated)}.")
+    return rows
+
+
+def frame_of(names: list[Hashable], columns: list[Any], index: pd.Index) -> pd.DataFrame:
+    """Columns in order, whatever their names and their own index."""
+    plain = [c.reset_index(drop=True) if isinstance(c, pd.Series) else c for c in columns]
+    frame = pd.DataFrame(dict(enumerate(plain)), pd.RangeIndex(len(index)))
+    return frame.set_axis(index).set_axis(pd.Index(names, tupleize_cols=False), axis=1)
+
+
+def filled(column: pd.Series, gaps: np.ndarray, guesses: pd.Series) -> pd.Series:
+    """`column` with `guesses` in its gaps. It keeps its dtype if that can hold them."""
+    if column.dtype.kind in "iu" and guesses.dtype.kind == "f":
+        guesses = guesses.round()
+    cells = column.to_numpy(dtype=object, copy=True)
+    cells[gaps] = guesses.to_numpy(dtype=object)
+    result = pd.Series(cells, column.index, object)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        new = pd.Index(guesses.unique().tolist()).difference(column.dtype.categories, sort=False)
+        return result.astype(column.cat.add_categories(new).dtype)
+    if gaps.all():  # the dtype of an empty column says nothing
+        return guesses.set_axis(column.index)
+    with suppress(TypeError, ValueError):
+        return result.astype(column.dtype)
+    return result.infer_objects()

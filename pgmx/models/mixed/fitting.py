@@ -1,0 +1,57 @@
+"""Fit a mixed network with a given structure to a table."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pgmx._blas import one_blas_thread
+from pgmx._running import Tasks, progress_bar
+from pgmx.algorithms.local_models.fitting import fit_local_models, n_fits
+from pgmx.data.roles import draw_seed
+from pgmx.data.table import Table
+from pgmx.models._fitted_network import observations
+from pgmx.models.mixed.fields import Field, dtype_name
+from pgmx.models.mixed.network import MixedBayesianNetwork
+
+_MOST_DECIMALS = 6
+
+
+def fit_mixed_network(
+    table: Table,
+    parents: Mapping[Hashable, Sequence[Hashable]],
+    dtypes: Mapping[Hashable, Any],
+    *,
+    random_state: int | None = 0,
+    n_jobs: int | None = -1,
+    show_progress: bool = True,
+) -> MixedBayesianNetwork:
+    """`dtypes` are those of the user's columns, in their order."""
+    if not parents:
+        raise ValueError("dag has no nodes.")
+    # In the table's own order, so that neither the columns' nor the graph's changes the fit.
+    key = table.index.__getitem__
+    parents = {name: sorted(parents[name], key=key) for name in sorted(parents, key=key)}
+    fields = [_field(table, name, dtypes[name]) for name in parents]
+    ordered = {new for new, v in enumerate(table.variables(parents)) if v in table.ordered}
+    data = observations(table, parents, table.numbers)
+    sizes = [len(field.states or ()) for field in fields]
+    with progress_bar(n_fits(data), "Fitting", show_progress) as bar, one_blas_thread():
+
+        def run(function: Any, shared: Any, jobs: list[Any]) -> list[Any]:
+            return Tasks(shared, n_jobs, bar).run(function, jobs)
+
+        models = fit_local_models(data, sizes, ordered, run, draw_seed(random_state))
+    place = {name: v for v, name in enumerate(parents)}
+    columns = [place[name] for name in dtypes if name in place]
+    return MixedBayesianNetwork()._hold(fields, models, columns)
+
+
+def _field(table: Table, name: Hashable, dtype: Any) -> Field:
+    variable = table.index[name]
+    if variable not in table.numbers:
+        return Field(name, dtype_name(dtype), table.states[variable])
+    values = table.numbers[variable][~np.isnan(table.numbers[variable])]
+    exact = (n for n in range(_MOST_DECIMALS + 1) if (values.round(n) == values).all())
+    edges = tuple(table.bin_edges[name].tolist())
+    return Field(name, dtype_name(dtype), None, next(exact, None), edges)
