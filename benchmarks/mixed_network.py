@@ -1,0 +1,183 @@
+"""Predict each column of a real table from the rest, and fill gaps, beside scikit-learn.
+
+python -m benchmarks.mixed_network [table ...]
+
+Skill is the percent of a constant guess's squared error (the Brier score, for states) that is
+removed, averaged over columns. A column of over ten distinct numbers is scored as a number.
+"""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from benchmarks.common import Results, data_folder
+from pgmx.estimators import H2PC
+
+TABLES = [
+    "abalone",
+    "adult",
+    "auto-mpg",
+    "credit-approval",
+    "hungary-chickenpox",
+    "pima-diabetes",
+    "seoul-bike",
+]
+SEEDS = range(3)
+MOST_TRAIN, MOST_TEST, HIDDEN_SHARE = 3000, 500, 0.2
+
+
+def split(name, seed):
+    """Complete rows to train and to test on, and the columns that are scored as numbers."""
+    table = pd.read_csv(data_folder() / "tables" / f"{name}.tsv", sep="\t", na_values=["*", "?"])
+    table = table.dropna().sample(frac=1, random_state=seed)
+    numbers = [c for c in table.select_dtypes("number") if table[c].nunique() > 10]
+    # As categories, the states that only the test rows have are known to every model.
+    table = table.astype({c: "category" for c in table if c not in numbers})
+    n_test = min(MOST_TEST, len(table) // 4)
+    return table[n_test : n_test + MOST_TRAIN], table[:n_test], numbers
+
+
+def as_matrix(column):
+    """A number as one column, and states as one for each."""
+    is_state = isinstance(column.dtype, pd.CategoricalDtype)
+    return (pd.get_dummies(column) if is_state else column.to_frame()).to_numpy(float)
+
+
+def skill(guess, truth, seen):
+    constant = ((as_matrix(truth) - as_matrix(seen.dropna()).mean(axis=0)) ** 2).sum()
+    return 100 * (1 - ((as_matrix(truth) - guess) ** 2).sum() / constant)
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+def learn(train):
+    learner = H2PC(train)
+    return learner.to_mixed_network(learner.estimate(show_progress=False), show_progress=False)
+
+
+def network_guess(network, rows, column, is_number):
+    if is_number and column in network.numbers:
+        return network.predict(rows, [column]).to_numpy()
+    chances = network.predict_probability(rows, [column]).to_numpy()
+    return chances @ np.array(network.states[column], float)[:, None] if is_number else chances
+
+
+def booster(train, column, numbers):
+    kind = HistGradientBoostingRegressor if column in numbers else HistGradientBoostingClassifier
+    return kind(random_state=0).fit(train.drop(columns=column), train[column])
+
+
+def linear(train, column, numbers):
+    features = [c for c in numbers if c != column]
+    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    encoder = make_column_transformer((StandardScaler(), features), remainder=one_hot)
+    model = (
+        RidgeCV(np.logspace(-2, 3, 11)) if column in numbers else LogisticRegression(max_iter=500)
+    )
+    return make_pipeline(encoder, model).fit(train.drop(columns=column), train[column])
+
+
+def peer_guess(model, test, column):
+    rows = test.drop(columns=column)
+    if not hasattr(model, "predict_proba"):
+        return model.predict(rows)[:, None]
+    chances = pd.DataFrame(model.predict_proba(rows), columns=model.classes_)
+    return chances.reindex(columns=test[column].cat.categories, fill_value=0).to_numpy()
+
+
+def prediction(name, seed):
+    train, test, numbers = split(name, seed)
+    columns = [c for c in test if test[c].nunique() > 1]
+
+    def mean_skill(guess):
+        return np.mean([skill(guess(c), test[c], train[c]) for c in columns])
+
+    network, seconds = timed(learn, train)
+    result = {"pgmx": mean_skill(lambda c: network_guess(network, test, c, c in numbers))}
+    result |= {"pgmx seconds": seconds, "edges": network.number_of_edges()}
+    for peer in (booster, linear):
+        models, seconds = timed(lambda fit: {c: fit(train, c, numbers) for c in train}, peer)
+        result[peer.__name__] = mean_skill(lambda c, fitted=models: peer_guess(fitted[c], test, c))
+        result[f"{peer.__name__} seconds"] = seconds
+
+    # Distinct rows, since repeated ones are solved only once.
+    rows = pd.concat([test, train])[:1000]
+    rows = pd.concat([rows, network.simulate(1000)[len(rows) :]], ignore_index=True)
+    times = [timed(network.predict, rows, [c])[1] for c in columns]
+    inside = []
+    for column in network.numbers:
+        low, high = network.predict_quantiles(test, [column]).to_numpy().T
+        inside.append(test[column].between(low, high).mean())
+    return result | {"slowest column seconds": max(times), "coverage": 100 * np.mean(inside)}
+
+
+def iterative_imputer(train, test, numbers):
+    """On standardized numbers and one-hot states, each of which gets its largest entry."""
+
+    def encode(table):
+        parts = [np.where(table[[c]].isna(), np.nan, as_matrix(table[c])) for c in table]
+        return np.hstack(parts), np.cumsum([part.shape[1] for part in parts])[:-1]
+
+    scaler, imputer = StandardScaler(), IterativeImputer(random_state=0, keep_empty_features=True)
+    imputer.fit(scaler.fit_transform(encode(train)[0]))
+    matrix, ends = encode(test)
+    parts = np.split(scaler.inverse_transform(imputer.transform(scaler.transform(matrix))), ends, 1)
+    return pd.DataFrame(
+        {
+            c: part[:, 0] if c in numbers else test[c].cat.categories[part.argmax(axis=1)]
+            for c, part in zip(test, parts, strict=True)
+        },
+        index=test.index,
+    )
+
+
+def imputation(name, seed):
+    """Both learn from rows with gaps, and fill the gaps of other rows."""
+    train, truth, numbers = split(name, seed)
+    rng = np.random.default_rng(seed)
+    train, test = (t.mask(rng.random(t.shape) < HIDDEN_SHARE) for t in (train, truth))
+    methods = {
+        "pgmx": lambda: learn(train).impute(test, show_progress=False),
+        "iterative": lambda: iterative_imputer(train, test, numbers),
+    }
+    result = {}
+    for method, fill in methods.items():
+        full, result[f"{method} seconds"] = timed(fill)
+        pairs = {c: (full[c][test[c].isna()], truth[c][test[c].isna()]) for c in test}
+        skills = [skill(as_matrix(pairs[c][0]), pairs[c][1], train[c]) for c in numbers]
+        right = [
+            np.mean(a.to_numpy() == b.to_numpy()) for c, (a, b) in pairs.items() if c not in numbers
+        ]
+        result[f"{method} numbers"] = np.mean(skills)
+        result[f"{method} states"] = 100 * np.mean(right) if right else None
+    return result
+
+
+def main(tables):
+    warnings.simplefilter("ignore")
+    learn(split("credit-approval", 0)[0])  # compiles the kernels
+    for task in (prediction, imputation):
+        results = Results(f"mixed_network_{task.__name__}")
+        for seed in SEEDS:
+            for name in tables:
+                results.get((name, seed), lambda n=name, s=seed, task=task: task(n, s))
+        means = results.rows("table", "seed").drop(columns="seed").groupby("table").mean()
+        means.loc["mean"] = means.mean()
+        print(means.round(2).to_string(), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or TABLES)
