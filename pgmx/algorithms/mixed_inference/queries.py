@@ -51,7 +51,7 @@ class Queries:
 
     def means(self, wanted: Mask) -> Floats:
         """[variable, row], at the wanted cells, which are of numbers."""
-        return self._cells(wanted, Task.TOTAL, lambda labels, p: tuple(map(p.mean, labels)))
+        return self._cells(wanted, Task.MARGINALS, lambda labels, p: tuple(map(p.mean, labels)))
 
     def quantiles(self, wanted: Mask, levels: Floats) -> Floats:
         """[variable, row, level]."""
@@ -59,7 +59,7 @@ class Queries:
         def summarise(labels: Sequence[int], posterior: Any) -> Arrays:
             return tuple(posterior.quantiles(label, levels) for label in labels)
 
-        return self._cells(wanted, Task.TOTAL, summarise, len(levels))
+        return self._cells(wanted, Task.MARGINALS, summarise, len(levels))
 
     def modes(self, wanted: Mask) -> np.ndarray:
         """[variable, row]: the most probable combination of each row's wanted states."""
@@ -100,7 +100,7 @@ class Queries:
             if len(rows) and child not in self.network.forced:
                 columns = {v: models[v].column(self.values[v][rows]) for v in family}
                 totals[rows] += model.log_density(columns[child].values, columns)
-        answers = self._solve(self._patterns(None), Task.TOTAL, lambda _, p: (p.log_total(),))
+        answers = self._solve(self._patterns(None), Task.MARGINALS, lambda _, p: (p.log_total(),))
         for rows, (logs,) in answers.values():
             totals[rows] += logs
         return totals
@@ -111,7 +111,7 @@ class Queries:
         drawn = {v: self.values[v].repeat(n) for v in np.flatnonzero(self.known[:, 0]).tolist()}
         [(rows, components)] = self._patterns(None)
         for component in components:
-            [(_, posterior)] = self._posteriors(self._problem(component, rows), Task.TOTAL)
+            [(_, posterior)] = self._posteriors(self._problem(component, rows), Task.MARGINALS)
             self.thin |= self._quality(posterior)[1]
             drawn |= posterior.draw(n, rng)
         columns = {v: models[v].column(values) for v, values in drawn.items()}
