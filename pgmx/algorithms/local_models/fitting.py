@@ -108,7 +108,7 @@ def _variable(data: Observations, v: int, n_states: int, ordered: bool) -> Varia
     if n_states:
         return Variable(n_states, state_bases(v, np.bincount(values, weights, n_states), ordered))
     marginal = Marginal.of(values, weights)
-    # What an experimenter set is no point mass of the variable's own, but its children must span it.
+    # What an experimenter set is no point mass, but the children's curves must span it.
     natural = data.known[v] & data.counted(v)
     own = Marginal.of(data.values[v][natural], data.weights[natural]) if natural.any() else marginal
     masses = point_masses(own)

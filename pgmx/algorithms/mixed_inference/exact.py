@@ -81,7 +81,7 @@ def is_gaussian(problem: Problem) -> bool:
 
 
 class Gaussian:
-    """Each family's standardized residual is linear in the hidden numbers: a least-squares problem."""
+    """Least squares on the families' residuals, which are linear in the hidden numbers."""
 
     def __init__(self, problem: Problem):
         models, (hidden, children, *_) = problem.network.models, problem.component

@@ -24,7 +24,7 @@ _MOST_POINTS_A_SAMPLE, _MOST_CELLS = 32, 1 << 24
 _MOST_ROUNDS = 18
 # With a smaller effective share of its points, a proposal is refitted before more are drawn.
 _GOOD_SHARE = 0.1
-# This share of the points is drawn this much wider, and of the choices evenly, to bound the weights.
+# To bound the weights, a share of the points is drawn wider, and a share of the choices evenly.
 _WIDE_SHARE, _WIDTH, _EVEN_SHARE = 0.125, 2.0, 0.03
 _ROWS_AT_ONCE = 256
 
@@ -135,14 +135,15 @@ class _Sampler:
         options: dict[int, np.ndarray],
         offered: dict[int, Floats],
     ) -> None:
-        # Clipping the largest weights keeps a few points from deciding all (Koblents and Míguez 2015).
+        # Clipping the largest weights keeps a few from deciding all (Koblents and Míguez 2015).
         logs, n_fitted = points.log_weights.clip(min=-1e300), len(self.fitted)
         rank = min(logs.shape[1] // 12, 20 + 5 * n_fitted + logs.shape[1] // 64)
         logs = np.minimum(logs - np.partition(logs, -rank, axis=1)[:, [-rank]], 0)
         points = Points(points.network, {}, logs, True)
         weights, size = points.weights[:, None], points.effective_size[:, None, None]
-        self.means[rows] = (weights * normals).sum(axis=2, keepdims=True)
+        # Measured from the old mean, the proposal stays wide along the way that it is moving.
         centred, roots = normals - self.means[rows], self.roots[rows]
+        self.means[rows] = (weights * normals).sum(axis=2, keepdims=True)
         # In the old proposal's coordinates, a thin posterior is still well conditioned.
         centred = np.linalg.inv(roots) @ centred
         trust = size / (size + n_fitted / 2)

@@ -19,7 +19,7 @@ from pgmx.algorithms.mixed_inference.points import Points
 from pgmx.algorithms.mixed_inference.quadrature import integrate
 from pgmx.algorithms.protocols import Floats
 
-# A sample is too thin below this share of the effective size that was asked for, or below this size.
+# A sample is too thin below this share of the effective size asked for, or below this size.
 _THIN_SHARE, _THIN_SIZE = 0.1, 30
 # A combination of states that fewer samples hold is no likelier than many that were never drawn.
 _SAMPLES_FOR_A_MODE = 8

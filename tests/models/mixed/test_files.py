@@ -93,7 +93,7 @@ def test_a_cut_or_newer_file_is_refused(tmp_path):
 
 
 def test_bins_have_the_networks_probabilities_and_survive_bif():
-    discrete = shop().to_discrete({"age": [40, 65], "spend": 3})
+    discrete = shop().to_discrete({"age": [40, 65], "spend": 5})
     assert discrete.states["age"] == ["up_to_40", "40_to_65", "over_65"]
     assert discrete.states["spend"][0] == "up_to_0"
     drawn = shop().simulate(50_000, seed=3)
