@@ -26,12 +26,15 @@ def observations(
     """The variables of `parents` in its order, as states unless `numbers` has them."""
     place, variables = {name: v for v, name in enumerate(parents)}, table.variables(parents)
     known = table.codes[variables] < table.n_states[variables, None]
+    weights = np.ones(table.n_rows) if table.weights is None else table.weights
+    sampling = weights if table.counts is None else weights / table.counts
     return Observations(
         [tuple(place[parent] for parent in own) for own in parents.values()],
         [numbers.get(v, table.codes[v]) for v in variables],
         known,
-        np.ones(table.n_rows) if table.weights is None else table.weights,
+        weights,
         {new: table.intervened[v] for new, v in enumerate(variables) if v in table.intervened},
+        max(1, float(np.quantile(sampling, 0.9, weights=weights, method="inverted_cdf"))),
     )
 
 

@@ -70,8 +70,8 @@ class Format(NamedTuple):
             raise ValueError(f"{described} is damaged: its format version is {version!r}")
         if version > self.version:
             raise ValueError(
-                f"{described} has format version {version}, from a newer pgmx; this one reads up to "
-                f"version {self.version}. Upgrade pgmx."
+                f"{described} has format version {version}, from a newer pgmx; this one reads "
+                f"up to version {self.version}. Upgrade pgmx."
             )
         try:
             return build(document)

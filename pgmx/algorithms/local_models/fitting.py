@@ -37,6 +37,9 @@ _MOST_SELECTION_ROWS = 20_000
 _FEWEST_COMPLETE_ROWS = 30
 _EM_STEPS, _EM_SELECTIONS, _EM_POOLED = 14, (4, 10), 4
 _MOST_POOLED_ROWS = 50_000
+# A drawn row that the first fit finds this many nats less likely than any of its own rows comes from
+# a chain that has not settled. Fitted to, it would widen the tails and breed more of its kind.
+_STRAY = 15
 
 
 class Variable(NamedTuple):
@@ -86,11 +89,16 @@ def fit_local_models(
         tables = zip(data.parents, fit_tables(data, sizes, _PRIOR_ROWS), strict=True)
         return [LocalModel(own, ProbabilityTable(own, table)) for own, table in tables]
 
+    first = list(models)
+    least = {c: _log_densities(first, rows, c, jobs[c].rows).min() for c in data.incomplete}
+
     def refit(rows: Observations, choose: bool) -> None:
-        jobs = [
-            Job(child, np.flatnonzero(rows.counted(child)), None if choose else forms[child])
-            for child in data.incomplete
-        ]
+        jobs = []
+        for child in data.incomplete:
+            counted = np.flatnonzero(rows.counted(child))
+            is_settled = _log_densities(first, rows, child, counted) > least[child] - _STRAY
+            kept = counted[is_settled] if is_settled.any() else counted
+            jobs.append(Job(child, kept, None if choose else forms[child]))
         for job, fitted in zip(jobs, run(_fit_family, (rows, variables), jobs), strict=True):
             models[job.child], forms[job.child] = fitted
 
@@ -103,10 +111,17 @@ def fit_local_models(
     return models
 
 
+def _log_densities(
+    models: Sequence[LocalModel], data: Observations, child: int, rows: np.ndarray
+) -> Floats:
+    columns = {v: models[v].column(data.values[v][rows]) for v in data.family(child)}
+    return models[child].log_density(columns[child].values, columns)
+
+
 def _variable(data: Observations, v: int, n_states: int, ordered: bool) -> Variable:
     values, weights = data.values[v][data.known[v]], data.weights[data.known[v]]
     if n_states:
-        return Variable(n_states, state_bases(v, np.bincount(values, weights, n_states), ordered))
+        return Variable(n_states, state_bases(v, count([values], [n_states], weights), ordered))
     marginal = Marginal.of(values, weights)
     # What an experimenter set is no point mass, but the children's curves must span it.
     natural = data.known[v] & data.counted(v)
@@ -138,16 +153,21 @@ def _fit_family(shared: Shared, job: Job) -> Fitted:
     (data, variables), (child, rows, forms) = shared, job
     if forms is None:
         few = np.random.default_rng(0).permutation(rows)[:_MOST_SELECTION_ROWS]
-        forms = _Family(data, variables, child, np.sort(few)).choose()
+        forms = _Family(data, variables, child, np.sort(few), data.design_effect).choose()
     return _Family(data, variables, child, rows).fit(forms), forms
 
 
 class _Family:
     def __init__(
-        self, data: Observations, variables: Sequence[Variable], child: int, rows: np.ndarray
+        self,
+        data: Observations,
+        variables: Sequence[Variable],
+        child: int,
+        rows: np.ndarray,
+        discount: float = 1,
     ):
         self.own, self.parents = variables[child], data.parents[child]
-        self.values, self.weights = data.values[child][rows], data.weights[rows]
+        self.values, self.weights = data.values[child][rows], data.weights[rows] / discount
         self.columns = {p: Column(data.values[p][rows], variables[p].knots) for p in self.parents}
         informative = [p for p in self.parents if variables[p].bases]
         natural = child not in data.intervened or not data.intervened[child][rows].all()

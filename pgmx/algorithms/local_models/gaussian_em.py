@@ -130,7 +130,7 @@ def _expected_moments(
 def _from_moments(moments: Floats) -> Line:
     coefficients = np.linalg.lstsq(moments[1:, 1:], moments[1:, 0])[0]
     variance = (moments[0, 0] - moments[0, 1:] @ coefficients) / moments[-1, -1]
-    return Line(coefficients[-1], coefficients[:-1], np.sqrt(max(variance, 0)))
+    return Line(coefficients[-1], coefficients[:-1].astype(float), np.sqrt(max(variance, 0)))
 
 
 def _log_likelihood(line: Line, moments: Floats) -> float:

@@ -28,7 +28,7 @@ class Marginal(NamedTuple):
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> "Marginal":
         distinct, groups = np.unique(values, return_inverse=True)
-        return cls(distinct, np.bincount(groups, weights))
+        return cls(distinct, np.bincount(groups, weights).astype(float))
 
     @property
     def ranks(self) -> Floats:
@@ -75,9 +75,9 @@ def point_masses(marginal: Marginal) -> Floats:
 
 def knots_of(marginal: Marginal, masses: Floats) -> Floats:
     """Where a child's curves may bend. A point mass and its neighbours let them jump there."""
-    at_masses = marginal.values.searchsorted(masses)[:, None] + [-1, 0, 1]
+    at_masses = marginal.values.searchsorted(masses)[:, None] + np.arange(-1, 2)
     spread_out = marginal.without(masses)
-    beside = marginal.values.take(at_masses.ravel(), mode="clip")
+    beside = marginal.values[at_masses.astype(int).clip(0, len(marginal.values) - 1)]
     return np.union1d(spread_out.values[spread_out.spaced(_N_KNOTS)], beside)
 
 
@@ -105,7 +105,7 @@ def power_scale(marginal: Marginal, name: str) -> Warp:
     """The "log" or the "square root" of values that are not negative, standardized."""
     values = marginal.values
     # A value far below the bulk should not become an outlier in logs.
-    bulk = values[max(marginal.ranks.searchsorted(0.05), int(values[0] == 0))]
+    bulk = values[max(int(marginal.ranks.searchsorted(0.05)), int(values[0] == 0))]
     offset = bulk if values[0] < bulk / 10 else 0
     scaled = np.log(values + offset) if name == "log" else np.sqrt(values)
     mean, deviation = marginal.moments(scaled)

@@ -29,6 +29,9 @@ class Observations:
     known: Mask  # [variable, row]
     weights: Floats
     intervened: Mapping[int, Mask]
+    # How many rows one observation counts for, where sampling weights are high. Noise there would
+    # pass for a bend, so terms are chosen as if there were so many times fewer rows.
+    design_effect: float = 1.0
 
     @cached_property
     def graph(self) -> nx.DiGraph:
@@ -79,4 +82,5 @@ class Observations:
             self.known[:, rows],
             weights,
             {variable: mask[rows] for variable, mask in self.intervened.items()},
+            self.design_effect,
         )

@@ -213,7 +213,7 @@ class _Fit:
         given = Conditional(regression, self.location, self.log_spread)
         return float(self.weights @ given.log_density(self.problem.values))
 
-    def _mean(self, values: Floats) -> float:
+    def _mean(self, values: np.ndarray) -> float:
         return float(self.weights @ values / self.problem.n_rows)
 
     def _squares(self) -> Floats:

@@ -62,7 +62,7 @@ class Chains:
         columns = {v: models[v].column(data.values[v][None, rows]) for v in blanket}
         if model.knots is None and model.choice is not None:
             log_weights = model.choice.log_probabilities(columns, 2)[:, 0]
-            options = np.arange(len(log_weights))[:, None]
+            options: np.ndarray = np.arange(len(log_weights))[:, None]
         else:
             # Choosing among fresh draws and the present value leaves the posterior unchanged.
             present, log_weights = data.values[variable][rows], np.zeros((_N_PROPOSALS, 1))

@@ -65,7 +65,7 @@ def smoothed(counts: Floats, prior_rows: float) -> Floats:
 
 def count(family: Sequence[np.ndarray], shape: Sequence[int], weights: Floats) -> Floats:
     cells = np.ravel_multi_index(tuple(family), tuple(shape))
-    return np.bincount(cells, weights, math.prod(shape)).reshape(shape)
+    return np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(float, copy=False)
 
 
 def _count(data: Observations, child: int, sizes: Sequence[int], rows: np.ndarray) -> Floats:
@@ -77,7 +77,7 @@ def _count(data: Observations, child: int, sizes: Sequence[int], rows: np.ndarra
 def _distinct_rows(data: Observations) -> Observations:
     codes = np.where(data.known, np.array(data.values), -1)
     first, copy_of = first_occurrences(np.vstack([codes, *data.intervened.values()]).T)
-    return data.take(first, np.bincount(copy_of, data.weights))
+    return data.take(first, count([copy_of], [len(first)], data.weights))
 
 
 def _by_sampling(

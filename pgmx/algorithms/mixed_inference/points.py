@@ -66,7 +66,7 @@ class Points:
         chosen = order[cumulative.searchsorted(steps)]
         return {v: points[0, chosen] for v, points in self.values.items()}
 
-    def shares(self, states: np.ndarray, n_states: int) -> Floats:
+    def shares(self, states: np.ndarray, n_states: int) -> np.ndarray:
         """[row, state]: the weight of the points in each state."""
         cells = states + n_states * np.arange(len(states))[:, None]
         totals = np.bincount(cells.ravel(), self.weights.ravel(), len(states) * n_states)

@@ -54,7 +54,8 @@ def _evaluate(problem: Problem, ends: Floats, n_points: int) -> tuple[Points, Fl
     choice = np.zeros((n_rows, 1))
     if model.choice is not None:
         choice = choice + model.choice.log_probabilities(columns, 2)[..., 0].T
-    log_priors, is_exact = choice[:, : len(model.masses)], np.ones(n_rows, bool)
+    log_priors = choice[:, : len(model.masses)]
+    is_exact: np.ndarray = np.ones(n_rows, bool)
     profile = np.zeros((n_rows, 1))
     if model.regression is not None:
         given, support = model.regression.given(columns, 2), model.regression.support
@@ -67,7 +68,7 @@ def _evaluate(problem: Problem, ends: Floats, n_points: int) -> tuple[Points, Fl
             low, high = support.interval(first)[0], support.interval(last)[1]
             masses = log_normal_mass(given.to_normal(low), given.to_normal(high))
             masses[first > last] = -np.inf
-            rest, is_exact = (np.minimum(first, last) + last) / 2, (last <= first).all(axis=1)
+            rest, is_exact = (np.minimum(first, last) + last) / 2, (last - first).max(axis=1) <= 0
         else:
             rest, is_exact = given.from_normal(edges[:, 1:] - step / 2), ~is_exact
             masses = profile + (np.log(step) - LOG_ROOT_2PI)

@@ -470,7 +470,7 @@ class MixedBayesianNetwork(Stored, DAG):
         wrong = [n for n in names if any(type(s) not in (int, float) for s in states.get(n, ()))]
         if discrete is False and wrong:
             raise ValueError(
-                f"These have states, and no quantiles: {list_names(wrong)}. Use predict_probability."
+                f"States have no quantiles: {list_names(wrong)}. Use predict_probability."
             )
         return [self._index[name] for name in names]
 
@@ -509,8 +509,8 @@ class MixedBayesianNetwork(Stored, DAG):
         if queries.thin.any():
             notice(
                 f"The sample is too thin to trust in {queries.thin.sum():,} of {len(rows):,} rows "
-                f"({list_names(rows.index[queries.thin].tolist(), 5)}), as the evidence is unlikely "
-                "or ties many hidden variables together. A larger n_samples may help."
+                f"({list_names(rows.index[queries.thin].tolist(), 5)}), as the evidence is "
+                "unlikely or ties hidden variables tightly. A larger n_samples may help."
             )
 
     def _guesses(self, queries: Queries, wanted: np.ndarray) -> np.ndarray:
