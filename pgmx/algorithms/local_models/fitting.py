@@ -37,8 +37,8 @@ _MOST_SELECTION_ROWS = 20_000
 _FEWEST_COMPLETE_ROWS = 30
 _EM_STEPS, _EM_SELECTIONS, _EM_POOLED = 14, (4, 10), 4
 _MOST_POOLED_ROWS = 50_000
-# A drawn row that the first fit finds this many nats less likely than any of its own rows comes from
-# a chain that has not settled. Fitted to, it would widen the tails and breed more of its kind.
+# A drawn row that the first fit finds this many nats less likely than any of its own rows comes
+# from a chain that has not settled. Fitted to, it would widen the tails and breed more such rows.
 _STRAY = 15
 
 

@@ -39,7 +39,8 @@ from pgmx.algorithms.protocols import Floats
 _FLAT = 1e12  # a prior variance that leaves least squares as it is
 _BASE = Form((INTERCEPT,), (_FLAT,))
 _SCALE_COST = 4  # nats
-_ROWS_A_SLOPE = 5  # with fewer, slopes are shrunk
+# Slopes are shrunk if there are fewer rows than this for each, or a worse condition number.
+_ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
 _SELECTIONS, _TRIAL_STEPS, _FINAL_STEPS, _SPREAD_STEPS = 2, 2, 4, 3
 # Residuals with this much more kurtosis than chance allows are weighted as Student's t would.
 _HEAVY_KURTOSIS, _STUDENT_FREEDOM = 5, 5
@@ -65,7 +66,11 @@ class RegressionProblem:
     def choose(self, parents: Sequence[Bases]) -> RegressionForm:
         plain = [own for own in parents if "log" not in own]
         lines = single_terms(plain, ["line"])
-        required = _BASE.plus(lines, _FLAT if self.n_rows > _ROWS_A_SLOPE * len(parents) else 0.1)
+        information = gram(self._design(_BASE.plus(lines, 1)), self.weights)
+        is_determined = (
+            self.n_rows > _ROWS_A_SLOPE * len(lines) and np.linalg.cond(information) < _COLLINEAR
+        )
+        required = _BASE.plus(lines, _FLAT if is_determined else 0.3)
         trial = required.plus(single_terms(parents, ["states", "log", "jump"]), 1.0)
         skewed_lines = single_terms([own for own in parents if "log" in own], ["line"])
         trial = trial.plus(skewed_lines, 1.0).plus(single_terms(parents, ["curve"]), 0.02)
