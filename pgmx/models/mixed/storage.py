@@ -101,10 +101,12 @@ def _read_field(stored: Document, convert: Convert) -> Field:
     if states is not None:
         states = tuple(convert(as_list(states)))
         _require(0 < len(states) == len(set(states)), "a list of states")
+    name = convert(stored["name"])
+    _require(not any(v != v for v in (name, *(states or ()))), "a name or state, which is NaN")
     _require(isinstance(stored["dtype"], str), "a dtype")
     _require(decimals is None or (type(decimals) is int and 0 <= decimals < 20), "the decimals")
     edges = tuple(_increasing(stored["bin_edges"], 0).tolist())
-    return Field(convert(stored["name"]), stored["dtype"], states, decimals, edges)
+    return Field(name, stored["dtype"], states, decimals, edges)
 
 
 class _Reader:
