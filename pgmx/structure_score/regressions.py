@@ -1,0 +1,196 @@
+"""What one child gains from its parents in a regression, for each kind of child.
+
+Least squares on a Gram matrix picks the parents' terms, which is all that a continuous child
+needs. States and tied numbers are then fitted again by their own likelihood, once for each choice
+of terms. Every gain is over the child's marginal distribution, in nats, less BIC's penalty, so
+that gains of different models compare.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import xlogy
+
+from pgmx.data.bases import Bases
+from pgmx.data.marginals import Marginal
+from pgmx.kernels.regression import Floats, Integers, select_terms, stratified_gains
+from pgmx.structure_score.newton import Regressors, fit_logit, fit_probit
+
+# Past these a logit is too dear, and least squares on one-hot columns stands in for it.
+_MOST_OUTCOMES, _MOST_COEFFICIENTS = 6, 400
+_CACHED_FITS = 2**14
+
+Fit = Callable[[tuple[int, ...], tuple[int, ...]], float]
+
+
+class Regression:
+    """`weights` are zero in the rows that do not count for this child."""
+
+    def __init__(self, bases: Bases, child: int, weights: Floats, correlations: Floats):
+        self._bases, self._terms, self._child = bases, bases.terms, child
+        self._weights, self._correlations = weights, correlations
+        self._n_samples = float(weights.sum())
+        self._unit = math.log(max(self._n_samples, 1)) / 2
+        self._is_factor = np.append(bases.terms.n_levels > 0, False)  # the last is padding
+
+    def gains(self, parents: Integers) -> Floats:
+        """The gain with each row of `parents`."""
+        raise NotImplementedError
+
+    def _select(
+        self, targets: Sequence[int], parents: Integers, given_states: bool = False
+    ) -> tuple[Floats, Integers]:
+        gains, chosen = np.empty(len(parents)), np.zeros_like(parents)
+        sample = self._terms, self._correlations, self._n_samples
+        select_terms(*sample, np.array(targets, np.int64), parents, given_states, gains, chosen)
+        return gains, chosen
+
+    def _stratified(
+        self, targets: Integers, parents: Integers, chosen: Integers, own_variances: bool
+    ) -> Floats:
+        gains = np.full(len(parents), -np.inf)
+        rows = np.flatnonzero(self._is_factor[parents].any(axis=1))
+        if len(rows):
+            found, families = np.empty(len(rows)), (targets[rows], parents[rows], chosen[rows])
+            stratified_gains(self._terms, self._weights, *families, own_variances, found)
+            gains[rows] = found
+        return gains
+
+    def _refit(self, fit: Fit, parents: Integers, chosen: Integers, wanted: Floats) -> Floats:
+        """`fit(columns, factors)` for the terms of each wanted family, and zero for the others."""
+        gains = np.zeros(len(parents))
+        for row in np.flatnonzero(wanted).tolist():
+            columns, firsts, factors = [], [], []
+            for v, bits in zip(parents[row].tolist(), chosen[row].tolist(), strict=True):
+                if bits and self._is_factor[v]:
+                    factors.append(v)
+                elif bits:
+                    own = self._bases.columns_of(v)
+                    columns += [c for bit, term in enumerate(own) if bits >> bit & 1 for c in term]
+                    firsts.append(own[0][0])
+            # Least squares bends to follow the link function, where the real fit has no need to.
+            choices = {tuple(columns), tuple(firsts)}
+            gains[row] = max(fit(choice, tuple(factors)) for choice in choices)
+        return gains
+
+    def _logit(self, outcomes: Integers, n_outcomes: int) -> Fit:
+        marginal = _log_likelihood(np.bincount(outcomes, self._weights))
+
+        @lru_cache(_CACHED_FITS)
+        def fit(columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
+            regressors = Regressors.of(self._terms, columns, factors, self._weights)
+            cost = (regressors.width - 1) * (n_outcomes - 1) * self._unit
+            return fit_logit(regressors, outcomes, n_outcomes)[0] - marginal - cost
+
+        return fit
+
+
+class StatesRegression(Regression):
+    """A multinomial logit. The gain is that of the numeric parents, given those that are states."""
+
+    def __init__(self, bases: Bases, child: int, weights: Floats, correlations: Floats):
+        super().__init__(bases, child, weights, correlations)
+        outcomes, self._n_outcomes = self._terms.levels[child], self._terms.n_levels[child]
+        self._entropy = -_log_likelihood(np.bincount(outcomes, weights))
+        self._fit = self._logit(outcomes.astype(np.int64), int(self._n_outcomes))
+
+    def gains(self, parents: Integers) -> Floats:
+        [targets] = self._bases.columns_of(self._child)
+        gains, chosen = self._select(targets, parents, given_states=True)
+        if self._n_outcomes > _MOST_OUTCOMES:
+            return np.minimum(gains, self._entropy)
+        n_levels = np.append(self._terms.n_levels, 0)[parents].sum(axis=1)
+        affordable = n_levels * (self._n_outcomes - 1) <= _MOST_COEFFICIENTS
+        uses_numbers = (chosen * ~self._is_factor[parents]).any(axis=1)
+        exact = self._refit(self._given_states, parents, chosen, uses_numbers & affordable)
+        return np.where(affordable, exact, np.minimum(gains, self._entropy))
+
+    def _given_states(self, columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
+        return self._fit(columns, factors) - self._fit((), factors)
+
+
+class ContinuousRegression(Regression):
+    """A normal regression, on whichever scale of the child is likeliest."""
+
+    def __init__(self, bases: Bases, child: int, weights: Floats, correlations: Floats):
+        super().__init__(bases, child, weights, correlations)
+        number = bases.numbers[child]
+        places = np.where(weights > 0, number.marginal.positions, np.nan)
+        marginal = Marginal(places, weights)
+        seen = marginal.values.astype(np.int64)
+        self._targets = np.array([scale.column for scale in number.scales])
+        # What a scale's Jacobian costs, beside the scale on which the child alone is normal.
+        losses = np.array([marginal.non_normality(scale.values[seen]) for scale in number.scales])
+        self._losses = losses - losses.min()
+
+    def gains(self, parents: Integers) -> Floats:
+        fits = [self._select([target], parents) for target in self._targets]
+        gains = np.array([gain for gain, _ in fits]) - self._losses[:, None]
+        if not self._is_factor[parents].any():
+            return gains.max(axis=0)
+        # A parent that only spreads the child leaves every scale level, so the first is tried too.
+        best, rows = gains.argmax(axis=0), np.arange(len(parents))
+        chosen = np.array([terms for _, terms in fits])[best, rows]
+        stratified = self._stratified(self._targets[best], parents, chosen, own_variances=True)
+        return np.maximum(gains[best, rows], stratified - self._losses[best])
+
+
+class TiedRegression(Regression):
+    """An ordered probit, for counts, ordered states and amounts that are often zero.
+
+    A point mass may also have causes of its own: a logit for it, and a regression for the rest.
+    """
+
+    def __init__(self, bases: Bases, child: int, weights: Floats, correlations: Floats):
+        super().__init__(bases, child, weights, correlations)
+        self._number = number = bases.numbers[child]
+        self._marginal = Marginal(np.where(weights > 0, number.marginal.positions, np.nan), weights)
+        self._at_first = _log_likelihood(self._marginal.shares * self._n_samples)
+        self._probit = lru_cache(_CACHED_FITS)(self._fit_probit)
+        if number.amount is not None:
+            is_amount = number.marginal.positions != number.marginal.point_mass
+            self._amount_weights = weights * is_amount
+            self._point_mass = self._logit(is_amount.astype(np.int64), 2)
+
+    def gains(self, parents: Integers) -> Floats:
+        target = self._number.scales[0].column
+        rough, chosen = self._select([target], parents)
+        gains = self._refit(self._probit, parents, chosen, chosen.any(axis=1))
+        targets = np.full(len(parents), target)
+        stratified = self._stratified(targets, parents, chosen, own_variances=False)
+        # Where ties flatter least squares, they flatter it in strata as much.
+        gains = np.maximum(gains, stratified - np.maximum(rough - gains, 0))
+        if self._number.amount is None:
+            return gains
+        return np.maximum(gains, self._two_parts(parents))
+
+    def _fit_probit(self, columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
+        regressors = Regressors.of(self._terms, columns, factors, self._weights)
+        total = fit_probit(regressors, self._marginal.positions, self._marginal.thresholds)
+        return total - self._at_first - (regressors.width - 1) * self._unit
+
+    def _two_parts(self, parents: Integers) -> Floats:
+        point_mass, amount = self._number.point_mass, self._number.amount
+        assert point_mass is not None and amount is not None
+        chosen = self._select([point_mass], parents)[1]
+        gains = self._refit(self._point_mass, parents, chosen, chosen.any(axis=1))
+        chosen = self._select([amount], parents)[1]
+        rows = np.flatnonzero(chosen.any(axis=1))
+        found, useful = np.empty(len(rows)), np.where(chosen[rows] > 0, parents[rows], -1)
+        families = np.full(len(rows), amount), useful, chosen[rows]
+        stratified_gains(self._terms, self._amount_weights, *families, False, found)
+        gains[rows] += np.maximum(found, 0)
+        return gains - 1  # for the choice of this model
+
+
+def regression_for(bases: Bases, child: int, weights: Floats, correlations: Floats) -> Regression:
+    kind: type[Regression] = StatesRegression
+    if child in bases.numbers:
+        kind = TiedRegression if bases.numbers[child].marginal.is_tied else ContinuousRegression
+    return kind(bases, child, weights, correlations)
+
+
+def _log_likelihood(masses: Floats) -> float:
+    return float(xlogy(masses, masses / masses.sum()).sum())
