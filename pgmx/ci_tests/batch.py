@@ -10,11 +10,15 @@ from pgmpy.ci_tests import get_ci_test
 
 from pgmx._compat import BaseCITest
 from pgmx.ci_tests.base import BatchTest, Floats, Variables
-from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, NamedTest, PermutationGSq
+from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
 from pgmx.data.columns import check_known
+from pgmx.data.normality import is_gaussian
 from pgmx.data.table import Table
 
-TESTS = {test.get_class_tag("name"): test for test in (GSq, ChiSquare, PermutationGSq, FisherZ)}
+TESTS = {
+    test.get_class_tag("name"): test
+    for test in (GSq, ChiSquare, PermutationGSq, FisherZ, MixedTest)
+}
 
 # pgmpy's tests keep their latest result in attributes, so only one may run at a time.
 _FOREIGN_LOCK = threading.RLock()
@@ -34,7 +38,7 @@ def batch_test(
     matters only to functions, which give a verdict and no p-value.
     """
     if ci_test is None:
-        ci_test = default if table.values is None else "fisher_z"
+        ci_test = "fisher_z" if is_gaussian(table) else "mixed" if table.numbers else default
     if isinstance(ci_test, str):
         if ci_test.lower() in TESTS:
             return TESTS[ci_test.lower()]._batch_test(table, min_rows_per_cell)

@@ -12,6 +12,8 @@ from pgmx._stored import Stored
 from pgmx.ci_tests.base import Outcome
 from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
+from pgmx.ci_tests.mixed import ResidualTest
+from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.moments import encode_numbers
 from pgmx.data.table import Table, encode
 from pgmx.kernels import counting
@@ -48,7 +50,9 @@ class NamedTest(Stored, BaseCITest):
         return encode(data)
 
     @classmethod
-    def _batch_test(cls, table: Table, min_rows_per_cell: int = 0) -> CountedTest | CorrelationTest:
+    def _batch_test(
+        cls, table: Table, min_rows_per_cell: int = 0
+    ) -> CountedTest | CorrelationTest | ResidualTest:
         return CountedTest(table, cls._kind, min_rows_per_cell)
 
     def run_test(
@@ -202,3 +206,36 @@ class FisherZ(NamedTest):
     @classmethod
     def _batch_test(cls, table: Table, min_rows_per_cell: int = 0) -> CorrelationTest:
         return CorrelationTest(table)
+
+
+class MixedTest(NamedTest):
+    """A test for any mix of numbers and states, `"mixed"`, which skew and curves do not fool.
+
+    X and Y are each regressed on Z, and the test asks whether their residuals go together, in a
+    line or in a curve. States alone get `PermutationGSq`. Columns are read as `H2PC` reads them.
+    The effect size is a partial correlation.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+
+    References
+    ----------
+    Shah and Peters (2020). The hardness of conditional independence testing and the generalised
+    covariance measure. Annals of Statistics 48(3).
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> z, u, v = np.random.default_rng(0).normal(size=(3, 500))
+    >>> test = MixedTest(pd.DataFrame({"x": z**2 + u, "y": abs(z) + v > 1, "z": z}))
+    >>> test.is_independent("x", "y"), test.is_independent("x", "y", ["z"])
+    (False, True)
+    """
+
+    _tags = {"name": "mixed", "data_types": ("discrete", "continuous", "mixed")}
+    _encode = staticmethod(encode_mixed)
+
+    @classmethod
+    def _batch_test(cls, table: Table, min_rows_per_cell: int = 0) -> ResidualTest:
+        return ResidualTest(table, min_rows_per_cell)

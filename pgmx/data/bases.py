@@ -4,7 +4,7 @@ A number has several terms: itself, its logarithm, its normal scores, and cosine
 which can follow any curve. States are one-hot. A term is a block of columns that enter together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +64,8 @@ class Bases:
                 levels[v] = self._levels(v)
                 n_levels[v] = levels[v].max() + 1
                 blocks[v] = [(self.n_columns, self.n_columns + n_levels[v] - 1)]
-                self.n_columns += n_levels[v] - 1
+                self.n_columns += int(n_levels[v]) - 1
+        self._one_hot = [(v, level) for v in varying for level in range(1, n_levels[v])]
         stored = np.empty((n_stored, table.n_rows), np.float32)
         for column in reversed(range(n_stored)):
             stored[column] = self._columns.pop()
@@ -83,6 +84,17 @@ class Bases:
 
     def known(self, variable: int) -> NDArray[np.bool_]:
         return self.table.codes[variable] < self.table.n_states[variable]
+
+    def values(self, columns: Sequence[int], rows: NDArray[np.intp]) -> Floats:
+        """(columns, rows), one-hot ones too."""
+        values, terms = np.empty((len(columns), len(rows))), self.terms
+        for own, column in zip(values, columns, strict=True):
+            if column < len(terms.columns):
+                own[:] = terms.columns[column][rows]
+            else:
+                variable, level = self._one_hot[column - len(terms.columns)]
+                own[:] = terms.levels[variable][rows] == level
+        return values
 
     def moments(self, rows: NDArray[np.intp]) -> Floats:
         """The weighted products of all columns over these rows, with a column of ones last."""

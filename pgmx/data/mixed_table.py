@@ -60,6 +60,16 @@ def encode_mixed(
     return _as_numbers(table, table.variables(numbers), n_bins)
 
 
+def with_chosen_bins(table: Table, n_bins: Bins) -> Table:
+    """The table with its bins in place of the numbers that `n_bins` names, or of all for a count."""
+    if n_bins is None:
+        return table
+    if not isinstance(n_bins, Mapping):
+        return replace(table.binned(), ordered=frozenset())
+    kept = {v: values for v, values in table.numbers.items() if table.names[v] not in n_bins}
+    return replace(table, numbers=kept)
+
+
 def _measuring(table: Table, names: list[Hashable], whole: Collection[Hashable]) -> list[Hashable]:
     """Those of these columns of whole numbers that hold quantities."""
     counts = np.ones(table.n_rows) if table.counts is None and names else table.counts

@@ -86,8 +86,8 @@ class Table:
 
     @cached_property
     def values(self) -> Floats | None:
-        """(variables, rows), only where every column that varies is continuous."""
-        if not self.all_continuous:
+        """(variables, rows), only where every column that varies is a number."""
+        if not self.numbers or not self.numbers.keys() >= set(self.varying.tolist()):
             return None
         zeros = np.zeros(self.n_rows)
         return np.array([self.numbers.get(v, zeros) for v in range(self.n_variables)])
@@ -108,6 +108,11 @@ class Table:
     def varying(self) -> NDArray[np.int64]:
         """The variables that take at least two values; the others can depend on nothing."""
         return np.flatnonzero(self.arrays.variables["n_seen"] > 1)
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether all variables are unordered states."""
+        return not (self.numbers or self.ordered)
 
     @property
     def has_gaps(self) -> bool:
@@ -151,11 +156,16 @@ class Table:
             return self
         if not quiet:
             _notice_bins({self.names[v]: self.bin_edges[self.names[v]] for v in self.numbers})
+        return self._as_bins
+
+    @cached_property
+    def _as_bins(self) -> "Table":
+        """Kept, so that tests and scores share its arrays."""
         return replace(self, numbers={}, all_continuous=False)
 
     def to_frame(self) -> pd.DataFrame:
         """The table as pgmpy's own tests and scores read it: floats, or categoricals."""
-        if self.values is not None:
+        if self.all_continuous and self.values is not None:
             return pd.DataFrame(dict(zip(self.names, self.values, strict=True)))
         columns = [
             pd.Categorical.from_codes(np.where(codes == len(states), -1, codes), list(states))

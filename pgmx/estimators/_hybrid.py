@@ -17,9 +17,10 @@ from pgmx.algorithms.local_discovery.parents_children import parents_children
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
+from pgmx.data.bins import Bins
 from pgmx.data.columns import check_frame, check_known
+from pgmx.data.mixed_table import encode_mixed, with_chosen_bins
 from pgmx.data.roles import check_level, draw_seed
-from pgmx.data.table import encode
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
@@ -40,7 +41,11 @@ class HybridLearner(Stored, StructureEstimator):
         state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
         discrete: Collection[Hashable] | None = None,
         continuous: Collection[Hashable] | None = None,
-        n_bins: int | None = None,
+        n_bins: Bins = None,
+        *,
+        counts: Any = None,
+        weights: Any = None,
+        interventions: pd.DataFrame | None = None,
     ):
         check_frame(data)
         if data.shape[1] > MAX_VARIABLES:
@@ -49,10 +54,12 @@ class HybridLearner(Stored, StructureEstimator):
             )
         self._arguments: dict[str, Any] = {"state_names": state_names, "n_bins": n_bins}
         self._arguments |= {"discrete": discrete, "continuous": continuous}
-        self._table = table = encode(data, **self._arguments)
+        self._arguments |= {"counts": counts, "weights": weights, "interventions": interventions}
+        self._with_numbers = encode_mixed(data, **self._arguments)
+        self._table = table = with_chosen_bins(self._with_numbers, n_bins)
         self._arguments["data"] = data
         self.independencies = None
-        self.variables = list(data.columns)
+        self.variables = [name for name in data.columns if name in table.index]
         self.state_names = {name: list(table.states[table.index[name]]) for name in self.variables}
         self.bin_edges = {name: edges.tolist() for name, edges in table.bin_edges.items()}
 
@@ -307,9 +314,9 @@ class HybridLearner(Stored, StructureEstimator):
         if isinstance(dag, PDAG) or not nx.is_directed_acyclic_graph(dag):
             raise ValueError("dag must be directed and acyclic. Use return_type='dag'.")
         parents = {name: list(dag.predecessors(name)) for name in dag}
-        if self._table.values is not None:
+        if self._table.all_continuous:
             return fit_gaussian_network(self._table, parents)
-        return fit_network(self._table, parents, equivalent_sample_size)
+        return fit_network(self._table.binned(), parents, equivalent_sample_size)
 
     def _settings(
         self,

@@ -1,33 +1,97 @@
-"""Which score a search gets, and how often it runs on a table with gaps."""
+"""Which score a search gets, and how it is run again on completed tables where there are gaps."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pgmx.algorithms.protocols import FamilyScore
+import numpy as np
+
+from pgmx.algorithms.protocols import FamilyScore, Floats
 from pgmx.algorithms.structure.constraints import Edge
 from pgmx.algorithms.structure.imputation import impute
-from pgmx.data.canonical import canonical
+from pgmx.algorithms.structure.matching import markov_blankets, match_donors
+from pgmx.data.bases import Bases
+from pgmx.data.canonical import distinct_rows
 from pgmx.data.table import Table
-from pgmx.structure_score.batch import batch_score, has_own_data
+from pgmx.structure_score.batch import batch_score, default_score, has_own_data
+from pgmx.structure_score.gaps import ImputedScore
+from pgmx.structure_score.gaussian import GaussianScore
+from pgmx.structure_score.mixed import MixedFamilyScore
 
 if TYPE_CHECKING:
     from pgmx.estimators._structure_learning import Settings
 
 _EM_ROUNDS = 2
+# Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
+_MOST_COPIES = 1_000_000
 
 
 def search_with_score(
     table: Table, settings: "Settings", search: Callable[[FamilyScore], list[Edge]]
 ) -> list[Edge]:
-    """Search with the chosen score, and again on imputed tables if discrete cells are missing."""
+    """Search with the chosen score. With gaps, this is a stochastic structural EM."""
     method = settings.scoring_method
-    if method is None and not settings.refine:
-        method = "bdeu" if table.values is None else "bic-g"
-    edges = search(batch_score(method, table))
-    if table.has_gaps and table.values is None and not has_own_data(method):
-        table = canonical(table)
-        for draw in range(_EM_ROUNDS):
-            codes = impute(table.codes, table.n_states, edges, settings.seed + draw)
-            edges = search(batch_score(method, replace(table, codes=codes)))
+
+    def score_of(table: Table) -> FamilyScore:
+        return (
+            default_score(table, settings.refine) if method is None else batch_score(method, table)
+        )
+
+    score = score_of(table)
+    edges, is_mixed = search(score), isinstance(score, MixedFamilyScore)
+    reads_gaps = isinstance(score, GaussianScore) or has_own_data(method)
+    if not table.has_gaps or reads_gaps or (table.all_continuous and not is_mixed):
+        return edges
+    del score
+    table = _one_row_a_copy(table if is_mixed else replace(table, numbers={}, ordered=frozenset()))
+    for draw in range(_EM_ROUNDS):
+        score = score_of(_completed(table, edges, settings.seed + draw))
+        is_published = not (settings.refine or is_mixed)
+        edges = search(score if is_published else ImputedScore(score, table))
     return edges
+
+
+def _one_row_a_copy(table: Table) -> Table:
+    table = distinct_rows(table)
+    if table.counts is None or table.weights is None:
+        return table
+    scale = min(max(_MOST_COPIES, table.n_rows) / table.counts.sum(), 1)
+    n_copies = np.ceil(table.counts * scale).astype(np.int64)
+    rows = np.repeat(np.arange(table.n_rows), n_copies)
+    weights = (table.weights * scale / n_copies)[rows]
+    return replace(table.take(rows), counts=None, weights=None if (weights == 1).all() else weights)
+
+
+def _completed(table: Table, edges: list[Edge], seed: int) -> Table:
+    """The table with its gaps drawn: from tables among states, and by matching near numbers."""
+    known = table.codes < table.n_states[:, None]
+
+    def weights(variable: int) -> Floats:
+        own = np.ones(table.n_rows) if table.weights is None else table.weights
+        return own * known[variable] * ~table.intervened.get(variable, np.False_)
+
+    codes = impute(table.codes, table.n_states, edges, weights, seed)
+    if table.is_discrete:
+        return replace(table, codes=codes)
+    rng, bases = np.random.default_rng(seed), Bases(table)
+    donors = {
+        v: _rows_alike(table.codes[v], codes[v], rng)
+        for v in np.flatnonzero(known.any(axis=1) & ~known.all(axis=1)).tolist()
+    }
+    blankets = {
+        v: blanket
+        for v, blanket in enumerate(markov_blankets(table.n_variables, edges))
+        if v in donors and bases.columns_of(v) and bases.numbers.keys() & {v, *blanket}
+    }
+    match_donors(donors, blankets, bases.columns_of, bases.values, weights, seed)
+    for v, rows in donors.items():
+        codes[v] = table.codes[v, rows]
+    numbers = {v: x[donors[v]] if v in donors else x for v, x in table.numbers.items()}
+    return replace(table, codes=codes, numbers=numbers)
+
+
+def _rows_alike(codes: np.ndarray, drawn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each gap, a random row that has the code which was drawn for it; else the row itself."""
+    by_code = codes.argsort(kind="stable")
+    first, past = (codes[by_code].searchsorted(drawn, side) for side in ("left", "right"))
+    return np.where(codes == drawn, np.arange(len(codes)), by_code[rng.integers(first, past)])

@@ -18,6 +18,7 @@ from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
+from pgmx.data.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.data.table import Table
 from pgmx.estimators._scoring import search_with_score
@@ -87,6 +88,8 @@ def _hint_search(table: Table, settings: Settings) -> LocalSearch:
     Chance makes a share of all variables possible children, which makes HPC cubic in the columns.
     More rows allow larger boundaries, and so many more subsets.
     """
+    if settings.ci_test is None and not is_gaussian(table):
+        table = table.binned(quiet=True)  # the score has the last word, so bins will do
     search = local_search(table, settings)
     largest = min(search.max_cond_vars, _HINT_COND_VARS)
     return search._replace(most_children=_HINT_CHILDREN, max_cond_vars=largest)

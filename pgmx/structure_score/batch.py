@@ -9,18 +9,18 @@ import numpy as np
 from pgmpy.structure_score import BaseStructureScore, get_scoring_method
 
 from pgmx.data.columns import check_known
-from pgmx.data.table import MAX_TABLE_CELLS, Table
-from pgmx.structure_score.counted import CountedScore, Floats, Formula, Integers
+from pgmx.data.normality import is_gaussian
+from pgmx.data.table import Table
+from pgmx.structure_score.counted import CountedScore, Floats, Integers, averaged_bdeu
 from pgmx.structure_score.gaussian import GaussianScore
-from pgmx.structure_score.named import AIC, BIC, K2, MDL, BDeu, BICGauss, LogLikelihood
+from pgmx.structure_score.mixed import MixedFamilyScore, TooWide
+from pgmx.structure_score.named import AIC, BIC, K2, MDL, BDeu, BICGauss, LogLikelihood, MixedScore
 
 SCORES = {
     score.get_class_tag("name"): score
-    for score in (BDeu, K2, LogLikelihood, AIC, BIC, MDL, BICGauss)
+    for score in (BDeu, K2, LogLikelihood, AIC, BIC, MDL, BICGauss, MixedScore)
 }
-# Equivalent sample sizes of the default score. None is more than this share of the rows.
-_PRIOR_SIZES = [4.0**power for power in range(-1, 5)]
-_PRIOR_SHARE = 1 / 5
+BatchScore = CountedScore | GaussianScore | MixedFamilyScore
 
 
 class ForeignScore:
@@ -43,7 +43,7 @@ class ForeignScore:
         return value + len(parents) * self._score.structure_prior_ratio("+")
 
 
-def batch_score(scoring_method: Any, table: Table) -> CountedScore | GaussianScore | ForeignScore:
+def batch_score(scoring_method: Any, table: Table) -> BatchScore | ForeignScore:
     """None, a name, or a pgmx or pgmpy score, as a score of `table`'s variables.
 
     A pgmx score object chooses the formula, which then runs on `table`.
@@ -74,21 +74,14 @@ def has_own_data(scoring_method: Any) -> bool:
     return is_object and type(scoring_method) not in SCORES.values()
 
 
-def default_score(table: Table) -> CountedScore | GaussianScore:
-    """BDeu, averaged over the weight of its prior, less the cost of naming each parent.
-
-    No one weight suits all families: a near-deterministic one wants a light prior, and a noisy
-    one a heavy prior.
-    """
-    naming = math.log(max(len(table.varying), 1))
-    if table.values is not None:
-        return GaussianScore(table, parent_cost=naming)
-    sizes = [size for size in _PRIOR_SIZES if size <= max(table.n_rows * _PRIOR_SHARE, 1)]
-    formula = Formula(
-        table_prior=sizes[0],
-        n_priors=len(sizes),
-        parent_cost=naming,
-        count_unused_states=False,
-        most_cells=MAX_TABLE_CELLS,
-    )
-    return CountedScore(table, formula)
+def default_score(table: Table, refine: bool = True) -> BatchScore:
+    """The score that suits the table's columns. Without `refine`, states get the published BDeu."""
+    formula = averaged_bdeu(table) if refine else BDeu._formula(table)
+    if table.is_discrete:
+        return CountedScore(table, formula)
+    if is_gaussian(table):
+        return GaussianScore(table, formula.parent_cost)
+    try:
+        return MixedFamilyScore(table, formula)
+    except TooWide:
+        return CountedScore(table, formula)

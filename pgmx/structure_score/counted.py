@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.data.table import Table
+from pgmx.data.table import MAX_TABLE_CELLS, Table
 from pgmx.kernels.counting import Families, fit_families
 
 Integers = NDArray[np.int64]
@@ -14,6 +14,9 @@ Floats = NDArray[np.float64]
 
 # Finite, so that differences of scores stay numbers where required edges force such a family.
 _PROHIBITIVE = 1e9
+# Equivalent sample sizes of the default score. None is more than this share of the rows.
+_PRIOR_SIZES = [4.0**power for power in range(-1, 5)]
+_PRIOR_SHARE = 1 / 5
 
 
 class Formula(NamedTuple):
@@ -30,6 +33,22 @@ class Formula(NamedTuple):
     count_unused_states: bool = True
     most_cells: float = math.inf
     """A family whose table would be larger loses to any other."""
+
+
+def averaged_bdeu(table: Table) -> Formula:
+    """BDeu, averaged over the weight of its prior, less the cost of naming each parent.
+
+    No one weight suits all families: a near-deterministic one wants a light prior, and a noisy
+    one a heavy prior.
+    """
+    sizes = [size for size in _PRIOR_SIZES if size <= max(table.n_samples * _PRIOR_SHARE, 1)]
+    return Formula(
+        table_prior=sizes[0],
+        n_priors=len(sizes),
+        parent_cost=math.log(max(len(table.varying), 1)),
+        count_unused_states=False,
+        most_cells=MAX_TABLE_CELLS,
+    )
 
 
 class CountedScore:

@@ -51,7 +51,9 @@ class MixedFamilyScore:
         scores = self._tables.families(children, bases, extras)
         parents = np.sort(np.column_stack([bases, extras]), axis=1)
         is_number, n_parents = self._is_number[parents], (parents >= 0).sum(axis=1)
-        mixed = np.flatnonzero((is_number.any(axis=1) | self._is_number[children]) & (n_parents > 0))
+        mixed = np.flatnonzero(
+            (is_number.any(axis=1) | self._is_number[children]) & (n_parents > 0)
+        )
         if not len(mixed):
             return scores
         children, parents, is_number = children[mixed], parents[mixed], is_number[mixed]

@@ -9,10 +9,12 @@ import pandas as pd
 from pgmpy.structure_score import BaseStructureScore
 
 from pgmx._stored import Stored
+from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.moments import encode_numbers
 from pgmx.data.table import Table, encode
-from pgmx.structure_score.counted import CountedScore, Formula
+from pgmx.structure_score.counted import CountedScore, Formula, averaged_bdeu
 from pgmx.structure_score.gaussian import GaussianScore
+from pgmx.structure_score.mixed import MixedFamilyScore
 
 StateNames = Mapping[Hashable, Sequence[Hashable]] | None
 
@@ -41,7 +43,9 @@ class NamedScore(Stored, BaseStructureScore):
         return {}
 
     @classmethod
-    def _batch_score(cls, table: Table, **options: float) -> CountedScore | GaussianScore:
+    def _batch_score(
+        cls, table: Table, **options: float
+    ) -> CountedScore | GaussianScore | MixedFamilyScore:
         return CountedScore(table, cls._formula(table, **options))
 
     @staticmethod
@@ -276,3 +280,35 @@ class BICGauss(NamedScore):
     @classmethod
     def _batch_score(cls, table: Table, **options: float) -> GaussianScore:
         return GaussianScore(table)
+
+
+class MixedScore(NamedScore):
+    """A score for any mix of numbers and states, `"mixed"`. It is `H2PC`'s default.
+
+    Each family takes the best of a table and of regressions that may bend, depend on states and
+    change their spread. Columns are read as `H2PC` reads them. Only differences between the scores
+    of one variable have a meaning.
+
+    Parameters
+    ----------
+    data : pandas.DataFrame
+    state_names : dict, optional
+        The states of some columns, including any that the data lacks.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    >>> score = MixedScore(pd.DataFrame({"x": x, "far": x**2 + noise > 1}))
+    >>> score.local_score("far", ["x"]) > score.local_score("far")
+    True
+    """
+
+    _tags = {"name": "mixed", "supported_datatype": "mixed"}
+
+    def _encode(self) -> Table:
+        return encode_mixed(self.data, state_names=self.state_names)
+
+    @classmethod
+    def _batch_score(cls, table: Table, **options: float) -> MixedFamilyScore:
+        return MixedFamilyScore(table, averaged_bdeu(table))

@@ -1,6 +1,6 @@
 """Draw the missing cells of a table from a network, for a stochastic structural EM."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,16 @@ _MOST_CHOICES = 2**20
 
 
 def impute(
-    codes: NDArray[np.int16], n_states: Integers, edges: Collection[Edge], seed: int
+    codes: NDArray[np.int16],
+    n_states: Integers,
+    edges: Collection[Edge],
+    weights_of: Callable[[int], Floats],
+    seed: int,
 ) -> NDArray[np.int16]:
     """`codes` completed by Gibbs sampling. A missing cell's code is its number of states.
 
     Probabilities come from the rows complete for each family, never from drawn cells, so an edge
-    cannot feed on its own guesses.
+    cannot feed on its own guesses. `weights_of(v)` weighs the rows for v's own table.
     """
     rng = np.random.default_rng(seed)
     known = codes < n_states[:, None]
@@ -28,7 +32,7 @@ def impute(
     for parent, child in sorted(edges):
         parents[child].append(parent)
         children[parent].append(child)
-    tables = [_Table(codes, known, [v, *parents[v]], rng) for v in range(len(codes))]
+    tables = [_Table(codes, known, [v, *parents[v]], weights_of(v), rng) for v in range(len(codes))]
     incomplete = np.flatnonzero(known.any(axis=1) & ~known.all(axis=1)).tolist()
     filled = codes.copy()
     for v in incomplete:
@@ -51,6 +55,7 @@ class _Table:
         codes: NDArray[np.int16],
         known: NDArray[np.bool_],
         family: list[int],
+        weights: Floats,
         rng: np.random.Generator,
     ):
         child, self._family = family[0], family
@@ -58,9 +63,10 @@ class _Table:
         marginal = np.bincount(codes[child, known[child]], minlength=1)
         self.states = np.flatnonzero(marginal)
         self._marginal = marginal / max(marginal.sum(), 1)
-        complete = codes[family][:, known[family].all(axis=0)]
-        self._cells = np.unique(self._salts @ complete, return_counts=True)
-        self._strata = np.unique(self._salts[1:] @ complete[1:], return_counts=True)
+        rows = known[family].all(axis=0)
+        complete = codes[family][:, rows]
+        self._cells = _tally(self._salts @ complete, weights[rows])
+        self._strata = _tally(self._salts[1:] @ complete[1:], weights[rows])
 
     def log_probabilities(
         self, codes: NDArray[np.int16], rows: Integers, variable: int, states: Integers
@@ -76,6 +82,11 @@ class _Table:
         return np.log(counts / (_look_up(*self._strata, stratum) + 1))
 
 
-def _look_up(keys: Integers, counts: Integers, wanted: Integers) -> Integers:
+def _tally(hashes: Integers, weights: Floats) -> tuple[Integers, Floats]:
+    keys, places = np.unique(hashes, return_inverse=True)
+    return keys, np.bincount(places, weights, len(keys))
+
+
+def _look_up(keys: Integers, counts: Floats, wanted: Integers) -> Floats:
     at = keys.searchsorted(wanted)
     return np.append(counts, 0)[at] * (np.append(keys, 0)[at] == wanted)
