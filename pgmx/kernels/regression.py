@@ -255,7 +255,8 @@ def stratified_gains(
             for j in range(size):
                 pooled[i, j] = 0
         for own in moments:
-            if (n := own[size, size]) > 0:
+            n = own[size, size]
+            if n > 0:
                 n_samples, n_parameters = n_samples + n, n_parameters + 1
                 total, total_squares = total + own[size, last], total_squares + own[last, last]
                 cost += max(math.log(n) / 2, 1.0)
