@@ -12,7 +12,7 @@ from pgmx._compat import BaseCITest
 from pgmx.ci_tests.base import BatchTest, Floats, Variables
 from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
 from pgmx.data.columns import check_known
-from pgmx.data.normality import is_gaussian
+from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.table import Table
 
 TESTS = {

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import notice
-from pgmx.data import quantities
 from pgmx.data.bins import Bins, Floats, bins_by_column, cut, edges_for
 from pgmx.data.columns import Kind, declared_kinds, list_names
+from pgmx.data.numeric import quantities
 from pgmx.data.sampling_design import read_design
 from pgmx.data.table import Table, encode_columns, notice_codes, whole_numbers
 

@@ -10,8 +10,8 @@ from pgmx.algorithms.protocols import FamilyScore, Floats
 from pgmx.algorithms.structure.constraints import Edge
 from pgmx.algorithms.structure.imputation import impute
 from pgmx.algorithms.structure.matching import markov_blankets, match_donors
-from pgmx.data.bases import Bases
 from pgmx.data.canonical import distinct_rows
+from pgmx.data.numeric.bases import Bases
 from pgmx.data.table import Table
 from pgmx.structure_score.batch import batch_score, default_score, has_own_data
 from pgmx.structure_score.gaps import ImputedScore

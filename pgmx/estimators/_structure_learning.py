@@ -18,7 +18,7 @@ from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
-from pgmx.data.normality import is_gaussian
+from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.data.table import Table
 from pgmx.estimators._scoring import search_with_score

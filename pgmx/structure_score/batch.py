@@ -9,7 +9,7 @@ import numpy as np
 from pgmpy.structure_score import BaseStructureScore, get_scoring_method
 
 from pgmx.data.columns import check_known
-from pgmx.data.normality import is_gaussian
+from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.table import Table
 from pgmx.structure_score.counted import CountedScore, Floats, Integers, averaged_bdeu
 from pgmx.structure_score.gaussian import GaussianScore

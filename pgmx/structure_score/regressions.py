@@ -13,8 +13,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import xlogy
 
-from pgmx.data.bases import Bases
-from pgmx.data.marginals import Marginal
+from pgmx.data.numeric.bases import Bases
+from pgmx.data.numeric.marginals import Marginal
 from pgmx.kernels.regression import Floats, Integers, select_terms, stratified_gains
 from pgmx.structure_score.newton import Regressors, fit_logit, fit_probit
 

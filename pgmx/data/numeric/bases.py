@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.data.marginals import Floats, Marginal
+from pgmx.data.numeric.marginals import Floats, Marginal
 from pgmx.data.table import CELLS_AT_ONCE, Table
 from pgmx.kernels.regression import Terms
 
