@@ -210,7 +210,8 @@ def stratified_gains(
     The strata share their slopes or have their own, whichever gains more, and so for the variance.
     """
     blocks, first_block, n_rows = terms.blocks, terms.first_block, len(weights)
-    strata, columns = np.empty(n_rows, np.int64), np.empty(_MOST_SLOPES + 1, np.int64)
+    stored, levels = terms.columns, terms.levels
+    strata, columns = np.empty(n_rows, np.uint64), np.empty(_MOST_SLOPES + 1, np.int64)
     values, slopes = np.empty(len(columns)), np.empty(len(columns))
     pooled, work = np.empty((len(columns), len(columns))), np.empty((len(columns), len(columns)))
     for family in range(len(parents)):
@@ -220,9 +221,9 @@ def stratified_gains(
         for place in range(parents.shape[1]):
             v = parents[family, place]
             if v >= 0 and terms.n_levels[v] > 0:
-                n_strata = min(n_strata * terms.n_levels[v], _MOST_STRATA + 1)
                 for row in range(n_rows):
-                    strata[row] = strata[row] * terms.n_levels[v] + terms.levels[v, row]
+                    strata[row] += np.uint64(n_strata * levels[v, row])
+                n_strata = min(n_strata * terms.n_levels[v], _MOST_STRATA + 1)
             elif v >= 0:
                 for block in range(first_block[v], first_block[v + 1]):
                     bit = block - first_block[v]
@@ -240,15 +241,14 @@ def stratified_gains(
         # The last row of a stratum's moments holds its sums, and then its number of rows.
         moments, squares = np.zeros((n_strata, size + 1, size + 1)), np.zeros((n_strata, 2))
         for row in range(n_rows):
-            weight, own = weights[row], moments[strata[row]]
-            if weight > 0:
-                for i in range(size):
-                    values[i] = terms.columns[columns[i], row]
-                    weighted = weight * values[i]
-                    own[size, i] += weighted
-                    for j in range(i + 1):
-                        own[i, j] += weighted * values[j]
-                own[size, size] += weight
+            weight, at = weights[row], strata[row]
+            for i in range(size):
+                values[i] = stored[columns[i], row]
+                weighted = weight * values[i]
+                moments[at, size, i] += weighted
+                for j in range(i + 1):
+                    moments[at, i, j] += weighted * values[j]
+            moments[at, size, size] += weight
 
         n_samples, total, total_squares, n_parameters, last = 0.0, 0.0, 0.0, 0, size - 1
         for i in range(size):

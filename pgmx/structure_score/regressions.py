@@ -11,15 +11,14 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import xlogy
 
-from pgmx.data.numeric.bases import Bases
+from pgmx.data.numeric.bases import ONES, Bases
 from pgmx.data.numeric.marginals import Marginal
 from pgmx.kernels.regression import Floats, Integers, select_terms, stratified_gains
-from pgmx.structure_score.newton import Regressors, fit_logit, fit_probit
+from pgmx.structure_score.newton import Logit, OrderedProbit, log_likelihood
 
 # Past these a logit is too dear, and least squares on one-hot columns stands in for it.
-_MOST_OUTCOMES, _MOST_COEFFICIENTS = 6, 400
+_MOST_OUTCOMES, _MOST_COEFFICIENTS = 6, 200
 _CACHED_FITS = 2**14
 
 Fit = Callable[[tuple[int, ...], tuple[int, ...]], float]
@@ -31,6 +30,7 @@ class Regression:
     def __init__(self, bases: Bases, child: int, weights: Floats, correlations: Floats):
         self._bases, self._terms, self._child = bases, bases.terms, child
         self._weights, self._correlations = weights, correlations
+        self._rows = slice(None) if weights.all() else np.flatnonzero(weights)
         self._n_samples = float(weights.sum())
         self._unit = math.log(max(self._n_samples, 1)) / 2
         self._is_factor = np.append(bases.terms.n_levels > 0, False)  # the last is padding
@@ -75,14 +75,14 @@ class Regression:
             gains[row] = max(fit(choice, tuple(factors)) for choice in choices)
         return gains
 
-    def _logit(self, outcomes: Integers, n_outcomes: int) -> Fit:
-        marginal = _log_likelihood(np.bincount(outcomes, self._weights))
+    def _penalized(self, model: Logit | OrderedProbit, n_equations: int = 1) -> Fit:
+        """The model's gain with given terms, each fitted once."""
 
         @lru_cache(_CACHED_FITS)
         def fit(columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
-            regressors = Regressors.of(self._terms, columns, factors, self._weights)
-            cost = (regressors.width - 1) * (n_outcomes - 1) * self._unit
-            return fit_logit(regressors, outcomes, n_outcomes)[0] - marginal - cost
+            one_hot = [column for v in factors for column in self._bases.columns_of(v)[0]]
+            design = self._bases.values([ONES, *columns, *one_hot], self._rows, np.float32)
+            return model.gain(design) - (len(design) - 1) * n_equations * self._unit
 
         return fit
 
@@ -93,8 +93,10 @@ class StatesRegression(Regression):
     def __init__(self, bases: Bases, child: int, weights: Floats, correlations: Floats):
         super().__init__(bases, child, weights, correlations)
         outcomes, self._n_outcomes = self._terms.levels[child], self._terms.n_levels[child]
-        self._entropy = -_log_likelihood(np.bincount(outcomes, weights))
-        self._fit = self._logit(outcomes.astype(np.int64), int(self._n_outcomes))
+        self._entropy = -log_likelihood(np.bincount(outcomes, weights))
+        if self._n_outcomes <= _MOST_OUTCOMES:
+            logit = Logit(outcomes[self._rows], weights[self._rows])
+            self._fit = self._penalized(logit, logit.n_others)
 
     def gains(self, parents: Integers) -> Floats:
         [targets] = self._bases.columns_of(self._child)
@@ -146,13 +148,14 @@ class TiedRegression(Regression):
     def __init__(self, bases: Bases, child: int, weights: Floats, correlations: Floats):
         super().__init__(bases, child, weights, correlations)
         self._number = number = bases.numbers[child]
-        self._marginal = Marginal(np.where(weights > 0, number.marginal.positions, np.nan), weights)
-        self._at_first = _log_likelihood(self._marginal.shares * self._n_samples)
-        self._probit = lru_cache(_CACHED_FITS)(self._fit_probit)
+        counted = weights[self._rows]
+        own = Marginal(number.marginal.positions[self._rows].astype(float), counted)
+        probit = OrderedProbit(own.positions, counted, own.thresholds, own.normal_scores)
+        self._probit = self._penalized(probit)
         if number.amount is not None:
             is_amount = number.marginal.positions != number.marginal.point_mass
             self._amount_weights = weights * is_amount
-            self._point_mass = self._logit(is_amount.astype(np.int64), 2)
+            self._point_mass = self._penalized(Logit(is_amount[self._rows], counted))
 
     def gains(self, parents: Integers) -> Floats:
         target = self._number.scales[0].column
@@ -165,11 +168,6 @@ class TiedRegression(Regression):
         if self._number.amount is None:
             return gains
         return np.maximum(gains, self._two_parts(parents))
-
-    def _fit_probit(self, columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
-        regressors = Regressors.of(self._terms, columns, factors, self._weights)
-        total = fit_probit(regressors, self._marginal.positions, self._marginal.thresholds)
-        return total - self._at_first - (regressors.width - 1) * self._unit
 
     def _two_parts(self, parents: Integers) -> Floats:
         point_mass, amount = self._number.point_mass, self._number.amount
@@ -190,7 +188,3 @@ def regression_for(bases: Bases, child: int, weights: Floats, correlations: Floa
     if child in bases.numbers:
         kind = TiedRegression if bases.numbers[child].marginal.is_tied else ContinuousRegression
     return kind(bases, child, weights, correlations)
-
-
-def _log_likelihood(masses: Floats) -> float:
-    return float(xlogy(masses, masses / masses.sum()).sum())

@@ -5,7 +5,7 @@ which can follow any curve. States are one-hot. A term is a block of columns tha
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from pgmx.data.numeric.marginals import Floats, Marginal
 from pgmx.data.table import CELLS_AT_ONCE, Table
 from pgmx.kernels.regression import Terms
 
+ONES = -1
+"""The column of an intercept."""
 # Rarer states, and those past the commonest, share one level.
 _FEWEST_ROWS_A_LEVEL, _MOST_LEVELS = 5, 64
 # The orders of each block of cosines, and the rows from which it is offered.
@@ -85,15 +87,18 @@ class Bases:
     def known(self, variable: int) -> NDArray[np.bool_]:
         return self.table.codes[variable] < self.table.n_states[variable]
 
-    def values(self, columns: Sequence[int], rows: NDArray[np.intp]) -> Floats:
-        """(columns, rows), one-hot ones too."""
-        values, terms = np.empty((len(columns), len(rows))), self.terms
+    def values(
+        self, columns: Sequence[int], rows: NDArray[np.intp] | slice, dtype: type = np.float64
+    ) -> NDArray[Any]:
+        """(columns, rows), one-hot ones and ONES too."""
+        terms = self.terms
+        values: NDArray[Any] = np.ones((len(columns), len(self.weights[rows])), dtype)
         for own, column in zip(values, columns, strict=True):
-            if column < len(terms.columns):
-                own[:] = terms.columns[column][rows]
-            else:
+            if column >= len(terms.columns):
                 variable, level = self._one_hot[column - len(terms.columns)]
                 own[:] = terms.levels[variable][rows] == level
+            elif column != ONES:
+                own[:] = terms.columns[column][rows]
         return values
 
     def moments(self, rows: NDArray[np.intp]) -> Floats:
