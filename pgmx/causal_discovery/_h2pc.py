@@ -12,15 +12,25 @@ from sklearn.utils.validation import check_array
 from pgmx import estimators
 from pgmx._compat import BaseCausalDiscovery
 from pgmx._stored import Stored
-
-_TABLE_ARGUMENTS = ("state_names", "discrete", "continuous", "n_bins")
+from pgmx.data.bins import Bins
+from pgmx.estimators._hybrid import TABLE_ARGUMENTS
 
 
 class H2PC(Stored, BaseCausalDiscovery):
     """Learn a Bayesian network's structure with `fit`.
 
-    The arguments are those of `pgmx.estimators.H2PC` and its `estimate`. As in pgmpy, the default
-    `return_type` is `"pdag"`, and the columns of an array are named `x0`, `x1` and so on.
+    As in pgmpy, the columns of an array are named `x0`, `x1` and so on.
+
+    Parameters
+    ----------
+    ci_test, scoring_method, significance_level, refine, max_cond_vars, max_indegree
+        As for `pgmx.estimators.H2PC.estimate`.
+    expert_knowledge, n_jobs, random_state, show_progress, pc_method, mb_method
+        As for `pgmx.estimators.H2PC.estimate`.
+    return_type : {"pdag", "cpdag", "dag"}
+        As in pgmpy, the default is the equivalence class.
+    state_names, discrete, continuous, n_bins, counts, weights, interventions
+        As for `pgmx.estimators.H2PC`.
 
     Attributes
     ----------
@@ -61,7 +71,10 @@ class H2PC(Stored, BaseCausalDiscovery):
         state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
         discrete: Collection[Hashable] | None = None,
         continuous: Collection[Hashable] | None = None,
-        n_bins: int | None = None,
+        n_bins: Bins = None,
+        counts: Any = None,
+        weights: Any = None,
+        interventions: pd.DataFrame | None = None,
     ):
         self.ci_test = ci_test
         self.scoring_method = scoring_method
@@ -80,19 +93,32 @@ class H2PC(Stored, BaseCausalDiscovery):
         self.discrete = discrete
         self.continuous = continuous
         self.n_bins = n_bins
+        self.counts = counts
+        self.weights = weights
+        self.interventions = interventions
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> "H2PC":
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        counts: Any = None,
+        weights: Any = None,
+        interventions: pd.DataFrame | None = None,
+    ) -> "H2PC":
         """Learn the graph of `X`.
 
         Parameters
         ----------
         X : DataFrame or array
         y : ignored
+        counts, weights, interventions : optional
+            For these rows, in place of the constructor's.
 
         Returns
         -------
@@ -108,11 +134,13 @@ class H2PC(Stored, BaseCausalDiscovery):
         # pgmpy's own check reads every cell in Python, and refuses missing ones.
         if not isinstance(X, pd.DataFrame):
             X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False)).add_prefix("x")
-        options = self.get_params(deep=False)
-        learner = estimators.H2PC(X, **{name: options.pop(name) for name in _TABLE_ARGUMENTS})
+        of_rows = {"counts": counts, "weights": weights, "interventions": interventions}
+        options = self.get_params(deep=False) | {k: v for k, v in of_rows.items() if v is not None}
+        learner = estimators.H2PC(X, **{name: options.pop(name) for name in TABLE_ARGUMENTS})
         self.causal_graph_ = learner.estimate(**options)
         adjacency = nx.to_numpy_array(self.causal_graph_, weight=None, dtype=int)
-        self.adjacency_matrix_ = pd.DataFrame(adjacency, index=X.columns, columns=X.columns)
+        names = X.columns[[name in self.causal_graph_ for name in X.columns]]
+        self.adjacency_matrix_ = pd.DataFrame(adjacency, index=names, columns=names)
         self.n_features_in_ = X.shape[1]
         self.feature_names_in_ = np.asarray(X.columns, dtype=object)
         return self

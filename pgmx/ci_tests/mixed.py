@@ -20,7 +20,7 @@ from pgmx.data.numeric.bases import Bases
 from pgmx.data.table import Table
 from pgmx.kernels.counting import SEMI_PARAMETRIC
 
-# Several statistics share the level. The linear one has most, so that it keeps nearly all its power.
+# Several statistics share the level. The linear one has most, and so keeps nearly all its power.
 _LOG_LINEAR_SHARE, _LOG_OTHER_SHARE = math.log(0.85), math.log(0.05)
 _MOST_CURVE_COLUMNS = 6
 _ROWS_A_REGRESSOR, _MOST_INTERACTIONS = 8, 40

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pandas.util import hash_array
 
+from pgmx.data.sampling_design import kish_scaled
 from pgmx.data.table import Table
 
 _ROUNDS = 3
@@ -51,6 +52,29 @@ def distinct_rows(table: Table) -> Table:
         for each in (table.counts, table.weights)
     )
     return replace(table.take(firsts), counts=counts, weights=weights)
+
+
+def expanded(table: Table, most_rows: int) -> Table:
+    """A row for each copy that the counts stand for; past `most_rows`, of scaled-down counts."""
+    if table.counts is None or table.weights is None:
+        return table
+    scale = min(max(most_rows, table.n_rows) / table.counts.sum(), 1)
+    n_copies = np.ceil(table.counts * scale).astype(np.int64)
+    rows = np.repeat(np.arange(table.n_rows), n_copies)
+    weights = (table.weights * scale / n_copies)[rows]
+    return replace(table.take(rows), counts=None, weights=None if (weights == 1).all() else weights)
+
+
+def resampled(table: Table, rng: np.random.Generator) -> Table:
+    """As many rows as were observed, drawn with replacement, each with its sampling weight."""
+    counts = np.ones(table.n_rows) if table.counts is None else table.counts
+    drawn = rng.multinomial(int(counts.sum()), counts / counts.sum()).astype(float)
+    sampling_weights = (counts if table.weights is None else table.weights) / counts
+    rows = np.flatnonzero(drawn)
+    weights = kish_scaled(drawn[rows], sampling_weights[rows])
+    table = replace(table.take(rows), counts=drawn[rows], weights=weights)
+    # Rows without weights are counted several times as fast.
+    return expanded(table, int(drawn.sum())) if drawn.sum() < 4 * len(rows) else table
 
 
 def _row_keys(table: Table) -> list[np.ndarray]:

@@ -139,25 +139,19 @@ def declared_kinds(
     return kinds
 
 
-def encode_states(
-    column: pd.Series, states: Sequence[Hashable] | None = None
-) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
-    """Each cell's state number (or MISSING, or UNSEEN outside given `states`), and the states.
+def encode_states(column: pd.Series) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
+    """Each cell's state number, or MISSING, and the states.
 
     Declared categories keep their order and their unused levels; other states are sorted.
     """
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, found = column.array.codes, _plain(column.dtype.categories.to_numpy())
-        if states is None:
-            return codes.astype(np.int32), tuple(found)
-    else:
-        codes, values = _distinct_values(column)
-        found = _plain(values)
-        if states is None:
-            states = sorted(found, key=name_order)
+        categories = _plain(column.dtype.categories.to_numpy())
+        return column.array.codes.astype(np.int32), tuple(categories)
+    codes, values = _distinct_values(column)
+    found = _plain(values)
+    states = sorted(found, key=name_order)
     number = {state: position for position, state in enumerate(states)}
-    recode = np.array([number.get(value, UNSEEN) for value in found] + [MISSING], dtype=np.int32)
-    return recode[codes], tuple(states)
+    return np.array([*map(number.get, found), MISSING], dtype=np.int32)[codes], tuple(states)
 
 
 def numeric_values(column: pd.Series) -> NDArray[np.float64]:

@@ -61,7 +61,7 @@ def encode_mixed(
 
 
 def with_chosen_bins(table: Table, n_bins: Bins) -> Table:
-    """The table with its bins in place of the numbers that `n_bins` names, or of all for a count."""
+    """The table with bins in place of the numbers that `n_bins` names, or of all for a count."""
     if n_bins is None:
         return table
     if not isinstance(n_bins, Mapping):

@@ -2,22 +2,24 @@
 
 from collections import Counter
 from dataclasses import replace
+from inspect import signature
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 import pandas as pd
-from pgmpy.base import DAG
+from pgmpy.base import DAG, PDAG
 from pgmpy.causal_discovery import ExpertKnowledge
 
 from pgmx._running import run_tasks
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
-from pgmx.data.canonical import canonical
+from pgmx.data.canonical import distinct_rows, resampled
+from pgmx.data.columns import check_known
 from pgmx.data.roles import check_count
 from pgmx.data.table import Table
-from pgmx.estimators._hybrid import H2PC, HybridLearner
+from pgmx.estimators._hybrid import H2PC, TABLE_ARGUMENTS, HybridLearner, check_return_type
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges
 from pgmx.structure_score import batch as scores
@@ -25,7 +27,7 @@ from pgmx.structure_score import batch as scores
 
 class BootstrapEdges(NamedTuple):
     edges: pd.DataFrame
-    network: DAG
+    network: DAG | PDAG
 
 
 def bootstrap_edges(
@@ -50,8 +52,10 @@ def bootstrap_edges(
         How many times the rows are drawn, with replacement.
     threshold : float
         The least strength of an edge in the averaged network.
-    max_indegree, expert_knowledge, n_jobs, random_state, show_progress, **options
+    max_indegree, expert_knowledge, n_jobs, random_state, show_progress
         As for `H2PC.estimate`.
+    **options
+        Any other argument of `H2PC.estimate`, or of `H2PC` if `data` is a table.
 
     Returns
     -------
@@ -59,7 +63,7 @@ def bootstrap_edges(
         A row for each `source` and `target` seen, strongest first. `strength` is the share of
         resamples that join the two. `direction` is the share of those that point this way, where
         an edge that could point either way counts half.
-    network : pgmpy.base.DAG
+    network : pgmpy.base.DAG, or PDAG by `return_type`
         The averaged network. An edge that would close a cycle gives way to stronger ones.
 
     References
@@ -79,7 +83,8 @@ def bootstrap_edges(
     check_count(n_resamples, "n_resamples")
     if not 0 <= threshold <= 1:
         raise ValueError(f"threshold must be between 0 and 1, not {threshold!r}.")
-    learner = data if isinstance(data, HybridLearner) else H2PC(data)
+    learner, return_type = _learner(data, options), options.pop("return_type", "dag")
+    check_return_type(return_type)
     settings = learner._settings(
         n_jobs=1, random_state=random_state, show_progress=False, **options
     )
@@ -92,7 +97,7 @@ def bootstrap_edges(
     constraints = read_knowledge(expert_knowledge, max_indegree, table)
     dags = run_tasks(
         _learn_from_resample,
-        (canonical(table), settings, constraints),
+        (distinct_rows(table), settings, constraints),
         np.random.default_rng(settings.seed).integers(2**32, size=n_resamples).tolist(),
         n_jobs=n_jobs,
         description="Resampling",
@@ -109,13 +114,27 @@ def bootstrap_edges(
         }
     )
     strong = [arc for arc in ranked if votes.joined[arc] / n_resamples >= threshold]
-    return BootstrapEdges(edges, learner._graph(DAG(), _average(strong, votes, dags, constraints)))
+    averaged = _average(strong, votes, dags, constraints)
+    return BootstrapEdges(edges, learner._result(averaged, constraints, return_type))
+
+
+def _learner(data: pd.DataFrame | HybridLearner, options: dict[str, Any]) -> HybridLearner:
+    """The learner that holds the table. Its arguments are taken out of `options`."""
+    of_table = {name: options.pop(name) for name in TABLE_ARGUMENTS if name in options}
+    try:
+        check_known(options, [*TABLE_ARGUMENTS, *signature(H2PC.estimate).parameters], "argument")
+    except ValueError as error:
+        raise TypeError(*error.args) from None
+    if not isinstance(data, HybridLearner):
+        return H2PC(data, **of_table)
+    if of_table:
+        raise TypeError(f"Pass {', '.join(of_table)} to the learner, which has read its table.")
+    return data
 
 
 def _learn_from_resample(shared: tuple[Table, Settings, Constraints], seed: int) -> list[Edge]:
     table, settings, constraints = shared
-    rows = np.random.default_rng(seed).integers(table.n_rows, size=table.n_rows)
-    return learn_edges(table.take(rows), replace(settings, seed=seed), constraints)
+    return learn_edges(resampled(table, np.random.default_rng(seed)), replace(settings, seed=seed), constraints)
 
 
 class _Votes:

@@ -26,6 +26,14 @@ from pgmx.estimators._structure_learning import Settings, learn_edges, learn_ske
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
 
 MAX_VARIABLES = 20_000
+TABLE_ARGUMENTS = (
+    "state_names", "discrete", "continuous", "n_bins", "counts", "weights", "interventions",
+)  # fmt: skip
+
+
+def check_return_type(return_type: str) -> None:
+    if str(return_type).lower() not in ("dag", "pdag", "cpdag"):
+        raise ValueError(f"return_type must be 'dag', 'pdag' or 'cpdag', not {return_type!r}.")
 
 
 class HybridLearner(Stored, StructureEstimator):
@@ -98,11 +106,12 @@ class HybridLearner(Stored, StructureEstimator):
         ci_test : str, test or function, optional
             A name or test from `pgmx.ci_tests` or pgmpy, or a function
             `(X, Y, Z, significance_level)` that says whether X and Y are independent. The default
-            is `"g_sq"`, or `"fisher_z"` for a continuous table.
+            is `"g_sq"` for states, `"fisher_z"` for a Gaussian table, and otherwise `"mixed"`.
         scoring_method : str or score, optional
             A name or score from `pgmx.structure_score` or pgmpy. With refinement the default is
             BDeu averaged over its equivalent sample size, less a penalty on each edge; without,
-            `"bdeu"`. A continuous table gets the Gaussian BIC in BDeu's place.
+            `"bdeu"`. A Gaussian table gets the Gaussian BIC in BDeu's place, and any other table
+            with numbers gets `"mixed"`.
         significance_level : float
             The level of each test.
         refine : bool, optional
@@ -118,7 +127,8 @@ class HybridLearner(Stored, StructureEstimator):
         n_jobs, random_state, show_progress
             Workers (-1 for all), the seed of the search, and whether to show progress bars.
         return_type : {"dag", "pdag", "cpdag"}
-            The last two give the equivalence class, with the directions that knowledge fixes.
+            The last two give the equivalence class, with the directions that knowledge or
+            interventions fix.
         pc_method : {"hpc", "iapc", "mmpc", "cmmpc"}, optional
             How each variable's neighbours are found.
         mb_method : {"iamb", "iamb-fdr", "kiamb"}, optional
@@ -135,8 +145,7 @@ class HybridLearner(Stored, StructureEstimator):
         >>> H2PC(df).estimate(return_type="pdag").has_undirected_edge("rain", "wet")
         True
         """
-        if str(return_type).lower() not in ("dag", "pdag", "cpdag"):
-            raise ValueError(f"return_type must be 'dag', 'pdag' or 'cpdag', not {return_type!r}.")
+        check_return_type(return_type)
         settings = self._settings(
             ci_test=ci_test,
             scoring_method=scoring_method,
@@ -151,9 +160,7 @@ class HybridLearner(Stored, StructureEstimator):
         )
         constraints = read_knowledge(expert_knowledge, max_indegree, self._table)
         edges = learn_edges(self._table, settings, constraints)
-        if return_type.lower() == "dag":
-            return self._graph(DAG(), edges)
-        return self._pdag(edges, constraints)
+        return self._result(edges, constraints, return_type)
 
     def skeleton(
         self,
@@ -340,7 +347,11 @@ class HybridLearner(Stored, StructureEstimator):
         graph.add_edges_from(self._named(edges))
         return graph
 
-    def _pdag(self, edges: Collection[Edge], constraints: Constraints) -> PDAG:
+    def _result(
+        self, edges: Collection[Edge], constraints: Constraints, return_type: str
+    ) -> DAG | PDAG:
+        if return_type.lower() == "dag":
+            return self._graph(DAG(), edges)
         undirected = reversible_edges(edges, constraints.fixed_directions(edges))
         pdag = self._graph(PDAG(), {*edges, *((v, u) for u, v in undirected)})
         pdag.directed_edges = set(self._named(set(edges) - undirected))
@@ -354,21 +365,28 @@ class H2PC(HybridLearner):
     Parameters
     ----------
     data : pandas.DataFrame
-        A column for each variable. Cells may be missing. If every column is continuous the
-        network is Gaussian; otherwise continuous columns are binned.
+        A column for each variable. Cells may be missing. Each column is read as states, ordered
+        states or a number.
     state_names : dict, optional
         The states of some columns, in order, including any that the data lacks.
     discrete, continuous : list, optional
         Columns whose kind you set yourself.
-    n_bins : int, optional
-        Bins for a continuous column, 4 by default. Given, it bins a continuous table too.
+    n_bins : int or dict, optional
+        Learn from bins in place of numbers: so many for every column, or a number or cut points
+        for each column named. Without it, only a discrete network has bins, 4 for each number.
+    counts : column name or array, optional
+        How many times each row was observed.
+    weights : column name or array, optional
+        Sampling weights. Their scale means nothing; their effective sample size does.
+    interventions : pandas.DataFrame, optional
+        Some of the table's columns, True where the experimenter set the value.
 
     Attributes
     ----------
     state_names : dict
         Each column's states.
     bin_edges : dict
-        For each continuous column, the upper end of each bin but the last.
+        For each number, the upper end of each bin but the last.
 
     References
     ----------
@@ -389,7 +407,10 @@ class H2PC(HybridLearner):
 class MMHC(HybridLearner):
     """Max-Min Hill-Climbing: `H2PC` with corrected MMPC in HPC's place, and no refinement.
 
-    It takes the arguments of `H2PC`.
+    Parameters
+    ----------
+    data, state_names, discrete, continuous, n_bins, counts, weights, interventions
+        As for `H2PC`.
 
     References
     ----------

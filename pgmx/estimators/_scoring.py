@@ -10,7 +10,7 @@ from pgmx.algorithms.protocols import FamilyScore, Floats
 from pgmx.algorithms.structure.constraints import Edge
 from pgmx.algorithms.structure.imputation import impute
 from pgmx.algorithms.structure.matching import markov_blankets, match_donors
-from pgmx.data.canonical import distinct_rows
+from pgmx.data.canonical import distinct_rows, expanded
 from pgmx.data.numeric.bases import Bases
 from pgmx.data.table import Table
 from pgmx.structure_score.batch import batch_score, default_score, has_own_data
@@ -31,6 +31,8 @@ def search_with_score(
 ) -> list[Edge]:
     """Search with the chosen score. With gaps, this is a stochastic structural EM."""
     method = settings.scoring_method
+    if method is None and not (settings.refine or table.numbers):
+        table = replace(table, ordered=frozenset())  # the published algorithm knows only states
 
     def score_of(table: Table) -> FamilyScore:
         return (
@@ -43,23 +45,14 @@ def search_with_score(
     if not table.has_gaps or reads_gaps or (table.all_continuous and not is_mixed):
         return edges
     del score
-    table = _one_row_a_copy(table if is_mixed else replace(table, numbers={}, ordered=frozenset()))
+    if not is_mixed:
+        table = replace(table, numbers={}, ordered=frozenset())
+    table = expanded(distinct_rows(table), _MOST_COPIES)
     for draw in range(_EM_ROUNDS):
         score = score_of(_completed(table, edges, settings.seed + draw))
         is_published = not (settings.refine or is_mixed)
         edges = search(score if is_published else ImputedScore(score, table))
     return edges
-
-
-def _one_row_a_copy(table: Table) -> Table:
-    table = distinct_rows(table)
-    if table.counts is None or table.weights is None:
-        return table
-    scale = min(max(_MOST_COPIES, table.n_rows) / table.counts.sum(), 1)
-    n_copies = np.ceil(table.counts * scale).astype(np.int64)
-    rows = np.repeat(np.arange(table.n_rows), n_copies)
-    weights = (table.weights * scale / n_copies)[rows]
-    return replace(table.take(rows), counts=None, weights=None if (weights == 1).all() else weights)
 
 
 def _completed(table: Table, edges: list[Edge], seed: int) -> Table:

@@ -223,7 +223,7 @@ class BIC(NamedScore):
 
     @staticmethod
     def _formula(table: Table) -> Formula:
-        return Formula(parameter_cost=math.log(table.n_rows) / 2)
+        return Formula(parameter_cost=math.log(table.n_samples) / 2)
 
 
 class MDL(NamedScore):

@@ -83,7 +83,11 @@ class Logit:
             information[a, :, : a + 1] = blocks.T.reshape(width, a + 1, width)
             information[: a + 1, :, a] = blocks.reshape(a + 1, width, width)
         total = ((np.log(normalizers) + largest) * weights).sum(dtype=float)
-        return total, (weighted @ design.T).astype(float), information.reshape(coefficients.size, -1)
+        return (
+            total,
+            (weighted @ design.T).astype(float),
+            information.reshape(coefficients.size, -1),
+        )
 
 
 class OrderedProbit:

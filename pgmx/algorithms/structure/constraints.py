@@ -22,6 +22,8 @@ class Constraints:
     search_space: Integers | None = None
     tiers: NDArray[np.float64] | None = None
     """No edge points to an earlier tier. A variable outside the tiers has NaN."""
+    regimes: Integers | None = None
+    """Variables share a number if they were set in the same rows, or in none."""
 
     def allows(self, parents: Integers, children: Integers) -> NDArray[np.bool_]:
         allowed = parents != children
@@ -40,7 +42,12 @@ class Constraints:
         return parents
 
     def fixed_directions(self, edges: Collection[Edge]) -> list[Edge]:
-        """Those of `edges` that may not be reversed."""
+        """Those of `edges` that knowledge or an experiment directs.
+
+        An experiment does if it sets one end and not the other (Hauser and Bühlmann 2012).
+        """
         parents, children = np.array(list(edges), dtype=np.int64).reshape(-1, 2).T
         reversible = self.allows(children, parents)
+        if self.regimes is not None:
+            reversible &= self.regimes[parents] == self.regimes[children]
         return [*self.required, *(e for e, free in zip(edges, reversible, strict=True) if not free)]
