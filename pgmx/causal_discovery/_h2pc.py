@@ -97,6 +97,10 @@ class H2PC(Stored, BaseCausalDiscovery):
         self.weights = weights
         self.interventions = interventions
 
+    def _restore(self, state: dict[str, Any]) -> None:
+        H2PC.__init__(self)  # for the arguments that an older release lacked
+        super()._restore(state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True

@@ -66,13 +66,13 @@ def quantile_edges(numbers: Floats, n_bins: int, weights: Floats | None = None) 
     return distinct[ends if len(ends) == n_bins - 1 else _ends_around_ties(masses, n_bins)]
 
 
-def _even_ends(masses: Floats, n_bins: int) -> NDArray[np.intp]:
+def _even_ends(masses: NDArray[Any], n_bins: int) -> NDArray[np.intp]:
     """The position of the last value in each bin but the last. Ties can leave too few."""
     ranks = np.arange(1, n_bins) * (masses.sum() - min(masses.min(), 1)) // n_bins
     return np.unique(np.minimum(masses.cumsum().searchsorted(ranks, "right"), len(masses) - 2))
 
 
-def _ends_around_ties(masses: Floats, n_bins: int) -> list[int]:
+def _ends_around_ties(masses: NDArray[Any], n_bins: int) -> list[int]:
     """Give each value that fills a bin its own, and share the other bins among the rest."""
     starts = {0, len(masses)}
     rest = masses.sum()

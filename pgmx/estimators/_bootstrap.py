@@ -134,7 +134,9 @@ def _learner(data: pd.DataFrame | HybridLearner, options: dict[str, Any]) -> Hyb
 
 def _learn_from_resample(shared: tuple[Table, Settings, Constraints], seed: int) -> list[Edge]:
     table, settings, constraints = shared
-    return learn_edges(resampled(table, np.random.default_rng(seed)), replace(settings, seed=seed), constraints)
+    return learn_edges(
+        resampled(table, np.random.default_rng(seed)), replace(settings, seed=seed), constraints
+    )
 
 
 class _Votes:

@@ -10,6 +10,7 @@ from pgmx.algorithms.protocols import FamilyScore, Floats
 from pgmx.algorithms.structure.constraints import Edge
 from pgmx.algorithms.structure.imputation import impute
 from pgmx.algorithms.structure.matching import markov_blankets, match_donors
+from pgmx.algorithms.structure.screening import WithinBlankets
 from pgmx.data.canonical import distinct_rows, expanded
 from pgmx.data.numeric.bases import Bases
 from pgmx.data.table import Table
@@ -39,19 +40,32 @@ def search_with_score(
             default_score(table, settings.refine) if method is None else batch_score(method, table)
         )
 
+    def search_on(score: FamilyScore, with_gaps: Table | None, is_last: bool) -> list[Edge]:
+        def charged(score: FamilyScore) -> FamilyScore:
+            return score if with_gaps is None else ImputedScore(score, with_gaps)
+
+        if not (settings.refine and isinstance(score, MixedFamilyScore) and score.reads_rows):
+            return search(charged(score))
+        edges = search(charged(score.screening()))
+        return (
+            search(WithinBlankets(charged(score), table.n_variables, edges)) if is_last else edges
+        )
+
     score = score_of(table)
-    edges, is_mixed = search(score), isinstance(score, MixedFamilyScore)
+    is_mixed = isinstance(score, MixedFamilyScore)
     reads_gaps = isinstance(score, GaussianScore) or has_own_data(method)
-    if not table.has_gaps or reads_gaps or (table.all_continuous and not is_mixed):
+    imputes = table.has_gaps and not reads_gaps and (is_mixed or not table.all_continuous)
+    edges = search_on(score, None, is_last=not imputes)
+    if not imputes:
         return edges
     del score
     if not is_mixed:
         table = replace(table, numbers={}, ordered=frozenset())
     table = expanded(distinct_rows(table), _MOST_COPIES)
+    with_gaps = table if settings.refine or is_mixed else None  # published, no cell is charged for
     for draw in range(_EM_ROUNDS):
         score = score_of(_completed(table, edges, settings.seed + draw))
-        is_published = not (settings.refine or is_mixed)
-        edges = search(score if is_published else ImputedScore(score, table))
+        edges = search_on(score, with_gaps, is_last=draw == _EM_ROUNDS - 1)
     return edges
 
 

@@ -9,7 +9,7 @@ from pgmx.data.canonical import distinct_rows
 from pgmx.data.numeric.bases import Bases
 from pgmx.data.table import Table
 from pgmx.structure_score.counted import CountedScore, Floats, Formula, Integers
-from pgmx.structure_score.regressions import Regression, regression_for
+from pgmx.structure_score.regressions import ContinuousRegression, Regression, regression_for
 
 # All Gram matrices together: 400 MB.
 MOST_GRAM_CELLS = 50_000_000
@@ -31,7 +31,7 @@ class MixedFamilyScore:
     """
 
     def __init__(self, table: Table, formula: Formula):
-        self.table, self._formula = table, formula
+        self.table, self._formula, self._is_rough = table, formula, False
         self._tables = CountedScore(table.binned(quiet=True), formula)
         # Sorted, so that rounding depends neither on the order of rows nor on how they are counted.
         bases = _bases_within_budget(distinct_rows(table))
@@ -46,6 +46,18 @@ class MixedFamilyScore:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MixedFamilyScore, (self.table, self._formula)
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether some regressions pass over the rows, and are far dearer than `screening`."""
+        return not all(isinstance(r, ContinuousRegression) for r in self._regressions.values())
+
+    def screening(self) -> "MixedFamilyScore":
+        """The score by least squares alone, and lenient: its graph errs by having more edges."""
+        rough = object.__new__(MixedFamilyScore)
+        vars(rough).update(vars(self), _is_rough=True)
+        rough._surcharge = (self._surcharge - self._formula.parent_cost) / 2
+        return rough
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         scores = self._tables.families(children, bases, extras)
@@ -70,7 +82,8 @@ class MixedFamilyScore:
         by_child = children.argsort(kind="stable")
         for rows in np.split(by_child, np.flatnonzero(np.diff(children[by_child])) + 1):
             if regression := self._regressions.get(int(children[rows[0]])):
-                regressed[rows] += regression.gains(parents[rows])
+                gains = regression.rough_gains if self._is_rough else regression.gains
+                regressed[rows] += gains(parents[rows])
         scores[mixed] = np.maximum(scores[mixed], regressed) - n_regressors * self._surcharge
         return scores
 

@@ -7,6 +7,7 @@ row of ones first.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +51,7 @@ class Logit:
                 self._expectations(coefficients.astype(np.float32), design[:, rows], rows)
                 for rows in _slices(design.shape[1])
             ]
-            normalizers, expected, information = map(sum, zip(*parts, strict=True))
+            normalizers, expected, information = _summed(parts)
             total = (coefficients * sums[1:]).sum() - normalizers
             return total, (sums[1:] - expected).ravel(), information
 
@@ -112,8 +113,7 @@ class OrderedProbit:
 
         def derivatives(point: Floats) -> Derivatives:
             parts = [self._part(point, design[:, rows], rows) for rows in _slices(design.shape[1])]
-            total, gradient, information = map(sum, zip(*parts, strict=True))
-            return total, gradient, information
+            return _summed(parts)
 
         weighted = design * self._weights
         products, sums = weighted @ design.T, weighted @ self._scores
@@ -121,7 +121,7 @@ class OrderedProbit:
         # Ties shrink the scores' variance, and their slopes with it.
         reliability = total / self._weights.sum()
         slopes = np.linalg.solve(products + _RIDGE * np.eye(len(design)), sums)
-        spread = math.sqrt(max(1 - slopes @ sums / total, 0.05))
+        spread = math.sqrt(max(float(1 - slopes @ sums / total), 0.05))
         start = np.concatenate([[1, 0, 0], -slopes / reliability]) / spread
         return max(_maximize(derivatives, start) - self._marginal, 0)
 
@@ -151,9 +151,14 @@ class OrderedProbit:
         return float(weights @ np.log(chances)), gradient, information
 
 
-def log_likelihood(masses: Floats) -> float:
+def log_likelihood(masses: NDArray[Any]) -> float:
     """Of outcomes with these total weights, under their own shares."""
     return float(xlogy(masses, masses / masses.sum()).sum())
+
+
+def _summed(parts: list[Derivatives]) -> Derivatives:
+    totals, gradients, informations = zip(*parts, strict=True)
+    return sum(totals), np.sum(gradients, axis=0), np.sum(informations, axis=0)
 
 
 def _slices(n_rows: int) -> list[slice]:
@@ -174,6 +179,6 @@ def _maximize(derivatives: Callable[[Floats], Derivatives], start: Floats) -> fl
         _, move, failed = dposv(information, gradient)
         if failed:
             break
-        if (promised := gradient @ move / 2) < _TOLERANCE:
+        if (promised := float(gradient @ move) / 2) < _TOLERANCE:
             return float(best + promised)
     return best

@@ -39,6 +39,10 @@ class Regression:
         """The gain with each row of `parents`."""
         raise NotImplementedError
 
+    def rough_gains(self, parents: Integers) -> Floats:
+        """The gain by least squares alone, which needs no pass over the rows."""
+        raise NotImplementedError
+
     def _select(
         self, targets: Sequence[int], parents: Integers, given_states: bool = False
     ) -> tuple[Floats, Integers]:
@@ -109,6 +113,10 @@ class StatesRegression(Regression):
         exact = self._refit(self._given_states, parents, chosen, uses_numbers & affordable)
         return np.where(affordable, exact, np.minimum(gains, self._entropy))
 
+    def rough_gains(self, parents: Integers) -> Floats:
+        [targets] = self._bases.columns_of(self._child)
+        return np.minimum(self._select(targets, parents, given_states=True)[0], self._entropy)
+
     def _given_states(self, columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
         return self._fit(columns, factors) - self._fit((), factors)
 
@@ -137,6 +145,10 @@ class ContinuousRegression(Regression):
         chosen = np.array([terms for _, terms in fits])[best, rows]
         stratified = self._stratified(self._targets[best], parents, chosen, own_variances=True)
         return np.maximum(gains[best, rows], stratified - self._losses[best])
+
+    def rough_gains(self, parents: Integers) -> Floats:
+        gains = np.array([self._select([target], parents)[0] for target in self._targets])
+        return (gains - self._losses[:, None]).max(axis=0)
 
 
 class TiedRegression(Regression):
@@ -168,6 +180,14 @@ class TiedRegression(Regression):
         if self._number.amount is None:
             return gains
         return np.maximum(gains, self._two_parts(parents))
+
+    def rough_gains(self, parents: Integers) -> Floats:
+        number = self._number
+        gains = self._select([number.scales[0].column], parents)[0]
+        if number.point_mass is None or number.amount is None:
+            return gains
+        parts = [self._select([part], parents)[0] for part in (number.point_mass, number.amount)]
+        return np.maximum(gains, parts[0] + parts[1] - 1)
 
     def _two_parts(self, parents: Integers) -> Floats:
         point_mass, amount = self._number.point_mass, self._number.amount

@@ -84,7 +84,7 @@ class _Table:
 
 def _tally(hashes: Integers, weights: Floats) -> tuple[Integers, Floats]:
     keys, places = np.unique(hashes, return_inverse=True)
-    return keys, np.bincount(places, weights, len(keys))
+    return keys, np.bincount(places, weights, len(keys)).astype(float)
 
 
 def _look_up(keys: Integers, counts: Floats, wanted: Integers) -> Floats:

@@ -68,7 +68,7 @@ def _from_frequencies(values: Floats, masses: Floats) -> float:
         masses.sum() < 3 * len(values),
     ]
     if span <= 3 * len(values):  # values that never occur belong to the profile
-        masses = np.bincount((values - values[0]).astype(int), masses)
+        masses = np.bincount((values - values[0]).astype(int), masses).astype(float)
     masses = masses[1:] if signs[2] else masses
     # The square root of a Poisson count has a variance of a quarter.
     roots, even = 2 * np.sqrt(masses + 3 / 8), (np.arange(len(masses)) + 0.5) / len(masses)
