@@ -1,5 +1,7 @@
 """Kinds of problem that the thesis's sets lack: samples of public sets, and generated ones."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -63,7 +65,29 @@ def counts(rng):
     return make_multilabel_classification(800, 40, n_classes=8, random_state=rng.integers(100))
 
 
-STAND_INS = {make.__name__: make for make in (few, distinct, nominal, rare, unique, counts)}
+def weak(rng, n_rows=600, n_features=12, n_labels=10):
+    """Few features with a faint linear signal, and a hidden cause that the labels share."""
+    X, hidden = rng.normal(size=(n_rows, n_features)), rng.normal(size=(n_rows, 1))
+    logits = rng.normal(-0.8, 0.7, n_labels) + X @ rng.normal(0, 0.2, (n_features, n_labels))
+    logits += hidden * rng.normal(0, 0.7, n_labels)
+    return X, rng.random(logits.shape) < expit(logits)
+
+
+def _small(name, n_rows, n_features, rng):
+    """Some rows of a public set, and some of the features that vary in a tenth of them."""
+    X, Y = _some_rows(name, n_rows, rng)
+    varying = [name for name, column in X.items() if column.value_counts().max() < 0.9 * n_rows]
+    return X[rng.permutation(varying)[:n_features]], Y
+
+
+SMALL = {
+    "small emotions": partial(_small, "emotions", 300, 8),
+    "small scene": partial(_small, "scene", 400, 10),
+    "small yeast": partial(_small, "yeast", 500, 12),
+    "small enron": partial(_small, "enron", 500, 20),
+    "weak": weak,
+}
+STAND_INS = {make.__name__: make for make in (few, distinct, nominal, rare, unique, counts)} | SMALL
 
 
 def stand_in(name):

@@ -23,10 +23,11 @@ from benchmarks.classifier_peers import (
     is_mostly_zeros,
 )
 from benchmarks.classifier_stand_ins import STAND_INS, stand_in
-from benchmarks.common import Results
+from benchmarks.classifier_tuned import TUNED, tuned_scores
+from benchmarks.common import RESULTS, Results
 from benchmarks.multilabel_data import THESIS_SETS, load
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
-from pgmx.models._training import Training
+from pgmx.models._factorized.training import Training
 
 SETS = [*THESIS_SETS, *(f"{name}2" for name in THESIS_SETS), *STAND_INS]
 OURS = ["auto", "joint", "independent"]
@@ -34,7 +35,7 @@ OURS = ["auto", "joint", "independent"]
 THESIS_BEST = pd.Series(
     [66.2, 31.5, 75.1, 55.0, 3.1, 31.7, 83.8, 91.8, 58.6, 95.0, 83.9, 6.8, 62.4, 98.4], SETS[:14]
 )
-METHODS = [*OURS, "two-step", *PEERS]
+METHODS = [*OURS, "two-step", *TUNED, *PEERS]
 SIMPLE_PEERS = ["BR", "LP", *SCIKIT_LEARN_METHODS]
 
 
@@ -75,8 +76,21 @@ def shared_training(name, fold):
     return Training.of(FLPClassifier(n_jobs=1, show_progress=False), X.iloc[train], Y.iloc[train])
 
 
+def peer_probabilities(method, name, fold):
+    """Kept on disk, since `estimator="precomputed"` is measured on them too."""
+    path = RESULTS / "probabilities" / f"{method} {name} {fold}.npz"
+    if not path.exists():
+        X, Y, (train, test) = as_array(name), table(name)[1].to_numpy(int), split(name, fold)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(path, *TUNED[method](X[train], Y[train], X[test]))
+    return list(np.load(path).values())
+
+
 def run_fold(method, name, fold):
     (X, Y), (train, test) = table(name), split(name, fold)
+    if method in TUNED:
+        out_of_fold, found = peer_probabilities(method, name, fold)
+        return tuned_scores(Y.iloc[train], out_of_fold, Y.iloc[test], found)
     if method in OURS:
         # The two classifiers fit the same model, so one fit gives both decisions.
         classifier = FLPClassifier(factorization=method, n_jobs=1, show_progress=False)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.algorithms.ensemble.chain import LinkWeights, ResidualChain
+from pgmx.algorithms.ensemble.chain import ResidualChain
 from pgmx.algorithms.ensemble.forest import Binning, Forest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.learner import SingleLabel
+from pgmx.algorithms.ensemble.links import LinkWeights
 from pgmx.algorithms.ensemble.members import Ensemble
 from pgmx.algorithms.ensemble.powerset import Combinations, StackedPowerset
 from pgmx.algorithms.multilabel.plug_in import Container
@@ -19,12 +20,14 @@ from pgmx.algorithms.multilabel.product import FittedProduct, Group
 from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.kernels.forest import NODE
 
+_RULES: dict[str, Any] = {"constraints": None, "positive_states": None}
+_ADDED = {"FLPClassifier": _RULES, "FGFMClassifier": _RULES | {"average": "samples"}}
+
 
 def upgrade(class_name: str, state: dict[str, Any]) -> dict[str, Any]:
-    return {
-        **state,
-        **{key: _part(state[key]) for key in ("_product", "_two_step") if key in state},
-    }
+    parts = {key: _part(state[key]) for key in ("_product", "_two_step") if key in state}
+    added = _ADDED.get(class_name, {})
+    return added | state | parts | ({"_thresholds": {}} if "_two_step" in state else {})
 
 
 def _part(old: Any) -> Any:

@@ -1,6 +1,6 @@
 """What the two classifiers share: everything but the decision."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -10,11 +10,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from pgmx._stored import Stored
+from pgmx.algorithms.multilabel.decisions import Decider
 from pgmx.classifiers._factorizing import factorize
-from pgmx.data.features import Cells
-from pgmx.models._factorized_decisions import SUBSET
+from pgmx.data.columns import MISSING
+from pgmx.data.features import Cells, read_weights
+from pgmx.data.labels import Labels
+from pgmx.models._factorized.decisions import make_decider, mode_rule
+from pgmx.models._factorized.training import Training, check_same_rows
 from pgmx.models._factorized_model import FactorizedModel
-from pgmx.models._training import Training, check_same_rows
+from pgmx.models.label_constraints import LabelConstraints
 
 
 @dataclass(eq=False, repr=False)
@@ -22,6 +26,8 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
     estimator: Any = None
     factorization: Any = "auto"
     _: KW_ONLY
+    constraints: LabelConstraints | None = None
+    positive_states: Mapping[Hashable, Hashable] | None = None
     distribution: str = "auto"
     significance_level: float = 0.01
     discrete: Collection[Hashable] | None = None
@@ -30,7 +36,7 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
     random_state: Any = 0
     show_progress: bool = True
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Split the labels into factors, and learn the distribution of each.
 
         Parameters
@@ -38,9 +44,13 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         X : DataFrame, array or sparse matrix
             Features. Text, categories and missing cells are welcome.
         y : DataFrame, array or sparse matrix
-            One column for each label, matched with `X` row by row.
+            One column for each label, matched with `X` row by row. A gap means unknown.
+        sample_weight : array, optional
+            A row of weight zero has no effect. For the default learner, only the ratios matter.
+        groups : array, optional
+            Rows that share a value, such as one patient's, are held out together in validation.
         """
-        self._fit(Training.of(self, X, y))
+        self._fit(Training.of(self, X, y, sample_weight, groups))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
@@ -60,7 +70,7 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         return self.model_._probabilities(cells, self._shown_states())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The mean over rows of what the classifier maximises: exact matches, or the F-measure.
+        """What the classifier maximises: exact matches, or the F-measure. Gaps do not count.
 
         Parameters
         ----------
@@ -70,7 +80,11 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         cells = self._cells(X)
         true = self.model_._labels.encode(y)
         check_same_rows(cells, true)
-        return float(np.average(self._row_scores(true, self._decide(cells)), weights=sample_weight))
+        weights = read_weights(sample_weight, cells)
+        weights = (true != MISSING).any(axis=1) * (1.0 if weights is None else weights)
+        if not weights.any():
+            raise ValueError("No row of y with a weight has a known label.")
+        return self._score(true, np.where(true == MISSING, MISSING, self._decide(cells)), weights)
 
     def predict(self, X: Any) -> Any:
         """The best labels for each row, with the names, values and type of table that `y` had.
@@ -90,6 +104,11 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         return tags
 
     def _fit(self, training: Training) -> None:
+        training.labels.shown_states(self.positive_states)
+        if linear := self._decider(training.labels).constraints:
+            linear.check()
+        if self.constraints:
+            self.constraints._point_out_impossible_labels()
         factorization = factorize(self, training)
         model = FactorizedModel(factorization)
         shared = (vars(model).keys() & vars(self).keys()) - {"factorization"}
@@ -112,11 +131,14 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         self.model_.show_progress = self.show_progress
         return self.model_._cells(X, type(self).__name__)
 
-    def _shown_states(self) -> np.ndarray | None:
-        return None
+    def _shown_states(self) -> np.ndarray:
+        return self.model_._labels.shown_states(self.positive_states)
+
+    def _decider(self, labels: Labels, needs_positives: bool = False) -> Decider:
+        return make_decider(labels, self.positive_states, self.constraints, needs_positives)
 
     def _decide(self, cells: Cells) -> np.ndarray:
-        return self.model_._decide(cells, SUBSET)
+        return self.model_._decide(cells, mode_rule(self._decider(self.model_._labels)))
 
-    def _row_scores(self, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return (true == predicted).all(axis=1)
+    def _score(self, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
+        return float(np.average((true == predicted).all(axis=1), weights=weights))

@@ -8,10 +8,12 @@ import pandas as pd
 
 from pgmx.algorithms.multilabel.scaling import fullest_columns
 from pgmx.algorithms.multilabel.selection import Choice, choose_partition, pair_level
+from pgmx.data.features import take_rows
 from pgmx.data.roles import check_level
 from pgmx.estimators._ilf_compo import ILFCompo, ilf_compo_on_codes
 from pgmx.estimators._label_search import Options
-from pgmx.models._training import Training, as_factorization, check_choice
+from pgmx.models._factorized.predictions import Predictions
+from pgmx.models._factorized.training import Training, as_factorization, check_choice
 from pgmx.models.label_factorization import LabelFactorization
 
 _METHODS = ("auto", "ilf-compo", "joint", "independent")
@@ -46,19 +48,29 @@ def factorize(owner: Any, training: Training) -> LabelFactorization:
 
 def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
     """On the user's own columns, so that the result names each factor's features."""
-    Y = pd.DataFrame(training.problem.codes, columns=training.labels.names).astype("category")
+    problem, places = training.problem, training.problem.places
+    assert places is not None
+    tested = problem.is_tested(np.arange(len(places)))
+    Y = pd.DataFrame(problem.codes[tested], columns=training.labels.names)
+    Y = Y.where(Y >= 0).astype("category")
     kinds = {"discrete": owner.discrete, "continuous": owner.continuous}
-    search = ILFCompo.from_xy(training.cells, Y, **kinds)
+    X = take_rows(training.cells, places[tested])
+    if isinstance(training.features, Predictions):
+        X, kinds = problem.X[tested], {}
+    search = ILFCompo.from_xy(X, Y, **kinds)
     return search.estimate(owner.significance_level, **_running(owner, owner.random_state))
 
 
 def _tested_graph(owner: Any, training: Training) -> nx.Graph:
     """ILF-Compo's graph on label positions."""
     problem, rows = training.problem, training.problem.validation_rows()
+    rows = rows[problem.is_tested(rows)]
     codes, graph = problem.codes[rows], nx.empty_graph(len(problem.n_states))
-    varying = np.flatnonzero((codes != codes[0]).any(axis=0))
+    varying = np.flatnonzero(((codes >= 0) & (codes != codes.max(axis=0))).any(axis=0))
     if len(varying) > 1:
-        X = training.features.with_state_numbers(problem.X[rows])
+        X = problem.X[rows]
+        if not isinstance(training.features, Predictions):
+            X = training.features.with_state_numbers(X)
         X = X[:, fullest_columns(X, _MOST_TESTED_COLUMNS)]
         options = Options(
             significance_level=pair_level(len(graph)), **_running(owner, problem.seed)

@@ -1,23 +1,28 @@
 """F-GFM: the label set with the best expected F-measure."""
 
-from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 
 import numpy as np
 
 from pgmx.algorithms.decision.f_measure import check_beta
+from pgmx.algorithms.decision.thresholds import Thresholds
+from pgmx.algorithms.multilabel.decisions import Decider, of_states
+from pgmx.algorithms.multilabel.product import Product
+from pgmx.algorithms.multilabel.protocols import Partition
 from pgmx.algorithms.multilabel.two_step import TwoStep
+from pgmx.algorithms.multilabel.validation import held_out_marginals
 from pgmx.classifiers._base import FactorizedClassifier
-from pgmx.data.columns import UNSEEN
+from pgmx.data.columns import MISSING, UNSEEN
 from pgmx.data.features import Cells
 from pgmx.data.positive_states import NEVER_POSITIVE
-from pgmx.models._factorized_decisions import f_rule, positive_codes
-from pgmx.models._training import Training
+from pgmx.models._factorized.decisions import Decision
+from pgmx.models._factorized.training import Training, check_choice
 
 
 @dataclass(eq=False, repr=False)
 class FGFMClassifier(FactorizedClassifier):
-    """Predicts the label set with the best expected F-measure, taken row by row.
+    """Predicts the label set with the best expected F-measure.
 
     A one-dimensional `y` without `positive_states` is an ordinary problem of classes, in which the
     best F-measure is that of the most probable class.
@@ -28,12 +33,16 @@ class FGFMClassifier(FactorizedClassifier):
         As for `FLPClassifier`.
     beta : float, default 1.0
         How many times more recall counts than precision.
-    positive_states : dict, optional
-        The positive state of each label whose states are not 0/1, -1/+1 or booleans.
+    average : {"samples", "micro", "macro"}, default "samples"
+        The F-measure to maximise: the mean over rows, that of all cells pooled, or the mean over
+        labels. The last two use thresholds learned in `fit`. In every case, a row's prediction
+        does not depend on the other rows passed with it.
     two_step : bool, default False
         Decide from the thesis's estimate p(s|x) p(y_i|s, x), where s counts a factor's positives,
         rather than from the factor's distribution. Its default learner is logistic regression.
-    distribution, significance_level, discrete, continuous, n_jobs, random_state, show_progress
+    constraints, positive_states, distribution, significance_level
+        As for `FLPClassifier`.
+    discrete, continuous, n_jobs, random_state, show_progress
         As for `FLPClassifier`.
 
     Attributes
@@ -61,38 +70,91 @@ class FGFMClassifier(FactorizedClassifier):
 
     _: KW_ONLY
     beta: float = 1.0
-    positive_states: Mapping[Hashable, Hashable] | None = None
+    average: str = "samples"
     two_step: bool = False
 
     def _fit(self, training: Training) -> None:
         check_beta(self.beta)
+        check_choice(self.average, "average", ("samples", "micro", "macro"))
         if not isinstance(self.two_step, bool | np.bool_):
             raise TypeError(f"two_step must be True or False, not {self.two_step!r}.")
-        labels, positive, two_step = training.labels, None, None
+        if self.two_step and self.average != "samples":
+            raise ValueError('two_step=True is for average="samples" only.')
+        labels, positive = training.labels, None
         only_classes = len(labels.names) == 1 and labels.form != "frame"
         if not only_classes or self.positive_states is not None:
-            positive = positive_codes(labels, self.positive_states)
+            positive = self._decider(labels, needs_positives=True).positive
+        elif self.average == "macro":
+            raise ValueError(
+                'average="macro" needs a column for each label, or positive_states. '
+                "sklearn.preprocessing.LabelBinarizer turns classes into such columns."
+            )
         super()._fit(training)
-        if self.two_step and positive is not None:
-            partition = training.partition_of(self.factorization_)
-            two_step = TwoStep.learn(training.problem, partition, positive, training.run)
-        self._positive, self._two_step = positive, two_step
+        self._positive = positive
+        self._two_step: TwoStep | None = None
+        self._thresholds: dict[tuple[str, float], Thresholds] = {}
+        partition = training.partition_of(self.factorization_)
+        if positive is not None and self.two_step:
+            self._two_step = TwoStep.learn(training.problem, partition, positive, training.run)
+        if positive is not None and self.average != "samples":
+            held_out = _held_out(training, partition, positive)
+            for average in ("micro", "macro"):
+                self._thresholds[average, self.beta] = Thresholds.learn(
+                    *held_out, self.beta, average
+                )
 
-    def _shown_states(self) -> np.ndarray | None:
-        return self._positive
+    def _shown_states(self) -> np.ndarray:
+        return super()._shown_states() if self._positive is None else self._positive
 
     def _decide(self, cells: Cells) -> np.ndarray:
         if self._positive is None:
             return super()._decide(cells)
-        rule = f_rule(self.model_._labels, self._positive, self.beta, self._two_step)
-        return self.model_._decide(cells, rule)
+        check_beta(self.beta)
+        labels, two_step = self.model_._labels, self._two_step
+        decider = Decider(labels.n_states, self._positive)
+        if self.constraints is not None:
+            decider = self._decider(labels, needs_positives=True)
 
-    def _row_scores(self, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        def best_f(product: Product) -> np.ndarray:
+            return decider.best_f(two_step.replacing(product) if two_step else product, self.beta)
+
+        if self.average == "samples":
+            return self.model_._decide(cells, Decision(best_f, len(self._positive) ** 2))
+        if not (thresholds := self._thresholds.get((self.average, self.beta))):
+            raise ValueError(
+                "average or beta has changed since the thresholds were learned: fit again."
+            )
+        return self.model_._decide(cells, Decision(partial(decider.above, thresholds=thresholds)))
+
+    def _score(self, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
         if self._positive is None:
-            return super()._row_scores(true, predicted)
+            return super()._score(true, predicted, weights)
         # Where training never showed the positive state, it is the one that was not seen.
         wanted = true == np.where(self._positive == NEVER_POSITIVE, UNSEEN, self._positive)
-        chosen = predicted == self._positive
-        sizes = self.beta**2 * wanted.sum(axis=1) + chosen.sum(axis=1)
-        hits = (1 + self.beta**2) * (wanted & chosen).sum(axis=1)
-        return np.divide(hits, sizes, out=np.ones(len(sizes)), where=sizes > 0)
+        chosen = (predicted == self._positive) & (true != MISSING)
+        cells = np.stack([(1 + self.beta**2) * (wanted & chosen), self.beta**2 * wanted + chosen])
+        if self.average == "samples":
+            hits, sizes = cells.sum(axis=2)
+        else:
+            by_label = weights @ cells
+            hits, sizes = (
+                by_label if self.average == "macro" else by_label.sum(axis=1, keepdims=True)
+            )
+            weights = np.ones(len(sizes))
+        scores = np.divide(hits, sizes, out=np.ones(len(sizes)), where=sizes > 0)
+        return float(np.average(scores, weights=weights))
+
+
+def _held_out(
+    training: Training, partition: Partition, positive: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(validation rows, labels): the probability of a positive, the truth, and its weight."""
+    problem, rows = training.problem, training.problem.validation_rows()
+    found = training.run(
+        held_out_marginals, training.learner, partition, description="Tuning thresholds"
+    )
+    marginals = [marginal for of_factor in found for marginal in of_factor]
+    in_order = [marginals[place] for place in np.argsort(np.concatenate(partition))]
+    codes = problem.codes[rows]
+    weights = problem.weights[rows, None] * (codes != MISSING)
+    return of_states(in_order, positive), (codes == positive) & (codes != MISSING), weights

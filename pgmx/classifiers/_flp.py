@@ -10,12 +10,19 @@ class FLPClassifier(FactorizedClassifier):
 
     Parameters
     ----------
-    estimator : scikit-learn classifier with ``predict_proba``, optional
+    estimator : scikit-learn classifier with ``predict_proba``, or "precomputed", optional
         Learns each factor, from a matrix of numbers. By default, an ensemble of forests, kernel
         ridge regression and sparse logistic regression, which needs no scaling or tuning.
+        With "precomputed", X holds another model's probability for each label, on rows that the
+        model was not fitted on. A ``FrozenEstimator`` is asked for such probabilities.
     factorization : str, LabelFactorization or list of lists of names, default "auto"
         "auto" chooses among several partitions by validation on the training rows. "ilf-compo" is
         the thesis's procedure, "joint" one factor, and "independent" one factor for each label.
+    constraints : LabelConstraints, optional
+        Predict the best label set that obeys these rules.
+    positive_states : dict, optional
+        The positive state of each label whose states are not 0/1, -1/+1 or booleans. The rules
+        and `predict_proba` speak of it.
     distribution : {"auto", "powerset", "chain"}, default "auto"
         How a factor is modelled: see `FactorizedModel`.
     significance_level : float, default 0.01

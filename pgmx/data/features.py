@@ -7,6 +7,7 @@ marked in a further column if training had such gaps. A missing or unseen state 
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -63,30 +64,11 @@ class Features:
         return np.flatnonzero(np.isin(self.origins, [self.names.get_loc(name) for name in names]))
 
     def align(self, X: Any, owner: str) -> Cells:
-        """The columns of `X` in their training order: by name where both have names."""
-        cells = as_cells(X)
-        had_names = not self.names.equals(pd.RangeIndex(len(self.names)))
-        if has_names := isinstance(cells, pd.DataFrame) and hasattr(X, "columns"):
-            if cells.columns.equals(self.names):
-                return cells
-            places = cells.columns.get_indexer(self.names)
-            if (places >= 0).all():
-                return cells.iloc[:, places]
-            if had_names or (places >= 0).any():
-                raise ValueError(f"X lacks the features {list_names(self.names[places < 0])}.")
-        if cells.shape[1] != len(self.names):
-            raise ValueError(
-                f"X has {cells.shape[1]} features, but {owner} is expecting {len(self.names)} "
-                "features as input."
-            )
-        if had_names or has_names:
-            when = "now" if had_names else "in training"
-            notice(f"X came without column names {when}, so columns are matched by position.")
-        return cells
+        return align(X, self.names, owner)
 
     def encode(self, cells: Cells) -> Matrix:
         """The matrix for aligned cells."""
-        numbers = _numbers(cells, self.numeric, self.names)
+        numbers = as_numbers(cells, self.numeric, self.names)
         rows, columns = _find(numbers, np.isnan)
         if len(rows):
             numbers = numbers.copy()
@@ -128,14 +110,45 @@ class Features:
         return sparse.csr_matrix((np.ones(len(ones[0])), ones), (cells.shape[0], width))
 
 
+def align(X: Any, names: pd.Index, owner: str) -> Cells:
+    """The columns of `X` in their training order: by name where both have names."""
+    cells = as_cells(X)
+    has_names = isinstance(cells, pd.DataFrame) and hasattr(X, "columns")
+    if has_names and cells.columns.equals(names):
+        return cells
+    had_names = not names.equals(pd.RangeIndex(len(names)))
+    if cells.shape[1] != len(names) and not (had_names and has_names):
+        raise ValueError(
+            f"X has {cells.shape[1]} features, but {owner} is expecting {len(names)} "
+            "features as input."
+        )
+    if has_names:
+        places = cells.columns.get_indexer(names)
+        if (places >= 0).all():
+            return cells.iloc[:, places]
+        if had_names or (places >= 0).any():
+            raise ValueError(f"X lacks the features {list_names(names[places < 0])}.")
+    if had_names or has_names:
+        when = "now" if had_names else "in training"
+        notice(f"X came without column names {when}, so columns are matched by position.")
+    return cells
+
+
+def column_names(cells: Cells) -> pd.Index:
+    return cells.columns if isinstance(cells, pd.DataFrame) else pd.RangeIndex(cells.shape[1])
+
+
+def take_rows(cells: Cells, rows: np.ndarray) -> Cells:
+    return cells.iloc[rows] if isinstance(cells, pd.DataFrame) else cells[rows]
+
+
 def learn_features(
     cells: Cells,
     discrete: Collection[Hashable] | None = None,
     continuous: Collection[Hashable] | None = None,
 ) -> Features:
     """Decide how to read each column, and give notice of those that are left out."""
-    named = isinstance(cells, pd.DataFrame)
-    names = cells.columns if named else pd.RangeIndex(cells.shape[1])
+    named, names = isinstance(cells, pd.DataFrame), column_names(cells)
     kinds = declared_kinds(names, discrete, continuous)
     declared = {names.get_loc(name): kind for name, kind in kinds.items()}
     is_numeric = np.ones(len(names), dtype=bool)
@@ -160,7 +173,7 @@ def learn_features(
         )
 
     numeric = np.flatnonzero(is_numeric)
-    numbers = _numbers(cells, numeric, names)
+    numbers = as_numbers(cells, numeric, names)
     gapped = np.unique(_find(numbers, np.isnan)[1])
     return Features(names, numeric, _medians(numbers), gapped, states, sparse.issparse(numbers))
 
@@ -180,6 +193,44 @@ def as_cells(X: Any) -> Cells:
         X = np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
     X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
     return X if X.dtype.kind in "biuf" else pd.DataFrame(X).infer_objects()
+
+
+def read_weights(sample_weight: Any, cells: Cells) -> np.ndarray | None:
+    """One weight for each row, by position."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(cells.shape[0], sample_weight)
+    column = _for_each_row(sample_weight, cells, "sample_weight")
+    weights = pd.to_numeric(column, errors="coerce").to_numpy(float, copy=True, na_value=np.nan)
+    if len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        raise ValueError(
+            "sample_weight must hold finite numbers that are not negative. "
+            f"See rows {list_names(wrong.tolist(), 5)}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight must hold at least one non-zero weight.")
+    return weights
+
+
+def read_groups(groups: Any, cells: Cells) -> np.ndarray | None:
+    """One number for each row, by position, which the rows of a group share."""
+    if groups is None:
+        return None
+    numbers = pd.factorize(_for_each_row(groups, cells, "groups"))[0]
+    if len(gaps := np.flatnonzero(numbers < 0)):
+        raise ValueError(f"groups is missing in rows {list_names(gaps.tolist(), 5)}.")
+    return numbers
+
+
+def _for_each_row(values: Any, cells: Cells, role: str) -> pd.Series:
+    array = np.asarray(values, dtype=object if isinstance(values, list) else None)
+    if array.shape != cells.shape[:1]:
+        raise ValueError(
+            f"{role} must have one value for each of the {cells.shape[0]} rows, "
+            f"not the shape {array.shape}."
+        )
+    return pd.Series(array)
 
 
 def one_row(x: Any) -> Any:
@@ -213,7 +264,7 @@ def _feature_kind(column: pd.Series) -> Kind:
     return Kind.CONTINUOUS if kind is Kind.DISCRETE and holds_numbers else kind
 
 
-def _numbers(cells: Cells, positions: np.ndarray, names: pd.Index) -> Matrix:
+def as_numbers(cells: Cells, positions: np.ndarray, names: pd.Index) -> Matrix:
     """These columns as floats, with NaN for a missing cell."""
     if not isinstance(cells, pd.DataFrame):
         chosen = cells if len(positions) == cells.shape[1] else cells[:, positions]

@@ -1,6 +1,7 @@
 """Labels as state numbers, and state numbers back in the form that the labels came in."""
 
-from collections.abc import Collection, Hashable, Sequence
+import re
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -11,13 +12,23 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.columns import check_frame, encode_states, list_names, point_out_lookalikes
+from pgmx.data.columns import (
+    check_frame,
+    encode_states,
+    list_names,
+    name_order,
+    point_out_lookalikes,
+)
+from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_label_column
 from pgmx.data.state_lookup import read_states, reading
 
 MAX_LABEL_STATES = 1_000
 MAX_LABEL_CELLS = 250_000_000
 _MAX_COLUMNS = 5_000
+_CONTAINERS = list, tuple, set, frozenset, dict, np.ndarray
+_WRITTEN_LIST = re.compile(r"""[\[({]['"].*['"],?[\])}]""")
+_INSPECTED_CELLS = 1_000
 States = tuple[Hashable, ...]
 
 
@@ -47,6 +58,15 @@ class Labels:
         is_one = [len(s) == 1 and reading(s[0]) in (1, "true") for s in self.states]
         return np.where(is_one, 0, 1)
 
+    def shown_states(self, positive_states: Mapping[Hashable, Hashable] | None) -> np.ndarray:
+        """The second states, or the positive ones of the labels that the user names."""
+        by_name = dict(zip(self.names, self.states, strict=True))
+        named = {n: s for n, s in by_name.items() if n in (positive_states or ())}
+        found = dict(
+            zip(named, positive_indices(named, positive_states, known=by_name), strict=True)
+        )
+        return np.array(list(map(found.get, self.names, self.second_states)))
+
     @property
     def classes(self) -> list[np.ndarray]:
         """Each label's states, as an array of the label's own type."""
@@ -58,7 +78,7 @@ class Labels:
         ]
 
     def encode(self, Y: Any) -> np.ndarray:
-        """The codes of `Y`, with UNSEEN for a value that is not a state."""
+        """The codes of `Y`, with MISSING for a gap and UNSEEN for a value that is not a state."""
         frame, form = label_frame(Y)
         if form == self.form == "frame":
             places = frame.columns.get_indexer(self.names)
@@ -69,7 +89,6 @@ class Labels:
             raise ValueError(f"Y has {frame.shape[1]} labels, but the model has {len(self.names)}.")
         codes, unseen = np.empty(frame.shape, dtype=np.int16), []
         for label, (_, column) in enumerate(frame.items()):
-            check_label_column(column, declared_discrete=True)
             codes[:, label], strangers = read_states(column, self.states[label])
             unseen += [(self.names[label], value) for value in strangers]
         if unseen:
@@ -106,13 +125,20 @@ class Labels:
         return values[:, 0] if self.is_flat else values
 
 
-def learn_labels(Y: Any, discrete: Collection[Hashable] = ()) -> tuple[Labels, np.ndarray]:
-    """The labels of `Y` and its codes. Labels named in `discrete` may have any values."""
+def learn_labels(
+    Y: Any, discrete: Collection[Hashable] = (), rows: np.ndarray | None = None
+) -> tuple[Labels, np.ndarray]:
+    """The labels of `Y` and its codes. Labels named in `discrete` may have any values.
+
+    Only the `rows` of a mask are read, if one is given.
+    """
     if sparse.issparse(Y) and Y.ndim == 2:  # before it is made dense
         _check_size(Y.shape[0], Y.shape[1], "labels")
     frame, form = label_frame(Y)
     _check_size(len(frame), frame.shape[1], "labels")
-    seen = [_label_states(column, name in discrete) for name, column in frame.items()]
+    frame = frame if rows is None else frame[rows]
+    alone = frame.shape[1] == 1
+    seen = [_label_states(column, name in discrete, alone) for name, column in frame.items()]
     n_columns = sum(len(states) if len(states) > 2 else 1 for states in seen)
     _check_size(len(frame), n_columns, "labels (counting each state of a non-binary one)")
     pairs: set[States] = {states for states in seen if len(states) == 2}
@@ -122,7 +148,7 @@ def learn_labels(Y: Any, discrete: Collection[Hashable] = ()) -> tuple[Labels, n
     )
     dtypes = tuple(frame.dtypes)
     if form in ("array", "vector"):
-        dtypes = (np.asarray(Y).dtype,) * len(states)
+        dtypes = (_as_array(Y).dtype,) * len(states)
     labels = Labels(frame.columns, states, dtypes, form)
     return labels, labels.encode(frame)
 
@@ -151,8 +177,9 @@ def label_frame(Y: Any) -> tuple[pd.DataFrame, str]:
         array = _as_array(Y)
         frame, form = pd.DataFrame(array, copy=False), "vector" if array.ndim == 1 else "array"
     check_frame(frame)
-    if frame.shape[1] == 1 and isinstance(frame.iloc[0, 0], list | set | frozenset | np.ndarray):
-        raise ValueError(_ONE_COLUMN_A_LABEL)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O" and _holds_lists(frame.iloc[:, position]):
+            raise ValueError(_ONE_COLUMN_A_LABEL)
     return frame, form
 
 
@@ -162,11 +189,28 @@ _ONE_COLUMN_A_LABEL = (
 )
 
 
+def _holds_lists(column: pd.Series) -> bool:
+    """Also where a CSV file has turned them into text."""
+    cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return any(
+        _WRITTEN_LIST.fullmatch(cell) if isinstance(cell, str) else isinstance(cell, _CONTAINERS)
+        for cell in cells.dropna().array[:_INSPECTED_CELLS].tolist()
+    )
+
+
 def _as_array(Y: Any) -> np.ndarray:
     try:
         array = np.asarray(Y)
     except ValueError as error:
         raise ValueError(_ONE_COLUMN_A_LABEL) from error
+    if isinstance(Y, np.ma.MaskedArray) and Y.mask.any():
+        array = np.where(Y.mask, np.nan if array.dtype.kind in "iuf" else None, array)  # type: ignore[arg-type]
+    elif (
+        array.dtype.kind in "US"
+        and not isinstance(Y, np.ndarray)
+        and pd.isna(np.asarray(Y, object)).any()
+    ):
+        array = np.asarray(Y, object)  # NumPy would turn a gap into the text "nan"
     if array.ndim not in (1, 2):
         raise ValueError(f"Y must have rows and columns, not the shape {array.shape}.")
     return array
@@ -180,9 +224,17 @@ def _check_size(n_rows: int, n_columns: int, what: str) -> None:
     check_label_cells(f"Rows × {what}", n_rows, n_columns)
 
 
-def _label_states(column: pd.Series, declared_discrete: bool) -> States:
-    check_label_column(column, declared_discrete=declared_discrete)
-    states = encode_states(column)[1]
+def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> States:
+    """Sorted, as scikit-learn's scorers expect, whatever order the categories were declared in."""
+    codes, states = encode_states(column)
+    if (codes < 0).all():
+        raise ValueError(f"Label {column.name!r} is missing in all {len(column)} rows. Drop it.")
+    check_label_column(column[codes >= 0], declared_discrete=declared_discrete)
+    if alone:  # ordinary classes, which scorers count in y itself
+        states = tuple(states[code] for code in np.unique(codes[codes >= 0]))
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        key: Any = None if len(set(map(type, states))) == 1 else name_order
+        states = tuple(sorted(states, key=key))
     if any(isinstance(state, complex) for state in states):
         raise ValueError(f"Complex data not supported: see label {column.name!r}.")
     if len(states) > MAX_LABEL_STATES:

@@ -20,7 +20,7 @@ from pgmx.data.labelled import LabelledData
 from pgmx.data.labels import MAX_LABEL_STATES
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._label_search import Options
-from pgmx.models._training import _seeded
+from pgmx.models._factorized.estimator import seeded
 
 _MOST_DEFAULT_STRATA = 100
 MAX_STRATA = 1_000
@@ -56,7 +56,7 @@ def propensity_search(
         estimator = LogisticRegression(max_iter=1000)
         matrix = _scaled(_feature_matrix(data, expand_codes=True))
     else:
-        estimator = _seeded(estimator, seed)
+        estimator = seeded(estimator, seed)
         matrix = _feature_matrix(data, expand_codes=False)
 
     model = PropensityModel(estimator, matrix, table.codes, n_folds, n_strata, seed)

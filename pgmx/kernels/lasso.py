@@ -26,7 +26,7 @@ def descend(
     weights: NDArray[np.float64],
     logits: NDArray[np.float64],
 ) -> None:
-    """Lower the penalised loss over the `used` rows, updating `weights` and every row's logit.
+    """Lower the penalised loss with row weights `used`, updating `weights` and every row's logit.
 
     The first three arguments are a CSC matrix whose first column, the intercept, has no penalty.
     """

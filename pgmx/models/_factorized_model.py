@@ -13,13 +13,28 @@ from sklearn.utils.validation import check_is_fitted
 from pgmx._running import progress_bar
 from pgmx._stored import Stored
 from pgmx.algorithms.decision.rules import Modes
+from pgmx.algorithms.multilabel.decisions import of_states
+from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.product import FittedProduct, Product
 from pgmx.data.features import Cells, one_row
 from pgmx.data.labels import check_label_cells
 from pgmx.data.roles import check_count, draw_seed
-from pgmx.models._factorized_decisions import BATCH_ROWS, Decision, Loss, decision_rule
-from pgmx.models._factorized_export import as_network
-from pgmx.models._training import Training, as_factorization, check_same_rows, fit_product
+from pgmx.models._factorized.decisions import (
+    BATCH_ROWS,
+    Decision,
+    Loss,
+    decision_rule,
+    make_decider,
+)
+from pgmx.models._factorized.export import as_network
+from pgmx.models._factorized.predictions import Predictions
+from pgmx.models._factorized.training import (
+    Training,
+    as_factorization,
+    check_same_rows,
+    fit_product,
+)
+from pgmx.models.label_constraints import LabelConstraints
 
 _MAX_LISTED = 100_000
 _BATCH_CELLS = 1 << 24
@@ -33,9 +48,9 @@ class FactorizedModel(Stored, BaseEstimator):
     ----------
     factorization : LabelFactorization, or list of lists of label names
         Must name every label once. The labels of an array are its column numbers.
-    estimator : scikit-learn classifier with ``predict_proba``, optional
+    estimator : scikit-learn classifier with ``predict_proba``, or "precomputed", optional
         Learns each factor, from a matrix of numbers. By default, an ensemble of forests, kernel
-        ridge regression and sparse logistic regression.
+        ridge regression and sparse logistic regression. See `FLPClassifier`.
     distribution : {"auto", "powerset", "chain"}, default "auto"
         "powerset" gives each label combination a probability. "chain" models each label given
         those before it, and can predict unseen combinations. "auto" takes a chain for a factor
@@ -78,15 +93,17 @@ class FactorizedModel(Stored, BaseEstimator):
     random_state: Any = 0
     show_progress: bool = True
 
-    def fit(self, X: Any, Y: Any) -> Self:
+    def fit(self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn the distribution of each factor.
 
         Parameters
         ----------
         X, Y : DataFrame, array or sparse matrix
-            Features and labels, matched row by row.
+            Features and labels, matched row by row. A gap in `Y` means that the label is unknown.
+        sample_weight, groups : array, optional
+            As for `FLPClassifier.fit`.
         """
-        return self._fit(Training.of(self, X, Y))
+        return self._fit(Training.of(self, X, Y, sample_weight, groups))
 
     def predict(
         self,
@@ -96,6 +113,7 @@ class FactorizedModel(Stored, BaseEstimator):
         beta: float = 1.0,
         positive_states: Mapping[Hashable, Hashable] | None = None,
         n_samples: int = 1_000,
+        constraints: LabelConstraints | None = None,
     ) -> Any:
         """The labels with the least expected loss, in the form that `Y` had.
 
@@ -108,12 +126,16 @@ class FactorizedModel(Stored, BaseEstimator):
         beta : float, default 1.0
             For "f": how many times more recall counts than precision.
         positive_states : dict, optional
-            For "f" and "jaccard": the positive state of labels other than 0/1, -1/+1 or booleans.
+            For "f", "jaccard" and `constraints`: the positive state of labels other than 0/1,
+            -1/+1 or booleans.
         n_samples : int, default 1000
             For "jaccard" and a callable.
+        constraints : LabelConstraints, optional
+            Choose among the label sets that obey these rules.
         """
         cells = self._cells(X)
-        rule = decision_rule(loss, self._labels, beta, positive_states, n_samples, self._seed)
+        decider = make_decider(self._labels, positive_states, constraints, loss in ("f", "jaccard"))
+        rule = decision_rule(loss, decider, self._labels, beta, n_samples, self._seed)
         return self._decode(self._decide(cells, rule), cells)
 
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
@@ -154,6 +176,8 @@ class FactorizedModel(Stored, BaseEstimator):
 
     def log_likelihood(self, X: Any, Y: Any) -> np.ndarray:
         """log p(y|x) for each row; minus infinity for a combination that a factor does not list.
+
+        Labels that a row lacks are summed out.
 
         Parameters
         ----------
@@ -215,6 +239,8 @@ class FactorizedModel(Stored, BaseEstimator):
         return self._features.align(X, owner)
 
     def _marginals(self, cells: Cells) -> list[np.ndarray]:
+        if isinstance(self._features, Predictions) and self._features.model is not None:
+            return Indicators(self._labels.n_states).marginals(self._features.encode(cells))
         found = self._map(cells, lambda product, _: product.marginals())
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
@@ -226,8 +252,7 @@ class FactorizedModel(Stored, BaseEstimator):
         if (self._labels.n_states > 2).any():
             return marginals
         shown = self._labels.second_states if shown is None else shown
-        pairs = zip(marginals, shown, strict=True)
-        return np.column_stack([m @ (np.arange(m.shape[1]) == state) for m, state in pairs])
+        return of_states(marginals, shown)
 
     def _decide(self, cells: Cells, rule: Decision) -> np.ndarray:
         found = self._map(

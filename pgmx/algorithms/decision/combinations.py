@@ -2,6 +2,8 @@
 
 import numpy as np
 
+UNKNOWN = -1  # the code of a label that a row does not give
+
 
 def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct combinations in lexicographic order, and each row's place among them."""
@@ -24,6 +26,16 @@ def find_rows(codes: np.ndarray, combinations: np.ndarray) -> np.ndarray:
     known = np.full(len(distinct), -1)
     known[places[: len(combinations)]] = np.arange(len(combinations))
     return known[places[len(combinations) :]]
+
+
+def compatible(codes: np.ndarray, combinations: np.ndarray) -> np.ndarray:
+    """(rows, combinations): whether the combination has every state that the row knows."""
+    if (codes != UNKNOWN).all():
+        return find_rows(codes, combinations)[:, None] == np.arange(len(combinations))
+    found = np.ones((len(codes), len(combinations)), dtype=bool)
+    for own, listed in zip(codes.T[:, :, None], combinations.T, strict=True):
+        found &= (own == listed) | (own == UNKNOWN)
+    return found
 
 
 def all_combinations(n_states: np.ndarray) -> np.ndarray:

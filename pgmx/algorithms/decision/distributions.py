@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from pgmx.algorithms.decision.combinations import find_rows, first_occurrences
+from pgmx.algorithms.decision.combinations import compatible, first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution, count_distribution
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 
@@ -36,7 +36,7 @@ class PredictiveDistribution(Distribution, Protocol):
         """All its combinations (rows, C, m) and their weights, or a chain's `most` best."""
 
     def log_probability(self, codes: np.ndarray) -> np.ndarray:
-        """Of one combination for each row. A negative code is impossible."""
+        """Of one combination for each row. `UNKNOWN` is summed out; a lower code is impossible."""
 
     def sample(self, uniforms: np.ndarray) -> np.ndarray:
         """Turn uniform numbers (rows or 1, samples, m) into combinations (rows, samples, m)."""
@@ -81,8 +81,7 @@ class Powerset:
         return np.broadcast_to(self.combinations, shape), self.probabilities
 
     def log_probability(self, codes: np.ndarray) -> np.ndarray:
-        places = find_rows(codes, self.combinations)
-        return log(np.where(places < 0, 0, self.probabilities[np.arange(len(codes)), places]))
+        return log(self.probabilities.sum(axis=1, where=compatible(codes, self.combinations)))
 
     def sample(self, uniforms: np.ndarray) -> np.ndarray:
         cumulative = self.probabilities.cumsum(axis=1)

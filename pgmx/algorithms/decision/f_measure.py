@@ -61,7 +61,7 @@ def best_f_decision(
     Ties go to the smaller set, then to the earlier label. Two empty sets score 1.
     """
     check_beta(beta)
-    beta = min(max(float(beta), 1e-50), 1e50)  # pure precision or recall, and no overflow
+    beta = _bounded(beta)
     mean_count = sum(f.counts @ np.arange(f.counts.shape[1]) for f in factors)
     n_labels = sum(f.joint.shape[1] for f in factors)
     rows = np.arange(len(factors[0].counts))
@@ -86,14 +86,25 @@ def _decide(
     step = max(1, _CHUNK_CELLS // cells_per_row)
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
-        tree = _count_tree(
-            [CountDistribution(f.joint[rows[part]], f.counts[rows[part]]) for f in factors]
+        chosen[part], expected[part] = _best_prediction(
+            *expected_gains(factors, rows[part], beta, max_size)
         )
-        worth = _worth_of_a_hit(n_labels, max_size, beta)
-        worth = np.broadcast_to(worth, (len(tree.counts), *worth.shape))
-        gains = np.concatenate(_gains(tree, worth), axis=2)
-        chosen[part], expected[part] = _best_prediction(gains, tree.counts[:, 0])
     return chosen, expected
+
+
+def expected_gains(
+    factors: Sequence[CountDistribution], rows: np.ndarray, beta: float, max_size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """gain[row, k - 1, label] for k up to `max_size`, and each row's probability of no label."""
+    tree = _count_tree([CountDistribution(f.joint[rows], f.counts[rows]) for f in factors])
+    worth = _worth_of_a_hit(tree.counts.shape[1] - 1, max_size, _bounded(beta))
+    worth = np.broadcast_to(worth, (len(rows), *worth.shape))
+    return np.concatenate(_gains(tree, worth), axis=2), tree.counts[:, 0]
+
+
+def _bounded(beta: float) -> float:
+    """Pure precision or recall, and no overflow."""
+    return min(max(float(beta), 1e-50), 1e50)
 
 
 class _Branch(NamedTuple):

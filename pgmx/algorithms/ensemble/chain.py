@@ -7,32 +7,19 @@ that are set. So a chain costs little more than independent labels.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import PredictiveDistribution
+from pgmx.algorithms.ensemble.links import LinkWeights, Residuals, set_probabilities
 from pgmx.algorithms.ensemble.members import EnsembleFit, MemberOutputs
-from pgmx.algorithms.ensemble.stacking import fit_logistic, sigmoid
+from pgmx.algorithms.ensemble.stacking import sigmoid
 from pgmx.algorithms.multilabel.chain import N_SAMPLES, chain_distribution, chain_order
-from pgmx.algorithms.multilabel.dependence import pair_scores
 from pgmx.algorithms.multilabel.indicators import Indicators, over_states
-from pgmx.algorithms.multilabel.protocols import Factor, Validation
+from pgmx.algorithms.multilabel.protocols import Factor, HeldOut, assign_folds
 
-_MOST_PARENTS, _LEAST_SCORE = 8, 2.5
 _N_FOLDS = 3
-# Terms: the indicator's own logit, a constant, the residual of the count, whether none is set.
-_DEFAULT_WEIGHTS, _PRECISION = [1, 0, 0, 0], [20, 3, 10, 1]
-_PARENT_PRECISION = 1.5
-
-
-@stored_as("classifier link weights")
-class LinkWeights(NamedTuple):
-    """The link of one indicator."""
-
-    parents: np.ndarray
-    weights: np.ndarray
 
 
 @stored_as("classifier residual chain")
@@ -52,12 +39,8 @@ class ResidualChain:
 
     def from_logits(self, logits: np.ndarray) -> PredictiveDistribution:
         probabilities = sigmoid(logits)
-        link = partial(
-            self._link,
-            logits,
-            probabilities,
-            _expected_sizes(self.indicators, probabilities, self.order),
-        )
+        expected_sizes = _before(set_probabilities(self.indicators, probabilities)[:, self.order])
+        link = partial(self._link, logits, probabilities, expected_sizes)
         return chain_distribution(link, self.order, self.indicators.n_states, len(logits))
 
     def _link(
@@ -92,54 +75,31 @@ class ChainFit:
         data = shared.data
         self.indicators = Indicators(data.indicators.n_states[list(factor)])
         self.columns = data.indicators.columns(factor)
-        self.codes = data.codes[:, factor][data.binned.validation_rows]
+        rows, problem = data.binned.validation_rows, data.problem
+        self.codes, self.weights = problem.codes[:, factor][rows], problem.weights[rows]
+        self.folds = assign_folds(problem.group_ids[rows], _N_FOLDS)
         self.logits = shared.logits[:, self.columns]
         self.order = chain_order(data.codes[:, factor])
-        self.fitted = self._fit(np.arange(len(self.codes)))
+        self.fitted = self._fit(np.arange(len(rows)))
 
-    def validate(self) -> Validation:
-        rows = np.arange(len(self.codes))
-        folds = [rows[fold::_N_FOLDS] for fold in range(min(_N_FOLDS, len(rows)))]
-        parts = [
-            Validation.of(
-                self._fit(np.delete(rows, held)).from_logits(self.logits[held]), self.codes[held]
-            )
-            for held in folds
-        ]
-        return Validation.joined(parts, folds)._replace(fitted=self.fitted)
+    def held_out(self) -> HeldOut:
+        for fold in np.unique(self.folds):
+            held = np.flatnonzero(self.folds == fold)
+            yield held, self._fit(self.folds != fold).from_logits(self.logits[held])
 
     def _fit(self, rows: np.ndarray) -> ResidualChain:
-        indicators, codes, logits = self.indicators, self.codes[rows], self.logits[rows]
-        truth, probabilities = indicators.one_hot(codes).toarray(), sigmoid(logits)
-        steps = np.argsort(self.order)[indicators.labels]
-        scores = np.where(steps < steps[:, None], pair_scores(truth, probabilities), 0)
-        is_set = codes[:, self.order] > 0
-        sizes = is_set.cumsum(axis=1) - is_set
-        size_residuals = sizes - _expected_sizes(indicators, probabilities, self.order)
-        residuals, links = np.ascontiguousarray((truth - probabilities).T), []
-        for column, step in enumerate(steps):
-            parents = np.argsort(-scores[column], kind="stable")[:_MOST_PARENTS]
-            parents = parents[scores[column, parents] > _LEAST_SCORE]
-            terms = (
-                logits[:, column],
-                np.ones(len(rows)),
-                size_residuals[:, step],
-                sizes[:, step] == 0,
-            )
-            weights = fit_logistic(
-                np.vstack([*terms, residuals[parents]]),
-                truth[:, column],
-                np.r_[_DEFAULT_WEIGHTS, np.zeros(len(parents))],
-                np.r_[_PRECISION, np.full(len(parents), _PARENT_PRECISION)],
-            )
-            links.append(LinkWeights(parents, weights))
-        return ResidualChain(indicators, self.columns, self.order, links)
+        indicators, order = self.indicators, self.order
+        residuals = Residuals(indicators, self.codes[rows], self.logits[rows], self.weights[rows])
+        counts = _before(residuals.by_label[:, order])
+        none_set = np.insert(residuals.is_unset[:, order].cumprod(axis=1), 0, 1, axis=1)
+        steps = np.argsort(order)[indicators.labels]
+        links = [
+            residuals.fit_link(column, steps < step, counts[:, step], none_set[:, step])[0]
+            for column, step in enumerate(steps)
+        ]
+        return ResidualChain(indicators, self.columns, order, links)
 
 
-def _expected_sizes(
-    indicators: Indicators, probabilities: np.ndarray, order: np.ndarray
-) -> np.ndarray:
-    """(rows, steps): how many of the labels before each step should be other than state 0."""
-    firsts = indicators.labels.searchsorted(np.arange(len(order)))
-    by_step = np.add.reduceat(probabilities * (indicators.states > 0), firsts, axis=1)[:, order]
+def _before(by_step: np.ndarray) -> np.ndarray:
+    """(rows, steps): the sum over the earlier steps."""
     return by_step.cumsum(axis=1) - by_step

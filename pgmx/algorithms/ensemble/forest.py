@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.combinations import distinct_rows
-from pgmx.algorithms.multilabel.protocols import Matrix
+from pgmx.algorithms.multilabel.protocols import Matrix, Problem, assign_folds
 from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
 from pgmx.kernels.forest import N_TARGETS, NODE, find_leaves, grow_tree
 
@@ -65,14 +65,17 @@ class BinnedRows(NamedTuple):
     starts: np.ndarray  # where each feature's span of `nonzero_rows` begins
     nonzero_rows: np.ndarray  # of each feature that is mostly in bin 0; other spans are empty
     validation_rows: np.ndarray
+    sample_weight: np.ndarray
+    groups: np.ndarray
 
     @classmethod
-    def of(cls, bins: np.ndarray, validation_rows: np.ndarray) -> "BinnedRows":
+    def of(cls, bins: np.ndarray, problem: Problem) -> "BinnedRows":
         nonzero = [np.flatnonzero(column).astype(np.uint32) for column in bins]
         nonzero = [rows if 4 * len(rows) < bins.shape[1] else rows[:0] for rows in nonzero]
         starts = np.cumsum([0, *map(len, nonzero)], dtype=np.int64)
         flat = np.concatenate([np.empty(0, np.uint32), *nonzero])
-        return cls(bins, starts, flat, validation_rows.astype(np.uint32))
+        rows = problem.validation_rows().astype(np.uint32)
+        return cls(bins, starts, flat, rows, problem.weights, problem.group_ids)
 
     def grow_round(
         self, codes: np.ndarray, indicators: Matrix, params: ForestParams, seed: list[int]
@@ -84,6 +87,10 @@ class BinnedRows(NamedTuple):
         n_tries = max(1, int(params.tries * n_features**0.5))
         min_split = max(params.min_samples_split, min(n_rows, _MOST_ROWS) // _MOST_SPLITS)
         order, trees = rng.permutation(n_rows).astype(np.uint32), []
+        folds = assign_folds(self.groups, params.n_folds, order)
+        if self.sample_weight.min() < 1:
+            # Splits take no weights, so a light row takes part with a probability of its weight.
+            order = order[rng.random(n_rows) < self.sample_weight[order]]
         for fold in range(params.n_folds):
             # Distances between label sets survive a random rotation into few dimensions. A random
             # point for each combination also tells apart what no label shows alone, as a parity.
@@ -92,8 +99,8 @@ class BinnedRows(NamedTuple):
             targets += (
                 _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))[classes]
             )
-            rows = np.delete(order, np.s_[fold :: params.n_folds]) if n_rows > 1 else order
-            rows = np.sort(rows[:_MOST_ROWS])
+            rows = order[folds[order] != fold]
+            rows = np.sort((rows if len(rows) else order)[:_MOST_ROWS])
             nodes, state = (
                 np.zeros(2 * len(rows), NODE),
                 rng.integers(2**63, size=1, dtype=np.uint64),
@@ -102,7 +109,8 @@ class BinnedRows(NamedTuple):
             n_nodes = grow_tree(self, targets, classes, rows, n_tries, min_split, state, nodes)
             tree = Forest(nodes[:n_nodes].copy(), np.array([0, n_nodes]))
             held_out = np.full(len(self.validation_rows), -1, dtype=np.int32)
-            outside = ~np.isin(self.validation_rows, rows, kind="table")
+            groups = self.groups[self.validation_rows], self.groups[rows]
+            outside = ~np.isin(*groups, kind="table")
             held_out[outside] = tree.leaves(self.bins, self.validation_rows[outside])[:, 0]
             trees.append(Tree(tree.nodes, rows, tree.leaves(self.bins, rows)[:, 0], held_out))
         return trees
@@ -156,12 +164,13 @@ class GrownForest(NamedTuple):
     out_of_bag: sparse.csr_matrix  # (validation rows, leaves)
 
     @classmethod
-    def of(cls, trees: list[Tree], n_rows: int) -> "GrownForest":
+    def of(cls, trees: list[Tree], sample_weight: np.ndarray) -> "GrownForest":
         forest = Forest.of([tree.nodes for tree in trees])
         firsts = forest.first_leaves
         leaves = np.concatenate([t.leaves + first for t, first in zip(trees, firsts, strict=False)])
         rows = np.concatenate([tree.rows for tree in trees])
-        shares = 1 / np.bincount(leaves)[leaves]
-        members = sparse.csr_matrix((shares, (leaves, rows)), (firsts[-1], n_rows))
+        weights = np.maximum(sample_weight, 1)[rows]
+        shares = weights / np.bincount(leaves, weights)[leaves]
+        members = sparse.csr_matrix((shares, (leaves, rows)), (firsts[-1], len(sample_weight)))
         held_out = np.column_stack([tree.validation_leaves for tree in trees])
         return cls(forest, members, forest.weights(held_out))

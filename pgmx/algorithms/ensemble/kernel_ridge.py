@@ -1,4 +1,4 @@
-"""Kernel ridge regression, factorized once for any targets, with leave-one-out predictions free.
+"""Kernel ridge regression, factorized once for any targets, with held-out predictions free.
 
 The kernel is exp(-distance), with a weight for each feature. Past a few thousand rows, functions
 are built on a sample of landmark rows alone (Nyström's method), so time and memory grow linearly.
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.multilabel.protocols import Matrix
+from pgmx.algorithms.multilabel.protocols import Matrix, Problem
 from pgmx.algorithms.multilabel.scaling import column_sums, dense, squared
 
 _PENALTY = 0.2
@@ -19,6 +19,7 @@ _MOST_CELLS = 40_000_000
 _SMOOTHING = 0.01  # without it, the square root would magnify rounding between equal rows
 _JITTER = 1e-4  # equal landmarks make the system singular
 _BATCH_ROWS = 2_000
+_LARGE_GROUP = 500  # rows; its block of the hat matrix is not worth storing
 
 
 @stored_as("classifier kernel")
@@ -48,31 +49,37 @@ class Kernel:
 class Ridge:
     kernel: Kernel
     root: np.ndarray  # the lower Cholesky factor of the normal equations
-    basis: np.ndarray  # (rows, landmarks); fitted values are basis @ basis.T @ targets
-    leverages: np.ndarray
+    basis: np.ndarray  # (rows, landmarks); fitted values are basis @ project(targets)
+    sample_weight: np.ndarray
+    held_out_basis: np.ndarray  # (validation rows, landmarks), for fits without each row's group
+    own_share: sparse.csr_matrix  # (validation rows, rows): what a small group adds to its fit
+    large_groups: list[tuple[np.ndarray, np.ndarray]]  # masks of the validation rows, and of all
 
     @classmethod
-    def learn(cls, X: Matrix, seed: int, weights: np.ndarray | None = None) -> "Ridge":
-        n_rows = X.shape[0]
+    def learn(cls, X: Matrix, problem: Problem, weights: np.ndarray | None = None) -> "Ridge":
+        """`X` is the problem's, scaled. `weights` are of its features."""
+        n_rows, sample_weight = X.shape[0], problem.weights
         n_landmarks = np.clip(_MOST_CELLS // n_rows, _LEAST_LANDMARKS, _MOST_LANDMARKS)
-        chosen = np.sort(np.random.default_rng(seed).permutation(n_rows)[:n_landmarks])
+        chosen = np.sort(np.random.default_rng(problem.seed).permutation(n_rows)[:n_landmarks])
         kernel = Kernel.on(X[chosen], np.ones(X.shape[1]) if weights is None else weights)
         similar = np.empty((n_rows, len(chosen)))
         for start in range(0, n_rows, _BATCH_ROWS):
-            similar[start : start + _BATCH_ROWS] = kernel.similarities(
-                X[start : start + _BATCH_ROWS]
-            )
-        system = similar.T @ similar + _PENALTY * similar[chosen]
+            rows = slice(start, start + _BATCH_ROWS)
+            similar[rows] = kernel.similarities(X[rows])
+        system = _PENALTY * similar[chosen]
+        similar *= np.sqrt(sample_weight)[:, None]
+        system += similar.T @ similar
         system[np.diag_indices_from(system)] += _JITTER
         root = linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
         basis = linalg.solve_triangular(
             root, similar.T, lower=True, overwrite_b=True, check_finite=False
         ).T
-        return cls(kernel, root, basis, np.einsum("rl,rl->r", basis, basis))
+        basis /= np.sqrt(sample_weight)[:, None]
+        return cls(kernel, root, basis, sample_weight, *_leave_groups_out(basis, problem))
 
-    def project(self, targets: sparse.csr_matrix) -> np.ndarray:
-        """All that a fit needs to know of its (rows, T) targets."""
-        return (targets.T @ self.basis).T
+    def project(self, targets: sparse.csr_matrix, rows: np.ndarray | float = 1.0) -> np.ndarray:
+        """All that a fit needs to know of its (rows, T) targets, or of a mask of their rows."""
+        return (targets.T @ sparse.diags(self.sample_weight * rows) @ self.basis).T
 
     def coefficients(self, projection: np.ndarray) -> np.ndarray:
         """Predictions are `kernel.similarities(X) @ coefficients`."""
@@ -80,7 +87,40 @@ class Ridge:
             self.root, projection, lower=True, trans="T", check_finite=False
         )
 
-    def held_out(self, projection: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """What a fit without each of these rows predicts for it, given their dense targets."""
-        leverages = self.leverages[rows, None]
-        return (self.basis[rows] @ projection - leverages * targets) / (1 - leverages)
+    def held_out(
+        self, projection: np.ndarray, targets: sparse.csr_matrix, places: np.ndarray | slice
+    ) -> np.ndarray:
+        """What a fit without its group predicts for each of these validation rows."""
+        basis = self.held_out_basis[places]
+        found = basis @ projection - (self.own_share[places] @ targets).toarray()
+        for validated, members in self.large_groups:
+            if (inside := validated[places]).any():
+                found[inside] -= basis[inside] @ self.project(targets, members)
+        return found
+
+
+def _leave_groups_out(
+    basis: np.ndarray, problem: Problem
+) -> tuple[np.ndarray, sparse.csr_matrix, list[tuple[np.ndarray, np.ndarray]]]:
+    """With H the hat matrix, leaving out group g multiplies its residuals by (I - H_gg)⁻¹."""
+    rows, weights, groups = problem.validation_rows(), problem.weights, problem.group_ids
+    held, sizes = basis[rows], np.bincount(groups)
+    leverages = weights[rows] * np.einsum("rl,rl->r", held, held) * (sizes[groups[rows]] == 1)
+    held /= 1 - leverages[:, None]
+    shares, large = [(leverages / (1 - leverages), np.arange(len(rows)), rows)], []
+    for group in np.unique(groups[rows][sizes[groups[rows]] > 1]):
+        is_member = groups == group
+        members, places = np.flatnonzero(is_member), np.flatnonzero(is_member[rows])
+        own, weighted = basis[members], basis[members].T * weights[members]
+        if len(members) < len(weighted):  # the same matrix either way; solve the smaller system
+            corrected = np.linalg.solve(np.eye(len(own)) - own @ weighted, own)
+            held[places] = corrected[members.searchsorted(rows[places])]
+        else:
+            held[places] = np.linalg.solve(np.eye(len(weighted)) - weighted @ own, held[places].T).T
+        if len(members) > _LARGE_GROUP:
+            large.append((is_member[rows], is_member))
+        else:
+            cells = places.repeat(len(members)), np.tile(members, len(places))
+            shares.append(((held[places] @ weighted).ravel(), *cells))
+    values, *pairs = map(np.concatenate, zip(*shares, strict=True))
+    return held, sparse.csr_matrix((values, pairs), (len(rows), len(basis))), large

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from pgmx.algorithms.multilabel.protocols import Matrix
+from pgmx.algorithms.multilabel.protocols import Matrix, assign_folds
 from pgmx.kernels.lasso import descend
 
 _FEW = 2
@@ -30,7 +30,9 @@ class Design(NamedTuple):
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data)
 
 
-def fit_lasso(design: Design, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def fit_lasso(
+    design: Design, y: np.ndarray, sample_weight: np.ndarray, groups: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The weights, intercept first, and each row's logit from a fit that did not see it.
 
     The penalty is halved until the held-out loss rises, so the dear end of the path, where most
@@ -38,19 +40,20 @@ def fit_lasso(design: Design, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.
     """
     n_rows, n_weights = len(y), len(design.starts) - 1
     shuffled = np.random.default_rng(seed).permutation(n_rows)
-    folds = np.empty(n_rows, dtype=np.intp)
-    folds[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(n_rows) % _N_FOLDS
-    used = (folds != np.arange(_N_FOLDS + 1)[:, None]).astype(np.float64)  # the last fit uses all
+    strata = np.where(sample_weight > 0, y, 2)[shuffled]
+    folds = assign_folds(groups, _N_FOLDS, shuffled[np.argsort(strata, kind="stable")])
+    used = (folds != np.arange(_N_FOLDS + 1)[:, None]) * sample_weight  # the last fit uses all
     weights = np.zeros((len(used), n_weights))
     weights[:, 0] = logit((used @ y + 0.5) / (used.sum(axis=1) + 1))
     logits = weights[:, :1].repeat(n_rows, axis=1)
 
-    gradients = np.add.reduceat(design.values * (y - y.mean())[design.rows], design.starts[:-1])
-    penalty, n_rare = np.abs(gradients).max(), min(y.sum(), n_rows - y.sum())
+    residuals = sample_weight * (y - sample_weight @ y / max(sample_weight.sum(), 1e-300))
+    gradients = np.add.reduceat(design.values * residuals[design.rows], design.starts[:-1])
+    penalty, n_rare = np.abs(gradients).max(), min(sample_weight @ y, sample_weight @ (1 - y))
     lowest = np.inf
     while True:
         held_out = logits[folds, np.arange(n_rows)]
-        loss = np.logaddexp(0, held_out * (1 - 2 * y)).sum()
+        loss = sample_weight @ np.logaddexp(0, held_out * (1 - 2 * y))
         # Validation cannot reward what is learned from so few rows, so the path is run to its end.
         if loss < lowest or n_rare <= _FEW:
             lowest, best = loss, (weights[-1].copy(), held_out)

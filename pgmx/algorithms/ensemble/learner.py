@@ -18,28 +18,32 @@ from pgmx.algorithms.ensemble.powerset import PowersetFit
 from pgmx.algorithms.ensemble.stacking import sigmoid
 from pgmx.algorithms.multilabel.chain import wants_chain
 from pgmx.algorithms.multilabel.indicators import over_states
-from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Validation
+from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, HeldOut, Problem
 
 
 class EnsembleLearner(NamedTuple):
     shared: EnsembleFit
-    distribution: str
 
     @property
     def transform(self) -> Ensemble:
         return self.shared.ensemble
 
+    @property
+    def problem(self) -> Problem:
+        return self.shared.data.problem
+
     def fit(self, factor: Factor) -> FittedFactor:
         return self._fit(factor).fitted
 
-    def validate(self, factor: Factor) -> Validation:
-        return self._fit(factor).validate()
+    def held_out(self, factor: Factor) -> tuple[HeldOut, FittedFactor]:
+        found = self._fit(factor)
+        return found.held_out(), found.fitted
 
     def _fit(self, factor: Factor) -> "LabelFit | ChainFit | PowersetFit":
         data = self.shared.data
         if len(factor) == 1 and data.indicators.n_states[factor[0]] <= 2:
             return LabelFit(self.shared, factor[0])
-        if wants_chain(self.distribution, data.codes[:, factor]):
+        if wants_chain(self.problem.distribution, data.codes[:, factor]):
             return ChainFit(self.shared, factor)
         return PowersetFit(self.shared, factor)
 
@@ -64,11 +68,8 @@ class SingleLabel:
 
 class LabelFit:
     def __init__(self, shared: EnsembleFit, label: int) -> None:
-        data, self.logits = shared.data, shared.logits
-        self.codes = data.codes[data.binned.validation_rows, label, None]
-        indicators = data.indicators
+        indicators, self.logits = shared.data.indicators, shared.logits
         self.fitted = SingleLabel(indicators.of(label).start, int(indicators.n_states[label]))
 
-    def validate(self) -> Validation:
-        found = self.fitted.from_logits(self.logits)
-        return Validation.of(found, self.codes)._replace(fitted=self.fitted)
+    def held_out(self) -> HeldOut:
+        yield np.arange(len(self.logits)), self.fitted.from_logits(self.logits)

@@ -19,23 +19,38 @@ from pgmx._stored import stored_as
 from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, Forest, ForestParams, GrownForest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel, Ridge
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
+from pgmx.algorithms.ensemble.links import expected_one_hot
 from pgmx.algorithms.ensemble.stacking import fit_logistic, soft_log
 from pgmx.algorithms.ensemble.training_set import TrainingSet
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.protocols import Matrix, Problem, RunTasks
-from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense
+from pgmx.algorithms.multilabel.protocols import PRECOMPUTED, Matrix, Problem, RunTasks
+from pgmx.algorithms.multilabel.scaling import Scaling, dense
 
 _SHARED_FOREST = ForestParams(n_folds=4, n_rounds=32, tries=2, min_samples_split=3)
 # An estimate of zero stands for this much, times the square root of the class's share.
 RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
 
 _MOST_OWN_FORESTS, _LEAST_ROWS_FOR_OWN = 30, 10
-# Terms: the prior's logit; what lasso, ridge, shared and own forest add to it; a constant.
-_DEFAULT_WEIGHTS = np.array([1, 0.3, 0.3, 0.3, 0.1, 0])
-_SHARED_PRECISION = np.full(6, 3.0)
-# A held-out prior is lower for positive rows, which a free weight would exploit.
-_OWN_PRECISION = np.array([1e6, 10, 10, 10, 10, 10])
+_N_EM_STEPS = 4
 _MOST_STACKED_CELLS = 300_000
+
+
+class _Prior(NamedTuple):
+    """Terms: the prior's logit; what lasso, ridge, shared and own forest add; a constant."""
+
+    weights: np.ndarray
+    shared_precision: np.ndarray  # around those, for all labels together
+    own_precision: np.ndarray  # around that fit, for each label
+
+
+# A held-out prior is lower for positive rows, which a free weight would exploit.
+_PRIOR = _Prior(np.array([1, 0.3, 0.3, 0.3, 0.1, 0]), np.full(6, 3), np.r_[1e6, np.full(5, 10)])
+# The last two terms are the given probabilities. The members must earn their place beside them.
+_PRECOMPUTED_PRIOR = _Prior(
+    np.array([1, 0, 0, 0, 0, 0, 0.5, 0.5]),
+    np.array([3, 30, 30, 30, 30, 1, 1, 1]),
+    np.array([1e6, 50, 50, 50, 50, 3, 10, 10]),
+)
 
 
 class MemberOutputs(NamedTuple):
@@ -63,9 +78,10 @@ class Ensemble:
     leaf_table: sparse.csr_matrix
     own_forests: list[tuple[slice, Forest, sparse.csr_matrix]]
     weights: np.ndarray  # (terms, indicators)
+    is_precomputed: bool = False
 
     def apply(self, X: Matrix) -> MemberOutputs:
-        scaled = self.scaling.apply(X)
+        scaled = self.scaling.apply(_as_logits(X) if self.is_precomputed else X)
         bins, similarities = self.binning.apply(scaled), self.kernel.similarities(scaled)
         leaf_weights = self.forest.leaf_weights(bins)
         terms = _terms(
@@ -74,6 +90,7 @@ class Ensemble:
             similarities @ self.ridge_weights,
             (leaf_weights @ self.leaf_table).toarray(),
             [(span, forest.leaf_weights(bins) @ table) for span, forest, table in self.own_forests],
+            X if self.is_precomputed else None,
         )
         logits = np.einsum("kri,ki->ri", terms, self.weights)
         return MemberOutputs(logits, similarities, leaf_weights, bins, scaled)
@@ -88,49 +105,87 @@ class EnsembleFit(NamedTuple):
 
 
 def fit_ensemble(problem: Problem, run: RunTasks) -> EnsembleFit:
-    scaling, indicators = Scaling.learn(problem.X), Indicators(problem.n_states)
-    scaled, one_hot = scaling.apply(problem.X), indicators.one_hot(problem.codes)
-    binning, rows = Binning.learn(scaled), problem.validation_rows()
-    binned = BinnedRows.of(binning.apply(scaled), rows)
-    design = Design.of(scaled)
+    is_precomputed = problem.estimator == PRECOMPUTED
+    X = _as_logits(problem.X) if is_precomputed else problem.X
+    scaling, indicators = Scaling.learn(X), Indicators(problem.n_states)
+    scaled, one_hot = scaling.apply(X), indicators.one_hot(problem.codes).tocsc()
+    binning, known = Binning.learn(scaled), indicators.known(problem.codes)
+    binned = BinnedRows.of(binning.apply(scaled), problem)
     data = TrainingSet(
-        problem.codes, indicators, one_hot.tocsc(), scaled, design, binned, problem.seed
+        problem, problem.codes, indicators, one_hot, scaled, Design.of(scaled), binned
     )
 
-    n_rows, owners = len(problem.codes), _labels_with_own_forest(problem.codes)
-    tasks: list[Callable[[TrainingSet], Any]] = [_fit_ridge]
-    tasks += [partial(_fit_own_forest, label) for label in owners]
-    tasks += [partial(_fit_lasso, column) for column in range(one_hot.shape[1])]
-    tasks += [partial(_grow_round, number) for number in range(_SHARED_FOREST.n_rounds)]
-    results = iter(run(_do, data, tasks, description="Learning labels"))
-    ridge = next(results)
-    own = [found for _ in owners if (found := next(results))]
-    lasso_weights, lasso_logits = zip(*(next(results) for _ in indicators.labels), strict=True)
-    forest = GrownForest.of([tree for trees in results for tree in trees], n_rows)
+    rows, everyone = binned.validation_rows, slice(None)
+    totals, n_known = one_hot.T @ problem.weights, problem.weights @ known
+    priors, truth = (totals + 0.5) / (n_known + 1), one_hot[rows].toarray()
+    held_out_priors = (data.totals(one_hot, everyone) + 0.5) / (data.totals(known, everyone) + 1)
+    cell_weights = problem.weights[rows, None] * known[rows]
+    varies = (one_hot.getnnz(axis=0) > 0) & (one_hot.getnnz(axis=0) < known.sum(axis=0))
+    fill = partial(expected_one_hot, indicators, problem.codes, weights=problem.weights)
+    if problem.has_gaps:
+        data = data.with_targets(fill(np.broadcast_to(logit(priors), known.shape)))
 
-    truth, totals = one_hot[rows].toarray(), column_sums(one_hot)
-    projection, leaf_table = ridge.project(one_hot), forest.members @ one_hot
-    terms = _terms(
-        (totals - truth + 0.5) / n_rows,
-        np.column_stack(lasso_logits),
-        ridge.held_out(projection, rows, truth),
-        (forest.out_of_bag @ leaf_table).toarray(),
-        [(span, held_out) for span, _, _, held_out in own],
-    )
-    weights = _stack(terms, truth, varies=(totals > 0) & (totals < n_rows))
+    members = _fit_members(data, run)
+    given = problem.X[rows] if is_precomputed else None
+    # The members are linear in their targets, so a step of EM costs little.
+    for steps_left in reversed(range(_N_EM_STEPS if problem.has_gaps else 1)):
+        targets = data.one_hot.tocsr()
+        projection, leaf_table = members.ridge.project(targets), members.forest.members @ targets
+        own = [(span, grown, grown.members @ targets[:, span]) for span, grown in members.own]
+        terms = _terms(
+            held_out_priors,
+            members.lasso_logits,
+            members.ridge.held_out(projection, targets, everyone),
+            (members.forest.out_of_bag @ leaf_table).toarray(),
+            [(span, grown.out_of_bag @ table) for span, grown, table in own],
+            given,
+        )
+        prior = _PRECOMPUTED_PRIOR if is_precomputed else _PRIOR
+        weights = _stack(terms, truth, cell_weights, varies, prior)
+        logits = np.einsum("kri,ki->ri", terms, weights)
+        if steps_left:
+            data = data.with_targets(fill(logits))
     ensemble = Ensemble(
         scaling,
         binning,
-        ridge.kernel,
-        forest.forest,
-        (totals + 0.5) / (n_rows + 1),
-        sparse.vstack(lasso_weights).T.tocsr(),
-        ridge.coefficients(projection),
+        members.ridge.kernel,
+        members.forest.forest,
+        priors,
+        members.lasso_weights,
+        members.ridge.coefficients(projection),
         leaf_table,
-        [found[:3] for found in own],
+        [(span, grown.forest, table) for span, grown, table in own],
         weights,
+        is_precomputed,
     )
-    return EnsembleFit(ensemble, data, ridge, forest, np.einsum("kri,ki->ri", terms, weights))
+    return EnsembleFit(ensemble, data, members.ridge, members.forest, logits)
+
+
+class _Members(NamedTuple):
+    ridge: Ridge
+    own: list[tuple[slice, GrownForest]]
+    lasso_weights: sparse.csr_matrix
+    lasso_logits: np.ndarray  # held out
+    forest: GrownForest
+
+
+def _fit_members(data: TrainingSet, run: RunTasks) -> _Members:
+    owners, columns = _labels_with_own_forest(data.codes), range(data.one_hot.shape[1])
+    tasks: list[Callable[[TrainingSet], Any]] = [_fit_ridge]
+    tasks += [partial(TrainingSet.own_forest, factor=(label,)) for label in owners]
+    tasks += [partial(_fit_lasso, column) for column in columns]
+    tasks += [partial(_grow_round, number) for number in range(_SHARED_FOREST.n_rounds)]
+    results = iter(run(_do, data, tasks, description="Learning labels"))
+    ridge = next(results)
+    own = [(data.indicators.of(label), found) for label in owners if (found := next(results))]
+    weights, logits = zip(*(next(results) for _ in columns), strict=True)
+    forest = GrownForest.of([tree for trees in results for tree in trees], data.problem.weights)
+    return _Members(ridge, own, sparse.vstack(weights).T.tocsr(), np.column_stack(logits), forest)
+
+
+def _as_logits(probabilities: np.ndarray, floor: float = 1e-4) -> np.ndarray:
+    """Another model's 0 and 1 are not certainties."""
+    return np.log((probabilities + floor) / (1 - probabilities + floor))
 
 
 def _terms(
@@ -139,6 +194,7 @@ def _terms(
     ridge: np.ndarray,
     forest: np.ndarray,
     own: list[tuple[slice, sparse.csr_matrix]],
+    given: np.ndarray | None,
 ) -> np.ndarray:
     """(terms, rows, indicators), all on the scale of logits."""
 
@@ -152,19 +208,28 @@ def _terms(
     base = np.broadcast_to(logit(priors), lasso.shape)
     others = as_logit(forest, FOREST_FLOOR), as_logit(own_or_shared, FOREST_FLOOR)
     gains = [found - base for found in (lasso, as_logit(ridge, RIDGE_FLOOR), *others)]
-    return np.stack([base, *gains, np.ones(lasso.shape)])
+    # Between them, two floors fit a model that is too sure of itself and one that is not.
+    direct = [] if given is None else [_as_logits(given, floor) - base for floor in (1e-4, 0.02)]
+    return np.stack([base, *gains, np.ones(lasso.shape), *direct])
 
 
-def _stack(terms: np.ndarray, truth: np.ndarray, varies: np.ndarray) -> np.ndarray:
+def _stack(
+    terms: np.ndarray,
+    truth: np.ndarray,
+    cell_weights: np.ndarray,
+    varies: np.ndarray,
+    prior: _Prior,
+) -> np.ndarray:
     """The weights (terms, indicators). An indicator that never varies keeps its prior."""
     some = slice(None, None, 1 + truth.size // _MOST_STACKED_CELLS)
-    pooled = terms[:, some, varies].reshape(len(terms), -1), truth[some, varies].ravel()
-    shared = fit_logistic(*pooled, _DEFAULT_WEIGHTS, _SHARED_PRECISION)
+    cells = truth[some, varies].ravel(), cell_weights[some, varies].ravel()
+    pooled = terms[:, some, varies].reshape(len(terms), -1)
+    shared = fit_logistic(pooled, *cells, prior.weights, prior.shared_precision)
     weights = np.zeros((len(terms), len(varies)))
     weights[0] = 1
     for column in np.flatnonzero(varies):
-        own = np.ascontiguousarray(terms[:, :, column])
-        weights[:, column] = fit_logistic(own, truth[:, column], shared, _OWN_PRECISION)
+        own = np.ascontiguousarray(terms[:, :, column]), truth[:, column], cell_weights[:, column]
+        weights[:, column] = fit_logistic(*own, shared, prior.own_precision)
     return weights
 
 
@@ -179,23 +244,17 @@ def _do(data: TrainingSet, task: Callable[[TrainingSet], Any]) -> Any:
 
 
 def _fit_ridge(data: TrainingSet) -> Ridge:
-    return Ridge.learn(data.scaled, data.seed)
-
-
-def _fit_own_forest(label: int, data: TrainingSet) -> Any:
-    if (grown := data.own_forest((label,))) is None:
-        return None
-    span = data.indicators.of(label)
-    table = grown.members @ data.one_hot[:, span]
-    return span, grown.forest, table, grown.out_of_bag @ table
+    return Ridge.learn(data.scaled, data.problem)
 
 
 def _fit_lasso(column: int, data: TrainingSet) -> Any:
     y = data.one_hot[:, [column]].toarray().ravel()
-    weights, held_out = fit_lasso(data.design, y, data.seed)
+    problem = data.problem
+    row_weights = problem.weights * (problem.codes[:, data.indicators.labels[column]] >= 0)
+    weights, held_out = fit_lasso(data.design, y, row_weights, problem.group_ids, problem.seed)
     return sparse.csr_matrix(weights), held_out[data.binned.validation_rows]
 
 
 def _grow_round(number: int, data: TrainingSet) -> Any:
-    seed = [data.seed, 0, number]
+    seed = [data.problem.seed, 0, number]
     return data.binned.grow_round(data.codes, data.one_hot, _SHARED_FOREST, seed)

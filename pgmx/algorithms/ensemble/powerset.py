@@ -13,19 +13,26 @@ from scipy import sparse
 from scipy.special import logit, softmax
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.decision.combinations import all_combinations, distinct_rows, find_rows
+from pgmx.algorithms.decision.combinations import (
+    all_combinations,
+    compatible,
+    distinct_rows,
+    find_rows,
+)
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
 from pgmx.algorithms.ensemble.forest import Forest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
-from pgmx.algorithms.ensemble.stacking import fit_softmax, soft_log
+from pgmx.algorithms.ensemble.stacking import Choices, fit_softmax, sigmoid, soft_log
+from pgmx.algorithms.multilabel.gaps import combination_posterior
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.protocols import Factor, Validation
+from pgmx.algorithms.multilabel.protocols import Factor, HeldOut, assign_folds
 
 # A factor with no more combinations than this also lists those that training did not show.
 _MOST_LISTED = 256
 # In the order of `Combinations.terms`.
 _DEFAULT_WEIGHTS = np.array([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05])
+_PRECOMPUTED_WEIGHTS = np.array([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0])
 _PRECISION = 5.0
 _N_FOLDS = 3
 _BATCH_CELLS = 300_000
@@ -54,7 +61,7 @@ class Combinations:
             self._evidence(logits[:, self.columns]) @ one_hot,
             self._evidence(self.prior_logits) @ one_hot,
             np.log(shares),
-            counts == 0,
+            np.maximum(1 - counts, 0),  # whether it is unseen
             soft_log(ridge, RIDGE_FLOOR * np.sqrt(shares)),
             3 * ridge,
             votes[0],
@@ -101,64 +108,77 @@ class PowersetFit:
 
     def __init__(self, shared: EnsembleFit, factor: Factor) -> None:
         data = shared.data
-        codes, n_states = data.codes[:, factor], data.indicators.n_states[list(factor)]
+        problem, n_states = data.problem, data.indicators.n_states[list(factor)]
         self.lists_all = prod(n_states.tolist()) <= _MOST_LISTED
-        combinations = all_combinations(n_states) if self.lists_all else distinct_rows(codes)[0]
-        classes, columns = find_rows(codes, combinations), data.indicators.columns(factor)
-        counts = np.bincount(classes, minlength=len(combinations))
+        combinations, self.targets = _classes(shared, factor, self.lists_all)
+        columns, counts = data.indicators.columns(factor), self.targets.T @ problem.weights
         prior_logits = logit(shared.ensemble.priors[columns])
         self.listing = Combinations(combinations, n_states, columns, prior_logits, counts)
 
-        targets = sparse.identity(len(combinations), format="csr")[classes]
         own = None if len(factor) == data.codes.shape[1] else data.own_forest(factor)
-        self.shared, self.classes = shared, classes[data.binned.validation_rows]
+        self.shared, rows = shared, data.binned.validation_rows
+        self.codes, self.sample_weight = problem.codes[:, factor][rows], problem.weights[rows]
+        self.folds = assign_folds(problem.group_ids[rows], _N_FOLDS)
         self.ridge = data.own_ridge(factor) or shared.ridge
-        self.projection = self.ridge.project(targets)
+        self.projection = self.ridge.project(self.targets)
         self.forests = [shared.forest] if own is None else [shared.forest, own]
-        self.tables = [forest.members @ targets for forest in self.forests]
+        self.tables = [forest.members @ self.targets for forest in self.forests]
         self.batch_rows = 1 + _BATCH_CELLS // len(combinations)
 
+        stacked = np.arange(0, len(rows), 1 + len(rows) // self.batch_rows)
+        choices = self._held_out_choices(stacked)
         # A row whose combination would not be listed without it says nothing of the weights.
-        rows = np.flatnonzero(self.lists_all | (counts[self.classes] > 1))
-        rows = rows[:: 1 + len(rows) // self.batch_rows]
-        self.stacked = rows, *self._held_out_terms(rows)
-        weights = self._weights(slice(None), _DEFAULT_WEIGHTS)
+        is_listed = choices.observed.sum(axis=1) > 0
+        self.stacked, self.stacked_folds = (
+            choices.of_rows(is_listed),
+            self.folds[stacked[is_listed]],
+        )
+        self.default = _PRECOMPUTED_WEIGHTS if shared.ensemble.is_precomputed else _DEFAULT_WEIGHTS
         self.fitted = StackedPowerset(
             self.listing,
             None if self.ridge is shared.ridge else self.ridge.kernel,
             self.ridge.coefficients(self.projection),
             self.tables,
             None if own is None else own.forest,
-            weights,
+            fit_softmax(self.stacked, self.default, _PRECISION, self.default),
         )
 
-    def validate(self) -> Validation:
-        combinations, n_rows = self.listing.combinations, len(self.classes)
-        batches, parts = [], []
+    def held_out(self) -> HeldOut:
+        listing = self.listing
         # Even eight weights flatter the rows they were fitted on, enough to sway a close choice.
-        for fold in range(min(_N_FOLDS, n_rows)):
-            weights = self._weights(self.stacked[0] % _N_FOLDS != fold, self.fitted.weights)
-            held = np.arange(fold, n_rows, _N_FOLDS)
+        for fold in np.unique(self.folds):
+            rest = self.stacked.of_rows(self.stacked_folds != fold)
+            weights = fit_softmax(rest, self.default, _PRECISION, self.fitted.weights)
+            held = np.flatnonzero(self.folds == fold)
             for rows in np.array_split(held, -(-len(held) // self.batch_rows)):
-                terms, allowed = self._held_out_terms(rows)
-                scores = np.where(allowed, np.tensordot(weights, terms, 1), -np.inf)
-                found = Powerset(combinations, softmax(scores, axis=1), self.listing.n_states)
-                parts.append(Validation.of(found, combinations[self.classes[rows]]))
-                batches.append(rows)
-        return Validation.joined(parts, batches)._replace(fitted=self.fitted)
+                probabilities = self._held_out_choices(rows).probabilities(weights)
+                yield rows, Powerset(listing.combinations, probabilities, listing.n_states)
 
-    def _weights(self, chosen: slice | np.ndarray, start: np.ndarray) -> np.ndarray:
-        rows, terms, allowed = self.stacked
-        terms, y = np.ascontiguousarray(terms[:, chosen]), self.classes[rows[chosen]]
-        return fit_softmax(terms, y, allowed[chosen], _DEFAULT_WEIGHTS, _PRECISION, start)
-
-    def _held_out_terms(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The terms of these validation rows, and which combinations the other rows would list."""
-        shared = self.shared
-        own = self.classes[rows, None] == np.arange(len(self.listing.counts))
-        counts = self.listing.counts - own
-        ridge = self.ridge.held_out(self.projection, shared.data.binned.validation_rows[rows], own)
+    def _held_out_choices(self, rows: np.ndarray) -> Choices:
+        """These validation rows, among the combinations that the other groups would list."""
+        counts = self.shared.data.totals(self.targets, rows)
+        ridge = self.ridge.held_out(self.projection, self.targets, rows)
         pairs = zip(self.forests, self.tables, strict=True)
         forests = [(forest.out_of_bag[rows] @ table).toarray() for forest, table in pairs]
-        terms = self.listing.terms(shared.logits[rows], counts, ridge, forests)
-        return terms, self.lists_all | (counts > 0)
+        terms = self.listing.terms(self.shared.logits[rows], counts, ridge, forests)
+        allowed = self.lists_all | (counts > 1e-9)
+        allowed |= ~allowed.any(axis=1, keepdims=True)
+        observed = allowed & compatible(self.codes[rows], self.listing.combinations)
+        return Choices(terms, allowed, observed, self.sample_weight[rows])
+
+
+def _classes(
+    shared: EnsembleFit, factor: Factor, lists_all: bool
+) -> tuple[np.ndarray, sparse.csr_matrix]:
+    """The combinations, and (rows, combinations) the probability that a row has each."""
+    data, problem = shared.data, shared.data.problem.of_labels(factor)
+    filled = data.codes[:, factor]
+    combinations = all_combinations(problem.n_states) if lists_all else distinct_rows(filled)[0]
+    if not problem.has_gaps:
+        classes = find_rows(filled, combinations)
+        return combinations, sparse.identity(len(combinations), format="csr")[classes]
+    probabilities = sigmoid(shared.logits[:, data.indicators.columns(factor)])
+    marginals = Indicators(problem.n_states).marginals(probabilities)
+    posterior = combination_posterior(problem.codes, marginals, combinations, problem.weights)
+    kept = lists_all | (posterior.getnnz(axis=0) > 0)
+    return combinations[kept], posterior[:, kept]

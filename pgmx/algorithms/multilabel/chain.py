@@ -11,14 +11,16 @@ from math import prod
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
-from pgmx.algorithms.decision.combinations import all_combinations, distinct_rows
+from pgmx.algorithms.decision.combinations import UNKNOWN, all_combinations, distinct_rows
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution, log
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.top_k import largest_first
 
 BEAM_WIDTH = 16
 N_SAMPLES = 512
+_GAP_SAMPLES = 32  # for a likelihood, which validation asks of every row and candidate
 # A chain with no more combinations than this is listed in full, and all its answers are exact.
 MOST_LISTED = 1024
 MOST_COMBINATIONS = 2_000
@@ -68,13 +70,20 @@ class Chain:
     n_states: np.ndarray  # by label
     n_rows: int
 
-    def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def best(
+        self, k: int, admits: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`admits(labels, states)` says which beginnings (..., labels) the search may extend."""
         # Each path is contiguous here, because the search copies them at every step.
         paths = np.zeros((self.n_rows, 1, len(self.order)), dtype=np.int16)
         scores, sizes = np.zeros((self.n_rows, 1)), np.zeros((self.n_rows, 1))
         rows = np.arange(self.n_rows)[:, None]
         for step, label in enumerate(self.order):
             longer = scores + log(self.link(step, paths.transpose(2, 0, 1)[:step], sizes))
+            if admits is not None:
+                for state, of_state in enumerate(longer):
+                    paths[:, :, step] = state
+                    of_state[~admits(self.order[: step + 1], paths[:, :, : step + 1])] = -np.inf
             longer = longer.transpose(1, 2, 0).reshape(self.n_rows, -1)
             places, scores = largest_first(longer, max(k, BEAM_WIDTH))
             kept, states = np.divmod(places, self.n_states[label])
@@ -91,16 +100,24 @@ class Chain:
         return [means[step] for step in np.argsort(self.order)]
 
     def log_probability(self, codes: np.ndarray) -> np.ndarray:
-        found = self.log_probabilities(np.maximum(codes, 0)[:, None])[:, 0]
-        return np.where((codes < 0).any(axis=1), -np.inf, found)
+        paths, is_known = np.maximum(codes, 0)[:, None], codes != UNKNOWN
+        if not is_known.all():
+            paths = self._walk(self._fixed_uniforms(_GAP_SAMPLES), codes)[0]
+            paths = paths[np.argsort(self.order)].transpose(1, 2, 0)
+        # Likelihood weighting: unknown labels are drawn, and the known ones weigh each draw.
+        found = logsumexp(self.log_probabilities(paths, is_known), axis=1, b=1 / paths.shape[1])
+        return np.where((codes < UNKNOWN).any(axis=1), -np.inf, found)
 
-    def log_probabilities(self, codes: np.ndarray) -> np.ndarray:
-        """From (rows, paths, m) to (rows, paths)."""
+    def log_probabilities(self, codes: np.ndarray, counted: np.ndarray | None = None) -> np.ndarray:
+        """From (rows, paths, m) to (rows, paths), over the `counted` (rows, m) labels or all."""
         paths = codes.transpose(2, 0, 1)[self.order]
         total, sizes = np.zeros(paths.shape[1:]), np.zeros(paths.shape[1:])
         for step, states in enumerate(paths):
             probabilities = self.link(step, paths[:step], sizes)
-            total += log(np.take_along_axis(probabilities, states[None], axis=0)[0])
+            found = log(np.take_along_axis(probabilities, states[None], axis=0)[0])
+            if counted is not None:
+                found[~counted[:, self.order[step]]] = 0
+            total += found
             sizes += states > 0
         return total
 
@@ -117,8 +134,10 @@ class Chain:
         counts = _tally(cells, (self.n_rows, n_labels + 1))
         return CountDistribution(joint.reshape(self.n_rows, n_labels, -1), counts)
 
-    def _walk(self, uniforms: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Sampled paths, and each step's probabilities averaged over them."""
+    def _walk(
+        self, uniforms: np.ndarray, known: np.ndarray | None = None
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Sampled paths, through any `known` codes, and each step's mean probabilities."""
         paths = np.zeros((len(self.order), self.n_rows, uniforms.shape[1]), dtype=np.int16)
         means, sizes = [], np.zeros(paths.shape[1:])
         for step in range(len(paths)):
@@ -127,12 +146,15 @@ class Chain:
             for of_state in probabilities[:-1]:
                 below += of_state
                 paths[step] += uniforms[:, :, step] >= below
+            if known is not None:
+                states = known[:, [self.order[step]]]
+                paths[step] = np.where(states < 0, paths[step], states)
             sizes += paths[step] > 0
             means.append(probabilities.mean(axis=2).T)
         return paths, means
 
-    def _fixed_uniforms(self) -> np.ndarray:
-        return even_uniforms(N_SAMPLES, len(self.order), np.random.default_rng(0))
+    def _fixed_uniforms(self, n_samples: int = N_SAMPLES) -> np.ndarray:
+        return even_uniforms(n_samples, len(self.order), np.random.default_rng(0))
 
 
 def _tally(cells: tuple[np.ndarray, np.ndarray], shape: tuple[int, int]) -> np.ndarray:

@@ -33,6 +33,15 @@ class Indicators:
         """The columns of some labels, given in increasing order."""
         return np.flatnonzero(np.isin(self.labels, labels))
 
+    def marginals(self, probabilities: np.ndarray) -> list[np.ndarray]:
+        """For each label (rows, states), from the probabilities (rows, columns)."""
+        columns = probabilities.T
+        return [over_states(columns[self.of(i)], n).T for i, n in enumerate(self.n_states)]
+
+    def known(self, codes: np.ndarray) -> np.ndarray:
+        """(rows, columns): whether the row has the column's label."""
+        return (codes >= 0)[:, self.labels]
+
     def one_hot(self, codes: np.ndarray) -> sparse.csr_matrix:
         return sparse.csr_matrix(codes[:, self.labels] == self.states, dtype=np.float64)
 

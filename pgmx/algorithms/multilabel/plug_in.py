@@ -2,50 +2,29 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
 from pgmx.algorithms.multilabel.chain import N_SAMPLES, chain_distribution, chain_order, wants_chain
-from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Matrix, Problem, Validation
+from pgmx.algorithms.multilabel.classifier import Classifier
+from pgmx.algorithms.multilabel.gaps import combination_posterior, likeliest_states
+from pgmx.algorithms.multilabel.protocols import (
+    Factor,
+    FittedFactor,
+    HeldOut,
+    Matrix,
+    Problem,
+    assign_folds,
+)
 from pgmx.algorithms.multilabel.scaling import dense
 
 _N_FOLDS = 3
 _CHUNK_CELLS = 1 << 23
-
-
-@stored_as("plug in classifier")
-@dataclass(frozen=True, eq=False)
-class Classifier:
-    """A fitted classifier that answers for every class, whichever ones it met in training."""
-
-    fitted: Any
-    """None where there was one class or no feature, and so nothing to learn."""
-    shares: np.ndarray
-
-    @classmethod
-    def fit(cls, estimator: Any, X: Matrix, y: np.ndarray, n_classes: int) -> "Classifier":
-        shares = np.bincount(y, minlength=n_classes) / len(y)
-        if shares.max() == 1 or X.shape[1] == 0:
-            return cls(None, shares)
-        # Some classifiers insist on classes numbered without gaps.
-        return cls(clone(estimator).fit(X, np.unique(y, return_inverse=True)[1]), shares)
-
-    def probabilities(self, X: Matrix) -> np.ndarray:
-        result = np.tile(self.shares, (X.shape[0], 1))
-        if self.fitted is not None:
-            found = np.asarray(self.fitted.predict_proba(X), dtype=np.float64)
-            totals = found.sum(axis=1, keepdims=True)
-            if not (totals > 0).all():
-                name = type(self.fitted).__name__
-                raise ValueError(f"{name}.predict_proba gave NaN, or zero for every class.")
-            result[:, self.shares > 0] = found / totals
-        return result
 
 
 @stored_as("classifier plug in powerset")
@@ -111,31 +90,64 @@ class PlugInLearner(NamedTuple):
         return Container(sparse.issparse(self.problem.X))
 
     def fit(self, factor: Factor) -> FittedFactor:
-        estimator, X = self.problem.estimator, self.problem.X
-        codes, n_states = self.problem.codes[:, factor], self.problem.n_states[list(factor)]
-        if not wants_chain(self.problem.distribution, codes):
-            combinations, classes = distinct_rows(codes)
-            classifier = Classifier.fit(estimator, X, classes, len(combinations))
-            return PlugInPowerset(classifier, combinations, n_states)
-        order, classifiers = chain_order(codes), []
-        for step, label in enumerate(order):
-            inputs = beside(X, codes[:, order[:step]], n_states[order[:step]])
-            classifiers.append(Classifier.fit(estimator, inputs, codes[:, label], n_states[label]))
-        return PlugInChain(classifiers, order, n_states)
+        return _fit(self.problem.of_labels(factor))
 
-    def validate(self, factor: Factor) -> Validation:
-        X, codes = self.problem.X, self.problem.codes
-        # Folds have fewer rows, and must not change the kind of distribution being validated.
-        kind = "chain" if wants_chain(self.problem.distribution, codes[:, factor]) else "powerset"
-        rows = np.random.default_rng(self.problem.seed).permutation(self.problem.validation_rows())
-        folds = [np.sort(rows[fold::_N_FOLDS]) for fold in range(min(_N_FOLDS, len(rows)))]
-        parts = []
-        for held in folds:
-            kept = np.delete(np.arange(len(codes)), held)
-            rest = self.problem._replace(X=X[kept], codes=codes[kept], distribution=kind)
-            found = PlugInLearner(rest).fit(factor).given(X[held])
-            parts.append(Validation.of(found, codes[held][:, factor]))
-        return Validation.joined(parts, folds)
+    def held_out(self, factor: Factor) -> tuple[HeldOut, None]:
+        return _cross_validate(self.problem.of_labels(factor), self.problem.validation_rows()), None
+
+
+def completed(problem: Problem) -> np.ndarray:
+    """The codes, with each row's gaps drawn given its features and its known labels."""
+    if not problem.has_gaps:
+        return problem.codes
+    unweighted = problem._replace(class_weight={})
+    marginals = [
+        Classifier.fit(unweighted, column, n_states).probabilities(problem.X)
+        for column, n_states in zip(problem.codes.T, problem.n_states, strict=True)
+    ]
+    rng = np.random.default_rng(problem.seed)
+    drawn = [np.log(m + 1e-300) + rng.gumbel(size=m.shape) for m in marginals]
+    guesses = np.vstack([likeliest_states(problem.codes, found) for found in (marginals, drawn)])
+    combinations = distinct_rows(guesses)[0]
+    posterior = combination_posterior(problem.codes, marginals, combinations, problem.weights)
+    posterior.data /= rng.exponential(size=posterior.nnz)  # the largest of these is a draw
+    return combinations[np.asarray(posterior.argmax(axis=1)).ravel()]
+
+
+def _fit(problem: Problem) -> FittedFactor:
+    n_states = problem.n_states
+    if len(n_states) == 1 and problem.has_gaps:
+        classifier = Classifier.fit(problem, problem.codes[:, 0], n_states[0])
+        return PlugInPowerset(classifier, np.arange(n_states[0], dtype=np.int16)[:, None], n_states)
+    codes = completed(problem)
+    if not _wants_chain(problem):
+        combinations, classes = distinct_rows(codes)
+        classes[(problem.codes < 0).all(axis=1)] = -1
+        classifier = Classifier.fit(problem._replace(codes=codes), classes, len(combinations))
+        return PlugInPowerset(classifier, combinations, n_states)
+    order, classifiers = chain_order(codes), []
+    for step, label in enumerate(order):
+        inputs = beside(problem.X, codes[:, order[:step]], n_states[order[:step]])
+        link = problem.of_labels((label,))._replace(X=inputs)
+        classifiers.append(Classifier.fit(link, link.codes[:, 0], n_states[label]))
+    return PlugInChain(classifiers, order, n_states)
+
+
+def _wants_chain(problem: Problem) -> bool:
+    """A link learns only from the rows that know its label, which suits labels with gaps."""
+    prefers_chain = problem.distribution == "auto" and problem.has_gaps
+    return wants_chain("chain" if prefers_chain else problem.distribution, problem.codes)
+
+
+def _cross_validate(problem: Problem, rows: np.ndarray) -> HeldOut:
+    # Folds have fewer rows, and must not change the kind of distribution being validated.
+    problem = problem._replace(distribution="chain" if _wants_chain(problem) else "powerset")
+    groups, order = problem.group_ids, np.random.default_rng(problem.seed).permutation(len(rows))
+    folds = assign_folds(groups[rows], _N_FOLDS, order)
+    for fold in np.unique(folds):
+        held = np.flatnonzero(folds == fold)
+        kept = ~np.isin(groups, groups[rows[held]])
+        yield held, _fit(problem.of_rows(kept)).given(problem.X[rows[held]])
 
 
 def beside(X: Matrix, codes: np.ndarray, n_states: np.ndarray) -> Matrix:

@@ -1,17 +1,21 @@
 """What a learner, a fitted factor and its distribution promise each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from pgmx.algorithms.decision.combinations import UNKNOWN
 from pgmx.algorithms.decision.distributions import PredictiveDistribution
 
 Matrix = Any  # an array of floats, or a CSR matrix
 Factor = tuple[int, ...]
 Partition = tuple[Factor, ...]
 
-_N_BEST = 16  # these combinations hold nearly all of a sum of squared probabilities
+HeldOut = Iterator[tuple[np.ndarray, PredictiveDistribution]]
+"""Batches of places among the validation rows, each with the distribution of a fit without them."""
+
+PRECOMPUTED = "precomputed"
 _MAX_VALIDATION_ROWS = 5_000
 
 
@@ -19,16 +23,68 @@ class Problem(NamedTuple):
     """The training data, and the user's choices about how to learn from it."""
 
     X: Matrix
-    codes: np.ndarray
+    codes: np.ndarray  # UNKNOWN for a gap
     n_states: np.ndarray
-    estimator: Any  # None for the ensemble
+    estimator: (
+        Any  # None for the ensemble; PRECOMPUTED if X holds the one-hot columns' probabilities
+    )
     distribution: str
     seed: int
+    sample_weight: np.ndarray | None = None
+    groups: np.ndarray | None = None  # numbered from 0; the rows of one are held out together
+    class_weight: Mapping[str, list[np.ndarray]] = {}
+    """For each such parameter of the estimator, the weights of each label's states."""
+    places: np.ndarray | None = None  # of the rows in the user's table
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self.codes)) if self.sample_weight is None else self.sample_weight
+
+    @property
+    def group_ids(self) -> np.ndarray:
+        return np.arange(len(self.codes)) if self.groups is None else self.groups
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool((self.codes == UNKNOWN).any())
 
     def validation_rows(self) -> np.ndarray:
-        """Enough rows for validation, whose cost then stops growing with the table."""
+        """Enough rows for validation, whose cost then stops growing with the table.
+
+        All rows where labels have gaps, since those are filled from held-out predictions.
+        """
         order = np.random.default_rng(self.seed).permutation(len(self.codes))
-        return np.sort(order[:_MAX_VALIDATION_ROWS])
+        return np.sort(order if self.has_gaps else order[:_MAX_VALIDATION_ROWS])
+
+    def is_tested(self, rows: np.ndarray) -> np.ndarray:
+        """Tests take no weights, so a light row takes part with a probability of its weight."""
+        weights = relative_weights(self.weights[rows])
+        return np.random.default_rng(self.seed).random(len(rows)) < weights
+
+    def of_rows(self, rows: np.ndarray | slice) -> "Problem":
+        names = "X", "codes", "sample_weight", "groups", "places"
+        taken = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}
+        return self._replace(**taken)
+
+    def of_labels(self, labels: Factor) -> "Problem":
+        codes, n_states = self.codes[:, labels], self.n_states[list(labels)]
+        weights = {name: [w[label] for label in labels] for name, w in self.class_weight.items()}
+        return self._replace(codes=codes, n_states=n_states, class_weight=weights)
+
+
+def relative_weights(weights: np.ndarray) -> np.ndarray:
+    """Scaled so that half of the total lies in rows of weight 1 or less."""
+    ordered = np.sort(weights)
+    return weights / ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)]
+
+
+def assign_folds(groups: np.ndarray, n_folds: int, order: np.ndarray | None = None) -> np.ndarray:
+    """Each row's fold. Groups are dealt out as they first appear in `order`, a permutation."""
+    order = np.arange(len(groups)) if order is None else order
+    _, firsts, places = np.unique(groups[order], return_index=True, return_inverse=True)
+    folds = np.empty(len(groups), dtype=np.intp)
+    folds[order] = firsts.argsort().argsort()[places] % n_folds
+    return folds
 
 
 class Transform(Protocol):
@@ -45,35 +101,11 @@ class FittedFactor(Protocol):
         """The distribution for rows that its learner has transformed."""
 
 
-class Validation(NamedTuple):
-    """How a factor did on training rows, each predicted by a fit that had not seen it."""
-
-    likelihood: np.ndarray  # the log-probability of each row's true combination
-    log_sum_squares: np.ndarray  # the log of each row's sum of squared probabilities
-    hits: np.ndarray  # whether the most probable combination was the true one
-    marginals: np.ndarray  # (rows, states) for a factor of one label, and otherwise empty
-    fitted: FittedFactor | None = None  # the fit on all rows, where it came for free
-
-    @classmethod
-    def of(cls, found: PredictiveDistribution, codes: np.ndarray) -> "Validation":
-        combinations, scores = found.best(_N_BEST)
-        return cls(
-            found.log_probability(codes),
-            np.logaddexp.reduce(2 * scores, axis=1),
-            (combinations[:, 0] == codes).all(axis=1),
-            found.marginals()[0] if codes.shape[1] == 1 else np.empty((len(codes), 0)),
-        )
-
-    @classmethod
-    def joined(cls, parts: list["Validation"], rows: list[np.ndarray]) -> "Validation":
-        """One result from those of several batches of rows."""
-        order = np.argsort(np.concatenate(rows))
-        fields = zip(*(part[:-1] for part in parts), strict=True)
-        return cls._make([*(np.concatenate(field)[order] for field in fields), None])
-
-
 class Learner(Protocol):
     """Holds the training data, and whatever work the factors can share."""
+
+    @property
+    def problem(self) -> Problem: ...
 
     @property
     def transform(self) -> Transform:
@@ -82,8 +114,8 @@ class Learner(Protocol):
     def fit(self, factor: Factor) -> FittedFactor:
         """Learn the distribution of these labels."""
 
-    def validate(self, factor: Factor) -> Validation:
-        """Score that distribution on the problem's validation rows."""
+    def held_out(self, factor: Factor) -> tuple[HeldOut, FittedFactor | None]:
+        """Its predictions of the validation rows, and the fit on all rows if that comes free."""
 
 
 class RunTasks(Protocol):

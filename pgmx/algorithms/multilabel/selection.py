@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from pgmx.algorithms.multilabel.dependence import Hierarchy, merge_order, pair_log_p_values
+from pgmx.algorithms.multilabel.gaps import state_shares
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import (
     Factor,
@@ -20,8 +21,8 @@ from pgmx.algorithms.multilabel.protocols import (
     Partition,
     Problem,
     RunTasks,
-    Validation,
 )
+from pgmx.algorithms.multilabel.validation import Validation, validate
 
 _LOOSE_LEVEL = 0.05
 # With fewer rows predicted exactly than this, only the likelihood can tell candidates apart.
@@ -47,10 +48,11 @@ def choose_partition(
     """The best of `proposed`, some cuts of hierarchies of errors, one factor, and singletons."""
     n_labels = len(problem.n_states)
     singles: Partition = tuple((label,) for label in range(n_labels))
-    alone = run(_validate, learner, singles, description="Validating labels")
+    alone = run(validate, learner, singles, description="Validating labels")
     rows = problem.validation_rows()
-    codes, X = problem.codes[rows], problem.X[rows]
-    given_x = _hierarchy([found.marginals for found in alone], codes, X)
+    tested_rows = problem.is_tested(rows)
+    codes, X = problem.codes[rows[tested_rows]], problem.X[rows[tested_rows]]
+    given_x = _hierarchy([found.marginals[0][tested_rows] for found in alone], codes, X)
     # Where x predicts the labels well, their errors are too few to show what belongs together.
     without_x = _hierarchy(_frequencies(codes, problem.n_states), codes, X[:, :0])
 
@@ -65,16 +67,12 @@ def choose_partition(
         without_x.largest_groups(level),
     ]
     larger = list({factor: None for p in tested + others for factor in p if len(factor) > 1})
-    together = run(_validate, learner, larger, description="Validating factors")
+    together = run(validate, learner, larger, description="Validating factors")
     results = dict(zip([*singles, *larger], alone + together, strict=True))
 
-    partition = _best(tested, others, results)
+    partition = _best(tested, others, results, problem.weights[rows], problem.has_gaps)
     fitted = {f: found for f in partition if (found := results[f].fitted) is not None}
     return Choice(partition, given_x.pair_log_p, fitted)
-
-
-def _validate(learner: Learner, factor: Factor) -> Validation:
-    return learner.validate(factor)
 
 
 def _hierarchy(marginals: list[np.ndarray], codes: np.ndarray, X: Matrix) -> Hierarchy:
@@ -82,20 +80,22 @@ def _hierarchy(marginals: list[np.ndarray], codes: np.ndarray, X: Matrix) -> Hie
     indicators = Indicators(np.array([marginal.shape[1] for marginal in marginals]))
     marked = zip(indicators.labels, indicators.states, strict=True)
     probabilities = np.column_stack([marginals[label][:, state] for label, state in marked])
+    # A gap is given no error and no variance, so a pair is tested on the rows that know both.
+    probabilities *= indicators.known(codes)
     log_p_values = pair_log_p_values(
         indicators, indicators.one_hot(codes).toarray(), probabilities, X
     )
     # A label's error is in leaving its commonest state.
-    usual = [np.bincount(column).argmax() for column in codes.T]
+    usual = [np.bincount(column[column >= 0], minlength=1).argmax() for column in codes.T]
     expected = np.column_stack([m[:, state] for m, state in zip(marginals, usual, strict=True)])
-    errors = expected - (codes == usual)
+    errors = (expected - (codes == usual)) * (codes >= 0)
     return Hierarchy(log_p_values, merge_order(log_p_values, errors), (errors**2).sum(axis=0))
 
 
 def _frequencies(codes: np.ndarray, n_states: np.ndarray) -> list[np.ndarray]:
     """What can be predicted of each label without x."""
     return [
-        np.broadcast_to(np.bincount(column, minlength=n) / len(codes), (len(codes), n))
+        np.broadcast_to(state_shares(column, n), (len(codes), n))
         for column, n in zip(codes.T, n_states, strict=True)
     ]
 
@@ -110,24 +110,32 @@ def _join(first: Partition, second: Partition) -> Partition:
 
 
 def _best(
-    tested: list[Partition], others: list[Partition], results: dict[Factor, Validation]
+    tested: list[Partition],
+    others: list[Partition],
+    results: dict[Factor, Validation],
+    weights: np.ndarray,
+    has_gaps: bool,
 ) -> Partition:
     """The best candidate that tests support, unless another is clearly better."""
+    shares = weights / weights.sum()
     hits = {p: np.all([results[f].hits for f in p], axis=0) for p in tested + others}
-    best_hits = max(hits.values(), key=np.sum)
+    best_hits = max(hits.values(), key=shares.dot)
     if best_hits.sum() < _LEAST_HITS:
         scores = {p: _log_score(p, results) for p in hits}
+    elif has_gaps:  # the Brier score needs whole combinations
+        scores = {p: hits[p] + np.exp(_log_score(p, results) / 2) for p in hits}
     else:
         # Hits are the aim, but noisy. The Brier score is their smooth relative.
         scores = {p: hits[p] + _brier_score(p, results) for p in hits}
-    favourite = max(tested, key=lambda p: scores[p].mean())
+    means = {p: shares @ score for p, score in scores.items()}
+    favourite, hit_rate = max(tested, key=means.__getitem__), shares @ best_hits
 
     def is_clearly_better(partition: Partition) -> bool:
-        gains = scores[partition] - scores[favourite]
-        standard_error = gains.std() / len(gains) ** 0.5
-        return gains.mean() > max(standard_error / 2, _LEAST_GAIN * best_hits.var())
+        gain = means[partition] - means[favourite]
+        standard_error = np.linalg.norm(shares * (scores[partition] - scores[favourite] - gain))
+        return gain > max(standard_error / 2, _LEAST_GAIN * hit_rate * (1 - hit_rate))
 
-    return max(filter(is_clearly_better, others), key=lambda p: scores[p].mean(), default=favourite)
+    return max(filter(is_clearly_better, others), key=means.__getitem__, default=favourite)
 
 
 def _brier_score(partition: Partition, results: dict[Factor, Validation]) -> np.ndarray:

@@ -13,9 +13,11 @@ from sklearn.linear_model import LogisticRegression
 from pgmx._blas import one_blas_thread
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.multilabel.plug_in import Classifier, PlugInLearner, beside
+from pgmx.algorithms.multilabel.classifier import Classifier
+from pgmx.algorithms.multilabel.plug_in import PlugInLearner, beside, completed
 from pgmx.algorithms.multilabel.product import Product
 from pgmx.algorithms.multilabel.protocols import (
+    PRECOMPUTED,
     Factor,
     Matrix,
     Partition,
@@ -66,12 +68,12 @@ class TwoStep:
         cls, problem: Problem, partition: Partition, positive: np.ndarray, run: RunTasks
     ) -> "TwoStep":
         transform: Transform = PlugInLearner(problem).transform
-        problem = problem._replace(codes=problem.codes == positive)
-        if problem.estimator is None:
+        if problem.estimator is None or problem.estimator == PRECOMPUTED:
             transform = Scaling.learn(problem.X)
             estimator = LogisticRegression(max_iter=1_000)
             problem = problem._replace(X=transform.apply(problem.X), estimator=estimator)
-        return cls(transform, run(_fit_factor, problem, partition, description="Fitting counts"))
+        tasks = [(factor, positive[list(factor)]) for factor in partition]
+        return cls(transform, run(_fit_factor, problem, tasks, description="Fitting counts"))
 
     def replacing(self, product: Product) -> Product:
         """The same rows, with these estimates in place of the factors' own counts."""
@@ -80,16 +82,21 @@ class TwoStep:
         return product._replace(factors=estimates)
 
 
-def _fit_factor(problem: Problem, factor: Factor) -> TwoStepFactor:
-    positives = problem.codes[:, factor].astype(np.intp)
-    sizes = positives.sum(axis=1)
-    size = Classifier.fit(problem.estimator, problem.X, sizes, len(factor) + 1)
+def _fit_factor(problem: Problem, task: tuple[Factor, np.ndarray]) -> TwoStepFactor:
+    factor, positive = task
+    problem = problem.of_labels(factor)
+    is_blank, problem = (problem.codes < 0).all(axis=1), problem._replace(codes=completed(problem))
+    positives = (problem.codes == positive).astype(np.intp)
+    sizes = np.where(is_blank, -1, positives.sum(axis=1))
+    size = Classifier.fit(problem, sizes, len(factor) + 1)
     mixed = np.flatnonzero((sizes > 0) & (sizes < len(factor)))
     mixed_sizes, ranks = np.unique(sizes[mixed], return_inverse=True)
     if not len(mixed):
         return TwoStepFactor(size, mixed_sizes, [])
     inputs = _with_size(problem.X[mixed], ranks, len(mixed_sizes))
-    labels = [Classifier.fit(problem.estimator, inputs, y, 2) for y in positives[mixed].T]
+    # Class weights have raised or lowered the count already.
+    given_size = problem.of_rows(mixed)._replace(X=inputs, class_weight={})
+    labels = [Classifier.fit(given_size, y, 2) for y in positives[mixed].T]
     return TwoStepFactor(size, mixed_sizes, labels)
 
 

@@ -13,9 +13,18 @@ from pgmx.algorithms.ensemble import kernel_ridge
 from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, ForestParams, GrownForest
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.ensemble.relevance import feature_weights
-from pgmx.algorithms.ensemble.stacking import fit_logistic, fit_softmax
+from pgmx.algorithms.ensemble.stacking import Choices, fit_logistic, fit_softmax
+from pgmx.algorithms.multilabel.protocols import Problem
 from pgmx.algorithms.multilabel.scaling import Scaling, dense
 from pgmx.kernels.lasso import descend
+
+
+def problem_of(X, **rows):
+    return Problem(X, np.zeros((len(X), 1), dtype=int), np.array([2]), None, "auto", 0, **rows)
+
+
+def lasso(X, y):
+    return fit_lasso(Design.of(X), y, np.ones(len(y)), np.arange(len(y)), seed=0)
 
 
 @pytest.fixture
@@ -31,18 +40,22 @@ def test_scaling_ignores_units_and_containers_and_keeps_zeros(rng):
         assert_allclose(dense(Scaling.learn(other).apply(other)), dense(scaled), atol=1e-9)
 
 
-def test_ridge_equals_scikit_learn_and_a_refit_without_each_row(rng):
+@pytest.mark.parametrize("group_size", [1, 3, 10])
+def test_ridge_equals_scikit_learn_and_a_refit_without_each_group(rng, group_size, monkeypatch):
+    monkeypatch.setattr(kernel_ridge, "_LARGE_GROUP", 5)
     X, targets = rng.normal(size=(30, 3)), rng.integers(2, size=(30, 2)).astype(float)
-    ridge = kernel_ridge.Ridge.learn(X, seed=0)
+    weights, groups = rng.uniform(0.5, 2, 30), rng.permutation(30) // group_size
+    ridge = kernel_ridge.Ridge.learn(X, problem_of(X, sample_weight=weights, groups=groups))
     squares = cdist(X, X, "sqeuclidean")
     gram = 1 + np.exp(-np.sqrt(squares / squares.mean() + 0.01))
     projection = ridge.project(sparse.csr_matrix(targets))
     reference = KernelRidge(alpha=0.2, kernel="precomputed")
     fitted = ridge.kernel.similarities(X) @ ridge.coefficients(projection)
-    assert_allclose(fitted, reference.fit(gram, targets).predict(gram), atol=5e-3)
-    for row, found in enumerate(ridge.held_out(projection, np.arange(30), targets)):
-        rest = np.delete(np.arange(30), row)
-        reference.fit(gram[np.ix_(rest, rest)], targets[rest])
+    assert_allclose(fitted, reference.fit(gram, targets, weights).predict(gram), atol=5e-3)
+    held_out = ridge.held_out(projection, sparse.csr_matrix(targets), slice(None))
+    for row, found in enumerate(held_out):
+        rest = groups != groups[row]
+        reference.fit(gram[np.ix_(rest, rest)], targets[rest], weights[rest])
         assert_allclose(found, reference.predict(gram[[row]][:, rest])[0], atol=1e-2)
 
 
@@ -79,22 +92,22 @@ def test_descent_reaches_the_conditions_of_an_optimum(rng):
 
 def test_lasso_finds_one_word_among_many_and_holds_rows_out(rng):
     X = (rng.random((300, 500)) < 0.1).astype(float)
-    weights, held_out = fit_lasso(Design.of(X), X[:, 7].copy(), seed=0)
+    weights, held_out = lasso(X, X[:, 7].copy())
     assert weights[1:].argmax() == 7
     assert ((held_out > 0) == X[:, 7]).all()
     noise = rng.integers(2, size=300).astype(float)
-    assert roc_auc_score(noise, fit_lasso(Design.of(X), noise, seed=0)[1]) < 0.6
+    assert roc_auc_score(noise, lasso(X, noise)[1]) < 0.6
 
 
-def grown_on(X, y, listed=True):
+def grown_on(X, y, listed=True, **rows):
     bins, one_hot = Binning.learn(X).apply(X), sparse.csr_matrix(y[:, None], dtype=float)
-    binned = BinnedRows.of(bins, np.arange(len(y)))
+    binned = BinnedRows.of(bins, problem_of(X, **rows))
     if not listed:
         binned = binned._replace(starts=np.zeros_like(binned.starts))
     rounds = [
         binned.grow_round(y[:, None], one_hot, ForestParams(4, 1, 2, 2), [n]) for n in range(10)
     ]
-    grown = GrownForest.of([tree for trees in rounds for tree in trees], len(y))
+    grown = GrownForest.of([tree for trees in rounds for tree in trees], binned.sample_weight)
     return grown, dense(grown.out_of_bag @ grown.members @ one_hot)[:, 0]
 
 
@@ -108,6 +121,14 @@ def test_forest_learns_an_interaction_and_holds_rows_out(rng):
     assert not neighbours.diagonal().any()
 
 
+def test_a_forest_holds_whole_groups_out(rng):
+    X, groups = rng.normal(size=(60, 3)), rng.integers(9, size=60)
+    grown = grown_on(X, rng.integers(2, size=60), groups=groups)[0]
+    neighbours = dense(grown.out_of_bag @ grown.members)
+    assert_allclose(neighbours.sum(axis=1), 1)
+    assert not neighbours[groups[:, None] == groups].any()
+
+
 def test_the_shortcut_for_sparse_features_changes_no_prediction(rng):
     X = (rng.random((200, 40)) < 0.1) * rng.integers(1, 4, (200, 40)).astype(float)
     y = (X[:, 0] + X[:, 1] > 0).astype(int)
@@ -118,13 +139,18 @@ def test_stacking_maximises_the_posterior(rng):
     terms, default = rng.normal(size=(3, 500, 4)), np.array([0.5, 0.5, 0])
     y = (np.tensordot([2, 0, -1], terms, 1) + rng.gumbel(size=(500, 4))).argmax(axis=1)
 
-    def loss(weights, terms, y):
-        scores = np.tensordot(weights, terms, 1)
-        fit = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
-        return fit.sum() + 2.5 * np.sum((weights - default) ** 2)
+    observed, row_weights = y[:, None] == np.arange(4), rng.uniform(0.5, 2, 500)
+    observed[:100, 0] = True  # these rows may be of either of two classes
 
-    found = fit_softmax(terms, y, np.ones((500, 4), dtype=bool), default, 5.0, start=np.zeros(3))
-    assert_allclose(found, optimize.minimize(loss, default, (terms, y)).x, atol=0.03)
-    pairs, is_first = terms[:, :, :2] * [0, 1], (y == 1).astype(int)
-    found = fit_logistic(terms[:, :, 1], is_first, default, np.full(3, 5.0))
-    assert_allclose(found, optimize.minimize(loss, default, (pairs, is_first)).x, atol=0.03)
+    def loss(weights, terms, observed):
+        scores = np.tensordot(weights, terms, 1)
+        fit = logsumexp(scores, axis=1) - logsumexp(scores, axis=1, b=observed)
+        return row_weights @ fit + 2.5 * np.sum((weights - default) ** 2)
+
+    choices = Choices(terms, np.ones((500, 4), dtype=bool), observed, row_weights)
+    found = fit_softmax(choices, default, 5.0, start=np.zeros(3))
+    assert_allclose(found, optimize.minimize(loss, default, (terms, observed)).x, atol=0.04)
+    pairs, is_first = terms[:, :, :2] * [0, 1], y == 1
+    found = fit_logistic(terms[:, :, 1], is_first, row_weights, default, np.full(3, 5.0))
+    expected = optimize.minimize(loss, default, (pairs, np.c_[~is_first, is_first])).x
+    assert_allclose(found, expected, atol=0.03)

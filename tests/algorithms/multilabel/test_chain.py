@@ -42,3 +42,12 @@ def test_a_chain_is_for_labels_whose_rows_mostly_differ():
     assert wants_chain("auto", codes)
     assert not wants_chain("auto", codes[:, :4])
     assert not wants_chain("powerset", codes)
+
+
+def test_unknown_labels_are_summed_out(chain_and_listing):
+    chain, listing = chain_and_listing
+    codes = np.tile([1, -1, 0, -1, -1, -1], (5, 1))
+    fits = (listing.combinations[:, [0, 2]] == [1, 0]).all(axis=1)
+    exact = listing.probabilities[:, fits].sum(axis=1)
+    assert_allclose(np.exp(listing.log_probability(codes)), exact)
+    assert_allclose(np.exp(chain.log_probability(codes)), exact, atol=0.08)

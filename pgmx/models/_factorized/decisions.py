@@ -1,27 +1,28 @@
 """From the name of a loss, or a user's function, to the rule that decides under it."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgmx.algorithms.decision.f_measure import check_beta
-from pgmx.algorithms.decision.rules import BestF, Modes, likeliest_negatives
-from pgmx.algorithms.decision.sampled_loss import Losses, jaccard_losses, least_mean_loss
+from pgmx.algorithms.decision.sampled_loss import Losses
 from pgmx.algorithms.multilabel.chain import even_uniforms
+from pgmx.algorithms.multilabel.decisions import Decider
 from pgmx.algorithms.multilabel.product import Product
-from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.data.labels import Labels, check_label_cells
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_count
-from pgmx.models._training import check_choice
+from pgmx.models._factorized.training import check_choice
+from pgmx.models.label_constraints import LabelConstraints
 
 Loss = str | Callable[[np.ndarray, np.ndarray], float]
 PositiveStates = Mapping[Hashable, Hashable] | None
 
 BATCH_ROWS = 2_000
 _SEARCHED_ROWS = 100  # each takes a search of its own, and the progress bar should move
+_RULED_CELLS = 128  # for each label, in the lists of modes that rules are checked on
 _REMEMBERED_LOSSES = 200_000
 
 
@@ -33,65 +34,52 @@ class Decision(NamedTuple):
     most_rows: int = BATCH_ROWS
 
 
-SUBSET = Decision(lambda product: product.decide(Modes(1))[0][:, 0])
-_HAMMING = Decision(
-    lambda product: np.column_stack([m.argmax(axis=1) for m in product.marginals()])
-)
+def make_decider(
+    labels: Labels, positive_states: PositiveStates, constraints: Any, needs_positives: bool
+) -> Decider:
+    """Unless the loss `needs_positives`, only the labels under a rule need a positive state."""
+    if not isinstance(constraints, LabelConstraints | None):
+        raise TypeError(
+            f"constraints must be a LabelConstraints, not {type(constraints).__name__}."
+        )
+    names = labels.names.tolist()
+    involved = set(constraints._involved(names) if constraints else ())
+    states = {
+        n: s for n, s in zip(names, labels.states, strict=True) if needs_positives or n in involved
+    }
+    found = dict(zip(states, positive_indices(states, positive_states, known=names), strict=True))
+    # Any state will do for a label that neither the loss nor a rule asks about.
+    positive, n_states = np.array([found.get(name, 0) for name in names]), labels.n_states
+    linear = constraints._linear(names, positive, n_states) if constraints else None
+    return Decider(n_states, positive, linear)
 
 
 def decision_rule(
-    loss: Loss,
-    labels: Labels,
-    beta: float,
-    positive_states: PositiveStates,
-    n_samples: int,
-    seed: int,
+    loss: Loss, decider: Decider, labels: Labels, beta: float, n_samples: int, seed: int
 ) -> Decision:
     if not callable(loss):
         check_choice(loss, "loss, unless it is a function,", ("subset", "hamming", "f", "jaccard"))
-    if loss == "subset":
-        return SUBSET
-    if loss == "hamming":
-        return _HAMMING
-    if loss == "f":
-        return f_rule(labels, positive_codes(labels, positive_states), beta)
-
     n_labels = len(labels.names)
+    if loss == "subset":
+        return mode_rule(decider)
+    if loss == "hamming":
+        return Decision(decider.marginal_modes)
+    if loss == "f":
+        check_beta(beta)
+        return Decision(partial(decider.best_f, beta=beta), n_labels**2)
+
     check_count(n_samples, "n_samples")
     check_label_cells("n_samples × labels", n_samples, n_labels)
     # The same numbers for every row, so that a row's decision does not depend on its batch.
     uniforms = even_uniforms(n_samples, n_labels, np.random.default_rng(seed))
+    decide = partial(decider.best_jaccard, uniforms=uniforms)
     if callable(loss):
-        losses = _losses_of(loss, labels)
-
-        def decide(product: Product) -> np.ndarray:
-            samples = product.sample(uniforms)
-            return np.array([least_mean_loss(row, labels.n_states, losses) for row in samples])
-
-    else:
-        positive, two_states = positive_codes(labels, positive_states), np.full(n_labels, 2)
-
-        def decide(product: Product) -> np.ndarray:
-            samples = product.sample(uniforms) == positive
-            chosen = [least_mean_loss(row, two_states, jaccard_losses) for row in samples]
-            negative = likeliest_negatives(product.marginals(), positive)
-            return np.where(np.array(chosen, dtype=bool) & (positive >= 0), positive, negative)
-
+        decide = partial(decider.least_loss, uniforms=uniforms, losses=_losses_of(loss, labels))
     return Decision(decide, n_samples * n_labels, _SEARCHED_ROWS)
 
 
-def f_rule(
-    labels: Labels, positive: np.ndarray, beta: float, two_step: TwoStep | None = None
-) -> Decision:
-    check_beta(beta)
-    rule = BestF(positive, labels.n_states, beta)
-    source = two_step.replacing if two_step else lambda product: product
-    return Decision(lambda product: source(product).decide(rule)[0], len(positive) ** 2)
-
-
-def positive_codes(labels: Labels, positive_states: PositiveStates) -> np.ndarray:
-    states = dict(zip(labels.names, labels.states, strict=True))
-    return np.array(positive_indices(states, positive_states))
+def mode_rule(decider: Decider) -> Decision:
+    return Decision(decider.mode, _RULED_CELLS * len(decider.n_states) * bool(decider.constraints))
 
 
 def _losses_of(loss: Callable[[np.ndarray, np.ndarray], float], labels: Labels) -> Losses:

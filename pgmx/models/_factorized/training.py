@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
 from pgmx._blas import one_blas_thread
 from pgmx._running import notice, run_tasks
@@ -17,6 +17,7 @@ from pgmx.algorithms.ensemble.members import fit_ensemble
 from pgmx.algorithms.multilabel.plug_in import PlugInLearner
 from pgmx.algorithms.multilabel.product import FittedProduct, Group
 from pgmx.algorithms.multilabel.protocols import (
+    PRECOMPUTED,
     Factor,
     FittedFactor,
     Learner,
@@ -24,11 +25,23 @@ from pgmx.algorithms.multilabel.protocols import (
     Problem,
     RunTasks,
 )
+from pgmx.algorithms.multilabel.repeats import group_copies, merge_copies
 from pgmx.algorithms.multilabel.scaling import dense
 from pgmx.data.columns import check_known, list_names
-from pgmx.data.features import Cells, Features, as_cells, learn_features
-from pgmx.data.labels import Labels, learn_labels
+from pgmx.data.features import (
+    Cells,
+    Features,
+    as_cells,
+    column_names,
+    learn_features,
+    read_groups,
+    read_weights,
+    take_rows,
+)
+from pgmx.data.labels import Labels, label_frame, learn_labels
 from pgmx.data.roles import draw_seed
+from pgmx.models._factorized.estimator import checked_estimator, for_labels
+from pgmx.models._factorized.predictions import Predictions
 from pgmx.models.label_factorization import LabelFactorization
 
 _DISTRIBUTIONS = ("auto", "powerset", "chain")
@@ -38,7 +51,7 @@ _DENSE_CELLS = 100_000_000
 @dataclass(frozen=True, eq=False)
 class Training:
     cells: Cells
-    features: Features
+    features: Features | Predictions
     labels: Labels
     problem: Problem
     run: RunTasks
@@ -46,30 +59,37 @@ class Training:
     """Factors that `learner` has fitted already, while a partition was being chosen."""
 
     @classmethod
-    def of(cls, owner: Any, X: Any, Y: Any) -> "Training":
-        """Check `X`, `Y`, and the parameters that the model and the classifiers have in common."""
+    def of(
+        cls, owner: Any, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> "Training":
+        """Check the data, and the parameters that the model and the classifiers have in common."""
         check_choice(owner.distribution, "distribution", _DISTRIBUTIONS)
         seed = draw_seed(owner.random_state)
-        estimator = None if owner.estimator is None else _seeded(owner.estimator, seed)
+        estimator = checked_estimator(owner.estimator, seed)
         cells, discrete = as_cells(X), _listed(owner.discrete, "discrete")
-        labels, codes = learn_labels(Y, discrete)
-        names = labels.names
-        check_same_rows(cells, codes)
-        columns = cells.columns if isinstance(cells, pd.DataFrame) else range(cells.shape[1])
-        if both := [name for name in names if isinstance(name, str) and name in columns]:
-            notice(f"These labels are also columns of X, and so features: {list_names(both)}.")
-        # A name that X and Y share, as column numbers are, means the feature too.
-        discrete = [name for name in discrete if name in columns or name not in names]
-        features = learn_features(cells, discrete, _listed(owner.continuous, "continuous"))
+        weights, groups = read_weights(sample_weight, cells), read_groups(groups, cells)
+        labels, codes, rows = _read_labels(Y, discrete, cells, weights)
+        if len(rows) < cells.shape[0]:
+            cells = take_rows(cells, rows)
+        weights = None if weights is None or (weights[rows] == 1).all() else weights[rows]
+        if groups is not None and (groups := pd.factorize(groups[rows])[0]).max() == 0:
+            raise ValueError("groups needs at least two groups, so that one can be held out.")
+
+        features = _read_features(owner, estimator, cells, labels, discrete)
+        estimator = PRECOMPUTED if isinstance(features, Predictions) else estimator
+        matrix, n_states = features.encode(cells), labels.n_states
+        problem = Problem(
+            matrix, codes, n_states, estimator, owner.distribution, seed, weights, groups
+        )
+        problem = problem._replace(places=np.arange(len(rows)))
         run: RunTasks = partial(run_tasks, n_jobs=owner.n_jobs, show_progress=owner.show_progress)
-        matrix = features.encode(cells)
-        if estimator is not None:
-            run = one_blas_thread()(run)
-            # Not every classifier takes a sparse matrix, so it is one only by choice or by need.
-            if not features.came_sparse and prod(matrix.shape) <= _DENSE_CELLS:
-                matrix = dense(matrix)
-        problem = Problem(matrix, codes, labels.n_states, estimator, owner.distribution, seed)
-        return cls(cells, features, labels, problem, run)
+        if estimator is None or isinstance(features, Predictions):
+            return cls(cells, features, labels, merge_copies(problem), run)
+        # Not every classifier takes a sparse matrix, so it is one only by choice or by need.
+        if not features.came_sparse and prod(matrix.shape) <= _DENSE_CELLS:
+            problem = problem._replace(X=dense(matrix))
+        problem = for_labels(group_copies(problem), labels)
+        return cls(cells, features, labels, problem, one_blas_thread()(run))
 
     @cached_property
     def learner(self) -> Learner:
@@ -99,6 +119,8 @@ def fit_product(
         fitted = training.fitted | dict(zip(new, found, strict=True))
         group = Group(None, learner.transform, {factor: fitted[factor] for factor in partition})
         return FittedProduct(partition, [group])
+    if isinstance(training.features, Predictions):
+        raise ValueError("select_features=True needs features, not another model's probabilities.")
     if factorization.features is None:
         raise ValueError("select_features=True needs a factorization that lists its features.")
     columns = [training.features.matrix_columns(names) for names in factorization.features]
@@ -113,16 +135,15 @@ def _fit_factor(learner: Learner, factor: Factor) -> FittedFactor:
 
 def _fit_alone(problem: Problem, task: tuple[Factor, np.ndarray]) -> Group:
     factor, columns = task
-    codes, n_states = problem.codes[:, factor], problem.n_states[list(factor)]
-    own = problem._replace(X=problem.X[:, columns], codes=codes, n_states=n_states)
+    own = problem.of_labels(factor)._replace(X=problem.X[:, columns])
     learner = _learner(own, partial(run_tasks, n_jobs=1, show_progress=False))
     return Group(columns, learner.transform, {factor: learner.fit(tuple(range(len(factor))))})
 
 
 def _learner(problem: Problem, run: RunTasks) -> Learner:
-    if problem.estimator is not None:
+    if problem.estimator is not None and problem.estimator != PRECOMPUTED:
         return PlugInLearner(problem)
-    return EnsembleLearner(fit_ensemble(problem, run), problem.distribution)
+    return EnsembleLearner(fit_ensemble(problem, run))
 
 
 def as_factorization(given: Any) -> LabelFactorization:
@@ -145,21 +166,31 @@ def _listed(names: Any, role: str) -> list[Hashable]:
     return [] if names is None else list(names)
 
 
-def _seeded(estimator: Any, seed: int) -> Any:
-    """A copy of the estimator in which no randomness is left unseeded."""
-    if isinstance(estimator, str):
-        raise TypeError(
-            f"estimator must be a classifier. Did you mean factorization={estimator!r}?"
-        )
-    copy = clone(estimator)
-    if not hasattr(copy, "predict_proba"):
-        raise TypeError(
-            f"estimator must be a classifier with predict_proba, which {estimator!r} lacks. "
-            "sklearn.calibration.CalibratedClassifierCV gives a classifier probabilities."
-        )
-    unseeded = [
-        name
-        for name, value in copy.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    return copy.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else copy
+def _read_labels(
+    Y: Any, discrete: list[Hashable], cells: Cells, weights: np.ndarray | None
+) -> tuple[Labels, np.ndarray, np.ndarray]:
+    """The labels, codes and places of the rows that have a weight and know some label."""
+    rows = np.arange(cells.shape[0])
+    if weights is None or weights.all():
+        labels, codes = learn_labels(Y, discrete)
+        check_same_rows(cells, codes)
+    else:
+        check_same_rows(cells, label_frame(Y)[0])
+        labels, codes = learn_labels(Y, discrete, weights > 0)
+        rows = rows[weights > 0]
+    is_labelled = (codes >= 0).any(axis=1)
+    return labels, codes[is_labelled], rows[is_labelled]
+
+
+def _read_features(
+    owner: Any, estimator: Any, cells: Cells, labels: Labels, discrete: list[Hashable]
+) -> Features | Predictions:
+    columns, names = column_names(cells), labels.names
+    if isinstance(estimator, str | FrozenEstimator):
+        shown = labels.shown_states(getattr(owner, "positive_states", None))
+        return Predictions(columns, labels, shown, None if estimator == PRECOMPUTED else estimator)
+    if both := [name for name in names if isinstance(name, str) and name in columns]:
+        notice(f"These labels are also columns of X, and so features: {list_names(both)}.")
+    # A name that X and Y share, as column numbers are, means the feature too.
+    discrete = [name for name in discrete if name in columns or name not in names]
+    return learn_features(cells, discrete, _listed(owner.continuous, "continuous"))

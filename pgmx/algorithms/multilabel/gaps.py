@@ -1,0 +1,58 @@
+"""Which combination a row has, where only some of its labels are known.
+
+A combination's probability is its frequency, found by EM, times the evidence that the features
+give for its unknown states. Labels are taken to be missing at random.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from pgmx.algorithms.decision.combinations import compatible
+
+_N_ITERATIONS = 15
+_TEMPER = 0.8  # dependent labels repeat each other's evidence
+_NEGLIGIBLE = 0.02  # beside a row's likeliest combination
+_BATCH_CELLS = 1 << 22
+
+
+def likeliest_states(codes: np.ndarray, marginals: list[np.ndarray]) -> np.ndarray:
+    """The codes, with each gap filled from that label's probabilities (rows, states)."""
+    modes = np.column_stack([marginal.argmax(axis=1) for marginal in marginals])
+    return np.where(codes < 0, modes, codes).astype(codes.dtype)
+
+
+def state_shares(
+    column: np.ndarray, n_states: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Among the rows that know this label; uniform if none does."""
+    totals = np.bincount(column + 1, weights, minlength=n_states + 1)[1:]
+    return totals / totals.sum() if totals.any() else np.full(n_states, 1 / n_states)
+
+
+def combination_posterior(
+    codes: np.ndarray, marginals: list[np.ndarray], combinations: np.ndarray, weights: np.ndarray
+) -> sparse.csr_matrix:
+    """(rows, combinations), given each label's p(y|x). Every row needs one that fits it."""
+    size = 1 + _BATCH_CELLS // len(combinations)
+    batches = (codes[start : start + size] for start in range(0, len(codes), size))
+    found = sparse.vstack([sparse.csr_matrix(compatible(b, combinations)) for b in batches], "csr")
+    rows, places, starts = found.tocoo().row, found.indices, found.indptr[:-1]
+    evidence = np.zeros(len(rows))
+    for column, marginal, states in zip(codes.T, marginals, combinations.T, strict=True):
+        shares = state_shares(column, marginal.shape[1], weights)
+        evidence += np.log((marginal + 1e-6) / (shares + 1e-6))[rows, states[places]]
+    evidence = np.exp(_TEMPER * (evidence - np.maximum.reduceat(evidence, starts)[rows]))
+
+    # Starting from independence leaves labels that are never known together independent.
+    frequencies: np.ndarray = np.zeros(len(combinations))
+    for column, marginal, states in zip(codes.T, marginals, combinations.T, strict=True):
+        frequencies += np.log(state_shares(column, marginal.shape[1], weights) + 1e-6)[states]
+    frequencies = np.exp(frequencies - frequencies.max()) + 1e-12
+    for _ in range(_N_ITERATIONS):
+        posterior = evidence * frequencies[places]
+        posterior /= np.add.reduceat(posterior, starts)[rows]
+        frequencies = np.bincount(places, posterior * weights[rows], len(combinations)) + 1e-12
+    posterior[posterior < _NEGLIGIBLE * np.maximum.reduceat(posterior, starts)[rows]] = 0
+    found.data = posterior / np.add.reduceat(posterior, starts)[rows]
+    found.eliminate_zeros()
+    return found
