@@ -51,14 +51,28 @@ def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
     problem, places = training.problem, training.problem.places
     assert places is not None
     tested = problem.is_tested(np.arange(len(places)))
-    Y = pd.DataFrame(problem.codes[tested], columns=training.labels.names)
-    Y = Y.where(Y >= 0).astype("category")
+    if problem.has_gaps:
+        return _on_known_cells(owner, training, tested)
+    Y = pd.DataFrame(problem.codes[tested], columns=training.labels.names).astype("category")
     kinds = {"discrete": owner.discrete, "continuous": owner.continuous}
     X = take_rows(training.cells, places[tested])
     if isinstance(training.features, Predictions):
         X, kinds = problem.X[tested], {}
     search = ILFCompo.from_xy(X, Y, **kinds)
     return search.estimate(owner.significance_level, **_running(owner, owner.random_state))
+
+
+def _on_known_cells(owner: Any, training: Training, rows: np.ndarray) -> LabelFactorization:
+    """`ILFCompo` refuses labels with gaps, but its tests can use the rows that know a pair."""
+    problem, features, names = training.problem, training.features, training.labels.names.tolist()
+    X, discrete = problem.X[rows], range(0)
+    if not isinstance(features, Predictions):
+        X = features.with_state_numbers(X)
+        discrete = range(X.shape[1] - len(features.states), X.shape[1])
+    options = Options(significance_level=owner.significance_level, **_running(owner, problem.seed))
+    found = ilf_compo_on_codes(X, problem.codes[rows], options, discrete)
+    factors = [[names[label] for label in factor] for factor in found]
+    return LabelFactorization(factors, None, nx.relabel_nodes(found.graph, dict(enumerate(names))))
 
 
 def _tested_graph(owner: Any, training: Training) -> nx.Graph:

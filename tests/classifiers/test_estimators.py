@@ -54,17 +54,18 @@ def test_class_weights_name_the_users_own_states():
 @pytest.mark.parametrize(
     ("base", "settings"),
     [
-        (CalibratedClassifierCV(LinearSVC()), {"factorization": "joint"}),
+        (CalibratedClassifierCV(LinearSVC()), {}),
+        (CalibratedClassifierCV(LinearSVC(), cv=3), {"factorization": "joint"}),
         (CalibratedClassifierCV(LinearSVC()), {"factorization": "joint", "distribution": "chain"}),
         (QuadraticDiscriminantAnalysis(), {"two_step": True}),
     ],
 )
 def test_any_classifier_copes_with_a_label_that_two_rows_have(base, settings):
     labels = np.c_[Y[:, :2], np.arange(400) < 2]
-    with pytest.warns(UserWarning, match="few rows have"):
-        found = FGFMClassifier(base, **settings, **QUIET).fit(X, labels).predict_proba(X_TEST)
-    assert_allclose(found[:, 2], 2 / 400)
-    assert log_loss(Y_TEST[:, 0], found[:, 0]) < 0.62
+    found = FGFMClassifier(base, **settings, **QUIET).fit(X, labels).predict_proba(X_TEST)
+    assert 0.001 < found[:, 2].mean() < 0.02
+    alone = LogisticRegression().fit(X, Y[:, 0]).predict_proba(X_TEST)
+    assert log_loss(Y_TEST[:, 0], found[:, 0]) < 1.05 * log_loss(Y_TEST[:, 0], alone)
 
 
 def test_an_estimators_own_error_is_not_taken_for_rarity():

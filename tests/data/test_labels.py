@@ -21,7 +21,7 @@ def test_a_table_comes_back_with_its_names_values_and_types():
         index=[7, 7, 2],
     )
     labels, codes = learn_labels(Y)
-    assert codes.tolist() == [[0, 1, 2, 1, 1, 0], [1, 0, 0, 0, 0, 1], [0, 1, 2, 1, 1, 0]]
+    assert codes.tolist() == [[0, 1, 0, 1, 1, 0], [1, 0, 1, 0, 0, 1], [0, 1, 0, 1, 1, 0]]
     pd.testing.assert_frame_equal(labels.decode(codes, Y.index), Y)
     assert (labels.encode(Y.iloc[:, ::-1]) == codes).all()
 
@@ -66,7 +66,7 @@ def test_the_positive_state_comes_second_whatever_was_declared():
 @pytest.mark.parametrize(
     ("Y", "message"),
     [
-        (pd.DataFrame({"a": [0, 1], "b": [1, None]}), "'b' is missing in 1 of 2"),
+        (pd.DataFrame({"a": [0, 1], "b": [None, None]}), "'b' is missing in all 2"),
         (pd.DataFrame({"a": [0.5, 1]}), "'a' looks continuous"),
         (pd.DataFrame([[0, 1]], columns=["a", "a"]), "Duplicate column names: 'a'"),
         (pd.DataFrame({"a": list(range(1001)) * 3}).astype(str), "'a' has 1,001 states"),

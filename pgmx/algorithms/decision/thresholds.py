@@ -8,19 +8,21 @@ on held-out predictions: once for micro, and for each label for macro.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from pgmx._stored import stored_as
 
 _FLOOR = 1e-6
+_INTERCEPT_SPREAD = 0.5  # of the prior: more lets a rare label chase its few positives
 _MOST_CALIBRATED = 200_000  # cells
 
 
 @stored_as("classifier thresholds")
 class Thresholds(NamedTuple):
     slope: float  # Platt's calibration, since a user's estimator may have none
-    intercept: float
+    intercept: np.ndarray  # one for each label, which class weights shift by its own amount
     cuts: np.ndarray
     scales: np.ndarray  # what a hit on each label is worth, where rules force a choice
 
@@ -50,14 +52,18 @@ class Thresholds(NamedTuple):
 
 def _calibration(
     held_out: np.ndarray, truth: np.ndarray, weights: np.ndarray
-) -> tuple[float, float]:
+) -> tuple[float, np.ndarray]:
     cells = np.flatnonzero(weights)
     cells = np.random.default_rng(0).permutation(cells)[:_MOST_CALIBRATED]
+    n_labels = truth.shape[1]
     x, y, weights = (array.ravel()[cells] for array in (held_out, truth, weights))
     if y.min() == y.max():
-        return 1.0, 0.0
-    fitted = LogisticRegression(C=10).fit(_logits(x)[:, None], y, weights / weights.mean())
-    return float(fitted.coef_[0, 0]), float(fitted.intercept_[0])
+        return 1.0, np.zeros(n_labels)
+    one_hot = sparse.identity(n_labels, format="csr")[cells % n_labels]
+    design = sparse.hstack([_logits(x)[:, None], _INTERCEPT_SPREAD * one_hot], format="csr")
+    fitted = LogisticRegression(solver="newton-cg").fit(design, y, weights / weights.mean())
+    slope, offsets = fitted.coef_[0, 0], _INTERCEPT_SPREAD * fitted.coef_[0, 1:]
+    return float(slope), fitted.intercept_[0] + offsets
 
 
 def _logits(probabilities: np.ndarray) -> np.ndarray:

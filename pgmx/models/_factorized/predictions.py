@@ -9,7 +9,7 @@ from scipy import sparse
 
 from pgmx._stored import stored_as
 from pgmx.data.columns import list_names
-from pgmx.data.features import Cells, align, as_numbers
+from pgmx.data.features import Cells, align, as_numbers, take_rows
 from pgmx.data.labels import Labels
 from pgmx.data.state_lookup import find_states
 
@@ -60,7 +60,7 @@ class Predictions:
         if not isinstance(found, list):
             found = np.asarray(found.toarray() if sparse.issparse(found) else found, dtype=float)
             if len(labels.names) > 1:
-                if not getattr(self.model, "multilabel_", True):
+                if np.ndim(self.model.predict(take_rows(cells, np.arange(1)))) == 1:
                     raise ValueError(
                         "The frozen model predicts one class, but Y has several labels."
                     )
