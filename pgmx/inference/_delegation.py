@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+from pgmpy import config
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.models import JunctionTree
 
@@ -30,6 +31,7 @@ def delegated_plan(
     variables = factor.labels + factor.hidden
     if (
         not factor.labels
+        or not _has_double_precision()
         or len(variables) > _MOST_VARIABLES
         or math.prod(network.sizes[label] for label in factor.labels) > _MOST_CELLS
         or any(label in network.functions for label in factor.labels)  # solved directly
@@ -49,12 +51,19 @@ def delegated_plan(
         with np.errstate(divide="ignore", invalid="ignore"):  # calibration divides 0 by 0
             answer = engine(tree).query(variables=labels, joint=True, show_progress=False)
             joint = np.asarray(answer.values).transpose([answer.variables.index(n) for n in labels])
+            if not np.isclose(joint.sum(), 1):  # a subclass may have underflowed in its own way
+                return own.solve(potentials)
             log_joint = Potential(factor.labels, np.log(joint)[..., None])
         # Going through the same plan makes ties break as they do without the engine.
         flat = [Potential((v,), np.zeros((network.sizes[v], 1))) for v in factor.hidden]
         return own.solve([log_joint, *flat])
 
     return own._replace(solve=solve, rows_at_once=1)
+
+
+def _has_double_precision() -> bool:
+    """Single precision underflows from e^-87, and under torch all tables pass through it."""
+    return config.get_backend() == "numpy" and np.dtype(config.get_dtype()) == np.float64
 
 
 def _junction_tree(

@@ -1,33 +1,49 @@
 """What FLP and FGFM share: reading the model, running a decision, and wording its refusals."""
 
 import math
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pgmpy.factors.discrete import DiscreteFactor
 
+from pgmx._running import notice
 from pgmx._stored import Stored
-from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Rule, Task
+from pgmx.algorithms.decision.distributions import log
+from pgmx.algorithms.decision.rules import Arrays, Modes, Rule, Task
 from pgmx.algorithms.inference.batches import Batch, Evidence
+from pgmx.algorithms.inference.deadlines import until
 from pgmx.algorithms.inference.factor_plans import Plan
+from pgmx.algorithms.inference.gaps import solve_table
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.query_factors import Factor
 from pgmx.algorithms.inference.refusals import (
     MissingInputs,
     NoSample,
+    OutOfTime,
     Refusal,
     TooLarge,
     TooManySamples,
 )
 from pgmx.algorithms.inference.small_modes import SmallModes
+from pgmx.data.columns import MISSING
 from pgmx.data.roles import check_count, draw_seed
+from pgmx.inference._approximate import Accuracy
 from pgmx.inference._delegation import delegated_plan
-from pgmx.inference._evidence import in_row, read_evidence, read_evidence_table, read_query
+from pgmx.inference._evidence import (
+    Observations,
+    in_row,
+    read_evidence,
+    read_evidence_table,
+    read_interventions,
+    read_query,
+)
 from pgmx.inference._reading import check_discrete, read_likelihoods, read_model
 
 with warnings.catch_warnings():
@@ -51,41 +67,58 @@ class Question(NamedTuple):
     query: list[int]
     names: list[Hashable]
     evidence: Evidence
-    planner: Planner  # its network includes the virtual evidence
+    planner: Planner  # its network includes the virtual evidence and the interventions
     rows: pd.Index | None  # the index of the table of evidence, if there is one
+    sensed: tuple[int, ...]  # the variables with sets of states, whose sensors follow the model's
+    forced: tuple[int, ...]  # by `do`
+    deadline: float
 
 
-class FactorizedInference(Stored, Inference):
-    """An engine that splits each query into factors that are independent given the evidence."""
+class Engine(Stored, Inference):
+    """Turns a user's arguments into a `Question`, and that into arrays or an error."""
 
     def __init__(
         self,
         model: Any,
-        engine: type | None = None,
+        engine: type | str | None = None,
         *,
         max_cells: int = MAX_CELLS,
         n_samples: int = 10_000,
         random_state: int | None = 0,
+        time_limit: float | None = None,
     ) -> None:
         check_discrete(model)
-        if engine is not None and not (isinstance(engine, type) and issubclass(engine, _ENGINES)):
+        is_pgmpys = isinstance(engine, type) and issubclass(engine, _ENGINES)
+        if not (is_pgmpys or engine is None or (isinstance(engine, str) and engine == "auto")):
             raise TypeError(
-                "engine must be None or one of pgmpy's classes VariableElimination, "
+                "engine must be None, 'auto' or one of pgmpy's classes VariableElimination, "
                 f"BeliefPropagation and ApproxInference, not {engine!r}."
             )
         check_count(max_cells, "max_cells")
         check_count(n_samples, "n_samples")
+        if time_limit is not None:
+            if isinstance(time_limit, bool) or not isinstance(time_limit, Real):
+                raise TypeError(f"time_limit must be a number of seconds, not {time_limit!r}.")
+            if not time_limit > 0:
+                raise ValueError(f"time_limit must be more than 0 seconds, not {time_limit}.")
         super().__init__(model)
         self.engine = engine
         self._options = {
             "max_cells": int(max_cells),
             "n_samples": int(n_samples),
             "random_state": random_state,
+            "time_limit": time_limit,
         }
         self._vocabulary, network = read_model(model)
-        sample = engine is not None and issubclass(engine, ApproxInference)
-        seed = draw_seed(random_state)
-        self._planner = Planner(network, int(max_cells), sample, int(n_samples), seed)
+        self._planner = Planner(
+            network,
+            int(max_cells),
+            sample=isinstance(engine, type) and issubclass(engine, ApproxInference),
+            n_samples=int(n_samples),
+            seed=draw_seed(random_state),
+            may_sample=engine == "auto",
+            time_limit=None if time_limit in (None, math.inf) else time_limit,
+        )
         self._kept_plan = lru_cache(_KEPT_PLANS)(self._planner.plan)
         self._kept_modes = lru_cache(_KEPT_QUERIES)(
             partial(SmallModes.plan, network, self._kept_plan)
@@ -96,111 +129,105 @@ class FactorizedInference(Stored, Inference):
         return {"model": self.model, "engine": self.engine, **self._options}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        FactorizedInference.__init__(self, **state)
+        Engine.__init__(self, **state)
 
-    def query(
-        self,
-        variables: Names,
-        evidence: States = None,
-        virtual_evidence: Likelihoods = None,
-        *,
-        joint: bool = True,
-        show_progress: bool = True,
-    ) -> Any:
-        """The normalised distribution of `variables` given the evidence.
-
-        Parameters
-        ----------
-        variables : list
-        evidence : dict, optional
-            The observed state of each variable. None or NaN means not observed.
-        virtual_evidence : list of TabularCPD or DiscreteFactor, optional
-            Likelihoods, each on one variable.
-        joint : bool, default True
-            If False, give each variable's marginal, without building the joint.
-        show_progress : bool, default True
-            Only a query that takes long shows a bar.
-
-        Returns
-        -------
-        DiscreteFactor, or a dict of one for each variable
-
-        Examples
-        --------
-        >>> from pgmpy.factors.discrete import TabularCPD
-        >>> from pgmpy.models import DiscreteBayesianNetwork
-        >>> from pgmx.inference import FLP
-        >>> network = DiscreteBayesianNetwork([("flu", "fever")])
-        >>> fever = TabularCPD("fever", 2, [[0.9, 0.2], [0.1, 0.8]], ["flu"], [2])
-        >>> network.add_cpds(TabularCPD("flu", 2, [[0.75], [0.25]]), fever)
-        >>> FLP(network).query(["fever"]).values.round(3).tolist()
-        [0.725, 0.275]
-        """
-        question = self._ask(variables, evidence, virtual_evidence)
-        if not joint:
-            marginals = self._answer(question, Marginals(), show_progress)
-            return {
-                name: self._as_factor([name], marginal[0])
-                for name, marginal in zip(question.names, marginals, strict=True)
-            }
-        max_cells = self._planner.max_cells
-        if math.prod(len(self._vocabulary.states[name]) for name in question.names) > max_cells:
-            raise ValueError(
-                f"The joint of these {len(question.names)} variables is past the limit of "
-                f"max_cells={max_cells:,}. Pass joint=False for their marginals."
-            )
-        (table,) = self._answer(question, Joint(), show_progress)
-        return self._as_factor(question.names, table[0])
-
-    def _ask(self, variables: Names, evidence: States, virtual_evidence: Likelihoods) -> Question:
-        encoded = read_evidence(evidence, self._vocabulary)
-        return self._question(variables, encoded, virtual_evidence, None)
+    def _ask(
+        self, variables: Names, evidence: States, virtual_evidence: Likelihoods, do: States
+    ) -> Question:
+        question = self._question(read_evidence(evidence, self._vocabulary), virtual_evidence, do)
+        return self._about(variables, question)
 
     def _ask_rows(
-        self, variables: Names, frame: pd.DataFrame, virtual_evidence: Likelihoods
+        self, variables: Names, frame: pd.DataFrame, virtual_evidence: Likelihoods, do: States
     ) -> Question:
-        encoded = read_evidence_table(frame, self._vocabulary)
-        return self._question(variables, encoded, virtual_evidence, frame.index)
+        observations = read_evidence_table(frame, self._vocabulary)
+        question = self._question(observations, virtual_evidence, do, frame.index)
+        return self._about(variables, question)
+
+    def _ask_of_evidence(self, rows: Any, do: States) -> Question:
+        """A question without a query, on a table or on one row."""
+        if isinstance(rows, pd.DataFrame):
+            return self._question(read_evidence_table(rows, self._vocabulary), None, do, rows.index)
+        return self._question(read_evidence(rows, self._vocabulary), None, do)
 
     def _question(
         self,
-        variables: Names,
-        evidence: Evidence,
+        observations: Observations,
         virtual_evidence: Likelihoods,
-        index: pd.Index | None,
+        do: States,
+        index: pd.Index | None = None,
     ) -> Question:
-        query = read_query(variables, evidence, self._vocabulary, index)
-        planner = self._planner
+        """Interventions, sets of states and likelihoods all become part of the network."""
+        (evidence, sets), planner = observations, self._planner
+        end, network = time.time() + (planner.time_limit or math.inf), planner.network
+        forced = read_interventions(do, self._vocabulary)
+        if forced:
+            if network.ranks is None:
+                raise ValueError("do= needs a Bayesian network: this model has no directions.")
+            certain = {v: np.arange(network.sizes[v]) == state for v, state in forced.items()}
+            network = network.with_roots({v: log(1.0 * mask) for v, mask in certain.items()})
+            evidence = evidence.filled(forced)
+        for variable, (allowed, choices) in sets.items():
+            # A Bayesian network prunes a sensor that is not observed. Others must observe it.
+            codes = choices if network.ranks is None else np.where(choices > 0, choices, MISSING)
+            evidence = evidence.with_column(len(network.sizes), codes)
+            network = network.with_sensor(variable, allowed)
         if virtual_evidence is not None:
-            likelihoods = read_likelihoods(virtual_evidence, self._vocabulary)
-            planner = replace(planner, network=planner.network.with_likelihoods(likelihoods))
-        return Question(query, [self._vocabulary.names[v] for v in query], evidence, planner, index)
+            network = network.with_likelihoods(read_likelihoods(virtual_evidence, self._vocabulary))
+        if network is not planner.network:
+            planner = replace(planner, network=network)
+        return Question([], [], evidence, planner, index, tuple(sets), tuple(forced), end)
+
+    def _about(self, variables: Names, question: Question) -> Question:
+        vocabulary = self._vocabulary
+        query = read_query(
+            variables, question.evidence, vocabulary, question.rows, forced=question.forced
+        )
+        return question._replace(query=query, names=[vocabulary.names[v] for v in query])
 
     def _answer(
         self, question: Question, rule: Rule, show_progress: bool, n_jobs: int | None = 1
-    ) -> Arrays:
-        query, _, evidence, planner, index = question
+    ) -> tuple[Arrays, Accuracy]:
+        planner, plan = question.planner, self._planning(question)
+        asked = question.query, question.evidence, rule, plan
         try:
-            plan = self._planning(question)
-            batch = Batch(planner.network, query, evidence, rule, plan, show_progress)
-            return batch.solve(n_jobs, show_progress and (index is not None or batch.has_long_rows))
+            with until(question.deadline):
+                if len(question.evidence.codes) > 1:
+                    answers = solve_table(planner, *asked, n_jobs, show_progress)
+                else:
+                    batch = Batch(planner.network, *asked, show_progress)
+                    is_long = question.rows is not None or batch.has_long_rows
+                    answers = batch.solve(1, show_progress and is_long)
         except Refusal as refusal:
             raise ValueError(self._explain(refusal, question)) from None
+        accuracy = Accuracy(answers[-1])
+        if answers[-1].any() and not planner.sample:
+            notice(accuracy.describe(isinstance(rule, Modes), rule.task is Task.TOTAL))
+        return answers[:-1], accuracy
 
     def _planning(self, question: Question) -> Callable[[Factor, Task], Plan]:
         # pgmpy's engines take one row at a time, so a table never goes through them.
-        if self.engine is not None and not self._planner.sample and question.rows is None:
+        is_single = question.rows is None and len(question.evidence.codes) == 1
+        if isinstance(self.engine, type) and not self._planner.sample and is_single:
             return partial(delegated_plan, question.planner, self.engine, self._vocabulary.names)
         return self._kept_plan if question.planner is self._planner else question.planner.plan
 
     def _explain(self, refusal: Refusal, question: Question) -> str:
         where = in_row(question.rows, refusal.row)
-        listing = self._vocabulary.listing(refusal.variables)
+        owners = [*range(len(self._vocabulary.names)), *question.sensed]
+        listing = self._vocabulary.listing(dict.fromkeys(owners[v] for v in refusal.variables))
+        if isinstance(refusal, OutOfTime):
+            hint = "" if self.engine == "auto" else ", or pass engine='auto' to allow sampling"
+            what = "an answer" if question.rows is None else "an answer for every row"
+            return (
+                f"time_limit={self._planner.time_limit:g} seconds passed before there was {what}. "
+                f"Raise it{hint}."
+            )
         if isinstance(refusal, TooLarge):
             return (
                 f"The factor of {listing} is too large to solve exactly given the evidence{where}: "
                 f"it is past the limit of max_cells={self._planner.max_cells:,}. Pass "
-                "engine=ApproxInference to sample it, or raise max_cells."
+                "engine='auto' or ApproxInference to sample it, or raise max_cells."
             )
         if isinstance(refusal, TooManySamples):
             return (

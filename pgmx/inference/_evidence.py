@@ -1,61 +1,101 @@
 """Turn the user's variables and evidence into numbers, or say what is wrong with them."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pgmx._running import notice
+from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.inference.batches import Evidence
-from pgmx.data.bins import cut
+from pgmx.data.bin_names import read_states_or_bins
 from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, list_names
 from pgmx.data.roles import name_list
-from pgmx.data.state_lookup import read_states
+from pgmx.data.state_lookup import find_states
 from pgmx.data.table import ANY_STATE
 from pgmx.inference._reading import Vocabulary
 
 # States that `pandas.read_csv` turns into missing cells unless it is told not to.
 _READ_AS_MISSING = ("None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
+_SETS = set | frozenset | list  # not tuples, which may be states
 
 
-def read_evidence(evidence: Any, vocabulary: Vocabulary) -> Evidence:
+class StateSets(NamedTuple):
+    """The sets of states in one variable's evidence."""
+
+    allowed: np.ndarray  # [set, state]; the first set allows every state
+    choices: np.ndarray  # the set of each row
+
+
+class Observations(NamedTuple):
+    evidence: Evidence  # in which a set counts as a gap
+    sets: dict[int, StateSets]
+
+
+def read_evidence(evidence: Any, vocabulary: Vocabulary, role: str = "evidence") -> Observations:
     """One row, from a dict or a Series."""
     if evidence is None:
         evidence = {}
     if not isinstance(evidence, Mapping | pd.Series):
-        hint = " Use predict for a table." if isinstance(evidence, pd.DataFrame) else ""
+        is_table = isinstance(evidence, pd.DataFrame) and role == "evidence"
         raise TypeError(
-            f"evidence must be a dict from variable to state, not {type(evidence).__name__}.{hint}"
+            f"{role} must be a dict from variable to state, not {type(evidence).__name__}."
+            + (" Use predict for a table." if is_table else "")
         )
     if isinstance(evidence, pd.Series):
         check_frame(evidence.to_frame().T)
-    check_known(evidence.keys(), vocabulary.numbers, "variable in the evidence")
-    codes = {}
+    where = "the evidence" if role == "evidence" else role
+    check_known(evidence.keys(), vocabulary.numbers, f"variable in {where}")
+    codes, sets = {}, {}
     for name, value in evidence.items():
         try:
             code = vocabulary.codes.get((name, type(value), value))
         except TypeError:
-            raise TypeError(f"The evidence on {name!r} must be one state, not {value!r}.") from None
+            if not isinstance(value, _SETS):
+                raise TypeError(
+                    f"The {role} on {name!r} must be one state or a set of them, not {value!r}."
+                ) from None
+            code = None
         if code is None:
-            (code,) = _read_column(name, pd.Series([value], dtype=object), vocabulary, None)
+            (code,), its_sets = _read_cells(name, _as_column([value]), vocabulary, None)
+            if its_sets:
+                sets[vocabulary.numbers[name]] = its_sets
         if code != MISSING:
             codes[vocabulary.numbers[name]] = code
-    return Evidence(tuple(codes), np.array([list(codes.values())], np.int32))
+    return Observations(Evidence(tuple(codes), np.array([list(codes.values())], np.int32)), sets)
 
 
-def read_evidence_table(frame: pd.DataFrame, vocabulary: Vocabulary) -> Evidence:
+def read_evidence_table(frame: pd.DataFrame, vocabulary: Vocabulary) -> Observations:
     check_frame(frame)
     check_known(frame.columns, vocabulary.numbers, "variable in the evidence")
-    codes = np.empty(frame.shape, np.int32)
+    codes, sets = np.empty(frame.shape, np.int32), {}
     for position, (name, column) in enumerate(frame.items()):
-        codes[:, position] = _read_column(name, column, vocabulary, frame.index)
-    return Evidence(tuple(vocabulary.numbers[name] for name in frame.columns), codes)
+        codes[:, position], its_sets = _read_cells(name, column, vocabulary, frame.index)
+        if its_sets:
+            sets[vocabulary.numbers[name]] = its_sets
+    variables = tuple(vocabulary.numbers[name] for name in frame.columns)
+    return Observations(Evidence(variables, codes), sets)
+
+
+def read_interventions(do: Any, vocabulary: Vocabulary) -> dict[int, int]:
+    if do is None:
+        return {}
+    (variables, codes), _ = read_evidence(do, vocabulary, "do")
+    if vague := [name for name in dict(do) if vocabulary.numbers[name] not in variables]:
+        raise ValueError(f"do must set {list_names(vague)} to one state.")
+    return dict(zip(variables, codes[0].tolist(), strict=True))
 
 
 def read_query(
-    variables: Any, evidence: Evidence, vocabulary: Vocabulary, index: pd.Index | None
+    variables: Any,
+    evidence: Evidence,
+    vocabulary: Vocabulary,
+    index: pd.Index | None,
+    role: str = "variables",
+    forced: Collection[int] = (),
 ) -> list[int]:
     """The queried variables: by default, all those that the evidence does not mention."""
     if variables is None:
@@ -63,17 +103,19 @@ def read_query(
         if not query:
             raise ValueError("The evidence covers every variable: name the query in variables=.")
         return query
-    names = name_list(variables, "variables")
+    names = name_list(variables, role)
     if not names:
-        raise ValueError("variables is empty: name at least one variable to query.")
+        raise ValueError(f"{role} is empty: name at least one variable to query.")
     check_known(names, vocabulary.numbers, "variable")
     query = [vocabulary.numbers[name] for name in names]
     distinct = set(query)
     if len(distinct) < len(query):
         repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"variables repeats {list_names(repeated)}.")
+        raise ValueError(f"{role} repeats {list_names(repeated)}.")
     if distinct.isdisjoint(evidence.variables):
         return query
+    if both := vocabulary.listing(v for v in query if v in forced):
+        raise ValueError(f"Both queried and set by do: {both}.")
 
     observed = (evidence.codes >= 0) & np.isin(evidence.variables, query)
     if observed.any():
@@ -93,23 +135,23 @@ def in_row(index: pd.Index | None, row: Any) -> str:
 
 
 def _read_column(
-    name: Hashable, column: pd.Series, vocabulary: Vocabulary, index: pd.Index | None
+    name: Hashable,
+    column: pd.Series,
+    vocabulary: Vocabulary,
+    index: pd.Index | None,
+    rows: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The state that each cell names. For a binned variable, a number names its bin."""
+    """The state that each cell names. `rows` places the cells in `index`, if they are not all."""
     states = vocabulary.states[name]
     if states == (ANY_STATE,):  # learned from a column of identifiers, which say nothing
         return np.where(column.isna(), MISSING, 0)
-    codes, _ = read_states(column, states)
-    if name in vocabulary.bin_edges:
-        numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
-        bins, bin_names = cut(numbers, np.asarray(vocabulary.bin_edges[name]))
-        if bin_names == states:
-            codes = np.where(np.isfinite(numbers), bins, codes)
+    codes = read_states_or_bins(column, states, vocabulary.bin_edges.get(name))
     row = codes.argmin()
     if codes[row] == UNSEEN:
+        where = in_row(index, row if rows is None else rows[row])
         raise ValueError(
-            f"Unknown state {column.iloc[row : row + 1].tolist()[0]!r} of {name!r}"
-            f"{in_row(index, row)}. Its states are {list_names(states)}."
+            f"Unknown state {column.iloc[row : row + 1].tolist()[0]!r} of {name!r}{where}. "
+            f"Its states are {list_names(states)}."
         )
     for code, state in enumerate(states if codes[row] == MISSING else ()):
         if state in _READ_AS_MISSING and code not in codes:
@@ -119,3 +161,74 @@ def _read_column(
                 "keep_default_na=False and na_values=['']."
             )
     return codes
+
+
+def _read_cells(
+    name: Hashable, column: pd.Series, vocabulary: Vocabulary, index: pd.Index | None
+) -> tuple[np.ndarray, StateSets | None]:
+    """`_read_column`, with sets. They are rare, so they are looked for only once that fails."""
+    states = vocabulary.states[name]
+    try:
+        return _read_column(name, column, vocabulary, index), None
+    except (TypeError, ValueError):
+        is_set = np.array([isinstance(cell, _SETS) and cell not in states for cell in column])
+        if not is_set.any():
+            raise
+    codes = np.full(len(column), MISSING, np.int32)
+    if not is_set.all():
+        codes = _read_column(name, column.astype(object).mask(is_set), vocabulary, index)
+
+    rows, cells = np.flatnonzero(is_set), column[is_set].tolist()
+    row_of = rows.repeat([len(cell) for cell in cells])
+    allowed = np.zeros((len(column) + 1, len(states)), bool)
+    if len(row_of):
+        members = _as_column([member for cell in cells for member in cell])
+        found = _read_column(name, members, vocabulary, index, row_of)
+        allowed[row_of[found >= 0] + 1, found[found >= 0]] = True
+    if empty := [row for row in rows if not allowed[row + 1].any()]:
+        raise ValueError(f"The set of states of {name!r}{in_row(index, empty[0])} is empty.")
+    allowed[np.r_[True, ~is_set]] = True
+    first, choices = first_occurrences(allowed)
+    # A sensor needs two states, even where every set allows everything.
+    return codes, StateSets(allowed[first if len(first) > 1 else [0, 0]], choices[1:])
+
+
+def _as_column(values: list[Any]) -> pd.Series:
+    return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
+
+
+def fill_column(
+    name: Hashable, column: pd.Series, gaps: np.ndarray, codes: np.ndarray, vocabulary: Vocabulary
+) -> Any:
+    """The column's values with the states `codes` in its gaps, spelt as it spells them."""
+    values, states = column.array, vocabulary.states[name]
+    if not gaps.any() or states == (ANY_STATE,):
+        return values.copy()
+    if name in vocabulary.bin_edges:  # a number in the column stands for itself, not for its bin
+        return np.where(gaps, _as_column(list(states)).to_numpy()[codes], column.astype(object))
+    source = np.full(len(states), -1)
+    source[codes[~gaps]] = np.flatnonzero(~gaps)
+    rows = np.where(gaps, source[codes], np.arange(len(codes)))
+    if rows.min() >= 0:
+        return values.take(rows)
+
+    # Some state is not yet in the column.
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    spellings = list(column.cat.categories) if is_categorical else []
+    if pd.api.types.infer_dtype(column[~gaps]) == "boolean":
+        spellings += [False, True]
+    elif pd.api.types.is_numeric_dtype(column):
+        numbers = pd.to_numeric(_as_column(list(states)), errors="coerce").dropna()
+        spellings += numbers.tolist()
+    spelt = dict(zip(find_states(spellings, states), spellings, strict=True))
+    new = _as_column([spelt.get(code, state) for code, state in enumerate(states)]).to_numpy()
+    filled = _as_column(
+        list(np.where(rows < 0, new[codes], column.astype(object).to_numpy()[rows]))
+    )
+    if is_categorical:
+        added = [state for state in pd.unique(new[codes[rows < 0]]) if state not in spellings]
+        return pd.Categorical(filled, dtype=values.add_categories(added).dtype)
+    with suppress(TypeError, ValueError):
+        if (same := filled.astype(column.dtype)).tolist() == filled.tolist():
+            return same.array
+    return filled.infer_objects().array

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.decision.f_measure import check_beta
-from pgmx.algorithms.decision.rules import BestF
+from pgmx.algorithms.decision.rules import Arrays, BestF
 from pgmx.data.positive_states import positive_indices
-from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, Question, States
+from pgmx.inference._approximate import Accuracy
+from pgmx.inference._engine import Likelihoods, Names, Question, States
+from pgmx.inference._questions import FactorizedInference
 
 
 class FGFM(FactorizedInference):
@@ -19,7 +21,7 @@ class FGFM(FactorizedInference):
 
     Parameters
     ----------
-    model, engine, max_cells, n_samples, random_state
+    model, engine, max_cells, n_samples, random_state, time_limit
         As in `FLP`.
 
     References
@@ -49,6 +51,7 @@ class FGFM(FactorizedInference):
         positive_states: States = None,
         virtual_evidence: Likelihoods = None,
         *,
+        do: States = None,
         return_expected_f: bool = False,
         show_progress: bool = True,
     ) -> Any:
@@ -59,13 +62,16 @@ class FGFM(FactorizedInference):
         variables : list, optional
             By default, all those that are not observed.
         evidence : dict, optional
-            The observed state of each variable. None or NaN means not observed.
+            The observed state of each variable, or a set of the states that it may be in. None or
+            NaN means not observed.
         beta : float, default 1
             Above 1, recall counts for more than precision.
         positive_states : dict, optional
             The positive state of each variable whose states are not 0/1, -1/+1 or booleans.
         virtual_evidence : list of TabularCPD or DiscreteFactor, optional
             Likelihoods, each on one variable.
+        do : dict, optional
+            Variables that an intervention sets to these states, cutting them from their parents.
         return_expected_f : bool, default False
             Return a pair: the answer, and its expected F-measure given the evidence.
         show_progress : bool, default True
@@ -88,10 +94,12 @@ class FGFM(FactorizedInference):
         >>> answer, round(expected_f, 3)
         ({'flu': 0, 'fever': 0}, 0.675)
         """
-        question = self._ask(variables, evidence, virtual_evidence)
-        states, expected = self._decide(question, beta, positive_states, show_progress, n_jobs=1)
+        question = self._ask(variables, evidence, virtual_evidence, do)
+        (states, expected), accuracy = self._decide(
+            question, beta, positive_states, show_progress, n_jobs=1
+        )
         answer = self._as_dict(question, states[0])
-        return (answer, float(expected[0])) if return_expected_f else answer
+        return accuracy.mark((answer, float(expected[0])) if return_expected_f else answer)
 
     def predict(
         self,
@@ -101,6 +109,7 @@ class FGFM(FactorizedInference):
         positive_states: States = None,
         virtual_evidence: Likelihoods = None,
         *,
+        do: States = None,
         return_expected_f: bool = False,
         n_jobs: int | None = -1,
         show_progress: bool = True,
@@ -113,7 +122,7 @@ class FGFM(FactorizedInference):
             A column for each observed variable. A missing cell means not observed.
         variables : list, optional
             By default, all those without a column.
-        beta, positive_states, virtual_evidence
+        beta, positive_states, virtual_evidence, do
             As in `f_measure_query`.
         return_expected_f : bool, default False
             Return a pair: the answers, and a Series of their expected F-measures.
@@ -138,12 +147,14 @@ class FGFM(FactorizedInference):
         >>> FGFM(network).predict(rows, show_progress=False)["flu"].tolist()
         [1, 0, 0]
         """
-        question = self._ask_rows(variables, evidence_df, virtual_evidence)
-        states, expected = self._decide(question, beta, positive_states, show_progress, n_jobs)
+        question = self._ask_rows(variables, evidence_df, virtual_evidence, do)
+        (states, expected), accuracy = self._decide(
+            question, beta, positive_states, show_progress, n_jobs
+        )
         answers = self._as_frame(question, states)
         if return_expected_f:
-            return answers, pd.Series(expected, question.rows, name="expected_f")
-        return answers
+            return accuracy.mark((answers, pd.Series(expected, question.rows, name="expected_f")))
+        return accuracy.mark(answers)
 
     def _decide(
         self,
@@ -152,7 +163,7 @@ class FGFM(FactorizedInference):
         positive_states: States,
         show_progress: bool,
         n_jobs: int | None,
-    ) -> tuple[np.ndarray, ...]:
+    ) -> tuple[Arrays, Accuracy]:
         check_beta(beta)
         states = {name: self._vocabulary.states[name] for name in question.names}
         positives = positive_indices(states, positive_states, known=self._vocabulary.numbers)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from pgmx.algorithms.decision.rules import Modes, Task
 from pgmx.algorithms.decision.top_k import check_k
-from pgmx.inference._engine import FactorizedInference, Likelihoods, Names, Question, States
+from pgmx.inference._engine import Likelihoods, Names, Question, States
+from pgmx.inference._questions import FactorizedInference
 
 
 class FLP(FactorizedInference):
@@ -22,15 +23,20 @@ class FLP(FactorizedInference):
     ----------
     model : DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or JunctionTree
         Its tables are read now: make a new engine after changing them.
-    engine : VariableElimination, BeliefPropagation or ApproxInference, optional
+    engine : "auto", VariableElimination, BeliefPropagation or ApproxInference, optional
         By default, pgmx's own exact elimination solves every factor. One of pgmpy's exact engines
         takes over the small factors of single queries. ApproxInference asks for sampling.
+        "auto" is exact where it can be, and elsewhere samples, with a notice.
     max_cells : int, default 50,000,000
-        A factor whose exact solution needs more table cells is refused.
+        The most table cells that a factor's exact solution may hold. One that needs more is solved
+        in parts, and refused if those would compute over 64 times as many.
     n_samples : int, default 10,000
         For each factor and row, when sampling.
     random_state : int or None, default 0
         The seed for sampling.
+    time_limit : float, optional
+        Seconds for each call. When they have passed, it gives the best answer so far, with a
+        notice, or else an error. `is_exact` tells such an answer from a proven one.
 
     References
     ----------
@@ -55,6 +61,7 @@ class FLP(FactorizedInference):
         evidence: States = None,
         virtual_evidence: Likelihoods = None,
         *,
+        do: States = None,
         return_probability: bool = False,
         show_progress: bool = True,
     ) -> Any:
@@ -65,9 +72,12 @@ class FLP(FactorizedInference):
         variables : list, optional
             By default, all those that are not observed.
         evidence : dict, optional
-            The observed state of each variable. None or NaN means not observed.
+            The observed state of each variable, or a set of the states that it may be in. None or
+            NaN means not observed.
         virtual_evidence : list of TabularCPD or DiscreteFactor, optional
             Likelihoods, each on one variable.
+        do : dict, optional
+            Variables that an intervention sets to these states, cutting them from their parents.
         return_probability : bool, default False
             Return a pair: the answer, and its probability given the evidence.
         show_progress : bool, default True
@@ -89,12 +99,15 @@ class FLP(FactorizedInference):
         >>> FLP(network).map_query()
         {'flu': 0, 'fever': 0}
         """
-        question = self._ask(variables, evidence, virtual_evidence)
+        question = self._ask(variables, evidence, virtual_evidence, do)
         if not return_probability and (mode := self._small_mode(question)):
             return mode
-        states, scores = self._answer(question, _mode(return_probability), show_progress)
+        (states, scores), accuracy = self._answer(
+            question, _mode(return_probability), show_progress
+        )
         answer = self._as_dict(question, states[0, 0])
-        return (answer, float(np.exp(scores[0, 0]))) if return_probability else answer
+        probability = float(np.exp(scores[0, 0])) if return_probability else None
+        return accuracy.mark((answer, probability) if return_probability else answer)
 
     def top_k(
         self,
@@ -103,13 +116,14 @@ class FLP(FactorizedInference):
         k: int = 5,
         virtual_evidence: Likelihoods = None,
         *,
+        do: States = None,
         show_progress: bool = True,
     ) -> list[tuple[dict[Hashable, Any], float]]:
         """The `k` most probable combinations of states, or all the possible ones if they are fewer.
 
         Parameters
         ----------
-        variables, evidence, virtual_evidence, show_progress
+        variables, evidence, virtual_evidence, do, show_progress
             As in `map_query`.
         k : int, default 5
 
@@ -130,7 +144,7 @@ class FLP(FactorizedInference):
         [({'flu': 0, 'fever': 0}, 0.675), ({'flu': 1, 'fever': 1}, 0.2)]
         """
         check_k(k)
-        question = self._ask(variables, evidence, virtual_evidence)
+        question = self._ask(variables, evidence, virtual_evidence, do)
         sizes = [len(self._vocabulary.states[name]) for name in question.names]
         n_outcomes = min(int(k), math.prod(sizes))
         if n_outcomes * sum(sizes) > self._planner.max_cells:
@@ -138,12 +152,13 @@ class FLP(FactorizedInference):
                 f"k={k:,} combinations of variables with {sum(sizes):,} states in all are past the "
                 f"limit of max_cells={self._planner.max_cells:,}."
             )
-        states, scores = self._answer(question, Modes(n_outcomes), show_progress)
-        return [
+        (states, scores), accuracy = self._answer(question, Modes(n_outcomes), show_progress)
+        ranking = [
             (self._as_dict(question, codes), float(np.exp(score)))
             for codes, score in zip(states[0], scores[0], strict=True)
             if score > -np.inf
         ]
+        return accuracy.mark(ranking)
 
     def predict(
         self,
@@ -151,6 +166,7 @@ class FLP(FactorizedInference):
         variables: Names = None,
         virtual_evidence: Likelihoods = None,
         *,
+        do: States = None,
         return_probability: bool = False,
         n_jobs: int | None = -1,
         show_progress: bool = True,
@@ -165,6 +181,8 @@ class FLP(FactorizedInference):
             By default, all those without a column.
         virtual_evidence : list of TabularCPD or DiscreteFactor, optional
             Likelihoods that hold for every row.
+        do : dict, optional
+            Interventions that hold for every row.
         return_probability : bool, default False
             Return a pair: the answers, and a Series of their probabilities.
         n_jobs : int, default -1
@@ -188,16 +206,18 @@ class FLP(FactorizedInference):
         >>> FLP(network).predict(rows, show_progress=False)["flu"].tolist()
         [1, 0, 0]
         """
-        question = self._ask_rows(variables, evidence_df, virtual_evidence)
-        states, scores = self._answer(question, _mode(return_probability), show_progress, n_jobs)
+        question = self._ask_rows(variables, evidence_df, virtual_evidence, do)
+        rule = _mode(return_probability)
+        (states, scores), accuracy = self._answer(question, rule, show_progress, n_jobs)
         answers = self._as_frame(question, states[:, 0])
         if return_probability:
-            return answers, pd.Series(np.exp(scores[:, 0]), question.rows, name="probability")
-        return answers
+            probabilities = pd.Series(np.exp(scores[:, 0]), question.rows, name="probability")
+            return accuracy.mark((answers, probabilities))
+        return accuracy.mark(answers)
 
     def _small_mode(self, question: Question) -> dict[Hashable, Any] | None:
         """The answer by the quick route, if that applies. Errors are left to the full one."""
-        if self.engine is not None or question.planner is not self._planner:
+        if isinstance(self.engine, type) or question.planner is not self._planner:
             return None
         observed, codes = question.evidence
         modes = self._kept_modes(tuple(question.query), observed)

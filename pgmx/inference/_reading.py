@@ -17,6 +17,7 @@ from pgmpy.models import (
 
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Network
+from pgmx.data.bin_names import find_bin_edges
 from pgmx.data.columns import check_known, list_names
 from pgmx.data.state_lookup import find_states
 
@@ -69,7 +70,8 @@ def read_model(model: Any) -> tuple[Vocabulary, Network]:
         states = _shared_states(tables)
         states = {name: states[name] for name in model if name in states} | states
     numbers = {name: number for number, name in enumerate(states)}
-    vocabulary = Vocabulary(tuple(states), numbers, states, dict(model.graph.get("bin_edges", {})))
+    bin_edges = find_bin_edges(states, model.graph.get("bin_edges", {}))
+    vocabulary = Vocabulary(tuple(states), numbers, states, bin_edges)
     potentials = [_potential(table, vocabulary) for table in tables]
 
     sizes = [len(its_states) for its_states in states.values()]

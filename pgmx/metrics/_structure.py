@@ -1,6 +1,6 @@
 """How close a learned network is to the true one, and how well it predicts."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import networkx as nx
 import numpy as np
@@ -9,9 +9,8 @@ from pgmpy.base import PDAG
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx.algorithms.structure.equivalence import reversible_edges
-from pgmx.data.bins import cut
+from pgmx.data.bin_names import find_bin_edges, read_states_or_bins
 from pgmx.data.columns import check_frame, check_known, list_names, name_order, numeric_values
-from pgmx.data.state_lookup import read_states
 from pgmx.data.table import ANY_STATE
 
 
@@ -105,7 +104,7 @@ def held_out_log_likelihood(
     check_known(model.nodes, set(data.columns), "to the data")
     if isinstance(model, LinearGaussianBayesianNetwork):
         return _gaussian_log_likelihood(model, data)
-    bin_edges = model.graph.get("bin_edges", {})
+    bin_edges = find_bin_edges(model.states, model.graph.get("bin_edges", {}))
     codes = {v: _codes(data[v], states, bin_edges.get(v)) for v, states in model.states.items()}
     cells = (np.asarray(cpd.values)[tuple(codes[v] for v in cpd.variables)] for cpd in model.cpds)
     with np.errstate(divide="ignore"):
@@ -130,14 +129,16 @@ def _class_arcs(graph: nx.DiGraph) -> set[tuple[Hashable, Hashable]]:
     return edges | {(v, u) for u, v in reversible_edges(edges)}
 
 
-def _codes(column: pd.Series, states: list[Hashable], bin_edges: list[float] | None) -> np.ndarray:
+def _codes(
+    column: pd.Series, states: list[Hashable], bin_edges: Sequence[float] | None
+) -> np.ndarray:
     if states == [ANY_STATE]:
         return np.zeros(len(column), dtype=np.int32)
     _check_complete(column)
-    if bin_edges is not None:
-        return cut(numeric_values(column), np.array(bin_edges))[0]
-    codes, unseen = read_states(column, states)
-    if unseen:
+    codes = read_states_or_bins(column, states, bin_edges)
+    if unseen := column[codes < 0].drop_duplicates().tolist():
+        if bin_edges is not None:
+            numeric_values(column[codes < 0])  # which names what is wrong with a number
         raise ValueError(
             f"Column {column.name!r} has states that the network lacks: {list_names(unseen)}. "
             "Declare them in state_names= when learning."

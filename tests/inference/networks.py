@@ -101,3 +101,33 @@ def expected_f(distribution, positives, predictions, beta=1.0):
     total = beta**2 * truths.sum(axis=1)[:, None] + np.sum(predictions, axis=1)
     scores = np.divide((1 + beta**2) * hits, total, out=np.ones_like(hits), where=total > 0)
     return np.array(list(distribution.values())) @ scores
+
+
+def weights(network, variables, row, do=None):
+    """The full joint's weight of the row and each combination of `variables`, by their axes.
+
+    A cell of `row` is a state, a set of states or None.
+    """
+    states, do = network.states, do or {}
+    axis = {name: number for number, name in enumerate(network)}
+    terms = []
+    for table in getattr(network, "cpds", None) or network.factors:
+        if getattr(table, "variable", None) not in do:
+            places = [[table.state_names[v].index(s) for s in states[v]] for v in table.variables]
+            terms += [table.values[np.ix_(*places)], [axis[v] for v in table.variables]]
+    for name, cell in [*row.items(), *do.items()]:
+        if cell is not None:
+            allowed = cell if isinstance(cell, set) else {cell}
+            terms += [np.array([float(state in allowed) for state in states[name]]), [axis[name]]]
+    return np.einsum(*terms, [axis[v] for v in variables])
+
+
+def random_rows(rng, network, columns, n_rows):
+    """Cells that are states, gaps or sets of states."""
+    states = network.states
+
+    def cell(name):
+        own = [str(state) for state in rng.permutation(states[name])]
+        return [own[0], None, set(own[:2])][rng.choice(3, p=[0.5, 0.4, 0.1])]
+
+    return [{name: cell(name) for name in columns} for _ in range(n_rows)]

@@ -15,7 +15,8 @@ from pgmpy.inference import ApproxInference, BeliefPropagation, Inference, Mplp,
 from scipy.special import expit
 from scipy.stats import binom
 
-from pgmx.algorithms.inference import batches, particles, sampled_factors
+from pgmx.algorithms.inference import batches
+from pgmx.algorithms.inference.large import particles, sampled_factors
 from pgmx.inference import FGFM, FLP, maximize_f_measure
 from tests.inference.networks import bayesian_network, chain, dense_markov_network, markov_network
 from tests.support import example_network, sample
@@ -264,6 +265,7 @@ def test_a_pickle_holds_only_the_arguments(alarm):
         "max_cells": 50_000_000,
         "n_samples": 500,
         "random_state": 3,
+        "time_limit": None,
     }
     pickled = pickle.dumps(engine)
     assert b"pgmx.inference._flp" in pickled and b"pgmx.algorithms" not in pickled

@@ -175,7 +175,7 @@ def test_a_conditional_network_needs_the_features_of_the_query():
         (("lung",), TypeError, "must be a list"),
         ((["lung"], [("xray", "yes")]), TypeError, "must be a dict"),
         ((["lung"], pd.DataFrame({"xray": ["yes"]})), TypeError, "Use predict"),
-        ((["lung"], {"xray": ["yes"]}), TypeError, "one state"),
+        ((["lung"], {"xray": {"yes": 1}}), TypeError, "one state"),
         ((["lung"], {}, {"xray": [1, 2]}), TypeError, "list of TabularCPD"),
         ((["lung"], {}, [DiscreteFactor(["x"], [2], [1, 1])]), ValueError, "Unknown variable in v"),
         ((["lung"], {}, [DiscreteFactor(["xray"], [2], [0, 0])]), ValueError, "all zeros"),

@@ -27,6 +27,7 @@ class Task(Enum):
     COUNTS = auto()  # `counts` and `marginals`
     MARGINALS = auto()
     JOINT = auto()
+    TOTAL = auto()  # `log_total`, the probability of a network's evidence
 
 
 class Rule(Protocol):

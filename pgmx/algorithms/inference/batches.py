@@ -6,7 +6,8 @@ each factor is solved once for each distinct setting of its own evidence, all se
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -15,9 +16,10 @@ import numpy as np
 from pgmx._running import progress_bar, run_tasks
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.rules import Arrays, Rule, Task
+from pgmx.algorithms.inference.deadlines import check_time, deadline, until
 from pgmx.algorithms.inference.factor_plans import Plan
 from pgmx.algorithms.inference.potentials import observe
-from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
+from pgmx.algorithms.inference.query_factors import Factor, Network, split_evidence, split_query
 from pgmx.algorithms.inference.refusals import Impossible, Refusal
 
 _CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two steps of the progress bar
@@ -29,6 +31,20 @@ class Evidence(NamedTuple):
     variables: tuple[int, ...]
     codes: np.ndarray  # [row, variable]; negative where not observed
 
+    def with_column(self, variable: int, codes: np.ndarray) -> "Evidence":
+        wider = np.column_stack([self.codes, codes]).astype(np.int32)
+        return Evidence((*self.variables, variable), wider)
+
+    def filled(self, states: Mapping[int, int]) -> "Evidence":
+        """With these states in every row that does not observe their variables."""
+        evidence = self._replace(codes=self.codes.copy())
+        for variable, state in states.items():
+            if variable not in evidence.variables:
+                evidence = evidence.with_column(variable, np.full(len(self.codes), -1))
+            column = evidence.codes[:, evidence.variables.index(variable)]
+            column[column < 0] = state
+        return evidence
+
 
 class _Pattern(NamedTuple):
     factors: list[Factor]
@@ -38,7 +54,7 @@ class _Pattern(NamedTuple):
 
 
 class Batch:
-    """A planned query. Planning raises every `Refusal` but `Impossible`, and builds no table."""
+    """A planned query. Planning builds no table."""
 
     def __init__(
         self,
@@ -60,11 +76,14 @@ class Batch:
         with progress_bar(len(examples), "Planning", show_progress) as bar:
             for row in examples:
                 try:
+                    check_time()
                     self.patterns.append(self._plan_pattern(self.codes[row], plan))
                 except Refusal as refusal:
                     refusal.row = self.first_rows[row]
                     raise
                 bar.update()
+        n_anytime = [sum(self.plans[f].anytime for f in p.factors) for p in self.patterns]
+        self.n_anytime = int(np.take(n_anytime, self.pattern_of).sum())
         self.most_work = max(pattern.work for pattern in self.patterns)
 
     @property
@@ -73,8 +92,13 @@ class Batch:
         return self.most_work > _CHUNK_WORK
 
     def solve(self, n_jobs: int | None, show_progress: bool) -> Arrays:
-        """The decision for each row of evidence."""
+        """The rule's answers for each row of evidence, followed by each row's error.
+
+        That is 0 if exact, a standard error if sampled, and infinite if a search was cut short.
+        Where a row observes a queried variable, the answer's state for it means nothing.
+        """
         rows = self.pattern_of.argsort(kind="stable")
+        self.deadline = deadline()
         answers = run_tasks(
             Batch._solve_chunk,
             self,
@@ -83,11 +107,14 @@ class Batch:
             description="Deciding",
             show_progress=show_progress,
         )
-        return _take(_concatenate(answers), rows.argsort()[self.copy_of])
+        return take(concatenate(answers), rows.argsort()[self.copy_of])
 
     def _plan_pattern(self, codes: np.ndarray, plan: Callable[[Factor, Task], Plan]) -> _Pattern:
         observed = {v for v, code in zip(self.columns, codes.tolist(), strict=True) if code >= 0}
-        factors, checks = split_query(self.network, self.query, observed)
+        if self.rule.task is Task.TOTAL:
+            factors, checks = split_evidence(self.network, observed), list[Factor]()
+        else:
+            factors, checks = split_query(self.network, self.query, observed)
         work = len(self.query)
         for factor in factors + checks:
             if factor not in self.plans:
@@ -97,7 +124,8 @@ class Batch:
             work += len(self.query) ** 2
         labels = (label for factor in factors for label in factor.labels)
         place = {label: position for position, label in enumerate(labels)}
-        return _Pattern(factors, checks, np.array([place[label] for label in self.query]), work)
+        order = np.array([place.get(label, 0) for label in self.query], np.intp)
+        return _Pattern(factors, checks, order, work)
 
     def _chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         """Cut `rows` into runs of about equal work."""
@@ -121,17 +149,27 @@ class Batch:
         shares, refusals = {}, []
         for factor, runs in users.items():
             try:
-                shares[factor] = iter(self._summarise(factor, runs))
+                with until(self.deadline):
+                    shares[factor] = iter(self._summarise(factor, runs))
             except Impossible as refusal:
                 refusals.append(refusal)
         if refusals:
             raise min(refusals, key=lambda refusal: refusal.row)
-        return _concatenate(
+        return concatenate(
             [
-                self.rule.combine([next(shares[f]) for f in pattern.factors], pattern.order)
-                for pattern, _ in groups
+                self._combine([next(shares[f]) for f in pattern.factors], pattern.order, len(run))
+                for pattern, run in groups
             ]
         )
+
+    def _combine(self, summaries: Sequence[Arrays], order: np.ndarray, n_rows: int) -> Arrays:
+        if summaries:
+            errors = reduce(np.hypot, (summary[-1] for summary in summaries))
+            return (*self.rule.combine([summary[:-1] for summary in summaries], order), errors)
+        zeros = np.zeros(n_rows)
+        if self.rule.task is Task.TOTAL:  # of rows without evidence
+            return zeros, zeros
+        return np.zeros((n_rows, 1, len(order)), np.intp), zeros[:, None], zeros  # no gap to fill
 
     def _summarise(self, factor: Factor, runs: Sequence[np.ndarray]) -> list[Arrays]:
         """The factor's summary for each run of rows."""
@@ -148,17 +186,31 @@ class Batch:
             part = first[start : start + plan.rows_at_once]
             evidence = dict(zip(observed, codes[part].T, strict=True))
             try:
-                posterior = plan.solve([observe(potential, evidence) for potential in potentials])
-                if factor.labels:
+                check_time()
+                fixed = [observe(potential, evidence) for potential in potentials]
+                with until(self._allowance(plan)):
+                    posterior = plan.solve(fixed)
+                if factor.labels or self.rule.task is Task.TOTAL:
                     summary = self.rule.summarise(factor.labels, posterior)
+                    summary = (*summary, np.array([getattr(posterior, "error", 0.0)]))
                     parts.append(tuple(_for_each_row(values, len(part)) for values in summary))
-            except Impossible as refusal:
+            except Refusal as refusal:
                 refusal.row = self.first_rows[rows[part[refusal.row]]]
-                refusal.variables = tuple(observed)
+                is_impossible = isinstance(refusal, Impossible)
+                refusal.variables = (
+                    tuple(observed) if is_impossible else factor.labels or factor.hidden
+                )
                 raise
-        summary = _take(_concatenate(parts), copy_of)
+        summary = take(concatenate(parts), copy_of)
         bounds = pairwise(accumulate(map(len, runs), initial=0))
-        return [_take(summary, slice(start, end)) for start, end in bounds]
+        return [take(summary, slice(start, end)) for start, end in bounds]
+
+    def _allowance(self, plan: Plan) -> float:
+        """When a solution must end. Those that can stop early share the remaining time."""
+        if not plan.anytime:
+            return self.deadline
+        self.n_anytime -= 1
+        return deadline(1 / (max(self.n_anytime, 0) + 1))
 
 
 def _runs(values: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
@@ -170,9 +222,9 @@ def _for_each_row(values: np.ndarray, n_rows: int) -> np.ndarray:
     return values if len(values) == n_rows else values.repeat(n_rows, axis=0)
 
 
-def _concatenate(parts: Sequence[Arrays]) -> Arrays:
+def concatenate(parts: Sequence[Arrays]) -> Arrays:
     return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
+def take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
     return tuple(values[rows] for values in arrays)

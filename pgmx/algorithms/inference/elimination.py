@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
+from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.potentials import (
     Potential,
+    contract,
     finite_or_zero,
+    log_sum,
     product,
     weigh_states,
 )
@@ -48,10 +51,13 @@ def eliminate(
         file(potential)
     buckets = []
     for members in waiting[:end]:
+        check_time()
         buckets.append(bucket := Bucket(scope_of(members), members, []))
         for group in _mini_buckets(members, mini_bucket_cells) if mini_bucket_cells else [members]:
             scope = bucket.scope if group is members else scope_of(group)
-            bucket.messages.append(Potential(scope[1:], collapse(product(group, scope))))
+            values = contract(group, scope) if collapse is log_sum else None
+            values = collapse(product(group, scope)) if values is None else values
+            bucket.messages.append(Potential(scope[1:], values))
             file(bucket.messages[-1])
     return buckets, waiting[end]
 

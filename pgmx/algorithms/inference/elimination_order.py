@@ -7,12 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import combinations
 from typing import NamedTuple
 
+from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.refusals import TooLarge
 
 Neighbours = Mapping[int, set[int]]
-Cost = Callable[[int, Neighbours, Sequence[int]], float]
+Sizes = Sequence[int] | Mapping[int, int]
+Cost = Callable[[int, Neighbours, Sizes], float]
 
-_CHEAP_CELLS = 1 << 14  # below this, looking for a better order costs more than it saves
+CHEAP_CELLS = 1 << 14  # below this, looking for a better order costs more than it saves
 _CELLS_PER_CHOICE = 10_000  # choosing one variable takes about as long as computing this many
 _NEAR_MISS = 32  # an order that passes the limit by less than this factor may yet be bettered
 _RANDOM_ATTEMPTS = 12
@@ -26,7 +28,7 @@ class Order(NamedTuple):
 
 def elimination_order(
     scopes: Iterable[Sequence[int]],
-    sizes: Sequence[int],
+    sizes: Sizes,
     stages: Sequence[Collection[int]],
     max_cells: int,
 ) -> Order:
@@ -40,7 +42,7 @@ def elimination_order(
     for cost in (_cells, _new_edges, _weighted_new_edges):
         limit = _NEAR_MISS * max_cells if best is None else best.cells - 1
         best = _greedy_order(neighbours, sizes, stages, cost, limit) or best
-        if best is not None and best.cells <= min(_CHEAP_CELLS, max_cells):
+        if best is not None and best.cells <= min(CHEAP_CELLS, max_cells):
             return best
     if best is None:
         raise TooLarge
@@ -66,7 +68,7 @@ def _noisy_costs() -> Iterator[Cost]:
 
 def _greedy_order(
     graph: Neighbours,
-    sizes: Sequence[int],
+    sizes: Sizes,
     stages: Sequence[Collection[int]],
     cost: Cost,
     max_cells: int,
@@ -89,6 +91,7 @@ def _greedy_order(
                 continue
             if total + cells > max_cells:
                 return None
+            check_time()
             total += int(cells)
             order.append(variable)
             del current[variable]
@@ -112,16 +115,16 @@ def _remove(variable: int, neighbours: dict[int, set[int]]) -> set[int]:
     return touched
 
 
-def _cells(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> float:
+def _cells(variable: int, neighbours: Neighbours, sizes: Sizes) -> float:
     if len(neighbours[variable]) > _MOST_AXES:
         return math.inf
     return sizes[variable] * math.prod(sizes[other] for other in neighbours[variable])
 
 
-def _new_edges(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> float:
+def _new_edges(variable: int, neighbours: Neighbours, sizes: Sizes) -> float:
     return sum(b not in neighbours[a] for a, b in combinations(neighbours[variable], 2))
 
 
-def _weighted_new_edges(variable: int, neighbours: Neighbours, sizes: Sequence[int]) -> float:
+def _weighted_new_edges(variable: int, neighbours: Neighbours, sizes: Sizes) -> float:
     pairs = combinations(neighbours[variable], 2)
     return sum(sizes[a] * sizes[b] for a, b in pairs if b not in neighbours[a])

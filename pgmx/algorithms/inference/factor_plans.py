@@ -24,7 +24,7 @@ _BATCH_CELLS = 1 << 22
 
 
 # Passing messages down a tree holds copies of each table, and complex ones to count positives.
-_COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
+COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
 
 
 class Plan(NamedTuple):
@@ -34,6 +34,7 @@ class Plan(NamedTuple):
     work: int  # cells computed for one row
     # Where `solve` is plain elimination: the variables that it sums out, then maximises over.
     stages: tuple[Sequence[int], Sequence[int]] | None = None
+    anytime: bool = False  # whether `solve` gives a rougher answer when its time is short
 
 
 def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
@@ -85,7 +86,7 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
         order, work = elimination_order(scopes, network.sizes, [factor.hidden], budget)
         cells = work + math.prod(sizes)
     else:
-        copies = _COPIES[task] if factor.labels else 1
+        copies = COPIES[task] if factor.labels else 1
         order, work = elimination_order(scopes, network.sizes, [variables], max_cells // copies)
         cells = work * copies
         if task is Task.COUNTS:
@@ -97,7 +98,7 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
     first, last = order[:n_summed], order[n_summed:]
     solve = partial(Eliminated, labels=factor.labels, summed=first, maximised=last, task=task)
     observed_cells = sum(math.prod(network.sizes[v] for v in scope) for scope in scopes)
-    rows_at_once = max(1, _BATCH_CELLS // (cells + observed_cells))
+    rows_at_once = max(1, min(_BATCH_CELLS, max_cells) // (cells + observed_cells))
     return Plan(factor.potentials, solve, rows_at_once, work, (first, last))
 
 

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.decision.rules import Arrays, Task
 from pgmx.algorithms.inference.count_propagation import conditional_tree, count_positives, marginals
 from pgmx.algorithms.inference.elimination import eliminate, trace_back
 from pgmx.algorithms.inference.potentials import (
@@ -24,6 +25,18 @@ def check_possible(log_weights: np.ndarray) -> np.ndarray:
     if log_weights.min() == -np.inf:
         raise Impossible(int(log_weights.argmin()))
     return log_weights
+
+
+class Total:
+    """The rule that asks only for the log-probability of each row's evidence."""
+
+    task = Task.TOTAL
+
+    def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
+        return (distribution.log_total(),)
+
+    def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
+        return (np.sum([total for (total,) in summaries], axis=0),)
 
 
 class Eliminated:
@@ -46,16 +59,21 @@ class Eliminated:
         sizes = {v: size for potential in potentials for v, size in potential.sizes.items()}
         self.sizes = [sizes[label] for label in labels]
         self.buckets, self.remaining = eliminate(potentials, summed, log_sum)
-        if totals := [potential for potential in self.remaining if not potential.scope]:
+        totals = [potential for potential in self.remaining if not potential.scope]
+        if totals and task is not Task.TOTAL:
             check_possible(product(totals, ()))
+
+    def log_total(self) -> np.ndarray:
+        left = self.labels if self.task is Task.JOINT else self.maximised
+        _, totals = eliminate(self.remaining, left, log_sum)
+        return product(totals, ())
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         buckets, peaks = eliminate(self.remaining, self.maximised, log_max)
-        peak = check_possible(product(peaks, ()))
+        self.peak = peak = check_possible(product(peaks, ()))
         states, scores = trace_back(buckets, len(peak), k)
         if self.task is Task.RANKING:
-            _, totals = eliminate(self.remaining, self.maximised, log_sum)
-            scores = scores + (peak - product(totals, ()))[:, None]
+            scores = scores + (peak - self.log_total())[:, None]
         return np.stack([states[label] for label in self.labels], axis=-1), scores
 
     def counts(self, positive: np.ndarray) -> CountDistribution:

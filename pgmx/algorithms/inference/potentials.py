@@ -1,10 +1,14 @@
 """Tables of log-weights over numbered variables, for many rows of evidence at once."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+
+_LARGE_CELLS = 1 << 16
+_LEAST_LOG = -700.0  # floats keep their precision down to e^-708
 
 
 class Potential(NamedTuple):
@@ -53,6 +57,52 @@ def log_sum(values: np.ndarray) -> np.ndarray:
     shifted = values - peak
     with np.errstate(divide="ignore"):
         return np.log(np.exp(shifted, out=shifted).sum(axis=0)) + peak
+
+
+def contract(potentials: Sequence[Potential], scope: Sequence[int]) -> np.ndarray | None:
+    """Sum `scope[0]` out as a product of two matrices, without the table over all of `scope`.
+
+    None where that would gain nothing, or could underflow.
+    """
+    if len(potentials) < 2 or len(scope) < 3:
+        return None
+    sizes = {v: size for potential in potentials for v, size in potential.sizes.items()}
+
+    def cells(variables: Iterable[int]) -> int:
+        return math.prod(sizes[variable] for variable in variables)
+
+    if cells(scope) < _LARGE_CELLS:
+        return None
+    groups: tuple[list[Potential], list[Potential]] = [], []
+    left, right = spans = set[int](), set[int]()
+    for potential in sorted(potentials, key=lambda p: -cells(p.scope)):
+        growth = [cells(span.union(potential.scope)) - cells(span) for span in spans]
+        side = int(growth[1] < growth[0])
+        groups[side].append(potential)
+        spans[side].update(potential.scope)
+    if not right or cells(left) + cells(right) > cells(scope):
+        return None
+
+    shared = [v for v in scope[1:] if v in left and v in right]
+    own = [[v for v in scope[1:] if v in span and v not in shared] for span in spans]
+    matrices, peaks, lowest = [], np.zeros(1), 0.0
+    for group, variables in zip(groups, own, strict=True):
+        table = np.moveaxis(product(group, [*shared, scope[0], *variables]), -1, 0)
+        peak = finite_or_zero(table.max(axis=tuple(range(1, table.ndim)), keepdims=True))
+        table = np.subtract(table, peak, order="C")
+        lowest += table.min(where=table > -np.inf, initial=0)
+        peaks = peaks + peak.ravel()
+        shape = len(table), cells(shared), sizes[scope[0]], -1
+        matrices.append(np.exp(table, out=table).reshape(shape))
+    if lowest < _LEAST_LOG:
+        return None
+    total = matrices[0].swapaxes(2, 3) @ matrices[1]
+    with np.errstate(divide="ignore"):
+        np.log(total, out=total)
+    total += peaks[:, None, None, None]
+    laid_out = (*shared, *own[0], *own[1])
+    values = np.moveaxis(total.reshape(-1, *(sizes[v] for v in laid_out)), 0, -1)
+    return aligned(Potential(laid_out, values), scope[1:])
 
 
 def log_max(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ answer, but its zeros can still make the evidence impossible.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -55,6 +55,30 @@ class Network:
         ranks = None if ranks is None else tuple(ranks)
         return cls(tuple(sizes), tuple(potentials), ranks, has_zeros, functions, frozenset(inputs))
 
+    def with_roots(self, roots: Mapping[int, np.ndarray]) -> "Network":
+        """Cut these variables from their parents, and give them these log-weights instead."""
+        potentials, has_zeros = list(self.potentials), list(self.has_zeros)
+        for variable, weights in roots.items():
+            potentials[variable] = Potential((variable,), weights[:, None])
+            has_zeros[variable] = _has_zeros(potentials[variable])
+        functions = {v: function for v, function in self.functions.items() if v not in roots}
+        return replace(
+            self, potentials=tuple(potentials), has_zeros=tuple(has_zeros), functions=functions
+        )
+
+    def with_sensor(self, variable: int, allowed: np.ndarray) -> "Network":
+        """Add a child whose state j, once observed, leaves `variable` the states `allowed[j]`.
+
+        Evidence that is a set of states, and differs from row to row, is then plain evidence.
+        """
+        sensor, values = len(self.sizes), np.where(allowed, 0.0, -np.inf)
+        potential = Potential((sensor, variable), values[..., None])
+        if self.sizes[variable] == 1:
+            potential = Potential((sensor,), values)
+        ranks = None if self.ranks is None else (*self.ranks, sensor)
+        larger = replace(self, sizes=(*self.sizes, len(allowed)), ranks=ranks)
+        return larger.with_likelihoods([potential])
+
     def with_likelihoods(self, likelihoods: Sequence[Potential]) -> "Network":
         return replace(
             self,
@@ -84,6 +108,11 @@ def split_query(
         if network.has_zeros[index]
     ]
     return sorted(factors), list(_groups(network, with_zeros, query, observed))
+
+
+def split_evidence(network: Network, observed: Collection[int]) -> list[Factor]:
+    """The factors whose totals multiply to the probability of the evidence."""
+    return list(_groups(network, _relevant(network, (), observed), set(), observed))
 
 
 def _relevant(network: Network, query: Collection[int], observed: Collection[int]) -> list[int]:

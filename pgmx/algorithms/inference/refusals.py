@@ -20,6 +20,10 @@ class TooLarge(Refusal):
     """No plan was found that stays within the limit."""
 
 
+class OutOfTime(Refusal):
+    """The time limit passed before there was an answer."""
+
+
 class TooManySamples(Refusal):
     """The samples of a factor would not fit in memory."""
 

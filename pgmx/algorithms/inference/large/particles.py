@@ -19,6 +19,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
+from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.elimination import Bucket, eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.potentials import Potential, finite_or_zero, log_sum, weigh_states
@@ -44,13 +45,16 @@ class Samples(NamedTuple):
     log_total: float  # an estimate of the potentials' total
     effective_size: float  # the effective sample size, where it was least
     independent: bool
+    ancestors: np.ndarray  # the first draw that each sample descends from
 
 
 def propose(
-    network: Network, variables: Sequence[int], scopes: Sequence[Sequence[int]]
+    network: Network, variables: Sequence[int], scopes: Sequence[Sequence[int]], rough: bool
 ) -> list[Proposal]:
     """The ways to draw `variables`, in the order to try them."""
     plain = Proposal(_outside_in(network, variables, scopes), _SMALL_MINI_BUCKET_CELLS)
+    if rough:
+        return [plain]
     try:
         order, cells = elimination_order(scopes, network.sizes, [variables], _NARROW_CELLS)
     except TooLarge:
@@ -93,8 +97,10 @@ def draw_samples(
 
 def _draw(buckets: Sequence[Bucket], n_samples: int, rng: np.random.Generator) -> Samples:
     states: States = {}
+    ancestors = np.arange(n_samples)
     log_weights, log_total, fewest = np.zeros(n_samples), 0.0, float(n_samples)
     for (variable, *_), potentials, messages in reversed(buckets):
+        check_time()
         options = weigh_states(potentials, variable, states)
         options = np.broadcast_to(options, (len(options), 1, n_samples))
         states[variable] = choose(options, rng)
@@ -113,8 +119,9 @@ def _draw(buckets: Sequence[Bucket], n_samples: int, rng: np.random.Generator) -
             survivors = np.searchsorted(weights.cumsum(), thresholds, side="right")
             survivors = rng.permutation(np.minimum(survivors, weights.nonzero()[0][-1]))
             states = {v: drawn.take(survivors, axis=1) for v, drawn in states.items()}
-            log_weights = np.zeros(n_samples)
-    return Samples(states, log_total, fewest, all(len(b.messages) == 1 for b in buckets))
+            ancestors, log_weights = ancestors[survivors], np.zeros(n_samples)
+    independent = all(len(bucket.messages) == 1 for bucket in buckets)
+    return Samples(states, log_total, fewest, independent, ancestors)
 
 
 def sweep(
@@ -124,6 +131,7 @@ def sweep(
 ) -> None:
     """Choose each variable again, given all the others."""
     for variable, potentials in holders.items():
+        check_time()
         options = weigh_states(potentials, variable, states)
         states[variable] = choose(np.broadcast_to(options, (len(options), *states[variable].shape)))
 

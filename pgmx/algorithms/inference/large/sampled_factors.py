@@ -13,7 +13,7 @@ from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
-from pgmx.algorithms.inference.particles import (
+from pgmx.algorithms.inference.large.particles import (
     GOOD_SURVIVAL,
     Proposal,
     States,
@@ -35,8 +35,11 @@ _FEWEST_SCORED = 8
 _RELIABLE_COUNT = 10
 
 
-def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int) -> Plan:
-    """Every row uses the same random numbers, so its answer does not depend on the others."""
+def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int, rough: bool) -> Plan:
+    """Every row uses the same random numbers, so its answer does not depend on the others.
+
+    A `rough` plan spends no time on looking for an order of elimination.
+    """
     scopes, variables = free_scopes(network, factor), factor.labels + factor.hidden
     cells_per_sample = len(variables) + 4 * max(network.sizes[v] for v in variables)
     if n_samples * cells_per_sample > MAX_SAMPLED_CELLS:
@@ -44,10 +47,11 @@ def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int) -
     solve = partial(
         Sampled,
         factor=factor,
-        proposals=propose(network, variables, scopes),
+        proposals=propose(network, variables, scopes, rough),
         sizes=network.sizes,
         n_samples=n_samples,
         seed=seed,
+        rough=rough,
     )
     work = n_samples * len(variables) * (1 + _GIBBS_SWEEPS)
     return Plan(factor.potentials, solve, rows_at_once=1, work=work)
@@ -65,9 +69,10 @@ class Sampled(Powerset):
         sizes: Sequence[int],
         n_samples: int,
         seed: int,
+        rough: bool,
     ):
         self.potentials, self.factor, self.all_sizes = potentials, factor, sizes
-        self.n_samples = n_samples
+        self.n_samples, self.rough = n_samples, rough
         order = proposals[0].order
         self.holders = {variable: list[Potential]() for variable in order}
         for potential in potentials:
@@ -77,9 +82,9 @@ class Sampled(Powerset):
         # A stream of its own for each factor keeps the factors' errors independent.
         rng = np.random.default_rng([seed, order[0]])
         samples = draw_samples(potentials, proposals, n_samples, rng)
-        self.states, self.log_total, effective_size, independent = samples
+        self.states, self.total, effective_size, independent, ancestors = samples
         if factor.labels:
-            if effective_size < min(_RELIABLE_COUNT, GOOD_SURVIVAL * n_samples):
+            if not rough and effective_size < min(_RELIABLE_COUNT, GOOD_SURVIVAL * n_samples):
                 notice(
                     f"Fewer than {_RELIABLE_COUNT} samples of a factor agree well with the "
                     "evidence, so the answer may be far off. Raise n_samples."
@@ -91,6 +96,31 @@ class Sampled(Powerset):
             super().__init__(
                 **vars(Powerset.merging(self._labels_of(self.states), equal_shares, label_sizes))
             )
+        self.error = self._standard_error(ancestors)
+
+    def log_total(self) -> np.ndarray:
+        return np.array([self.total])
+
+    def _standard_error(self, ancestors: np.ndarray) -> float:
+        """The largest among the labels' marginals or, without labels, that of the log-total.
+
+        Samples with one ancestor err together, so each family counts as a single observation
+        (Chan and Lai 2013).
+        """
+        shares = np.bincount(ancestors) / self.n_samples
+        concentration = float(shares @ shares)
+        if not self.factor.labels:
+            return math.sqrt(concentration)
+        if concentration > 1 / _RELIABLE_COUNT:  # too few families to measure their spread
+            return math.sqrt(concentration) / 2
+        variance = 1 / self.n_samples**2
+        for label in self.factor.labels:
+            (drawn,) = self.states[label]
+            for state in np.unique(drawn):
+                residuals = (drawn == state) - np.mean(drawn == state)
+                sums = np.bincount(ancestors, residuals) / self.n_samples
+                variance = max(variance, sums @ sums / (1 - concentration))
+        return math.sqrt(variance)
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Among many labels no combination is drawn twice, so score the candidates exactly."""
@@ -101,7 +131,7 @@ class Sampled(Powerset):
         candidates = candidates[first_occurrences(candidates)[0]]
         order, affordable = self._plan_scoring()
         top_count = np.exp(log_shares[0, 0]) * self.n_samples
-        if affordable < len(candidates) and top_count < _RELIABLE_COUNT:
+        if not self.rough and affordable < len(candidates) and top_count < _RELIABLE_COUNT:
             notice(
                 f"No combination of a factor's {len(self.n_states)} variables was drawn "
                 f"{_RELIABLE_COUNT} times, so the answer may not be the most probable. Raise "
@@ -115,7 +145,7 @@ class Sampled(Powerset):
         potentials = [observe(potential, fixed) for potential in self.potentials]
         scores = product(eliminate(potentials, order, log_sum)[1], ())
         # The candidates alone bound the total from below, and reach it in a small factor.
-        scores = scores - max(self.log_total, float(log_sum(scores[:, None])[0]))
+        scores = scores - max(self.total, float(log_sum(scores[:, None])[0]))
         places, _ = largest_first(scores.round(TIE_DECIMALS)[None], k)
         return candidates[places], scores[places]
 
@@ -131,6 +161,8 @@ class Sampled(Powerset):
     def _plan_scoring(self) -> tuple[Sequence[int], int]:
         """How to sum the hidden variables out once the labels are fixed, and for how many rows."""
         hidden = set(self.factor.hidden)
+        if hidden and self.rough:
+            return (), 0
         scopes = [[v for v in potential.scope if v in hidden] for potential in self.potentials]
         try:
             order, cells = elimination_order(

@@ -1,0 +1,160 @@
+"""The most probable states of some variables, where summing out the others first costs too much.
+
+No combination weighs more than any one of its states. So once a good combination is known, the
+marginals, which any order of elimination gives, rule out many states. Where the problem that is
+left is still too dear, the search branches on one variable, likeliest state first.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from pgmx.algorithms.decision.distributions import log
+from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.inference.elimination import eliminate
+from pgmx.algorithms.inference.large.conditioning import (
+    Conditioned,
+    Cutset,
+    best_among,
+    plan_cutset,
+)
+from pgmx.algorithms.inference.large.pruning import Pruned
+from pgmx.algorithms.inference.potentials import Potential, log_max, log_sum, product
+from pgmx.algorithms.inference.refusals import Impossible, TooLarge
+
+_BOUND_COST = 32  # bounding and branching cost about this many plain eliminations
+_SURE_WORK = 1 << 30  # past this many cells, bounding is worth a try whatever it costs
+_ANY_WORK = 1 << 45  # an order that is too dear to run still shows where to branch
+_RELAXED_CELLS = 1 << 22
+_SLACK = 1e-9  # so that rounding never rules out the best combination
+
+
+class Search:
+    """`states` and `scores` (logs of weights) hold the k best so far, even if it is cut short."""
+
+    def __init__(self, labels: Sequence[int], k: int, max_cells: int, max_work: float):
+        self.labels, self.k, self.max_cells, self.work_left = labels, k, max_cells, max_work
+        self.states, self.scores = np.zeros((0, len(labels)), np.intp), np.zeros(0)
+
+    def run(self, problem: Pruned, may_branch: bool) -> None:
+        """Raises TooLarge once the work is used up."""
+        if may_branch:
+            self._visit(problem)
+        else:
+            self._solve(problem, self._plan(problem, Task.MODES, self.work_left))
+        if not len(self.scores):
+            raise Impossible
+
+    @property
+    def _threshold(self) -> float:
+        return self.scores[-1] - _SLACK if len(self.scores) == self.k else -np.inf
+
+    def _visit(self, problem: Pruned) -> None:
+        plain = self._plan(problem, Task.MARGINALS, self.work_left)
+        if self._solve_if_cheap(problem, plain) is None:
+            return
+        bounds = self._bounds(problem, plain)
+        likeliest = {label: [bound.argmax()] for label, bound in bounds.items()}
+        if min(bound.max() for bound in bounds.values()) <= self._threshold:
+            return
+        if not len(self.scores):
+            with suppress(Impossible):
+                self._visit(problem.restricted(likeliest))
+        problem = problem.restricted(self._promising(bounds))
+        if (variable := self._solve_if_cheap(problem, plain)) is None:
+            return
+        if not plain.fixed:
+            variable, bound = self._relaxed_bound(problem, plain)
+            states = problem.domains[variable]
+            bounds[variable][states] = np.minimum(bounds[variable][states], bound)
+        for state in np.argsort(-bounds[variable], kind="stable"):
+            if bounds[variable][state] > self._threshold:
+                with suppress(Impossible):
+                    self._visit(problem.restricted(self._promising(bounds) | {variable: [state]}))
+
+    def _solve_if_cheap(self, problem: Pruned, plain: Cutset) -> int | None:
+        """Or else name the variable to branch on."""
+        open_labels = [label for label in self.labels if problem.sizes[label] > 1]
+        try:
+            direct = self._plan(problem, Task.MODES, _ANY_WORK)
+        except TooLarge:
+            return open_labels[0]
+        branch = direct.fixed[0] if direct.fixed else open_labels[0] if open_labels else None
+        if direct.fixed or direct.work == math.inf:  # the joint may fix hidden variables too
+            with suppress(TooLarge):
+                joint = self._plan(problem, Task.JOINT, min(direct.work, self.work_left))
+                direct = min(direct, joint, key=lambda cutset: cutset.work)
+        if branch is None or direct.work <= min(
+            _BOUND_COST * plain.work, _SURE_WORK, self.work_left
+        ):
+            self._solve(problem, direct)
+            return None
+        return branch
+
+    def _bounds(self, problem: Pruned, plain: Cutset) -> dict[int, np.ndarray]:
+        """The log of the weight of each label's states."""
+        self._spend(plain.work)
+        solved = Conditioned(problem, self.labels, plain)
+        pairs = zip(self.labels, solved.marginals(), strict=True)
+        return {label: log(marginal[0]) + solved.log_total() for label, marginal in pairs}
+
+    def _relaxed_bound(self, problem: Pruned, plain: Cutset) -> tuple[int, np.ndarray]:
+        """A label to branch on, and bounds on its states (Park and Darwiche 2003).
+
+        Maximising a label before a sum overstates the best weight. It does so less, the later it
+        happens. So each label is carried along until a table would grow too large.
+        """
+        potentials, cap = problem.potentials, min(_RELAXED_CELLS, self.max_cells // 4)
+        labels = [label for label in self.labels if problem.sizes[label] > 1]
+        hidden = [variable for variable in plain.summed if variable not in labels]
+        turn = {variable: position for position, variable in enumerate(hidden)}
+        last_met = {
+            label: max(turn.get(v, -1) for p in potentials if label in p.scope for v in p.scope)
+            for label in labels
+        }
+        *others, youngest = sorted(labels, key=last_met.__getitem__)
+        for variable in hidden:
+            members = [p for p in potentials if variable in p.scope]
+            potentials = [p for p in potentials if variable not in p.scope]
+            for label in others:
+                if _cells(members) <= cap:
+                    break
+                members = [_maximised(member, label) for member in members]
+            if _cells(members) > self.max_cells:
+                return youngest, np.full(problem.sizes[youngest], np.inf)
+            self._spend(_cells(members))
+            potentials += eliminate(members, [variable], log_sum)[1]
+        flat = [Potential((v,), np.zeros((problem.sizes[v], 1))) for v in labels]
+        _, left = eliminate(potentials + flat, others, log_max, mini_bucket_cells=cap)
+        return youngest, product(left, [youngest])[:, 0]
+
+    def _promising(self, bounds: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+        return {label: np.flatnonzero(bound > self._threshold) for label, bound in bounds.items()}
+
+    def _solve(self, problem: Pruned, cutset: Cutset) -> None:
+        self._spend(cutset.work)
+        states, scores = Conditioned(problem, self.labels, cutset).best(self.k)
+        possible = scores[0] > -np.inf
+        found = [(self.states, self.scores), (states[0, possible], scores[0, possible])]
+        self.states, self.scores = best_among(found, self.k)
+
+    def _plan(self, problem: Pruned, task: Task, max_work: float) -> Cutset:
+        return plan_cutset(problem, self.labels, task, self.max_cells, max_work)
+
+    def _spend(self, work: float) -> None:
+        if work > self.work_left:
+            raise TooLarge
+        self.work_left -= work
+
+
+def _cells(potentials: Sequence[Potential]) -> int:
+    return math.prod({v: size for p in potentials for v, size in p.sizes.items()}.values())
+
+
+def _maximised(potential: Potential, label: int) -> Potential:
+    scope, values = potential
+    if label not in scope:
+        return potential
+    return Potential(tuple(v for v in scope if v != label), values.max(axis=scope.index(label)))

@@ -1,0 +1,167 @@
+"""Factors past the limit of cells or of time: conditioning, search, and falling back."""
+
+import pickle
+import warnings
+from itertools import count
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logsumexp
+from scipy.stats import binom
+
+from pgmx.algorithms.inference import deadlines, planner, potentials
+from pgmx.algorithms.inference.large import branch_and_bound, conditioning
+from pgmx.algorithms.inference.potentials import Potential, contract, log_sum, product
+from pgmx.algorithms.inference.refusals import OutOfTime, TooLarge
+from pgmx.inference import FGFM, FLP, is_exact
+from tests.inference.networks import (
+    bayesian_network,
+    dense_markov_network,
+    markov_network,
+    random_network,
+    weights,
+)
+
+
+@pytest.fixture
+def any_work(monkeypatch):
+    monkeypatch.setattr(planner, "WORK_PER_CELL", 10**9)
+
+
+def grid(seed, side=4):
+    """Binary and ternary variables, with a few zeros."""
+    rng, graph = np.random.default_rng(seed), nx.grid_2d_graph(side, side - 1)
+    size = {node: rng.integers(2, 4) for node in graph}
+    tables = [(edge, rng.random([size[v] for v in edge]) ** 2) for edge in graph.edges]
+    return markov_network([(edge, values * (values > 0.01)) for edge, values in tables])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_conditioning_gives_the_answers_of_plain_elimination(seed, any_work, monkeypatch):
+    n_fixed, original = [], conditioning.Conditioned.__init__
+
+    def spy(self, problem, labels, cutset):
+        n_fixed.append(len(cutset.fixed))
+        original(self, problem, labels, cutset)
+
+    monkeypatch.setattr(conditioning.Conditioned, "__init__", spy)
+    network = grid(seed)
+    names = list(network)
+    evidence, query = {names[0]: {0, 1}, names[-1]: 0}, names[1:-1:4]
+    positive = dict.fromkeys(query, 1)
+    for engine, max_cells, ask in [
+        (FLP, 120, lambda e: e.log_probability(evidence)),
+        (FLP, 150, lambda e: e.query(query, evidence).values),
+        (FLP, 200, lambda e: np.hstack([f.values for f in e.query(query, joint=False).values()])),
+        (FLP, 120, lambda e: [p for _, p in e.top_k(None, evidence, k=3)]),
+        (FLP, 120, lambda e: list(e.map_query(query, evidence).values())),
+        (FGFM, 400, lambda e: e.f_measure_query(query, {}, 1, positive, return_expected_f=True)[1]),
+    ]:
+        found = ask(engine(network, max_cells=max_cells))
+        assert found == pytest.approx(ask(engine(network)), rel=1e-9)
+    assert max(n_fixed) > 0
+
+
+@pytest.mark.parametrize("relaxed_cells", [4, 1000])
+def test_branch_and_bound_equals_the_full_joint(relaxed_cells, any_work, monkeypatch):
+    def refuse(*_):
+        raise TooLarge
+
+    monkeypatch.setattr(planner, "exact_plan", refuse)
+    monkeypatch.setattr(branch_and_bound, "_BOUND_COST", 0)
+    monkeypatch.setattr(branch_and_bound, "_RELAXED_CELLS", relaxed_cells)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        network = grid(seed, side=3) if seed % 2 else random_network(rng, markov=False)
+        query, k = list(network)[::2], 1 + seed % 3
+        joint = weights(network, query, {})
+        ranking = FLP(network).top_k(query, k=k)
+        expected = np.sort(joint[joint > 0])[::-1][:k] / joint.sum()
+        assert [p for _, p in ranking] == pytest.approx(expected)
+        for states, p in ranking:
+            assert weights(network, [], states) / joint.sum() == pytest.approx(p)
+
+
+def test_evidence_that_prunes_every_state_is_impossible():
+    same = [((i, j), np.eye(2)) for i in range(40) for j in range(i)]
+    flp = FLP(markov_network(same))
+    assert set(flp.map_query(evidence={0: 1}).values()) == {1}
+    with pytest.raises(ValueError, match="impossible"):
+        flp.map_query(evidence={0: {0}, 1: 1})
+
+
+@pytest.mark.parametrize("n_rows", [1, 3])
+def test_a_sum_by_matrix_product_is_exact_or_declined(n_rows, monkeypatch):
+    monkeypatch.setattr(potentials, "_LARGE_CELLS", 1)
+    rng, sizes, scope = np.random.default_rng(0), [3, 2, 4, 5, 2], (0, 3, 1, 4, 2)
+    tables = [
+        Potential(own, rng.normal(size=[*(sizes[v] for v in own), rows]) - 500)
+        for own, rows in [((1, 0, 2), n_rows), ((0, 4, 3, 1), 1), ((0,), 1)]
+    ]
+    tables[0].values[0, :, 0] = -np.inf
+    assert contract(tables, scope) == pytest.approx(log_sum(product(tables, scope)), rel=1e-12)
+    assert contract([Potential(own, 400 * values) for own, values in tables], scope) is None
+
+
+def test_auto_is_exact_where_it_can_be():
+    network = grid(0)
+    with warnings.catch_warnings(action="error"):
+        answer = FLP(network, "auto", time_limit=600).map_query(return_probability=True)
+    assert answer == FLP(network).map_query(return_probability=True)
+    assert is_exact(answer) and type(answer[0]) is dict
+
+
+def test_auto_samples_elsewhere_and_knows_its_error():
+    network, ones = dense_markov_network(40, strength=0.05), np.arange(41)
+    logs = binom.logpmf(ones, 40, expit(np.log(3))) - 0.05 * ones * (40 - ones)
+    truth = np.exp(logs - logsumexp(logs)) @ ones / 40
+    engine = FLP(network, "auto", n_samples=1000)
+    with pytest.warns(UserWarning, match="exact answer was out of reach.*standard error"):
+        marginals = engine.query(list(network), joint=False)
+    spread = np.sqrt(np.mean([(f.values[1] - truth) ** 2 for f in marginals.values()]))
+    assert spread < marginals.attrs["standard_error"] < 4 * spread
+    assert not is_exact(marginals) and not is_exact(pickle.loads(pickle.dumps(marginals))["y0"])
+
+    rows = pd.DataFrame([dict.fromkeys(list(network)[1:], 1), {}])
+    with pytest.warns(UserWarning, match="in 1 of 2 rows.*not proven"):
+        assert not is_exact(engine.predict(rows, show_progress=False))
+
+
+def test_a_search_out_of_time_gives_its_best_so_far_as_not_proven(any_work, monkeypatch):
+    network = grid(1)
+    query, calls, original = list(network)[::2], count(), branch_and_bound.Search._solve
+
+    def solve_once(*arguments):
+        if next(calls):
+            raise OutOfTime
+        original(*arguments)
+
+    monkeypatch.setattr(branch_and_bound, "_BOUND_COST", 0)
+    monkeypatch.setattr(branch_and_bound.Search, "_solve", solve_once)
+    flp = FLP(network, max_cells=150, time_limit=600)
+    with pytest.warns(UserWarning, match="not proven"):
+        answer, probability = flp.map_query(query, return_probability=True)
+    assert not is_exact(answer) and not is_exact(probability)
+    assert probability == pytest.approx(weights(network, [], answer) / weights(network, [], {}))
+
+
+def test_a_time_limit_allows_a_sampled_mode_but_no_sampled_probability():
+    flp = FLP(dense_markov_network(40, strength=0.01), n_samples=300, time_limit=60)
+    with pytest.warns(UserWarning, match="not proven"):
+        answer = flp.map_query()
+    assert set(answer.values()) == {1} and not is_exact(answer)
+    with pytest.raises(ValueError, match="too large.*engine='auto'"):
+        flp.query(["y0"])
+
+
+@pytest.mark.parametrize("engine", [None, "auto"])
+def test_no_answer_in_time_is_an_error(engine, monkeypatch):
+    flp = FLP(bayesian_network({("a",): [0.5, 0.5], ("b", "a"): np.eye(2)}), engine, time_limit=5)
+    clock = count(deadlines.time.time() + 3600)
+    monkeypatch.setattr(deadlines, "time", type("Late", (), {"time": staticmethod(clock.__next__)}))
+    with pytest.raises(ValueError, match="time_limit=5 seconds passed"):
+        flp.query(["b"])
+    with pytest.raises(ValueError, match="an answer for every row"):
+        flp.predict(pd.DataFrame({"a": [0, 1]}), show_progress=False)

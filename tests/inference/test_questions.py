@@ -1,0 +1,251 @@
+"""Probabilities, likelihoods, gaps and information, against the full joint."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from pgmpy import config
+from pgmpy.inference import ApproxInference, BeliefPropagation, VariableElimination
+from pgmpy.readwrite import BIFReader, BIFWriter
+from scipy.stats import entropy
+
+from pgmx.algorithms.inference import gaps
+from pgmx.data.bin_names import range_names
+from pgmx.inference import FGFM, FLP, is_exact
+from pgmx.metrics import held_out_log_likelihood
+from tests.inference.networks import (
+    bayesian_network,
+    expected_f,
+    markov_network,
+    random_network,
+    random_rows,
+    weights,
+)
+from tests.support import example_network, sample
+
+QUIET = {"show_progress": False}
+
+
+def random_case(seed):
+    """A network, a query, an intervention, and rows of which some may be impossible."""
+    rng = np.random.default_rng(seed)
+    network = random_network(rng, markov=seed % 3 == 2)
+    names = [str(name) for name in rng.permutation(list(network))]
+    query, columns = names[: 1 + len(names) // 3], names[1 + len(names) // 3 :][:4]
+    do = {names[-1]: str(rng.choice(network.states[names[-1]]))} if seed % 3 == 1 else None
+    return network, query, do, random_rows(rng, network, columns, 12)
+
+
+@pytest.fixture(params=["patterns", "compiled", "compiled in a common order"])
+def route(request, monkeypatch):
+    if request.param != "patterns":
+        monkeypatch.setattr(gaps, "_FEW_PATTERNS", 0)
+    if "common" in request.param:
+        monkeypatch.setattr(gaps, "_GREEDY_CELLS", 4)
+
+
+def test_every_question_on_a_table_equals_the_full_joint(route):
+    n_checked = 0
+    for seed in range(18):
+        network, query, do, rows = random_case(seed)
+        flp, states, options = FLP(network), network.states, {"do": do, "n_jobs": 1, **QUIET}
+        if not (partition := weights(network, [], {}, do)):
+            continue
+        totals = np.array([weights(network, [], row, do) for row in rows]) / partition
+        frame = pd.DataFrame(rows, index=np.arange(len(rows))[::-1])
+        found = flp.log_probability(frame, **options)
+        assert np.exp(found).tolist() == pytest.approx(totals, rel=1e-9, abs=0)
+        if not totals.all():
+            labels = "|".join(map(str, frame.index[totals == 0]))
+            with pytest.raises(ValueError, match=f"row ({labels}) .*impossible"):
+                flp.predict_probability(frame, query, **options)
+        if not totals.any():
+            continue
+
+        frame, rows = frame[totals > 0], [r for r, p in zip(rows, totals, strict=True) if p]
+        chances = flp.predict_probability(frame, query, **options)
+        modes, of_modes = flp.predict(frame, query, return_probability=True, **options)
+        filled = flp.impute(frame, **options)
+        positive = {name: states[name][0] for name in query}
+        _, scores = FGFM(network).predict(
+            frame, query, 1.0, positive, return_expected_f=True, **options
+        )
+        for index, row in zip(frame.index, rows, strict=True):
+            joint = weights(network, query, row, do)
+            joint = joint / joint.sum()
+            for axis, name in enumerate(query):
+                marginal = np.moveaxis(joint, axis, 0).reshape(len(states[name]), -1).sum(axis=1)
+                columns = [f"{name}_{state}" for state in states[name]]
+                assert chances.loc[index, columns].tolist() == pytest.approx(marginal)
+            mode = tuple(states[name].index(modes.at[index, name]) for name in query)
+            assert [joint[mode], of_modes[index]] == pytest.approx([joint.max()] * 2)
+
+            outcomes = dict(zip(product(*(states[v] for v in query)), joint.ravel(), strict=True))
+            sets = list(product([0, 1], repeat=len(query)))
+            assert scores[index] == pytest.approx(
+                expected_f(outcomes, positive.values(), sets).max()
+            )
+
+            completions = weights(network, list(row), row, do)
+            chosen = tuple(states[name].index(filled.at[index, name]) for name in row)
+            assert completions[chosen] == pytest.approx(completions.max())
+            n_checked += 1
+    assert n_checked > 100
+
+
+@pytest.mark.parametrize("engine", [None, VariableElimination])
+def test_single_queries_with_sets_and_interventions_equal_the_full_joint(engine):
+    n_checked = 0
+    for seed in range(15):
+        network, query, do, (row, *_) = random_case(seed)
+        flp, states = FLP(network, engine), network.states
+        row[query[0]] = set(states[query[0]][:2])
+        joint = weights(network, query, row, do)
+        if not joint.any():
+            continue
+        total, joint = joint.sum() / weights(network, [], {}, do), joint / joint.sum()
+        assert flp.log_probability(row, do=do) == pytest.approx(np.log(total))
+        assert flp.query(query, row, do=do).values == pytest.approx(joint)
+        (_, best), *_ = flp.top_k(query, row, do=do)
+        mode = flp.map_query(query, row, do=do)
+        assert [joint[tuple(states[v].index(mode[v]) for v in query)], best] == pytest.approx(
+            [joint.max()] * 2
+        )
+
+        candidates = [name for name in network if name not in query]
+        gains = flp.information_gain(query, candidates, row, do=do)
+        assert (gains.diff().dropna() < 1e-11).all()
+        for name in candidates:
+            both = weights(network, [name, *query], row, do).reshape(len(states[name]), -1)
+            expected = entropy(both.sum(0)) + entropy(both.sum(1)) - entropy(both.ravel())
+            assert gains[name] == pytest.approx(expected, abs=1e-12)
+        n_checked += 1
+    assert n_checked >= 8
+
+
+def test_rows_with_their_own_gaps_break_ties_as_single_queries_do(route):
+    differ = [[1, 2], [2, 1]]
+    links = [((f"v{a}", f"v{b}"), differ) for a, b in [(0, 3), (3, 1), (1, 2), (2, 4), (4, 5)]]
+    flp = FLP(markov_network([*links, (("v5", "x"), differ), (("v3", "w"), np.ones((2, 2)))]))
+    rows = [{"w": w, "x": x} for w in (0, 1, None) for x in (0, 1, None)]
+    query = ["v0", "v1", "v2", "v4"]
+    together = flp.predict(pd.DataFrame(rows), query, **QUIET)
+    assert together.to_dict("records") == [flp.map_query(query, row) for row in rows]
+
+
+def test_scattered_gaps_are_not_planned_one_pattern_at_a_time(monkeypatch):
+    alarm = example_network("alarm")
+    rows = sample(alarm, 300, seed=0).drop(columns=["HYPOVOLEMIA", "CO"])
+    rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.1)
+    monkeypatch.setattr(gaps, "Batch", None)
+    monkeypatch.setattr(gaps, "_CHUNK_ANSWERS", 4_000)
+    found = FLP(alarm).predict_probability(rows, n_jobs=2, **QUIET)
+    for index in (0, 299):
+        theirs = VariableElimination(alarm).query(["CO"], rows.loc[index].dropna().to_dict())
+        assert found.loc[index, ["CO_LOW", "CO_NORMAL", "CO_HIGH"]].tolist() == pytest.approx(
+            theirs.values
+        )
+
+
+def test_an_intervention_is_not_an_observation():
+    tables = {("z",): [0.5, 0.5], ("x", "z"): [[0.9, 0.1], [0.1, 0.9]]}
+    flp = FLP(bayesian_network(tables | {("y", "z"): [[0.8, 0.2], [0.2, 0.8]]}))
+    assert flp.query(["y"], {"x": 1}).values[1] == pytest.approx(0.74)
+    assert flp.query(["y"], do={"x": 1}).values[1] == pytest.approx(0.5)
+    assert list(flp.map_query(do={"x": 1})) == ["z", "y"]
+    assert flp.query(["y"], {"x": 1}).values[1] == pytest.approx(0.74)
+    assert flp.log_probability({"x": 0}, do={"x": 1}) == -np.inf
+
+
+@pytest.mark.parametrize(
+    ("states", "cells", "expected", "dtype"),
+    [
+        (["no", "yes"], pd.Categorical(["no", None]), ["no", "yes"], "category"),
+        (["0", "1"], pd.array([0, None], "Int64"), [0, 1], "Int64"),
+        (["0", "1"], [0.0, np.nan], [0.0, 1.0], "float64"),
+        (["FALSE", "TRUE"], [False, None], [False, True], "object"),
+        (["no", "yes"], [np.nan, np.nan], ["yes", "yes"], None),
+        (range_names([40]), [33.0, np.nan], [33.0, "over_40"], "object"),
+    ],
+)
+def test_a_gap_is_filled_as_its_column_spells_states(states, cells, expected, dtype):
+    network = bayesian_network({("a",): [0.3, 0.7]}, {"a": list(states)})
+    rows = pd.DataFrame({"a": cells}).set_axis(["same", "same"])
+    before = rows.copy()
+    filled = FLP(network).impute(rows, **QUIET)
+    assert filled["a"].tolist() == expected and filled.index.equals(rows.index)
+    assert dtype is None or filled["a"].dtype == dtype
+    assert rows.equals(before)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda e: e.log_probability(pd.DataFrame({"smok": ["yes"]})), "'smok'"),
+        (lambda e: e.impute(pd.DataFrame({"smoke": ["no", "ja"]})), "'ja' of 'smoke' in row 1"),
+        (lambda e: e.predict_probability(pd.DataFrame({"tub": ["no", {"ja"}]})), "'ja'.* row 1"),
+        (lambda e: e.query(["lung"], {"smoke": set()}), "states of 'smoke' is empty"),
+        (lambda e: e.query(["lung"], do={"smok": "no"}), "in do.*'smok'"),
+        (lambda e: e.query(["lung"], do={"smoke": {"yes", "no"}}), "'smoke' to one state"),
+        (lambda e: e.query(["lung"], do={"smoke": None}), "'smoke' to one state"),
+        (lambda e: e.query(["lung"], do={"lung": "no"}), "queried and set by do: 'lung'"),
+        (lambda e: e.query(["xray"], {"either": {"no"}, "tub": "yes"}), "impossible.*'either'"),
+        (lambda e: e.information_gain(["lung"], ["xra"]), "'xra'"),
+        (lambda e: e.information_gain(["lung"], ["lung"]), "variables and candidates: 'lung'"),
+        (lambda e: FLP(e.model.to_markov_model()).query(["tub"], do={"asia": "no"}), "Bayesian"),
+        (lambda e: FLP(e.model, time_limit=0), "time_limit"),
+    ],
+)
+def test_bad_questions_name_their_cause(ask, message):
+    with pytest.raises(ValueError, match=message):
+        ask(FLP(example_network("asia")))
+
+
+@pytest.mark.parametrize("engine", [None, VariableElimination, BeliefPropagation, ApproxInference])
+def test_single_precision_does_not_underflow(engine):
+    sensors = {(f"s{i}", "cause"): [[0.9, 0.1], [0.1, 0.9]] for i in range(60)}
+    config.set_dtype("float32")
+    try:
+        flp = FLP(bayesian_network({("cause",): [0.5, 0.5]} | sensors), engine)
+        evidence = {name: 1 for name, _ in sensors}
+        assert flp.map_query(["cause"], evidence) == {"cause": 1}
+        assert flp.query(["cause"], evidence).values == pytest.approx([0, 1])
+    finally:
+        config.set_dtype("float64")
+
+
+def test_a_sampled_likelihood_is_close_and_marked():
+    alarm = example_network("alarm")
+    rows = sample(alarm, 3, seed=0)[["BP", "CVP", "HRBP", "SAO2"]]
+    exact, sampled = (FLP(alarm, e).log_probability(rows, **QUIET) for e in (None, ApproxInference))
+    assert sampled.tolist() == pytest.approx(exact.tolist())
+    assert is_exact(exact) and not is_exact(sampled)
+
+
+def through_bif(network):
+    return BIFReader(string=str(BIFWriter(network))).get_model()
+
+
+def test_bins_named_by_their_ranges_survive_a_bif_file():
+    edges = [-2.5e-7, 0.1 + 0.2, 65, 1e22]
+    states = {"age": list(range_names(edges)), "ill": ["no", "yes"]}
+    chances = np.array([0.1, 0.2, 0.3, 0.4, 0.5])
+    tables = {("age",): [0.2] * 5, ("ill", "age"): [1 - chances, chances]}
+    network = through_bif(bayesian_network(tables, states))
+    rows = pd.DataFrame({"age": [-1, 0.1 + 0.2, 65.0, 66.0, 1e23]})
+    assert FLP(network).predict_probability(rows, **QUIET)["ill_yes"].tolist() == pytest.approx(
+        chances
+    )
+    assert FLP(network).query(["ill"], {"age": 66.0}).values[1] == pytest.approx(0.4)
+    score = held_out_log_likelihood(network, rows.assign(ill="yes"))
+    assert score == pytest.approx(np.log(0.2 * chances).mean())
+
+
+@pytest.mark.parametrize("states", [[False, True], [-1, 10]])
+def test_a_score_survives_a_bif_file(states):
+    tables = {("a",): [0.3, 0.7], ("b", "a"): [[0.9, 0.2], [0.1, 0.8]]}
+    network = bayesian_network(tables, {"a": states, "b": states})
+    rows = pd.DataFrame({"a": states, "b": [states[1]] * 2})
+    for model in (network, through_bif(network)):
+        assert held_out_log_likelihood(model, rows) == pytest.approx(np.log([0.03, 0.56]).mean())
