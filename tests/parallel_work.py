@@ -1,5 +1,8 @@
 """A small call of each public name that takes `n_jobs`, with a result that `==` compares."""
 
+from functools import partial
+
+import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
 from sklearn.linear_model import LogisticRegression
@@ -29,9 +32,12 @@ def probabilities(model):
     return pd.DataFrame(model.fit(X, Y).predict_proba(X[:20])).round(9).to_dict()
 
 
-def decisions(engine):
+def answers(engine, method, *variables):
+    """Most rows have gaps of their own."""
     dag = DAG([("x0", "y0"), ("y0", "y1"), ("x1", "y2"), ("x0", "y3")])
-    return engine(H2PC(TABLE).to_bayesian_network(dag)).predict(X[:20], LABELS).to_dict()
+    rows = TABLE.mask(np.random.default_rng(0).random(TABLE.shape) < 0.4)
+    ask = getattr(engine(H2PC(TABLE).to_bayesian_network(dag)), method)
+    return ask(X[:20], *variables).to_dict() if variables else ask(rows).to_dict()
 
 
 WORK = {
@@ -50,8 +56,16 @@ WORK = {
     "models.FactorizedModel": lambda: probabilities(FactorizedModel(TRUTH, LogisticRegression())),
     "classifiers.FLPClassifier": lambda: probabilities(FLPClassifier()),
     "classifiers.FGFMClassifier": lambda: probabilities(FGFMClassifier(LogisticRegression())),
-    "inference.FLP.predict": lambda: decisions(FLP),
-    "inference.FGFM.predict": lambda: decisions(FGFM),
+    **{
+        f"inference.{engine.__name__}.{method}": partial(answers, engine, method, *variables)
+        for engine in (FLP, FGFM)
+        for method, *variables in [
+            ("predict", LABELS),
+            ("predict_probability", LABELS),
+            ("log_probability",),
+            ("impute",),
+        ]
+    },
 }
 
 
