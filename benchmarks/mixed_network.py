@@ -70,14 +70,18 @@ def learn(train):
 
 def network_guess(network, rows, column, is_number):
     if is_number and column in network.numbers:
-        return network.predict(rows, [column]).to_numpy()
-    chances = network.predict_probability(rows, [column]).to_numpy()
+        return network.predict(rows, [column], show_progress=False).to_numpy()
+    chances = network.predict_probability(rows, [column], show_progress=False).to_numpy()
     return chances @ np.array(network.states[column], float)[:, None] if is_number else chances
 
 
 def booster(train, column, numbers):
-    kind = HistGradientBoostingRegressor if column in numbers else HistGradientBoostingClassifier
-    return kind(random_state=0).fit(train.drop(columns=column), train[column])
+    """With early stopping and a ridge penalty. Without, it overfits, and loses to `linear`."""
+    kind = HistGradientBoostingRegressor
+    if column not in numbers:  # the stratified split needs two rows of each state
+        kind, train = HistGradientBoostingClassifier, train[train[column].duplicated(keep=False)]
+    model = kind(max_iter=300, early_stopping=True, l2_regularization=1, random_state=0)
+    return model.fit(train.drop(columns=column), train[column])
 
 
 def linear(train, column, numbers):

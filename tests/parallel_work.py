@@ -40,7 +40,15 @@ def answers(engine, method, *variables):
     return ask(X[:20], *variables).to_dict() if variables else ask(rows).to_dict()
 
 
+def mixed_rows(learner):
+    table = TABLE.assign(amount=Y.y0 + np.random.default_rng(0).normal(size=len(Y)))
+    network = learner(table).to_mixed_network(DAG([("x0", "y0"), ("y0", "amount")]))
+    return network.simulate().round(9).to_dict()
+
+
 WORK = {
+    "estimators.H2PC.to_mixed_network": lambda: mixed_rows(H2PC),
+    "estimators.MMHC.to_mixed_network": lambda: mixed_rows(MMHC),
     "estimators.H2PC.estimate": lambda: edges(H2PC(TABLE).estimate()),
     "estimators.H2PC.skeleton": lambda: edges(H2PC(TABLE).skeleton()),
     "estimators.MMHC.estimate": lambda: edges(MMHC(TABLE).estimate()),

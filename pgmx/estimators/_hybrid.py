@@ -24,6 +24,8 @@ from pgmx.data.roles import check_level, draw_seed
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
+from pgmx.models.mixed.fitting import fit_mixed_network
+from pgmx.models.mixed.network import MixedBayesianNetwork
 
 MAX_VARIABLES = 20_000
 TABLE_ARGUMENTS = (
@@ -66,6 +68,7 @@ class HybridLearner(Stored, StructureEstimator):
         self._with_numbers = encode_mixed(data, **self._arguments)
         self._table = table = with_chosen_bins(self._with_numbers, n_bins)
         self._arguments["data"] = data
+        self._dtypes = data.dtypes.to_dict()
         self.independencies = None
         self.variables = [name for name in data.columns if name in table.index]
         self.state_names = {name: list(table.states[table.index[name]]) for name in self.variables}
@@ -294,8 +297,8 @@ class HybridLearner(Stored, StructureEstimator):
     ) -> DiscreteBayesianNetwork | LinearGaussianBayesianNetwork:
         """Fit the parameters of `dag` to the table.
 
-        Tables are smoothed with a BDeu prior of `equivalent_sample_size` rows. Each uses the rows
-        complete for its family. A continuous table gives a linear Gaussian network.
+        Tables are smoothed with a BDeu prior of `equivalent_sample_size` rows. A continuous table
+        gives a linear Gaussian network. Where there are gaps, both are fitted by EM.
 
         Parameters
         ----------
@@ -315,15 +318,59 @@ class HybridLearner(Stored, StructureEstimator):
         >>> learner.to_bayesian_network(learner.estimate()).check_model()
         True
         """
+        parents = self._parents(dag)
+        if self._table.all_continuous:
+            return fit_gaussian_network(self._table, parents)
+        return fit_network(self._table.binned(), parents, equivalent_sample_size)
+
+    def to_mixed_network(
+        self,
+        dag: nx.DiGraph,
+        *,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+        show_progress: bool = True,
+    ) -> MixedBayesianNetwork:
+        """Fit a network in which numbers stay numbers.
+
+        Each node gets the table, logit or regression that suits it. Gaps are handled by EM.
+
+        Parameters
+        ----------
+        dag : pgmpy.base.DAG
+            On some or all of the columns.
+        n_jobs, random_state, show_progress
+            Workers (-1 for all), the seed of EM's draws, and whether to show a progress bar.
+
+        Returns
+        -------
+        pgmx.models.MixedBayesianNetwork
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd
+        >>> df = pd.DataFrame({"dose": np.linspace(0, 1, 200)})
+        >>> df["cured"] = df.dose > np.random.default_rng(0).random(200)
+        >>> learner = H2PC(df)
+        >>> learner.to_mixed_network(learner.estimate()).predict({"dose": 0.9}).cured.tolist()
+        [True]
+        """
+        return fit_mixed_network(
+            self._with_numbers,
+            self._parents(dag),
+            self._dtypes,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            show_progress=show_progress,
+        )
+
+    def _parents(self, dag: nx.DiGraph) -> dict[Hashable, list[Hashable]]:
         if not isinstance(dag, nx.DiGraph):
             raise TypeError(f"dag must be a DAG, not {type(dag).__name__}.")
         check_known(dag.nodes, self._table.index, "variable in dag")
         if isinstance(dag, PDAG) or not nx.is_directed_acyclic_graph(dag):
             raise ValueError("dag must be directed and acyclic. Use return_type='dag'.")
-        parents = {name: list(dag.predecessors(name)) for name in dag}
-        if self._table.all_continuous:
-            return fit_gaussian_network(self._table, parents)
-        return fit_network(self._table.binned(), parents, equivalent_sample_size)
+        return {name: list(dag.predecessors(name)) for name in dag}
 
     def _settings(
         self,

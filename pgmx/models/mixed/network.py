@@ -57,8 +57,15 @@ class MixedBayesianNetwork(Stored, DAG):
 
     Examples
     --------
-    >>> MixedBayesianNetwork().numbers
-    []
+    >>> import numpy as np, pandas as pd
+    >>> from pgmx.estimators import H2PC
+    >>> rng = np.random.default_rng(0)
+    >>> df = pd.DataFrame({"area": rng.normal(80, 15, 1000)})
+    >>> df["price"] = 3 * df.area + rng.normal(0, 10, 1000)
+    >>> learner = H2PC(df)
+    >>> net = learner.to_mixed_network(learner.estimate())
+    >>> round(float(net.predict({"area": 90}, ["price"]).price[0]), -1)
+    270.0
     """
 
     def __init__(self) -> None:

@@ -2,12 +2,12 @@
 
 from functools import cache
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from pgmx.data.mixed_table import encode_mixed
-from pgmx.models.mixed.fitting import fit_mixed_network
+from pgmx.estimators import H2PC
 
 SHOP = {
     "region": [],
@@ -20,8 +20,8 @@ SHOP = {
 
 
 def fit(frame, parents, **options):
-    table = encode_mixed(frame, quiet=True, **options)
-    return fit_mixed_network(table, parents, frame.dtypes.to_dict(), n_jobs=1, show_progress=False)
+    dag = nx.DiGraph(parents).reverse()
+    return H2PC(frame, **options).to_mixed_network(dag, n_jobs=1, show_progress=False)
 
 
 def shop_table(n, seed):

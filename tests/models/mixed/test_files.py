@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from pgmpy.readwrite import BIFReader, BIFWriter
 
 from pgmx.inference import FLP
 from pgmx.models import MixedBayesianNetwork
@@ -91,11 +92,17 @@ def test_a_cut_or_newer_file_is_refused(tmp_path):
             MixedBayesianNetwork.from_json(path)
 
 
-def test_bins_have_the_networks_probabilities():
+def test_bins_have_the_networks_probabilities_and_survive_bif():
     discrete = shop().to_discrete({"age": [40, 65], "spend": 5})
     assert discrete.states["age"] == ["up_to_40", "40_to_65", "over_65"]
     assert discrete.states["spend"][0] == "up_to_0"
     drawn = shop().simulate(50_000, seed=3)
     expected = drawn.member[(drawn.age > 40) & (drawn.age <= 65)].mean()
-    found = FLP(discrete).query(["member"], {"age": "40_to_65"}).values[1]
-    assert found == pytest.approx(expected, abs=0.01)
+    assert FLP(discrete).query(["member"], {"age": 50}).values[1] == pytest.approx(
+        expected, abs=0.01
+    )
+
+    read = FLP(BIFReader(string=str(BIFWriter(discrete))).get_model())
+    for age, state in ((66.0, "over_65"), (65, "40_to_65")):
+        found = read.query(["member"], {"age": age}).values
+        assert found == pytest.approx(FLP(discrete).query(["member"], {"age": state}).values)
