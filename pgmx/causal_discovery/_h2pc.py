@@ -25,7 +25,7 @@ class H2PC(Stored, BaseCausalDiscovery):
     ----------
     ci_test, scoring_method, significance_level, refine, max_cond_vars, max_indegree
         As for `pgmx.estimators.H2PC.estimate`.
-    expert_knowledge, n_jobs, random_state, show_progress, pc_method, mb_method
+    expert_knowledge, n_jobs, random_state, show_progress, pc_method, mb_method, effort
         As for `pgmx.estimators.H2PC.estimate`.
     return_type : {"pdag", "cpdag", "dag"}
         As in pgmpy, the default is the equivalence class.
@@ -75,6 +75,7 @@ class H2PC(Stored, BaseCausalDiscovery):
         counts: Any = None,
         weights: Any = None,
         interventions: pd.DataFrame | None = None,
+        effort: int = 1,
     ):
         self.ci_test = ci_test
         self.scoring_method = scoring_method
@@ -96,6 +97,7 @@ class H2PC(Stored, BaseCausalDiscovery):
         self.counts = counts
         self.weights = weights
         self.interventions = interventions
+        self.effort = effort
 
     def _restore(self, state: dict[str, Any]) -> None:
         H2PC.__init__(self)  # for the arguments that an older release lacked

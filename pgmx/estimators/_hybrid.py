@@ -101,6 +101,7 @@ class HybridLearner(Stored, StructureEstimator):
         return_type: str = "dag",
         pc_method: str | None = None,
         mb_method: str | None = None,
+        effort: int = 1,
     ) -> DAG | PDAG:
         """Learn a graph in which every column is a node.
 
@@ -136,6 +137,9 @@ class HybridLearner(Stored, StructureEstimator):
             How each variable's neighbours are found.
         mb_method : {"iamb", "iamb-fdr", "kiamb"}, optional
             How HPC (by default `"iamb-fdr"`) or IAPC (`"iamb"`) finds Markov boundaries.
+        effort : int
+            Refine for about so many times as long, with more candidate parents. For one table
+            and `random_state`, more effort never gives a lower score.
 
         Returns
         -------
@@ -160,6 +164,7 @@ class HybridLearner(Stored, StructureEstimator):
             n_jobs=n_jobs,
             random_state=random_state,
             show_progress=show_progress,
+            effort=effort,
         )
         constraints = read_knowledge(expert_knowledge, max_indegree, self._table)
         edges = learn_edges(self._table, settings, constraints)

@@ -1,6 +1,6 @@
 """The two phases of a hybrid learner, on an encoded table: restrict by tests, then search."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -48,9 +48,13 @@ class Settings:
     n_jobs: int | None = -1
     seed: int = 0
     show_progress: bool = True
+    effort: int = 1
 
     def __post_init__(self) -> None:
         check_level(self.significance_level)
+        check_count(self.effort, "effort", least=1)
+        if self.effort > 1 and not self.refine:
+            raise ValueError("effort lengthens the refinement, so it needs refine=True.")
         if self.max_cond_vars is not None:
             check_count(self.max_cond_vars, "max_cond_vars", least=0)
         if self.pc_method not in parents_children.METHODS:
@@ -121,9 +125,13 @@ def _local_tasks(
         yield Tasks(search, 1 if small else settings.n_jobs, bar)
 
 
-def _neighbourhoods(tasks: Tasks[LocalSearch], table: Table) -> dict[int, Neighbourhood]:
+def _neighbourhoods(
+    tasks: Tasks[LocalSearch],
+    table: Table,
+    find: Callable[[LocalSearch, int], Neighbourhood] = parents_children.neighbourhood,
+) -> dict[int, Neighbourhood]:
     targets = table.varying.tolist()
-    return dict(zip(targets, tasks.run(parents_children.neighbourhood, targets), strict=True))
+    return dict(zip(targets, tasks.run(find, targets), strict=True))
 
 
 def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
@@ -132,16 +140,23 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
         if not settings.refine:
             return learn_skeleton(table, settings, constraints)
         with _local_tasks(_hint_search(table, settings), table, settings, n_rounds=1) as tasks:
+            if settings.pc_method == "hpc" and settings.mb_method is None:
+                return _neighbourhoods(tasks, table, parents_children.possible_neighbours)
             return _neighbourhoods(tasks, table)
 
     def search(score: FamilyScore) -> list[Edge]:
-        found, n_steps = restrict(), refinement.N_STAGES if settings.refine else 1
+        found, n_steps = (
+            restrict(),
+            refinement.N_STAGES + settings.effort - 1 if settings.refine else 1,
+        )
         with (
             progress_bar(n_steps, "Searching", settings.show_progress) as bar,
             _in_pieces(score, table.n_rows, settings.n_jobs) as pieces,
         ):
             if settings.refine:
-                return refinement.refine(pieces, found, constraints, settings.seed, bar.update)
+                return refinement.refine(
+                    pieces, found, constraints, settings.seed, bar.update, settings.effort
+                )
             return tabu_search(pieces, found, constraints)
 
     return sorted(search_with_score(table, settings, search))

@@ -22,6 +22,7 @@ from pgmx.algorithms.protocols import IndependenceTest, Integers
 METHODS = ("hpc", "iapc", "mmpc", "cmmpc")
 # Subsets of one size are drawn from as many of the strongest members as keep them this few.
 MOST_SUBSETS = 20_000
+_STRONGEST, _MOST_HINTS = 12, 6
 
 
 class LocalSearch(NamedTuple):
@@ -70,6 +71,13 @@ def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
     return Neighbourhood(found, doubtful, scope, tuple((w, ys[0]) for w, ys in spouses.items()))
 
 
+def possible_neighbours(search: LocalSearch, x: int) -> Neighbourhood:
+    """HPC's first stage, among the variables that depend on x most strongly."""
+    others = search.variables[search.variables != x]
+    near = _neighbour_superset(search, x, others, _STRONGEST)[0]
+    return Neighbourhood(near[:_MOST_HINTS].tolist())
+
+
 def mutual_neighbours(
     search: LocalSearch, ends: tuple[int, Mapping[int, Neighbourhood]]
 ) -> list[int]:
@@ -88,13 +96,13 @@ def _names(search: LocalSearch, x: int, own: Neighbourhood, y: int) -> bool:
 
 
 def _neighbour_superset(
-    search: LocalSearch, x: int, others: Integers
+    search: LocalSearch, x: int, others: Integers, most: int | None = None
 ) -> tuple[Integers, Integers, Integers]:
     """Those that no single variable separates from x, the rest, and their separators (or -1)."""
     log_alpha = math.log(search.alpha)
     log_p = search.test.log_p_values(x, others, [])
     ranked = others[log_p.argsort(kind="stable")]
-    dependent = ranked[: np.count_nonzero(log_p < log_alpha)]
+    dependent = ranked[: np.count_nonzero(log_p < log_alpha)][:most]
     sets = dependent[: len(dependent) if search.max_cond_vars else 0, None]
     log_p, rows = search.test.weakest(x, dependent, sets, log_alpha, shrink=True)
     separated = log_p >= log_alpha

@@ -15,7 +15,7 @@ from pgmx.algorithms.local_discovery.parents_children import Neighbourhood
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.parent_sets import ParentSets
-from pgmx.kernels.orders import improve_order, new_search
+from pgmx.kernels.orders import Listing, improve_order, new_search
 
 N_STAGES = 8
 # After this stage, outsiders are also tried in each parent's place. That is dear, so it is once.
@@ -23,6 +23,7 @@ _SWAP_STAGE = 0
 # A later stage that gains less than this is the last.
 _LEAST_GAIN = 1
 _SETTLING_ROUNDS, _PERTURBING_ROUNDS, _PERTURBATIONS = 4, 2, 2
+_EFFORT_PERTURBATIONS = 10
 _PAIRS_A_CHILD = 3
 # An outsider that lowers a family's score by more than this is not worth listing.
 _SLACK = 30
@@ -36,6 +37,7 @@ def refine(
     constraints: Constraints,
     seed: int,
     on_stage: Callable[[], object] = lambda: None,
+    effort: int = 1,
 ) -> list[Edge]:
     """The best DAG found. `around` holds the neighbourhood of each variable that varies."""
     if len(around) < 2:
@@ -44,14 +46,23 @@ def refine(
     search.offer((y, x) for x, own in around.items() for y in own.found)
     search.offer_pairs((w, x, y) for x, own in around.items() for w, y in own.spouses)
     search.offer_lone_parents()
-    best = search.improve()
+    best = search.improve(thorough=False)
     for stage in range(N_STAGES - 1):
         on_stage()
         search.widen(swaps=stage == _SWAP_STAGE)
         previous, best = best, search.improve()
         if stage >= _SWAP_STAGE and best < previous + _LEAST_GAIN:
             break
-    return search.edges()
+    edges = search.edges()
+    for turn in range(effort - 1):
+        on_stage()
+        for size, rank in ((1, 2 * turn), (1, 2 * turn + 1), (2, turn)):
+            search.explore(size, rank)
+        search.improve(n_perturbations=_EFFORT_PERTURBATIONS)
+        search.widen(swaps=True)
+        if (reached := search.improve(n_perturbations=_EFFORT_PERTURBATIONS)) > best:
+            best, edges = reached, search.edges()
+    return edges
 
 
 class _Refinement:
@@ -73,15 +84,30 @@ class _Refinement:
         parents = self._sets.parents(self._chosen).tolist()
         return [(p, child) for child, row in enumerate(parents) for p in row if p >= 0]
 
-    def improve(self) -> float:
+    def improve(self, thorough: bool = True, n_perturbations: int = _PERTURBATIONS) -> float:
         """Search and grow in turn, and return the score reached."""
         for _ in range(_SETTLING_ROUNDS):
-            if not self._sets.grow(self._search()):
+            if not self._grow(self._search(), thorough):
                 break
         for _ in range(_PERTURBING_ROUNDS):
-            self._sets.grow(self._search(n_perturbations=_PERTURBATIONS * len(self._variables)))
+            self._grow(self._search(n_perturbations * len(self._variables)), thorough)
         self._search()
         return float(self._sets.scores[self._chosen].sum())
+
+    def _grow(self, listing: Listing, thorough: bool) -> int:
+        sets = np.flatnonzero(listing.consulted)
+        children = self._sets.children[sets]
+        is_end = (sets == listing.starts[children]) | (listing.masks[sets] == 0)
+        return len(self._sets.grow(sets, is_end | (sets == self._chosen[children]) | thorough))
+
+    def explore(self, size: int, rank: int) -> None:
+        """Widen a small parent set of each variable, whatever the order, and climb from it."""
+        sets = self._sets.ranked(size, rank)
+        children, bases = self._sets.children[sets], self._sets.parents(sets)
+        self._widen_once(children, bases, self._sets.scores[sets], in_order=False)
+        for _ in range(3):
+            sets = self._sets.grow(sets)
+            sets = sets[np.unique(self._sets.children[sets], return_index=True)[1]]
 
     def offer(self, pairs: Iterable[Edge]) -> None:
         """Make each of a pair a candidate parent of the other, where that is allowed."""
@@ -119,12 +145,14 @@ class _Refinement:
             bases[np.arange(len(rows)), columns] = -1
             self._widen_once(children[rows], bases, floors[rows])
 
-    def _widen_once(self, children: Integers, bases: Integers, floors: Floats) -> None:
+    def _widen_once(
+        self, children: Integers, bases: Integers, floors: Floats, in_order: bool = True
+    ) -> None:
         rows = np.column_stack([children, bases]).tolist()
         keys = [tuple(member for member in row if member >= 0) for row in rows]
         new = np.flatnonzero([key not in self._widened for key in keys])
         self._widened.update(keys)
-        self._offer_outsiders(children[new], bases[new], floors[new], in_order=True)
+        self._offer_outsiders(children[new], bases[new], floors[new], in_order)
 
     def _offer_outsiders(
         self, children: Integers, bases: Integers, floors: Floats, in_order: bool
@@ -155,9 +183,9 @@ class _Refinement:
         )
         return scores
 
-    def _search(self, n_perturbations: int = 0) -> Integers:
-        """Improve the order, and return the parent sets that were consulted."""
+    def _search(self, n_perturbations: int = 0) -> Listing:
+        """Improve the order. The listing tells which parent sets were consulted."""
         listing = self._sets.listing()
         perturbed = self._variables[self._rng.integers(len(self._variables), size=n_perturbations)]
         improve_order(listing, self._state, int(self._rng.integers(2**62)), perturbed)
-        return np.flatnonzero(listing.consulted)
+        return listing
