@@ -1,0 +1,156 @@
+"""p(y|x) for one yes-or-no target, fitted to leave as little of x in the residuals as it can.
+
+A logistic regression starts from the principal components of the features. While a score test finds
+a pattern in its residuals, it gains terms for that pattern, as in MARS (Friedman 1991): a spline of
+one feature, the leaves of a small tree, or a surface over two features.
+
+The fit sees all rows and no other label. Labels that are independent given x then have independent
+residuals (Shah and Peters 2020), so no folds are drawn and nothing depends on a seed.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.special import chdtrc, expit, ndtri
+from sklearn.tree import DecisionTreeRegressor
+
+from pgmx.algorithms.label_factors.regressors import Regressors, quantiles
+from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
+from pgmx.algorithms.protocols import Floats
+
+_LEVEL = 0.01  # of each search for a term, corrected for the number of its candidates
+_MOST_TERMS = 20
+_LOGIT_VARIANCE = 10  # the prior on what all components add together
+_TERM_PENALTY = 0.1  # weak, since shrinkage leaves the same error in labels that are alike
+_MOST_KNOTS, _SURFACE_KNOTS, _MOST_STATES, _MOST_LEAVES = 25, 5, 100, 16
+_MOST_PAIRED_COLUMNS = 300
+_LEAST_CASES = 10  # of the rarer outcome, to search for steps and interactions
+_SPLIT_CHI_SQUARE = 20  # what a split must gain, as the best of thousands
+_NEWTON_STEPS, _SMALL_GAIN = 30, 0.1
+
+
+class Fit(NamedTuple):
+    probabilities: Floats
+    leverages: Floats
+    features: list[int]
+    """Those of `boundary`, and those that have terms of their own."""
+
+
+def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fit:
+    """`boundary` lists features known to matter, among which steps are also sought."""
+    n_cases = int(min(y.sum(), len(y) - y.sum()))
+    design = np.c_[np.ones(len(y)), regressors.components[:, :n_cases]]
+    penalties = np.full(design.shape[1], design[:, 1:].var(axis=0).sum() / _LOGIT_VARIANCE)
+    penalties[0] = 1e-3
+    weights = np.zeros(len(penalties))
+    weights[0] = np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5))
+    search = _TermSearch(regressors, boundary, thorough=n_cases >= _LEAST_CASES)
+    for n_terms in range(_MOST_TERMS + 1):
+        weights, root = _newton(design, y, penalties, weights)
+        p = expit(design @ weights)
+        if n_terms == _MOST_TERMS or (term := search.next_term(y, p)) is None:
+            break
+        design = np.hstack([design, term])
+        penalties = np.r_[penalties, np.full(term.shape[1], _TERM_PENALTY)]
+        weights = np.r_[weights, np.zeros(term.shape[1])]
+    whitened = linalg.solve_triangular(root, design.T, lower=True, check_finite=False)
+    leverages = p * (1 - p) * np.einsum("kr,kr->r", whitened, whitened)
+    return Fit(p, np.minimum(leverages, 0.9), sorted(search.features))
+
+
+class _TermSearch:
+    """Remembers the terms that it has given, so that none comes twice."""
+
+    def __init__(self, regressors: Regressors, boundary: Sequence[int], thorough: bool):
+        self.features = set(boundary)
+        self._regressors, self._thorough = regressors, thorough
+        self._singles: list[int] = []
+        self._pairs: list[tuple[int, int]] = []
+
+    def next_term(self, y: Floats, p: Floats) -> Floats | None:
+        """Columns that explain some of y - p, or None."""
+        if not self._regressors.components.size:
+            return None
+        searches = (self._single, self._tree, self._pair) if self._thorough else (self._single,)
+        return next((term for search in searches if (term := search(y, p)) is not None), None)
+
+    def _single(self, y: Floats, p: Floats) -> Floats | None:
+        residuals, variances = (y - p)[:, None], (p * (1 - p))[:, None]
+        found, freedom = self._regressors.groups.heterogeneity(residuals, residuals**2, variances)
+        p_values = chdtrc(np.maximum(freedom, 1), found[:, 0])
+        p_values[self._singles] = 1
+        best = int(p_values.argmin())
+        if p_values[best] * len(p_values) > _LEVEL:
+            return None
+        self._singles.append(best)
+        self.features.add(best)
+        if best not in self._regressors.numbers:
+            return self._states(best)
+        n_knots = min(_MOST_KNOTS, 2 + round(len(y) ** (1 / 3) / 2))
+        spline = _linear_spline(self._regressors.filled(best), n_knots)
+        return np.c_[spline, self._regressors.missing([best])]
+
+    def _tree(self, y: Floats, p: Floats) -> Floats | None:
+        """The fit so far is an input too, which corrects the logistic link."""
+        matrix, owners = self._regressors.columns
+        chosen = np.flatnonzero(np.isin(owners, list(self.features)))[:_MOST_STATES]
+        inputs, variances = np.c_[dense(matrix[:, chosen]), p], p * (1 - p) + 0.01
+        tree = DecisionTreeRegressor(
+            max_leaf_nodes=_MOST_LEAVES,
+            min_samples_leaf=_LEAST_CASES,
+            min_impurity_decrease=_SPLIT_CHI_SQUARE / variances.sum(),
+            random_state=0,  # only breaks ties
+        )
+        leaves = tree.fit(inputs, (y - p) / variances, variances).apply(inputs)
+        return (leaves[:, None] == np.unique(leaves)) * 1.0 if leaves.any() else None
+
+    def _pair(self, y: Floats, p: Floats) -> Floats | None:
+        matrix, owners = self._regressors.columns
+        chosen = fullest_columns(matrix, _MOST_PAIRED_COLUMNS)
+        columns = dense(matrix[:, chosen]).astype(np.float32)
+        centred, residuals = columns - columns.mean(axis=0), (y - p).astype(np.float32)[:, None]
+        spread = centred**2 * np.sqrt((residuals**2 + (p * (1 - p))[:, None]) / 2, dtype=np.float32)
+        scores = np.abs(centred.T @ (centred * residuals)) / np.sqrt(spread.T @ spread + 1e-9)
+        scores[np.tril_indices_from(scores)] = 0
+        for pair in self._pairs:
+            scores[pair] = 0
+        first, second = divmod(int(scores.argmax()), len(scores))
+        if scores[first, second] <= -ndtri(_LEVEL / scores.size):
+            return None
+        self._pairs.append((first, second))
+        self.features.update(owners[chosen[[first, second]]].tolist())
+        left, right = (_linear_spline(columns[:, j], _SURFACE_KNOTS) for j in (first, second))
+        return (left[:, :, None] * right[:, None]).reshape(len(y), -1)
+
+    def _states(self, feature: int) -> Floats:
+        codes = self._regressors.codes[feature]
+        commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_STATES]
+        return (codes[:, None] == commonest) * 1.0
+
+
+def _linear_spline(values: Floats, n_knots: int) -> Floats:
+    """(rows, knots): hat functions with knots at the quantiles."""
+    knots = np.union1d(values.min(), quantiles(values, n_knots - 1))
+    return np.column_stack([np.interp(values, knots, peak) for peak in np.eye(len(knots))])
+
+
+def _newton(design: Floats, y: Floats, penalties: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The penalized maximum of the likelihood, and the Cholesky factor of the Hessian there."""
+
+    def loss(weights: Floats) -> float:
+        return np.logaddexp(0, (1 - 2 * y) * (design @ weights)).sum() + penalties @ weights**2 / 2
+
+    for _ in range(_NEWTON_STEPS):
+        p = expit(design @ weights)
+        weighted = design * np.sqrt(p * (1 - p))[:, None]
+        root = linalg.cholesky(weighted.T @ weighted + np.diag(penalties), lower=True)
+        gradient = design.T @ (y - p) - penalties * weights
+        step, before = linalg.cho_solve((root, True), gradient), loss(weights)
+        while step @ gradient > _SMALL_GAIN and loss(weights + step) > before:
+            step /= 2
+        weights = weights + step
+        if step @ gradient <= _SMALL_GAIN:
+            break
+    return weights, root

@@ -1,0 +1,124 @@
+"""Tests of pairs of labels on their residuals.
+
+Labels that are independent given x have residuals whose product has mean zero, everywhere. One test
+looks at its mean over all rows: the generalised covariance measure of Shah and Peters (2020). That
+is blind to a dependence whose sign changes with x, so a second compares its means between groups of
+rows: those of each feature, and the strata of each label's boundary.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr
+from scipy.stats import chi2
+
+from pgmx.algorithms.label_factors.regressors import Groups, Regressors, strata
+from pgmx.algorithms.label_factors.residuals import Residuals
+from pgmx.algorithms.protocols import Floats, Integers
+
+_SIGN_SHARE = 0.1  # of the significance level, for the test of changing signs
+_MOST_BIAS = 2  # in standard errors, for two labels whose predictions are the same
+_MOST_SWITCHES, _MOST_PRODUCTS = 300, 2e9  # features in the test of signs; and its cells in all
+_ROWS_A_STRATUM = 30
+
+
+class PairTests(NamedTuple):
+    """What the labels' tasks share."""
+
+    regressors: Regressors
+    residuals: Residuals
+    starts: Integers
+    """Label i has the targets from `starts[i]` up to `starts[i + 1]`."""
+    boundaries: list[list[int]]
+    switches: Integers
+    """The features along which a sign may change."""
+    groups: Groups
+
+    @classmethod
+    def of(
+        cls,
+        regressors: Regressors,
+        residuals: Residuals,
+        starts: Integers,
+        boundaries: list[list[int]],
+    ) -> "PairTests":
+        """With many labels, the switches are the features in the most boundaries, or the fullest."""
+        groups, (n_rows, n_targets) = regressors.groups, residuals.values.shape
+        sizes = np.bincount(groups.owners, np.diff(groups.members.indptr), groups.n_partitions)
+        uses = np.bincount([f for found in boundaries for f in found], minlength=len(sizes))
+        ranked = np.lexsort((-sizes, -uses))[:_MOST_SWITCHES]
+        ranked = ranked[sizes[ranked] > 0]
+        switches = ranked[sizes[ranked].cumsum() * n_targets**2 <= _MOST_PRODUCTS]
+        groups = Groups.of([regressors.levels(feature) for feature in switches], n_rows)
+        return cls(regressors, residuals, starts, boundaries, switches, groups)
+
+    def targets(self, label: int) -> slice:
+        return slice(self.starts[label], self.starts[label + 1])
+
+    def partition(self, label: int, number: int) -> Integers:
+        """The groups of a switch. After the switches come the strata of the label's boundary."""
+        if number < len(self.switches):
+            return self.regressors.levels(self.switches[number])
+        codes, boundary = self.regressors.codes, self.boundaries[label]
+        while (found := strata(codes[boundary])).max() * _ROWS_A_STRATUM > len(found):
+            boundary = boundary[:-1]
+        return found
+
+
+class ResidualTests(NamedTuple):
+    """One label against every label."""
+
+    log_p_values: Floats
+    partitions: Integers
+    """Where a changing sign gave the p-value, the number of its partition; elsewhere -1."""
+
+
+def residual_tests(tests: PairTests, label: int) -> ResidualTests:
+    """Labels with many states are tested state against state, with Bonferroni's correction."""
+    residuals, own = tests.residuals, tests.targets(label)
+    n_rows, n_targets = residuals.values.shape
+    own_strata = Groups.of([tests.partition(label, len(tests.switches))], n_rows)
+    log_p, partitions = np.zeros(n_targets), np.full(n_targets, -1)
+    for target in range(own.start, own.stop):
+        products, *variances = (field * field[:, [target]] for field in residuals[:3])
+        steady = _covariance_log_p(products, variances, residuals.predictions, target)
+        changing = np.vstack(
+            [_heterogeneity_log_p(g, products, variances) for g in (tests.groups, own_strata)]
+        )
+        # Both labels of a pair run this test, so each has half of the share.
+        changing += np.log(2 * len(changing) / _SIGN_SHARE)
+        found = np.vstack([steady - np.log1p(-_SIGN_SHARE), changing])
+        partitions = np.where(found.min(axis=0) < log_p, found.argmin(axis=0) - 1, partitions)
+        log_p = np.minimum(log_p, found.min(axis=0))
+    widths = np.diff(tests.starts)
+    best = np.lexsort((log_p, np.arange(len(widths)).repeat(widths)))[tests.starts[:-1]]
+    return ResidualTests(
+        np.minimum(log_p[best] + np.log(widths * widths[label]), 0), partitions[best]
+    )
+
+
+def _covariance_log_p(
+    products: Floats, variances: list[Floats], predictions: Floats, target: int
+) -> Floats:
+    # The observed variance alone is too small where two rare labels happen never to meet.
+    error = np.sqrt(np.max([variance.sum(axis=0) for variance in variances], axis=0) + 1e-12)
+    scores = products.sum(axis=0) / error
+    # What two fits fail to learn is correlated about as what they do learn. So a covariance of that
+    # sign is discounted, by no more than the covariance of the predictions themselves.
+    learned = np.maximum(np.sign(scores) * (predictions[:, target] @ predictions), 0)
+    norms = np.linalg.norm(predictions, axis=0) + 1e-12
+    bias = np.minimum(_MOST_BIAS * (learned / (norms * norms[target])) ** 2, learned / error)
+    return np.log(2) + log_ndtr(-np.maximum(np.abs(scores) - bias, 0))
+
+
+def _heterogeneity_log_p(groups: Groups, products: Floats, variances: list[Floats]) -> Floats:
+    if not groups.n_partitions:
+        return np.empty((0, products.shape[1]))
+    statistics, freedom = groups.heterogeneity(products, *variances)
+    freedom = np.broadcast_to(np.maximum(freedom, 1)[:, None], statistics.shape)
+    log_p, large = np.zeros(statistics.shape), statistics > freedom
+    ratios = statistics[large] / freedom[large]
+    chernoff = freedom[large] / 2 * (1 + np.log(ratios) - ratios)  # where the p-value underflows
+    exact = chi2.logsf(statistics[large], freedom[large])
+    log_p[large] = np.where(np.isfinite(exact), exact, chernoff)
+    return log_p
