@@ -59,7 +59,9 @@ def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
     if isinstance(training.features, Predictions):
         X, kinds = problem.X[tested], {}
     search = ILFCompo.from_xy(X, Y, **kinds)
-    return search.estimate(owner.significance_level, **_running(owner, owner.random_state))
+    return search.estimate(
+        owner.significance_level, conditioning="boundary", **_running(owner, owner.random_state)
+    )
 
 
 def _on_known_cells(owner: Any, training: Training, rows: np.ndarray) -> LabelFactorization:

@@ -1,9 +1,10 @@
 """Features and labels side by side, encoded for independence tests only when those ask."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
@@ -11,11 +12,14 @@ from pgmx._running import notice
 from pgmx.data.columns import Kind, check_frame, declared_kinds, list_names
 from pgmx.data.features import as_cells
 from pgmx.data.labels import label_frame
+from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
 from pgmx.data.table import CELLS_AT_ONCE, MAX_STATES, Table, encode, side_by_side
 
 # Two bytes a cell, so 2 GB.
 MAX_CELLS = 1_000_000_000
+# Eight bytes a cell. Past this, the emptiest columns of a sparse matrix keep only their bins.
+_MOST_NUMBERS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,7 @@ class Encoding:
         return encode(frame, **vars(self.within(set(frame.columns))), quiet=quiet)
 
     def in_blocks(self, X: Any) -> Iterator[Table]:
-        """A matrix a few columns at a time, so that a sparse one is never dense as a whole."""
-        X = X.tocsc() if sparse.issparse(X) else X
-        width = max(1, CELLS_AT_ONCE // X.shape[0])
-        for start in range(0, X.shape[1], width):
-            block = X[:, start : start + width]
-            cells = block.toarray() if sparse.issparse(block) else block
-            names = pd.RangeIndex(start, start + block.shape[1])
-            yield self.apply(pd.DataFrame(cells, columns=names), quiet=True)
+        return (self.apply(frame, quiet=True) for frame in _blocks(X))
 
 
 class LabelledData:
@@ -71,7 +68,8 @@ class LabelledData:
         self.features = name_list(getattr(self.X, "columns", range(self.X.shape[1])), "features")
         self.kinds = encoding.kinds({*self.labels, *self.features})
         self._feature_position = {name: j for j, name in enumerate(self.features)}
-        self._table: Table | None = None
+        self._tables: dict[bool, Table] = {}
+        self._bin_labels = bin_labels
         # Tables without names of their own both count their columns from 0.
         shared = [label for label in self.labels if label in self._feature_position]
         if not all(isinstance(name, int) for name in shared):
@@ -105,16 +103,51 @@ class LabelledData:
 
     @property
     def table(self) -> Table:
-        """Every feature and label. With `cached_property`, notices would point into functools."""
-        self._table = self._table or self._encode()
-        return self._table
+        """Every feature and label, as states or bins."""
+        return self._encoded(mixed=False)
 
-    def _encode(self) -> Table:
-        check_cells(len(self.Y), len(self.labels) + len(self.features))
-        if not isinstance(self.X, pd.DataFrame):
-            return side_by_side([*self.encoding.in_blocks(self.X), self.label_table()])
-        X = self.X.set_axis(_flat_index(self.features), axis=1).set_axis(self.Y.index)
-        return self.encoding.apply(pd.concat([X, self.Y], axis=1))
+    @property
+    def mixed_table(self) -> Table:
+        """The same variables, with the values of those that are numbers."""
+        return self._encoded(mixed=True)
+
+    def _encoded(self, mixed: bool) -> Table:
+        """With `cached_property`, notices would point into functools."""
+        if mixed not in self._tables:
+            check_cells(len(self.Y), len(self.labels) + len(self.features))
+            if isinstance(self.X, pd.DataFrame):
+                X = self.X.set_axis(_flat_index(self.features), axis=1)
+                self._tables[mixed] = self._beside_labels(X, mixed)
+            else:
+                blocks = self._mixed_blocks() if mixed else self.encoding.in_blocks(self.X)
+                labels = self._beside_labels(self.Y[[]], mixed)
+                self._tables[mixed] = side_by_side([*blocks, labels])
+        return self._tables[mixed]
+
+    def _beside_labels(self, X: pd.DataFrame, mixed: bool, quiet: bool = False) -> Table:
+        frame = pd.concat([X.set_axis(self.Y.index), self.Y], axis=1)
+        if not mixed:
+            return self.encoding.apply(frame)
+        declared = vars(self.encoding.within(set(frame.columns)))
+        if not self._bin_labels:
+            declared["discrete"] += [key for key in self.label_keys if key not in self.kinds]
+        return encode_mixed(frame, **declared, quiet=quiet)
+
+    def _mixed_blocks(self) -> Iterator[Table]:
+        """Each is encoded beside the labels, which help to tell quantities from codes."""
+        kept = set(self.features)
+        if sparse.issparse(self.X):
+            n_filled = np.asarray((self.X != 0).sum(axis=0)).ravel()
+            kept = set(np.argsort(-n_filled, kind="stable")[: _MOST_NUMBERS // len(self.Y)])
+        for frame in _blocks(self.X):
+            table = self._beside_labels(frame, mixed=True, quiet=True)
+            table = table.select(table.variables(frame.columns.tolist()))
+            numbers = {v: values for v, values in table.numbers.items() if table.names[v] in kept}
+            yield replace(table, numbers=numbers)
+
+    def take(self, rows: np.ndarray) -> "LabelledData":
+        """These rows, with the states and bins of all rows."""
+        return _Rows(self, rows)
 
     def named_labels(self) -> pd.DataFrame:
         """Y under the user's names, and with the index of X."""
@@ -127,8 +160,38 @@ class LabelledData:
 
     def feature_names(self, variables: Iterable[int]) -> list[Hashable]:
         """The features among these variables, in the user's order."""
-        positions = {self._feature_position.get(self.table.names[v], -1) for v in variables}
+        names = next(iter(self._tables.values())).names  # both tables number variables alike
+        positions = {self._feature_position.get(names[v], -1) for v in variables}
         return [self.features[j] for j in sorted(positions - {-1})]
+
+
+class _Rows(LabelledData):
+    """Takes its rows of the features only in the form that a search asks for."""
+
+    def __init__(self, whole: LabelledData, rows: np.ndarray):
+        vars(self).update(vars(whole))
+        self._whole, self._rows, self._tables = whole, rows, {}
+        self.Y = whole.Y.iloc[rows].reset_index(drop=True)
+
+    @property
+    def X(self) -> Any:  # type: ignore[override]
+        X = self._whole.X
+        return (X.tocsr() if sparse.issparse(X) else getattr(X, "iloc", X))[self._rows]
+
+    def _encoded(self, mixed: bool) -> Table:
+        if mixed not in self._tables:
+            self._tables[mixed] = self._whole._encoded(mixed).take(self._rows)
+        return self._tables[mixed]
+
+
+def _blocks(X: Any) -> Iterator[pd.DataFrame]:
+    """A matrix a few columns at a time, so that a sparse one is never dense as a whole."""
+    X = X.tocsc() if sparse.issparse(X) else X
+    width = max(1, CELLS_AT_ONCE // X.shape[0])
+    for start in range(0, X.shape[1], width):
+        block = X[:, start : start + width]
+        cells = block.toarray() if sparse.issparse(block) else block
+        yield pd.DataFrame(cells, columns=pd.RangeIndex(start, start + block.shape[1]))
 
 
 def check_cells(n_rows: int, n_columns: int) -> None:

@@ -277,7 +277,11 @@ def side_by_side(tables: Sequence[Table]) -> Table:
     names, states, codes = zip(*sorted(columns, key=lambda c: name_order(c[0])), strict=True)
     bin_edges = {name: edges for table in tables for name, edges in table.bin_edges.items()}
     ignored = frozenset(name for table in tables for name in table.ignored)
-    return Table(names, states, np.array(codes), bin_edges, ignored)
+    place = {name: variable for variable, name in enumerate(names)}
+    numbers = {place[t.names[v]]: values for t in tables for v, values in t.numbers.items()}
+    ordered = frozenset(place[table.names[v]] for table in tables for v in table.ordered)
+    numbers = dict(sorted(numbers.items()))
+    return Table(names, states, np.array(codes), bin_edges, ignored, numbers, ordered=ordered)
 
 
 def _binary_columns(frame: pd.DataFrame) -> Iterator[tuple[Hashable, Any]]:

@@ -5,6 +5,7 @@ from pgmx.estimators._hybrid import H2PC, MMHC
 from pgmx.estimators._ilf_compo import ILFCompo
 from pgmx.estimators._ilf_dag import ILFDAG
 from pgmx.estimators._ilf_ordered import ILFGeneral, ILFInter
+from pgmx.estimators._label_bootstrap import bootstrap_factors
 from pgmx.estimators._selector import MarkovBoundarySelector
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "ILFInter",
     "MarkovBoundarySelector",
     "bootstrap_edges",
+    "bootstrap_factors",
 ]

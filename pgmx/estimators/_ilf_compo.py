@@ -14,14 +14,17 @@ from pgmx.data.labelled import Encoding, check_cells
 from pgmx.data.table import Table, side_by_side
 from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_propensity import propensity_search
+from pgmx.estimators._label_residuals import residual_graph
 from pgmx.estimators._label_search import LabelFactorEstimator, Options
 from pgmx.models.label_factorization import LabelFactorization
+
+_CONDITIONINGS = ("auto", "boundary", "propensity")
 
 
 class ILFCompo(LabelFactorEstimator):
     """Irreducible label factors, from tests of pairs. Assumes the Composition property.
 
-    Two labels are joined if they are dependent given either one's summary of the features.
+    Two labels are joined if they are dependent given the features.
 
     Parameters
     ----------
@@ -35,12 +38,15 @@ class ILFCompo(LabelFactorEstimator):
     discrete, continuous : list of names, optional
         Override the rule that tells the two kinds of column apart.
     n_bins : int, default 2
-        Continuous features are cut at quantiles into this many bins, for the tests only.
+        Continuous features are cut at quantiles into this many bins, to find Markov boundaries.
 
     References
     ----------
     Gasse (2017). Probabilistic Graphical Model Structure Learning: Application to Multi-Label
     Classification. PhD thesis, Université Lyon 1. Section 5.1.4, Algorithm 13.
+
+    Shah and Peters (2020). The hardness of conditional independence testing and the generalised
+    covariance measure. Annals of Statistics 48.
 
     Examples
     --------
@@ -54,11 +60,11 @@ class ILFCompo(LabelFactorEstimator):
         self,
         significance_level: float = 0.01,
         *,
-        conditioning: str = "boundary",
+        conditioning: str = "auto",
         ci_test: Any = None,
         correction: str | None = None,
         max_factor_size: int | None = None,
-        boundary_method: str = "kiamb",
+        boundary_method: str | None = None,
         estimator: Any = None,
         n_folds: int = 5,
         n_strata: int | None = None,
@@ -71,18 +77,23 @@ class ILFCompo(LabelFactorEstimator):
         Parameters
         ----------
         significance_level : float, default 0.01
-        conditioning : {"boundary", "propensity"}, default "boundary"
-            What stands in for the features in a label's tests: its Markov boundary, or its
-            propensity score p(y_i|x). Scores need no binning of features, and select none.
+        conditioning : {"auto", "boundary", "propensity"}, default "auto"
+            How a test takes the features into account. "auto" tests on counts given a Markov
+            boundary where the features are discrete and the boundary explains the label, and
+            elsewhere tests the residuals of regressions on all features. It draws nothing at
+            random. "boundary" is the published procedure: quicker, but bins of continuous
+            features leave false edges. "propensity" tests given each label's binned p(y_i|x).
         ci_test : str, test or function, optional
             A test of pgmx or pgmpy, or ``f(X, Y, Z, significance_level) -> independent``. By
-            default the semi-parametric G-test, ``"permutation_g_sq"``.
+            default the semi-parametric G-test, ``"permutation_g_sq"``. A test named here runs
+            every comparison, so "auto" then means "boundary".
         correction : str, optional
             A method of statsmodels' ``multipletests``, such as ``"holm"`` or ``"fdr_bh"``,
             applied over all pairs of labels.
         max_factor_size : int, optional
             Split larger factors where their dependencies are weakest. See ``cut_edges``.
-        boundary_method : {"kiamb", "iamb", "iamb-fdr"}, default "kiamb"
+        boundary_method : {"kiamb", "iamb", "iamb-fdr"}, optional
+            By default "iamb" under "auto", and the randomized "kiamb" under "boundary".
         estimator : scikit-learn classifier with ``predict_proba``, optional
             Gives the propensity scores. By default, logistic regression on scaled features.
         n_folds : int, default 5
@@ -98,6 +109,7 @@ class ILFCompo(LabelFactorEstimator):
         -------
         LabelFactorization
             Its ``features`` are unions of its labels' boundaries, or None with scores.
+            Each edge has a p-value, and an effect size with its interval.
 
         Examples
         --------
@@ -107,6 +119,15 @@ class ILFCompo(LabelFactorEstimator):
         >>> list(found.graph.edges)
         [('y0', 'y1')]
         """
+        if conditioning not in _CONDITIONINGS:
+            raise ValueError(
+                f"conditioning must be 'auto', 'boundary' or 'propensity', not {conditioning!r}."
+            )
+        if conditioning != "propensity" and (estimator is not None or n_strata is not None):
+            raise ValueError("estimator and n_strata need conditioning='propensity'.")
+        by_residuals = conditioning == "auto" and ci_test is None
+        if boundary_method is None:
+            boundary_method = "iamb" if by_residuals else "kiamb"
         options = Options(
             significance_level=significance_level,
             ci_test=ci_test,
@@ -117,20 +138,21 @@ class ILFCompo(LabelFactorEstimator):
             random_state=random_state,
             show_progress=show_progress,
         )
+        data, labels = self._data, self._data.labels
         if conditioning == "propensity":
-            search = propensity_search(self._data, options, estimator, n_folds, n_strata)
-            task = propensity_neighbourhood
-        elif conditioning != "boundary":
-            raise ValueError(
-                f"conditioning must be 'boundary' or 'propensity', not {conditioning!r}."
+            search, table = propensity_search(data, options, estimator, n_folds, n_strata)
+            graph, _ = options.label_graph(
+                propensity_neighbourhood, search, labels, "ILF-Compo", table
             )
-        elif estimator is not None or n_strata is not None:
-            raise ValueError("estimator and n_strata need conditioning='propensity'.")
+            return LabelFactorization(split_graph(graph, max_factor_size), None, graph)
+        if by_residuals:
+            graph, used = residual_graph(data.mixed_table, data.label_keys, labels, options)
         else:
-            search, task = self._search(options), composition_neighbourhood
-        graph, used = options.label_graph(task, search, self._data.labels, "ILF-Compo")
+            graph, used = options.label_graph(
+                composition_neighbourhood, self._search(options), labels, "ILF-Compo", data.table
+            )
         factors = split_graph(graph, max_factor_size)
-        features = self._pooled(factors, used) if conditioning == "boundary" else None
+        features = self._pooled(factors, used)
         return LabelFactorization(factors, features, graph)
 
 

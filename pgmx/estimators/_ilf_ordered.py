@@ -96,7 +96,9 @@ class ILFInter(_OrderedSearch):
 
     def _factorize(self, search: Search, options: Options) -> LabelFactorization:
         labels = self._data.labels
-        graph, used = options.label_graph(intersection_neighbourhood, search, labels, "ILF-Inter")
+        graph, used = options.label_graph(
+            intersection_neighbourhood, search, labels, "ILF-Inter", self._data.table
+        )
         factors = split_graph(graph, options.max_factor_size)
         # A label's boundary leans on the labels that it is joined to, even if the edge was cut.
         wholes = [nx.node_connected_component(graph, factor[0]) for factor in factors]
@@ -132,7 +134,9 @@ class ILFGeneral(_OrderedSearch):
         boundaries = options.run(ordered_boundary, search, range(len(labels)), "Markov boundaries")
         search = search._replace(features=sorted(set().union(*boundaries) - set(search.labels)))
         _point_out_thin_strata(search)
-        graph, _ = options.label_graph(general_neighbourhood, search, labels, "Label factors")
+        graph, _ = options.label_graph(
+            general_neighbourhood, search, labels, "Label factors", self._data.table
+        )
         factors = split_graph(graph, options.max_factor_size)
 
         variable = dict(zip(labels, search.labels, strict=True))

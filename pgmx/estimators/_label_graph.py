@@ -1,7 +1,7 @@
 """From the p-values of pairs of labels to a graph, and from that graph to factors."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 import networkx as nx
 import numpy as np
@@ -48,18 +48,30 @@ def split_graph(graph: nx.Graph, max_factor_size: int | None) -> list[list[Hasha
 
     An edge weighs minus its log p-value, which grows as rows times conditional mutual information.
     """
+    edges = graph.edges(data="log_p_value", default=0)
+    weighted = [(u, v, min(max(-log_p, _WEAKEST), _STRONGEST)) for u, v, log_p in edges]
+    factors = split_weighted(graph, weighted, max_factor_size)
+    home = {label: index for index, factor in enumerate(factors) for label in factor}
+    for u, v, attributes in graph.edges(data=True):
+        attributes["cut"] = home[u] != home[v]
+    return factors
+
+
+def split_weighted(
+    labels: Collection[Hashable],
+    edges: Iterable[tuple[Hashable, Hashable, float]],
+    max_factor_size: int | None,
+) -> list[list[Hashable]]:
+    """The connected groups of labels, cut down to size where their edges are lightest."""
     # Numbering by name keeps the order of the labels from breaking ties.
-    names = sorted(graph, key=name_order)
+    names = sorted(labels, key=name_order)
     number = {label: index for index, label in enumerate(names)}
     weights = np.zeros((len(names), len(names)))
-    for u, v, log_p in graph.edges(data="log_p_value", default=0):
-        weight = min(max(-log_p, _WEAKEST), _STRONGEST)
+    for u, v, weight in edges:
         weights[number[u], number[v]] = weights[number[v], number[u]] = weight
     parts = bounded_partition(weights, max_factor_size)
     home = {names[member]: index for index, part in enumerate(parts) for member in part}
-    for u, v, attributes in graph.edges(data=True):
-        attributes["cut"] = home[u] != home[v]
     factors: dict[int, list[Hashable]] = {}
-    for label in graph:
+    for label in labels:
         factors.setdefault(home[label], []).append(label)
     return list(factors.values())

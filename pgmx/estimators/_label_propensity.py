@@ -19,6 +19,7 @@ from pgmx.data.features import column_of, learn_features
 from pgmx.data.labelled import LabelledData
 from pgmx.data.labels import MAX_LABEL_STATES
 from pgmx.data.roles import check_count, draw_seed
+from pgmx.data.table import Table
 from pgmx.estimators._label_search import Options
 from pgmx.models._factorized.estimator import seeded
 
@@ -30,7 +31,7 @@ _MOST_CODES = 30
 
 def propensity_search(
     data: LabelledData, options: Options, estimator: Any, n_folds: int, n_strata: int | None
-) -> Search:
+) -> tuple[Search, Table]:
     """A search on a table of the labels and, for each of them, its binned score."""
     if has_own_data(options.ci_test):
         raise TypeError(
@@ -70,7 +71,7 @@ def propensity_search(
         codes=np.vstack([table.codes, *strata], dtype=np.int16),
     )
     test = batch_test(options.ci_test, table, significance_level=options.significance_level)
-    return Search(test, labels, scores, options.significance_level)
+    return Search(test, labels, scores, options.significance_level), table
 
 
 def _feature_matrix(data: LabelledData, *, expand_codes: bool) -> Any:

@@ -21,6 +21,7 @@ from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.labels import label_frame
 from pgmx.data.roles import check_count, check_level, draw_seed, name_list
 from pgmx.data.table import Table
+from pgmx.estimators._label_effects import PairCounts, add_effects
 from pgmx.estimators._label_graph import check_correction, significant_graph
 
 Result = TypeVar("Result")
@@ -83,20 +84,27 @@ class Options:
         search: Search,
         labels: Sequence[Hashable],
         title: str,
+        table: Table | None = None,
     ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
-        """The graph of the labels, and the features that each label's tests were given."""
-        log_p_values, used = zip(*self.run(task, search, range(len(labels)), title), strict=True)
-        if isinstance(search.test, CountedTest) and len(labels) > 1:
-            _point_out_lost_rows(search.test.table, labels, used)
-        graph = significant_graph(labels, np.array(log_p_values), search.alpha, self.correction)
+        """The graph of the labels, and the features that each label's tests were given.
+
+        With the search's `table`, edges get effect sizes.
+        """
+        found = self.run(task, search, range(len(labels)), title)
+        log_p_values, used = np.array([f.log_p_values for f in found]), [f.features for f in found]
+        if isinstance(search.test, CountedTest):
+            point_out_lost_rows(search.test.table, labels, used)
+        graph = significant_graph(labels, log_p_values, search.alpha, self.correction)
+        if table is not None:
+            add_effects(graph, labels, log_p_values, PairCounts(table, search.labels, found).effect)
         return graph, dict(zip(labels, used, strict=True))
 
 
-def _point_out_lost_rows(
+def point_out_lost_rows(
     table: Table, labels: Sequence[Hashable], used: Sequence[list[int]]
 ) -> None:
     """A feature with many gaps takes the power from every test that is given it."""
-    if not table.has_gaps:
+    if not table.has_gaps or len(labels) < 2:
         return
     short_of_rows, n_gaps = [], np.zeros(table.n_variables, dtype=np.int64)
     for label, features in zip(labels, used, strict=True):

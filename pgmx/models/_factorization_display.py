@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from html import escape
+from numbers import Real
+from typing import Any
 
 Groups = Sequence[Sequence[Hashable]]
+Edge = tuple[Hashable, Hashable, dict[str, Any]]
 
+EFFECT = "effect_size", "effect_low", "effect_high"
 _TEXT_FACTORS, _TEXT_NAMES = 10, 6
-_HTML_FACTORS, _HTML_NAMES = 50, 30
+_HTML_FACTORS, _HTML_NAMES, _HTML_EDGES = 50, 30, 30
 
 
 def as_text(factors: Groups, features: Groups | None, n_cut: int) -> str:
@@ -22,22 +26,53 @@ def as_text(factors: Groups, features: Groups | None, n_cut: int) -> str:
 
 
 def as_html(factors: Groups, features: Groups | None, n_cut: int) -> str:
+    columns = {"Labels": factors} if features is None else {"Labels": factors, "Features": features}
+    rows = [
+        [str(i), *(_listed(groups[i], _HTML_NAMES, str) for groups in columns.values())]
+        for i in _largest(factors, _HTML_FACTORS)
+    ]
+    if len(factors) > _HTML_FACTORS:
+        rows.append(["", _rest(factors, _HTML_FACTORS)])
+    return _html_table(_summary(factors, n_cut), ["Factor", *columns], rows)
+
+
+def edges_as_html(edges: Sequence[Edge]) -> str:
+    """A table of the first edges, if they have an effect size or a strength to show."""
+    rows = [_edge_cells(edge) for edge in edges[:_HTML_EDGES]]
+    heads = list(dict.fromkeys(head for row in rows for head in row))
+    if not {"Effect size", "Share of resamples"} & set(heads):
+        return ""
+    caption = _counted(len(edges), "edge")
+    if len(edges) > _HTML_EDGES:
+        caption = f"The {_HTML_EDGES} best supported of {caption}"
+    return _html_table(caption, heads, [[row.get(head, "") for head in heads] for row in rows])
+
+
+def _edge_cells(edge: Edge) -> dict[str, str]:
+    u, v, found = edge
+    cells = {"Edge": f"{u} — {v}{' (cut)' if found.get('cut') else ''}"}
+    if found.keys() >= set(EFFECT):
+        size, low, high = (f"{found[key]:.2f}" for key in EFFECT)
+        cells |= {"Effect size": size, "95% interval": f"{low} to {high}"}
+        cells["Measure"] = str(found.get("effect_measure", ""))
+    for head, key in (("p-value", "p_value"), ("Adjusted", "adjusted_p_value")):
+        if key in found:
+            cells[head] = f"{found[key]:.2g}" if found[key] else "< 1e-300"
+    if isinstance(found.get("strength"), Real):
+        cells["Share of resamples"] = f"{found['strength']:.2f}"
+    return cells
+
+
+def _html_table(caption: str, heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
         inner = "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells)
         return f"<tr>{inner}</tr>"
 
-    columns = {"Labels": factors} if features is None else {"Labels": factors, "Features": features}
-    rows = [
-        row("td", [str(i), *(_listed(groups[i], _HTML_NAMES, str) for groups in columns.values())])
-        for i in _largest(factors, _HTML_FACTORS)
-    ]
-    if len(factors) > _HTML_FACTORS:
-        rows.append(row("td", ["", _rest(factors, _HTML_FACTORS)]))
     # The classes stop MathJax from reading the text between two dollar signs as a formula.
     return (
-        '<table class="tex2jax_ignore mathjax_ignore">'
-        f"<caption>{_summary(factors, n_cut)}</caption>"
-        f"<thead>{row('th', ['Factor', *columns])}</thead><tbody>{''.join(rows)}</tbody></table>"
+        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{caption}</caption>'
+        f"<thead>{row('th', heads)}</thead>"
+        f"<tbody>{''.join(row('td', cells) for cells in rows)}</tbody></table>"
     )
 
 

@@ -7,14 +7,11 @@ import networkx as nx
 import pandas as pd
 from pgmpy.models import DiscreteBayesianNetwork
 
-from pgmx.algorithms.label_factors.graph_factors import (
-    GraphFactors,
-    ancestral_families,
-    read_factors,
-)
+from pgmx.algorithms.label_factors.graph_factors import GraphFactors, read_factors
 from pgmx.data.columns import list_names
 from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.roles import check_count, check_roles, name_list
+from pgmx.models._factorization_graphs import cliques_of, variables_of
 from pgmx.models._fitted_network import fit_network
 
 Groups = Sequence[Sequence[Hashable]]
@@ -25,39 +22,17 @@ DEFAULT_MAX_CELLS = 10_000_000
 def read_model(
     model: nx.Graph, labels: Iterable[Hashable], observed: Iterable[Hashable]
 ) -> GraphFactors:
-    if not isinstance(model, nx.Graph):
-        raise TypeError(f"Expected a Bayesian or Markov network, not {type(model).__name__}.")
+    variables = variables_of(model)
     labels, observed = name_list(labels, "labels"), name_list(observed, "observed")
-    check_roles(labels, observed, set(model.nodes))
-    # A variable with one state carries nothing between its neighbours.
-    constant = _one_state_variables(model)
-    edges = [edge for edge in model.edges() if constant.isdisjoint(edge)]
-    if not model.is_directed():
-        return read_factors(edges, labels, observed)
-    dag = nx.DiGraph(edges)
-    dag.add_nodes_from(model.nodes)
-    if not nx.is_directed_acyclic_graph(dag):
-        cycle = list_names(source for source, _ in nx.find_cycle(dag))
-        raise ValueError(f"The graph is not a DAG: it has a cycle through {cycle}.")
-    families = ancestral_families(dag, labels + observed)
-    hidden = {family[0] for family in families}.difference(observed)
+    check_roles(labels, observed, variables)
+    cliques = cliques_of(model, labels + observed)
+    hidden = set().union(*cliques).difference(observed)
     if needed := [name for name in model.graph.get("conditioned_on", ()) if name in hidden]:
         raise ValueError(
             f"The network is conditional: it knows nothing of how {list_names(needed)} are "
             "distributed, so they must be observed."
         )
-    return read_factors(families, labels, observed)
-
-
-def _one_state_variables(model: nx.Graph) -> set[Hashable]:
-    tables = getattr(model, "cpds", None) or getattr(model, "factors", ())
-    return {
-        variable
-        for table in tables
-        if hasattr(table, "cardinality")
-        for variable, n_states in zip(table.variables, table.cardinality, strict=True)
-        if n_states == 1
-    }
+    return read_factors(cliques, labels, observed)
 
 
 def conditional_network(

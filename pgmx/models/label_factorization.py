@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from numbers import Real
 from typing import Any
 
@@ -18,6 +19,8 @@ from pgmx.models import _factorization_json as json_format
 from pgmx.models import _factorization_pgmpy as networks
 
 Groups = tuple[tuple[Hashable, ...], ...]
+
+_NUMBERS = ("p_value", "log_p_value", "adjusted_p_value", *display.EFFECT)
 
 
 class LabelFactorization(Stored):
@@ -41,6 +44,9 @@ class LabelFactorization(Stored):
     graph : networkx.Graph
         Has every label as a node. Edges found by an estimator carry ``cut``; those found by a
         test ``p_value`` and ``log_p_value``; and after a correction ``adjusted_p_value``.
+        The ILF searches add ``effect_size``, its 95% interval from ``effect_low`` to
+        ``effect_high``, and ``effect_measure``: the partial correlation of two binary labels, or
+        Cramér's V where they have more states or their correlation changes sign with x.
 
     References
     ----------
@@ -74,7 +80,7 @@ class LabelFactorization(Stored):
             )
         self.graph = nx.Graph() if graph is None else nx.Graph(graph)
         check_known(self.graph, set(self.labels), "label in graph")
-        _check_p_values(self.graph)
+        _check_numbers(self.graph)
         self.graph.add_nodes_from(self.labels)
 
     @property
@@ -99,8 +105,66 @@ class LabelFactorization(Stored):
         [('b', 'c')]
         """
         home = {label: index for index, factor in enumerate(self.factors) for label in factor}
-        edges = sorted(self.graph.edges(data="log_p_value", default=0), key=lambda edge: edge[2])
-        return [(u, v) for u, v, _ in edges if home[u] != home[v]]
+        return [(u, v) for u, v, _ in self._strongest_first() if home[u] != home[v]]
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """A row for each edge, best supported first: ``source``, ``target`` and its attributes.
+
+        Examples
+        --------
+        >>> import networkx as nx
+        >>> graph = nx.Graph([("a", "b", {"p_value": 0.001})])
+        >>> LabelFactorization([["a", "b"]], graph=graph).edges
+          source target  p_value
+        0      a      b    0.001
+        """
+        return _edge_table(self._strongest_first())
+
+    def why(self, first: Hashable, second: Hashable) -> pd.DataFrame:
+        """The path of edges that puts two labels in one factor, as rows like those of `edges`.
+
+        Of all paths it has the best supported weakest edge, and then the fewest edges.
+
+        Parameters
+        ----------
+        first, second : names of labels
+
+        Raises
+        ------
+        ValueError
+            If they are in different factors, or no path in `graph` joins them.
+
+        Examples
+        --------
+        >>> import networkx as nx
+        >>> LabelFactorization([["a", "b", "c"]], graph=nx.path_graph("abc")).why("c", "a")
+          source target
+        0      c      b
+        1      b      a
+        """
+        check_known([first, second], set(self.labels), "label")
+        factor = next(set(factor) for factor in self if first in factor)
+        if second not in factor:
+            raise ValueError(f"{first!r} and {second!r} are in different factors.")
+        inside = [edge for edge in self._strongest_first() if factor.issuperset(edge[:2])]
+        strong, parts = nx.empty_graph([first, second]), nx.utils.UnionFind()
+        for _, equals in groupby(inside, key=_weakness):
+            if parts[first] == parts[second]:
+                break
+            for u, v, _ in equals:
+                strong.add_edge(u, v)
+                parts.union(u, v)
+        if parts[first] != parts[second]:
+            raise ValueError(
+                f"No path of edges joins {first!r} and {second!r}: their factor was given, or "
+                "chosen because it predicts well."
+            )
+        path = pairwise(nx.shortest_path(strong, first, second))
+        return _edge_table([(u, v, self.graph.edges[u, v]) for u, v in path])
+
+    def _strongest_first(self) -> list[display.Edge]:
+        return sorted(self.graph.edges(data=True), key=_weakness)
 
     @classmethod
     def from_model(
@@ -112,7 +176,10 @@ class LabelFactorization(Stored):
 
         Parameters
         ----------
-        model : pgmpy Bayesian network, DAG, Markov network or factor graph
+        model : pgmpy or networkx graph
+            A Bayesian network, ``DAG`` or ``PDAG`` is read by d-separation, and a ``MAG`` or
+            ``ADMG`` by m-separation. A Markov network, factor graph or junction tree is read by
+            plain separation. Any other class is refused.
         labels : list of names
         observed : list of names, optional
             The features. Variables that are neither labels nor observed are hidden. A network
@@ -238,11 +305,24 @@ class LabelFactorization(Stored):
         return display.as_text(self.factors, self.features, len(self.cut_edges))
 
     def _repr_html_(self) -> str:
-        return display.as_html(self.factors, self.features, len(self.cut_edges))
+        table = display.as_html(self.factors, self.features, len(self.cut_edges))
+        return table + display.edges_as_html(self._strongest_first())
 
 
-def _check_p_values(graph: nx.Graph) -> None:
-    for key in ("p_value", "log_p_value", "adjusted_p_value"):
+def _weakness(edge: display.Edge) -> tuple[float, float, float]:
+    attributes = edge[2]
+    p_values = attributes.get("log_p_value", 0), attributes.get("p_value", 1)
+    strength = attributes.get("strength", 0)  # a user's graph may mean anything by it
+    return *p_values, -strength if isinstance(strength, Real) else 0
+
+
+def _edge_table(edges: list[display.Edge]) -> pd.DataFrame:
+    rows = [{"source": u, "target": v} | attributes for u, v, attributes in edges]
+    return pd.DataFrame(rows, columns=None if rows else ["source", "target"])
+
+
+def _check_numbers(graph: nx.Graph) -> None:
+    for key in _NUMBERS:
         for u, v, value in graph.edges(data=key, default=0):
             if not isinstance(value, Real) or value != value:
                 raise ValueError(f"The {key} of the edge {(u, v)} is {value!r}, not a number.")

@@ -2,5 +2,6 @@
 
 from pgmx.plotting._factors import plot_factors
 from pgmx.plotting._networks import plot_comparison, plot_network
+from pgmx.plotting._shares import plot_factor_shares
 
-__all__ = ["plot_comparison", "plot_factors", "plot_network"]
+__all__ = ["plot_comparison", "plot_factor_shares", "plot_factors", "plot_network"]

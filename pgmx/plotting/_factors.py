@@ -16,19 +16,24 @@ _LEAST_RADIUS = 7
 _NAME_OFFSET = 1.2
 _MOST_LEVEL_NAMES = 12  # more names than this point away from the centre
 _CUT: Style = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
+_NEGATIVE = (0, (1, 1))
+_THINNEST, _WIDTH_OF_ONE = 0.3, 8  # in points, at effect sizes of 0 and 1
 
 
-def plot_factors(factorization: Any, ax: Any = None) -> Any:
+def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) -> Any:
     """Draw the labels around a ring, with a band for each factor and a line for each dependence.
 
-    A label that is a factor on its own is grey. A line is thicker where its p-value is smaller,
-    and dashed where it joins two factors.
+    A label that is a factor on its own is grey. A line's width is its effect size, and its halo
+    reaches the far end of the 95% interval. It is dotted for a negative correlation, and dashed
+    where it joins two factors. An edge without an effect size is as thick as it is well supported.
 
     Parameters
     ----------
     factorization : LabelFactorization, or list of lists of label names
     ax : matplotlib.axes.Axes, optional
         The names shrink to fit it. By default, a new figure is sized to fit the names.
+    annotate : bool, default False
+        Write each effect size and its interval on its line.
 
     Returns
     -------
@@ -51,7 +56,7 @@ def plot_factors(factorization: Any, ax: Any = None) -> Any:
 
     step = 2 * np.pi / (len(home) + _GAP * len(factors))
     angles = {v: step * (i + _GAP * home[v] + 0.5) - np.pi / 2 for i, v in enumerate(home)}
-    radius = max(_LEAST_RADIUS, _STEP / step)
+    radius = max(_LEAST_RADIUS * (2.5 if annotate else 1), _STEP / step)
     level = len(home) <= _MOST_LEVEL_NAMES
     longest = max(text_size(str(label))[0] for label in home)
     centre = radius + _NAME_OFFSET + np.array([longest, 1.5 if level else longest])
@@ -60,9 +65,14 @@ def plot_factors(factorization: Any, ax: Any = None) -> Any:
         return centre + distance * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
 
     canvas = Canvas(ax, 2 * centre, _legend(factorization))
-    for u, v, width in _line_widths(graph):
-        style = {"color": colours[home[u]], "linewidth": width} if home[u] == home[v] else _CUT
-        _draw_chord(canvas, on_ring(angles[u]), on_ring(angles[v]), centre, radius, style)
+    for u, v, edge in graph.edges(data=True):
+        style = {"color": colours[home[u]], "linewidth": _line_width(edge)}
+        if home[u] != home[v]:
+            style = {**_CUT, "linewidth": style["linewidth"]} if _has_effect(edge) else {**_CUT}
+        elif edge.get("effect_size", 0) < 0:
+            style["linestyle"] = _NEGATIVE
+        points = _chord(on_ring(angles[u]), on_ring(angles[v]), centre, radius)
+        _draw_chord(canvas, points, style, edge, annotate)
     for factor, colour in zip(factors, colours, strict=True):
         band = np.linspace(angles[factor[0]], angles[factor[-1]], 200)
         canvas.ax.plot(*on_ring(band).T, color=colour, linewidth=0.45 * canvas.font)
@@ -89,18 +99,33 @@ def _neighbours_together(factor: Sequence[Hashable], graph: nx.Graph) -> list[Ha
     return [factor[node] for node in nx.dfs_preorder_nodes(nx.minimum_spanning_tree(inside))]
 
 
-def _line_widths(graph: nx.Graph) -> list[tuple[Hashable, Hashable, float]]:
-    """From thin at a p-value near 1 to thick at 1e-40; in between for an edge without one."""
-    return [
-        (u, v, np.interp(-log_p, [0, 40 * np.log(10)], [0.5, 2.5]))
-        for u, v, log_p in graph.edges(data="log_p_value", default=-30)
-    ]
+def _has_effect(edge: Style) -> bool:
+    return {"effect_size", "effect_low", "effect_high"} <= edge.keys()
+
+
+def _effect_width(size: float) -> float:
+    return _THINNEST + _WIDTH_OF_ONE * min(abs(size), 1)
+
+
+def _line_width(edge: Style) -> float:
+    """By effect size, or share of resamples, or from thin at a p-value of 1 to thick at 1e-40."""
+    if _has_effect(edge):
+        return _effect_width(edge["effect_size"])
+    if "log_p_value" not in edge and isinstance(edge.get("strength"), float):
+        return np.interp(edge["strength"], [0, 1], [0.5, 2.5])
+    return np.interp(-edge.get("log_p_value", -30), [0, 40 * np.log(10)], [0.5, 2.5])
 
 
 def _legend(factorization: LabelFactorization) -> dict[str, Style]:
     legend: dict[str, Style] = {}
-    if factorization.graph.edges:
+    edges = [edge for _, _, edge in factorization.graph.edges(data=True)]
+    if any(map(_has_effect, edges)):
+        legend["effect 0.1"] = {"color": PALETTE[0], "linewidth": _effect_width(0.1)}
+        legend["0.5"] = {"color": PALETTE[0], "linewidth": _effect_width(0.5)}
+    elif edges:
         legend["dependence"] = {"color": PALETTE[0], "linewidth": 1.2}
+    if any(edge.get("effect_size", 0) < 0 for edge in edges):
+        legend["negative"] = {"color": PALETTE[0], "linewidth": 2, "linestyle": _NEGATIVE}
     if factorization.cut_edges:
         legend["cut"] = _CUT
     if any(len(factor) == 1 for factor in factorization):
@@ -108,19 +133,29 @@ def _legend(factorization: LabelFactorization) -> dict[str, Style]:
     return legend
 
 
+def _chord(start: np.ndarray, end: np.ndarray, centre: np.ndarray, radius: float) -> np.ndarray:
+    """A Bézier curve's points. The farther apart its ends, the closer to the centre it passes."""
+    closeness = min(1.0, float(np.linalg.norm(end - start)) / radius)
+    return np.array([start, (1 - closeness) * (start + end) / 2 + closeness * centre, end])
+
+
 def _draw_chord(
-    canvas: Canvas,
-    start: np.ndarray,
-    end: np.ndarray,
-    centre: np.ndarray,
-    radius: float,
-    style: Style,
+    canvas: Canvas, points: np.ndarray, style: Style, edge: Style, annotate: bool
 ) -> None:
-    """The farther apart its ends, the closer to the centre it passes."""
     from matplotlib.patches import PathPatch
     from matplotlib.path import Path
+    from matplotlib.patheffects import Normal, Stroke
 
-    closeness = min(1.0, float(np.linalg.norm(end - start)) / radius)
-    control_point = (1 - closeness) * (start + end) / 2 + closeness * centre
-    path = Path([start, control_point, end], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
-    canvas.ax.add_artist(PathPatch(path, fill=False, alpha=0.6, **canvas.scaled(style)))
+    path = Path(points, [Path.MOVETO, Path.CURVE3, Path.CURVE3])
+    line = canvas.ax.add_artist(PathPatch(path, fill=False, alpha=0.6, **canvas.scaled(style)))
+    if not _has_effect(edge):
+        return
+    size, low, high = edge["effect_size"], edge["effect_low"], edge["effect_high"]
+    halo = canvas.scaled({"linewidth": _effect_width(max(-low, high))})
+    solid = {"dash_offset": 0, "dash_list": None}
+    line.set_path_effects([Stroke(alpha=0.15, dashes=solid, **halo), Normal()])
+    if annotate:
+        # A third of the way along, since long chords all meet near the centre.
+        place, text = np.array([4, 4, 1]) / 9 @ points, f"{size:.2f}\n[{low:.2f}, {high:.2f}]"
+        box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+        canvas.write(place, text, bbox=box)

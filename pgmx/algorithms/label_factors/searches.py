@@ -12,7 +12,7 @@ In all three, one label's edges do not depend on another's, so each function her
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,11 @@ class Neighbourhood(NamedTuple):
 
     log_p_values: Floats
     features: list[int]
+    conditions: Mapping[int, list[int]] | None = None
+    """What the test against each dependent label was given, where that was not `features`."""
+
+    def given(self, other: int) -> list[int]:
+        return self.features if self.conditions is None else self.conditions[other]
 
 
 def feature_boundary(search: Search, position: int) -> list[int]:
@@ -110,7 +115,10 @@ def composition_neighbourhood(search: Search, position: int) -> Neighbourhood:
 
 def propensity_neighbourhood(search: Search, position: int) -> Neighbourhood:
     """ILF-Compo where `features[position]` is the label's binned propensity score."""
-    return Neighbourhood(_against_others(search, position, [search.features[position]]), [])
+    given = [search.features[position]]
+    log_p_values = _against_others(search, position, given)
+    dependent = np.flatnonzero(log_p_values < math.log(search.alpha)).tolist()
+    return Neighbourhood(log_p_values, [], dict.fromkeys(dependent, given))
 
 
 def intersection_neighbourhood(search: Search, position: int) -> Neighbourhood:
@@ -118,23 +126,27 @@ def intersection_neighbourhood(search: Search, position: int) -> Neighbourhood:
     boundary = ordered_boundary(search, position)
     members = [variable for variable in boundary if variable in search.labels]
     log_p_values = np.zeros(len(search.labels))
+    rests = {
+        search.labels.index(member): [v for v in boundary if v != member] for member in members
+    }
     if members:
-        rests = [[other for other in boundary if other != member] for member in members]
-        found = search.test.log_p_values_each(search.labels[position], members, rests)
-        log_p_values[[search.labels.index(member) for member in members]] = found
-    return Neighbourhood(log_p_values, [v for v in boundary if v not in members])
+        found = search.test.log_p_values_each(search.labels[position], members, [*rests.values()])
+        log_p_values[list(rests)] = found
+    return Neighbourhood(log_p_values, [v for v in boundary if v not in members], rests)
 
 
 def general_neighbourhood(search: Search, position: int) -> Neighbourhood:
     """The general procedure (Theorem 5.9), for one label."""
     labels = search.labels
     given = search.features + labels[:position]
-    log_p_values = np.zeros(len(labels))
+    log_p_values, conditions = np.zeros(len(labels)), {}
     for other in range(position + 1, len(labels)):
         log_p_values[other] = search.test.log_p_values(labels[position], [labels[other]], given)[0]
         if log_p_values[other] >= math.log(search.alpha):
             given = [*given, labels[other]]
-    return Neighbourhood(log_p_values, search.features)
+        else:
+            conditions[other] = given
+    return Neighbourhood(log_p_values, search.features, conditions)
 
 
 def _against_others(search: Search, position: int, given: list[int]) -> Floats:

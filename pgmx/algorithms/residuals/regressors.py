@@ -136,7 +136,7 @@ def strata(codes: Integers) -> Integers:
     """A number for each distinct column of `codes` (variables, rows), from 0."""
     numbers, size = np.zeros(codes.shape[1], np.int64), 1
     for column in codes:
-        n_states = int(column.max()) + 1
+        n_states = int(column.max(initial=0)) + 1
         if size * n_states >= 2**62:
             numbers, size = np.unique(numbers, return_inverse=True)[1], len(numbers)
         numbers, size = numbers * n_states + column, size * n_states

@@ -12,10 +12,10 @@ from scipy import linalg
 from scipy.special import chdtrc
 
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
-from pgmx.algorithms.label_factors.regression import Fit
-from pgmx.algorithms.label_factors.regressors import Regressors, strata
 from pgmx.algorithms.multilabel.scaling import column_sums, squared
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.residuals.regression import Fit
+from pgmx.algorithms.residuals.regressors import Regressors, strata
 
 _MOST_STATES = 20  # of a label; rarer ones count as one
 _KERNEL_PENALTY = 0.2
@@ -25,13 +25,13 @@ _BOUNDARY_LEVEL = 1e-3
 
 
 class Residuals(NamedTuple):
-    """All are (rows, targets). For two targets, sums of products give the variance of a test."""
+    """All are (rows, targets). Sums over rows of products of these give the variance of a test."""
 
     values: Floats
-    observed_variances: Floats
-    model_variances: Floats
+    squares: Floats
+    variances: Floats
+    """What the fit expects of the squares."""
     predictions: Floats
-    """Centred."""
 
 
 def one_hot(codes: Integers) -> Floats:
@@ -66,21 +66,21 @@ def smoothed_residuals(regressors: Regressors, targets: Floats, fits: Sequence[F
     """A residual is zero in the rows that lack one of its fit's features."""
     known = np.column_stack([~regressors.missing(fit.features) for fit in fits])
     fitted = np.column_stack([fit.probabilities for fit in fits])
-    values, inflation = (targets - fitted) * known, np.ones((len(targets), 1))
+    shrinkage = np.sqrt(1 - np.column_stack([fit.leverages for fit in fits]))
+    values, variances = (targets - fitted) * known, fitted * (1 - fitted) * shrinkage * known
+    inflation = np.ones((len(targets), 1))
     if regressors.components.size:
         size = np.clip(_KERNEL_CELLS // len(targets), *_BLOCK_SIZES)
         for rows in _blocks(regressors.components, np.arange(len(targets)), size):
             smoother, inflation[rows] = _leave_one_out(regressors.columns[0][rows])
             values[rows] = smoother @ values[rows].astype(np.float32)
+            variances[rows] = smoother**2 @ variances[rows].astype(np.float32)
     values *= known
     # Fitting ties the rows' residuals together, which adds to the variance of a sum over rows.
-    shrinkage = np.sqrt(1 - np.column_stack([fit.leverages for fit in fits]))
-    return Residuals(
-        values,
-        inflation * values**2 / shrinkage,
-        inflation * fitted * (1 - fitted) * shrinkage * known,
-        fitted - fitted.mean(axis=0),
-    )
+    squares, variances = inflation * values**2 / shrinkage, inflation * variances * known
+    # A fit that is too sure of itself must not make a test too sure.
+    variances *= np.maximum(1, squares.sum(axis=0) / (variances.sum(axis=0) + 1e-12))
+    return Residuals(values, squares, variances, fitted)
 
 
 def _blocks(components: Floats, rows: Integers, size: int) -> Iterator[Integers]:

@@ -16,9 +16,9 @@ from scipy import linalg
 from scipy.special import chdtrc, expit, ndtri
 from sklearn.tree import DecisionTreeRegressor
 
-from pgmx.algorithms.label_factors.regressors import Regressors, quantiles
 from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.residuals.regressors import Regressors, quantiles
 
 _LEVEL = 0.01  # of each search for a term, corrected for the number of its candidates
 _MOST_TERMS = 20

@@ -12,14 +12,15 @@ import numpy as np
 from scipy.special import log_ndtr
 from scipy.stats import chi2
 
-from pgmx.algorithms.label_factors.regressors import Groups, Regressors, strata
-from pgmx.algorithms.label_factors.residuals import Residuals
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.residuals.regressors import Groups, Regressors, strata
+from pgmx.algorithms.residuals.smoothing import Residuals
 
 _SIGN_SHARE = 0.1  # of the significance level, for the test of changing signs
 _MOST_BIAS = 2  # in standard errors, for two labels whose predictions are the same
 _MOST_SWITCHES, _MOST_PRODUCTS = 300, 2e9  # features in the test of signs; and its cells in all
 _ROWS_A_STRATUM = 30
+_POWER = 2
 
 
 class PairTests(NamedTuple):
@@ -33,6 +34,8 @@ class PairTests(NamedTuple):
     switches: Integers
     """The features along which a sign may change."""
     groups: Groups
+    steady_log_p: Floats
+    """(targets, targets), from the test over all rows."""
 
     @classmethod
     def of(
@@ -50,7 +53,8 @@ class PairTests(NamedTuple):
         ranked = ranked[sizes[ranked] > 0]
         switches = ranked[sizes[ranked].cumsum() * n_targets**2 <= _MOST_PRODUCTS]
         groups = Groups.of([regressors.levels(feature) for feature in switches], n_rows)
-        return cls(regressors, residuals, starts, boundaries, switches, groups)
+        steady = covariance_log_p(residuals)
+        return cls(regressors, residuals, starts, boundaries, switches, groups, steady)
 
     def targets(self, label: int) -> slice:
         return slice(self.starts[label], self.starts[label + 1])
@@ -81,13 +85,12 @@ def residual_tests(tests: PairTests, label: int) -> ResidualTests:
     log_p, partitions = np.zeros(n_targets), np.full(n_targets, -1)
     for target in range(own.start, own.stop):
         products, *variances = (field * field[:, [target]] for field in residuals[:3])
-        steady = _covariance_log_p(products, variances, residuals.predictions, target)
         changing = np.vstack(
             [_heterogeneity_log_p(g, products, variances) for g in (tests.groups, own_strata)]
         )
         # Both labels of a pair run this test, so each has half of the share.
         changing += np.log(2 * len(changing) / _SIGN_SHARE)
-        found = np.vstack([steady - np.log1p(-_SIGN_SHARE), changing])
+        found = np.vstack([tests.steady_log_p[target] - np.log1p(-_SIGN_SHARE), changing])
         partitions = np.where(found.min(axis=0) < log_p, found.argmin(axis=0) - 1, partitions)
         log_p = np.minimum(log_p, found.min(axis=0))
     widths = np.diff(tests.starts)
@@ -97,18 +100,27 @@ def residual_tests(tests: PairTests, label: int) -> ResidualTests:
     )
 
 
-def _covariance_log_p(
-    products: Floats, variances: list[Floats], predictions: Floats, target: int
-) -> Floats:
-    # The observed variance alone is too small where two rare labels happen never to meet.
-    error = np.sqrt(np.max([variance.sum(axis=0) for variance in variances], axis=0) + 1e-12)
-    scores = products.sum(axis=0) / error
+def covariance_log_p(residuals: Residuals) -> Floats:
+    """(targets, targets). Each of a pair is taken as random in turn, and the weaker verdict holds."""
+    values, squares, variances, predictions = residuals
+    covariance, spread = values.T @ values, variances.T @ squares + 1e-12
+    direction, error = np.sign(covariance), np.sqrt(spread)
+
     # What two fits fail to learn is correlated about as what they do learn. So a covariance of that
     # sign is discounted, by no more than the covariance of the predictions themselves.
-    learned = np.maximum(np.sign(scores) * (predictions[:, target] @ predictions), 0)
-    norms = np.linalg.norm(predictions, axis=0) + 1e-12
-    bias = np.minimum(_MOST_BIAS * (learned / (norms * norms[target])) ** 2, learned / error)
-    return np.log(2) + log_ndtr(-np.maximum(np.abs(scores) - bias, 0))
+    centred = predictions - predictions.mean(axis=0)
+    norms = np.linalg.norm(centred, axis=0) + 1e-12
+    learned = np.maximum(direction * (centred.T @ centred), 0)
+    bias = np.minimum(_MOST_BIAS * error * (learned / np.outer(norms, norms)) ** _POWER, learned)
+    excess = np.maximum(np.abs(covariance) - bias, 0)
+
+    # For rare labels the sum is a few large jumps, whose tail is Poisson's rather than Gauss's. The
+    # size of a jump comes from the third and fourth moments, and is zero on the side without any.
+    skew = (variances * (1 - 2 * predictions)).T @ (squares * values) / spread
+    jump = (direction * skew + np.sqrt(variances.T @ (squares * values**2) / spread)) / 2
+    ratio = np.maximum(excess * jump / spread, 1e-4)
+    scores = excess / error * np.sqrt(2 * ((1 + ratio) * np.log1p(ratio) - ratio)) / ratio
+    return np.log(2) + log_ndtr(-np.minimum(scores, scores.T))
 
 
 def _heterogeneity_log_p(groups: Groups, products: Floats, variances: list[Floats]) -> Floats:
