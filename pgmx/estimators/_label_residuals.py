@@ -1,7 +1,8 @@
-"""ILF-Compo's default: exact tests where a boundary stands for the features, residuals elsewhere."""
+"""ILF-Compo's default: exact tests where a boundary suffices, and residuals elsewhere."""
 
 import math
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 
 import networkx as nx
 import numpy as np
@@ -26,7 +27,7 @@ _LEAST_ROWS_A_FEATURE = 2
 def residual_graph(
     table: Table, label_keys: Sequence[Hashable], labels: Sequence[Hashable], options: Options
 ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
-    """The graph of the labels, and the features that each label needs. `table` keeps its numbers."""
+    """The graph of the labels, and the features that each needs. `table` keeps its numbers."""
     search = options.search(table.binned(quiet=True), label_keys)
     positions = range(len(labels))
     found = options.run(composition_neighbourhood, search, positions, "ILF-Compo")
@@ -86,7 +87,7 @@ def _fit_labels(
     starts = np.cumsum([0, *(ys.shape[1] for ys in targets)])
     needed = [
         sorted({feature for fit in fits[start:stop] for feature in fit.features})
-        for start, stop in zip(starts, starts[1:], strict=False)
+        for start, stop in pairwise(starts)
     ]
     residuals = smoothed_residuals(regressors, np.hstack(targets), fits)
     return PairTests.of(regressors, residuals, starts, needed)

@@ -1,7 +1,7 @@
 """Each class of graph, read by its own rule of separation.
 
-Labels are separated where they are in an undirected graph, which is given here by its cliques. For
-a DAG that is the moral graph of the ancestors. A bidirected edge is a hidden parent of its two ends,
+Labels are separated where they are in an undirected graph, given here by its cliques. For a DAG
+that is the moral graph of the ancestors. A bidirected edge is a hidden parent of its two ends,
 which turns m-separation into d-separation (Richardson and Spirtes 2002).
 """
 
@@ -26,8 +26,8 @@ def variables_of(model: Any) -> set[Hashable]:
     from_pgmpy = any(base.__module__.startswith("pgmpy.") for base in type(model).__mro__)
     if not isinstance(model, _KNOWN if from_pgmpy else nx.Graph):
         raise TypeError(
-            f"Cannot read independences off a {type(model).__name__}. Expected a Bayesian or Markov "
-            "network, a DAG, PDAG, MAG or ADMG, or a factor or cluster graph."
+            f"Cannot read independences off a {type(model).__name__}. Expected a Bayesian or "
+            "Markov network, a DAG, PDAG, MAG or ADMG, or a factor or cluster graph."
         )
     return set().union(*model) if isinstance(model, ClusterGraph) else set(model)
 

@@ -1,5 +1,6 @@
 """Draw how often each two labels share a factor, as a matrix."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ def plot_factor_shares(together: Any, consensus: Any = None, ax: Any = None) -> 
         colour = "white" if share > 0.6 else INK
         canvas.write(centres[[column, row]], f"{share:.2f}", color=colour)
     bounds = edges[np.cumsum([0, *map(len, factors)])]
-    for low, high in zip(bounds, bounds[1:], strict=False):
+    for low, high in pairwise(bounds):
         corners = [low, high, high, low, low], [low, low, high, high, low]
         canvas.ax.plot(*corners, **canvas.scaled(_OUTLINE))
     return canvas.ax

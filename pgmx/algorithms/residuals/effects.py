@@ -1,7 +1,7 @@
 """How strongly two labels depend on each other given the features, with a 95% interval.
 
-Two binary labels get their partial correlation: that of y - p(y|x). It would hide a dependence whose
-sign changes with x, and has no meaning for more states. Those get Cramér's V within groups of rows.
+Two binary labels get their partial correlation: that of y - p(y|x). It would hide a dependence
+whose sign changes with x, and means nothing for more states. Those get Cramér's V within groups.
 """
 
 import math

@@ -17,10 +17,12 @@ from pgmx.algorithms.residuals.regressors import Groups, Regressors, strata
 from pgmx.algorithms.residuals.smoothing import Residuals
 
 _SIGN_SHARE = 0.1  # of the significance level, for the test of changing signs
-_MOST_BIAS = 2  # in standard errors, for two labels whose predictions are the same
+# The correlation that may be left in the residuals of two labels with the same predictions. More
+# stops false edges where the features act roughly, and misses weak edges between similar labels.
+_UNLEARNED_SHARE = 0.1
+_HARMLESS_BIAS, _MOST_BIAS = 1, 2  # in standard errors
 _MOST_SWITCHES, _MOST_PRODUCTS = 300, 2e9  # features in the test of signs; and its cells in all
 _ROWS_A_STRATUM = 30
-_POWER = 2
 
 
 class PairTests(NamedTuple):
@@ -45,7 +47,7 @@ class PairTests(NamedTuple):
         starts: Integers,
         boundaries: list[list[int]],
     ) -> "PairTests":
-        """With many labels, the switches are the features in the most boundaries, or the fullest."""
+        """With many labels, only the most used and the fullest features are switches."""
         groups, (n_rows, n_targets) = regressors.groups, residuals.values.shape
         sizes = np.bincount(groups.owners, np.diff(groups.members.indptr), groups.n_partitions)
         uses = np.bincount([f for found in boundaries for f in found], minlength=len(sizes))
@@ -101,26 +103,42 @@ def residual_tests(tests: PairTests, label: int) -> ResidualTests:
 
 
 def covariance_log_p(residuals: Residuals) -> Floats:
-    """(targets, targets). Each of a pair is taken as random in turn, and the weaker verdict holds."""
-    values, squares, variances, predictions = residuals
+    """(targets, targets). Each of a pair is taken as random in turn, and the larger p holds."""
+    values, squares, variances, probabilities = residuals
     covariance, spread = values.T @ values, variances.T @ squares + 1e-12
     direction, error = np.sign(covariance), np.sqrt(spread)
+    scores = np.maximum(np.abs(covariance) / error - _bias(probabilities, direction, error), 0)
+    skewness = (variances * (1 - 2 * probabilities)).T @ (squares * values) / error**3
+    kurtosis = variances.T @ (squares * values**2) / spread**2
+    scores = _saddlepoint_scores(scores, direction * skewness, kurtosis)
+    return np.log(2) + log_ndtr(-np.minimum(scores, scores.T))
 
-    # What two fits fail to learn is correlated about as what they do learn. So a covariance of that
-    # sign is discounted, by no more than the covariance of the predictions themselves.
-    centred = predictions - predictions.mean(axis=0)
+
+def _bias(probabilities: Floats, direction: Floats, error: Floats) -> Floats:
+    """How many standard errors of a covariance may come from what the two fits failed to learn.
+
+    That part is correlated about as the parts that they did learn, and is no larger than those.
+    """
+    centred = probabilities - probabilities.mean(axis=0)
     norms = np.linalg.norm(centred, axis=0) + 1e-12
     learned = np.maximum(direction * (centred.T @ centred), 0)
-    bias = np.minimum(_MOST_BIAS * error * (learned / np.outer(norms, norms)) ** _POWER, learned)
-    excess = np.maximum(np.abs(covariance) - bias, 0)
+    bias = _UNLEARNED_SHARE * np.sqrt(len(centred)) * learned / np.outer(norms, norms)
+    return np.minimum(np.clip(bias - _HARMLESS_BIAS, 0, _MOST_BIAS), learned / error)
 
-    # For rare labels the sum is a few large jumps, whose tail is Poisson's rather than Gauss's. The
-    # size of a jump comes from the third and fourth moments, and is zero on the side without any.
-    skew = (variances * (1 - 2 * predictions)).T @ (squares * values) / spread
-    jump = (direction * skew + np.sqrt(variances.T @ (squares * values**2) / spread)) / 2
-    ratio = np.maximum(excess * jump / spread, 1e-4)
-    scores = excess / error * np.sqrt(2 * ((1 + ratio) * np.log1p(ratio) - ratio)) / ratio
-    return np.log(2) + log_ndtr(-np.minimum(scores, scores.T))
+
+def _saddlepoint_scores(scores: Floats, skewness: Floats, kurtosis: Floats) -> Floats:
+    """Gaussian scores for sums with heavier tails: where labels are rare, a few rows make the sum.
+
+    The sum is taken as a difference of two Poisson counts with the same first four cumulants, and
+    its score is the signed root of the deviance.
+    """
+    rate = 1 / np.clip(kurtosis, 1e-6, 1e12)
+    balance = np.clip(skewness * np.sqrt(rate), -0.5, 1)
+    up, down = rate * (1 + balance) / 2, rate * (1 - balance) / 2
+    count = scores * np.sqrt(rate) + up - down
+    tilt = (count + np.sqrt(count**2 + 4 * up * down)) / (2 * up)
+    deviance = 2 * (count * np.log(tilt) - up * (tilt - 1) - down * (1 / tilt - 1))
+    return np.minimum(scores, np.sqrt(np.maximum(deviance, 0)))
 
 
 def _heterogeneity_log_p(groups: Groups, products: Floats, variances: list[Floats]) -> Floats:

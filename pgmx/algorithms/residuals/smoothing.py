@@ -31,7 +31,7 @@ class Residuals(NamedTuple):
     squares: Floats
     variances: Floats
     """What the fit expects of the squares."""
-    predictions: Floats
+    probabilities: Floats
 
 
 def one_hot(codes: Integers) -> Floats:
