@@ -25,6 +25,7 @@ from pgmx.estimators._ilf_compo import ilf_compo_on_codes
 from pgmx.estimators._label_search import Options
 
 QUIET = {"n_jobs": 1, "show_progress": False}
+PUBLISHED = QUIET | {"conditioning": "boundary"}
 SEARCHES = [ILFCompo, ILFInter, ILFGeneral, ILFDAG]
 X, Y, TRUTH = make_label_factors(3000, (3, 2, 1), n_features=4, n_states=4, random_state=3)
 FRAME, NAMES = pd.concat([X, Y], axis=1), list(Y)
@@ -93,9 +94,11 @@ def test_a_matrix_is_encoded_as_a_frame_is():
     ]
     numbers[rng.random(numbers.shape) < 0.03] = np.nan
     with pytest.warns(UserWarning, match="Continuous columns.*2 bins: 4, 5"):
-        expected = ILFCompo.from_xy(pd.DataFrame(numbers), Y).estimate(**QUIET)
+        expected = ILFCompo.from_xy(pd.DataFrame(numbers), Y).estimate(**PUBLISHED)
+    by_default = ILFCompo.from_xy(pd.DataFrame(numbers), Y).estimate(**QUIET)
     for matrix in (numbers, sparse.csc_array(numbers)):
-        assert ILFCompo.from_xy(matrix, Y).estimate(**QUIET) == expected
+        assert ILFCompo.from_xy(matrix, Y).estimate(**PUBLISHED) == expected
+        assert ILFCompo.from_xy(matrix, Y).estimate(**QUIET) == by_default
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -213,7 +216,7 @@ def test_scores_explain_away_what_binned_features_cannot():
     found = by_scores(X, Y)
     assert (found.factors, found.features) == ((("a",), ("b", "c")), None)
     assert by_scores(sparse.csr_array(X), Y, n_jobs=2) == found
-    assert ILFCompo.from_xy(X, Y).estimate(1e-4, **QUIET).graph.has_edge("a", "b")
+    assert ILFCompo.from_xy(X, Y).estimate(1e-4, **PUBLISHED).graph.has_edge("a", "b")
 
 
 def test_scores_read_codes_text_and_gaps():
@@ -343,7 +346,9 @@ def test_encoded_data_gives_the_same_factors_and_may_have_unknown_labels():
     matrix, codes = X.to_numpy(float), np.array(Y, np.int16)
     options = Options(significance_level=1e-4, random_state=0, **QUIET)
     found = ilf_compo_on_codes(matrix, codes, options)
-    assert found == ILFCompo.from_xy(matrix, codes).estimate(1e-4, **QUIET)
+    expected = ILFCompo.from_xy(matrix, codes).estimate(1e-4, **PUBLISHED)
+    assert (found.factors, found.features) == (expected.factors, expected.features)
+    pd.testing.assert_frame_equal(found.edges, expected.edges[found.edges.columns])
     codes[np.random.default_rng(0).random(codes.shape) < 0.3] = -1
     gapped = ilf_compo_on_codes(sparse.csr_array(matrix), codes, options)
     assert (gapped.factors, gapped.features) == (found.factors, found.features)
