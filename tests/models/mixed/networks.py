@@ -1,5 +1,6 @@
 """Tables with known distributions, and networks fitted to them once."""
 
+import warnings
 from functools import cache
 
 import networkx as nx
@@ -21,7 +22,10 @@ SHOP = {
 
 def fit(frame, parents, **options):
     dag = nx.DiGraph(parents).reverse()
-    return H2PC(frame, **options).to_mixed_network(dag, n_jobs=1, show_progress=False)
+    with warnings.catch_warnings():  # on how the columns were read
+        warnings.simplefilter("ignore", UserWarning)
+        learner = H2PC(frame, **options)
+    return learner.to_mixed_network(dag, n_jobs=1, show_progress=False)
 
 
 def shop_table(n, seed):
