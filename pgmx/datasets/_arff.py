@@ -39,7 +39,7 @@ def load_arff(
     encoding: str = "utf-8",
     max_unpacked_bytes: int = 2 * 10**9,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Read a multi-label ARFF file.
+    r"""Read a multi-label ARFF file.
 
     Parameters
     ----------
@@ -74,14 +74,16 @@ def load_arff(
     Examples
     --------
     >>> from io import StringIO
-    >>> file = StringIO('''@relation 'songs: -C 2'
-    ... @attribute happy {0,1}
-    ... @attribute calm {0,1}
-    ... @attribute tempo numeric
-    ... @data
-    ... 1,0,128
-    ... 0,1,?''')
-    >>> X, Y = load_arff(file)
+    >>> lines = [
+    ...     "@relation 'songs: -C 2'",
+    ...     "@attribute happy {0,1}",
+    ...     "@attribute calm {0,1}",
+    ...     "@attribute tempo numeric",
+    ...     "@data",
+    ...     "1,0,128",
+    ...     "0,1,?",
+    ... ]
+    >>> X, Y = load_arff(StringIO("\n".join(lines)))
     >>> X["tempo"].tolist()
     [128.0, nan]
     >>> Y
