@@ -7,9 +7,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import nbformat
 import pytest
-from nbclient import NotebookClient
 
 from docs.write_api import reference
+from docs.write_notebooks import NOTEBOOKS, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
@@ -50,9 +50,25 @@ def test_the_quickstart_runs(capsys):
     assert "Found the true factors: True" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=name_of)
+def outputs_of(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def draws(notebook):
+    return any("image/png" in output.get("data", {}) for output in outputs_of(notebook))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
 def test_notebooks_run_and_draw(path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    notebook = NotebookClient(nbformat.read(path, as_version=4)).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert draws(run(path))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
+def test_notebooks_are_stored_with_their_outputs_and_no_paths(path):
+    notebook = nbformat.read(path, as_version=4)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1)), "Run python docs/write_notebooks.py"
+    assert draws(notebook)
+    texts = [out.get("text") or out.data["text/plain"] for out in outputs_of(notebook)]
+    assert re.findall(r"(?:/[\w.-]+){2,}|[A-Z]:\\", "".join(texts)) == []
