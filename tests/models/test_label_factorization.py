@@ -158,3 +158,30 @@ def test_a_table_that_is_too_large_is_refused_by_name():
         truth.to_bayesian_network(frame)
     with pytest.raises(ValueError, match="Unknown feature: 'x0'"):
         truth.to_bayesian_network(Y)
+
+
+def with_effects():
+    graph = nx.Graph()
+    for (u, v), log_p in {"ab": -50, "bc": -40, "cd": -60, "ad": -5, "de": -3}.items():
+        effect = {"effect_size": 0.31, "effect_low": 0.22, "effect_high": 0.4}
+        graph.add_edge(u, v, log_p_value=log_p, p_value=np.exp(log_p), **effect)
+    return LabelFactorization([list("abcd"), ["e", "f"]], graph=graph)
+
+
+def test_why_gives_the_path_whose_weakest_edge_is_strongest():
+    path = with_effects().why("d", "a")
+    assert (path["source"] + path["target"]).tolist() == ["dc", "cb", "ba"]
+    assert path["log_p_value"].tolist() == [-60, -40, -50]
+    assert with_effects().why("a", "a").empty
+    for pair, message in {"ae": "different factors", "ef": "No path", "az": "Unknown"}.items():
+        with pytest.raises(ValueError, match=message):
+            with_effects().why(*pair)
+
+
+def test_a_notebook_shows_each_effect_beside_its_p_value():
+    cells, parser = [], HTMLParser()
+    parser.handle_data = cells.append
+    parser.feed(with_effects()._repr_html_())
+    first = cells.index("c — d")
+    assert cells[first + 1 : first + 4] == ["0.31", "0.22 to 0.40", "8.8e-27"]
+    assert with_effects().edges["log_p_value"].is_monotonic_increasing
