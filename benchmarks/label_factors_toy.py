@@ -4,7 +4,6 @@ python -m benchmarks.label_factors_toy [--runs 200] [--only 5.2]
 """
 
 import argparse
-import gc
 import warnings
 from functools import partial
 from itertools import combinations
@@ -19,6 +18,7 @@ from pgmx.datasets import make_label_factors
 from pgmx.metrics import pairwise_f_measure
 
 QUIET = {"significance_level": 0.01, "n_jobs": 1, "show_progress": False}
+PUBLISHED = {"conditioning": "boundary"}
 LABELS = [f"Y{k}" for k in range(1, 7)]
 
 # Whether X4 is hidden, X6 is an exclusive or, and Y1 and X2 are copies of X1.
@@ -88,6 +88,7 @@ def summary(runs: list) -> dict:
 
 def cell_5_2(method: str, scenario: str, correction: str | None, n_runs: int) -> dict:
     options = QUIET | ({"correction": correction} if correction else {})
+    options |= PUBLISHED if method == "ILFCompo" else {}
     runs = []
     for seed in range(n_runs):
         frame, true = toy_problem(scenario, 5000, seed)
@@ -100,7 +101,7 @@ def cell_5_3(n_rows: int, sizes: tuple, n_runs: int) -> dict:
     runs = []
     for seed in range(n_runs):
         X, Y, true = make_label_factors(n_rows, sizes, random_state=seed)
-        runs.append((true, estimators.ILFCompo.from_xy(X, Y).estimate(**QUIET)))
+        runs.append((true, estimators.ILFCompo.from_xy(X, Y).estimate(**PUBLISHED, **QUIET)))
     return summary(runs)
 
 
@@ -116,7 +117,6 @@ def main() -> None:
     arguments = parser.parse_args()
     results, n_runs = Results("label_factors_toy"), arguments.runs
     warnings.filterwarnings("ignore", "These columns are constant")
-    gc.freeze()  # statsmodels collects garbage in every Holm correction
     print("pairwise F2 ± standard error (the thesis) [F2 of the edges]")
     for method, published in TABLE_5_2.items():
         if arguments.only not in (None, "5.2", method):

@@ -148,8 +148,10 @@ class ILFCompo(LabelFactorEstimator):
         if by_residuals:
             graph, used = residual_graph(data.mixed_table, data.label_keys, labels, options)
         else:
+            table = data.table if ci_test is None else options.table(data)
+            search = options.search(table, data.label_keys)
             graph, used = options.label_graph(
-                composition_neighbourhood, self._search(options), labels, "ILF-Compo", data.table
+                composition_neighbourhood, search, labels, "ILF-Compo", table
             )
         factors = split_graph(graph, max_factor_size)
         features = self._pooled(factors, used)

@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 import networkx as nx
+import numpy as np
 
 from pgmx._running import notice
 from pgmx.algorithms.label_factors.searches import composition_neighbourhood
 from pgmx.data.columns import list_names
 from pgmx.estimators._hybrid import H2PC
+from pgmx.estimators._label_effects import PairEffects, add_effects
 from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_search import LabelFactorEstimator, Options
 from pgmx.models.label_factorization import LabelFactorization
@@ -59,7 +61,7 @@ class ILFDAG(LabelFactorEstimator):
             learns one.
         ci_test : str, test or function, optional
         max_factor_size : int, optional
-            Split larger factors. A DAG has no strengths, so ILF-Compo's tests weigh its edges.
+            Split larger factors.
         n_jobs, random_state, show_progress
             As for `ILFCompo.estimate`.
         **h2pc_options
@@ -68,6 +70,8 @@ class ILFDAG(LabelFactorEstimator):
         Returns
         -------
         LabelFactorization
+            A DAG has no strengths. If it is learned, or a factor must be split, each edge gets the
+            p-value and the effect size of its two labels given either one's Markov boundary.
 
         Examples
         --------
@@ -91,7 +95,8 @@ class ILFDAG(LabelFactorEstimator):
         else:
             whole = self._from_given_dag(dag)
         graph = whole.graph
-        if max_factor_size is not None and max(map(len, whole)) > max_factor_size:
+        too_large = max_factor_size is not None and max(map(len, whole)) > max_factor_size
+        if too_large or (dag is None and graph.edges):
             self._weigh_edges(graph, options)
         factors = split_graph(graph, max_factor_size)
         features = {
@@ -102,14 +107,18 @@ class ILFDAG(LabelFactorEstimator):
         return LabelFactorization(factors, [features[factor[0]] for factor in factors], graph)
 
     def _from_learned_dag(self, options: Options, more: dict[str, Any]) -> LabelFactorization:
-        data, table = self._data, self._data.table
+        data, table = self._data, options.table(self._data)
         frame = table.to_frame()
+        for variable, values in table.numbers.items():
+            frame.isetitem(variable, values)
         # The other columns have had their notice, and stay isolated unless knowledge names them.
         if more.get("expert_knowledge") is None:
             frame = frame.iloc[:, table.varying]
         dag = nx.empty_graph(table.names, create_using=nx.DiGraph)
         if frame.shape[1] > 1:
-            learned = H2PC(frame, discrete=list(frame.columns)).estimate(
+            numbers = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
+            states = [name for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
+            learned = H2PC(frame, discrete=states, continuous=numbers).estimate(
                 ci_test=options.ci_test,
                 significance_level=options.significance_level,
                 n_jobs=options.n_jobs,
@@ -140,8 +149,11 @@ class ILFDAG(LabelFactorEstimator):
     def _weigh_edges(self, graph: nx.Graph, options: Options) -> None:
         labels, search = self._data.labels, self._search(options)
         found = options.run(composition_neighbourhood, search, range(len(labels)), "Strengths")
+        log_p_values = np.array([neighbourhood.log_p_values for neighbourhood in found])
         position = {label: index for index, label in enumerate(labels)}
         for u, v, attributes in graph.edges(data=True):
             i, j = position[u], position[v]
-            log_p = float(min(found[i].log_p_values[j], found[j].log_p_values[i]))
+            log_p = float(min(log_p_values[i, j], log_p_values[j, i]))
             attributes.update(p_value=math.exp(log_p), log_p_value=log_p)
+        effects = PairEffects(options.table(self._data), search.labels, found)
+        add_effects(graph, labels, log_p_values, effects.effect)

@@ -14,6 +14,7 @@ from pgmx.algorithms.label_factors.searches import (
     set_boundary,
 )
 from pgmx.ci_tests.counted import CountedTest
+from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_search import LabelFactorEstimator, Options
 from pgmx.models.label_factorization import LabelFactorization
@@ -38,7 +39,10 @@ class _OrderedSearch(LabelFactorEstimator):
 
         Parameters
         ----------
-        significance_level, ci_test, correction, max_factor_size, boundary_method
+        ci_test : str, test or function, optional
+            By default "mixed", which reads numbers in full and gives states the semi-parametric
+            G-test. Any other test gets numbers in bins; "permutation_g_sq" is the published one.
+        significance_level, correction, max_factor_size, boundary_method
             As for `ILFCompo.estimate`.
         n_jobs, random_state, show_progress
             Likewise.
@@ -97,7 +101,7 @@ class ILFInter(_OrderedSearch):
     def _factorize(self, search: Search, options: Options) -> LabelFactorization:
         labels = self._data.labels
         graph, used = options.label_graph(
-            intersection_neighbourhood, search, labels, "ILF-Inter", self._data.table
+            intersection_neighbourhood, search, labels, "ILF-Inter", options.table(self._data)
         )
         factors = split_graph(graph, options.max_factor_size)
         # A label's boundary leans on the labels that it is joined to, even if the edge was cut.
@@ -135,7 +139,7 @@ class ILFGeneral(_OrderedSearch):
         search = search._replace(features=sorted(set().union(*boundaries) - set(search.labels)))
         _point_out_thin_strata(search)
         graph, _ = options.label_graph(
-            general_neighbourhood, search, labels, "Label factors", self._data.table
+            general_neighbourhood, search, labels, "Label factors", options.table(self._data)
         )
         factors = split_graph(graph, options.max_factor_size)
 
@@ -146,9 +150,10 @@ class ILFGeneral(_OrderedSearch):
 
 
 def _point_out_thin_strata(search: Search) -> None:
-    if not isinstance(search.test, CountedTest) or len(search.labels) < 2:
+    if not isinstance(search.test, CountedTest | ResidualTest) or len(search.labels) < 2:
         return
-    given = search.test.table.codes[search.features + search.labels[:-2]]
+    table = search.test.table
+    given = table.codes[[v for v in search.features + search.labels[:-2] if v not in table.numbers]]
     n_rows = given.shape[1]
     if len(given) and np.unique(given, axis=1).shape[1] * _FEW_ROWS_A_STRATUM > n_rows:
         notice(

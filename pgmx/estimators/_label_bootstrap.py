@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from inspect import signature
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -90,6 +91,7 @@ def bootstrap_factors(
         data = ILFCompo(data, labels, features)
     elif labels is not None or features is not None:
         raise TypeError("The estimator has its labels and features. Pass n_resamples by name.")
+    _check_options(data, options)
     seeds = np.random.default_rng(draw_seed(random_state)).integers(2**31, size=n_resamples)
     found = run_tasks(
         _search_resample,
@@ -115,6 +117,13 @@ def bootstrap_factors(
     )
     index = pd.Index(names, tupleize_cols=False)
     return BootstrapFactors(pd.DataFrame(shares, index, index), consensus)
+
+
+def _check_options(estimator: Any, options: dict[str, Any]) -> None:
+    try:
+        signature(estimator.estimate).bind(**options)
+    except TypeError as error:
+        raise TypeError(f"bootstrap_factors() {error}.") from None
 
 
 def _search_resample(shared: tuple[Any, dict[str, Any]], seed: int) -> LabelFactorization:

@@ -32,7 +32,7 @@ def significant_graph(
     columns = {"p_value": np.exp(log_p), "log_p_value": log_p}
     dependent = log_p < math.log(alpha)
     if correction is not None and len(log_p):
-        rejected, adjusted = multipletests(columns["p_value"], alpha, correction)[:2]
+        rejected, adjusted = _corrected(columns["p_value"], alpha, correction)
         dependent &= rejected
         columns["adjusted_p_value"] = adjusted
     graph = nx.Graph()
@@ -41,6 +41,16 @@ def significant_graph(
         attributes = {key: float(values[pair]) for key, values in columns.items()}
         graph.add_edge(labels[firsts[pair]], labels[seconds[pair]], **attributes)
     return graph
+
+
+def _corrected(p_values: Floats, alpha: float, correction: str) -> tuple[np.ndarray, Floats]:
+    """Which are rejected, and the adjusted p-values."""
+    if multitest_alias[correction.lower()] != "h":
+        return multipletests(p_values, alpha, correction)[:2]
+    # For Holm's method statsmodels collects garbage, which takes longer than a small search.
+    order, adjusted = p_values.argsort(), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return adjusted <= alpha, np.minimum(adjusted, 1)
 
 
 def split_graph(graph: nx.Graph, max_factor_size: int | None) -> list[list[Hashable]]:

@@ -11,13 +11,13 @@ from pgmx._blas import one_blas_thread
 from pgmx._running import notice
 from pgmx.algorithms.label_factors.searches import composition_neighbourhood
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.residuals.effects import Effect, effect_in_residuals, log_table_probability
+from pgmx.algorithms.residuals.effects import Effect, log_table_probability
 from pgmx.algorithms.residuals.pair_tests import PairTests, residual_tests
 from pgmx.algorithms.residuals.regression import Fit, fit_target
 from pgmx.algorithms.residuals.regressors import Regressors
-from pgmx.algorithms.residuals.smoothing import boundary_suffices, one_hot, smoothed_residuals
+from pgmx.algorithms.residuals.smoothing import boundary_suffices, one_hot, residuals_of
 from pgmx.data.table import Table
-from pgmx.estimators._label_effects import PairCounts, add_effects
+from pgmx.estimators._label_effects import PairEffects, add_effects, regressors_of
 from pgmx.estimators._label_graph import significant_graph
 from pgmx.estimators._label_search import Options, point_out_lost_rows
 
@@ -31,13 +31,13 @@ def residual_graph(
     search = options.search(table.binned(quiet=True), label_keys)
     positions = range(len(labels))
     found = options.run(composition_neighbourhood, search, positions, "ILF-Compo")
-    counted = PairCounts(table, search.labels, found)
+    counted = PairEffects(table, search.labels, found)
     log_p, used = np.array([f.log_p_values for f in found]), [f.features for f in found]
 
     features = sorted(set(search.features).intersection(table.varying.tolist()))
     place = {variable: index for index, variable in enumerate(features)}
-    numbers = {place[v]: values for v, values in table.numbers.items() if v in place}
-    regressors = Regressors(table.codes[features], table.n_states[features], numbers)
+    regressors = regressors_of(table, features)
+    numbers = regressors.numbers
     targets = [one_hot(table.codes[label]) for label in search.labels]
     boundaries = [[place[v] for v in boundary] for boundary in used]
     with one_blas_thread():
@@ -60,12 +60,7 @@ def residual_graph(
             log_p[i, j] = max(log_p[i, j], log_table_probability(counts))
 
     def effect(i: int, j: int) -> Effect | None:
-        if exact[i, j]:
-            return counted.effect(i, j)
-        first, second = (tests.residuals.values[:, tests.targets(label)] for label in (i, j))
-        number = outcomes[i].partitions[j]
-        groups = None if number < 0 else tests.partition(i, number)
-        return effect_in_residuals(first, second, groups)
+        return counted.effect(i, j) if exact[i, j] else tests.effect(i, j, outcomes[i])
 
     graph = significant_graph(labels, log_p, search.alpha, options.correction)
     add_effects(graph, labels, log_p, effect)
@@ -89,7 +84,7 @@ def _fit_labels(
         sorted({feature for fit in fits[start:stop] for feature in fit.features})
         for start, stop in pairwise(starts)
     ]
-    residuals = smoothed_residuals(regressors, np.hstack(targets), fits)
+    residuals = residuals_of(regressors, np.hstack(targets), fits)
     return PairTests.of(regressors, residuals, starts, needed)
 
 

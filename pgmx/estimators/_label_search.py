@@ -16,16 +16,19 @@ from pgmx.algorithms.label_factors.searches import Neighbourhood, Search
 from pgmx.algorithms.local_discovery.markov_boundary import check_method
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.counted import CountedTest
+from pgmx.ci_tests.mixed import ResidualTest
+from pgmx.ci_tests.named import MixedTest
 from pgmx.data.columns import list_names
 from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.labels import label_frame
 from pgmx.data.roles import check_count, check_level, draw_seed, name_list
 from pgmx.data.table import Table
-from pgmx.estimators._label_effects import PairCounts, add_effects
+from pgmx.estimators._label_effects import PairEffects, add_effects
 from pgmx.estimators._label_graph import check_correction, significant_graph
 
 Result = TypeVar("Result")
 
+_ON_A_TABLE = CountedTest, ResidualTest
 # Given more variables than this, nearly every row is a stratum of its own, and counts say nothing.
 _MOST_CHECKED = 64
 # Every pair of labels has a p-value, and at this many they take about 1 GB.
@@ -52,6 +55,12 @@ class Options:
         if self.max_factor_size is not None:
             check_count(self.max_factor_size, "max_factor_size")
 
+    def table(self, data: LabelledData) -> Table:
+        """With its numbers for the default test and the mixed one, and in bins for any other."""
+        test = self.ci_test.lower() if isinstance(self.ci_test, str) else self.ci_test
+        reads_numbers = test in (None, "mixed", MixedTest) or isinstance(test, MixedTest)
+        return data.mixed_table if reads_numbers else data.table
+
     def search(self, table: Table, label_keys: Sequence[Hashable]) -> Search:
         """Every other variable is a feature. The table's order makes the columns' order moot."""
         test = batch_test(self.ci_test, table, significance_level=self.significance_level)
@@ -63,7 +72,7 @@ class Options:
             alpha=self.significance_level,
             boundary_method=self.boundary_method,
             seed=draw_seed(self.random_state),
-            most_checked=_MOST_CHECKED if isinstance(test, CountedTest) else math.inf,
+            most_checked=_MOST_CHECKED if isinstance(test, _ON_A_TABLE) else math.inf,
         )
 
     def run(
@@ -92,11 +101,13 @@ class Options:
         """
         found = self.run(task, search, range(len(labels)), title)
         log_p_values, used = np.array([f.log_p_values for f in found]), [f.features for f in found]
-        if isinstance(search.test, CountedTest):
+        if isinstance(search.test, _ON_A_TABLE):
             point_out_lost_rows(search.test.table, labels, used)
         graph = significant_graph(labels, log_p_values, search.alpha, self.correction)
         if table is not None:
-            add_effects(graph, labels, log_p_values, PairCounts(table, search.labels, found).effect)
+            add_effects(
+                graph, labels, log_p_values, PairEffects(table, search.labels, found).effect
+            )
         return graph, dict(zip(labels, used, strict=True))
 
 
@@ -189,7 +200,7 @@ class LabelFactorEstimator(Stored):
         self._data = self.from_xy(**state)._data
 
     def _search(self, options: Options) -> Search:
-        return options.search(self._data.table, self._data.label_keys)
+        return options.search(options.table(self._data), self._data.label_keys)
 
     def _pooled(
         self, groups: Iterable[Iterable[Hashable]], used: Mapping[Hashable, list[int]]

@@ -24,8 +24,8 @@ _BOUNDARIES = {"composition": feature_boundary, "intersection": ordered_boundary
 class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
     """Keep the features given which the others say nothing more about one or many targets.
 
-    Features may be of any type, sparse, or have missing cells. Continuous features and targets
-    are cut at quantiles for the tests; `transform` returns the original values.
+    Features may be of any type, sparse, or have missing cells. Targets may be states or numbers.
+    `transform` returns the original values.
 
     Parameters
     ----------
@@ -33,7 +33,10 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
     assumption : {"composition", "intersection"}, default "composition"
         Join each target's boundary in X, or in X and the later targets. The second also finds
         features that matter only to several targets at once, and needs more rows.
-    ci_test, boundary_method
+    ci_test : str, test or function, optional
+        By default "mixed", which reads numbers in full. Any other test gets them in `n_bins` bins,
+        which is quicker, but also keeps features that only refine another one's bins.
+    boundary_method : str, default "kiamb"
         As for `ILFCompo.estimate`.
     discrete, continuous, n_bins
         As for `ILFCompo`.
@@ -115,7 +118,10 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
         data = LabelledData(as_cells(X), y, encoding, bin_labels=True)
         task, positions = _BOUNDARIES[self.assumption], range(len(data.labels))
         found = options.run(
-            task, options.search(data.table, data.label_keys), positions, "Markov boundaries"
+            task,
+            options.search(options.table(data), data.label_keys),
+            positions,
+            "Markov boundaries",
         )
 
         self.boundaries_ = dict(zip(data.labels, map(data.feature_names, found), strict=True))

@@ -7,7 +7,7 @@ from pgmx.datasets import make_label_factors
 from pgmx.estimators import ILFDAG, ILFCompo, ILFInter, bootstrap_factors
 
 QUIET = {"n_jobs": 1, "show_progress": False}
-X, Y, TRUTH = make_label_factors(2000, (3, 2, 1), n_features=4, n_states=4, random_state=3)
+X, Y, TRUTH = make_label_factors(5000, (3, 2, 1), n_features=4, n_states=4, random_state=3)
 FRAME, NAMES = X.join(Y), list(Y)
 
 

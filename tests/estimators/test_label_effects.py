@@ -26,7 +26,9 @@ def copied(x, share, rng):
 @pytest.mark.parametrize("kind", ["states", "number"])
 def test_every_search_gives_the_partial_correlation(search, sign, kind):
     rng = np.random.default_rng(0)
-    frame = copied(rng.integers(-1, 2, 3000) if kind == "states" else rng.normal(size=3000), 0.4, rng)
+    frame = copied(
+        rng.integers(-1, 2, 3000) if kind == "states" else rng.normal(size=3000), 0.4, rng
+    )
     frame["b"] ^= sign < 0
     found = search(frame, ["a", "b"]).estimate(**QUIET)
     edge = found.graph.edges["a", "b"]

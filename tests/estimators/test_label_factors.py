@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
+from statsmodels.stats.multitest import multipletests
 
 from benchmarks.label_factors_toy import LABELS, toy_problem
 from benchmarks.multilabel_data import load
@@ -22,6 +23,7 @@ from pgmx.ci_tests import PermutationGSq
 from pgmx.datasets import make_label_factors
 from pgmx.estimators import ILFDAG, ILFCompo, ILFGeneral, ILFInter
 from pgmx.estimators._ilf_compo import ilf_compo_on_codes
+from pgmx.estimators._label_graph import significant_graph
 from pgmx.estimators._label_search import Options
 
 QUIET = {"n_jobs": 1, "show_progress": False}
@@ -161,6 +163,18 @@ def test_an_edge_has_the_smaller_p_value_of_its_two_tests():
         expected = min(test.run_test(u, v, features[label])[1] for label in (u, v))
         assert edge["p_value"] == pytest.approx(expected, rel=1e-9, abs=0)
         assert edge["cut"] is False
+
+
+def test_holms_correction_is_that_of_statsmodels():
+    log_p = np.log(np.random.default_rng(0).random((8, 8))) * 4
+    pairs = list(combinations(range(8), 2))
+    p_values = np.exp([min(log_p[pair], log_p.T[pair]) for pair in pairs])
+    rejected, adjusted = multipletests(p_values, 0.05, "holm")[:2]
+    graph = significant_graph(range(8), log_p, 0.05, "holm")
+    assert 0 < rejected.sum() < len(pairs)
+    assert nx.get_edge_attributes(graph, "adjusted_p_value") == pytest.approx(
+        {pairs[k]: adjusted[k] for k in np.flatnonzero(rejected)}
+    )
 
 
 def test_a_correction_removes_false_edges():

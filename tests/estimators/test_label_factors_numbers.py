@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from pgmx.datasets import make_label_factors
-from pgmx.estimators import ILFCompo
+from pgmx.estimators import ILFDAG, ILFCompo, ILFGeneral, ILFInter
 
 QUIET = {"n_jobs": 1, "show_progress": False}
 # Each label's log odds, from five Gaussian features.
@@ -45,6 +45,23 @@ def test_features_explain_their_labels_whatever_the_shape(shape):
 
 def test_the_published_procedure_leaves_edges_behind_its_bins():
     assert len(solve(*problem(), conditioning="boundary")) == 1
+
+
+@pytest.mark.parametrize("search", [ILFInter, ILFGeneral, ILFDAG])
+def test_the_other_searches_read_numbers_in_full_too(search):
+    estimator = search.from_xy(*with_a_pair())
+    found = estimator.estimate(1e-3, **QUIET)
+    assert (found.factors, found.features) == ((("a", "b"), ("c",)), ((0,), (0,)))
+    assert len(estimator.estimate(1e-3, ci_test="permutation_g_sq", **QUIET)) == 1
+
+
+@pytest.mark.parametrize("search", [ILFInter, ILFGeneral])
+def test_an_exclusive_or_is_found_beside_numbers(search):
+    X, Y = problem(n_rows=1000)
+    b, c, noise = np.random.default_rng(1).random((3, 1000)) < [[0.5], [0.5], [0.1]]
+    Y = pd.DataFrame({"a": b ^ c ^ noise, "b": b, "c": c, "d": Y["a"]})
+    found = search.from_xy(X, Y).estimate(1e-3, **QUIET)
+    assert found.factors == (("a", "b", "c"), ("d",))
 
 
 @pytest.mark.parametrize(

@@ -49,11 +49,18 @@ def test_sparse_stays_sparse_in_a_pipeline():
     np.testing.assert_array_equal(selected.toarray(), X[NEEDED].to_numpy(float))
 
 
-def test_a_continuous_target_is_binned():
-    numbers = np.random.default_rng(0).normal(size=(1000, 6))
+@pytest.mark.parametrize("target", ["line", "valley", "class"])
+@pytest.mark.filterwarnings("error")
+def test_numbers_are_read_in_full_so_a_proxy_is_left_out(target):
+    rng = np.random.default_rng(0)
+    x, noise, other, error = rng.normal(size=(4, 1500))
+    frame = pd.DataFrame({"x": np.exp(x), "proxy": x + noise / 2, "other": other, "town": "Lyon"})
+    frame.loc[::2, "town"] = "Nice"
+    y = {"line": x + error, "valley": x**2 + error, "class": 2 * x + error > 1}[target]
+    assert selector().fit(frame, y).boundaries_ == {0: ["x"]}
+    assert selector().fit(frame.iloc[:, :3].to_numpy(), y).boundaries_ == {0: [0]}
     with pytest.warns(UserWarning, match="Continuous"):
-        fitted = selector().fit(numbers, numbers[:, 1] - numbers[:, 4])
-    assert fitted.get_support(indices=True).tolist() == [1, 4]
+        assert selector(ci_test="permutation_g_sq").fit(frame, y).boundaries_[0] != ["x"]
 
 
 def test_what_the_first_version_stored_still_opens():

@@ -90,8 +90,9 @@ def test_factor_graphs_and_junction_trees_are_read_by_their_variables():
     scopes = [("a", "b"), ("b", "x"), ("x", "c")]
     tree, graph = JunctionTree(list(pairwise(scopes))), FactorGraph()
     for scope in scopes:
-        graph.add_factors(factor := DiscreteFactor(scope, [2, 2], [1, 2, 3, 4]))
+        factor = DiscreteFactor(scope, [2, 2], [1, 2, 3, 4])
         graph.add_edges_from((variable, factor) for variable in scope)
+        graph.add_factors(factor)
     for model in (tree, graph):
         assert read(model, list("abc"), ["x"]).factors == (("a", "b"), ("c",))
 

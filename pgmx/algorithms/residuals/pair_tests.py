@@ -13,6 +13,7 @@ from scipy.special import log_ndtr
 from scipy.stats import chi2
 
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.residuals.effects import Effect, effect_in_residuals
 from pgmx.algorithms.residuals.regressors import Groups, Regressors, strata
 from pgmx.algorithms.residuals.smoothing import Residuals
 
@@ -69,6 +70,13 @@ class PairTests(NamedTuple):
         while (found := strata(codes[boundary])).max() * _ROWS_A_STRATUM > len(found):
             boundary = boundary[:-1]
         return found
+
+    def effect(self, label: int, other: int, outcome: "ResidualTests") -> Effect:
+        """`outcome` is that of `label`, and says whether the sign changes."""
+        first, second = (self.residuals.values[:, self.targets(i)] for i in (label, other))
+        number = outcome.partitions[other]
+        groups = None if number < 0 else self.partition(label, number)
+        return effect_in_residuals(first, second, groups)
 
 
 class ResidualTests(NamedTuple):

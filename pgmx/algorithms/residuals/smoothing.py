@@ -62,14 +62,16 @@ def boundary_suffices(regressors: Regressors, targets: Floats, boundary: Sequenc
     return bool(p_values.min() * len(p_values) > _BOUNDARY_LEVEL)
 
 
-def smoothed_residuals(regressors: Regressors, targets: Floats, fits: Sequence[Fit]) -> Residuals:
+def residuals_of(
+    regressors: Regressors, targets: Floats, fits: Sequence[Fit], smooth: bool = True
+) -> Residuals:
     """A residual is zero in the rows that lack one of its fit's features."""
     known = np.column_stack([~regressors.missing(fit.features) for fit in fits])
     fitted = np.column_stack([fit.probabilities for fit in fits])
     shrinkage = np.sqrt(1 - np.column_stack([fit.leverages for fit in fits]))
     values, variances = (targets - fitted) * known, fitted * (1 - fitted) * shrinkage * known
     inflation = np.ones((len(targets), 1))
-    if regressors.components.size:
+    if smooth and regressors.components.size:
         size = np.clip(_KERNEL_CELLS // len(targets), *_BLOCK_SIZES)
         for rows in _blocks(regressors.components, np.arange(len(targets)), size):
             smoother, inflation[rows] = _leave_one_out(regressors.columns[0][rows])
