@@ -12,6 +12,7 @@ import pandas as pd
 
 from pgmx._running import run_tasks
 from pgmx.ci_tests.batch import has_own_data
+from pgmx.data.labelled import Encoding
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._ilf_compo import ILFCompo
 from pgmx.estimators._label_graph import split_weighted
@@ -51,7 +52,8 @@ def bootstrap_factors(
     threshold : float, default 0.5
         The consensus joins two labels that are together in more than this share of the resamples.
     n_jobs, random_state, show_progress, **options
-        As for `ILFCompo.estimate`, such as ``significance_level`` and ``correction``.
+        As for `ILFCompo.estimate`, such as ``significance_level`` and ``correction``. With a table,
+        also as for `ILFCompo`, such as ``discrete``.
 
     Returns
     -------
@@ -88,7 +90,8 @@ def bootstrap_factors(
     if not isinstance(data, LabelFactorEstimator):
         if labels is None:
             raise TypeError("labels must list the columns of data that are labels.")
-        data = ILFCompo(data, labels, features)
+        reading = {key: options.pop(key) for key in vars(Encoding()) if key in options}
+        data = ILFCompo(data, labels, features, **reading)
     elif labels is not None or features is not None:
         raise TypeError("The estimator has its labels and features. Pass n_resamples by name.")
     _check_options(data, options)

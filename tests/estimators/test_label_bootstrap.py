@@ -59,6 +59,12 @@ def test_the_consensus_keeps_to_the_limit_on_size():
     assert found.consensus.cut_edges
 
 
+def test_a_table_is_read_as_declared():
+    codes = FRAME.astype(int).assign(**{name: X[name].astype(int) / 7 for name in X})
+    found = bootstrap_factors(codes, NAMES, 2, discrete=list(X), **QUIET)
+    assert found.consensus == bootstrap_factors(FRAME, NAMES, 2, **QUIET).consensus
+
+
 def test_a_notice_comes_once():
     with pytest.warns(UserWarning, match="constant") as notices:
         bootstrap_factors(FRAME.assign(same=1), NAMES, 3, **QUIET)

@@ -59,8 +59,13 @@ def test_numbers_are_read_in_full_so_a_proxy_is_left_out(target):
     y = {"line": x + error, "valley": x**2 + error, "class": 2 * x + error > 1}[target]
     assert selector().fit(frame, y).boundaries_ == {0: ["x"]}
     assert selector().fit(frame.iloc[:, :3].to_numpy(), y).boundaries_ == {0: [0]}
+
+
+def test_a_test_on_counts_gets_numbers_in_bins():
+    numbers = np.random.default_rng(0).normal(size=(1000, 6))
     with pytest.warns(UserWarning, match="Continuous"):
-        assert selector(ci_test="permutation_g_sq").fit(frame, y).boundaries_[0] != ["x"]
+        fitted = selector(ci_test="permutation_g_sq").fit(numbers, numbers[:, 1] - numbers[:, 4])
+    assert fitted.get_support(indices=True).tolist() == [1, 4]
 
 
 def test_what_the_first_version_stored_still_opens():
