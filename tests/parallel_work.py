@@ -10,7 +10,14 @@ from sklearn.linear_model import LogisticRegression
 from pgmx import causal_discovery, estimators
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
 from pgmx.datasets import make_label_factors
-from pgmx.estimators import H2PC, MMHC, MarkovBoundarySelector, bootstrap_edges
+from pgmx.estimators import (
+    H2PC,
+    MMHC,
+    ILFCompo,
+    MarkovBoundarySelector,
+    bootstrap_edges,
+    bootstrap_factors,
+)
 from pgmx.inference import FGFM, FLP
 from pgmx.models import FactorizedModel
 
@@ -57,6 +64,10 @@ WORK = {
     "estimators.bootstrap_edges": lambda: bootstrap_edges(TABLE, 3).edges.to_dict(),
     "estimators.ILFCompo.estimate": lambda: factors("ILFCompo"),
     "propensity": lambda: factors("ILFCompo", conditioning="propensity"),
+    "estimators.bootstrap_factors": lambda: bootstrap_factors(TABLE, LABELS, 3).consensus,
+    "residuals": lambda: (
+        ILFCompo.from_xy(X.astype(int) + np.sin(range(300))[:, None], Y).estimate().factors
+    ),
     "estimators.ILFInter.estimate": lambda: factors("ILFInter"),
     "estimators.ILFGeneral.estimate": lambda: factors("ILFGeneral"),
     "estimators.ILFDAG.estimate": lambda: factors("ILFDAG"),

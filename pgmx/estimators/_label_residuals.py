@@ -28,7 +28,7 @@ def residual_graph(
     table: Table, label_keys: Sequence[Hashable], labels: Sequence[Hashable], options: Options
 ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
     """The graph of the labels, and the features that each needs. `table` keeps its numbers."""
-    search = options.search(table.binned(quiet=True), label_keys)
+    search = options.search(table.binned(quiet=True), label_keys)._replace(drop_early=True)
     positions = range(len(labels))
     found = options.run(composition_neighbourhood, search, positions, "ILF-Compo")
     counted = PairEffects(table, search.labels, found)

@@ -73,6 +73,7 @@ class Options:
             boundary_method=self.boundary_method,
             seed=draw_seed(self.random_state),
             most_checked=_MOST_CHECKED if isinstance(test, _ON_A_TABLE) else math.inf,
+            drop_early=isinstance(test, ResidualTest),
         )
 
     def run(

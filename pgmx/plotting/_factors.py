@@ -16,6 +16,8 @@ _LEAST_RADIUS = 7
 _NAME_OFFSET = 1.2
 _MOST_LEVEL_NAMES = 12  # more names than this point away from the centre
 _CUT: Style = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
+# Pale, and wider than any edge, so that it is not taken for one.
+_BAND: Style = {"linewidth": 15, "alpha": 0.2, "solid_capstyle": "round"}
 _NEGATIVE = (0, (1, 1))
 _THINNEST, _WIDTH_OF_ONE = 0.3, 8  # in points, at effect sizes of 0 and 1
 
@@ -75,7 +77,7 @@ def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) 
         _draw_chord(canvas, points, style, edge, annotate)
     for factor, colour in zip(factors, colours, strict=True):
         band = np.linspace(angles[factor[0]], angles[factor[-1]], 200)
-        canvas.ax.plot(*on_ring(band).T, color=colour, linewidth=0.45 * canvas.font)
+        canvas.ax.plot(*on_ring(band).T, color=colour, **canvas.scaled(_BAND))
         dots = on_ring(np.array([angles[label] for label in factor]))
         canvas.ax.plot(*dots.T, "o", color=colour, markersize=0.9 * canvas.font, markeredgewidth=0)
     for label, angle in angles.items():
@@ -155,7 +157,11 @@ def _draw_chord(
     solid = {"dash_offset": 0, "dash_list": None}
     line.set_path_effects([Stroke(alpha=0.15, dashes=solid, **halo), Normal()])
     if annotate:
-        # A third of the way along, since long chords all meet near the centre.
-        place, text = np.array([4, 4, 1]) / 9 @ points, f"{size:.2f}\n[{low:.2f}, {high:.2f}]"
+        # Long chords all meet near the centre, so theirs is a third of the way along.
+        is_long = np.linalg.norm(points[2] - points[0]) > 1.5 * np.linalg.norm(
+            points[1] - points[0]
+        )
+        place = np.average(points, axis=0, weights=[4, 4, 1] if is_long else [1, 2, 1])
+        text = f"{size:.2f}\n[{low:.2f}, {high:.2f}]"
         box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
         canvas.write(place, text, bbox=box)

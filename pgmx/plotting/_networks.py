@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pgmx.data.columns import list_names, name_order
+from pgmx.models import MixedBayesianNetwork
+from pgmx.models._factorization_graphs import edges_by_kind
 from pgmx.plotting._canvas import (
     BLUE,
     GREY,
@@ -27,6 +29,7 @@ from pgmx.plotting._network_layout import lay_out
 MAX_NODES, MAX_EDGES = 2_000, 3_000
 _PADDING = (1.2, 0.7)  # like every length here, in font sizes
 _ARROW_LENGTH = 0.7
+_STATES_FILL, _NUMBER_FILL = "#eef4f9", "#dcf1e4"
 _VERDICTS: dict[str, Style] = {
     "right": {"color": GREY, "linewidth": 1.1},
     "reversed": {"color": ORANGE, "linewidth": 2.0},
@@ -40,6 +43,8 @@ class _Link(NamedTuple):
     tail: Hashable
     head: Hashable
     directed: bool
+    confounded: bool = False
+    """Whether the two have a bidirected edge, alone or beside a directed one."""
 
 
 def plot_network(graph: nx.Graph, strengths: pd.DataFrame | None = None, ax: Any = None) -> Any:
@@ -47,7 +52,8 @@ def plot_network(graph: nx.Graph, strengths: pd.DataFrame | None = None, ax: Any
 
     Parameters
     ----------
-    graph : DAG, PDAG, Bayesian network, or undirected graph
+    graph : DAG, PDAG, MAG, ADMG, Bayesian network, or undirected graph
+        The numbers of a `MixedBayesianNetwork` are in green ovals. A bidirected edge is dashed.
     strengths : pandas.DataFrame, optional
         The columns ``source``, ``target`` and ``strength`` of `bootstrap_edges`. A weaker edge is
         thinner and paler, and one that is not listed has strength 0.
@@ -74,12 +80,12 @@ def plot_network(graph: nx.Graph, strengths: pd.DataFrame | None = None, ax: Any
     links = _links(graph, "graph")
     if strengths is None:
         plain = {"color": "#55616d", "linewidth": 1.1}
-        return _draw(graph, [(link, plain) for link in links.values()], {}, ax)
+        return _draw(graph, [(link, plain) for link in links.values()], {}, ax, _numbers(graph))
     strength = _read_strengths(strengths)
     styled = [(link, _strength_style(strength.get(pair, 0))) for pair, link in links.items()]
     legend = {"strength 1": _strength_style(1)}
     legend |= {f"{level:g}": _strength_style(level) for level in (0.8, 0.6, 0.4, 0.2)}
-    return _draw(graph, styled, legend, ax)
+    return _draw(graph, styled, legend, ax, _numbers(graph))
 
 
 def plot_comparison(learned: nx.Graph, true: nx.Graph, ax: Any = None) -> Any:
@@ -117,7 +123,12 @@ def plot_comparison(learned: nx.Graph, true: nx.Graph, ax: Any = None) -> Any:
         for verdict, style in _VERDICTS.items()
         if counts[verdict] or verdict != "undirected in one"
     }
-    return _draw(true, [(links[pair], _VERDICTS[v]) for pair, v in verdicts.items()], legend, ax)
+    styled = [(links[pair], _VERDICTS[verdict]) for pair, verdict in verdicts.items()]
+    return _draw(true, styled, legend, ax, _numbers(learned) | _numbers(true))
+
+
+def _numbers(graph: nx.Graph) -> set[Hashable]:
+    return set(graph.numbers) if isinstance(graph, MixedBayesianNetwork) else set()
 
 
 def _links(graph: Any, role: str) -> dict[frozenset[Hashable], _Link]:
@@ -128,7 +139,11 @@ def _links(graph: Any, role: str) -> dict[frozenset[Hashable], _Link]:
         raise ValueError(f"{role} has no nodes.")
     if loops := list(nx.nodes_with_selfloops(graph)):
         raise ValueError(f"{role} has an edge from a node to itself: {list_names(loops)}.")
-    links = {frozenset((u, v)): _Link(u, v, not graph.has_edge(v, u)) for u, v in graph.edges()}
+    directed, bidirected, undirected = edges_by_kind(graph)
+    arcs = set(directed)
+    links = {frozenset(ends): _Link(*ends, False) for ends in bidirected + undirected}
+    links |= {frozenset((u, v)): _Link(u, v, (v, u) not in arcs) for u, v in directed}
+    links |= {pair: links[pair]._replace(confounded=True) for pair in map(frozenset, bidirected)}
     if len(graph) > MAX_NODES or len(links) > MAX_EDGES:
         raise ValueError(
             f"{role} has {len(graph):,} nodes and {len(links):,} edges. A picture is limited to "
@@ -140,7 +155,7 @@ def _links(graph: Any, role: str) -> dict[frozenset[Hashable], _Link]:
 def _verdict(found: _Link | None, real: _Link | None) -> str:
     if found is None or real is None:
         return "missing" if found is None else "extra"
-    if found.directed != real.directed:
+    if (found.directed, found.confounded) != (real.directed, real.confounded):
         return "undirected in one"
     return "reversed" if found.directed and found != real else "right"
 
@@ -164,7 +179,11 @@ def _strength_style(strength: float) -> Style:
 
 
 def _draw(
-    guide: nx.Graph, styled: Sequence[tuple[_Link, Style]], legend: Mapping[str, Style], ax: Any
+    guide: nx.Graph,
+    styled: Sequence[tuple[_Link, Style]],
+    legend: Mapping[str, Style],
+    ax: Any,
+    numbers: set[Hashable],
 ) -> Any:
     """Draw the nodes of `guide` and the links, in layers that follow the arcs of `guide`."""
     from matplotlib.patches import FancyBboxPatch
@@ -176,7 +195,7 @@ def _draw(
     arcs, other_arcs, lines = list[Edge](), list[Edge](), list[Edge]()
     for link, _ in styled:
         pair = frozenset((link.tail, link.head))
-        tail, head, directed = own.get(pair, link)
+        tail, head, directed, _ = own.get(pair, link)
         edge = number[tail], number[head]
         if directed:
             (arcs if pair in own else other_arcs).append(edge)
@@ -184,29 +203,55 @@ def _draw(
             lines.append((min(edge), max(edge)))
     layout = lay_out(boxes, sorted(arcs) + sorted(other_arcs), sorted(lines), room_in(ax))
 
+    if numbers and len(numbers) < len(names):
+        legend = {**legend, "number": _key("o", _NUMBER_FILL), "states": _key("s", _STATES_FILL)}
     canvas = Canvas(ax, layout.size, legend)
-    for (tail, head, directed), style in styled:
-        _draw_edge(canvas, layout.curves[number[tail], number[head]], directed, style)
-    outline = canvas.scaled({"facecolor": "#eef4f9", "edgecolor": GREY, "linewidth": 0.8})
+    for (tail, head, directed, confounded), style in styled:
+        curve = layout.curves[number[tail], number[head]]
+        if directed or not confounded:
+            _draw_edge(canvas, curve, directed, style)
+        if confounded:
+            _draw_bidirected(canvas, curve, directed, style)
+    outline = canvas.scaled({"edgecolor": GREY, "linewidth": 0.8})
     for node, (name, box) in enumerate(zip(names, boxes, strict=True)):
         corner = layout.centres[node] - box / 2
-        shape = FancyBboxPatch(corner, box[0], box[1], "round,pad=0,rounding_size=0.5", **outline)
-        canvas.ax.add_artist(shape)
+        fill, radius = (_NUMBER_FILL, min(box) / 2) if name in numbers else (_STATES_FILL, 0.5)
+        rounding = f"round,pad=0,rounding_size={radius}"
+        canvas.ax.add_artist(FancyBboxPatch(corner, *box, rounding, facecolor=fill, **outline))
         canvas.write(layout.centres[node], str(name))
     return canvas.ax
 
 
+def _key(marker: str, fill: str) -> Style:
+    return {"color": GREY, "linewidth": 0, "marker": marker, "mfc": fill, "markersize": 10}
+
+
+def _draw_bidirected(canvas: Canvas, curve: np.ndarray, aside: bool, style: Style) -> None:
+    """It bows `aside` where a directed edge has the same ends."""
+    if aside:
+        normal = (curve[-1] - curve[0])[::-1] * (1, -1)
+        curve = curve.copy()
+        curve[1:-1] += 2 * normal / np.linalg.norm(normal)
+    curve = _draw_head(canvas, curve[::-1], style)[::-1]
+    _draw_edge(canvas, curve, True, {"linestyle": "--", **style})
+
+
 def _draw_edge(canvas: Canvas, curve: np.ndarray, directed: bool, style: Style) -> None:
-    """The arrowhead is a shape of its own, because matplotlib would dash its outline too."""
-    from matplotlib.patches import PathPatch, Polygon
+    from matplotlib.patches import PathPatch
     from matplotlib.path import Path
 
-    if directed:
-        tip, back = curve[-1], curve[-2] - curve[-1]
-        back = _ARROW_LENGTH * back / np.linalg.norm(back)
-        side = 0.45 * back[::-1] * (1, -1)
-        corners = [tip, tip + back + side, tip + back - side]
-        canvas.ax.add_artist(Polygon(corners, color=style["color"], linewidth=0))
-        curve = np.vstack([curve[:-2], curve[-2:] + 0.9 * back])
+    curve = _draw_head(canvas, curve, style) if directed else curve
     path = Path(curve, [Path.MOVETO] + [Path.CURVE4] * (len(curve) - 1))
     canvas.ax.add_artist(PathPatch(path, fill=False, **canvas.scaled(style)))
+
+
+def _draw_head(canvas: Canvas, curve: np.ndarray, style: Style) -> np.ndarray:
+    """A shape of its own, because matplotlib would dash its outline. Returns the shorter curve."""
+    from matplotlib.patches import Polygon
+
+    tip, back = curve[-1], curve[-2] - curve[-1]
+    back = _ARROW_LENGTH * back / np.linalg.norm(back)
+    side = 0.45 * back[::-1] * (1, -1)
+    corners = [tip, tip + back + side, tip + back - side]
+    canvas.ax.add_artist(Polygon(corners, color=style["color"], linewidth=0))
+    return np.vstack([curve[:-2], curve[-2:] + 0.9 * back])

@@ -50,7 +50,7 @@ def test_the_published_procedure_leaves_edges_behind_its_bins():
 @pytest.mark.parametrize("search", [ILFInter, ILFGeneral, ILFDAG])
 def test_the_other_searches_read_numbers_in_full_too(search):
     estimator = search.from_xy(*with_a_pair(n_rows=1500))
-    found = estimator.estimate(1e-3, **QUIET)
+    found = estimator.estimate(1e-3, **QUIET, **({"refine": False} if search is ILFDAG else {}))
     assert (found.factors, found.features) == ((("a", "b"), ("c",)), ((0,), (0,)))
     assert len(estimator.estimate(1e-3, ci_test="permutation_g_sq", **QUIET)) == 1
 

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
-from pgmpy.base import DAG, PDAG
+from pgmpy.base import ADMG, DAG, MAG, PDAG
 
 from pgmx.models import LabelFactorization
-from pgmx.plotting import plot_comparison, plot_factors, plot_network
+from pgmx.plotting import plot_comparison, plot_factor_shares, plot_factors, plot_network
+from tests.models.mixed.networks import shop
 from tests.support import example_network, random_dag
 
 
@@ -76,6 +78,55 @@ def test_a_new_figure_shows_alarm_downwards_at_full_size():
 def test_undirected_edges_are_drawn_once_without_a_head(ax):
     plot_network(PDAG([("a", "c")], [("a", "b")]), ax=ax)
     assert (len(shapes(ax, PathPatch)), len(shapes(ax, Polygon))) == (2, 1)
+
+
+def test_hidden_causes_are_drawn_with_two_heads(ax):
+    drawn = edges_drawn(plot_network(MAG([("a", "b", ">", "-"), ("a", "c", ">", ">")]), ax=ax))
+    assert drawn.pop(("b", "a")).get_linestyle() == "solid"
+    assert [curve.get_linestyle() for curve in drawn.values()] == ["--"]
+    assert len(shapes(ax, Polygon)) == 3
+    plot_network(ADMG([("a", "b")], [("a", "b")]), ax=(ax := ax.figure.add_subplot()))
+    assert (len(shapes(ax, PathPatch)), len(shapes(ax, Polygon))) == (2, 3)
+
+
+@pytest.mark.parametrize("compared", [False, True])
+def test_a_mixed_network_shows_which_variables_are_numbers(compared, ax):
+    network = shop()
+    if compared:
+        plot_comparison(network, nx.DiGraph(network), ax)
+    else:
+        plot_network(network, ax=ax)
+    assert set(edges_drawn(ax)) == set(network.edges)
+    legend = ax.get_legend()
+    assert [text.get_text() for text in legend.texts[-2:]] == ["number", "states"]
+    fill = to_rgba(legend.get_lines()[-2].get_markerfacecolor())
+    boxes = zip(ax.texts, shapes(ax, FancyBboxPatch), strict=True)
+    assert {t.get_text() for t, box in boxes if box.get_facecolor() == fill} == {*network.numbers}
+
+
+def test_an_edge_shows_its_effect_size_and_sign(ax):
+    graph = nx.Graph()
+    for edge, size in {"ab": 0.2, "bc": -0.6}.items():
+        graph.add_edge(*edge, effect_size=size, effect_low=size - 0.1, effect_high=size + 0.1)
+    plot_factors(LabelFactorization([list("abc")], graph=graph), ax, annotate=True)
+    ax.figure.canvas.draw()
+    weak, strong = shapes(ax, PathPatch)
+    assert strong.get_linewidth() > 2 * weak.get_linewidth()
+    assert weak.get_linestyle() == "solid" != strong.get_linestyle()
+    assert "-0.60\n[-0.70, -0.50]" in [text.get_text() for text in ax.texts]
+
+
+def test_shares_are_drawn_under_their_names_with_factors_side_by_side(ax):
+    names = list("abc")
+    together = pd.DataFrame([[1, 0.1, 0.9], [0.1, 1, 0.2], [0.9, 0.2, 1]], names, names)
+    plot_factor_shares(together, [["b"], ["a", "c"]], ax).figure.canvas.draw()
+    order = [text.get_text() for text in ax.texts[:6:2]]
+    assert order[-1] == "b"
+    np.testing.assert_array_equal(ax.images[0].get_array(), together.loc[order, order])
+    with pytest.raises(ValueError, match="index_col=0"):
+        plot_factor_shares(together.reset_index(), ax=ax)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        plot_factor_shares(together * 100, ax=ax)
 
 
 def test_stronger_edges_are_thicker(ax):

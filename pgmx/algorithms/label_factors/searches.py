@@ -32,10 +32,14 @@ class Search(NamedTuple):
     seed: int = 0
     most_checked: float = math.inf
     """With more candidates than this, `ordered_boundary` trusts forward selection."""
+    drop_early: bool = False
+    """Far fewer tests for each boundary, though not the published order of them."""
 
     def boundary(self, target: int, candidates: list[int]) -> list[int]:
         method, seed = self.boundary_method, self.seed + target
-        return markov_boundary(self.test, target, candidates, self.alpha, method, seed)
+        return markov_boundary(
+            self.test, target, candidates, self.alpha, method, seed, self.drop_early
+        )
 
 
 class Neighbourhood(NamedTuple):

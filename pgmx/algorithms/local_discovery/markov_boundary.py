@@ -35,32 +35,49 @@ def markov_boundary(
     alpha: float,
     method: str = "kiamb",
     seed: int = 0,
+    drop_early: bool = False,
 ) -> list[int]:
-    """A Markov boundary of `target` among `candidates`, in increasing order."""
+    """A Markov boundary of `target` among `candidates`, in increasing order.
+
+    With `drop_early`, IAMB and KIAMB set a candidate aside once it is independent, until none is
+    left (Borboudakis and Tsamardinos, "Forward-backward selection with early dropping", 2019).
+    """
     check_method(method)
     others = np.asarray(candidates, dtype=np.int64)
     others = others[others != target]
     if method == "iamb-fdr":
         return iamb_fdr(test, target, others, alpha)
-    return _iamb(test, target, others, alpha, _KIAMB_SHARE if method == "kiamb" else 1, seed)
+    share = _KIAMB_SHARE if method == "kiamb" else 1
+    return _iamb(test, target, others, alpha, share, seed, drop_early)
 
 
 def _iamb(
-    test: IndependenceTest, target: int, outsiders: Integers, alpha: float, share: float, seed: int
+    test: IndependenceTest,
+    target: int,
+    outsiders: Integers,
+    alpha: float,
+    share: float,
+    seed: int,
+    drop_early: bool,
 ) -> list[int]:
     log_alpha = math.log(alpha)
     rng = np.random.default_rng(seed)
     boundary: list[int] = []
+    tried = outsiders
     while True:
-        log_p = test.log_p_values(target, outsiders, boundary)
-        dependent = np.flatnonzero(log_p < log_alpha)
+        log_p = test.log_p_values(target, tried, boundary)
+        dependent = promising = np.flatnonzero(log_p < log_alpha)
         if not len(dependent):
-            break
+            if len(tried) == len(outsiders):
+                break
+            tried = outsiders
+            continue
         if share < 1:
             dependent = rng.permutation(dependent)[: max(1, int(share * len(dependent)))]
         best = dependent[log_p[dependent].argmin()]
-        boundary.append(int(outsiders[best]))
-        outsiders = np.delete(outsiders, best)
+        boundary.append(int(tried[best]))
+        outsiders = outsiders[outsiders != tried[best]]
+        tried = tried[promising[promising != best]] if drop_early else outsiders
     while boundary:
         log_p = _given_the_rest(test, target, np.array(boundary), len(boundary))
         if log_p.max() < log_alpha:

@@ -19,10 +19,13 @@ def neighbours(dag, target, method, boundary_method="iamb-fdr"):
 
 @pytest.mark.parametrize("method", markov_boundary.METHODS)
 @pytest.mark.parametrize("seed", range(6))
-def test_boundaries_are_the_neighbours_in_the_moral_graph(method, seed):
+@pytest.mark.parametrize("drop_early", [False, True])
+def test_boundaries_are_the_neighbours_in_the_moral_graph(method, seed, drop_early):
     dag = random_dag(10, 8 + 2 * seed, seed)
     for target in dag:
-        found = markov_boundary.markov_boundary(Oracle(dag), target, range(10), 0.05, method, seed)
+        found = markov_boundary.markov_boundary(
+            Oracle(dag), target, range(10), 0.05, method, seed, drop_early
+        )
         assert set(found) == set(nx.moral_graph(dag)[target])
 
 
