@@ -75,13 +75,17 @@ def network_guess(network, rows, column, is_number):
     return chances @ np.array(network.states[column], float)[:, None] if is_number else chances
 
 
+def target(column):
+    return column.cat.codes if isinstance(column.dtype, pd.CategoricalDtype) else column
+
+
 def booster(train, column, numbers):
     """With early stopping and a ridge penalty. Without, it overfits, and loses to `linear`."""
     kind = HistGradientBoostingRegressor
     if column not in numbers:  # the stratified split needs two rows of each state
         kind, train = HistGradientBoostingClassifier, train[train[column].duplicated(keep=False)]
     model = kind(max_iter=300, early_stopping=True, l2_regularization=1, random_state=0)
-    return model.fit(train.drop(columns=column), train[column])
+    return model.fit(train.drop(columns=column), target(train[column]))
 
 
 def linear(train, column, numbers):
@@ -91,7 +95,7 @@ def linear(train, column, numbers):
     model = (
         RidgeCV(np.logspace(-2, 3, 11)) if column in numbers else LogisticRegression(max_iter=500)
     )
-    return make_pipeline(encoder, model).fit(train.drop(columns=column), train[column])
+    return make_pipeline(encoder, model).fit(train.drop(columns=column), target(train[column]))
 
 
 def peer_guess(model, test, column):
@@ -99,7 +103,7 @@ def peer_guess(model, test, column):
     if not hasattr(model, "predict_proba"):
         return model.predict(rows)[:, None]
     chances = pd.DataFrame(model.predict_proba(rows), columns=model.classes_)
-    return chances.reindex(columns=test[column].cat.categories, fill_value=0).to_numpy()
+    return chances.reindex(columns=range(len(test[column].cat.categories)), fill_value=0).to_numpy()
 
 
 def prediction(name, seed):
@@ -129,23 +133,28 @@ def prediction(name, seed):
 
 
 def iterative_imputer(train, test, numbers):
-    """On standardized numbers and one-hot states, each of which gets its largest entry."""
+    """On standardized numbers and one-hot states, each of which gets its largest entry.
+
+    The commonest state has no column. With one, its siblings would explain it, and nothing else.
+    """
+    commonest = {c: as_matrix(train[c]).sum(axis=0).argmax() for c in train if c not in numbers}
 
     def encode(table):
         parts = [np.where(table[[c]].isna(), np.nan, as_matrix(table[c])) for c in table]
+        parts = [np.delete(p, commonest.get(c, []), 1) for c, p in zip(table, parts, strict=True)]
         return np.hstack(parts), np.cumsum([part.shape[1] for part in parts])[:-1]
+
+    def decode(column, part):
+        if column in numbers:
+            return part[:, 0]
+        chances = np.insert(part, commonest[column], 1 - part.sum(axis=1), axis=1)
+        return test[column].cat.categories[chances.argmax(axis=1)]
 
     scaler, imputer = StandardScaler(), IterativeImputer(random_state=0, keep_empty_features=True)
     imputer.fit(scaler.fit_transform(encode(train)[0]))
     matrix, ends = encode(test)
     parts = np.split(scaler.inverse_transform(imputer.transform(scaler.transform(matrix))), ends, 1)
-    return pd.DataFrame(
-        {
-            c: part[:, 0] if c in numbers else test[c].cat.categories[part.argmax(axis=1)]
-            for c, part in zip(test, parts, strict=True)
-        },
-        index=test.index,
-    )
+    return pd.DataFrame({c: decode(c, p) for c, p in zip(test, parts, strict=True)}, test.index)
 
 
 def imputation(name, seed):
