@@ -117,6 +117,12 @@ class Regression(NamedTuple):
     def given(self, columns: Columns, ndim: int) -> "Conditional":
         return Conditional(self, self.location(columns, ndim)[0], self.log_spread(columns, ndim)[0])
 
+    def is_gaussian_in(self, hidden: Collection[int]) -> bool:
+        """Whether it is normal, with a mean linear in `hidden` and a spread that ignores them."""
+        bends = self.location.bends_in(hidden) or self.log_spread.bends_in(hidden)
+        is_normal = self.scale.is_straight and self.noise.is_straight
+        return is_normal and not (bends or self.support.whole)
+
 
 class Conditional(NamedTuple):
     """A regression, once its parents' values are known."""
@@ -215,12 +221,9 @@ class LocalModel:
         return Column(values, self.knots)
 
     def is_gaussian_in(self, hidden: Collection[int]) -> bool:
-        """Whether it is normal, with a mean linear in `hidden` and a spread that ignores them."""
         if self.regression is None or self.choice is not None:
             return False
-        scale, location, log_spread, noise, support = self.regression
-        bends = location.bends_in(hidden) or log_spread.bends_in(hidden)
-        return scale.is_straight and noise.is_straight and not (bends or support.whole)
+        return self.regression.is_gaussian_in(hidden)
 
 
 def pick(log_weights: Floats, uniforms: Floats) -> np.ndarray:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from pgmx.algorithms.local_models.distributions import Support, Warp
 from pgmx.algorithms.protocols import Floats
@@ -17,6 +17,8 @@ _MASS_ROWS, _MASS_SHARE, _MASS_RATIO = 5, 0.04, 4
 # Zero needs a smaller share if it stands out, and at a larger one need not stand out.
 _RARE_ZERO_SHARE, _COMMON_ZERO_SHARE = 0.005, 0.15
 _BOUND_SHARE = 0.01
+# Past the data, the chance of a residual falls as this power of its size, up to these multiples.
+_TAIL_POWER, _TAIL_KNOTS = 5, np.array([1.5, 2.5, 5, 12, 40, 200, 2e3, 5e4, 3e6])
 
 
 class Marginal(NamedTuple):
@@ -53,6 +55,14 @@ class Marginal(NamedTuple):
         standard = (self.values - mean) / deviation
         skew, kurtosis = (np.average(standard**k, weights=self.weights) for k in (3, 4))
         return bool(abs(skew) > 0.5 + 3 * np.sqrt(6 / self.weights.sum()) or kurtosis > 6)
+
+    def resolution(self, values: Floats) -> Floats:
+        """For each of these values that repeats, the step to the nearest other one. Else zero."""
+        if len(self.values) < 2:
+            return np.zeros(len(values))
+        steps = np.pad(np.diff(self.values), 1, mode="edge")
+        nearest = np.minimum(steps[:-1], steps[1:]) * (self.weights > 1.5)
+        return nearest[self.values.searchsorted(values)]
 
     def without(self, values: Floats) -> "Marginal":
         kept = ~np.isin(self.values, values)
@@ -118,6 +128,25 @@ def normal_scores(marginal: Marginal, name: str = "normal scores", most_knots: i
     n_rows = marginal.weights.sum()
     knots = marginal.spaced(int(np.clip(1.2 * n_rows ** (1 / 3), 5, most_knots)))
     return _increasing(name, marginal.values[knots], ndtri(marginal.ranks[knots]))
+
+
+def with_heavy_tails(noise: Warp, n_rows: float) -> Warp:
+    """The same noise as far out as so many rows can show it, and with Pareto tails from there.
+
+    Under normal tails one stray cell would outvote all the other evidence in its row.
+    """
+    x, y = noise.x, noise.y
+    if noise.is_straight:
+        y = ndtri(1 / np.clip(n_rows, 200, 5000)) * np.array([1, -1])
+        x = noise.inverse(y)
+    centre = (x[0] + x[-1]) / 2
+    reach = (x[-1] - centre) * _TAIL_KNOTS
+    left, right = (
+        ndtri_exp(log_ndtr(z) - _TAIL_POWER * np.log(_TAIL_KNOTS)) for z in (y[0], -y[-1])
+    )
+    return Warp(
+        noise.name, np.r_[centre - reach[::-1], x, centre + reach], np.r_[left[::-1], y, -right]
+    )
 
 
 def _increasing(name: str, x: Floats, y: Floats) -> Warp:

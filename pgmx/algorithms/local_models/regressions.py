@@ -24,6 +24,7 @@ from pgmx.algorithms.local_models.marginals import (
     normal_scores,
     power_scale,
     straight_scale,
+    with_heavy_tails,
 )
 from pgmx.algorithms.local_models.predictors import Columns
 from pgmx.algorithms.local_models.selection import INTERCEPT, Form, gram, select, strongest
@@ -38,7 +39,9 @@ from pgmx.algorithms.protocols import Floats
 
 _FLAT = 1e12  # a prior variance that leaves least squares as it is
 _BASE = Form((INTERCEPT,), (_FLAT,))
-_SCALE_COST = 4  # nats
+# In nats: of a bent scale, of a term of the spread, and of a skewed parent's line on a bent scale,
+# which grows quickly where there are few rows to check it.
+_SCALE_COST, _SPREAD_COST, _BENT_LINE_COST = 4, 3, 4
 # Slopes are shrunk if there are fewer rows than this for each, or a worse condition number.
 _ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
 _SELECTIONS, _TRIAL_STEPS, _FINAL_STEPS, _SPREAD_STEPS = 2, 2, 4, 3
@@ -83,13 +86,15 @@ class RegressionProblem:
         fit = max(fits, key=_Fit.score)
 
         curved, interacting = strongest(parents, trial, designs[0], fit.coefficients[None])
-        candidates = [*skewed_lines, *single_terms(parents, ["log", "states"])]
+        if not fit.scale.is_straight:
+            skewed_lines = [term._replace(cost=_BENT_LINE_COST) for term in skewed_lines]
+        candidates = [*skewed_lines, *single_terms(parents, ["log", "root", "states"])]
         candidates += [
             *single_terms(curved, ["jump", "curve", "detail"]),
             *product_terms(interacting),
         ]
         spreads = single_terms(curved, ["states", "trend", "jump", "curve"])
-        spreads = [term._replace(cost=max(term.cost, 3)) for term in spreads]
+        spreads = [term._replace(cost=max(term.cost, _SPREAD_COST)) for term in spreads]
         everything = (
             self._design(required.plus(candidates, 1)),
             self._design(_BASE.plus(spreads, 1)),
@@ -97,7 +102,9 @@ class RegressionProblem:
         for _ in range(_SELECTIONS):
             location, first = select(required, candidates, everything[0], *fit.location_problem())
             fit.fit_location(location, first)
-            spread, second = select(_BASE, spreads, everything[1], *fit.spread_problem())
+            discount = fit.overdispersion()
+            precisions, targets = (part / discount for part in fit.spread_problem())
+            spread, second = select(_BASE, spreads, everything[1], precisions, targets)
             fit.fit_spread(spread, second)
         return RegressionForm(fit.scale.name, location, spread)
 
@@ -105,13 +112,16 @@ class RegressionProblem:
         name, location, spread = form
         fit = _Fit(self, self._scale(name))
         fit.run(location, spread, self._design(location), self._design(spread), _FINAL_STEPS)
-        return Regression(
+        regression = Regression(
             fit.scale,
             as_predictor(location.terms, fit.coefficients[None]),
             as_predictor(spread.terms, fit.spread_coefficients[None]),
             fit.noise()[0],
             self.support,
         )
+        if regression.is_gaussian_in([p for p, c in self.columns.items() if c.knots is not None]):
+            return regression
+        return regression._replace(noise=with_heavy_tails(regression.noise, self.n_rows))
 
     def _design(self, form: Form) -> Floats:
         return design(form.terms, self.columns, len(self.values))
@@ -140,7 +150,12 @@ class _Fit:
         self.scaled = self.response = scale(problem.values)
         self.location, self.log_spread = np.zeros((2, len(self.weights)))
         self.rounding: Floats | float = 0.0  # the variance of a response that is known as rounded
-        self.inflation, self.is_heavy, self.is_coarse = 1.0, False, False
+        self.inflation = np.ones(len(self.weights))
+        self.is_heavy = self.is_coarse = False
+        # Rows with one value are easily fitted exactly, and their spread would shrink to nothing.
+        steps = problem.marginal.resolution(problem.values) ** 2 - problem.support.whole
+        slopes = np.exp(2 * scale.with_log_slope(problem.values)[1])
+        self.least_square = np.maximum(steps, 0) * slopes / 12 + LEAST_SPREAD**2
 
     def run(
         self, location: Form, spread: Form, first: Floats, second: Floats, n_steps: int
@@ -163,8 +178,10 @@ class _Fit:
         covariance = np.linalg.inv(information + np.diag(prior))
         self.coefficients = covariance @ (design @ targets[0])
         self.location = self.coefficients @ design
-        n_rows, used = self.problem.n_rows, len(prior) - covariance.diagonal() @ prior
-        self.inflation = n_rows / max(n_rows - used, 0.5)
+        # A fit is nearer to its own rows than to new ones, the more so the more they pull on it.
+        leverages = ((covariance @ design) * design).sum(axis=0) * precisions[0]
+        leverages = np.minimum(leverages / self.weights, leverages.clip(0.5, 0.95))
+        self.inflation = (1 - leverages) ** -2
         self._rescale()
 
     def spread_problem(self) -> tuple[Floats, Floats]:
@@ -176,6 +193,11 @@ class _Fit:
         scores = np.minimum(squares, 25) - 1
         targets = self.weights * (information * self.log_spread + scores)
         return (information * self.weights)[None], targets[None]
+
+    def overdispersion(self) -> float:
+        """How much more the spread's scores vary than under normal noise, as outliers make them."""
+        precisions, targets = self.spread_problem()
+        return max(2 * self._mean((targets[0] / precisions[0] - self.log_spread) ** 2), 1)
 
     def fit_spread(self, form: Form, design: Floats) -> None:
         covariance = np.linalg.inv(gram(design, 2 * self.weights) + np.diag(form.precisions))
@@ -223,7 +245,7 @@ class _Fit:
 
     def _squares(self) -> Floats:
         squares = self.inflation * (self.response - self.location) ** 2 + self.rounding
-        return (squares + LEAST_SPREAD**2) * np.exp(-2 * self.log_spread)
+        return (squares + self.least_square) * np.exp(-2 * self.log_spread)
 
     def _rescale(self) -> float:
         """Move the spread's intercept to its optimum, or towards it for heavy tails."""

@@ -17,7 +17,8 @@ _MOST_STATES = 200
 _MOST_PRODUCT_COLUMNS, _MOST_LOOKUP_CELLS = 160, 50_000
 _CURVE_WAVES, _DETAIL_WAVES, _SURFACE_WAVES = 5, 18, 4
 # Nats of marginal likelihood that a term must gain. They keep a straight line straight.
-_COSTS = {"line": 0, "states": 0, "log": 1, "jump": 2, "trend": 2, "curve": 2.5, "detail": 2.5}
+_COSTS: dict[str, float] = {"line": 0, "states": 0, "log": 1, "root": 1, "jump": 2, "trend": 2}
+_COSTS |= {"curve": 2.5, "detail": 2.5}
 _PRODUCT_COST = 3.5
 
 
@@ -72,6 +73,8 @@ def number_bases(parent: int, marginal: Marginal, knots: Floats, masses: Floats)
     if marginal.is_skewed():
         scale = power_scale(marginal, "log") if knots[0] >= 0 else normal_scores(marginal)
         functions = {"log": scale(knots), "trend": scale(knots)}
+        if knots[0] >= 0:
+            functions["root"] = power_scale(marginal, "square root")(knots)
     if len(masses):
         jumps = (masses[:, None] == knots).astype(float)
         shares = marginal.weights[marginal.values.searchsorted(masses)] / marginal.weights.sum()
