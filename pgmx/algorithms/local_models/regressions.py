@@ -110,7 +110,8 @@ class RegressionProblem:
 
     def fit(self, form: RegressionForm) -> Regression:
         name, location, spread = form
-        fit = _Fit(self, self._scale(name))
+        is_plain = len(spread.terms) == 1 and min(location.variances) == _FLAT
+        fit = _Fit(self, self._scale(name), is_plain)
         fit.run(location, spread, self._design(location), self._design(spread), _FINAL_STEPS)
         regression = Regression(
             fit.scale,
@@ -143,14 +144,14 @@ class RegressionProblem:
 
 
 class _Fit:
-    """The state of the alternating fit on one scale."""
+    """The state of the alternating fit on one scale. A plain one is ordinary least squares."""
 
-    def __init__(self, problem: RegressionProblem, scale: Warp):
+    def __init__(self, problem: RegressionProblem, scale: Warp, is_plain: bool = False):
         self.problem, self.scale, self.weights = problem, scale, problem.weights
         self.scaled = self.response = scale(problem.values)
         self.location, self.log_spread = np.zeros((2, len(self.weights)))
         self.rounding: Floats | float = 0.0  # the variance of a response that is known as rounded
-        self.inflation = np.ones(len(self.weights))
+        self.is_plain, self.inflation = is_plain, np.ones(len(self.weights))
         self.is_heavy = self.is_coarse = False
         # Rows with one value are easily fitted exactly, and their spread would shrink to nothing.
         steps = problem.marginal.resolution(problem.values) ** 2 - problem.support.whole
@@ -179,9 +180,12 @@ class _Fit:
         self.coefficients = covariance @ (design @ targets[0])
         self.location = self.coefficients @ design
         # A fit is nearer to its own rows than to new ones, the more so the more they pull on it.
-        leverages = ((covariance @ design) * design).sum(axis=0) * precisions[0]
-        leverages = np.minimum(leverages / self.weights, leverages.clip(0.5, 0.95))
-        self.inflation = (1 - leverages) ** -2
+        if self.is_plain:
+            self.inflation[:] = self.problem.n_rows / max(self.problem.n_rows - len(prior), 0.5)
+        else:
+            leverages = ((covariance @ design) * design).sum(axis=0) * precisions[0]
+            of_one_copy = np.minimum(leverages / self.weights, leverages.clip(0.5, 0.95))
+            self.inflation = (1 - of_one_copy) ** -2
         self._rescale()
 
     def spread_problem(self) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.posteriors import Eliminated
-from pgmx.algorithms.inference.potentials import Potential, aligned, product, weigh_states
+from pgmx.algorithms.inference.potentials import Potential, aligned, weigh_states
 from pgmx.algorithms.local_models.distributions import LOG_ROOT_2PI, Regression, pick
 from pgmx.algorithms.mixed_inference.components import Problem
 from pgmx.algorithms.protocols import Floats
@@ -21,9 +21,6 @@ _MAX_CELLS = 20_000_000  # for one row
 
 
 class States(Eliminated):
-    def log_total(self) -> Floats:
-        return product(self.remaining, ())
-
     def draw(self, n: int, rng: np.random.Generator) -> dict[int, np.ndarray]:
         """From the posterior of the one row."""
         states: dict[int, np.ndarray] = {}

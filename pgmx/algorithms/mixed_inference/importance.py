@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
+from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.potentials import log_sum
 from pgmx.algorithms.local_models.distributions import pick
 from pgmx.algorithms.mixed_inference.components import Problem
@@ -71,6 +72,7 @@ class _Sampler:
             open_rows, n_points, n_rounds = waiting.pop()
             n_points, poor, good = min(n_points, most), [], []
             for rows in self.problem.batches(n_points, open_rows):
+                check_time()
                 points, normals, options, offered = self._draw(rows, n_points)
                 is_good = points.effective_size >= _GOOD_SHARE * n_points
                 done = (points.effective_size >= n_samples) | (n_rounds == _MOST_ROUNDS)

@@ -10,6 +10,7 @@ import numpy as np
 from pgmx._running import progress_bar
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.rules import Arrays, Modes, Rule, Task
+from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.refusals import TooLarge
 from pgmx.algorithms.local_models.observations import Mask
 from pgmx.algorithms.mixed_inference.components import Component, Network, Problem
@@ -48,6 +49,7 @@ class Queries:
         self.n_samples, self.seed, self.show_progress = n_samples, seed, show_progress
         self.n_rows = known.shape[1]
         self.sampled, self.thin = np.zeros((2, self.n_rows), bool)
+        self.effective_size = np.full(self.n_rows, np.inf)  # the least among a row's samples
 
     def means(self, wanted: Mask) -> Floats:
         """[variable, row], at the wanted cells, which are of numbers."""
@@ -170,14 +172,19 @@ class Queries:
         )
         parts, copies = [], np.bincount(copy_of)
         sampled, thin = np.zeros((2, len(first)), bool)
+        sizes = np.full(len(first), np.inf)
         for solved, posterior in self._posteriors(problem.take(first), task):
+            check_time()
             sampled[solved], thin[solved] = self._quality(posterior)
+            if sampled[solved].any():
+                sizes[solved] = posterior.effective_size
             arrays = summarise(component.labels, posterior)
             full = tuple(np.broadcast_to(a, (len(solved), *a.shape[1:])) for a in arrays)
             parts.append(Answer(solved, full))
             bar.update(int(copies[solved].sum()))
         self.sampled[rows] |= sampled[copy_of]
         self.thin[rows] |= thin[copy_of]
+        self.effective_size[rows] = np.minimum(self.effective_size[rows], sizes[copy_of])
         return Answer(rows, _take(_joined(parts).arrays, copy_of))
 
     def _problem(self, component: Component, rows: np.ndarray) -> Problem:

@@ -13,7 +13,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx._running import notice
 from pgmx._stored import Stored
-from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule
+from pgmx.algorithms.decision.rules import Marginals
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.components import Network
 from pgmx.algorithms.mixed_inference.queries import Queries
@@ -319,42 +319,6 @@ class MixedBayesianNetwork(Stored, DAG):
             columns.append(field.write(drawn[v] if is_exact else field.rounded(drawn[v]), index))
         return frame_of(list(self._index), columns, index)
 
-    def decide(
-        self,
-        rule: Rule,
-        variables: Names,
-        rows: Any,
-        *,
-        do: Values = None,
-        likelihoods: Values = None,
-        n_samples: int = 1_000,
-        seed: int | None = 0,
-        sampled: np.ndarray | None = None,
-    ) -> Arrays:
-        """Apply a decision rule to discrete variables. `FLP` and `FGFM` call this for you.
-
-        Parameters
-        ----------
-        rule : decision rule
-        variables, rows, do, n_samples, seed
-            As for `predict`.
-        likelihoods : dict, optional
-            Virtual evidence: for some discrete variables, a weight for each state.
-        sampled : array of bool, optional
-            Is set to True for each row whose answer was sampled.
-
-        Returns
-        -------
-        tuple of arrays
-        """
-        rows = as_frame(rows)
-        query = self._query(variables, rows, do, discrete=True)
-        with self._asking(rows, query, do, n_samples, seed, True, likelihoods) as queries:
-            arrays = queries.decide(rule, query)
-        if sampled is not None:
-            sampled |= queries.sampled
-        return arrays
-
     def to_discrete(self, n_bins: Bins = None) -> DiscreteBayesianNetwork:
         """A pgmpy network of tables, in which bins have names such as `40_to_65`.
 
@@ -483,7 +447,6 @@ class MixedBayesianNetwork(Stored, DAG):
         n_samples: int,
         seed: int | None,
         show_progress: bool,
-        likelihoods: Values = None,
     ) -> Iterator[Queries]:
         """Read the evidence, and afterwards give notice of thin samples."""
         self.check_model()
@@ -495,15 +458,9 @@ class MixedBayesianNetwork(Stored, DAG):
         for name, column in [*rows.items(), *settings.items()]:
             if (v := self._index[name]) not in query:
                 values[v][:], known[v] = fields[v].read(column)
-        logs = {}
-        for name, weights in (likelihoods or {}).items():
-            with np.errstate(divide="ignore"):
-                logs[v := self._index[name]] = np.log(np.asarray(weights, float))
-            if (logs[v][values[v][known[v]]] == -np.inf).any() or logs[v].max() == -np.inf:
-                raise ValueError(f"The evidence on {name!r} is impossible: it allows no state.")
         sizes = [len(field.states or ()) for field in fields]
         forced = frozenset(self._index[name] for name in settings.columns)
-        network = Network(self._models, sizes, forced, logs)
+        network = Network(self._models, sizes, forced)
         queries = Queries(network, values, known, n_samples, draw_seed(seed), show_progress)
         yield queries
         if queries.thin.any():
