@@ -88,4 +88,4 @@ def test_iamb_fdr_does_not_wander_on_erratic_tests():
 @pytest.mark.parametrize("seed", range(6))
 def test_iamb_fdr_is_exact_once_its_removals_are_spent(seed, monkeypatch):
     monkeypatch.setattr(markov_boundary, "_MOST_REMOVALS", 0)
-    test_boundaries_are_the_neighbours_in_the_moral_graph("iamb-fdr", seed)
+    test_boundaries_are_the_neighbours_in_the_moral_graph("iamb-fdr", seed, False)
