@@ -4,6 +4,7 @@ Each old part is rebuilt from its attributes, innermost first.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "BlendLabel": SingleLabel,
     "BlendPowerset": StackedPowerset,
     "Correction": LinkWeights,
-    "Experts": Ensemble,
+    "Experts": partial(Ensemble, damps_lasso=False),
     "FittedProduct": lambda partition, groups, n_states: FittedProduct(partition, groups),
     "Forest": _forest,
     "Group": lambda columns, transform, factors: Group(columns, _transform(transform), factors),

@@ -32,9 +32,14 @@ def compatible(codes: np.ndarray, combinations: np.ndarray) -> np.ndarray:
     """(rows, combinations): whether the combination has every state that the row knows."""
     if (codes != UNKNOWN).all():
         return find_rows(codes, combinations)[:, None] == np.arange(len(combinations))
-    found = np.ones((len(codes), len(combinations)), dtype=bool)
+    return mismatches(codes, combinations) == 0
+
+
+def mismatches(codes: np.ndarray, combinations: np.ndarray) -> np.ndarray:
+    """(rows, combinations): in how many of the states that the row knows they differ."""
+    found = np.zeros((len(codes), len(combinations)), dtype=np.int16)
     for own, listed in zip(codes.T[:, :, None], combinations.T, strict=True):
-        found &= (own == listed) | (own == UNKNOWN)
+        found += (own != listed) & (own != UNKNOWN)
     return found
 
 

@@ -5,6 +5,7 @@ are built on a sample of landmark rows alone (Nyström's method), so time and me
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
@@ -30,15 +31,26 @@ class Kernel:
 
     @classmethod
     def on(cls, landmarks: Matrix, weights: np.ndarray) -> "Kernel":
-        centre = column_sums(landmarks) / landmarks.shape[0]
-        mean_square = 2 * ((squared(landmarks) @ weights).mean() - centre**2 @ weights)
-        return cls(landmarks, weights / max(mean_square, 1e-6))
+        n_rows = landmarks.shape[0]
+        variances = (
+            column_sums(squared(landmarks)) / n_rows - (column_sums(landmarks) / n_rows) ** 2
+        )
+        # Half way to standardising: a rare word counts for more, as under tf-idf.
+        weights = weights / np.sqrt(variances + 1 / n_rows)
+        return cls(landmarks, weights / max(2 * variances @ weights, 1e-6))
+
+    @cached_property
+    def _expansion(self) -> tuple[Matrix, np.ndarray]:
+        """The parts of |x - landmark|² that do not depend on x: its factor, and a constant."""
+        factor = sparse.diags(-2 * self.weights) @ self.landmarks.T
+        return factor, squared(self.landmarks) @ self.weights + _SMOOTHING
 
     def similarities(self, X: Matrix) -> np.ndarray:
         """(rows, landmarks). The added 1 stands for an intercept."""
-        values = dense(X @ (sparse.diags(-2 * self.weights) @ self.landmarks.T))
+        factor, constant = self._expansion
+        values = dense(X @ factor)
         values += (squared(X) @ self.weights)[:, None]
-        values += squared(self.landmarks) @ self.weights + _SMOOTHING
+        values += constant
         np.sqrt(values, out=values)
         np.exp(np.negative(values, out=values), out=values)
         values += 1

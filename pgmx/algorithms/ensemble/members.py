@@ -30,6 +30,9 @@ _SHARED_FOREST = ForestParams(n_folds=4, n_rounds=32, tries=2, min_samples_split
 # An estimate of zero stands for this much, times the square root of the class's share.
 RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
 
+# Past this change of a logit, the lasso's grows as a logarithm: a long text makes it far too sure.
+_LASSO_SCALE = 2.0
+
 _MOST_OWN_FORESTS, _LEAST_ROWS_FOR_OWN = 30, 10
 _N_EM_STEPS = 4
 _MOST_STACKED_CELLS = 300_000
@@ -44,7 +47,7 @@ class _Prior(NamedTuple):
 
 
 # A held-out prior is lower for positive rows, which a free weight would exploit.
-_PRIOR = _Prior(np.array([1, 0.3, 0.3, 0.3, 0.1, 0]), np.full(6, 3), np.r_[1e6, np.full(5, 10)])
+_PRIOR = _Prior(np.array([1, 0.3, 0.3, 0.3, 0.1, 0]), np.full(6, 15), np.r_[1e6, np.full(5, 20)])
 # The last two terms are the given probabilities. The members must earn their place beside them.
 _PRECOMPUTED_PRIOR = _Prior(
     np.array([1, 0, 0, 0, 0, 0, 0.5, 0.5]),
@@ -79,6 +82,7 @@ class Ensemble:
     own_forests: list[tuple[slice, Forest, sparse.csr_matrix]]
     weights: np.ndarray  # (terms, indicators)
     is_precomputed: bool = False
+    damps_lasso: bool = True  # not in models of format 1
 
     def apply(self, X: Matrix) -> MemberOutputs:
         scaled = self.scaling.apply(_as_logits(X) if self.is_precomputed else X)
@@ -91,6 +95,7 @@ class Ensemble:
             (leaf_weights @ self.leaf_table).toarray(),
             [(span, forest.leaf_weights(bins) @ table) for span, forest, table in self.own_forests],
             X if self.is_precomputed else None,
+            self.damps_lasso,
         )
         logits = np.einsum("kri,ki->ri", terms, self.weights)
         return MemberOutputs(logits, similarities, leaf_weights, bins, scaled)
@@ -195,6 +200,7 @@ def _terms(
     forest: np.ndarray,
     own: list[tuple[slice, sparse.csr_matrix]],
     given: np.ndarray | None,
+    damps_lasso: bool = True,
 ) -> np.ndarray:
     """(terms, rows, indicators), all on the scale of logits."""
 
@@ -208,6 +214,8 @@ def _terms(
     base = np.broadcast_to(logit(priors), lasso.shape)
     others = as_logit(forest, FOREST_FLOOR), as_logit(own_or_shared, FOREST_FLOOR)
     gains = [found - base for found in (lasso, as_logit(ridge, RIDGE_FLOOR), *others)]
+    if damps_lasso:
+        gains[0] = _LASSO_SCALE * np.arcsinh(gains[0] / _LASSO_SCALE)
     # Between them, two floors fit a model that is too sure of itself and one that is not.
     direct = [] if given is None else [_as_logits(given, floor) - base for floor in (1e-4, 0.02)]
     return np.stack([base, *gains, np.ones(lasso.shape), *direct])

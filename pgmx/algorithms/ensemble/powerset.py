@@ -15,9 +15,9 @@ from scipy.special import logit, softmax
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.combinations import (
     all_combinations,
-    compatible,
     distinct_rows,
     find_rows,
+    mismatches,
 )
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
 from pgmx.algorithms.ensemble.forest import Forest
@@ -126,13 +126,7 @@ class PowersetFit:
         self.batch_rows = 1 + _BATCH_CELLS // len(combinations)
 
         stacked = np.arange(0, len(rows), 1 + len(rows) // self.batch_rows)
-        choices = self._held_out_choices(stacked)
-        # A row whose combination would not be listed without it says nothing of the weights.
-        is_listed = choices.observed.sum(axis=1) > 0
-        self.stacked, self.stacked_folds = (
-            choices.of_rows(is_listed),
-            self.folds[stacked[is_listed]],
-        )
+        self.stacked, self.stacked_folds = self._held_out_choices(stacked), self.folds[stacked]
         self.default = _PRECOMPUTED_WEIGHTS if shared.ensemble.is_precomputed else _DEFAULT_WEIGHTS
         self.fitted = StackedPowerset(
             self.listing,
@@ -163,7 +157,12 @@ class PowersetFit:
         terms = self.listing.terms(self.shared.logits[rows], counts, ridge, forests)
         allowed = self.lists_all | (counts > 1e-9)
         allowed |= ~allowed.any(axis=1, keepdims=True)
-        observed = allowed & compatible(self.codes[rows], self.listing.combinations)
+        # Where a row's own combination is not listed, the nearest ones stand for it. Leaving such
+        # rows out would bias the weights towards common, small label sets.
+        distances = np.where(
+            allowed, mismatches(self.codes[rows], self.listing.combinations), np.inf
+        )
+        observed = distances == distances.min(axis=1, keepdims=True)
         return Choices(terms, allowed, observed, self.sample_weight[rows])
 
 
