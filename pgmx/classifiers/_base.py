@@ -126,7 +126,8 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.asarray(names, dtype=object)
 
     def _cells(self, X: Any) -> Cells:
-        check_is_fitted(self)
+        if not hasattr(self, "model_"):  # the check is slow beside one row's prediction
+            check_is_fitted(self)
         # `set_params` after fitting should still be able to silence the bars.
         self.model_.show_progress = self.show_progress
         return self.model_._cells(X, type(self).__name__)

@@ -7,6 +7,7 @@ marked in a further column if training had such gaps. A missing or unseen state 
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -116,7 +117,7 @@ def align(X: Any, names: pd.Index, owner: str) -> Cells:
     has_names = isinstance(cells, pd.DataFrame) and hasattr(X, "columns")
     if has_names and cells.columns.equals(names):
         return cells
-    had_names = not names.equals(pd.RangeIndex(len(names)))
+    had_names = not names.equals(_positions(len(names)))
     if cells.shape[1] != len(names) and not (had_names and has_names):
         raise ValueError(
             f"X has {cells.shape[1]} features, but {owner} is expecting {len(names)} "
@@ -132,6 +133,9 @@ def align(X: Any, names: pd.Index, owner: str) -> Cells:
         when = "now" if had_names else "in training"
         notice(f"X came without column names {when}, so columns are matched by position.")
     return cells
+
+
+_positions = lru_cache(pd.RangeIndex)
 
 
 def column_names(cells: Cells) -> pd.Index:
@@ -180,6 +184,8 @@ def learn_features(
 
 def as_cells(X: Any) -> Cells:
     """Check that `X` is a table with rows and columns, without copying it where possible."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X  # scikit-learn's check would take longer than predicting one row
     if isinstance(X, Mapping) and not sparse.issparse(X):
         raise TypeError("X must be a DataFrame, an array or a sparse matrix, not a dict.")
     if not isinstance(X, pd.DataFrame) and hasattr(X, "to_pandas"):
@@ -266,6 +272,7 @@ def _feature_kind(column: pd.Series) -> Kind:
 
 def as_numbers(cells: Cells, positions: np.ndarray, names: pd.Index) -> Matrix:
     """These columns as floats, with NaN for a missing cell."""
+    dtypes = set(cells.dtypes.to_numpy()[positions]) if isinstance(cells, pd.DataFrame) else set()
     if not isinstance(cells, pd.DataFrame):
         chosen = cells if len(positions) == cells.shape[1] else cells[:, positions]
         if sparse.issparse(chosen):
@@ -273,8 +280,11 @@ def as_numbers(cells: Cells, positions: np.ndarray, names: pd.Index) -> Matrix:
             numbers.sum_duplicates()
         else:
             numbers = np.ascontiguousarray(chosen, dtype=np.float64)
-    elif any(isinstance(dtype, pd.SparseDtype) for dtype in cells.dtypes.iloc[positions]):
+    elif any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
         numbers = _sparse_numbers(cells.iloc[:, positions])
+    elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        chosen = cells if len(positions) == cells.shape[1] else cells.iloc[:, positions]
+        numbers = np.array(chosen.to_numpy(np.float64), order="C")
     else:
         numbers = np.empty((len(cells), len(positions)))
         for place, position in enumerate(positions):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -43,7 +44,7 @@ class Labels:
     form: str
     """One of frame, series, array, vector, sparse matrix and sparse array."""
 
-    @property
+    @cached_property
     def n_states(self) -> np.ndarray:
         return np.array([len(states) for states in self.states])
 
@@ -99,18 +100,24 @@ class Labels:
 
     def values(self, codes: np.ndarray) -> np.ndarray:
         """The states that codes of any shape (..., labels) stand for, in one array."""
+        return self._values[np.arange(len(self.states)), codes]
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        """(labels, states), in a type that holds the states of every label."""
         classes = self.classes
         kinds = {states.dtype.kind for states in classes}
         alike = len(kinds) == 1 or kinds <= set("iuf")
-        values = np.empty(
-            codes.shape, np.result_type(*{c.dtype for c in classes}) if alike else object
-        )
+        dtype = np.result_type(*{c.dtype for c in classes}) if alike else object
+        table = np.zeros((len(classes), self.n_states.max()), dtype)
         for label, states in enumerate(classes):
-            values[..., label] = states[codes[..., label]]
-        return values
+            table[label, : len(states)] = states
+        return table
 
     def decode(self, codes: np.ndarray, index: pd.Index | None) -> Any:
         """Codes as a table of the type that the labels came in."""
+        if self.form == "frame" and all(dtype == self._values.dtype for dtype in self.dtypes):
+            return pd.DataFrame(self.values(codes), index, self.names.copy(), self._values.dtype)
         if self.form in ("frame", "series"):
             columns = [
                 pd.Series(pd.Series(states, dtype=dtype).array.take(column), index, dtype)

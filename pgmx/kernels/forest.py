@@ -155,3 +155,20 @@ def find_leaves(
                 goes_right = bins[node["feature"], rows[i]] > node["threshold"]
                 node = nodes[roots[tree] + node["left_child"] + goes_right]
             out[i, tree] = node["leaf"]
+
+
+@kernel
+def add_leaves(
+    leaves: NDArray[np.int32],
+    first_leaves: NDArray[np.int64],
+    starts: NDArray[np.int32],
+    columns: NDArray[np.int32],
+    values: NDArray[np.float64],
+    out: NDArray[np.float64],
+) -> None:
+    """Add to each row of `out` the rows of a CSR matrix that its `leaves` (rows, trees) name."""
+    for tree in range(leaves.shape[1]):
+        for i in range(len(leaves)):
+            leaf = first_leaves[tree] + leaves[i, tree]
+            for k in range(starts[leaf], starts[leaf + 1]):
+                out[i, columns[k]] += values[k]

@@ -235,7 +235,8 @@ class FactorizedModel(Stored, BaseEstimator):
         return self
 
     def _cells(self, X: Any, owner: str = "FactorizedModel") -> Cells:
-        check_is_fitted(self)
+        if not hasattr(self, "classes_"):  # the check is slow beside one row's prediction
+            check_is_fitted(self)
         return self._features.align(X, owner)
 
     def _marginals(self, cells: Cells) -> list[np.ndarray]:
@@ -272,9 +273,11 @@ class FactorizedModel(Stored, BaseEstimator):
     ) -> list[Any]:
         """`function(distribution, rows)` for batches of rows small enough to bound the memory."""
         matrix, n_rows = self._features.encode(cells), cells.shape[0]
-        size = np.clip(_BATCH_CELLS // (self._product.cells_per_row + cells_per_row), 1, most_rows)
+        size = min(1 + _BATCH_CELLS // (self._product.cells_per_row + cells_per_row), most_rows)
+        if n_rows <= size:
+            return [function(self._product.given(matrix), slice(0, n_rows))]
         results = []
-        with progress_bar(n_rows, "Predicting", self.show_progress and n_rows > size) as bar:
+        with progress_bar(n_rows, "Predicting", self.show_progress) as bar:
             for start in range(0, n_rows, size):
                 rows = slice(start, min(start + size, n_rows))
                 results.append(function(self._product.given(matrix[rows]), rows))

@@ -23,6 +23,7 @@ from numpy.lib.stride_tricks import as_strided
 
 _FIRST_SIZES = 12  # most best predictions are this small, and a bound then rules out the rest
 _CHUNK_CELLS = 1 << 20
+_FEW_CELLS = 1 << 16  # up to here, one product beats a loop over sizes
 _TIE_DECIMALS = 12
 
 
@@ -36,9 +37,12 @@ class CountDistribution(NamedTuple):
 def count_distribution(probabilities: np.ndarray, positives: np.ndarray) -> CountDistribution:
     """Summarise `probabilities` (rows, C) over the label combinations `positives` (C, m)."""
     n_rows, n_labels = len(probabilities), positives.shape[1]
+    sizes = positives.sum(axis=1)
+    if probabilities.size * n_labels**2 <= _FEW_CELLS:
+        by_size = probabilities[:, :, None] * (sizes[:, None] == np.arange(n_labels + 1))
+        return CountDistribution(positives.T.astype(float) @ by_size, by_size.sum(axis=1))
     joint = np.zeros((n_rows, n_labels, n_labels + 1))
     counts = np.zeros((n_rows, n_labels + 1))
-    sizes = positives.sum(axis=1)
     for size in np.unique(sizes):
         of_size = sizes == size
         joint[:, :, size] = probabilities[:, of_size] @ positives[of_size].astype(float)
@@ -62,12 +66,14 @@ def best_f_decision(
     """
     check_beta(beta)
     beta = _bounded(beta)
-    mean_count = sum(f.counts @ np.arange(f.counts.shape[1]) for f in factors)
     n_labels = sum(f.joint.shape[1] for f in factors)
     rows = np.arange(len(factors[0].counts))
     chosen, expected = _decide(factors, rows, beta, min(n_labels, _FIRST_SIZES))
+    if n_labels <= _FIRST_SIZES:
+        return chosen, expected
 
     # By Jensen's inequality, k labels score at most (1 + β²) mean / (β² mean + k).
+    mean_count = sum(f.counts @ np.arange(f.counts.shape[1]) for f in factors)
     useful_size = np.minimum(mean_count * ((1 + beta**2) / expected - beta**2), n_labels)
     rows = rows[useful_size > _FIRST_SIZES]
     if len(rows):

@@ -5,6 +5,7 @@ left it out.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from pgmx._stored import stored_as
 from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem, assign_folds
 from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
-from pgmx.kernels.forest import N_TARGETS, NODE, find_leaves, grow_tree
+from pgmx.kernels.forest import N_TARGETS, NODE, add_leaves, find_leaves, grow_tree
 
 _MOST_COLUMNS, _MOST_CELLS = 2_500, 500_000_000
 _MOST_ROWS = 20_000  # for each tree
@@ -133,31 +134,34 @@ class Forest:
     def of(cls, trees: list[np.ndarray]) -> "Forest":
         return cls(np.concatenate(trees), np.cumsum([0, *map(len, trees)]))
 
-    def leaves(self, bins: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def leaves(self, bins: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """(rows, trees): the leaf that each row reaches, numbered within its tree."""
+        rows = np.arange(bins.shape[1], dtype=np.uint32) if rows is None else rows
         found = np.empty((len(rows), len(self.roots) - 1), dtype=np.int32)
         find_leaves(bins, rows, self.nodes, self.roots, found)
         return found
 
-    def leaf_weights(self, bins: np.ndarray) -> sparse.csr_matrix:
-        """(rows, leaves): the weight of each leaf in each row's prediction."""
-        return self.weights(self.leaves(bins, np.arange(bins.shape[1], dtype=np.uint32)))
+    def average(self, leaves: np.ndarray, table: sparse.csr_matrix) -> np.ndarray:
+        """(rows, targets): the mean over the trees of a table (leaves, targets)."""
+        totals = np.zeros((len(leaves), table.shape[1]))
+        add_leaves(leaves, self.first_leaves, table.indptr, table.indices, table.data, totals)
+        return totals / leaves.shape[1]
 
     def weights(self, table: np.ndarray) -> sparse.csr_matrix:
-        """The same, from the rows' leaves. Trees that say -1 have no vote."""
+        """(rows, leaves): each leaf's weight, from the rows' leaves. A -1 has no vote."""
         firsts = self.first_leaves
         votes = (table >= 0).sum(axis=1)
         weights = (1 / np.maximum(votes, 1)).repeat(votes)
         parts = weights, (table + firsts[:-1])[table >= 0], np.r_[0, votes.cumsum()]
         return sparse.csr_matrix(parts, (len(table), firsts[-1]))
 
-    @property
+    @cached_property
     def first_leaves(self) -> np.ndarray:
         return (self.roots + np.arange(len(self.roots))) // 2  # n nodes hold (n + 1) / 2 leaves
 
 
 class GrownForest(NamedTuple):
-    """For targets T, `members @ T` is the table of leaves that the two kinds of weights read."""
+    """For targets T, `members @ T` is the table of leaves, which `out_of_bag` also reads."""
 
     forest: Forest
     members: sparse.csr_matrix  # (leaves, training rows); each row sums to 1

@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem
-from pgmx.algorithms.multilabel.scaling import column_sums, dense, squared
+from pgmx.algorithms.multilabel.scaling import column_variances, dense, squared
 
 _PENALTY = 0.2
 _MOST_LANDMARKS, _LEAST_LANDMARKS = 2_000, 200
@@ -31,18 +31,13 @@ class Kernel:
 
     @classmethod
     def on(cls, landmarks: Matrix, weights: np.ndarray) -> "Kernel":
-        n_rows = landmarks.shape[0]
-        variances = (
-            column_sums(squared(landmarks)) / n_rows - (column_sums(landmarks) / n_rows) ** 2
-        )
-        # Half way to standardising: a rare word counts for more, as under tf-idf.
-        weights = weights / np.sqrt(variances + 1 / n_rows)
-        return cls(landmarks, weights / max(2 * variances @ weights, 1e-6))
+        return cls(landmarks, weights / max(2 * column_variances(landmarks) @ weights, 1e-6))
 
     @cached_property
     def _expansion(self) -> tuple[Matrix, np.ndarray]:
         """The parts of |x - landmark|² that do not depend on x: its factor, and a constant."""
         factor = sparse.diags(-2 * self.weights) @ self.landmarks.T
+        factor = factor.tocsr() if sparse.issparse(factor) else np.ascontiguousarray(factor)
         return factor, squared(self.landmarks) @ self.weights + _SMOOTHING
 
     def similarities(self, X: Matrix) -> np.ndarray:
@@ -73,7 +68,9 @@ class Ridge:
         n_rows, sample_weight = X.shape[0], problem.weights
         n_landmarks = np.clip(_MOST_CELLS // n_rows, _LEAST_LANDMARKS, _MOST_LANDMARKS)
         chosen = np.sort(np.random.default_rng(problem.seed).permutation(n_rows)[:n_landmarks])
-        kernel = Kernel.on(X[chosen], np.ones(X.shape[1]) if weights is None else weights)
+        # Half way to standardising: a rare word counts for more, as under tf-idf.
+        scales = (column_variances(X) + 1 / n_rows) ** -0.5
+        kernel = Kernel.on(X[chosen], scales if weights is None else scales * weights)
         similar = np.empty((n_rows, len(chosen)))
         for start in range(0, n_rows, _BATCH_ROWS):
             rows = slice(start, start + _BATCH_ROWS)

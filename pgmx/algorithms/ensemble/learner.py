@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.decision.combinations import all_combinations
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
 from pgmx.algorithms.ensemble.chain import ChainFit
 from pgmx.algorithms.ensemble.members import Ensemble, EnsembleFit, MemberOutputs
@@ -62,8 +61,8 @@ class SingleLabel:
 
     def from_logits(self, logits: np.ndarray) -> PredictiveDistribution:
         probabilities = over_states(sigmoid(logits[None, :, self.column]), self.n_states).T
-        n_states = np.array([self.n_states])
-        return Powerset(all_combinations(n_states), probabilities, n_states)
+        states = np.arange(self.n_states, dtype=np.int16)[:, None]
+        return Powerset(states, probabilities, np.array([self.n_states]))
 
 
 class LabelFit:

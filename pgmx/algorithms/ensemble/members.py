@@ -8,7 +8,7 @@ small logistic model weighs those predictions: first for all labels, then for ea
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ from pgmx.algorithms.multilabel.scaling import Scaling, dense
 _SHARED_FOREST = ForestParams(n_folds=4, n_rounds=32, tries=2, min_samples_split=3)
 # An estimate of zero stands for this much, times the square root of the class's share.
 RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
+_FLOORS = np.array([RIDGE_FLOOR, FOREST_FLOOR, FOREST_FLOOR])[:, None, None]
 
 # Past this change of a logit, the lasso's grows as a logarithm: a long text makes it far too sure.
 _LASSO_SCALE = 2.0
@@ -61,7 +62,8 @@ class MemberOutputs(NamedTuple):
 
     logits: np.ndarray  # (rows, indicators)
     similarities: np.ndarray
-    leaf_weights: sparse.csr_matrix
+    forest: Forest
+    leaves: np.ndarray  # (rows, trees)
     bins: np.ndarray
     scaled: Matrix
 
@@ -87,18 +89,24 @@ class Ensemble:
     def apply(self, X: Matrix) -> MemberOutputs:
         scaled = self.scaling.apply(_as_logits(X) if self.is_precomputed else X)
         bins, similarities = self.binning.apply(scaled), self.kernel.similarities(scaled)
-        leaf_weights = self.forest.leaf_weights(bins)
+        leaves, (intercepts, slopes) = self.forest.leaves(bins), self._lasso
         terms = _terms(
             self.priors,
-            dense(scaled @ self.lasso_weights[1:]) + self.lasso_weights[0].toarray(),
+            dense(scaled @ slopes) + intercepts,
             similarities @ self.ridge_weights,
-            (leaf_weights @ self.leaf_table).toarray(),
-            [(span, forest.leaf_weights(bins) @ table) for span, forest, table in self.own_forests],
+            self.forest.average(leaves, self.leaf_table),
+            [(span, own.average(own.leaves(bins), table)) for span, own, table in self.own_forests],
             X if self.is_precomputed else None,
             self.damps_lasso,
         )
         logits = np.einsum("kri,ki->ri", terms, self.weights)
-        return MemberOutputs(logits, similarities, leaf_weights, bins, scaled)
+        return MemberOutputs(logits, similarities, self.forest, leaves, bins, scaled)
+
+    @cached_property
+    def _lasso(self) -> tuple[np.ndarray, Matrix]:
+        """Intercepts and slopes. A dense array times a sparse matrix is slow to start."""
+        slopes = self.lasso_weights[1:]
+        return self.lasso_weights[0].toarray(), dense(slopes) if self.scaling.is_dense else slopes
 
 
 class EnsembleFit(NamedTuple):
@@ -142,7 +150,7 @@ def fit_ensemble(problem: Problem, run: RunTasks) -> EnsembleFit:
             members.lasso_logits,
             members.ridge.held_out(projection, targets, everyone),
             (members.forest.out_of_bag @ leaf_table).toarray(),
-            [(span, grown.out_of_bag @ table) for span, grown, table in own],
+            [(span, (grown.out_of_bag @ table).toarray()) for span, grown, table in own],
             given,
         )
         prior = _PRECOMPUTED_PRIOR if is_precomputed else _PRIOR
@@ -198,27 +206,25 @@ def _terms(
     lasso: np.ndarray,
     ridge: np.ndarray,
     forest: np.ndarray,
-    own: list[tuple[slice, sparse.csr_matrix]],
+    own: list[tuple[slice, np.ndarray]],
     given: np.ndarray | None,
     damps_lasso: bool = True,
 ) -> np.ndarray:
     """(terms, rows, indicators), all on the scale of logits."""
-
-    def as_logit(estimates: np.ndarray, floor: float) -> np.ndarray:
-        yes = soft_log(estimates, floor * np.sqrt(priors))
-        return yes - soft_log(1 - estimates, floor * np.sqrt(1 - priors))
-
     own_or_shared = forest.copy()
     for span, estimates in own:
-        own_or_shared[:, span] = estimates.toarray()
-    base = np.broadcast_to(logit(priors), lasso.shape)
-    others = as_logit(forest, FOREST_FLOOR), as_logit(own_or_shared, FOREST_FLOOR)
-    gains = [found - base for found in (lasso, as_logit(ridge, RIDGE_FLOOR), *others)]
+        own_or_shared[:, span] = estimates
+    estimates, base = np.array([ridge, forest, own_or_shared]), logit(priors)
+    terms = np.empty((6 if given is None else 8, *lasso.shape))
+    terms[0], terms[1], terms[5] = base, lasso - base, 1
+    terms[2:5] = soft_log(estimates, _FLOORS * np.sqrt(priors)) - base
+    terms[2:5] -= soft_log(1 - estimates, _FLOORS * np.sqrt(1 - priors))
     if damps_lasso:
-        gains[0] = _LASSO_SCALE * np.arcsinh(gains[0] / _LASSO_SCALE)
-    # Between them, two floors fit a model that is too sure of itself and one that is not.
-    direct = [] if given is None else [_as_logits(given, floor) - base for floor in (1e-4, 0.02)]
-    return np.stack([base, *gains, np.ones(lasso.shape), *direct])
+        terms[1] = _LASSO_SCALE * np.arcsinh(terms[1] / _LASSO_SCALE)
+    if given is not None:
+        # Between them, two floors fit a model that is too sure of itself and one that is not.
+        terms[6:] = [_as_logits(given, floor) - base for floor in (1e-4, 0.02)]
+    return terms
 
 
 def _stack(

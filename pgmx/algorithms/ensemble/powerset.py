@@ -6,6 +6,7 @@ class. So it is a geometric mean of those estimates, with exponents learned on h
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -53,13 +54,12 @@ class Combinations:
         self, logits: np.ndarray, counts: np.ndarray, ridge: np.ndarray, forests: list[np.ndarray]
     ) -> np.ndarray:
         """(terms, rows, combinations). Without a forest of its own, the shared one counts twice."""
-        one_hot = Indicators(self.n_states).one_hot(self.combinations).T
         shares = np.maximum(counts, 1) / self.counts.sum()
         forest_floor = FOREST_FLOOR * np.sqrt(shares)
         votes = [soft_log(estimates, forest_floor) for estimates in forests]
-        terms = np.broadcast_arrays(
-            self._evidence(logits[:, self.columns]) @ one_hot,
-            self._evidence(self.prior_logits) @ one_hot,
+        terms = (
+            self._evidence(logits[:, self.columns]),
+            self._prior_evidence,
             np.log(shares),
             np.maximum(1 - counts, 0),  # whether it is unseen
             soft_log(ridge, RIDGE_FLOOR * np.sqrt(shares)),
@@ -67,12 +67,24 @@ class Combinations:
             votes[0],
             votes[-1],
         )
-        return np.stack(terms)
+        stacked = np.empty((len(terms), *ridge.shape))
+        for place, term in enumerate(terms):
+            stacked[place] = term
+        return stacked
 
     def _evidence(self, logits: np.ndarray) -> np.ndarray:
-        """What setting each indicator adds to the log-probability of independent labels."""
-        is_binary = self.n_states[Indicators(self.n_states).labels] == 2
-        return np.where(is_binary, logits, -np.logaddexp(0, -logits))
+        """Each combination's log-probability under independent labels, up to a constant."""
+        is_binary, one_hot = self._indicators
+        return (one_hot @ np.where(is_binary, logits, -np.logaddexp(0, -logits)).T).T
+
+    @cached_property
+    def _prior_evidence(self) -> np.ndarray:
+        return self._evidence(self.prior_logits)
+
+    @cached_property
+    def _indicators(self) -> tuple[np.ndarray, sparse.csr_matrix]:
+        indicators = Indicators(self.n_states)
+        return self.n_states[indicators.labels] == 2, indicators.one_hot(self.combinations)
 
 
 @stored_as("classifier stacked powerset")
@@ -90,16 +102,16 @@ class StackedPowerset:
         return 2 * len(self.weights) * len(self.listing.combinations)
 
     def given(self, inputs: MemberOutputs) -> PredictiveDistribution:
-        listing, leaf_weights = self.listing, [inputs.leaf_weights]
-        if self.own_forest is not None:
-            leaf_weights.append(self.own_forest.leaf_weights(inputs.bins))
-        forests = [(r @ t).toarray() for r, t in zip(leaf_weights, self.leaf_tables, strict=True)]
+        listing, own = self.listing, self.own_forest
+        forests = [inputs.forest.average(inputs.leaves, self.leaf_tables[0])]
+        if own is not None:
+            forests.append(own.average(own.leaves(inputs.bins), self.leaf_tables[1]))
         similarities = inputs.similarities
         if self.own_kernel is not None:
             similarities = self.own_kernel.similarities(inputs.scaled)
         ridge = similarities @ self.ridge_weights
         terms = listing.terms(inputs.logits, listing.counts, ridge, forests)
-        probabilities = softmax(np.tensordot(self.weights, terms, 1), axis=1)
+        probabilities = softmax(np.einsum("k,krc->rc", self.weights, terms), axis=1)
         return Powerset(listing.combinations, probabilities, listing.n_states)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from pgmx.algorithms.multilabel.protocols import Matrix
-from pgmx.algorithms.multilabel.scaling import column_sums, squared
+from pgmx.algorithms.multilabel.scaling import column_sums, column_variances, squared
 
 _LEAST_SCORE = 2  # a mean of squared z-scores, which is 1 by chance
 _MOST_KEPT = 0.8
@@ -21,8 +21,7 @@ def feature_weights(X: Matrix, one_hot: sparse.csc_matrix, seed: int) -> np.ndar
     None if they would drop little. Also None if shuffled labels earn much weight too: the weights
     have seen every row, and would then flatter leave-one-out predictions.
     """
-    means = column_sums(X) / X.shape[0]
-    variances = column_sums(squared(X)) / X.shape[0] - means**2
+    means, variances = column_sums(X) / X.shape[0], column_variances(X)
     shuffled = one_hot[np.random.default_rng(seed).permutation(X.shape[0])]
     weights, by_chance = (_weights(X, means, variances, m) for m in (one_hot, shuffled))
     drops_much = variances[weights > 0].sum() < _MOST_KEPT * variances.sum()

@@ -91,7 +91,7 @@ def fit_logistic(
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     """Never quite 0 or 1."""
-    return 1 / (1 + np.exp(-np.clip(logits, -30, 30)))
+    return 1 / (1 + np.exp(-np.minimum(np.maximum(logits, -30), 30)))
 
 
 def soft_log(estimates: np.ndarray, floor: np.ndarray) -> np.ndarray:

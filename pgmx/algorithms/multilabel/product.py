@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class FittedProduct:
     partition: Partition
     groups: Sequence[Group]
 
-    @property
+    @cached_property
     def cells_per_row(self) -> int:
         return sum(f.cells_per_row for group in self.groups for f in group.factors.values())
 

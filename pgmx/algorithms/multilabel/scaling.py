@@ -61,6 +61,10 @@ def column_sums(X: Matrix) -> np.ndarray:
     return np.asarray(X.sum(axis=0)).ravel()
 
 
+def column_variances(X: Matrix) -> np.ndarray:
+    return column_sums(squared(X)) / X.shape[0] - (column_sums(X) / X.shape[0]) ** 2
+
+
 def fullest_columns(X: Matrix, most: int) -> np.ndarray:
     """The columns with the fewest zeros, in their own order."""
     return np.sort(np.argsort(-column_sums(X != 0), kind="stable")[:most])

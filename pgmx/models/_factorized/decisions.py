@@ -42,6 +42,8 @@ def make_decider(
         raise TypeError(
             f"constraints must be a LabelConstraints, not {type(constraints).__name__}."
         )
+    if not (needs_positives or constraints or positive_states):
+        return Decider(labels.n_states, np.zeros(len(labels.states), dtype=int))
     names = labels.names.tolist()
     involved = set(constraints._involved(names) if constraints else ())
     states = {
