@@ -12,7 +12,7 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, f1_score, log_loss
 from sklearn.model_selection import RepeatedKFold
 
 from benchmarks.classifier_peers import (
@@ -23,7 +23,7 @@ from benchmarks.classifier_peers import (
     is_mostly_zeros,
 )
 from benchmarks.classifier_stand_ins import STAND_INS, stand_in
-from benchmarks.classifier_tuned import TUNED, tuned_scores
+from benchmarks.classifier_tuned import TUNED, measures, tuned_scores
 from benchmarks.common import RESULTS, Results
 from benchmarks.multilabel_data import THESIS_SETS, load
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
@@ -35,8 +35,11 @@ OURS = ["auto", "joint", "independent"]
 THESIS_BEST = pd.Series(
     [66.2, 31.5, 75.1, 55.0, 3.1, 31.7, 83.8, 91.8, 58.6, 95.0, 83.9, 6.8, 62.4, 98.4], SETS[:14]
 )
-METHODS = [*OURS, "two-step", *TUNED, *PEERS]
-SIMPLE_PEERS = ["BR", "LP", *SCIKIT_LEARN_METHODS]
+PRECOMPUTED = {name.replace("tuned", "precomputed"): name for name in TUNED}
+METHODS = [*OURS, "gaps", "two-step", *TUNED, *PRECOMPUTED, *PEERS]
+SIMPLE_PEERS = ["BR", "LP", *SCIKIT_LEARN_METHODS, *TUNED]
+QUIET = {"n_jobs": 1, "show_progress": False}
+HIDDEN_SHARE = 0.3
 
 
 @cache
@@ -73,7 +76,7 @@ def scores(Y, for_subset, for_f):
 def shared_training(name, fold):
     """What `fit` does before it looks at the factorization, kept for the three that we compare."""
     (X, Y), train = table(name), split(name, fold)[0]
-    return Training.of(FLPClassifier(n_jobs=1, show_progress=False), X.iloc[train], Y.iloc[train])
+    return Training.of(FLPClassifier(**QUIET), X.iloc[train], Y.iloc[train])
 
 
 def peer_probabilities(method, name, fold):
@@ -86,19 +89,40 @@ def peer_probabilities(method, name, fold):
     return list(np.load(path).values())
 
 
+def our_scores(training, X_test, Y_test, factorization="auto"):
+    """The classifiers all fit the same model, so one fit gives the decision for each measure."""
+    classifier = FGFMClassifier(None, factorization, average="micro", **QUIET)
+    classifier._fit(training)
+    model = classifier.model_
+    product = model._product.given(model._features.encode(model._cells(X_test)))  # once for all
+    decider = classifier._decider(model._labels, needs_positives=True)
+    default = measures(Y_test, decider.best_f(product, 1))
+    found = {"subset": measures(Y_test, decider.mode(product))["subset"], "f": default["f"]}
+    for (average, _), thresholds in classifier._thresholds.items():
+        found[average] = measures(Y_test, decider.above(product, thresholds))[average]
+        found[f"{average}, by default"] = default[average]
+    probabilities = np.column_stack([marginal[:, 1] for marginal in product.marginals()])
+    return found | {"log loss": log_loss(Y_test.to_numpy(int).ravel(), probabilities.ravel())}
+
+
 def run_fold(method, name, fold):
     (X, Y), (train, test) = table(name), split(name, fold)
     if method in TUNED:
         out_of_fold, found = peer_probabilities(method, name, fold)
         return tuned_scores(Y.iloc[train], out_of_fold, Y.iloc[test], found)
     if method in OURS:
-        # The two classifiers fit the same model, so one fit gives both decisions.
-        classifier = FLPClassifier(factorization=method, n_jobs=1, show_progress=False)
-        classifier._fit(shared_training(name, fold))
-        model, X_test = classifier.model_, X.iloc[test]
-        for_subset, for_f = (model.predict(X_test, loss) for loss in ("subset", "f"))
-    elif method == "two-step":
-        classifier = FGFMClassifier(None, "joint", two_step=True, n_jobs=1, show_progress=False)
+        return our_scores(shared_training(name, fold), X.iloc[test], Y.iloc[test], method)
+    if method == "gaps":
+        is_hidden = np.random.default_rng(fold).random(Y.iloc[train].shape) < HIDDEN_SHARE
+        gapped = Y.iloc[train].astype(float).mask(is_hidden)
+        training = Training.of(FLPClassifier(**QUIET), X.iloc[train], gapped)
+        return our_scores(training, X.iloc[test], Y.iloc[test])
+    if method in PRECOMPUTED:
+        out_of_fold, found = peer_probabilities(PRECOMPUTED[method], name, fold)
+        training = Training.of(FLPClassifier("precomputed", **QUIET), out_of_fold, Y.iloc[train])
+        return our_scores(training, found, Y.iloc[test])
+    if method == "two-step":
+        classifier = FGFMClassifier(None, "joint", two_step=True, **QUIET)
         for_subset = for_f = classifier.fit(X.iloc[train], Y.iloc[train]).predict(X.iloc[test])
     else:
         numbers = as_array(name)

@@ -48,7 +48,7 @@ class _Prior(NamedTuple):
 
 
 # A held-out prior is lower for positive rows, which a free weight would exploit.
-_PRIOR = _Prior(np.array([1, 0.3, 0.3, 0.3, 0.1, 0]), np.full(6, 15), np.r_[1e6, np.full(5, 20)])
+_PRIOR = _Prior(np.array([1, 0.3, 0.3, 0.3, 0.1, 0]), np.full(6, 6), np.r_[1e6, np.full(5, 20)])
 # The last two terms are the given probabilities. The members must earn their place beside them.
 _PRECOMPUTED_PRIOR = _Prior(
     np.array([1, 0, 0, 0, 0, 0, 0.5, 0.5]),

@@ -1,13 +1,15 @@
 """The ensemble's distribution over a factor's combinations.
 
 A combination's log-probability is a weighted sum: of how well it fits the labels' own
-probabilities, of how common it is, and of what ridge regression and the forests make of it as a
-class. So it is a geometric mean of those estimates, with exponents learned on held-out predictions.
+probabilities, of how common it is, and of what the members make of it as a class. Those are
+ridge regression, the forests, and naive Bayes where features are sparse. So it is a geometric mean
+of those estimates, with exponents learned on held-out predictions.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +26,7 @@ from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribut
 from pgmx.algorithms.ensemble.forest import Forest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
+from pgmx.algorithms.ensemble.naive_bayes import BayesFit, NaiveBayes, presence
 from pgmx.algorithms.ensemble.stacking import Choices, fit_softmax, sigmoid, soft_log
 from pgmx.algorithms.multilabel.gaps import combination_posterior
 from pgmx.algorithms.multilabel.indicators import Indicators
@@ -32,11 +35,19 @@ from pgmx.algorithms.multilabel.protocols import Factor, HeldOut, assign_folds
 # A factor with no more combinations than this also lists those that training did not show.
 _MOST_LISTED = 256
 # In the order of `Combinations.terms`.
-_DEFAULT_WEIGHTS = np.array([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05])
-_PRECOMPUTED_WEIGHTS = np.array([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0])
+_DEFAULT_WEIGHTS = np.array([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05, 0])
+_PRECOMPUTED_WEIGHTS = np.array([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0, 0])
 _PRECISION = 5.0
 _N_FOLDS = 3
 _BATCH_CELLS = 300_000
+
+
+class Estimates(NamedTuple):
+    """What the members say of each (row, combination)."""
+
+    ridge: np.ndarray
+    forests: list[np.ndarray]
+    naive_bayes: np.ndarray | None
 
 
 @stored_as("classifier combinations")
@@ -50,23 +61,24 @@ class Combinations:
     prior_logits: np.ndarray  # of those
     counts: np.ndarray
 
-    def terms(
-        self, logits: np.ndarray, counts: np.ndarray, ridge: np.ndarray, forests: list[np.ndarray]
-    ) -> np.ndarray:
+    def terms(self, logits: np.ndarray, counts: np.ndarray, estimates: Estimates) -> np.ndarray:
         """(terms, rows, combinations). Without a forest of its own, the shared one counts twice."""
         shares = np.maximum(counts, 1) / self.counts.sum()
-        forest_floor = FOREST_FLOOR * np.sqrt(shares)
-        votes = [soft_log(estimates, forest_floor) for estimates in forests]
-        terms = (
+        ridge, forests, naive_bayes = estimates
+        roots = np.sqrt(shares)
+        votes = [soft_log(found, FOREST_FLOOR * roots) for found in forests]
+        terms = [
             self._evidence(logits[:, self.columns]),
             self._prior_evidence,
             np.log(shares),
             np.maximum(1 - counts, 0),  # whether it is unseen
-            soft_log(ridge, RIDGE_FLOOR * np.sqrt(shares)),
+            soft_log(ridge, RIDGE_FLOOR * roots),
             3 * ridge,
             votes[0],
             votes[-1],
-        )
+        ]
+        if naive_bayes is not None:
+            terms.append(naive_bayes)
         stacked = np.empty((len(terms), *ridge.shape))
         for place, term in enumerate(terms):
             stacked[place] = term
@@ -96,6 +108,7 @@ class StackedPowerset:
     leaf_tables: list[sparse.csr_matrix]  # of the shared forest, then of its own if it has one
     own_forest: Forest | None
     weights: np.ndarray
+    naive_bayes: NaiveBayes | None = None
 
     @property
     def cells_per_row(self) -> int:
@@ -109,8 +122,12 @@ class StackedPowerset:
         similarities = inputs.similarities
         if self.own_kernel is not None:
             similarities = self.own_kernel.similarities(inputs.scaled)
-        ridge = similarities @ self.ridge_weights
-        terms = listing.terms(inputs.logits, listing.counts, ridge, forests)
+        estimates = Estimates(
+            similarities @ self.ridge_weights,
+            forests,
+            self.naive_bayes.evidence(presence(inputs.scaled)) if self.naive_bayes else None,
+        )
+        terms = listing.terms(inputs.logits, listing.counts, estimates)
         probabilities = softmax(np.einsum("k,krc->rc", self.weights, terms), axis=1)
         return Powerset(listing.combinations, probabilities, listing.n_states)
 
@@ -135,11 +152,14 @@ class PowersetFit:
         self.projection = self.ridge.project(self.targets)
         self.forests = [shared.forest] if own is None else [shared.forest, own]
         self.tables = [forest.members @ self.targets for forest in self.forests]
+        is_sparse = sparse.issparse(data.scaled) and data.scaled.shape[1] > 0
+        self.bayes = BayesFit.learn(data.scaled, self.targets, problem) if is_sparse else None
         self.batch_rows = 1 + _BATCH_CELLS // len(combinations)
 
         stacked = np.arange(0, len(rows), 1 + len(rows) // self.batch_rows)
         self.stacked, self.stacked_folds = self._held_out_choices(stacked), self.folds[stacked]
-        self.default = _PRECOMPUTED_WEIGHTS if shared.ensemble.is_precomputed else _DEFAULT_WEIGHTS
+        default = _PRECOMPUTED_WEIGHTS if shared.ensemble.is_precomputed else _DEFAULT_WEIGHTS
+        self.default = default[: len(self.stacked.terms)]
         self.fitted = StackedPowerset(
             self.listing,
             None if self.ridge is shared.ridge else self.ridge.kernel,
@@ -147,6 +167,7 @@ class PowersetFit:
             self.tables,
             None if own is None else own.forest,
             fit_softmax(self.stacked, self.default, _PRECISION, self.default),
+            self.bayes.fitted if self.bayes else None,
         )
 
     def held_out(self) -> HeldOut:
@@ -163,10 +184,13 @@ class PowersetFit:
     def _held_out_choices(self, rows: np.ndarray) -> Choices:
         """These validation rows, among the combinations that the other groups would list."""
         counts = self.shared.data.totals(self.targets, rows)
-        ridge = self.ridge.held_out(self.projection, self.targets, rows)
         pairs = zip(self.forests, self.tables, strict=True)
-        forests = [(forest.out_of_bag[rows] @ table).toarray() for forest, table in pairs]
-        terms = self.listing.terms(self.shared.logits[rows], counts, ridge, forests)
+        estimates = Estimates(
+            self.ridge.held_out(self.projection, self.targets, rows),
+            [(forest.out_of_bag[rows] @ table).toarray() for forest, table in pairs],
+            self.bayes.held_out(rows) if self.bayes else None,
+        )
+        terms = self.listing.terms(self.shared.logits[rows], counts, estimates)
         allowed = self.lists_all | (counts > 1e-9)
         allowed |= ~allowed.any(axis=1, keepdims=True)
         # Where a row's own combination is not listed, the nearest ones stand for it. Leaving such

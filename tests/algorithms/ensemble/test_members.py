@@ -8,10 +8,12 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, logsumexp
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
+from sklearn.naive_bayes import MultinomialNB
 
 from pgmx.algorithms.ensemble import kernel_ridge
 from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, ForestParams, GrownForest
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
+from pgmx.algorithms.ensemble.naive_bayes import BayesFit
 from pgmx.algorithms.ensemble.relevance import feature_weights
 from pgmx.algorithms.ensemble.stacking import Choices, fit_logistic, fit_softmax
 from pgmx.algorithms.multilabel.protocols import Problem
@@ -46,7 +48,7 @@ def test_ridge_equals_scikit_learn_and_a_refit_without_each_group(rng, group_siz
     X, targets = rng.normal(size=(30, 3)), rng.integers(2, size=(30, 2)).astype(float)
     weights, groups = rng.uniform(0.5, 2, 30), rng.permutation(30) // group_size
     ridge = kernel_ridge.Ridge.learn(X, problem_of(X, sample_weight=weights, groups=groups))
-    squares = cdist(X, X, "sqeuclidean")
+    squares = cdist(X, X, "sqeuclidean", w=(X.var(axis=0) + 1 / 30) ** -0.5)
     gram = 1 + np.exp(-np.sqrt(squares / squares.mean() + 0.01))
     projection = ridge.project(sparse.csr_matrix(targets))
     reference = KernelRidge(alpha=0.2, kernel="precomputed")
@@ -154,3 +156,19 @@ def test_stacking_maximises_the_posterior(rng):
     found = fit_logistic(terms[:, :, 1], is_first, row_weights, default, np.full(3, 5.0))
     expected = optimize.minimize(loss, default, (pairs, np.c_[~is_first, is_first])).x
     assert_allclose(found, expected, atol=0.03)
+
+
+def test_naive_bayes_is_the_textbook_model_fitted_without_a_rows_group(rng):
+    X, y = sparse.csr_matrix(rng.random((60, 9)) < 0.3, dtype=float), rng.integers(3, size=60)
+    weights, groups = rng.uniform(0.5, 2, 60), np.arange(60) % 6
+    problem = Problem(X, y[:, None], np.array([3]), None, "auto", 0, weights, groups)
+    found = BayesFit.learn(X, sparse.csr_matrix(np.eye(3)[y]), problem).held_out(
+        np.arange(0, 60, 6)
+    )
+
+    kept, held = groups != 0, X[groups == 0].toarray()
+    frequencies = weights[kept] @ X[kept] + 1
+    model = MultinomialNB(alpha=0.3 * 9 * frequencies / frequencies.sum())
+    log_p = model.fit(X[kept], y[kept], weights[kept]).feature_log_prob_
+    expected = held @ (log_p - np.log(frequencies / frequencies.sum())).T
+    assert_allclose(found * np.sqrt(held.sum(axis=1, keepdims=True) + 1), expected, atol=1e-9)

@@ -1,0 +1,70 @@
+"""Multinomial naive Bayes on which features are present, with each combination as a class.
+
+On short texts it draws on the many rare words that the lasso drops and a kernel hardly notices.
+Its evidence is zero for a word that a class never had, so the table is as sparse as the data.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pgmx._stored import stored_as
+from pgmx.algorithms.multilabel.protocols import Problem, assign_folds
+from pgmx.algorithms.multilabel.scaling import column_sums
+
+_SMOOTHING = 0.3  # pseudo-counts for each feature, shared out by the features' frequencies
+_N_FOLDS = 10  # with fewer, rare classes look weaker in validation than they will be
+
+
+@stored_as("classifier naive bayes")
+@dataclass(frozen=True, eq=False)
+class NaiveBayes:
+    gains: sparse.csr_matrix  # (features, classes)
+    costs: np.ndarray  # what any present feature takes from each class
+
+    @classmethod
+    def of(cls, counts: sparse.csr_matrix) -> "NaiveBayes":
+        """From the weight of each class's rows that have each feature."""
+        frequencies, total = column_sums(counts.T) + 1, _SMOOTHING * counts.shape[0]
+        pseudo_counts = total * frequencies / frequencies.sum()
+        gains = (sparse.diags(1 / pseudo_counts) @ counts).log1p().tocsr()
+        return cls(gains, np.log1p(column_sums(counts) / total))
+
+    def evidence(self, present: sparse.csr_matrix) -> np.ndarray:
+        """(rows, classes): log-likelihood ratios, tempered since words repeat each other."""
+        lengths = np.diff(present.indptr)[:, None]
+        return ((present @ self.gains).toarray() - lengths * self.costs) / np.sqrt(lengths + 1)
+
+
+class BayesFit(NamedTuple):
+    fitted: NaiveBayes
+    without_fold: list[NaiveBayes]
+    present: sparse.csr_matrix  # of the validation rows
+    folds: np.ndarray  # likewise
+
+    @classmethod
+    def learn(
+        cls, X: sparse.csr_matrix, targets: sparse.csr_matrix, problem: Problem
+    ) -> "BayesFit":
+        present, rows = presence(X), problem.validation_rows()
+        folds, weighted = assign_folds(problem.group_ids, _N_FOLDS), targets.copy()
+        weighted.data *= problem.weights.repeat(np.diff(targets.indptr))
+        parts = [present[folds == k].T @ weighted[folds == k] for k in range(folds.max() + 1)]
+        counts = sum(parts[1:], start=parts[0])
+        others = [NaiveBayes.of(counts - part) for part in parts]
+        return cls(NaiveBayes.of(counts), others, present[rows], folds[rows])
+
+    def held_out(self, places: np.ndarray) -> np.ndarray:
+        """The evidence for these validation rows, from fits without their groups."""
+        found, folds = np.empty((len(places), len(self.fitted.costs))), self.folds[places]
+        for fold in np.unique(folds):
+            present = self.present[places[folds == fold]]
+            found[folds == fold] = self.without_fold[fold].evidence(present)
+        return found
+
+
+def presence(X: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Ones where `X`, which stores no zero, has a value."""
+    return sparse.csr_matrix((np.ones(X.nnz), X.indices, X.indptr), X.shape)
