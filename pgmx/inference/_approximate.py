@@ -70,11 +70,11 @@ class Accuracy:
         answer.attrs = {"exact": False, "standard_error": self.standard_error}
         return answer
 
-    def describe(self, is_mode: bool, is_log: bool) -> str:
+    def describe(self, cause: str, is_mode: bool, is_log: bool) -> str:
         """The notice for an answer that is not exact."""
         n_rows, n_inexact = len(self.errors), np.count_nonzero(self.errors)
         where = f" in {n_inexact:,} of {n_rows:,} rows" if n_rows > 1 else ""
-        text = f"An exact answer was out of reach{where}, within max_cells and time_limit."
+        text = f"An exact answer was out of reach{where}, {cause}."
         if is_mode:
             text += " This is the best that was found, and is not proven to be the most probable."
         if self.standard_error is not None:

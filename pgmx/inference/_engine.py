@@ -44,7 +44,9 @@ from pgmx.inference._evidence import (
     read_interventions,
     read_query,
 )
+from pgmx.inference._mixed import Means, MixedSolver, Numbers, read_mixed_model
 from pgmx.inference._reading import check_discrete, read_likelihoods, read_model
+from pgmx.models import MixedBayesianNetwork
 
 with warnings.catch_warnings():
     # pgmpy's engines import its deprecated estimators, which pgmx's users did not ask for.
@@ -71,6 +73,7 @@ class Question(NamedTuple):
     rows: pd.Index | None  # the index of the table of evidence, if there is one
     sensed: tuple[int, ...]  # the variables with sets of states, whose sensors follow the model's
     forced: tuple[int, ...]  # by `do`
+    numbers: Numbers  # on a network that has them
     deadline: float
 
 
@@ -87,8 +90,15 @@ class Engine(Stored, Inference):
         random_state: int | None = 0,
         time_limit: float | None = None,
     ) -> None:
-        check_discrete(model)
+        self._is_mixed = isinstance(model, MixedBayesianNetwork)
+        if not self._is_mixed:
+            check_discrete(model)
         is_pgmpys = isinstance(engine, type) and issubclass(engine, _ENGINES)
+        if is_pgmpys and self._is_mixed:
+            raise TypeError(
+                "pgmpy's engines know no numbers. Leave engine out, or bin the network's numbers "
+                "with to_discrete."
+            )
         if not (is_pgmpys or engine is None or (isinstance(engine, str) and engine == "auto")):
             raise TypeError(
                 "engine must be None, 'auto' or one of pgmpy's classes VariableElimination, "
@@ -109,7 +119,7 @@ class Engine(Stored, Inference):
             "random_state": random_state,
             "time_limit": time_limit,
         }
-        self._vocabulary, network = read_model(model)
+        self._vocabulary, network = (read_mixed_model if self._is_mixed else read_model)(model)
         self._planner = Planner(
             network,
             int(max_cells),
@@ -158,9 +168,9 @@ class Engine(Stored, Inference):
         index: pd.Index | None = None,
     ) -> Question:
         """Interventions, sets of states and likelihoods all become part of the network."""
-        (evidence, sets), planner = observations, self._planner
+        (evidence, sets, values), planner = observations, self._planner
         end, network = time.time() + (planner.time_limit or math.inf), planner.network
-        forced = read_interventions(do, self._vocabulary)
+        forced, settings = read_interventions(do, self._vocabulary)
         if forced:
             if network.ranks is None:
                 raise ValueError("do= needs a Bayesian network: this model has no directions.")
@@ -176,7 +186,8 @@ class Engine(Stored, Inference):
             network = network.with_likelihoods(read_likelihoods(virtual_evidence, self._vocabulary))
         if network is not planner.network:
             planner = replace(planner, network=network)
-        return Question([], [], evidence, planner, index, tuple(sets), tuple(forced), end)
+        numbers = Numbers(values, settings)
+        return Question([], [], evidence, planner, index, tuple(sets), tuple(forced), numbers, end)
 
     def _about(self, variables: Names, question: Question) -> Question:
         vocabulary = self._vocabulary
@@ -186,24 +197,34 @@ class Engine(Stored, Inference):
         return question._replace(query=query, names=[vocabulary.names[v] for v in query])
 
     def _answer(
-        self, question: Question, rule: Rule, show_progress: bool, n_jobs: int | None = 1
+        self, question: Question, rule: Rule | Means, show_progress: bool, n_jobs: int | None = 1
     ) -> tuple[Arrays, Accuracy]:
-        planner, plan = question.planner, self._planning(question)
-        asked = question.query, question.evidence, rule, plan
         try:
             with until(question.deadline):
-                if len(question.evidence.codes) > 1:
-                    answers = solve_table(planner, *asked, n_jobs, show_progress)
-                else:
-                    batch = Batch(planner.network, *asked, show_progress)
-                    is_long = question.rows is not None or batch.has_long_rows
-                    answers = batch.solve(1, show_progress and is_long)
+                answers = self._solve(question, rule, show_progress, n_jobs)
         except Refusal as refusal:
             raise ValueError(self._explain(refusal, question)) from None
         accuracy = Accuracy(answers[-1])
-        if answers[-1].any() and not planner.sample:
-            notice(accuracy.describe(isinstance(rule, Modes), rule.task is Task.TOTAL))
+        if answers[-1].any() and not question.planner.sample:
+            cause = "as numbers are hidden" if self._is_mixed else "within max_cells and time_limit"
+            notice(accuracy.describe(cause, isinstance(rule, Modes), rule.task is Task.TOTAL))
         return answers[:-1], accuracy
+
+    def _solve(
+        self, question: Question, rule: Rule | Means, show_progress: bool, n_jobs: int | None
+    ) -> Arrays:
+        planner, evidence = question.planner, question.evidence
+        if self._is_mixed or isinstance(rule, Means):
+            given = evidence, question.numbers, question.forced
+            return MixedSolver(self.model, planner, *given, show_progress).solve(
+                question.query, rule
+            )
+        asked = question.query, evidence, rule, self._planning(question)
+        if len(evidence.codes) > 1:
+            return solve_table(planner, *asked, n_jobs, show_progress)
+        batch = Batch(planner.network, *asked, show_progress)
+        is_long = question.rows is not None or batch.has_long_rows
+        return batch.solve(1, show_progress and is_long)
 
     def _planning(self, question: Question) -> Callable[[Factor, Task], Plan]:
         # pgmpy's engines take one row at a time, so a table never goes through them.
@@ -217,7 +238,10 @@ class Engine(Stored, Inference):
         owners = [*range(len(self._vocabulary.names)), *question.sensed]
         listing = self._vocabulary.listing(dict.fromkeys(owners[v] for v in refusal.variables))
         if isinstance(refusal, OutOfTime):
-            hint = "" if self.engine == "auto" else ", or pass engine='auto' to allow sampling"
+            may_sample = self._planner.may_sample or self._planner.sample
+            hint = (
+                "" if may_sample or self._is_mixed else ", or pass engine='auto' to allow sampling"
+            )
             what = "an answer" if question.rows is None else "an answer for every row"
             return (
                 f"time_limit={self._planner.time_limit:g} seconds passed before there was {what}. "

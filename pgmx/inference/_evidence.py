@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from pgmx.algorithms.inference.batches import Evidence
 from pgmx.data.bin_names import read_states_or_bins
 from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, list_names
 from pgmx.data.roles import name_list
-from pgmx.data.state_lookup import find_states
 from pgmx.data.table import ANY_STATE
 from pgmx.inference._reading import Vocabulary
 
@@ -33,6 +31,7 @@ class StateSets(NamedTuple):
 class Observations(NamedTuple):
     evidence: Evidence  # in which a set counts as a gap
     sets: dict[int, StateSets]
+    numbers: dict[int, np.ndarray]  # the values of variables without states; NaN for a gap
 
 
 def read_evidence(evidence: Any, vocabulary: Vocabulary, role: str = "evidence") -> Observations:
@@ -49,8 +48,9 @@ def read_evidence(evidence: Any, vocabulary: Vocabulary, role: str = "evidence")
         check_frame(evidence.to_frame().T)
     where = "the evidence" if role == "evidence" else role
     check_known(evidence.keys(), vocabulary.numbers, f"variable in {where}")
-    codes, sets = {}, {}
+    codes, sets, numbers = {}, {}, {}
     for name, value in evidence.items():
+        variable = vocabulary.numbers[name]
         try:
             code = vocabulary.codes.get((name, type(value), value))
         except TypeError:
@@ -59,34 +59,45 @@ def read_evidence(evidence: Any, vocabulary: Vocabulary, role: str = "evidence")
                     f"The {role} on {name!r} must be one state or a set of them, not {value!r}."
                 ) from None
             code = None
-        if code is None:
-            (code,), its_sets = _read_cells(name, _as_column([value]), vocabulary, None)
+        if name in vocabulary.readers:
+            (code,), numbers[variable] = _read_numbers(name, as_column([value]), vocabulary)
+        elif code is None:
+            (code,), its_sets = _read_cells(name, as_column([value]), vocabulary, None)
             if its_sets:
-                sets[vocabulary.numbers[name]] = its_sets
+                sets[variable] = its_sets
         if code != MISSING:
-            codes[vocabulary.numbers[name]] = code
-    return Observations(Evidence(tuple(codes), np.array([list(codes.values())], np.int32)), sets)
+            codes[variable] = code
+    row = np.array([list(codes.values())], np.int32)
+    return Observations(Evidence(tuple(codes), row), sets, numbers)
 
 
 def read_evidence_table(frame: pd.DataFrame, vocabulary: Vocabulary) -> Observations:
     check_frame(frame)
     check_known(frame.columns, vocabulary.numbers, "variable in the evidence")
-    codes, sets = np.empty(frame.shape, np.int32), {}
+    variables = tuple(vocabulary.numbers[name] for name in frame.columns)
+    codes, sets, numbers = np.empty(frame.shape, np.int32), {}, {}
     for position, (name, column) in enumerate(frame.items()):
+        if name in vocabulary.readers:
+            codes[:, position], numbers[variables[position]] = _read_numbers(
+                name, column, vocabulary
+            )
+            continue
         codes[:, position], its_sets = _read_cells(name, column, vocabulary, frame.index)
         if its_sets:
-            sets[vocabulary.numbers[name]] = its_sets
-    variables = tuple(vocabulary.numbers[name] for name in frame.columns)
-    return Observations(Evidence(variables, codes), sets)
+            sets[variables[position]] = its_sets
+    return Observations(Evidence(variables, codes), sets, numbers)
 
 
-def read_interventions(do: Any, vocabulary: Vocabulary) -> dict[int, int]:
+def read_interventions(
+    do: Any, vocabulary: Vocabulary
+) -> tuple[dict[int, int], dict[int, np.ndarray]]:
+    """The code of each variable that is set, and the values of those that are numbers."""
     if do is None:
-        return {}
-    (variables, codes), _ = read_evidence(do, vocabulary, "do")
+        return {}, {}
+    (variables, codes), _, numbers = read_evidence(do, vocabulary, "do")
     if vague := [name for name in dict(do) if vocabulary.numbers[name] not in variables]:
         raise ValueError(f"do must set {list_names(vague)} to one state.")
-    return dict(zip(variables, codes[0].tolist(), strict=True))
+    return dict(zip(variables, codes[0].tolist(), strict=True)), numbers
 
 
 def read_query(
@@ -97,9 +108,9 @@ def read_query(
     role: str = "variables",
     forced: Collection[int] = (),
 ) -> list[int]:
-    """The queried variables: by default, all those that the evidence does not mention."""
+    """The queried variables: by default, all with states that the evidence does not mention."""
     if variables is None:
-        query = sorted(set(range(len(vocabulary.names))).difference(evidence.variables))
+        query = sorted(vocabulary.discrete.difference(evidence.variables))
         if not query:
             raise ValueError("The evidence covers every variable: name the query in variables=.")
         return query
@@ -107,6 +118,11 @@ def read_query(
     if not names:
         raise ValueError(f"{role} is empty: name at least one variable to query.")
     check_known(names, vocabulary.numbers, "variable")
+    if vocabulary.readers and (wrong := [name for name in names if name in vocabulary.readers]):
+        raise ValueError(
+            f"These are numbers, which have no states: {list_names(wrong)}. Use the network's own "
+            "predict or predict_quantiles, or bin them with to_discrete."
+        )
     query = [vocabulary.numbers[name] for name in names]
     distinct = set(query)
     if len(distinct) < len(query):
@@ -132,6 +148,16 @@ def in_row(index: pd.Index | None, row: Any) -> str:
     label = index[row : row + 1].tolist()[0]
     position = "" if isinstance(label, int) and label == row else f" (position {row})"
     return f" in row {label!r}{position}"
+
+
+def _read_numbers(
+    name: Hashable, column: pd.Series, vocabulary: Vocabulary
+) -> tuple[np.ndarray, np.ndarray]:
+    """Codes that tell the observed cells from the others, and the values."""
+    if column.dtype == object and any(isinstance(cell, _SETS) for cell in column):
+        raise ValueError(f"{name!r} is a number: its evidence must be one value, not a set.")
+    values, known = vocabulary.readers[name](column.rename(name))
+    return np.where(known, 0, MISSING), np.where(known, values, np.nan)
 
 
 def _read_column(
@@ -182,7 +208,7 @@ def _read_cells(
     row_of = rows.repeat([len(cell) for cell in cells])
     allowed = np.zeros((len(column) + 1, len(states)), bool)
     if len(row_of):
-        members = _as_column([member for cell in cells for member in cell])
+        members = as_column([member for cell in cells for member in cell])
         found = _read_column(name, members, vocabulary, index, row_of)
         allowed[row_of[found >= 0] + 1, found[found >= 0]] = True
     if empty := [row for row in rows if not allowed[row + 1].any()]:
@@ -193,42 +219,5 @@ def _read_cells(
     return codes, StateSets(allowed[first if len(first) > 1 else [0, 0]], choices[1:])
 
 
-def _as_column(values: list[Any]) -> pd.Series:
+def as_column(values: list[Any]) -> pd.Series:
     return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
-
-
-def fill_column(
-    name: Hashable, column: pd.Series, gaps: np.ndarray, codes: np.ndarray, vocabulary: Vocabulary
-) -> Any:
-    """The column's values with the states `codes` in its gaps, spelt as it spells them."""
-    values, states = column.array, vocabulary.states[name]
-    if not gaps.any() or states == (ANY_STATE,):
-        return values.copy()
-    if name in vocabulary.bin_edges:  # a number in the column stands for itself, not for its bin
-        return np.where(gaps, _as_column(list(states)).to_numpy()[codes], column.astype(object))
-    source = np.full(len(states), -1)
-    source[codes[~gaps]] = np.flatnonzero(~gaps)
-    rows = np.where(gaps, source[codes], np.arange(len(codes)))
-    if rows.min() >= 0:
-        return values.take(rows)
-
-    # Some state is not yet in the column.
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    spellings = list(column.cat.categories) if is_categorical else []
-    if pd.api.types.infer_dtype(column[~gaps]) == "boolean":
-        spellings += [False, True]
-    elif pd.api.types.is_numeric_dtype(column):
-        numbers = pd.to_numeric(_as_column(list(states)), errors="coerce").dropna()
-        spellings += numbers.tolist()
-    spelt = dict(zip(find_states(spellings, states), spellings, strict=True))
-    new = _as_column([spelt.get(code, state) for code, state in enumerate(states)]).to_numpy()
-    filled = _as_column(
-        list(np.where(rows < 0, new[codes], column.astype(object).to_numpy()[rows]))
-    )
-    if is_categorical:
-        added = [state for state in pd.unique(new[codes[rows < 0]]) if state not in spellings]
-        return pd.Categorical(filled, dtype=values.add_categories(added).dtype)
-    with suppress(TypeError, ValueError):
-        if (same := filled.astype(column.dtype)).tolist() == filled.tolist():
-            return same.array
-    return filled.infer_objects().array

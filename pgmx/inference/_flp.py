@@ -22,7 +22,9 @@ class FLP(FactorizedInference):
     Parameters
     ----------
     model : DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or JunctionTree
-        Its tables are read now: make a new engine after changing them.
+        Its tables are read now: make a new engine after changing them. Or a
+        `MixedBayesianNetwork`, whose numbers may be evidence. Those that are hidden are sampled,
+        with a notice, where the answer depends on them.
     engine : "auto", VariableElimination, BeliefPropagation or ApproxInference, optional
         By default, pgmx's own exact elimination solves every factor. One of pgmpy's exact engines
         takes over the small factors of single queries. ApproxInference asks for sampling.
@@ -217,7 +219,7 @@ class FLP(FactorizedInference):
 
     def _small_mode(self, question: Question) -> dict[Hashable, Any] | None:
         """The answer by the quick route, if that applies. Errors are left to the full one."""
-        if isinstance(self.engine, type) or question.planner is not self._planner:
+        if self._is_mixed or isinstance(self.engine, type) or question.planner is not self._planner:
             return None
         observed, codes = question.evidence
         modes = self._kept_modes(tuple(question.query), observed)

@@ -13,7 +13,10 @@ from pgmx.algorithms.inference.batches import Evidence
 from pgmx.algorithms.inference.posteriors import Total
 from pgmx.inference._approximate import Accuracy
 from pgmx.inference._engine import Engine, Likelihoods, Names, Question, States
-from pgmx.inference._evidence import fill_column, read_evidence_table, read_query
+from pgmx.inference._evidence import read_evidence_table, read_query
+from pgmx.inference._filling import fill_column
+from pgmx.inference._mixed import Means
+from pgmx.models.mixed.fields import filled
 
 
 class FactorizedInference(Engine):
@@ -195,7 +198,8 @@ class FactorizedInference(Engine):
     ) -> pd.DataFrame:
         """Fill each row's gaps with their jointly most probable states.
 
-        Variables without a column are summed out. A set of states is replaced by one of them.
+        Variables without a column are summed out. A set of states is replaced by one of them. In a
+        `MixedBayesianNetwork`, a number gets its expected value.
 
         Parameters
         ----------
@@ -227,15 +231,25 @@ class FactorizedInference(Engine):
         observations = read_evidence_table(rows, self._vocabulary)
         question = self._question(observations, None, do, rows.index)
         codes, gaps = question.evidence.codes[:, : rows.shape[1]], observations.evidence.codes < 0
-        gappy = np.flatnonzero((codes < 0).any(axis=0))
+        is_discrete = np.isin(observations.evidence.variables, list(self._vocabulary.discrete))
+        gappy = np.flatnonzero((codes < 0).any(axis=0) & is_discrete)
         question = question._replace(query=[question.evidence.variables[j] for j in gappy])
         (best, _), accuracy = self._answer(question, Modes(1, Task.MODES), show_progress, n_jobs)
         completed = codes.copy()
         completed[:, gappy] = np.where(codes[:, gappy] < 0, best[:, 0], codes[:, gappy])
         columns = {
             j: fill_column(name, column, gaps[:, j], completed[:, j], self._vocabulary)
+            if is_discrete[j]
+            else column.array
             for j, (name, column) in enumerate(rows.items())
         }
+        if len(numeric := np.flatnonzero(gaps.any(axis=0) & ~is_discrete)):
+            question = question._replace(query=[question.evidence.variables[j] for j in numeric])
+            (means,), later = self._answer(question, Means(), show_progress)
+            accuracy = Accuracy(np.maximum(accuracy.errors, later.errors))
+            for j, values in zip(numeric, means.T, strict=True):
+                guesses = pd.Series(values[gaps[:, j]])
+                columns[j] = filled(rows.iloc[:, j], gaps[:, j], guesses).array
         return accuracy.mark(pd.DataFrame(columns, rows.index).set_axis(rows.columns, axis=1))
 
     def information_gain(
@@ -256,7 +270,7 @@ class FactorizedInference(Engine):
         ----------
         variables : list
         candidates : list, optional
-            By default, all others that are not observed. One that is observed gains 0.
+            By default, all others with states that are not observed. One that is observed gains 0.
         evidence, virtual_evidence, do, show_progress
             As in `query`.
 
@@ -284,7 +298,7 @@ class FactorizedInference(Engine):
         question = self._ask(variables, evidence, virtual_evidence, do)
         known = {*question.evidence.variables, *question.query}
         if candidates is None:
-            asked = [v for v in range(len(self._vocabulary.names)) if v not in known]
+            asked = sorted(self._vocabulary.discrete - known)
         else:
             nothing = Evidence((), np.zeros((1, 0), np.int32))
             asked = read_query(candidates, nothing, self._vocabulary, None, "candidates")

@@ -1,12 +1,13 @@
 """Read a pgmpy model, and virtual evidence on it, into numbered tables of log-weights."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
 from pgmpy.models import (
     ClusterGraph,
@@ -32,6 +33,8 @@ class Vocabulary:
     numbers: Mapping[Hashable, int]
     states: Mapping[Hashable, tuple[Hashable, ...]]
     bin_edges: Mapping[Hashable, Sequence[float]]
+    # For each variable that is a number and has no states: a column's values, and which are known.
+    readers: Mapping[Hashable, Callable[[pd.Series], Any]] = field(default_factory=dict)
 
     @cached_property
     def codes(self) -> dict[tuple[Hashable, type, Hashable], int]:
@@ -42,6 +45,11 @@ class Vocabulary:
             for code, state in enumerate(states)
         }
 
+    @cached_property
+    def discrete(self) -> frozenset[int]:
+        """The variables that have states."""
+        return frozenset(v for name, v in self.numbers.items() if name not in self.readers)
+
     def listing(self, variables: Iterable[int]) -> str:
         return list_names(self.names[variable] for variable in variables)
 
@@ -50,7 +58,7 @@ def check_discrete(model: Any) -> None:
     if not isinstance(model, _MODELS):
         raise TypeError(
             "The model must be a DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or "
-            f"JunctionTree with its tables, not {type(model).__name__}."
+            f"JunctionTree with its tables, or a MixedBayesianNetwork, not {type(model).__name__}."
         )
     if not model:
         raise ValueError("The model has no variables.")

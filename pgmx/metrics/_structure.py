@@ -12,6 +12,7 @@ from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.data.bin_names import find_bin_edges, read_states_or_bins
 from pgmx.data.columns import check_frame, check_known, list_names, name_order, numeric_values
 from pgmx.data.table import ANY_STATE
+from pgmx.models import MixedBayesianNetwork
 
 
 def cpdag_distance(learned: nx.DiGraph, true: nx.DiGraph) -> int:
@@ -73,16 +74,17 @@ def skeleton_precision_recall(learned: nx.Graph, true: nx.Graph) -> tuple[float,
 
 
 def held_out_log_likelihood(
-    model: DiscreteBayesianNetwork | LinearGaussianBayesianNetwork, data: pd.DataFrame
+    model: DiscreteBayesianNetwork | LinearGaussianBayesianNetwork | MixedBayesianNetwork,
+    data: pd.DataFrame,
 ) -> float:
     """The mean log-probability of a row of `data` under a fitted network, in nats.
 
     Parameters
     ----------
-    model : DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
+    model : DiscreteBayesianNetwork, LinearGaussianBayesianNetwork or MixedBayesianNetwork
     data : pandas.DataFrame
-        Columns are matched by name and must be complete. A column that `to_bayesian_network`
-        binned is cut at the same edges.
+        Columns are matched by name. A column that `to_bayesian_network` binned is cut at the same
+        edges. Only a mixed network takes gaps, which it sums out.
 
     Returns
     -------
@@ -97,11 +99,13 @@ def held_out_log_likelihood(
     >>> round(held_out_log_likelihood(network, pd.DataFrame({"a": ["tails"], "b": [0]})), 3)
     -1.386
     """
-    if not getattr(model, "cpds", None):
+    if not (isinstance(model, MixedBayesianNetwork) or getattr(model, "cpds", None)):
         raise TypeError("model must be a fitted network, such as to_bayesian_network returns.")
     model.check_model()
     check_frame(data)
     check_known(model.nodes, set(data.columns), "to the data")
+    if isinstance(model, MixedBayesianNetwork):
+        return float(model.log_likelihood(data[list(model.nodes)], show_progress=False).mean())
     if isinstance(model, LinearGaussianBayesianNetwork):
         return _gaussian_log_likelihood(model, data)
     bin_edges = find_bin_edges(model.states, model.graph.get("bin_edges", {}))
