@@ -15,6 +15,7 @@ from pgmx.kernels.compiling import as_int, kernel, step
 _NONE = -1
 _MOST_AXES = 64  # of a message, since variables that share a table have two states or more
 _TIE = 0.5e-10  # as `top_k.TIE_DECIMALS`
+_MARGIN = 1e-9  # in logs, by which a state must beat another to rule it out
 _TINY = 1e-100  # stands in for a message of zero, which can then be divided out again
 
 
@@ -82,6 +83,26 @@ def make_workspace(network: FlatNetwork, max_cells: int) -> Workspace:
     )
     work.values[: len(network.values)], work.variables["size"] = network.values, network.sizes
     return work
+
+
+@kernel
+def settle_rows(
+    network: FlatNetwork, work: Workspace, states: np.ndarray, maximised: np.ndarray
+) -> None:
+    """Fix each `maximised` variable whose best state does not depend on the other free ones.
+
+    Summing a variable out ties its neighbours together, so each one fixed beforehand divides a
+    table. Those with no such neighbour cost little, and are left alone.
+    """
+    for row in states:
+        _, n_free, _ = _observe(network, work, row, maximised)
+        for place in range(n_free):
+            variable, is_dear = work.variables[place].free, False
+            if maximised[variable]:
+                for neighbour in range(_gather(work, variable)[0]):
+                    is_dear |= not maximised[work.variables[neighbour].neighbour]
+            if is_dear:
+                row[variable] = _dominant_state(work, variable)
 
 
 @kernel
@@ -212,6 +233,43 @@ def _observe(
             potentials[kept].offset, potentials[kept].bucket = offset, _NONE
             kept += 1
     return total, n_free, kept
+
+
+@step
+def _dominant_state(work: Workspace, variable: int) -> int:
+    """The state that beats each other one whatever the neighbours' states, if there is one."""
+    best = as_int(0)
+    for state in range(1, work.variables[variable].size):
+        if not _least_gain(work, variable, best, state) > _MARGIN:
+            best = state
+    for state in range(best):
+        if not _least_gain(work, variable, best, state) > _MARGIN:
+            return _NONE
+    return best
+
+
+@step
+def _least_gain(work: Workspace, variable: int, new: int, old: int) -> float:
+    """A lower bound on what the log-weight gains as the variable goes from `old` to `new`."""
+    index, entries, values = work.index, work.entries, work.values
+    total, own = 0.0, work.variables[variable].first_entry
+    while own != _NONE:
+        p, stride = entries[own].potential, entries[own].stride
+        index[0], length = work.potentials[p].offset, 1
+        for entry in range(work.potentials[p].start, work.potentials[p + 1].start):
+            size = 1 if entry == own else work.variables[entries[entry].variable].size
+            if length * size > len(index):
+                return -np.inf
+            for cell in range(length, length * size):
+                index[cell] = index[cell - length] + entries[entry].stride
+            length *= size
+        least = np.inf
+        for cell in range(length):
+            if values[index[cell] + old * stride] > -np.inf:
+                gain = values[index[cell] + new * stride] - values[index[cell] + old * stride]
+                least = min(least, gain)
+        total, own = total + least, entries[own].next
+    return total
 
 
 @step

@@ -84,6 +84,16 @@ def test_branch_and_bound_equals_the_full_joint(relaxed_cells, any_work, monkeyp
             assert weights(network, [], states) / joint.sum() == pytest.approx(p)
 
 
+def test_labels_whose_best_state_is_beyond_doubt_do_not_count_against_the_limit():
+    rare, telling = [[0.9, 0.6], [0.1, 0.4]], [[0.8, 0.3], [0.2, 0.7]]
+    signs = {(f"y{i}", "cause"): telling if i < 3 else rare for i in range(60)}
+    flp = FLP(bayesian_network({("cause",): [1e-12, 1 - 1e-12]} | signs))
+    answer, probability = flp.map_query([y for y, _ in signs], return_probability=True)
+    assert list(answer.values()) == [1] * 3 + [0] * 57
+    expected = 1e-12 * 0.2**3 * 0.9**57 + (1 - 1e-12) * 0.7**3 * 0.6**57
+    assert probability == pytest.approx(expected, rel=1e-9, abs=0)
+
+
 def test_evidence_that_prunes_every_state_is_impossible():
     same = [((i, j), np.eye(2)) for i in range(40) for j in range(i)]
     flp = FLP(markov_network(same))

@@ -134,6 +134,17 @@ def test_rows_with_their_own_gaps_break_ties_as_single_queries_do(route):
     assert together.to_dict("records") == [flp.map_query(query, row) for row in rows]
 
 
+def test_a_gap_in_the_cause_of_many_labels_stays_in_the_kernel(monkeypatch):
+    rare, telling = [[0.9, 0.8], [0.1, 0.2]], [[0.8, 0.3], [0.2, 0.7]]
+    labels = {(f"y{i}", "cause"): telling if i < 2 else rare for i in range(50)}
+    sensor = {("x", "cause"): [[0.999, 0.001], [0.001, 0.999]], ("cause",): [0.5, 0.5]}
+    monkeypatch.setattr(gaps, "Batch", None)
+    monkeypatch.setattr(gaps, "_FEW_PATTERNS", 0)
+    rows = pd.DataFrame({"x": [0, 1, 1], "cause": [None, None, 0]})
+    found = FLP(bayesian_network(labels | sensor)).predict(rows, **QUIET)
+    assert found.to_numpy().tolist() == [[first] * 2 + [0] * 48 for first in (0, 1, 0)]
+
+
 def test_scattered_gaps_are_not_planned_one_pattern_at_a_time(monkeypatch):
     alarm = example_network("alarm")
     rows = sample(alarm, 300, seed=0).drop(columns=["HYPOVOLEMIA", "CO"])

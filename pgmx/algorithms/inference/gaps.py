@@ -33,6 +33,7 @@ from pgmx.kernels.elimination import (
     eliminate_rows,
     make_workspace,
     propagate_rows,
+    settle_rows,
 )
 
 _SHARED_ROWS = 200  # a pattern with this many rows is worth planning
@@ -204,19 +205,28 @@ class _Rows:
         self.probabilities: np.ndarray | None = None
 
     def log_total(self) -> np.ndarray:
-        return self._run(eliminate_rows, np.zeros_like(self.queried))["total"]
+        found = self._run(eliminate_rows, self.states, np.zeros_like(self.queried))
+        self._note(found)
+        return found["total"]
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         totals = self.log_total() if self.solver.rule.task is Task.RANKING else 0.0
-        is_free, functions = self.states < 0, self.solver.network.functions
-        found = self._run(eliminate_rows, self.queried)
+        given, functions = self.states.copy(), self.solver.network.functions
+        settle_rows(self.solver.flat, self.work, self.states, self.queried)
+        is_settled = (self.states != given).any(axis=1)
+        found = self._run(eliminate_rows, self.states, self.queried)
         # A prediction must break ties as a single query does. They follow the order, which is the
-        # same only for a small problem without the shortcuts that `exact_plan` has for functions.
+        # same only for a small problem without shortcuts, like those of `exact_plan` for functions.
         if not self.solver.fills_gaps:
+            if (again := found["tied"] & is_settled).any():
+                states = given[again]
+                found[again] = self._run(eliminate_rows, states, self.queried)
+                self.states[again] = states
             same_order = (found["cells"] <= CHEAP_CELLS) & (not len(self.solver.turns))
             for label in functions.keys() & self.query:
-                same_order &= ~is_free[:, functions[label].argument]
+                same_order &= given[:, functions[label].argument] >= 0
             self.unsettled = found["tied"] & ~same_order
+        self._note(found)
         scores = found["total"] - np.where(self.impossible, 0.0, totals)
         return self.states[:, None, self.query], scores[:, None]
 
@@ -231,16 +241,16 @@ class _Rows:
         joint = expectations[:, :, self.columns + positive.clip(min=0)] * (positive >= 0)
         return from_roots(joint.transpose(0, 2, 1), expectations[:, :, : self.sizes[0]].sum(axis=2))
 
-    def _run(self, kernel: Callable[..., None], maximised: np.ndarray, *more: Any) -> np.ndarray:
-        flat, turns, found = (
-            self.solver.flat,
-            self.solver.turns,
-            np.zeros(len(self.states), OUTCOME),
-        )
-        kernel(flat, self.work, self.states, self.queried, maximised, turns, found, *more)
+    def _run(
+        self, kernel: Callable[..., None], states: np.ndarray, maximised: np.ndarray, *more: Any
+    ) -> np.ndarray:
+        solver, found = self.solver, np.zeros(len(states), OUTCOME)
+        kernel(solver.flat, self.work, states, self.queried, maximised, solver.turns, found, *more)
+        return found
+
+    def _note(self, found: np.ndarray) -> None:
         self.too_large |= found["cells"] < 0
         self.impossible |= found["total"] == -np.inf
-        return found
 
     def _propagate(self, positive: np.ndarray, roots: np.ndarray) -> np.ndarray:
         positives, columns = np.full((2, len(self.queried)), -1, np.int64)
@@ -248,6 +258,6 @@ class _Rows:
         expectations = np.zeros((len(self.states), len(roots), self.sizes.sum()), complex)
         up, down = np.empty((2, len(self.work.values)), complex)
         counting = Counting(positives, columns, roots, expectations, up, down)
-        self._run(propagate_rows, np.zeros_like(self.queried), counting)
+        self._note(self._run(propagate_rows, self.states, np.zeros_like(self.queried), counting))
         self.probabilities = expectations[:, 0].real.copy()
         return expectations

@@ -51,9 +51,11 @@ class Search:
     def _threshold(self) -> float:
         return self.scores[-1] - _SLACK if len(self.scores) == self.k else -np.inf
 
-    def _visit(self, problem: Pruned) -> None:
-        plain = self._plan(problem, Task.MARGINALS, self.work_left)
-        if self._solve_if_cheap(problem, plain) is None:
+    def _visit(self, problem: Pruned, above: Cutset | None = None) -> None:
+        # Where the parent's order needed no conditioning, a better one would not repay its search.
+        order = above.summed if above and not above.fixed else None
+        plain = self._plan(problem, Task.MARGINALS, self.work_left, order)
+        if (variable := self._solve_if_cheap(problem, plain)) is None:
             return
         bounds = self._bounds(problem, plain)
         likeliest = {label: [bound.argmax()] for label, bound in bounds.items()}
@@ -61,9 +63,9 @@ class Search:
             return
         if not len(self.scores):
             with suppress(Impossible):
-                self._visit(problem.restricted(likeliest))
-        problem = problem.restricted(self._promising(bounds))
-        if (variable := self._solve_if_cheap(problem, plain)) is None:
+                self._visit(problem.restricted(likeliest), plain)
+        sizes, problem = problem.sizes, problem.restricted(self._promising(bounds))
+        if problem.sizes != sizes and (variable := self._solve_if_cheap(problem, plain)) is None:
             return
         if not plain.fixed:
             variable, bound = self._relaxed_bound(problem, plain)
@@ -72,26 +74,30 @@ class Search:
         for state in np.argsort(-bounds[variable], kind="stable"):
             if bounds[variable][state] > self._threshold:
                 with suppress(Impossible):
-                    self._visit(problem.restricted(self._promising(bounds) | {variable: [state]}))
+                    allowed = self._promising(bounds) | {variable: [state]}
+                    self._visit(problem.restricted(allowed), plain)
 
     def _solve_if_cheap(self, problem: Pruned, plain: Cutset) -> int | None:
         """Or else name the variable to branch on."""
         open_labels = [label for label in self.labels if problem.sizes[label] > 1]
+        if not open_labels:
+            hidden = tuple(v for v in plain.summed if v not in self.labels)
+            self._solve(problem, self._plan(problem, Task.JOINT, self.work_left, hidden))
+            return None
+        cheap = min(_BOUND_COST * plain.work, _SURE_WORK, self.work_left)
         try:
-            direct = self._plan(problem, Task.MODES, _ANY_WORK)
+            direct = self._plan(problem, Task.MODES, _ANY_WORK if plain.fixed else cheap)
         except TooLarge:
             return open_labels[0]
-        branch = direct.fixed[0] if direct.fixed else open_labels[0] if open_labels else None
+        branch = direct.fixed[0] if direct.fixed else open_labels[0]
         if direct.fixed or direct.work == math.inf:  # the joint may fix hidden variables too
             with suppress(TooLarge):
-                joint = self._plan(problem, Task.JOINT, min(direct.work, self.work_left))
+                joint = self._plan(problem, Task.JOINT, min(direct.work, cheap))
                 direct = min(direct, joint, key=lambda cutset: cutset.work)
-        if branch is None or direct.work <= min(
-            _BOUND_COST * plain.work, _SURE_WORK, self.work_left
-        ):
-            self._solve(problem, direct)
-            return None
-        return branch
+        if direct.work > cheap:
+            return branch
+        self._solve(problem, direct)
+        return None
 
     def _bounds(self, problem: Pruned, plain: Cutset) -> dict[int, np.ndarray]:
         """The log of the weight of each label's states."""
@@ -140,8 +146,10 @@ class Search:
         found = [(self.states, self.scores), (states[0, possible], scores[0, possible])]
         self.states, self.scores = best_among(found, self.k)
 
-    def _plan(self, problem: Pruned, task: Task, max_work: float) -> Cutset:
-        return plan_cutset(problem, self.labels, task, self.max_cells, max_work)
+    def _plan(
+        self, problem: Pruned, task: Task, max_work: float, order: tuple[int, ...] | None = None
+    ) -> Cutset:
+        return plan_cutset(problem, self.labels, task, self.max_cells, max_work, order)
 
     def _spend(self, work: float) -> None:
         if work > self.work_left:

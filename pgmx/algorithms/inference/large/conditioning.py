@@ -35,14 +35,19 @@ class Cutset(NamedTuple):
 
 
 def plan_cutset(
-    problem: Pruned, labels: Sequence[int], task: Task, max_cells: int, max_work: float
+    problem: Pruned,
+    labels: Sequence[int],
+    task: Task,
+    max_cells: int,
+    max_work: float,
+    order: tuple[int, ...] | None = None,
 ) -> Cutset:
-    """Raises TooLarge where no order comes near `max_work`."""
+    """Raises TooLarge where it must find the `order`, and none comes near `max_work`."""
     sizes, scopes = problem.sizes, [scope for scope, _ in problem.potentials]
     maximised = set(labels) if task in (Task.MODES, Task.RANKING) else set()
     kept = set(labels) if task is Task.JOINT else set()
     stages = [sizes.keys() - maximised - kept, maximised]
-    order, _ = elimination_order(scopes, sizes, stages, int(max_work))
+    order = order or elimination_order(scopes, sizes, stages, int(max_work)).variables
     tables = [*_bucket_scopes(scopes, order), kept]
     # The best of a sum is not the sum of the bests, so a mode can only fix its own variables.
     fixed, cells = _choose_fixed(

@@ -125,7 +125,9 @@ class Fallback:
             total = self._conditioned(self._problem, Task.TOTAL).log_total()
         search = Search(labels, k, max_cells, max_work)
         try:
-            search.run(self._problem, bool(hidden) and (is_timed or len(labels) <= _MOST_BRANCHED))
+            problem = self._problem.without_dead_ends(labels) if k == 1 else self._problem
+            n_open = sum(problem.sizes[label] > 1 for label in labels)
+            search.run(problem, bool(hidden) and (is_timed or n_open <= _MOST_BRANCHED))
         except (TooLarge, OutOfTime):
             if not self.sampler or len(search.scores) < k:
                 raise

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.potentials import Potential
+from pgmx.algorithms.inference.potentials import Potential, finite_or_zero
 from pgmx.algorithms.inference.refusals import Impossible
+
+_MARGIN = 1e-9  # in logs, so that rounding never rules out one of two equal states
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,39 @@ class Pruned:
         """With only these states for some variables. Raises Impossible if nothing is left."""
         return self._propagate({v: np.isin(self.domains[v], s) for v, s in allowed.items()}, set())
 
+    def without_dead_ends(self, labels: Sequence[int]) -> "Pruned":
+        """Drop the labels' states that another beats in every context (Goldstein 1994).
+
+        None of them is in the best combination, though one may be in the second best.
+        """
+        problem = self
+        while True:
+            masks = {label: problem._undominated(label) for label in labels}
+            if all(mask.all() for mask in masks.values()):
+                return problem
+            problem = problem._propagate(masks, set())
+
+    def _undominated(self, label: int) -> np.ndarray:
+        """Which states are not always worse than the one that is best at its best."""
+        tables = [
+            np.moveaxis(values, scope.index(label), 0).reshape(self.sizes[label], -1)
+            for scope, values in map(self.tables.__getitem__, self._holders[label])
+        ]
+        least_gains = np.zeros(self.sizes[label])
+        best = sum((table.max(axis=1) for table in tables), least_gains).argmax()
+        for table in tables:
+            gains = table[best] - finite_or_zero(table)
+            least_gains += gains.min(axis=1, where=table > -np.inf, initial=np.inf)
+        return least_gains <= _MARGIN
+
+    @cached_property
+    def _holders(self) -> defaultdict[int, list[int]]:
+        holders = defaultdict(list)
+        for index, (scope, _) in enumerate(self.tables):
+            for variable in scope:
+                holders[variable].append(index)
+        return holders
+
     def states_of(self, labels: Sequence[int], codes: np.ndarray) -> np.ndarray:
         """From positions [combination, label] among the states that are left."""
         pairs = zip(labels, codes.T, strict=True)
@@ -49,10 +84,7 @@ class Pruned:
     def _propagate(self, masks: Mapping[int, np.ndarray], waiting: set[int]) -> "Pruned":
         """Drop each state that some table rules out, again and again."""
         tables, domains, changed = list(self.tables), dict(self.domains), set(waiting)
-        holders = defaultdict(list)
-        for index, (scope, _) in enumerate(tables):
-            for variable in scope:
-                holders[variable].append(index)
+        holders = self._holders
 
         def keep(variable: int, mask: np.ndarray) -> None:
             if mask.all():
