@@ -132,15 +132,15 @@ def test_a_thousand_labels_that_spell_out_twenty_hidden_variables():
 
 
 def test_a_factor_past_the_limit_is_refused_and_can_be_sampled():
-    network = dense_markov_network(40, strength=0.01)
+    network = dense_markov_network(40, strength=0.03)
     for ask in (FLP(network).map_query, FGFM(network).f_measure_query):
-        with pytest.raises(ValueError, match=r"factor of 'y1', 'y0'.*max_cells.*ApproxInference"):
+        with pytest.raises(ValueError, match=r"factor of 'y1', 'y0'.*max_cells.*auto"):
             ask()
     assert set(FLP(network, ApproxInference, n_samples=1000).map_query().values()) == {1}
 
     # The weight of an assignment depends only on its number of ones.
     ones = np.arange(41)
-    weights = binom.pmf(ones, 40, expit(np.log(3))) * np.exp(-0.01 * ones * (40 - ones))
+    weights = binom.pmf(ones, 40, expit(np.log(3))) * np.exp(-0.03 * ones * (40 - ones))
     answer, score = FGFM(network, ApproxInference, n_samples=2000).f_measure_query(
         return_expected_f=True
     )

@@ -158,7 +158,7 @@ def test_a_search_out_of_time_gives_its_best_so_far_as_not_proven(any_work, monk
 
 
 def test_a_time_limit_allows_a_sampled_mode_but_no_sampled_probability():
-    flp = FLP(dense_markov_network(40, strength=0.01), n_samples=300, time_limit=60)
+    flp = FLP(dense_markov_network(40, strength=0.03), n_samples=300, time_limit=60)
     with pytest.warns(UserWarning, match="not proven"):
         answer = flp.map_query()
     assert set(answer.values()) == {1} and not is_exact(answer)

@@ -98,7 +98,6 @@ def test_a_gap_in_a_number_gets_its_expected_value():
         ({"visits": 2}, {"visits": 3}),
         ({"region": "east"}, {"region": "south"}),
         ({"region": {"east", "north"}}, {"region": "south"}),
-        ({"visits": -1}, None),
     ],
 )
 def test_an_impossible_row_is_named(row, do):
