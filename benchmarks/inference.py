@@ -1,6 +1,6 @@
-"""FLP and FGFM against pgmpy and pyAgrum, on long chains, large networks and exported models.
+"""FLP and FGFM against pgmpy and pyAgrum, on long chains and exported models.
 
-python -m benchmarks.inference [chain] [export] [growth] [map] [predict] [rows] [large]
+python -m benchmarks.inference [chain] [export] [growth] [map] [predict]
 """
 
 import sys
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pgmpy import config
 from pgmpy.factors.discrete import TabularCPD
-from pgmpy.inference import ApproxInference, VariableElimination
+from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
 from sklearn.naive_bayes import GaussianNB
 
@@ -104,8 +104,7 @@ def map_over_twenty_labels():
         }
 
 
-def pyagrum_predict(network, rows, labels):
-    """The mode of each row's joint posterior, from pyAgrum's junction tree."""
+def pyagrum_copy(network):
     import pyagrum as gum
 
     copy = gum.BayesNet()
@@ -115,6 +114,14 @@ def pyagrum_predict(network, rows, labels):
         for parent in cpd.variables[1:]:
             copy.addArc(parent, cpd.variable)
         copy.cpt(cpd.variable).fillWith(cpd.values.ravel(order="F").tolist())
+    return copy
+
+
+def pyagrum_predict(network, rows, labels):
+    """The mode of each row's joint posterior, from pyAgrum's junction tree."""
+    import pyagrum as gum
+
+    copy = pyagrum_copy(network)
     engine, answers = gum.LazyPropagation(copy), []
     engine.setNumberOfThreads(1)
     engine.addJointTarget(set(labels))
@@ -161,52 +168,6 @@ def predict_on_alarm():
                 "pgmx s": ours,
                 "speed-up": theirs / ours,
             }
-
-
-def growth_in_rows():
-    alarm = load_network("alarm")
-    signs = sample(alarm, 100_000, seed=0).drop(columns=FAULTS)
-    positives = {"positive_states": {name: alarm.states[name][0] for name in FAULTS}}
-    for missing, n_rows in [(0, 10_000), (0, 100_000), (0.05, 1_000), (0.05, 10_000)]:
-        rows = signs[:n_rows]
-        rows = rows.mask(np.random.default_rng(0).random(rows.shape) < missing)
-        line = {"missing": missing, "rows": n_rows}
-        for engine, options in [(FLP, {}), (FGFM, positives)]:
-            ask = partial(engine.predict, evidence_df=rows, n_jobs=1, **options, **QUIET)
-            line[f"{engine.__name__} s"] = timed(partial(ask, engine(alarm)))[0]
-            line[f"{engine.__name__} MB"] = held_megabytes(partial(ask, engine(alarm)))
-        yield line
-
-
-def seconds_unless_refused(function):
-    try:
-        return timed(function)[0]
-    except ValueError as error:
-        if "max_cells" not in str(error):
-            raise
-        return np.nan
-
-
-def large_networks():
-    """Every leaf is observed. The query is all the other variables, or ten of them."""
-    for name in ("andes", "water", "pigs", "mildew", "barley", "munin1", "link"):
-        network = load_network(name)
-        leaves = sorted(network.get_leaves())
-        ten = np.random.default_rng(0).permutation(sorted(set(network) - set(leaves)))[:10].tolist()
-        asked = {"evidence": sample(network, 50, seed=0)[leaves].iloc[0], **QUIET}
-        positives = {v: network.get_cpds(v).state_names[v][0] for v in ten}
-        queries = {
-            "MAP of all s": partial(FLP(network).map_query, **asked),
-            "MAP of ten s": partial(FLP(network).map_query, ten, **asked),
-            "F of ten s": partial(
-                FGFM(network).f_measure_query, ten, positive_states=positives, **asked
-            ),
-        }
-        line = {"network": name} | {key: seconds_unless_refused(q) for key, q in queries.items()}
-        marginals = partial(FLP.query, variables=ten, joint=False, **asked)
-        line["sampling s"], sampled = timed(partial(marginals, FLP(network, ApproxInference)))
-        exact = marginals(FLP(network, max_cells=10**9))
-        yield line | {"its error": max(abs(sampled[v].values - exact[v].values).max() for v in ten)}
 
 
 def long_chain():
@@ -304,8 +265,6 @@ PARTS = {
     "growth": growth_in_labels,
     "map": map_over_twenty_labels,
     "predict": predict_on_alarm,
-    "rows": growth_in_rows,
-    "large": large_networks,
 }
 
 if __name__ == "__main__":
