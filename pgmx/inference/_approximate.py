@@ -70,7 +70,7 @@ class Accuracy:
         answer.attrs = {"exact": False, "standard_error": self.standard_error}
         return answer
 
-    def describe(self, cause: str, is_mode: bool, is_log: bool) -> str:
+    def describe(self, cause: str, estimate: str, is_mode: bool) -> str:
         """The notice for an answer that is not exact."""
         n_rows, n_inexact = len(self.errors), np.count_nonzero(self.errors)
         where = f" in {n_inexact:,} of {n_rows:,} rows" if n_rows > 1 else ""
@@ -78,9 +78,8 @@ class Accuracy:
         if is_mode:
             text += " This is the best that was found, and is not proven to be the most probable."
         if self.standard_error is not None:
-            what = "log-probability" if is_log else "probability"
             text += (
-                f" It comes from sampling: the standard error of a {what} is up to about "
+                f" It comes from sampling: the standard error of {estimate} is up to about "
                 f"{self.standard_error:.2g}. Raise n_samples to lower it."
             )
         return text

@@ -207,7 +207,10 @@ class Engine(Stored, Inference):
         accuracy = Accuracy(answers[-1])
         if answers[-1].any() and not question.planner.sample:
             cause = "as numbers are hidden" if self._is_mixed else "within max_cells and time_limit"
-            notice(accuracy.describe(cause, isinstance(rule, Modes), rule.task is Task.TOTAL))
+            estimate = "a log-probability" if rule.task is Task.TOTAL else "a probability"
+            if isinstance(rule, Means):
+                estimate = "an expected value, in standard deviations,"
+            notice(accuracy.describe(cause, estimate, isinstance(rule, Modes)))
         return answers[:-1], accuracy
 
     def _solve(
@@ -262,6 +265,14 @@ class Engine(Stored, Inference):
             return (
                 "This network is conditional on its features, and knows nothing of their "
                 f"distribution. The evidence{where} must include {listing}."
+            )
+        variables, codes = question.evidence
+        potentials = question.planner.network.potentials
+        states = dict(zip(variables, codes[refusal.row].tolist(), strict=True))
+        if defied := [v for v in question.forced if potentials[v].values[states[v], 0] < 0]:
+            return (
+                f"The evidence{where} is impossible: do sets {self._vocabulary.listing(defied)} to "
+                "another state. To intervene on every row, drop what do sets from the evidence."
             )
         among = f" The conflict involves {listing}." if listing else ""
         if isinstance(refusal, NoSample):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from pgmx._running import notice
 from pgmx.algorithms.decision.combinations import first_occurrences
@@ -18,7 +19,6 @@ from pgmx.inference._reading import Vocabulary
 
 # States that `pandas.read_csv` turns into missing cells unless it is told not to.
 _READ_AS_MISSING = ("None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
-_SETS = set | frozenset | list  # not tuples, which may be states
 
 
 class StateSets(NamedTuple):
@@ -54,7 +54,7 @@ def read_evidence(evidence: Any, vocabulary: Vocabulary, role: str = "evidence")
         try:
             code = vocabulary.codes.get((name, type(value), value))
         except TypeError:
-            if not isinstance(value, _SETS):
+            if not _is_set(value, ()):
                 raise TypeError(
                     f"The {role} on {name!r} must be one state or a set of them, not {value!r}."
                 ) from None
@@ -72,6 +72,11 @@ def read_evidence(evidence: Any, vocabulary: Vocabulary, role: str = "evidence")
 
 
 def read_evidence_table(frame: pd.DataFrame, vocabulary: Vocabulary) -> Observations:
+    if isinstance(frame, Mapping | pd.Series):  # a dict of lists might be columns, or sets
+        raise TypeError(
+            f"The rows must be a pandas DataFrame, not {type(frame).__name__}. For one row, pass "
+            "pandas.DataFrame([row])."
+        )
     check_frame(frame)
     check_known(frame.columns, vocabulary.numbers, "variable in the evidence")
     variables = tuple(vocabulary.numbers[name] for name in frame.columns)
@@ -137,7 +142,8 @@ def read_query(
     if observed.any():
         row = observed.any(axis=1).argmax()
         both = vocabulary.listing(np.compress(observed[row], evidence.variables))
-        raise ValueError(f"Both queried and observed{in_row(index, row)}: {both}.")
+        fix = "" if index is None else " Drop the queried columns from the table."
+        raise ValueError(f"Both queried and observed{in_row(index, row)}: {both}.{fix}")
     return query
 
 
@@ -154,7 +160,7 @@ def _read_numbers(
     name: Hashable, column: pd.Series, vocabulary: Vocabulary
 ) -> tuple[np.ndarray, np.ndarray]:
     """Codes that tell the observed cells from the others, and the values."""
-    if column.dtype == object and any(isinstance(cell, _SETS) for cell in column):
+    if column.dtype == object and any(_is_set(cell, ()) for cell in column):
         raise ValueError(f"{name!r} is a number: its evidence must be one value, not a set.")
     values, known = vocabulary.readers[name](column.rename(name))
     return np.where(known, 0, MISSING), np.where(known, values, np.nan)
@@ -197,7 +203,7 @@ def _read_cells(
     try:
         return _read_column(name, column, vocabulary, index), None
     except (TypeError, ValueError):
-        is_set = np.array([isinstance(cell, _SETS) and cell not in states for cell in column])
+        is_set = np.array([_is_set(cell, states) for cell in column])
         if not is_set.any():
             raise
     codes = np.full(len(column), MISSING, np.int32)
@@ -217,6 +223,13 @@ def _read_cells(
     first, choices = first_occurrences(allowed)
     # A sensor needs two states, even where every set allows everything.
     return codes, StateSets(allowed[first if len(first) > 1 else [0, 0]], choices[1:])
+
+
+def _is_set(cell: Any, states: Collection[Hashable]) -> bool:
+    """Whether a cell lists states. A tuple does not, where the states are tuples themselves."""
+    if isinstance(cell, tuple | frozenset):
+        return not any(isinstance(state, type(cell)) for state in states)
+    return isinstance(cell, Collection) and is_list_like(cell) and not isinstance(cell, Mapping)
 
 
 def as_column(values: list[Any]) -> pd.Series:

@@ -72,8 +72,9 @@ class MixedSolver:
                 raise
             if rule.task is Task.TOTAL:
                 answers = (np.where(possible, answers[0], -np.inf),)
-            # A probability's standard deviation is at most 1/2. A log-total's is about 1.
-            spread = 1.0 if rule.task is Task.TOTAL else 0.5
+            # A probability's standard deviation is at most 1/2. A log-total's is about 1, as is
+            # that of a number in its own standard deviations.
+            spread = 1.0 if rule.task is Task.TOTAL or isinstance(rule, Means) else 0.5
             parts.append((*answers, spread / np.sqrt(queries.effective_size.clip(min=1))))
             places.append(rows)
         return take(concatenate(parts), np.concatenate(places).argsort())

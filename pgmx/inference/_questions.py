@@ -247,7 +247,7 @@ class FactorizedInference(Engine):
             question = question._replace(query=[question.evidence.variables[j] for j in numeric])
             (means,), later = self._answer(question, Means(), show_progress)
             accuracy = Accuracy(np.maximum(accuracy.errors, later.errors))
-            for j, values in zip(numeric, means.T, strict=True):
+            for j, values in zip(numeric.tolist(), means.T, strict=True):
                 guesses = pd.Series(values[gaps[:, j]])
                 columns[j] = filled(rows.iloc[:, j], gaps[:, j], guesses).array
         return accuracy.mark(pd.DataFrame(columns, rows.index).set_axis(rows.columns, axis=1))

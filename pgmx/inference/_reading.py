@@ -57,8 +57,9 @@ class Vocabulary:
 def check_discrete(model: Any) -> None:
     if not isinstance(model, _MODELS):
         raise TypeError(
-            "The model must be a DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or "
-            f"JunctionTree with its tables, or a MixedBayesianNetwork, not {type(model).__name__}."
+            "The model must be a MixedBayesianNetwork, or a DiscreteBayesianNetwork, "
+            "DiscreteMarkovNetwork, FactorGraph or JunctionTree with its tables, "
+            f"not {type(model).__name__}."
         )
     if not model:
         raise ValueError("The model has no variables.")

@@ -64,7 +64,7 @@ class Workspace(NamedTuple):
     """One row's problem. Records keep this tuple short, which compiles and runs far faster."""
 
     values: np.ndarray  # the network's, then each bucket's table and message
-    index: np.ndarray  # for each cell of a bucket, the cell of one of its potentials
+    lookup: np.ndarray  # for each cell of a bucket, the cell of one of its potentials
     potentials: np.ndarray  # the network's with the evidence fixed, then the messages
     entries: np.ndarray
     variables: np.ndarray
@@ -176,7 +176,7 @@ def _eliminate(
         variable, variables[place].free = variables[place].free, variables[b].free
         n_neighbours, cells = _gather(work, variable)
         found.cells += cells
-        if found.cells > len(work.index):
+        if found.cells > len(work.lookup):
             found.total, found.cells = 0.0, _NONE
             return 0
 
@@ -251,22 +251,22 @@ def _dominant_state(work: Workspace, variable: int) -> int:
 @step
 def _least_gain(work: Workspace, variable: int, new: int, old: int) -> float:
     """A lower bound on what the log-weight gains as the variable goes from `old` to `new`."""
-    index, entries, values = work.index, work.entries, work.values
+    lookup, entries, values = work.lookup, work.entries, work.values
     total, own = 0.0, work.variables[variable].first_entry
     while own != _NONE:
         p, stride = entries[own].potential, entries[own].stride
-        index[0], length = work.potentials[p].offset, 1
+        lookup[0], length = work.potentials[p].offset, 1
         for entry in range(work.potentials[p].start, work.potentials[p + 1].start):
             size = 1 if entry == own else work.variables[entries[entry].variable].size
-            if length * size > len(index):
+            if length * size > len(lookup):
                 return -np.inf
             for cell in range(length, length * size):
-                index[cell] = index[cell - length] + entries[entry].stride
+                lookup[cell] = lookup[cell - length] + entries[entry].stride
             length *= size
         least = np.inf
         for cell in range(length):
-            if values[index[cell] + old * stride] > -np.inf:
-                gain = values[index[cell] + new * stride] - values[index[cell] + old * stride]
+            if values[lookup[cell] + old * stride] > -np.inf:
+                gain = values[lookup[cell] + new * stride] - values[lookup[cell] + old * stride]
                 least = min(least, gain)
         total, own = total + least, entries[own].next
     return total
@@ -294,7 +294,7 @@ def _gather(work: Workspace, variable: int) -> tuple[int, int]:
                 if other != variable and not variables[other].stride:
                     variables[other].stride, variables[n_neighbours].neighbour = 1, other
                     n_neighbours += 1
-                    cells = min(cells * variables[other].size, len(work.index) + 1)
+                    cells = min(cells * variables[other].size, len(work.lookup) + 1)
         entry = work.entries[entry].next
     for place in range(n_neighbours):
         variables[variables[place].neighbour].stride = 0
@@ -303,16 +303,21 @@ def _gather(work: Workspace, variable: int) -> tuple[int, int]:
 
 @step
 def _line_up(work: Workspace, b: int, potential: int) -> int:
-    """Fill `work.index` for a potential whose variables are all in bucket b. Returns its cells."""
-    index, potentials, entries, bucket = work.index, work.potentials, work.entries, work.buckets[b]
+    """Fill `work.lookup` for a potential whose variables are all in bucket b. Returns its cells."""
+    lookup, potentials, entries, bucket = (
+        work.lookup,
+        work.potentials,
+        work.entries,
+        work.buckets[b],
+    )
     for entry in range(potentials[potential].start, potentials[potential + 1].start):
         work.variables[entries[entry].variable].stride = entries[entry].stride
-    index[0], length, first = potentials[potential].offset, 1, potentials[bucket.message].start
+    lookup[0], length, first = potentials[potential].offset, 1, potentials[bucket.message].start
     for entry in range(first - 1, potentials[bucket.message + 1].start):
         axis = work.variables[bucket.variable if entry < first else entries[entry].variable]
         stride, axis.stride = axis.stride, 0
         for cell in range(length, length * axis.size):
-            index[cell] = index[cell - length] + stride
+            lookup[cell] = lookup[cell - length] + stride
         length *= axis.size
     return length
 
@@ -336,7 +341,7 @@ def _fill_bucket(work: Workspace, b: int, maximise: bool) -> None:
         if work.potentials[p].bucket == _NONE:
             work.potentials[p].bucket = b
             for cell in range(_line_up(work, b, p)):
-                values[table + cell] += values[work.index[cell]]
+                values[table + cell] += values[work.lookup[cell]]
         entry = work.entries[entry].next
 
     for group in range((message - table) // size):
@@ -406,7 +411,7 @@ def _pass_up(
         elif root != 1:  # or else the message is all ones
             first = work.buckets[parent].table
             for cell in range(_line_up(work, parent, own)):
-                up[first + cell] *= up[work.index[cell]]
+                up[first + cell] *= up[work.lookup[cell]]
     return total
 
 
@@ -429,7 +434,7 @@ def _pass_down(
         if parent != _NONE:
             first = work.buckets[parent].table
             for cell in range(_line_up(work, parent, own)):
-                down[work.index[cell]] += up[first + cell]
+                down[work.lookup[cell]] += up[first + cell]
         column = columns[work.buckets[b].variable]
         for group in range(n_groups):
             sent = up[message + group]

@@ -159,6 +159,21 @@ def test_scattered_gaps_are_not_planned_one_pattern_at_a_time(monkeypatch):
         )
 
 
+@pytest.mark.parametrize("kind", [set, frozenset, list, tuple, np.array, pd.Categorical])
+def test_any_collection_of_states_is_a_set(kind):
+    flp = FLP(bayesian_network({("a",): [0.1, 0.2, 0.7]}, {"a": ["x", "y", "z"]}))
+    assert flp.log_probability({"a": kind(["x", "z"])}) == pytest.approx(np.log(0.8))
+    rows = pd.DataFrame([{"a": "y"}, {"a": kind(["x", "y"])}])
+    assert np.exp(flp.log_probability(rows)).tolist() == pytest.approx([0.2, 0.3])
+
+
+def test_a_tuple_is_a_state_where_the_states_are_tuples():
+    flp = FLP(bayesian_network({("a",): [0.1, 0.2, 0.7]}, {"a": [0, 1, (0, 1)]}))
+    assert flp.log_probability({"a": (0, 1)}) == pytest.approx(np.log(0.7))
+    with pytest.raises(ValueError, match=r"Unknown state \(1, 0\)"):
+        flp.log_probability({"a": (1, 0)})
+
+
 def test_an_intervention_is_not_an_observation():
     tables = {("z",): [0.5, 0.5], ("x", "z"): [[0.9, 0.1], [0.1, 0.9]]}
     flp = FLP(bayesian_network(tables | {("y", "z"): [[0.8, 0.2], [0.2, 0.8]]}))
@@ -202,6 +217,7 @@ def test_a_gap_is_filled_as_its_column_spells_states(states, cells, expected, dt
         (lambda e: e.query(["lung"], do={"smoke": None}), "'smoke' to one state"),
         (lambda e: e.query(["lung"], do={"lung": "no"}), "queried and set by do: 'lung'"),
         (lambda e: e.query(["xray"], {"either": {"no"}, "tub": "yes"}), "impossible.*'either'"),
+        (lambda e: e.query(["lung"], {"tub": "no"}, do={"tub": "yes"}), "do sets 'tub' to another"),
         (lambda e: e.information_gain(["lung"], ["xra"]), "'xra'"),
         (lambda e: e.information_gain(["lung"], ["lung"]), "variables and candidates: 'lung'"),
         (lambda e: FLP(e.model.to_markov_model()).query(["tub"], do={"asia": "no"}), "Bayesian"),

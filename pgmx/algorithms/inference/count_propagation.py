@@ -43,7 +43,7 @@ def marginals(tree: Sequence[Potential], labels: Sequence[int]) -> list[np.ndarr
         for parent in node.scope[1:2]:
             children[parent].append(node.scope)
     # Without weights every upward message is 1, which leaves only the pass down.
-    found, from_parent = {}, {}
+    found, from_parent = {}, dict[int, np.ndarray]()
     for scope, values in reversed(tree):
         check_time()
         belief = Potential(scope, values * from_parent.pop(scope[0], 1.0))

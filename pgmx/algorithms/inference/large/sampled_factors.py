@@ -119,7 +119,7 @@ class Sampled(Powerset):
             for state in np.unique(drawn):
                 residuals = (drawn == state) - np.mean(drawn == state)
                 sums = np.bincount(ancestors, residuals) / self.n_samples
-                variance = max(variance, sums @ sums / (1 - concentration))
+                variance = max(variance, float(sums @ sums) / (1 - concentration))
         return math.sqrt(variance)
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
