@@ -1,8 +1,8 @@
 """ILF-Compo's default on real features: false edges, power, and the effect of the seed.
 
-python -m benchmarks.label_factors_errors {edges,seeds} [--release FOLDER] [--runs 40]
+python -m benchmarks.label_factors_errors {edges,seeds} [--runs 40] [--published | --release DIR]
 
-With --release, the pgmx in that folder is measured instead.
+--published measures conditioning="boundary", and --release the default of the pgmx in that folder.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from benchmarks.common import Results
 FEATURE_SETS = ("emotions", "scene", "yeast", "genbase")
 MODELS = ("logistic", "forest")
 QUIET = {"n_jobs": 1, "show_progress": False}
+OPTIONS = {"current": QUIET, "release": QUIET, "published": QUIET | {"conditioning": "boundary"}}
 N_COMMON = 14  # the dependent pair is drawn from this many of the commonest labels
 
 
@@ -59,22 +60,23 @@ def draw_labels(probabilities: np.ndarray, seed: int) -> tuple[np.ndarray, froze
     return (uniforms < probabilities).astype(int), frozenset([first, second])
 
 
-def one_draw(name: str, model: str, seed: int) -> dict:
+def one_draw(version: str, name: str, model: str, seed: int) -> dict:
     from pgmx.estimators import ILFCompo
 
     X, probabilities = fitted_probabilities(name, model)
     Y, pair = draw_labels(probabilities, seed)
-    found = ILFCompo.from_xy(X, Y).estimate(0.01, correction="holm", **QUIET)
+    found = ILFCompo.from_xy(X, Y).estimate(0.01, correction="holm", **OPTIONS[version])
     edges = set(map(frozenset, found.graph.edges))
     return {"false edge": bool(edges - {pair}), "pair found": pair in edges}
 
 
-def one_seed(name: str, correction: str | None, seed: int) -> dict:
+def one_seed(version: str, name: str, seed: int) -> dict:
     from pgmx.estimators import ILFCompo
 
     X, Y = load(name)
+    ILFCompo.from_xy(X.iloc[:50, :5], Y[:50]).estimate(**OPTIONS[version])  # loads the kernels
     start = time.process_time()
-    found = ILFCompo.from_xy(X, Y).estimate(correction=correction, random_state=seed, **QUIET)
+    found = ILFCompo.from_xy(X, Y).estimate(random_state=seed, **OPTIONS[version])
     seconds = time.process_time() - start
     return {"partition": repr(found.factors), "factors": len(found), "seconds": seconds}
 
@@ -83,7 +85,7 @@ def edges(version: str, n_runs: int) -> None:
     results = Results(f"label_factors_edges_{version}")
     for seed in range(n_runs):
         for key in ((name, model, seed) for name in FEATURE_SETS for model in MODELS):
-            results.get(key, partial(one_draw, *key))
+            results.get(key, partial(one_draw, version, *key))
     rows = results.rows("features", "labels", "seed").query("seed < @n_runs").drop(columns="seed")
     print(f"Of {n_runs} runs:", rows.groupby(["features", "labels"], sort=False).sum(), sep="\n")
 
@@ -92,9 +94,9 @@ def seeds(version: str, n_runs: int) -> None:
     from benchmarks.multilabel_data import THESIS_SETS
 
     results = Results(f"label_factors_seeds_{version}")
-    for key in ((name, "holm", seed) for seed in range(n_runs) for name in THESIS_SETS):
-        results.get(key, partial(one_seed, *key))
-    groups = results.rows("data set", "correction", "seed").groupby("data set", sort=False)
+    for key in ((name, seed) for seed in range(n_runs) for name in THESIS_SETS):
+        results.get(key, partial(one_seed, version, *key))
+    groups = results.rows("data set", "seed").groupby("data set", sort=False)
     summary = groups.agg({"partition": "nunique", "factors": ["min", "max"], "seconds": "median"})
     print(summary.round(2))
 
@@ -104,10 +106,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--release", help="a checkout of another version of pgmx")
+    parser.add_argument("--published", action="store_true")
     parser.add_argument("--runs", type=int)
     arguments = parser.parse_args()
     if arguments.release:
         sys.path.insert(0, arguments.release)
     warnings.simplefilter("ignore", UserWarning)
     part, n_runs = parts[arguments.part]
-    part("release" if arguments.release else "current", arguments.runs or n_runs)
+    version = "release" if arguments.release else "published" if arguments.published else "current"
+    part(version, arguments.runs or n_runs)

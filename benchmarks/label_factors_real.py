@@ -24,7 +24,7 @@ from pgmx.estimators import ILFCompo
 from pgmx.metrics import pairwise_f_measure
 
 LEVEL = 1e-4
-VARIANTS = ("boundary", "propensity")
+VARIANTS = ("auto", "boundary", "propensity")
 
 # Algorithm 13 through bnlearn's public functions. Prints its seconds, then each label's factor.
 # ci.test checks every column that it is handed, so the lean form hands it only those in the test.
@@ -68,7 +68,11 @@ def twin(name: str, conditioning: str, seed: int) -> dict:
     )
     half = Y.shape[1] // 2
     halves = tuple(Y.columns[:half]), tuple(Y.columns[half:])
-    return {"exact": found.factors == halves, "sizes": [len(factor) for factor in found]}
+    return {
+        "exact": found.factors == halves,
+        "joined": any(not any(set(factor) <= set(half) for half in halves) for factor in found),
+        "sizes": [len(factor) for factor in found],
+    }
 
 
 def twins(n_shuffles: int = 5) -> None:
@@ -77,8 +81,8 @@ def twins(n_shuffles: int = 5) -> None:
         for conditioning in VARIANTS:
             keys = [(name, conditioning, seed) for seed in range(n_shuffles)]
             runs = [results.get(key, partial(twin, *key)) for key in keys]
-            n_exact = sum(run["exact"] for run in runs)
-            print(name, conditioning, f"{n_exact}/{n_shuffles}", *(run["sizes"] for run in runs))
+            counts = {key: sum(run[key] for run in runs) for key in ("exact", "joined")}
+            print(name, conditioning, counts, *(run["sizes"] for run in runs))
 
 
 def peer() -> None:
@@ -92,7 +96,8 @@ def peer() -> None:
     print(f"{len(frame)} rows, {X.shape[1]} features, {Y.shape[1]} labels")
 
     def factorize():
-        return ILFCompo(frame, list(Y)).estimate(LEVEL, n_jobs=1, show_progress=False)
+        search = ILFCompo(frame, list(Y))
+        return search.estimate(LEVEL, conditioning="boundary", n_jobs=1, show_progress=False)
 
     ours = factorize()
     for form in ("plain", "lean", "lean", "lean"):

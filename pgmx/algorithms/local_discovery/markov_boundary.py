@@ -41,6 +41,7 @@ def markov_boundary(
 
     With `drop_early`, IAMB and KIAMB set a candidate aside once it is independent, until none is
     left (Borboudakis and Tsamardinos, "Forward-backward selection with early dropping", 2019).
+    They also remove several members for each pass over them.
     """
     check_method(method)
     others = np.asarray(candidates, dtype=np.int64)
@@ -82,7 +83,12 @@ def _iamb(
         log_p = _given_the_rest(test, target, np.array(boundary), len(boundary))
         if log_p.max() < log_alpha:
             break
-        boundary.pop(log_p.argmax())
+        suspects = [boundary[i] for i in np.argsort(-log_p, kind="stable") if log_p[i] >= log_alpha]
+        boundary.remove(suspects[0])
+        for member in suspects[1:] if drop_early else ():
+            rest = [other for other in boundary if other != member]
+            if test.log_p_values(target, [member], rest)[0] >= log_alpha:
+                boundary = rest
     return sorted(boundary)
 
 

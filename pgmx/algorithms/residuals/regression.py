@@ -8,7 +8,8 @@ The fit sees all rows and no other label. Labels that are independent given x th
 residuals (Shah and Peters 2020), so no folds are drawn and nothing depends on a seed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,9 @@ from pgmx.algorithms.residuals.regressors import Regressors, quantiles
 
 _LEVEL = 0.01  # of each search for a term, corrected for the number of its candidates
 _MOST_TERMS = 20
-_LOGIT_VARIANCE = 10  # the prior on what all components add together
+# The prior on what all components add together. More fits strong features better, and also fits
+# away the few errors of a nearly separable label, which are what a test has to go on.
+_LOGIT_VARIANCE = 6
 _TERM_PENALTY = 0.1  # weak, since shrinkage leaves the same error in labels that are alike
 _MOST_KNOTS, _SURFACE_KNOTS, _MOST_STATES, _MOST_LEAVES = 25, 5, 100, 16
 _MOST_PAIRED_COLUMNS = 300
@@ -49,15 +52,18 @@ def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fi
     search = _TermSearch(regressors, boundary, thorough=n_cases >= _LEAST_CASES)
     for n_terms in range(_MOST_TERMS + 1):
         weights, root = _newton(design, y, penalties, weights)
-        p = expit(design @ weights)
-        if n_terms == _MOST_TERMS or (term := search.next_term(y, p)) is None:
+        logits = design @ weights
+        p = expit(logits)
+        whitened = linalg.solve_triangular(root, design.T, lower=True, check_finite=False)
+        spreads = np.einsum("kr,kr->r", whitened, whitened)
+        leverages = np.minimum(p * (1 - p) * spreads, 0.9)
+        held_out = logits - spreads * (y - p) / (1 - leverages)  # one Newton step without the row
+        if n_terms == _MOST_TERMS or (term := search.next_term(y, p, held_out)) is None:
             break
         design = np.hstack([design, term])
         penalties = np.r_[penalties, np.full(term.shape[1], _TERM_PENALTY)]
         weights = np.r_[weights, np.zeros(term.shape[1])]
-    whitened = linalg.solve_triangular(root, design.T, lower=True, check_finite=False)
-    leverages = p * (1 - p) * np.einsum("kr,kr->r", whitened, whitened)
-    return Fit(p, np.minimum(leverages, 0.9), sorted(search.features))
+    return Fit(p, leverages, sorted(search.features))
 
 
 class _TermSearch:
@@ -69,11 +75,13 @@ class _TermSearch:
         self._singles: list[int] = []
         self._pairs: list[tuple[int, int]] = []
 
-    def next_term(self, y: Floats, p: Floats) -> Floats | None:
+    def next_term(self, y: Floats, p: Floats, held_out: Floats) -> Floats | None:
         """Columns that explain some of y - p, or None."""
         if not self._regressors.components.size:
             return None
-        searches = (self._single, self._tree, self._pair) if self._thorough else (self._single,)
+        searches: list[Callable[[Floats, Floats], Floats | None]] = [self._single]
+        if self._thorough:
+            searches += [partial(self._tree, held_out=held_out), self._pair]
         return next((term for search in searches if (term := search(y, p)) is not None), None)
 
     def _single(self, y: Floats, p: Floats) -> Floats | None:
@@ -92,11 +100,14 @@ class _TermSearch:
         spline = _linear_spline(self._regressors.filled(best), n_knots)
         return np.c_[spline, self._regressors.missing([best])]
 
-    def _tree(self, y: Floats, p: Floats) -> Floats | None:
-        """The fit so far is an input too, which corrects the logistic link."""
+    def _tree(self, y: Floats, p: Floats, held_out: Floats) -> Floats | None:
+        """The fit so far is an input too, which corrects the logistic link.
+
+        It is each row's logit without that row: a split on the fitted one would learn y by heart.
+        """
         matrix, owners = self._regressors.columns
         chosen = np.flatnonzero(np.isin(owners, list(self.features)))[:_MOST_STATES]
-        inputs, variances = np.c_[dense(matrix[:, chosen]), p], p * (1 - p) + 0.01
+        inputs, variances = np.c_[dense(matrix[:, chosen]), held_out], p * (1 - p) + 0.01
         tree = DecisionTreeRegressor(
             max_leaf_nodes=_MOST_LEAVES,
             min_samples_leaf=_LEAST_CASES,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pgmx.algorithms.multilabel.protocols import Matrix
-from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense, fullest_columns
+from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense, fullest_columns, squared
 from pgmx.algorithms.protocols import Floats, Integers
 
 _N_QUANTILES = 6  # more groups see finer shapes, and each has fewer rows
@@ -114,6 +114,14 @@ class Regressors:
         """The Gram matrix of the centred columns."""
         matrix, sums = self.columns[0], column_sums(self.columns[0])
         return dense(matrix.T @ matrix) - np.outer(sums, sums) / self.n_rows
+
+    @cached_property
+    def spread(self) -> tuple[Floats, float]:
+        """Each row's squared distance from the centre, and Satterthwaite's degrees of freedom."""
+        matrix, scatter = self.columns[0], self.scatter
+        centre = column_sums(matrix) / self.n_rows
+        distances = column_sums(squared(matrix).T) - 2 * (matrix @ centre) + centre @ centre
+        return distances, np.trace(scatter) ** 2 / np.vdot(scatter, scatter)
 
     @cached_property
     def components(self) -> Floats:

@@ -12,7 +12,6 @@ from scipy import linalg
 from scipy.special import chdtrc
 
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
-from pgmx.algorithms.multilabel.scaling import column_sums, squared
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.residuals.regression import Fit
 from pgmx.algorithms.residuals.regressors import Regressors, strata
@@ -48,16 +47,14 @@ def boundary_suffices(regressors: Regressors, targets: Floats, boundary: Sequenc
     The search for a boundary tries one feature at a time, and loses its power as strata multiply.
     This is the score test of a variance component for all of them (Goeman et al. 2006).
     """
-    matrix, scatter = regressors.columns[0], regressors.scatter
-    if not len(scatter):
+    matrix = regressors.columns[0]
+    if not matrix.shape[1]:
         return True
     stratum = strata(regressors.codes[list(boundary)])
     means = np.column_stack([np.bincount(stratum, target) for target in targets.T])
     residuals = targets - (means / np.bincount(stratum)[:, None])[stratum]
-    centre = column_sums(matrix) / len(targets)
-    distances = column_sums(squared(matrix).T) - 2 * (matrix @ centre) + centre @ centre
+    distances, freedom = regressors.spread
     statistics, expected = ((matrix.T @ residuals) ** 2).sum(axis=0), distances @ residuals**2
-    freedom = np.trace(scatter) ** 2 / np.vdot(scatter, scatter)  # Satterthwaite's
     p_values = chdtrc(freedom, freedom * statistics / np.maximum(expected, 1e-9))
     return bool(p_values.min() * len(p_values) > _BOUNDARY_LEVEL)
 
