@@ -25,7 +25,7 @@ _RIDGE = 0.01
 # The search ends when the next step promises fewer nats, and that promise is counted in.
 _TOLERANCE = 1.0
 _MOST_PASSES = 25
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 4096
 
 
 class Logit:

@@ -15,10 +15,12 @@ import numpy as np
 from pgmx.data.numeric.bases import ONES, Bases
 from pgmx.data.numeric.marginals import Marginal
 from pgmx.kernels.regression import Floats, Integers, select_terms, stratified_gains
-from pgmx.structure_score.newton import Logit, OrderedProbit, log_likelihood
+from pgmx.structure_score.newton import Design, Logit, OrderedProbit, log_likelihood
 
-# Past these a logit is too dear, and least squares on one-hot columns stands in for it.
-_MOST_OUTCOMES, _MOST_COEFFICIENTS = 6, 200
+# Past this a logit is too dear, and least squares on one-hot columns stands in for it.
+_MOST_OUTCOMES = 6
+# Past this the effects of states keep their least-squares proportions, which is far quicker.
+_MOST_ONE_HOT = 9
 _CACHED_FITS = 2**14
 
 Fit = Callable[[tuple[int, ...], tuple[int, ...]], float]
@@ -79,16 +81,43 @@ class Regression:
             gains[row] = max(fit(choice, tuple(factors)) for choice in choices)
         return gains
 
-    def _penalized(self, model: Logit | OrderedProbit, n_equations: int = 1) -> Fit:
-        """The model's gain with given terms, each fitted once."""
+    def _penalized(self, model: Logit | OrderedProbit, targets: Sequence[int]) -> Fit:
+        """The model's gain with given terms, each fitted once. It has an equation a target."""
 
         @lru_cache(_CACHED_FITS)
         def fit(columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
             one_hot = [column for v in factors for column in self._bases.columns_of(v)[0]]
-            design = self._bases.values([ONES, *columns, *one_hot], self._rows, np.float32)
-            return model.gain(design) - (len(design) - 1) * n_equations * self._unit
+            if len(one_hot) <= max(_MOST_ONE_HOT, len(targets)):
+                design = self._bases.values([ONES, *columns, *one_hot], self._rows, np.float32)
+            else:
+                design = self._bases.values([ONES, *columns], self._rows, np.float32)
+                design = np.vstack([design, self._effects(factors, one_hot, columns, targets)])
+            return model.gain(design) - (len(columns) + len(one_hot)) * len(targets) * self._unit
 
         return fit
+
+    def _effects(
+        self,
+        factors: Sequence[int],
+        one_hot: list[int],
+        columns: Sequence[int],
+        targets: Sequence[int],
+    ) -> Design:
+        """(targets, rows): what the states add to each target, by least squares."""
+        regressors = [*one_hot, *columns]
+        products = self._correlations[np.ix_(regressors, [*regressors, *targets])]
+        gram = products[:, : len(regressors)] + 1e-6 * np.eye(len(regressors))
+        slopes = np.linalg.solve(gram, products[:, len(regressors) :]).T
+        effects, first = np.zeros((len(targets), len(self._weights)), np.float32), 0
+        for v in factors:
+            levels = self._terms.levels[v]
+            shares = np.bincount(levels, self._weights, self._terms.n_levels[v]) / self._n_samples
+            spreads = np.sqrt(np.maximum(shares * (1 - shares), 1e-10))[1:]
+            own = np.pad(slopes[:, first : first + len(spreads)] / spreads, ((0, 0), (1, 0)))
+            effects += (own - (own @ shares)[:, None]).astype(np.float32).take(levels, axis=1)
+            first += len(spreads)
+        effects = effects[:, self._rows]
+        return effects / np.maximum(effects.std(axis=1, keepdims=True), np.float32(1e-6))
 
 
 class StatesRegression(Regression):
@@ -100,18 +129,15 @@ class StatesRegression(Regression):
         self._entropy = -log_likelihood(np.bincount(outcomes, weights))
         if self._n_outcomes <= _MOST_OUTCOMES:
             logit = Logit(outcomes[self._rows], weights[self._rows])
-            self._fit = self._penalized(logit, logit.n_others)
+            self._fit = self._penalized(logit, bases.columns_of(child)[0])
 
     def gains(self, parents: Integers) -> Floats:
         [targets] = self._bases.columns_of(self._child)
         gains, chosen = self._select(targets, parents, given_states=True)
         if self._n_outcomes > _MOST_OUTCOMES:
             return np.minimum(gains, self._entropy)
-        n_levels = np.append(self._terms.n_levels, 0)[parents].sum(axis=1)
-        affordable = n_levels * (self._n_outcomes - 1) <= _MOST_COEFFICIENTS
         uses_numbers = (chosen * ~self._is_factor[parents]).any(axis=1)
-        exact = self._refit(self._given_states, parents, chosen, uses_numbers & affordable)
-        return np.where(affordable, exact, np.minimum(gains, self._entropy))
+        return self._refit(self._given_states, parents, chosen, uses_numbers)
 
     def rough_gains(self, parents: Integers) -> Floats:
         [targets] = self._bases.columns_of(self._child)
@@ -163,11 +189,13 @@ class TiedRegression(Regression):
         counted = weights[self._rows]
         own = Marginal(number.marginal.positions[self._rows].astype(float), counted)
         probit = OrderedProbit(own.positions, counted, own.thresholds, own.normal_scores)
-        self._probit = self._penalized(probit)
-        if number.amount is not None:
+        self._probit = self._penalized(probit, [number.scales[0].column])
+        if number.point_mass is not None and number.amount is not None:
             is_amount = number.marginal.positions != number.marginal.point_mass
             self._amount_weights = weights * is_amount
-            self._point_mass = self._penalized(Logit(is_amount[self._rows], counted))
+            self._point_mass = self._penalized(
+                Logit(is_amount[self._rows], counted), [number.point_mass]
+            )
 
     def gains(self, parents: Integers) -> Floats:
         target = self._number.scales[0].column

@@ -19,10 +19,13 @@ _TOLERANCE = 1e-5
 
 
 def tabu_search(
-    score: FamilyScore, skeleton: Collection[Edge], constraints: Constraints
+    score: FamilyScore,
+    skeleton: Collection[Edge],
+    constraints: Constraints,
+    start: Collection[Edge] = (),
 ) -> list[Edge]:
     """Add, delete or reverse the best edge that leads to no recent graph; keep the best graph."""
-    graph = _Graph(score, skeleton, constraints)
+    graph = _Graph(score, skeleton, constraints, start)
     recent = deque([graph.present], maxlen=_TABU_LENGTH)
     best, lead, idle = graph.present, 0.0, 0
     while idle < _PATIENCE:
@@ -43,7 +46,13 @@ def tabu_search(
 class _Graph:
     """A DAG, with the gain of toggling each arc. Arcs 2i and 2i + 1 are an edge's directions."""
 
-    def __init__(self, score: FamilyScore, skeleton: Collection[Edge], constraints: Constraints):
+    def __init__(
+        self,
+        score: FamilyScore,
+        skeleton: Collection[Edge],
+        constraints: Constraints,
+        start: Collection[Edge],
+    ):
         self._score, self._max_indegree = score, constraints.max_indegree
         fixed = {frozenset(edge) for edge in constraints.required}
         free = [edge for edge in sorted(skeleton) if frozenset(edge) not in fixed]
@@ -58,6 +67,9 @@ class _Graph:
         self._gains = np.full(len(self.arcs), -np.inf)
         self._is_present = np.zeros(len(self.arcs), dtype=bool)
         self._opposite = np.arange(len(self.arcs)) ^ 1
+        for arc, edge in enumerate(self.arcs):
+            if edge in start:
+                self._flip(arc)
         self._rescore([child for child, arcs in enumerate(self._arcs_into) if arcs])
 
     def moves(self) -> Iterator[tuple[float, tuple[int, ...]]]:
@@ -86,11 +98,14 @@ class _Graph:
 
     def toggle(self, toggled: tuple[int, ...]) -> None:
         for arc in toggled:
-            parent, child = self.arcs[arc]
-            self._parents[child] = sorted(set(self._parents[child]) ^ {parent})
-            self._is_present[arc] ^= True
-            self.present ^= 1 << arc
+            self._flip(arc)
         self._rescore([self.arcs[arc][1] for arc in toggled])
+
+    def _flip(self, arc: int) -> None:
+        parent, child = self.arcs[arc]
+        self._parents[child] = sorted(set(self._parents[child]) ^ {parent})
+        self._is_present[arc] ^= True
+        self.present ^= 1 << arc
 
     def _rescore(self, children: list[int]) -> None:
         """Score each child as it is, then with each of its arcs toggled."""

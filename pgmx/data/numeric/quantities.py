@@ -26,6 +26,8 @@ _N_WAVES = 6
 # Log Bayes factors: what makes a column related, and the most that one profile may say.
 _RELATED, _MOST_FROM_A_COLUMN, _MOST_FROM_FREQUENCIES = 5, 10, 4
 _SETTLED = 30
+# Among codes drawn evenly from any range, the ninth decile is about nine times the first.
+_WIDEST_CODES = 30
 _INDICATORS_A_COLUMN, _PROBES_AT_ONCE = 3, 16
 
 
@@ -45,6 +47,8 @@ def measures(values: Floats, codes: Codes, counts: Floats, others: Iterable[Floa
     n_values, rows = len(values), np.flatnonzero(codes < len(values))
     by_value = sparse.csr_array((counts[rows], (codes[rows], rows)), (n_values, len(codes)))
     masses = by_value.sum(axis=1)
+    if _are_amounts(values, masses):
+        return True
     evidence = _from_frequencies(values, masses)
     # Halfway between even steps and ranks, so that neither the bulk nor a long tail is squeezed.
     ranks = (masses.cumsum() - masses / 2) / masses.sum()
@@ -58,13 +62,32 @@ def measures(values: Floats, codes: Codes, counts: Floats, others: Iterable[Floa
     return evidence > 0
 
 
+def _are_amounts(values: Floats, masses: Floats) -> bool:
+    """Whether the values are scattered, and mostly zero or spread over orders of magnitude.
+
+    Other columns are not asked then. A town's population names the town, so its profiles are rough.
+    """
+    small, large = np.quantile(np.abs(values[values != 0]), [0.1, 0.9])
+    is_spread = len(values) > MOST_ORDERED and large > _WIDEST_CODES * small
+    return _are_scattered(values) and (_is_mostly_zero(values, masses) or is_spread)
+
+
+def _are_scattered(values: Floats) -> bool:
+    sizes = np.abs(values[values != 0])
+    return bool(np.ptp(values) + 1 > 2 * len(values) and sizes.max() >= 10 * sizes.min())
+
+
+def _is_mostly_zero(values: Floats, masses: Floats) -> bool:
+    return bool(values[0] == 0 and masses[0] > 3 * masses[1:].max())
+
+
 def _from_frequencies(values: Floats, masses: Floats) -> float:
-    span, positive = values[-1] - values[0] + 1, np.abs(values[values != 0])
+    span = values[-1] - values[0] + 1
     # Codes are dense, or of one length. They are not negative, mostly zero, or seldom repeated.
     signs = [
-        span > 2 * len(values) and positive.max() >= 10 * positive.min(),
+        _are_scattered(values),
         values[1] < 0,
-        values[0] == 0 and masses[0] > 3 * masses[1:].max(),
+        _is_mostly_zero(values, masses),
         masses.sum() < 3 * len(values),
     ]
     if span <= 3 * len(values):  # values that never occur belong to the profile
