@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from pandas.util import hash_array
 
-from pgmx.data.sampling_design import kish_scaled
+from pgmx.data.bins import Floats
 from pgmx.data.table import Table
 
 _ROUNDS = 3
@@ -16,7 +17,7 @@ def canonical(table: Table) -> Table:
 
     A state is known by the rows that hold it, and a row by its states, each a hash of the other.
     """
-    counts = np.ones(table.n_rows) if table.counts is None else table.counts
+    counts = _counts(table)
     row_hashes, repeats = np.ones(table.n_rows, dtype=np.uint64), counts.astype(np.uint64)
     for _ in range(_ROUNDS):
         state_hashes, totals, repeated = [], np.zeros_like(row_hashes), row_hashes * repeats
@@ -67,14 +68,26 @@ def expanded(table: Table, most_rows: int) -> Table:
 
 def resampled(table: Table, rng: np.random.Generator) -> Table:
     """As many rows as were observed, drawn with replacement, each with its sampling weight."""
-    counts = np.ones(table.n_rows) if table.counts is None else table.counts
-    drawn = rng.multinomial(int(counts.sum()), counts / counts.sum()).astype(float)
-    sampling_weights = (counts if table.weights is None else table.weights) / counts
-    rows = np.flatnonzero(drawn)
-    weights = kish_scaled(drawn[rows], sampling_weights[rows])
-    table = replace(table.take(rows), counts=drawn[rows], weights=weights)
+    counts = _counts(table)
+    return _recounted(table, rng.multinomial(int(counts.sum()), counts / counts.sum()))
+
+
+def thinned(table: Table, share: float, rng: np.random.Generator) -> Table:
+    """About this share of the rows that were observed, drawn without replacement."""
+    drawn = rng.binomial(_counts(table).astype(np.int64), share)
+    return _recounted(table, drawn) if drawn.any() else table
+
+
+def _counts(table: Table) -> Floats:
+    return np.ones(table.n_rows) if table.counts is None else table.counts
+
+
+def _recounted(table: Table, counts: NDArray[np.int64]) -> Table:
+    rows = np.flatnonzero(counts)
+    weights = counts * (1.0 if table.weights is None else table.weights / _counts(table))
+    table = replace(table.take(rows), counts=1.0 * counts[rows], weights=weights[rows])
     # Rows without weights are counted several times as fast.
-    return expanded(table, int(drawn.sum())) if drawn.sum() < 4 * len(rows) else table
+    return expanded(table, int(counts.sum())) if counts.sum() < 4 * len(rows) else table
 
 
 def _row_keys(table: Table) -> list[np.ndarray]:

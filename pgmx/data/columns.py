@@ -19,11 +19,11 @@ MISSING = -1
 UNSEEN = -2
 
 # With fewer distinct values than this, their share of the rows says nothing.
-_FEW_VALUES = 20
+FEW_VALUES = 20
 # More distinct whole numbers than this are measurements, however long the table.
 _MOST_INTEGER_CODES = 1_000
 _WRITTEN_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?\s*")
-_MISSING_MARKS = {"", "?", "-", "--", "na", "n/a", "nan", "null"}
+_MISSING_MARKS = {"", "?", "*", ".", "..", "-", "--", "na", "n/a", "nan", "null"}
 
 
 class Kind(Enum):
@@ -106,7 +106,7 @@ def column_kind(column: pd.Series, counts: NDArray[np.float64] | None = None) ->
     n_known = column.count() if counts is None else counts[column.notna().to_numpy()].sum()
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.array.codes
-        if len(column.dtype.categories) < _FEW_VALUES:
+        if len(column.dtype.categories) < FEW_VALUES:
             return Kind.DISCRETE
         values = pd.unique(codes[codes >= 0])
         return Kind.IDENTIFIER if _mostly_distinct(values, n_known) else Kind.DISCRETE
@@ -157,6 +157,8 @@ def encode_states(column: pd.Series) -> tuple[NDArray[np.int32], tuple[Hashable,
 def numeric_values(column: pd.Series) -> NDArray[np.float64]:
     """A continuous column as floats, with NaN for a missing cell."""
     try:
+        if column.dtype.kind in "OU":
+            column = column.astype(object).mask(column.astype(object).map(is_gap_mark))
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Column {column.name!r} cannot be continuous: {error}.") from error
@@ -165,12 +167,17 @@ def numeric_values(column: pd.Series) -> NDArray[np.float64]:
     return values
 
 
+def is_gap_mark(value: Any) -> bool:
+    """Whether a value is text that, among numbers, stands for a missing cell."""
+    return isinstance(value, str) and value.strip().casefold() in _MISSING_MARKS
+
+
 def point_out_lookalikes(name: Hashable, states: Sequence[Hashable]) -> None:
     """Give notice of text that was probably meant as a number, a gap or another state."""
     texts = [state for state in states if isinstance(state, str)]
     if not texts:
         return
-    keys = [" ".join(unicodedata.normalize("NFKC", str(s)).casefold().split()) for s in states]
+    keys = [_as_it_looks(str(state)) for state in states]
     if len(set(keys)) < len(keys):
         counts = Counter(keys)
         alike = [state for state, key in zip(states, keys, strict=True) if counts[key] > 1]
@@ -179,7 +186,7 @@ def point_out_lookalikes(name: Hashable, states: Sequence[Hashable]) -> None:
             f"{list_names(alike)}. They are kept apart."
         )
     words = [text for text in texts if not _WRITTEN_NUMBER.fullmatch(text)]
-    gaps = [text for text in words if text.strip().casefold() in _MISSING_MARKS]
+    gaps = [text for text in words if is_gap_mark(text) and (text != "-" or "+" not in words)]
     if len(texts) - len(words) > len(words) - len(gaps):
         cause = f", perhaps because of {list_names(words, 3)}" if words else ""
         notice(
@@ -188,6 +195,11 @@ def point_out_lookalikes(name: Hashable, states: Sequence[Hashable]) -> None:
         )
     elif gaps:
         notice(f"Column {name!r} has {list_names(gaps)} as a state, not as a missing cell.")
+
+
+def _as_it_looks(text: str) -> str:
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).removesuffix(".")
 
 
 def _distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
@@ -213,7 +225,7 @@ def _distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]
 
 
 def _mostly_distinct(values: NDArray[Any], n_known: float) -> bool:
-    return len(values) >= _FEW_VALUES and 2 * len(values) > n_known
+    return len(values) >= FEW_VALUES and 2 * len(values) > n_known
 
 
 def _whole(values: NDArray[Any]) -> bool:

@@ -11,6 +11,7 @@ import pandas as pd
 from pgmx._running import notice
 from pgmx.data.bins import Bins, Floats, bins_by_column, cut, edges_for
 from pgmx.data.columns import Kind, declared_kinds, list_names
+from pgmx.data.copies import with_copies_discounted
 from pgmx.data.numeric import quantities
 from pgmx.data.sampling_design import read_design
 from pgmx.data.table import Table, encode_columns, notice_codes, whole_numbers
@@ -44,10 +45,18 @@ def encode_mixed(
     undecided = [
         n for n, s in whole.items() if len(s) >= quantities.FEWEST_ORDERED and n not in kinds
     ]
-    measuring = _measuring(table, undecided, whole)
+    many = [name for name, states in whole.items() if len(states) > quantities.MOST_ORDERED]
+    given, table = table, with_copies_discounted(table, [*table.numbers, *table.variables(many)])
+    worth = table.n_samples / given.n_samples
+    measuring = _measuring(table, undecided, whole, worth)
     numbers = [name for name in measuring if len(whole[name]) > quantities.MOST_ORDERED]
     ordered = [name for name in measuring if len(whole[name]) <= quantities.MOST_ORDERED]
     if not quiet:
+        if worth < 1:
+            notice(
+                "Rows repeat far more than chance would have their numbers do. Copies add weight "
+                f"but no evidence, so the table counts as {table.n_samples:,.0f} rows."
+            )
         _notice_quantities(numbers, ordered)
         codes = [name for name in undecided if name not in measuring]
         notice_codes([name for name in codes if len(whole[name]) > quantities.MOST_ORDERED])
@@ -70,9 +79,11 @@ def with_chosen_bins(table: Table, n_bins: Bins) -> Table:
     return replace(table, numbers=kept)
 
 
-def _measuring(table: Table, names: list[Hashable], whole: Collection[Hashable]) -> list[Hashable]:
+def _measuring(
+    table: Table, names: list[Hashable], whole: Collection[Hashable], worth_of_a_row: float
+) -> list[Hashable]:
     """Those of these columns of whole numbers that hold quantities."""
-    counts = np.ones(table.n_rows) if table.counts is None and names else table.counts
+    counts = worth_of_a_row * (np.ones(table.n_rows) if table.counts is None else table.counts)
 
     def probes(target: int) -> Iterator[Floats]:
         for v, name in enumerate(table.names):

@@ -27,6 +27,7 @@ from pgmx.data.columns import (
 )
 from pgmx.data.sampling_design import Design
 from pgmx.data.state_lookup import read_states
+from pgmx.data.written_numbers import with_written_numbers_read
 from pgmx.kernels.layout import CountingArrays
 
 MAX_STATES = 10_000
@@ -207,6 +208,7 @@ def encode_columns(
 ) -> Table:
     """Each column by its own values, unless `kinds` has it. A number is both kept and binned."""
     point_out_misplaced_header(frame)
+    frame = with_written_numbers_read(frame, kinds, quiet)
     bins = bins_by_column(n_bins, set(frame.columns))
     flags = {name: column for name, column in _binary_columns(frame) if name not in kinds}
     others = frame.iloc[:, [j for j, n in enumerate(frame.columns.tolist()) if n not in flags]]

@@ -1,5 +1,6 @@
 """How often each edge is learned from resamples of the rows."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from inspect import signature
@@ -15,7 +16,7 @@ from pgmx._running import run_tasks
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
-from pgmx.data.canonical import distinct_rows, resampled
+from pgmx.data.canonical import distinct_rows, resampled, thinned
 from pgmx.data.columns import check_known
 from pgmx.data.roles import check_count
 from pgmx.data.table import Table
@@ -49,7 +50,8 @@ def bootstrap_edges(
     data : pandas.DataFrame, H2PC or MMHC
         The table, or a learner that holds it.
     n_resamples : int
-        How many times the rows are drawn, with replacement.
+        How many times the rows are drawn, with replacement. In a table with numbers, a row that is
+        drawn again still counts once.
     threshold : float
         The least strength of an edge in the averaged network.
     max_indegree, expert_knowledge, n_jobs, random_state, show_progress
@@ -134,9 +136,10 @@ def _learner(data: pd.DataFrame | HybridLearner, options: dict[str, Any]) -> Hyb
 
 def _learn_from_resample(shared: tuple[Table, Settings, Constraints], seed: int) -> list[Edge]:
     table, settings, constraints = shared
-    return learn_edges(
-        resampled(table, np.random.default_rng(seed)), replace(settings, seed=seed), constraints
-    )
+    rng = np.random.default_rng(seed)
+    # A regression would take a row's copies for evidence, so there each drawn row counts once.
+    rows = resampled(table, rng) if table.is_discrete else thinned(table, 1 - 1 / math.e, rng)
+    return learn_edges(rows, replace(settings, seed=seed), constraints)
 
 
 class _Votes:

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from pgmx._blas import one_blas_thread
 from pgmx.algorithms.protocols import FamilyScore, Floats
 from pgmx.algorithms.structure.constraints import Edge
 from pgmx.algorithms.structure.imputation import impute
 from pgmx.algorithms.structure.matching import markov_blankets, match_donors
-from pgmx.algorithms.structure.screening import WithinBlankets
-from pgmx.data.canonical import distinct_rows, expanded
+from pgmx.algorithms.structure.screening import WithinBlankets, total_score
+from pgmx.data.canonical import distinct_rows, expanded, thinned
 from pgmx.data.numeric.bases import Bases
 from pgmx.data.table import Table
 from pgmx.structure_score.batch import batch_score, default_score, has_own_data
@@ -23,13 +25,20 @@ if TYPE_CHECKING:
     from pgmx.estimators._structure_learning import Settings
 
 _EM_ROUNDS = 2
+# A search over orders needs ten times the fits of a climb, so in a long table it gets these rows.
+_ROWS_FOR_ORDER = 3000
 # Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
 _MOST_COPIES = 1_000_000
 
 
-def search_with_score(
-    table: Table, settings: "Settings", search: Callable[[FamilyScore], list[Edge]]
-) -> list[Edge]:
+class Searches(NamedTuple):
+    whole: Callable[[FamilyScore, int, int], list[Edge]]
+    """The learner's own search, given a score, a seed and the effort."""
+    climb: Callable[[FamilyScore, list[Edge], list[Edge]], list[Edge]]
+    """A tabu search, given a score, a skeleton and the graph to start from."""
+
+
+def search_with_score(table: Table, settings: "Settings", searches: Searches) -> list[Edge]:
     """Search with the chosen score. With gaps, this is a stochastic structural EM."""
     method = settings.scoring_method
     if method is None and not (settings.refine or table.numbers):
@@ -44,12 +53,14 @@ def search_with_score(
         def charged(score: FamilyScore) -> FamilyScore:
             return score if with_gaps is None else ImputedScore(score, with_gaps)
 
+        effort = settings.effort if is_last else 1
         if not (settings.refine and isinstance(score, MixedFamilyScore) and score.reads_rows):
-            return search(charged(score))
-        edges = search(charged(score.screening()))
-        return (
-            search(WithinBlankets(charged(score), table.n_variables, edges)) if is_last else edges
-        )
+            return searches.whole(charged(score), settings.seed, effort)
+        if not is_last:
+            return searches.whole(charged(score.screening()), settings.seed, effort)
+        with one_blas_thread():
+            found = [_screened(score, charged, searches, settings.seed + k) for k in range(effort)]
+            return max(found, key=partial(total_score, charged(score), table.n_variables))
 
     score = score_of(table)
     is_mixed = isinstance(score, MixedFamilyScore)
@@ -67,6 +78,25 @@ def search_with_score(
         score = score_of(_completed(table, edges, settings.seed + draw))
         edges = search_on(score, with_gaps, is_last=draw == _EM_ROUNDS - 1)
     return edges
+
+
+def _screened(
+    score: MixedFamilyScore,
+    charged: Callable[[FamilyScore], FamilyScore],
+    searches: Searches,
+    seed: int,
+) -> list[Edge]:
+    """Find Markov blankets by least squares, and then the graph within them by exact fits."""
+    table = score.distinct
+    rough = searches.whole(charged(score.screening()), seed, 1)
+    blankets = markov_blankets(table.n_variables, rough)
+    if table.n_rows <= 2 * _ROWS_FOR_ORDER:
+        return searches.whole(WithinBlankets(charged(score), blankets), seed, 1)
+    n_observed = table.n_rows if table.counts is None else table.counts.sum()
+    fewer = score.on(thinned(table, _ROWS_FOR_ORDER / n_observed, np.random.default_rng(seed)))
+    start = searches.whole(WithinBlankets(charged(fewer), blankets), seed, 1)
+    skeleton = [(u, v) for u, blanket in enumerate(blankets) for v in blanket if u < v]
+    return searches.climb(charged(score), skeleton, start)
 
 
 def _completed(table: Table, edges: list[Edge], seed: int) -> Table:

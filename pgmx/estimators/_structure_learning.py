@@ -21,7 +21,7 @@ from pgmx.ci_tests.batch import batch_test
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.data.table import Table
-from pgmx.estimators._scoring import search_with_score
+from pgmx.estimators._scoring import Searches, search_with_score
 from pgmx.structure_score.batch import ForeignScore
 
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
@@ -144,22 +144,21 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
                 return _neighbourhoods(tasks, table, parents_children.possible_neighbours)
             return _neighbourhoods(tasks, table)
 
-    def search(score: FamilyScore) -> list[Edge]:
-        found, n_steps = (
-            restrict(),
-            refinement.N_STAGES + settings.effort - 1 if settings.refine else 1,
-        )
+    def search(score: FamilyScore, seed: int, effort: int) -> list[Edge]:
+        found, n_steps = restrict(), refinement.N_STAGES + effort - 1 if settings.refine else 1
         with (
             progress_bar(n_steps, "Searching", settings.show_progress) as bar,
             _in_pieces(score, table.n_rows, settings.n_jobs) as pieces,
         ):
             if settings.refine:
-                return refinement.refine(
-                    pieces, found, constraints, settings.seed, bar.update, settings.effort
-                )
+                return refinement.refine(pieces, found, constraints, seed, bar.update, effort)
             return tabu_search(pieces, found, constraints)
 
-    return sorted(search_with_score(table, settings, search))
+    def climb(score: FamilyScore, skeleton: list[Edge], start: list[Edge]) -> list[Edge]:
+        with _in_pieces(score, table.n_rows, settings.n_jobs) as pieces:
+            return tabu_search(pieces, skeleton, constraints, set(start))
+
+    return sorted(search_with_score(table, settings, Searches(search, climb)))
 
 
 @dataclass

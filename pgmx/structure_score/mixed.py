@@ -35,7 +35,7 @@ class MixedFamilyScore:
         self._tables = CountedScore(table.binned(quiet=True), formula)
         # Sorted, so that rounding depends neither on the order of rows nor on how they are counted.
         bases = _bases_within_budget(distinct_rows(table))
-        self._regressions = _regressions(bases)
+        self._regressions, self.distinct = _regressions(bases), bases.table
         self._is_number = np.isin(np.arange(table.n_variables + 1), list(bases.numbers))
         everyone = np.arange(table.n_variables)
         self._alone = self._tables.families(everyone, *_no_parents(len(everyone)))
@@ -59,6 +59,10 @@ class MixedFamilyScore:
         rough._surcharge = (self._surcharge - self._formula.parent_cost) / 2
         return rough
 
+    def on(self, table: Table) -> "MixedFamilyScore":
+        """The same score of other rows."""
+        return MixedFamilyScore(table, self._formula)
+
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         scores = self._tables.families(children, bases, extras)
         parents = np.sort(np.column_stack([bases, extras]), axis=1)
@@ -71,6 +75,7 @@ class MixedFamilyScore:
         children, parents, is_number = children[mixed], parents[mixed], is_number[mixed]
         # A child's table takes in its parents that are states, if the child is too.
         in_table = ~is_number & (parents >= 0) & ~self._is_number[children, None]
+        in_table &= not self._is_rough
         regressed, with_table = self._alone[children], np.flatnonzero(in_table.any(axis=1))
         regressed[with_table] = self._tables.families(
             children[with_table],

@@ -140,8 +140,9 @@ class StatesRegression(Regression):
         return self._refit(self._given_states, parents, chosen, uses_numbers)
 
     def rough_gains(self, parents: Integers) -> Floats:
-        [targets] = self._bases.columns_of(self._child)
-        return np.minimum(self._select(targets, parents, given_states=True)[0], self._entropy)
+        """Of all the parents, states too. Least squares flatters, so a number must earn it."""
+        gains, chosen = self._select(self._bases.columns_of(self._child)[0], parents)
+        return np.where((chosen * ~self._is_factor[parents]).any(axis=1), gains, 0)
 
     def _given_states(self, columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
         return self._fit(columns, factors) - self._fit((), factors)

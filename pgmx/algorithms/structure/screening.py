@@ -10,7 +10,6 @@ import numpy as np
 
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.algorithms.structure.constraints import Edge
-from pgmx.algorithms.structure.matching import markov_blankets
 
 # Finite, so that differences of scores stay numbers.
 _PROHIBITIVE = 1e15
@@ -19,11 +18,11 @@ _PROHIBITIVE = 1e15
 class WithinBlankets:
     """A `FamilyScore` that refuses, unasked, each parent outside its child's Markov blanket."""
 
-    def __init__(self, score: FamilyScore, n_variables: int, edges: Collection[Edge]):
+    def __init__(self, score: FamilyScore, blankets: list[list[int]]):
         self._score = score
-        self._allowed = np.zeros((n_variables, n_variables + 1), dtype=bool)
+        self._allowed = np.zeros((len(blankets), len(blankets) + 1), dtype=bool)
         self._allowed[:, -1] = True  # the padding
-        for child, blanket in enumerate(markov_blankets(n_variables, edges)):
+        for child, blanket in enumerate(blankets):
             self._allowed[child, blanket] = True
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
@@ -31,3 +30,12 @@ class WithinBlankets:
         scores = np.full(len(children), -_PROHIBITIVE)
         scores[inside] = self._score.families(children[inside], bases[inside], extras[inside])
         return scores
+
+
+def total_score(score: FamilyScore, n_variables: int, edges: Collection[Edge]) -> float:
+    parents: list[list[int]] = [[] for _ in range(n_variables)]
+    for parent, child in edges:
+        parents[child].append(parent)
+    width = max(map(len, parents))
+    bases = np.array([own + [-1] * (width - len(own)) for own in parents], np.int64)
+    return float(score.families(np.arange(n_variables), bases, np.full(n_variables, -1)).sum())
