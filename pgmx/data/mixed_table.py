@@ -58,6 +58,7 @@ def encode_mixed(
                 f"but no evidence, so the table counts as {table.n_samples:,.0f} rows."
             )
         _notice_quantities(numbers, ordered)
+        _notice_empty_ends(table, [n for n, bins in binned.items() if not isinstance(bins, int)])
         codes = [name for name in undecided if name not in measuring]
         notice_codes([name for name in codes if len(whole[name]) > quantities.MOST_ORDERED])
     ordered += [
@@ -125,3 +126,12 @@ def _notice_quantities(numbers: list[Hashable], ordered: list[Hashable]) -> None
     ]
     if readings:
         notice(f"Whole numbers are read {', and '.join(readings)}. Name any codes in discrete=.")
+
+
+def _notice_empty_ends(table: Table, with_cut_points: list[Hashable]) -> None:
+    for name, v in zip(with_cut_points, table.variables(with_cut_points), strict=True):
+        if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all():
+            notice(
+                f"No value of {name!r} is beyond its outer cut point, so a bin is empty. "
+                "Unlike pandas.cut, n_bins takes only the cuts between bins."
+            )

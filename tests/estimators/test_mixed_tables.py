@@ -1,0 +1,118 @@
+"""Graphs from tables of numbers and states, against the networks that generated them."""
+
+from itertools import pairwise
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from benchmarks.mixed_simulator import KINDS, simulate
+from pgmx.estimators import H2PC, MMHC, bootstrap_edges
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+RECORDINGS = {
+    "normal": lambda x: x,
+    "skewed": lambda x: np.exp(1.5 * x),
+    "heavy tails": lambda x: np.sinh(2 * x),
+}
+
+
+def pairs(edges):
+    return {frozenset(edge) for edge in edges}
+
+
+def learned(frame, learner=H2PC, **options):
+    return pairs(learner(frame, **options).estimate(show_progress=False).edges())
+
+
+def gaussian_chain(n_rows, n_columns, seed=0, correlation=0.9):
+    values = np.random.default_rng(seed).normal(size=(n_columns, n_rows))
+    for before, own in pairwise(values):
+        own[:] = correlation * before + np.sqrt(1 - correlation**2) * own
+    return pd.DataFrame(values.T).add_prefix("x")
+
+
+def discrete_chain(n_rows, n_columns, n_states, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.integers(n_states, size=(n_columns, n_rows))
+    for before, own in pairwise(values):
+        own[:] = np.where(rng.random(n_rows) < 0.75, before, own)
+    return pd.DataFrame(values.T).add_prefix("x")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_table_gives_its_network(kind):
+    frame, edges = simulate(kind, 1000, seed=10, n_columns=8, n_edges=9)
+    assert len(learned(frame) ^ pairs(edges)) <= 1
+
+
+@pytest.mark.parametrize("learner", [H2PC, MMHC])
+@pytest.mark.parametrize("recording", RECORDINGS)
+def test_an_unrelated_text_column_leaves_a_chain_as_it_is(recording, learner):
+    chain = RECORDINGS[recording](gaussian_chain(2000, 5))
+    frame = chain.assign(town=np.random.default_rng(1).choice(["north", "south"], 2000))
+    assert learned(frame, learner) == learned(chain, learner) == pairs(pairwise(chain))
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_many_independent_columns_of_mostly_zeros_get_next_to_no_edges(whole):
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(2, 1.5, (60, 100)) * (rng.random((60, 100)) < 0.2)
+    assert len(learned(pd.DataFrame(amounts.round() if whole else amounts))) <= 4
+
+
+@pytest.mark.parametrize("kind", ["numbers", "states", "both"])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_rarely_observed_column_gets_no_edges(kind, seed):
+    rng = np.random.default_rng(seed + 50)
+    chain = discrete_chain(2000, 6, 3, seed) if kind == "states" else gaussian_chain(2000, 6, seed)
+    rare = rng.normal(size=2000) if kind == "numbers" else rng.choice(list("abc"), 2000)
+    frame = chain.assign(rare=pd.Series(rare).sample(30, random_state=seed))
+    assert learned(frame) == pairs(pairwise(chain))
+
+
+@pytest.mark.parametrize("n_states", [2, 3, None])
+def test_a_chain_survives_the_loss_of_half_its_cells(n_states):
+    chain = discrete_chain(3000, 20, n_states, 0) if n_states else gaussian_chain(1500, 8, 0, 0.7)
+    frame = chain.mask(np.random.default_rng(1).random(chain.shape) < 0.5)
+    assert learned(frame) == pairs(pairwise(chain))
+
+
+def test_two_states_that_share_a_number_keep_their_own_edge():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    frame = pd.DataFrame({name: rng.random(600) < expit(4 * x) for name in "abc"}).assign(x=x)
+    frame.loc[::2, "b"] = frame["a"]
+    assert learned(frame) == pairs(["xa", "xb", "xc", "ab"])
+
+
+def test_a_long_table_is_searched_in_steps_to_the_same_end(monkeypatch):
+    monkeypatch.setattr("pgmx.estimators._scoring._ROWS_FOR_ORDER", 1400)
+    frame, edges = simulate("counts", 3000, seed=4, n_columns=8, n_edges=10)
+    assert learned(frame) == pairs(edges)
+
+
+def test_copies_of_rows_are_no_evidence():
+    frame = np.exp(gaussian_chain(300, 8, correlation=0))
+    with pytest.warns(UserWarning, match="counts as 300 rows"):
+        assert not learned(pd.concat([frame] * 4))
+    assert not learned(frame.sample(frac=1, replace=True, random_state=0))
+    assert bootstrap_edges(frame, 4).edges.strength.sum() < 2
+
+
+@pytest.mark.parametrize(
+    ("name", "linked"),
+    [
+        ("hungary-chickenpox", ("BUDAPEST", "PEST")),
+        ("pima-diabetes", ("Glucose", "Outcome")),
+        ("auto-mpg", ("mpg", "weight")),
+        ("credit-approval", ("A9", "A16")),
+    ],
+)
+def test_a_public_table_gives_a_connected_graph(data_folder, name, linked):
+    frame = pd.read_csv(data_folder / "tables" / f"{name}.tsv", sep="\t")
+    graph = H2PC(frame).estimate(show_progress=False)
+    assert frozenset(linked) in pairs(graph.edges())
+    assert nx.is_weakly_connected(graph)

@@ -1,0 +1,79 @@
+"""The regressions behind the mixed score, against statsmodels and least squares."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from pgmpy.causal_discovery import HillClimbSearch
+from scipy.optimize import minimize
+from scipy.special import ndtr
+
+from pgmx.data.numeric.marginals import Marginal
+from pgmx.structure_score import MixedScore
+from pgmx.structure_score.newton import Logit, OrderedProbit
+
+N_ROWS = 400
+
+
+def design_and_latent(seed):
+    rng = np.random.default_rng(seed)
+    design = np.vstack([np.ones(N_ROWS), rng.normal(size=(2, N_ROWS))]).astype(np.float32)
+    return design, design[1] - 0.5 * design[2] + rng.normal(size=N_ROWS)
+
+
+@pytest.mark.parametrize("cuts", [[1], [-1, 0, 1]])
+def test_the_logit_reaches_the_maximum_and_takes_weights_for_repeats(cuts):
+    design, latent = design_and_latent(0)
+    outcomes, counts = np.digitize(latent, cuts), 1 + np.arange(N_ROWS) % 3
+    fit = sm.MNLogit(outcomes.repeat(counts), design.T.repeat(counts, axis=0)).fit(disp=False)
+    assert Logit(outcomes, 1.0 * counts).gain(design) == pytest.approx(fit.llr / 2, abs=0.2)
+
+
+def test_the_ordered_probit_reaches_the_maximum():
+    design, latent = design_and_latent(1)
+    outcomes, weights = np.digitize(latent, [0, 1, 2]), np.ones(N_ROWS)
+    marginal = Marginal(1.0 * outcomes, weights)
+
+    def loss(point):  # three free thresholds, which a cubic can always meet
+        ends = np.concatenate([[-np.inf], point[:3], [np.inf]])
+        means = point[3:] @ design[1:]
+        return -np.log(ndtr(ends[outcomes + 1] - means) - ndtr(ends[outcomes] - means)).sum()
+
+    alone = np.append(marginal.thresholds[1:-1], [0, 0])
+    expected = loss(alone) - minimize(loss, [0, 1, 2, 1, -0.5], method="Nelder-Mead").fun
+    probit = OrderedProbit(outcomes, weights, marginal.thresholds, marginal.normal_scores)
+    assert probit.gain(design) == pytest.approx(expected, abs=0.2)
+
+
+def gain(frame, child, *parents):
+    score = MixedScore(frame)
+    return score.local_score(child, parents) - score.local_score(child)
+
+
+def test_a_linear_relation_gains_its_gaussian_likelihood_less_a_few_nats():
+    design, latent = design_and_latent(2)
+    frame = pd.DataFrame({"x": design[1], "y": latent})
+    expected = -N_ROWS / 2 * np.log(1 - frame.x.corr(frame.y) ** 2)
+    assert expected - 8 < gain(frame, "y", "x") < expected
+    assert gain(frame, "x", "y") == pytest.approx(gain(frame, "y", "x"))
+    assert gain(np.exp(frame), "y", "x") == pytest.approx(gain(frame, "y", "x"), abs=0.01)
+
+
+def test_a_parent_with_many_states_explains_its_child_and_blocks_a_stranger():
+    rng = np.random.default_rng(0)
+    zone, noise = rng.integers(25, size=3000), rng.normal(size=(3, 3000))
+    level = rng.normal(size=25)[zone]
+    frame = pd.DataFrame({"zone": pd.Categorical(zone), "x": level + noise[0], "u": noise[1]})
+    latent = level + noise[1] + noise[2]
+    for child in (latent > 0, np.maximum(latent, 0)):
+        table = frame.assign(y=child)
+        true = gain(table, "y", "zone", "u")
+        assert true > gain(table, "y", "zone") + 200
+        assert true > gain(table, "y", "zone", "u", "x")
+
+
+def test_pgmpy_searches_with_the_mixed_score():
+    design, latent = design_and_latent(3)
+    frame = pd.DataFrame({"x": np.exp(design[1]), "y": latent > 0, "z": design[0].cumsum() % 2})
+    search = HillClimbSearch(MixedScore(frame), return_type="dag", show_progress=False)
+    assert [set(edge) for edge in search.fit(frame).causal_graph_.edges()] == [{"x", "y"}]
