@@ -17,8 +17,8 @@ from scipy.special import chdtrc
 
 from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables
 from pgmx.ci_tests.counted import CountedTest
-from pgmx.data.canonical import distinct_rows
 from pgmx.data.numeric.bases import Bases
+from pgmx.data.rows.canonical import distinct_rows
 from pgmx.data.table import Table
 from pgmx.kernels.counting import SEMI_PARAMETRIC
 

@@ -11,9 +11,9 @@ import pandas as pd
 from pgmx._running import notice
 from pgmx.data.bins import Bins, Floats, bins_by_column, cut, edges_for
 from pgmx.data.columns import Kind, declared_kinds, list_names
-from pgmx.data.copies import with_copies_discounted
 from pgmx.data.numeric import quantities
-from pgmx.data.sampling_design import read_design
+from pgmx.data.rows.copies import with_copies_discounted
+from pgmx.data.rows.sampling_design import read_design
 from pgmx.data.table import Table, encode_columns, notice_codes, whole_numbers
 
 # Of a wide table, this many other columns are asked what a whole number is.

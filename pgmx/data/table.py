@@ -25,7 +25,7 @@ from pgmx.data.columns import (
     point_out_lookalikes,
     point_out_misplaced_header,
 )
-from pgmx.data.sampling_design import Design
+from pgmx.data.rows.sampling_design import Design
 from pgmx.data.state_lookup import read_states
 from pgmx.data.written_numbers import with_written_numbers_read
 from pgmx.kernels.layout import CountingArrays

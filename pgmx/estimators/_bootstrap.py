@@ -16,9 +16,9 @@ from pgmx._running import run_tasks
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
-from pgmx.data.canonical import distinct_rows, resampled, thinned
 from pgmx.data.columns import check_known
 from pgmx.data.roles import check_count
+from pgmx.data.rows.canonical import distinct_rows, resampled, thinned
 from pgmx.data.table import Table
 from pgmx.estimators._hybrid import H2PC, TABLE_ARGUMENTS, HybridLearner, check_return_type
 from pgmx.estimators._knowledge import read_knowledge

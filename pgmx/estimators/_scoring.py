@@ -13,8 +13,8 @@ from pgmx.algorithms.structure.constraints import Edge
 from pgmx.algorithms.structure.imputation import impute
 from pgmx.algorithms.structure.matching import markov_blankets, match_donors
 from pgmx.algorithms.structure.screening import WithinBlankets, total_score
-from pgmx.data.canonical import distinct_rows, expanded, thinned
 from pgmx.data.numeric.bases import Bases
+from pgmx.data.rows.canonical import distinct_rows, expanded, thinned
 from pgmx.data.table import Table
 from pgmx.structure_score.batch import batch_score, default_score, has_own_data
 from pgmx.structure_score.gaps import ImputedScore

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.data.canonical import distinct_rows
 from pgmx.data.numeric.bases import Bases
+from pgmx.data.rows.canonical import distinct_rows
 from pgmx.data.table import Table
 from pgmx.structure_score.counted import CountedScore, Floats, Formula, Integers
 from pgmx.structure_score.regressions import ContinuousRegression, Regression, regression_for

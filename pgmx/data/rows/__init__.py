@@ -1,0 +1,5 @@
+"""What a table's rows are worth.
+
+`sampling_design` reads their counts, weights and interventions. `copies` discounts repeats that are
+no accident. `canonical` sorts rows, merges equal ones, and draws from them.
+"""
