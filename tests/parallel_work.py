@@ -24,6 +24,7 @@ from pgmx.models import FactorizedModel
 X, Y, TRUTH = make_label_factors(300, (2, 1, 1), n_features=2, n_states=4)
 TABLE = pd.concat([X, Y], axis=1)
 LABELS = list(Y)
+MIXED = TABLE.assign(amount=Y.y0 + np.random.default_rng(0).normal(size=len(Y)))
 
 
 def edges(graph):
@@ -48,8 +49,7 @@ def answers(engine, method, *variables):
 
 
 def mixed_rows(learner):
-    table = TABLE.assign(amount=Y.y0 + np.random.default_rng(0).normal(size=len(Y)))
-    network = learner(table).to_mixed_network(DAG([("x0", "y0"), ("y0", "amount")]))
+    network = learner(MIXED).to_mixed_network(DAG([("x0", "y0"), ("y0", "amount")]))
     return network.simulate().round(9).to_dict()
 
 
@@ -57,6 +57,7 @@ WORK = {
     "estimators.H2PC.to_mixed_network": lambda: mixed_rows(H2PC),
     "estimators.MMHC.to_mixed_network": lambda: mixed_rows(MMHC),
     "estimators.H2PC.estimate": lambda: edges(H2PC(TABLE).estimate()),
+    "numbers and states": lambda: edges(H2PC(MIXED[["y0", "y1", "amount"]]).estimate()),
     "estimators.H2PC.skeleton": lambda: edges(H2PC(TABLE).skeleton()),
     "estimators.MMHC.estimate": lambda: edges(MMHC(TABLE).estimate()),
     "estimators.MMHC.skeleton": lambda: edges(MMHC(TABLE).skeleton()),
