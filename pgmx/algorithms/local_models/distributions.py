@@ -174,20 +174,38 @@ class LocalModel:
     masses: Floats = field(default_factory=lambda: np.empty(0))
 
     def log_density(self, values: np.ndarray, columns: Columns) -> Floats:
+        return self._log_density(values, columns, self._given(columns, values.ndim))
+
+    def with_normals(self, values: np.ndarray, columns: Columns) -> tuple[Floats, Floats]:
+        """The log-densities, and the normal draws that give the values, or zero where none does."""
+        given = self._given(columns, values.ndim)
+        logs = self._log_density(values, columns, given)
+        if given is None:
+            return logs, np.zeros((1,) * values.ndim)
+        return logs, given.to_normal(self._rest(values)) * ~np.isin(values, self.masses)
+
+    def _given(self, columns: Columns, ndim: int) -> Conditional | None:
+        return None if self.regression is None else self.regression.given(columns, ndim)
+
+    def _rest(self, values: Floats) -> Floats:
+        is_whole = self.regression is not None and self.regression.support.whole
+        return close_up(values, self.masses) if is_whole else values
+
+    def _log_density(
+        self, values: np.ndarray, columns: Columns, given: Conditional | None
+    ) -> Floats:
         if self.knots is None:
             assert self.choice is not None
             return self.choice.log_probability(values, columns)
+        if self.choice is None:
+            assert given is not None
+            return given.log_density(values)
+        if given is None:  # a value that was never seen counts as the nearest
+            nearest = ((self.masses[1:] + self.masses[:-1]) / 2).searchsorted(values)
+            return self.choice.log_probability(nearest, columns)
         options = mass_numbers(values, self.masses)
-        is_rest = options == len(self.masses)
-        if self.regression is None:  # a value that was never seen counts as the nearest
-            options = ((self.masses[1:] + self.masses[:-1]) / 2).searchsorted(values)
-        logs = 0.0 if self.choice is None else self.choice.log_probability(options, columns)
-        if self.regression is None:
-            return np.asarray(logs)
-        rest = close_up(values, self.masses) if self.regression.support.whole else values
-        return logs + np.where(
-            is_rest, self.regression.given(columns, values.ndim).log_density(rest), 0
-        )
+        of_rest = np.where(options == len(self.masses), given.log_density(self._rest(values)), 0)
+        return self.choice.log_probability(options, columns) + of_rest
 
     def value(
         self, options: np.ndarray | None, normal: Floats | None, columns: Columns

@@ -122,10 +122,10 @@ def _variable(data: Observations, v: int, n_states: int, ordered: bool) -> Varia
     values, weights = data.values[v][data.known[v]], data.weights[data.known[v]]
     if n_states:
         return Variable(n_states, state_bases(v, count([values], [n_states], weights), ordered))
-    marginal = Marginal.of(values, weights)
+    marginal = Marginal(values, weights)
     # What an experimenter set is no point mass, but the children's curves must span it.
     natural = data.known[v] & data.counted(v)
-    own = Marginal.of(data.values[v][natural], data.weights[natural]) if natural.any() else marginal
+    own = Marginal(data.values[v][natural], data.weights[natural]) if natural.any() else marginal
     masses = point_masses(own)
     knots = knots_of(marginal, masses)
     bases = number_bases(v, marginal, knots, masses)

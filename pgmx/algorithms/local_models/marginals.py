@@ -1,12 +1,12 @@
 """What a column's own values say about how to model it: knots, point masses, bounds and scales."""
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy.special import log_ndtr, ndtri, ndtri_exp
+from scipy.ndimage import maximum_filter
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from pgmx.algorithms.local_models.distributions import Support, Warp
 from pgmx.algorithms.protocols import Floats
+from pgmx.data.numeric import marginals
 
 _N_KNOTS = 33
 # A number with no more values than this has a point mass at each, and nothing else.
@@ -14,6 +14,7 @@ _FEW_VALUES = 6
 _MOST_MASSES = 4
 # A point mass has this many rows and this share of all, and stands this far above its neighbours.
 _MASS_ROWS, _MASS_SHARE, _MASS_RATIO = 5, 0.04, 4
+_NEIGHBOURS = np.arange(-3, 4) != 0
 # Zero needs a smaller share if it stands out, and at a larger one need not stand out.
 _RARE_ZERO_SHARE, _COMMON_ZERO_SHARE = 0.005, 0.15
 _BOUND_SHARE = 0.01
@@ -21,20 +22,12 @@ _BOUND_SHARE = 0.01
 _TAIL_POWER, _TAIL_KNOTS = 5, np.array([1.5, 2.5, 5, 12, 40, 200, 2e3, 5e4, 3e6])
 
 
-class Marginal(NamedTuple):
-    """The distinct values of a column, in order, and the weight of each."""
+class Marginal(marginals.Marginal):
+    """The scores' distribution of a column, with the weight of each distinct value."""
 
-    values: Floats
-    weights: Floats
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "Marginal":
-        distinct, groups = np.unique(values, return_inverse=True)
-        return cls(distinct, np.bincount(groups, weights).astype(float))
-
-    @property
-    def ranks(self) -> Floats:
-        return (self.weights.cumsum() - self.weights / 2) / self.weights.sum()
+    def __init__(self, column: Floats, weights: Floats):
+        super().__init__(column, weights)
+        self.weights = np.bincount(self.positions, weights)[: len(self.values)].astype(float)
 
     def moments(self, values: Floats | None = None) -> tuple[float, float]:
         """The mean and standard deviation of the values, or of a function of them."""
@@ -46,15 +39,18 @@ class Marginal(NamedTuple):
         """The positions of up to n values: both ends, and quantiles that crowd towards them."""
         if len(self.values) <= n:
             return np.arange(len(self.values))
-        levels = (1 - np.cos(np.linspace(0, np.pi, n)[1:-1])) / 2
-        inner = self.weights.cumsum().searchsorted(levels * self.weights.sum())
+        return self.at_levels((1 - np.cos(np.linspace(0, np.pi, n)[1:-1])) / 2)
+
+    def at_levels(self, levels: Floats) -> np.ndarray:
+        """The positions of these quantiles, and of both ends."""
+        inner = self.weights.cumsum().searchsorted(levels * self.n_samples)
         return np.unique([0, *inner, len(self.values) - 1])
 
     def is_skewed(self) -> bool:
         mean, deviation = self.moments()
         standard = (self.values - mean) / deviation
         skew, kurtosis = (np.average(standard**k, weights=self.weights) for k in (3, 4))
-        return bool(abs(skew) > 0.5 + 3 * np.sqrt(6 / self.weights.sum()) or kurtosis > 6)
+        return bool(abs(skew) > 0.5 + 3 * np.sqrt(6 / self.n_samples) or kurtosis > 6)
 
     def resolution(self, values: Floats) -> Floats:
         """For each of these values that repeats, the step to the nearest other one. Else zero."""
@@ -71,11 +67,11 @@ class Marginal(NamedTuple):
 
 def point_masses(marginal: Marginal) -> Floats:
     """Values far too frequent for a smooth distribution: no rain, a week of 40 hours."""
-    values, weights = marginal
+    values, weights, shares = marginal.values, marginal.weights, marginal.shares
     if len(values) <= _FEW_VALUES:
         return values
-    shares, around = weights / weights.sum(), np.pad(weights, 1, mode="reflect")
-    stands_out = weights > _MASS_RATIO * np.maximum(around[:-2], around[2:])
+    around = maximum_filter(weights, footprint=_NEIGHBOURS, mode="constant")
+    stands_out = weights > _MASS_RATIO * around
     is_zero = values == 0
     is_mass = stands_out & (shares >= np.where(is_zero, _RARE_ZERO_SHARE, _MASS_SHARE))
     is_mass[0] |= is_zero[0] & (shares[0] >= _COMMON_ZERO_SHARE)
@@ -92,8 +88,8 @@ def knots_of(marginal: Marginal, masses: Floats) -> Floats:
 
 
 def support_of(marginal: Marginal, masses: Floats) -> Support:
-    """An amount stays positive, and nothing passes an extreme at which values pile up."""
-    values, weights = marginal
+    """An amount stays positive, a share within the whole, and nothing passes a pile of values."""
+    values, weights = marginal.values, marginal.weights
     rest = marginal.without(masses)
     whole = bool(((values % 1 == 0) & (np.abs(values) < 2**50)).all())
     is_bound = np.isin(values, masses)
@@ -103,7 +99,10 @@ def support_of(marginal: Marginal, masses: Floats) -> Support:
     if values[0] >= 0:
         lowest = min(rest.values[0], 1 if whole else rest.moments()[1] / 100)
         lowest = rest.values[0] if is_bound[0] and values[0] > 0 else lowest
-    return Support(whole, lowest, rest.values[-1] if is_bound[-1] else np.inf)
+    highest = np.inf
+    if values[0] >= 0 and (0.97 <= values[-1] <= 1 or values[-1] == 100):  # a share or a percentage
+        highest = np.ceil(values[-1])
+    return Support(whole, lowest, rest.values[-1] if is_bound[-1] else highest)
 
 
 def straight_scale(marginal: Marginal) -> Warp:
@@ -125,8 +124,10 @@ def power_scale(marginal: Marginal, name: str) -> Warp:
 
 def normal_scores(marginal: Marginal, name: str = "normal scores", most_knots: int = 20) -> Warp:
     """The map that makes the values normal, with more knots as there are more rows."""
-    n_rows = marginal.weights.sum()
-    knots = marginal.spaced(int(np.clip(1.2 * n_rows ** (1 / 3), 5, most_knots)))
+    n_rows = marginal.n_samples
+    n_knots, end = int(np.clip(1.2 * n_rows ** (1 / 3), 5, most_knots)), ndtri(0.5 / max(n_rows, 2))
+    # Even steps in the normal, so that one outlier stretches only the last few rows' share.
+    knots = marginal.at_levels(ndtr(np.linspace(end, -end, n_knots)[1:-1]))
     return _increasing(name, marginal.values[knots], ndtri(marginal.ranks[knots]))
 
 

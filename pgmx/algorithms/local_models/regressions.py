@@ -45,11 +45,15 @@ _SCALE_COST, _SPREAD_COST, _BENT_LINE_COST = 4, 3, 4
 # Slopes are shrunk if there are fewer rows than this for each, or a worse condition number.
 _ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
 _SELECTIONS, _TRIAL_STEPS, _FINAL_STEPS, _SPREAD_STEPS = 2, 2, 4, 3
+# Outliers lose their pull a step at a time, so a fit goes on while its spread shrinks by this share.
+_MOST_EXTRA_STEPS, _SHRINKING = 8, 0.05
 # Residuals with this much more kurtosis than chance allows are weighted as Student's t would.
 _HEAVY_KURTOSIS, _STUDENT_FREEDOM = 5, 5
 # Where a step between whole numbers is this share of the spread, their rounding is modelled.
 _COARSE = 0.5
-_NOISE_KNOTS = 11
+# The least spread of a repeated value, as a share of the step to the next value.
+_LEAST_OF_A_STEP = 0.1
+_NOISE_KNOTS = 13
 _NORMAL = Warp("normal", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
@@ -64,7 +68,7 @@ class RegressionProblem:
 
     def __init__(self, values: Floats, support: Support, columns: Columns, weights: Floats):
         self.values, self.support, self.columns, self.weights = values, support, columns, weights
-        self.marginal, self.n_rows = Marginal.of(values, weights), weights.sum()
+        self.marginal, self.n_rows = Marginal(values, weights), weights.sum()
 
     def choose(self, parents: Sequence[Bases]) -> RegressionForm:
         plain = [own for own in parents if "log" not in own]
@@ -156,14 +160,17 @@ class _Fit:
         # Rows with one value are easily fitted exactly, and their spread would shrink to nothing.
         steps = problem.marginal.resolution(problem.values) ** 2 - problem.support.whole
         slopes = np.exp(2 * scale.with_log_slope(problem.values)[1])
-        self.least_square = np.maximum(steps, 0) * slopes / 12 + LEAST_SPREAD**2
+        self.least_square = np.maximum(steps, 0) * slopes * _LEAST_OF_A_STEP**2 + LEAST_SPREAD**2
 
     def run(
         self, location: Form, spread: Form, first: Floats, second: Floats, n_steps: int
     ) -> "_Fit":
-        for _ in range(n_steps):
+        for step in range(n_steps + _MOST_EXTRA_STEPS):
+            before = self.log_spread
             self.fit_location(location, first)
             self.fit_spread(spread, second)
+            if step + 1 >= n_steps and self._mean(before - self.log_spread) < _SHRINKING:
+                break
         return self
 
     def location_problem(self) -> tuple[Floats, Floats]:
@@ -221,7 +228,7 @@ class _Fit:
         """The residuals' map to a normal, and its log-likelihood less what its knots cost."""
         residuals = (self.scaled - self.location) * np.exp(-self.log_spread)
         # Residuals this close are ties, and a knot between them would be a spike.
-        seen = Marginal.of(np.round(residuals * np.sqrt(self.inflation), 2), self.weights)
+        seen = Marginal(np.round(residuals * np.sqrt(self.inflation), 2), self.weights)
         options = [_NORMAL]
         if len(seen.values) > _NOISE_KNOTS and not self.is_coarse:
             if self.is_heavy:

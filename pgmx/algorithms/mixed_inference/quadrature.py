@@ -1,53 +1,82 @@
-"""The posterior of one hidden number, on a grid that closes in on it.
+"""The posterior of one hidden number, on a grid whose cells crowd where the posterior is.
 
-The grid is even in the standard normal draw that gives the number, so it follows the prior's skew
-and tails. Point masses are further points, and whole numbers get their exact prior probabilities.
+The grid is on the standard normal draw that gives the number, so it follows the prior's skew and
+tails. Point masses are further points, and whole numbers get their exact prior probabilities.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
+from pgmx.algorithms.inference.potentials import log_sum
 from pgmx.algorithms.local_models.distributions import LOG_ROOT_2PI, log_normal_mass
 from pgmx.algorithms.mixed_inference.components import Problem
 from pgmx.algorithms.mixed_inference.points import Points
 from pgmx.algorithms.protocols import Floats
 
-_N_POINTS, _MOST_POINTS = 100, 6_400
+# The grid doubles every few rounds, for a posterior with many peaks.
+_N_CELLS, _ROUNDS_A_SIZE, _MOST_ROUNDS = 100, 3, 15
 _REACH = 6.0  # standard deviations of the first grid
-_NEGLIGIBLE = 13  # nats below the peak
-_MOST_ROUNDS = 16
-# A grid resolves the posterior if it spreads the weight over this many points.
-_RESOLVED = 12
+_NEGLIGIBLE = 7  # nats
+# A grid resolves the posterior if it spreads the weight over this many cells.
+_RESOLVED = 16
+# A summit may lie between two points if the posterior falls by this many nats beside them, or a
+# child's normal draw changes sign by this step. Heavy tails can hide so many more nats of it.
+_SHARP, _LONG_STEP, _UNSEEN = 2, 2.5, 8
+# New cells follow this power of the posterior, but for a share that follows the old cells.
+_TEMPERING, _KEPT_SHARE = 1 / 3, 0.2
+
+
+class _Grid(NamedTuple):
+    """Arrays are [row, cell]."""
+
+    edges: Floats  # one more than there are cells
+    profile: Floats  # the log-posterior at each middle, less a constant
+    rises: Floats  # how much higher it could be nearby
+    is_single: np.ndarray  # whether the cell holds at most one whole number
+
+    def is_cut(self) -> np.ndarray:
+        """[row, end]: whether the posterior goes on past the grid."""
+        return self.profile[:, [0, -1]] > self.profile.max(axis=1, keepdims=True) - _NEGLIGIBLE
+
+    def is_fine(self) -> np.ndarray:
+        logs = self.profile + np.log(np.diff(self.edges).clip(min=1e-300))
+        logs -= log_sum(logs.T)[:, None]
+        hides_a_peak = (self.rises > 0) & (logs + self.rises > -_NEGLIGIBLE) & ~self.is_single
+        is_spread = (np.exp(2 * logs) * ~self.is_single).sum(axis=1) < 1 / _RESOLVED
+        return is_spread & ~hides_a_peak.any(axis=1) & ~self.is_cut().any(axis=1)
+
+    def refined(self, n_cells: int) -> Floats:
+        """The edges for the next round: an even grid on a wider span, if this one is cut."""
+        levels = np.linspace(0, 1, n_cells + 1)
+        hoped = np.minimum(self.profile + self.rises - self.profile.max(axis=1, keepdims=True), 0)
+        needs = np.exp(_TEMPERING * maximum_filter1d(hoped, 3)) * np.diff(self.edges) + 1e-300
+        shares = (1 - _KEPT_SHARE) * needs / needs.sum(axis=1, keepdims=True)
+        cumulative = np.pad(shares + _KEPT_SHARE / needs.shape[1], ((0, 0), (1, 0))).cumsum(axis=1)
+        edges = [np.interp(levels, *pair) for pair in zip(cumulative, self.edges, strict=True)]
+        ends, is_cut = self.edges[:, [0, -1]], self.is_cut()
+        ends = ends + np.diff(ends) * is_cut * [-1, 1]
+        return np.where(is_cut.any(axis=1)[:, None], ends[:, :1] + np.diff(ends) * levels, edges)
 
 
 def integrate(problem: Problem) -> Iterator[tuple[np.ndarray, Points]]:
-    ends = np.tile([-_REACH, _REACH], (problem.n_rows, 1))
-    waiting = [(np.arange(problem.n_rows), _N_POINTS, 1)]
-    while waiting:
-        open_rows, n_points, n_rounds = waiting.pop()
-        moved, coarse = [], []
-        for rows in problem.batches(n_points, open_rows):
-            points, profile, is_exact = _evaluate(problem.take(rows), ends[rows], n_points)
-            old, new = ends[rows], _new_ends(profile, ends[rows])
-            weights = np.exp(profile - profile.max(axis=1, keepdims=True))
-            is_fine = is_exact | (weights.sum(axis=1) ** 2 > _RESOLVED * (weights**2).sum(axis=1))
-            grows = (new[:, 0] < old[:, 0]) | (new[:, 1] > old[:, 1])
-            moves = grows | (~is_fine & (np.diff(new) < 0.7 * np.diff(old))[:, 0])
-            moves &= n_rounds < _MOST_ROUNDS
-            splits = ~moves & ~is_fine & (n_points < _MOST_POINTS)
-            ends[rows] = new
-            moved.append(rows[moves])
-            coarse.append(rows[splits])
-            if (done := ~(moves | splits)).any():
+    for rows in problem.batches(_N_CELLS):
+        edges = np.tile(np.linspace(-_REACH, _REACH, _N_CELLS + 1), (len(rows), 1))
+        for n_rounds in range(1, _MOST_ROUNDS + 1):
+            points, grid = _evaluate(problem.take(rows), edges)
+            if grid is None or n_rounds == _MOST_ROUNDS or (done := grid.is_fine()).all():
+                yield rows, points
+                break
+            if done.any():
                 yield rows[done], points.take(done)
-        for parts, size in ((moved, n_points), (coarse, 4 * n_points)):
-            if len(rows := np.concatenate(parts)):
-                waiting.append((rows, size, n_rounds + 1))
+            rows, grid = rows[~done], _Grid(*(part[~done] for part in grid))
+            edges = grid.refined(_N_CELLS << n_rounds // _ROUNDS_A_SIZE)
 
 
-def _evaluate(problem: Problem, ends: Floats, n_points: int) -> tuple[Points, Floats, np.ndarray]:
-    """The points, the log-posterior along the grid, and the rows whose grid missed no value."""
+def _evaluate(problem: Problem, edges: Floats) -> tuple[Points, _Grid | None]:
+    """A number that has only point masses needs no grid."""
     [variable], columns = problem.component.hidden, problem.columns()
     model, n_rows = problem.network.models[variable], problem.n_rows
     values = np.broadcast_to(model.masses, (n_rows, len(model.masses)))
@@ -55,45 +84,48 @@ def _evaluate(problem: Problem, ends: Floats, n_points: int) -> tuple[Points, Fl
     if model.choice is not None:
         choice = choice + model.choice.log_probabilities(columns, 2)[..., 0].T
     log_priors = choice[:, : len(model.masses)]
-    is_exact: np.ndarray = np.ones(n_rows, bool)
-    profile = np.zeros((n_rows, 1))
+    middles = (edges[:, :-1] + edges[:, 1:]) / 2
+    is_single = np.zeros(middles.shape, bool)
     if model.regression is not None:
         given, support = model.regression.given(columns, 2), model.regression.support
-        step = np.diff(ends) / n_points
-        edges = ends[:, :1] + step * np.arange(n_points + 1)
-        profile = -((edges[:, 1:] - step / 2) ** 2) / 2
         if support.whole:
             bounds = given.from_normal(edges)
-            first, last = bounds[:, :-1] + (np.arange(n_points) > 0), bounds[:, 1:]
+            first, last = bounds[:, :-1] + (np.arange(middles.shape[1]) > 0), bounds[:, 1:]
             low, high = support.interval(first)[0], support.interval(last)[1]
             masses = log_normal_mass(given.to_normal(low), given.to_normal(high))
             masses[first > last] = -np.inf
-            rest, is_exact = (np.minimum(first, last) + last) / 2, (last - first).max(axis=1) <= 0
+            rest, is_single = (np.minimum(first, last) + last) / 2, last <= first
         else:
-            rest, is_exact = given.from_normal(edges[:, 1:] - step / 2), ~is_exact
-            masses = profile + (np.log(step) - LOG_ROOT_2PI)
+            rest = given.from_normal(middles)
+            masses = np.log(np.diff(edges).clip(min=1e-300)) - middles**2 / 2 - LOG_ROOT_2PI
         values = np.hstack([model.reopen(rest), values])
         log_priors = np.hstack([masses + choice[:, -1:], log_priors])
     columns[variable] = model.column(values)
-    log_likelihoods = np.broadcast_to(problem.log_likelihood(columns), values.shape)
-    if model.regression is not None:
-        profile = profile + log_likelihoods[:, :n_points]
+    n_cells, log_likelihoods, rises = middles.shape[1], np.zeros(values.shape), 0 * middles
+    for child in problem.component.children:
+        logs, normals = problem.network.models[child].with_normals(columns[child].values, columns)
+        log_likelihoods += logs
+        if normals.shape[1] >= n_cells:
+            rises += _crossings(normals[:, :n_cells])
     points = Points(problem.network, {variable: values}, log_priors + log_likelihoods, False)
-    return points, profile, is_exact
+    if model.regression is None:
+        return points, None
+    profile = log_likelihoods[:, :n_cells] - middles**2 / 2
+    return points, _Grid(edges, profile, np.maximum(rises, _summits(profile)), is_single)
 
 
-def _new_ends(profile: Floats, ends: Floats) -> Floats:
-    """The span that holds the posterior. It grows where the grid has cut that short."""
-    n_points, width = profile.shape[1], np.diff(ends)[:, 0]
-    if n_points == 1:
-        return ends
+def _crossings(normals: Floats) -> Floats:
+    """What a child's log-density could gain where the grid steps over its centre."""
+    is_long = (normals[:, 1:] * normals[:, :-1] < 0) & (np.abs(np.diff(normals)) > _LONG_STEP)
+    is_beside = np.zeros(normals.shape, bool)
+    is_beside[:, 1:] |= is_long
+    is_beside[:, :-1] |= is_long
+    return np.where(is_beside, normals**2 / 2 + _UNSEEN, 0)
+
+
+def _summits(profile: Floats) -> Floats:
+    """How far a parabola could rise above each sharp peak."""
     padded = np.pad(profile, ((0, 0), (1, 1)), mode="edge")
-    drops = np.array([profile - padded[:, :-2], profile - padded[:, 2:]])
-    # A narrow peak may lie between points. A parabola would rise by an eighth of the larger drop.
-    hoped = profile + np.where(drops.min(axis=0) >= 0, drops.max(axis=0) / 4, 0)
-    peak = profile.max(axis=1, keepdims=True)
-    matters = hoped > peak - _NEGLIGIBLE
-    first, last = matters.argmax(axis=1), n_points - matters[:, ::-1].argmax(axis=1)
-    shares = np.column_stack([first - 1, last + 1]).clip(0, n_points) / n_points
-    is_cut = profile[:, [0, -1]] > peak - _NEGLIGIBLE / 2
-    return ends[:, :1] + width[:, None] * np.where(is_cut, [-1, 2], shares)
+    left, right = profile - padded[:, :-2], profile - padded[:, 2:]
+    drop = np.maximum(left, right)
+    return np.where((np.minimum(left, right) >= 0) & (drop > _SHARP), drop / 4, 0)

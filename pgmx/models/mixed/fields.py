@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pgmx._running import notice
 from pgmx.data.columns import MISSING, list_names, numeric_values
 from pgmx.data.state_lookup import read_states
 from pgmx.data.table import ANY_STATE
@@ -14,6 +15,8 @@ from pgmx.data.table import ANY_STATE
 ORDERED = "ordered category"
 # The square of a residual must still be a float.
 _LARGEST = 1e100
+# A value gets a notice if it is so many times the table's range outside it.
+_FAR = 3
 
 
 class Field(NamedTuple):
@@ -22,6 +25,7 @@ class Field(NamedTuple):
     states: tuple[Hashable, ...] | None = None  # None for a number
     decimals: int | None = None  # that the table's values were rounded to
     bin_edges: tuple[float, ...] = ()
+    span: tuple[float, float] = (-np.inf, np.inf)  # the table's least and greatest value
 
     @property
     def is_ignored(self) -> bool:
@@ -38,6 +42,7 @@ class Field(NamedTuple):
                 raise ValueError(
                     f"Column {self.name!r} holds a value past the limit of {_LARGEST}."
                 )
+            self._notice_strays(values)
             return values, ~np.isnan(values) & column.notna().to_numpy()
         codes, unseen = read_states(column, self.states)
         if unseen:
@@ -46,6 +51,19 @@ class Field(NamedTuple):
                 f"{list_names(self.states)}. Declare others in state_names= when learning."
             )
         return codes.astype(np.intp), codes != MISSING
+
+    def _notice_strays(self, values: np.ndarray) -> None:
+        least, greatest = self.span
+        margin = _FAR * (greatest - least)
+        is_stray = (values < least - margin) | (values > greatest + margin)
+        if least == 0 or (least > 0 and self.decimals == 0):
+            is_stray |= values < 0
+        if margin and is_stray.any():
+            notice(
+                f"Column {self.name!r} ran from {least:g} to {greatest:g}, so answers given "
+                f"{list_names(np.unique(values[is_stray]).tolist(), 5)} are extrapolated. If that "
+                "stands for a missing value, replace it with NaN."
+            )
 
     def write(self, values: np.ndarray, index: pd.Index) -> pd.Series:
         """State numbers or floats as a column of the table's dtype, if that can hold them."""

@@ -77,7 +77,11 @@ class MixedBayesianNetwork(Stored, DAG):
     def _hold(
         self, fields: Sequence[Field], models: Sequence[LocalModel], columns: Sequence[int]
     ) -> "MixedBayesianNetwork":
-        self._fields, self._models = fields, models
+        self._models = models
+        self._fields = [
+            field if knots is None else field._replace(span=(knots[0], knots[-1]))
+            for field, knots in zip(fields, (model.knots for model in models), strict=True)
+        ]
         self._index = {fields[v].name: v for v in columns}
         self.add_nodes_from(self._index)
         self.add_edges_from(self._fitted_edges())
