@@ -51,7 +51,7 @@ class LogitProblem:
         best = fit = self._fit(form, first, self.start)
         curved, interacting = strongest(parents, form, first, fit.coefficients)
         candidates = single_terms(parents, ["line", "log", "states"])
-        candidates += single_terms(curved, ["jump", "curve", "detail"])
+        candidates += single_terms(curved, ["jump", "square", "curve", "detail"])
         products = list(product_terms(interacting))
         if self.start.size * sum(term.size for term in candidates + products) ** 2 < _MOST_WORK:
             candidates += products

@@ -8,7 +8,7 @@ from pgmx.algorithms.local_models.distributions import Support, Warp
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.numeric import marginals
 
-_N_KNOTS = 33
+_N_KNOTS, _N_EVEN_KNOTS = 33, 25
 # A number with no more values than this has a point mass at each, and nothing else.
 _FEW_VALUES = 6
 _MOST_MASSES = 4
@@ -84,7 +84,12 @@ def knots_of(marginal: Marginal, masses: Floats) -> Floats:
     at_masses = marginal.values.searchsorted(masses)[:, None] + np.arange(-1, 2)
     spread_out = marginal.without(masses)
     beside = marginal.values[at_masses.astype(int).clip(0, len(marginal.values) - 1)]
-    return np.union1d(spread_out.values[spread_out.spaced(_N_KNOTS)], beside)
+    knots = np.union1d(spread_out.values[spread_out.spaced(_N_KNOTS)], beside)
+    # Quantiles leave long steps in the tails, where a square bends as much as anywhere.
+    even = marginal.values.searchsorted(np.linspace(knots[0], knots[-1], _N_EVEN_KNOTS)[1:-1])
+    added = marginal.values[even.clip(max=len(marginal.values) - 1)]
+    distances = np.abs(added[:, None] - knots).min(axis=1)
+    return np.union1d(knots, added[distances > (knots[-1] - knots[0]) / (2 * _N_EVEN_KNOTS)])
 
 
 def support_of(marginal: Marginal, masses: Floats) -> Support:

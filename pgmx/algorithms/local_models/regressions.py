@@ -45,7 +45,7 @@ _SCALE_COST, _SPREAD_COST, _BENT_LINE_COST = 4, 3, 4
 # Slopes are shrunk if there are fewer rows than this for each, or a worse condition number.
 _ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
 _SELECTIONS, _TRIAL_STEPS, _FINAL_STEPS, _SPREAD_STEPS = 2, 2, 4, 3
-# Outliers lose their pull a step at a time, so a fit goes on while its spread shrinks by this share.
+# Outliers lose their pull a step at a time, so a fit goes on while its spread shrinks so much.
 _MOST_EXTRA_STEPS, _SHRINKING = 8, 0.05
 # Residuals with this much more kurtosis than chance allows are weighted as Student's t would.
 _HEAVY_KURTOSIS, _STUDENT_FREEDOM = 5, 5
@@ -54,6 +54,9 @@ _COARSE = 0.5
 # The least spread of a repeated value, as a share of the step to the next value.
 _LEAST_OF_A_STEP = 0.1
 _NOISE_KNOTS = 13
+# A line that moves the child by less than these shares of its spread, or of its whole deviation,
+# stops where the data does. Otherwise an absurd value of a hidden parent could explain any outlier.
+_WEAK_LINE, _FAINT_LINE = 0.7, 0.1
 _NORMAL = Warp("normal", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
@@ -81,6 +84,7 @@ class RegressionProblem:
         trial = required.plus(single_terms(parents, ["states", "log", "jump"]), 1.0)
         skewed_lines = single_terms([own for own in parents if "log" in own], ["line"])
         trial = trial.plus(skewed_lines, 1.0).plus(single_terms(parents, ["curve"]), 0.02)
+        trial = trial.plus(single_terms(parents, ["square"]), 0.1)
         spread_trial = _BASE.plus(single_terms(parents, ["states", "trend", "jump"]), 0.05)
         designs = self._design(trial), self._design(spread_trial)
         fits = [
@@ -94,7 +98,7 @@ class RegressionProblem:
             skewed_lines = [term._replace(cost=_BENT_LINE_COST) for term in skewed_lines]
         candidates = [*skewed_lines, *single_terms(parents, ["log", "root", "states"])]
         candidates += [
-            *single_terms(curved, ["jump", "curve", "detail"]),
+            *single_terms(curved, ["jump", "square", "curve", "detail"]),
             *product_terms(interacting),
         ]
         spreads = single_terms(curved, ["states", "trend", "jump", "curve"])
@@ -126,7 +130,11 @@ class RegressionProblem:
         )
         if regression.is_gaussian_in([p for p, c in self.columns.items() if c.knots is not None]):
             return regression
-        return regression._replace(noise=with_heavy_tails(regression.noise, self.n_rows))
+        weakest = max(_WEAK_LINE * np.exp(fit.log_spread @ self.weights / self.n_rows), _FAINT_LINE)
+        return regression._replace(
+            location=as_predictor(location.terms, fit.coefficients[None], weakest),
+            noise=with_heavy_tails(regression.noise, self.n_rows),
+        )
 
     def _design(self, form: Form) -> Floats:
         return design(form.terms, self.columns, len(self.values))

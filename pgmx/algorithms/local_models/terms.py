@@ -18,7 +18,7 @@ _MOST_PRODUCT_COLUMNS, _MOST_LOOKUP_CELLS = 160, 50_000
 _CURVE_WAVES, _DETAIL_WAVES, _SURFACE_WAVES = 5, 18, 4
 # Nats of marginal likelihood that a term must gain. They keep a straight line straight.
 _COSTS: dict[str, float] = {"line": 0, "states": 0, "log": 1, "root": 1, "jump": 2, "trend": 2}
-_COSTS |= {"curve": 2.5, "detail": 2.5}
+_COSTS |= {"square": 3, "curve": 2.5, "detail": 2.5}
 _PRODUCT_COST = 3.5
 
 
@@ -69,7 +69,7 @@ def number_bases(parent: int, marginal: Marginal, knots: Floats, masses: Floats)
     rest = marginal.without(masses) if len(masses) < len(marginal.values) else marginal
     ranks, (mean, deviation) = np.interp(knots, rest.values, rest.ranks), marginal.moments()
     line = (knots - mean) / deviation
-    functions = {"trend": line}
+    functions = {"trend": line, "square": line**2 - 1}
     if marginal.is_skewed():
         scale = power_scale(marginal, "log") if knots[0] >= 0 else normal_scores(marginal)
         functions = {"log": scale(knots), "trend": scale(knots)}
@@ -142,22 +142,39 @@ def spans(terms: Sequence[Term]) -> list[slice]:
     return [slice(end - term.size, end) for term, end in zip(terms, ends, strict=True)]
 
 
-def as_predictor(terms: Sequence[Term], coefficients: Floats) -> Predictor:
-    """From coefficients [output, function]. Terms on the same parents merge into one table."""
-    intercept, slopes = np.zeros(len(coefficients)), {}
+def as_predictor(terms: Sequence[Term], coefficients: Floats, weakest: float = 0) -> Predictor:
+    """From coefficients [output, function]. Terms on the same parents merge into one table.
+
+    A line goes on past the knots unless it is weaker than `weakest`, or its curve runs against it.
+    """
+    intercept, lines, slopes = np.zeros(len(coefficients)), [], {}
     tables: dict[tuple[int, ...], Floats] = {}
     for (bases, _), span in zip(terms, spans(terms), strict=True):
         values = coefficients[:, span].reshape(-1, *(len(basis.values) for basis in bases))
         if not bases:
             intercept += values
-        elif line := bases[0].line:
-            slopes[bases[0].parent] = values[:, 0] / line[1]
-            intercept -= values[:, 0] * line[0] / line[1]
+        elif bases[0].line:
+            lines.append((bases[0], values))
         else:
             for basis in bases:
                 values = np.tensordot(values, basis.values, axes=(1, 0))
             parents = np.array([basis.parent for basis in bases])
             key = tuple(np.sort(parents).tolist())
             tables[key] = tables.get(key, 0) + values.transpose(0, *(parents.argsort() + 1))
+    for (parent, at_knots, moments), values in lines:
+        straight = values * at_knots
+        curve = straight + tables.get((parent,), 0)
+        if np.abs(values).max() < weakest or _runs_against(curve, straight):
+            tables[parent,] = curve
+        elif moments:
+            slopes[parent] = values[:, 0] / moments[1]
+            intercept -= slopes[parent] * moments[0]
     lookups = (Lookup(key, np.ascontiguousarray(values)) for key, values in tables.items())
     return Predictor(intercept, slopes, tuple(lookups))
+
+
+def _runs_against(curve: Floats, line: Floats) -> bool:
+    """Whether one rises and the other falls over the first or the last quarter of the knots."""
+    n = max(line.shape[1] // 4, 1)
+    rises = [values[:, [n, -1]] - values[:, [0, -1 - n]] for values in (curve, line)]
+    return bool((rises[0] * rises[1] < 0).any())

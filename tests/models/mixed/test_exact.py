@@ -12,7 +12,7 @@ from pgmx.inference import FLP
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
 from tests.models.mixed.networks import fit, shop, shop_table
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Column .* extrapolated")
 GRAPH = {"a": [], "b": ["a"], "c": ["a"], "d": ["b", "c"], "e": ["d"]}
 
 
