@@ -156,6 +156,9 @@ def learn_labels(
     dtypes = tuple(frame.dtypes)
     if form in ("array", "vector"):
         dtypes = (_as_array(Y).dtype,) * len(states)
+    if (n_known := frame.count().to_numpy()).min() < len(frame):
+        dtypes = tuple(map(_without_gaps, dtypes, states))
+        _point_out_ticks(frame.columns[n_known < len(frame)], dict(zip(frame, seen, strict=True)))
     labels = Labels(frame.columns, states, dtypes, form)
     return labels, labels.encode(frame)
 
@@ -221,6 +224,26 @@ def _as_array(Y: Any) -> np.ndarray:
     if array.ndim not in (1, 2):
         raise ValueError(f"Y must have rows and columns, not the shape {array.shape}.")
     return array
+
+
+def _without_gaps(dtype: Any, states: States) -> Any:
+    """Predictions have no gaps, and scikit-learn's metrics refuse most types that allow them."""
+    plain = pd.Series(list(states)).dtype
+    is_plain = isinstance(dtype, np.dtype) and dtype.kind != "O"
+    is_kept = is_plain or isinstance(dtype, pd.CategoricalDtype) or plain.kind not in "bif"
+    return dtype if is_kept else plain
+
+
+def _point_out_ticks(gapped: pd.Index, seen: Mapping[Hashable, States]) -> None:
+    if ticked := [name for name in gapped if len(seen[name]) == 1 and _is_tick(seen[name][0])]:
+        notice(
+            f"These labels have one value and gaps: {list_names(ticked, 5)}. A gap means unknown. "
+            "If it means no, fill it in, as with Y.fillna(0)."
+        )
+
+
+def _is_tick(state: Hashable) -> bool:
+    return str(reading(state)).lower() not in ("0", "0.0", "-1", "-1.0", "false", "no")
 
 
 def _check_size(n_rows: int, n_columns: int, what: str) -> None:

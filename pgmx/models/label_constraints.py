@@ -57,6 +57,8 @@ class LabelConstraints(Stored):
             if role == "implies" and any(isinstance(pair, set | frozenset) for pair in rules):
                 raise TypeError("Each entry of implies must be an ordered pair, not a set.")
             vars(self)[role] = tuple(tuple(name_list(r, f"Each entry of {role}")) for r in rules)
+            if not all(isinstance(name, Hashable) for rule in vars(self)[role] for name in rule):
+                raise TypeError(f"Each place in a rule of {role} takes one label, not a list.")
         if odd := [pair for pair in self.implies or () if len(pair) != 2]:
             raise ValueError(f"implies takes pairs of labels, not {list_names(odd)}.")
         for role in ("min_labels", "max_labels"):

@@ -110,6 +110,7 @@ def test_precomputed_probabilities_are_calibrated_and_beat_their_best_threshold(
     [
         (LOGITS[:400], "between 0 and 1"),
         (np.full((400, 4), np.nan), "without gaps"),
+        ([np.full((400, 2), 0.5)] * 4, "column_stack"),
         (expit(X[:, :3]), "4, not 3"),
         (pd.DataFrame(expit(X), columns=list("bacx")), "named as the labels"),
     ],

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -148,8 +148,27 @@ def test_rows_count_for_the_labels_that_they_have(plain, settings):
     found = classifier.predict_proba(X_TEST)
     assert loss(found) < 1.06 * loss(plain)
     assert found.mean() == pytest.approx(plain.mean(), abs=0.04)
-    assert classifier.predict(X).dtypes.tolist() == ["Int64"] * 3
+    assert classifier.predict(X).dtypes.tolist() == ["int64"] * 3
     assert classifier.score(X, classifier.predict(X).mask(gapped.isna())) == 1
+
+
+@pytest.mark.parametrize("dtype", [object, "boolean", "Int8", "Float64", float])
+def test_predictions_after_gaps_can_be_scored(dtype):
+    gapped = pd.DataFrame(Y > 0).astype(dtype).mask(np.eye(200, 3, dtype=bool))
+    found = FLPClassifier(LogisticRegression(), "independent", **QUIET).fit(X, gapped).predict(X)
+    assert accuracy_score(Y, found) > 0.3
+
+
+def test_ticks_and_blanks_are_pointed_out():
+    with pytest.warns(UserWarning, match=r"one value and gaps: 0, 1, 2.*fillna"):
+        predicted(X, np.where(Y, 1, np.nan), LogisticRegression(), "independent")
+
+
+def test_a_label_that_no_row_has_shown_is_not_impossible():
+    labels = np.c_[np.tile(Y, 3), np.where(Y[:, 0], np.nan, 0)]
+    found = predicted(X, labels, None, "joint")[:, -1]
+    assert found.min() > 0
+    assert found.mean() < 0.02
 
 
 def test_a_label_on_its_own_is_learned_from_the_rows_that_know_it():

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
+from pgmx.algorithms.decision import constraints
 from pgmx.algorithms.multilabel import chain, decisions
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
 from pgmx.models import FactorizedModel, LabelConstraints
@@ -82,6 +83,13 @@ def test_the_integer_program_finds_the_mode(rules, distribution, monkeypatch):
     assert_best(model.fit(X, Y), rules, "subset")
 
 
+@pytest.mark.parametrize("rules", RULES)
+@pytest.mark.parametrize("loss", ["hamming", "f"])
+def test_the_integer_program_finds_the_best_sum(model, rules, loss, monkeypatch):
+    monkeypatch.setattr(constraints, "MOST_ENUMERATED", 0)
+    assert_best(model, rules, loss)
+
+
 def test_rules_hold_where_no_listed_combination_obeys():
     one_each = np.eye(6, dtype=int)[X[:, 0].argsort().argsort() % 6]
     rules = LabelConstraints(min_labels=2)
@@ -107,6 +115,7 @@ def test_classifiers_obey_rules_on_named_states(settings):
         ({"min_labels": 7}, ValueError, "contradict"),
         ({"implies": [(0, "cat")]}, ValueError, "Unknown label in constraints: 'cat'"),
         ({"implies": [(0, 1, 2)]}, ValueError, "pairs"),
+        ({"implies": [([0, 1], 2)]}, TypeError, "one label"),
         ({"exclusive": ["day", "night"]}, TypeError, "Each entry of exclusive"),
         ({"max_labels": 1.5}, ValueError, "whole number"),
     ],

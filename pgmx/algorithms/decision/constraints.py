@@ -1,24 +1,28 @@
 """The best set of positive labels among those that obey linear rules.
 
 A row whose free decision obeys the rules keeps it. Any other is an integer program, which HiGHS
-solves exactly. The distribution is the model's own: the rules only narrow the choice.
+solves exactly; with few labels, trying every set is quicker. The distribution is the model's own:
+the rules only narrow the choice.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import LinearConstraint, milp
 
-from pgmx.algorithms.decision.combinations import first_occurrences
+from pgmx.algorithms.decision.combinations import all_combinations, first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution, expected_gains
 
+MOST_ENUMERATED = 14  # labels
 _SCALE = 1e4  # HiGHS stops within 1e-6 of the optimum
 _OPTIONS = {"mip_rel_gap": 0, "presolve": False}
 
 
-class Constraints(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Constraints:
     """The 0/1 vectors h with `matrix @ h <= bounds`, and from `least` to `most` ones."""
 
     matrix: sparse.csr_matrix  # includes the two rules on the number of ones
@@ -37,6 +41,10 @@ class Constraints(NamedTuple):
 
     def best_sum(self, gains: np.ndarray, size: int | None = None) -> np.ndarray | None:
         """The set, of this size if given, with the largest sum of gains. None if none obeys."""
+        if len(gains) <= MOST_ENUMERATED:
+            sets, sizes = self._admitted
+            sets = sets if size is None else sets[sizes == size]
+            return sets[(sets @ gains).argmax()] if len(sets) else None
         rules = [LinearConstraint(self.matrix, ub=self.bounds)]
         if size is not None:
             rules.append(LinearConstraint(np.ones(len(gains)), size, size))
@@ -44,10 +52,18 @@ class Constraints(NamedTuple):
 
     def best_sums(self, gains: np.ndarray) -> np.ndarray:
         """The same for each row of `gains`, at any size."""
-        chosen = gains > 0
+        sizes = (gains > 0).sum(axis=1, keepdims=True).clip(self.least, self.most)
+        chosen = np.argsort(-gains, axis=1, kind="stable").argsort(axis=1) < sizes
         for row in np.flatnonzero(~self.admit(chosen)):
             chosen[row] = _required(self.best_sum(gains[row]))
         return chosen
+
+    @cached_property
+    def _admitted(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every set that obeys, and its size."""
+        sets = all_combinations(np.full(self.matrix.shape[1], 2)) > 0
+        sets = sets[self.admit(sets)]
+        return sets, sets.sum(axis=1)
 
     def check(self) -> None:
         _required(self.best_sum(np.zeros(self.matrix.shape[1])))

@@ -9,7 +9,7 @@ of those estimates, with exponents learned on held-out predictions.
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -208,12 +208,25 @@ def _classes(
     """The combinations, and (rows, combinations) the probability that a row has each."""
     data, problem = shared.data, shared.data.problem.of_labels(factor)
     filled = data.codes[:, factor]
-    combinations = all_combinations(problem.n_states) if lists_all else distinct_rows(filled)[0]
-    if not problem.has_gaps:
-        classes = find_rows(filled, combinations)
-        return combinations, sparse.identity(len(combinations), format="csr")[classes]
-    probabilities = sigmoid(shared.logits[:, data.indicators.columns(factor)])
-    marginals = Indicators(problem.n_states).marginals(probabilities)
-    posterior = combination_posterior(problem.codes, marginals, combinations, problem.weights)
-    kept = lists_all | (posterior.getnnz(axis=0) > 0)
-    return combinations[kept], posterior[:, kept]
+    seen, places = distinct_rows(filled)
+    combinations = all_combinations(problem.n_states) if lists_all else seen
+    if problem.has_gaps:
+        probabilities = sigmoid(shared.logits[:, data.indicators.columns(factor)])
+        marginals = Indicators(problem.n_states).marginals(probabilities)
+        targets = combination_posterior(problem.codes, marginals, combinations, problem.weights)
+    else:
+        targets = sparse.identity(len(combinations), format="csr")[find_rows(filled, combinations)]
+    if not lists_all:
+        unseen = _with_absent_states(seen, np.bincount(places).argmax(), problem.n_states)
+        combinations = np.vstack([seen, *unseen])
+        targets.resize(len(filled), len(combinations))
+    return combinations, targets
+
+
+def _with_absent_states(seen: np.ndarray, commonest: Any, n_states: np.ndarray) -> list[np.ndarray]:
+    """The commonest combination with each state that none has, so that no state is impossible."""
+    return [
+        np.where(np.arange(len(n_states)) == label, state, seen[commonest]).astype(seen.dtype)
+        for label, n in enumerate(n_states)
+        for state in np.setdiff1d(np.arange(n), seen[:, label])
+    ]

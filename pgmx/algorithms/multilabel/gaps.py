@@ -9,8 +9,7 @@ from scipy import sparse
 
 from pgmx.algorithms.decision.combinations import compatible
 
-_N_ITERATIONS = 15
-_TEMPER = 0.8  # dependent labels repeat each other's evidence
+_N_ITERATIONS = 5  # more let the empty set absorb the rows whose only positive label is hidden
 _NEGLIGIBLE = 0.02  # beside a row's likeliest combination
 _BATCH_CELLS = 1 << 22
 
@@ -41,7 +40,7 @@ def combination_posterior(
     for column, marginal, states in zip(codes.T, marginals, combinations.T, strict=True):
         shares = state_shares(column, marginal.shape[1], weights)
         evidence += np.log((marginal + 1e-6) / (shares + 1e-6))[rows, states[places]]
-    evidence = np.exp(_TEMPER * (evidence - np.maximum.reduceat(evidence, starts)[rows]))
+    evidence = np.exp(evidence - np.maximum.reduceat(evidence, starts)[rows])
 
     # Starting from independence leaves labels that are never known together independent.
     frequencies: np.ndarray = np.zeros(len(combinations))

@@ -16,6 +16,15 @@ from pgmx.data.state_lookup import find_states
 _ROUNDING = 1e-6
 
 
+def refuse_tables_by_label(X: Any) -> None:
+    """As scikit-learn's forests and `MultiOutputClassifier` give their probabilities."""
+    if isinstance(X, list) and X and getattr(X[0], "ndim", 0) == 2:
+        raise ValueError(
+            'With estimator="precomputed", X must be one table, not one for each label. '
+            "For binary labels, pass np.column_stack([p[:, 1] for p in probabilities])."
+        )
+
+
 @stored_as("classifier predictions")
 @dataclass(frozen=True, eq=False)
 class Predictions:
@@ -27,6 +36,8 @@ class Predictions:
     model: Any = None  # which turns X into probabilities, unless X holds them
 
     def align(self, X: Any, owner: str) -> Cells:
+        if self.model is None:
+            refuse_tables_by_label(X)
         return align(X, self.names, owner)
 
     def encode(self, cells: Cells) -> np.ndarray:

@@ -41,7 +41,7 @@ from pgmx.data.features import (
 from pgmx.data.labels import Labels, label_frame, learn_labels
 from pgmx.data.roles import draw_seed
 from pgmx.models._factorized.estimator import checked_estimator, for_labels
-from pgmx.models._factorized.predictions import Predictions
+from pgmx.models._factorized.predictions import Predictions, refuse_tables_by_label
 from pgmx.models.label_factorization import LabelFactorization
 
 _DISTRIBUTIONS = ("auto", "powerset", "chain")
@@ -66,6 +66,8 @@ class Training:
         check_choice(owner.distribution, "distribution", _DISTRIBUTIONS)
         seed = draw_seed(owner.random_state)
         estimator = checked_estimator(owner.estimator, seed)
+        if isinstance(estimator, str):
+            refuse_tables_by_label(X)
         cells, discrete = as_cells(X), _listed(owner.discrete, "discrete")
         weights, groups = read_weights(sample_weight, cells), read_groups(groups, cells)
         labels, codes, rows = _read_labels(Y, discrete, cells, weights)
