@@ -22,7 +22,11 @@ UNSEEN = -2
 FEW_VALUES = 20
 # More distinct whole numbers than this are measurements, however long the table.
 _MOST_INTEGER_CODES = 1_000
-_WRITTEN_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)]?\s*")
+_TOTALS_TRIED = 20
+_WRITTEN_NUMBER = re.compile(
+    r"(?!\d\d?\.\d\d?\.)"  # not a date
+    r"\s*[-+−(]?[$€£]?\s?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[-%$€£)]?\s*"
+)
 _MISSING_MARKS = {"", "?", "*", ".", "..", "-", "--", "na", "n/a", "nan", "null"}
 
 
@@ -64,6 +68,23 @@ def point_out_misplaced_header(frame: pd.DataFrame) -> None:
             f"These columns have no name: {list_names(unnamed)}. If the names are not on the "
             "file's first line, read it with header= or skiprows=."
         )
+
+
+def point_out_totals(frame: pd.DataFrame) -> None:
+    """Give notice of a last row that holds the sums of the others, as under a spreadsheet."""
+    if len(frame) < FEW_VALUES:
+        return
+    numeric = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "iuf"][:_TOTALS_TRIED]
+    head = frame.iloc[[*range(FEW_VALUES - 1), -1], numeric].to_numpy(float, na_value=np.nan)
+    # A total of amounts is at least as large as any part of it, which spares most columns a sum.
+    possible = np.compress((head[-1] > 1) & (head[-1] >= np.nansum(head[:-1], axis=0)), numeric)
+    totals = [
+        name
+        for name, column in frame.iloc[:, possible].items()
+        if column.iloc[:-1].any() and np.isclose(column.iloc[:-1].sum(), column.iloc[-1], rtol=1e-4)
+    ]
+    if 2 * len(totals) > np.count_nonzero(head[-1] > 1):
+        notice(f"The last row holds the sums of {list_names(totals)}. Drop it if it is a total.")
 
 
 def check_known(names: Iterable[Hashable], known: Collection[Hashable], role: str) -> None:

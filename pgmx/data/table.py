@@ -24,6 +24,7 @@ from pgmx.data.columns import (
     numeric_values,
     point_out_lookalikes,
     point_out_misplaced_header,
+    point_out_totals,
 )
 from pgmx.data.rows.sampling_design import Design
 from pgmx.data.state_lookup import read_states
@@ -208,6 +209,8 @@ def encode_columns(
 ) -> Table:
     """Each column by its own values, unless `kinds` has it. A number is both kept and binned."""
     point_out_misplaced_header(frame)
+    if not quiet:
+        point_out_totals(frame)
     frame = with_written_numbers_read(frame, kinds, quiet)
     bins = bins_by_column(n_bins, set(frame.columns))
     flags = {name: column for name, column in _binary_columns(frame) if name not in kinds}

@@ -9,7 +9,7 @@ from pgmx._running import notice
 from pgmx.data.columns import FEW_VALUES, Kind, column_kind, is_gap_mark, list_names
 
 _PLAIN = re.compile(r"\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
-_FRACTION = re.compile(r"\s*[-+−(]?[$€£]?\s?\d[\d,']*[.,]\d+\s?[%$€£)]?\s*")
+_FRACTION = re.compile(r"\s*[-+−(]?[$€£]?\s?\d[\d,']*[.,]\d+\s?[-%$€£)]?\s*")
 
 
 def with_written_numbers_read(

@@ -17,6 +17,8 @@ MOST_GRAM_CELLS = 50_000_000
 # this much for each square root of the rows, which any real dependence outgrows.
 _MISFIT = 0.05
 _FEWEST_SAMPLES = 6
+# In screening a parent costs this much less. More would let chance fill a wide table's blankets.
+_LENIENCE = 1.5
 
 
 class TooWide(ValueError):
@@ -56,7 +58,9 @@ class MixedFamilyScore:
         """The score by least squares alone, and lenient: its graph errs by having more edges."""
         rough = object.__new__(MixedFamilyScore)
         vars(rough).update(vars(self), _is_rough=True)
-        rough._surcharge = (self._surcharge - self._formula.parent_cost) / 2
+        rough._surcharge = (
+            self._surcharge - _MISFIT * math.sqrt(self.table.n_samples) / 2 - _LENIENCE
+        )
         return rough
 
     def on(self, table: Table) -> "MixedFamilyScore":

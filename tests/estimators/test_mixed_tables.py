@@ -59,7 +59,7 @@ def test_an_unrelated_text_column_leaves_a_chain_as_it_is(recording, learner):
 @pytest.mark.parametrize("whole", [False, True])
 def test_many_independent_columns_of_mostly_zeros_get_next_to_no_edges(whole):
     rng = np.random.default_rng(0)
-    amounts = rng.lognormal(2, 1.5, (60, 100)) * (rng.random((60, 100)) < 0.2)
+    amounts = rng.lognormal(2, 1.5, (100, 120)) * (rng.random((100, 120)) < 0.2)
     assert len(learned(pd.DataFrame(amounts.round() if whole else amounts))) <= 4
 
 
@@ -92,6 +92,13 @@ def test_a_long_table_is_searched_in_steps_to_the_same_end(monkeypatch):
     monkeypatch.setattr("pgmx.estimators._scoring._ROWS_FOR_ORDER", 1400)
     frame, edges = simulate("counts", 3000, seed=4, n_columns=8, n_edges=10)
     assert learned(frame) == pairs(edges)
+
+
+def test_a_row_of_totals_is_pointed_out_and_makes_no_edge():
+    frame = 10 + gaussian_chain(300, 4, correlation=0)
+    frame.loc[300] = frame.sum()
+    with pytest.warns(UserWarning, match="last row holds the sums of 'x0', 'x1'"):
+        assert not learned(frame)
 
 
 def test_copies_of_rows_are_no_evidence():

@@ -20,7 +20,8 @@ ONES = -1
 _FEWEST_ROWS_A_LEVEL, _MOST_LEVELS = 5, 64
 # The orders of each block of cosines, and the rows from which it is offered.
 _COSINES = ((range(1, 2), 100), (range(2, 4), 100), (range(4, 8), 400), (range(8, 16), 3000))
-# With fewer rows off a point mass, they are not given a regression of their own.
+# With fewer rows off a point mass, they get no regression of their own, and no terms in which
+# one or two of them could match another column's by chance.
 _FEWEST_AMOUNTS = 30
 
 
@@ -129,6 +130,7 @@ class Bases:
         if column is None:
             column = np.where(self.known(variable), self.table.codes[variable], np.nan)
         marginal = Marginal(column, self.weights)
+        marginal.pull_in_lone_extremes()
         scales = [Scale(self._add(marginal, values), values) for values in _scales(marginal)]
         blocks = [(scale.column, scale.column + 1) for scale in scales]
         point_mass = amount = None
@@ -156,6 +158,8 @@ class Bases:
 
 def _scales(marginal: Marginal) -> list[Floats]:
     """The values and their logarithms, led by whichever is normal, or else by normal scores."""
+    if marginal.is_tied and marginal.n_off_mode < _FEWEST_AMOUNTS:
+        return [marginal.normal_scores]
     plain = [marginal.values] + ([] if marginal.logs is None else [marginal.logs])
     if not marginal.is_tied:
         for values in plain:
@@ -166,11 +170,11 @@ def _scales(marginal: Marginal) -> list[Floats]:
 
 def _curves(marginal: Marginal, normal: Floats) -> Iterator[list[Floats]]:
     n_values = len(marginal.values)
-    if n_values > 2:
+    if n_values > 2 and (marginal.n_off_mode >= _FEWEST_AMOUNTS or not marginal.is_tied):
         yield [marginal.standardized(normal) ** 2]
     # A point mass would leave the other values a sliver of the ranks.
     ranks = (marginal.ranks + (np.arange(n_values) + 0.5) / n_values) / 2
     ranks = ranks if marginal.is_tied else marginal.ranks
     for orders, fewest_rows in _COSINES:
-        if marginal.n_samples >= fewest_rows and orders[0] + 2 < n_values:
+        if marginal.n_off_mode + 1 >= fewest_rows and orders[0] + 2 < n_values:
             yield [np.cos(np.pi * order * ranks) for order in orders]

@@ -13,6 +13,8 @@ Floats = NDArray[np.float64]
 _UNTIED_VARIANCE = 0.97
 # A value that holds this share of the rows is a point mass, such as the zeros of rainfall.
 _POINT_MASS = 0.15
+# A value is wild if it is rare, and so many times as far from the median as the next.
+_RARE, _WILD, _FEW_VALUES = 0.01, 5, 10
 
 
 class Marginal:
@@ -28,6 +30,20 @@ class Marginal:
         self.n_samples = float(masses.sum())
         self.shares = masses / self.n_samples
         self.ranks = self.shares.cumsum() - self.shares / 2
+
+    def pull_in_lone_extremes(self) -> None:
+        """Move a wild value, such as a total or a 9999, next to the others. It keeps its rank."""
+        median = self.values[self.ranks.searchsorted(0.5).clip(max=len(self.values) - 1)]
+        for end, beside in ((0, 1), (-1, -2)) if len(self.values) > _FEW_VALUES else ():
+            reach = self.values[beside] - median
+            is_rare = self.shares[end] <= max(_RARE, 1.5 / self.n_samples)
+            if is_rare and abs(self.values[end] - median) > _WILD * abs(reach) > 0:
+                self.values[end] = median + 1.1 * reach
+
+    @property
+    def n_off_mode(self) -> float:
+        """How many rows have another value than the commonest."""
+        return float(round(self.n_samples * (1 - self.shares.max()), 6))
 
     @cached_property
     def thresholds(self) -> Floats:
