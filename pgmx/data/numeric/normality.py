@@ -14,9 +14,9 @@ _LOG_LEVEL = -7
 
 def is_gaussian(table: Table) -> bool:
     """No gap, skew or heavy tail, and no column that follows another's square or cube."""
-    if not table.all_continuous or table.values is None or table.has_gaps:
-        return False
-    if table.n_variables > MAX_CONTINUOUS or not len(table.varying):
+    if table.all_continuous and table.n_variables > MAX_CONTINUOUS:
+        return True  # and so refused, before any matrix is made
+    if not table.all_continuous or table.values is None or table.has_gaps or not len(table.varying):
         return False
     n_samples = table.n_samples
     shares = (np.ones(table.n_rows) if table.weights is None else table.weights) / n_samples
