@@ -35,6 +35,13 @@ def test_examples_run(page):
     exec(compile("\n".join(EXAMPLE.findall(page.read_text())), page.name, "exec"), {})
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_readme_shows_what_its_example_prints(capsys):
+    readme = (ROOT / "README.md").read_text()
+    exec(EXAMPLE.search(readme)[1], {})
+    assert f"```text\n{capsys.readouterr().out}```" in readme
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", EXAMPLE.sub("", page.read_text()))
