@@ -142,7 +142,8 @@ class _Regression:
         """Variables with equally many columns are regressed together, in one matrix product."""
         if self._freedom < 3:
             return [Outcome(0, 0, 0, 0)] * len(ys)
-        alike, found = defaultdict(list), {}
+        alike = defaultdict(list)
+        found: dict[int, Outcome] = {}
         for y in ys:
             alike[tuple(map(len, self._columns_of(y)))].append(y)
         own = self._left_of([x])

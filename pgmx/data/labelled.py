@@ -174,7 +174,7 @@ class _Rows(LabelledData):
         self.Y = whole.Y.iloc[rows].reset_index(drop=True)
 
     @property
-    def X(self) -> Any:  # type: ignore[override]
+    def X(self) -> Any:
         X = self._whole.X
         return (X.tocsr() if sparse.issparse(X) else getattr(X, "iloc", X))[self._rows]
 

@@ -133,7 +133,7 @@ def _search_resample(shared: tuple[Any, dict[str, Any]], seed: int) -> LabelFact
     estimator, options = shared
     n_rows = len(estimator._data.Y)
     rows = np.unique(np.random.default_rng(seed).integers(n_rows, size=n_rows))
-    resampled = type(estimator).__new__(type(estimator))
+    resampled = object.__new__(type(estimator))
     vars(resampled).update(vars(estimator), _data=estimator._data.take(rows))
     return resampled.estimate(n_jobs=1, random_state=seed, show_progress=False, **options)
 

@@ -313,7 +313,7 @@ def _weakness(edge: display.Edge) -> tuple[float, float, float]:
     attributes = edge[2]
     p_values = attributes.get("log_p_value", 0), attributes.get("p_value", 1)
     strength = attributes.get("strength", 0)  # a user's graph may mean anything by it
-    return *p_values, -strength if isinstance(strength, Real) else 0
+    return *p_values, -float(strength) if isinstance(strength, Real) else 0
 
 
 def _edge_table(edges: list[display.Edge]) -> pd.DataFrame:

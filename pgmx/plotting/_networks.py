@@ -217,7 +217,8 @@ def _draw(
         corner = layout.centres[node] - box / 2
         fill, radius = (_NUMBER_FILL, min(box) / 2) if name in numbers else (_STATES_FILL, 0.5)
         rounding = f"round,pad=0,rounding_size={radius}"
-        canvas.ax.add_artist(FancyBboxPatch(corner, *box, rounding, facecolor=fill, **outline))
+        shape = FancyBboxPatch(corner, box[0], box[1], rounding, facecolor=fill, **outline)
+        canvas.ax.add_artist(shape)
         canvas.write(layout.centres[node], str(name))
     return canvas.ax
 

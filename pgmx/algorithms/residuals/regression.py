@@ -141,7 +141,7 @@ class _TermSearch:
         return (codes[:, None] == commonest) * 1.0
 
 
-def _linear_spline(values: Floats, n_knots: int) -> Floats:
+def _linear_spline(values: np.ndarray, n_knots: int) -> Floats:
     """(rows, knots): hat functions with knots at the quantiles."""
     knots = np.union1d(values.min(), quantiles(values, n_knots - 1))
     return np.column_stack([np.interp(values, knots, peak) for peak in np.eye(len(knots))])

@@ -64,7 +64,7 @@ class Groups:
 class Regressors:
     """Features are numbered by their place in `codes`."""
 
-    codes: Integers
+    codes: np.ndarray
     """(features, rows). A missing cell's code is its feature's number of states."""
     n_states: Integers
     numbers: Mapping[int, Floats]
@@ -140,7 +140,7 @@ def quantiles(values: Floats, n_groups: int) -> Floats:
     return np.unique(np.quantile(values, shares, method="lower"))
 
 
-def strata(codes: Integers) -> Integers:
+def strata(codes: np.ndarray) -> Integers:
     """A number for each distinct column of `codes` (variables, rows), from 0."""
     numbers, size = np.zeros(codes.shape[1], np.int64), 1
     for column in codes:
