@@ -70,6 +70,10 @@ def rows() -> None:
         for conditioning in VARIANTS:
             work = partial(factorize, X, Y, conditioning)
             results.get((conditioning, n_rows), partial(cost, work))
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(n_rows, 50))
+        work = partial(factorize, X, X[:, :12] + rng.logistic(size=(n_rows, 12)) > 0, "auto")
+        results.get(("auto, on numbers", n_rows), partial(cost, work))
     with tempfile.TemporaryDirectory() as folder:
         for name, n_labels in (("yeast", -14), ("corel5k", -374)):
             for copies in (1, 10):

@@ -347,7 +347,8 @@ def test_bad_options(search, options, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "conditioning"), [("scene2", "boundary"), ("emotions2", "propensity")]
+    ("name", "conditioning"),
+    [("scene2", "auto"), ("scene2", "boundary"), ("emotions2", "propensity")],
 )
 def test_a_twin_splits_into_its_halves(data_folder, name, conditioning):
     X, Y = load(name)

@@ -33,8 +33,8 @@ def solve(X, Y, **options):
     return ILFCompo.from_xy(X, Y).estimate(correction="holm", **(QUIET | options))
 
 
-def with_a_pair(n_rows=600):
-    X, Y = problem(n_rows=n_rows)
+def with_a_pair():
+    X, Y = problem()
     return X, Y.assign(b=Y["b"].where(np.arange(len(Y)) % 2 == 0, Y["a"]))
 
 
@@ -49,8 +49,8 @@ def test_the_published_procedure_leaves_edges_behind_its_bins():
 
 @pytest.mark.parametrize("search", [ILFInter, ILFGeneral, ILFDAG])
 def test_the_other_searches_read_numbers_in_full_too(search):
-    estimator = search.from_xy(*with_a_pair(n_rows=1500))
-    found = estimator.estimate(1e-3, **QUIET, **({"refine": False} if search is ILFDAG else {}))
+    estimator = search.from_xy(*with_a_pair())
+    found = estimator.estimate(1e-3, **QUIET)
     assert (found.factors, found.features) == ((("a", "b"), ("c",)), ((0,), (0,)))
     assert len(estimator.estimate(1e-3, ci_test="permutation_g_sq", **QUIET)) == 1
 

@@ -73,7 +73,7 @@ def effect_in_residuals(first: Floats, second: Floats, groups: Integers | None) 
         canonical = np.linalg.pinv(a.T @ a) @ (a.T @ b) @ np.linalg.pinv(b.T @ b) @ (b.T @ a)
         statistic += len(rows) * np.trace(canonical)
     widths = first.shape[1], second.shape[1]
-    freedom = np.count_nonzero(sizes) * math.prod(widths)
+    freedom = int(np.count_nonzero(sizes)) * math.prod(widths)
     unsigned = _cramers_v(statistic, freedom, len(first) * min(widths))
     return _clearer(signed, unsigned) if binary else unsigned
 
