@@ -1,6 +1,6 @@
 """The batch interface of independence tests, built from one method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Variables = Sequence[int] | Integers
+Asker = Callable[[int, list[int], list[int]], list[float]]
+"""From a set's row, some ys and the set's members, to log p-values."""
 
 
 class Outcome(NamedTuple):
@@ -36,18 +38,23 @@ class BatchTest:
         log_p, rows = np.full(len(ys), -np.inf), np.full(len(ys), -1)
         undecided = {int(y): i for i, y in enumerate(ys)}
         separated: set[int] = set()
+        ask = self._asker(x, ys, sets)
         for row, members in enumerate(sets.tolist()):
             given = [z for z in members if z >= 0]
             asked = [y for y in undecided if y not in given]
             if not asked or (shrink and not separated.isdisjoint(given)):
                 continue
-            for y, value in zip(asked, self.log_p_values(x, asked, given).tolist(), strict=True):
+            for y, value in zip(asked, ask(row, asked, given), strict=True):
                 if value > log_p[undecided[y]]:
                     log_p[undecided[y]], rows[undecided[y]] = value, row
                 if value >= log_alpha:
                     separated.add(y)
                     del undecided[y]
         return log_p, rows
+
+    def _asker(self, x: int, ys: Variables, sets: Integers) -> Asker:
+        """How `weakest` gets its answers. A cheap test may work them all out beforehand."""
+        return lambda row, asked, given: self.log_p_values(x, asked, given).tolist()
 
 
 def padded(sets: Sequence[Variables] | Integers) -> Integers:

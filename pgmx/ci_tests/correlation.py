@@ -5,10 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import log_ndtr
 
-from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables, padded
+from pgmx.ci_tests.base import Asker, BatchTest, Floats, Integers, Outcome, Variables, padded
 from pgmx.data.moments import second_moments, standardized
 from pgmx.data.table import Table
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
+
+# So many tests cost less in one call than a few of them in several.
+_TESTS_AT_ONCE = 1000
 
 
 class CorrelationTest(BatchTest):
@@ -24,7 +27,8 @@ class CorrelationTest(BatchTest):
         self._set_rows = {v: mask for v, mask in intervened.items() if not mask.all()}
         self._sometimes_set = np.isin(np.arange(len(values)), list(self._set_rows))
         self._always_set = np.isin(np.arange(len(values)), list(intervened)) & ~self._sometimes_set
-        self._values = values if self._has_gaps.any() or self._set_rows else values[:, :0]
+        self._reads_rows = bool(self._has_gaps.any() or self._set_rows)
+        self._values = values if self._reads_rows else values[:, :0]
         self._correlations = second_moments(values, self._weights)
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
@@ -39,15 +43,26 @@ class CorrelationTest(BatchTest):
         z, log_p, freedom, correlation = (float(v[0]) for v in self._test(x, [y], padded([given])))
         return Outcome(z, log_p, freedom, abs(correlation))
 
+    def _asker(self, x: int, ys: Variables, sets: Integers) -> Asker:
+        if self._reads_rows or not 0 < len(ys) * len(sets) <= _TESTS_AT_ONCE:
+            return super()._asker(x, ys, sets)
+        found = self.log_p_values_each(x, np.tile(ys, len(sets)), sets.repeat(len(ys), axis=0))
+        table, columns = (
+            found.reshape(len(sets), -1).tolist(),
+            {int(y): i for i, y in enumerate(ys)},
+        )
+        return lambda row, asked, given: [table[row][columns[y]] for y in asked]
+
     def _test(self, x: int, ys: Variables, givens: Integers) -> tuple[Floats, ...]:
         sets = np.empty((len(ys), givens.shape[1] + 2), dtype=np.int64)
         sets[:, :-2], sets[:, -2], sets[:, -1] = givens, x, ys
         moments = np.empty((3, len(ys)))
         residual_moments(self._correlations, sets, moments)
         n_rows = np.full(len(ys), float(self.table.n_samples))
-        partial = self._has_gaps[sets].any(axis=1) | self._sometimes_set[sets[:, -2:]].any(axis=1)
-        for i in np.flatnonzero(partial):
-            moments[:, i], n_rows[i] = self._on_complete_rows(sets[i][sets[i] >= 0])
+        if self._reads_rows:
+            partial = self._has_gaps[sets].any(1) | self._sometimes_set[sets[:, -2:]].any(1)
+            for i in np.flatnonzero(partial):
+                moments[:, i], n_rows[i] = self._on_complete_rows(sets[i][sets[i] >= 0])
         left_x, left_y, covariance = moments
         varies = np.minimum(left_x, left_y) > EXPLAINED
         if self._always_set[x]:

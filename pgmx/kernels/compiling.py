@@ -23,13 +23,18 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(**options)(function))
 
 
-def step(function: Function) -> Function:
+def step(function: Function, inline: bool = False) -> Function:
     """A compiled function that only kernels call, and that allocates no array.
 
     Doing without wrappers saves compile time, and without reference counts, run time.
     """
     options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, njit(error_model="numpy", **options)(function))
+    return cast(Function, njit(error_model="numpy", forceinline=inline, **options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A step that is copied into its callers, where passing its arrays would cost more than it."""
+    return step(function, inline=True)
 
 
 class _Announcer(event.Listener):

@@ -2,10 +2,11 @@
 
 A *stratum* is a configuration of the conditioning variables, and a *cell* is a stratum together
 with a state of x. Only those that occur exist. The rows are split into cells once, and every y
-of a batch is then counted within them, in the cheapest of three ways:
+of a batch is then counted within them, in the cheapest of four ways:
 
 - *masks*: a cell is an AND of bitsets, and a count is a popcount. Fastest for few cells.
 - *keys*: each row adds to its entry of a dense table. For tables no larger than the data.
+- *lanes*: like keys, but one vector addition counts a row for a dozen ys at once. Scores only.
 - *runs*: the rows are sorted by cell. The cost does not depend on the number of cells.
 
 All leave the same sparse table, `layout.Counts`. These kernels call each other, and numba's cache
@@ -18,8 +19,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.kernels.compiling import as_int, kernel, step
-from pgmx.kernels.layout import Array, Columns, Counts, Partition
-from pgmx.kernels.popcount import add_block, count_common, store_common
+from pgmx.kernels.layout import MEMO_ROWS, N_TOTALS, TILE, Array, Columns, Counts, Lanes, Partition
+from pgmx.kernels.log_gamma import MOST_FACTORS, store_log_rising
+from pgmx.kernels.popcount import (
+    N_LANES,
+    add_bits,
+    add_block,
+    add_counts,
+    clear_row,
+    count_common,
+    store_common,
+    transpose_word,
+)
 
 G_TEST, CHI_SQUARE, SEMI_PARAMETRIC = 0, 1, 2
 
@@ -27,8 +38,11 @@ _NOT_BUILT, _TOO_MANY = -1, -2
 # Rough costs in processor cycles, which choose the way of counting.
 _POPCOUNT_CYCLES, _WORD_CYCLES = 12, 0.5
 _KEY_CYCLES, _DENSE_CELL_CYCLES, _RUN_CYCLES = 1.6, 2.5, 6
-# Rows whose keys fit the fastest cache.
-_TILE = 4096
+_LANE_ROW_CYCLES, _LANE_CELL_CYCLES = 3, 16
+# Rows after which a counter of 16 bits could overflow.
+_LANE_ROWS = 31 * TILE
+# Finite, so that differences of scores stay numbers where required edges force such a family.
+_PROHIBITIVE = 1e9
 
 
 class Tester(NamedTuple):
@@ -62,11 +76,22 @@ class Families(NamedTuple):
     children: Array
     bases: Array
     extras: Array
-    priors: Array
-    """The Dirichlet weight of one cell, or 0 for the maximum likelihood."""
-    n_states: Array
-    n_priors: int
+
+
+class Formula(NamedTuple):
+    """A log-likelihood less penalties. It is marginal given a prior, and otherwise maximal."""
+
+    table_prior: float = 0
+    """A Dirichlet weight shared among the cells of a table."""
+    cell_prior: float = 0
+    n_priors: int = 1
     """The likelihood is averaged over the prior times 1, 4, 16 and so on."""
+    parameter_cost: float = 0
+    parent_cost: float = 0
+    node_cost: float = 0
+    count_unused_states: bool = True
+    most_cells: float = math.inf
+    """A family whose table would be larger loses to any other."""
 
 
 @step
@@ -106,13 +131,13 @@ def _split_into_masks(
 @step
 def _split_into_keys(columns: Columns, partition: Partition, members: Array) -> None:
     """Number every configuration of `members`. A missing cell is a state."""
-    for start in range(0, columns.codes.shape[1], _TILE):
-        keys = partition.keys[0, start : start + _TILE]
+    for start in range(0, columns.codes.shape[1], TILE):
+        keys = partition.keys[0, start : start + TILE]
         for row in range(len(keys)):
             keys[row] = 0
         for member in members:
             radix = columns.variables[member].n_states + columns.variables[member].gaps
-            column = columns.codes[member, start : start + _TILE]
+            column = columns.codes[member, start : start + TILE]
             for row in range(len(keys)):
                 keys[row] = np.uint16(keys[row] * radix + column[row])
 
@@ -195,8 +220,8 @@ def _count_by_keys(
 ) -> int:
     (cells, entries, _), variables, dense = counts, columns.variables, partition.dense
     radix = variables[y].n_states + variables[y].gaps if y >= 0 else 1
-    for start in range(0, columns.codes.shape[1], _TILE):
-        keys, weights = partition.keys[0, start : start + _TILE], columns.weights[start:]
+    for start in range(0, columns.codes.shape[1], TILE):
+        keys, weights = partition.keys[0, start : start + TILE], columns.weights[start:]
         if y >= 0:
             longer, column = partition.keys[1, : len(keys)], columns.codes[y, start:]
             for row in range(len(keys)):
@@ -228,6 +253,79 @@ def _count_by_keys(
             cells[np.uint64(n_cells)].stratum, cells[np.uint64(n_cells)].end = stratum, n_entries
             n_cells, at = n_cells + (n_entries > first), at + radix
     return n_cells
+
+
+@step
+def _fill_lanes(columns: Columns, lanes: Lanes, n_keys: float, ys: Array) -> tuple[int, bool]:
+    """Give lanes to as many of `ys` as fit. Their number, and whether that way is the cheapest."""
+    n_rows, n_lanes, n_taken, otherwise = columns.codes.shape[1], 1, 0, 0.0
+    mask_cycles = n_keys * (_POPCOUNT_CYCLES + _WORD_CYCLES * columns.bits.shape[1])
+    for y in ys:
+        variable = columns.variables[y]
+        n_counted = variable.n_seen + variable.gaps - 1
+        if y < 0 or variable.first_bitset < 0 or n_lanes + n_counted > N_LANES:
+            break
+        for state in range(n_counted):
+            lanes.bitsets[n_lanes + state] = variable.first_bitset + state
+        n_lanes, n_taken = n_lanes + n_counted, n_taken + 1
+        by_keys = n_rows * _KEY_CYCLES + n_keys * n_counted * _DENSE_CELL_CYCLES
+        otherwise += min(mask_cycles * n_counted, by_keys)
+    cycles = n_rows * _LANE_ROW_CYCLES + n_keys * _LANE_CELL_CYCLES
+    return max(n_taken, 1), n_keys <= len(lanes.counters) and cycles < otherwise
+
+
+@step
+def _count_by_lanes(
+    columns: Columns, partition: Partition, lanes: Lanes, x: int
+) -> tuple[int, int]:
+    """Count the chosen bitsets where x is known. The numbers of cells and strata that occur."""
+    bitsets, words, counters, totals, cells, strata = lanes
+    n_rows, n_keys = columns.codes.shape[1], partition.progress[0].n_keys
+    # An addition must wait for the last one to its counters, so rows take turns among copies.
+    shift = 2 if 64 * n_keys <= min(n_rows, 4 * len(counters)) else 0
+    for start in range(0, n_rows, TILE):
+        keys, slots = partition.keys[0, start : start + TILE], partition.keys[1]
+        for row in range(0, len(keys), 64):
+            transpose_word(columns.bits, bitsets, (start + row) >> 6, words, row)
+        for row in range(len(keys)):
+            slots[row] = np.uint16(keys[row] * (1 << shift) + (row & (1 << shift) - 1))
+        for row in range(len(keys)):
+            add_bits(counters, slots[row], words[row])
+        if (start + TILE) % _LANE_ROWS == 0 or start + TILE >= n_rows:
+            for slot in range(n_keys << shift):
+                if counters[slot, 0]:
+                    add_counts(counters, slot, totals, slot >> shift)
+                    clear_row(counters, slot)
+    n_cells = n_strata = 0
+    n_states, radix = (
+        columns.variables[x].n_states,
+        columns.variables[x].n_states + columns.variables[x].gaps,
+    )
+    for first in range(0, n_keys, radix):
+        stratum = len(counters) + n_strata
+        for key in range(first, first + n_states):
+            if totals[np.uint64(key), 0]:
+                cells[n_cells], n_cells = key, n_cells + 1
+                add_counts(totals, key, totals, stratum)
+        if radix > n_states:
+            clear_row(totals, first + n_states)
+        strata[n_strata], n_strata = stratum, n_strata + (totals[stratum, 0] > 0)
+    return n_cells, n_strata
+
+
+@step
+def _read_lanes(totals: Array, rows: Array, first: int, n_counted: int, entries: Array) -> int:
+    """Write the counts, other than 0, of the y whose lanes start at `first`; their number."""
+    n_entries = 0
+    for row in rows:
+        rest = as_int(totals[row, 0])
+        for state in range(n_counted):
+            count = totals[row, np.uint64(first + state)]
+            entries[np.uint64(n_entries)].count = count
+            n_entries, rest = n_entries + (count > 0), rest - count
+        entries[np.uint64(n_entries)].count = rest
+        n_entries += rest > 0
+    return n_entries
 
 
 @step
@@ -514,7 +612,7 @@ def run_tests(
 @step
 def _log_rising(prior: float, log_gamma_prior: float, n: float) -> float:
     """log Γ(prior + n) - log Γ(prior), with one logarithm."""
-    if n <= 12:
+    if n <= MOST_FACTORS:
         if n != int(n):
             return math.lgamma(prior + n) - log_gamma_prior
         product = prior
@@ -544,43 +642,53 @@ def _priors(lightest: float, number: int, scale: float, unit: float) -> _Priors:
 
 
 @step
-def _remember(memo: Array, priors: _Priors, n: int) -> None:
-    """Give count n a row of `memo`: its key, then its term under each prior, in fixed point.
-
-    The row of count 0 holds the bits of each prior's log Γ instead.
-    """
-    key, last = priors.key + np.uint64(n), np.uint64(len(memo) - 2)
-    zero, row = priors.key & last, key & last
-    if priors.lightest == 0:
-        memo[row, 0], memo[row, 1] = key, n * priors.unit * math.log(n * priors.unit) * priors.scale
-        return
-    if memo[zero, 0] != as_int(priors.key):
-        memo[zero, 0] = priors.key
-        for k in range(priors.number):
-            log_gamma = np.float64(math.lgamma(priors.lightest * (1 << 2 * k)))
-            memo[zero, k + 1] = log_gamma.view(np.int64)
-    memo[row, 0] = key
+def _remember_priors(memo: Array, priors: _Priors, row: int) -> None:
+    """The row of count 0 holds the bits of each prior's log Γ."""
+    clear_row(memo, row)
+    memo[row, 0] = priors.key
     for k in range(priors.number):
-        log_gamma = np.int64(memo[zero, k + 1]).view(np.float64)
-        prior = priors.lightest * (1 << 2 * k)
-        memo[row, k + 1] = _log_rising(prior, log_gamma, n * priors.unit) * priors.scale
+        memo[row, k + 1] = np.float64(math.lgamma(priors.lightest * (1 << 2 * k))).view(np.int64)
 
 
 @step
-def _add_terms(memo: Array, priors: _Priors, entries: Array) -> None:
-    """Add the terms of these counts to the totals, in the last row of `memo`."""
+def _remember(memo: Array, priors: _Priors, zero: int, row: int, n: float) -> None:
+    """Write the terms of a count one at a time, for the cases that `store_log_rising` leaves."""
+    if priors.lightest == 0:
+        memo[row, 1] = n * math.log(n) * priors.scale
+    for k in range(priors.number if priors.lightest else 0):
+        log_gamma = np.int64(memo[zero, k + 1]).view(np.float64)
+        prior = priors.lightest * (1 << 2 * k)
+        memo[row, k + 1] = _log_rising(prior, log_gamma, n) * priors.scale
+
+
+@step
+def _add_terms(memo: Array, priors: _Priors, entries: Array, totals: int) -> None:
+    """Add the terms of these counts to the rows of `memo` from `totals` on, in turn.
+
+    A count's row of `memo` holds its key, then its term under each prior, in fixed point.
+    """
+    first_key = as_int(priors.key)
+    zero = first_key & MEMO_ROWS - 1
     for at in range(len(entries)):
-        key = priors.key + np.uint64(entries[at].count)
-        row = key & np.uint64(len(memo) - 2)
-        if memo[row, 0] != as_int(key):
-            _remember(memo, priors, entries[at].count)
-        add_block(memo, row, memo, len(memo) - 1)
+        key = first_key + entries[at].count
+        row = key & MEMO_ROWS - 1
+        if memo[row, 0] != key:
+            if memo[zero, 0] != first_key and priors.lightest:
+                _remember_priors(memo, priors, zero)
+            n = entries[at].count * priors.unit
+            if priors.number > 1 and priors.lightest and (n > MOST_FACTORS or n == int(n)):
+                store_log_rising(memo, zero, memo, row, priors.lightest, n, priors.scale)
+            else:
+                _remember(memo, priors, zero, row, n)
+            memo[row, 0] = key
+        add_block(memo, row, memo, totals + (at & N_TOTALS - 1))
 
 
 @step
 def _sum_over_x(counts: Counts, n_cells: int) -> int:
-    """Overwrite the first entries with the table's margins over x, and return their number."""
+    """Write the table's margins over x after its entries, and return their number."""
     cells, entries, margin = counts
+    margins = entries[cells[n_cells - 1].end if n_cells else 0 :]
     cell = entry = n_margins = 0
     while cell < n_cells:
         stratum, n_y = cells[cell].stratum, 0
@@ -590,22 +698,28 @@ def _sum_over_x(counts: Counts, n_cells: int) -> int:
             n_y = _tally(margin, as_int(n_y), entries[at].state, entries[at].count)
         for found in range(n_y):
             state = np.uint64(margin[found].state)
-            entries[np.uint64(n_margins + found)].count = margin[state].count
+            margins[np.uint64(n_margins + found)].count = margin[state].count
             margin[state].count = 0
         entry, n_margins = cells[cell - 1].end, n_margins + n_y
     return n_margins
 
 
 @step
-def _fit(memo: Array, counts: Counts, n_cells: int, joint: _Priors, margin: _Priors) -> float:
-    """The log of the likelihood of x in the sparse table, averaged over the priors."""
-    totals, n_entries = memo[-1], counts.cells[n_cells - 1].end if n_cells else 0
-    for column in range(len(totals)):
-        totals[column] = 0
-    _add_terms(memo, joint, counts.entries[:n_entries])
-    for column in range(len(totals)):
-        totals[column] = -totals[column]
-    _add_terms(memo, margin, counts.entries[: _sum_over_x(counts, n_cells)])
+def _fit(
+    memo: Array, entries: Array, n_entries: int, n_margins: int, joint: _Priors, margin: _Priors
+) -> float:
+    """The log of the likelihood of x, averaged over the priors. The margins follow the entries."""
+    first, second = as_int(MEMO_ROWS), as_int(MEMO_ROWS + N_TOTALS)
+    for row in range(first, second + N_TOTALS):
+        clear_row(memo, row)
+    _add_terms(memo, joint, entries[:n_entries], first)
+    _add_terms(memo, margin, entries[n_entries : n_entries + n_margins], second)
+    for row in range(1, N_TOTALS):
+        add_block(memo, first + row, memo, first)
+        add_block(memo, second + row, memo, second)
+    totals = memo[second]
+    for k in range(joint.number):
+        totals[k + 1] -= memo[first, k + 1]
     least, total = totals[1], 0.0  # each total is minus a log-likelihood
     for k in range(joint.number):
         least = min(least, totals[k + 1])
@@ -615,24 +729,86 @@ def _fit(memo: Array, counts: Counts, n_cells: int, joint: _Priors, margin: _Pri
     return -least / joint.scale + math.log(total / joint.number)
 
 
+@step
+def _n_states(formula: Formula, variables: Array, variable: int) -> float:
+    declared, seen = variables[variable].n_states, variables[variable].n_seen
+    return float(max(declared if formula.count_unused_states else seen, 1))
+
+
+@step
+def _end_of_group(batch: Families, start: int) -> int:
+    """Where the run of families with one child and one base ends."""
+    for i in range(start + 1, len(batch.children)):
+        same = batch.children[i] == batch.children[start]
+        for column in range(batch.bases.shape[1]):
+            same &= batch.bases[i, column] == batch.bases[start, column]
+        if not same:
+            return i
+    return len(batch.children)
+
+
 @kernel
 def fit_families(
-    columns: Columns, partition: Partition, counts: Counts, memo: Array, batch: Families, out: Array
+    columns: Columns,
+    partition: Partition,
+    counts: Counts,
+    lanes: Lanes,
+    memo: Array,
+    formula: Formula,
+    batch: Families,
+    out: Array,
 ) -> None:
-    """Each family's log-likelihood, on the rows where its child is known and was not set."""
-    children, bases, extras, priors, n_states, n_priors = batch
-    members, size = np.empty(bases.shape[1] + 1, np.int64), 0
+    """Each family's score, on the rows where its child is known and was not set."""
+    (children, bases, extras), n_priors = batch, int(formula.n_priors)
+    variables, progress = columns.variables, partition.progress[0]
+    members, size, n_keys = np.empty(bases.shape[1] + 1, np.int64), 0, 1.0
+    group_end = lanes_end = n_cells = n_occurring = lane = 0
+    n_states = n_strata = 1.0  # floats, because the number of strata can pass any integer
     for i in range(len(children)):
-        same = i > 0 and children[i] == children[i - 1]
-        for column in range(bases.shape[1]):
-            same = same and bases[i, column] == bases[i - 1, column]
-        if not same:
+        if i == group_end:
             _start_partition(partition)
-            size = 0
+            group_end, size, n_keys = _end_of_group(batch, as_int(i)), 0, 1.0
             for column in range(bases.shape[1]):
                 members[size], size = bases[i, column], size + (bases[i, column] >= 0)
-            members[size] = columns.variables[children[i]].as_child
-        n_cells = _count(columns, partition, counts, members[: size + 1], extras[i], as_int(1))
-        joint = _priors(priors[i], n_priors, columns.scale, columns.unit)
-        margin = _priors(priors[i] * n_states[i], n_priors, columns.scale, columns.unit)
-        out[i] = _fit(memo, counts, n_cells, joint, margin)
+            members[size] = variables[children[i]].as_child
+            for depth in range(size + 1):
+                n_keys *= variables[members[depth]].n_states + variables[members[depth]].gaps
+            n_states, n_strata = _n_states(formula, variables, children[i]), 1.0
+            for member in members[:size]:
+                n_strata *= _n_states(formula, variables, member) + variables[member].gaps
+        if i == lanes_end:
+            n_taken, in_lanes = _fill_lanes(columns, lanes, n_keys, extras[i:group_end])
+            lanes_end, lane = i + n_taken, as_int(in_lanes)
+            if in_lanes:
+                if progress.n_keys == _NOT_BUILT:
+                    _split_into_keys(columns, partition, members[: size + 1])
+                    progress.n_keys = n_keys
+                n_cells, n_occurring = _count_by_lanes(columns, partition, lanes, members[size])
+        if lane:
+            n_counted = variables[extras[i]].n_seen + variables[extras[i]].gaps - 1
+            cells, strata, first = lanes.cells[:n_cells], lanes.strata[:n_occurring], as_int(lane)
+            n_entries = _read_lanes(lanes.totals, cells, first, n_counted, counts.entries)
+            margins = counts.entries[n_entries:]
+            n_margins = _read_lanes(lanes.totals, strata, first, n_counted, margins)
+            lane += n_counted
+            if i + 1 == lanes_end:
+                for used in (cells, strata):
+                    for row in used:
+                        clear_row(lanes.totals, row)
+        else:
+            n_cells = _count(columns, partition, counts, members[: size + 1], extras[i], as_int(1))
+            n_entries = counts.cells[n_cells - 1].end if n_cells else 0
+            n_margins = _sum_over_x(counts, n_cells)
+        n_parents, n_configurations = size, n_strata
+        if extras[i] >= 0:
+            n_parents += 1
+            n_configurations *= _n_states(formula, variables, extras[i]) + variables[extras[i]].gaps
+        prior = formula.table_prior / (n_configurations * n_states) + formula.cell_prior
+        joint = _priors(prior, n_priors, columns.scale, columns.unit)
+        margin = _priors(prior * n_states, n_priors, columns.scale, columns.unit)
+        out[i] = _fit(memo, counts.entries, as_int(n_entries), as_int(n_margins), joint, margin)
+        if formula.parameter_cost:
+            out[i] -= formula.parameter_cost * n_configurations * (n_states - 1)
+        if formula.parent_cost:
+            out[i] -= formula.parent_cost * n_parents + formula.node_cost
+        out[i] -= _PROHIBITIVE * (n_configurations * n_states > formula.most_cells)

@@ -1,4 +1,6 @@
-"""Partial correlations from a correlation matrix."""
+"""Partial correlations and residual variances, from a correlation matrix."""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,3 +53,56 @@ def residual_moments(
             left -= slopes[size - 1, j] * block[size - 2, j]
         moments[0, i], moments[1, i] = block[size - 2, n_pivots], block[size - 1, n_pivots]
         moments[2, i] = left
+
+
+@kernel
+def residual_variances(
+    correlations: NDArray[np.float64],
+    children: NDArray[np.int64],
+    bases: NDArray[np.int64],
+    extras: NDArray[np.int64],
+    out: NDArray[np.float64],
+) -> None:
+    """`out[:, i]` gets the variance that a child's base and extra parent leave, and their number.
+
+    Families that differ only in their extra parents share the Cholesky factor of their base. Each
+    extra parent adds one column to it, and all those columns are computed side by side.
+    """
+    width, start = bases.shape[1], 0
+    n_columns = width + 1 + len(correlations)
+    variables, factor = np.empty(n_columns, np.uint64), np.empty((width + 1, n_columns), np.float64)
+    variances = np.empty(n_columns, np.float64)
+    while start < len(children):
+        size, end, same = 0, start, True
+        for parent in bases[start]:
+            variables[size], size = parent, size + (parent >= 0)
+        variables[size], n_used = children[start], size + 1
+        while same:
+            variables[n_used], n_used, end = max(extras[end], 0), n_used + 1, end + 1
+            same = end < len(children) and n_used < n_columns and children[end] == children[start]
+            for column in range(width if same else 0):
+                same &= bases[end, column] == bases[start, column]
+        for j in range(n_used):
+            variances[j] = correlations[variables[j], variables[j]]
+        for a in range(size + 1):  # the last row holds the child's residual covariances
+            later, row = variables[a + 1 : n_used], factor[a, a + 1 : n_used]
+            for j in range(len(row)):
+                row[j] = correlations[variables[a], later[j]]
+            for b in range(a):
+                above, slope = factor[b, a + 1 : n_used], factor[b, a]
+                for j in range(len(row)):
+                    row[j] -= slope * above[j]
+            if a < size:
+                left, scale = (
+                    variances[a + 1 :],
+                    (variances[a] > EXPLAINED) / math.sqrt(max(variances[a], EXPLAINED)),
+                )
+                for j in range(len(row)):
+                    row[j] *= scale
+                    left[j] -= row[j] * row[j]
+        for i in range(start, end):
+            j = size + 1 + i - start
+            counts = extras[i] >= 0 and variances[j] > EXPLAINED
+            out[0, i] = variances[size] - (factor[size, j] ** 2 / variances[j] if counts else 0.0)
+            out[1, i] = size + (extras[i] >= 0)
+        start = end

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.kernels.popcount import BLOCK_WORDS, empty_bitsets
+from pgmx.kernels.popcount import BLOCK_WORDS, N_LANES, empty_bitsets
 
 Array = NDArray[Any]
 
@@ -17,9 +17,14 @@ MOST_BITSETS = 32
 # Masks pay only while they fit the processor's cache, so long tables get fewer.
 _FEWEST_MASKS, _MOST_MASKS, _MASK_BITS = 128, 512, 2**23
 # A row of the memo is one block: a key, and a count's terms under up to seven priors.
-_MEMO_ROWS = 2**14
+MEMO_ROWS = 2**14
+# Terms are added to so many totals in turn, so that no addition waits for the last.
+N_TOTALS = 4
 # A dense table is indexed by 16 bits.
 _MOST_DENSE_CELLS = 2**16
+# Rows whose keys fit the fastest cache.
+TILE = 2048
+_MOST_LANE_CELLS = 2**14
 
 VARIABLE = np.dtype(
     [
@@ -77,6 +82,22 @@ class Counts(NamedTuple):
     """Its counts are indexed by state, and are all zero between uses. Its states list those met."""
 
 
+class Lanes(NamedTuple):
+    """A dense table with a row for each cell, and a column for each of up to 32 bitsets."""
+
+    bitsets: Array
+    """The first is that of all rows, so its column holds the cells' sizes."""
+    words: Array
+    """For each row of a tile, whether it is in each bitset."""
+    counters: Array
+    """Recent counts, in 16 bits. All zero between uses."""
+    totals: Array
+    """A row for each key, and after those one for each stratum. All zero between uses."""
+    cells: Array
+    """The rows of `totals` of the cells that occur."""
+    strata: Array
+
+
 class CountingArrays:
     """A table's `columns`, with scratch space for each thread."""
 
@@ -128,21 +149,37 @@ class CountingArrays:
                 run_cells=np.empty(n_rows, _CELL),
                 sorting=np.empty((4, width), np.int32),
             )
-            entries, margin = np.empty(width, _ENTRY), np.zeros(n_codes, _ENTRY)
+            entries, margin = np.empty(2 * width, _ENTRY), np.zeros(n_codes, _ENTRY)
             counts = Counts(np.empty(width, _CELL), entries, margin)
             self._local.arguments = self.columns, partition, counts
         return self._local.arguments
 
+    def lanes(self) -> Lanes:
+        """The calling thread's space for counting several variables in one pass."""
+        if not hasattr(self._local, "lanes"):
+            n_cells = min(self.columns.codes.shape[1], _MOST_LANE_CELLS)
+            self._local.lanes = Lanes(
+                bitsets=np.zeros(N_LANES, np.int64),
+                words=np.empty(TILE, np.uint32),
+                counters=empty_bitsets(n_cells, 16 * N_LANES).view(np.uint16),
+                totals=empty_bitsets(2 * n_cells + 1, 32 * N_LANES).view(np.int32),
+                cells=np.empty(n_cells, np.uint32),
+                strata=np.empty(n_cells + 1, np.uint32),
+            )
+        return self._local.lanes
+
     def memo(self) -> NDArray[np.int64]:
-        """The calling thread's cache of score terms, with one more row for their totals."""
+        """The calling thread's cache of score terms, with more rows for two sets of totals."""
         if not hasattr(self._local, "memo"):
-            self._local.memo = empty_bitsets(_MEMO_ROWS + 1, 64 * BLOCK_WORDS).view(np.int64)
+            self._local.memo = empty_bitsets(MEMO_ROWS + 2 * N_TOTALS, 64 * BLOCK_WORDS).view(
+                np.int64
+            )
         return self._local.memo
 
 
 def _pack(codes: NDArray[np.int16], variables: Array, most_bitsets: int) -> NDArray[np.uint64]:
     """The bitsets of `Columns`. Completes `variables`."""
-    packed = [np.packbits(np.ones((1, codes.shape[1]), dtype=bool), axis=1)]
+    packed = [np.packbits(np.ones((1, codes.shape[1]), dtype=bool), axis=1, bitorder="little")]
     n_bitsets, facts = 1, []
     for column, n_states in zip(codes, variables["n_states"].tolist(), strict=True):
         if n_states < 8:  # comparing with each state is quicker than counting
@@ -150,7 +187,7 @@ def _pack(codes: NDArray[np.int16], variables: Array, most_bitsets: int) -> NDAr
         else:
             present = np.flatnonzero(np.bincount(column)).astype(np.int16)
         if n_states < 8 or len(present) <= most_bitsets:
-            bitsets = np.packbits(column == present[:, None], axis=1)
+            bitsets = np.packbits(column == present[:, None], axis=1, bitorder="little")
             occurs = bitsets.any(axis=1)
             present, bitsets = present[occurs], bitsets[occurs]
         gaps, few = int(present[-1] == n_states), len(present) <= most_bitsets

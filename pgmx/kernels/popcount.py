@@ -1,8 +1,8 @@
-"""AND, popcount and addition over the rows of arrays, in blocks of 512 bits.
+"""AND, popcount, transposition and addition over the rows of arrays, in blocks of 512 bits.
 
 These are written as LLVM vectors because the optimiser leaves a slow scalar tail on loops this
-short. LLVM splits the vectors to fit any processor. They are compiled into `counting`, whose
-cache does not notice an edit here.
+short. LLVM splits the vectors to fit any processor. They are compiled into `counting` and `orders`,
+whose caches do not notice an edit here.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,9 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 BLOCK_WORDS = 8
-_WORD = ir.IntType(64)
+# Counters of 16 bits in a block.
+N_LANES = 32
+_BIT, _BYTE, _WORD = ir.IntType(1), ir.IntType(8), ir.IntType(64)
 _BLOCK = ir.VectorType(_WORD, BLOCK_WORDS)
 # Callers do not pass the typing context, which numba's own annotation overlooks.
 intrinsic: Callable[..., Callable[..., int]] = extending.intrinsic
@@ -29,7 +31,9 @@ def empty_bitsets(n_bitsets: int, n_rows: int) -> NDArray[np.uint64]:
     return memory[start : start + n_bitsets * n_words].reshape(n_bitsets, n_words)
 
 
-def _rows(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[list[Any], Any]:
+def row_pointers(
+    context: Any, builder: Any, signature: Any, arguments: Any
+) -> tuple[list[Any], Any]:
     """A pointer for each (array, row) pair of arguments, and the words in a row."""
     rows = []
     for position in range(0, len(arguments), 2):
@@ -42,7 +46,7 @@ def _rows(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[l
 
 def _emit_intersection(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Two rows are intersected, and the result is stored in a third if there is one."""
-    rows, n_words = _rows(context, builder, signature, arguments)
+    rows, n_words = row_pointers(context, builder, signature, arguments)
     popcount = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(_BLOCK, [_BLOCK]), f"llvm.ctpop.v{BLOCK_WORDS}i64"
     )
@@ -77,7 +81,7 @@ def store_common(
 
 
 def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    rows, _ = _rows(context, builder, signature, arguments)
+    rows, _ = row_pointers(context, builder, signature, arguments)
     builder.store(builder.add(*(builder.load(row, align=8) for row in rows)), rows[1], align=8)
 
 
@@ -85,3 +89,108 @@ def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> Non
 def add_block(typing_context: Any, source: Any, i: Any, target: Any, k: Any) -> Any:
     """`target[k] += source[i]`, for rows of one block."""
     return types.void(source, types.int64, target, types.int64), _emit_sum
+
+
+def _as_lanes(builder: Any, integer: Any) -> Any:
+    return builder.bitcast(integer, ir.VectorType(_BIT, integer.type.width))
+
+
+def _shuffle(builder: Any, left: Any, right: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(places))(places))
+
+
+def _emit_transposition(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    bits, chosen, target = (
+        context.make_array(signature.args[k])(context, builder, arguments[k]) for k in (0, 1, 3)
+    )
+    n_words, plane_type = builder.extract_value(bits.shape, 1), ir.VectorType(_BYTE, 64)
+    column = builder.gep(bits.data, [arguments[2]])
+    # A plane has a byte for each row, with the bits of eight bitsets.
+    planes = [plane_type(None)] * (N_LANES // 8)
+    for lane in range(N_LANES):
+        bitset = builder.load(builder.gep(chosen.data, [_WORD(lane)]))
+        word = builder.load(builder.gep(column, [builder.mul(bitset, n_words)]))
+        plane = planes[lane // 8]
+        marked = builder.add(plane, plane_type([1 << lane % 8] * 64))
+        planes[lane // 8] = builder.select(_as_lanes(builder, word), marked, plane)
+    halves = [_shuffle(builder, *planes[k : k + 2], list(range(128))) for k in (0, 2)]
+    rows = _shuffle(builder, *halves, [64 * k + row for row in range(64) for k in range(4)])
+    start = builder.gep(target.data, [arguments[4]])
+    builder.store(rows, builder.bitcast(start, rows.type.as_pointer()), align=4)
+
+
+@intrinsic
+def transpose_word(
+    typing_context: Any, bits: Any, chosen: Any, word: Any, target: Any, start: Any
+) -> Any:
+    """Set bit j of `target[start + r]` to bit r of `bits[chosen[j], word]`, for 32 j and 64 r."""
+    return types.void(bits, chosen, types.int64, target, types.int64), _emit_transposition
+
+
+def _emit_increment(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    counters = context.make_array(signature.args[0])(context, builder, arguments[0])
+    lanes = ir.VectorType(ir.IntType(16), N_LANES)
+    row = builder.gep(builder.bitcast(counters.data, lanes.as_pointer()), [arguments[1]])
+    ones = builder.zext(_as_lanes(builder, arguments[2]), lanes)
+    builder.store(builder.add(builder.load(row, align=2), ones), row, align=2)
+
+
+@intrinsic
+def add_bits(typing_context: Any, counters: Any, i: Any, bits: Any) -> Any:
+    """Add bit j of `bits` to `counters[i, j]`, for the 32 counters of a row."""
+    return types.void(counters, types.int64, types.uint32), _emit_increment
+
+
+def _emit_lane_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    rows, _ = row_pointers(context, builder, signature, arguments)
+    kinds = [
+        ir.VectorType(ir.IntType(array.dtype.bitwidth), N_LANES) for array in signature.args[::2]
+    ]
+    source, target = (builder.bitcast(rows[k], kinds[k].as_pointer()) for k in (0, 1))
+    added = builder.zext(builder.load(source, align=2), kinds[1])
+    builder.store(builder.add(builder.load(target, align=2), added), target, align=2)
+
+
+@intrinsic
+def add_counts(typing_context: Any, source: Any, i: Any, target: Any, k: Any) -> Any:
+    """`target[k] += source[i]`, for rows of 32 counts. Those of `source` may be narrower."""
+    return types.void(source, types.int64, target, types.int64), _emit_lane_sum
+
+
+def _emit_clearing(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    [row], _ = row_pointers(context, builder, signature, arguments)
+    for block in range(2 if signature.args[0].dtype.bitwidth == 32 else 1):
+        builder.store(_BLOCK(None), builder.gep(row, [_WORD(block)]), align=2)
+
+
+@intrinsic
+def clear_row(typing_context: Any, array: Any, i: Any) -> Any:
+    """`array[i] = 0`, for a row of 32 counts or of one block of words."""
+    return types.void(array, types.int64), _emit_clearing
+
+
+def _emit_lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.cttz(arguments[0], _BIT(0))
+
+
+@intrinsic
+def lowest_bit(typing_context: Any, mask: Any) -> Any:
+    """The place of the lowest bit that is set, or 64."""
+    return types.int64(types.int64), _emit_lowest_bit
+
+
+def _emit_disjoint(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    masks = context.make_array(signature.args[0])(context, builder, arguments[0])
+    start = builder.bitcast(builder.gep(masks.data, [arguments[1]]), _BLOCK.as_pointer())
+    first = builder.insert_element(_BLOCK(None), arguments[2], _WORD(0))
+    others = _shuffle(builder, first, first, [0] * BLOCK_WORDS)
+    clear = builder.icmp_signed(
+        "==", builder.and_(builder.load(start, align=8), others), _BLOCK(None)
+    )
+    return builder.zext(builder.bitcast(clear, ir.IntType(BLOCK_WORDS)), _WORD)
+
+
+@intrinsic
+def disjoint_words(typing_context: Any, masks: Any, start: Any, other: Any) -> Any:
+    """Bit j says whether `masks[start + j] & other` is 0, for a block of eight masks."""
+    return types.int64(masks, types.int64, types.int64), _emit_disjoint

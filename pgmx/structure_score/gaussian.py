@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pgmx.data.moments import gaussian_moments, standardized
 from pgmx.data.table import Table
-from pgmx.kernels.gaussian import EXPLAINED, residual_moments
+from pgmx.kernels.gaussian import EXPLAINED, residual_variances
 from pgmx.structure_score.counted import Floats, Integers
 
 # Variables that were set in different rows each need a covariance matrix: 800 MB at this limit.
@@ -40,24 +40,34 @@ class GaussianScore:
         self._parent_cost = parent_cost
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
-        sets = np.column_stack([bases, extras, children, children])
         if len(self._moments) == 1:
-            return self._score(sets, *self._moments[0])
-        scores, regimes = np.empty(len(sets)), self._regimes[children]
+            return self._score(children, bases, extras, *self._moments[0])
+        scores, regimes = np.empty(len(children)), self._regimes[children]
         for regime in np.unique(regimes):
-            scores[regimes == regime] = self._score(sets[regimes == regime], *self._moments[regime])
+            rows = regimes == regime
+            scores[rows] = self._score(
+                children[rows], bases[rows], extras[rows], *self._moments[regime]
+            )
         return scores
 
-    def _score(self, sets: Integers, covariances: Floats, n_rows: float) -> Floats:
-        moments = np.empty((3, len(sets)))
-        residual_moments(covariances, sets, moments)
-        log_variances = np.log(np.maximum(moments[0], EXPLAINED)) + self._log_variances[sets[:, -1]]
-        n_parents = (sets[:, :-2] >= 0).sum(axis=1)
-        fits = -n_rows / 2 * (log_variances + math.log(2 * math.pi) + 1)
-        penalty = (n_parents + 2) * math.log(max(n_rows, 1)) / 2
-        scores = fits - penalty - n_parents * self._parent_cost
+    def _score(
+        self,
+        children: Integers,
+        bases: Integers,
+        extras: Integers,
+        covariances: Floats,
+        n_rows: float,
+    ) -> Floats:
+        variances, n_parents = found = np.empty((2, len(children)))
+        residual_variances(covariances, children, bases, extras, found)
+        log_variances = np.log(np.maximum(variances, EXPLAINED)) + self._log_variances[children]
+        parameter_cost = math.log(max(n_rows, 1)) / 2
+        scores: Floats = -n_rows / 2 * (log_variances + (math.log(2 * math.pi) + 1))
+        scores -= n_parents * (parameter_cost + self._parent_cost) + 2 * parameter_cost
         # With nearly a parent for each row, a regression fits anything.
-        return np.where(n_parents > max(n_rows / 2 - 1, 0), -1e12 * n_parents, scores)
+        too_many = n_parents > max(n_rows / 2 - 1, 0)
+        scores[too_many] = -1e12 * n_parents[too_many]
+        return scores
 
 
 def _moments(values: Floats, weights: Floats, rows: NDArray[np.bool_]) -> tuple[Floats, float]:
