@@ -1,19 +1,17 @@
 """The two phases of a hybrid learner, on an encoded table: restrict by tests, then search."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count, effective_n_jobs
 
 from pgmx._running import Tasks, on_cluster, progress_bar
 from pgmx.algorithms.local_discovery import markov_boundary, parents_children
 from pgmx.algorithms.local_discovery.parents_children import LocalSearch, Neighbourhood
-from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
+from pgmx.algorithms.protocols import FamilyScore
 from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.tabu import tabu_search
@@ -21,17 +19,16 @@ from pgmx.ci_tests.batch import batch_test
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.data.table import Table
+from pgmx.estimators._pieces import in_pieces
 from pgmx.estimators._scoring import Searches, search_with_score
-from pgmx.structure_score.batch import ForeignScore
 
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
 _MIN_ROWS_PER_CELL = 5
 _HINT_CHILDREN, _HINT_COND_VARS = 4, 2
-# Work is counted in rows times tests or families. Below these, threads cost more than they save.
+# With so many columns for each row, later stages fit chance, and predict new rows worse.
+_WIDE_COLUMNS_A_ROW, _WIDE_STAGES = 4, 2
+# Work is counted in rows times tests. Below this, threads cost more than they save.
 _TESTS_WORTH_THREADS = 3e7
-_FAMILIES_WORTH_THREADS = 1e6
-# No call into a kernel is longer than this, so that Ctrl-C gets through.
-_LONGEST_CALL = 1e8
 
 
 @dataclass(frozen=True)
@@ -135,6 +132,9 @@ def _neighbourhoods(
 
 
 def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
+    is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
+    n_stages = _WIDE_STAGES if is_wide else refinement.N_STAGES
+
     @cache  # not before the score is chosen, so that a bad one is refused at once
     def restrict() -> Any:
         if not settings.refine:
@@ -145,46 +145,19 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
             return _neighbourhoods(tasks, table)
 
     def search(score: FamilyScore, seed: int, effort: int) -> list[Edge]:
-        found, n_steps = restrict(), refinement.N_STAGES + effort - 1 if settings.refine else 1
+        found, n_steps = restrict(), n_stages + effort - 1 if settings.refine else 1
         with (
             progress_bar(n_steps, "Searching", settings.show_progress) as bar,
-            _in_pieces(score, table.n_rows, settings.n_jobs) as pieces,
+            in_pieces(score, table.n_rows, settings.n_jobs) as pieces,
         ):
             if settings.refine:
-                return refinement.refine(pieces, found, constraints, seed, bar.update, effort)
+                return refinement.refine(
+                    pieces, found, constraints, seed, bar.update, effort, n_stages
+                )
             return tabu_search(pieces, found, constraints)
 
     def climb(score: FamilyScore, skeleton: list[Edge], start: list[Edge]) -> list[Edge]:
-        with _in_pieces(score, table.n_rows, settings.n_jobs) as pieces:
+        with in_pieces(score, table.n_rows, settings.n_jobs) as pieces:
             return tabu_search(pieces, skeleton, constraints, set(start))
 
     return sorted(search_with_score(table, settings, Searches(search, climb)))
-
-
-@dataclass
-class _PiecewiseScore:
-    """Cuts a large batch into pieces, and scores them on threads."""
-
-    score: FamilyScore
-    n_rows: int
-    n_threads: int
-    pool: ThreadPoolExecutor
-
-    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
-        work = len(children) * max(self.n_rows, 1000)
-        if work < _FAMILIES_WORTH_THREADS:
-            return self.score.families(children, bases, extras)
-        n_pieces = self.n_threads * (1 + int(work > 2e7) + int(work / _LONGEST_CALL))
-        size = -(-len(children) // n_pieces)
-        pieces = [slice(start, start + size) for start in range(0, len(children), size)]
-        batches = ([array[piece] for piece in pieces] for array in (children, bases, extras))
-        run = map if self.n_threads == 1 else self.pool.map
-        return np.concatenate(list(run(self.score.families, *batches)))
-
-
-@contextmanager
-def _in_pieces(score: FamilyScore, n_rows: int, n_jobs: int | None) -> Iterator[FamilyScore]:
-    """A search asks many times a second, too often for joblib, which polls for its results."""
-    n_threads = 1 if isinstance(score, ForeignScore) else min(effective_n_jobs(n_jobs), cpu_count())
-    with ThreadPoolExecutor(n_threads) as pool:
-        yield _PiecewiseScore(score, n_rows, n_threads, pool)

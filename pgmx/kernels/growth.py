@@ -1,4 +1,4 @@
-"""The parent sets one candidate away from those on which a search relied."""
+"""Find the parent sets one candidate away from some listed ones, and list those worth keeping."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,17 @@ import numpy as np
 
 from pgmx.kernels.compiling import as_int, kernel, step
 from pgmx.kernels.orders import Array
+from pgmx.kernels.popcount import lowest_bit
+
+
+class Sets(NamedTuple):
+    """Parent sets by child, and each child's from the best down."""
+
+    children: Array
+    masks: Array
+    scores: Array
+    tried: Array
+    """The candidates that each set has been grown by, or may never lose."""
 
 
 class Frontier(NamedTuple):
@@ -13,6 +24,7 @@ class Frontier(NamedTuple):
 
     children: Array
     masks: Array
+    scores: Array
     toggles: Array
     max_indegree: int
 
@@ -23,8 +35,8 @@ class Proposals(NamedTuple):
     children: Array
     masks: Array
     extras: Array
-    origins: Array
-    """The set of the frontier that each extends, or -1 if it has one parent fewer."""
+    floors: Array
+    """The score that each must beat: that of the set which it extends, if any."""
     bases: Array
 
 
@@ -56,22 +68,45 @@ def propose(
     for key in outgrown:
         if key:
             _add_key(seen, key)
-    members, n_found = np.empty(candidates.shape[1], np.int64), 0
+    width = out.bases.shape[1]
+    members, n_found = np.empty(width + 2, np.int64), 0
     for i in range(len(frontier.masks)):
-        child, mask, size, width = frontier.children[i], frontier.masks[i], 0, 0
-        _add_key(seen, _key(child, mask))
-        while (mask | frontier.toggles[i]) >> width:
-            members[size], size = candidates[child, width], size + (mask >> width & 1)
-            width += 1
-        for move in range(width * (size >= frontier.max_indegree), 2 * width):
-            adds = move < width
-            bit = move if adds else move - width
-            toggled = 1 << bit & frontier.toggles[i] & (~mask if adds else mask)
-            if toggled and _add_key(seen, _key(child, as_int(mask ^ toggled))):
-                other = candidates[child, bit]
-                out.children[n_found], out.masks[n_found] = child, mask ^ toggled
-                out.extras[n_found], out.origins[n_found] = (other, i) if adds else (-1, -1)
-                for column in range(size):
-                    out.bases[n_found, column] = -1 if members[column] == other else members[column]
-                n_found += 1
+        child, mask, size = frontier.children[i], frontier.masks[i], 0
+        left = mask
+        for column in range(len(members)):
+            members[column] = candidates[child, lowest_bit(left)] if left else -1
+            size, left = size + (left != 0), left & left - 1
+        for removing in range(size >= frontier.max_indegree, 2):
+            left = frontier.toggles[i] & (mask if removing else ~mask)
+            while left:
+                other, toggled = candidates[child, lowest_bit(left)], as_int(mask ^ left & -left)
+                left &= left - 1
+                if toggled and _add_key(seen, _key(child, toggled)):  # the empty set is listed
+                    out.children[n_found], out.masks[n_found] = child, toggled
+                    # A score counts an extra parent more cheaply than a member of the base.
+                    extra = members[as_int(members[0] == other)] if removing else other
+                    out.extras[n_found] = extra
+                    out.floors[n_found] = -np.inf if removing else frontier.scores[i]
+                    for column in range(width):
+                        member = members[column]
+                        out.bases[n_found, column] = -1 if member in (other, extra) else member
+                    n_found += 1
     return n_found
+
+
+@kernel
+def merge(old: Sets, new: Sets, out: Sets, places: Array) -> None:
+    """Write both lists as one, and note the `places` that the new sets get."""
+    i = 0
+    for j in range(len(places) + 1):
+        child, score = (new.children[j], new.scores[j]) if j < len(places) else (2**62, 0.0)
+        while i < len(old.scores) and (
+            old.children[i] < child or (old.children[i] == child and old.scores[i] >= score)
+        ):
+            out.children[i + j], out.masks[i + j] = old.children[i], old.masks[i]
+            out.scores[i + j], out.tried[i + j] = old.scores[i], old.tried[i]
+            i += 1
+        if j < len(places):
+            out.children[i + j], out.masks[i + j] = child, new.masks[j]
+            out.scores[i + j], out.tried[i + j] = score, new.tried[j]
+            places[j] = i + j

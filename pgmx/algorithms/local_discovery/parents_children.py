@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.algorithms.local_discovery.markov_boundary import markov_boundary
-from pgmx.algorithms.protocols import IndependenceTest, Integers
+from pgmx.algorithms.protocols import Floats, IndependenceTest, Integers
 
 METHODS = ("hpc", "iapc", "mmpc", "cmmpc")
 # Subsets of one size are drawn from as many of the strongest members as keep them this few.
@@ -63,7 +63,9 @@ def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
     if search.method != "hpc":
         return Neighbourhood(_mmpc(search, x, others))
     # HPC narrows the field with tests of order at most 2, and runs IAPC inside it.
-    near, far, separators = _neighbour_superset(search, x, others)
+    near, far, separators = _neighbour_superset(
+        search, x, others, search.test.log_p_values(x, others, [])
+    )
     spouses = _spouse_superset(search, x, near[: search.most_children], far, separators)
     scope = np.array(sorted({x, *near.tolist()}.union(*spouses.values())))
     found = _iapc(search, x, scope)
@@ -74,7 +76,10 @@ def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
 def possible_neighbours(search: LocalSearch, x: int) -> Neighbourhood:
     """HPC's first stage, among the variables that depend on x most strongly."""
     others = search.variables[search.variables != x]
-    near = _neighbour_superset(search, x, others, _STRONGEST)[0]
+    log_p = search.test.log_p_values(x, others, [])
+    last = min(_STRONGEST, len(others)) - 1
+    strongest = np.flatnonzero(log_p <= np.partition(log_p, last)[last]) if len(others) else others
+    near = _neighbour_superset(search, x, others[strongest], log_p[strongest], _STRONGEST)[0]
     return Neighbourhood(near[:_MOST_HINTS].tolist())
 
 
@@ -96,11 +101,10 @@ def _names(search: LocalSearch, x: int, own: Neighbourhood, y: int) -> bool:
 
 
 def _neighbour_superset(
-    search: LocalSearch, x: int, others: Integers, most: int | None = None
+    search: LocalSearch, x: int, others: Integers, log_p: Floats, most: int | None = None
 ) -> tuple[Integers, Integers, Integers]:
     """Those that no single variable separates from x, the rest, and their separators (or -1)."""
     log_alpha = math.log(search.alpha)
-    log_p = search.test.log_p_values(x, others, [])
     ranked = others[log_p.argsort(kind="stable")]
     dependent = ranked[: np.count_nonzero(log_p < log_alpha)][:most]
     sets = dependent[: len(dependent) if search.max_cond_vars else 0, None]

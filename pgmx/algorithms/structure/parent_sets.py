@@ -1,14 +1,14 @@
-"""Scored parent sets for each variable, grown only where a search looks."""
+"""Each variable's candidate parents, and the sets of them that are worth remembering."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.algorithms.structure.constraints import Constraints
-from pgmx.kernels.growth import Frontier, Proposals, propose
+from pgmx.kernels.growth import Frontier, Proposals, Sets, merge, propose
 from pgmx.kernels.orders import Listing
+from pgmx.kernels.popcount import BLOCK_WORDS
 
 # A parent set is a mask over its child's candidates, in a signed 64-bit integer.
 MOST_CANDIDATES = 63
@@ -26,10 +26,10 @@ class ParentSets:
         self._followers: tuple[Integers, ...] = ()
         self.add_candidates(constraints.required)
         self._required = (1 << self.n_candidates) - 1
-        self.children, self._masks = np.arange(n_variables), self._required.copy()
+        self.children = np.arange(n_variables)
+        self._masks = np.append(self._required, [0] * BLOCK_WORDS)  # padded, as a listing's are
         self._tried = self._required.copy()
-        """For each set, the candidates that it has been grown by, or may never lose."""
-        self._seen, self._n_seen = np.zeros(1, dtype=np.int64), n_variables
+        self._seen, self._n_seen = np.zeros(1, dtype=np.int64), 0
         bases = self.parents(self.children)
         self.scores = score.families(self.children, bases, np.full(n_variables, -1))
 
@@ -50,67 +50,71 @@ class ParentSets:
             by_parent = parents.argsort(kind="stable")
             starts = parents[by_parent].searchsorted(bounds)
             self._followers = starts, children[by_parent], 1 << bits[by_parent]
-        consulted = np.zeros(len(self._masks), dtype=np.int64)
+        consulted = np.zeros(len(self.scores), dtype=bool)
         sets = self.children.searchsorted(bounds), self._masks, self.scores, consulted
         return Listing(*sets, self.candidates, self.n_candidates, *self._followers)
 
     def parents(self, sets: Integers) -> Integers:
         """The members of these sets, padded with -1."""
-        inside = self._bits(self._masks[sets])
-        candidates = self.candidates[self.children[sets], : inside.shape[1]]
-        members = np.sort(np.where(inside, candidates, -1), axis=1)
-        return np.ascontiguousarray(members[:, inside.shape[1] - inside.sum(1).max(initial=0) :])
+        masks = self._masks[sets]
+        width, size = int(masks.max(initial=0)).bit_length(), np.bitwise_count(masks).max(initial=0)
+        inside = masks[:, None] & 1 << np.arange(width) != 0
+        members = np.sort(np.where(inside, self.candidates[self.children[sets], :width], -1))
+        return np.ascontiguousarray(members[:, width - size :])
 
     def ranked(self, size: int, rank: int) -> Integers:
         """Each child's set of this rank (from 0) among those with so many optional parents."""
-        optional = self._masks & ~self._required[self.children]
-        sets = np.flatnonzero(self._bits(optional).sum(axis=1) == size)
+        optional = self._masks[:-BLOCK_WORDS] & ~self._required[self.children]
+        sets = np.flatnonzero(np.bitwise_count(optional) == size)
         children = self.children[sets]
         return sets[np.arange(len(sets)) - children.searchsorted(children) == rank]
 
-    def grow(self, sets: Integers, leading: NDArray[np.bool_] | bool = True) -> Integers:
+    def grow(self, sets: Integers, wanted: Integers | int = -1) -> Integers:
         """Score the new sets one candidate away from these, and return those that are kept.
 
-        A set that is not `leading` is only offered what another of its child's `sets` holds.
+        Each set gains or loses only the candidates in its mask in `wanted`.
         """
         children, masks = self.children[sets], self._masks[sets]
-        in_use = np.zeros(len(self.candidates), dtype=np.int64)
-        np.bitwise_or.at(in_use, children, masks)
-        wanted = np.where(leading, (1 << self.n_candidates[children]) - 1, in_use[children])
-        toggles = wanted & ~self._tried[sets]
+        toggles = wanted & (1 << self.n_candidates[children]) - 1 & ~self._tried[sets]
         self._tried[sets] |= toggles
-        unfinished = np.flatnonzero(toggles)
-        if not len(unfinished):
-            return unfinished
-        sets, toggles = sets[unfinished], toggles[unfinished]
-        frontier = Frontier(children[unfinished], masks[unfinished], toggles, self._max_indegree)
-        most, outgrown = np.count_nonzero(self._bits(toggles)), self._seen[:0]
-        if 2 * (self._n_seen + most) > len(self._seen):
-            n_slots = 4 << int(self._n_seen + most).bit_length()
-            outgrown, self._seen = self._seen, np.zeros(n_slots, dtype=np.int64)
-        width = self._bits(frontier.masks).sum(axis=1).max()
-        out = Proposals._make([*np.empty((4, most), np.int64), np.full((most, width), -1)])
-        n_new = propose(self.candidates, frontier, self._seen, outgrown, out)
-        if not n_new:
-            return sets[:0]
-        self._n_seen += n_new
-        children, masks, extras, origins, bases = (array[:n_new] for array in out)
+        return self._grow(Frontier(children, masks, self.scores[sets], toggles, self._max_indegree))
+
+    def extend(self, children: Integers, bases: Integers, floors: Floats) -> None:
+        """List the sets of a base and one more candidate that score above the base's floor."""
+        candidates, masks = self.candidates[children], self._required[children]
+        for parents in bases.T:
+            rows, bits = np.nonzero((candidates == parents[:, None]) & (candidates >= 0))
+            masks[rows] |= 1 << bits
+        toggles = (1 << self.n_candidates[children]) - 1 & ~masks
+        self._grow(Frontier(children, masks, floors, toggles, self._max_indegree))
+
+    def _grow(self, frontier: Frontier) -> Integers:
+        children, masks, extras, floors, bases = self._neighbours(frontier)
+        if not len(children):
+            return children
         scores = self._score.families(children, bases, extras)
-        kept = np.flatnonzero((origins < 0) | (scores > self.scores[sets[origins]]))
-        return self._insert(children[kept], masks[kept], scores[kept])
+        kept = np.flatnonzero(scores > floors)
+        kept = kept[np.lexsort((-scores[kept], children[kept]))]
+        children = children[kept]
+        return self._insert(Sets(children, masks[kept], scores[kept], self._required[children]))
 
-    def _insert(self, children: Integers, masks: Integers, scores: Floats) -> Integers:
+    def _neighbours(self, frontier: Frontier) -> Proposals:
+        most, outgrown = int(np.bitwise_count(frontier.toggles).sum()), self._seen[:0]
+        if 2 * (self._n_seen + most) > len(self._seen):
+            n_slots = 4 << (self._n_seen + most).bit_length()
+            outgrown, self._seen = self._seen, np.zeros(n_slots, dtype=np.int64)
+        width = np.bitwise_count(frontier.masks).max(initial=0)
+        children, masks, extras = np.empty((3, most), np.int64)
+        out = Proposals(children, masks, extras, np.empty(most), np.empty((most, width), np.int64))
+        n_new = propose(self.candidates, frontier, self._seen, outgrown, out)
+        self._n_seen += n_new
+        return Proposals._make(array[:n_new] for array in out)
+
+    def _insert(self, new: Sets) -> Integers:
         """List these sets, and return their places in increasing order."""
-        n_old = len(self._masks)
-        children, masks = np.append(self.children, children), np.append(self._masks, masks)
-        tried = np.append(self._tried, self._required[children[n_old:]])
-        scores = np.append(self.scores, scores)
-        # Complex numbers sort by real part, then imaginary; a merge sort is quick on sorted runs.
-        ranking = (children - 1j * scores).argsort(kind="stable")
-        self.children, self._masks = children[ranking], masks[ranking]
-        self.scores, self._tried = scores[ranking], tried[ranking]
-        return np.flatnonzero(ranking >= n_old)
-
-    @staticmethod
-    def _bits(masks: Integers) -> NDArray[np.bool_]:
-        return masks[:, None] & 1 << np.arange(int(masks.max(initial=0)).bit_length()) != 0
+        n_sets, places = len(self.scores) + len(new.scores), np.empty_like(new.masks)
+        children, masks, tried = np.empty((3, n_sets + BLOCK_WORDS), np.int64)
+        out = Sets(children[:n_sets], masks, np.empty(n_sets), tried)
+        merge(Sets(self.children, self._masks, self.scores, self._tried), new, out, places)
+        self.children, self._masks, self.scores, self._tried = out
+        return places

@@ -1,0 +1,185 @@
+"""The ways in which the refinement finds more candidate parents for each variable.
+
+An *outsider* is a variable that is not yet one of a child's candidates.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+import numpy as np
+
+from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
+from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.parent_sets import ParentSets
+from pgmx.ci_tests.base import padded
+from pgmx.kernels.orders import Search
+
+_PAIRS_A_CHILD = 3
+# An outsider that lowers a family's score by more than this is not worth listing.
+_SLACK = 12
+_CLIMBING_STEPS = 3
+# Families in one batch, which bounds its memory.
+_BATCH = 2**16
+# Up to this many variables, the score of every lone parent is kept: 32 MB.
+_MOST_REMEMBERED = 2000
+
+
+class Widening:
+    """Adds candidates to `sets`, around the parent sets that `search` has chosen.
+
+    `try_detours` and `restart_from` also list sets, which moves the chosen ones, so no other step
+    may follow them before the next search, but for `restart_from` itself.
+    """
+
+    def __init__(
+        self,
+        score: FamilyScore,
+        sets: ParentSets,
+        variables: Integers,
+        constraints: Constraints,
+        search: Search,
+    ):
+        self._score, self._sets, self._variables = score, sets, variables
+        self._constraints, self._places, self._chosen = constraints, search.place, search.chosen
+        self._widened: set[tuple[int, ...]] = set()
+        self._detours: dict[tuple[int, ...], float] = {}
+        self._lone_scores: dict[int, Floats] = {}
+
+    def offer(self, pairs: Iterable[Edge]) -> None:
+        """Make each of a pair a candidate parent of the other, where that is allowed."""
+        arcs = np.array(list(pairs), dtype=np.int64).reshape(-1, 2)
+        arcs = np.concatenate([arcs, arcs[:, ::-1]])
+        self._sets.add_candidates(arcs[self._constraints.allows(*arcs.T)].tolist())
+
+    def offer_pairs(self, families: Iterable[tuple[int, int, int]]) -> None:
+        """Of these (child, parent, parent), offer each child its best few."""
+        distinct = sorted({(w, min(x, y), max(x, y)) for w, x, y in families})
+        if not distinct:
+            return
+        children, firsts, seconds = np.array(distinct, dtype=np.int64).T.copy()
+        scores = self._score.families(children, firsts[:, None], seconds)
+        ranking = np.lexsort((-scores, children))
+        ranks = np.arange(len(children)) - children.searchsorted(children)
+        best = [distinct[i] for i in ranking[ranks < _PAIRS_A_CHILD]]
+        self.offer((parent, child) for child, *parents in best for parent in parents)
+
+    def offer_lone_parents(self) -> None:
+        """Offer each variable its two best lone parents, whom tests on few rows can overlook."""
+        children = self._variables
+        bases = np.empty((len(children), 0), dtype=np.int64)
+        floors = self._score.families(children, bases, np.full(len(children), -1))
+        self._offer_outsiders(children, bases, floors, in_order=False)
+
+    def widen(self, swaps: bool) -> None:
+        """Offer each variable its spouses, and the outsiders that best join its parents.
+
+        With `swaps`, outsiders are also tried in each parent's place, which is dearer.
+        """
+        children, chosen = self._variables, self._chosen[self._variables]
+        bases, floors = self._sets.parents(chosen), self._sets.scores[chosen] - _SLACK
+        families = ([parent for parent in row if parent >= 0] for row in bases.tolist())
+        self.offer(pair for parents in families for pair in combinations(parents, 2))
+        self._widen_once(children, bases, floors)
+        if swaps:
+            rows, columns = np.nonzero(bases >= 0)
+            bases = bases[rows]
+            bases[np.arange(len(rows)), columns] = -1
+            self._widen_once(children[rows], bases, floors[rows])
+
+    def try_detours(self, slack: float) -> None:
+        """Widen the sets that reach past a parent to its parents, if they score nearly as well.
+
+        A summary or another effect of the true parents can stand in for them, and hide the rest.
+        """
+        families = [set(row) - {-1} for row in self._sets.parents(self._chosen).tolist()]
+        detours = [
+            (child, *sorted(base))
+            for child, parents in enumerate(families)
+            for base in _detours(parents, families)
+        ]
+        if new := [detour for detour in dict.fromkeys(detours) if detour not in self._detours]:
+            scores = self._score.families(*_as_arrays(new), np.full(len(new), -1))
+            self._detours.update(zip(new, scores.tolist(), strict=True))
+        floors = (self._sets.scores[self._chosen] - slack).tolist()
+        if close := [detour for detour in detours if self._detours[detour] > floors[detour[0]]]:
+            self.offer((parent, child) for child, *base in close for parent in base)
+            children, bases = _as_arrays(close)
+            bars = self._sets.scores[self._chosen[children]] - _SLACK
+            self._widen_once(children, bases, bars)
+            self._sets.extend(children, bases, bars)
+
+    def restart_from(self, size: int, rank: int) -> None:
+        """Widen a small parent set of each variable, whatever the order, and climb from it."""
+        sets = self._sets.ranked(size, rank)
+        children, bases = self._sets.children[sets], self._sets.parents(sets)
+        self._widen_once(children, bases, self._sets.scores[sets], in_order=False)
+        for _ in range(_CLIMBING_STEPS):
+            sets = self._sets.grow(sets)
+            sets = sets[np.unique(self._sets.children[sets], return_index=True)[1]]
+
+    def _widen_once(
+        self, children: Integers, bases: Integers, floors: Floats, in_order: bool = True
+    ) -> None:
+        rows = np.column_stack([children, bases]).tolist()
+        keys = [tuple(member for member in row if member >= 0) for row in rows]
+        new = np.flatnonzero([key not in self._widened for key in keys])
+        self._widened.update(keys)
+        if len(new):
+            self._offer_outsiders(children[new], bases[new], floors[new], in_order)
+
+    def _offer_outsiders(
+        self, children: Integers, bases: Integers, floors: Floats, in_order: bool
+    ) -> None:
+        """Offer each family its two best outsiders, the first an earlier one if `in_order`."""
+        variables, size = self._variables, 1 + _BATCH // len(self._variables)
+        for start in range(0, len(children), size):
+            batch = slice(start, start + size)
+            scores = self._with_each_outsider(children[batch], bases[batch])
+            for earlier_only in (in_order, False):
+                eligible = scores
+                if earlier_only:
+                    earlier = self._places[variables] < self._places[children[batch], None]
+                    eligible = np.where(earlier, scores, -np.inf)
+                best = eligible.argmax(axis=1)
+                found = np.flatnonzero(eligible[np.arange(len(best)), best] > floors[batch])
+                parents, theirs = variables[best[found]], children[batch][found]
+                self.offer(zip(parents.tolist(), theirs.tolist(), strict=True))
+                scores[found, best[found]] = -np.inf
+
+    def _with_each_outsider(self, children: Integers, bases: Integers) -> Floats:
+        """(children, variables): the score with that variable added, if it could be a candidate."""
+        variables = self._variables
+        outside = np.ones((len(children), len(self._places) + 1), dtype=bool)
+        outside[np.arange(len(children))[:, None], self._sets.candidates[children]] = False
+        asked = outside.take(variables, axis=1)
+        asked &= self._constraints.allows(variables, children[:, None])
+        scores, lone = np.full(asked.shape, -np.inf), np.flatnonzero((bases < 0).all(axis=1))
+        for row, child in zip(lone.tolist(), children[lone].tolist(), strict=True):
+            if child in self._lone_scores:
+                np.copyto(scores[row], self._lone_scores[child], where=asked[row])
+                asked[row] = False
+        n_asked, extras = asked.sum(axis=1), np.broadcast_to(variables, asked.shape)[asked]
+        families = children.repeat(n_asked), bases.repeat(n_asked, axis=0), extras
+        scores[asked] = self._score.families(*families)
+        if len(variables) <= _MOST_REMEMBERED:
+            self._lone_scores.update(zip(children[lone].tolist(), scores[lone], strict=True))
+        return scores
+
+
+def _detours(parents: set[int], families: list[set[int]]) -> Iterator[set[int]]:
+    """Each parent replaced by its own parents; and the parents that several of them share."""
+    for parent in sorted(parents):
+        if families[parent] - parents:
+            yield parents - {parent} | families[parent]
+    if len(parents) > 1:
+        n_children = Counter(grandparent for parent in parents for grandparent in families[parent])
+        shared = {grandparent for grandparent, n in n_children.items() if n > 1}
+        if shared - parents:
+            yield shared
+
+
+def _as_arrays(families: list[tuple[int, ...]]) -> tuple[Integers, Integers]:
+    """The children and the padded bases of families that are each a child and its parents."""
+    rows = padded(families)
+    return rows[:, 0].copy(), rows[:, 1:].copy()
