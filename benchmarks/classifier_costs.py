@@ -2,6 +2,7 @@
 
 python -m benchmarks.classifier_costs boomer    # fitting half of scene, beside BOOMER
 python -m benchmarks.classifier_costs bibtex    # or corel5k: one fold, both decisions
+python -m benchmarks.classifier_costs row       # predicting one row, beside LightGBM
 python -m benchmarks.classifier_costs rows      # growth at ten times the rows
 """
 
@@ -16,11 +17,10 @@ from sklearn.datasets import make_multilabel_classification
 from threadpoolctl import threadpool_limits
 
 from benchmarks.classifier_peers import timed_boomer
-from benchmarks.classifiers import scores, split, table
+from benchmarks.classifier_tuned import booster
+from benchmarks.classifiers import QUIET, as_array, scores, split, table
 from benchmarks.common import Results, peak_megabytes
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
-
-QUIET = {"n_jobs": 1, "show_progress": False}
 
 
 def timed(function, *arguments):
@@ -54,6 +54,20 @@ def large_set(name):
     return scores(Y_test, for_subset, for_f) | {"seconds": seconds, "megabytes": peak_megabytes()}
 
 
+def one_row(name, n_calls=200):
+    """Median milliseconds, on an array."""
+    X, Y, (train, test) = as_array(name), table(name)[1].to_numpy(int), split(name, 0)
+    ours = FGFMClassifier(**QUIET).fit(X[train], Y[train])
+    boosters = [booster().fit(X[train], y).booster_ for y in Y[train].T]
+    calls = {
+        "subset": ours.model_.predict,
+        "F": ours.predict,
+        "LightGBM": lambda row: [each.predict(row, num_threads=1) for each in boosters],
+    }
+    seconds = [[timed(call, X[[row]])[1] for row in test[:n_calls]] for call in calls.values()]
+    return dict(zip(calls, (1000 * np.median(seconds, axis=1)).tolist(), strict=True))
+
+
 def growth(kind, n_rows):
     X, Y = make_multilabel_classification(n_rows, 30, n_classes=8, random_state=0)
     seconds = timed(lambda: kind(**QUIET).fit(X, Y).predict(X))[1]
@@ -69,6 +83,10 @@ def main(task):
     rng = np.random.default_rng(0)
     FLPClassifier(**QUIET).fit(rng.integers(2, size=(60, 4)), rng.integers(2, size=(60, 3)))
     results = Results("classifier_costs")
+    if task == "row":
+        for name in ("emotions", "scene", "yeast", "medical"):
+            print(name, results.get((task, name), partial(one_row, name)))
+        return
     if task != "rows":
         print(results.get((task,), beside_boomer if task == "boomer" else partial(large_set, task)))
         return

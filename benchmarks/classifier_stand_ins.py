@@ -73,6 +73,14 @@ def weak(rng, n_rows=600, n_features=12, n_labels=10):
     return X, rng.random(logits.shape) < expit(logits)
 
 
+def rules(rng, n_rows=1200, n_labels=8):
+    """Each label is its own rule on three of the features, wrong in 3% of the rows."""
+    X = rng.normal(size=(n_rows, 3 * n_labels + 6))
+    first, second, third = (X[:, start : 3 * n_labels : 3] for start in range(3))
+    Y = (first > 0.3) & (np.abs(second) < 1) | (third > 1.3)
+    return X, Y ^ (rng.random(Y.shape) < 0.03)
+
+
 def _small(name, n_rows, n_features, rng):
     """Some rows of a public set, and some of the features that vary in a tenth of them."""
     X, Y = _some_rows(name, n_rows, rng)
@@ -87,7 +95,8 @@ SMALL = {
     "small enron": partial(_small, "enron", 500, 20),
     "weak": weak,
 }
-STAND_INS = {make.__name__: make for make in (few, distinct, nominal, rare, unique, counts)} | SMALL
+_KINDS = few, distinct, nominal, rare, unique, counts, rules
+STAND_INS = {make.__name__: make for make in _KINDS} | SMALL
 
 
 def stand_in(name):

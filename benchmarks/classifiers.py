@@ -18,7 +18,6 @@ from sklearn.model_selection import RepeatedKFold
 from benchmarks.classifier_peers import (
     MOST_PCC_LABELS,
     PEERS,
-    SCIKIT_LEARN_METHODS,
     as_numbers,
     is_mostly_zeros,
 )
@@ -37,7 +36,6 @@ THESIS_BEST = pd.Series(
 )
 PRECOMPUTED = {name.replace("tuned", "precomputed"): name for name in TUNED}
 METHODS = [*OURS, "gaps", "two-step", *TUNED, *PRECOMPUTED, *PEERS]
-SIMPLE_PEERS = ["BR", "LP", *SCIKIT_LEARN_METHODS, *TUNED]
 QUIET = {"n_jobs": 1, "show_progress": False}
 HIDDEN_SHARE = 0.3
 
@@ -131,25 +129,35 @@ def run_fold(method, name, fold):
 
 
 def report(rows):
-    def by_method(measure, summary="mean"):
-        wide = rows.pivot_table(measure, "set", "method", summary)
-        return wide.reindex(SETS, columns=METHODS).dropna(how="all").dropna(how="all", axis=1)
+    def table_of(measure, methods):
+        """Means over the folds that all of these methods have, if they were run on the set."""
+        wide = rows.reindex(columns=["set", "fold", "method", measure])
+        wide = wide.pivot_table(measure, ["set", "fold"], "method")
+        parts = {
+            name: part.filter(methods).dropna(how="all", axis=1).dropna()
+            for name, part in wide.groupby("set")
+        }
+        means = {name: {"folds": len(part), **part.mean()} for name, part in parts.items()}
+        return pd.DataFrame(means).T.reindex(SETS).dropna(thresh=min(3, 1 + len(methods)))
 
-    def over_auto(measure, methods):
-        """The mean difference from "auto", over the folds that both have."""
-        wide = rows.pivot_table(measure, ["set", "fold"], "method").reindex(columns=METHODS)
-        return wide[methods].sub(wide["auto"], axis=0).groupby("set").mean().reindex(SETS)
-
-    margins = over_auto("subset", OURS[1:]).add_prefix("subset, ")
-    margins["subset, best peer"] = over_auto("subset", SIMPLE_PEERS).min(axis=1)
-    margins["F, best peer"] = -over_auto("f", SIMPLE_PEERS).max(axis=1)
-    for title, found in {
-        "Folds": by_method("fold", "count"),
-        "Subset loss": by_method("subset").assign(thesis=THESIS_BEST),
-        "F-measure": by_method("f"),
-        "Points by which auto is better, on the same folds": margins.dropna(how="all"),
-    }.items():
-        print(title, found.round(1).to_string(), "", sep="\n")
+    tuned, tables = ["auto", *TUNED], {}
+    for measure in ("subset", "f"):
+        tables[f"{measure}: the defaults"] = table_of(measure, ["auto"])
+        tables[f"{measure}: partitions"] = table_of(measure, OURS)
+        tables[f"{measure}: untuned peers"] = table_of(measure, ["auto", "two-step", *PEERS])
+    tables["subset: the defaults"]["thesis"] = THESIS_BEST
+    for measure in ("subset", "f", "micro", "macro"):
+        tables[f"{measure}: tuned peers"] = table_of(measure, tuned)
+        tables[f"{measure}: precomputed"] = table_of(measure, [*TUNED, *PRECOMPUTED])
+    tables["f: tuned peers that may force a top label"] = table_of("f, top label", list(TUNED))
+    for average in ("micro", "macro"):
+        both = {
+            m: table_of(m, ["auto"]).get("auto", {}) for m in (average, f"{average}, by default")
+        }
+        tables[f"{average}: against the default"] = pd.DataFrame(both)
+    tables["log loss"] = table_of("log loss", ["auto", "gaps"])
+    for title, found in tables.items():
+        print(title, found.round(4 if title == "log loss" else 2).to_string(), "", sep="\n")
 
 
 def main():
