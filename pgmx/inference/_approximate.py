@@ -80,6 +80,8 @@ class Accuracy:
         if self.standard_error is not None:
             text += (
                 f" It comes from sampling: the standard error of {estimate} is up to about "
-                f"{self.standard_error:.2g}. Raise n_samples to lower it."
+                f"{self.standard_error:.2g}. More samples, and time for them, would lower it."
             )
+        elif not is_mode:
+            text += " It comes from a sample too uneven to tell its error. Raise n_samples."
         return text

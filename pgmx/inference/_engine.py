@@ -199,19 +199,29 @@ class Engine(Stored, Inference):
     def _answer(
         self, question: Question, rule: Rule | Means, show_progress: bool, n_jobs: int | None = 1
     ) -> tuple[Arrays, Accuracy]:
+        answers, accuracy = self._answer_quietly(question, rule, show_progress, n_jobs)
+        self._announce(accuracy, rule)
+        return answers, accuracy
+
+    def _answer_quietly(
+        self, question: Question, rule: Rule | Means, show_progress: bool, n_jobs: int | None = 1
+    ) -> tuple[Arrays, Accuracy]:
+        """For a step towards an answer, whose rows are not the user's."""
         try:
             with until(question.deadline):
                 answers = self._solve(question, rule, show_progress, n_jobs)
         except Refusal as refusal:
             raise ValueError(self._explain(refusal, question)) from None
-        accuracy = Accuracy(answers[-1])
-        if answers[-1].any() and not question.planner.sample:
+        return answers[:-1], Accuracy(answers[-1])
+
+    def _announce(self, accuracy: Accuracy, rule: Rule | Means) -> None:
+        """Give notice of an answer that is not exact, unless the user asked for sampling."""
+        if accuracy.errors.any() and not self._planner.sample:
             cause = "as numbers are hidden" if self._is_mixed else "within max_cells and time_limit"
             estimate = "a log-probability" if rule.task is Task.TOTAL else "a probability"
             if isinstance(rule, Means):
                 estimate = "an expected value, in standard deviations,"
             notice(accuracy.describe(cause, estimate, isinstance(rule, Modes)))
-        return answers[:-1], accuracy
 
     def _solve(
         self, question: Question, rule: Rule | Means, show_progress: bool, n_jobs: int | None

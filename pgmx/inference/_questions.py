@@ -178,12 +178,13 @@ class FactorizedInference(Engine):
             nothing = np.where(np.array(variables) < len(self._vocabulary.names), -1, 0)
             codes = np.vstack([codes, nothing.astype(codes.dtype)])
             question = question._replace(evidence=Evidence(variables, codes))
-        (totals,), accuracy = self._answer(question, Total(), show_progress, n_jobs)
+        (totals,), accuracy = self._answer_quietly(question, Total(), show_progress, n_jobs)
         if network.ranks is None:
             if totals[-1] == -np.inf:
                 raise ValueError("The model gives every combination of states a weight of zero.")
             totals = totals[:-1] - totals[-1]
             accuracy = Accuracy(np.hypot(accuracy.errors[:-1], accuracy.errors[-1]))
+        self._announce(accuracy, Total())
         if question.rows is None:
             return accuracy.mark(float(totals[0]))
         return accuracy.mark(pd.Series(totals, question.rows, name="log_probability"))
@@ -306,6 +307,7 @@ class FactorizedInference(Engine):
             raise ValueError(f"Both in variables and candidates: {self._vocabulary.listing(both)}.")
         unknown = [v for v in asked if v not in known]
         gains, accuracy = self._mutual_information(question, unknown, show_progress)
+        self._announce(accuracy, Marginals())
         names = pd.Index([self._vocabulary.names[v] for v in asked], tupleize_cols=False)
         found = pd.Series([gains.get(v, 0.0) for v in asked], names, float, "information_gain")
         return accuracy.mark(found.iloc[np.argsort(-found.to_numpy().round(12), kind="stable")])
@@ -321,14 +323,14 @@ class FactorizedInference(Engine):
                 f"The joint of these {len(question.query)} variables with each candidate is past "
                 f"the limit of max_cells={self._planner.max_cells:,}. Ask about fewer variables."
             )
-        (joint,), accuracy = self._answer(question, Joint(), show_progress)
+        (joint,), accuracy = self._answer_quietly(question, Joint(), show_progress)
         if not candidates:
             return {}, accuracy
         outcomes, weights = np.argwhere(joint[0] > 0), joint[joint > 0]
         codes = np.hstack([codes.repeat(len(outcomes), axis=0), outcomes], dtype=np.int32)
         evidence = Evidence((*observed, *question.query), codes)
         given = question._replace(query=candidates, evidence=evidence)
-        conditionals, later = self._answer(given, Marginals(), show_progress)
+        conditionals, later = self._answer_quietly(given, Marginals(), show_progress)
         gains = {}
         for candidate, table in zip(candidates, conditionals, strict=True):
             marginal = (weights @ table).clip(min=np.finfo(float).tiny)  # it may underflow

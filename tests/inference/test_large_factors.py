@@ -12,7 +12,7 @@ from scipy.special import expit, logsumexp
 from scipy.stats import binom
 
 from pgmx.algorithms.inference import deadlines, planner, potentials
-from pgmx.algorithms.inference.large import branch_and_bound, conditioning
+from pgmx.algorithms.inference.large import branch_and_bound, conditioning, fallback
 from pgmx.algorithms.inference.potentials import Potential, contract, log_sum, product
 from pgmx.algorithms.inference.refusals import OutOfTime, TooLarge
 from pgmx.inference import FGFM, FLP, is_exact
@@ -137,6 +137,34 @@ def test_auto_samples_elsewhere_and_knows_its_error():
     rows = pd.DataFrame([dict.fromkeys(list(network)[1:], 1), {}])
     with pytest.warns(UserWarning, match="in 1 of 2 rows.*not proven"):
         assert not is_exact(engine.predict(rows, show_progress=False))
+
+
+@pytest.mark.parametrize(
+    "ask", [lambda e: e.log_probability({"y0": 1}), lambda e: e.information_gain(["y0"], ["y1"])]
+)
+def test_a_question_in_several_steps_gives_one_notice(ask):
+    with pytest.warns(UserWarning, match="out of reach, within") as notices:
+        answer = ask(FLP(dense_markov_network(35, strength=0.01), "auto", n_samples=100))
+    assert len(notices) == 1 and not is_exact(answer)
+
+
+def test_a_rough_answer_comes_first_even_where_forward_samples_all_die(monkeypatch):
+    """Each a = b = c is observed. Drawn before b, a and c agree once in 200 times."""
+
+    def run_out(*_):
+        raise OutOfTime
+
+    monkeypatch.setattr(planner, "exact_plan", run_out)
+    monkeypatch.setattr(fallback, "plan_cutset", run_out)
+    prior, same = np.full(200, 1 / 200), [1 - np.eye(200), np.eye(200)]
+    roots = {("a",): prior, ("c",): prior, ("b",): np.r_[0.9, np.full(199, 0.1 / 199)]}
+    network = bayesian_network(roots | {("ab", "a", "b"): same, ("bc", "b", "c"): same})
+    original = planner.sampling_plan
+    monkeypatch.setattr(planner, "sampling_plan", lambda *a: (original if a[-1] else run_out)(*a))
+    with pytest.warns(UserWarning, match="standard error"):
+        answer = FLP(network, "auto", time_limit=600).query(["a"], {"ab": 1, "bc": 1})
+    assert answer.values[0] == pytest.approx(0.9, abs=3 * answer.attrs["standard_error"])
+    assert answer.attrs["standard_error"] < 0.03
 
 
 def test_a_search_out_of_time_gives_its_best_so_far_as_not_proven(any_work, monkeypatch):

@@ -33,12 +33,7 @@ def elimination_order(
     max_cells: int,
 ) -> Order:
     """A cheap order that finishes each stage before the next. Other variables stay."""
-    neighbours: dict[int, set[int]] = {}
-    for scope in scopes:
-        for variable in scope:
-            neighbours.setdefault(variable, set()).update(v for v in scope if v != variable)
-
-    best = None
+    neighbours, best = _neighbours(scopes), None
     for cost in (_cells, _new_edges, _weighted_new_edges):
         limit = _NEAR_MISS * max_cells if best is None else best.cells - 1
         best = _greedy_order(neighbours, sizes, stages, cost, limit) or best
@@ -54,6 +49,22 @@ def elimination_order(
     if best.cells > max_cells:
         raise TooLarge
     return best
+
+
+def min_fill_order(scopes: Iterable[Sequence[int]], sizes: Sizes, max_cells: int) -> Order:
+    """One greedy order of all the variables, where there is no time to look for a better one."""
+    neighbours = _neighbours(scopes)
+    if not (order := _greedy_order(neighbours, sizes, [neighbours], _new_edges, max_cells)):
+        raise TooLarge
+    return order
+
+
+def _neighbours(scopes: Iterable[Sequence[int]]) -> Neighbours:
+    neighbours: dict[int, set[int]] = {}
+    for scope in scopes:
+        for variable in scope:
+            neighbours.setdefault(variable, set()).update(v for v in scope if v != variable)
+    return neighbours
 
 
 def _noisy_costs() -> Iterator[Cost]:

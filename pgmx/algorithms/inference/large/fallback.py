@@ -86,7 +86,7 @@ class Fallback:
         problem = self._problem  # which may prove the evidence impossible
         rough = None
         if self.sampler and self.limits.is_timed:
-            with suppress(NoSample, OutOfTime), until(deadline(0.5)):
+            with suppress(NoSample):
                 rough = self._sample(ask, rough=True)
         try:
             with until(self.deadline), until(deadline(_EXACT_SHARE if self.sampler else 1)):

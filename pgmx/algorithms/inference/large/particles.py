@@ -21,7 +21,7 @@ import numpy as np
 
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.elimination import Bucket, eliminate
-from pgmx.algorithms.inference.elimination_order import elimination_order
+from pgmx.algorithms.inference.elimination_order import elimination_order, min_fill_order
 from pgmx.algorithms.inference.potentials import Potential, finite_or_zero, log_sum, weigh_states
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.inference.refusals import NoSample, TooLarge
@@ -53,10 +53,11 @@ def propose(
 ) -> list[Proposal]:
     """The ways to draw `variables`, in the order to try them."""
     plain = Proposal(_outside_in(network, variables, scopes), _SMALL_MINI_BUCKET_CELLS)
-    if rough:
-        return [plain]
     try:
-        order, cells = elimination_order(scopes, network.sizes, [variables], _NARROW_CELLS)
+        if rough:
+            order, cells = min_fill_order(scopes, network.sizes, _NARROW_CELLS)
+        else:
+            order, cells = elimination_order(scopes, network.sizes, [variables], _NARROW_CELLS)
     except TooLarge:
         return [plain]
     if cells <= _WHOLE_CELLS:

@@ -38,7 +38,7 @@ _RELIABLE_COUNT = 10
 def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int, rough: bool) -> Plan:
     """Every row uses the same random numbers, so its answer does not depend on the others.
 
-    A `rough` plan spends no time on looking for an order of elimination.
+    A `rough` plan spends little time on looking for an order of elimination.
     """
     scopes, variables = free_scopes(network, factor), factor.labels + factor.hidden
     cells_per_sample = len(variables) + 4 * max(network.sizes[v] for v in variables)
@@ -109,10 +109,10 @@ class Sampled(Powerset):
         """
         shares = np.bincount(ancestors) / self.n_samples
         concentration = float(shares @ shares)
+        if concentration > 1 / _RELIABLE_COUNT:  # too few families to measure their spread
+            return math.sqrt(concentration) / 2 if self.factor.labels else math.inf
         if not self.factor.labels:
             return math.sqrt(concentration)
-        if concentration > 1 / _RELIABLE_COUNT:  # too few families to measure their spread
-            return math.sqrt(concentration) / 2
         variance = 1 / self.n_samples**2
         for label in self.factor.labels:
             (drawn,) = self.states[label]
