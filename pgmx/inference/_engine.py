@@ -233,11 +233,10 @@ class Engine(Stored, Inference):
                 question.query, rule
             )
         asked = question.query, evidence, rule, self._planning(question)
-        if len(evidence.codes) > 1:
+        if len(evidence.codes) > 1 or question.rows is not None:
             return solve_table(planner, *asked, n_jobs, show_progress)
         batch = Batch(planner.network, *asked, show_progress)
-        is_long = question.rows is not None or batch.has_long_rows
-        return batch.solve(1, show_progress and is_long)
+        return batch.solve(1, show_progress and batch.has_long_rows)
 
     def _planning(self, question: Question) -> Callable[[Factor, Task], Plan]:
         # pgmpy's engines take one row at a time, so a table never goes through them.

@@ -10,7 +10,7 @@ from pandas.api.types import is_list_like
 
 from pgmx._running import notice
 from pgmx.algorithms.decision.combinations import first_occurrences
-from pgmx.algorithms.inference.batches import Evidence
+from pgmx.algorithms.inference.batches import Evidence, code_type
 from pgmx.data.bin_names import read_states_or_bins
 from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, list_names
 from pgmx.data.roles import name_list
@@ -80,7 +80,8 @@ def read_evidence_table(frame: pd.DataFrame, vocabulary: Vocabulary) -> Observat
     check_frame(frame)
     check_known(frame.columns, vocabulary.numbers, "variable in the evidence")
     variables = tuple(vocabulary.numbers[name] for name in frame.columns)
-    codes, sets, numbers = np.empty(frame.shape, np.int32), {}, {}
+    most_states = max(1, *map(len, vocabulary.states.values()))
+    codes, sets, numbers = np.empty(frame.shape, code_type(most_states)), {}, {}
     for position, (name, column) in enumerate(frame.items()):
         if name in vocabulary.readers:
             codes[:, position], numbers[variables[position]] = _read_numbers(

@@ -1,5 +1,6 @@
 """Probabilities, likelihoods, gaps and information, against the full joint."""
 
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -16,6 +17,7 @@ from pgmx.inference import FGFM, FLP, is_exact
 from pgmx.metrics import held_out_log_likelihood
 from tests.inference.networks import (
     bayesian_network,
+    chain,
     expected_f,
     markov_network,
     random_network,
@@ -157,6 +159,32 @@ def test_scattered_gaps_are_not_planned_one_pattern_at_a_time(monkeypatch):
         assert found.loc[index, ["CO_LOW", "CO_NORMAL", "CO_HIGH"]].tolist() == pytest.approx(
             theirs.values
         )
+
+
+def test_a_long_table_is_answered_in_blocks_of_bounded_memory():
+    network = chain(40, [0.5, 0.5], [[1, 0.3], [0, 0.7]])
+    rows = sample(network, 30_000, seed=0)
+    rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.01)
+    whole, flp = FLP(network).log_probability(rows, **QUIET), FLP(network, max_cells=500_000)
+    tracemalloc.start()
+    found = flp.log_probability(rows, n_jobs=1, **QUIET)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.to_numpy() == pytest.approx(whole.to_numpy()) and peak < 8 * 500_000
+    rows.loc[2_000, ["y0", "y1"]] = [0, 1]
+    with pytest.raises(ValueError, match="row 2000 is impossible"):
+        flp.impute(rows, **QUIET)
+
+
+@pytest.mark.parametrize("n_states", [128, 129, 300])
+def test_narrow_codes_hold_every_state_and_every_set(n_states):
+    chances = np.arange(1, n_states + 1) / (n_states * (n_states + 1) / 2)
+    flp = FLP(bayesian_network({("a",): chances, ("b",): [0.5, 0.5]}))
+    rows = pd.DataFrame({"a": [n_states - 1, None, *({0, k} for k in range(1, n_states))]})
+    expected = [chances[-1], 1, *(chances[0] + chances[1:])]
+    assert np.exp(flp.log_probability(rows)).tolist() == pytest.approx(expected)
+    assert flp.impute(rows)["a"].tolist() == [n_states - 1] * 2 + list(range(1, n_states))
+    assert flp.log_probability(pd.DataFrame({"b": [0]}), do={"a": n_states - 1})[0] == np.log(0.5)
 
 
 @pytest.mark.parametrize("kind", [set, frozenset, list, tuple, np.array, pd.Categorical])

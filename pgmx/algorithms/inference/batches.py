@@ -27,12 +27,17 @@ _WORK_PER_CALL = 2_000  # what Python spends on a potential, whatever the number
 _MANY_PATTERNS = 1_000
 
 
+def code_type(n_states: int) -> np.dtype:
+    """The narrowest integers for so many states and a gap, to keep a long table small."""
+    return np.min_scalar_type(-n_states)
+
+
 class Evidence(NamedTuple):
     variables: tuple[int, ...]
     codes: np.ndarray  # [row, variable]; negative where not observed
 
     def with_column(self, variable: int, codes: np.ndarray) -> "Evidence":
-        wider = np.column_stack([self.codes, codes]).astype(np.int32)
+        wider = np.column_stack([self.codes, codes.astype(code_type(max(codes.max(), 0) + 1))])
         return Evidence((*self.variables, variable), wider)
 
     def filled(self, states: Mapping[int, int]) -> "Evidence":

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from pgmx._running import run_tasks
+from pgmx._running import progress_bar, run_tasks
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, Rule, Task
-from pgmx.algorithms.inference.batches import Batch, Evidence, concatenate, take
+from pgmx.algorithms.inference.batches import Batch, Evidence, code_type, concatenate, take
 from pgmx.algorithms.inference.count_propagation import count_roots, from_roots
 from pgmx.algorithms.inference.deadlines import check_time, deadline, until
 from pgmx.algorithms.inference.elimination_order import CHEAP_CELLS, elimination_order
@@ -43,6 +43,9 @@ _ORDERED_CELLS = 1 << 22
 _HELD_PER_CELL = 8  # the kernel holds each cell several times, some as complex numbers
 _CHUNK_CELLS = 1 << 25  # the most that a task may compute, between two looks at the clock
 _CHUNK_ANSWERS = 1 << 19
+# Smaller blocks of a table hold less memory, but share fewer plans and repeated rows.
+_BLOCK_CELLS = 1 << 22
+_FEWEST_ROWS = 1_000
 
 
 def solve_table(
@@ -54,46 +57,81 @@ def solve_table(
     n_jobs: int | None,
     show_progress: bool,
 ) -> Arrays:
-    """The answers of `Batch.solve`, for a rule that wants no more than one best combination."""
-    network, codes = planner.network, evidence.codes
-    rare = _rows_of_rare_patterns(planner, evidence)
-    waiting = np.ones(len(codes), bool)
-    parts, places = [], []
-    solver = _RowSolver(network, query, evidence, rule, np.zeros(0, np.int64), _GREEDY_CELLS)
-    end = deadline() + (solver.compile() if len(rare) else 0)
+    """The answers of `Batch.solve`, for a rule that wants no more than one best combination.
 
-    with until(end):
-        for is_greedy in (True, False):
-            if len(rare) <= (0 if is_greedy else _FEW_PATTERNS):
-                break
-            if not is_greedy:
-                solver = replace(solver, turns=solver.common_order(), max_cells=_ORDERED_CELLS)
-            solver.max_cells = min(solver.max_cells, planner.max_cells // _HELD_PER_CELL + 1)
-            outcomes = run_tasks(
-                _RowSolver.solve,
-                solver,
-                [(rows, end) for rows in solver.chunks(rare)],
-                n_jobs=n_jobs,
-                description="Deciding",
-                show_progress=show_progress,
-            )
-            solved, too_large, impossible, answers = zip(*outcomes, strict=True)
-            parts += [part for part in answers if part]
-            places += solved
-            waiting[np.concatenate(solved)] = False
-            rare = np.concatenate(too_large)
-            if len(wrong := np.concatenate(impossible)):
-                waiting[wrong[0] + 1 :] = False  # `Batch` will refuse that row, or an earlier one
-                break
-
-        if len(rest := np.flatnonzero(waiting)):
+    It takes a block of rows at a time, so only the evidence and the answers grow with the table.
+    """
+    network, n_rows = planner.network, len(evidence.codes)
+    block_cells = min(_BLOCK_CELLS, planner.max_cells // _HELD_PER_CELL)
+    step = max(_FEWEST_ROWS, block_cells // (len(evidence.variables) + len(query) + 1))
+    starts, end, answers = range(0, n_rows, step), deadline(), list[np.ndarray]()
+    with progress_bar(len(starts), "Deciding", show_progress and len(starts) > 1) as bar:
+        for start in starts:
+            block = evidence._replace(codes=evidence.codes[start : start + step].astype(np.int32))
+            rare = _rows_of_rare_patterns(planner, block)
+            solver = _RowSolver(network, query, block, rule, np.zeros(0, np.int64), _GREEDY_CELLS)
+            end += solver.compile() if len(rare) else 0
             try:
-                left = evidence._replace(codes=codes[rest])
-                batch = Batch(network, query, left, rule, plan, show_progress)
-                parts.append(batch.solve(n_jobs, show_progress))
+                with until(end):
+                    found = _solve_block(planner, solver, rare, plan, n_jobs, show_progress)
             except Refusal as refusal:
-                refusal.row = rest[refusal.row]
+                refusal.row += start
                 raise
+            answers = answers or [_room_for(part, n_rows, network) for part in found]
+            for whole, part in zip(answers, found, strict=True):
+                whole[start : start + step] = part
+            bar.update()
+    return tuple(answers)
+
+
+def _room_for(part: np.ndarray, n_rows: int, network: Network) -> np.ndarray:
+    dtype = float if part.dtype.kind == "f" else code_type(max(network.sizes))
+    return np.empty((n_rows, *part.shape[1:]), dtype)
+
+
+def _solve_block(
+    planner: Planner,
+    solver: "_RowSolver",
+    rare: np.ndarray,
+    plan: Callable[[Factor, Task], Plan],
+    n_jobs: int | None,
+    show_progress: bool,
+) -> Arrays:
+    """The `rare` rows go to the kernel, and what is left to `Batch`."""
+    evidence, end = solver.evidence, deadline()
+    waiting = np.ones(len(evidence.codes), bool)
+    parts, places = [], []
+    for is_greedy in (True, False):
+        if len(rare) <= (0 if is_greedy else _FEW_PATTERNS):
+            break
+        if not is_greedy:
+            solver = replace(solver, turns=solver.common_order(), max_cells=_ORDERED_CELLS)
+        solver.max_cells = min(solver.max_cells, planner.max_cells // _HELD_PER_CELL + 1)
+        outcomes = run_tasks(
+            _RowSolver.solve,
+            solver,
+            [(rows, end) for rows in solver.chunks(rare)],
+            n_jobs=n_jobs,
+            description="Deciding",
+            show_progress=show_progress,
+        )
+        solved, too_large, impossible, answers = zip(*outcomes, strict=True)
+        parts += [part for part in answers if part]
+        places += solved
+        waiting[np.concatenate(solved)] = False
+        rare = np.concatenate(too_large)
+        if len(wrong := np.concatenate(impossible)):
+            waiting[wrong[0] + 1 :] = False  # `Batch` will refuse that row, or an earlier one
+            break
+
+    if len(rest := np.flatnonzero(waiting)):
+        try:
+            left = evidence._replace(codes=evidence.codes[rest])
+            batch = Batch(planner.network, solver.query, left, solver.rule, plan, show_progress)
+            parts.append(batch.solve(n_jobs, show_progress))
+        except Refusal as refusal:
+            refusal.row = rest[refusal.row]
+            raise
     return take(concatenate(parts), np.concatenate([*places, rest]).argsort())
 
 
