@@ -50,6 +50,20 @@ def test_copies_of_some_rows_are_their_weights(plain):
     assert loss(found) < 1.05 * loss(plain)
 
 
+@pytest.mark.parametrize(
+    ("features", "labels"),
+    [
+        (X.round(3), Y),
+        (X.astype(np.float32), Y),
+        (X, Y ^ (rng.random(Y.shape) < 0.1)),
+        (X, np.where(rng.random(Y.shape) < 0.3, np.nan, Y)),
+    ],
+    ids=["rounded", "single precision", "labelled again", "partly labelled"],
+)
+def test_imperfect_copies_do_not_flatter_validation(plain, features, labels):
+    assert loss(predicted(np.vstack([X, features]), np.vstack([Y, labels]))) < 1.03 * loss(plain)
+
+
 def test_rows_that_are_equal_by_chance_all_count_also_as_a_table_of_frequencies():
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=(600, 3))
@@ -85,7 +99,7 @@ def test_weights_reach_the_last_step_of_a_pipeline():
 @pytest.mark.parametrize("distribution", ["powerset", "chain"])
 def test_groups_keep_near_copies_from_flattering_validation(plain, distribution):
     groups = np.arange(200).repeat(3)
-    near = X[groups] + np.random.default_rng(1).normal(0, 0.01, (600, 4))
+    near = X[groups] + np.random.default_rng(1).normal(0, 0.05, (600, 4))
     classifier = FLPClassifier(None, "joint", distribution=distribution, **QUIET)
     found = classifier.fit(near, Y[groups], groups=groups.astype(str)).predict_proba(X_TEST)
     assert loss(found) < 1.05 * loss(plain)

@@ -7,6 +7,7 @@ take few values, equal rows are separate observations, and memorising is just wh
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem, relative_weights
@@ -14,6 +15,11 @@ from pgmx.algorithms.multilabel.protocols import Matrix, Problem, relative_weigh
 _CHANCE = 0.05  # features expected in fewer rows than this do not recur by chance
 _LEAST_AGREEMENT = 0.8  # the share of such recurring features whose rows must agree in all labels
 _LEAST_DISTINCT = 20  # fewer rows, all equally frequent, are taken for a balanced design
+_FEW_REPEATS = 5  # features that recur no more often than this leave little to memorise
+# A near copy is so many times nearer than the last of so many neighbours.
+_NEARER, _N_NEIGHBOURS = 30, 8
+_LEAST_NEAR_SHARE = 0.25  # chance gives fewer such rows than this, even along one feature
+_N_PROJECTIONS, _N_PROBED = 8, 500
 _MOST_EXPANDED = 20_000
 _BATCH_CELLS = 1 << 22
 
@@ -46,8 +52,9 @@ def _find_copies(problem: Problem, hashes: np.ndarray) -> tuple[Problem, np.ndar
     n_rows = len(hashes)
     originals = sources = np.arange(n_rows)
     first_x, same_x = first_occurrences(hashes[:, None])
+    near = _near_copies(problem, first_x)
     if len(first_x) == n_rows:
-        return problem, originals
+        return _linked(problem, originals, sources, near) if near.size else (problem, originals)
     first, same = first_occurrences(np.column_stack([same_x, problem.codes]))
     counts = np.bincount(same)
     if len(first) >= _LEAST_DISTINCT and (multiple := np.gcd.reduce(counts)) > 1:
@@ -58,21 +65,58 @@ def _find_copies(problem: Problem, hashes: np.ndarray) -> tuple[Problem, np.ndar
 
     n_observed = len(np.unique(originals))
     is_rare = _log_frequencies(problem.X[first_x]) < np.log(_CHANCE / n_observed)
-    recurs = is_rare & (np.bincount(same_x[np.unique(originals)]) > 1)
+    n_repeats = np.bincount(same_x[np.unique(originals)])
+    recurs = is_rare & (n_repeats > 1)
     agrees = np.bincount(same_x[first]) == 1
     if recurs.any() and agrees[recurs].mean() >= _LEAST_AGREEMENT:
         originals = np.where(recurs[same_x], first[same], originals)
         sources = np.where(recurs[same_x], first_x[same_x], sources)
+    elif recurs.any() and n_repeats[recurs].mean() <= _FEW_REPEATS:
+        # One item labelled several times: each row counts, but none may vouch for another.
+        sources = np.where(recurs[same_x], first_x[same_x], sources)
 
-    if problem.groups is None and (sources == np.arange(n_rows)).all():
+    if problem.groups is None and not near.size and (sources == np.arange(n_rows)).all():
         return problem, originals
-    ends = sources, n_rows + problem.group_ids
-    links = sparse.coo_matrix((np.ones(n_rows), ends), (2 * n_rows, 2 * n_rows))
+    return _linked(problem, originals, sources, near)
+
+
+def _linked(
+    problem: Problem, originals: np.ndarray, sources: np.ndarray, near: np.ndarray
+) -> tuple[Problem, np.ndarray]:
+    """Join the groups of rows that share a source, or that `near` (2, pairs) pairs."""
+    n_rows = len(sources)
+    ends = np.hstack([[sources, n_rows + problem.group_ids], sources[near]])
+    links = sparse.coo_matrix((np.ones(ends.shape[1]), ends), (2 * n_rows, 2 * n_rows))
     parts = connected_components(links, directed=False)[1][sources]
     groups = np.unique(parts, return_inverse=True)[1]
     if groups.max() == 0:  # nothing would be left to validate on
         return problem, np.arange(n_rows)
     return problem._replace(groups=groups), originals
+
+
+def _near_copies(problem: Problem, distinct: np.ndarray) -> np.ndarray:
+    """(2, pairs) of these rows that differ as by rounding or jitter, if the table has many."""
+    X, none = problem.X, np.empty((2, 0), dtype=np.intp)
+    if sparse.issparse(X) or not X.shape[1] or len(distinct) < _LEAST_DISTINCT:
+        return none
+    rng, halves = np.random.default_rng(0), X.max(axis=0) / 2 - X.min(axis=0) / 2
+    directions = rng.normal(size=(X.shape[1], _N_PROJECTIONS)) * (halves[:, None] > 1e-300)
+    points = (X @ (directions / np.maximum(halves, 1e-300)[:, None]))[distinct]
+    tree = KDTree(points)
+
+    def pairs(places: np.ndarray) -> np.ndarray:
+        distances, others = tree.query(points[places], 1 + _N_NEIGHBOURS)
+        rows, ranks = np.nonzero(_NEARER * distances < distances[:, -1:])
+        found = np.array([places[rows], others[rows, ranks]])
+        return distinct[found[:, found[0] != found[1]]]
+
+    probed = rng.permutation(len(distinct))[:_N_PROBED]
+    one, other = pairs(probed)
+    if len(np.unique(one)) < _LEAST_NEAR_SHARE * len(probed):
+        return none
+    codes = problem.codes[[one, other]]
+    agree = ((codes[0] == codes[1]) | (codes < 0).any(axis=0)).all(axis=1)
+    return pairs(np.arange(len(distinct))) if agree.mean() >= _LEAST_AGREEMENT else none
 
 
 def _expand_frequencies(problem: Problem, hashes: np.ndarray) -> tuple[Problem, np.ndarray]:
