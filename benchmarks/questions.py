@@ -206,7 +206,7 @@ def against_toulbar2(name):
                 costs = np.minimum(-np.log(factor.values), forbidden)
             problem.AddFunction(factor.variables, costs.ravel().tolist())
     taken, found = timed(partial(problem.Solve, timeLimit=TOULBAR2_SECONDS))
-    line = {"pgmx s": seconds, "toulbar2 s": taken, "proven": problem.Limit is None}
+    line = {"pgmx s": seconds, "toulbar2 s": taken, "proven": taken < TOULBAR2_SECONDS}
     if found:
         theirs = {v: states[v][code] for v, code in zip(others, found[0], strict=True)}
         mine, other = (engine.log_probability(evidence | answer) for answer in (ours, theirs))

@@ -12,7 +12,7 @@ from pgmx._running import notice
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.inference.batches import Evidence, code_type
 from pgmx.data.bin_names import read_states_or_bins
-from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, list_names
+from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, is_gap_mark, list_names
 from pgmx.data.roles import name_list
 from pgmx.data.table import ANY_STATE
 from pgmx.inference._reading import Vocabulary
@@ -179,6 +179,8 @@ def _read_column(
     if states == (ANY_STATE,):  # learned from a column of identifiers, which say nothing
         return np.where(column.isna(), MISSING, 0)
     codes = read_states_or_bins(column, states, vocabulary.bin_edges.get(name))
+    if codes.min() == UNSEEN and (vocabulary.bin_edges or vocabulary.readers):
+        codes = _with_marks_as_gaps(column, codes, name in vocabulary.bin_edges)
     row = codes.argmin()
     if codes[row] == UNSEEN:
         where = in_row(index, row if rows is None else rows[row])
@@ -194,6 +196,15 @@ def _read_column(
                 "keep_default_na=False and na_values=['']."
             )
     return codes
+
+
+def _with_marks_as_gaps(column: pd.Series, codes: np.ndarray, is_number: bool) -> np.ndarray:
+    """A learner reads a "?" or "*" among numbers as a gap, and then so it is in the text too."""
+    unseen = column[codes == UNSEEN].unique()
+    marks = [cell for cell in unseen if is_gap_mark(cell) and (is_number or "-" not in cell)]
+    if marks and not is_number:
+        notice(f"Where {list_names(marks)} is not a state, it counts as not observed.")
+    return np.where(column.isin(marks), MISSING, codes)
 
 
 def _read_cells(

@@ -297,6 +297,19 @@ def test_bins_named_by_their_ranges_survive_a_bif_file():
     assert score == pytest.approx(np.log(0.2 * chances).mean())
 
 
+def test_a_mark_for_a_gap_is_read_as_the_learners_read_it():
+    tables = {("age",): [0.2, 0.8], ("ill", "age"): [[0.9, 0.3], [0.1, 0.7]]}
+    flp = FLP(bayesian_network(tables, {"age": list(range_names([40])), "ill": ["no", "yes"]}))
+    rows = pd.DataFrame({"age": ["33.5", "?", "50"], "ill": ["no", "yes", "?"]})
+    with pytest.warns(UserWarning, match="'\\?' is not a state"):
+        assert np.exp(flp.log_probability(rows)).tolist() == pytest.approx([0.18, 0.58, 0.8])
+        assert flp.impute(rows).to_numpy()[1:].tolist() == [["over_40", "yes"], ["50", "yes"]]
+    with pytest.raises(ValueError, match="Unknown state '-' of 'ill'"):
+        flp.log_probability({"ill": "-"})
+    with pytest.raises(ValueError, match="Unknown state '\\?' of 'ill'"):
+        FLP(bayesian_network(tables)).log_probability({"ill": "?"})
+
+
 @pytest.mark.parametrize("states", [[False, True], [-1, 10]])
 def test_a_score_survives_a_bif_file(states):
     tables = {("a",): [0.3, 0.7], ("b", "a"): [[0.9, 0.2], [0.1, 0.8]]}
