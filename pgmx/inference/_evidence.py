@@ -47,10 +47,10 @@ def read_evidence(evidence: Any, vocabulary: Vocabulary, role: str = "evidence")
     if isinstance(evidence, pd.Series):
         check_frame(evidence.to_frame().T)
     where = "the evidence" if role == "evidence" else role
-    check_known(evidence.keys(), vocabulary.numbers, f"variable in {where}")
+    check_known(evidence.keys(), vocabulary.index, f"variable in {where}")
     codes, sets, numbers = {}, {}, {}
     for name, value in evidence.items():
-        variable = vocabulary.numbers[name]
+        variable = vocabulary.index[name]
         try:
             code = vocabulary.codes.get((name, type(value), value))
         except TypeError:
@@ -78,8 +78,8 @@ def read_evidence_table(frame: pd.DataFrame, vocabulary: Vocabulary) -> Observat
             "pandas.DataFrame([row])."
         )
     check_frame(frame)
-    check_known(frame.columns, vocabulary.numbers, "variable in the evidence")
-    variables = tuple(vocabulary.numbers[name] for name in frame.columns)
+    check_known(frame.columns, vocabulary.index, "variable in the evidence")
+    variables = tuple(vocabulary.index[name] for name in frame.columns)
     most_states = max(1, *map(len, vocabulary.states.values()))
     codes, sets, numbers = np.empty(frame.shape, code_type(most_states)), {}, {}
     for position, (name, column) in enumerate(frame.items()):
@@ -101,7 +101,7 @@ def read_interventions(
     if do is None:
         return {}, {}
     (variables, codes), _, numbers = read_evidence(do, vocabulary, "do")
-    if vague := [name for name in dict(do) if vocabulary.numbers[name] not in variables]:
+    if vague := [name for name in dict(do) if vocabulary.index[name] not in variables]:
         raise ValueError(f"do must set {list_names(vague)} to one state.")
     return dict(zip(variables, codes[0].tolist(), strict=True)), numbers
 
@@ -123,13 +123,13 @@ def read_query(
     names = name_list(variables, role)
     if not names:
         raise ValueError(f"{role} is empty: name at least one variable to query.")
-    check_known(names, vocabulary.numbers, "variable")
+    check_known(names, vocabulary.index, "variable")
     if vocabulary.readers and (wrong := [name for name in names if name in vocabulary.readers]):
         raise ValueError(
             f"These are numbers, which have no states: {list_names(wrong)}. Use the network's own "
             "predict or predict_quantiles, or bin them with to_discrete."
         )
-    query = [vocabulary.numbers[name] for name in names]
+    query = [vocabulary.index[name] for name in names]
     distinct = set(query)
     if len(distinct) < len(query):
         repeated = [name for name, count in Counter(names).items() if count > 1]

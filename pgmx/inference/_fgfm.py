@@ -166,7 +166,7 @@ class FGFM(FactorizedInference):
     ) -> tuple[Arrays, Accuracy]:
         check_beta(beta)
         states = {name: self._vocabulary.states[name] for name in question.names}
-        positives = positive_indices(states, positive_states, known=self._vocabulary.numbers)
+        positives = positive_indices(states, positive_states, known=self._vocabulary.index)
         if len(states) ** 2 > self._planner.max_cells:
             raise ValueError(
                 f"The F-measure of {len(states):,} variables needs a table of {len(states):,} by "

@@ -30,7 +30,7 @@ class Vocabulary:
     """The names of a model's variables and states. Variables are numbered in the model's order."""
 
     names: tuple[Hashable, ...]
-    numbers: Mapping[Hashable, int]
+    index: Mapping[Hashable, int]
     states: Mapping[Hashable, tuple[Hashable, ...]]
     bin_edges: Mapping[Hashable, Sequence[float]]
     # For each variable that is a number and has no states: a column's values, and which are known.
@@ -48,7 +48,7 @@ class Vocabulary:
     @cached_property
     def discrete(self) -> frozenset[int]:
         """The variables that have states."""
-        return frozenset(v for name, v in self.numbers.items() if name not in self.readers)
+        return frozenset(v for name, v in self.index.items() if name not in self.readers)
 
     def listing(self, variables: Iterable[int]) -> str:
         return list_names(self.names[variable] for variable in variables)
@@ -110,7 +110,7 @@ def read_likelihoods(virtual_evidence: Any, vocabulary: Vocabulary) -> list[Pote
             raise ValueError(
                 f"Virtual evidence must be on one variable, not on {list_names(table.variables)}."
             )
-        check_known(table.variables, vocabulary.numbers, "variable in virtual_evidence")
+        check_known(table.variables, vocabulary.index, "variable in virtual_evidence")
         likelihoods.append(_potential(table, vocabulary))
         if likelihoods[-1].values.max() == -np.inf:
             raise ValueError(f"The virtual evidence on {table.variables[0]!r} is all zeros.")
@@ -142,7 +142,7 @@ def _potential(table: DiscreteFactor, vocabulary: Vocabulary) -> Potential:
     scope = [name for name, size in zip(table.variables, values.shape, strict=True) if size > 1]
     with np.errstate(divide="ignore"):
         log_values = np.log(values.squeeze()[..., None])
-    return Potential(tuple(vocabulary.numbers[name] for name in scope), log_values)
+    return Potential(tuple(vocabulary.index[name] for name in scope), log_values)
 
 
 def _state_order(name: Hashable, own: Sequence[Hashable], states: Sequence[Hashable]) -> Any:

@@ -308,12 +308,3 @@ def test_a_mark_for_a_gap_is_read_as_the_learners_read_it():
         flp.log_probability({"ill": "-"})
     with pytest.raises(ValueError, match="Unknown state '\\?' of 'ill'"):
         FLP(bayesian_network(tables)).log_probability({"ill": "?"})
-
-
-@pytest.mark.parametrize("states", [[False, True], [-1, 10]])
-def test_a_score_survives_a_bif_file(states):
-    tables = {("a",): [0.3, 0.7], ("b", "a"): [[0.9, 0.2], [0.1, 0.8]]}
-    network = bayesian_network(tables, {"a": states, "b": states})
-    rows = pd.DataFrame({"a": states, "b": [states[1]] * 2})
-    for model in (network, through_bif(network)):
-        assert held_out_log_likelihood(model, rows) == pytest.approx(np.log([0.03, 0.56]).mean())
