@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -26,6 +26,9 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "timestamp": lambda text: pd.to_datetime(str(text), format="ISO8601"),
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "timedelta": lambda text: pd.Timedelta(str(text)),
+    "period": lambda parts: pd.Period(ordinal=as_list(parts)[0], freq=parts[1]),
 }
 
 
@@ -107,6 +110,12 @@ def encode(value: Any) -> Any:
             return {"datetime": value.isoformat()}
         case date():
             return {"date": value.isoformat()}
+        case time():
+            return {"time": value.isoformat()}
+        case timedelta():
+            return {"timedelta": pd.Timedelta(value).isoformat()}
+        case pd.Period():
+            return {"period": [value.ordinal, value.freqstr]}
     raise TypeError(f"Cannot store {value!r} as JSON: {type(value).__name__} is not supported.")
 
 

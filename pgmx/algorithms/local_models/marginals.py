@@ -15,11 +15,14 @@ _MOST_MASSES = 4
 # A point mass has this many rows and this share of all, and stands this far above its neighbours.
 _MASS_ROWS, _MASS_SHARE, _MASS_RATIO = 5, 0.04, 4
 _NEIGHBOURS = np.arange(-3, 4) != 0
-# Zero needs a smaller share if it stands out, and at a larger one need not stand out.
-_RARE_ZERO_SHARE, _COMMON_ZERO_SHARE = 0.005, 0.15
+# Zero needs a smaller share if it stands out, and at a larger one need not stand out. Among counts,
+# rounding already gives it a share of its own, so that must be larger still.
+_RARE_ZERO_SHARE, _COMMON_ZERO_SHARE, _COUNTS_ZERO_SHARE = 0.005, 0.02, 0.12
 _BOUND_SHARE = 0.01
-# Past the data, the chance of a residual falls as this power of its size, up to these multiples.
-_TAIL_POWER, _TAIL_KNOTS = 5, np.array([1.5, 2.5, 5, 12, 40, 200, 2e3, 5e4, 3e6])
+# Past the data, the chance of a residual falls as a power of its size: steeply up to the first of
+# these multiples, so that simulated rows look real, and slowly from there.
+_TAIL_KNOTS = np.array([1.35, 2.2, 5, 12, 40, 200, 2e3, 5e4, 3e6])
+_TAIL_LOGS = -13 * np.log(_TAIL_KNOTS[0]) - 5 * np.log(_TAIL_KNOTS / _TAIL_KNOTS[0])
 
 
 class Marginal(marginals.Marginal):
@@ -74,7 +77,10 @@ def point_masses(marginal: Marginal) -> Floats:
     stands_out = weights > _MASS_RATIO * around
     is_zero = values == 0
     is_mass = stands_out & (shares >= np.where(is_zero, _RARE_ZERO_SHARE, _MASS_SHARE))
-    is_mass[0] |= is_zero[0] & (shares[0] >= _COMMON_ZERO_SHARE)
+    is_count = (values % 1 == 0).all() and values[1] == 1
+    is_mass[0] |= is_zero[0] & (
+        shares[0] >= (_COUNTS_ZERO_SHARE if is_count else _COMMON_ZERO_SHARE)
+    )
     found = np.flatnonzero(is_mass & (weights >= _MASS_ROWS))
     return np.sort(values[found[np.argsort(-weights[found], kind="stable")[:_MOST_MASSES]]])
 
@@ -147,9 +153,7 @@ def with_heavy_tails(noise: Warp, n_rows: float) -> Warp:
         x = noise.inverse(y)
     centre = (x[0] + x[-1]) / 2
     reach = (x[-1] - centre) * _TAIL_KNOTS
-    left, right = (
-        ndtri_exp(log_ndtr(z) - _TAIL_POWER * np.log(_TAIL_KNOTS)) for z in (y[0], -y[-1])
-    )
+    left, right = (ndtri_exp(log_ndtr(z) + _TAIL_LOGS) for z in (y[0], -y[-1]))
     return Warp(
         noise.name, np.r_[centre - reach[::-1], x, centre + reach], np.r_[left[::-1], y, -right]
     )

@@ -58,7 +58,9 @@ class _Grid(NamedTuple):
         edges = [np.interp(levels, *pair) for pair in zip(cumulative, self.edges, strict=True)]
         ends, is_cut = self.edges[:, [0, -1]], self.is_cut()
         ends = ends + np.diff(ends) * is_cut * [-1, 1]
-        return np.where(is_cut.any(axis=1, keepdims=True), ends[:, :1] + np.diff(ends) * levels, edges)
+        return np.where(
+            is_cut.any(axis=1, keepdims=True), ends[:, :1] + np.diff(ends) * levels, edges
+        )
 
 
 def integrate(problem: Problem) -> Iterator[tuple[np.ndarray, Points]]:

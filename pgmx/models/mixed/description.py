@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit, ProbabilityTable
 from pgmx.algorithms.local_models.predictors import Predictor
 from pgmx.models.mixed.fields import Field
 
 
-def describe(model: LocalModel, fields: Sequence[Field]) -> dict[str, Any]:
+def describe(
+    variable: int, models: Sequence[LocalModel], fields: Sequence[Field]
+) -> dict[str, Any]:
+    model = models[variable]
     regression, choice = model.regression, ""
     if isinstance(model.choice, Logit):
-        choice = f"logit of {_formula(model.choice.predictor, fields)}"
+        choice = f"logit of {_formula(_with_lines(model.choice.predictor, models), fields)}"
     elif isinstance(model.choice, ProbabilityTable):
         given = ", ".join(str(fields[parent].name) for parent in model.choice.parents)
         choice = f"table given {given}" if given else "table"
@@ -24,6 +29,7 @@ def describe(model: LocalModel, fields: Sequence[Field]) -> dict[str, Any]:
     if regression is None:
         return row | dict.fromkeys(("scale", "location", "spread", "noise"), "")
     scale, location, log_spread, noise, support = regression
+    location = _with_lines(location, models)
     if scale.is_straight:  # in the variable's own units
         unit = 1 / scale.slopes[0]
         slopes = {parent: slope * unit for parent, slope in location.slopes.items()}
@@ -37,6 +43,21 @@ def describe(model: LocalModel, fields: Sequence[Field]) -> dict[str, Any]:
         "spread": spread,
         "noise": noise.name,
     }
+
+
+def _with_lines(predictor: Predictor, models: Sequence[LocalModel]) -> Predictor:
+    """A curve that is straight wherever there was data reads better as a slope."""
+    intercept, slopes, lookups = predictor.intercept, dict(predictor.slopes), []
+    for lookup in predictor.lookups:
+        [parent, *others], values = lookup
+        if not others and (knots := models[parent].knots) is not None:
+            steps = np.diff(values) / np.diff(knots)
+            if np.allclose(steps, steps[:, :1], rtol=1e-4, atol=0):
+                slopes[parent] = slopes.get(parent, 0) + steps[:, 0]
+                intercept = intercept + values[:, 0] - steps[:, 0] * knots[0]
+                continue
+        lookups.append(lookup)
+    return Predictor(intercept, slopes, tuple(lookups))
 
 
 def _formula(predictor: Predictor, fields: Sequence[Field], with_intercept: bool = True) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import notice
-from pgmx.data.columns import MISSING, list_names, numeric_values
+from pgmx.data.columns import is_gap_mark, list_names, numeric_values
 from pgmx.data.state_lookup import read_states
 from pgmx.data.table import ANY_STATE
 
@@ -45,12 +45,12 @@ class Field(NamedTuple):
             self._notice_strays(values)
             return values, ~np.isnan(values) & column.notna().to_numpy()
         codes, unseen = read_states(column, self.states)
-        if unseen:
+        if unseen := [value for value in unseen if not is_gap_mark(value)]:
             raise ValueError(
                 f"Unknown state of {self.name!r}: {list_names(unseen, 5)}. Its states are "
                 f"{list_names(self.states)}. Declare others in state_names= when learning."
             )
-        return codes.astype(np.intp), codes != MISSING
+        return codes.astype(np.intp), codes >= 0
 
     def _notice_strays(self, values: np.ndarray) -> None:
         least, greatest = self.span
@@ -125,6 +125,10 @@ def frame_of(names: list[Hashable], columns: list[Any], index: pd.Index) -> pd.D
 
 def filled(column: pd.Series, gaps: np.ndarray, guesses: pd.Series) -> pd.Series:
     """`column` with `guesses` in its gaps. It keeps its dtype if that can hold them."""
+    is_text = column.dtype.kind == "O" and not isinstance(column.dtype, pd.CategoricalDtype)
+    if is_text and guesses.dtype.kind == "f":  # numbers that a mark for gaps had turned into text
+        with suppress(TypeError, ValueError):
+            column = pd.to_numeric(column.mask(gaps))
     if column.dtype.kind in "iu" and guesses.dtype.kind == "f":
         guesses = guesses.round()
     cells = column.to_numpy(dtype=object, copy=True)

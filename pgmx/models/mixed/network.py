@@ -112,7 +112,7 @@ class MixedBayesianNetwork(Stored, DAG):
             `parents` and `model`; a number's `point_masses`; how the `probabilities` of states or
             point masses are found; and a regression's `scale`, `location`, `spread` and `noise`.
         """
-        rows = [describe(self._models[v], self._fields) for v in self._index.values()]
+        rows = [describe(v, self._models, self._fields) for v in self._index.values()]
         return pd.DataFrame(rows, pd.Index(self._index, tupleize_cols=False))
 
     def predict(
@@ -253,7 +253,8 @@ class MixedBayesianNetwork(Stored, DAG):
             guesses = self._guesses(queries, queries.mask(variables) & ~queries.known)
         columns = [column for _, column in rows.items()]
         for position, (v, column) in enumerate(zip(variables, columns, strict=True)):
-            if (gaps := column.isna().to_numpy()).any() and not self._fields[v].is_ignored:
+            gaps = column.isna().to_numpy() | ~queries.known[v]
+            if gaps.any() and not self._fields[v].is_ignored:
                 values = np.where(queries.known[v], queries.values[v], guesses[v])[gaps]
                 columns[position] = filled(column, gaps, self._guessed(v, values))
         return frame_of(list(rows.columns), columns, rows.index).set_axis(rows.columns, axis=1)
@@ -459,9 +460,14 @@ class MixedBayesianNetwork(Stored, DAG):
         fields, settings = self._fields, self._settings(do)
         values = [np.zeros(len(rows), np.intp if field.states else float) for field in fields]
         known = np.zeros((len(fields), len(rows)), bool)
-        for name, column in [*rows.items(), *settings.items()]:
-            if (v := self._index[name]) not in query:
+        for name, column in rows.items():
+            if (v := self._index[name]) not in query and name not in settings.columns:
                 values[v][:], known[v] = fields[v].read(column)
+        for name, column in settings.items():
+            v = self._index[name]
+            values[v][:], known[v] = fields[v].read(column)
+            if not known[v].all():
+                raise ValueError(f"do must give {name!r} a value, not {column.iloc[0]!r}.")
         sizes = [len(field.states or ()) for field in fields]
         forced = frozenset(self._index[name] for name in settings.columns)
         network = Network(self._models, sizes, forced)

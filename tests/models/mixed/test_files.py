@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import pickle
+from datetime import time
 from pathlib import Path
 
 import numpy as np
@@ -106,3 +107,18 @@ def test_bins_have_the_networks_probabilities_and_survive_bif():
     for age, state in ((66.0, "over_65"), (65, "40_to_65")):
         found = read.query(["member"], {"age": age}).values
         assert found == pytest.approx(FLP(discrete).query(["member"], {"age": state}).values)
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        pd.to_timedelta(["-1 ns", "3 days"]),
+        pd.period_range("2020-01", periods=2, freq="M"),
+        [time(9), time(9, 30)],
+    ],
+    ids=lambda states: type(states[0]).__name__,
+)
+def test_states_of_any_usual_type_are_stored(states):
+    net = fit(pd.DataFrame({"a": list(states) * 20}), {"a": []}, discrete=["a"])
+    assert through_json(net).states == {"a": tuple(states)}
+    assert through_json(net).simulate().equals(net.simulate())

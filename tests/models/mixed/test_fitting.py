@@ -175,3 +175,12 @@ def test_awkward_columns_are_fitted_and_drawn(share_missing):
     assert (set(drawn.constant), set(drawn.three)) == ({1.5}, {0.5, 1.5, 2.5})
     assert drawn.x.corr(drawn["copy"]) > 0.99
     assert np.isfinite(net.log_likelihood(drawn)).all()
+
+
+def test_describe_gives_the_slope_of_a_weak_line():
+    rng = np.random.default_rng(7)
+    x = rng.normal(50, 10, N)
+    frame = pd.DataFrame({"x": x, "y": rng.normal(100 + 0.5 * x, 20).round()})
+    intercept, _, slope, _, name = fit(frame, {"x": [], "y": ["x"]}).describe().location.y.split()
+    assert name == "x"
+    assert [float(slope), float(intercept)] == pytest.approx(np.polyfit(x, frame.y, 1), rel=0.01)

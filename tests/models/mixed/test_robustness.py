@@ -67,3 +67,19 @@ def test_a_common_value_among_others_as_common_is_no_point_mass():
 def test_a_value_far_from_the_tables_gets_a_notice(row):
     with pytest.warns(UserWarning, match=f"{next(iter(row))!r} ran from .* extrapolated"):
         shop().predict_probability(row, ["member"])
+
+
+def test_zeros_keep_their_share_beside_other_common_values():
+    rng = np.random.default_rng(6)
+    years = np.where(rng.random(700) < 0.1, 0, (rng.exponential(24, 700) + 0.5).round() / 12)
+    drawn = fit(pd.DataFrame({"years": years}), {"years": []}).simulate(20_000).years
+    assert (drawn == 0).mean() == pytest.approx((years == 0).mean(), abs=0.01)
+
+
+def test_marks_for_gaps_are_gaps_in_a_query():
+    marked = pd.DataFrame({"age": ["31.5", "?", "60"], "region": ["*", "north", "east"]})
+    plain = pd.DataFrame({"age": [31.5, np.nan, 60], "region": [None, "north", "east"]})
+    assert shop().impute(marked).equals(shop().impute(plain))
+    assert shop().log_likelihood(marked).equals(shop().log_likelihood(plain))
+    with pytest.raises(ValueError, match="do must give 'age' a value"):
+        shop().simulate(do={"age": "?"})

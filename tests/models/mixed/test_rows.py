@@ -28,11 +28,9 @@ def test_every_form_of_the_rows_gets_the_same_answer(form):
     full = shop().impute(rows)
     assert full.notna().all(axis=None)
     assert full.index.equals(rows.index)
-    assert (
-        full.astype(object)
-        .where(rows.notna(), 0)
-        .equals(rows.astype(object).where(rows.notna(), 0))
-    )
+    kept = rows.astype(dict.fromkeys(shop().numbers, float)) if form == "text" else rows
+    seen = [table.astype(object).where(rows.notna(), 0) for table in (full, kept)]
+    assert seen[0].equals(seen[1])
     assert rows.equals(before)
 
 
