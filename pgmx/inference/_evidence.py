@@ -12,7 +12,15 @@ from pgmx._running import notice
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.inference.batches import Evidence, code_type
 from pgmx.data.bin_names import read_states_or_bins
-from pgmx.data.columns import MISSING, UNSEEN, check_frame, check_known, is_gap_mark, list_names
+from pgmx.data.columns import (
+    FEW_VALUES,
+    MISSING,
+    UNSEEN,
+    check_frame,
+    check_known,
+    is_gap_mark,
+    list_names,
+)
 from pgmx.data.roles import name_list
 from pgmx.data.table import ANY_STATE
 from pgmx.inference._reading import Vocabulary
@@ -80,6 +88,7 @@ def read_evidence_table(frame: pd.DataFrame, vocabulary: Vocabulary) -> Observat
     check_frame(frame)
     check_known(frame.columns, vocabulary.index, "variable in the evidence")
     variables = tuple(vocabulary.index[name] for name in frame.columns)
+    frame = _without_gap_marks(frame, vocabulary)
     most_states = max(1, *map(len, vocabulary.states.values()))
     codes, sets, numbers = np.empty(frame.shape, code_type(most_states)), {}, {}
     for position, (name, column) in enumerate(frame.items()):
@@ -179,14 +188,13 @@ def _read_column(
     if states == (ANY_STATE,):  # learned from a column of identifiers, which say nothing
         return np.where(column.isna(), MISSING, 0)
     codes = read_states_or_bins(column, states, vocabulary.bin_edges.get(name))
-    if codes.min() == UNSEEN and (vocabulary.bin_edges or vocabulary.readers):
-        codes = _with_marks_as_gaps(column, codes, name in vocabulary.bin_edges)
     row = codes.argmin()
     if codes[row] == UNSEEN:
         where = in_row(index, row if rows is None else rows[row])
+        (value,) = column.iloc[row : row + 1].tolist()
+        fix = " If it marks a gap, replace it with None." if is_gap_mark(value) else ""
         raise ValueError(
-            f"Unknown state {column.iloc[row : row + 1].tolist()[0]!r} of {name!r}{where}. "
-            f"Its states are {list_names(states)}."
+            f"Unknown state {value!r} of {name!r}{where}. Its states are {list_names(states)}.{fix}"
         )
     for code, state in enumerate(states if codes[row] == MISSING else ()):
         if state in _READ_AS_MISSING and code not in codes:
@@ -198,13 +206,23 @@ def _read_column(
     return codes
 
 
-def _with_marks_as_gaps(column: pd.Series, codes: np.ndarray, is_number: bool) -> np.ndarray:
-    """A learner reads a "?" or "*" among numbers as a gap, and then so it is in the text too."""
-    unseen = column[codes == UNSEEN].unique()
-    marks = [cell for cell in unseen if is_gap_mark(cell) and (is_number or "-" not in cell)]
-    if marks and not is_number:
-        notice(f"Where {list_names(marks)} is not a state, it counts as not observed.")
-    return np.where(column.isin(marks), MISSING, codes)
+def _without_gap_marks(frame: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
+    """As in learning, a "?" or "*" among many numbers is a gap, and then in the text too."""
+    numeric = {*vocabulary.bin_edges, *vocabulary.readers}
+    marks: set[str] = set()
+    for name in numeric.intersection(frame.columns):
+        if frame[name].dtype.kind == "O":
+            texts = {cell for cell in frame[name].tolist() if isinstance(cell, str)}
+            marks.update(filter(is_gap_mark, texts) if len(texts) > FEW_VALUES else ())
+    if not marks:
+        return frame
+    notice(f"Where {list_names(sorted(marks))} is not a state, it counts as not observed.")
+    frame = frame.copy(deep=False)
+    for name, column in list(frame.items()):
+        # Among words a dash may be a state, as the opposite of a plus.
+        own = {mark for mark in marks if name in numeric or "-" not in mark}
+        frame[name] = column.mask(column.isin(own.difference(vocabulary.states[name])))
+    return frame
 
 
 def _read_cells(

@@ -300,11 +300,11 @@ def test_bins_named_by_their_ranges_survive_a_bif_file():
 def test_a_mark_for_a_gap_is_read_as_the_learners_read_it():
     tables = {("age",): [0.2, 0.8], ("ill", "age"): [[0.9, 0.3], [0.1, 0.7]]}
     flp = FLP(bayesian_network(tables, {"age": list(range_names([40])), "ill": ["no", "yes"]}))
-    rows = pd.DataFrame({"age": ["33.5", "?", "50"], "ill": ["no", "yes", "?"]})
-    with pytest.warns(UserWarning, match="'\\?' is not a state"):
-        assert np.exp(flp.log_probability(rows)).tolist() == pytest.approx([0.18, 0.58, 0.8])
-        assert flp.impute(rows).to_numpy()[1:].tolist() == [["over_40", "yes"], ["50", "yes"]]
-    with pytest.raises(ValueError, match="Unknown state '-' of 'ill'"):
-        flp.log_probability({"ill": "-"})
-    with pytest.raises(ValueError, match="Unknown state '\\?' of 'ill'"):
-        FLP(bayesian_network(tables)).log_probability({"ill": "?"})
+    ages = ["?", *(f"{age}.5" for age in range(41, 71))]
+    rows = pd.DataFrame({"age": ages, "ill": ["yes", "?", *["no"] * 29]})
+    with pytest.warns(UserWarning, match=r"'\?' is not a state"):
+        assert np.exp(flp.log_probability(rows))[:3].tolist() == pytest.approx([0.58, 0.8, 0.24])
+        assert flp.impute(rows).to_numpy()[:2].tolist() == [["over_40", "yes"], ["41.5", "yes"]]
+    assert rows["age"][0] == "?"
+    with pytest.raises(ValueError, match=r"state '\?' of 'ill' in row 1.*replace it with None"):
+        flp.log_probability(rows[1:])
