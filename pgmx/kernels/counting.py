@@ -2,15 +2,17 @@
 
 A *stratum* is a configuration of the conditioning variables, and a *cell* is a stratum together
 with a state of x. Only those that occur exist. The rows are split into cells once, and every y
-of a batch is then counted within them, in the cheapest of four ways:
+of a batch is then counted within them, in the cheapest of three ways:
 
 - *masks*: a cell is an AND of bitsets, and a count is a popcount. Fastest for few cells.
 - *keys*: each row adds to its entry of a dense table. For tables no larger than the data.
-- *lanes*: like keys, but one vector addition counts a row for a dozen ys at once. Scores only.
 - *runs*: the rows are sorted by cell. The cost does not depend on the number of cells.
 
-All leave the same sparse table, `layout.Counts`. These kernels call each other, and numba's cache
-watches only the caller's file, so they stay in one.
+All leave the same sparse table, `layout.Counts`. A score needs every y of its batch, so it counts a
+dozen at once where it can, in `layout.Lanes`: by masks, a tile of rows at a time, or else by keys,
+with one vector addition a row.
+
+These kernels call each other, and numba's cache watches only the caller's file, so they stay in one.
 """
 
 import math
@@ -38,7 +40,9 @@ _NOT_BUILT, _TOO_MANY = -1, -2
 # Rough costs in processor cycles, which choose the way of counting.
 _POPCOUNT_CYCLES, _WORD_CYCLES = 12, 0.5
 _KEY_CYCLES, _DENSE_CELL_CYCLES, _RUN_CYCLES = 1.6, 2.5, 6
-_LANE_ROW_CYCLES, _LANE_CELL_CYCLES = 3, 16
+_LANE_ROW_CYCLES, _TILE_WORD_CYCLES = 3, 0.3
+# A tile of masks that stays in the cache, and the popcounts that it costs to make each.
+_MASK_TILE_WORDS, _SPLIT_POPCOUNTS = 128, 2
 # Rows after which a counter of 16 bits could overflow.
 _LANE_ROWS = 31 * TILE
 # Finite, so that differences of scores stay numbers where required edges force such a family.
@@ -102,19 +106,27 @@ def _start_partition(partition: Partition) -> None:
 
 @step
 def _split_into_masks(
-    columns: Columns, partition: Partition, members: Array, gaps: int, most_popcounts: float
+    columns: Columns,
+    bits: Array,
+    partition: Partition,
+    members: Array,
+    gaps: int,
+    most_cells: float,
 ) -> None:
-    """`members` ends with x. If `gaps` is 1, a missing cell in the others is a state."""
-    bits, masks, cells = columns.bits, partition.masks, partition.mask_cells
+    """Split the rows that `bits` covers. `members` ends with x.
+
+    If `gaps` is 1, a missing cell in the others is a state.
+    """
+    masks, keys, cells = partition.masks, partition.mask_keys, partition.mask_cells
     progress, capacity = partition.progress[0], len(masks) // 2
     source, target, n_cells = 0, capacity, 1
     store_common(bits, 0, bits, 0, masks, 0)
-    progress.n_masks = _TOO_MANY
+    progress.n_masks, keys[0] = _TOO_MANY, 0
     for depth in range(len(members)):
         variable = columns.variables[members[depth]]
-        first = variable.first_bitset
+        first, radix = variable.first_bitset, variable.n_states + variable.gaps
         n_states = variable.n_seen + gaps * variable.gaps * (depth < len(members) - 1)
-        if first < 0 or n_cells * n_states > 2 * most_popcounts:
+        if first < 0 or n_cells * n_states > 2 * most_cells:
             return
         n_new = 0
         for cell in range(n_cells):
@@ -123,6 +135,7 @@ def _split_into_masks(
                     return
                 size = store_common(masks, source + cell, bits, bitset, masks, target + n_new)
                 cells[n_new].stratum, cells[n_new].size = cell, size
+                keys[target + n_new] = keys[source + cell] * radix + columns.bitset_codes[bitset]
                 n_new += size > 0
         source, target, n_cells = target, source, n_new
     progress.n_masks, progress.first_mask = n_cells, source
@@ -256,60 +269,79 @@ def _count_by_keys(
 
 
 @step
-def _fill_lanes(columns: Columns, lanes: Lanes, n_keys: float, ys: Array) -> tuple[int, bool]:
-    """Give lanes to as many of `ys` as fit. Their number, and whether that way is the cheapest."""
-    n_rows, n_lanes, n_taken, otherwise = columns.codes.shape[1], 1, 0, 0.0
-    mask_cycles = n_keys * (_POPCOUNT_CYCLES + _WORD_CYCLES * columns.bits.shape[1])
+def _fill_lanes(variables: Array, bitsets: Array, ys: Array) -> tuple[int, int]:
+    """Give lanes to as many of `ys` as fit, and return their number and that of the lanes."""
+    n_taken, n_lanes = 0, 1
     for y in ys:
-        variable = columns.variables[y]
-        n_counted = variable.n_seen + variable.gaps - 1
-        if y < 0 or variable.first_bitset < 0 or n_lanes + n_counted > N_LANES:
+        first, n_counted = variables[y].first_bitset, variables[y].n_seen + variables[y].gaps - 1
+        if y < 0 or first < 0 or n_lanes + n_counted > N_LANES:
             break
         for state in range(n_counted):
-            lanes.bitsets[n_lanes + state] = variable.first_bitset + state
-        n_lanes, n_taken = n_lanes + n_counted, n_taken + 1
-        by_keys = n_rows * _KEY_CYCLES + n_keys * n_counted * _DENSE_CELL_CYCLES
-        otherwise += min(mask_cycles * n_counted, by_keys)
-    cycles = n_rows * _LANE_ROW_CYCLES + n_keys * _LANE_CELL_CYCLES
-    return max(n_taken, 1), n_keys <= len(lanes.counters) and cycles < otherwise
+            bitsets[n_lanes + state] = first + state
+        n_taken, n_lanes = n_taken + 1, n_lanes + n_counted
+    return n_taken, n_lanes
 
 
 @step
-def _count_by_lanes(
-    columns: Columns, partition: Partition, lanes: Lanes, x: int
-) -> tuple[int, int]:
-    """Count the chosen bitsets where x is known. The numbers of cells and strata that occur."""
-    bitsets, words, counters, totals, cells, strata = lanes
-    n_rows, n_keys = columns.codes.shape[1], partition.progress[0].n_keys
+def _lanes_by_masks(
+    columns: Columns, partition: Partition, lanes: Lanes, members: Array, n_lanes: int
+) -> int:
+    """Count tiles of rows for as long as they have few cells; the number of rows counted."""
+    progress, n_counted = partition.progress[0], columns.codes.shape[1]
+    for word in range(0, columns.bits.shape[1], _MASK_TILE_WORDS):
+        bits = columns.bits[:, word : word + _MASK_TILE_WORDS]
+        cell_cycles = (n_lanes + _SPLIT_POPCOUNTS) * (
+            _POPCOUNT_CYCLES + _TILE_WORD_CYCLES * bits.shape[1]
+        )
+        most_cells = 64 * bits.shape[1] * _LANE_ROW_CYCLES / cell_cycles
+        _split_into_masks(columns, bits, partition, members, as_int(1), most_cells)
+        if not 0 <= progress.n_masks <= most_cells:
+            n_counted = 64 * word
+            break
+        for cell in range(progress.n_masks):
+            mask = progress.first_mask + cell
+            totals = lanes.totals[partition.mask_keys[mask]]
+            totals[0] += partition.mask_cells[cell].size
+            for lane in range(1, n_lanes):
+                totals[lane] += count_common(partition.masks, mask, bits, lanes.bitsets[lane])
+    progress.n_masks = _NOT_BUILT
+    return n_counted
+
+
+@step
+def _lanes_by_keys(columns: Columns, partition: Partition, lanes: Lanes, first_row: int) -> None:
+    """Count the rows from `first_row` on, each by one vector addition."""
+    counters, n_rows, n_keys = lanes.counters, columns.codes.shape[1], partition.progress[0].n_keys
     # An addition must wait for the last one to its counters, so rows take turns among copies.
     shift = 2 if 64 * n_keys <= min(n_rows, 4 * len(counters)) else 0
-    for start in range(0, n_rows, TILE):
+    for start in range(first_row, n_rows, TILE):
         keys, slots = partition.keys[0, start : start + TILE], partition.keys[1]
         for row in range(0, len(keys), 64):
-            transpose_word(columns.bits, bitsets, (start + row) >> 6, words, row)
+            transpose_word(columns.bits, lanes.bitsets, (start + row) >> 6, lanes.words, row)
         for row in range(len(keys)):
             slots[row] = np.uint16(keys[row] * (1 << shift) + (row & (1 << shift) - 1))
         for row in range(len(keys)):
-            add_bits(counters, slots[row], words[row])
+            add_bits(counters, slots[row], lanes.words[row])
         if (start + TILE) % _LANE_ROWS == 0 or start + TILE >= n_rows:
             for slot in range(n_keys << shift):
                 if counters[slot, 0]:
-                    add_counts(counters, slot, totals, slot >> shift)
+                    add_counts(counters, slot, lanes.totals, slot >> shift)
                     clear_row(counters, slot)
-    n_cells = n_strata = 0
-    n_states, radix = (
-        columns.variables[x].n_states,
-        columns.variables[x].n_states + columns.variables[x].gaps,
-    )
-    for first in range(0, n_keys, radix):
-        stratum = len(counters) + n_strata
+
+
+@step
+def _list_lanes(lanes: Lanes, n_keys: int, n_states: int, gaps: int) -> tuple[int, int]:
+    """List the cells in which x is known, and sum them by stratum; the numbers of both."""
+    totals, n_cells, n_strata = lanes.totals, 0, 0
+    for first in range(0, n_keys, n_states + gaps):
+        stratum = len(lanes.counters) + n_strata
         for key in range(first, first + n_states):
             if totals[np.uint64(key), 0]:
-                cells[n_cells], n_cells = key, n_cells + 1
+                lanes.cells[n_cells], n_cells = key, n_cells + 1
                 add_counts(totals, key, totals, stratum)
-        if radix > n_states:
+        if gaps:
             clear_row(totals, first + n_states)
-        strata[n_strata], n_strata = stratum, n_strata + (totals[stratum, 0] > 0)
+        lanes.strata[n_strata], n_strata = stratum, n_strata + (totals[stratum, 0] > 0)
     return n_cells, n_strata
 
 
@@ -370,7 +402,7 @@ def _count(
         cycles = n_rows * _KEY_CYCLES + n_keys * radix * _DENSE_CELL_CYCLES
     most_popcounts = cycles / (_POPCOUNT_CYCLES + _WORD_CYCLES * columns.bits.shape[1])
     if progress.n_masks == _NOT_BUILT:
-        _split_into_masks(columns, partition, members, gaps, most_popcounts)
+        _split_into_masks(columns, columns.bits[:, 0:], partition, members, gaps, most_popcounts)
     n_cells, n_entries = progress.n_masks, 0
     if n_cells >= 0 and first >= 0 and n_cells * n_counted <= most_popcounts:
         for cell in range(np.uint64(n_cells)):
@@ -777,13 +809,17 @@ def fit_families(
             for member in members[:size]:
                 n_strata *= _n_states(formula, variables, member) + variables[member].gaps
         if i == lanes_end:
-            n_taken, in_lanes = _fill_lanes(columns, lanes, n_keys, extras[i:group_end])
-            lanes_end, lane = i + n_taken, as_int(in_lanes)
-            if in_lanes:
-                if progress.n_keys == _NOT_BUILT:
-                    _split_into_keys(columns, partition, members[: size + 1])
-                    progress.n_keys = n_keys
-                n_cells, n_occurring = _count_by_lanes(columns, partition, lanes, members[size])
+            n_taken, n_lanes = _fill_lanes(variables, lanes.bitsets, extras[i:group_end])
+            lanes_end, lane = i + max(n_taken, 1), as_int(n_taken and n_keys <= len(lanes.counters))
+            if lane:
+                given, x = members[: size + 1], variables[members[size]]
+                n_rows = _lanes_by_masks(columns, partition, lanes, given, n_lanes)
+                if n_rows < columns.codes.shape[1]:
+                    if progress.n_keys == _NOT_BUILT:
+                        _split_into_keys(columns, partition, given)
+                        progress.n_keys = n_keys
+                    _lanes_by_keys(columns, partition, lanes, n_rows)
+                n_cells, n_occurring = _list_lanes(lanes, int(n_keys), x.n_states, x.gaps)
         if lane:
             n_counted = variables[extras[i]].n_seen + variables[extras[i]].gaps - 1
             cells, strata, first = lanes.cells[:n_cells], lanes.strata[:n_occurring], as_int(lane)

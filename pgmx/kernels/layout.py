@@ -47,6 +47,7 @@ class Columns(NamedTuple):
     codes: Array
     bits: Array
     """A bitset of every row, then those of each variable."""
+    bitset_codes: Array
     variables: Array
     weights: Array
     """Whole multiples of `unit`, as all counts are. Empty if each row counts once."""
@@ -62,6 +63,7 @@ class Partition(NamedTuple):
 
     progress: Array
     masks: Array
+    mask_keys: Array
     mask_cells: Array
     keys: Array
     """Two rows: each row's cell, and working space."""
@@ -125,8 +127,8 @@ class CountingArrays:
         units = np.rint(np.divide([] if weights is None else weights, unit)).astype(np.int64)
         counts = np.arange(min(round(n_samples), max(n_rows, 2**16)) + 1)
         n_log_n = np.rint(counts * np.log(np.maximum(counts, 1)) * scale).astype(np.int64)
-        bits = _pack(codes, variables, MOST_BITSETS if weights is None else 0)
-        self.columns = Columns(codes, bits, variables, units, unit, n_samples, n_log_n, scale)
+        bitsets = _pack(codes, variables, MOST_BITSETS if weights is None else 0)
+        self.columns = Columns(codes, *bitsets, variables, units, unit, n_samples, n_log_n, scale)
         self._local = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -142,6 +144,7 @@ class CountingArrays:
             partition = Partition(
                 progress=np.zeros(1, _PROGRESS),
                 masks=empty_bitsets(2 * n_masks, n_rows),
+                mask_keys=np.zeros(2 * n_masks, np.int64),
                 mask_cells=np.empty(n_masks + 1, _CELL),
                 keys=np.empty((2, n_rows), np.uint16),
                 dense=np.zeros(n_dense, np.int64),
@@ -177,10 +180,10 @@ class CountingArrays:
         return self._local.memo
 
 
-def _pack(codes: NDArray[np.int16], variables: Array, most_bitsets: int) -> NDArray[np.uint64]:
-    """The bitsets of `Columns`. Completes `variables`."""
+def _pack(codes: NDArray[np.int16], variables: Array, most_bitsets: int) -> tuple[Array, Array]:
+    """The bitsets of `Columns`, and the code that each marks. Completes `variables`."""
     packed = [np.packbits(np.ones((1, codes.shape[1]), dtype=bool), axis=1, bitorder="little")]
-    n_bitsets, facts = 1, []
+    n_bitsets, facts, marked = 1, [], [0]
     for column, n_states in zip(codes, variables["n_states"].tolist(), strict=True):
         if n_states < 8:  # comparing with each state is quicker than counting
             present = np.arange(n_states + 1, dtype=np.int16)
@@ -194,8 +197,9 @@ def _pack(codes: NDArray[np.int16], variables: Array, most_bitsets: int) -> NDAr
         facts.append((len(present) - gaps, gaps, n_bitsets if few else -1))
         if few:
             packed.append(bitsets)
+            marked += present.tolist()
             n_bitsets += len(present)
     variables[["n_seen", "gaps", "first_bitset"]] = facts
     bits = empty_bitsets(n_bitsets, codes.shape[1])
     np.concatenate(packed, out=bits.view(np.uint8)[:, : packed[0].shape[1]])
-    return bits
+    return bits, np.array(marked)

@@ -34,14 +34,18 @@ def empty_bitsets(n_bitsets: int, n_rows: int) -> NDArray[np.uint64]:
 def row_pointers(
     context: Any, builder: Any, signature: Any, arguments: Any
 ) -> tuple[list[Any], Any]:
-    """A pointer for each (array, row) pair of arguments, and the words in a row."""
-    rows = []
+    """A pointer for each (array, row) pair of arguments, and the words in the second's.
+
+    An array may be a range of another's columns.
+    """
+    rows, lengths = [], []
     for position in range(0, len(arguments), 2):
         array = context.make_array(signature.args[position])(context, builder, arguments[position])
-        n_words = builder.extract_value(array.shape, 1)
-        start = builder.gep(array.data, [builder.mul(arguments[position + 1], n_words)])
+        lengths.append(builder.extract_value(array.shape, 1))
+        offset = builder.mul(arguments[position + 1], builder.extract_value(array.strides, 0))
+        start = builder.gep(builder.bitcast(array.data, _BYTE.as_pointer()), [offset])
         rows.append(builder.bitcast(start, _BLOCK.as_pointer()))
-    return rows, n_words
+    return rows, lengths[:2][-1]
 
 
 def _emit_intersection(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
