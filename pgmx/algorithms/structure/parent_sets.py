@@ -18,7 +18,13 @@ class ParentSets:
     """Sets are kept by child, best first. One that a subset outscores is of no use, and dropped."""
 
     def __init__(self, score: FamilyScore, constraints: Constraints):
-        self._score, self._max_indegree = score, constraints.max_indegree
+        self._score, self._constraints = score, constraints
+        self._max_indegree = constraints.max_indegree
+        self.clear()
+
+    def clear(self) -> None:
+        """Leave each variable only its required parents."""
+        score, constraints = self._score, self._constraints
         n_variables = constraints.n_variables
         self.candidates = np.full((n_variables, MOST_CANDIDATES), -1)
         self.n_candidates = np.zeros(n_variables, dtype=np.int64)
@@ -81,12 +87,24 @@ class ParentSets:
 
     def extend(self, children: Integers, bases: Integers, floors: Floats) -> None:
         """List the sets of a base and one more candidate that score above the base's floor."""
-        candidates, masks = self.candidates[children], self._required[children]
-        for parents in bases.T:
-            rows, bits = np.nonzero((candidates == parents[:, None]) & (candidates >= 0))
-            masks[rows] |= 1 << bits
+        masks = self._masks_of(children, bases)
         toggles = (1 << self.n_candidates[children]) - 1 & ~masks
         self._grow(Frontier(children, masks, floors, toggles, self._max_indegree))
+
+    def add(self, children: Integers, parents: Integers) -> None:
+        """List these sets of candidates, whatever they score."""
+        masks = self._masks_of(children, parents)
+        optional = masks & ~self._required[children]
+        last, floors = optional & -optional, np.full(len(masks), -np.inf)
+        self._grow(Frontier(children, masks ^ last, floors, last, self._max_indegree))
+
+    def _masks_of(self, children: Integers, members: Integers) -> Integers:
+        """With the required parents, and without any member that is no candidate."""
+        candidates, masks = self.candidates[children], self._required[children]
+        for parents in members.T:
+            rows, bits = np.nonzero((candidates == parents[:, None]) & (candidates >= 0))
+            masks[rows] |= 1 << bits
+        return masks
 
     def _grow(self, frontier: Frontier) -> Integers:
         children, masks, extras, floors, bases = self._neighbours(frontier)

@@ -62,8 +62,15 @@ def refine(
     widening.offer_pairs((w, x, y) for x, own in around.items() for w, y in own.spouses)
     widening.offer_lone_parents()
     best, growth = search.improve(_Growth.CONSULTED), _Growth.LISTED
-    for stage in range(n_stages):
+
+    def begin_stage() -> None:
         on_stage()
+        if widening.is_crowded():
+            widening.make_room()
+            search.improve(growth)
+
+    for stage in range(n_stages):
+        begin_stage()
         widening.widen(swaps=stage == 0 or growth is _Growth.ALL)
         if stage > 0:
             widening.try_detours(_DETOUR_SLACK)
@@ -74,7 +81,7 @@ def refine(
             growth = _Growth.ALL
     edges = search.edges()
     for stage in range(effort - 1):
-        on_stage()
+        begin_stage()
         widening.widen(swaps=True)
         widening.try_detours(_WIDE_DETOUR_SLACK)
         widening.restart_from(size=1 + stage % 2, rank=stage // 2)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
 from pgmx.algorithms.structure.constraints import Constraints, Edge
-from pgmx.algorithms.structure.parent_sets import ParentSets
+from pgmx.algorithms.structure.parent_sets import MOST_CANDIDATES, ParentSets
 from pgmx.ci_tests.base import padded
 from pgmx.kernels.orders import Search
 
@@ -19,6 +19,8 @@ _PAIRS_A_CHILD = 3
 # An outsider that lowers a family's score by more than this is not worth listing.
 _SLACK = 12
 _CLIMBING_STEPS = 3
+# The share of variables that may have no room for another candidate. A few hubs always lack it.
+_CROWDED = 0.1
 # Families in one batch, which bounds its memory.
 _BATCH = 2**16
 # Up to this many variables, the score of every lone parent is kept: 32 MB.
@@ -28,8 +30,8 @@ _MOST_REMEMBERED = 2000
 class Widening:
     """Adds candidates to `sets`, around the parent sets that `search` has chosen.
 
-    `try_detours` and `restart_from` also list sets, which moves the chosen ones, so no other step
-    may follow them before the next search, but for `restart_from` itself.
+    `try_detours`, `restart_from` and `make_room` also list sets, which moves the chosen ones. Of
+    the steps, only `restart_from` may follow them before the next search.
     """
 
     def __init__(
@@ -78,8 +80,7 @@ class Widening:
         """
         children, chosen = self._variables, self._chosen[self._variables]
         bases, floors = self._sets.parents(chosen), self._sets.scores[chosen] - _SLACK
-        families = ([parent for parent in row if parent >= 0] for row in bases.tolist())
-        self.offer(pair for parents in families for pair in combinations(parents, 2))
+        self._offer_spouses(bases)
         self._widen_once(children, bases, floors)
         if swaps:
             rows, columns = np.nonzero(bases >= 0)
@@ -117,6 +118,29 @@ class Widening:
         for _ in range(_CLIMBING_STEPS):
             sets = self._sets.grow(sets)
             sets = sets[np.unique(self._sets.children[sets], return_index=True)[1]]
+
+    def is_crowded(self) -> bool:
+        """Whether many variables can take no more candidates."""
+        return bool((self._sets.n_candidates[self._variables] == MOST_CANDIDATES).mean() > _CROWDED)
+
+    def make_room(self) -> None:
+        """Forget every candidate outside the present graph's Markov blankets.
+
+        The first graphs of a search are dense and wrong, and leave many that are of no more use.
+        """
+        children = self._variables
+        parents = self._sets.parents(self._chosen[children])
+        self._sets.clear()
+        self._widened.clear()
+        self._lone_scores.clear()
+        rows, columns = np.nonzero(parents >= 0)
+        self.offer(zip(parents[rows, columns].tolist(), children[rows].tolist(), strict=True))
+        self._offer_spouses(parents)
+        self._sets.add(children, parents)
+
+    def _offer_spouses(self, bases: Integers) -> None:
+        families = ([parent for parent in row if parent >= 0] for row in bases.tolist())
+        self.offer(pair for parents in families for pair in combinations(parents, 2))
 
     def _widen_once(
         self, children: Integers, bases: Integers, floors: Floats, in_order: bool = True
