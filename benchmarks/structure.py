@@ -1,14 +1,17 @@
-"""Structure learning beside bnlearn, pyAgrum and pgmpy, on the same samples.
+"""Structure learning beside bnlearn, pyAgrum, pgmpy and FLOP, on the same samples.
 
     python -m benchmarks.structure quality [--rows 5000] [--networks alarm ...] [--limit 300]
     python -m benchmarks.structure speed [--rows 50000]
+    python -m benchmarks.structure effort [--networks link ...]
+    python -m benchmarks.structure gaussian [--seed 1]
     python -m benchmarks.structure thesis [--rows 50000]
 
-The peers need `Rscript` with bnlearn, and pyagrum. A stopped run goes on where it was.
+The peers need `Rscript` with bnlearn, pyagrum and flopsearch. A stopped run goes on where it was.
 """
 
 import argparse
 from functools import lru_cache, partial
+from itertools import product
 
 import networkx as nx
 import numpy as np
@@ -17,7 +20,8 @@ from scipy.stats import gmean
 
 from benchmarks.common import Results, load_network, sample
 from benchmarks.random_networks import RECIPES
-from benchmarks.structure_learners import PEERS, learn
+from benchmarks.structure_learners import PEERS, flop, learn
+from benchmarks.wide_tables import linear_gaussian
 from pgmx.estimators import H2PC, MMHC
 from pgmx.metrics import cpdag_distance, held_out_log_likelihood, skeleton_precision_recall
 from pgmx.structure_score import BIC, BDeu
@@ -107,6 +111,35 @@ def speed(arguments):
         print(f"These are lower bounds: bnlearn was stopped on {stopped}.")
 
 
+def effort(arguments):
+    learn("pgmx", rows_of("child", 500, 0), arguments.limit)  # compile first
+    runs = run_all(Results("structure-effort"), arguments, THESIS, ["pgmx", "pgmx effort"])
+    print(runs.pivot_table(["seconds", "shd", "kl"], "network", "learner", sort=False).round(3))
+
+
+def on_gaussian(n_columns, degree, seed, learner):
+    data, true = linear_gaussian(n_columns, degree, 1_000, seed)
+    if learner == "pgmx":
+        run = learn(learner, data, np.inf)
+        graph, seconds = nx.empty_graph(data.columns, nx.DiGraph), run["seconds"]
+        graph.add_edges_from(run["edges"])
+    else:
+        graph, seconds = flop(data, restarts=int(learner.split()[1]))
+    return {"seconds": seconds, "shd": cpdag_distance(graph, true)}
+
+
+def gaussian(arguments):
+    """Every seed that was ever run is in the summary."""
+    results = Results("structure-gaussian")
+    learn("pgmx", linear_gaussian(9, 2, 200, 0)[0], np.inf)  # compile first
+    for key in product((50, 100, 200), (4, 8), [arguments.seed], ("pgmx", "flop 20", "flop 0")):
+        results.get(key, partial(on_gaussian, *key))
+    runs = results.rows("columns", "degree", "seed", "learner")
+    table = runs.pivot_table(["seconds", "shd"], ["columns", "degree"], "learner")
+    print(table.round(3), "Total SHD:", table.shd.sum().to_string(), sep="\n")
+    print(f"{gmean(table.seconds['flop 20'] / table.seconds.pgmx):.1f} times as fast as flop 20")
+
+
 def indicators(name, n_rows, seed, learner):
     """What Figures 3.4 and 3.5 of the thesis compare."""
     true, data = load_network(name), rows_of(name, n_rows, seed)
@@ -144,7 +177,7 @@ def thesis(arguments):
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (quality, speed, thesis)}
+    tasks = {task.__name__: task for task in (quality, speed, effort, gaussian, thesis)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--rows", type=int, default=5_000)

@@ -7,13 +7,16 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from pgmpy.base import PDAG
 
 from pgmx.estimators import H2PC, MMHC
 
 OURS = {
     "pgmx": lambda data: H2PC(data).estimate(show_progress=False),
     "pgmx published": lambda data: H2PC(data).estimate(refine=False, show_progress=False),
+    "pgmx effort": lambda data: H2PC(data).estimate(effort=10, show_progress=False),
     "pgmx mmhc": lambda data: MMHC(data).estimate(show_progress=False),
 }
 PEERS = [
@@ -54,6 +57,20 @@ def learn(learner: str, data: pd.DataFrame, limit: float) -> dict:
     seconds, *arcs = run.stdout.splitlines()
     edges = [[data.columns[int(end[1:])] for end in arc.split()] for arc in arcs]
     return {"edges": edges, "seconds": float(seconds)}
+
+
+def flop(data: pd.DataFrame, restarts: int) -> tuple[PDAG, float]:
+    """FLOP's equivalence class, with twice the BIC's penalty, and its seconds."""
+    import flopsearch
+
+    marks, seconds = _timed(partial(flopsearch.flop, data.to_numpy(), 2.0, restarts=restarts))
+    directed, undirected = (
+        [tuple(data.columns[ends]) for ends in np.argwhere(edges)]
+        for edges in (marks == 1, np.triu(marks == 2))
+    )
+    graph = PDAG(directed_ebunch=directed, undirected_ebunch=undirected)
+    graph.add_nodes_from(data.columns)
+    return graph, seconds
 
 
 def _timed(function):

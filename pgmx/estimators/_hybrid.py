@@ -123,7 +123,7 @@ class HybridLearner(Stored, StructureEstimator):
             default is True for H2PC and False for MMHC.
         max_cond_vars : int or None
             The largest subset that is tried as a separator of two neighbours. With refinement,
-            the score judges edges, and subsets stop at two.
+            the score judges edges, and subsets stop at one (two with another method).
         max_indegree : int, optional
             The most parents that a node may have.
         expert_knowledge : pgmpy.causal_discovery.ExpertKnowledge, optional

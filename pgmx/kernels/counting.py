@@ -12,7 +12,7 @@ All leave the same sparse table, `layout.Counts`. A score needs every y of its b
 dozen at once where it can, in `layout.Lanes`: by masks, a tile of rows at a time, or else by keys,
 with one vector addition a row.
 
-These kernels call each other, and numba's cache watches only the caller's file, so they stay in one.
+These kernels call each other, and numba's cache watches only the caller's file, so they share one.
 """
 
 import math
