@@ -16,6 +16,8 @@ from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
+from pgmx.ci_tests.correlation import CorrelationTest
+from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.data.table import Table
@@ -29,6 +31,8 @@ _HINT_CHILDREN, _HINT_COND_VARS = 4, 2
 _WIDE_COLUMNS_A_ROW, _WIDE_STAGES = 4, 2
 # Work is counted in rows times tests. Below this, threads cost more than they save.
 _TESTS_WORTH_THREADS = 3e7
+# A task that makes one pass over the variables is mostly Python, unless that pass is this long.
+_BRIEF_TASK_WORTH_THREADS = 2e6
 
 
 @dataclass(frozen=True)
@@ -114,12 +118,15 @@ def learn_skeleton(table: Table, settings: Settings, constraints: Constraints) -
 
 @contextmanager
 def _local_tasks(
-    search: LocalSearch, table: Table, settings: Settings, n_rounds: int
+    search: LocalSearch, table: Table, settings: Settings, n_rounds: int, is_brief: bool = False
 ) -> Iterator[Tasks[LocalSearch]]:
     n_targets = len(table.varying)
-    small = n_targets**2 * table.n_rows < _TESTS_WORTH_THREADS and not on_cluster()
+    small = n_targets**2 * table.n_rows < _TESTS_WORTH_THREADS
+    if is_brief and isinstance(search.test, CountedTest):
+        small |= n_targets * table.n_rows < _BRIEF_TASK_WORTH_THREADS
+    small |= is_brief and isinstance(search.test, CorrelationTest)
     with progress_bar(n_rounds * n_targets, "Finding neighbours", settings.show_progress) as bar:
-        yield Tasks(search, 1 if small else settings.n_jobs, bar)
+        yield Tasks(search, 1 if small and not on_cluster() else settings.n_jobs, bar)
 
 
 def _neighbourhoods(
@@ -139,8 +146,9 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
     def restrict() -> Any:
         if not settings.refine:
             return learn_skeleton(table, settings, constraints)
-        with _local_tasks(_hint_search(table, settings), table, settings, n_rounds=1) as tasks:
-            if settings.pc_method == "hpc" and settings.mb_method is None:
+        is_brief = settings.pc_method == "hpc" and settings.mb_method is None
+        with _local_tasks(_hint_search(table, settings), table, settings, 1, is_brief) as tasks:
+            if is_brief:
                 return _neighbourhoods(tasks, table, parents_children.possible_neighbours)
             return _neighbourhoods(tasks, table)
 

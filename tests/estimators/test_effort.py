@@ -1,5 +1,7 @@
 """`effort=`, and the structures that the refinement must widen its candidates to find."""
 
+from unittest.mock import create_autospec
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -61,10 +63,13 @@ def test_a_parent_that_a_summary_hides_is_found():
 def test_full_lists_of_candidates_are_cleared_and_knowledge_survives(seed, monkeypatch):
     for module in (parent_sets, widening):
         monkeypatch.setattr(module, "MOST_CANDIDATES", 12)
+    spy = create_autospec(widening.Widening.make_room, side_effect=widening.Widening.make_room)
+    monkeypatch.setattr(widening.Widening, "make_room", spy)
     frame, true = linear_gaussian(40, 3, 2000, seed)
     required = sorted(true.edges)[:3]
     knowledge = ExpertKnowledge(required_edges=required)
     found = H2PC(frame).estimate(expert_knowledge=knowledge)
+    assert spy.called
     assert set(required) <= set(found.edges())
     missed = nx.difference(true.to_undirected(), nx.Graph(found))
     assert len(missed.edges) <= 1

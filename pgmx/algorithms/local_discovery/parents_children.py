@@ -22,6 +22,7 @@ from pgmx.algorithms.protocols import Floats, IndependenceTest, Integers
 METHODS = ("hpc", "iapc", "mmpc", "cmmpc")
 # Subsets of one size are drawn from as many of the strongest members as keep them this few.
 MOST_SUBSETS = 20_000
+# As first candidates for the refinement: how many variables are tested, and how many are kept.
 _STRONGEST, _MOST_HINTS = 12, 6
 
 
