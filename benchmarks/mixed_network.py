@@ -1,6 +1,6 @@
 """Predict each column of a real table from the rest, and fill gaps, beside scikit-learn.
 
-python -m benchmarks.mixed_network [table ...]
+python -m benchmarks.mixed_network [prediction] [imputation] [timing] [table ...]
 
 Skill is the percent of a constant guess's squared error (the Brier score, for states) that is
 removed, averaged over columns. A column of over ten distinct numbers is scored as a number.
@@ -9,6 +9,7 @@ removed, averaged over columns. A column of over ten distinct numbers is scored 
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -58,9 +59,9 @@ def skill(guess, truth, seen):
     return 100 * (1 - ((as_matrix(truth) - guess) ** 2).sum() / constant)
 
 
-def timed(function, *arguments):
+def timed(function, *arguments, **options):
     start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
+    return function(*arguments, **options), time.perf_counter() - start
 
 
 def learn(train):
@@ -113,23 +114,33 @@ def prediction(name, seed):
     def mean_skill(guess):
         return np.mean([skill(guess(c), test[c], train[c]) for c in columns])
 
-    network, seconds = timed(learn, train)
+    network = learn(train)
     result = {"pgmx": mean_skill(lambda c: network_guess(network, test, c, c in numbers))}
-    result |= {"pgmx seconds": seconds, "edges": network.number_of_edges()}
     for peer in (booster, linear):
-        models, seconds = timed(lambda fit: {c: fit(train, c, numbers) for c in train}, peer)
-        result[peer.__name__] = mean_skill(lambda c, fitted=models: peer_guess(fitted[c], test, c))
-        result[f"{peer.__name__} seconds"] = seconds
+        result[peer.__name__] = mean_skill(
+            lambda c, fit=peer: peer_guess(fit(train, c, numbers), test, c)
+        )
+    with_ends, without_ends = [], []
+    for column in network.numbers:
+        low, high = network.predict_quantiles(test, [column], show_progress=False).to_numpy().T
+        with_ends.append(test[column].between(low, high).mean())
+        without_ends.append(test[column].between(low, high, "neither").mean())
+    result |= {"covered": 100 * np.mean(with_ends), "strictly inside": 100 * np.mean(without_ends)}
+    return result | {"edges": network.number_of_edges()}
 
+
+def timing(name, seed):
+    train, test, numbers = split(name, seed)
+    learner, reading = timed(H2PC, train)
+    dag, searching = timed(learner.estimate, show_progress=False)
+    network, fitting = timed(learner.to_mixed_network, dag, show_progress=False)
+    _, boosting = timed(lambda: [booster(train, c, numbers) for c in train])
     # Distinct rows, since repeated ones are solved only once.
     rows = pd.concat([test, train])[:1000]
     rows = pd.concat([rows, network.simulate(1000)[len(rows) :]], ignore_index=True)
-    times = [timed(network.predict, rows, [c])[1] for c in columns]
-    inside = []
-    for column in network.numbers:
-        low, high = network.predict_quantiles(test, [column]).to_numpy().T
-        inside.append(test[column].between(low, high).mean())
-    return result | {"slowest column seconds": max(times), "coverage": 100 * np.mean(inside)}
+    times = [timed(network.predict, rows, [c], show_progress=False)[1] for c in rows]
+    result = {"graph": reading + searching, "fit": fitting, "boosters": boosting}
+    return result | {"median column": np.median(times), "slowest column": max(times)}
 
 
 def iterative_imputer(train, test, numbers):
@@ -163,12 +174,11 @@ def imputation(name, seed):
     rng = np.random.default_rng(seed)
     train, test = (t.mask(rng.random(t.shape) < HIDDEN_SHARE) for t in (train, truth))
     methods = {
-        "pgmx": lambda: learn(train).impute(test, show_progress=False),
-        "iterative": lambda: iterative_imputer(train, test, numbers),
+        "pgmx": learn(train).impute(test, show_progress=False),
+        "iterative": iterative_imputer(train, test, numbers),
     }
     result = {}
-    for method, fill in methods.items():
-        full, result[f"{method} seconds"] = timed(fill)
+    for method, full in methods.items():
         pairs = {c: (full[c][test[c].isna()], truth[c][test[c].isna()]) for c in test}
         skills = [skill(as_matrix(pairs[c][0]), pairs[c][1], train[c]) for c in numbers]
         right = [
@@ -179,18 +189,21 @@ def imputation(name, seed):
     return result
 
 
-def main(tables):
+def main(arguments):
     warnings.simplefilter("ignore")
-    learn(split("credit-approval", 0)[0])  # compiles the kernels
-    for task in (prediction, imputation):
-        results = Results(f"mixed_network_{task.__name__}")
-        for seed in SEEDS:
+    tasks = {task.__name__: task for task in (prediction, imputation, timing)}
+    tables = [word for word in arguments if word not in tasks] or TABLES
+    for name in ("credit-approval", "pima-diabetes"):  # compiles the kernels
+        learn(split(name, 0)[0])
+    for word in [word for word in arguments if word in tasks] or tasks:
+        results = Results(f"mixed_network_{word}")
+        for seed in SEEDS[:1] if word == "timing" else SEEDS:
             for name in tables:
-                results.get((name, seed), lambda n=name, s=seed, task=task: task(n, s))
+                results.get((name, seed), partial(tasks[word], name, seed))
         means = results.rows("table", "seed").drop(columns="seed").groupby("table").mean()
         means.loc["mean"] = means.mean()
         print(means.round(2).to_string(), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or TABLES)
+    main(sys.argv[1:])
