@@ -42,6 +42,8 @@ _BASE = Form((INTERCEPT,), (_FLAT,))
 # In nats: of a bent scale, of a term of the spread, and of a skewed parent's line on a bent scale,
 # which grows quickly where there are few rows to check it.
 _SCALE_COST, _SPREAD_COST, _BENT_LINE_COST = 4, 3, 4
+# What a bend costs besides where the family looks Gaussian, since it forfeits the closed form.
+_GAUSSIAN_MARGIN = 3
 # Slopes are shrunk if there are fewer rows than this for each, or a worse condition number.
 _ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
 _SELECTIONS, _TRIAL_STEPS, _FINAL_STEPS, _SPREAD_STEPS = 2, 2, 4, 3
@@ -103,6 +105,11 @@ class RegressionProblem:
         ]
         spreads = single_terms(curved, ["states", "trend", "jump", "curve"])
         spreads = [term._replace(cost=max(term.cost, _SPREAD_COST)) for term in spreads]
+        if fit.scale.is_straight and not (skewed_lines or fit.is_heavy or self.support.whole):
+            candidates, spreads = (
+                [t._replace(cost=t.cost + _GAUSSIAN_MARGIN * (t.cost > 0)) for t in terms]
+                for terms in (candidates, spreads)
+            )
         everything = (
             self._design(required.plus(candidates, 1)),
             self._design(_BASE.plus(spreads, 1)),

@@ -184,3 +184,10 @@ def test_describe_gives_the_slope_of_a_weak_line():
     intercept, _, slope, _, name = fit(frame, {"x": [], "y": ["x"]}).describe().location.y.split()
     assert name == "x"
     assert [float(slope), float(intercept)] == pytest.approx(np.polyfit(x, frame.y, 1), rel=0.01)
+
+
+def test_linear_gaussian_families_stay_so():
+    walk = pd.DataFrame(np.random.default_rng(8).normal(size=(500, 40)).cumsum(axis=1))
+    found = fit(walk, {v: [v - 1] for v in range(1, 40)}).describe()
+    assert set(found.scale + found.spread + found.noise) == {"linearconstantnormal"}
+    assert not found.location.str.contains("curve").any()
