@@ -33,7 +33,7 @@ def cut(probabilities, threshold, never_empty=False):
 
 
 def tuned_scores(Y, out_of_fold, Y_test, test):
-    """Each measure at its own best threshold. "f, top label" may also force a row's top label."""
+    """Each measure at its own best threshold. For "f", a row's top label may also be forced."""
     rules = [(threshold, never_empty) for never_empty in (False, True) for threshold in THRESHOLDS]
     inner = {rule: measures(Y, cut(out_of_fold, *rule)) for rule in rules}
 
@@ -43,7 +43,7 @@ def tuned_scores(Y, out_of_fold, Y_test, test):
         return measures(Y_test, cut(test, *best))[measure]
 
     found = {name: at_best(name, rules[: len(THRESHOLDS)]) for name in inner[rules[0]]}
-    return found | {"f, top label": at_best("f", rules)}
+    return found | {"f": at_best("f", rules), "f, threshold": found["f"]}
 
 
 def _each_label(model):

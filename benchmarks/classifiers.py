@@ -149,7 +149,7 @@ def report(rows):
     for measure in ("subset", "f", "micro", "macro"):
         tables[f"{measure}: tuned peers"] = table_of(measure, tuned)
         tables[f"{measure}: precomputed"] = table_of(measure, [*TUNED, *PRECOMPUTED])
-    tables["f: tuned peers that may force a top label"] = table_of("f, top label", list(TUNED))
+    tables["f: tuned peers with a threshold alone"] = table_of("f, threshold", list(TUNED))
     for average in ("micro", "macro"):
         both = {
             m: table_of(m, ["auto"]).get("auto", {}) for m in (average, f"{average}, by default")

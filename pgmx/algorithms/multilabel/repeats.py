@@ -18,7 +18,7 @@ _LEAST_DISTINCT = 20  # fewer rows, all equally frequent, are taken for a balanc
 _FEW_REPEATS = 5  # features that recur no more often than this leave little to memorise
 # A near copy is so many times nearer than the last of so many neighbours.
 _NEARER, _N_NEIGHBOURS = 30, 8
-_LEAST_NEAR_SHARE = 0.25  # chance gives fewer such rows than this, even along one feature
+_LEAST_SHARE = 0.25  # of rows with an imperfect copy; chance gives fewer, even along one feature
 _N_PROJECTIONS, _N_PROBED = 8, 500
 _MOST_EXPANDED = 20_000
 _BATCH_CELLS = 1 << 22
@@ -71,7 +71,7 @@ def _find_copies(problem: Problem, hashes: np.ndarray) -> tuple[Problem, np.ndar
     if recurs.any() and agrees[recurs].mean() >= _LEAST_AGREEMENT:
         originals = np.where(recurs[same_x], first[same], originals)
         sources = np.where(recurs[same_x], first_x[same_x], sources)
-    elif recurs.any() and n_repeats[recurs].mean() <= _FEW_REPEATS:
+    elif recurs[same_x].mean() >= _LEAST_SHARE and n_repeats[recurs].mean() <= _FEW_REPEATS:
         # One item labelled several times: each row counts, but none may vouch for another.
         sources = np.where(recurs[same_x], first_x[same_x], sources)
 
@@ -112,7 +112,7 @@ def _near_copies(problem: Problem, distinct: np.ndarray) -> np.ndarray:
 
     probed = rng.permutation(len(distinct))[:_N_PROBED]
     one, other = pairs(probed)
-    if len(np.unique(one)) < _LEAST_NEAR_SHARE * len(probed):
+    if len(np.unique(one)) < _LEAST_SHARE * len(probed):
         return none
     codes = problem.codes[[one, other]]
     agree = ((codes[0] == codes[1]) | (codes < 0).any(axis=0)).all(axis=1)
