@@ -66,6 +66,7 @@ with_pgmpy = now()
 import numpy, pandas
 from pgmx.estimators import H2PC
 table = pandas.DataFrame(numpy.random.default_rng(0).integers(2, size=(500, 5)).cumsum(axis=1))
+table = table.astype("category")
 H2PC(table).estimate(show_progress=False)
 print(f"importing pgmpy: {with_pgmpy - start:.1f} s; pgmx and a run: {now() - with_pgmpy:.1f} s")
 """

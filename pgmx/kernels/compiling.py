@@ -14,13 +14,19 @@ as_int = cast(Callable[[Any], int], np.int64)
 """numba compiles a step again for each constant or integer type, unless it is passed so."""
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, allocates: bool = True) -> Function:
     """A compiled function that Python calls."""
     options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options["_nrt"] = allocates
     try:
         return cast(Function, njit(cache=True, **options)(function))
     except RuntimeError:  # numba found no writable folder for its cache
         return cast(Function, njit(**options)(function))
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates no array. Without reference counts it compiles faster."""
+    return kernel(function, allocates=False)
 
 
 def step(function: Function, inline: bool = False) -> Function:

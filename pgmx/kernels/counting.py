@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.kernels.compiling import as_int, kernel, step
+from pgmx.kernels.compiling import as_int, kernel, lean_kernel, step
 from pgmx.kernels.layout import MEMO_ROWS, N_TOTALS, TILE, Array, Columns, Counts, Lanes, Partition
 from pgmx.kernels.log_gamma import MOST_FACTORS, store_log_rising
 from pgmx.kernels.popcount import (
@@ -195,7 +195,7 @@ def _split_into_runs(columns: Columns, partition: Partition, members: Array, gap
             n_keys *= radix
             continue
         # Too many configurations to give each a number: number those that occur.
-        _sort_rows(keys, n_keys, sorted_rows, ends)
+        _sort_rows(keys, as_int(n_keys), sorted_rows, ends)
         for code in range(radix):
             new_keys[code] = -1
         n_new, start = 0, 0
@@ -208,7 +208,7 @@ def _split_into_runs(columns: Columns, partition: Partition, members: Array, gap
                 keys[sorted_rows[position]] = new_keys[code]
             start = ends[key]
         n_keys = n_new
-    _sort_rows(keys, n_keys, sorted_rows, ends)
+    _sort_rows(keys, as_int(n_keys), sorted_rows, ends)
     n_cells, start = 0, 0
     for key in range(n_keys):
         if ends[key] > start:
@@ -358,6 +358,12 @@ def _read_lanes(totals: Array, rows: Array, first: int, n_counted: int, entries:
         entries[np.uint64(n_entries)].count = rest
         n_entries += rest > 0
     return n_entries
+
+
+@step
+def _clear_rows(totals: Array, rows: Array) -> None:
+    for at in range(len(rows)):
+        clear_row(totals, rows[at])
 
 
 @step
@@ -779,7 +785,7 @@ def _end_of_group(batch: Families, start: int) -> int:
     return len(batch.children)
 
 
-@kernel
+@lean_kernel
 def fit_families(
     columns: Columns,
     partition: Partition,
@@ -788,12 +794,16 @@ def fit_families(
     memo: Array,
     formula: Formula,
     batch: Families,
+    members: Array,
     out: Array,
 ) -> None:
-    """Each family's score, on the rows where its child is known and was not set."""
+    """Each family's score, on the rows where its child is known and was not set.
+
+    `members` is working space for a base and its child.
+    """
     (children, bases, extras), n_priors = batch, int(formula.n_priors)
     variables, progress = columns.variables, partition.progress[0]
-    members, size, n_keys = np.empty(bases.shape[1] + 1, np.int64), 0, 1.0
+    size, n_keys = 0, 1.0
     group_end = lanes_end = n_cells = n_occurring = lane = 0
     n_states = n_strata = 1.0  # floats, because the number of strata can pass any integer
     for i in range(len(children)):
@@ -828,9 +838,8 @@ def fit_families(
             n_margins = _read_lanes(lanes.totals, strata, first, n_counted, margins)
             lane += n_counted
             if i + 1 == lanes_end:
-                for used in (cells, strata):
-                    for row in used:
-                        clear_row(lanes.totals, row)
+                _clear_rows(lanes.totals, cells)
+                _clear_rows(lanes.totals, strata)
         else:
             n_cells = _count(columns, partition, counts, members[: size + 1], extras[i], as_int(1))
             n_entries = counts.cells[n_cells - 1].end if n_cells else 0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.kernels.compiling import as_int, kernel, step
+from pgmx.kernels.compiling import as_int, kernel, lean_kernel, step
 from pgmx.kernels.orders import Array
 from pgmx.kernels.popcount import lowest_bit
 
@@ -94,7 +94,7 @@ def propose(
     return n_found
 
 
-@kernel
+@lean_kernel
 def merge(old: Sets, new: Sets, out: Sets, places: Array) -> None:
     """Write both lists as one, and note the `places` that the new sets get."""
     i = 0

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.kernels.compiling import as_int, inlined, kernel, step
+from pgmx.kernels.compiling import as_int, inlined, lean_kernel, step
 from pgmx.kernels.popcount import BLOCK_WORDS, disjoint_words, lowest_bit
 
 Array = NDArray[Any]
@@ -49,6 +49,7 @@ class Search(NamedTuple):
     earlier: Array
     """For each variable, the mask of the candidates that come before it."""
     solution: Array
+    saved: Array
     queue: Array
     flags: Array
     events: Array
@@ -65,7 +66,9 @@ def new_search(order: Array) -> Search:
     flags, events = records(n, queued="i4", marked="i4"), records(2 * n + 1, place="i8", gain="f8")
     counters = records(1, random="i8", head="i8", n_queued="i8", recording="i8")
     queue, scratch = np.zeros_like(order), np.zeros_like(order)
-    return Search._make([*solution, solution, queue, flags, events, scratch, counters])
+    return Search._make(
+        [*solution, solution, solution.copy(), queue, flags, events, scratch, counters]
+    )
 
 
 @step
@@ -146,7 +149,7 @@ def _add_event(events: Array, n_events: int, place: int, gain: float) -> int:
 
 
 @step
-def _pick_place(listing: Listing, search: Search, variable: int, perturb: bool) -> int:
+def _pick_place(listing: Listing, search: Search, variable: int, perturb: int) -> int:
     """A random one of the best places for `variable`; to perturb it, of those with another score.
 
     The score changes only at *events*: where it gains a parent, or a child loses it.
@@ -213,7 +216,9 @@ def _descend(listing: Listing, search: Search, patience: int) -> float:
         counters.head = counters.head + 1 if counters.head + 1 < len(search.queue) else 0
         counters.n_queued -= 1
         if idle < patience:
-            gain = _move(listing, search, variable, _pick_place(listing, search, variable, False))
+            gain = _move(
+                listing, search, variable, _pick_place(listing, search, variable, as_int(0))
+            )
             total, idle = total + gain, 0 if gain > _TOLERANCE else idle + 1
         search.flags[variable].queued = 0
     return total
@@ -259,7 +264,9 @@ def _perturb(listing: Listing, search: Search, variable: int) -> float:
             break
         other = listing.candidates[variable, _random_below(search, listing.n_candidates[variable])]
         if _random_below(search, as_int(2)):
-            gain += _move(listing, search, variable, _pick_place(listing, search, variable, True))
+            gain += _move(
+                listing, search, variable, _pick_place(listing, search, variable, as_int(1))
+            )
         else:
             pair = (variable, other) if places[variable] < places[other] else (other, variable)
             gain += _tuck(listing, search, *pair)
@@ -274,25 +281,24 @@ def _copy(source: Array, target: Array) -> None:
             target[row, at] = source[row, at]
 
 
-@kernel
+@lean_kernel
 def improve_order(listing: Listing, search: Search, seed: int, perturbed: Array) -> None:
     """Perturb each of `perturbed` and descend, keeping what is no worse; then settle them all."""
     n, counters = len(search.place), search.counters[0]
     counters.random, counters.recording = seed, 0
-    saved = np.empty(search.solution.shape, np.int64)
     for variable in range(n):
         earlier = _earlier(listing, search.place, variable, search.place[variable])
         search.earlier[variable] = earlier
         search.chosen[variable] = _first_within(
             listing, variable, listing.starts[variable], earlier
         )
-    _copy(search.solution, saved)
+    _copy(search.solution, search.saved)
     for variable in perturbed:
         gain = _perturb(listing, search, variable)
         if gain + _descend(listing, search, as_int(_PATIENCE)) < -_TOLERANCE:
-            _copy(saved, search.solution)
+            _copy(search.saved, search.solution)
         else:
-            _copy(search.solution, saved)
+            _copy(search.solution, search.saved)
     counters.recording = 1
     for variable in range(n):
         _enqueue(search, variable)

@@ -48,8 +48,14 @@ class CountedScore:
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         scores, arrays = np.empty(len(children)), self.table.arrays
-        batch = Families(children, bases, extras)
+        batch, members = Families(children, bases, extras), np.empty(bases.shape[1] + 1, np.int64)
         fit_families(
-            *arrays.arguments(), arrays.lanes(), arrays.memo(), self._formula, batch, scores
+            *arrays.arguments(),
+            arrays.lanes(),
+            arrays.memo(),
+            self._formula,
+            batch,
+            members,
+            scores,
         )
         return scores
