@@ -157,7 +157,10 @@ def learn_features(
     declared = {names.get_loc(name): kind for name, kind in kinds.items()}
     is_numeric = np.ones(len(names), dtype=bool)
     states, identifiers = {}, []
-    for position in range(len(names)) if named else sorted(declared):
+    # A wide table is mostly sparse numbers, which need no look at their values.
+    dtypes = enumerate(cells.dtypes if named else ())
+    doubtful = {position for position, dtype in dtypes if not _is_sparse_number(dtype)}
+    for position in sorted(doubtful | declared.keys()):
         column = column_of(cells, position, names)
         kind = declared.get(position) or _feature_kind(column)
         is_numeric[position] = kind is Kind.CONTINUOUS
@@ -258,10 +261,13 @@ def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
     return column
 
 
+def _is_sparse_number(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
+
+
 def _feature_kind(column: pd.Series) -> Kind:
     """The rule for columns, except that whole numbers and times keep their order."""
-    is_sparse = isinstance(column.dtype, pd.SparseDtype)
-    if column.dtype.kind in ("biuf" if is_sparse else "mM"):
+    if column.dtype.kind in "mM":
         return Kind.CONTINUOUS
     if column.dtype.kind == "c":
         raise ValueError(f"Column {column.name!r} holds complex numbers.")

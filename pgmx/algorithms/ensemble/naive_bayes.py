@@ -12,7 +12,6 @@ from scipy import sparse
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Problem, assign_folds
-from pgmx.algorithms.multilabel.scaling import column_sums
 
 _SMOOTHING = 0.3  # pseudo-counts for each feature, shared out by the features' frequencies
 _N_FOLDS = 10  # with fewer, rare classes look weaker in validation than they will be
@@ -27,10 +26,12 @@ class NaiveBayes:
     @classmethod
     def of(cls, counts: sparse.csr_matrix) -> "NaiveBayes":
         """From the weight of each class's rows that have each feature."""
-        frequencies, total = column_sums(counts.T) + 1, _SMOOTHING * counts.shape[0]
-        pseudo_counts = total * frequencies / frequencies.sum()
-        gains = (sparse.diags(1 / pseudo_counts) @ counts).log1p().tocsr()
-        return cls(gains, np.log1p(column_sums(counts) / total))
+        (n_features, n_classes), gains = counts.shape, counts.copy()
+        features = np.arange(n_features).repeat(np.diff(counts.indptr))
+        frequencies = np.bincount(features, counts.data, n_features) + 1
+        total = _SMOOTHING * n_features
+        gains.data = np.log1p(counts.data / (total * frequencies / frequencies.sum())[features])
+        return cls(gains, np.log1p(np.bincount(counts.indices, counts.data, n_classes) / total))
 
     def evidence(self, present: sparse.csr_matrix) -> np.ndarray:
         """(rows, classes): log-likelihood ratios, tempered since words repeat each other."""
@@ -51,9 +52,12 @@ class BayesFit(NamedTuple):
         present, rows = presence(X), problem.validation_rows()
         folds, weighted = assign_folds(problem.group_ids, _N_FOLDS), targets.copy()
         weighted.data *= problem.weights.repeat(np.diff(targets.indptr))
-        parts = [present[folds == k].T @ weighted[folds == k] for k in range(folds.max() + 1)]
-        counts = sum(parts[1:], start=parts[0])
-        others = [NaiveBayes.of(counts - part) for part in parts]
+        by_feature, cell_folds = present.T.tocsr(), folds.repeat(np.diff(targets.indptr))
+        counts, values = by_feature @ weighted, weighted.data
+        others = []
+        for fold in range(folds.max() + 1):
+            weighted.data = values * (cell_folds != fold)
+            others.append(NaiveBayes.of(by_feature @ weighted))
         return cls(NaiveBayes.of(counts), others, present[rows], folds[rows])
 
     def held_out(self, places: np.ndarray) -> np.ndarray:
