@@ -27,7 +27,7 @@ from pgmx.algorithms.inference.refusals import Impossible, TooLarge
 _BOUND_COST = 32  # bounding and branching cost about this many plain eliminations
 _SURE_WORK = 1 << 30  # past this many cells, bounding is worth a try whatever it costs
 _ANY_WORK = 1 << 45  # an order that is too dear to run still shows where to branch
-_RELAXED_CELLS = 1 << 22
+_RELAXED_CELLS = 1 << 24  # larger tables give tighter bounds, at a higher cost for each
 _SLACK = 1e-9  # so that rounding never rules out the best combination
 
 
@@ -37,6 +37,7 @@ class Search:
     def __init__(self, labels: Sequence[int], k: int, max_cells: int, max_work: float):
         self.labels, self.k, self.max_cells, self.work_left = labels, k, max_cells, max_work
         self.states, self.scores = np.zeros((0, len(labels)), np.intp), np.zeros(0)
+        self._direct_orders: list[tuple[int, ...]] | None = None
 
     def run(self, problem: Pruned, may_branch: bool) -> None:
         """Raises TooLarge once the work is used up."""
@@ -68,9 +69,11 @@ class Search:
         if problem.sizes != sizes and (variable := self._solve_if_cheap(problem, plain)) is None:
             return
         if not plain.fixed:
-            variable, bound = self._relaxed_bound(problem, plain)
-            states = problem.domains[variable]
-            bounds[variable][states] = np.minimum(bounds[variable][states], bound)
+            relaxed = [self._relaxed_bound(problem, o) for o in self._orders(problem, plain)]
+            for label, bound in relaxed:
+                states = problem.domains[label]
+                bounds[label][states] = np.minimum(bounds[label][states], bound)
+            variable, _ = min(relaxed, key=lambda pair: np.logaddexp.reduce(pair[1]))
         for state in np.argsort(-bounds[variable], kind="stable"):
             if bounds[variable][state] > self._threshold:
                 with suppress(Impossible):
@@ -106,7 +109,16 @@ class Search:
         pairs = zip(self.labels, solved.marginals(), strict=True)
         return {label: log(marginal[0]) + solved.log_total() for label, marginal in pairs}
 
-    def _relaxed_bound(self, problem: Pruned, plain: Cutset) -> tuple[int, np.ndarray]:
+    def _orders(self, problem: Pruned, plain: Cutset) -> list[tuple[int, ...]]:
+        """The plain order, and one made for carrying the labels. Either may bound far better."""
+        if self._direct_orders is None:
+            self._direct_orders = []
+            with suppress(TooLarge):
+                direct = self._plan(problem, Task.MODES, _ANY_WORK)
+                self._direct_orders = [direct.summed] if direct.work < math.inf else []
+        return [plain.summed, *self._direct_orders]
+
+    def _relaxed_bound(self, problem: Pruned, order: Sequence[int]) -> tuple[int, np.ndarray]:
         """A label to branch on, and bounds on its states (Park and Darwiche 2003).
 
         Maximising a label before a sum overstates the best weight. It does so less, the later it
@@ -114,7 +126,7 @@ class Search:
         """
         potentials, cap = problem.potentials, min(_RELAXED_CELLS, self.max_cells // 4)
         labels = [label for label in self.labels if problem.sizes[label] > 1]
-        hidden = [variable for variable in plain.summed if variable not in labels]
+        hidden = [v for v in order if v not in self.labels]
         turn = {variable: position for position, variable in enumerate(hidden)}
         last_met = {
             label: max(turn.get(v, -1) for p in potentials if label in p.scope for v in p.scope)
@@ -132,7 +144,8 @@ class Search:
                 return youngest, np.full(problem.sizes[youngest], np.inf)
             self._spend(_cells(members))
             potentials += eliminate(members, [variable], log_sum)[1]
-        flat = [Potential((v,), np.zeros((problem.sizes[v], 1))) for v in labels]
+        flat = [Potential((v,), np.zeros((problem.sizes[v], 1))) for v in self.labels]
+        others = [*(label for label in self.labels if label not in labels), *others]
         _, left = eliminate(potentials + flat, others, log_max, mini_bucket_cells=cap)
         return youngest, product(left, [youngest])[:, 0]
 
