@@ -20,6 +20,7 @@ from sklearn.impute import IterativeImputer
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Results, data_folder
 from pgmx.estimators import H2PC
@@ -60,8 +61,10 @@ def skill(guess, truth, seen):
 
 
 def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
+    """Processor time on one thread."""
+    with threadpool_limits(1):
+        start = time.process_time()
+        return function(*arguments, **options), time.process_time() - start
 
 
 def learn(train):
@@ -132,8 +135,8 @@ def prediction(name, seed):
 def timing(name, seed):
     train, test, numbers = split(name, seed)
     learner, reading = timed(H2PC, train)
-    dag, searching = timed(learner.estimate, show_progress=False)
-    network, fitting = timed(learner.to_mixed_network, dag, show_progress=False)
+    dag, searching = timed(learner.estimate, n_jobs=1, show_progress=False)
+    network, fitting = timed(learner.to_mixed_network, dag, n_jobs=1, show_progress=False)
     _, boosting = timed(lambda: [booster(train, c, numbers) for c in train])
     # Distinct rows, since repeated ones are solved only once.
     rows = pd.concat([test, train])[:1000]
