@@ -28,12 +28,15 @@ WIDE = {"questionnaire": (questionnaire, 2_000), "genes": (gene_expression, 60)}
 
 @cache
 def process_of(checkout):
-    """A process that imports pgmx from `checkout`, with its kernels compiled."""
-    process = ProcessPoolExecutor(1)
-    process.submit(lambda: sys.path.insert(0, checkout)).result()
-    for table in (questionnaire(200, 0, 9), gene_expression(200, 0, 9)):
-        process.submit(learner(), table, checkout).result()
-    return process
+    """A process that imports pgmx from `checkout`, and has run once on each kind of table."""
+    learn, tables = learner(), (questionnaire(200, 0, 9), gene_expression(200, 0, 9))
+
+    def start():
+        sys.path.insert(0, checkout)
+        for table in tables:
+            learn(table, checkout)
+
+    return ProcessPoolExecutor(1, initializer=start)
 
 
 def learner():
@@ -98,7 +101,7 @@ def main(cases, checkouts, judged):
                 row |= verdicts.get((*case, version), partial(_judged, assess, data, run["edges"]))
             rows.append(row)
     table = pd.DataFrame(rows).groupby(["rows", "table", "version"], sort=False).mean().unstack()
-    table["speed-up"] = table.seconds.baseline / table.seconds.pgmx
+    table["speed-up", ""] = table.seconds.baseline / table.seconds.pgmx
     print(table.round(3).to_string())
     for n_rows, part in [*table.groupby("rows"), ("all", table)]:
         print(f"{n_rows} rows: {gmean(part['speed-up']):.2f} times as fast", end="")

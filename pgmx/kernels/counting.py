@@ -28,6 +28,7 @@ from pgmx.kernels.popcount import (
     add_bits,
     add_block,
     add_counts,
+    add_where,
     clear_row,
     count_common,
     store_common,
@@ -43,6 +44,8 @@ _KEY_CYCLES, _DENSE_CELL_CYCLES, _RUN_CYCLES = 1.6, 2.5, 6
 _LANE_ROW_CYCLES, _TILE_WORD_CYCLES = 3, 0.3
 # A tile of masks that stays in the cache, and the popcounts that it costs to make each.
 _MASK_TILE_WORDS, _SPLIT_POPCOUNTS = 128, 2
+# Up to this many bitsets are quicker to read than a long column's codes.
+_FEW_BITSETS = 8
 # Rows after which a counter of 16 bits could overflow.
 _LANE_ROWS = 31 * TILE
 # Finite, so that differences of scores stay numbers where required edges force such a family.
@@ -149,10 +152,18 @@ def _split_into_keys(columns: Columns, partition: Partition, members: Array) -> 
         for row in range(len(keys)):
             keys[row] = 0
         for member in members:
-            radix = columns.variables[member].n_states + columns.variables[member].gaps
-            column = columns.codes[member, start : start + TILE]
+            variable, column = columns.variables[member], columns.codes[member, start:]
+            first, radix = variable.first_bitset, variable.n_states + variable.gaps
+            if first < 0 or radix > _FEW_BITSETS or len(keys) < TILE:
+                for row in range(len(keys)):
+                    keys[row] = np.uint16(keys[row] * radix + column[row])
+                continue
             for row in range(len(keys)):
-                keys[row] = np.uint16(keys[row] * radix + column[row])
+                keys[row] = np.uint16(keys[row] * radix)
+            for bitset in range(first, first + variable.n_seen + variable.gaps):
+                code, words = columns.bitset_codes[bitset], columns.bits[bitset, start >> 6 :]
+                for word in range(TILE >> 6 if code else 0):
+                    add_where(keys, word << 6, words[word], code)
 
 
 @step

@@ -173,6 +173,26 @@ def clear_row(typing_context: Any, array: Any, i: Any) -> Any:
     return types.void(array, types.int64), _emit_clearing
 
 
+def _emit_masked_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    keys, lanes = (
+        context.make_array(signature.args[0])(context, builder, arguments[0]),
+        ir.VectorType(ir.IntType(16), 64),
+    )
+    start = builder.bitcast(builder.gep(keys.data, [arguments[1]]), lanes.as_pointer())
+    first, old = (
+        builder.insert_element(lanes(None), arguments[3], _WORD(0)),
+        builder.load(start, align=2),
+    )
+    raised = builder.add(old, _shuffle(builder, first, first, [0] * 64))
+    builder.store(builder.select(_as_lanes(builder, arguments[2]), raised, old), start, align=2)
+
+
+@intrinsic
+def add_where(typing_context: Any, keys: Any, start: Any, word: Any, value: Any) -> Any:
+    """Add `value` to `keys[start + r]` for each bit r of `word` that is set."""
+    return types.void(keys, types.int64, types.uint64, types.uint16), _emit_masked_sum
+
+
 def _emit_lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.cttz(arguments[0], _BIT(0))
 
