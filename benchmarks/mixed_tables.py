@@ -63,7 +63,7 @@ def simulated(version):
         for key in ((learner, k, n, s) for k in KINDS for n in (500, 5000) for s in SEEDS):
             results.get(key, partial(wrong_adjacencies, *key))
     errors = results.rows("learner", "kind", "rows", "seed")
-    print(errors.pivot_table("value", ["kind", "rows"], "learner", sort=False).round(1))
+    print(errors.pivot_table("value", ["kind", "rows"], "learner", sort=False).round(1).to_string())
     print(
         "Geometric mean of errors + 1:", errors.groupby("learner").value.agg(lambda e: gmean(e + 1))
     )

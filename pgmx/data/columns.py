@@ -72,9 +72,9 @@ def point_out_misplaced_header(frame: pd.DataFrame) -> None:
 
 def point_out_totals(frame: pd.DataFrame) -> None:
     """Give notice of a last row that holds the sums of the others, as under a spreadsheet."""
-    if len(frame) < FEW_VALUES:
-        return
     numeric = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "iuf"][:_TOTALS_TRIED]
+    if len(frame) < FEW_VALUES or not numeric:
+        return
     head = frame.iloc[[*range(FEW_VALUES - 1), -1], numeric].to_numpy(float, na_value=np.nan)
     # A total of amounts is at least as large as any part of it, which spares most columns a sum.
     possible = np.compress((head[-1] > 1) & (head[-1] >= np.nansum(head[:-1], axis=0)), numeric)
@@ -124,11 +124,12 @@ def column_kind(column: pd.Series, counts: NDArray[np.float64] | None = None) ->
     value of their own: then text and serial numbers identify rows, and other numbers measure.
     `counts` says how many rows each one stands for.
     """
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    if is_categorical and len(column.dtype.categories) < FEW_VALUES:
+        return Kind.DISCRETE
     n_known = column.count() if counts is None else counts[column.notna().to_numpy()].sum()
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if is_categorical:
         codes = column.array.codes
-        if len(column.dtype.categories) < FEW_VALUES:
-            return Kind.DISCRETE
         values = pd.unique(codes[codes >= 0])
         return Kind.IDENTIFIER if _mostly_distinct(values, n_known) else Kind.DISCRETE
     values = _distinct_values(column)[1]

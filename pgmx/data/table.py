@@ -214,7 +214,8 @@ def encode_columns(
     frame = with_written_numbers_read(frame, kinds, quiet)
     bins = bins_by_column(n_bins, set(frame.columns))
     flags = {name: column for name, column in _binary_columns(frame) if name not in kinds}
-    others = frame.iloc[:, [j for j, n in enumerate(frame.columns.tolist()) if n not in flags]]
+    kept = [j for j, name in enumerate(frame.columns.tolist()) if name not in flags]
+    others = frame.iloc[:, kept] if flags else frame
     columns = sorted([*flags.items(), *others.items()], key=lambda item: name_order(item[0]))
     codes = np.empty((len(columns), len(frame)), dtype=np.int16)
     all_states, bin_edges, numbers, has_states = [], {}, {}, False

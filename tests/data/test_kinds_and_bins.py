@@ -25,6 +25,14 @@ def test_whole_numbers_measure_or_name(n_copies):
     assert set(overruled.bin_edges) == set(frame) - {"age"}
 
 
+def test_heaped_amounts_are_numbers_although_each_heap_has_its_own_mean():
+    rng = np.random.default_rng(0)
+    amounts = np.append(rng.integers(1, 20, 400) * 20, rng.choice(range(30, 900), 80))
+    frame = pd.DataFrame({"amount": amounts, "other": rng.normal(size=900)[amounts]})
+    frame["other"] += rng.normal(size=480)
+    assert "amount" in H2PC(frame).bin_edges
+
+
 def test_zeros_get_one_bin_and_the_rest_share_the_others():
     rng = np.random.default_rng(0)
     rain = rng.exponential(5, 2000) * (rng.random(2000) < 0.15)

@@ -63,12 +63,13 @@ def measures(values: Floats, codes: Codes, counts: Floats, others: Iterable[Floa
 
 
 def _are_amounts(values: Floats, masses: Floats) -> bool:
-    """Whether the values are scattered, and mostly zero or spread over orders of magnitude.
+    """Whether the values are scattered, and mostly zero, mostly seen once, or very wide in range.
 
     Other columns are not asked then. A town's population names the town, so its profiles are rough.
     """
     small, large = np.quantile(np.abs(values[values != 0]), [0.1, 0.9])
-    is_spread = len(values) > MOST_ORDERED and large > _WIDEST_CODES * small
+    is_spread = large > _WIDEST_CODES * small or bool(np.median(masses) <= 1)
+    is_spread &= len(values) > MOST_ORDERED
     return _are_scattered(values) and (_is_mostly_zero(values, masses) or is_spread)
 
 
