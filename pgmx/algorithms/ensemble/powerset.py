@@ -157,7 +157,7 @@ class PowersetFit:
         self.batch_rows = 1 + _BATCH_CELLS // len(combinations)
 
         stacked = np.arange(0, len(rows), 1 + len(rows) // self.batch_rows)
-        self.stacked, self.stacked_folds = self._held_out_choices(stacked), self.folds[stacked]
+        self.stacked, self.stacked_folds = self._labelled_choices(stacked), self.folds[stacked]
         default = _PRECOMPUTED_WEIGHTS if shared.ensemble.is_precomputed else _DEFAULT_WEIGHTS
         self.default = default[: len(self.stacked.terms)]
         self.fitted = StackedPowerset(
@@ -182,7 +182,7 @@ class PowersetFit:
                 yield rows, Powerset(listing.combinations, probabilities, listing.n_states)
 
     def _held_out_choices(self, rows: np.ndarray) -> Choices:
-        """These validation rows, among the combinations that the other groups would list."""
+        """These validation rows, unlabelled, among the combinations that other groups list."""
         counts = self.shared.data.totals(self.targets, rows)
         pairs = zip(self.forests, self.tables, strict=True)
         estimates = Estimates(
@@ -193,13 +193,17 @@ class PowersetFit:
         terms = self.listing.terms(self.shared.logits[rows], counts, estimates)
         allowed = self.lists_all | (counts > 1e-9)
         allowed |= ~allowed.any(axis=1, keepdims=True)
-        # Where a row's own combination is not listed, the nearest ones stand for it. Leaving such
-        # rows out would bias the weights towards common, small label sets.
-        distances = np.where(
-            allowed, mismatches(self.codes[rows], self.listing.combinations), np.inf
-        )
-        observed = distances == distances.min(axis=1, keepdims=True)
-        return Choices(terms, allowed, observed, self.sample_weight[rows])
+        return Choices(terms, allowed, allowed, self.sample_weight[rows])
+
+    def _labelled_choices(self, rows: np.ndarray) -> Choices:
+        """Where a row's own combination is not listed, the nearest ones stand for it.
+
+        Leaving such rows out would bias the weights towards common, small label sets.
+        """
+        choices = self._held_out_choices(rows)
+        distances = mismatches(self.codes[rows], self.listing.combinations)
+        distances = np.where(choices.allowed, distances, np.inf)
+        return choices._replace(observed=distances == distances.min(axis=1, keepdims=True))
 
 
 def _classes(
