@@ -61,10 +61,10 @@ def warm_up() -> None:
     ILFCompo.from_xy(*make_label_factors(50)[:2]).estimate(show_progress=False)
 
 
-def twin(name: str, conditioning: str, seed: int) -> dict:
+def twin(name: str, conditioning: str, level: float, seed: int) -> dict:
     X, Y = make_twin(*load(name), random_state=seed)
     found = ILFCompo.from_xy(X, Y).estimate(
-        LEVEL, conditioning=conditioning, n_jobs=1, show_progress=False
+        level, conditioning=conditioning, n_jobs=1, show_progress=False
     )
     half = Y.shape[1] // 2
     halves = tuple(Y.columns[:half]), tuple(Y.columns[half:])
@@ -78,11 +78,11 @@ def twin(name: str, conditioning: str, seed: int) -> dict:
 def twins(n_shuffles: int = 5) -> None:
     results = Results("label_factors_twins")
     for name in ("emotions", "scene", "yeast"):
-        for conditioning in VARIANTS:
-            keys = [(name, conditioning, seed) for seed in range(n_shuffles)]
+        for conditioning, level in [("auto", 1e-3), *((variant, LEVEL) for variant in VARIANTS)]:
+            keys = [(name, conditioning, level, seed) for seed in range(n_shuffles)]
             runs = [results.get(key, partial(twin, *key)) for key in keys]
             counts = {key: sum(run[key] for run in runs) for key in ("exact", "joined")}
-            print(name, conditioning, counts, *(run["sizes"] for run in runs))
+            print(name, conditioning, level, counts, *(run["sizes"] for run in runs))
 
 
 def peer() -> None:
