@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.local_discovery.parents_children import Neighbourhood
-from pgmx.algorithms.protocols import FamilyScore
+from pgmx.algorithms.protocols import FamilyScore, Integers
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.parent_sets import ParentSets
 from pgmx.algorithms.structure.widening import Widening
@@ -51,7 +51,8 @@ def refine(
 ) -> list[Edge]:
     """The best DAG found. `around` holds the neighbourhood of each variable that varies.
 
-    Each unit of `effort` past the first adds a stage to the same search, so it never does harm.
+    Each unit of `effort` past the first adds a stage and a restart to the same search, and the
+    best graph is kept, so more never gives a lower score.
     """
     if len(around) < 2:
         return list(constraints.required)
@@ -87,20 +88,38 @@ def refine(
         widening.restart_from(size=1 + stage % 2, rank=stage // 2)
         if (reached := search.improve(_Growth.ALL)) > best:
             best, edges = reached, search.edges()
+        # No perturbation leaves some optima, but the sets listed so far make a new start cheap.
+        places = search.state.place.copy()
+        search.shuffle()
+        search.improve(_Growth.ALL)
+        widening.widen(swaps=False)
+        if (restarted := search.improve(_Growth.ALL)) > best:
+            best, edges = restarted, search.edges()
+        if restarted < reached:
+            search.return_to(places)
     return edges
 
 
 class _OrderSearch:
-    def __init__(
-        self, sets: ParentSets, variables: np.ndarray, constraints: Constraints, seed: int
-    ):
+    def __init__(self, sets: ParentSets, variables: Integers, constraints: Constraints, seed: int):
         self._sets, self._variables, self._rng = sets, variables, np.random.default_rng(seed)
-        order = self._rng.permutation(constraints.n_variables).tolist()
-        if constraints.required:
+        self._constraints = constraints
+        self.state = new_search(self._random_order())
+
+    def _random_order(self) -> Integers:
+        order = self._rng.permutation(self._constraints.n_variables).tolist()
+        if self._constraints.required:
             required = nx.empty_graph(order, nx.DiGraph)
-            required.add_edges_from(constraints.required)
+            required.add_edges_from(self._constraints.required)
             order = list(nx.topological_sort(required))
-        self.state = new_search(np.array(order, dtype=np.int64))
+        return np.array(order, dtype=np.int64)
+
+    def shuffle(self) -> None:
+        self.return_to(new_search(self._random_order()).place)
+
+    def return_to(self, places: Integers) -> None:
+        self.state.place[:] = places
+        self._search()
 
     def edges(self) -> list[Edge]:
         parents = self._sets.parents(self.state.chosen).tolist()
