@@ -27,13 +27,15 @@ if TYPE_CHECKING:
 _EM_ROUNDS = 2
 # A search over orders needs ten times the fits of a climb, so in a long table it gets these rows.
 _ROWS_FOR_ORDER = 3000
+# Large families for each child in a search over orders. More finds better orders in dense graphs.
+_ROUGH_RATION, _EXACT_RATION = 2500, 300
 # Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
 _MOST_COPIES = 1_000_000
 
 
 class Searches(NamedTuple):
-    whole: Callable[[FamilyScore, int, int], list[Edge]]
-    """The learner's own search, given a score, a seed and the effort."""
+    whole: Callable[[FamilyScore, int, int, float | None], list[Edge]]
+    """The learner's own search, given a score, seed, effort and ration of large families."""
     climb: Callable[[FamilyScore, list[Edge], list[Edge]], list[Edge]]
     """A tabu search, given a score, a skeleton and the graph to start from."""
 
@@ -54,10 +56,10 @@ def search_with_score(table: Table, settings: "Settings", searches: Searches) ->
             return score if with_gaps is None else ImputedScore(score, with_gaps)
 
         effort = settings.effort if is_last else 1
-        if not (settings.refine and isinstance(score, MixedFamilyScore) and score.reads_rows):
-            return searches.whole(charged(score), settings.seed, effort)
+        if not (settings.refine and isinstance(score, MixedFamilyScore)):
+            return searches.whole(charged(score), settings.seed, effort, None)
         if not is_last:
-            return searches.whole(charged(score.screening()), settings.seed, effort)
+            return searches.whole(charged(score.screening()), settings.seed, effort, _ROUGH_RATION)
         with one_blas_thread():
             found = [_screened(score, charged, searches, settings.seed + k) for k in range(effort)]
             return max(found, key=partial(total_score, charged(score), table.n_variables))
@@ -88,14 +90,18 @@ def _screened(
 ) -> list[Edge]:
     """Find Markov blankets by least squares, and then the graph within them by exact fits."""
     table = score.distinct
-    rough = searches.whole(charged(score.screening()), seed, 1)
-    blankets = markov_blankets(table.n_variables, rough)
-    if table.n_rows <= 2 * _ROWS_FOR_ORDER:
-        return searches.whole(WithinBlankets(charged(score), blankets), seed, 1)
-    n_observed = table.n_rows if table.counts is None else table.counts.sum()
-    fewer = score.on(thinned(table, _ROWS_FOR_ORDER / n_observed, np.random.default_rng(seed)))
-    start = searches.whole(WithinBlankets(charged(fewer), blankets), seed, 1)
+    first = score.screening() if score.reads_rows else score
+    start = searches.whole(charged(first), seed, 1, _ROUGH_RATION)
+    blankets = markov_blankets(table.n_variables, start)
     skeleton = [(u, v) for u, blanket in enumerate(blankets) for v in blanket if u < v]
+    if first is score:
+        return searches.climb(charged(score), skeleton, start)
+    ordering = score
+    if table.n_rows > 2 * _ROWS_FOR_ORDER:
+        n_observed = table.n_rows if table.counts is None else table.counts.sum()
+        rng = np.random.default_rng(seed)
+        ordering = score.on(thinned(table, _ROWS_FOR_ORDER / n_observed, rng))
+    start = searches.whole(WithinBlankets(charged(ordering), blankets), seed, 1, _EXACT_RATION)
     return searches.climb(charged(score), skeleton, start)
 
 

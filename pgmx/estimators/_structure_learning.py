@@ -14,6 +14,7 @@ from pgmx.algorithms.local_discovery.parents_children import LocalSearch, Neighb
 from pgmx.algorithms.protocols import FamilyScore
 from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.screening import Rationed
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.correlation import CorrelationTest
@@ -152,12 +153,14 @@ def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> l
                 return _neighbourhoods(tasks, table, parents_children.possible_neighbours)
             return _neighbourhoods(tasks, table)
 
-    def search(score: FamilyScore, seed: int, effort: int) -> list[Edge]:
+    def search(score: FamilyScore, seed: int, effort: int, ration: float | None) -> list[Edge]:
         found, n_steps = restrict(), n_stages + effort - 1 if settings.refine else 1
         with (
             progress_bar(n_steps, "Searching", settings.show_progress) as bar,
             in_pieces(score, table.n_rows, settings.n_jobs) as pieces,
         ):
+            if ration is not None:  # outside the threads, so that their pace decides nothing
+                pieces = Rationed(pieces, table.n_variables, ration)
             if settings.refine:
                 return refinement.refine(
                     pieces, found, constraints, seed, bar.update, effort, n_stages
