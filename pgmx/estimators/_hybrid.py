@@ -138,7 +138,7 @@ class HybridLearner(Stored, StructureEstimator):
         mb_method : {"iamb", "iamb-fdr", "kiamb"}, optional
             How HPC (by default `"iamb-fdr"`) or IAPC (`"iamb"`) finds Markov boundaries.
         effort : int
-            Refine for about so many times as long, with more candidate parents. For one table
+            Each unit past the first adds candidate parents and a restart. For one table
             and `random_state`, more effort never gives a lower score.
 
         Returns
