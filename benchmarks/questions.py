@@ -144,9 +144,10 @@ def against_peers(name, question, missing):
 
 def cost_of_gaps(question, n_queried):
     network = load_network("hepar2")
+    query = sorted(network.get_leaves()) if n_queried == "leaves" else some(network, n_queried)
     seconds = []
     for missing in (0, 0.1):
-        ask = questions(network, table(network, 5_000, missing), some(network, n_queried))[question]
+        ask = questions(network, table(network, 5_000, missing), query)[question]
         ask()
         seconds.append(timed(ask, 5)[0])
     return {"complete s": seconds[0], "gaps s": seconds[1], "ratio": seconds[1] / seconds[0]}
@@ -232,7 +233,7 @@ PARTS = {
     "gaps": (
         cost_of_gaps,
         [(q, n) for q in ("predict", "FGFM.predict", "predict_probability") for n in (5, 20)]
-        + [("log_probability", 0), ("impute", 0)],
+        + [("log_probability", 0), ("impute", 0), ("predict", "leaves")],
     ),
     "memory": (memory, [(q, n) for q in PROBABILITIES for n in (10_000, 100_000, 1_000_000)]),
     "toulbar2": (against_toulbar2, [(name,) for name in HARD]),
