@@ -635,7 +635,7 @@ def run_tests(
             quick = size < 2 and kind != SEMI_PARAMETRIC and n_pairs <= 16
             slot = key & np.uint64(0 if quick else len(cache) - 1)
             stored, needed = np.uint64(cache[slot, 1]), min_rows_per_cell * n_pairs
-            value, tested = stored.view(np.float64), _as_tested(variables, y)
+            value, tested = float(stored.view(np.float64)), _as_tested(variables, y)
             if columns.n_samples < needed * (1 if variables[tested].gaps else least_strata):
                 value = 0.0
             elif cache[slot, 0] ^ stored != key:

@@ -117,8 +117,9 @@ def _emit_transposition(context: Any, builder: Any, signature: Any, arguments: A
         plane = planes[lane // 8]
         marked = builder.add(plane, plane_type([1 << lane % 8] * 64))
         planes[lane // 8] = builder.select(_as_lanes(builder, word), marked, plane)
-    halves = [_shuffle(builder, *planes[k : k + 2], list(range(128))) for k in (0, 2)]
-    rows = _shuffle(builder, *halves, [64 * k + row for row in range(64) for k in range(4)])
+    halves = [_shuffle(builder, planes[k], planes[k + 1], list(range(128))) for k in (0, 2)]
+    by_row = [64 * k + row for row in range(64) for k in range(4)]
+    rows = _shuffle(builder, halves[0], halves[1], by_row)
     start = builder.gep(target.data, [arguments[4]])
     builder.store(rows, builder.bitcast(start, rows.type.as_pointer()), align=4)
 
