@@ -169,7 +169,7 @@ def _maximize(derivatives: Callable[[Floats], Derivatives], start: Floats) -> fl
     best, point, move = -math.inf, start, np.zeros_like(start)
     for _ in range(_MOST_PASSES):
         total, gradient, information = derivatives(tried := point + move)
-        total -= _RIDGE * (tried @ tried) / 2
+        total -= _RIDGE * float(tried @ tried) / 2
         if not total > best:
             move = move / 4
             continue

@@ -29,7 +29,7 @@ class WithinBlankets:
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         inside = self._allowed[children[:, None], np.column_stack([bases, extras])].all(axis=1)
-        return _only(inside, self._score, children, bases, extras)
+        return _only(np.asarray(inside), self._score, children, bases, extras)
 
 
 class Rationed:
