@@ -74,6 +74,7 @@ from pgmx.estimators import H2PC, bootstrap_edges
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 table = pd.DataFrame(np.random.default_rng(0).integers(3, size=(3_000, 60)).cumsum(axis=1) // 4)
+table = table.astype("category")
 H2PC(table[:50]).estimate(show_progress=False)
 bootstrap_edges(table, 100_000, n_jobs=2)
 """

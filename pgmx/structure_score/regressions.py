@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pgmx.data.numeric.bases import ONES, Bases
 from pgmx.data.numeric.marginals import Marginal
@@ -64,7 +65,7 @@ class Regression:
             gains[rows] = found
         return gains
 
-    def _refit(self, fit: Fit, parents: Integers, chosen: Integers, wanted: Floats) -> Floats:
+    def _refit(self, fit: Fit, parents: Integers, chosen: Integers, wanted: ArrayLike) -> Floats:
         """`fit(columns, factors)` for the terms of each wanted family, and zero for the others."""
         gains = np.zeros(len(parents))
         for row in np.flatnonzero(wanted).tolist():

@@ -84,8 +84,10 @@ def _counts(table: Table) -> Floats:
 
 def _recounted(table: Table, counts: NDArray[np.int64]) -> Table:
     rows = np.flatnonzero(counts)
-    weights = counts * (1.0 if table.weights is None else table.weights / _counts(table))
-    table = replace(table.take(rows), counts=1.0 * counts[rows], weights=weights[rows])
+    weights: Floats = counts.astype(float) * (
+        1.0 if table.weights is None else table.weights / _counts(table)
+    )
+    table = replace(table.take(rows), counts=counts[rows].astype(float), weights=weights[rows])
     # Rows without weights are counted several times as fast.
     return expanded(table, int(counts.sum())) if counts.sum() < 4 * len(rows) else table
 
