@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
 from sklearn import config_context
+from sklearn.datasets import make_multilabel_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, log_loss
 from sklearn.model_selection import GroupKFold, cross_validate
@@ -183,6 +184,17 @@ def test_a_label_that_no_row_has_shown_is_not_impossible():
     found = predicted(X, labels, None, "joint")[:, -1]
     assert found.min() > 0
     assert found.mean() < 0.02
+
+
+def test_gaps_do_not_favour_combinations_that_only_filling_made():
+    """No row is empty, but one whose only label is hidden looks so."""
+    words, tags = make_multilabel_classification(
+        800, 60, n_classes=20, length=60, allow_unlabeled=False, random_state=2
+    )
+    gapped = np.where(np.random.default_rng(0).random((400, 20)) < 0.3, np.nan, tags[:400])
+    classifier = FLPClassifier(None, "joint", distribution="powerset", **QUIET)
+    found = classifier.fit(words[:400], gapped).predict(words[400:])
+    assert found.any(axis=1).mean() > 0.98
 
 
 def test_a_label_on_its_own_is_learned_from_the_rows_that_know_it():

@@ -139,7 +139,7 @@ class PowersetFit:
         data = shared.data
         problem, n_states = data.problem, data.indicators.n_states[list(factor)]
         self.lists_all = prod(n_states.tolist()) <= _MOST_LISTED
-        combinations, self.targets = _classes(shared, factor, self.lists_all)
+        combinations, self.filled, self.targets = _classes(shared, factor, self.lists_all)
         columns, counts = data.indicators.columns(factor), self.targets.T @ problem.weights
         prior_logits = logit(shared.ensemble.priors[columns])
         self.listing = Combinations(combinations, n_states, columns, prior_logits, counts)
@@ -191,7 +191,11 @@ class PowersetFit:
             self.bayes.held_out(rows) if self.bayes else None,
         )
         terms = self.listing.terms(self.shared.logits[rows], counts, estimates)
-        allowed = self.lists_all | (counts > 1e-9)
+        # With gaps, a combination that only this row lists still draws some weight from others.
+        listed = (
+            counts if self.filled is self.targets else self.shared.data.totals(self.filled, rows)
+        )
+        allowed = self.lists_all | (listed > 1e-9)
         allowed |= ~allowed.any(axis=1, keepdims=True)
         return Choices(terms, allowed, allowed, self.sample_weight[rows])
 
@@ -208,23 +212,24 @@ class PowersetFit:
 
 def _classes(
     shared: EnsembleFit, factor: Factor, lists_all: bool
-) -> tuple[np.ndarray, sparse.csr_matrix]:
-    """The combinations, and (rows, combinations) the probability that a row has each."""
+) -> tuple[np.ndarray, sparse.csr_matrix, sparse.csr_matrix]:
+    """The combinations, and as (rows, combinations) each row's likeliest and its probabilities."""
     data, problem = shared.data, shared.data.problem.of_labels(factor)
     filled = data.codes[:, factor]
     seen, places = distinct_rows(filled)
     combinations = all_combinations(problem.n_states) if lists_all else seen
+    likeliest = sparse.identity(len(combinations), format="csr")[find_rows(filled, combinations)]
+    targets = likeliest
     if problem.has_gaps:
         probabilities = sigmoid(shared.logits[:, data.indicators.columns(factor)])
         marginals = Indicators(problem.n_states).marginals(probabilities)
         targets = combination_posterior(problem.codes, marginals, combinations, problem.weights)
-    else:
-        targets = sparse.identity(len(combinations), format="csr")[find_rows(filled, combinations)]
     if not lists_all:
         unseen = _with_absent_states(seen, np.bincount(places).argmax(), problem.n_states)
         combinations = np.vstack([seen, *unseen])
-        targets.resize(len(filled), len(combinations))
-    return combinations, targets
+        for matrix in (likeliest, targets):
+            matrix.resize(len(filled), len(combinations))
+    return combinations, likeliest, targets
 
 
 def _with_absent_states(seen: np.ndarray, commonest: Any, n_states: np.ndarray) -> list[np.ndarray]:
