@@ -1,8 +1,8 @@
 """The maximum likelihood of a logit and of an ordered probit, by Newton's method.
 
 A search needs thousands of these, each to a fraction of a nat only. So they start from least
-squares, and stop after two or three passes over the rows. A design is (regressors, rows), with a
-row of ones first.
+squares, and most stop after two or three passes over the rows. A design is (regressors, rows),
+with a row of ones first.
 """
 
 import math
@@ -25,6 +25,8 @@ _RIDGE = 0.01
 # The search ends when the next step promises fewer nats, and that promise is counted in.
 _TOLERANCE = 1.0
 _MOST_PASSES = 25
+# Where an outcome is rare or nearly decided, a full step can be thousands of times too long.
+_LONGEST_STEP = 8
 _ROWS_AT_ONCE = 4096
 
 
@@ -59,12 +61,13 @@ class Logit:
         return max(_maximize(derivatives, start.ravel()) - self._marginal, 0)
 
     def _discriminant(self, design: Design, sums: Floats) -> Floats:
-        """The coefficients of linear discriminant analysis."""
+        """Linear discriminant analysis, with the total covariance for that within outcomes.
+
+        The latter vanishes where a parent nearly decides the child, and would start far out.
+        """
         means = sums[:, 1:] / self._masses[:, None]
-        within = (design[1:] * self._weights) @ design[1:].T - sums[:, 1:].T @ means
-        # Shrunk, or a parent that decides the child would start far out.
-        total = self._masses.sum()
-        slopes = np.linalg.solve(within / total + 0.02 * np.eye(len(within)), means.T).T
+        covariance = (design[1:] * self._weights) @ design[1:].T / self._masses.sum()
+        slopes = np.linalg.solve(covariance + 0.02 * np.eye(len(covariance)), means.T).T
         intercepts = np.log(self._masses) - (slopes * means).sum(axis=1) / 2
         coefficients = np.column_stack([intercepts, slopes])
         return coefficients[1:] - coefficients[0]
@@ -181,4 +184,9 @@ def _maximize(derivatives: Callable[[Floats], Derivatives], start: Floats) -> fl
             break
         if (promised := float(gradient @ move) / 2) < _TOLERANCE:
             return float(best + promised)
+        # Levenberg's damping shortens the step along flat directions, and spares the others.
+        damping = np.linalg.norm(gradient) / (_LONGEST_STEP * 4**6)
+        while np.linalg.norm(move) > _LONGEST_STEP:
+            move = dposv(information + damping * np.eye(len(start)), gradient)[1]
+            damping *= 4
     return best

@@ -7,6 +7,9 @@ import statsmodels.api as sm
 from pgmpy.causal_discovery import HillClimbSearch
 from scipy.optimize import minimize
 from scipy.special import ndtr
+from scipy.stats import entropy, zscore
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 from pgmx.data.numeric.marginals import Marginal
 from pgmx.structure_score import MixedScore
@@ -27,6 +30,23 @@ def test_the_logit_reaches_the_maximum_and_takes_weights_for_repeats(cuts):
     outcomes, counts = np.digitize(latent, cuts), 1 + np.arange(N_ROWS) % 3
     fit = sm.MNLogit(outcomes.repeat(counts), design.T.repeat(counts, axis=0)).fit(disp=False)
     assert Logit(outcomes, 1.0 * counts).gain(design) == pytest.approx(fit.llr / 2, abs=0.2)
+
+
+@pytest.mark.parametrize("n_rows", [1000, 30_000])
+def test_the_logit_reaches_the_maximum_where_a_parent_nearly_decides_rare_outcomes(n_rows):
+    rng = np.random.default_rng(0)
+    parent, number = (
+        rng.choice(5, n_rows, p=[0.45, 0.35, 0.15, 0.04, 0.01]),
+        rng.normal(size=n_rows),
+    )
+    outcomes = np.where(
+        rng.random(n_rows) < 0.01, rng.integers(0, 3, n_rows) + (number > 0), parent
+    )
+    X = zscore(np.c_[parent[:, None] == np.arange(1, 5), number])
+    fit = LogisticRegression(C=1000, solver="newton-cholesky").fit(X, outcomes)
+    gain = n_rows * (entropy(np.bincount(outcomes)) - log_loss(outcomes, fit.predict_proba(X)))
+    design = np.vstack([np.ones(n_rows), X.T]).astype(np.float32)
+    assert Logit(outcomes, np.ones(n_rows)).gain(design) == pytest.approx(gain, abs=3)
 
 
 def test_the_ordered_probit_reaches_the_maximum():
