@@ -23,10 +23,12 @@ class Points:
     values: Mapping[int, np.ndarray]  # [row, point]
     log_weights: Floats  # they sum to the probability of the evidence
     is_sample: bool
+    widths: Floats | None = None  # on a grid of whole numbers, how many each point stands for
 
     def take(self, rows: np.ndarray) -> "Points":
         values = {v: points[rows] for v, points in self.values.items()}
-        return Points(self.network, values, self.log_weights[rows], self.is_sample)
+        widths = None if self.widths is None else self.widths[rows]
+        return Points(self.network, values, self.log_weights[rows], self.is_sample, widths)
 
     def log_total(self) -> Floats:
         return log_sum(self.log_weights.T)
@@ -43,7 +45,7 @@ class Points:
         return (self.weights * self.values[variable]).sum(axis=1)
 
     def quantiles(self, variable: int, levels: Floats) -> Floats:
-        """Each point's weight is spread halfway to its neighbours, unless it is a point mass."""
+        """Each point's weight is spread over its width, or else halfway to its neighbours."""
         model, order = self.network.models[variable], self.values[variable].argsort(axis=1)
         rows = np.arange(len(order))[:, None]
         values, weights = self.values[variable][rows, order], self.weights[rows, order]
@@ -51,6 +53,9 @@ class Points:
         at = np.minimum([row.searchsorted(levels) for row in cumulative], last)
         own = values[rows, at]
         low, high = ((own + values[rows, (at + step).clip(0, last)]) / 2 for step in (-1, 1))
+        if self.widths is not None:
+            half = self.widths[rows, order[rows, at]] / 2 - 1e-6  # so that rounding stays inside
+            low, high = own - half, own + half
         beyond = (cumulative[rows, at] - levels) / np.maximum(weights[rows, at], 1e-300)
         found = np.where(np.isin(own, model.masses), own, high - beyond.clip(0, 1) * (high - low))
         return np.rint(found) if model.regression and model.regression.support.whole else found

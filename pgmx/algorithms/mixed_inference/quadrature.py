@@ -87,7 +87,7 @@ def _evaluate(problem: Problem, edges: Floats) -> tuple[Points, _Grid | None]:
         choice = choice + model.choice.log_probabilities(columns, 2)[..., 0].T
     log_priors = choice[:, : len(model.masses)]
     middles = (edges[:, :-1] + edges[:, 1:]) / 2
-    is_single = np.zeros(middles.shape, bool)
+    is_single, widths = np.zeros(middles.shape, bool), None
     if model.regression is not None:
         given, support = model.regression.given(columns, 2), model.regression.support
         if support.whole:
@@ -97,6 +97,7 @@ def _evaluate(problem: Problem, edges: Floats) -> tuple[Points, _Grid | None]:
             masses = log_normal_mass(given.to_normal(low), given.to_normal(high))
             masses[first > last] = -np.inf
             rest, is_single = (np.minimum(first, last) + last) / 2, last <= first
+            widths = np.hstack([np.maximum(last - first, 0) + 1, np.ones(values.shape)])
         else:
             rest = given.from_normal(middles)
             masses = np.log(np.diff(edges).clip(min=1e-300)) - middles**2 / 2 - LOG_ROOT_2PI
@@ -109,7 +110,9 @@ def _evaluate(problem: Problem, edges: Floats) -> tuple[Points, _Grid | None]:
         log_likelihoods += logs
         if normals.shape[1] >= n_cells:
             rises += _crossings(normals[:, :n_cells])
-    points = Points(problem.network, {variable: values}, log_priors + log_likelihoods, False)
+    points = Points(
+        problem.network, {variable: values}, log_priors + log_likelihoods, False, widths
+    )
     if model.regression is None:
         return points, None
     profile = log_likelihoods[:, :n_cells] - middles**2 / 2

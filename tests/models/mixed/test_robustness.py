@@ -50,6 +50,19 @@ def test_a_posterior_keeps_both_of_two_narrow_peaks():
         assert ends == pytest.approx([-(y**0.5), y**0.5], abs=0.1)
 
 
+def test_the_quantiles_of_a_nearly_certain_count_are_those_of_its_exact_posterior():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(10, 100, 2000)
+    frame = pd.DataFrame({"count": counts, "weight": counts + 0.2 * rng.standard_t(1.5, 2000)})
+    net, levels = fit(frame, {"count": [], "weight": ["count"]}), [0.05, 0.5, 0.95]
+    weights, grid = np.arange(20, 90.0), np.arange(150)
+    rows = pd.DataFrame({"weight": weights}).merge(pd.Series(grid, name="count"), how="cross")
+    cumulative = np.exp(net.log_likelihood(rows)).to_numpy().reshape(len(weights), -1).cumsum(1)
+    exact = [grid[row.searchsorted(row[-1] * np.array(levels))] for row in cumulative]
+    found = net.predict_quantiles(pd.DataFrame({"weight": weights}), q=levels)
+    np.testing.assert_array_equal(found, exact)
+
+
 @pytest.mark.parametrize("whole", [1, 100])
 def test_a_share_stays_within_the_whole(whole):
     shares = np.append(np.random.default_rng(4).beta(5, 2, 500), 1).round(3)
