@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from pgmx.estimators._structure_learning import Settings
 
 _EM_ROUNDS = 2
+_SELDOM_KNOWN = 0.15  # as a share of the rows
 # A search over orders needs ten times the fits of a climb, so in a long table it gets these rows.
 _ROWS_FOR_ORDER = 3000
 # Large families for each child in a search over orders. More finds better orders in dense graphs.
@@ -71,6 +72,8 @@ def search_with_score(table: Table, settings: "Settings", searches: Searches) ->
     edges = search_on(score, None, is_last=not imputes)
     if not imputes:
         return edges
+    if is_mixed and settings.refine:
+        edges = _without_faint_edges(score, table, edges)
     del score
     if not is_mixed:
         table = replace(table, numbers={}, ordered=frozenset())
@@ -103,6 +106,25 @@ def _screened(
         ordering = score.on(thinned(table, _ROWS_FOR_ORDER / n_observed, rng))
     start = searches.whole(WithinBlankets(charged(ordering), blankets), seed, 1, _EXACT_RATION)
     return searches.climb(charged(score), skeleton, start)
+
+
+def _without_faint_edges(score: FamilyScore, table: Table, edges: list[Edge]) -> list[Edge]:
+    """Drop an edge that few rows show, unless it pays in full on them in one direction.
+
+    Screening is lenient, and draws from so few donors would make a chance pattern a strong one.
+    """
+    known = table.codes < table.n_states[:, None]
+
+    def is_faint(u: int, v: int) -> bool:
+        share = np.average(known[u] & known[v], weights=table.weights)
+        if not 0 < share < _SELDOM_KNOWN:
+            return not share
+        children, parents = np.array([u, v, u, v]), np.array([v, u, -1, -1])
+        scores = score.families(children, np.empty((4, 0), np.int64), parents)
+        # BIC asks less of few rows. This raises its bar to that of a complete pair.
+        return bool((scores[:2] - scores[2:]).max() <= -np.log(share) / 2)
+
+    return [edge for edge in edges if not is_faint(*edge)]
 
 
 def _completed(table: Table, edges: list[Edge], seed: int) -> Table:

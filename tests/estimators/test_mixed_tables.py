@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import zscore
 
 from benchmarks.mixed_simulator import KINDS, simulate
 from pgmx.estimators import H2PC, MMHC, bootstrap_edges
@@ -71,6 +72,17 @@ def test_a_rarely_observed_column_gets_no_edges(kind, seed):
     rare = rng.normal(size=2000) if kind == "numbers" else rng.choice(list("abc"), 2000)
     frame = chain.assign(rare=pd.Series(rare).sample(30, random_state=seed))
     assert learned(frame) == pairs(pairwise(chain))
+
+
+def test_draws_from_few_donors_keep_a_real_edge_and_seldom_make_one_of_chance():
+    chain, rng = gaussian_chain(1000, 4, 0), np.random.default_rng(0)
+
+    def is_joined(column):
+        frame = chain.assign(rare=pd.Series(column).sample(30, random_state=rng))
+        return any("rare" in pair for pair in learned(frame))
+
+    assert sum(map(is_joined, rng.normal(size=(40, 1000)))) <= 1
+    assert all(map(is_joined, zscore(chain.to_numpy()[:, 2]) + rng.normal(0, 0.6, (3, 1000))))
 
 
 @pytest.mark.parametrize("n_states", [2, 3, None])
