@@ -49,6 +49,17 @@ def test_the_logit_reaches_the_maximum_where_a_parent_nearly_decides_rare_outcom
     assert Logit(outcomes, np.ones(n_rows)).gain(design) == pytest.approx(gain, abs=3)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_parent_far_from_zero_gains_no_more_than_its_information(seed):
+    """As with latitudes or timestamps, whose logarithm is a line to within rounding."""
+    child, noise = np.random.default_rng(seed).normal(size=(2, 2000))
+    parent = np.append([-9999] * 3, (child + noise / 2)[3:])
+    for origin in (1000, 2000, 3000, 5000):
+        score = MixedScore(pd.DataFrame({"child": child, "parent": parent + origin}))
+        gain = score.local_score("child", ("parent",)) - score.local_score("child", ())
+        assert gain == pytest.approx(2000 * np.log(5) / 2, rel=0.1)
+
+
 def test_the_ordered_probit_reaches_the_maximum():
     design, latent = design_and_latent(1)
     outcomes, weights = np.digitize(latent, [0, 1, 2]), np.ones(N_ROWS)

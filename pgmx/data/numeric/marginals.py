@@ -70,8 +70,11 @@ class Marginal:
 
     @cached_property
     def logs(self) -> Floats | None:
-        """Logarithms of amounts. With zeros, the least amount is added first, as in log(1 + n)."""
-        if self.values[0] < 0 or len(self.values) < 3:
+        """Logarithms of amounts. With zeros, the least amount is added first, as in log(1 + n).
+
+        Far from zero there are none: all but straight, they would make a regression singular.
+        """
+        if not 0 <= self.values[0] < self.values[-1] / 2 or len(self.values) < 3:
             return None
         return np.log(self.values + (self.values[1] if self.values[0] == 0 else 0))
 
