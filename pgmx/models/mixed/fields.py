@@ -2,14 +2,15 @@
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pgmx._running import notice
-from pgmx.data.columns import is_gap_mark, list_names, numeric_values
-from pgmx.data.state_lookup import read_states
+from pgmx.data.columns import MISSING, UNSEEN, is_gap_mark, list_names, numeric_values
+from pgmx.data.state_lookup import read_states, reading
 from pgmx.data.table import ANY_STATE
 
 ORDERED = "ordered category"
@@ -25,6 +26,7 @@ class Field(NamedTuple):
     states: tuple[Hashable, ...] | None = None  # None for a number
     decimals: int | None = None  # that the table's values were rounded to
     bin_edges: tuple[float, ...] = ()
+    is_quantity: bool = False  # whether its states are whole numbers that measure something
     span: tuple[float, float] = (-np.inf, np.inf)  # the table's least and greatest value
 
     @property
@@ -45,12 +47,24 @@ class Field(NamedTuple):
             self._notice_strays(values)
             return values, ~np.isnan(values) & column.notna().to_numpy()
         codes, unseen = read_states(column, self.states)
-        if unseen := [value for value in unseen if not is_gap_mark(value)]:
+        unseen = [value for value in unseen if not is_gap_mark(value)]
+        if unseen and self.is_quantity and all(map(_is_whole, unseen)):
+            codes[codes == UNSEEN] = self._nearest(numeric_values(column[codes == UNSEEN]))
+        elif unseen:
             raise ValueError(
                 f"Unknown state of {self.name!r}: {list_names(unseen, 5)}. Its states are "
                 f"{list_names(self.states)}. Declare others in state_names= when learning."
             )
         return codes.astype(np.intp), codes >= 0
+
+    def _nearest(self, values: np.ndarray) -> np.ndarray:
+        """New rows often hold a count that the table lacked."""
+        states, known = np.array(self.states, float), ~np.isnan(values)
+        notice(
+            f"Column {self.name!r} never held {list_names(np.unique(values[known]).tolist(), 5)}, "
+            "so the nearest value that it did stands in. To extrapolate, name it in continuous=."
+        )
+        return np.where(known, np.abs(values[:, None] - states).argmin(axis=1), MISSING)
 
     def _notice_strays(self, values: np.ndarray) -> None:
         least, greatest = self.span
@@ -94,6 +108,11 @@ class Field(NamedTuple):
             limits = np.iinfo(self.dtype.lower().removesuffix("[pyarrow]"))
             values = values.clip(limits.min, limits.max)
         return values
+
+
+def _is_whole(value: Hashable) -> bool:
+    number = reading(value)
+    return isinstance(number, Decimal) and number == number.to_integral_value()
 
 
 def dtype_name(dtype: Any) -> str:

@@ -11,7 +11,7 @@ from pgmx.algorithms.local_models.fitting import fit_local_models, n_fits
 from pgmx.data.roles import draw_seed
 from pgmx.data.table import Table
 from pgmx.models._fitted_network import observations
-from pgmx.models.mixed.fields import Field, dtype_name
+from pgmx.models.mixed.fields import ORDERED, Field, dtype_name
 from pgmx.models.mixed.network import MixedBayesianNetwork
 
 _MOST_DECIMALS = 6
@@ -50,7 +50,8 @@ def fit_mixed_network(
 def _field(table: Table, name: Hashable, dtype: Any) -> Field:
     variable = table.index[name]
     if variable not in table.numbers:
-        return Field(name, dtype_name(dtype), table.states[variable])
+        is_quantity = variable in table.ordered and dtype_name(dtype) != ORDERED
+        return Field(name, dtype_name(dtype), table.states[variable], is_quantity=is_quantity)
     values = table.numbers[variable][~np.isnan(table.numbers[variable])]
     exact = (n for n in range(_MOST_DECIMALS + 1) if (values.round(n) == values).all())
     edges = tuple(table.bin_edges[name].tolist())

@@ -4,6 +4,7 @@ Reading checks every shape and range, so that a damaged file fails at once, not 
 """
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import networkx as nx
@@ -38,6 +39,7 @@ def to_document(
             "states": None if field.states is None else convert(list(field.states)),
             "decimals": field.decimals,
             "bin_edges": list(field.bin_edges),
+            "is_quantity": field.is_quantity,
             "parents": list(model.parents),
             "knots": None if model.knots is None else model.knots.tolist(),
             "point_masses": model.masses.tolist(),
@@ -106,7 +108,10 @@ def _read_field(stored: Document, convert: Convert) -> Field:
     _require(isinstance(stored["dtype"], str), "a dtype")
     _require(decimals is None or (type(decimals) is int and 0 <= decimals < 20), "the decimals")
     edges = tuple(_increasing(stored["bin_edges"], 0).tolist())
-    return Field(name, stored["dtype"], states, decimals, edges)
+    is_quantity = stored.get("is_quantity", False)
+    are_numbers = all(isinstance(state, Real) for state in states or ())
+    _require(is_quantity is False or (is_quantity is True and are_numbers), "a quantity")
+    return Field(name, stored["dtype"], states, decimals, edges, is_quantity)
 
 
 class _Reader:

@@ -57,6 +57,22 @@ def test_no_rows_get_no_answers():
     assert len(net.impute(rows)) == len(net.log_likelihood(rows)) == 0
 
 
+@pytest.mark.filterwarnings("ignore:Whole numbers")
+@pytest.mark.parametrize("dtype", ["Int64", float, "string"])
+def test_a_small_count_that_training_lacked_is_read_as_the_nearest(dtype, tmp_path):
+    rng = np.random.default_rng(0)
+    children = rng.poisson(2, 600).clip(max=6)
+    frame = pd.DataFrame({"children": children, "rooms": children + rng.normal(size=600)})
+    fit(frame, {"children": [], "rooms": ["children"]}).to_json(tmp_path / "net.json")
+    net = MixedBayesianNetwork.from_json(tmp_path / "net.json")
+    rows = pd.DataFrame({"children": pd.array([8, None, 2]).astype(dtype)})
+    with pytest.warns(UserWarning, match="'children' never held 8"):
+        found = net.predict(rows, ["rooms"])
+    assert found.equals(net.predict(pd.DataFrame({"children": [6, None, 2]}), ["rooms"]))
+    with pytest.raises(ValueError, match="Unknown state of 'children': 2.5"):
+        net.predict({"children": 2.5})
+
+
 def test_states_that_are_numbers_have_quantiles():
     net = fit(pd.DataFrame({0: [1] * 30 + [2] * 60 + [5] * 10}), {0: []})
     found = net.predict_quantiles({}, [0], [0.2, 0.5, 0.95])
