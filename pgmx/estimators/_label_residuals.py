@@ -16,6 +16,7 @@ from pgmx.algorithms.residuals.pair_tests import PairTests, residual_tests
 from pgmx.algorithms.residuals.regression import Fit, fit_target
 from pgmx.algorithms.residuals.regressors import Regressors
 from pgmx.algorithms.residuals.smoothing import boundary_suffices, one_hot, residuals_of
+from pgmx.data.rows.copies import without_copies
 from pgmx.data.table import Table
 from pgmx.estimators._label_effects import PairEffects, add_effects, regressors_of
 from pgmx.estimators._label_graph import significant_graph
@@ -28,6 +29,10 @@ def residual_graph(
     table: Table, label_keys: Sequence[Hashable], labels: Sequence[Hashable], options: Options
 ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
     """The graph of the labels, and the features that each needs. `table` keeps its numbers."""
+    # A row's copy would predict it, and leave no residual to test.
+    given, table = table, without_copies(table, table.variables(label_keys))
+    if table is not given:
+        notice(f"Rows that repeat are tested once, which leaves {table.n_rows:,}.")
     search = options.search(table.binned(quiet=True), label_keys)._replace(drop_early=True)
     positions = range(len(labels))
     found = options.run(composition_neighbourhood, search, positions, "ILF-Compo")

@@ -43,6 +43,23 @@ def test_features_explain_their_labels_whatever_the_shape(shape):
     assert sum(len(solve(*problem(shape, seed)).edges) > 0 for seed in range(8)) <= 1
 
 
+@pytest.mark.filterwarnings("ignore:Rows repeat far more")
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_copies_of_rows_change_no_p_value(form):
+    (X, Y), rows = with_a_pair(), np.tile(np.arange(600), 3)
+    with pytest.warns(UserWarning, match="tested once, which leaves 600"):
+        found = solve(form(X[rows]), Y.iloc[rows].reset_index(drop=True))
+    assert list(found.graph.edges) == [("a", "b")]
+    assert found.graph["a"]["b"] == pytest.approx(solve(X, Y).graph["a"]["b"], abs=0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_replicates_that_happen_to_agree_are_no_copies():
+    X = np.tile(problem(n_rows=200)[0], (8, 1))
+    Y = np.random.default_rng(1).random((len(X), 3)) < expit(X[:, :1] - 1)
+    assert solve(X, Y).edges.empty
+
+
 def test_the_published_procedure_leaves_edges_behind_its_bins():
     assert len(solve(*problem(), conditioning="boundary")) == 1
 

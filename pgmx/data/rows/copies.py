@@ -12,6 +12,8 @@ from pgmx.data.table import Table
 _NEGLIGIBLE = 0.9
 # Copies are no accident if chance would give this many pairs of equal rows, or fewer.
 _BY_CHANCE = 0.1
+# Under 1, since real tables hold a few cases that were labelled twice.
+_UNREPLICATED = 0.98
 
 
 def with_copies_discounted(table: Table, fine: Collection[int]) -> Table:
@@ -20,7 +22,7 @@ def with_copies_discounted(table: Table, fine: Collection[int]) -> Table:
     `fine` lists the variables with many values, on which alone the chance of a repeat is judged.
     """
     counts = np.ones(table.n_rows) if table.counts is None else table.counts
-    columns = [table.numbers.get(v, codes) for v, codes in enumerate(table.codes)]
+    columns = _columns(table)
     by_chance = counts.sum() ** 2 / 2
     for v in fine:
         masses = np.bincount(np.unique(columns[v], return_inverse=True)[1], counts)
@@ -31,10 +33,32 @@ def with_copies_discounted(table: Table, fine: Collection[int]) -> Table:
             break
     else:
         return table
-    hashes = np.zeros(table.n_rows, np.uint64)
-    for column in columns:
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + hash_array(column)
     weights = counts if table.weights is None else table.weights
-    totals = np.bincount(np.unique(hashes, return_inverse=True)[1], weights)
+    totals = np.bincount(np.unique(_row_hashes(columns), return_inverse=True)[1], weights)
     share = totals.sum() / (totals @ totals)  # by Kish's formula
     return table if share > _NEGLIGIBLE else replace(table, weights=weights * share)
+
+
+def without_copies(table: Table, outcomes: Collection[int]) -> Table:
+    """For methods that take no weights: one of each row, where copies would be discounted.
+
+    Rows that often differ in their `outcomes` alone are replicates, and all stay: to drop those
+    that happen to agree would tie the outcomes together.
+    """
+    plain, columns = replace(table, counts=None, weights=None), _columns(table)
+    if with_copies_discounted(plain, table.numbers) is plain:
+        return table
+    firsts = np.unique(_row_hashes(columns), return_index=True)[1]
+    settings = np.unique(_row_hashes([c for v, c in enumerate(columns) if v not in outcomes]))
+    return table if len(settings) < _UNREPLICATED * len(firsts) else plain.take(np.sort(firsts))
+
+
+def _columns(table: Table) -> list[np.ndarray]:
+    return [table.numbers.get(v, codes) for v, codes in enumerate(table.codes)]
+
+
+def _row_hashes(columns: list[np.ndarray]) -> np.ndarray:
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + hash_array(column)
+    return hashes
