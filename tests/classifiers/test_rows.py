@@ -65,6 +65,14 @@ def test_imperfect_copies_do_not_flatter_validation(plain, features, labels):
     assert loss(predicted(np.vstack([X, features]), np.vstack([Y, labels]))) < 1.03 * loss(plain)
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_copies_with_their_own_row_numbers_do_not_flatter_validation(plain, form):
+    numbers = np.random.default_rng(0).permutation(1400)
+    features = form(np.c_[np.vstack([X, X, X_TEST]), numbers])
+    classifier = FLPClassifier(**QUIET).fit(features[:400], np.vstack([Y, Y]))
+    assert loss(classifier.predict_proba(features[400:])) < 1.03 * loss(plain)
+
+
 def test_rows_that_are_equal_by_chance_all_count_also_as_a_table_of_frequencies():
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=(600, 3))

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem, relative_weights
+from pgmx.algorithms.multilabel.scaling import column_sums, dense
 
 _CHANCE = 0.05  # features expected in fewer rows than this do not recur by chance
 _LEAST_AGREEMENT = 0.8  # the share of such recurring features whose rows must agree in all labels
@@ -52,7 +53,7 @@ def _find_copies(problem: Problem, hashes: np.ndarray) -> tuple[Problem, np.ndar
     n_rows = len(hashes)
     originals = sources = np.arange(n_rows)
     first_x, same_x = first_occurrences(hashes[:, None])
-    near = _near_copies(problem, first_x)
+    near = np.hstack([_near_copies(problem, first_x), _renumbered_copies(problem)])
     if len(first_x) == n_rows:
         return _linked(problem, originals, sources, near) if near.size else (problem, originals)
     first, same = first_occurrences(np.column_stack([same_x, problem.codes]))
@@ -114,9 +115,34 @@ def _near_copies(problem: Problem, distinct: np.ndarray) -> np.ndarray:
     one, other = pairs(probed)
     if len(np.unique(one)) < _LEAST_SHARE * len(probed):
         return none
+    return pairs(np.arange(len(distinct))) if _mostly_agree(problem, one, other) else none
+
+
+def _renumbered_copies(problem: Problem) -> np.ndarray:
+    """(2, pairs) of rows that differ only in an identifier or a time, if the table has many."""
+    X, n_rows, none = problem.X, problem.X.shape[0], np.empty((2, 0), dtype=np.intp)
+    is_serial = column_sums(X != 0) >= n_rows - 1
+    is_serial[is_serial] = np.diff(np.sort(dense(X[:, is_serial]), axis=0), axis=0).all(axis=0)
+    if is_serial.all() or not is_serial.any():
+        return none
+    rest = X[:, ~is_serial]
+    first, same = first_occurrences(_row_hashes(rest)[:, None])
+    counts = np.bincount(same)
+    recurs = (counts > 1) & (counts <= _FEW_REPEATS)  # more are a kind of row, worth memorising
+    if recurs[same].mean() >= _LEAST_SHARE:
+        recurs &= _log_frequencies(rest[first]) < np.log(_CHANCE / n_rows)
+    if recurs[same].mean() < _LEAST_SHARE:
+        return none
+    later = np.flatnonzero(recurs[same] & (first[same] != np.arange(n_rows)))
+    pairs = np.array([first[same[later]], later])
+    return pairs if _mostly_agree(problem, *pairs) else none
+
+
+def _mostly_agree(problem: Problem, one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether most of these pairs of rows have the same labels, where both know them."""
     codes = problem.codes[[one, other]]
     agree = ((codes[0] == codes[1]) | (codes < 0).any(axis=0)).all(axis=1)
-    return pairs(np.arange(len(distinct))) if agree.mean() >= _LEAST_AGREEMENT else none
+    return bool(agree.mean() >= _LEAST_AGREEMENT)
 
 
 def _expand_frequencies(problem: Problem, hashes: np.ndarray) -> tuple[Problem, np.ndarray]:
