@@ -200,7 +200,7 @@ def main(arguments):
         learn(split(name, 0)[0])
     for word in [word for word in arguments if word in tasks] or tasks:
         results = Results(f"mixed_network_{word}")
-        for seed in SEEDS if word == "prediction" else SEEDS[:1]:
+        for seed in SEEDS[:1] if word == "timing" else SEEDS:
             for name in tables:
                 results.get((name, seed), partial(tasks[word], name, seed))
         means = results.rows("table", "seed").drop(columns="seed").groupby("table").mean()

@@ -1,6 +1,6 @@
 """Graphs from tables of numbers and states, beside bnlearn and another version of pgmx.
 
-python -m benchmarks.mixed_tables {simulated,real,sachs,growth} [--release FOLDER]
+python -m benchmarks.mixed_tables {simulated,real,picture,sachs,growth} [--release FOLDER]
 
 With --release, the pgmx in that folder is measured, and kept beside the other results.
 """
@@ -87,6 +87,13 @@ def real(version):
         print(name, results.get((version, name), partial(timed, read_table(name))), flush=True)
 
 
+def picture(version):
+    from pgmx.plotting import plot_network
+
+    path = Path(__file__).parents[1] / "docs" / "benchmarks" / "pima.png"
+    plot_network(ours(read_table("pima-diabetes"))).figure.savefig(path, dpi=110)
+
+
 def sachs(version):
     table = read_table("sachs")
     text = (data_folder() / "tables" / "sachs-graph.txt").read_text()
@@ -119,7 +126,7 @@ def growth(version):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (simulated, real, sachs, growth)}
+    parts = {part.__name__: part for part in (simulated, real, picture, sachs, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--release", help="a checkout of another version of pgmx")
