@@ -57,13 +57,17 @@ def test_workers_give_the_local_result(client, name):
     assert (tasks_run(client) - before).total() > 1
 
 
-@pytest.mark.parametrize("backend", ["sequential", "threading", "loky", "multiprocessing"])
+def slow(backend):
+    return pytest.param(backend, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("backend", ["sequential", "threading", slow("loky"), "multiprocessing"])
 def test_other_backends_give_the_local_result(backend):
     with joblib.parallel_config(backend):
         assert do_all() == local_results()
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing", "dask"])
+@pytest.mark.parametrize("backend", [*map(slow, ["threading", "loky", "multiprocessing"]), "dask"])
 def test_work_ends_when_it_fills_every_worker_itself(client, backend):
     expected = local_results()
     with client.as_current(), joblib.parallel_config(backend):
@@ -147,6 +151,7 @@ def test_a_worker_that_dies_while_testing_changes_nothing(client, tmp_path):
     assert (tmp_path / "died").exists()
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_while_fitting_changes_nothing(client, tmp_path):
     class FatalRegression(LogisticRegression):
         def fit(self, X, y):

@@ -55,6 +55,7 @@ def test_two_steps_on_saturated_models_decide_as_the_joint_does():
     pd.testing.assert_frame_equal(joint, two_step)
 
 
+@pytest.mark.slow
 def test_auto_beats_both_extremes_on_the_twin_of_medical(data_folder):
     X, Y = make_twin(*load_arff(data_folder / "multilabel" / "medical.arff"))
     auto, *extremes = (

@@ -348,7 +348,11 @@ def test_bad_options(search, options, message):
 
 @pytest.mark.parametrize(
     ("name", "conditioning"),
-    [("scene2", "auto"), ("scene2", "boundary"), ("emotions2", "propensity")],
+    [
+        pytest.param("scene2", "auto", marks=pytest.mark.slow),
+        ("scene2", "boundary"),
+        ("emotions2", "propensity"),
+    ],
 )
 def test_a_twin_splits_into_its_halves(data_folder, name, conditioning):
     X, Y = load(name)
