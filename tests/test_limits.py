@@ -1,5 +1,6 @@
 """Refusals come before the memory is spent, Ctrl-C gets through, and start-up is light."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -84,7 +85,8 @@ bootstrap_edges(table, 100_000, n_jobs=2)
 def test_ctrl_c_ends_a_run_of_hours():
     with start(LONG_RUN) as process:
         try:
-            assert any(" 1/100000" in line or " 2/100000" in line for line in process.stderr)
+            # The bar appears after a delay, so its first count depends on the machine's speed.
+            assert any(re.search(r" [1-9]\d*/100000", line) for line in process.stderr)
             process.send_signal(signal.SIGINT)
             assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:
