@@ -156,7 +156,9 @@ def learn_labels(
     dtypes = tuple(frame.dtypes)
     if form in ("array", "vector"):
         dtypes = (_as_array(Y).dtype,) * len(states)
-    if (n_known := frame.count().to_numpy()).min() < len(frame):
+    # By column: pandas 2.2 warns when it counts sparse and dense columns together.
+    n_known = np.array([column.count() for _, column in frame.items()])
+    if n_known.min() < len(frame):
         dtypes = tuple(map(_without_gaps, dtypes, states))
         _point_out_ticks(frame.columns[n_known < len(frame)], dict(zip(frame, seen, strict=True)))
     labels = Labels(frame.columns, states, dtypes, form)

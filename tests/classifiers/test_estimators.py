@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
@@ -17,6 +18,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from sklearn.utils.fixes import parse_version
 
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
 
@@ -57,7 +59,14 @@ def test_class_weights_name_the_users_own_states():
         (CalibratedClassifierCV(LinearSVC()), {}),
         (CalibratedClassifierCV(LinearSVC(), cv=3), {"factorization": "joint"}),
         (CalibratedClassifierCV(LinearSVC()), {"factorization": "joint", "distribution": "chain"}),
-        (QuadraticDiscriminantAnalysis(), {"two_step": True}),
+        pytest.param(
+            QuadraticDiscriminantAnalysis(),
+            {"two_step": True},
+            marks=pytest.mark.skipif(
+                parse_version(sklearn.__version__) < parse_version("1.8"),
+                reason="an older QDA accepts a singular class, warns, and itself predicts 0",
+            ),
+        ),
     ],
 )
 def test_any_classifier_copes_with_a_label_that_two_rows_have(base, settings):
