@@ -19,11 +19,15 @@ from sklearn.linear_model import LogisticRegression
 from pgmx import causal_discovery, ci_tests, estimators, structure_score
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
 from pgmx.inference import FGFM, FLP
-from pgmx.models import FactorizedModel, LabelFactorization
+from pgmx.models import FactorizedModel, LabelConstraints, LabelFactorization, MixedBayesianNetwork
 
 QUIET = {"n_jobs": 1, "show_progress": False}
 FEATURES, LABELS = ["dose", "age", "site"], ["a", "b", "c", "d"]
 EDGES = [("dose", "a"), ("a", "b"), ("site", "c"), ("age", "d"), ("site", "grade")]
+MIXED_EDGES = [
+    *EDGES, ("age", "cost"), ("site", "cost"), ("dose", "visits"), ("age", "stars"),
+    ("dose", "wave"), ("a", "refund"), ("cost", "total"), ("refund", "total"), ("age", "day"),
+]  # fmt: skip
 
 
 def make_columns(n_rows=160):
@@ -43,7 +47,29 @@ def make_columns(n_rows=160):
     }
 
 
+def with_more_kinds(table):
+    """Adds a skewed number, a count, a rating, a curve, a mass at zero, a sum and a date."""
+    rng = np.random.default_rng(1)
+    noise, age, dose = rng.normal(size=(5, len(table))), table.age, table.dose.fillna(0)
+    cost = np.exp(3 + 0.6 * age + (table.site == "north") + 0.3 * noise[0]).round(2)
+    refund = (table.a * np.exp(2 + 0.5 * noise[1])).round(2)
+    return table.assign(
+        cost=cost,
+        visits=rng.poisson(np.exp(2 + 0.7 * dose)),
+        stars=(3 + age + 0.5 * noise[2]).round().clip(1, 5).astype(int),
+        wave=(dose**2 + 0.2 * noise[3]).round(3),
+        refund=refund,
+        total=(cost - refund).round(2),
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta((90 * (age + noise[4])).round(), "D"),
+    )
+
+
 def features(name, table):
+    if "precomputed" in name:
+        noise = np.random.default_rng(2).random((len(table), len(LABELS)))
+        return (0.3 * table[LABELS] + 0.7 * noise).round(3)
+    if "more kinds" in name:
+        return with_more_kinds(table).drop(columns=LABELS)
     if "sparse" in name:
         return sparse.csr_matrix(table[["dose", "age"]].fillna(0).clip(lower=0).to_numpy())
     return table[FEATURES]
@@ -54,6 +80,7 @@ def make_objects(table):
     factors, linear = [["a", "b"], ["c"], ["d"]], LogisticRegression()
     with_grade = [["a", "b"], ["c", "grade"], ["d"]]
     factorization = estimators.ILFCompo(table, labels=list(mixed)).estimate(**QUIET)
+    rules = LabelConstraints(implies=[("a", "b")], exclusive=[["c", "d"]], min_labels=1)
     unfitted = {
         "FLPClassifier": (FLPClassifier(), mixed),
         "FLPClassifier estimator": (FLPClassifier(linear), mixed),
@@ -68,6 +95,12 @@ def make_objects(table):
         "FGFMClassifier two_step estimator": (FGFMClassifier(linear, factors, two_step=True), Y),
         "FactorizedModel": (FactorizedModel(with_grade), mixed),
         "FactorizedModel selected": (FactorizedModel(factorization, select_features=True), mixed),
+        "FLPClassifier precomputed": (FLPClassifier("precomputed"), Y),
+        "FLPClassifier rules": (FLPClassifier(constraints=rules), Y),
+        "FLPClassifier gaps": (FLPClassifier(None, factors), Y.mask(np.eye(len(Y), 4, dtype=bool))),
+        "FLPClassifier more kinds": (FLPClassifier(None, "joint"), Y),
+        "FGFMClassifier macro": (FGFMClassifier(None, factors, average="macro"), Y),
+        "FGFMClassifier micro estimator": (FGFMClassifier(linear, factors, average="micro"), Y),
         "MarkovBoundarySelector": (estimators.MarkovBoundarySelector(), Y),
     }
     objects = {
@@ -89,6 +122,17 @@ def make_objects(table):
         "FisherZ": ci_tests.FisherZ(numbers),
         "BICGauss": structure_score.BICGauss(numbers),
         "BDeu": structure_score.BDeu(states, 3),
+    }
+    more = with_more_kinds(table)
+    design = {"weights": 1 + table.c, "interventions": pd.DataFrame({"a": table.index < 20})}
+    mixed_network = estimators.H2PC(more).to_mixed_network(DAG(MIXED_EDGES), **QUIET)
+    objects |= {
+        "LabelConstraints": rules,
+        "H2PC numbers": estimators.H2PC(table, **design),
+        "MixedBayesianNetwork": mixed_network,
+        "FLP mixed": FLP(mixed_network),
+        "MixedTest": ci_tests.MixedTest(table[["age", "d", "a"]]),
+        "MixedScore": structure_score.MixedScore(table[["age", "d", "a"]]),
     }
     for name in ("ILFCompo", "ILFDAG", "ILFGeneral", "ILFInter"):
         objects[name] = getattr(estimators, name)(table, LABELS, FEATURES, n_bins=2)
@@ -119,6 +163,18 @@ def answers(name, item, table):
         found = [item.edges, sorted(item.network.edges())]
     elif name == "network":
         found = [item.copy().graph["bin_edges"], item.get_cpds("a").values]
+    elif isinstance(item, LabelConstraints):
+        found = repr(item)
+    elif isinstance(item, MixedBayesianNetwork):
+        full = with_more_kinds(table).dropna()[:24]
+        found = [sorted(item.edges()), item.states, item.log_likelihood(full)]
+        for column in ("cost", "visits", "stars", "wave", "refund", "total", "grade", "a"):
+            found.append(item.predict(full.drop(columns=column), [column]))
+        found.append(item.predict_probability(full.drop(columns="site"), ["site"]))
+        found.append(item.predict_quantiles(full.drop(columns="wave"), ["wave"], q=[0.1, 0.9]))
+    elif name == "FLP mixed":
+        full = with_more_kinds(table).dropna()[:24].drop(columns=LABELS)
+        found = [item.predict(full, LABELS, **QUIET), item.predict_probability(full, LABELS)]
     elif isinstance(item, FLP | FGFM):
         marginal = item.query(["a"], {"dose": 0.7, "site": "Zürich"}, show_progress=False)
         found = [item.predict(X, LABELS, **QUIET), marginal.values]
@@ -151,10 +207,12 @@ if __name__ == "__main__":
     table = pd.DataFrame(columns)
     objects = make_objects(table)
     objects["LabelFactorization"].to_json(text := io.StringIO())
+    objects["MixedBayesianNetwork"].to_json(network_text := io.StringIO())
     stored = {
         "columns": columns,
         "pickles": {name: pickle.dumps(item) for name, item in objects.items()},
         "answers": {name: answers(name, item, table) for name, item in objects.items()},
         "json": text.getvalue(),
+        "network json": network_text.getvalue(),
     }
     Path(sys.argv[1]).write_bytes(lzma.compress(pickle.dumps(stored)))

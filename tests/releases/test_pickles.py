@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 from pgmx import _stored
-from pgmx.models import LabelFactorization
+from pgmx.models import LabelFactorization, MixedBayesianNetwork
 from tests.releases.objects import answers
 from tests.releases.surface import PACKAGES
 
@@ -84,3 +84,9 @@ def test_every_public_class_is_stored_in_the_versioned_format():
 def test_a_released_json_file_is_the_same_factorization(release):
     factorization = LabelFactorization.from_json(io.StringIO(RELEASES[release]["json"]))
     assert_answers_as_stored(factorization, release, "LabelFactorization")
+
+
+@pytest.mark.parametrize("release", [r for r in RELEASES if "network json" in RELEASES[r]])
+def test_a_released_json_file_is_the_same_network(release):
+    network = MixedBayesianNetwork.from_json(io.StringIO(RELEASES[release]["network json"]))
+    assert_answers_as_stored(network, release, "MixedBayesianNetwork")
