@@ -21,10 +21,12 @@ from joblib.parallel import BACKENDS, get_active_backend
 from tqdm.auto import tqdm
 
 from pgmx._cluster import Cluster, in_worker
+from pgmx.exceptions import DataWarning, PgmxWarning
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Notice = tuple[str, type[PgmxWarning]]
 
 _BAR_DELAY = 1.0  # Seconds. Quicker work draws no bar.
 _JOB_RUNNERS = (
@@ -32,21 +34,21 @@ _JOB_RUNNERS = (
     "concurrent.futures.",
 )  # fmt: skip
 
-_task_notices: ContextVar[list[str] | None] = ContextVar("task_notices", default=None)
+_task_notices: ContextVar[list[Notice] | None] = ContextVar("task_notices", default=None)
 _has_bar = ContextVar("has_bar", default=False)
 _notices_given: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
-def notice(message: str) -> None:
+def notice(message: str, kind: type[PgmxWarning] = DataWarning) -> None:
     """Warn about something that pgmx decided, pointing at the user's own line."""
     if (held := _task_notices.get()) is not None:
-        return held.append(message)
+        return held.append((message, kind))
     job = _outer_job()
     given = set() if job is None else _notices_given.setdefault(job, set())
     if message not in given:
         libraries = ("pgmx.", "sklearn.", "joblib.", "contextlib")
         is_users = [not module.startswith(libraries) for module, _ in _stack()]
-        warnings.warn(message, UserWarning, stacklevel=1 + [*is_users, True].index(True))
+        warnings.warn(message, kind, stacklevel=1 + [*is_users, True].index(True))
         given.add(message)
 
 
@@ -136,8 +138,8 @@ class Tasks(Generic[Shared]):
                 results.append(result)
                 messages += held
                 self._bar.update()
-        for message in dict.fromkeys(messages):
-            notice(message)
+        for message, kind in dict.fromkeys(messages):
+            notice(message, kind)
         return results
 
     def _outcomes(self, task: Callable[[Shared, Item], Any], items: list[Item]) -> Any:
@@ -184,9 +186,9 @@ def _on_threads(task: Callable[[Item], Result], items: list[Item], n_threads: in
 
 def _run_task(
     function: Callable[[Shared, Item], Result], shared: Shared, item: Item
-) -> tuple[Result, list[str]]:
+) -> tuple[Result, list[Notice]]:
     """The result, and the notices, which the caller gives once for all its tasks."""
-    held: list[str] = []
+    held: list[Notice] = []
     token = _task_notices.set(held)
     try:
         with parallel_config("sequential") if in_worker() else nullcontext():
