@@ -3,6 +3,8 @@
 Import from the subpackages, as in pgmpy: this module loads no library.
 """
 
-from pgmx import _migration  # noqa: F401
+from pgmx import _migration, _stored
 
 __version__ = "0.1.0"
+
+_stored.reader = _migration.Migrations()

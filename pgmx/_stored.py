@@ -6,16 +6,25 @@ is marked with `stored_as`. Modules and classes can then move without breaking u
 
 from collections.abc import Callable
 from dataclasses import fields
-from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
-from pgmx import _migration
-
-FORMAT = 2
+FORMAT = 3
 """Raise it, and add a migration, when a released state or part changes. 1 had no such mark."""
 
 Part = TypeVar("Part", bound=type)
-_PARTS: dict[str, type] = {}
+PARTS: dict[str, type] = {}
+
+
+class Reader(Protocol):
+    """Brings what any format stored up to today's."""
+
+    def state(self, cls: type, version: int, state: dict[str, Any]) -> dict[str, Any]: ...
+
+    def part(self, name: str, version: int, values: dict[str, Any]) -> Any: ...
+
+
+# Set by `pgmx/__init__.py`: it must know every layer, and this module lies below them all.
+reader = cast(Reader, None)
 
 
 class Stored:
@@ -38,9 +47,9 @@ class Stored:
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         if "pgmx_format" not in stored:
-            return self._restore(_migration.upgrade(type(self), stored))
+            return self._restore(reader.state(type(self), 1, stored))
         _check_format(stored["pgmx_format"])
-        self._restore(stored["state"])
+        self._restore(reader.state(type(self), stored["pgmx_format"], stored["state"]))
         for name, value in stored.get("attributes", {}).items():
             vars(self).setdefault(name, value)
 
@@ -52,8 +61,8 @@ def stored_as(name: str) -> Callable[[Part], Part]:
     """
 
     def register(cls: Any) -> Any:
-        if _PARTS.get(name, cls).__qualname__ != cls.__qualname__:
-            raise ValueError(f"{_PARTS[name]} is already stored as {name!r}.")
+        if PARTS.get(name, cls).__qualname__ != cls.__qualname__:
+            raise ValueError(f"{PARTS[name]} is already stored as {name!r}.")
         names = getattr(cls, "_fields", None) or [field.name for field in fields(cls) if field.init]
 
         def reduce(part: Any, protocol: int) -> Any:
@@ -61,7 +70,7 @@ def stored_as(name: str) -> Callable[[Part], Part]:
                 raise TypeError(f"{type(part)} needs a stored name of its own.")
             return load_part, (FORMAT, name, {field: getattr(part, field) for field in names})
 
-        _PARTS[name], cls.__reduce_ex__ = cls, reduce
+        PARTS[name], cls.__reduce_ex__ = cls, reduce
         return cls
 
     return register
@@ -70,10 +79,7 @@ def stored_as(name: str) -> Callable[[Part], Part]:
 def load_part(version: int, name: str, values: dict[str, Any]) -> Any:
     """Users' pickles name this function, so it must stay here."""
     _check_format(version)
-    if name not in _PARTS:  # A new worker process can be sent a part before its owner.
-        for package in ("classifiers", "estimators", "inference"):
-            import_module(f"pgmx.{package}")
-    return _PARTS[name](**values)
+    return reader.part(name, version, values)
 
 
 def _check_format(version: int) -> None:

@@ -1,31 +1,66 @@
 """Open the pickles of earlier releases with a plain `pickle.load`.
 
-`old_names` supplies the classes that such a pickle names and that are gone, as inert stand-ins.
-`upgrade` then turns the state of each public object into today's, with one module for each subject
-whose state has changed. Those modules are imported only when an old pickle is read.
+Each subject whose stored form has changed has a module here, whose functions say what they upgrade
+with `upgrades_state` or `upgrades_part`. Those modules are imported only when an old pickle is
+read. `old_names` supplies the classes that format 1 names and that are gone, as inert stand-ins.
 """
 
+import pkgutil
 import sys
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 from pgmx._migration.old_names import OldNames
+from pgmx._stored import FORMAT, PARTS
 
-_UPGRADES: dict[str, str] = {
-    "FactorizedModel": "classifiers",
-    "FLPClassifier": "classifiers",
-    "FGFMClassifier": "classifiers",
-}
-"""For a public class, the module here whose `upgrade(class name, state)` gives today's state."""
+State = dict[str, Any]
+_STATE_STEPS: dict[tuple[str, int], list[Callable[[State], State]]] = {}
+_PART_BUILDERS: dict[tuple[str, int], Callable[..., Any]] = {}
 
 
-def upgrade(cls: type, state: dict[str, Any]) -> dict[str, Any]:
-    """Today's state for an instance of `cls`, from the state that format 1 stored."""
-    for base in cls.__mro__:
-        if base.__module__.startswith("pgmx.") and base.__name__ in _UPGRADES:
-            subject = import_module(f"{__name__}.{_UPGRADES[base.__name__]}")
-            return subject.upgrade(base.__name__, state)
-    return state
+def upgrades_state(version: int, *class_names: str) -> Callable[[Any], Any]:
+    """Mark a function from the state of these public classes in one format to that in the next."""
+
+    def register(step: Any) -> Any:
+        for name in class_names:
+            _STATE_STEPS.setdefault((name, version), []).append(step)
+        return step
+
+    return register
+
+
+def upgrades_part(version: int, name: str) -> Callable[[Any], Any]:
+    """Mark a function from a part's fields, up to this format, to the object that stands for it."""
+    return lambda build: _PART_BUILDERS.setdefault((name, version), build)
+
+
+class Migrations:
+    def state(self, cls: type, version: int, state: State) -> State:
+        names = [base.__name__ for base in cls.__mro__ if base.__module__.startswith("pgmx.")]
+        for old in range(version, FORMAT):
+            _import_subjects()
+            for name in names:
+                for step in _STATE_STEPS.get((name, old), ()):
+                    state = step(state)
+        return state
+
+    def part(self, name: str, version: int, values: State) -> Any:
+        for old in range(version, FORMAT):
+            _import_subjects()
+            if (name, old) in _PART_BUILDERS:
+                return _PART_BUILDERS[name, old](**values)
+        if name not in PARTS:  # A new worker process can be sent a part before its owner.
+            for package in ("classifiers", "estimators", "inference"):
+                import_module(f"pgmx.{package}")
+        return PARTS[name](**values)
+
+
+@cache
+def _import_subjects() -> None:
+    for module in pkgutil.iter_modules(__path__):
+        import_module(f"{__name__}.{module.name}")
 
 
 sys.meta_path.insert(0, OldNames())

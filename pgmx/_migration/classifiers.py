@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pgmx._migration import State, upgrades_state
 from pgmx.algorithms.ensemble.chain import ResidualChain
 from pgmx.algorithms.ensemble.forest import Binning, Forest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
@@ -21,14 +22,20 @@ from pgmx.algorithms.multilabel.product import FittedProduct, Group
 from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.kernels.forest import NODE
 
-_RULES: dict[str, Any] = {"constraints": None, "positive_states": None}
-_ADDED = {"FLPClassifier": _RULES, "FGFMClassifier": _RULES | {"average": "samples"}}
+
+@upgrades_state(1, "FactorizedModel", "FLPClassifier", "FGFMClassifier")
+def _rebuild_parts(state: State) -> State:
+    return state | {key: _part(state[key]) for key in ("_product", "_two_step") if key in state}
 
 
-def upgrade(class_name: str, state: dict[str, Any]) -> dict[str, Any]:
-    parts = {key: _part(state[key]) for key in ("_product", "_two_step") if key in state}
-    added = _ADDED.get(class_name, {})
-    return added | state | parts | ({"_thresholds": {}} if "_two_step" in state else {})
+@upgrades_state(1, "FLPClassifier", "FGFMClassifier")
+def _add_rules(state: State) -> State:
+    return {"constraints": None, "positive_states": None} | state
+
+
+@upgrades_state(1, "FGFMClassifier")
+def _add_average(state: State) -> State:
+    return {"average": "samples"} | state | ({"_thresholds": {}} if "_two_step" in state else {})
 
 
 def _part(old: Any) -> Any:
