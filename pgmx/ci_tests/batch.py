@@ -11,9 +11,10 @@ from pgmpy.ci_tests import get_ci_test
 from pgmx._compat import BaseCITest
 from pgmx.ci_tests.base import BatchTest, Floats, Variables
 from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
-from pgmx.data.columns import check_known
+from pgmx.data.dataset import Dataset
+from pgmx.data.names import check_known
 from pgmx.data.numeric.normality import is_gaussian
-from pgmx.data.table import Table
+from pgmx.data.table import to_frame
 
 TESTS = {
     test.get_class_tag("name"): test
@@ -26,7 +27,7 @@ _FOREIGN_LOCK = threading.RLock()
 
 def batch_test(
     ci_test: Any,
-    table: Table,
+    table: Dataset,
     *,
     default: str = "permutation_g_sq",
     min_rows_per_cell: int = 0,
@@ -42,9 +43,9 @@ def batch_test(
     if isinstance(ci_test, str):
         if ci_test.lower() in TESTS:
             return TESTS[ci_test.lower()]._batch_test(table, min_rows_per_cell)
-        ci_test = get_ci_test(ci_test, data=table.to_frame())
+        ci_test = get_ci_test(ci_test, data=to_frame(table))
     if isinstance(ci_test, type):
-        ci_test = ci_test(table.to_frame())
+        ci_test = ci_test(to_frame(table))
     if isinstance(ci_test, NamedTest) and type(ci_test) in TESTS.values():
         return ci_test._batch_test(table, min_rows_per_cell)
     if not callable(ci_test):

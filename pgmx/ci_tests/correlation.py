@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from pgmx.ci_tests.base import Asker, BatchTest, Floats, Integers, Outcome, Variables, padded
+from pgmx.data.dataset import Dataset
 from pgmx.data.moments import second_moments, standardized
-from pgmx.data.table import Table
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 
 # So many tests cost less in one call than a few of them in several.
@@ -20,7 +20,7 @@ class CorrelationTest(BatchTest):
     A variable that was always set has no parents, and keeps its rows.
     """
 
-    def __init__(self, table: Table):
+    def __init__(self, table: Dataset):
         self.table = table
         values, _, self._weights, intervened = standardized(table, "Fisher's z test")
         self._has_gaps = np.append(np.isnan(values).any(axis=1), False)  # the last is padding

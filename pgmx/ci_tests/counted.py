@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables, padded
-from pgmx.data.table import Table
+from pgmx.data.dataset import Dataset
 from pgmx.kernels.counting import Tester, Tests, run_tests
 
 # 16 bytes each.
@@ -22,7 +22,7 @@ class CountedTest(BatchTest):
     in which either of the pair was set are left out.
     """
 
-    def __init__(self, table: Table, kind: int, min_rows_per_cell: int = 0):
+    def __init__(self, table: Dataset, kind: int, min_rows_per_cell: int = 0):
         self.table = table.binned()
         n_slots = min(_MOST_CACHE_SLOTS, 2 ** (16 * table.n_variables**2).bit_length())
         self._tester = Tester(kind, min_rows_per_cell, np.zeros((n_slots, 2), dtype=np.uint64))

@@ -17,9 +17,9 @@ from scipy.special import chdtrc
 
 from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables
 from pgmx.ci_tests.counted import CountedTest
+from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.bases import Bases
 from pgmx.data.rows.canonical import distinct_rows
-from pgmx.data.table import Table
 from pgmx.kernels.counting import SEMI_PARAMETRIC
 
 # Several statistics share the level. The linear one has most, and so keeps nearly all its power.
@@ -35,7 +35,7 @@ _MOST_CACHED = 2**18
 class ResidualTest(BatchTest):
     """States alone get a G-test. Each test uses the rows complete for its variables."""
 
-    def __init__(self, table: Table, min_rows_per_cell: int = 0):
+    def __init__(self, table: Dataset, min_rows_per_cell: int = 0):
         self.table, self._min_rows_per_cell = table, min_rows_per_cell
         self._counted = CountedTest(table.binned(quiet=True), SEMI_PARAMETRIC, min_rows_per_cell)
         self._bases = Bases(distinct_rows(table))

@@ -13,9 +13,10 @@ from pgmx.ci_tests.base import Outcome
 from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
+from pgmx.data.dataset import Dataset
 from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.moments import encode_numbers
-from pgmx.data.table import Table, encode
+from pgmx.data.table import encode
 from pgmx.kernels import counting
 
 
@@ -46,12 +47,12 @@ class NamedTest(Stored, BaseCITest):
         NamedTest.__init__(self, state["data"])
 
     @staticmethod
-    def _encode(data: pd.DataFrame) -> Table:
+    def _encode(data: pd.DataFrame) -> Dataset:
         return encode(data)
 
     @classmethod
     def _batch_test(
-        cls, table: Table, min_rows_per_cell: int = 0
+        cls, table: Dataset, min_rows_per_cell: int = 0
     ) -> CountedTest | CorrelationTest | ResidualTest:
         return CountedTest(table, cls._kind, min_rows_per_cell)
 
@@ -204,7 +205,7 @@ class FisherZ(NamedTest):
     _encode = staticmethod(encode_numbers)
 
     @classmethod
-    def _batch_test(cls, table: Table, min_rows_per_cell: int = 0) -> CorrelationTest:
+    def _batch_test(cls, table: Dataset, min_rows_per_cell: int = 0) -> CorrelationTest:
         return CorrelationTest(table)
 
 
@@ -237,5 +238,5 @@ class MixedTest(NamedTest):
     _encode = staticmethod(encode_mixed)
 
     @classmethod
-    def _batch_test(cls, table: Table, min_rows_per_cell: int = 0) -> ResidualTest:
+    def _batch_test(cls, table: Dataset, min_rows_per_cell: int = 0) -> ResidualTest:
         return ResidualTest(table, min_rows_per_cell)

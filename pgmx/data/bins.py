@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.data.columns import MISSING, check_known
+from pgmx.data.columns import MISSING
+from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
 
 Floats = NDArray[np.float64]

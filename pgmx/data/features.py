@@ -21,14 +21,13 @@ from pgmx._stored import stored_as
 from pgmx.data.columns import (
     Kind,
     check_frame,
-    check_known,
     column_kind,
     declared_kinds,
     encode_states,
-    list_names,
     numeric_values,
     point_out_lookalikes,
 )
+from pgmx.data.names import check_known, list_names
 from pgmx.data.state_lookup import read_states
 
 Matrix = Any  # an array of floats, or a CSR matrix

@@ -9,12 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from pgmx._running import notice
-from pgmx.data.columns import Kind, check_frame, declared_kinds, list_names
+from pgmx.data.columns import Kind, check_frame, declared_kinds
+from pgmx.data.dataset import Dataset
 from pgmx.data.features import as_cells
 from pgmx.data.labels import label_frame
 from pgmx.data.mixed_table import encode_mixed
+from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
-from pgmx.data.table import CELLS_AT_ONCE, MAX_STATES, Table, encode, side_by_side
+from pgmx.data.table import CELLS_AT_ONCE, MAX_STATES, encode, side_by_side
 
 # Two bytes a cell, so 2 GB.
 MAX_CELLS = 1_000_000_000
@@ -49,10 +51,10 @@ class Encoding:
         )
         return Encoding(states, discrete, continuous, self.n_bins)
 
-    def apply(self, frame: pd.DataFrame, quiet: bool = False) -> Table:
+    def apply(self, frame: pd.DataFrame, quiet: bool = False) -> Dataset:
         return encode(frame, **vars(self.within(set(frame.columns))), quiet=quiet)
 
-    def in_blocks(self, X: Any) -> Iterator[Table]:
+    def in_blocks(self, X: Any) -> Iterator[Dataset]:
         return (self.apply(frame, quiet=True) for frame in _blocks(X))
 
 
@@ -68,7 +70,7 @@ class LabelledData:
         self.features = name_list(getattr(self.X, "columns", range(self.X.shape[1])), "features")
         self.kinds = encoding.kinds({*self.labels, *self.features})
         self._feature_position = {name: j for j, name in enumerate(self.features)}
-        self._tables: dict[bool, Table] = {}
+        self._tables: dict[bool, Dataset] = {}
         self._bin_labels = bin_labels
         # Tables without names of their own both count their columns from 0.
         shared = [label for label in self.labels if label in self._feature_position]
@@ -102,16 +104,16 @@ class LabelledData:
         return cls(X, Y, encoding.within({*labels, *features}))
 
     @property
-    def table(self) -> Table:
+    def table(self) -> Dataset:
         """Every feature and label, as states or bins."""
         return self._encoded(mixed=False)
 
     @property
-    def mixed_table(self) -> Table:
+    def mixed_table(self) -> Dataset:
         """The same variables, with the values of those that are numbers."""
         return self._encoded(mixed=True)
 
-    def _encoded(self, mixed: bool) -> Table:
+    def _encoded(self, mixed: bool) -> Dataset:
         """With `cached_property`, notices would point into functools."""
         if mixed not in self._tables:
             check_cells(len(self.Y), len(self.labels) + len(self.features))
@@ -124,7 +126,7 @@ class LabelledData:
                 self._tables[mixed] = side_by_side([*blocks, labels])
         return self._tables[mixed]
 
-    def _beside_labels(self, X: pd.DataFrame, mixed: bool, quiet: bool = False) -> Table:
+    def _beside_labels(self, X: pd.DataFrame, mixed: bool, quiet: bool = False) -> Dataset:
         frame = pd.concat([X.set_axis(self.Y.index), self.Y], axis=1)
         if not mixed:
             return self.encoding.apply(frame)
@@ -133,7 +135,7 @@ class LabelledData:
             declared["discrete"] += [key for key in self.label_keys if key not in self.kinds]
         return encode_mixed(frame, **declared, quiet=quiet)
 
-    def _mixed_blocks(self) -> Iterator[Table]:
+    def _mixed_blocks(self) -> Iterator[Dataset]:
         """Each is encoded beside the labels, which help to tell quantities from codes."""
         kept = set(self.features)
         if sparse.issparse(self.X):
@@ -154,7 +156,7 @@ class LabelledData:
         index = getattr(self.X, "index", self.Y.index)
         return self.Y.set_axis(_flat_index(self.labels), axis=1).set_axis(index)
 
-    def label_table(self) -> Table:
+    def label_table(self) -> Dataset:
         """The labels alone."""
         return self.encoding.apply(self.Y)
 
@@ -178,7 +180,7 @@ class _Rows(LabelledData):
         X = self._whole.X
         return (X.tocsr() if sparse.issparse(X) else getattr(X, "iloc", X))[self._rows]
 
-    def _encoded(self, mixed: bool) -> Table:
+    def _encoded(self, mixed: bool) -> Dataset:
         if mixed not in self._tables:
             self._tables[mixed] = self._whole._encoded(mixed).take(self._rows)
         return self._tables[mixed]

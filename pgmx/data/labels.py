@@ -13,13 +13,8 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.columns import (
-    check_frame,
-    encode_states,
-    list_names,
-    name_order,
-    point_out_lookalikes,
-)
+from pgmx.data.columns import check_frame, encode_states, point_out_lookalikes
+from pgmx.data.names import list_names, name_order
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_label_column
 from pgmx.data.state_lookup import read_states, reading

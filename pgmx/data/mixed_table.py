@@ -10,11 +10,13 @@ import pandas as pd
 
 from pgmx._running import notice
 from pgmx.data.bins import Bins, Floats, bins_by_column, cut, edges_for
-from pgmx.data.columns import Kind, declared_kinds, list_names
+from pgmx.data.columns import Kind, declared_kinds
+from pgmx.data.dataset import Dataset
+from pgmx.data.names import list_names
 from pgmx.data.numeric import quantities
 from pgmx.data.rows.copies import with_copies_discounted
 from pgmx.data.rows.sampling_design import read_design
-from pgmx.data.table import Table, encode_columns, notice_codes, whole_numbers
+from pgmx.data.table import encode_columns, notice_codes, whole_numbers
 
 # Of a wide table, this many other columns are asked what a whole number is.
 _MOST_PROBES = 500
@@ -31,7 +33,7 @@ def encode_mixed(
     weights: Any = None,
     interventions: pd.DataFrame | None = None,
     quiet: bool = False,
-) -> Table:
+) -> Dataset:
     """Encode `data`, keeping its numbers, and say which whole numbers were taken for what."""
     frame, design = read_design(data, counts, weights, interventions)
     kinds = declared_kinds(set(frame.columns), discrete, continuous, state_names)
@@ -70,7 +72,7 @@ def encode_mixed(
     return _as_numbers(table, table.variables(numbers), n_bins)
 
 
-def with_chosen_bins(table: Table, n_bins: Bins) -> Table:
+def with_chosen_bins(table: Dataset, n_bins: Bins) -> Dataset:
     """The table with bins in place of the numbers that `n_bins` names, or of all for a count."""
     if n_bins is None:
         return table
@@ -81,7 +83,7 @@ def with_chosen_bins(table: Table, n_bins: Bins) -> Table:
 
 
 def _measuring(
-    table: Table, names: list[Hashable], whole: Collection[Hashable], worth_of_a_row: float
+    table: Dataset, names: list[Hashable], whole: Collection[Hashable], worth_of_a_row: float
 ) -> list[Hashable]:
     """Those of these columns of whole numbers that hold quantities."""
     counts = worth_of_a_row * (np.ones(table.n_rows) if table.counts is None else table.counts)
@@ -104,7 +106,7 @@ def _measuring(
     ]
 
 
-def _as_numbers(table: Table, variables: list[int], n_bins: Bins) -> Table:
+def _as_numbers(table: Dataset, variables: list[int], n_bins: Bins) -> Dataset:
     """The table with these variables' states read as numbers. Its codes are changed in place."""
     states, bin_edges, numbers = list(table.states), dict(table.bin_edges), dict(table.numbers)
     for v in variables:
@@ -128,7 +130,7 @@ def _notice_quantities(numbers: list[Hashable], ordered: list[Hashable]) -> None
         notice(f"Whole numbers are read {', and '.join(readings)}. Name any codes in discrete=.")
 
 
-def _notice_empty_ends(table: Table, with_cut_points: list[Hashable]) -> None:
+def _notice_empty_ends(table: Dataset, with_cut_points: list[Hashable]) -> None:
     for name, v in zip(with_cut_points, table.variables(with_cut_points), strict=True):
         if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all():
             notice(

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgmx.data.columns import check_frame, list_names
-from pgmx.data.table import Table, encode
+from pgmx.data.columns import check_frame
+from pgmx.data.dataset import Dataset
+from pgmx.data.names import list_names
+from pgmx.data.table import encode
 
 Floats = NDArray[np.float64]
 # Every pair has a covariance: 200 MB at this limit.
@@ -15,7 +17,7 @@ MAX_CONTINUOUS = 5_000
 _EM_ROUNDS = 50
 
 
-def encode_numbers(data: pd.DataFrame) -> Table:
+def encode_numbers(data: pd.DataFrame) -> Dataset:
     """Encode a table whose every column is meant as continuous, whole numbers too."""
     check_frame(data)
     return encode(data, continuous=list(data.columns))
@@ -31,7 +33,7 @@ class Standardized(NamedTuple):
     intervened: dict[int, NDArray[np.bool_]]
 
 
-def standardized(table: Table, purpose: str) -> Standardized:
+def standardized(table: Dataset, purpose: str) -> Standardized:
     if table.values is None:
         discrete = [table.names[v] for v in table.varying if table.names[v] not in table.bin_edges]
         raise ValueError(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
 
-from pgmx.data.columns import check_known
+from pgmx.data.names import check_known
 from pgmx.data.state_lookup import find_state, reading
 
 NEVER_POSITIVE = -1

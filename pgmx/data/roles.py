@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.columns import Kind, check_known, column_kind, list_names, name_order
+from pgmx.data.columns import Kind, column_kind
+from pgmx.data.names import check_known, list_names, name_order
 
 _NUMPY_SCALARS = (np.number, np.bool_, np.str_)
 

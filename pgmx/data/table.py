@@ -1,9 +1,6 @@
 """A DataFrame encoded once, into the integer codes that every algorithm works on."""
 
-import math
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,28 +8,25 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgmx._running import notice
-from pgmx.data.bins import Bins, Floats, bins_by_column, cut, edges_for
+from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
 from pgmx.data.columns import (
     Kind,
     check_frame,
-    check_known,
     column_kind,
     declared_kinds,
     encode_states,
-    list_names,
-    name_order,
     numeric_values,
     point_out_lookalikes,
     point_out_misplaced_header,
     point_out_totals,
 )
+from pgmx.data.dataset import Dataset
+from pgmx.data.names import list_names, name_order
 from pgmx.data.rows.sampling_design import Design
 from pgmx.data.state_lookup import read_states
 from pgmx.data.written_numbers import with_written_numbers_read
-from pgmx.kernels.layout import CountingArrays
 
 MAX_STATES = 10_000
-MAX_TABLE_CELLS = 50_000_000
 # Wide tables are read a block of columns at a time, to bound the memory of copies.
 CELLS_AT_ONCE = 1_000_000
 # The one state of a column that is empty or identifies rows.
@@ -41,140 +35,16 @@ ANY_STATE = "any"
 _MANY_INTEGER_CODES = 30
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Variables are numbered in the order of their names, so column order changes nothing."""
-
-    names: tuple[Hashable, ...]
-    states: tuple[tuple[Hashable, ...], ...]
-    codes: NDArray[np.int16]
-    """(variables, rows). A missing cell's code is its variable's number of states."""
-    bin_edges: Mapping[Hashable, NDArray[np.float64]] = field(default_factory=dict)
-    """For each continuous column, the upper ends of all its bins but the last."""
-    ignored: frozenset[Hashable] = frozenset()
-    """Columns reduced to ANY_STATE."""
-    numbers: Mapping[int, Floats] = field(default_factory=dict)
-    """The values behind the bins, with NaN for a gap, of the variables to be read as numbers."""
-    all_continuous: bool = False
-    """Whether no column that varies could be taken for states, as a Gaussian network needs."""
-    ordered: frozenset[int] = frozenset()
-    """The variables whose states are in a meaningful order."""
-    counts: Floats | None = None
-    """How many observed rows each row stands for."""
-    weights: Floats | None = None
-    """How many rows each is worth in a likelihood: its count times its scaled sampling weight."""
-    intervened: Mapping[int, NDArray[np.bool_]] = field(default_factory=dict)
-    """The rows in which a variable was set, which say nothing of how its parents affect it."""
-
-    @classmethod
-    def from_codes(cls, codes: NDArray[np.integer[Any]]) -> "Table":
-        """A table of variables named 0, 1, ..., from (variables, rows) codes; -1 is missing."""
-        n_states = np.maximum(codes.max(axis=1) + 1, 1)
-        stored = np.where(codes < 0, n_states[:, None], codes).astype(np.int16, order="C")
-        return cls(tuple(range(len(codes))), tuple(tuple(range(n)) for n in n_states), stored)
-
-    @property
-    def n_variables(self) -> int:
-        return self.codes.shape[0]
-
-    @property
-    def n_rows(self) -> int:
-        return self.codes.shape[1]
-
-    @cached_property
-    def n_samples(self) -> float:
-        """The effective sample size."""
-        return self.n_rows if self.weights is None else math.fsum(self.weights)
-
-    @cached_property
-    def values(self) -> Floats | None:
-        """(variables, rows), only where every column that varies is a number."""
-        if not self.numbers or not self.numbers.keys() >= set(self.varying.tolist()):
-            return None
-        zeros = np.zeros(self.n_rows)
-        return np.array([self.numbers.get(v, zeros) for v in range(self.n_variables)])
-
-    @cached_property
-    def index(self) -> dict[Hashable, int]:
-        return {name: variable for variable, name in enumerate(self.names)}
-
-    @cached_property
-    def n_states(self) -> NDArray[np.int64]:
-        return np.array([len(states) for states in self.states], dtype=np.int64)
-
-    @cached_property
-    def arrays(self) -> CountingArrays:
-        return CountingArrays(self.codes, self.n_states, self.weights, self.intervened)
-
-    @cached_property
-    def varying(self) -> NDArray[np.int64]:
-        """The variables that take at least two values; the others can depend on nothing."""
-        return np.flatnonzero(self.arrays.variables["n_seen"] > 1)
-
-    @property
-    def is_discrete(self) -> bool:
-        """Whether all variables are unordered states."""
-        return not (self.numbers or self.ordered)
-
-    @property
-    def has_gaps(self) -> bool:
-        return bool(self.arrays.variables["gaps"][self.varying].any())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
-    def variables(self, names: Collection[Hashable]) -> list[int]:
-        """The numbers of these columns."""
-        check_known(names, self.index, "variable")
-        return [self.index[name] for name in names]
-
-    def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
-        """These rows, repeats included, with the same states and bins."""
-        return replace(
-            self,
-            codes=self.codes.take(rows, axis=1),
-            numbers={v: values[rows] for v, values in self.numbers.items()},
-            counts=None if self.counts is None else self.counts[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            intervened={v: mask[rows] for v, mask in self.intervened.items()},
-        )
-
-    def select(self, variables: Sequence[int]) -> "Table":
-        """These variables, numbered anew in this order."""
-        places = list(enumerate(variables))
-        return replace(
-            self,
-            names=tuple(self.names[v] for v in variables),
-            states=tuple(self.states[v] for v in variables),
-            codes=self.codes[list(variables)],
-            numbers={new: self.numbers[v] for new, v in places if v in self.numbers},
-            ordered=frozenset(new for new, v in places if v in self.ordered),
-            intervened={new: self.intervened[v] for new, v in places if v in self.intervened},
-        )
-
-    def binned(self, *, quiet: bool = False) -> "Table":
-        """The table as discrete, with a notice if that leaves its numbers aside."""
-        if not self.numbers:
-            return self
-        if not quiet:
-            _notice_bins({self.names[v]: self.bin_edges[self.names[v]] for v in self.numbers})
-        return self._as_bins
-
-    @cached_property
-    def _as_bins(self) -> "Table":
-        """Kept, so that tests and scores share its arrays."""
-        return replace(self, numbers={}, all_continuous=False)
-
-    def to_frame(self) -> pd.DataFrame:
-        """The table as pgmpy's own tests and scores read it: floats, or categoricals."""
-        if self.all_continuous and self.values is not None:
-            return pd.DataFrame(dict(zip(self.names, self.values, strict=True)))
-        columns = [
-            pd.Categorical.from_codes(np.where(codes == len(states), -1, codes), list(states))
-            for codes, states in zip(self.codes, self.states, strict=True)
-        ]
-        frame = pd.DataFrame(dict(enumerate(columns)))
-        return frame.set_axis(pd.Index(self.names, tupleize_cols=False), axis=1)
+def to_frame(table: Dataset) -> pd.DataFrame:
+    """The table as pgmpy's own tests and scores read it: floats, or categoricals."""
+    if table.all_continuous and table.values is not None:
+        return pd.DataFrame(dict(zip(table.names, table.values, strict=True)))
+    columns = [
+        pd.Categorical.from_codes(np.where(codes == len(states), -1, codes), list(states))
+        for codes, states in zip(table.codes, table.states, strict=True)
+    ]
+    frame = pd.DataFrame(dict(enumerate(columns)))
+    return frame.set_axis(pd.Index(table.names, tupleize_cols=False), axis=1)
 
 
 def encode(
@@ -185,7 +55,7 @@ def encode(
     continuous: Collection[Hashable] | None = None,
     n_bins: Bins = None,
     quiet: bool = False,
-) -> Table:
+) -> Dataset:
     """Encode `frame` as states, or as numbers if all are continuous and `n_bins` is not given.
 
     Unless `quiet`, give notice of what had to be decided for the user.
@@ -206,7 +76,7 @@ def encode_columns(
     n_bins: Bins,
     design: Design,
     quiet: bool = False,
-) -> Table:
+) -> Dataset:
     """Each column by its own values, unless `kinds` has it. A number is both kept and binned."""
     point_out_misplaced_header(frame)
     if not quiet:
@@ -252,7 +122,7 @@ def encode_columns(
         _notice_awkward(awkward)
     names = tuple(name for name, _ in columns)
     masks = design.interventions
-    return Table(
+    return Dataset(
         names,
         tuple(all_states),
         codes,
@@ -266,7 +136,7 @@ def encode_columns(
     )
 
 
-def whole_numbers(frame: pd.DataFrame, table: Table) -> dict[Hashable, tuple[Hashable, ...]]:
+def whole_numbers(frame: pd.DataFrame, table: Dataset) -> dict[Hashable, tuple[Hashable, ...]]:
     """The states of the columns that hold whole numbers, and were not declared categorical."""
     dtypes = dict(zip(frame.columns.tolist(), frame.dtypes, strict=True))
     return {
@@ -277,7 +147,7 @@ def whole_numbers(frame: pd.DataFrame, table: Table) -> dict[Hashable, tuple[Has
     }
 
 
-def side_by_side(tables: Sequence[Table]) -> Table:
+def side_by_side(tables: Sequence[Dataset]) -> Dataset:
     """One table of the variables of several, which have the same rows and no name in common."""
     columns = [column for t in tables for column in zip(t.names, t.states, t.codes, strict=True)]
     names, states, codes = zip(*sorted(columns, key=lambda c: name_order(c[0])), strict=True)
@@ -287,7 +157,7 @@ def side_by_side(tables: Sequence[Table]) -> Table:
     numbers = {place[t.names[v]]: values for t in tables for v, values in t.numbers.items()}
     ordered = frozenset(place[table.names[v]] for table in tables for v in table.ordered)
     numbers = dict(sorted(numbers.items()))
-    return Table(names, states, np.array(codes), bin_edges, ignored, numbers, ordered=ordered)
+    return Dataset(names, states, np.array(codes), bin_edges, ignored, numbers, ordered=ordered)
 
 
 def _binary_columns(frame: pd.DataFrame) -> Iterator[tuple[Hashable, Any]]:
@@ -343,8 +213,3 @@ def notice_codes(names: Sequence[Hashable]) -> None:
             f"Each whole number in {list_names(names)} is taken as a state of its own. "
             "Name quantities in continuous=, and codes in discrete=."
         )
-
-
-def _notice_bins(bin_edges: Mapping[Hashable, NDArray[np.float64]]) -> None:
-    most = max(len(edges) for edges in bin_edges.values()) + 1
-    notice(f"Continuous columns are cut into up to {most} bins: {list_names(bin_edges)}.")

@@ -6,7 +6,8 @@ from collections.abc import Collection, Hashable, Mapping
 import pandas as pd
 
 from pgmx._running import notice
-from pgmx.data.columns import FEW_VALUES, Kind, column_kind, is_gap_mark, list_names
+from pgmx.data.columns import FEW_VALUES, Kind, column_kind, is_gap_mark
+from pgmx.data.names import list_names
 
 _PLAIN = re.compile(r"\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 _FRACTION = re.compile(r"\s*[-+−(]?[$€£]?\s?\d[\d,']*[.,]\d+\s?[-%$€£)]?\s*")

@@ -16,10 +16,10 @@ from pgmx._running import run_tasks
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
-from pgmx.data.columns import check_known
+from pgmx.data.dataset import Dataset
+from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
 from pgmx.data.rows.canonical import distinct_rows, resampled, thinned
-from pgmx.data.table import Table
 from pgmx.estimators._hybrid import H2PC, TABLE_ARGUMENTS, HybridLearner, check_return_type
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges
@@ -134,7 +134,7 @@ def _learner(data: pd.DataFrame | HybridLearner, options: dict[str, Any]) -> Hyb
     return data
 
 
-def _learn_from_resample(shared: tuple[Table, Settings, Constraints], seed: int) -> list[Edge]:
+def _learn_from_resample(shared: tuple[Dataset, Settings, Constraints], seed: int) -> list[Edge]:
     table, settings, constraints = shared
     rng = np.random.default_rng(seed)
     # A regression would take a row's copies for evidence, so there each drawn row counts once.

@@ -18,9 +18,11 @@ from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.bins import Bins
-from pgmx.data.columns import check_frame, check_known
+from pgmx.data.columns import check_frame
 from pgmx.data.mixed_table import encode_mixed, with_chosen_bins
+from pgmx.data.names import check_known
 from pgmx.data.roles import check_level, draw_seed
+from pgmx.data.table import to_frame
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
@@ -83,7 +85,7 @@ class HybridLearner(Stored, StructureEstimator):
     @cached_property
     def data(self) -> pd.DataFrame:
         """The table as it is learned from: categoricals, or floats for a Gaussian network."""
-        return self._table.to_frame()[self.variables]
+        return to_frame(self._table)[self.variables]
 
     def estimate(
         self,

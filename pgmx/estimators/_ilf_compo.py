@@ -10,8 +10,9 @@ from pgmx.algorithms.label_factors.searches import (
     composition_neighbourhood,
     propensity_neighbourhood,
 )
+from pgmx.data.dataset import Dataset
 from pgmx.data.labelled import Encoding, check_cells
-from pgmx.data.table import Table, side_by_side
+from pgmx.data.table import side_by_side
 from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_propensity import propensity_search
 from pgmx.estimators._label_residuals import residual_graph
@@ -169,7 +170,7 @@ def ilf_compo_on_codes(
     check_cells(len(codes), X.shape[1] + codes.shape[1])
     labels = range(codes.shape[1])
     keys = tuple(f"label {label}" for label in labels)
-    label_table = replace(Table.from_codes(codes.T), names=keys)
+    label_table = replace(Dataset.from_codes(codes.T), names=keys)
     table = side_by_side([*Encoding(discrete=discrete).in_blocks(X), label_table])
     search = options.search(table, keys)
     graph, used = options.label_graph(composition_neighbourhood, search, labels, "ILF-Compo")

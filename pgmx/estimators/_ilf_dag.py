@@ -8,7 +8,8 @@ import numpy as np
 
 from pgmx._running import notice
 from pgmx.algorithms.label_factors.searches import composition_neighbourhood
-from pgmx.data.columns import list_names
+from pgmx.data.names import list_names
+from pgmx.data.table import to_frame
 from pgmx.estimators._hybrid import H2PC
 from pgmx.estimators._label_effects import PairEffects, add_effects
 from pgmx.estimators._label_graph import split_graph
@@ -108,7 +109,7 @@ class ILFDAG(LabelFactorEstimator):
 
     def _from_learned_dag(self, options: Options, more: dict[str, Any]) -> LabelFactorization:
         data, table = self._data, options.table(self._data)
-        frame = table.to_frame()
+        frame = to_frame(table)
         for variable, values in table.numbers.items():
             frame.isetitem(variable, values)
         # The other columns have had their notice, and stay isolated unless knowledge names them.

@@ -11,13 +11,13 @@ from pgmpy.causal_discovery import ExpertKnowledge
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.parent_sets import MOST_CANDIDATES
-from pgmx.data.columns import check_known
+from pgmx.data.dataset import Dataset
+from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
-from pgmx.data.table import Table
 
 
 def read_knowledge(
-    knowledge: ExpertKnowledge | None, max_indegree: int | None, table: Table
+    knowledge: ExpertKnowledge | None, max_indegree: int | None, table: Dataset
 ) -> Constraints:
     if max_indegree is not None:
         check_count(max_indegree, "max_indegree", least=0)
@@ -47,7 +47,7 @@ def read_knowledge(
     return constraints
 
 
-def _edges(edges: Iterable[Any], role: str, table: Table) -> list[Edge]:
+def _edges(edges: Iterable[Any], role: str, table: Dataset) -> list[Edge]:
     edges = sorted(edges, key=repr)
     if odd := [edge for edge in edges if not isinstance(edge, tuple | list) or len(edge) != 2]:
         raise TypeError(f"{role} must hold (source, target) pairs, not {odd[0]!r}.")
@@ -56,7 +56,7 @@ def _edges(edges: Iterable[Any], role: str, table: Table) -> list[Edge]:
     return sorted({(table.index[u], table.index[v]) for u, v in edges})
 
 
-def _tiers(temporal_order: Iterable[Iterable[Hashable]], table: Table) -> Floats | None:
+def _tiers(temporal_order: Iterable[Iterable[Hashable]], table: Dataset) -> Floats | None:
     tiers = np.full(table.n_variables, np.nan)
     for tier, names in enumerate(temporal_order):
         check_known(names, table.index, "variable in temporal_order")
@@ -67,7 +67,7 @@ def _tiers(temporal_order: Iterable[Iterable[Hashable]], table: Table) -> Floats
     return None if np.isnan(tiers).all() else tiers
 
 
-def _regimes(table: Table) -> Integers:
+def _regimes(table: Dataset) -> Integers:
     regimes = np.zeros(table.n_variables, np.int64)
     numbers: dict[bytes, int] = {}
     for variable, mask in table.intervened.items():

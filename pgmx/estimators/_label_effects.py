@@ -14,10 +14,10 @@ from pgmx.algorithms.residuals.pair_tests import PairTests, residual_tests
 from pgmx.algorithms.residuals.regression import fit_target
 from pgmx.algorithms.residuals.regressors import Regressors, strata
 from pgmx.algorithms.residuals.smoothing import one_hot, residuals_of
-from pgmx.data.table import Table
+from pgmx.data.dataset import Dataset
 
 
-def regressors_of(table: Table, variables: list[int]) -> Regressors:
+def regressors_of(table: Dataset, variables: list[int]) -> Regressors:
     numbers = {i: table.numbers[v] for i, v in enumerate(variables) if v in table.numbers}
     return Regressors(table.codes[variables], table.n_states[variables], numbers)
 
@@ -25,7 +25,7 @@ def regressors_of(table: Table, variables: list[int]) -> Regressors:
 class PairEffects:
     """Two labels, known by their positions, given what their test was given."""
 
-    def __init__(self, table: Table, labels: Sequence[int], found: Sequence[Neighbourhood]):
+    def __init__(self, table: Dataset, labels: Sequence[int], found: Sequence[Neighbourhood]):
         self._table, self._labels, self._found = table, labels, found
         self._strata = lru_cache(maxsize=256)(self._stratify)
         self._regressors = lru_cache(maxsize=4)(lambda given: regressors_of(table, list(given)))

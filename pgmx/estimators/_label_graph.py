@@ -9,7 +9,7 @@ from statsmodels.stats.multitest import multipletests, multitest_alias
 
 from pgmx.algorithms.label_factors.bounded_partition import bounded_partition
 from pgmx.algorithms.protocols import Floats
-from pgmx.data.columns import name_order
+from pgmx.data.names import name_order
 
 # Weights of edges whose p-value is 1 or 0.
 _WEAKEST, _STRONGEST = 1e-6, 1e6

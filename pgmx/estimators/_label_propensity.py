@@ -15,11 +15,11 @@ from pgmx.algorithms.label_factors.searches import Search
 from pgmx.algorithms.multilabel.scaling import Scaling
 from pgmx.ci_tests.batch import batch_test, has_own_data
 from pgmx.data.columns import Kind, column_kind
+from pgmx.data.dataset import Dataset
 from pgmx.data.features import column_of, learn_features
 from pgmx.data.labelled import LabelledData
 from pgmx.data.labels import MAX_LABEL_STATES
 from pgmx.data.roles import check_count, draw_seed
-from pgmx.data.table import Table
 from pgmx.estimators._label_search import Options
 from pgmx.models._factorized.estimator import seeded
 
@@ -31,7 +31,7 @@ _MOST_CODES = 30
 
 def propensity_search(
     data: LabelledData, options: Options, estimator: Any, n_folds: int, n_strata: int | None
-) -> tuple[Search, Table]:
+) -> tuple[Search, Dataset]:
     """A search on a table of the labels and, for each of them, its binned score."""
     if has_own_data(options.ci_test):
         raise TypeError(

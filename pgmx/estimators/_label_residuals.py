@@ -16,8 +16,8 @@ from pgmx.algorithms.residuals.pair_tests import PairTests, residual_tests
 from pgmx.algorithms.residuals.regression import Fit, fit_target
 from pgmx.algorithms.residuals.regressors import Regressors
 from pgmx.algorithms.residuals.smoothing import boundary_suffices, one_hot, residuals_of
+from pgmx.data.dataset import Dataset
 from pgmx.data.rows.copies import without_copies
-from pgmx.data.table import Table
 from pgmx.estimators._label_effects import PairEffects, add_effects, regressors_of
 from pgmx.estimators._label_graph import significant_graph
 from pgmx.estimators._label_search import Options, point_out_lost_rows
@@ -26,7 +26,7 @@ _LEAST_ROWS_A_FEATURE = 2
 
 
 def residual_graph(
-    table: Table, label_keys: Sequence[Hashable], labels: Sequence[Hashable], options: Options
+    table: Dataset, label_keys: Sequence[Hashable], labels: Sequence[Hashable], options: Options
 ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
     """The graph of the labels, and the features that each needs. `table` keeps its numbers."""
     # A row's copy would predict it, and leave no residual to test.

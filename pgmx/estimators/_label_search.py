@@ -18,11 +18,11 @@ from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.ci_tests.named import MixedTest
-from pgmx.data.columns import list_names
+from pgmx.data.dataset import Dataset
 from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.labels import label_frame
+from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_level, draw_seed, name_list
-from pgmx.data.table import Table
 from pgmx.estimators._label_effects import PairEffects, add_effects
 from pgmx.estimators._label_graph import check_correction, significant_graph
 
@@ -55,13 +55,13 @@ class Options:
         if self.max_factor_size is not None:
             check_count(self.max_factor_size, "max_factor_size")
 
-    def table(self, data: LabelledData) -> Table:
+    def table(self, data: LabelledData) -> Dataset:
         """With its numbers for the default test and the mixed one, and in bins for any other."""
         test = self.ci_test.lower() if isinstance(self.ci_test, str) else self.ci_test
         reads_numbers = test in (None, "mixed", MixedTest) or isinstance(test, MixedTest)
         return data.mixed_table if reads_numbers else data.table
 
-    def search(self, table: Table, label_keys: Sequence[Hashable]) -> Search:
+    def search(self, table: Dataset, label_keys: Sequence[Hashable]) -> Search:
         """Every other variable is a feature. The table's order makes the columns' order moot."""
         test = batch_test(self.ci_test, table, significance_level=self.significance_level)
         labels = table.variables(label_keys)
@@ -94,7 +94,7 @@ class Options:
         search: Search,
         labels: Sequence[Hashable],
         title: str,
-        table: Table | None = None,
+        table: Dataset | None = None,
     ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
         """The graph of the labels, and the features that each label's tests were given.
 
@@ -113,7 +113,7 @@ class Options:
 
 
 def point_out_lost_rows(
-    table: Table, labels: Sequence[Hashable], used: Sequence[list[int]]
+    table: Dataset, labels: Sequence[Hashable], used: Sequence[list[int]]
 ) -> None:
     """A feature with many gaps takes the power from every test that is given it."""
     if not table.has_gaps or len(labels) < 2:

@@ -13,9 +13,9 @@ from pgmx.algorithms.structure.constraints import Edge
 from pgmx.algorithms.structure.imputation import impute
 from pgmx.algorithms.structure.matching import markov_blankets, match_donors
 from pgmx.algorithms.structure.screening import WithinBlankets, total_score
+from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.bases import Bases
 from pgmx.data.rows.canonical import distinct_rows, expanded, thinned
-from pgmx.data.table import Table
 from pgmx.structure_score.batch import batch_score, default_score, has_own_data
 from pgmx.structure_score.gaps import ImputedScore
 from pgmx.structure_score.gaussian import GaussianScore
@@ -41,18 +41,18 @@ class Searches(NamedTuple):
     """A tabu search, given a score, a skeleton and the graph to start from."""
 
 
-def search_with_score(table: Table, settings: "Settings", searches: Searches) -> list[Edge]:
+def search_with_score(table: Dataset, settings: "Settings", searches: Searches) -> list[Edge]:
     """Search with the chosen score. With gaps, this is a stochastic structural EM."""
     method = settings.scoring_method
     if method is None and not (settings.refine or table.numbers):
         table = replace(table, ordered=frozenset())  # the published algorithm knows only states
 
-    def score_of(table: Table) -> FamilyScore:
+    def score_of(table: Dataset) -> FamilyScore:
         return (
             default_score(table, settings.refine) if method is None else batch_score(method, table)
         )
 
-    def search_on(score: FamilyScore, with_gaps: Table | None, is_last: bool) -> list[Edge]:
+    def search_on(score: FamilyScore, with_gaps: Dataset | None, is_last: bool) -> list[Edge]:
         def charged(score: FamilyScore) -> FamilyScore:
             return score if with_gaps is None else ImputedScore(score, with_gaps)
 
@@ -108,7 +108,7 @@ def _screened(
     return searches.climb(charged(score), skeleton, start)
 
 
-def _without_faint_edges(score: FamilyScore, table: Table, edges: list[Edge]) -> list[Edge]:
+def _without_faint_edges(score: FamilyScore, table: Dataset, edges: list[Edge]) -> list[Edge]:
     """Drop an edge that few rows show, unless it pays in full on them in one direction.
 
     Screening is lenient, and draws from so few donors would make a chance pattern a strong one.
@@ -127,7 +127,7 @@ def _without_faint_edges(score: FamilyScore, table: Table, edges: list[Edge]) ->
     return [edge for edge in edges if not is_faint(*edge)]
 
 
-def _completed(table: Table, edges: list[Edge], seed: int) -> Table:
+def _completed(table: Dataset, edges: list[Edge], seed: int) -> Dataset:
     """The table with its gaps drawn: from tables among states, and by matching near numbers."""
     known = table.codes < table.n_states[:, None]
 

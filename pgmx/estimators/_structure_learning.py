@@ -19,9 +19,9 @@ from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
+from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
-from pgmx.data.table import Table
 from pgmx.estimators._pieces import in_pieces
 from pgmx.estimators._scoring import Searches, search_with_score
 
@@ -67,7 +67,7 @@ class Settings:
         markov_boundary.check_method(self.mb_method or "iamb")
 
 
-def local_search(table: Table, settings: Settings) -> LocalSearch:
+def local_search(table: Dataset, settings: Settings) -> LocalSearch:
     alpha, largest = settings.significance_level, settings.max_cond_vars
     test = batch_test(
         settings.ci_test,
@@ -88,7 +88,7 @@ def local_search(table: Table, settings: Settings) -> LocalSearch:
     )
 
 
-def _hint_search(table: Table, settings: Settings) -> LocalSearch:
+def _hint_search(table: Dataset, settings: Settings) -> LocalSearch:
     """The refinement needs only hints, so it is spared the tests that grow fastest.
 
     Chance makes a share of all variables possible children, which makes HPC cubic in the columns.
@@ -101,7 +101,7 @@ def _hint_search(table: Table, settings: Settings) -> LocalSearch:
     return search._replace(most_children=_HINT_CHILDREN, max_cond_vars=largest)
 
 
-def learn_skeleton(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
+def learn_skeleton(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
     """The pairs that name each other as neighbours, and that `constraints` may or must join."""
     with _local_tasks(local_search(table, settings), table, settings, n_rounds=2) as tasks:
         around = _neighbourhoods(tasks, table)
@@ -119,7 +119,7 @@ def learn_skeleton(table: Table, settings: Settings, constraints: Constraints) -
 
 @contextmanager
 def _local_tasks(
-    search: LocalSearch, table: Table, settings: Settings, n_rounds: int, is_brief: bool = False
+    search: LocalSearch, table: Dataset, settings: Settings, n_rounds: int, is_brief: bool = False
 ) -> Iterator[Tasks[LocalSearch]]:
     n_targets = len(table.varying)
     small = n_targets**2 * table.n_rows < _TESTS_WORTH_THREADS
@@ -132,14 +132,14 @@ def _local_tasks(
 
 def _neighbourhoods(
     tasks: Tasks[LocalSearch],
-    table: Table,
+    table: Dataset,
     find: Callable[[LocalSearch, int], Neighbourhood] = parents_children.neighbourhood,
 ) -> dict[int, Neighbourhood]:
     targets = table.varying.tolist()
     return dict(zip(targets, tasks.run(find, targets), strict=True))
 
 
-def learn_edges(table: Table, settings: Settings, constraints: Constraints) -> list[Edge]:
+def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
     is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
     n_stages = _WIDE_STAGES if is_wide else refinement.N_STAGES
 

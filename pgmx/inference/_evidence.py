@@ -12,15 +12,8 @@ from pgmx._running import notice
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.inference.batches import Evidence, code_type
 from pgmx.data.bin_names import read_states_or_bins
-from pgmx.data.columns import (
-    FEW_VALUES,
-    MISSING,
-    UNSEEN,
-    check_frame,
-    check_known,
-    is_gap_mark,
-    list_names,
-)
+from pgmx.data.columns import FEW_VALUES, MISSING, UNSEEN, check_frame, is_gap_mark
+from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import name_list
 from pgmx.data.table import ANY_STATE
 from pgmx.inference._reading import Vocabulary

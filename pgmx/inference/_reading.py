@@ -19,7 +19,7 @@ from pgmpy.models import (
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.data.bin_names import find_bin_edges
-from pgmx.data.columns import check_known, list_names
+from pgmx.data.names import check_known, list_names
 from pgmx.data.state_lookup import find_states
 
 _MODELS = (DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph, ClusterGraph)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from pgmx.algorithms.decision.f_measure import check_beta
-from pgmx.data.columns import list_names, name_order
+from pgmx.data.names import list_names, name_order
 from pgmx.models.label_factorization import LabelFactorization
 
 

@@ -10,7 +10,8 @@ from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.data.bin_names import find_bin_edges, read_states_or_bins
-from pgmx.data.columns import check_frame, check_known, list_names, name_order, numeric_values
+from pgmx.data.columns import check_frame, numeric_values
+from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.table import ANY_STATE
 from pgmx.models import MixedBayesianNetwork
 

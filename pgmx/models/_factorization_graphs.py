@@ -14,7 +14,7 @@ from pgmpy.base import ADMG, DAG, PDAG, AncestralBase, UndirectedGraph
 from pgmpy.models import ClusterGraph
 
 from pgmx.algorithms.label_factors.graph_factors import ancestral_families
-from pgmx.data.columns import list_names
+from pgmx.data.names import list_names
 
 Edges = list[tuple[Hashable, Hashable]]
 

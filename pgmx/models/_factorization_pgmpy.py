@@ -8,8 +8,8 @@ import pandas as pd
 from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx.algorithms.label_factors.graph_factors import GraphFactors, read_factors
-from pgmx.data.columns import list_names
 from pgmx.data.labelled import Encoding, LabelledData
+from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_roles, name_list
 from pgmx.models._factorization_graphs import cliques_of, variables_of
 from pgmx.models._fitted_network import fit_network

@@ -12,8 +12,8 @@ from pgmx._running import notice
 from pgmx.algorithms.local_models.gaussian_em import fit_lines
 from pgmx.algorithms.local_models.observations import Observations
 from pgmx.algorithms.local_models.table_em import fit_tables
-from pgmx.data.columns import list_names
-from pgmx.data.table import MAX_TABLE_CELLS, Table
+from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
+from pgmx.data.names import list_names
 from pgmx.models._marked_network import MarkedNetwork
 
 # NumPy's limit on the axes of an array, less the child's.
@@ -21,7 +21,9 @@ _MAX_PARENTS = 63
 
 
 def observations(
-    table: Table, parents: Mapping[Hashable, Sequence[Hashable]], numbers: Mapping[int, np.ndarray]
+    table: Dataset,
+    parents: Mapping[Hashable, Sequence[Hashable]],
+    numbers: Mapping[int, np.ndarray],
 ) -> Observations:
     """The variables of `parents` in its order, as states unless `numbers` has them."""
     place, variables = {name: v for v, name in enumerate(parents)}, table.variables(parents)
@@ -39,7 +41,7 @@ def observations(
 
 
 def fit_network(
-    table: Table,
+    table: Dataset,
     parents: Mapping[Hashable, Sequence[Hashable]],
     equivalent_sample_size: float = 1,
 ) -> DiscreteBayesianNetwork:
@@ -89,7 +91,7 @@ def tabular_network(
 
 
 def fit_gaussian_network(
-    table: Table, parents: Mapping[Hashable, Sequence[Hashable]]
+    table: Dataset, parents: Mapping[Hashable, Sequence[Hashable]]
 ) -> LinearGaussianBayesianNetwork:
     """Least squares, by EM where there are gaps."""
     varying = {table.names[variable] for variable in table.varying}

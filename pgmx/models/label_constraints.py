@@ -11,7 +11,7 @@ from scipy import sparse
 from pgmx._running import notice
 from pgmx._stored import Stored
 from pgmx.algorithms.decision.constraints import Constraints
-from pgmx.data.columns import check_known, list_names
+from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import check_count, name_list
 
 

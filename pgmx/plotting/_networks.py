@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pgmx.data.columns import list_names, name_order
+from pgmx.data.names import list_names, name_order
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._factorization_graphs import edges_by_kind
 from pgmx.plotting._canvas import (

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from pgmpy.structure_score import BaseStructureScore, get_scoring_method
 
-from pgmx.data.columns import check_known
+from pgmx.data.dataset import Dataset
+from pgmx.data.names import check_known
 from pgmx.data.numeric.normality import is_gaussian
-from pgmx.data.table import Table
+from pgmx.data.table import to_frame
 from pgmx.structure_score.counted import CountedScore, Floats, Integers, averaged_bdeu
 from pgmx.structure_score.gaussian import GaussianScore
 from pgmx.structure_score.mixed import MixedFamilyScore, TooWide
@@ -43,7 +44,7 @@ class ForeignScore:
         return value + len(parents) * self._score.structure_prior_ratio("+")
 
 
-def batch_score(scoring_method: Any, table: Table) -> BatchScore | ForeignScore:
+def batch_score(scoring_method: Any, table: Dataset) -> BatchScore | ForeignScore:
     """None, a name, or a pgmx or pgmpy score, as a score of `table`'s variables.
 
     A pgmx score object chooses the formula, which then runs on `table`.
@@ -54,11 +55,11 @@ def batch_score(scoring_method: Any, table: Table) -> BatchScore | ForeignScore:
         if scoring_method.lower() in SCORES:
             return SCORES[scoring_method.lower()]._batch_score(table)
         try:
-            scoring_method = get_scoring_method(scoring_method, table.to_frame())
+            scoring_method = get_scoring_method(scoring_method, to_frame(table))
         except ValueError as error:
             raise ValueError(f"{error}. pgmx has {', '.join(SCORES)}.") from error
     if isinstance(scoring_method, type):
-        scoring_method = scoring_method(table.to_frame())
+        scoring_method = scoring_method(to_frame(table))
     if type(scoring_method) in SCORES.values():
         return scoring_method._batch_score(table, **scoring_method._options())
     if not isinstance(scoring_method, BaseStructureScore):
@@ -74,7 +75,7 @@ def has_own_data(scoring_method: Any) -> bool:
     return is_object and type(scoring_method) not in SCORES.values()
 
 
-def default_score(table: Table, refine: bool = True) -> BatchScore:
+def default_score(table: Dataset, refine: bool = True) -> BatchScore:
     """The score that suits the table's columns. Without `refine`, states get the published BDeu."""
     formula = averaged_bdeu(table) if refine else BDeu._formula(table)
     if table.is_discrete:

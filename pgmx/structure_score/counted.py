@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.data.table import MAX_TABLE_CELLS, Table
+from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.kernels.counting import Families, Formula, fit_families
 
 __all__ = ["CountedScore", "Floats", "Formula", "Integers", "averaged_bdeu"]
@@ -18,7 +18,7 @@ _PRIOR_SIZES = [4.0**power for power in range(-1, 5)]
 _PRIOR_SHARE = 1 / 5
 
 
-def averaged_bdeu(table: Table) -> Formula:
+def averaged_bdeu(table: Dataset) -> Formula:
     """BDeu, averaged over the weight of its prior, less the cost of naming each parent.
 
     No one weight suits all families: a near-deterministic one wants a light prior, and a noisy
@@ -41,7 +41,7 @@ class CountedScore:
     state of its own, so the parent sets of one child compare.
     """
 
-    def __init__(self, table: Table, formula: Formula):
+    def __init__(self, table: Dataset, formula: Formula):
         self.table = table.binned()
         # As floats throughout, so that one compiled kernel serves every formula.
         self._formula = Formula._make(map(float, formula))

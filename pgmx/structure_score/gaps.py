@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.data.table import Table
+from pgmx.data.dataset import Dataset
 from pgmx.structure_score.counted import Floats, Integers
 
 # Less than BIC's unit, as most cells of a large table are empty and cannot fit noise.
@@ -21,7 +21,7 @@ class ImputedScore:
     score alike.
     """
 
-    def __init__(self, score: Any, with_gaps: Table):
+    def __init__(self, score: Any, with_gaps: Dataset):
         self._score, table = score, with_gaps
         weights = np.ones(table.n_rows) if table.weights is None else table.weights
         known = table.codes < table.n_states[:, None]

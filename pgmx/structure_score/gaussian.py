@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from pgmx.data.dataset import Dataset
 from pgmx.data.moments import gaussian_moments, standardized
-from pgmx.data.table import Table
 from pgmx.kernels.gaussian import EXPLAINED, residual_variances
 from pgmx.structure_score.counted import Floats, Integers
 
@@ -21,7 +21,7 @@ class GaussianScore:
     complete for a pair of columns. A child is judged on the rows in which it was not set.
     """
 
-    def __init__(self, table: Table, parent_cost: float = 0):
+    def __init__(self, table: Dataset, parent_cost: float = 0):
         self.table = table
         values, deviations, weights, intervened = standardized(table, "The Gaussian BIC")
         none = np.zeros(table.n_rows, dtype=bool)

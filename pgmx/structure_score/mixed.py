@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.bases import Bases
 from pgmx.data.rows.canonical import distinct_rows
-from pgmx.data.table import Table
 from pgmx.structure_score.counted import CountedScore, Floats, Formula, Integers
 from pgmx.structure_score.regressions import ContinuousRegression, Regression, regression_for
 
@@ -32,7 +32,7 @@ class MixedFamilyScore:
     marginal distribution, and is added to the score of the child's table without parents.
     """
 
-    def __init__(self, table: Table, formula: Formula):
+    def __init__(self, table: Dataset, formula: Formula):
         self.table, self._formula, self._is_rough = table, formula, False
         self._tables = CountedScore(table.binned(quiet=True), formula)
         # Sorted, so that rounding depends neither on the order of rows nor on how they are counted.
@@ -63,7 +63,7 @@ class MixedFamilyScore:
         )
         return rough
 
-    def on(self, table: Table) -> "MixedFamilyScore":
+    def on(self, table: Dataset) -> "MixedFamilyScore":
         """The same score of other rows."""
         return MixedFamilyScore(table, self._formula)
 
@@ -101,7 +101,7 @@ def _no_parents(n_families: int) -> tuple[Integers, Integers]:
     return np.empty((n_families, 0), np.int64), np.full(n_families, -1)
 
 
-def _bases_within_budget(table: Table) -> Bases:
+def _bases_within_budget(table: Dataset) -> Bases:
     n_matrices = 1 + len({mask.tobytes() for mask in table.intervened.values()})
     for curves in (True, False):
         if n_matrices * len(table.varying) ** 2 <= MOST_GRAM_CELLS:

@@ -9,9 +9,10 @@ import pandas as pd
 from pgmpy.structure_score import BaseStructureScore
 
 from pgmx._stored import Stored
+from pgmx.data.dataset import Dataset
 from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.moments import encode_numbers
-from pgmx.data.table import Table, encode
+from pgmx.data.table import encode
 from pgmx.structure_score.counted import CountedScore, Formula, averaged_bdeu
 from pgmx.structure_score.gaussian import GaussianScore
 from pgmx.structure_score.mixed import MixedFamilyScore
@@ -36,7 +37,7 @@ class NamedScore(Stored, BaseStructureScore):
     def _restore(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, **state)
 
-    def _encode(self) -> Table:
+    def _encode(self) -> Dataset:
         return encode(self.data, state_names=self.state_names)
 
     def _options(self) -> dict[str, float]:
@@ -44,12 +45,12 @@ class NamedScore(Stored, BaseStructureScore):
 
     @classmethod
     def _batch_score(
-        cls, table: Table, **options: float
+        cls, table: Dataset, **options: float
     ) -> CountedScore | GaussianScore | MixedFamilyScore:
         return CountedScore(table, cls._formula(table, **options))
 
     @staticmethod
-    def _formula(table: Table) -> Formula:
+    def _formula(table: Dataset) -> Formula:
         return Formula()
 
     def local_score(self, variable: Hashable, parents: Collection[Hashable] = ()) -> float:
@@ -116,7 +117,7 @@ class BDeu(NamedScore):
         return {"equivalent_sample_size": self.equivalent_sample_size}
 
     @staticmethod
-    def _formula(table: Table, equivalent_sample_size: float = 10) -> Formula:
+    def _formula(table: Dataset, equivalent_sample_size: float = 10) -> Formula:
         return Formula(table_prior=equivalent_sample_size)
 
 
@@ -145,7 +146,7 @@ class K2(NamedScore):
     _tags = {"name": "k2"}
 
     @staticmethod
-    def _formula(table: Table) -> Formula:
+    def _formula(table: Dataset) -> Formula:
         return Formula(cell_prior=1)
 
 
@@ -194,7 +195,7 @@ class AIC(NamedScore):
     _tags = {"name": "aic-d"}
 
     @staticmethod
-    def _formula(table: Table) -> Formula:
+    def _formula(table: Dataset) -> Formula:
         return Formula(parameter_cost=1)
 
 
@@ -222,7 +223,7 @@ class BIC(NamedScore):
     _tags = {"name": "bic-d"}
 
     @staticmethod
-    def _formula(table: Table) -> Formula:
+    def _formula(table: Dataset) -> Formula:
         return Formula(parameter_cost=math.log(table.n_samples) / 2)
 
 
@@ -251,7 +252,7 @@ class MDL(NamedScore):
     _tags = {"name": "mdl"}
 
     @staticmethod
-    def _formula(table: Table) -> Formula:
+    def _formula(table: Dataset) -> Formula:
         naming = math.log(table.n_variables)
         return BIC._formula(table)._replace(parent_cost=naming, node_cost=naming)
 
@@ -274,11 +275,11 @@ class BICGauss(NamedScore):
 
     _tags = {"name": "bic-g", "supported_datatype": "continuous"}
 
-    def _encode(self) -> Table:
+    def _encode(self) -> Dataset:
         return encode_numbers(self.data)
 
     @classmethod
-    def _batch_score(cls, table: Table, **options: float) -> GaussianScore:
+    def _batch_score(cls, table: Dataset, **options: float) -> GaussianScore:
         return GaussianScore(table)
 
 
@@ -306,9 +307,9 @@ class MixedScore(NamedScore):
 
     _tags = {"name": "mixed", "supported_datatype": "mixed"}
 
-    def _encode(self) -> Table:
+    def _encode(self) -> Dataset:
         return encode_mixed(self.data, state_names=self.state_names)
 
     @classmethod
-    def _batch_score(cls, table: Table, **options: float) -> MixedFamilyScore:
+    def _batch_score(cls, table: Dataset, **options: float) -> MixedFamilyScore:
         return MixedFamilyScore(table, averaged_bdeu(table))

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy.special import gammaln, logsumexp
 
-from pgmx.data.table import Table, encode
+from pgmx.data.dataset import Dataset
+from pgmx.data.table import encode
 from pgmx.estimators._pieces import in_pieces
 from pgmx.structure_score.counted import CountedScore, Formula
 from pgmx.structure_score.gaussian import GaussianScore
@@ -55,10 +56,10 @@ def averaged_bdeu(codes, parents, sizes):
 def test_a_batch_of_tables_matches_the_formula_in_any_order_of_rows(n_rows, gaps):
     codes, formula = skewed_codes(n_rows, gaps), Formula(table_prior=0.25, n_priors=6)
     sizes = 0.25 * 4.0 ** np.arange(6)
-    found = CountedScore(Table.from_codes(codes), formula).families(*FAMILIES)
+    found = CountedScore(Dataset.from_codes(codes), formula).families(*FAMILIES)
     expected = [averaged_bdeu(codes, parents, sizes) for parents in parent_lists()]
     assert found == pytest.approx(expected, abs=1e-4, rel=0)
-    shuffled = Table.from_codes(np.random.default_rng(0).permutation(codes, axis=1))
+    shuffled = Dataset.from_codes(np.random.default_rng(0).permutation(codes, axis=1))
     assert CountedScore(shuffled, formula).families(*FAMILIES).tolist() == found.tolist()
 
 

@@ -9,7 +9,8 @@ from scipy.special import gammaln
 
 from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
-from pgmx.data.table import Table, encode
+from pgmx.data.dataset import Dataset
+from pgmx.data.table import encode
 from pgmx.kernels.counting import CHI_SQUARE, G_TEST, SEMI_PARAMETRIC
 from pgmx.structure_score.counted import CountedScore, Formula
 from pgmx.structure_score.gaussian import GaussianScore
@@ -29,7 +30,7 @@ def random_table(seed):
     if seed % 6 < 2:
         return encode(pd.DataFrame(np.where(gaps, np.nan, values).T)), rng
     codes = np.digitize(values, np.linspace(-1, 1, 2 if seed % 6 < 4 else 11))
-    return Table.from_codes(np.where(gaps, -1, codes)), rng
+    return Dataset.from_codes(np.where(gaps, -1, codes)), rng
 
 
 def scores(table):

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.marginals import Floats, Marginal
-from pgmx.data.table import CELLS_AT_ONCE, Table
+from pgmx.data.table import CELLS_AT_ONCE
 from pgmx.kernels.regression import Terms
 
 ONES = -1
@@ -50,7 +51,7 @@ class Bases:
     Ordered states count as numbers. Without `curves`, a variable has only its first term.
     """
 
-    def __init__(self, table: Table, curves: bool = True):
+    def __init__(self, table: Dataset, curves: bool = True):
         self.table = table
         self.weights = np.ones(table.n_rows) if table.weights is None else table.weights
         self.numbers: dict[int, Number] = {}

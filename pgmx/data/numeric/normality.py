@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from pgmx.data.dataset import Dataset
 from pgmx.data.moments import MAX_CONTINUOUS
-from pgmx.data.table import Table
 
 # In standard errors. A false alarm costs only time, and a near miss costs little accuracy.
 _MOST_SKEW = 6
 _LOG_LEVEL = -7
 
 
-def is_gaussian(table: Table) -> bool:
+def is_gaussian(table: Dataset) -> bool:
     """No gap, skew or heavy tail, and no column that follows another's square or cube."""
     if table.all_continuous and table.n_variables > MAX_CONTINUOUS:
         return True  # and so refused, before any matrix is made

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 
 from pgmx.data.bins import Floats
-from pgmx.data.table import Table
+from pgmx.data.dataset import Dataset
 
 _ROUNDS = 3
 
 
-def canonical(table: Table) -> Table:
+def canonical(table: Dataset) -> Dataset:
     """The table with rows and states sorted, so that random draws cannot depend on their order.
 
     A state is known by the rows that hold it, and a row by its states, each a hash of the other.
@@ -38,7 +38,7 @@ def canonical(table: Table) -> Table:
     return table.take(np.lexsort(_row_keys(table)))
 
 
-def distinct_rows(table: Table) -> Table:
+def distinct_rows(table: Dataset) -> Dataset:
     """The canonical table, with a count for each row in place of its copies."""
     table = canonical(table)
     is_new = np.zeros(table.n_rows, dtype=bool)
@@ -55,7 +55,7 @@ def distinct_rows(table: Table) -> Table:
     return replace(table.take(firsts), counts=counts, weights=weights)
 
 
-def expanded(table: Table, most_rows: int) -> Table:
+def expanded(table: Dataset, most_rows: int) -> Dataset:
     """A row for each copy that the counts stand for; past `most_rows`, of scaled-down counts."""
     if table.counts is None or table.weights is None:
         return table
@@ -66,23 +66,23 @@ def expanded(table: Table, most_rows: int) -> Table:
     return replace(table.take(rows), counts=None, weights=None if (weights == 1).all() else weights)
 
 
-def resampled(table: Table, rng: np.random.Generator) -> Table:
+def resampled(table: Dataset, rng: np.random.Generator) -> Dataset:
     """As many rows as were observed, drawn with replacement, each with its sampling weight."""
     counts = _counts(table)
     return _recounted(table, rng.multinomial(int(counts.sum()), counts / counts.sum()))
 
 
-def thinned(table: Table, share: float, rng: np.random.Generator) -> Table:
+def thinned(table: Dataset, share: float, rng: np.random.Generator) -> Dataset:
     """About this share of the rows that were observed, drawn without replacement."""
     drawn = rng.binomial(_counts(table).astype(np.int64), share)
     return _recounted(table, drawn) if drawn.any() else table
 
 
-def _counts(table: Table) -> Floats:
+def _counts(table: Dataset) -> Floats:
     return np.ones(table.n_rows) if table.counts is None else table.counts
 
 
-def _recounted(table: Table, counts: NDArray[np.int64]) -> Table:
+def _recounted(table: Dataset, counts: NDArray[np.int64]) -> Dataset:
     rows = np.flatnonzero(counts)
     weights: Floats = counts.astype(float) * (
         1.0 if table.weights is None else table.weights / _counts(table)
@@ -92,7 +92,7 @@ def _recounted(table: Table, counts: NDArray[np.int64]) -> Table:
     return expanded(table, int(counts.sum())) if counts.sum() < 4 * len(rows) else table
 
 
-def _row_keys(table: Table) -> list[np.ndarray]:
+def _row_keys(table: Dataset) -> list[np.ndarray]:
     """All that tells one row from another, the least significant first."""
     keys = [
         *table.intervened.values(),

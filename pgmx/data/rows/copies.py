@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from pandas.util import hash_array
 
-from pgmx.data.table import Table
+from pgmx.data.dataset import Dataset
 
 # Fewer copies than would lower the sample size to this share are not worth slower counting.
 _NEGLIGIBLE = 0.9
@@ -16,7 +16,7 @@ _BY_CHANCE = 0.1
 _UNREPLICATED = 0.98
 
 
-def with_copies_discounted(table: Table, fine: Collection[int]) -> Table:
+def with_copies_discounted(table: Dataset, fine: Collection[int]) -> Dataset:
     """The table itself, or with weights that sum to the sample size that its copies leave.
 
     `fine` lists the variables with many values, on which alone the chance of a repeat is judged.
@@ -39,7 +39,7 @@ def with_copies_discounted(table: Table, fine: Collection[int]) -> Table:
     return table if share > _NEGLIGIBLE else replace(table, weights=weights * share)
 
 
-def without_copies(table: Table, outcomes: Collection[int]) -> Table:
+def without_copies(table: Dataset, outcomes: Collection[int]) -> Dataset:
     """For methods that take no weights: one of each row, where copies would be discounted.
 
     Rows that often differ in their `outcomes` alone are replicates, and all stay: to drop those
@@ -53,7 +53,7 @@ def without_copies(table: Table, outcomes: Collection[int]) -> Table:
     return table if len(settings) < _UNREPLICATED * len(firsts) else plain.take(np.sort(firsts))
 
 
-def _columns(table: Table) -> list[np.ndarray]:
+def _columns(table: Dataset) -> list[np.ndarray]:
     return [table.numbers.get(v, codes) for v, codes in enumerate(table.codes)]
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgmx.data.columns import check_frame, check_known, list_names
+from pgmx.data.columns import check_frame
+from pgmx.data.names import check_known, list_names
 
 Floats = NDArray[np.float64]
 # Sums of this many rows still keep some bits for fractions in the counting's fixed point.

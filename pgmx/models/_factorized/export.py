@@ -12,8 +12,8 @@ from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx.algorithms.multilabel.product import Product
-from pgmx.data.columns import list_names
 from pgmx.data.labels import Labels
+from pgmx.data.names import list_names
 
 
 def as_network(product: Product, labels: Labels, most_in_chain: int) -> DiscreteBayesianNetwork:

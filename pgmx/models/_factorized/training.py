@@ -27,7 +27,6 @@ from pgmx.algorithms.multilabel.protocols import (
 )
 from pgmx.algorithms.multilabel.repeats import group_copies, merge_copies
 from pgmx.algorithms.multilabel.scaling import dense
-from pgmx.data.columns import check_known, list_names
 from pgmx.data.features import (
     Cells,
     Features,
@@ -39,6 +38,7 @@ from pgmx.data.features import (
     take_rows,
 )
 from pgmx.data.labels import Labels, label_frame, learn_labels
+from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import draw_seed
 from pgmx.models._factorized.estimator import checked_estimator, for_labels
 from pgmx.models._factorized.predictions import Predictions, refuse_tables_by_label

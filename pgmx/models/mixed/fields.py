@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import notice
-from pgmx.data.columns import MISSING, UNSEEN, is_gap_mark, list_names, numeric_values
+from pgmx.data.columns import MISSING, UNSEEN, is_gap_mark, numeric_values
+from pgmx.data.names import list_names
 from pgmx.data.state_lookup import read_states, reading
 from pgmx.data.table import ANY_STATE
 

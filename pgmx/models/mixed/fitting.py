@@ -8,8 +8,8 @@ import numpy as np
 from pgmx._blas import one_blas_thread
 from pgmx._running import Tasks, progress_bar
 from pgmx.algorithms.local_models.fitting import fit_local_models, n_fits
+from pgmx.data.dataset import Dataset
 from pgmx.data.roles import draw_seed
-from pgmx.data.table import Table
 from pgmx.models._fitted_network import observations
 from pgmx.models.mixed.fields import ORDERED, Field, dtype_name
 from pgmx.models.mixed.network import MixedBayesianNetwork
@@ -18,7 +18,7 @@ _MOST_DECIMALS = 6
 
 
 def fit_mixed_network(
-    table: Table,
+    table: Dataset,
     parents: Mapping[Hashable, Sequence[Hashable]],
     dtypes: Mapping[Hashable, Any],
     *,
@@ -47,7 +47,7 @@ def fit_mixed_network(
     return MixedBayesianNetwork()._hold(fields, models, columns)
 
 
-def _field(table: Table, name: Hashable, dtype: Any) -> Field:
+def _field(table: Dataset, name: Hashable, dtype: Any) -> Field:
     variable = table.index[name]
     if variable not in table.numbers:
         is_quantity = variable in table.ordered and dtype_name(dtype) != ORDERED

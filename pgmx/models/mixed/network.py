@@ -18,7 +18,7 @@ from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.components import Network
 from pgmx.algorithms.mixed_inference.queries import Queries
 from pgmx.data.bins import Bins
-from pgmx.data.columns import check_known, list_names
+from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import check_count, draw_seed, name_list
 from pgmx.models import _json
 from pgmx.models.mixed import storage
