@@ -32,3 +32,9 @@ def asia_rows():
 def instant_bars(monkeypatch):
     """Even quick work draws its progress bar."""
     monkeypatch.setattr("pgmx._running._BAR_DELAY", 0)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Call it to make small inputs span many blocks, as large ones do."""
+    return lambda n_cells=64: monkeypatch.setattr("pgmx._memory.BLOCK_CELLS", n_cells)
