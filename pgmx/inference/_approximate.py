@@ -1,28 +1,13 @@
-"""Mark the answers that are not exact. A notice alone could be filtered, or shown only once."""
+"""Tell exact answers from the others."""
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-
-class ApproximateDict(dict[Any, Any]):
-    attrs: dict[str, Any]
-
-
-class ApproximateList(list[Any]):
-    attrs: dict[str, Any]
-
-
-class ApproximateFloat(float):
-    attrs: dict[str, Any]
-
-
-_MARKABLE = {dict: ApproximateDict, list: ApproximateList, float: ApproximateFloat}
+# Pickled answers name these classes here.
+from pgmx.models._accuracy import ApproximateDict, ApproximateFloat, ApproximateList  # noqa: F401
 
 
 def is_exact(answer: Any) -> bool:
-    """Whether an answer of `FLP` or `FGFM` is exact, rather than sampled or cut short.
+    """Whether an answer is exact, rather than sampled or cut short.
 
     One that is not has an `attrs` dict, as pandas objects do. Its ``"standard_error"`` is the
     largest among the probabilities that the answer rests on, or None if that is not known.
@@ -40,6 +25,7 @@ def is_exact(answer: Any) -> bool:
     --------
     >>> from pgmpy.inference import ApproxInference
     >>> from pgmpy.models import DiscreteBayesianNetwork
+    >>> from pgmx.inference import FLP
     >>> network = DiscreteBayesianNetwork.get_random(n_nodes=3, seed=0)
     >>> is_exact(FLP(network, engine="auto").map_query())
     True
@@ -49,39 +35,3 @@ def is_exact(answer: Any) -> bool:
     if isinstance(answer, tuple):
         return all(map(is_exact, answer))
     return bool(getattr(answer, "attrs", {}).get("exact", True))
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    errors: np.ndarray  # for each row: 0 if exact, a standard error, or infinite if not known
-
-    @property
-    def standard_error(self) -> float | None:
-        worst = float(self.errors.max())
-        return worst if worst < np.inf else None
-
-    def mark(self, answer: Any) -> Any:
-        if not self.errors.any():
-            return answer
-        if isinstance(answer, tuple):
-            return tuple(map(self.mark, answer))
-        if type(answer) in _MARKABLE:
-            answer = _MARKABLE[type(answer)](answer)
-        answer.attrs = {"exact": False, "standard_error": self.standard_error}
-        return answer
-
-    def describe(self, cause: str, estimate: str, is_mode: bool) -> str:
-        """The notice for an answer that is not exact."""
-        n_rows, n_inexact = len(self.errors), np.count_nonzero(self.errors)
-        where = f" in {n_inexact:,} of {n_rows:,} rows" if n_rows > 1 else ""
-        text = f"An exact answer was out of reach{where}, {cause}."
-        if is_mode:
-            text += " This is the best that was found, and is not proven to be the most probable."
-        if self.standard_error is not None:
-            text += (
-                f" It comes from sampling: the standard error of {estimate} is up to about "
-                f"{self.standard_error:.2g}. More samples, and time for them, would lower it."
-            )
-        elif not is_mode:
-            text += " It comes from a sample too uneven to tell its error. Raise n_samples."
-        return text

@@ -34,7 +34,6 @@ from pgmx.algorithms.inference.refusals import (
 from pgmx.algorithms.inference.small_modes import SmallModes
 from pgmx.data.columns import MISSING
 from pgmx.data.roles import check_count, draw_seed
-from pgmx.inference._approximate import Accuracy
 from pgmx.inference._delegation import delegated_plan
 from pgmx.inference._evidence import (
     Observations,
@@ -47,6 +46,7 @@ from pgmx.inference._evidence import (
 from pgmx.inference._mixed import Means, MixedSolver, Numbers, read_mixed_model
 from pgmx.inference._reading import check_discrete, read_likelihoods, read_model
 from pgmx.models import MixedBayesianNetwork
+from pgmx.models._accuracy import Accuracy
 
 with warnings.catch_warnings():
     # pgmpy's engines import its deprecated estimators, which pgmx's users did not ask for.

@@ -8,9 +8,9 @@ import pandas as pd
 from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.decision.rules import Arrays, BestF
 from pgmx.data.positive_states import positive_indices
-from pgmx.inference._approximate import Accuracy
 from pgmx.inference._engine import Likelihoods, Names, Question, States
 from pgmx.inference._questions import FactorizedInference
+from pgmx.models._accuracy import Accuracy
 
 
 class FGFM(FactorizedInference):

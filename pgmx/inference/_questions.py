@@ -11,11 +11,11 @@ from scipy.special import rel_entr
 from pgmx.algorithms.decision.rules import Joint, Marginals, Modes, Task
 from pgmx.algorithms.inference.batches import Evidence
 from pgmx.algorithms.inference.posteriors import Total
-from pgmx.inference._approximate import Accuracy
 from pgmx.inference._engine import Engine, Likelihoods, Names, Question, States
 from pgmx.inference._evidence import read_evidence_table, read_query
 from pgmx.inference._filling import fill_column
 from pgmx.inference._mixed import Means
+from pgmx.models._accuracy import Accuracy
 from pgmx.models.mixed.fields import filled
 
 
