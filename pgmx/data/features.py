@@ -113,7 +113,7 @@ class Features:
 def align(X: Any, names: pd.Index, owner: str) -> Cells:
     """The columns of `X` in their training order: by name where both have names."""
     cells = as_cells(X)
-    has_names = isinstance(cells, pd.DataFrame) and hasattr(X, "columns")
+    has_names = isinstance(cells, pd.DataFrame) and (hasattr(X, "columns") or hasattr(X, "keys"))
     if has_names and cells.columns.equals(names):
         return cells
     had_names = not names.equals(_positions(len(names)))
@@ -189,7 +189,7 @@ def as_cells(X: Any) -> Cells:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X  # scikit-learn's check would take longer than predicting one row
     if isinstance(X, Mapping) and not sparse.issparse(X):
-        raise TypeError("X must be a DataFrame, an array or a sparse matrix, not a dict.")
+        X = one_row(X)
     if not isinstance(X, pd.DataFrame) and hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
@@ -244,6 +244,11 @@ def _for_each_row(values: Any, cells: Cells, role: str) -> pd.Series:
 def one_row(x: Any) -> Any:
     """A row given as a Series, a dict or a flat array, as a table."""
     if isinstance(x, pd.Series) or (isinstance(x, Mapping) and not sparse.issparse(x)):
+        if several := [name for name, value in x.items() if np.ndim(value)]:
+            raise TypeError(
+                f"A dict is one row, but it gives {list_names(several, 3)} several values. "
+                "Pass several rows as a DataFrame."
+            )
         return pd.DataFrame({name: [value] for name, value in x.items()})
     if np.ndim(x) == 1:
         return x.reshape(1, -1) if hasattr(x, "reshape") else [x]

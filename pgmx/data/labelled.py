@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx._running import notice
 from pgmx.data.columns import Kind, check_frame, declared_kinds
 from pgmx.data.dataset import Dataset
 from pgmx.data.features import as_cells
-from pgmx.data.labels import label_frame
+from pgmx.data.labels import check_row_order, label_frame
 from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
@@ -65,7 +64,7 @@ class LabelledData:
         self.X, self.Y, self.encoding = _as_features(X), label_frame(Y)[0], encoding
         if self.X.shape[0] != len(self.Y):
             raise ValueError(f"X has {self.X.shape[0]} rows but Y has {len(self.Y)}.")
-        _point_out_reordered_rows(X, Y)
+        check_row_order(X, Y)
         self.labels = name_list(self.Y.columns, "labels")
         self.features = name_list(getattr(self.X, "columns", range(self.X.shape[1])), "features")
         self.kinds = encoding.kinds({*self.labels, *self.features})
@@ -212,10 +211,3 @@ def _as_features(X: Any) -> Any:
     if isinstance(X, pd.DataFrame):
         return (as_cells(X) if X.shape[1] else X).copy(deep=False)
     return pd.DataFrame(X) if getattr(X, "shape", ())[1:] == (0,) else as_cells(X)
-
-
-def _point_out_reordered_rows(X: Any, Y: Any) -> None:
-    if not isinstance(X, pd.DataFrame) or not isinstance(Y, pd.DataFrame | pd.Series):
-        return
-    if not X.index.equals(Y.index) and set(X.index) == set(Y.index):
-        notice("X and Y have the same index in different orders. Rows are matched by position.")

@@ -13,8 +13,9 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.columns import check_frame, encode_states, point_out_lookalikes
-from pgmx.data.names import list_names, name_order
+from pgmx.data.columns import MISSING, check_frame, encode_states, point_out_lookalikes
+from pgmx.data.features import one_row
+from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_label_column
 from pgmx.data.state_lookup import read_states, reading
@@ -48,11 +49,17 @@ class Labels:
         """Whether there was one label, given without a second axis."""
         return self.form in ("series", "vector")
 
-    @property
+    @cached_property
     def second_states(self) -> np.ndarray:
-        """Whose probability stands for a binary label. A constant 1 is its own second state."""
-        is_one = [len(s) == 1 and reading(s[0]) in (1, "true") for s in self.states]
-        return np.where(is_one, 0, 1)
+        """Whose probability stands for a binary label: the second, unless the first means yes.
+
+        As text, "+1" sorts before "-1". A constant 1 has no second state.
+        """
+        starts_with_yes = [
+            _is_yes_or_no(s[::-1]) or (len(s) == 1 and reading(s[0]) in (1, "true"))
+            for s in self.states
+        ]
+        return np.where(starts_with_yes, 0, 1)
 
     def shown_states(self, positive_states: Mapping[Hashable, Hashable] | None) -> np.ndarray:
         """The second states, or the positive ones of the labels that the user names."""
@@ -83,15 +90,62 @@ class Labels:
             frame = frame.iloc[:, places]
         if frame.shape[1] != len(self.names):
             raise ValueError(f"Y has {frame.shape[1]} labels, but the model has {len(self.names)}.")
-        codes, unseen = np.empty(frame.shape, dtype=np.int16), []
-        for label, (_, column) in enumerate(frame.items()):
-            codes[:, label], strangers = read_states(column, self.states[label])
-            unseen += [(self.names[label], value) for value in strangers]
+        codes, unseen = self._read(frame, range(len(self.names)))
         if unseen:
             notice(
                 f"These (label, value) pairs were not seen in training: {list_names(unseen, 5)}."
             )
         return codes
+
+    def encode_known(self, known: Any, X: Any) -> np.ndarray:
+        """The codes of the labels that are known in each row of `X`, and MISSING for the rest.
+
+        `known` is shaped like Y, with gaps. A table with names may lack labels, and a dict holds
+        for every row.
+        """
+        n_rows = X.shape[0]
+        if sparse.issparse(known):
+            raise TypeError("known cannot be sparse: it needs gaps for the unknown labels.")
+        is_row = isinstance(known, Mapping) or (
+            isinstance(known, pd.Series) and not self.is_flat and known.name not in self.names
+        )
+        if isinstance(known, pd.Series) and not is_row:
+            known = known.to_frame(self.names[0] if self.is_flat else known.name)
+        if known is None or (isinstance(known, Mapping | pd.DataFrame) and not len(known.keys())):
+            return np.full((n_rows, len(self.names)), MISSING, dtype=np.int16)
+        frame, form = label_frame(one_row(known) if is_row else known)
+        if form == "vector" and n_rows == 1:
+            frame = frame.T
+        if not is_row:
+            if len(frame) != n_rows:
+                raise ValueError(f"X has {n_rows} rows but known has {len(frame)}.")
+            check_row_order(X, known, "known")
+        places: Sequence[int] = range(frame.shape[1])
+        if form == "frame":
+            check_known(frame.columns, self.names, "label in known")
+            places = self.names.get_indexer(frame.columns)
+        elif frame.shape[1] != len(self.names):
+            raise ValueError(
+                f"known has {frame.shape[1]} labels, but the model has {len(self.names)}."
+            )
+        codes, unseen = self._read(frame, places)
+        if unseen:
+            name, value = unseen[0]
+            raise ValueError(
+                f"known gives label {name!r} the value {value!r}, which training lacked. Its "
+                f"states are {list_names(self.states[self.names.get_loc(name)])}."
+            )
+        return codes.repeat(n_rows, axis=0) if is_row else codes
+
+    def _read(
+        self, frame: pd.DataFrame, places: Sequence[int]
+    ) -> tuple[np.ndarray, list[tuple[Hashable, Hashable]]]:
+        """The codes of the labels at `places`, and the (label, value) pairs that are no state."""
+        codes, unseen = np.full((len(frame), len(self.names)), MISSING, dtype=np.int16), []
+        for label, (_, column) in zip(places, frame.items(), strict=True):
+            codes[:, label], values = read_states(column, self.states[label])
+            unseen += [(self.names[label], value) for value in values]
+        return codes, unseen
 
     def values(self, codes: np.ndarray) -> np.ndarray:
         """The states that codes of any shape (..., labels) stand for, in one array."""
@@ -166,10 +220,23 @@ def check_label_cells(what: str, *sizes: int) -> None:
         raise ValueError(f"{what} is {n_cells:,}, past the limit of {MAX_LABEL_CELLS:,}.")
 
 
+def check_row_order(X: Any, Y: Any, role: str = "Y") -> None:
+    """Refuse tables whose indexes say that their rows do not match by position."""
+    if not isinstance(X, pd.DataFrame) or not isinstance(Y, pd.DataFrame | pd.Series):
+        return
+    if len(X) == len(Y) and not X.index.equals(Y.index) and set(X.index) == set(Y.index):
+        raise ValueError(
+            f"X and {role} have the same index in different orders. Pass {role}.loc[X.index] to "
+            f"match rows by index, or {role}.set_axis(X.index) to match them by position."
+        )
+
+
 def label_frame(Y: Any) -> tuple[pd.DataFrame, str]:
     """`Y` as a DataFrame, and the form that it came in."""
     if Y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    if isinstance(Y, Mapping) and not sparse.issparse(Y):
+        Y = one_row(Y)
     if not isinstance(Y, pd.DataFrame | pd.Series) and hasattr(Y, "to_pandas"):
         Y = Y.to_pandas()
     if isinstance(Y, pd.DataFrame):
@@ -259,20 +326,25 @@ def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> St
     check_label_column(column[codes >= 0], declared_discrete=declared_discrete)
     if alone:  # ordinary classes, which scorers count in y itself
         states = tuple(states[code] for code in np.unique(codes[codes >= 0]))
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        key: Any = None if len(set(map(type, states))) == 1 else name_order
-        states = tuple(sorted(states, key=key))
     if any(isinstance(state, complex) for state in states):
         raise ValueError(f"Complex data not supported: see label {column.name!r}.")
+    states = _sorted(states)
     if len(states) > MAX_LABEL_STATES:
         raise ValueError(
             f"Label {column.name!r} has {len(states):,} states, past the limit of "
             f"{MAX_LABEL_STATES:,}. Group its states."
         )
-    if not isinstance(column.dtype, pd.CategoricalDtype) and not _is_yes_or_no(states):
+    is_flag = _is_yes_or_no(states) or _is_yes_or_no(states[::-1])
+    if not isinstance(column.dtype, pd.CategoricalDtype) and not is_flag:
         point_out_lookalikes(column.name, states)
-    # Probabilities are those of the second state, so "yes" comes second whatever was declared.
-    return states[::-1] if _is_yes_or_no(states[::-1]) else states
+    return states
+
+
+def _sorted(states: Any) -> States:
+    try:
+        return tuple(sorted(states))
+    except TypeError:
+        return tuple(sorted(states, key=name_order))
 
 
 def _is_yes_or_no(states: Sequence[Hashable]) -> bool:
