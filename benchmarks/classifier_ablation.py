@@ -133,8 +133,8 @@ def measured(name, training, test, patches, factorization="auto"):
         seconds, model = time.process_time() - start, classifier.model_
         product = model._product.given(model._features.encode(X.iloc[test]))
     decider = classifier._decider(model._labels, needs_positives=True)
-    subset = measures(Y.iloc[test], decider.mode(product))["subset"]
-    f = measures(Y.iloc[test], decider.best_f(product, 1))["f"]
+    subset = measures(Y.iloc[test], decider.mode(product).codes)["subset"]
+    f = measures(Y.iloc[test], decider.best_f(product, 1).codes)["f"]
     return {"subset": subset, "f": f, "seconds": seconds}, classifier.factorization_
 
 

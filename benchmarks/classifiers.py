@@ -92,12 +92,14 @@ def our_scores(training, X_test, Y_test, factorization="auto"):
     classifier = FGFMClassifier(None, factorization, average="micro", **QUIET)
     classifier._fit(training)
     model = classifier.model_
-    product = model._product.given(model._features.encode(model._cells(X_test)))  # once for all
+    product = model._product.given(
+        model._features.encode(model._rows(X_test).cells)
+    )  # once for all
     decider = classifier._decider(model._labels, needs_positives=True)
-    default = measures(Y_test, decider.best_f(product, 1))
-    found = {"subset": measures(Y_test, decider.mode(product))["subset"], "f": default["f"]}
+    default = measures(Y_test, decider.best_f(product, 1).codes)
+    found = {"subset": measures(Y_test, decider.mode(product).codes)["subset"], "f": default["f"]}
     for (average, _), thresholds in classifier._thresholds.items():
-        found[average] = measures(Y_test, decider.above(product, thresholds))[average]
+        found[average] = measures(Y_test, decider.above(product, thresholds).codes)[average]
         found[f"{average}, by default"] = default[average]
     probabilities = np.column_stack([marginal[:, 1] for marginal in product.marginals()])
     return found | {"log loss": log_loss(Y_test.to_numpy(int).ravel(), probabilities.ravel())}

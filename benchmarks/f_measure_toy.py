@@ -108,7 +108,9 @@ def one_repeat(dag, repeat, n_rows):
     cells = np.random.default_rng([dag, repeat, n_rows]).choice(joint.size, n_rows, p=joint.ravel())
     x, y = np.divmod(cells, len(LABELS))
     search = ILFCompo.from_xy(FEATURES[x], LABELS[y])
-    learned = search.estimate(significance_level=0.01, n_jobs=1, show_progress=False).factors
+    learned = search.estimate(
+        significance_level=0.01, correction=None, n_jobs=1, show_progress=False
+    ).factors
     predict = thesis_learner(x, LABELS[y])
     partitions = [(tuple(range(8)),), true, learned]
     return {m: mean_f_measure(joint, predict(p)) for m, p in zip(METHODS, partitions, strict=True)}

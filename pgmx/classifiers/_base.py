@@ -10,14 +10,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from pgmx._stored import Stored
-from pgmx.algorithms.multilabel.decisions import Decider
+from pgmx.algorithms.decision.decider import Decided, Decider
 from pgmx.classifiers._factorizing import factorize
 from pgmx.data.columns import MISSING
-from pgmx.data.features import Cells, read_weights
+from pgmx.data.features import read_weights
 from pgmx.data.labels import Labels
-from pgmx.models._factorized.decisions import make_decider, mode_rule
-from pgmx.models._factorized.training import Training, check_same_rows
-from pgmx.models._factorized_model import FactorizedModel
+from pgmx.models._decisions import make_decider, make_decision
+from pgmx.models._factorized.training import Training, named_states
+from pgmx.models._factorized_model import FactorizedModel, Rows
 from pgmx.models.label_constraints import LabelConstraints
 
 
@@ -53,7 +53,7 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         self._fit(Training.of(self, X, y, sample_weight, groups))
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+    def predict_proba(self, X: Any, *, known: Any = None) -> np.ndarray | list[np.ndarray]:
         """Each label's marginal probabilities.
 
         If every label is binary, an array (rows, labels) for their second or positive states.
@@ -63,11 +63,13 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame, array or sparse matrix
+        known : DataFrame, array or dict, optional
+            As for `predict`.
         """
-        cells = self._cells(X)
+        rows = self._rows(X, known)
         if self.model_._labels.is_flat:
-            return self.model_._marginals(cells)[0]
-        return self.model_._probabilities(cells, self._shown_states())
+            return self.model_._probabilities(rows, None)[0]
+        return self.model_._probabilities(rows, self._shown_states())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """What the classifier maximises: exact matches, or the F-measure. Gaps do not count.
@@ -77,24 +79,27 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         X, y : DataFrame, array or sparse matrix
         sample_weight : array, optional
         """
-        cells = self._cells(X)
-        true = self.model_._labels.encode(y)
-        check_same_rows(cells, true)
-        weights = read_weights(sample_weight, cells)
+        rows = self._rows(X)
+        true = self.model_._truth(rows, y)
+        weights = read_weights(sample_weight, rows.cells)
         weights = (true != MISSING).any(axis=1) * (1.0 if weights is None else weights)
         if not weights.any():
             raise ValueError("No row of y with a weight has a known label.")
-        return self._score(true, np.where(true == MISSING, MISSING, self._decide(cells)), weights)
+        predicted = np.where(true == MISSING, MISSING, self._decide(rows).codes)
+        return self._score(true, predicted, weights)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, known: Any = None) -> Any:
         """The best labels for each row, with the names, values and type of table that `y` had.
 
         Parameters
         ----------
         X : DataFrame, array or sparse matrix
+        known : DataFrame, array or dict, optional
+            Labels that are already known: shaped like `y`, with gaps for the others. They come back
+            as they are, and the rest are the best given them. A dict holds for every row.
         """
-        cells = self._cells(X)
-        return self.model_._decode(self._decide(cells), cells)
+        rows = self._rows(X, known)
+        return self.model_._decode(self._decide(rows), rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -125,21 +130,25 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.asarray(names, dtype=object)
 
-    def _cells(self, X: Any) -> Cells:
+    def _rows(self, X: Any, known: Any = None) -> Rows:
         if not hasattr(self, "model_"):  # the check is slow beside one row's prediction
             check_is_fitted(self)
         # `set_params` after fitting should still be able to silence the bars.
         self.model_.show_progress = self.show_progress
-        return self.model_._cells(X, type(self).__name__)
+        return self.model_._rows(X, known, type(self).__name__)
 
     def _shown_states(self) -> np.ndarray:
         return self.model_._labels.shown_states(self.positive_states)
 
     def _decider(self, labels: Labels, needs_positives: bool = False) -> Decider:
-        return make_decider(labels, self.positive_states, self.constraints, needs_positives)
+        return make_decider(
+            named_states(labels), self.positive_states, self.constraints, needs_positives
+        )
 
-    def _decide(self, cells: Cells) -> np.ndarray:
-        return self.model_._decide(cells, mode_rule(self._decider(self.model_._labels)))
+    def _decide(self, rows: Rows) -> Decided:
+        states = named_states(self.model_._labels)
+        decision = make_decision(states, "subset", self.positive_states, self.constraints)
+        return self.model_._decide(rows, decision)
 
     def _score(self, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
         return float(np.average((true == predicted).all(axis=1), weights=weights))

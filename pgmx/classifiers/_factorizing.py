@@ -60,7 +60,10 @@ def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
         X, kinds = problem.X[tested], {}
     search = ILFCompo.from_xy(X, Y, **kinds)
     return search.estimate(
-        owner.significance_level, conditioning="boundary", **_running(owner, owner.random_state)
+        owner.significance_level,
+        conditioning="boundary",
+        correction=None,
+        **_running(owner, owner.random_state),
     )
 
 

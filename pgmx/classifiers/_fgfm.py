@@ -5,19 +5,18 @@ from functools import partial
 
 import numpy as np
 
+from pgmx.algorithms.decision.decider import Decided, Decider, of_states
 from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.decision.thresholds import Thresholds
-from pgmx.algorithms.multilabel.decisions import Decider, of_states
-from pgmx.algorithms.multilabel.product import Product
 from pgmx.algorithms.multilabel.protocols import Partition
 from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.algorithms.multilabel.validation import held_out_marginals
 from pgmx.classifiers._base import FactorizedClassifier
 from pgmx.data.columns import MISSING, UNSEEN
-from pgmx.data.features import Cells
 from pgmx.data.positive_states import NEVER_POSITIVE
-from pgmx.models._factorized.decisions import Decision
+from pgmx.models._decisions import Decision
 from pgmx.models._factorized.training import Training, check_choice
+from pgmx.models._factorized_model import Rows
 
 
 @dataclass(eq=False, repr=False)
@@ -106,25 +105,26 @@ class FGFMClassifier(FactorizedClassifier):
     def _shown_states(self) -> np.ndarray:
         return super()._shown_states() if self._positive is None else self._positive
 
-    def _decide(self, cells: Cells) -> np.ndarray:
+    def _decide(self, rows: Rows) -> Decided:
         if self._positive is None:
-            return super()._decide(cells)
+            return super()._decide(rows)
         check_beta(self.beta)
         labels, two_step = self.model_._labels, self._two_step
         decider = Decider(labels.n_states, self._positive)
         if self.constraints is not None:
             decider = self._decider(labels, needs_positives=True)
-
-        def best_f(product: Product) -> np.ndarray:
-            return decider.best_f(two_step.replacing(product) if two_step else product, self.beta)
-
         if self.average == "samples":
-            return self.model_._decide(cells, Decision(best_f, len(self._positive) ** 2))
+            best_f = partial(decider.best_f, beta=self.beta)
+            given = partial(two_step.replacing, self.model_._product) if two_step else None
+            return self.model_._decide(
+                rows, Decision(decider, best_f, len(self._positive) ** 2), given
+            )
         if not (thresholds := self._thresholds.get((self.average, self.beta))):
             raise ValueError(
                 "average or beta has changed since the thresholds were learned: fit again."
             )
-        return self.model_._decide(cells, Decision(partial(decider.above, thresholds=thresholds)))
+        above = partial(decider.above, thresholds=thresholds)
+        return self.model_._decide(rows, Decision(decider, above))
 
     def _score(self, true: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
         if self._positive is None:

@@ -18,7 +18,22 @@ class ApproximateFloat(float):
     attrs: dict[str, Any]
 
 
+class ApproximateArray(np.ndarray):
+    """Its slices and copies are approximate too."""
+
+    attrs = {"exact": False, "standard_error": None}
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """A sum is a number, as it is for any array."""
+        return array[()] if return_scalar else array.view(type(self))
+
+
 _MARKABLE = {dict: ApproximateDict, list: ApproximateList, float: ApproximateFloat}
+
+
+def marked(answer: Any, is_exact: bool) -> Any:
+    """For an answer whose error is not known."""
+    return answer if is_exact else Accuracy(np.array([np.inf])).mark(answer)
 
 
 @dataclass(frozen=True)
@@ -35,7 +50,9 @@ class Accuracy:
             return answer
         if isinstance(answer, tuple):
             return tuple(map(self.mark, answer))
-        if type(answer) in _MARKABLE:
+        if isinstance(answer, np.ndarray):
+            answer = answer.view(ApproximateArray)
+        elif type(answer) in _MARKABLE:
             answer = _MARKABLE[type(answer)](answer)
         answer.attrs = {"exact": False, "standard_error": self.standard_error}
         return answer

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,22 +10,22 @@ from pgmpy.models import DiscreteBayesianNetwork
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from pgmx._memory import block_size
 from pgmx._running import progress_bar
 from pgmx._stored import Stored
+from pgmx.algorithms.decision.combinations import UNKNOWN
+from pgmx.algorithms.decision.decider import Decided, of_states
+from pgmx.algorithms.decision.distributions import Powerset
+from pgmx.algorithms.decision.product import Product
 from pgmx.algorithms.decision.rules import Modes
-from pgmx.algorithms.multilabel.decisions import of_states
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.product import FittedProduct, Product
+from pgmx.algorithms.multilabel.product import FittedProduct
+from pgmx.algorithms.multilabel.protocols import Matrix
 from pgmx.data.features import Cells, one_row
-from pgmx.data.labels import check_label_cells
+from pgmx.data.labels import check_label_cells, check_row_order
 from pgmx.data.roles import check_count, draw_seed
-from pgmx.models._factorized.decisions import (
-    BATCH_ROWS,
-    Decision,
-    Loss,
-    decision_rule,
-    make_decider,
-)
+from pgmx.models._accuracy import marked
+from pgmx.models._decisions import Decision, Loss, make_decision
 from pgmx.models._factorized.export import as_network
 from pgmx.models._factorized.predictions import Predictions
 from pgmx.models._factorized.training import (
@@ -33,11 +33,23 @@ from pgmx.models._factorized.training import (
     as_factorization,
     check_same_rows,
     fit_product,
+    named_states,
 )
 from pgmx.models.label_constraints import LabelConstraints
 
 _MAX_LISTED = 100_000
-_BATCH_CELLS = 1 << 24
+_LEARNER_CELLS = 2_000  # what a learner holds for a row besides the factors: a kernel's landmarks
+
+
+class Rows(NamedTuple):
+    """The rows that a question is about."""
+
+    cells: Cells
+    known: np.ndarray | None  # codes (rows, labels); None if no row knows a label
+
+    @property
+    def n_rows(self) -> int:
+        return self.cells.shape[0]
 
 
 @dataclass(eq=False, repr=False)
@@ -52,9 +64,9 @@ class FactorizedModel(Stored, BaseEstimator):
         Learns each factor, from a matrix of numbers. By default, an ensemble of forests, kernel
         ridge regression and sparse logistic regression. See `FLPClassifier`.
     distribution : {"auto", "powerset", "chain"}, default "auto"
-        "powerset" gives each label combination a probability. "chain" models each label given
-        those before it, and can predict unseen combinations. "auto" takes a chain for a factor
-        in which most rows have a combination of their own.
+        "powerset" gives a probability to each label combination that training had, and spreads a
+        share over all others. "chain" models each label given those before it. "auto" takes a
+        chain for a factor in which most rows have a combination of their own.
     select_features : bool, default False
         Give each factor only the features that `factorization` lists for it.
     discrete, continuous : list of column names, optional
@@ -114,6 +126,7 @@ class FactorizedModel(Stored, BaseEstimator):
         positive_states: Mapping[Hashable, Hashable] | None = None,
         n_samples: int = 1_000,
         constraints: LabelConstraints | None = None,
+        known: Any = None,
     ) -> Any:
         """The labels with the least expected loss, in the form that `Y` had.
 
@@ -122,7 +135,7 @@ class FactorizedModel(Stored, BaseEstimator):
         X : DataFrame, array or sparse matrix
         loss : {"subset", "hamming", "f", "jaccard"} or callable, default "subset"
             A callable takes one row's true and predicted labels, as arrays, and returns a number.
-            It and "jaccard" are minimised over samples.
+            It and "jaccard" are summed over up to 256 label sets, and past that over samples.
         beta : float, default 1.0
             For "f": how many times more recall counts than precision.
         positive_states : dict, optional
@@ -132,13 +145,22 @@ class FactorizedModel(Stored, BaseEstimator):
             For "jaccard" and a callable.
         constraints : LabelConstraints, optional
             Choose among the label sets that obey these rules.
+        known : DataFrame, array or dict, optional
+            Labels that are already known: shaped like `Y`, with gaps for the others.
         """
-        cells = self._cells(X)
-        decider = make_decider(self._labels, positive_states, constraints, loss in ("f", "jaccard"))
-        rule = decision_rule(loss, decider, self._labels, beta, n_samples, self._seed)
-        return self._decode(self._decide(cells, rule), cells)
+        rows, labels = self._rows(X, known), self._labels
+        options: dict[str, Any] = {"beta": beta, "n_samples": n_samples, "seed": self._seed}
+        decision = make_decision(
+            named_states(labels),
+            loss,
+            positive_states,
+            constraints,
+            values=labels.values,
+            **options,
+        )
+        return self._decode(self._decide(rows, decision), rows)
 
-    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+    def predict_proba(self, X: Any, *, known: Any = None) -> np.ndarray | list[np.ndarray]:
         """Each label's marginal probabilities.
 
         If every label is binary, an array (rows, labels) for their second states. Otherwise, a
@@ -147,10 +169,14 @@ class FactorizedModel(Stored, BaseEstimator):
         Parameters
         ----------
         X : DataFrame, array or sparse matrix
+        known : DataFrame, array or dict, optional
+            As for `predict`.
         """
-        return self._probabilities(self._cells(X))
+        return self._probabilities(self._rows(X, known), self._labels.second_states)
 
-    def top_k(self, X: Any, k: int = 5) -> list[list[tuple[dict[Hashable, Hashable], float]]]:
+    def top_k(
+        self, X: Any, k: int = 5, *, known: Any = None
+    ) -> list[list[tuple[dict[Hashable, Hashable], float]]]:
         """For each row, its most probable label sets as ``({label: state}, probability)``.
 
         Parameters
@@ -158,38 +184,51 @@ class FactorizedModel(Stored, BaseEstimator):
         X : DataFrame, array or sparse matrix
         k : int, default 5
             Fewer come back where fewer are possible.
+        known : DataFrame, array or dict, optional
+            As for `predict`.
         """
-        cells = self._cells(X)
+        rows = self._rows(X, known)
         _check_listed(k, "k")
         labels, n_labels = self._labels, len(self._labels.names)
-        check_label_cells("Rows × k × labels", cells.shape[0], k, n_labels)
+        check_label_cells("Rows × k × labels", rows.n_rows, k, n_labels)
 
         def named(codes: list[int]) -> dict[Hashable, Hashable]:
             return {n: s[c] for n, s, c in zip(labels.names, labels.states, codes, strict=True)}
 
-        found = self._map(cells, lambda product, _: product.decide(Modes(k)), 4 * k * n_labels)
-        return [
+        found, is_exact = self._map(
+            rows, lambda p, _: (p.decide(Modes(k)), p.is_exact), k * n_labels
+        )
+        rankings = [
             [(named(c), float(np.exp(s))) for c, s in zip(*row, strict=True) if s > -np.inf]
             for codes, scores in found
             for row in zip(codes.tolist(), scores, strict=True)
         ]
+        return marked([marked(ranking, is_exact) for ranking in rankings], is_exact)
 
-    def log_likelihood(self, X: Any, Y: Any) -> np.ndarray:
-        """log p(y|x) for each row; minus infinity for a combination that a factor does not list.
-
-        Labels that a row lacks are summed out.
+    def log_likelihood(self, X: Any, Y: Any, *, known: Any = None) -> np.ndarray:
+        """log p(y|x) for each row. Labels that a row lacks are summed out.
 
         Parameters
         ----------
         X, Y : DataFrame, array or sparse matrix
+        known : DataFrame, array or dict, optional
+            As for `predict`. The result is then that of the other labels, given these.
         """
-        cells = self._cells(X)
-        codes = self._labels.encode(Y)
-        check_same_rows(cells, codes)
-        found = self._map(cells, lambda product, rows: product.log_probability(codes[rows]))
-        return np.concatenate(found)
+        rows = self._rows(X, known)
+        codes = self._truth(rows, Y)
 
-    def sample(self, X: Any, n_samples: int = 1, *, random_state: Any = 0) -> np.ndarray:
+        def likelihood(product: Product, block: slice) -> tuple[np.ndarray, bool]:
+            is_exact = product.is_exact
+            if not is_exact and product.known is None:  # A chain samples only to sum many gaps out.
+                is_exact = product.given(np.maximum(codes[block], UNKNOWN)).is_exact
+            return product.log_probability(codes[block]), is_exact
+
+        found, is_exact = self._map(rows, likelihood)
+        return marked(np.concatenate(found), is_exact)
+
+    def sample(
+        self, X: Any, n_samples: int = 1, *, random_state: Any = 0, known: Any = None
+    ) -> np.ndarray:
         """Draws from p(y|x), as an array (rows, samples, labels) of states.
 
         Parameters
@@ -197,33 +236,41 @@ class FactorizedModel(Stored, BaseEstimator):
         X : DataFrame, array or sparse matrix
         n_samples : int, default 1
         random_state : int, default 0
+        known : DataFrame, array or dict, optional
+            As for `predict`.
         """
-        cells = self._cells(X)
+        rows = self._rows(X, known)
         check_count(n_samples, "n_samples")
         rng, n_labels = np.random.default_rng(draw_seed(random_state)), len(self._labels.names)
-        check_label_cells("Rows × n_samples × labels", cells.shape[0], n_samples, n_labels)
+        check_label_cells("Rows × n_samples × labels", rows.n_rows, n_samples, n_labels)
 
-        def draw(product: Product, rows: slice) -> np.ndarray:
-            return product.sample(rng.random((rows.stop - rows.start, n_samples, n_labels)))
+        def draw(product: Product, block: slice) -> tuple[np.ndarray, bool]:
+            uniforms = rng.random((block.stop - block.start, n_samples, n_labels))
+            return product.sample(uniforms), product.known is None or product.is_exact
 
-        return self._labels.values(np.concatenate(self._map(cells, draw, n_samples * n_labels)))
+        drawn, is_exact = self._map(rows, draw, n_samples * n_labels)
+        return marked(self._labels.values(np.concatenate(drawn)), is_exact)
 
-    def to_pgmpy(self, x: Any, *, max_combinations: int = 1_000) -> DiscreteBayesianNetwork:
+    def to_pgmpy(
+        self, x: Any, *, max_combinations: int = 1_000, known: Any = None
+    ) -> DiscreteBayesianNetwork:
         """p(y|x) for one row, as a network in which labels are named by their names as text.
 
         Parameters
         ----------
         x : Series, dict, flat array, or table of one row
         max_combinations : int, default 1000
-            A large chain exports this many of its most probable combinations, renormalised.
-            Other factors are exported whole.
+            In a chain too long to list, each label's parents have at most so many combinations.
+            Such a network is approximate, as `is_exact` says. Other factors are exported exactly.
+        known : DataFrame, array or dict, optional
+            As for `predict`.
         """
-        cells = self._cells(one_row(x))
-        if cells.shape[0] != 1:
-            raise ValueError(f"to_pgmpy takes one row, not {cells.shape[0]}.")
+        rows = self._rows(one_row(x), known)
+        if rows.n_rows != 1:
+            raise ValueError(f"to_pgmpy takes one row, not {rows.n_rows}.")
         _check_listed(max_combinations, "max_combinations")
-        product = self._product.given(self._features.encode(cells))
-        return as_network(product, self._labels, max_combinations)
+        product = self._product.given(self._features.encode(rows.cells))
+        return as_network(_conditioned(product, rows.known), self._labels, max_combinations)
 
     def _fit(self, training: Training) -> Self:
         factorization = as_factorization(self.factorization)
@@ -234,55 +281,101 @@ class FactorizedModel(Stored, BaseEstimator):
         self.classes_ = training.labels.classes
         return self
 
-    def _cells(self, X: Any, owner: str = "FactorizedModel") -> Cells:
+    def _rows(self, X: Any, known: Any = None, owner: str = "FactorizedModel") -> Rows:
         if not hasattr(self, "classes_"):  # the check is slow beside one row's prediction
             check_is_fitted(self)
-        return self._features.align(X, owner)
+        cells = self._features.align(X, owner)
+        if known is None:
+            return Rows(cells, None)
+        codes = self._labels.encode_known(known, cells)
+        return Rows(cells, codes if (codes != UNKNOWN).any() else None)
 
-    def _marginals(self, cells: Cells) -> list[np.ndarray]:
-        if isinstance(self._features, Predictions) and self._features.model is not None:
-            return Indicators(self._labels.n_states).marginals(self._features.encode(cells))
-        found = self._map(cells, lambda product, _: product.marginals())
-        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+    def _truth(self, rows: Rows, Y: Any) -> np.ndarray:
+        codes = self._labels.encode(Y)
+        check_same_rows(rows.cells, codes)
+        check_row_order(rows.cells, Y)
+        return codes
 
-    def _probabilities(
-        self, cells: Cells, shown: np.ndarray | None = None
-    ) -> np.ndarray | list[np.ndarray]:
+    def _probabilities(self, rows: Rows, shown: np.ndarray | None) -> np.ndarray | list[np.ndarray]:
         """For binary labels, of the states in `shown`. A state that a label lacks gets zero."""
-        marginals = self._marginals(cells)
-        if (self._labels.n_states > 2).any():
-            return marginals
-        shown = self._labels.second_states if shown is None else shown
-        return of_states(marginals, shown)
+        marginals, is_exact = self._marginals(rows)
+        if shown is None or (self._labels.n_states > 2).any():
+            return marked([marked(marginal, is_exact) for marginal in marginals], is_exact)
+        return marked(of_states(marginals, shown), is_exact)
 
-    def _decide(self, cells: Cells, rule: Decision) -> np.ndarray:
-        found = self._map(
-            cells, lambda product, _: rule.decide(product), rule.cells_per_row, rule.most_rows
+    def _marginals(self, rows: Rows) -> tuple[list[np.ndarray], bool]:
+        own = None
+        if isinstance(self._features, Predictions) and self._features.model is not None:
+            own = Indicators(self._labels.n_states).marginals(self._features.encode(rows.cells))
+            if rows.known is None:
+                return own, True
+        found, is_exact = self._map(
+            rows, lambda product, _: (product.marginals(), product.is_exact)
         )
-        return np.concatenate(found)
+        marginals = [np.concatenate(parts) for parts in zip(*found, strict=True)]
+        if own is not None and rows.known is not None:  # A frozen model speaks where none is known.
+            is_own = (rows.known == UNKNOWN).all(axis=1, keepdims=True)
+            marginals = [np.where(is_own, *pair) for pair in zip(own, marginals, strict=True)]
+        return marginals, is_exact
 
-    def _decode(self, codes: np.ndarray, cells: Cells) -> Any:
-        return self._labels.decode(codes, cells.index if isinstance(cells, pd.DataFrame) else None)
+    def _decide(
+        self, rows: Rows, decision: Decision, given: Callable[[Matrix], Product] | None = None
+    ) -> Decided:
+        decider = decision.decider
+        if rows.known is not None and decider.constraints is not None:
+            decider.constraints.check()
+            if (
+                row := decider.constraints.first_contradicted(decider.fixed(rows.known))
+            ) is not None:
+                raise ValueError(
+                    f"No label set obeys the constraints and has the known labels of row {row}."
+                )
+        codes, is_exact = self._map(
+            rows, lambda product, _: decision.decide(product), decision.cells_per_row, given
+        )
+        return Decided(np.concatenate(codes), is_exact)
+
+    def _decode(self, decided: Decided, rows: Rows) -> Any:
+        index = rows.cells.index if isinstance(rows.cells, pd.DataFrame) else None
+        return marked(self._labels.decode(decided.codes, index), decided.is_exact)
 
     def _map(
         self,
-        cells: Cells,
-        function: Callable[[Product, slice], Any],
+        rows: Rows,
+        answer: Callable[[Product, slice], tuple[Any, bool]],
         cells_per_row: int = 0,
-        most_rows: int = BATCH_ROWS,
-    ) -> list[Any]:
-        """`function(distribution, rows)` for batches of rows small enough to bound the memory."""
-        matrix, n_rows = self._features.encode(cells), cells.shape[0]
-        size = min(1 + _BATCH_CELLS // (self._product.cells_per_row + cells_per_row), most_rows)
-        if n_rows <= size:
-            return [function(self._product.given(matrix), slice(0, n_rows))]
-        results = []
-        with progress_bar(n_rows, "Predicting", self.show_progress) as bar:
-            for start in range(0, n_rows, size):
-                rows = slice(start, min(start + size, n_rows))
-                results.append(function(self._product.given(matrix[rows]), rows))
-                bar.update(rows.stop - start)
-        return results
+        given: Callable[[Matrix], Product] | None = None,
+    ) -> tuple[list[Any], bool]:
+        """The `answer` for each block of rows given their known labels, and if all are exact."""
+        matrix, n_rows = self._features.encode(rows.cells), rows.n_rows
+        given = given or self._product.given
+        size = block_size(_LEARNER_CELLS + self._product.cells_per_row + cells_per_row)
+        if n_rows <= size:  # A bar and a slice would each take as long as one row's prediction.
+            found = [answer(_conditioned(given(matrix), rows.known), slice(0, n_rows))]
+        else:
+            found = []
+            with progress_bar(n_rows, "Predicting", self.show_progress) as bar:
+                for start in range(0, n_rows, size):
+                    block = slice(start, min(start + size, n_rows))
+                    known = None if rows.known is None else rows.known[block]
+                    found.append(answer(_conditioned(given(matrix[block]), known), block))
+                    bar.update(block.stop - start)
+        return [part for part, _ in found], all(is_exact for _, is_exact in found)
+
+
+def _conditioned(product: Product, known: np.ndarray | None) -> Product:
+    if known is None:
+        return product
+    for factor, labels in zip(product.factors, product.partition, strict=True):
+        if (
+            isinstance(factor, Powerset)
+            and np.isinf(factor.log_probability(known[:, labels])).any()
+        ):
+            raise ValueError(
+                "This model gives the known labels probability 0, as those of earlier releases do "
+                "to a combination that training lacked. Fit it again."
+            )
+    return product.given(known)
 
 
 def _check_listed(count: int, name: str) -> None:

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from pgmx.inference import FGFM, FLP
-from pgmx.models import FactorizedModel, LabelFactorization, _factorized_model
+from pgmx.models import FactorizedModel, LabelFactorization
 
 QUIET = {"n_jobs": 1, "show_progress": False}
 PARTITION = [["d", "a", "level"], ["root"], ["b", "c"]]
@@ -79,13 +79,13 @@ def test_it_is_a_distribution_with_these_marginals(enumerated):
 def test_predictions_have_the_least_expected_loss(enumerated, loss):
     model, X, sets, p = enumerated
     predicted = model.predict(X, loss, beta=2, positive_states=POSITIVE)
-    assert regrets(loss, predicted, sets, p).max() < (0.01 if loss == "jaccard" else 1e-9)
+    assert regrets(loss, predicted, sets, p).max() < 1e-9
 
 
 def test_a_callable_loss_gets_the_true_labels_first(enumerated):
     model, X, sets, p = enumerated
     predicted = model.predict(X[:2], lambda true, predicted: sum(true != predicted))
-    assert regrets("hamming", predicted, sets, p[:2]).max() < 0.07
+    assert regrets("hamming", predicted, sets, p[:2]).max() < 1e-9
     wary = model.predict(X[:2], lambda true, predicted: true[0] > predicted[0], n_samples=200)
     assert (wary["a"] == 1)[p[:2] @ sets["a"] > 0.05].all()
 
@@ -118,10 +118,10 @@ def test_engines_agree_with_the_model_on_its_export(enumerated):
     assert FGFM(network).f_measure_query(names, positive_states=POSITIVE) == for_f
 
 
-def test_batches_change_nothing(enumerated, monkeypatch):
+def test_batches_change_nothing(enumerated, small_blocks):
     model, X, _, _ = enumerated
     whole = model.sample(X, 3), model.predict(X, "jaccard", positive_states=POSITIVE)
-    monkeypatch.setattr(_factorized_model, "_BATCH_CELLS", 1)
+    small_blocks()
     assert_array_equal(model.sample(X, 3), whole[0])
     assert_array_equal(model.predict(X, "jaccard", positive_states=POSITIVE), whole[1])
 
@@ -142,7 +142,7 @@ def test_a_large_chain_predicts_unseen_combinations(estimator):
     for loss in ("subset", "f"):
         assert_array_equal(model.predict(Y[130:] * 1.5, loss), Y[130:])
     network = model.to_pgmpy(Y[140] * 1.5, max_combinations=20)
-    assert network.get_cardinality("factor_0") == 20
+    assert max(cpd.get_values().shape[1] for cpd in network.cpds) == 16
     assert FLP(network).map_query(["0", "13"]) == {"0": Y[140, 0], "13": Y[140, 13]}
 
 

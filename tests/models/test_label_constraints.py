@@ -9,8 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
-from pgmx.algorithms.decision import constraints
-from pgmx.algorithms.multilabel import chain, decisions
 from pgmx.classifiers import FGFMClassifier, FLPClassifier
 from pgmx.models import FactorizedModel, LabelConstraints
 
@@ -59,7 +57,7 @@ def assert_best(model, rules, loss):
     assert all(obeys(rules, labels) for labels in found)
     best = expected[:, [obeys(rules, labels) for labels in SETS]].max(axis=1)
     reached = expected[np.arange(len(ROWS)), found @ 2 ** np.arange(6)[::-1]]
-    assert_allclose(reached, best, atol=0.02 if loss in ("jaccard", missed) else 1e-9)
+    assert_allclose(reached, best, atol=1e-9)
 
 
 @pytest.fixture(scope="module")
@@ -70,23 +68,6 @@ def model():
 @pytest.mark.parametrize("rules", RULES)
 @pytest.mark.parametrize("loss", UTILITIES)
 def test_the_decision_is_the_best_that_obeys(model, rules, loss):
-    assert_best(model, rules, loss)
-
-
-@pytest.mark.parametrize("rules", RULES)
-@pytest.mark.parametrize("distribution", ["powerset", "chain"])
-def test_the_integer_program_finds_the_mode(rules, distribution, monkeypatch):
-    monkeypatch.setattr(decisions, "N_RANKED", 1)
-    monkeypatch.setattr(chain, "MOST_LISTED", 2)
-    factors = [[0, 2, 4, 5], [1, 3]]
-    model = FactorizedModel(factors, LogisticRegression(), distribution=distribution, **QUIET)
-    assert_best(model.fit(X, Y), rules, "subset")
-
-
-@pytest.mark.parametrize("rules", RULES)
-@pytest.mark.parametrize("loss", ["hamming", "f"])
-def test_the_integer_program_finds_the_best_sum(model, rules, loss, monkeypatch):
-    monkeypatch.setattr(constraints, "MOST_ENUMERATED", 0)
     assert_best(model, rules, loss)
 
 

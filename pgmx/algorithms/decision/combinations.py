@@ -52,6 +52,11 @@ def all_combinations(n_states: np.ndarray) -> np.ndarray:
     return combinations
 
 
+def are_few(known: np.ndarray, n_states: np.ndarray, most: int) -> np.ndarray:
+    """For each row, whether its unknown labels have at most so many combinations."""
+    return (known == UNKNOWN) @ np.log(n_states) < np.log(most + 0.5)
+
+
 def _unique(matrix: np.ndarray) -> tuple[np.ndarray, ...]:
     """Comparing rows as strings of bytes is far quicker than `np.unique(axis=0)`."""
     keys = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1] * matrix.itemsize}")[:, 0]

@@ -1,16 +1,31 @@
 """A factor's distribution over combinations of its labels, for a batch of rows."""
 
 import math
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pgmx.algorithms.decision.combinations import compatible, first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution, count_distribution
-from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
+from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first, log
 
 _MOST_ONE_HOT = 64  # past this many states, a one-hot matrix costs more than scattered sums
+
+
+Admits = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From some of a factor's labels and their states (..., labels), to whether rules allow those."""
+
+
+class Listing(NamedTuple):
+    """The combinations among which a factor's best under some rules lies."""
+
+    combinations: np.ndarray  # (rows, C, m)
+    scores: np.ndarray  # (rows, C): their log-probabilities
+    # Any other combination scores as independent labels do (rows, m, states), plus a constant.
+    independent: np.ndarray | None = None
+    log_share: np.ndarray | None = None
 
 
 class Distribution(Protocol):
@@ -30,10 +45,17 @@ class Distribution(Protocol):
 
 
 class PredictiveDistribution(Distribution, Protocol):
-    """A fitted model's distribution, which is also validated and sampled."""
+    """A distribution that can also be conditioned, sampled, and searched under rules."""
 
-    def listing(self, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """All its combinations (rows, C, m) and their weights, or a chain's `most` best."""
+    @property
+    def is_exact(self) -> bool:
+        """Whether its best combinations, marginals and counts are."""
+
+    def given(self, known: np.ndarray) -> "PredictiveDistribution":
+        """Conditioned on the codes (rows, m) that are not `UNKNOWN`."""
+
+    def listing(self, admits: Admits) -> Listing:
+        """One that has to be searched for may leave out what `admits` refuses."""
 
     def log_probability(self, codes: np.ndarray) -> np.ndarray:
         """Of one combination for each row. `UNKNOWN` is summed out; a lower code is impossible."""
@@ -49,6 +71,7 @@ class Powerset:
     combinations: np.ndarray  # (C, m)
     probabilities: np.ndarray  # (rows, C)
     n_states: np.ndarray  # (m,)
+    is_exact = True
 
     @classmethod
     def merging(
@@ -76,24 +99,28 @@ class Powerset:
         cells = np.ravel_multi_index(tuple(self.combinations.T), shape)
         return _add_up(self.probabilities, cells, math.prod(shape)).reshape(-1, *shape)
 
-    def listing(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+    def given(self, known: np.ndarray) -> "Powerset":
+        """A row that no listed combination agrees with is left with zeros."""
+        kept = self.probabilities * compatible(known, self.combinations)
+        totals = kept.sum(axis=1, keepdims=True)
+        return replace(self, probabilities=kept / np.where(totals > 0, totals, 1))
+
+    def listing(self, admits: Admits) -> Listing:
         shape = (len(self.probabilities), *self.combinations.shape)
-        return np.broadcast_to(self.combinations, shape), self.probabilities
+        return Listing(np.broadcast_to(self.combinations, shape), log(self.probabilities))
 
     def log_probability(self, codes: np.ndarray) -> np.ndarray:
         return log(self.probabilities.sum(axis=1, where=compatible(codes, self.combinations)))
 
     def sample(self, uniforms: np.ndarray) -> np.ndarray:
-        cumulative = self.probabilities.cumsum(axis=1)
-        draws = uniforms[:, :, 0] * cumulative[:, -1:]
-        places = [row.searchsorted(at, "right") for row, at in zip(cumulative, draws, strict=True)]
-        return self.combinations[np.array(places)]
+        return self.combinations[choose(self.probabilities, uniforms[:, :, 0])]
 
 
-def log(probabilities: np.ndarray) -> np.ndarray:
-    """The logarithm, with no warning at zero."""
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
+def choose(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """(rows, samples): columns of `weights`, drawn by uniform numbers (rows or 1, samples)."""
+    cumulative = weights.cumsum(axis=1)
+    pairs = zip(cumulative[:, :-1], uniforms * cumulative[:, -1:], strict=True)
+    return np.array([row.searchsorted(draws, "right") for row, draws in pairs])
 
 
 def _add_up(probabilities: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:

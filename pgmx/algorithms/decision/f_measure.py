@@ -21,8 +21,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from pgmx._memory import blocks
+
 _FIRST_SIZES = 12  # most best predictions are this small, and a bound then rules out the rest
-_CHUNK_CELLS = 1 << 20
 _FEW_CELLS = 1 << 16  # up to here, one product beats a loop over sizes
 _TIE_DECIMALS = 12
 
@@ -89,9 +90,7 @@ def _decide(
     n_labels = sum(f.joint.shape[1] for f in factors)
     chosen, expected = np.empty((len(rows), n_labels), bool), np.empty(len(rows))
     cells_per_row = n_labels * max(max_size, *(f.joint.shape[1] for f in factors))
-    step = max(1, _CHUNK_CELLS // cells_per_row)
-    for start in range(0, len(rows), step):
-        part = slice(start, start + step)
+    for part in blocks(len(rows), cells_per_row):
         chosen[part], expected[part] = _best_prediction(
             *expected_gains(factors, rows[part], beta, max_size)
         )

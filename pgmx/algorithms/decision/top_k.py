@@ -15,6 +15,12 @@ def check_k(k: int) -> None:
         raise ValueError(f"k must be at least 1, not {k}.")
 
 
+def log(probabilities: np.ndarray) -> np.ndarray:
+    """The logarithm, with no warning at zero."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
 def largest_first(values: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The places and values of the k largest along the last axis. Ties go to the earlier place."""
     if k == 1:

@@ -15,7 +15,7 @@ from pgmx.algorithms.decision.distributions import PredictiveDistribution
 from pgmx.algorithms.ensemble.links import LinkWeights, Residuals, set_probabilities
 from pgmx.algorithms.ensemble.members import EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.stacking import sigmoid
-from pgmx.algorithms.multilabel.chain import N_SAMPLES, chain_distribution, chain_order
+from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order
 from pgmx.algorithms.multilabel.indicators import Indicators, over_states
 from pgmx.algorithms.multilabel.protocols import Factor, HeldOut, assign_folds
 
@@ -32,7 +32,7 @@ class ResidualChain:
 
     @property
     def cells_per_row(self) -> int:
-        return N_SAMPLES * (len(self.order) // 4 + 8)
+        return N_PATHS * (len(self.order) // 4 + 8)
 
     def given(self, inputs: MemberOutputs) -> PredictiveDistribution:
         return self.from_logits(inputs.logits[:, self.columns])

@@ -10,7 +10,7 @@ from scipy import sparse
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
-from pgmx.algorithms.multilabel.chain import N_SAMPLES, chain_distribution, chain_order, wants_chain
+from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order, wants_chain
 from pgmx.algorithms.multilabel.classifier import Classifier
 from pgmx.algorithms.multilabel.gaps import combination_posterior, likeliest_states
 from pgmx.algorithms.multilabel.protocols import (
@@ -51,7 +51,7 @@ class PlugInChain:
 
     @property
     def cells_per_row(self) -> int:
-        return N_SAMPLES * len(self.order)
+        return N_PATHS * len(self.order)
 
     def given(self, inputs: Matrix) -> PredictiveDistribution:
         link = partial(self._link, inputs)

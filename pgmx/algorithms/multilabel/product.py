@@ -1,4 +1,4 @@
-"""The product of the factors' distributions."""
+"""A fitted distribution for each factor, from which any rows get their product."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,31 +9,8 @@ import numpy as np
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import PredictiveDistribution
-from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule, decide
+from pgmx.algorithms.decision.product import Product
 from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Matrix, Partition, Transform
-
-
-class Product(NamedTuple):
-    """p(y|x) over all labels for a batch of rows. Labels are in their own order throughout."""
-
-    partition: Partition
-    factors: Sequence[PredictiveDistribution]
-    X: Matrix  # the rows that it is given
-
-    def decide(self, rule: Rule) -> Arrays:
-        return decide(rule, self.partition, self.factors)
-
-    def marginals(self) -> list[np.ndarray]:
-        return [np.minimum(marginal, 1) for marginal in self.decide(Marginals())]
-
-    def log_probability(self, codes: np.ndarray) -> np.ndarray:
-        pairs = zip(self.factors, self.partition, strict=True)
-        return np.sum([f.log_probability(codes[:, labels]) for f, labels in pairs], axis=0)
-
-    def sample(self, uniforms: np.ndarray) -> np.ndarray:
-        pairs = zip(self.factors, self.partition, strict=True)
-        parts = [factor.sample(uniforms[:, :, labels]) for factor, labels in pairs]
-        return np.concatenate(parts, axis=2)[:, :, np.argsort(np.concatenate(self.partition))]
 
 
 @stored_as("classifier group")
@@ -60,4 +37,4 @@ class FittedProduct:
         for columns, transform, factors in self.groups:
             inputs = transform.apply(X if columns is None else X[:, columns])
             found |= {labels: factor.given(inputs) for labels, factor in factors.items()}
-        return Product(self.partition, [found[f] for f in self.partition], X)
+        return Product(self.partition, [found[f] for f in self.partition])

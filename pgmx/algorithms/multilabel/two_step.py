@@ -3,7 +3,6 @@
 p(y_i = 1, s | x) = p(s | x) p(y_i = 1 | s, x), where s is the number of positives in the factor.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +11,13 @@ from sklearn.linear_model import LogisticRegression
 
 from pgmx._blas import one_blas_thread
 from pgmx._stored import stored_as
+from pgmx.algorithms.decision.combinations import UNKNOWN
+from pgmx.algorithms.decision.distributions import PredictiveDistribution
 from pgmx.algorithms.decision.f_measure import CountDistribution
+from pgmx.algorithms.decision.product import Product
 from pgmx.algorithms.multilabel.classifier import Classifier
 from pgmx.algorithms.multilabel.plug_in import PlugInLearner, beside, completed
-from pgmx.algorithms.multilabel.product import Product
+from pgmx.algorithms.multilabel.product import FittedProduct
 from pgmx.algorithms.multilabel.protocols import (
     PRECOMPUTED,
     Factor,
@@ -47,13 +49,35 @@ class TwoStepFactor:
 
 
 class _Estimate(NamedTuple):
-    """Stands in for a factor's distribution under the F-measure's rule."""
+    """Stands in for a factor's distribution under the F-measure's rule.
 
-    found: CountDistribution
-    marginals: Callable[[], list[np.ndarray]]
+    Counts cannot be conditioned, so a row with a known label takes the distribution's.
+    """
+
+    estimated: CountDistribution
+    distribution: PredictiveDistribution
+    is_conditioned: np.ndarray
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.is_conditioned.any() or self.distribution.is_exact
+
+    def given(self, known: np.ndarray) -> "_Estimate":
+        is_conditioned = (known != UNKNOWN).any(axis=1)
+        return _Estimate(self.estimated, self.distribution.given(known), is_conditioned)
+
+    def log_probability(self, codes: np.ndarray) -> np.ndarray:
+        return self.distribution.log_probability(codes)
+
+    def marginals(self) -> list[np.ndarray]:
+        return self.distribution.marginals()
 
     def counts(self, positive: np.ndarray) -> CountDistribution:
-        return self.found
+        if not (rows := self.is_conditioned).any():
+            return self.estimated
+        joint, counts = self.distribution.counts(positive)
+        joint[~rows], counts[~rows] = self.estimated.joint[~rows], self.estimated.counts[~rows]
+        return CountDistribution(joint, counts)
 
 
 @stored_as("classifier two step")
@@ -75,10 +99,17 @@ class TwoStep:
         tasks = [(factor, positive[list(factor)]) for factor in partition]
         return cls(transform, run(_fit_factor, problem, tasks, description="Fitting counts"))
 
-    def replacing(self, product: Product) -> Product:
-        """The same rows, with these estimates in place of the factors' own counts."""
-        X, pairs = self.transform.apply(product.X), zip(self.factors, product.factors, strict=True)
-        estimates: list[Any] = [_Estimate(own.counts(X), other.marginals) for own, other in pairs]
+    def replacing(self, fitted: FittedProduct, X: Matrix) -> Product:
+        """The product for these rows, with these estimates in place of the factors' own counts."""
+        product, inputs, no_rows = (
+            fitted.given(X),
+            self.transform.apply(X),
+            np.zeros(X.shape[0], bool),
+        )
+        pairs = zip(self.factors, product.factors, strict=True)
+        estimates: list[Any] = [
+            _Estimate(own.counts(inputs), other, no_rows) for own, other in pairs
+        ]
         return product._replace(factors=estimates)
 
 

@@ -1,13 +1,16 @@
 """How a factor does on training rows, each predicted by a fit that has not seen it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmx.algorithms.decision.combinations import UNKNOWN
+from pgmx.algorithms.multilabel.chain import Chain
 from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, Learner
 
 _N_BEST = 16  # these combinations hold nearly all of a sum of squared probabilities
+_N_PATHS = 32  # to sum a chain's gaps out, which is asked of every row and candidate
 
 
 class Validation(NamedTuple):
@@ -23,6 +26,8 @@ def validate(learner: Learner, factor: Factor) -> Validation:
     batches, fitted = learner.held_out(factor)
     parts = []
     for rows, found in batches:
+        if isinstance(found, Chain):
+            found = replace(found, n_paths=_N_PATHS)
         (combinations, scores), true = found.best(_N_BEST), codes[rows]
         hits = ((combinations[:, 0] == true) | (true == UNKNOWN)).all(axis=1)
         log_sum_squares = np.logaddexp.reduce(2 * scores, axis=1)

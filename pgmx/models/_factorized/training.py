@@ -37,7 +37,7 @@ from pgmx.data.features import (
     read_weights,
     take_rows,
 )
-from pgmx.data.labels import Labels, label_frame, learn_labels
+from pgmx.data.labels import Labels, check_row_order, label_frame, learn_labels
 from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import draw_seed
 from pgmx.models._factorized.estimator import checked_estimator, for_labels
@@ -69,6 +69,7 @@ class Training:
         if isinstance(estimator, str):
             refuse_tables_by_label(X)
         cells, discrete = as_cells(X), _listed(owner.discrete, "discrete")
+        check_row_order(cells, Y)
         weights, groups = read_weights(sample_weight, cells), read_groups(groups, cells)
         labels, codes, rows = _read_labels(Y, discrete, cells, weights)
         if len(rows) < cells.shape[0]:
@@ -146,6 +147,10 @@ def _learner(problem: Problem, run: RunTasks) -> Learner:
     if problem.estimator is not None and problem.estimator != PRECOMPUTED:
         return PlugInLearner(problem)
     return EnsembleLearner(fit_ensemble(problem, run))
+
+
+def named_states(labels: Labels) -> dict[Hashable, tuple[Hashable, ...]]:
+    return dict(zip(labels.names.tolist(), labels.states, strict=True))
 
 
 def as_factorization(given: Any) -> LabelFactorization:

@@ -19,7 +19,9 @@ def chain_and_listing(request):
         scores = biases[step] + np.tensordot(weights[step, :, :step], paths, 1)
         return softmax(scores[: n_states[order[step]]], axis=0)
 
-    return Chain(link, order, n_states, 5), chain_distribution(link, order, n_states, 5)
+    return Chain(link, order, n_states, np.full((5, 6), -1)), chain_distribution(
+        link, order, n_states, 5
+    )
 
 
 def test_a_wide_beam_is_exact_and_the_default_finds_the_mode(chain_and_listing):
