@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Variables = Sequence[int] | Integers
 
 
@@ -44,3 +45,13 @@ class FamilyScore(Protocol):
 
         Families with the same child and base are cheapest side by side.
         """
+
+
+def padded(sets: Sequence[Variables] | Integers) -> Integers:
+    """Sets of variables as the rows of one array, padded with -1."""
+    if isinstance(sets, np.ndarray):
+        return np.ascontiguousarray(sets, np.int64)
+    rows = np.full((len(sets), max(map(len, sets), default=0)), -1, dtype=np.int64)
+    for row, members in zip(rows, sets, strict=True):
+        row[: len(members)] = members
+    return rows

@@ -15,21 +15,18 @@ _TESTS_AT_ONCE = 1000
 
 
 class CorrelationTest(BatchTest):
-    """Each test uses the rows complete for its variables, in which neither of its pair was set.
-
-    A variable that was always set has no parents, and keeps its rows.
-    """
+    """From one correlation matrix, but for the tests that gaps or interventions cost rows."""
 
     def __init__(self, table: Dataset):
         self.table = table
-        values, _, self._weights, intervened = standardized(table, "Fisher's z test")
+        rows = standardized(table, "Fisher's z test")[0]
+        values, variables = np.array(list(rows.numbers.values())), np.arange(table.n_variables)
         self._has_gaps = np.append(np.isnan(values).any(axis=1), False)  # the last is padding
-        self._set_rows = {v: mask for v, mask in intervened.items() if not mask.all()}
-        self._sometimes_set = np.isin(np.arange(len(values)), list(self._set_rows))
-        self._always_set = np.isin(np.arange(len(values)), list(intervened)) & ~self._sometimes_set
-        self._reads_rows = bool(self._has_gaps.any() or self._set_rows)
-        self._values = values if self._reads_rows else values[:, :0]
-        self._correlations = second_moments(values, self._weights)
+        self._sometimes_set = np.isin(variables, list(table.sometimes_set))
+        self._always_set = np.isin(variables, list(table.always_set))
+        self._reads_rows = bool(self._has_gaps.any() or table.sometimes_set)
+        self._correlations = second_moments(values, rows.row_weights)
+        self._rows = rows if self._reads_rows else rows.take(np.arange(0))
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
         return self.log_p_values_each(x, ys, np.tile(np.asarray(given, np.int64), (len(ys), 1)))
@@ -73,11 +70,9 @@ class CorrelationTest(BatchTest):
         return z, np.minimum(np.log(2) + log_ndtr(-np.abs(z)), 0), freedom, correlation
 
     def _on_complete_rows(self, variables: Integers) -> tuple[Floats, float]:
-        values = self._values[variables]
-        left_out = np.isnan(values).any(axis=0)
-        for variable in variables[-2:].tolist():
-            left_out |= self._set_rows.get(variable, False)
-        values, weights, moments = values[:, ~left_out], self._weights[~left_out], np.zeros((3, 1))
+        rows = self._rows.testable(variables[-2:].tolist(), variables[:-2].tolist())
+        values = np.array([self._rows.numbers[v][rows] for v in variables.tolist()])
+        weights, moments = self._rows.row_weights[rows], np.zeros((3, 1))
         if len(weights) > 1:
             aweights = None if self.table.weights is None else weights
             covariances = np.cov(values, bias=True, aweights=aweights)

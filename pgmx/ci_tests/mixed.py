@@ -40,8 +40,8 @@ class ResidualTest(BatchTest):
         self._counted = CountedTest(table.binned(quiet=True), SEMI_PARAMETRIC, min_rows_per_cell)
         self._bases = Bases(distinct_rows(table))
         self._cache: dict[tuple[int, ...], Outcome] = {}
-        self._usable = {v: self._bases.known(v) for v in range(table.n_variables)}
-        self._complete = {v for v, known in self._usable.items() if known.all()}
+        # Variables that cost a test no rows can share one regression.
+        self._complete = {v for v in range(table.n_variables) if table.testable([v]).all()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ResidualTest, (self.table, self._min_rows_per_cell)
@@ -73,7 +73,9 @@ class ResidualTest(BatchTest):
             if key in cache:
                 continue
             are_states = x not in numbers and y not in numbers
-            if y in self._complete and y not in self.table.intervened:
+            if {x, y} <= self.table.always_set:  # neither has a parent
+                cache[key] = Outcome(0, 0, 0, 0)
+            elif y in self._complete:
                 together[are_states][key] = y
             else:
                 [cache[key]] = self._regression([x, y], given, are_states).tests(x, [y])
@@ -83,10 +85,8 @@ class ResidualTest(BatchTest):
         return [cache[key] for key in keys]
 
     def _regression(self, tested: list[int], given: list[int], are_states: bool) -> "_Regression":
-        table = self._bases.table
-        usable = [self._usable[v] for v in (*tested, *given)]
-        usable += [~table.intervened[v] for v in tested if v in table.intervened]
-        return _Regression(self._bases, np.flatnonzero(np.all(usable, axis=0)), given, are_states)
+        rows = np.flatnonzero(self._bases.table.testable(tested, given))
+        return _Regression(self._bases, rows, given, are_states)
 
 
 class _Regression:

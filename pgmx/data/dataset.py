@@ -1,4 +1,8 @@
-"""The rows that every algorithm works on: arrays of codes, numbers, gaps and weights."""
+"""The rows that every algorithm works on: arrays of codes, numbers, gaps and weights.
+
+A *gap* is a missing cell. The `Dataset` alone says which rows count for a family or a test, how
+much evidence they are, and how they are drawn into folds and resamples.
+"""
 
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -11,10 +15,16 @@ from numpy.typing import NDArray
 
 from pgmx._running import notice
 from pgmx.data.names import check_known, list_names
+from pgmx.exceptions import DataWarning
 from pgmx.kernels.layout import CountingArrays
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+# Of one probability table: 400 MB.
 MAX_TABLE_CELLS = 50_000_000
+# The share of the rows that a draw with replacement reaches.
+DRAWN_SHARE = 1 - 1 / math.e
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +49,7 @@ class Dataset:
     """How many observed rows each row stands for."""
     weights: Floats | None = None
     """How many rows each is worth in a likelihood: its count times its scaled sampling weight."""
-    intervened: Mapping[int, NDArray[np.bool_]] = field(default_factory=dict)
+    intervened: Mapping[int, Mask] = field(default_factory=dict)
     """The rows in which a variable was set, which say nothing of how its parents affect it."""
 
     @classmethod
@@ -58,11 +68,6 @@ class Dataset:
         return self.codes.shape[1]
 
     @cached_property
-    def n_samples(self) -> float:
-        """The effective sample size."""
-        return self.n_rows if self.weights is None else math.fsum(self.weights)
-
-    @cached_property
     def values(self) -> Floats | None:
         """(variables, rows), only where every column that varies is a number."""
         if not self.numbers or not self.numbers.keys() >= set(self.varying.tolist()):
@@ -75,7 +80,7 @@ class Dataset:
         return {name: variable for variable, name in enumerate(self.names)}
 
     @cached_property
-    def n_states(self) -> NDArray[np.int64]:
+    def n_states(self) -> Integers:
         return np.array([len(states) for states in self.states], dtype=np.int64)
 
     @cached_property
@@ -83,7 +88,7 @@ class Dataset:
         return CountingArrays(self.codes, self.n_states, self.weights, self.intervened)
 
     @cached_property
-    def varying(self) -> NDArray[np.int64]:
+    def varying(self) -> Integers:
         """The variables that take at least two values; the others can depend on nothing."""
         return np.flatnonzero(self.arrays.variables["n_seen"] > 1)
 
@@ -103,6 +108,127 @@ class Dataset:
         """The numbers of these columns."""
         check_known(names, self.index, "variable")
         return [self.index[name] for name in names]
+
+    def column(self, variable: int) -> NDArray[Any]:
+        """A variable's numbers if it has them, else its codes."""
+        return self.numbers.get(variable, self.codes[variable])
+
+    # How much evidence the rows are.
+
+    @cached_property
+    def row_counts(self) -> Floats:
+        return np.ones(self.n_rows) if self.counts is None else self.counts
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @cached_property
+    def n_samples(self) -> float:
+        """The effective sample size."""
+        return self.n_rows if self.weights is None else math.fsum(self.weights)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many rows one observation counts for, where the sampling weights are high.
+
+        Noise in those rows would pass for a pattern, unless the evidence is divided by this.
+        """
+        if self.weights is None:
+            return 1.0
+        each = self.weights / self.row_counts
+        return max(1.0, float(np.quantile(each, 0.9, weights=self.weights, method="inverted_cdf")))
+
+    # Which rows count.
+
+    @cached_property
+    def known(self) -> Mask:
+        """(variables, rows): the cells that are no gaps."""
+        return self.codes < self.n_states[:, None].astype(self.codes.dtype)
+
+    def was_set(self, variable: int) -> Mask:
+        """The rows in which an experimenter set the variable."""
+        return self.intervened.get(variable, np.zeros(self.n_rows, bool))
+
+    def counted(self, child: int, parents: Collection[int] = ()) -> Mask:
+        """The rows that show how a child depends on these parents: all known, the child not set."""
+        return self.known[[child, *parents]].all(axis=0) & ~self.was_set(child)
+
+    def testable(self, tested: Collection[int], given: Collection[int] = ()) -> Mask:
+        """The rows for a test of independence: all known, and no tested variable set.
+
+        A variable that was always set has no parents, so its rows show only its effects, and stay.
+        """
+        rows = self.known[[*tested, *given]].all(axis=0)
+        for variable in self.sometimes_set.intersection(tested):
+            rows &= ~self.intervened[variable]
+        return rows
+
+    @cached_property
+    def always_set(self) -> frozenset[int]:
+        return frozenset(v for v, mask in self.intervened.items() if mask.all())
+
+    @cached_property
+    def sometimes_set(self) -> frozenset[int]:
+        return frozenset(self.intervened) - self.always_set
+
+    @cached_property
+    def regimes(self) -> Integers:
+        """Variables share a number if they were set in the same rows. It is 0 for none."""
+        regimes = np.zeros(self.n_variables, np.int64)
+        numbers: dict[bytes, int] = {}
+        for variable, mask in self.intervened.items():
+            regimes[variable] = numbers.setdefault(mask.tobytes(), len(numbers) + 1)
+        return regimes
+
+    # Draws of the rows.
+
+    def folds(self, n_folds: int, rng: np.random.Generator, by: int) -> list[Integers]:
+        """The rows of each fold, dealt out by the states of `by`, which stratifies them."""
+        shuffled = rng.permutation(self.n_rows)
+        dealt = shuffled[self.codes[by, shuffled].argsort(kind="stable")]
+        return [dealt[fold::n_folds] for fold in range(min(n_folds, self.n_rows))]
+
+    def draw(self, rng: np.random.Generator, share: float = DRAWN_SHARE) -> Integers:
+        """How many of each row's observations fall in about this share, without replacement."""
+        drawn = rng.binomial(self.row_counts.astype(np.int64), share)
+        return drawn if drawn.any() else self.row_counts.astype(np.int64)
+
+    def subsampled(self, rng: np.random.Generator, share: float = DRAWN_SHARE) -> "Dataset":
+        return self._recounted(self.draw(rng, share))
+
+    def resampled(self, rng: np.random.Generator) -> "Dataset":
+        """A bootstrap sample, in which each row keeps its sampling weight.
+
+        A regression would take a row's copies for evidence, so beside numbers none is drawn twice.
+        """
+        if not self.is_discrete:
+            return self.subsampled(rng)
+        counts = self.row_counts
+        return self._recounted(rng.multinomial(int(counts.sum()), counts / counts.sum()))
+
+    def _recounted(self, counts: Integers) -> "Dataset":
+        rows, weights = np.flatnonzero(counts), counts * (self.row_weights / self.row_counts)
+        table = replace(self.take(rows), counts=counts[rows].astype(float), weights=weights[rows])
+        # Rows without weights are counted about four times as fast.
+        return table.expanded(int(counts.sum())) if counts.sum() < 4 * len(rows) else table
+
+    def expanded(self, most_rows: int) -> "Dataset":
+        """A row for each copy that a count stands for; past `most_rows`, of scaled-down counts."""
+        if self.counts is None:
+            return self
+        scale = min(max(most_rows, self.n_rows) / self.counts.sum(), 1)
+        table = replace(self, counts=None, weights=self.row_weights * scale)
+        return table.split(np.ceil(self.counts * scale).astype(np.int64))
+
+    def split(self, n_copies: Integers) -> "Dataset":
+        """Each row as so many, which share its weight."""
+        rows = np.arange(self.n_rows).repeat(n_copies)
+        weights = (self.row_weights / n_copies)[rows]
+        weights = None if (weights == 1).all() else weights
+        return replace(self.take(rows), counts=None, weights=weights)
+
+    # Other views of the same table.
 
     def take(self, rows: NDArray[np.integer[Any]]) -> "Dataset":
         """These rows, repeats included, with the same states and bins."""
@@ -144,4 +270,5 @@ class Dataset:
 
 def _notice_bins(bin_edges: Mapping[Hashable, NDArray[np.float64]]) -> None:
     most = max(len(edges) for edges in bin_edges.values()) + 1
-    notice(f"Continuous columns are cut into up to {most} bins: {list_names(bin_edges)}.")
+    message = f"Continuous columns are cut into up to {most} bins: {list_names(bin_edges)}."
+    notice(message, DataWarning)

@@ -1,6 +1,7 @@
 """Variances and correlations of a table of continuous columns."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from pgmx.data.columns import check_frame
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import list_names
+from pgmx.data.rows.canonical import sorted_rows
 from pgmx.data.table import encode
 
 Floats = NDArray[np.float64]
@@ -23,17 +25,11 @@ def encode_numbers(data: pd.DataFrame) -> Dataset:
     return encode(data, continuous=list(data.columns))
 
 
-class Standardized(NamedTuple):
-    """The rows come sorted, so that rounding cannot depend on their order."""
+def standardized(table: Dataset, purpose: str) -> tuple[Dataset, Floats]:
+    """The table with means of 0 and variances of 1, and its columns' standard deviations.
 
-    values: Floats
-    """(variables, rows), with mean 0 and variance 1."""
-    deviations: Floats
-    weights: Floats
-    intervened: dict[int, NDArray[np.bool_]]
-
-
-def standardized(table: Dataset, purpose: str) -> Standardized:
+    The rows come sorted, so that rounding cannot depend on their order.
+    """
     if table.values is None:
         discrete = [table.names[v] for v in table.varying if table.names[v] not in table.bin_edges]
         raise ValueError(
@@ -45,16 +41,15 @@ def standardized(table: Dataset, purpose: str) -> Standardized:
             f"{purpose} is limited to {MAX_CONTINUOUS:,} columns, and the table has "
             f"{table.n_variables:,}. Pass n_bins= to learn from it as discrete."
         )
-    weights = np.ones(table.n_rows) if table.weights is None else table.weights
-    order = np.lexsort([weights, *table.intervened.values(), *table.values])
-    values, weights = table.values[:, order], weights[order]
+    table = sorted_rows(table)
+    values, weights = table.values, table.row_weights
+    assert values is not None
     n_known = np.maximum((~np.isnan(values) * weights).sum(axis=1, keepdims=True), 1e-300)
     centred = values - np.nansum(values * weights, axis=1, keepdims=True) / n_known
     deviations = np.sqrt(np.nansum(centred**2 * weights, axis=1, keepdims=True) / n_known)
     constant = ~np.isin(np.arange(len(values)), table.varying)
     centred[constant], deviations[constant] = 0, 1
-    intervened = {variable: mask[order] for variable, mask in table.intervened.items()}
-    return Standardized(centred / deviations, deviations[:, 0], weights, intervened)
+    return replace(table, numbers=dict(enumerate(centred / deviations))), deviations[:, 0]
 
 
 def second_moments(values: Floats, weights: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """How often each edge is learned from resamples of the rows."""
 
-import math
 from collections import Counter
 from dataclasses import replace
 from inspect import signature
@@ -19,7 +18,7 @@ from pgmx.ci_tests import batch as tests
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
-from pgmx.data.rows.canonical import distinct_rows, resampled, thinned
+from pgmx.data.rows.canonical import distinct_rows
 from pgmx.estimators._hybrid import H2PC, TABLE_ARGUMENTS, HybridLearner, check_return_type
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges
@@ -136,9 +135,7 @@ def _learner(data: pd.DataFrame | HybridLearner, options: dict[str, Any]) -> Hyb
 
 def _learn_from_resample(shared: tuple[Dataset, Settings, Constraints], seed: int) -> list[Edge]:
     table, settings, constraints = shared
-    rng = np.random.default_rng(seed)
-    # A regression would take a row's copies for evidence, so there each drawn row counts once.
-    rows = resampled(table, rng) if table.is_discrete else thinned(table, 1 - 1 / math.e, rng)
+    rows = table.resampled(np.random.default_rng(seed))
     return learn_edges(rows, replace(settings, seed=seed), constraints)
 
 

@@ -24,7 +24,7 @@ def read_knowledge(
     n_variables = table.n_variables
     limit = MOST_CANDIDATES if max_indegree is None else min(max_indegree, MOST_CANDIDATES)
     if knowledge is None:
-        return Constraints(n_variables, limit, regimes=_regimes(table))
+        return Constraints(n_variables, limit, regimes=table.regimes)
     if not isinstance(knowledge, ExpertKnowledge):
         raise TypeError(
             f"expert_knowledge must be pgmpy's ExpertKnowledge, not {type(knowledge).__name__}."
@@ -41,7 +41,7 @@ def read_knowledge(
         forbidden=numbered("forbidden_edges"),
         search_space=numbered("search_space"),
         tiers=_tiers(knowledge.temporal_order, table),
-        regimes=_regimes(table),
+        regimes=table.regimes,
     )
     _check_consistent(constraints, table.names)
     return constraints
@@ -65,14 +65,6 @@ def _tiers(temporal_order: Iterable[Iterable[Hashable]], table: Dataset) -> Floa
                 raise ValueError(f"temporal_order has {name!r} in two tiers.")
             tiers[table.index[name]] = tier
     return None if np.isnan(tiers).all() else tiers
-
-
-def _regimes(table: Dataset) -> Integers:
-    regimes = np.zeros(table.n_variables, np.int64)
-    numbers: dict[bytes, int] = {}
-    for variable, mask in table.intervened.items():
-        regimes[variable] = numbers.setdefault(mask.tobytes(), len(numbers) + 1)
-    return regimes
 
 
 def _check_consistent(constraints: Constraints, names: tuple[Hashable, ...]) -> None:

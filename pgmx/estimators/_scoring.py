@@ -15,7 +15,7 @@ from pgmx.algorithms.structure.matching import markov_blankets, match_donors
 from pgmx.algorithms.structure.screening import WithinBlankets, total_score
 from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.bases import Bases
-from pgmx.data.rows.canonical import distinct_rows, expanded, thinned
+from pgmx.data.rows.canonical import distinct_rows
 from pgmx.structure_score.batch import batch_score, default_score, has_own_data
 from pgmx.structure_score.gaps import ImputedScore
 from pgmx.structure_score.gaussian import GaussianScore
@@ -77,7 +77,7 @@ def search_with_score(table: Dataset, settings: "Settings", searches: Searches) 
     del score
     if not is_mixed:
         table = replace(table, numbers={}, ordered=frozenset())
-    table = expanded(distinct_rows(table), _MOST_COPIES)
+    table = distinct_rows(table).expanded(_MOST_COPIES)
     with_gaps = table if settings.refine or is_mixed else None  # published, no cell is charged for
     for draw in range(_EM_ROUNDS):
         score = score_of(_completed(table, edges, settings.seed + draw))
@@ -101,9 +101,8 @@ def _screened(
         return searches.climb(charged(score), skeleton, start)
     ordering = score
     if table.n_rows > 2 * _ROWS_FOR_ORDER:
-        n_observed = table.n_rows if table.counts is None else table.counts.sum()
         rng = np.random.default_rng(seed)
-        ordering = score.on(thinned(table, _ROWS_FOR_ORDER / n_observed, rng))
+        ordering = score.on(table.subsampled(rng, _ROWS_FOR_ORDER / table.row_counts.sum()))
     start = searches.whole(WithinBlankets(charged(ordering), blankets), seed, 1, _EXACT_RATION)
     return searches.climb(charged(score), skeleton, start)
 
@@ -132,8 +131,7 @@ def _completed(table: Dataset, edges: list[Edge], seed: int) -> Dataset:
     known = table.codes < table.n_states[:, None]
 
     def weights(variable: int) -> Floats:
-        own = np.ones(table.n_rows) if table.weights is None else table.weights
-        return own * known[variable] * ~table.intervened.get(variable, np.False_)
+        return table.row_weights * table.counted(variable)
 
     codes = impute(table.codes, table.n_states, edges, weights, seed)
     if table.is_discrete:

@@ -23,8 +23,7 @@ class ImputedScore:
 
     def __init__(self, score: Any, with_gaps: Dataset):
         self._score, table = score, with_gaps
-        weights = np.ones(table.n_rows) if table.weights is None else table.weights
-        known = table.codes < table.n_states[:, None]
+        weights, known = table.row_weights, table.known
         incomplete = np.flatnonzero(~known.all(axis=1))
         # Complete variables, and the padding, share the last place.
         self._places = np.full(table.n_variables + 1, len(incomplete))

@@ -23,19 +23,18 @@ class GaussianScore:
 
     def __init__(self, table: Dataset, parent_cost: float = 0):
         self.table = table
-        values, deviations, weights, intervened = standardized(table, "The Gaussian BIC")
-        none = np.zeros(table.n_rows, dtype=bool)
-        distinct: dict[bytes, int] = {}
-        masks = (intervened.get(v, none).tobytes() for v in range(len(values)))
-        self._regimes = np.array([distinct.setdefault(mask, len(distinct)) for mask in masks])
+        rows, deviations = standardized(table, "The Gaussian BIC")
+        values = np.array(list(rows.numbers.values()))
+        _, distinct, self._regimes = np.unique(
+            table.regimes, return_index=True, return_inverse=True
+        )
         if len(distinct) * len(values) ** 2 > _MOST_COVARIANCES:
             raise ValueError(
                 f"The Gaussian BIC of {len(values):,} columns is limited to "
                 f"{_MOST_COVARIANCES // len(values) ** 2 - 1:,} that were set in different rows. "
                 "Pass n_bins= to learn from the table as discrete."
             )
-        kept = (~np.frombuffer(mask, dtype=bool) for mask in distinct)
-        self._moments = [_moments(values, weights, rows) for rows in kept]
+        self._moments = [_moments(values, rows.row_weights, ~rows.was_set(v)) for v in distinct]
         self._log_variances = 2 * np.log(deviations)
         self._parent_cost = parent_cost
 

@@ -102,7 +102,7 @@ def _no_parents(n_families: int) -> tuple[Integers, Integers]:
 
 
 def _bases_within_budget(table: Dataset) -> Bases:
-    n_matrices = 1 + len({mask.tobytes() for mask in table.intervened.values()})
+    n_matrices = 1 + table.regimes.max()
     for curves in (True, False):
         if n_matrices * len(table.varying) ** 2 <= MOST_GRAM_CELLS:
             bases = Bases(table, curves)
@@ -117,12 +117,11 @@ def _bases_within_budget(table: Dataset) -> Bases:
 def _regressions(bases: Bases) -> dict[int, Regression]:
     """Each child's regression, on the rows where it is known and was not set."""
     table, varying = bases.table, bases.table.varying.tolist()
-    known = {v: bases.known(v) for v in varying}
-    free = {v: ~table.intervened.get(v, np.zeros(table.n_rows, bool)) for v in varying}
-    counted = gram_rows = {v: known[v] & free[v] for v in varying}
+    counted = gram_rows = {v: table.counted(v) for v in varying}
     n_matrices = len({rows.tobytes() for rows in counted.values()})
     if n_matrices * bases.n_columns**2 > MOST_GRAM_CELLS:
-        gram_rows = free  # a gap then stands at its column's mean, where it says nothing
+        # A gap then stands at its column's mean, where it says nothing.
+        gram_rows = {v: ~table.was_set(v) for v in varying}
     everything = bases.moments(np.arange(table.n_rows))
     shared: dict[bytes, Floats] = {}
     regressions = {}

@@ -6,11 +6,12 @@ Log-densities are in the variable's own units: a probability for a state, a poin
 number, and a density otherwise.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
@@ -18,6 +19,7 @@ from pgmx.algorithms.inference.potentials import log_sum
 from pgmx.algorithms.local_models.predictors import Column, Columns, Predictor
 from pgmx.algorithms.protocols import Floats
 
+Parents = Sequence[tuple[int, ...]]
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 
 
@@ -261,3 +263,9 @@ def mass_numbers(values: Floats, masses: Floats) -> np.ndarray:
 def close_up(values: Floats, masses: Floats) -> Floats:
     """Whole numbers renumbered without the point masses, so that no value can arise twice."""
     return values - masses.searchsorted(values)
+
+
+def as_graph(parents: Parents) -> nx.DiGraph:
+    graph = nx.empty_graph(len(parents), nx.DiGraph)
+    graph.add_edges_from((parent, child) for child, own in enumerate(parents) for parent in own)
+    return graph

@@ -6,18 +6,9 @@ from functools import cached_property
 
 import networkx as nx
 import numpy as np
-from numpy.typing import NDArray
 
-from pgmx.algorithms.protocols import Floats
-
-Mask = NDArray[np.bool_]
-Parents = Sequence[tuple[int, ...]]
-
-
-def as_graph(parents: Parents) -> nx.DiGraph:
-    graph = nx.empty_graph(len(parents), nx.DiGraph)
-    graph.add_edges_from((parent, child) for child, own in enumerate(parents) for parent in own)
-    return graph
+from pgmx.algorithms.local_models.distributions import Parents, as_graph
+from pgmx.algorithms.protocols import Floats, Mask
 
 
 @dataclass(frozen=True, eq=False)

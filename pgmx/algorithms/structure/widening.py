@@ -9,10 +9,9 @@ from itertools import combinations
 
 import numpy as np
 
-from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
+from pgmx.algorithms.protocols import FamilyScore, Floats, Integers, padded
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.parent_sets import MOST_CANDIDATES, ParentSets
-from pgmx.ci_tests.base import padded
 from pgmx.kernels.orders import Search
 
 _PAIRS_A_CHILD = 3

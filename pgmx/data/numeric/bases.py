@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pgmx import _memory
 from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.marginals import Floats, Marginal
-from pgmx.data.table import CELLS_AT_ONCE
 from pgmx.kernels.regression import Terms
 
 ONES = -1
@@ -53,7 +53,7 @@ class Bases:
 
     def __init__(self, table: Dataset, curves: bool = True):
         self.table = table
-        self.weights = np.ones(table.n_rows) if table.weights is None else table.weights
+        self.weights = table.row_weights
         self.numbers: dict[int, Number] = {}
         self._columns: list[NDArray[np.float32]] = []
         blocks: list[list[tuple[int, int]]] = [[] for _ in table.names]
@@ -86,9 +86,6 @@ class Bases:
         first, last = self.terms.first_block[variable : variable + 2]
         return [range(*block) for block in self.terms.blocks[first:last].tolist()]
 
-    def known(self, variable: int) -> NDArray[np.bool_]:
-        return self.table.codes[variable] < self.table.n_states[variable]
-
     def values(
         self, columns: Sequence[int], rows: NDArray[np.intp] | slice, dtype: type = np.float64
     ) -> NDArray[Any]:
@@ -109,8 +106,8 @@ class Bases:
         moments = np.zeros((size, size))
         factors = np.flatnonzero(self.terms.n_levels)
         before = self.terms.blocks[self.terms.first_block[factors], :1] - 1
-        n_parts = 1 + len(rows) // max(CELLS_AT_ONCE // size, 1000)
-        for part in np.array_split(rows, n_parts):
+        for block in _memory.blocks(len(rows), size):
+            part = rows[block]
             values, levels = np.zeros((size, len(part))), self.terms.levels[np.ix_(factors, part)]
             values[: len(self.terms.columns)], values[-1] = self.terms.columns[:, part], 1
             values[np.where(levels > 0, before + levels, -1), np.arange(len(part))] = 1
@@ -129,7 +126,7 @@ class Bases:
     def _add_number(self, variable: int, curves: bool) -> list[tuple[int, int]]:
         column = self.table.numbers.get(variable)
         if column is None:
-            column = np.where(self.known(variable), self.table.codes[variable], np.nan)
+            column = np.where(self.table.known[variable], self.table.codes[variable], np.nan)
         marginal = Marginal(column, self.weights)
         marginal.pull_in_lone_extremes()
         scales = [Scale(self._add(marginal, values), values) for values in _scales(marginal)]

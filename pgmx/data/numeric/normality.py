@@ -19,7 +19,7 @@ def is_gaussian(table: Dataset) -> bool:
     if not table.all_continuous or table.values is None or table.has_gaps or not len(table.varying):
         return False
     n_samples = table.n_samples
-    shares = (np.ones(table.n_rows) if table.weights is None else table.weights) / n_samples
+    shares = table.row_weights / n_samples
     values = table.values[table.varying]
     values -= (values @ shares)[:, None]
     values /= np.abs(values).max(axis=1, keepdims=True)

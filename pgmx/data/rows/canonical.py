@@ -1,14 +1,15 @@
 """One form for all tables that differ only in the order of their rows or the names of states."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from pandas.util import hash_array
 
-from pgmx.data.bins import Floats
 from pgmx.data.dataset import Dataset
 
+Hashes = NDArray[np.uint64]
+# Each round tells apart states that differ only in rows one more step away.
 _ROUNDS = 3
 
 
@@ -17,87 +18,72 @@ def canonical(table: Dataset) -> Dataset:
 
     A state is known by the rows that hold it, and a row by its states, each a hash of the other.
     """
-    counts = _counts(table)
-    row_hashes, repeats = np.ones(table.n_rows, dtype=np.uint64), counts.astype(np.uint64)
+    of_rows, repeats = np.ones(table.n_rows, np.uint64), table.row_counts.astype(np.uint64)
     for _ in range(_ROUNDS):
-        state_hashes, totals, repeated = [], np.zeros_like(row_hashes), row_hashes * repeats
+        state_hashes, repeated = [], of_rows * repeats
         for column, n_states in zip(table.codes, table.n_states, strict=True):
             hashes = np.zeros(n_states + 1, dtype=np.uint64)
             np.add.at(hashes, column, repeated)
             hashes[n_states] = 0  # a missing cell
-            state_hashes.append(hashes[:n_states])
-            totals = totals * np.uint64(0x9E3779B97F4A7C15) + hash_array(hashes)[column]
-        row_hashes = hash_array(totals)
+            state_hashes.append(hashes)
+        cells = zip(state_hashes, table.codes, strict=True)
+        of_rows = _scrambled(_combined(_scrambled(hashes)[column] for hashes, column in cells))
     codes, states = table.codes.copy(), list(table.states)
     for variable, hashes in enumerate(state_hashes):
         if variable not in table.ordered and variable not in table.numbers:
-            order = (~hashes).argsort(kind="stable")  # unused states come last
+            order = (~hashes[:-1]).argsort(kind="stable")  # unused states come last
             codes[variable] = np.append(order.argsort(), len(order))[table.codes[variable]]
             states[variable] = tuple(table.states[variable][state] for state in order)
-    table = replace(table, codes=codes, states=tuple(states))
+    return sorted_rows(replace(table, codes=codes, states=tuple(states)))
+
+
+def sorted_rows(table: Dataset) -> Dataset:
     return table.take(np.lexsort(_row_keys(table)))
 
 
 def distinct_rows(table: Dataset) -> Dataset:
     """The canonical table, with a count for each row in place of its copies."""
-    table = canonical(table)
+    return merged(canonical(table))
+
+
+def merged(table: Dataset) -> Dataset:
+    """Each run of equal rows as one row, with their count."""
     is_new = np.zeros(table.n_rows, dtype=bool)
     is_new[0] = True
     for key in _row_keys(table):
         is_new[1:] |= (key[1:] != key[:-1]) & ((key[1:] == key[1:]) | (key[:-1] == key[:-1]))
     if is_new.all():
         return table
-    firsts, ones = np.flatnonzero(is_new), np.ones(table.n_rows)
-    counts, weights = (
-        np.add.reduceat(ones if each is None else each, firsts)
-        for each in (table.counts, table.weights)
-    )
+    firsts = np.flatnonzero(is_new)
+    counts, weights = (np.add.reduceat(a, firsts) for a in (table.row_counts, table.row_weights))
     return replace(table.take(firsts), counts=counts, weights=weights)
 
 
-def expanded(table: Dataset, most_rows: int) -> Dataset:
-    """A row for each copy that the counts stand for; past `most_rows`, of scaled-down counts."""
-    if table.counts is None or table.weights is None:
-        return table
-    scale = min(max(most_rows, table.n_rows) / table.counts.sum(), 1)
-    n_copies = np.ceil(table.counts * scale).astype(np.int64)
-    rows = np.repeat(np.arange(table.n_rows), n_copies)
-    weights = (table.weights * scale / n_copies)[rows]
-    return replace(table.take(rows), counts=None, weights=None if (weights == 1).all() else weights)
+def row_hashes(table: Dataset, variables: Iterable[int]) -> Hashes:
+    """Equal for rows that agree in these variables."""
+    columns = map(table.column, variables)
+    hashes = _combined(_scrambled(column.view(f"u{column.itemsize}")) for column in columns)
+    return np.broadcast_to(hashes, table.n_rows)
 
 
-def resampled(table: Dataset, rng: np.random.Generator) -> Dataset:
-    """As many rows as were observed, drawn with replacement, each with its sampling weight."""
-    counts = _counts(table)
-    return _recounted(table, rng.multinomial(int(counts.sum()), counts / counts.sum()))
+def _combined(columns: Iterable[Hashes]) -> Hashes:
+    hashes = np.zeros(1, np.uint64)
+    for column in columns:
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + column
+    return hashes
 
 
-def thinned(table: Dataset, share: float, rng: np.random.Generator) -> Dataset:
-    """About this share of the rows that were observed, drawn without replacement."""
-    drawn = rng.binomial(_counts(table).astype(np.int64), share)
-    return _recounted(table, drawn) if drawn.any() else table
-
-
-def _counts(table: Dataset) -> Floats:
-    return np.ones(table.n_rows) if table.counts is None else table.counts
-
-
-def _recounted(table: Dataset, counts: NDArray[np.int64]) -> Dataset:
-    rows = np.flatnonzero(counts)
-    weights: Floats = counts.astype(float) * (
-        1.0 if table.weights is None else table.weights / _counts(table)
-    )
-    table = replace(table.take(rows), counts=counts[rows].astype(float), weights=weights[rows])
-    # Rows without weights are counted several times as fast.
-    return expanded(table, int(counts.sum())) if counts.sum() < 4 * len(rows) else table
+def _scrambled(words: np.ndarray) -> Hashes:
+    """The output function of SplitMix64 (Steele, Lea and Flood 2014)."""
+    words = words.astype(np.uint64)
+    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
+    return words ^ words >> 31
 
 
 def _row_keys(table: Dataset) -> list[np.ndarray]:
     """All that tells one row from another, the least significant first."""
-    keys = [
-        *table.intervened.values(),
-        *(table.numbers.get(v, c) for v, c in enumerate(table.codes)),
-    ]
+    keys = [*table.intervened.values(), *map(table.column, range(table.n_variables))]
     if table.weights is None:
         return keys
-    return [np.round(table.weights / (1 if table.counts is None else table.counts), 12), *keys]
+    return [np.round(table.weights / table.row_counts, 12), *keys]

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-from pandas.util import hash_array
 
 from pgmx.data.dataset import Dataset
+from pgmx.data.rows.canonical import row_hashes
 
 # Fewer copies than would lower the sample size to this share are not worth slower counting.
 _NEGLIGIBLE = 0.9
@@ -21,11 +21,10 @@ def with_copies_discounted(table: Dataset, fine: Collection[int]) -> Dataset:
 
     `fine` lists the variables with many values, on which alone the chance of a repeat is judged.
     """
-    counts = np.ones(table.n_rows) if table.counts is None else table.counts
-    columns = _columns(table)
+    counts = table.row_counts
     by_chance = counts.sum() ** 2 / 2
     for v in fine:
-        masses = np.bincount(np.unique(columns[v], return_inverse=True)[1], counts)
+        masses = np.bincount(np.unique(table.column(v), return_inverse=True)[1], counts)
         if masses.max() == 1:
             return table
         by_chance *= masses @ masses / counts.sum() ** 2
@@ -33,8 +32,9 @@ def with_copies_discounted(table: Dataset, fine: Collection[int]) -> Dataset:
             break
     else:
         return table
-    weights = counts if table.weights is None else table.weights
-    totals = np.bincount(np.unique(_row_hashes(columns), return_inverse=True)[1], weights)
+    weights = table.row_weights
+    hashes = row_hashes(table, range(table.n_variables))
+    totals = np.bincount(np.unique(hashes, return_inverse=True)[1], weights)
     share = totals.sum() / (totals @ totals)  # by Kish's formula
     return table if share > _NEGLIGIBLE else replace(table, weights=weights * share)
 
@@ -45,20 +45,9 @@ def without_copies(table: Dataset, outcomes: Collection[int]) -> Dataset:
     Rows that often differ in their `outcomes` alone are replicates, and all stay: to drop those
     that happen to agree would tie the outcomes together.
     """
-    plain, columns = replace(table, counts=None, weights=None), _columns(table)
+    plain, variables = replace(table, counts=None, weights=None), range(table.n_variables)
     if with_copies_discounted(plain, table.numbers) is plain:
         return table
-    firsts = np.unique(_row_hashes(columns), return_index=True)[1]
-    settings = np.unique(_row_hashes([c for v, c in enumerate(columns) if v not in outcomes]))
+    firsts = np.unique(row_hashes(table, variables), return_index=True)[1]
+    settings = np.unique(row_hashes(table, (v for v in variables if v not in outcomes)))
     return table if len(settings) < _UNREPLICATED * len(firsts) else plain.take(np.sort(firsts))
-
-
-def _columns(table: Dataset) -> list[np.ndarray]:
-    return [table.numbers.get(v, codes) for v, codes in enumerate(table.codes)]
-
-
-def _row_hashes(columns: list[np.ndarray]) -> np.ndarray:
-    hashes = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + hash_array(column)
-    return hashes
