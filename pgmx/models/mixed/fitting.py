@@ -7,17 +7,23 @@ import numpy as np
 
 from pgmx._blas import one_blas_thread
 from pgmx._running import Tasks, progress_bar
+from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.fitting import fit_local_models, n_fits
 from pgmx.data.dataset import Dataset
 from pgmx.data.roles import draw_seed
 from pgmx.models._fitted_network import observations
 from pgmx.models.mixed.fields import ORDERED, Field, dtype_name
-from pgmx.models.mixed.network import MixedBayesianNetwork
 
 _MOST_DECIMALS = 6
 
 
-def fit_mixed_network(
+def fit_mixed_network(*arguments: Any, **options: Any) -> Any:
+    from pgmx.models.mixed import network
+
+    return network.MixedBayesianNetwork()._fit(*arguments, **options)
+
+
+def fit_parts(
     table: Dataset,
     parents: Mapping[Hashable, Sequence[Hashable]],
     dtypes: Mapping[Hashable, Any],
@@ -25,8 +31,8 @@ def fit_mixed_network(
     random_state: int | None = 0,
     n_jobs: int | None = -1,
     show_progress: bool = True,
-) -> MixedBayesianNetwork:
-    """`dtypes` are those of the user's columns, in their order."""
+) -> tuple[Sequence[Field], Sequence[LocalModel], Sequence[int]]:
+    """Each variable's field and model, and the variables in the order of the user's `dtypes`."""
     if not parents:
         raise ValueError("dag has no nodes.")
     # In the table's own order, so that neither the columns' nor the graph's changes the fit.
@@ -44,7 +50,7 @@ def fit_mixed_network(
         models = fit_local_models(data, sizes, ordered, run, draw_seed(random_state))
     place = {name: v for v, name in enumerate(parents)}
     columns = [place[name] for name in dtypes if name in place]
-    return MixedBayesianNetwork()._hold(fields, models, columns)
+    return fields, models, columns
 
 
 def _field(table: Dataset, name: Hashable, dtype: Any) -> Field:

@@ -1,14 +1,15 @@
 """A Bayesian network of numbers and states."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any
+from typing import Any, Self
 
+import networkx as nx
 import numpy as np
 import pandas as pd
-from pgmpy.base import DAG
+from pgmpy.base import DAG, PDAG
 from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx._running import notice
@@ -18,6 +19,8 @@ from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.components import Network
 from pgmx.algorithms.mixed_inference.queries import Queries
 from pgmx.data.bins import Bins
+from pgmx.data.columns import check_frame
+from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import check_count, draw_seed, name_list
 from pgmx.models import _json
@@ -25,6 +28,7 @@ from pgmx.models.mixed import storage
 from pgmx.models.mixed.description import describe
 from pgmx.models.mixed.discretizing import N_SIMULATED, discretize
 from pgmx.models.mixed.fields import Field, as_frame, filled, frame_of
+from pgmx.models.mixed.fitting import fit_parts
 
 Values = Mapping[Hashable, Any] | None
 Names = Iterable[Hashable] | None
@@ -35,13 +39,18 @@ MAX_SIMULATED_CELLS = 250_000_000
 class MixedBayesianNetwork(Stored, DAG):
     """A pgmpy DAG with a distribution at each node, for numbers and states alike.
 
-    Get one from `H2PC.to_mixed_network` or `from_json`. A variable with states has a table or a
-    logit. A number has a regression that may bend, interact and change its spread, and point masses
-    where values pile up. `describe` shows what each node got.
+    `fit` your own graph, or get one from `H2PC.to_mixed_network` or `from_json`. A variable with
+    states has a table or a logit. A number has a regression that may curve, interact and change its
+    spread, and point masses where values pile up. `describe` shows what each node got.
 
     Queries take raw rows, in which a missing cell or column is not observed. They are exact where
     what is hidden is all states, or linear Gaussian. One hidden number is integrated on a grid.
     Anything else is sampled, with a notice if the sample is too thin to trust.
+
+    Parameters
+    ----------
+    ebunch : DAG, or list of (parent, child), optional
+        The graph, which is copied.
 
     Attributes
     ----------
@@ -58,25 +67,87 @@ class MixedBayesianNetwork(Stored, DAG):
     Examples
     --------
     >>> import numpy as np, pandas as pd
-    >>> from pgmx.estimators import H2PC
     >>> rng = np.random.default_rng(0)
     >>> df = pd.DataFrame({"area": rng.normal(80, 15, 1000)})
     >>> df["price"] = 3 * df.area + rng.normal(0, 10, 1000)
-    >>> learner = H2PC(df)
-    >>> net = learner.to_mixed_network(learner.estimate())
+    >>> net = MixedBayesianNetwork([("area", "price")]).fit(df)
     >>> round(float(net.predict({"area": 90}, ["price"]).price[0]), -1)
     270.0
     """
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, ebunch: Any = None) -> None:
+        if isinstance(ebunch, PDAG) or (isinstance(ebunch, nx.Graph) and not ebunch.is_directed()):
+            raise ValueError("The graph must be directed and acyclic. Use return_type='dag'.")
+        if isinstance(ebunch, pd.DataFrame):  # networkx would read it as a table of edges
+            raise TypeError("Pass the graph here, and the table to fit.")
+        if isinstance(ebunch, nx.DiGraph):  # pgmpy would clear its roles, in the original too
+            super().__init__(list(ebunch.edges()))
+            self.add_nodes_from(list(ebunch))
+            nx.set_node_attributes(self, {v: deepcopy(own) for v, own in ebunch.nodes.items()})
+        else:
+            super().__init__(ebunch)
         self._fields: Sequence[Field] = ()
         self._models: Sequence[LocalModel] = ()
         self._index: dict[Hashable, int] = {}  # in the order of the table's columns
 
+    def fit(
+        self,
+        data: pd.DataFrame,
+        state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
+        discrete: Collection[Hashable] | None = None,
+        continuous: Collection[Hashable] | None = None,
+        n_bins: Bins = None,
+        *,
+        counts: Any = None,
+        weights: Any = None,
+        interventions: pd.DataFrame | None = None,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+        show_progress: bool = True,
+    ) -> Self:
+        """Give each node the table, logit or regression that suits it. Gaps are handled by EM.
+
+        Parameters
+        ----------
+        data : pandas.DataFrame
+            A column for each node, and any others.
+        state_names, discrete, continuous, counts, weights, interventions
+            As for `H2PC`.
+        n_bins : int or dict, optional
+            The bins that `to_discrete` uses by default. The fit keeps the numbers.
+        n_jobs, random_state, show_progress
+            Workers (-1 for all), the seed of EM's draws, and whether to show a progress bar.
+
+        Returns
+        -------
+        MixedBayesianNetwork
+            This network, fitted.
+        """
+        check_frame(data)
+        if not nx.is_directed_acyclic_graph(self):
+            raise ValueError("The graph must be acyclic.")
+        table = encode_mixed(
+            data,
+            state_names=state_names,
+            discrete=discrete,
+            continuous=continuous,
+            n_bins=n_bins,
+            counts=counts,
+            weights=weights,
+            interventions=interventions,
+        )
+        check_known(self.nodes, table.index, "variable in the graph")
+        parents = {name: list(self.predecessors(name)) for name in self}
+        options = {"n_jobs": n_jobs, "random_state": random_state, "show_progress": show_progress}
+        return self._fit(table, parents, data.dtypes.to_dict(), **options)
+
+    def _fit(self, *arguments: Any, **options: Any) -> Self:
+        """From a table that is already read, with the arguments of `fit_parts`."""
+        return self._hold(*fit_parts(*arguments, **options))
+
     def _hold(
         self, fields: Sequence[Field], models: Sequence[LocalModel], columns: Sequence[int]
-    ) -> "MixedBayesianNetwork":
+    ) -> Self:
         self._models = models
         self._fields = [
             field if knots is None else field._replace(span=(knots[0], knots[-1]))
@@ -378,10 +449,10 @@ class MixedBayesianNetwork(Stored, DAG):
     def check_model(self) -> bool:
         """True, or a ValueError if the graph is not the one that was fitted."""
         if not self._fields:
-            raise ValueError("This network is not fitted. Get one from H2PC.to_mixed_network.")
+            raise ValueError("This network is not fitted. Call its fit with a table.")
         if set(self) != self._index.keys() or set(self.edges) != set(self._fitted_edges()):
             raise ValueError(
-                "The graph was changed after fitting. Fit it again with to_mixed_network, or for "
+                "The graph was changed after fitting. Call fit again, or for "
                 "an intervention pass do= to the query."
             )
         return True
