@@ -13,6 +13,7 @@ from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_roles, name_list
 from pgmx.models._factorization_graphs import cliques_of, variables_of
 from pgmx.models._fitted_network import fit_network
+from pgmx.models._marked_network import conditioned_on
 
 Groups = Sequence[Sequence[Hashable]]
 
@@ -27,7 +28,7 @@ def read_model(
     check_roles(labels, observed, variables)
     cliques = cliques_of(model, labels + observed)
     hidden = set().union(*cliques).difference(observed)
-    if needed := [name for name in model.graph.get("conditioned_on", ()) if name in hidden]:
+    if needed := [name for name in conditioned_on(model) if name in hidden]:
         raise ValueError(
             f"The network is conditional: it knows nothing of how {list_names(needed)} are "
             "distributed, so they must be observed."
