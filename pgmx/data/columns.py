@@ -101,7 +101,7 @@ def column_kind(column: pd.Series, counts: NDArray[np.float64] | None = None) ->
         codes = column.array.codes
         values = pd.unique(codes[codes >= 0])
         return Kind.IDENTIFIER if _mostly_distinct(values, n_known) else Kind.DISCRETE
-    values = _distinct_values(column)[1]
+    values = distinct_values(column)[1]
     if values.dtype.kind not in "iuf":
         return Kind.IDENTIFIER if _mostly_distinct(values, n_known) else Kind.DISCRETE
     if not _whole(values):
@@ -138,7 +138,7 @@ def encode_states(column: pd.Series) -> tuple[NDArray[np.int32], tuple[Hashable,
     if isinstance(column.dtype, pd.CategoricalDtype):
         categories = _plain(column.dtype.categories.to_numpy())
         return column.array.codes.astype(np.int32), tuple(categories)
-    codes, values = _distinct_values(column)
+    codes, values = distinct_values(column)
     found = _plain(values)
     states = sorted(found, key=name_order)
     number = {state: position for position, state in enumerate(states)}
@@ -193,7 +193,7 @@ def _as_it_looks(text: str) -> str:
     return "".join(filter(str.isprintable, " ".join(words))).removesuffix(".")
 
 
-def _distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
+def distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
     """Codes in order of appearance, and the distinct values in their natural NumPy type."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
@@ -211,7 +211,7 @@ def _distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]
         if held in ("integer", "floating", "mixed-integer-float", "decimal"):
             values = pd.to_numeric(values)
     if values.dtype.kind == "f" and np.isnan(values).any():  # Arrow keeps NaN apart from null
-        return _distinct_values(pd.Series(np.append(values, np.nan)[codes], name=column.name))
+        return distinct_values(pd.Series(np.append(values, np.nan)[codes], name=column.name))
     return codes, values
 
 

@@ -5,7 +5,7 @@ True and, beside a missing cell, 1 into 1.0. So a value that equals no state may
 if exactly one state reads the same. A value is never taken as a position in the list of states.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from numbers import Real
 
@@ -13,15 +13,29 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pgmx.data.cells.marks import is_gap_mark
+from pgmx.data.cells.spellings import folded
 from pgmx.data.columns import MISSING, UNSEEN, encode_states
 
 
 def read_states(
     column: pd.Series, states: Sequence[Hashable]
 ) -> tuple[NDArray[np.int32], list[Hashable]]:
-    """Each cell's position in `states`, or MISSING, or UNSEEN; and the values that are unseen."""
+    """Each cell's position in `states`, or MISSING, or UNSEEN; and the values that are unseen.
+
+    A cell that is no state may be another spelling of one, or a mark for a gap.
+    """
     codes, values = encode_states(column)
-    places = [UNSEEN if place is None else place for place in find_states(values, states)]
+    found = find_states(values, states)
+    if None in found:
+        by_spelling = _unless_shared(map(folded, states))
+        found = [
+            by_spelling.get(folded(value), MISSING if is_gap_mark(value) else None)
+            if place is None
+            else place
+            for value, place in zip(values, found, strict=True)
+        ]
+    places = [UNSEEN if place is None else place for place in found]
     positions = np.array([*places, MISSING], dtype=np.int32)[codes]
     return positions, [values[code] for code in np.unique(codes[positions == UNSEEN])]
 
@@ -38,10 +52,7 @@ def find_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> list[
     if None not in found:
         return found
 
-    by_reading: dict[Hashable, int | None] = {}
-    for position, state in enumerate(states):
-        key = reading(state)
-        by_reading[key] = None if key in by_reading else position
+    by_reading = _unless_shared(map(reading, states))
     # True and 1 stand for each other only where the states leave no doubt.
     if by_reading.keys() <= {0, 1}:
         by_reading |= {"false": by_reading.get(0), "true": by_reading.get(1)}
@@ -55,7 +66,9 @@ def find_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> list[
 
 def reading(value: Hashable) -> Hashable:
     """What is left of a value once it has been written to a text file and read again."""
-    text = str(value).removesuffix(" 00:00:00")  # a column of dates is written without times
+    text = (
+        str(value).strip().removesuffix(" 00:00:00")
+    )  # a column of dates is written without times
     if text.lower() in ("true", "false"):
         return text.lower()
     if isinstance(value, str | Real | Decimal) and "_" not in text:  # Python reads 1_2 as 12
@@ -65,6 +78,14 @@ def reading(value: Hashable) -> Hashable:
             return text
         return number if number.is_finite() else text
     return text
+
+
+def _unless_shared(keys: Iterable[Hashable]) -> dict[Hashable, int | None]:
+    """Each key's position, or None if it has several."""
+    positions: dict[Hashable, int | None] = {}
+    for position, key in enumerate(keys):
+        positions[key] = None if key in positions else position
+    return positions
 
 
 def _is_boolean(value: Hashable) -> bool:

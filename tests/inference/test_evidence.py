@@ -79,7 +79,7 @@ def test_a_state_that_read_csv_loses_is_pointed_out():
 
 
 @pytest.mark.parametrize(
-    ("states", "value"), [(["low", "high"], 1), ([10, 20], 0), (["a", "b"], "A")]
+    ("states", "value"), [(["low", "high"], 1), ([10, 20], 0), (["a", "b"], "c")]
 )
 def test_an_unseen_state_is_never_a_state_number(states, value):
     engine = FLP(copier(states))
@@ -138,8 +138,8 @@ def test_numbers_fall_into_the_bins_that_the_network_was_fitted_with():
     assert engine.predict(frame[["x"]], **QUIET)["y"].tolist() == frame["y"].tolist()
     answers = [engine.map_query(["y"], {"x": x})["y"] for x in (-5, np.float32(0.3), "bin3", 1)]
     assert answers == list("abcd")
-    with pytest.raises(ValueError, match=r"Unknown state '\?' of 'x' in row 1"):
-        engine.predict(pd.DataFrame({"x": ["0.3", "?"]}), **QUIET)
+    with pytest.raises(ValueError, match=r"Unknown state 'big' of 'x' in row 1"):
+        engine.predict(pd.DataFrame({"x": ["0.3", "big"]}), **QUIET)
 
 
 def test_the_training_table_is_valid_evidence_with_its_identifiers():

@@ -1,0 +1,1 @@
+"""How people write cells. Each module knows one kind, and works on a column's distinct values."""

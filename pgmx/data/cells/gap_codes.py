@@ -1,0 +1,65 @@
+"""Numbers that stand for a missing cell, such as -999 and 9999."""
+
+import re
+from itertools import takewhile
+
+import numpy as np
+
+# 99, 999.9 and -9; 998 and 7777, which surveys use beside them; and -1 to -8.
+_CODE = re.compile(r"-?(9{2,}(\.9+)?|9+[5-8]|7{2,}|8{2,})|-[1-9]|-9\.9+")
+# These can be a code with no other beside them.
+_ALONE = re.compile(r"-?(9{2,}(\.9+)?|9{2,}[78]|7{3,}|8{3,})|-[19]|-9\.9+")
+# A log Bayes factor: how clearly rows must resemble those of the largest values.
+_CLEARLY = 5
+
+
+def is_code(value: float, alone: bool = False) -> bool:
+    return bool((_ALONE if alone else _CODE).fullmatch(f"{value:.15g}"))
+
+
+def is_far(value: float, least: float, greatest: float, of_many: bool = True) -> bool:
+    """Whether it lies further out than the range is wide, or is the one negative among many."""
+    distance = max(least - value, value - greatest)
+    if of_many and value < 0 <= least:
+        return distance > 1
+    return distance > greatest - least and value != -1
+
+
+def far_codes(values: np.ndarray, of_many: bool) -> tuple[list[float], list[float]]:
+    """The codes below, and those above, the rest of these sorted distinct values."""
+    low = list(takewhile(lambda value: value < 0 and is_code(value), values))
+    high = list(takewhile(lambda value: value > 0 and is_code(value), values[::-1]))
+    rest = values[len(low) : len(values) - len(high)]
+    if len(rest) < 2 or not (low or high):
+        return [], []
+    if 2 * sum(f"{value:.15g}".endswith("9") for value in rest) > len(rest):  # prices
+        return [], []
+    least, greatest = rest[0], rest[-1]
+    while low and not is_far(low[-1], least, greatest, of_many):
+        least = low.pop()
+    while high and not is_far(high[-1], least, greatest, of_many):
+        greatest = high.pop()
+    low, high = (
+        [float(code) for code in end] if any(is_code(code, alone=True) for code in end) else []
+        for end in (low, high)
+    )
+    return low, high
+
+
+def is_top_code(values: np.ndarray, coded: np.ndarray, probes: np.ndarray) -> bool:
+    """Whether the `coded` rows resemble those of the largest values more than ordinary rows.
+
+    `probes` holds the other columns as (rows, probes), standardised, with zero for a gap.
+    """
+    rest = np.flatnonzero(~coded & ~np.isnan(values))
+    threshold = np.quantile(values[rest], 0.95)
+    top = rest[values[rest] > threshold]
+    top = top if len(top) else rest[values[rest] == threshold]
+    centre = probes[rest].mean(axis=0)
+    direction = probes[top].mean(axis=0) - centre
+    direction *= len(top) * direction**2 / 2 > _CLEARLY
+    if not direction.any():
+        return False
+    scores = probes @ direction - centre @ direction
+    at_top, at_code = scores[top].mean(), scores[coded].mean()
+    return bool(coded.sum() * at_top * (at_code - at_top / 2) > _CLEARLY * scores[rest].var())

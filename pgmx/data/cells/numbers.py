@@ -1,0 +1,159 @@
+"""Numbers as people write them: "$1,200.50", "12 %", "70,5 kg", "(300)".
+
+A pattern takes off the sign, the unit and the thousands marks, and pandas parses what is left. A
+column has one unit and one decimal mark, so all its cells help to read each.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pgmx._stored import stored_as
+from pgmx.data.cells.spellings import trimmed
+
+_MONEY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN"
+_CURRENCY = re.compile(_MONEY, re.IGNORECASE)
+_CELL = re.compile(
+    rf"""'?(?P<before>[-+(]?)\ ?(?P<currency>{_MONEY})?\ ?(?P<inside>[-(]?)
+    (?P<digits>[.,]?[0-9](?:[0-9.,']|\ (?=[0-9]))*)(?P<exponent>[eE][-+]?[0-9]+)?(?P<close>\)?)
+    \ ?(?P<unit>{_MONEY}|[%‰]|°\ ?[CF]?|[^\W\d_]+[23]?(?:/\w+)?\.?)?\ ?(?P<after>[-)]?)""",
+    re.VERBOSE,
+)
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_LOOKALIKES = str.maketrans("−–’", "--'")
+_OTHER_MARK = {".": ",", ",": "."}
+_VALID = {
+    mark: re.compile(
+        rf"([0-9]*|[1-9][0-9]{{0,2}}(([{other}' ])([0-9]{{2,3}}\3)*[0-9]{{3}}))([{mark}][0-9]*)?"
+    )
+    for mark, other in _OTHER_MARK.items()
+}
+_TO_PLAIN = {mark: str.maketrans(mark, ".", other + "' ") for mark, other in _OTHER_MARK.items()}
+# Beside these, a number without its unit may be on another scale: 0.5 among percentages.
+_SCALES = {"%", "‰", "k", "m", "b", "mn", "bn"}
+
+
+class Written(NamedTuple):
+    """One cell, taken apart."""
+
+    sign: str
+    digits: str
+    exponent: str
+    unit: str
+    marks: str  # the decimal marks under which its digits are a number
+
+    def plain(self, mark: str) -> str:
+        return self.sign + self.digits.translate(_TO_PLAIN[mark]) + self.exponent
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return len(self.marks) == 2 and self.plain(".") != self.plain(",")
+
+
+def is_number(value: Hashable) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def take_apart(value: Hashable) -> Written | None:
+    """None, unless the value is text that holds one number."""
+    if not isinstance(value, str):
+        return None
+    text = trimmed(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
+    if not (cell := _CELL.fullmatch(" ".join(text.split()))):
+        return None
+    sign = _SIGNS.get("".join(cell.group("before", "inside", "close", "after")))
+    marks = "".join(mark for mark, valid in _VALID.items() if valid.fullmatch(cell["digits"]))
+    if sign is None or not marks:
+        return None
+    unit = (cell["unit"] or "").casefold().replace(" ", "").removesuffix(".")
+    unit = unit.removesuffix("s") if len(unit) > 2 else unit  # "1 year", "2 years"
+    unit = (cell["currency"] or "").casefold() + unit
+    return Written(sign, cell["digits"], cell["exponent"] or "", unit, marks)
+
+
+@stored_as("number notation")
+class Notation(NamedTuple):
+    decimal: str = ""  # empty where no cell has shown it
+    unit: str = ""
+
+    def parse(self, values: Sequence[Hashable]) -> np.ndarray:
+        """The numbers in new cells, or NaN. They may leave out the unit, or be plain numbers."""
+        cells = [take_apart(value) for value in values]
+        decimal = self.decimal or decimal_mark([cell for cell in cells if cell])
+        fitting = [cell if cell and self._allows(cell.unit) else None for cell in cells]
+        return to_floats(values, fitting, decimal)
+
+    def _allows(self, unit: str) -> bool:
+        return unit in ("", self.unit) or (not self.unit and is_currency(unit))
+
+
+def is_currency(unit: str) -> bool:
+    return bool(_CURRENCY.fullmatch(unit))
+
+
+def to_floats(
+    values: Sequence[Hashable], cells: Sequence[Written | None], decimal: str
+) -> np.ndarray:
+    """NaN for a value that is neither a number, nor a cell that can be read in just one way."""
+
+    def plain(cell: Written | None) -> str | None:
+        if cell is None or (cell.is_ambiguous and not decimal):
+            return None
+        return cell.plain(decimal if decimal and decimal in cell.marks else cell.marks[0])
+
+    floats = pd.to_numeric(pd.Series(map(plain, cells), dtype=object)).to_numpy(float, copy=True)
+    given = [i for i, v in enumerate(values) if isinstance(v, Real | Decimal | np.bool_)]
+    floats[given] = [values[i] for i in given]
+    return floats
+
+
+def shown_decimal_mark(cells: Sequence[Written]) -> str:
+    """The decimal mark that the cells themselves prove, if any."""
+    if votes := Counter(cell.marks for cell in cells if len(cell.marks) == 1):
+        return "," if votes[","] > votes["."] else "."
+    doubtful = [cell.digits for cell in cells if cell.is_ambiguous]
+    marks = {digits[-4] for digits in doubtful}
+    if len(marks) != 1 or not any(len(cell.digits) == 3 for cell in cells):
+        return ""
+    # Whoever writes 950 without decimals does not pad 1.2 to 1.200.
+    is_padded = any(digits.endswith("0") for digits in doubtful)
+    return "." if marks == {","} else "," if is_padded else ""
+
+
+def decimal_mark(cells: Sequence[Written], of_the_table: str = "") -> str:
+    """The decimal mark to read these cells with. Empty if nothing settles it, or needs to."""
+    if mark := shown_decimal_mark(cells) or of_the_table:
+        return mark
+    doubtful = [cell for cell in cells if cell.is_ambiguous]
+    is_english = all(
+        cell.unit in ("$", "£") or ("." in cell.digits and not is_currency(cell.unit))
+        for cell in doubtful
+    )
+    return "." if doubtful and is_english else ""
+
+
+def common_unit(values: Sequence[Hashable], cells: Sequence[Written | None]) -> str:
+    """The unit of most cells. A currency counts even if few cells show it."""
+    units = Counter(cell.unit for cell in cells if cell)
+    units[""] += sum(map(is_number, values))
+    ranked = sorted(units, key=lambda unit: (-units[unit], unit))
+    return ranked[0] or next(filter(is_currency, ranked), "")
+
+
+def fits(value: Hashable, cell: Written | None, notation: Notation) -> bool:
+    """Whether a training cell is a number, written as the rest of its column is."""
+    may_be_bare = _CURRENCY.sub("", notation.unit) not in _SCALES
+    if cell is None:
+        return is_number(value) and (may_be_bare or value == 0)
+    if notation.decimal not in cell.marks:
+        return False
+    return cell.unit == notation.unit or (not cell.unit and (may_be_bare or cell.digits == "0"))

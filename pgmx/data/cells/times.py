@@ -1,0 +1,251 @@
+"""Dates, times of day and durations as seconds, and back in the form that they came in."""
+
+import re
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, timezone
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pgmx._stored import stored_as
+from pgmx.data.cells.spellings import trimmed
+
+DATE, TIME, DURATION = "date", "time of day", "duration"
+_DAY = 86_400.0
+_STEPS = _DAY, 3_600.0, 60.0, 1.0, 1e-3
+_EPOCH = pd.Timestamp("1970", tz="UTC").as_unit("s")
+
+_HOUR = r"(?P<hour>\d{1,2}):[0-5]\d(?P<second>:[0-5]\d(?P<fraction>\.\d+)?)?(?P<half> ?[AP]M)?"
+_OFFSET = r"(?P<offset> ?(Z|UTC|[-+]\d\d(:?\d\d)?))?"
+_AT = rf"((?P<joint>T|,? ){_HOUR}{_OFFSET})?"
+_ISO = re.compile(rf"(?P<day>\d{{4}}-(0[1-9]|1[0-2])(-\d\d)?){_AT}")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_LOCAL = re.compile(
+    rf"""(?P<day>\d{{4}}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3\d{{4}}
+    | \d\d?/\d\d?/\d\d | \d\d([-.])\d\d\4\d\d
+    | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(\d\d)? | {_MONTH}\ \d\d?,?\ \d{{4}})"""
+    + _AT.replace(" ", r"\ "),
+    re.VERBOSE | re.IGNORECASE,
+)
+_TIME = re.compile(_HOUR, re.IGNORECASE)
+_DURATION = re.compile(
+    r"-?\d+ days?(,? \+?\d+:\d\d:[\d.]+)|-?P(?=\d+[DW]|T\d)(\d+[DW])?(T([\d.]+[HMS])+)?"
+)
+
+
+@stored_as("clock")
+class Clock(NamedTuple):
+    """How a column writes its times. A date's number is its seconds since 1970, in UTC."""
+
+    kind: str
+    form: str = "pandas"
+    """Or "python" for objects, "day" for `datetime.date`, a strftime format; or for a duration
+    in text, "text", "iso" or "hours".
+    """
+    zone: str | None = None
+    step: float = 1e-6
+    """The resolution, in seconds."""
+
+    def parse(self, values: Any) -> np.ndarray:
+        """Seconds, with NaN for a value that is not of this kind."""
+        column = pd.Series(values, dtype=None if hasattr(values, "dtype") else object)
+        if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
+            if (column.dtype.kind == "m") != (self.kind != DATE):
+                return np.full(len(column), np.nan)
+            return self._seconds(column)
+        cells = [trimmed(v) if isinstance(v, str) else v for v in column.tolist()]
+        if self.kind != DATE:
+            return self._seconds(pd.Series([_span(cell) for cell in cells], dtype="m8[ns]"))
+        seconds = np.full(len(cells), np.nan)
+        # pandas parses each way of writing quickly, but not a mixture of them.
+        ways = np.array([self._way(cell) for cell in cells], object)
+        for way in set(ways) - {""}:
+            form, is_aware = way.removeprefix("aware "), way.startswith("aware ")
+            own = pd.Series([cells[i] for i in np.flatnonzero(ways == way)], dtype=object)
+            if form != "period":
+                text_format = None if form == "object" else form
+                own = pd.to_datetime(own, format=text_format, utc=is_aware, errors="coerce")
+            seconds[ways == way] = self._seconds(own.infer_objects())
+        return seconds
+
+    def write(self, seconds: np.ndarray) -> pd.Series:
+        if self.kind == DATE:
+            return self._dates(seconds)
+        seconds = (seconds / self.step).round() * self.step
+        if self.kind == TIME:
+            return self._dates(seconds.clip(0, _DAY - self.step))
+        spans = pd.Series((seconds * 1e6).round().astype("m8[us]"))
+        writers: dict[str, Any] = {
+            "python": pd.Timedelta.to_pytimedelta,
+            "text": str,
+            "iso": pd.Timedelta.isoformat,
+            "hours": _as_hours,
+        }
+        if self.form not in writers:
+            return spans
+        return pd.Series([writers[self.form](span) for span in spans], dtype=object)
+
+    def with_step(self, seconds: np.ndarray) -> "Clock":
+        """The same, at the coarsest resolution that holds all these times."""
+        seconds = seconds[~np.isnan(seconds)]
+        if self.zone:
+            seconds = Clock(DATE)._seconds(self._moments(seconds).dt.tz_localize(None))
+        micros = (seconds * 1e6).round()
+        exact = (step for step in _STEPS if not (micros % (step * 1e6)).any())
+        return self._replace(step=next(exact, 1e-6))
+
+    def _way(self, cell: Any) -> str:
+        if isinstance(cell, pd.Period):
+            return "period"
+        if isinstance(cell, date | np.datetime64):
+            return "aware object" if getattr(cell, "tzinfo", None) else "object"
+        if not isinstance(cell, str):
+            return ""
+        if found := _ISO.fullmatch(cell):
+            form = text_formats(found)[0] if found["half"] else "ISO8601"
+        elif found := _LOCAL.fullmatch(cell):
+            formats = text_formats(found)
+            if len(formats) > 1:  # the order of day and month must be the column's own
+                formats = [form for form in formats if form[:2] == self.form[:2]]
+            form = formats[0] if formats else ""
+        else:
+            return ""
+        return f"aware {form}" if form and found["offset"] else form
+
+    def _seconds(self, column: pd.Series) -> np.ndarray:
+        if isinstance(column.dtype, pd.PeriodDtype):  # by its middle, so that rounding is even
+            start, end = (self._seconds((column + n).dt.start_time) for n in (0, 1))
+            return (start + end) / 2
+        if column.dtype.kind == "m":
+            return column.astype("m8[ns]").dt.total_seconds().to_numpy(float)
+        moments = pd.Series(pd.DatetimeIndex(pd.to_datetime(column)))
+        if moments.dt.tz is None:
+            moments = _localized(moments, self.zone or "UTC")
+        return (moments - _EPOCH).dt.total_seconds().to_numpy(float)
+
+    def _moments(self, seconds: np.ndarray) -> pd.Series:
+        moments = pd.Series((seconds * 1e6).round().astype("M8[us]"))
+        return moments.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else moments
+
+    def _dates(self, seconds: np.ndarray) -> pd.Series:
+        # A month is written by cutting off the day, so the nearest is half a month on.
+        moments = self._moments(seconds + 15 * _DAY * (self.form == "%Y-%m"))
+        local = moments.dt.tz_localize(None)
+        rounded = local.dt.round(pd.Timedelta(microseconds=round(self.step * 1e6)))
+        if self.zone and self.step == _DAY:  # midnight, also where the clocks change
+            moments = _localized(rounded, self.zone)
+        else:
+            moments = moments + (rounded - local)
+        if "%" in self.form:
+            texts = moments.dt.strftime(self.form).astype(object)
+            return texts.str.replace(r"(:[\d.]+[-+]\d\d)(\d\d)$", r"\1:\2", regex=True)
+        if self.form == "pandas":
+            return moments
+        if self.kind == TIME or self.form == "day":
+            return moments.dt.time if self.kind == TIME else moments.dt.date
+        return pd.Series([moment.to_pydatetime() for moment in moments], dtype=object)
+
+
+def clock_of_dtype(dtype: Any) -> Clock | None:
+    if dtype.kind == "m":
+        return Clock(DURATION)
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
+        zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+        return Clock(DATE, zone=_zone_name(zone))
+    return None
+
+
+def clocks_of(value: Hashable) -> list[Clock]:
+    """The ways to read one value as a time. There are two for "01/02/2024"."""
+    if isinstance(value, datetime | np.datetime64 | pd.Period):
+        return [Clock(DATE, "python", _zone_name(getattr(value, "tzinfo", None)))]
+    for holder, clock in (date, Clock(DATE, "day")), (time, Clock(TIME, "python")):
+        if isinstance(value, holder):
+            return [clock]
+    if isinstance(value, timedelta | np.timedelta64):
+        return [Clock(DURATION, "python")]
+    if not isinstance(value, str):
+        return []
+    text = trimmed(value)
+    if found := _ISO.fullmatch(text) or _LOCAL.fullmatch(text):
+        offset = found["offset"] and pd.Timestamp("2000-01-01 00:00" + found["offset"]).tzinfo
+        return [Clock(DATE, form, _zone_name(offset)) for form in text_formats(found)]
+    if found := _TIME.fullmatch(text):
+        is_long = int(found["hour"]) > 23
+        return [Clock(DURATION, "hours") if is_long else Clock(TIME, _time_format(found))]
+    return [Clock(DURATION, "iso" if "P" in text else "text")] if _DURATION.fullmatch(text) else []
+
+
+def likely_clocks(values: Sequence[Hashable]) -> list[Clock]:
+    """The ways to read a column, from those of its values that are times. Empty if few are."""
+    found = [(clocks, value) for value in values if (clocks := clocks_of(value))]
+    if 2 * len(found) <= len(values):
+        return []
+
+    def fullness(item: tuple[list[Clock], Hashable]) -> tuple[Any, ...]:
+        clocks, value = item
+        return clocks[0].kind == DURATION, len(clocks), len(str(value)), str(value)
+
+    clocks = max(found, key=fullness)[0]
+    if len({own[0].zone for own, _ in found} - {None}) > 1:  # offsets that change with the season
+        return [clock._replace(zone="UTC") for clock in clocks]
+    return clocks
+
+
+def text_formats(found: re.Match[str]) -> list[str]:
+    """The strftime formats of a date, day first and month first where it might be either."""
+    day = found["day"]
+    parts, template = re.findall(r"\w+", day), re.sub(r"\w+", "{}", day)
+    year = "%Y" if len(parts[-1]) == 4 else "%y"
+    if not day[0].isdigit():
+        orders = [("%b" if len(parts[0]) == 3 else "%B", "%d", year)]
+    elif len(parts[0]) == 4:
+        orders = [("%Y", "%m", "%d")]
+    elif not parts[1].isdigit():
+        orders = [("%d", "%b" if len(parts[1]) == 3 else "%B", year)]
+    else:
+        orders = [("%d", "%m", year), ("%m", "%d", year)][: 1 if "." in day else 2]
+    at = found["joint"] + _time_format(found) if found["joint"] else ""
+    offset = found["offset"] or ""
+    at += re.sub(r"[-+].*", "%z", offset)
+    return [template.format(*order) + at for order in orders]
+
+
+def _time_format(found: re.Match[str]) -> str:
+    rest = ":%M" + ":%S" * bool(found["second"]) + ".%f" * bool(found["fraction"])
+    return f"%I{rest}{found['half'][:-2]}%p" if found["half"] else f"%H{rest}"
+
+
+def _span(cell: Any) -> Any:
+    """A duration, or the time since midnight."""
+    if isinstance(cell, timedelta | np.timedelta64):
+        return pd.Timedelta(cell)
+    text = cell.replace(tzinfo=None).isoformat() if isinstance(cell, time) else cell
+    with suppress(ValueError):
+        if isinstance(text, str) and (found := _TIME.fullmatch(text)):
+            if found["half"]:
+                return pd.to_datetime(text, format=_time_format(found)) - pd.Timestamp("1900")
+            return pd.Timedelta(text if found["second"] else f"{text}:00")
+        if isinstance(text, str) and _DURATION.fullmatch(text):
+            return pd.Timedelta(text)
+    return pd.NaT
+
+
+def _as_hours(span: pd.Timedelta) -> str:
+    minutes, seconds = divmod(max(0, round(span.total_seconds())), 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+
+
+def _localized(moments: pd.Series, zone: str) -> pd.Series:
+    is_summer = np.ones(len(moments), bool)
+    return moments.dt.tz_localize(zone, ambiguous=is_summer, nonexistent="shift_forward")
+
+
+def _zone_name(zone: Any) -> str | None:
+    if not zone:
+        return None
+    with suppress(KeyError, ValueError, OSError):
+        return str(pd.DatetimeTZDtype(tz=str(zone)).tz)
+    return str(timezone(datetime(2000, 1, 1, tzinfo=zone).utcoffset() or timedelta()))

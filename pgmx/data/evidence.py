@@ -1,0 +1,180 @@
+"""The rows that a network is asked about, as arrays; or what is wrong with them."""
+
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_hashable, is_list_like
+
+from pgmx._running import notice
+from pgmx.data.columns import MISSING, UNSEEN
+from pgmx.data.fields import Field
+from pgmx.data.frames import as_column, as_frame, as_table, check_distinct, in_row
+from pgmx.data.names import check_known, list_names
+from pgmx.data.schema import Schema
+from pgmx.exceptions import DataWarning
+
+# States that `pandas.read_csv` turns into missing cells unless it is told not to.
+_READ_AS_MISSING = ("None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
+# The square of a residual must still be a float.
+_LARGEST = 1e100
+# A value gets a notice if it is so many times the table's range outside it.
+_FAR = 3
+
+
+class StateSets(NamedTuple):
+    """The sets of states in one variable's evidence."""
+
+    allowed: np.ndarray  # [set, state]; the first set allows every state
+    choices: np.ndarray  # the set of each row
+
+
+class Observations(NamedTuple):
+    index: pd.Index | None  # type: ignore[assignment]
+    """None for a single row."""
+    variables: tuple[int, ...]
+    codes: np.ndarray
+    """[row, place in `variables`]. MISSING for a gap or a set, and 0 for a number that is known."""
+    numbers: dict[int, np.ndarray]
+    """The values of variables without states, with NaN for a gap."""
+    sets: dict[int, StateSets]
+
+
+def read_evidence(
+    rows: Any, schema: Schema, role: str = "evidence", unread: Collection[Hashable] = ()
+) -> Observations:
+    """A table, or one row as a dict, a Series or None. Of the columns `unread`, only sets count."""
+    rows = {} if rows is None else rows if isinstance(rows, Mapping) else as_table(rows)
+    if not isinstance(rows, Mapping | pd.Series | pd.DataFrame):
+        raise TypeError(
+            f"{role} must be a dict from variable to state, or a DataFrame, "
+            f"not {type(rows).__name__}."
+        )
+    index = rows.index if isinstance(rows, pd.DataFrame) else None
+    if not isinstance(rows, Mapping):
+        check_distinct(rows.keys())
+    if index is not None and rows.size:
+        as_frame(rows)
+    where = "the evidence" if role == "evidence" else role
+    check_known(rows.keys(), schema.index, f"variable in {where}")
+    variables = tuple(schema.index[name] for name in rows.keys())  # noqa: SIM118
+    most_states = max((len(schema.fields[v].states or ()) for v in variables), default=1)
+    shape = (1 if index is None else len(index), len(variables))
+    codes, numbers, sets = np.empty(shape, np.min_scalar_type(-max(most_states, 1))), {}, {}
+    for place, (v, (name, cells)) in enumerate(zip(variables, rows.items(), strict=True)):
+        field = schema.fields[v]
+        if index is None:
+            if is_hashable(cells):
+                code = schema.codes.get((name, type(cells), cells))
+                if code is not None and name not in unread:
+                    codes[0, place] = code
+                    continue
+            elif not _is_set(cells, ()):
+                raise TypeError(
+                    f"The {role} on {name!r} must be one state or a set of them, not {cells!r}."
+                )
+            cells = as_column([cells], name)
+        if name in unread:
+            cells = _only_sets(cells, field)
+        if not field.states:
+            numbers[v] = _read_numbers(field, cells)
+            codes[:, place] = np.where(np.isnan(numbers[v]), MISSING, 0)
+            continue
+        codes[:, place], own_sets = _read_cells(field, cells, index)
+        if own_sets:
+            sets[v] = own_sets
+        elif name not in unread:
+            _notice_lost_states(field, cells, codes[:, place])
+    return Observations(index, variables, codes, numbers, sets)
+
+
+def _only_sets(column: pd.Series, field: Field) -> pd.Series:
+    if field.states and column.dtype.kind == "O":
+        return as_column([c if _is_set(c, field.states) else None for c in column.tolist()])
+    return as_column([None] * len(column))
+
+
+def _read_numbers(field: Field, column: pd.Series) -> np.ndarray:
+    if column.dtype == object and any(_is_set(cell, ()) for cell in column):
+        raise ValueError(f"{field.name!r} is a number: its evidence must be one value, not a set.")
+    values = field.numbers(column)
+    if (np.abs(values) > _LARGEST).any():
+        raise ValueError(f"Column {field.name!r} holds a value past the limit of {_LARGEST}.")
+    least, greatest = field.span
+    margin = _FAR * (greatest - least)
+    is_outlier = (values < least - margin) | (values > greatest + margin)
+    if not field.clock and (least == 0 or (least > 0 and field.decimals == 0)):
+        is_outlier |= values < 0
+    if margin and is_outlier.any():
+        shown = np.r_[least, greatest, np.unique(values[is_outlier])]
+        texts = field.clock.write(shown).map(str) if field.clock else [f"{x:g}" for x in shown]
+        least, greatest, *outliers = texts
+        notice(
+            f"Column {field.name!r} ran from {least} to {greatest}, so answers given "
+            f"{', '.join(outliers[:5])} are extrapolated. If that stands for a missing value, "
+            "replace it with NaN.",
+            DataWarning,
+        )
+    return values
+
+
+def _read_states(
+    field: Field, column: pd.Series, index: pd.Index | None, rows: np.ndarray | None = None
+) -> np.ndarray:
+    """The state that each cell names. `rows` places the cells in `index`, if they are not all."""
+    codes = field.codes(column)
+    if len(unseen := np.flatnonzero(codes == UNSEEN)):
+        where = in_row(index, unseen[0] if rows is None else rows[unseen[0]])
+        (value,) = column.iloc[unseen[:1]].tolist()
+        fix = " Declare others in state_names= when learning." if field.dtype else ""
+        raise ValueError(
+            f"Unknown state {value!r} of {field.name!r}{where}. "
+            f"Its states are {list_names(field.states or ())}.{fix}"
+        )
+    return codes
+
+
+def _notice_lost_states(field: Field, column: pd.Series, codes: np.ndarray) -> None:
+    for code, state in enumerate(field.states or () if MISSING in codes else ()):
+        if state in _READ_AS_MISSING and code not in codes and column.isna().any():
+            notice(
+                f"Missing evidence on {field.name!r} counts as not observed, but pandas.read_csv "
+                f"also reads its state {state!r} as missing. To keep that state, read the file "
+                "with keep_default_na=False and na_values=[''].",
+                DataWarning,
+            )
+
+
+def _read_cells(
+    field: Field, column: pd.Series, index: pd.Index | None
+) -> tuple[np.ndarray, StateSets | None]:
+    """`_read_states`, with sets. They are rare, so they are looked for only once that fails."""
+    states = field.states or ()
+    try:
+        return _read_states(field, column, index), None
+    except (TypeError, ValueError):
+        is_set = np.array([_is_set(cell, states) for cell in column])
+        if not is_set.any():
+            raise
+    codes = _read_states(field, column.astype(object).mask(is_set), index)
+    rows, cells = np.flatnonzero(is_set), column[is_set].tolist()
+    row_of = rows.repeat([len(cell) for cell in cells])
+    members = as_column([member for cell in cells for member in cell], field.name)
+    found = _read_states(field, members, index, row_of)
+    allowed = np.zeros((len(column), len(states)), bool)
+    allowed[row_of[found >= 0], found[found >= 0]] = True
+    if empty := [row for row in rows if not allowed[row].any()]:
+        raise ValueError(f"The set of states of {field.name!r}{in_row(index, empty[0])} is empty.")
+    # Numbered by what they exclude, so that the set of all states comes first.
+    excluded = np.vstack([np.zeros(len(states), bool), ~allowed & is_set[:, None]])
+    distinct, choices = np.unique(excluded, axis=0, return_inverse=True)
+    # A sensor needs two states, even where every set allows everything.
+    return codes, StateSets(~distinct[slice(None) if len(distinct) > 1 else [0, 0]], choices[1:])
+
+
+def _is_set(cell: Any, states: Collection[Hashable]) -> bool:
+    """Whether a cell lists states. A tuple does not, where the states are tuples themselves."""
+    if isinstance(cell, tuple | frozenset):
+        return not any(isinstance(state, type(cell)) for state in states)
+    return isinstance(cell, Collection) and is_list_like(cell) and not isinstance(cell, Mapping)

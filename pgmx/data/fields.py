@@ -1,0 +1,249 @@
+"""One column as the user knows it, and the way from their cells to arrays and back."""
+
+import re
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pgmx._running import notice
+from pgmx._stored import stored_as
+from pgmx.data.bins import cut
+from pgmx.data.cells.gap_codes import is_code, is_far
+from pgmx.data.cells.marks import is_gap_mark
+from pgmx.data.cells.numbers import Notation, is_number
+from pgmx.data.cells.times import Clock, clock_of_dtype, likely_clocks
+from pgmx.data.columns import MISSING, UNSEEN, distinct_values
+from pgmx.data.frames import as_column
+from pgmx.data.names import list_names
+from pgmx.data.state_lookup import find_states, read_states
+from pgmx.exceptions import DataWarning
+
+ORDERED = "ordered category"
+# The one state of a column that is empty or identifies rows.
+ANY_STATE = "any"
+# A code that training lacked is a gap from this size on. A 99 might be a real value.
+_EVIDENT_CODE = 999
+_ARROW_DECIMAL = re.compile(r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]")
+
+
+@stored_as("field")
+class Field(NamedTuple):
+    name: Hashable
+    dtype: str = ""  # empty for a model that never saw a table
+    states: tuple[Hashable, ...] | None = None  # None for a number
+    decimals: int | None = None  # that the table's values were rounded to
+    bin_edges: tuple[float, ...] = ()
+    is_quantity: bool = False  # whether its states are whole numbers that measure something
+    span: tuple[float, float] = (-np.inf, np.inf)  # the table's least and greatest value
+    notation: Notation | None = None  # of numbers that came as text
+    clock: Clock | None = None
+    gap_codes: tuple[float, ...] = ()
+    is_binned: bool = False  # whether its states are the bins of a number
+
+    @property
+    def is_ignored(self) -> bool:
+        """Whether the column was empty, or identified its rows."""
+        return self.states == (ANY_STATE,)
+
+    def codes(self, column: pd.Series) -> np.ndarray:
+        """Each cell's state number, or MISSING, or UNSEEN."""
+        if self.is_ignored:
+            return np.where(column.isna(), MISSING, 0)
+        if self.is_binned and (column.dtype.kind in "iufmM"):
+            return self._bins(column)
+        codes, unseen = read_states(column, self.states or ())
+        if unseen:
+            others = codes == UNSEEN
+            read = self._bins if self.is_binned else self._states_by_number
+            codes[others] = read(column[others])
+        return codes
+
+    def numbers(self, column: pd.Series) -> np.ndarray:
+        """Each cell as a float, with NaN for a gap. Refuses any other cell."""
+        numbers, unread = self._parse(column)
+        if unread.any():
+            cells = list_names(column[unread].drop_duplicates().tolist(), 3)
+            unit = f" in {self.notation.unit}" if self.notation and self.notation.unit else ""
+            expected = f"a {self.clock.kind}" if self.clock else f"a number{unit}"
+            raise ValueError(f"Column {self.name!r} holds {cells}, where it needs {expected}.")
+        if np.isinf(numbers).any():
+            raise ValueError(f"Column {self.name!r} holds an infinite value.")
+        return self.without_codes(numbers)
+
+    def without_codes(self, numbers: np.ndarray) -> np.ndarray:
+        """The numbers, with NaN for the codes of gaps."""
+        least, greatest = self.span
+        outside = np.unique(numbers[(numbers < least) | (numbers > greatest)]).tolist()
+        new = [
+            value
+            for value in outside
+            if abs(value) >= _EVIDENT_CODE and value not in self.gap_codes
+            if is_code(value, alone=True) and is_far(value, least, greatest)
+            if least < greatest and not self.clock
+        ]
+        if new:
+            notice(
+                f"Column {self.name!r} ran from {least:g} to {greatest:g}, so "
+                f"{', '.join(f'{code:.15g}' for code in new)} is read as a missing value.",
+                DataWarning,
+            )
+        codes = [*self.gap_codes, *new]
+        return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+
+    def _parse(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """The floats, and which cells are neither a number nor a gap."""
+        if column.dtype.kind in "biuf" and not self.clock:
+            return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
+        if own := clock_of_dtype(column.dtype):
+            clock = self.clock or (None if self.dtype else own)
+            numbers = clock.parse(column) if clock else np.full(len(column), np.nan)
+            return numbers, np.isnan(numbers) & column.notna().to_numpy()
+        codes, distinct = distinct_values(column)
+        values = distinct.tolist()
+        clock = self.clock or (None if self.dtype else _only(likely_clocks(values)))
+        numbers = (clock or self.notation or Notation()).parse(values)
+        unread = np.isnan(numbers)
+        unread[unread] = [not is_gap_mark(v) and v != "None" for v in distinct[unread]]
+        return np.append(numbers, np.nan)[codes], np.append(unread, False)[codes]
+
+    def _bins(self, column: pd.Series) -> np.ndarray:
+        numbers, unread = self._parse(column)
+        codes = cut(self.without_codes(numbers), np.array(self.bin_edges))[0]
+        return np.where(unread | np.isinf(numbers), UNSEEN, codes)
+
+    def _states_by_number(self, column: pd.Series) -> np.ndarray:
+        """For cells that name no state: "$5" for 5, a code for a gap, or a count that is new."""
+        codes = np.full(len(column), UNSEEN)
+        if not self.notation and not self.gap_codes and not all(map(is_number, self.states or ())):
+            return codes
+        states = (self.notation or Notation()).parse(self.states or ())
+        numbers, unread = self._parse(column)
+        is_gap = np.isnan(self.without_codes(numbers)) & ~unread
+        codes[is_gap] = MISSING
+        if not self.notation and not self.is_quantity:
+            return codes
+        values, which = np.unique(numbers, return_inverse=True)
+        nearest = np.array([np.abs(value - states).argmin() for value in values])[which]
+        is_state = states[nearest] == numbers
+        is_count = self.is_quantity & ~is_state & ~is_gap & np.isfinite(numbers)
+        is_count &= numbers == numbers.round()
+        if is_count.any():
+            notice(
+                f"Column {self.name!r} never held "
+                f"{list_names(np.unique(numbers[is_count]).tolist(), 5)}, so the nearest value "
+                "that it did stands in. To extrapolate, name it in continuous=.",
+                DataWarning,
+            )
+        return np.where(is_state | is_count, nearest, codes)
+
+    def write(self, values: np.ndarray, index: pd.Index) -> pd.Series:
+        """State numbers or floats as a column of the table's dtype, if that can hold them."""
+        if self.is_ignored:
+            is_serial = self.dtype.lower().startswith(("int", "uint"))
+            column = pd.Series(range(len(index)) if is_serial else None, index, object)
+        elif self.states is None:
+            column = self.clock.write(values) if self.clock else pd.Series(values)
+            column = column.set_axis(index)
+        elif self.dtype in ("category", ORDERED):
+            states = pd.Index(self.states, tupleize_cols=False)
+            return pd.Series(
+                pd.Categorical.from_codes(values, states, self.dtype == ORDERED), index
+            )
+        else:
+            column = pd.Series(pd.Index(self.states, tupleize_cols=False).take(values), index)
+        if self.dtype == "object" and column.dtype.kind == "f":
+            return column
+        with suppress(TypeError, ValueError, ImportError, OverflowError, NotImplementedError):
+            cast = _cast(column, "category" if self.dtype == ORDERED else self.dtype)
+            is_lossless = self.is_ignored or self.clock or _ARROW_DECIMAL.fullmatch(self.dtype)
+            if is_lossless or cast.dtype.kind in "fmM" or (cast == column).all():
+                return cast
+        return column
+
+    def estimates(self, values: np.ndarray, index: pd.Index) -> pd.Series:
+        """As `write`, but means and quantiles of plain numbers stay floats."""
+        if self.states is None:
+            return self.write(values, index) if self.clock else pd.Series(values, index, float)
+        return self.write(values.astype(np.intp), index)
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        """Drawn numbers, with no more digits than the table's, and within its integer type."""
+        if self.decimals is not None:
+            rounded = values.round(self.decimals) + 0.0
+            values = np.where((rounded == 0) & (values > 0), 10.0**-self.decimals, rounded)
+        with suppress(TypeError, ValueError):
+            limits = np.iinfo(self.dtype.lower().removesuffix("[pyarrow]"))
+            values = values.clip(limits.min, limits.max)
+        return values
+
+    def fill(self, column: pd.Series, gaps: np.ndarray, values: np.ndarray) -> pd.Series:
+        """`column` with `values` in its gaps, typed and spelt as its other cells are."""
+        if self.is_ignored or not gaps.any():
+            return column.copy()
+        is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        if gaps.all() and not is_categorical and (self.dtype or column.dtype.kind == "f"):
+            return self.estimates(values, column.index)  # an empty column's dtype says nothing
+        if self.states is None:
+            column, guesses = self._number_guesses(column, gaps, values[gaps])
+        else:
+            guesses = self._spellings(column[~gaps])[values[gaps].astype(np.intp)]
+        cells = column.to_numpy(dtype=object, copy=True)
+        cells[gaps] = guesses
+        filled = pd.Series(cells, column.index, object, column.name)
+        if is_categorical:
+            known = set(column.dtype.categories)
+            added = [state for state in pd.unique(guesses) if state not in known]
+            return filled.astype(column.cat.add_categories(added).dtype)
+        with suppress(TypeError, ValueError, NotImplementedError):
+            same = _cast(filled, column.dtype)
+            if self.states is None or same.tolist() == filled.tolist():
+                return same
+        return filled.infer_objects()
+
+    def _number_guesses(
+        self, column: pd.Series, gaps: np.ndarray, numbers: np.ndarray
+    ) -> tuple[pd.Series, np.ndarray]:
+        if self.clock:
+            known = column[~gaps].unique().tolist()
+            own = clock_of_dtype(column.dtype) or _only(likely_clocks(known)) or self.clock
+            return column, own._replace(step=self.clock.step).write(numbers).to_numpy(object)
+        is_typed = isinstance(column.dtype, pd.CategoricalDtype) or "decimal" in str(column.dtype)
+        if column.dtype.kind in "OU" and not is_typed:  # text comes back as numbers
+            column = pd.Series(self._parse(column)[0], column.index, name=column.name)
+        return column, numbers.round() if column.dtype.kind in "iu" else numbers
+
+    def _spellings(self, known: pd.Series) -> np.ndarray:
+        """Each state as these cells write it, or would."""
+        states: Sequence[Hashable] = self.states or ()
+        spellings = [] if self.is_binned else known.drop_duplicates().tolist()
+        if isinstance(known.dtype, pd.CategoricalDtype):
+            spellings = [*known.cat.categories, *spellings]
+        elif pd.api.types.infer_dtype(known) == "boolean":
+            spellings = [False, True]
+        elif pd.api.types.is_numeric_dtype(known):
+            numbers = pd.to_numeric(as_column(states), errors="coerce").dropna()
+            spellings = [*numbers.tolist(), *spellings]
+        spelt = dict(zip(find_states(spellings, states), spellings, strict=True))
+        return as_column([spelt.get(code, state) for code, state in enumerate(states)]).to_numpy()
+
+
+def dtype_name(dtype: Any) -> str:
+    return ORDERED if getattr(dtype, "ordered", False) else str(dtype)
+
+
+def _only(clocks: list[Clock]) -> Clock | None:
+    return clocks[0] if len(clocks) == 1 else None
+
+
+def _cast(column: pd.Series, dtype: Any) -> pd.Series:
+    if not (decimal := _ARROW_DECIMAL.fullmatch(str(dtype))):
+        return column.astype(dtype)
+    import pyarrow  # pandas cannot make this type from its name
+
+    maker, precision, scale = decimal[1], int(decimal[2]), int(decimal[3])
+    exact = column.map(lambda value: round(Decimal(value), scale))
+    return exact.astype(pd.ArrowDtype(getattr(pyarrow, maker)(precision, scale)))

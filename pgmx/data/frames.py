@@ -1,0 +1,103 @@
+"""Whatever a user passes as a table or a row, as a DataFrame."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pgmx.data.names import list_names
+
+SEPARATORS = ";\t|,"
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+
+
+def as_table(data: Any) -> Any:
+    """A Polars or Arrow table or column in pandas' form. Anything else as it is."""
+    if isinstance(data, pd.DataFrame | pd.Series) or not hasattr(data, "to_pandas"):
+        return data
+    return data.to_pandas()
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Refuse anything but a table with rows, columns and distinct column names."""
+    frame = as_table(data)
+    if not isinstance(frame, pd.DataFrame):
+        raise TypeError(
+            "The data must be a pandas DataFrame, or a Polars or Arrow table, "
+            f"not {type(data).__name__}."
+        )
+    if frame.empty:
+        raise ValueError(f"The table is empty: {len(frame)} rows and {frame.shape[1]} columns.")
+    if any(name is None or name is pd.NA or name != name for name in frame.columns.tolist()):
+        raise ValueError("A column is named None or NaN, which a graph cannot hold. Rename it.")
+    check_distinct(frame.columns)
+    if frame.shape[1] == 1:
+        _check_separator(frame.columns[0], f"{frame.index[0]}{frame.iat[0, 0]}")
+    return frame
+
+
+def check_distinct(names: pd.Index) -> None:
+    if names.has_duplicates:
+        repeated = names[names.duplicated()].unique()
+        raise ValueError(f"Duplicate column names: {list_names(repeated)}.")
+
+
+def _check_separator(name: Hashable, first_row: str) -> None:
+    for separator in SEPARATORS:
+        if isinstance(name, str) and separator in name and separator in first_row:
+            raise ValueError(
+                f"The table's only column is {name!r}. Was its file read without sep={separator!r}?"
+            )
+
+
+def snapshot(data: Any) -> Any:
+    """The data as it is now, whatever its owner does to it later."""
+    data = as_table(data)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data.copy(deep=not _COPIES_ON_WRITE)
+    return data.copy() if isinstance(data, np.ndarray) or sparse.issparse(data) else data
+
+
+def is_dict(x: Any) -> bool:
+    return isinstance(x, Mapping) and not sparse.issparse(x)
+
+
+def one_row(x: Any) -> Any:
+    """A row given as a Series, a dict or a flat array, as a table."""
+    if isinstance(x, pd.Series) or is_dict(x):
+        if several := [name for name, value in x.items() if np.ndim(value)]:
+            raise TypeError(
+                f"A dict is one row, but it gives {list_names(several, 3)} several values. "
+                "Pass several rows as a DataFrame."
+            )
+        return pd.DataFrame({name: [value] for name, value in x.items()})
+    if np.ndim(x) == 1:
+        return x.reshape(1, -1) if hasattr(x, "reshape") else [x]
+    return x
+
+
+def as_column(values: Any, name: Hashable = None) -> pd.Series:
+    """A column of exactly these objects, even if they are tuples or lists."""
+    return pd.Series(np.fromiter(values, object, len(values)), dtype=object, name=name)
+
+
+def flat_index(names: Any) -> pd.Index:
+    return pd.Index(names, dtype=object, tupleize_cols=False)
+
+
+def frame_of(names: list[Hashable], columns: list[Any], index: pd.Index) -> pd.DataFrame:
+    """Columns in order, whatever their names and their own index."""
+    plain = [c.reset_index(drop=True) if isinstance(c, pd.Series) else c for c in columns]
+    frame = pd.DataFrame(dict(enumerate(plain)), pd.RangeIndex(len(index)))
+    return frame.set_axis(index).set_axis(pd.Index(names, tupleize_cols=False), axis=1)
+
+
+def in_row(index: pd.Index | None, row: Any) -> str:
+    """For a message: the row's label, and its position where that is different."""
+    if index is None:
+        return ""
+    label = index[row : row + 1].tolist()[0]
+    position = "" if isinstance(label, int) and label == row else f" (position {row})"
+    return f" in row {label!r}{position}"
