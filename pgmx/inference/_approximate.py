@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import networkx as nx
+
+from pgmx.models import _marked_network
+
 # Pickled answers name these classes here.
 from pgmx.models._accuracy import ApproximateDict, ApproximateFloat, ApproximateList  # noqa: F401
 
@@ -15,7 +19,8 @@ def is_exact(answer: Any) -> bool:
     Parameters
     ----------
     answer : object
-        What a query returned.
+        What a network, an engine, a classifier or a `FactorizedModel` returned, or the network
+        that `to_pgmpy` exported.
 
     Returns
     -------
@@ -34,4 +39,6 @@ def is_exact(answer: Any) -> bool:
     """
     if isinstance(answer, tuple):
         return all(map(is_exact, answer))
+    if isinstance(answer, nx.Graph):
+        return _marked_network.is_exact(answer)
     return bool(getattr(answer, "attrs", {}).get("exact", True))

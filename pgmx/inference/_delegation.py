@@ -24,7 +24,7 @@ _LOG_RANGE = 600  # floats reach e^709, and pgmpy multiplies plain ones
 
 
 def delegated_plan(
-    planner: Planner, engine: type, names: Sequence[Hashable], factor: Factor, task: Task
+    engine: type, names: Sequence[Hashable], planner: Planner, factor: Factor, task: Task
 ) -> Plan:
     """The planner's own plan, fed with the joint from `engine` wherever that is safe."""
     own, network = planner.plan(factor, task), planner.network

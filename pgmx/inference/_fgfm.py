@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.decision.f_measure import check_beta
-from pgmx.algorithms.decision.rules import Arrays, BestF
+from pgmx.algorithms.decision.rules import BestF
+from pgmx.algorithms.inference.decisions import expected_f
 from pgmx.data.positive_states import positive_indices
-from pgmx.inference._engine import Likelihoods, Names, Question, States
+from pgmx.inference._engine import Likelihoods
 from pgmx.inference._questions import FactorizedInference
-from pgmx.models._accuracy import Accuracy
+from pgmx.models import LabelConstraints
+from pgmx.models._asking.asker import Names, Values
+from pgmx.models._asking.question import Question
+from pgmx.models._decisions import Loss, PositiveStates
 
 
 class FGFM(FactorizedInference):
@@ -46,14 +50,16 @@ class FGFM(FactorizedInference):
     def f_measure_query(
         self,
         variables: Names = None,
-        evidence: States = None,
+        evidence: Values = None,
         beta: float = 1.0,
-        positive_states: States = None,
+        positive_states: PositiveStates = None,
         virtual_evidence: Likelihoods = None,
         *,
-        do: States = None,
+        do: Values = None,
         return_expected_f: bool = False,
         show_progress: bool = True,
+        loss: Loss = "f",
+        constraints: LabelConstraints | None = None,
     ) -> Any:
         """The states of `variables` whose set of positives has the best expected F-measure.
 
@@ -76,6 +82,8 @@ class FGFM(FactorizedInference):
             Return a pair: the answer, and its expected F-measure given the evidence.
         show_progress : bool, default True
             Only a query that takes long shows a bar.
+        loss, constraints
+            As in `FLP.map_query`, but the default loss is "f".
 
         Returns
         -------
@@ -94,35 +102,37 @@ class FGFM(FactorizedInference):
         >>> answer, round(expected_f, 3)
         ({'flu': 0, 'fever': 0}, 0.675)
         """
-        question = self._ask(variables, evidence, virtual_evidence, do)
-        (states, expected), accuracy = self._decide(
-            question, beta, positive_states, show_progress, n_jobs=1
+        question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
+        codes, scores = self._choose(
+            question, return_expected_f, loss, beta, positive_states, constraints
         )
-        answer = self._as_dict(question, states[0])
-        return accuracy.mark((answer, float(expected[0])) if return_expected_f else answer)
+        answer = question.as_dict(codes[0])
+        return question.finish((answer, float(scores[0])) if return_expected_f else answer)
 
     def predict(
         self,
-        evidence_df: pd.DataFrame,
+        evidence_df: Any,
         variables: Names = None,
         beta: float = 1.0,
-        positive_states: States = None,
+        positive_states: PositiveStates = None,
         virtual_evidence: Likelihoods = None,
         *,
-        do: States = None,
+        do: Values = None,
         return_expected_f: bool = False,
         n_jobs: int | None = -1,
         show_progress: bool = True,
+        loss: Loss = "f",
+        constraints: LabelConstraints | None = None,
     ) -> Any:
         """`f_measure_query` for each row of a table.
 
         Parameters
         ----------
-        evidence_df : pandas.DataFrame
+        evidence_df : pandas.DataFrame, or a dict for one row
             A column for each observed variable. A missing cell means not observed.
         variables : list, optional
-            By default, all those without a column.
-        beta, positive_states, virtual_evidence, do
+            By default, all those without a column. A state that a row holds for one is left aside.
+        beta, positive_states, virtual_evidence, do, loss, constraints
             As in `f_measure_query`.
         return_expected_f : bool, default False
             Return a pair: the answers, and a Series of their expected F-measures.
@@ -147,32 +157,34 @@ class FGFM(FactorizedInference):
         >>> FGFM(network).predict(rows, show_progress=False)["flu"].tolist()
         [1, 0, 0]
         """
-        question = self._ask_rows(variables, evidence_df, virtual_evidence, do)
-        (states, expected), accuracy = self._decide(
-            question, beta, positive_states, show_progress, n_jobs
+        question = self._ask_rows(
+            variables, evidence_df, virtual_evidence, do, n_jobs=n_jobs, show_progress=show_progress
         )
-        answers = self._as_frame(question, states)
+        codes, scores = self._choose(
+            question, return_expected_f, loss, beta, positive_states, constraints
+        )
+        answer: Any = question.as_frame(list(codes.T))
         if return_expected_f:
-            return accuracy.mark((answers, pd.Series(expected, question.rows, name="expected_f")))
-        return accuracy.mark(answers)
+            answer = answer, pd.Series(scores, question.index, name="expected_f")
+        return question.finish(answer)
 
-    def _decide(
-        self,
-        question: Question,
-        beta: float,
-        positive_states: States,
-        show_progress: bool,
-        n_jobs: int | None,
-    ) -> tuple[Arrays, Accuracy]:
+    def _choose(
+        self, question: Question, with_expected_f: bool, *decision: Any
+    ) -> tuple[np.ndarray, Any]:
+        """The states (rows, variables) under the arguments of `_decide`, and their F-measure."""
+        loss, beta, positive_states, constraints = decision
+        is_plain = loss == "f" and constraints is None
+        if not (is_plain or with_expected_f):
+            return self._decide(question, *decision), None
         check_beta(beta)
-        states = {name: self._vocabulary.states[name] for name in question.names}
-        positives = positive_indices(states, positive_states, known=self._vocabulary.index)
-        if len(states) ** 2 > self._planner.max_cells:
-            raise ValueError(
-                f"The F-measure of {len(states):,} variables needs a table of {len(states):,} by "
-                f"{len(states):,}, past the limit of max_cells={self._planner.max_cells:,}."
-            )
-        sizes = np.array(question.planner.network.sizes)
-        positive = np.zeros_like(sizes)
-        positive[question.query] = positives
-        return self._answer(question, BestF(positive, sizes, beta), show_progress, n_jobs)
+        states = {name: question.schema.states[name] for name in question.names}
+        positive = np.array(positive_indices(states, positive_states, known=question.schema.index))
+        self._check_f_measure(question)
+        with question.solving() as posterior:
+            if is_plain:
+                codes, scores = posterior.decide(
+                    BestF(positive, np.array(posterior.n_states), beta)
+                )
+                return codes, scores
+            codes = self._decide(question, *decision)
+            return codes, expected_f(posterior, codes, positive, beta)

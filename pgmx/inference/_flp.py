@@ -1,16 +1,22 @@
 """The most probable states of many variables."""
 
-import math
 from collections.abc import Hashable
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.decision.rules import Modes, Task
 from pgmx.algorithms.decision.top_k import check_k
-from pgmx.inference._engine import Likelihoods, Names, Question, States
+from pgmx.algorithms.inference.small_modes import SmallModes
+from pgmx.inference._engine import Likelihoods
 from pgmx.inference._questions import FactorizedInference
+from pgmx.models import LabelConstraints
+from pgmx.models._asking.asker import Names, Values
+from pgmx.models._asking.question import Question
+from pgmx.models._decisions import Loss, PositiveStates
+
+_KEPT_QUERIES = 64  # a loop over rows meets a few patterns of gaps; each holds views of tables
 
 
 class FLP(FactorizedInference):
@@ -23,8 +29,8 @@ class FLP(FactorizedInference):
     ----------
     model : DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or JunctionTree
         Its tables are read now: make a new engine after changing them. Or a
-        `MixedBayesianNetwork`, whose numbers may be evidence. Those that are hidden are sampled,
-        with a notice, where the answer depends on them.
+        `MixedBayesianNetwork`, whose numbers may be evidence. Those that are hidden are sampled
+        where the answer depends on them.
     engine : "auto", VariableElimination, BeliefPropagation or ApproxInference, optional
         By default, pgmx's own exact elimination solves every factor. One of pgmpy's exact engines
         takes over the small factors of single queries. ApproxInference asks for sampling.
@@ -32,8 +38,9 @@ class FLP(FactorizedInference):
     max_cells : int, default 50,000,000
         The most table cells that a factor's exact solution may hold. One that needs more is solved
         in parts, and refused if those would compute over 64 times as many.
-    n_samples : int, default 10,000
-        For each factor and row, when sampling.
+    n_samples : int, optional
+        For each factor and row, when sampling. The default is 10,000, and 1,000 to minimise a loss.
+        On a mixed network it is an effective size, whose default is that of the network's methods.
     random_state : int or None, default 0
         The seed for sampling.
     time_limit : float, optional
@@ -60,12 +67,16 @@ class FLP(FactorizedInference):
     def map_query(
         self,
         variables: Names = None,
-        evidence: States = None,
+        evidence: Values = None,
         virtual_evidence: Likelihoods = None,
         *,
-        do: States = None,
+        do: Values = None,
         return_probability: bool = False,
         show_progress: bool = True,
+        loss: Loss = "subset",
+        constraints: LabelConstraints | None = None,
+        beta: float = 1.0,
+        positive_states: PositiveStates = None,
     ) -> Any:
         """The jointly most probable states of `variables`.
 
@@ -84,6 +95,14 @@ class FLP(FactorizedInference):
             Return a pair: the answer, and its probability given the evidence.
         show_progress : bool, default True
             Only a query that takes long shows a bar.
+        loss : {"subset", "hamming", "f", "jaccard"} or callable, default "subset"
+            The answer has the least expected loss. A callable takes the true and the predicted
+            states of `variables`, as arrays. It and "jaccard" are exact on up to 256 combinations,
+            and otherwise minimised over samples.
+        constraints : LabelConstraints, optional
+            Choose among the combinations that obey these rules on `variables`.
+        beta, positive_states
+            As in `FGFM.f_measure_query`. "f", "jaccard" and `constraints` need positive states.
 
         Returns
         -------
@@ -101,24 +120,26 @@ class FLP(FactorizedInference):
         >>> FLP(network).map_query()
         {'flu': 0, 'fever': 0}
         """
-        question = self._ask(variables, evidence, virtual_evidence, do)
-        if not return_probability and (mode := self._small_mode(question)):
-            return mode
-        (states, scores), accuracy = self._answer(
-            question, _mode(return_probability), show_progress
+        question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
+        is_plain = loss == "subset" and constraints is positive_states is None
+        if is_plain and not return_probability and (mode := self._small_mode(question)):
+            return question.mark(mode)
+        codes, chances = self._choose(
+            question, return_probability, loss, beta, positive_states, constraints
         )
-        answer = self._as_dict(question, states[0, 0])
-        probability = float(np.exp(scores[0, 0])) if return_probability else None
-        return accuracy.mark((answer, probability) if return_probability else answer)
+        answer: Any = question.as_dict(codes[0])
+        if return_probability:
+            answer = answer, float(chances[0])
+        return question.finish(answer, is_mode=loss == "subset")
 
     def top_k(
         self,
         variables: Names = None,
-        evidence: States = None,
+        evidence: Values = None,
         k: int = 5,
         virtual_evidence: Likelihoods = None,
         *,
-        do: States = None,
+        do: Values = None,
         show_progress: bool = True,
     ) -> list[tuple[dict[Hashable, Any], float]]:
         """The `k` most probable combinations of states, or all the possible ones if they are fewer.
@@ -146,49 +167,54 @@ class FLP(FactorizedInference):
         [({'flu': 0, 'fever': 0}, 0.675), ({'flu': 1, 'fever': 1}, 0.2)]
         """
         check_k(k)
-        question = self._ask(variables, evidence, virtual_evidence, do)
-        sizes = [len(self._vocabulary.states[name]) for name in question.names]
-        n_outcomes = min(int(k), math.prod(sizes))
-        if n_outcomes * sum(sizes) > self._planner.max_cells:
-            raise ValueError(
-                f"k={k:,} combinations of variables with {sum(sizes):,} states in all are past the "
-                f"limit of max_cells={self._planner.max_cells:,}."
+        question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
+        with question.solving() as posterior:
+            n_states = sum(posterior.n_states)
+            self._check_cells(
+                min(int(k), posterior.n_outcomes) * n_states,
+                f"k={k:,} combinations of variables with {n_states:,} states in all are",
             )
-        (states, scores), accuracy = self._answer(question, Modes(n_outcomes), show_progress)
+            states, scores = posterior.best(int(k))
         ranking = [
-            (self._as_dict(question, codes), float(np.exp(score)))
+            (question.as_dict(codes), float(np.exp(score)))
             for codes, score in zip(states[0], scores[0], strict=True)
             if score > -np.inf
         ]
-        return accuracy.mark(ranking)
+        return question.finish(ranking, is_mode=True)
 
     def predict(
         self,
-        evidence_df: pd.DataFrame,
+        evidence_df: Any,
         variables: Names = None,
         virtual_evidence: Likelihoods = None,
         *,
-        do: States = None,
+        do: Values = None,
         return_probability: bool = False,
         n_jobs: int | None = -1,
         show_progress: bool = True,
+        loss: Loss = "subset",
+        constraints: LabelConstraints | None = None,
+        beta: float = 1.0,
+        positive_states: PositiveStates = None,
     ) -> Any:
         """`map_query` for each row of a table.
 
         Parameters
         ----------
-        evidence_df : pandas.DataFrame
+        evidence_df : pandas.DataFrame, or a dict for one row
             A column for each observed variable. A missing cell means not observed.
         variables : list, optional
-            By default, all those without a column.
+            By default, all those without a column. A state that a row holds for one is left aside.
         virtual_evidence : list of TabularCPD or DiscreteFactor, optional
             Likelihoods that hold for every row.
         do : dict, optional
-            Interventions that hold for every row.
+            Interventions that hold for every row, in place of its own cells.
         return_probability : bool, default False
             Return a pair: the answers, and a Series of their probabilities.
         n_jobs : int, default -1
         show_progress : bool, default True
+        loss, constraints, beta, positive_states
+            As in `map_query`.
 
         Returns
         -------
@@ -208,24 +234,42 @@ class FLP(FactorizedInference):
         >>> FLP(network).predict(rows, show_progress=False)["flu"].tolist()
         [1, 0, 0]
         """
-        question = self._ask_rows(variables, evidence_df, virtual_evidence, do)
-        rule = _mode(return_probability)
-        (states, scores), accuracy = self._answer(question, rule, show_progress, n_jobs)
-        answers = self._as_frame(question, states[:, 0])
+        question = self._ask_rows(
+            variables, evidence_df, virtual_evidence, do, n_jobs=n_jobs, show_progress=show_progress
+        )
+        codes, chances = self._choose(
+            question, return_probability, loss, beta, positive_states, constraints
+        )
+        answer: Any = question.as_frame(list(codes.T))
         if return_probability:
-            probabilities = pd.Series(np.exp(scores[:, 0]), question.rows, name="probability")
-            return accuracy.mark((answers, probabilities))
-        return accuracy.mark(answers)
+            answer = answer, pd.Series(chances, question.index, name="probability")
+        return question.finish(answer, is_mode=loss == "subset")
+
+    def _choose(
+        self, question: Question, with_probability: bool, *decision: Any
+    ) -> tuple[np.ndarray, Any]:
+        """The states (rows, variables) under the arguments of `_decide`, and their probability."""
+        loss, _, positive_states, constraints = decision
+        if with_probability and loss == "subset" and constraints is positive_states is None:
+            with question.solving() as posterior:
+                states, scores = posterior.best(1)
+            return states[:, 0], np.exp(scores[:, 0])
+        codes = self._decide(question, *decision)
+        with question.solving() as posterior:
+            return codes, np.exp(posterior.log_probability(codes)) if with_probability else None
+
+    @cached_property
+    def _kept_modes(self) -> Any:
+        network, plan = self._asker.planner.network, self._asker.kept_plan
+        return lru_cache(_KEPT_QUERIES)(partial(SmallModes.plan, network, plan))
 
     def _small_mode(self, question: Question) -> dict[Hashable, Any] | None:
         """The answer by the quick route, if that applies. Errors are left to the full one."""
-        if self._is_mixed or isinstance(self.engine, type) or question.planner is not self._planner:
+        posterior = question.posterior
+        if posterior.plan is not self._asker.kept_plan or not posterior.planner.network.is_tabular:
             return None
-        observed, codes = question.evidence
-        modes = self._kept_modes(tuple(question.query), observed)
-        states = modes and modes.solve(dict(zip(observed, codes[0].tolist(), strict=True)))
-        return self._as_dict(question, map(states.__getitem__, question.query)) if states else None
-
-
-def _mode(with_probability: bool) -> Modes:
-    return Modes(1, Task.RANKING if with_probability else Task.MODES)
+        cells = zip(posterior.evidence.variables, posterior.evidence.codes[0].tolist(), strict=True)
+        observed = {variable: code for variable, code in cells if code >= 0}
+        modes = self._kept_modes(tuple(posterior.query), tuple(observed))
+        states = modes and modes.solve(observed)
+        return question.as_dict([states[v] for v in posterior.query]) if states else None

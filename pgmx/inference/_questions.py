@@ -1,22 +1,17 @@
 """The questions that FLP and FGFM answer alike: probabilities, likelihoods, gaps, information."""
 
-import math
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import rel_entr
+from pgmpy.factors.discrete import DiscreteFactor
 
-from pgmx.algorithms.decision.rules import Joint, Marginals, Modes, Task
-from pgmx.algorithms.inference.batches import Evidence
-from pgmx.algorithms.inference.posteriors import Total
-from pgmx.inference._engine import Engine, Likelihoods, Names, Question, States
-from pgmx.inference._evidence import read_evidence_table, read_query
-from pgmx.inference._filling import fill_column
-from pgmx.inference._mixed import Means
-from pgmx.models._accuracy import Accuracy
-from pgmx.models.mixed.fields import filled
+from pgmx.algorithms.inference.information import information_gains
+from pgmx.inference._engine import Engine, Likelihoods
+from pgmx.models._asking import answers
+from pgmx.models._asking.asker import Names, Values
 
 
 class FactorizedInference(Engine):
@@ -25,10 +20,10 @@ class FactorizedInference(Engine):
     def query(
         self,
         variables: Names,
-        evidence: States = None,
+        evidence: Values = None,
         virtual_evidence: Likelihoods = None,
         *,
-        do: States = None,
+        do: Values = None,
         joint: bool = True,
         show_progress: bool = True,
     ) -> Any:
@@ -64,30 +59,25 @@ class FactorizedInference(Engine):
         >>> FLP(network).query(["fever"]).values.round(3).tolist()
         [0.725, 0.275]
         """
-        question = self._ask(variables, evidence, virtual_evidence, do)
-        if not joint:
-            marginals, accuracy = self._answer(question, Marginals(), show_progress)
-            factors = {
-                name: accuracy.mark(self._as_factor([name], marginal[0]))
-                for name, marginal in zip(question.names, marginals, strict=True)
-            }
-            return accuracy.mark(factors)
-        max_cells = self._planner.max_cells
-        if math.prod(len(self._vocabulary.states[name]) for name in question.names) > max_cells:
-            raise ValueError(
-                f"The joint of these {len(question.names)} variables is past the limit of "
-                f"max_cells={max_cells:,}. Pass joint=False for their marginals."
-            )
-        (table,), accuracy = self._answer(question, Joint(), show_progress)
-        return accuracy.mark(self._as_factor(question.names, table[0]))
+        question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
+        names = question.names
+        with question.solving() as posterior:
+            if joint:
+                what = f"The joint of these {len(names)} variables is"
+                self._check_cells(
+                    posterior.n_outcomes, what, " Pass joint=False for their marginals."
+                )
+                return question.finish(self._as_factor(names, posterior.joint()[0]))
+            pairs = zip(names, posterior.marginals(), strict=True)
+        return question.finish({n: question.mark(self._as_factor([n], p[0])) for n, p in pairs})
 
     def predict_probability(
         self,
-        rows: pd.DataFrame,
+        rows: Any,
         variables: Names = None,
         virtual_evidence: Likelihoods = None,
         *,
-        do: States = None,
+        do: Values = None,
         n_jobs: int | None = -1,
         show_progress: bool = True,
     ) -> pd.DataFrame:
@@ -95,12 +85,12 @@ class FactorizedInference(Engine):
 
         Parameters
         ----------
-        rows : pandas.DataFrame
+        rows : pandas.DataFrame, or a dict for one row
             A column for each observed variable. A missing cell means not observed.
         variables : list, optional
-            By default, all those without a column.
+            By default, all those without a column. A state that a row holds for one is left aside.
         virtual_evidence, do
-            As in `query`. They hold for every row.
+            As in `query`. They hold for every row, and `do` takes the place of the rows' own cells.
         n_jobs : int, default -1
         show_progress : bool, default True
 
@@ -123,21 +113,16 @@ class FactorizedInference(Engine):
         0  0.273  0.727
         1  0.750  0.250
         """
-        question = self._ask_rows(variables, rows, virtual_evidence, do)
-        columns = [f"{v}_{state}" for v in question.names for state in self._vocabulary.states[v]]
-        if (repeated := pd.Index(columns).duplicated()).any():
-            raise ValueError(
-                f"Two states would share the column {columns[repeated.argmax()]!r}. Ask for their "
-                "variables separately."
-            )
-        marginals, accuracy = self._answer(question, Marginals(), show_progress, n_jobs)
-        return accuracy.mark(pd.DataFrame(np.hstack(marginals), rows.index, columns, copy=False))
+        question = self._ask_rows(
+            variables, rows, virtual_evidence, do, n_jobs=n_jobs, show_progress=show_progress
+        )
+        return answers.probabilities(question)
 
     def log_probability(
         self,
-        rows: pd.DataFrame | States,
+        rows: Any,
         *,
-        do: States = None,
+        do: Values = None,
         n_jobs: int | None = -1,
         show_progress: bool = True,
     ) -> Any:
@@ -147,7 +132,7 @@ class FactorizedInference(Engine):
         ----------
         rows : pandas.DataFrame, or a dict for one row
         do : dict, optional
-            As in `query`. It holds for every row.
+            As in `predict_probability`.
         n_jobs : int, default -1
         show_progress : bool, default True
 
@@ -168,32 +153,15 @@ class FactorizedInference(Engine):
         >>> round(FLP(network).log_probability({"flu": 1, "fever": 1}), 3)  # log(0.25 * 0.8)
         -1.609
         """
-        question = self._ask_of_evidence(rows, do)
-        network = question.planner.network
-        if network.inputs:
-            given = network.with_roots({v: np.zeros(network.sizes[v]) for v in network.inputs})
-            question = question._replace(planner=replace(question.planner, network=given))
-        if network.ranks is None:  # a last row without evidence gives the partition function
-            variables, codes = question.evidence
-            nothing = np.where(np.array(variables) < len(self._vocabulary.names), -1, 0)
-            codes = np.vstack([codes, nothing.astype(codes.dtype)])
-            question = question._replace(evidence=Evidence(variables, codes))
-        (totals,), accuracy = self._answer_quietly(question, Total(), show_progress, n_jobs)
-        if network.ranks is None:
-            if totals[-1] == -np.inf:
-                raise ValueError("The model gives every combination of states a weight of zero.")
-            totals = totals[:-1] - totals[-1]
-            accuracy = Accuracy(np.hypot(accuracy.errors[:-1], accuracy.errors[-1]))
-        self._announce(accuracy, Total())
-        if question.rows is None:
-            return accuracy.mark(float(totals[0]))
-        return accuracy.mark(pd.Series(totals, question.rows, name="log_probability"))
+        question = self._asker.about_evidence(rows, do, n_jobs=n_jobs, show_progress=show_progress)
+        totals = answers.log_probabilities(question, "log_probability")
+        return totals if question.posterior.is_table else question.mark(float(totals.iloc[0]))
 
     def impute(
         self,
-        rows: pd.DataFrame,
+        rows: Any,
         *,
-        do: States = None,
+        do: Values = None,
         n_jobs: int | None = -1,
         show_progress: bool = True,
     ) -> pd.DataFrame:
@@ -204,9 +172,9 @@ class FactorizedInference(Engine):
 
         Parameters
         ----------
-        rows : pandas.DataFrame
+        rows : pandas.DataFrame, or a dict for one row
         do : dict, optional
-            As in `query`. It holds for every row.
+            As in `predict_probability`.
         n_jobs : int, default -1
         show_progress : bool, default True
 
@@ -229,43 +197,27 @@ class FactorizedInference(Engine):
         0  1.0    1.0
         1  0.0    0.0
         """
-        observations = read_evidence_table(rows, self._vocabulary)
-        question = self._question(observations, None, do, rows.index)
-        codes, gaps = question.evidence.codes[:, : rows.shape[1]], observations.evidence.codes < 0
-        is_discrete = np.isin(observations.evidence.variables, list(self._vocabulary.discrete))
-        gappy = np.flatnonzero((codes < 0).any(axis=0) & is_discrete)
-        question = question._replace(query=[question.evidence.variables[j] for j in gappy])
-        (best, _), accuracy = self._answer(question, Modes(1, Task.MODES), show_progress, n_jobs)
-        completed = codes.copy()
-        completed[:, gappy] = np.where(codes[:, gappy] < 0, best[:, 0], codes[:, gappy])
-        columns = {
-            j: fill_column(name, column, gaps[:, j], completed[:, j], self._vocabulary)
-            if is_discrete[j]
-            else column.array
-            for j, (name, column) in enumerate(rows.items())
-        }
-        if len(numeric := np.flatnonzero(gaps.any(axis=0) & ~is_discrete)):
-            question = question._replace(query=[question.evidence.variables[j] for j in numeric])
-            (means,), later = self._answer(question, Means(), show_progress)
-            accuracy = Accuracy(np.maximum(accuracy.errors, later.errors))
-            for j, values in zip(numeric.tolist(), means.T, strict=True):
-                guesses = pd.Series(values[gaps[:, j]])
-                columns[j] = filled(rows.iloc[:, j], gaps[:, j], guesses).array
-        return accuracy.mark(pd.DataFrame(columns, rows.index).set_axis(rows.columns, axis=1))
+        asker = self._asker
+        if asker.planner.samples_numbers and not self._options["n_samples"]:
+            fewer = replace(asker.planner, n_samples=answers.EFFECTIVE_SIZE_TO_IMPUTE)
+            asker = replace(asker, planner=fewer)
+        return answers.imputed(asker, rows, do, n_jobs=n_jobs, show_progress=show_progress)
 
     def information_gain(
         self,
         variables: Names,
         candidates: Names = None,
-        evidence: States = None,
+        evidence: Values = None,
         virtual_evidence: Likelihoods = None,
         *,
-        do: States = None,
+        do: Values = None,
         show_progress: bool = True,
     ) -> pd.Series:
         """How much observing each candidate is expected to tell about `variables`, in nats.
 
-        This is its mutual information with their joint, given the evidence.
+        This is its mutual information with their joint, given the evidence. Where a candidate
+        depends on more of their combinations than `max_cells` allows, `n_samples` of those are
+        drawn, and the answer is marked as not exact.
 
         Parameters
         ----------
@@ -296,43 +248,22 @@ class FactorizedInference(Engine):
         >>> FLP(network).information_gain(["flu"], ["fever"]).round(3).to_dict()
         {'fever': 0.219}
         """
-        question = self._ask(variables, evidence, virtual_evidence, do)
-        known = {*question.evidence.variables, *question.query}
+        question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
+        schema, query = question.schema, question.posterior.query
+        known = {*question.posterior.evidence.observed(), *query}
         if candidates is None:
-            asked = sorted(self._vocabulary.discrete - known)
+            asked = [v for v in self._asker.columns if v in schema.discrete and v not in known]
         else:
-            nothing = Evidence((), np.zeros((1, 0), np.int32))
-            asked = read_query(candidates, nothing, self._vocabulary, None, "candidates")
-        if both := sorted(set(asked).intersection(question.query)):
-            raise ValueError(f"Both in variables and candidates: {self._vocabulary.listing(both)}.")
-        unknown = [v for v in asked if v not in known]
-        gains, accuracy = self._mutual_information(question, unknown, show_progress)
-        self._announce(accuracy, Marginals())
-        names = pd.Index([self._vocabulary.names[v] for v in asked], tupleize_cols=False)
+            question.check_states(asked := self._asker.variables(candidates, "candidates"))
+        if both := schema.listing(v for v in asked if v in query):
+            raise ValueError(f"Both in variables and candidates: {both}.")
+        with question.solving() as posterior:
+            gains = information_gains(posterior, [v for v in asked if v not in known])
+        names = pd.Index([schema.names[v] for v in asked], tupleize_cols=False)
         found = pd.Series([gains.get(v, 0.0) for v in asked], names, float, "information_gain")
-        return accuracy.mark(found.iloc[np.argsort(-found.to_numpy().round(12), kind="stable")])
+        ranking = np.argsort(-found.to_numpy().round(12), kind="stable")
+        return question.finish(found.iloc[ranking], "a gain")
 
-    def _mutual_information(
-        self, question: Question, candidates: list[int], show_progress: bool
-    ) -> tuple[dict[int, float], Accuracy]:
-        """Each outcome of the query becomes a row of evidence, so one batch serves everyone."""
-        sizes, (observed, codes) = question.planner.network.sizes, question.evidence
-        width = len(observed) + len(question.query) + sum(sizes[v] for v in candidates)
-        if math.prod(sizes[v] for v in question.query) * width > self._planner.max_cells:
-            raise ValueError(
-                f"The joint of these {len(question.query)} variables with each candidate is past "
-                f"the limit of max_cells={self._planner.max_cells:,}. Ask about fewer variables."
-            )
-        (joint,), accuracy = self._answer_quietly(question, Joint(), show_progress)
-        if not candidates:
-            return {}, accuracy
-        outcomes, weights = np.argwhere(joint[0] > 0), joint[joint > 0]
-        codes = np.hstack([codes.repeat(len(outcomes), axis=0), outcomes], dtype=np.int32)
-        evidence = Evidence((*observed, *question.query), codes)
-        given = question._replace(query=candidates, evidence=evidence)
-        conditionals, later = self._answer_quietly(given, Marginals(), show_progress)
-        gains = {}
-        for candidate, table in zip(candidates, conditionals, strict=True):
-            marginal = (weights @ table).clip(min=np.finfo(float).tiny)  # it may underflow
-            gains[candidate] = max(0.0, float(weights @ rel_entr(table, marginal).sum(axis=1)))
-        return gains, Accuracy(np.hypot(accuracy.errors, later.errors.max()))
+    def _as_factor(self, names: list[Hashable], table: np.ndarray) -> DiscreteFactor:
+        states = {name: list(self._asker.schema.states[name]) for name in names}
+        return DiscreteFactor(names, table.shape, table, state_names=states)

@@ -1,13 +1,10 @@
 """Read a pgmpy model, and virtual evidence on it, into numbered tables of log-weights."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
 from pgmpy.models import (
     ClusterGraph,
@@ -18,40 +15,12 @@ from pgmpy.models import (
 
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Network
-from pgmx.data.bin_names import find_bin_edges
 from pgmx.data.names import check_known, list_names
+from pgmx.data.schema import Schema
 from pgmx.data.state_lookup import find_states
+from pgmx.models._marked_network import conditioned_on
 
 _MODELS = (DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph, ClusterGraph)
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """The names of a model's variables and states. Variables are numbered in the model's order."""
-
-    names: tuple[Hashable, ...]
-    index: Mapping[Hashable, int]
-    states: Mapping[Hashable, tuple[Hashable, ...]]
-    bin_edges: Mapping[Hashable, Sequence[float]]
-    # For each variable that is a number and has no states: a column's values, and which are known.
-    readers: Mapping[Hashable, Callable[[pd.Series], Any]] = field(default_factory=dict)
-
-    @cached_property
-    def codes(self) -> dict[tuple[Hashable, type, Hashable], int]:
-        """State numbers by (name, type, state). The type keeps True apart from 1."""
-        return {
-            (name, type(state), state): code
-            for name, states in self.states.items()
-            for code, state in enumerate(states)
-        }
-
-    @cached_property
-    def discrete(self) -> frozenset[int]:
-        """The variables that have states."""
-        return frozenset(v for name, v in self.index.items() if name not in self.readers)
-
-    def listing(self, variables: Iterable[int]) -> str:
-        return list_names(self.names[variable] for variable in variables)
 
 
 def check_discrete(model: Any) -> None:
@@ -68,7 +37,7 @@ def check_discrete(model: Any) -> None:
             raise TypeError(f"{cpd.variable!r} has a {type(cpd).__name__}, not a TabularCPD.")
 
 
-def read_model(model: Any) -> tuple[Vocabulary, Network]:
+def read_model(model: Any) -> tuple[Schema, Network]:
     """A copy of a model that passed `check_discrete` and its own `check_model`."""
     if isinstance(model, DiscreteBayesianNetwork):
         cpds = {cpd.variable: cpd for cpd in model.cpds}
@@ -78,10 +47,8 @@ def read_model(model: Any) -> tuple[Vocabulary, Network]:
         tables = model.factors
         states = _shared_states(tables)
         states = {name: states[name] for name in model if name in states} | states
-    numbers = {name: number for number, name in enumerate(states)}
-    bin_edges = find_bin_edges(states, model.graph.get("bin_edges", {}))
-    vocabulary = Vocabulary(tuple(states), numbers, states, bin_edges)
-    potentials = [_potential(table, vocabulary) for table in tables]
+    schema = Schema.of_states(states, model.graph)
+    potentials = [_potential(table, schema) for table in tables]
 
     sizes = [len(its_states) for its_states in states.values()]
     certain = {v: Potential((v,), np.zeros((1, 1))) for v, size in enumerate(sizes) if size == 1}
@@ -92,16 +59,16 @@ def read_model(model: Any) -> tuple[Vocabulary, Network]:
         ranks = [rank[name] for name in states]
     else:
         potentials.extend(certain.values())
-    inputs = {numbers[name] for name in model.graph.get("conditioned_on", ()) if name in numbers}
-    return vocabulary, Network.build(sizes, potentials, ranks, inputs - certain.keys())
+    inputs = {schema.index[n] for n in conditioned_on(model) if n in states}
+    return schema, Network.build(sizes, potentials, ranks, inputs - certain.keys())
 
 
-def read_likelihoods(virtual_evidence: Any, vocabulary: Vocabulary) -> list[Potential]:
+def read_likelihoods(virtual_evidence: Any, schema: Schema) -> list[Potential]:
     """pgmpy's virtual evidence: tables on one variable, each multiplied into the model."""
     if isinstance(virtual_evidence, DiscreteFactor):
         virtual_evidence = [virtual_evidence]
     likelihoods = []
-    for table in virtual_evidence:
+    for table in () if virtual_evidence is None else virtual_evidence:
         if not isinstance(table, DiscreteFactor):
             raise TypeError(
                 f"virtual_evidence is a list of TabularCPD or DiscreteFactor, not of {table!r}."
@@ -110,8 +77,8 @@ def read_likelihoods(virtual_evidence: Any, vocabulary: Vocabulary) -> list[Pote
             raise ValueError(
                 f"Virtual evidence must be on one variable, not on {list_names(table.variables)}."
             )
-        check_known(table.variables, vocabulary.index, "variable in virtual_evidence")
-        likelihoods.append(_potential(table, vocabulary))
+        check_known(table.variables, schema.index, "variable in virtual_evidence")
+        likelihoods.append(_potential(table, schema))
         if likelihoods[-1].values.max() == -np.inf:
             raise ValueError(f"The virtual evidence on {table.variables[0]!r} is all zeros.")
     return likelihoods
@@ -128,21 +95,21 @@ def _shared_states(tables: Iterable[DiscreteFactor]) -> dict[Hashable, tuple[Has
     return states
 
 
-def _potential(table: DiscreteFactor, vocabulary: Vocabulary) -> Potential:
+def _potential(table: DiscreteFactor, schema: Schema) -> Potential:
     values = np.asarray(table.values, dtype=float)
     if not 0 <= values.min() <= values.max() < np.inf:
         raise ValueError(
             f"The table on {list_names(table.variables)} has a negative, infinite or NaN entry."
         )
     for axis, name in enumerate(table.variables):
-        own, states = tuple(table.state_names[name]), vocabulary.states[name]
+        own, states = tuple(table.state_names[name]), schema.states[name]
         if own != states:
             values = values.take(_state_order(name, own, states), axis=axis)
     # A variable with one state ties nothing together, observed or not.
     scope = [name for name, size in zip(table.variables, values.shape, strict=True) if size > 1]
     with np.errstate(divide="ignore"):
         log_values = np.log(values.squeeze()[..., None])
-    return Potential(tuple(vocabulary.index[name] for name in scope), log_values)
+    return Potential(tuple(schema.index[name] for name in scope), log_values)
 
 
 def _state_order(name: Hashable, own: Sequence[Hashable], states: Sequence[Hashable]) -> Any:

@@ -43,6 +43,13 @@ def dense_markov_network(n_labels, strength=0.05):
     return markov_network(pairs + [((f"y{i}",), [1, 3]) for i in range(n_labels)])
 
 
+def all_equal(n_states):
+    """Once ab, bc and ac are 1, a = b = c, and that is the first state nine times in ten."""
+    even, same = np.full(n_states, 1 / n_states), [1 - np.eye(n_states), np.eye(n_states)]
+    roots = {("a",): even, ("c",): even, ("b",): np.r_[0.9, even[1:] * 0.1 / even[1:].sum()]}
+    return bayesian_network(roots | {(pair, *pair): same for pair in ("ab", "bc", "ac")})
+
+
 def random_network(rng, markov):
     """Up to eight variables of one to four states, with zeros, ties and functions in the tables."""
     sizes = rng.choice([1, 2, 3, 4], rng.integers(3, 9), p=[0.07, 0.58, 0.25, 0.1])

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from pgmpy.inference import ApproxInference, BeliefPropagation, VariableElimination
 
-from pgmx.algorithms.inference import batches, count_propagation, factor_plans
 from pgmx.inference import FGFM, FLP
 from tests.inference.networks import (
     bayesian_network,
@@ -115,11 +114,9 @@ def test_labels_that_spell_out_a_hidden_variable(seed):
 
 
 @pytest.mark.parametrize("tiny_chunks", [False, True])
-def test_a_batch_equals_single_queries(tiny_chunks, monkeypatch):
+def test_a_batch_equals_single_queries(tiny_chunks, small_blocks):
     if tiny_chunks:
-        monkeypatch.setattr(batches, "_CHUNK_WORK", 3_000)
-        monkeypatch.setattr(factor_plans, "_BATCH_CELLS", 60)
-        monkeypatch.setattr(count_propagation, "_CHUNK_CELLS", 10)
+        small_blocks(60)
     n_compared = 0
     for network, variables, _, virtual, rng in cases(30, first_seed=1000):
         others = [name for name in network if name not in variables]

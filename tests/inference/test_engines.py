@@ -15,10 +15,14 @@ from pgmpy.inference import ApproxInference, BeliefPropagation, Inference, Mplp,
 from scipy.special import expit
 from scipy.stats import binom
 
-from pgmx.algorithms.inference import batches
-from pgmx.algorithms.inference.large import particles, sampled_factors
 from pgmx.inference import FGFM, FLP, maximize_f_measure
-from tests.inference.networks import bayesian_network, chain, dense_markov_network, markov_network
+from tests.inference.networks import (
+    all_equal,
+    bayesian_network,
+    chain,
+    dense_markov_network,
+    markov_network,
+)
 from tests.support import example_network, sample
 
 ENGINES = [None, VariableElimination, BeliefPropagation, ApproxInference]
@@ -162,27 +166,17 @@ def test_sampling_warns_of_a_mode_that_rests_on_nothing():
         FLP(network, ApproxInference, n_samples=50).map_query(list(network)[:35])
 
 
-def test_sampling_scores_as_many_candidates_as_it_can_afford(alarm, monkeypatch):
+def test_a_sampled_ranking_is_scored_exactly(alarm):
     exact = FLP(alarm).top_k(FAULTS, SIGNS, k=3)
-    monkeypatch.setattr(sampled_factors, "_SCORING_CELLS", 10_000)
     sampled = FLP(alarm, ApproxInference).top_k(FAULTS, SIGNS, k=3)
     assert sampled == [(states, pytest.approx(p, rel=1e-9)) for states, p in exact]
 
 
-def test_sampling_changes_its_order_where_the_evidence_kills_the_samples(monkeypatch):
-    """a = b = c is observed. Drawn before b, a and c agree once in 200 times."""
-    monkeypatch.setattr(particles, "_WHOLE_CELLS", 1)
-    prior, same = np.full(200, 1 / 200), [1 - np.eye(200), np.eye(200)]
-    tilted = np.r_[0.9, np.full(199, 0.1 / 199)]
-    roots = {("a",): prior, ("c",): prior, ("b",): tilted}
-    network = bayesian_network(roots | {("ab", "a", "b"): same, ("bc", "b", "c"): same})
-    question = ["a"], {"ab": 1, "bc": 1}
-    answer = FLP(network, ApproxInference, n_samples=600).query(*question)
+def test_sampling_changes_its_order_where_the_evidence_kills_the_samples():
+    """Drawn before b, a and c agree once in 210 times. Their table is too large to hold whole."""
+    question = ["a"], {"ab": 1, "bc": 1, "ac": 1}
+    answer = FLP(all_equal(210), ApproxInference, n_samples=600).query(*question)
     assert answer.values[0] == pytest.approx(0.9, abs=0.04)
-
-    monkeypatch.setattr(particles, "_NARROW_CELLS", 1)
-    with pytest.warns(UserWarning, match="may be far off"):
-        FLP(network, ApproxInference, n_samples=600).query(*question)
 
 
 def test_a_near_miss_of_the_limit_is_searched_further():
@@ -231,8 +225,8 @@ for ask in [
     assert run.stdout.count("past the limit of") == 7, run.stderr
 
 
-def test_threads_and_n_jobs_change_nothing(alarm, monkeypatch):
-    monkeypatch.setattr(batches, "_CHUNK_WORK", 500_000)
+def test_threads_and_n_jobs_change_nothing(alarm, small_blocks):
+    small_blocks(20_000)
     rows = sample(alarm, 60, seed=0).drop(columns=FAULTS)
     rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.3)
     serial = FLP(alarm).predict(rows, n_jobs=1, show_progress=False)

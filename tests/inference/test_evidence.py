@@ -174,7 +174,7 @@ def test_a_conditional_network_needs_the_features_of_the_query():
         (([],), ValueError, "variables is empty"),
         (("lung",), TypeError, "must be a list"),
         ((["lung"], [("xray", "yes")]), TypeError, "must be a dict"),
-        ((["lung"], pd.DataFrame({"xray": ["yes"]})), TypeError, "Use predict"),
+        ((["lung"], pd.DataFrame({"xray": ["yes", "no"]})), ValueError, "Use predict"),
         ((["lung"], {"xray": {"yes": 1}}), TypeError, "one state"),
         ((["lung"], {}, {"xray": [1, 2]}), TypeError, "list of TabularCPD"),
         ((["lung"], {}, [DiscreteFactor(["x"], [2], [1, 1])]), ValueError, "Unknown variable in v"),
@@ -195,10 +195,8 @@ def test_bad_queries_name_their_cause(asia, arguments, error, message):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (pd.DataFrame({"xray": []}), "empty"),
         (pd.DataFrame([["yes", "no"]], columns=["xray", "xray"]), "Duplicate"),
         (pd.DataFrame({"Unnamed: 0": [0], "xray": ["yes"]}), "Unknown variable.*Unnamed"),
-        (pd.DataFrame({"lung": [None, "yes"]}), "Both queried and observed in row 1: 'lung'"),
     ],
 )
 def test_bad_tables_name_their_cause(asia, rows, message):

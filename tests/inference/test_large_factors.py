@@ -1,8 +1,11 @@
 """Factors past the limit of cells or of time: conditioning, search, and falling back."""
 
 import pickle
+import time
 import warnings
+from functools import partial
 from itertools import count
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -11,23 +14,37 @@ import pytest
 from scipy.special import expit, logsumexp
 from scipy.stats import binom
 
-from pgmx.algorithms.inference import deadlines, planner, potentials
-from pgmx.algorithms.inference.large import branch_and_bound, conditioning, fallback
+from pgmx.algorithms.inference import deadlines
 from pgmx.algorithms.inference.potentials import Potential, contract, log_sum, product
-from pgmx.algorithms.inference.refusals import OutOfTime, TooLarge
 from pgmx.inference import FGFM, FLP, is_exact
 from tests.inference.networks import (
+    all_equal,
     bayesian_network,
     dense_markov_network,
     markov_network,
-    random_network,
     weights,
 )
 
 
 @pytest.fixture
-def any_work(monkeypatch):
-    monkeypatch.setattr(planner, "WORK_PER_CELL", 10**9)
+def time_runs_out(monkeypatch):
+    """Call it to have an hour pass once the clock has been read so many times."""
+
+    def after(n_readings):
+        readings, now = count(), time.time()
+        clock = SimpleNamespace(time=lambda: now + 3600 * (next(readings) >= n_readings))
+        monkeypatch.setattr(deadlines, "time", clock)
+        return readings
+
+    return after
+
+
+def hidden_causes(seed, n_labels=13):
+    """Summing the causes out first would take the joint of all the labels."""
+    rng = np.random.default_rng(seed)
+    tables = {("h0",): rng.dirichlet([3] * 3), ("h1", "h0"): rng.dirichlet([1] * 3, 3).T}
+    tables |= {(f"y{i}", f"h{i % 2}"): rng.dirichlet([1, 1], 3).T for i in range(n_labels)}
+    return bayesian_network(tables), [f"y{i}" for i in range(n_labels)]
 
 
 def grid(seed, side=4):
@@ -39,14 +56,8 @@ def grid(seed, side=4):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_conditioning_gives_the_answers_of_plain_elimination(seed, any_work, monkeypatch):
-    n_fixed, original = [], conditioning.Conditioned.__init__
-
-    def spy(self, problem, labels, cutset):
-        n_fixed.append(len(cutset.fixed))
-        original(self, problem, labels, cutset)
-
-    monkeypatch.setattr(conditioning.Conditioned, "__init__", spy)
+def test_conditioning_gives_the_answers_of_plain_elimination(seed):
+    """A time limit allows more work than `max_cells` alone would."""
     network = grid(seed)
     names = list(network)
     evidence, query = {names[0]: {0, 1}, names[-1]: 0}, names[1:-1:4]
@@ -59,29 +70,18 @@ def test_conditioning_gives_the_answers_of_plain_elimination(seed, any_work, mon
         (FLP, 120, lambda e: list(e.map_query(query, evidence).values())),
         (FGFM, 400, lambda e: e.f_measure_query(query, {}, 1, positive, return_expected_f=True)[1]),
     ]:
-        found = ask(engine(network, max_cells=max_cells))
+        found = ask(engine(network, max_cells=max_cells, time_limit=600))
         assert found == pytest.approx(ask(engine(network)), rel=1e-9)
-    assert max(n_fixed) > 0
 
 
-@pytest.mark.parametrize("relaxed_cells", [4, 1000])
-def test_branch_and_bound_equals_the_full_joint(relaxed_cells, any_work, monkeypatch):
-    def refuse(*_):
-        raise TooLarge
-
-    monkeypatch.setattr(planner, "exact_plan", refuse)
-    monkeypatch.setattr(branch_and_bound, "_BOUND_COST", 0)
-    monkeypatch.setattr(branch_and_bound, "_RELAXED_CELLS", relaxed_cells)
-    for seed in range(20):
-        rng = np.random.default_rng(seed)
-        network = grid(seed, side=3) if seed % 2 else random_network(rng, markov=False)
-        query, k = list(network)[::2], 1 + seed % 3
-        joint = weights(network, query, {})
-        ranking = FLP(network).top_k(query, k=k)
-        expected = np.sort(joint[joint > 0])[::-1][:k] / joint.sum()
-        assert [p for _, p in ranking] == pytest.approx(expected)
-        for states, p in ranking:
-            assert weights(network, [], states) / joint.sum() == pytest.approx(p)
+@pytest.mark.parametrize("seed", range(6))
+def test_branch_and_bound_equals_the_full_joint(seed):
+    (network, query), k = hidden_causes(seed), 1 + seed % 3
+    ranking = FLP(network, max_cells=[300, 2_000][seed % 2], time_limit=600).top_k(query, k=k)
+    expected = np.sort(weights(network, query, {}), axis=None)[::-1][:k]
+    assert is_exact(ranking) and [p for _, p in ranking] == pytest.approx(expected)
+    for states, p in ranking:
+        assert weights(network, [], states) == pytest.approx(p)
 
 
 def test_labels_whose_best_state_is_beyond_doubt_do_not_count_against_the_limit():
@@ -103,9 +103,8 @@ def test_evidence_that_prunes_every_state_is_impossible():
 
 
 @pytest.mark.parametrize("n_rows", [1, 3])
-def test_a_sum_by_matrix_product_is_exact_or_declined(n_rows, monkeypatch):
-    monkeypatch.setattr(potentials, "_LARGE_CELLS", 1)
-    rng, sizes, scope = np.random.default_rng(0), [3, 2, 4, 5, 2], (0, 3, 1, 4, 2)
+def test_a_sum_by_matrix_product_is_exact_or_declined(n_rows):
+    rng, sizes, scope = np.random.default_rng(0), [9, 8, 10, 11, 12], (0, 3, 1, 4, 2)
     tables = [
         Potential(own, rng.normal(size=[*(sizes[v] for v in own), rows]) - 500)
         for own, rows in [((1, 0, 2), n_rows), ((0, 4, 3, 1), 1), ((0,), 1)]
@@ -148,41 +147,30 @@ def test_a_question_in_several_steps_gives_one_notice(ask):
     assert len(notices) == 1 and not is_exact(answer)
 
 
-def test_a_rough_answer_comes_first_even_where_forward_samples_all_die(monkeypatch):
-    """Each a = b = c is observed. Drawn before b, a and c agree once in 200 times."""
+def cut_short(ask, share, time_runs_out):
+    """The answer when time runs out after this share of the way to the exact one."""
+    readings = time_runs_out(np.inf)
+    assert is_exact(ask())
+    time_runs_out(share * next(readings))
+    with pytest.warns(UserWarning, match="out of reach"):
+        return ask()
 
-    def run_out(*_):
-        raise OutOfTime
 
-    monkeypatch.setattr(planner, "exact_plan", run_out)
-    monkeypatch.setattr(fallback, "plan_cutset", run_out)
-    prior, same = np.full(200, 1 / 200), [1 - np.eye(200), np.eye(200)]
-    roots = {("a",): prior, ("c",): prior, ("b",): np.r_[0.9, np.full(199, 0.1 / 199)]}
-    network = bayesian_network(roots | {("ab", "a", "b"): same, ("bc", "b", "c"): same})
-    original = planner.sampling_plan
-    monkeypatch.setattr(planner, "sampling_plan", lambda *a: (original if a[-1] else run_out)(*a))
-    with pytest.warns(UserWarning, match="standard error"):
-        answer = FLP(network, "auto", time_limit=600).query(["a"], {"ab": 1, "bc": 1})
+def test_a_rough_answer_comes_first_even_where_forward_samples_all_die(time_runs_out):
+    flp = FLP(all_equal(60), "auto", max_cells=20_000, time_limit=600)
+    ask = partial(flp.query, ["a"], {"ab": 1, "bc": 1, "ac": 1})
+    answer = cut_short(ask, 0.9, time_runs_out)
     assert answer.values[0] == pytest.approx(0.9, abs=3 * answer.attrs["standard_error"])
     assert answer.attrs["standard_error"] < 0.03
 
 
-def test_a_search_out_of_time_gives_its_best_so_far_as_not_proven(any_work, monkeypatch):
-    network = grid(1)
-    query, calls, original = list(network)[::2], count(), branch_and_bound.Search._solve
-
-    def solve_once(*arguments):
-        if next(calls):
-            raise OutOfTime
-        original(*arguments)
-
-    monkeypatch.setattr(branch_and_bound, "_BOUND_COST", 0)
-    monkeypatch.setattr(branch_and_bound.Search, "_solve", solve_once)
-    flp = FLP(network, max_cells=150, time_limit=600)
-    with pytest.warns(UserWarning, match="not proven"):
-        answer, probability = flp.map_query(query, return_probability=True)
-    assert not is_exact(answer) and not is_exact(probability)
-    assert probability == pytest.approx(weights(network, [], answer) / weights(network, [], {}))
+def test_a_search_out_of_time_gives_its_best_so_far_as_not_proven(time_runs_out):
+    network, query = hidden_causes(2)
+    flp = FLP(network, max_cells=300, time_limit=600)
+    ranking = cut_short(partial(flp.top_k, query, k=3), 0.95, time_runs_out)
+    assert ranking.attrs["standard_error"] is None and len(ranking) == 3
+    for states, probability in ranking:
+        assert probability == pytest.approx(weights(network, [], states))
 
 
 def test_a_time_limit_allows_a_sampled_mode_but_no_sampled_probability():
@@ -195,10 +183,9 @@ def test_a_time_limit_allows_a_sampled_mode_but_no_sampled_probability():
 
 
 @pytest.mark.parametrize("engine", [None, "auto"])
-def test_no_answer_in_time_is_an_error(engine, monkeypatch):
+def test_no_answer_in_time_is_an_error(engine, time_runs_out):
     flp = FLP(bayesian_network({("a",): [0.5, 0.5], ("b", "a"): np.eye(2)}), engine, time_limit=5)
-    clock = count(deadlines.time.time() + 3600)
-    monkeypatch.setattr(deadlines, "time", type("Late", (), {"time": staticmethod(clock.__next__)}))
+    time_runs_out(0)
     with pytest.raises(ValueError, match="time_limit=5 seconds passed"):
         flp.query(["b"])
     with pytest.raises(ValueError, match="an answer for every row"):

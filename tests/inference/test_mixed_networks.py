@@ -81,8 +81,7 @@ def test_hidden_numbers_are_sampled_and_marked():
     grid = pd.DataFrame(product([False, True], ages), columns=["member", "age"])
     grid = grid.assign(visits=6, region="east")
     no, yes = np.exp(shop().log_likelihood(grid)).groupby(grid["member"]).sum()
-    with pytest.warns(UserWarning, match="numbers are hidden.*standard error"):
-        found = FLP(shop()).query(["member"], {"visits": 6, "region": "east"})
+    found = FLP(shop(), n_samples=10_000).query(["member"], {"visits": 6, "region": "east"})
     assert not is_exact(found) and found.attrs["standard_error"] <= 0.005
     assert found.values[1] == pytest.approx(yes / (no + yes), abs=found.attrs["standard_error"])
 
@@ -100,12 +99,19 @@ def test_a_gap_in_a_number_gets_its_expected_value():
         ({"region": {"east", "north"}}, {"region": "south"}),
     ],
 )
-def test_an_impossible_row_is_named(row, do):
+def test_do_replaces_a_rows_cell_but_may_not_contradict_evidence(row, do):
     flp, usual = FLP(shop()), {"age": 40.0, "visits": 3, "region": "south"}
-    rows = pd.DataFrame([usual, usual, usual | row])
-    assert np.isinf(flp.log_probability(rows, do=do)).tolist() == [False, False, True]
+    rows = pd.DataFrame([usual, usual | row])
+    assert flp.log_probability(rows, do=do).nunique() == 1
+    assert flp.map_query(["member"], usual, do=do)
+    with pytest.raises(ValueError, match=f"impossible: do sets {next(iter(do))!r}"):
+        flp.map_query(["member"], usual | row, do=do)
+
+
+def test_an_impossible_row_is_named():
+    never = DiscreteFactor(["region"], [3], [1, 1, 0], {"region": ["south", "north", "east"]})
     with pytest.raises(ValueError, match="in row 2 is impossible"):
-        flp.predict(rows, ["member"], do=do)
+        FLP(shop()).predict(pd.DataFrame({"region": ["south", None, "east"]}), ["member"], [never])
 
 
 @pytest.mark.parametrize(

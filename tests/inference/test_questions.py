@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from pgmpy import config
+from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
 from pgmpy.inference import ApproxInference, BeliefPropagation, VariableElimination
 from pgmpy.readwrite import BIFReader, BIFWriter
 from scipy.stats import entropy
 
-from pgmx.algorithms.inference import gaps
 from pgmx.data.bin_names import range_names
 from pgmx.inference import FGFM, FLP, is_exact
 from pgmx.metrics import held_out_log_likelihood
 from tests.inference.networks import (
     bayesian_network,
     chain,
+    dense_markov_network,
     expected_f,
     markov_network,
     random_network,
@@ -29,33 +30,43 @@ from tests.support import example_network, sample
 QUIET = {"show_progress": False}
 
 
-def random_case(seed):
+def random_case(seed, n_rows=12):
     """A network, a query, an intervention, and rows of which some may be impossible."""
     rng = np.random.default_rng(seed)
     network = random_network(rng, markov=seed % 3 == 2)
     names = [str(name) for name in rng.permutation(list(network))]
     query, columns = names[: 1 + len(names) // 3], names[1 + len(names) // 3 :][:4]
     do = {names[-1]: str(rng.choice(network.states[names[-1]]))} if seed % 3 == 1 else None
-    return network, query, do, random_rows(rng, network, columns, 12)
+    return network, query, do, random_rows(rng, network, columns, n_rows)
 
 
-@pytest.fixture(params=["patterns", "compiled", "compiled in a common order"])
-def route(request, monkeypatch):
-    if request.param != "patterns":
-        monkeypatch.setattr(gaps, "_FEW_PATTERNS", 0)
-    if "common" in request.param:
-        monkeypatch.setattr(gaps, "_GREEDY_CELLS", 4)
+def with_scattered_gaps(network, rows):
+    """Idle variables give each row a pattern of its own, which sends it to the compiled loop."""
+    idle = [f"idle{i}" for i in range(8)]
+    network = network.copy()
+    network.add_nodes_from(idle)
+    for name in idle:
+        if hasattr(network, "cpds"):
+            network.add_cpds(TabularCPD(name, 1, [[1]], state_names={name: ["s0"]}))
+        else:
+            network.add_factors(DiscreteFactor([name], [1], [1], {name: ["s0"]}))
+    patterns = (dict(zip(idle, cells, strict=True)) for cells in product(["s0", None], repeat=8))
+    return network, [row | gaps for row, gaps in zip(rows, patterns, strict=False)]
 
 
-def test_every_question_on_a_table_equals_the_full_joint(route):
+@pytest.mark.parametrize("scattered", [False, True])
+def test_every_question_on_a_table_equals_the_full_joint(scattered):
     n_checked = 0
     for seed in range(18):
-        network, query, do, rows = random_case(seed)
+        network, query, do, rows = random_case(seed, 70 if scattered else 12)
+        if scattered:
+            network, rows = with_scattered_gaps(network, rows)
         flp, states, options = FLP(network), network.states, {"do": do, "n_jobs": 1, **QUIET}
         if not (partition := weights(network, [], {}, do)):
             continue
-        totals = np.array([weights(network, [], row, do) for row in rows]) / partition
         frame = pd.DataFrame(rows, index=np.arange(len(rows))[::-1])
+        rows = [{v: cell for v, cell in row.items() if v not in (do or ())} for row in rows]
+        totals = np.array([weights(network, [], row, do) for row in rows]) / partition
         found = flp.log_probability(frame, **options)
         assert np.exp(found).tolist() == pytest.approx(totals, rel=1e-9, abs=0)
         if not totals.all():
@@ -73,7 +84,7 @@ def test_every_question_on_a_table_equals_the_full_joint(route):
         _, scores = FGFM(network).predict(
             frame, query, 1.0, positive, return_expected_f=True, **options
         )
-        for index, row in zip(frame.index, rows, strict=True):
+        for index, row in zip(frame.index[:12], rows, strict=False):
             joint = weights(network, query, row, do)
             joint = joint / joint.sum()
             for axis, name in enumerate(query):
@@ -126,33 +137,45 @@ def test_single_queries_with_sets_and_interventions_equal_the_full_joint(engine)
     assert n_checked >= 8
 
 
-def test_rows_with_their_own_gaps_break_ties_as_single_queries_do(route):
+@pytest.mark.parametrize("copies", [1, 5])
+def test_rows_with_their_own_gaps_break_ties_as_single_queries_do(copies):
     differ = [[1, 2], [2, 1]]
     links = [((f"v{a}", f"v{b}"), differ) for a, b in [(0, 3), (3, 1), (1, 2), (2, 4), (4, 5)]]
-    flp = FLP(markov_network([*links, (("v5", "x"), differ), (("v3", "w"), np.ones((2, 2)))]))
+    network = markov_network([*links, (("v5", "x"), differ), (("v3", "w"), np.ones((2, 2)))])
     rows = [{"w": w, "x": x} for w in (0, 1, None) for x in (0, 1, None)]
-    query = ["v0", "v1", "v2", "v4"]
+    network, rows = with_scattered_gaps(network, rows * copies)
+    flp, query = FLP(network), ["v0", "v1", "v2", "v4"]
     together = flp.predict(pd.DataFrame(rows), query, **QUIET)
     assert together.to_dict("records") == [flp.map_query(query, row) for row in rows]
 
 
-def test_a_gap_in_the_cause_of_many_labels_stays_in_the_kernel(monkeypatch):
+def test_a_gap_in_the_cause_of_many_labels_is_answered():
     rare, telling = [[0.9, 0.8], [0.1, 0.2]], [[0.8, 0.3], [0.2, 0.7]]
     labels = {(f"y{i}", "cause"): telling if i < 2 else rare for i in range(50)}
     sensor = {("x", "cause"): [[0.999, 0.001], [0.001, 0.999]], ("cause",): [0.5, 0.5]}
-    monkeypatch.setattr(gaps, "Batch", None)
-    monkeypatch.setattr(gaps, "_FEW_PATTERNS", 0)
-    rows = pd.DataFrame({"x": [0, 1, 1], "cause": [None, None, 0]})
-    found = FLP(bayesian_network(labels | sensor)).predict(rows, **QUIET)
-    assert found.to_numpy().tolist() == [[first] * 2 + [0] * 48 for first in (0, 1, 0)]
+    rows = [{"x": 0, "cause": None}, {"x": 1, "cause": None}, {"x": 1, "cause": 0}]
+    network, rows = with_scattered_gaps(bayesian_network(labels | sensor), rows * 12)
+    found = FLP(network).predict(pd.DataFrame(rows), **QUIET)
+    assert found.to_numpy().tolist() == [[first] * 2 + [0] * 48 for first in (0, 1, 0) * 12]
 
 
-def test_scattered_gaps_are_not_planned_one_pattern_at_a_time(monkeypatch):
+def test_rows_too_large_for_an_order_of_their_own_equal_single_queries():
+    network, rng = dense_markov_network(17, strength=0.1), np.random.default_rng(0)
+    rows = [{f"y{i}": int(rng.integers(2))} for i in rng.integers(2, 17, 40)]
+    network, rows = with_scattered_gaps(network, rows)
+    flp, frame = FLP(network), pd.DataFrame(rows)
+    chances = flp.predict_probability(frame, ["y0"], **QUIET)
+    modes = flp.predict(frame, ["y0", "y1"], **QUIET)
+    for index in (0, 20, 39):
+        assert chances.loc[index].tolist() == pytest.approx(flp.query(["y0"], rows[index]).values)
+        assert modes.loc[index].to_dict() == flp.map_query(["y0", "y1"], rows[index])
+
+
+def test_scattered_gaps_get_the_answers_of_pgmpy(small_blocks):
     alarm = example_network("alarm")
     rows = sample(alarm, 300, seed=0).drop(columns=["HYPOVOLEMIA", "CO"])
     rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.1)
-    monkeypatch.setattr(gaps, "Batch", None)
-    monkeypatch.setattr(gaps, "_CHUNK_ANSWERS", 4_000)
+    small_blocks(32_000)
     found = FLP(alarm).predict_probability(rows, n_jobs=2, **QUIET)
     for index in (0, 299):
         theirs = VariableElimination(alarm).query(["CO"], rows.loc[index].dropna().to_dict())
@@ -161,11 +184,13 @@ def test_scattered_gaps_are_not_planned_one_pattern_at_a_time(monkeypatch):
         )
 
 
-def test_a_long_table_is_answered_in_blocks_of_bounded_memory():
+def test_a_long_table_is_answered_in_blocks_of_bounded_memory(small_blocks):
     network = chain(40, [0.5, 0.5], [[1, 0.3], [0, 0.7]])
     rows = sample(network, 30_000, seed=0)
     rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.01)
-    whole, flp = FLP(network).log_probability(rows, **QUIET), FLP(network, max_cells=500_000)
+    flp = FLP(network)
+    whole = flp.log_probability(rows, **QUIET)
+    small_blocks(62_500)
     tracemalloc.start()
     found = flp.log_probability(rows, n_jobs=1, **QUIET)
     peak = tracemalloc.get_traced_memory()[1]
@@ -209,7 +234,7 @@ def test_an_intervention_is_not_an_observation():
     assert flp.query(["y"], do={"x": 1}).values[1] == pytest.approx(0.5)
     assert list(flp.map_query(do={"x": 1})) == ["z", "y"]
     assert flp.query(["y"], {"x": 1}).values[1] == pytest.approx(0.74)
-    assert flp.log_probability({"x": 0}, do={"x": 1}) == -np.inf
+    assert flp.log_probability({"x": 0}, do={"x": 1}) == 0
 
 
 @pytest.mark.parametrize(
@@ -302,9 +327,6 @@ def test_a_mark_for_a_gap_is_read_as_the_learners_read_it():
     flp = FLP(bayesian_network(tables, {"age": list(range_names([40])), "ill": ["no", "yes"]}))
     ages = ["?", *(f"{age}.5" for age in range(41, 71))]
     rows = pd.DataFrame({"age": ages, "ill": ["yes", "?", *["no"] * 29]})
-    with pytest.warns(UserWarning, match=r"'\?' is not a state"):
-        assert np.exp(flp.log_probability(rows))[:3].tolist() == pytest.approx([0.58, 0.8, 0.24])
-        assert flp.impute(rows).to_numpy()[:2].tolist() == [["over_40", "yes"], ["41.5", "yes"]]
+    assert np.exp(flp.log_probability(rows))[:3].tolist() == pytest.approx([0.58, 0.8, 0.24])
+    assert flp.impute(rows).to_numpy()[:2].tolist() == [["over_40", "yes"], ["41.5", "yes"]]
     assert rows["age"][0] == "?"
-    with pytest.raises(ValueError, match=r"state '\?' of 'ill' in row 1.*replace it with None"):
-        flp.log_probability(rows[1:])

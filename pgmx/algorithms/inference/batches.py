@@ -6,10 +6,10 @@ each factor is solved once for each distinct setting of its own evidence, all se
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from pgmx._running import progress_bar, run_tasks
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.rules import Arrays, Rule, Task
 from pgmx.algorithms.inference.deadlines import check_time, deadline, until
+from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factor_plans import Plan
-from pgmx.algorithms.inference.potentials import observe
+from pgmx.algorithms.inference.known import Known
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_evidence, split_query
 from pgmx.algorithms.inference.refusals import Impossible, Refusal
 
@@ -27,39 +28,19 @@ _WORK_PER_CALL = 2_000  # what Python spends on a potential, whatever the number
 _MANY_PATTERNS = 1_000
 
 
-def code_type(n_states: int) -> np.dtype:
-    """The narrowest integers for so many states and a gap, to keep a long table small."""
-    return np.min_scalar_type(-n_states)
-
-
-class Evidence(NamedTuple):
-    variables: tuple[int, ...]
-    codes: np.ndarray  # [row, variable]; negative where not observed
-
-    def with_column(self, variable: int, codes: np.ndarray) -> "Evidence":
-        wider = np.column_stack([self.codes, codes.astype(code_type(max(codes.max(), 0) + 1))])
-        return Evidence((*self.variables, variable), wider)
-
-    def filled(self, states: Mapping[int, int]) -> "Evidence":
-        """With these states in every row that does not observe their variables."""
-        evidence = self._replace(codes=self.codes.copy())
-        for variable, state in states.items():
-            if variable not in evidence.variables:
-                evidence = evidence.with_column(variable, np.full(len(self.codes), -1))
-            column = evidence.codes[:, evidence.variables.index(variable)]
-            column[column < 0] = state
-        return evidence
+Planning = Callable[[Factor, Task], Plan]
 
 
 class _Pattern(NamedTuple):
     factors: list[Factor]
     checks: list[Factor]  # those without labels
-    order: np.ndarray  # from the factors' labels to the query
+    known: list[int]  # the queried variables that it observes
+    order: np.ndarray  # from the factors' labels, and then the known ones, to the query
     work: int  # for one row
 
 
 class Batch:
-    """A planned query. Planning builds no table."""
+    """A planned query, whose variables the rule knows by their places. Planning builds no table."""
 
     def __init__(
         self,
@@ -67,10 +48,11 @@ class Batch:
         query: Sequence[int],
         evidence: Evidence,
         rule: Rule,
-        plan: Callable[[Factor, Task], Plan],
+        plan: Planning,
         show_progress: bool,
     ):
-        self.network, self.query, self.rule = network, query, rule
+        self.network, self.query, self.evidence, self.rule = network, query, evidence, rule
+        self.places = {variable: place for place, variable in enumerate(query)}
         self.columns = {variable: column for column, variable in enumerate(evidence.variables)}
         self.first_rows, self.copy_of = first_occurrences(evidence.codes)
         self.codes = evidence.codes[self.first_rows]
@@ -100,7 +82,6 @@ class Batch:
         """The rule's answers for each row of evidence, followed by each row's error.
 
         That is 0 if exact, a standard error if sampled, and infinite if a search was cut short.
-        Where a row observes a queried variable, the answer's state for it means nothing.
         """
         rows = self.pattern_of.argsort(kind="stable")
         self.deadline = deadline()
@@ -114,7 +95,7 @@ class Batch:
         )
         return take(concatenate(answers), rows.argsort()[self.copy_of])
 
-    def _plan_pattern(self, codes: np.ndarray, plan: Callable[[Factor, Task], Plan]) -> _Pattern:
+    def _plan_pattern(self, codes: np.ndarray, plan: Planning) -> _Pattern:
         observed = {v for v, code in zip(self.columns, codes.tolist(), strict=True) if code >= 0}
         if self.rule.task is Task.TOTAL:
             factors, checks = split_evidence(self.network, observed), list[Factor]()
@@ -127,10 +108,11 @@ class Batch:
             work += self.plans[factor].work
         if self.rule.task is Task.COUNTS:
             work += len(self.query) ** 2
-        labels = (label for factor in factors for label in factor.labels)
+        known = [v for v in self.query if v in observed]
+        labels = [*(label for factor in factors for label in factor.labels), *known]
         place = {label: position for position, label in enumerate(labels)}
-        order = np.array([place.get(label, 0) for label in self.query], np.intp)
-        return _Pattern(factors, checks, order, work)
+        order = np.array([place[label] for label in self.query], np.intp)
+        return _Pattern(factors, checks, known, order, work)
 
     def _chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         """Cut `rows` into runs of about equal work."""
@@ -162,19 +144,18 @@ class Batch:
             raise min(refusals, key=lambda refusal: refusal.row)
         return concatenate(
             [
-                self._combine([next(shares[f]) for f in pattern.factors], pattern.order, len(run))
+                self._combine([next(shares[f]) for f in pattern.factors], pattern, run)
                 for pattern, run in groups
             ]
         )
 
-    def _combine(self, summaries: Sequence[Arrays], order: np.ndarray, n_rows: int) -> Arrays:
-        if summaries:
-            errors = reduce(np.hypot, (summary[-1] for summary in summaries))
-            return (*self.rule.combine([summary[:-1] for summary in summaries], order), errors)
-        zeros = np.zeros(n_rows)
-        if self.rule.task is Task.TOTAL:  # of rows without evidence
-            return zeros, zeros
-        return np.zeros((n_rows, 1, len(order)), np.intp), zeros[:, None], zeros  # no gap to fill
+    def _combine(self, summaries: list[Arrays], pattern: _Pattern, rows: np.ndarray) -> Arrays:
+        if (known := pattern.known) or not summaries:
+            values = self.evidence.values(known, self._codes(rows, known))
+            certain = Known([*values.values()], [self.network.sizes[v] for v in known], len(rows))
+            summaries.append(self._summary(known, certain, len(rows)))
+        errors = reduce(np.hypot, (summary[-1] for summary in summaries))
+        return (*self.rule.combine([summary[:-1] for summary in summaries], pattern.order), errors)
 
     def _summarise(self, factor: Factor, runs: Sequence[np.ndarray]) -> list[Arrays]:
         """The factor's summary for each run of rows."""
@@ -183,22 +164,23 @@ class Batch:
         mentioned = {variable for potential in potentials for variable in potential.scope}
         observed = sorted(mentioned.difference(factor.labels, factor.hidden))
         rows = np.concatenate(runs)
-        codes = self.codes[rows[:, None], np.array([self.columns[v] for v in observed], np.intp)]
-        first, copy_of = first_occurrences(codes)
+        codes = self._codes(rows, observed)
+        if factor.labels or factor.hidden:
+            first, copy_of = first_occurrences(codes)
+        else:  # a lookup is quicker than finding its copies
+            first = copy_of = np.arange(len(rows))
 
         parts = []
         for start in range(0, len(first), plan.rows_at_once):
             part = first[start : start + plan.rows_at_once]
-            evidence = dict(zip(observed, codes[part].T, strict=True))
+            evidence = self.evidence.values(observed, codes[part])
             try:
                 check_time()
-                fixed = [observe(potential, evidence) for potential in potentials]
+                fixed = [potential.observe(evidence) for potential in potentials]
                 with until(self._allowance(plan)):
-                    posterior = plan.solve(fixed)
+                    solved = plan.solve(fixed)
                 if factor.labels or self.rule.task is Task.TOTAL:
-                    summary = self.rule.summarise(factor.labels, posterior)
-                    summary = (*summary, np.array([getattr(posterior, "error", 0.0)]))
-                    parts.append(tuple(_for_each_row(values, len(part)) for values in summary))
+                    parts.append(self._summary(factor.labels, solved, len(part)))
             except Refusal as refusal:
                 refusal.row = self.first_rows[rows[part[refusal.row]]]
                 is_impossible = isinstance(refusal, Impossible)
@@ -209,6 +191,19 @@ class Batch:
         summary = take(concatenate(parts), copy_of)
         bounds = pairwise(accumulate(map(len, runs), initial=0))
         return [take(summary, slice(start, end)) for start, end in bounds]
+
+    def _summary(self, labels: Sequence[int], solved: Any, n_rows: int) -> Arrays:
+        """The rule's summary of what a plan gave, and then the error, for each row."""
+        if isinstance(solved, Iterator):
+            parts = [(rows, self._summary(labels, part, len(rows))) for rows, part in solved]
+            places, summaries = zip(*parts, strict=True)
+            return take(concatenate(summaries), np.concatenate(places).argsort())
+        summary = self.rule.summarise([self.places[v] for v in labels], solved)
+        errors = np.array(getattr(solved, "error", 0.0), ndmin=1)
+        return tuple(_for_each_row(values, n_rows) for values in (*summary, errors))
+
+    def _codes(self, rows: np.ndarray, variables: Sequence[int]) -> np.ndarray:
+        return self.codes[rows[:, None], np.array([self.columns[v] for v in variables], np.intp)]
 
     def _allowance(self, plan: Plan) -> float:
         """When a solution must end. Those that can stop early share the remaining time."""

@@ -14,12 +14,11 @@ from itertools import accumulate
 
 import numpy as np
 
+from pgmx._memory import blocks
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.elimination import Bucket
 from pgmx.algorithms.inference.potentials import Potential, aligned, finite_or_zero, product
-
-_CHUNK_CELLS = 1 << 22
 
 
 def conditional_tree(buckets: Sequence[Bucket], labels: Collection[int]) -> list[Potential]:
@@ -77,9 +76,7 @@ def count_positives(
     counts = np.empty((n_rows, len(roots)), complex)
 
     cells = sum(node.values[..., 0].size for node in tree)
-    step = max(1, _CHUNK_CELLS // (cells * n_rows))
-    for start in range(0, len(roots), step):
-        part = slice(start, start + step)
+    for part in blocks(len(roots), cells * n_rows):
         weights = {v: np.where(p[:, None, None], roots[part], 1) for v, p in positives.items()}
         for variable, expectation in _weighted_marginals(tree, weights):
             if variable in place:

@@ -1,27 +1,25 @@
 """Plan the exact solution of one factor: how, and at what cost, before any table is built."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgmx._memory import block_size
 from pgmx.algorithms.decision.combinations import first_occurrences
-from pgmx.algorithms.decision.distributions import Distribution, Powerset
+from pgmx.algorithms.decision.distributions import Distribution
 from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.inference.eliminated import Eliminated
 from pgmx.algorithms.inference.elimination_order import elimination_order
-from pgmx.algorithms.inference.posteriors import Eliminated
+from pgmx.algorithms.inference.hubs import Hub
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import TooLarge
 
 # Counting positives reuses its memory, so it may compute more cells than it may hold.
 _WORK_PER_CELL = 8
-# Rows are solved together for as long as their tables fit in this many cells.
-_BATCH_CELLS = 1 << 22
-
 
 # Passing messages down a tree holds copies of each table, and complex ones to count positives.
 COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
@@ -29,7 +27,9 @@ COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
 
 class Plan(NamedTuple):
     potentials: tuple[int, ...]  # the network's, to hand to `solve` once observed
-    solve: Callable[[Sequence[Potential]], Distribution]
+    # It gives the factor's posterior or, where some rows take longer than others, an iterator of
+    # rows and their posterior. One that is not exact has an `error`.
+    solve: Callable[[Sequence[Any]], Any]
     rows_at_once: int  # how many rows of evidence `solve` should be given
     work: int  # cells computed for one row
     # Where `solve` is plain elimination: the variables that it sums out, then maximises over.
@@ -39,34 +39,16 @@ class Plan(NamedTuple):
 
 def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
     """Raises TooLarge if the plan passes `max_cells`."""
-    hub = _common_argument(network, factor)
+    # Only a mode needs the closed form for labels left to chance: any sum can take them first.
+    hub = Hub.find(network, factor, may_leave_to_chance=task in (Task.MODES, Task.RANKING))
     if hub is None:
         return _elimination_plan(network, factor, task, max_cells)
-
-    # The labels only spell out the hub's state, so its distribution lists their combinations.
-    spelt = [label for label in factor.labels if label != hub]
-    uses = Counter(v for index in factor.potentials for v in network.potentials[index].scope)
-    leaves = {label: network.functions[label].potential for label in spelt if uses[label] == 1}
-    if uses[hub] == len(leaves):  # in a Markov network, nothing else need mention the hub
-        return _elimination_plan(network, factor, task, max_cells)
-    others = {*factor.labels, *factor.hidden} - {hub, *leaves}
-    kept = set(factor.potentials) - set(leaves.values())
-    around_hub = Factor((hub,), tuple(sorted(others)), tuple(sorted(kept)))
-    plan = _elimination_plan(network, around_hub, Task.JOINT, max_cells)
-    combinations = np.column_stack(
-        [
-            np.arange(network.sizes[hub]) if label == hub else network.functions[label].states
-            for label in factor.labels
-        ]
-    )
-    sizes = [network.sizes[label] for label in factor.labels]
+    plan = _elimination_plan(network, hub.around, Task.JOINT, max_cells)
 
     def solve(potentials: Sequence[Potential]) -> Distribution:
-        of_hub = plan.solve(potentials)
-        assert isinstance(of_hub, Eliminated)
-        return Powerset.merging(combinations, of_hub.joint(), np.array(sizes))
+        return hub.spell(plan.solve(potentials).joint(), potentials)
 
-    return plan._replace(solve=solve, work=plan.work + combinations.size, stages=None)
+    return plan._replace(solve=solve, work=plan.work + hub.combinations.size, stages=None)
 
 
 def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
@@ -98,7 +80,8 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
     first, last = order[:n_summed], order[n_summed:]
     solve = partial(Eliminated, labels=factor.labels, summed=first, maximised=last, task=task)
     observed_cells = sum(math.prod(network.sizes[v] for v in scope) for scope in scopes)
-    rows_at_once = max(1, min(_BATCH_CELLS, max_cells) // (cells + observed_cells))
+    cells += observed_cells
+    rows_at_once = max(1, min(block_size(cells), max_cells // cells))
     return Plan(factor.potentials, solve, rows_at_once, work, (first, last))
 
 
@@ -108,23 +91,11 @@ def free_scopes(network: Network, factor: Factor) -> list[list[int]]:
     return [[v for v in network.potentials[i].scope if v in free] for i in factor.potentials]
 
 
-def _common_argument(network: Network, factor: Factor) -> int | None:
-    """A variable of which each of several labels is a function, if there is one."""
-    if len(factor.labels) < 2:
-        return None
-    arguments = {v: network.functions[v].argument for v in factor.labels if v in network.functions}
-    for hub in list(arguments.values())[:2]:  # one of the two may be the hub itself
-        free = hub in factor.hidden or hub in factor.labels
-        if free and all(label == hub or arguments.get(label) == hub for label in factor.labels):
-            return hub
-    return None
-
-
 def _identified(network: Network, factor: Factor) -> list[int]:
     """Hidden variables whose state the labels give away. A sum over one has a single term."""
     spellings: dict[int, list[np.ndarray]] = {}
     for label in factor.labels:
-        if function := network.functions.get(label):
+        if (function := network.functions.get(label)) and function.states.min() >= 0:
             spellings.setdefault(function.argument, []).append(function.states)
     return [
         variable

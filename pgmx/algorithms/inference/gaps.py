@@ -14,18 +14,20 @@ from typing import Any
 
 import numpy as np
 
+from pgmx._memory import block_size
 from pgmx._running import progress_bar, run_tasks
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Arrays, Rule, Task
-from pgmx.algorithms.inference.batches import Batch, Evidence, code_type, concatenate, take
+from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Rule, Task
+from pgmx.algorithms.inference.batches import Batch, Planning, concatenate, take
 from pgmx.algorithms.inference.count_propagation import count_roots, from_roots
 from pgmx.algorithms.inference.deadlines import check_time, deadline, until
 from pgmx.algorithms.inference.elimination_order import CHEAP_CELLS, elimination_order
-from pgmx.algorithms.inference.factor_plans import Plan
+from pgmx.algorithms.inference.evidence import Evidence, code_type
 from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.query_factors import Factor, Network
+from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.inference.refusals import Refusal, TooLarge
+from pgmx.algorithms.inference.summaries import Counts, Total
 from pgmx.kernels.elimination import (
     OUTCOME,
     Counting,
@@ -42,10 +44,7 @@ _GREEDY_CELLS = 1 << 15  # past this, a row does better with the order planned f
 _ORDERED_CELLS = 1 << 22
 _HELD_PER_CELL = 8  # the kernel holds each cell several times, some as complex numbers
 _CHUNK_CELLS = 1 << 25  # the most that a task may compute, between two looks at the clock
-_CHUNK_ANSWERS = 1 << 19
-# Smaller blocks of a table hold less memory, but share fewer plans and repeated rows.
-_BLOCK_CELLS = 1 << 22
-_FEWEST_ROWS = 1_000
+_KERNEL_RULES = (Total, Modes, Marginals, Counts, BestF)  # `Modes` for one combination alone
 
 
 def solve_table(
@@ -53,22 +52,21 @@ def solve_table(
     query: Sequence[int],
     evidence: Evidence,
     rule: Rule,
-    plan: Callable[[Factor, Task], Plan],
+    plan: Planning,
     n_jobs: int | None,
     show_progress: bool,
 ) -> Arrays:
-    """The answers of `Batch.solve`, for a rule that wants no more than one best combination.
+    """The answers of `Batch.solve`.
 
     It takes a block of rows at a time, so only the evidence and the answers grow with the table.
     """
     network, n_rows = planner.network, len(evidence.codes)
-    block_cells = min(_BLOCK_CELLS, planner.max_cells // _HELD_PER_CELL)
-    step = max(_FEWEST_ROWS, block_cells // (len(evidence.variables) + len(query) + 1))
+    step = block_size(len(evidence.variables) + len(query) + 1)
     starts, end, answers = range(0, n_rows, step), deadline(), list[np.ndarray]()
     with progress_bar(len(starts), "Deciding", show_progress and len(starts) > 1) as bar:
         for start in starts:
-            block = evidence._replace(codes=evidence.codes[start : start + step].astype(np.int32))
-            rare = _rows_of_rare_patterns(planner, block)
+            block = replace(evidence, codes=evidence.codes[start : start + step].astype(np.int32))
+            rare = _rows_of_rare_patterns(planner, block, rule)
             solver = _RowSolver(network, query, block, rule, np.zeros(0, np.int64), _GREEDY_CELLS)
             end += solver.compile() if len(rare) else 0
             try:
@@ -93,7 +91,7 @@ def _solve_block(
     planner: Planner,
     solver: "_RowSolver",
     rare: np.ndarray,
-    plan: Callable[[Factor, Task], Plan],
+    plan: Planning,
     n_jobs: int | None,
     show_progress: bool,
 ) -> Arrays:
@@ -126,7 +124,7 @@ def _solve_block(
 
     if len(rest := np.flatnonzero(waiting)):
         try:
-            left = evidence._replace(codes=evidence.codes[rest])
+            left = evidence.take(rest)
             batch = Batch(planner.network, solver.query, left, solver.rule, plan, show_progress)
             parts.append(batch.solve(n_jobs, show_progress))
         except Refusal as refusal:
@@ -135,11 +133,14 @@ def _solve_block(
     return take(concatenate(parts), np.concatenate([*places, rest]).argsort())
 
 
-def _rows_of_rare_patterns(planner: Planner, evidence: Evidence) -> np.ndarray:
+def _rows_of_rare_patterns(planner: Planner, evidence: Evidence, rule: Rule) -> np.ndarray:
+    """Those that the kernel should take."""
+    if planner.sample or type(rule) not in _KERNEL_RULES or not planner.network.is_tabular:
+        return np.zeros(0, np.intp)
     gaps, inputs = evidence.codes < 0, planner.network.inputs
     _, pattern_of = first_occurrences(np.packbits(gaps, axis=1))
     is_rare = np.bincount(pattern_of) < _SHARED_ROWS
-    if planner.sample or is_rare.sum() <= _FEW_PATTERNS or not inputs <= set(evidence.variables):
+    if is_rare.sum() <= _FEW_PATTERNS or not inputs <= set(evidence.variables):
         return np.zeros(0, np.intp)
     lacks_input = gaps[:, np.isin(evidence.variables, list(inputs))].any(axis=1)
     return np.flatnonzero(is_rare[pattern_of] & ~lacks_input)
@@ -174,13 +175,12 @@ class _RowSolver:
     def compile(self) -> float:
         """Have the kernels ready. Returns the seconds that took, which no time limit counts."""
         start = time.time()
-        self.rule.summarise(self.query, _Rows(self, np.zeros(1, np.intp), max_cells=1))
+        self.rule.summarise(range(len(self.query)), _Rows(self, np.zeros(1, np.intp), max_cells=1))
         return time.time() - start
 
     def common_order(self) -> np.ndarray:
         """An order for the case that every column with a gap is missing. No row costs more."""
-        always = np.compress((self.evidence.codes >= 0).all(axis=0), self.evidence.variables)
-        free = set(range(len(self.network.sizes))).difference(always.tolist())
+        free = set(range(len(self.network.sizes))) - self.evidence.observed(every_row=True)
         scopes = [[v for v in scope if v in free] for scope, _ in self.network.potentials]
         last = free.intersection(self.query if self.maximises else ())
         turns = np.zeros(len(self.network.sizes), np.int64)
@@ -197,16 +197,14 @@ class _RowSolver:
     @cached_property
     def fills_gaps(self) -> bool:
         """Whether some rows observe a queried variable."""
-        return bool(
-            (self.evidence.codes[:, np.isin(self.evidence.variables, self.query)] >= 0).any()
-        )
+        return not self.evidence.observed().isdisjoint(self.query)
 
     def chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         n_passes = len(self.query) // 2 + 1 if self.rule.task is Task.COUNTS else 1
         answer_cells = n_passes * sum(self.network.sizes[v] for v in self.query)
         n_rows = min(
             _CHUNK_CELLS // self.max_cells,
-            _CHUNK_ANSWERS // (answer_cells + len(self.network.sizes)),
+            block_size(_HELD_PER_CELL * (answer_cells + len(self.network.sizes))),
         )
         return np.array_split(rows, -(-len(rows) // max(1, n_rows)))
 
@@ -218,7 +216,7 @@ class _RowSolver:
         with until(end):
             check_time()
         found = _Rows(self, rows, self.max_cells)
-        summary = self.rule.summarise(self.query, found)
+        summary = self.rule.summarise(range(len(self.query)), found)
         impossible = found.impossible & (self.rule.task is not Task.TOTAL)
         solved = ~(found.too_large | impossible | found.unsettled)
         answers: Arrays = ()

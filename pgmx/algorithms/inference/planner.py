@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.deadlines import deadline, until
@@ -12,6 +13,7 @@ from pgmx.algorithms.inference.large.sampled_factors import sampling_plan
 from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import MissingInputs, OutOfTime, TooLarge
 
+MAX_CELLS = 50_000_000  # the default of `max_cells`: under 1 GB
 WORK_PER_CELL = 64  # how many cells a large factor may compute, for each that it may hold
 # Bounds on the speed, in cells a second. Plans follow from the time limit, never from a clock.
 _SLOW_RATE = 10**7
@@ -29,6 +31,7 @@ class Planner:
     seed: int
     may_sample: bool = False  # where an exact answer is out of reach
     time_limit: float | None = None
+    samples_numbers: ClassVar[bool] = False  # whether sampling is its usual way, and no last resort
 
     def plan(self, factor: Factor, task: Task) -> Plan:
         if not factor.labels and task is not Task.TOTAL:
@@ -43,12 +46,17 @@ class Planner:
         may_sample = self.may_sample or (seconds > 0 and task in (Task.MODES, Task.RANKING))
         share = _PLANNING_SHARE if may_sample else 1
         with suppress(TooLarge, OutOfTime), until(deadline(share)):
-            plan = exact_plan(self.network, factor, task, self.max_cells)
+            plan = self.exact(factor, task)
             if not (may_sample and 0 < seconds < plan.work / _SLOW_RATE):
                 return plan
         max_work = max(WORK_PER_CELL * self.max_cells, _FAST_RATE * seconds)
         sampler = partial(self._plan_sampling, factor) if may_sample else None
         return large_plan(factor, task, Limits(self.max_cells, max_work, seconds > 0), sampler)
+
+    def exact(self, factor: Factor, task: Task) -> Plan:
+        """Plain elimination. Raises TooLarge."""
+        task = task if factor.labels or task is Task.TOTAL else Task.MARGINALS
+        return exact_plan(self.network, factor, task, self.max_cells)
 
     def _plan_sampling(self, factor: Factor, rough: bool) -> Plan:
         n_samples = min(self.n_samples, _ROUGH_SAMPLES) if rough else self.n_samples
@@ -57,6 +65,6 @@ class Planner:
     def _plan_check(self, factor: Factor) -> Plan:
         """A factor without labels need only be possible, and a single sample proves that."""
         try:
-            return exact_plan(self.network, factor, Task.MARGINALS, self.max_cells)
+            return self.exact(factor, Task.MARGINALS)
         except TooLarge:
             return self._plan_sampling(factor, rough=False)

@@ -22,17 +22,16 @@ class Potential(NamedTuple):
         """The number of states of each variable."""
         return dict(zip(self.scope, self.values.shape, strict=False))
 
-
-def observe(potential: Potential, evidence: Mapping[int, np.ndarray]) -> Potential:
-    """Fix variables at the states in `evidence`, one a row. `potential` has a single row."""
-    scope = potential.scope
-    seen = [axis for axis, variable in enumerate(scope) if variable in evidence]
-    if not seen:
-        return potential
-    free = [axis for axis in range(len(scope)) if axis not in seen]
-    values = potential.values[..., 0].transpose(free + seen)
-    index: list[Any] = [..., *(evidence[scope[axis]] for axis in seen)]
-    return Potential(tuple(scope[axis] for axis in free), values[tuple(index)])
+    def observe(self, evidence: Mapping[int, np.ndarray]) -> "Potential":
+        """Fix variables at the states in `evidence`, one a row. It must have a single row."""
+        scope = self.scope
+        seen = [axis for axis, variable in enumerate(scope) if variable in evidence]
+        if not seen:
+            return self
+        free = [axis for axis in range(len(scope)) if axis not in seen]
+        values = self.values[..., 0].transpose(free + seen)
+        index: list[Any] = [..., *(evidence[scope[axis]] for axis in seen)]
+        return Potential(tuple(scope[axis] for axis in free), values[tuple(index)])
 
 
 def aligned(potential: Potential, scope: Sequence[int]) -> np.ndarray:
@@ -126,3 +125,9 @@ def weigh_states(
         ]
         total = total + values[(*index, np.arange(values.shape[-1])[:, None])]
     return total
+
+
+def choose(log_weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """The option, along the first axis, that each uniform number falls on."""
+    cumulative = np.exp(log_weights - finite_or_zero(log_weights.max(axis=0))).cumsum(axis=0)
+    return (cumulative[:-1] <= uniforms * cumulative[-1]).sum(axis=0, dtype=np.int32)

@@ -7,9 +7,10 @@ answer, but its zeros can still make the evidence impossible.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,19 +18,20 @@ from pgmx.algorithms.inference.potentials import Potential
 
 
 class Function(NamedTuple):
-    """A variable whose state follows from that of one other."""
+    """A variable whose state follows from that of one other, except in one state at most."""
 
     argument: int
-    states: np.ndarray  # for each state of the argument
+    states: np.ndarray  # for each state of the argument; negative where it is left to chance
     potential: int  # the one that says so
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Potentials over the variables 0..n-1. One with a single state is alone in its scope."""
+    """Potentials over the variables 0..n-1. One with a single state is alone in a table's scope."""
 
-    sizes: tuple[int, ...]
-    potentials: tuple[Potential, ...]
+    sizes: tuple[int, ...]  # 0 for a number
+    # Each is a `Potential` or, as in a mixed network, anything with its `scope` and `observe`.
+    potentials: tuple[Any, ...]
     # In a Bayesian network, potential i is p(variable i | parents) and parents have lower ranks.
     ranks: tuple[int, ...] | None
     has_zeros: tuple[bool, ...]
@@ -41,26 +43,31 @@ class Network:
     def build(
         cls,
         sizes: Sequence[int],
-        potentials: Sequence[Potential],
+        potentials: Sequence[Any],
         ranks: Sequence[int] | None,
         inputs: Iterable[int],
     ) -> "Network":
         has_zeros = tuple(map(_has_zeros, potentials))
         functions = {}
-        for index, (scope, values) in enumerate(potentials):
-            if len(scope) == 2 and has_zeros[index]:
-                certain = values[..., 0] == 0
-                if (certain.sum(axis=0) == 1).all() and np.isinf(values[~certain]).all():
-                    functions[scope[0]] = Function(scope[1], certain.argmax(axis=0), index)
+        for index, potential in enumerate(potentials):
+            if len(potential.scope) == 2 and has_zeros[index]:
+                scope, values = potential
+                if (states := _certain_states(values[..., 0])) is not None:
+                    functions[scope[0]] = Function(scope[1], states, index)
         ranks = None if ranks is None else tuple(ranks)
         return cls(tuple(sizes), tuple(potentials), ranks, has_zeros, functions, frozenset(inputs))
 
-    def with_roots(self, roots: Mapping[int, np.ndarray]) -> "Network":
-        """Cut these variables from their parents, and give them these log-weights instead."""
+    @cached_property
+    def is_tabular(self) -> bool:
+        return all(isinstance(potential, Potential) for potential in self.potentials)
+
+    def with_roots(self, roots: Collection[int]) -> "Network":
+        """Cut these variables from their parents, and give each of their values a weight of 1."""
         potentials, has_zeros = list(self.potentials), list(self.has_zeros)
-        for variable, weights in roots.items():
-            potentials[variable] = Potential((variable,), weights[:, None])
-            has_zeros[variable] = _has_zeros(potentials[variable])
+        for variable in roots:
+            scope = (variable,) if self.sizes[variable] else ()
+            potentials[variable] = Potential(scope, np.zeros((*(self.sizes[v] for v in scope), 1)))
+            has_zeros[variable] = False
         functions = {v: function for v, function in self.functions.items() if v not in roots}
         return replace(
             self, potentials=tuple(potentials), has_zeros=tuple(has_zeros), functions=functions
@@ -75,9 +82,20 @@ class Network:
         potential = Potential((sensor, variable), values[..., None])
         if self.sizes[variable] == 1:
             potential = Potential((sensor,), values)
-        ranks = None if self.ranks is None else (*self.ranks, sensor)
-        larger = replace(self, sizes=(*self.sizes, len(allowed)), ranks=ranks)
-        return larger.with_likelihoods([potential])
+        return self.with_variable(len(allowed), potential)
+
+    def with_variable(self, size: int, potential: Potential | None = None) -> "Network":
+        """Add one, with its own potential: by default, a flat one."""
+        new = len(self.sizes)
+        potential = potential or Potential((new,), np.zeros((size, 1)))
+        place = len(self.potentials) if self.ranks is None else new
+        return replace(
+            self,
+            sizes=(*self.sizes, size),
+            potentials=(*self.potentials[:place], potential, *self.potentials[place:]),
+            ranks=None if self.ranks is None else (*self.ranks, new),
+            has_zeros=(*self.has_zeros[:place], _has_zeros(potential), *self.has_zeros[place:]),
+        )
 
     def with_likelihoods(self, likelihoods: Sequence[Potential]) -> "Network":
         return replace(
@@ -138,8 +156,11 @@ def _groups(
         for variable in scope:
             holders[variable].append(index)
 
-    if constants := tuple(index for index, scope in free.items() if not scope):
-        yield Factor((), (), constants)
+    constants = [index for index, scope in free.items() if not scope]
+    if tables := tuple(i for i in constants if isinstance(network.potentials[i], Potential)):
+        yield Factor((), (), tables)
+    if len(tables) < len(constants):  # slower to evaluate, so each is shared among all patterns
+        yield from (Factor((), (), (index,)) for index in constants if index not in tables)
     while holders:
         start, members = holders.popitem()
         variables = {start}
@@ -152,5 +173,14 @@ def _groups(
         yield Factor(tuple(labels), tuple(hidden), tuple(sorted(set(members))))
 
 
-def _has_zeros(potential: Potential) -> bool:
-    return bool(potential.values.min() == -np.inf)
+def _certain_states(table: np.ndarray) -> np.ndarray | None:
+    """For a `Function`, if the log-weights [state, state of the argument] are those of one."""
+    is_certain = (table.max(axis=0) == 0) & ((table > -np.inf).sum(axis=0) == 1)
+    loose = table[:, ~is_certain]
+    if loose.shape[1] > 1 or (np.abs(np.exp(loose).sum(axis=0) - 1) > 1e-9).any():
+        return None
+    return np.where(is_certain, table.argmax(axis=0), -1)
+
+
+def _has_zeros(potential: Any) -> bool:
+    return isinstance(potential, Potential) and bool(potential.values.min() == -np.inf)

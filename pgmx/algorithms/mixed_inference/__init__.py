@@ -1,7 +1,7 @@
-"""Queries on a network of numbers and states, for rows with any gaps.
+"""What `inference` needs to answer on a network of numbers and states.
 
-`components` splits a row's hidden variables into groups that are independent given the rest.
-`queries` sends each group to the best method for it: `exact` for states alone or for linear
-Gaussian numbers, `quadrature` for one number, and `importance` sampling otherwise. The last two
-give weighted `points`.
+A node's `density` stands in for its table, so queries are pruned, split and batched as on any
+network. The `planner` then picks each factor's method: elimination for states alone, the closed
+form for `gaussian` numbers, `quadrature` for one number, and `importance` sampling otherwise. The
+last three work on `problems`, and the last two give weighted `points`. `simulation` draws rows.
 """

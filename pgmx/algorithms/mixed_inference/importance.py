@@ -7,17 +7,18 @@ share the same scrambled Sobol points, so no row's answer depends on the others.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
+from pgmx._memory import blocks
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.potentials import log_sum
-from pgmx.algorithms.local_models.distributions import pick
-from pgmx.algorithms.mixed_inference.components import Problem
+from pgmx.algorithms.inference.potentials import choose, log_sum
 from pgmx.algorithms.mixed_inference.points import Points
+from pgmx.algorithms.mixed_inference.problems import Problem
 from pgmx.algorithms.protocols import Floats
 
 _FEWEST_POINTS, _POINTS_A_NUMBER = 256, 32
@@ -27,15 +28,14 @@ _MOST_ROUNDS = 18
 _GOOD_SHARE = 0.1
 # To bound the weights, a share of the points is drawn wider, and a share of the choices evenly.
 _WIDE_SHARE, _WIDTH, _EVEN_SHARE = 0.125, 2.0, 0.03
-_ROWS_AT_ONCE = 256
 
 
 def sample(problem: Problem, n_samples: int, seed: int) -> Iterator[tuple[np.ndarray, Points]]:
     """Samples whose effective size reaches `n_samples`, if the limits allow."""
-    for start in range(0, problem.n_rows, _ROWS_AT_ONCE):
-        rows = np.arange(start, min(start + _ROWS_AT_ONCE, problem.n_rows))
+    for block in blocks(problem.n_rows, len(problem.component.hidden) * _FEWEST_POINTS):
+        rows = np.arange(block.start, block.stop)
         for done, points in _Sampler(problem.take(rows), seed).run(n_samples):
-            yield rows[done], points
+            yield rows[done], replace(points, wanted_size=n_samples)
 
 
 def _power_of_two(least: float) -> int:
@@ -52,7 +52,7 @@ _kept_sobol = lru_cache(64)(_sobol)
 
 class _Sampler:
     def __init__(self, problem: Problem, seed: int):
-        self.problem, self.seed, self.models = problem, seed, problem.network.models
+        self.problem, self.seed, self.models = problem, seed, problem.component.models
         hidden, informed = problem.component.hidden, problem.component.informed
         numbers = [v for v in hidden if self.models[v].regression is not None]
         self.fitted = [v for v in numbers if v in informed]
@@ -122,12 +122,12 @@ class _Sampler:
                 chances = np.exp(tilted - log_sum(tilted))
                 offered[v] = chances.mean(axis=2)
                 proposal = np.log((1 - even) * chances + even / len(logs))
-                options[v] = pick(proposal, picks[v])
+                options[v] = choose(proposal, picks[v])
                 log_weights += np.take_along_axis(logs - proposal, options[v][None], axis=0)[0]
             columns[v] = model.column(model.value(options.get(v), normals.get(v), columns))
         log_weights += problem.log_likelihood(columns)
         values = {v: np.broadcast_to(columns[v].values, shape) for v in problem.component.hidden}
-        return Points(problem.network, values, log_weights, True), fitted, options, offered
+        return Points(problem.component, values, log_weights), fitted, options, offered
 
     def _refit(
         self,
@@ -141,7 +141,7 @@ class _Sampler:
         logs, n_fitted = points.log_weights.clip(min=-1e300), len(self.fitted)
         rank = min(logs.shape[1] // 12, 20 + 5 * n_fitted + logs.shape[1] // 64)
         logs = np.minimum(logs - np.partition(logs, -rank, axis=1)[:, [-rank]], 0)
-        points = Points(points.network, {}, logs, True)
+        points = Points(points.component, {}, logs)
         weights, size = points.weights[:, None], points.effective_size[:, None, None]
         # Measured from the old mean, the proposal stays wide along the way that it is moving.
         centred, roots = normals - self.means[rows], self.roots[rows]

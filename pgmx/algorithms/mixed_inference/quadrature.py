@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.potentials import log_sum
 from pgmx.algorithms.local_models.distributions import LOG_ROOT_2PI, log_normal_mass
-from pgmx.algorithms.mixed_inference.components import Problem
 from pgmx.algorithms.mixed_inference.points import Points
+from pgmx.algorithms.mixed_inference.problems import Problem
 from pgmx.algorithms.protocols import Floats
 
 # The grid doubles every few rounds, for a posterior with many peaks.
-_N_CELLS, _ROUNDS_A_SIZE, _MOST_ROUNDS = 100, 3, 15
+N_CELLS, _ROUNDS_A_SIZE, _MOST_ROUNDS = 100, 3, 15
 _REACH = 6.0  # standard deviations of the first grid
 _NEGLIGIBLE = 7  # nats
 # A grid resolves the posterior if it spreads the weight over this many cells.
@@ -64,9 +65,10 @@ class _Grid(NamedTuple):
 
 
 def integrate(problem: Problem) -> Iterator[tuple[np.ndarray, Points]]:
-    for rows in problem.batches(_N_CELLS):
-        edges = np.tile(np.linspace(-_REACH, _REACH, _N_CELLS + 1), (len(rows), 1))
+    for rows in problem.batches(N_CELLS):
+        edges = np.tile(np.linspace(-_REACH, _REACH, N_CELLS + 1), (len(rows), 1))
         for n_rounds in range(1, _MOST_ROUNDS + 1):
+            check_time()
             points, grid = _evaluate(problem.take(rows), edges)
             if grid is None or n_rounds == _MOST_ROUNDS or (done := grid.is_fine()).all():
                 yield rows, points
@@ -74,13 +76,13 @@ def integrate(problem: Problem) -> Iterator[tuple[np.ndarray, Points]]:
             if done.any():
                 yield rows[done], points.take(done)
             rows, grid = rows[~done], _Grid(*(part[~done] for part in grid))
-            edges = grid.refined(_N_CELLS << n_rounds // _ROUNDS_A_SIZE)
+            edges = grid.refined(N_CELLS << n_rounds // _ROUNDS_A_SIZE)
 
 
 def _evaluate(problem: Problem, edges: Floats) -> tuple[Points, _Grid | None]:
     """A number that has only point masses needs no grid."""
     [variable], columns = problem.component.hidden, problem.columns()
-    model, n_rows = problem.network.models[variable], problem.n_rows
+    model, n_rows = problem.component.models[variable], problem.n_rows
     values = np.broadcast_to(model.masses, (n_rows, len(model.masses)))
     choice = np.zeros((n_rows, 1))
     if model.choice is not None:
@@ -106,13 +108,11 @@ def _evaluate(problem: Problem, edges: Floats) -> tuple[Points, _Grid | None]:
     columns[variable] = model.column(values)
     n_cells, log_likelihoods, rises = middles.shape[1], np.zeros(values.shape), 0 * middles
     for child in problem.component.children:
-        logs, normals = problem.network.models[child].with_normals(columns[child].values, columns)
+        logs, normals = problem.component.models[child].with_normals(columns[child].values, columns)
         log_likelihoods += logs
         if normals.shape[1] >= n_cells:
             rises += _crossings(normals[:, :n_cells])
-    points = Points(
-        problem.network, {variable: values}, log_priors + log_likelihoods, False, widths
-    )
+    points = Points(problem.component, {variable: values}, log_priors + log_likelihoods, widths)
     if model.regression is None:
         return points, None
     profile = log_likelihoods[:, :n_cells] - middles**2 / 2

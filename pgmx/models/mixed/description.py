@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit, ProbabilityTable
 from pgmx.algorithms.local_models.predictors import Predictor
-from pgmx.models.mixed.fields import Field
+from pgmx.data.fields import Field
 
 
 def describe(

@@ -15,9 +15,9 @@ from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.table_em import count, smoothed
 from pgmx.data.bin_names import range_names
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
+from pgmx.data.fields import Field
 from pgmx.data.names import list_names
 from pgmx.models._fitted_network import check_table_size, tabular_network
-from pgmx.models.mixed.fields import Field
 
 N_SIMULATED = 100_000
 # Parents' bins that are seldom simulated together still get the child's own model, from this many

@@ -10,9 +10,9 @@ from pgmx._running import Tasks, progress_bar
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.fitting import fit_local_models, n_fits
 from pgmx.data.dataset import Dataset
+from pgmx.data.fields import ORDERED, Field, dtype_name
 from pgmx.data.roles import draw_seed
 from pgmx.models._fitted_network import observations
-from pgmx.models.mixed.fields import ORDERED, Field, dtype_name
 
 _MOST_DECIMALS = 6
 

@@ -1,8 +1,6 @@
 """A Bayesian network of numbers and states."""
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Self
 
@@ -12,26 +10,28 @@ import pandas as pd
 from pgmpy.base import DAG, PDAG
 from pgmpy.models import DiscreteBayesianNetwork
 
-from pgmx._running import notice
 from pgmx._stored import Stored
-from pgmx.algorithms.decision.rules import Marginals
+from pgmx.algorithms.inference.planner import MAX_CELLS
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.mixed_inference.components import Network
-from pgmx.algorithms.mixed_inference.queries import Queries
+from pgmx.algorithms.mixed_inference.density import mixed_network
+from pgmx.algorithms.mixed_inference.planner import MixedPlanner
+from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.data.bins import Bins
 from pgmx.data.columns import check_frame
+from pgmx.data.fields import Field
+from pgmx.data.frames import frame_of
 from pgmx.data.mixed_table import encode_mixed
-from pgmx.data.names import check_known, list_names
-from pgmx.data.roles import check_count, draw_seed, name_list
+from pgmx.data.names import check_known
+from pgmx.data.roles import check_count, draw_seed
+from pgmx.data.schema import Schema
 from pgmx.models import _json
+from pgmx.models._asking import answers
+from pgmx.models._asking.answers import EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE
+from pgmx.models._asking.asker import Asker, Names, Values
 from pgmx.models.mixed import storage
 from pgmx.models.mixed.description import describe
 from pgmx.models.mixed.discretizing import N_SIMULATED, discretize
-from pgmx.models.mixed.fields import Field, as_frame, filled, frame_of
 from pgmx.models.mixed.fitting import fit_parts
-
-Values = Mapping[Hashable, Any] | None
-Names = Iterable[Hashable] | None
 
 MAX_SIMULATED_CELLS = 250_000_000
 
@@ -43,9 +43,10 @@ class MixedBayesianNetwork(Stored, DAG):
     states has a table or a logit. A number has a regression that may curve, interact and change its
     spread, and point masses where values pile up. `describe` shows what each node got.
 
-    Queries take raw rows, in which a missing cell or column is not observed. They are exact where
-    what is hidden is all states, or linear Gaussian. One hidden number is integrated on a grid.
-    Anything else is sampled, with a notice if the sample is too thin to trust.
+    Queries take raw rows, as `FLP` does: a missing cell or column is not observed, and a cell may
+    be a set of states. They are exact where what is hidden is all states, or linear Gaussian. One
+    hidden number is integrated on a grid. Anything else is sampled: `is_exact` then gives False,
+    and there is a notice if the sample is too thin to trust.
 
     Parameters
     ----------
@@ -153,6 +154,8 @@ class MixedBayesianNetwork(Stored, DAG):
             field if knots is None else field._replace(span=(knots[0], knots[-1]))
             for field, knots in zip(fields, (model.knots for model in models), strict=True)
         ]
+        self._schema = Schema(self._fields)
+        self._network = mixed_network(models, [len(field.states or ()) for field in fields])
         self._index = {fields[v].name: v for v in columns}
         self.add_nodes_from(self._index)
         self.add_edges_from(self._fitted_edges())
@@ -192,7 +195,7 @@ class MixedBayesianNetwork(Stored, DAG):
         variables: Names = None,
         *,
         do: Values = None,
-        n_samples: int = 1_000,
+        n_samples: int = EFFECTIVE_SIZE,
         seed: int | None = 0,
         show_progress: bool = True,
     ) -> pd.DataFrame:
@@ -215,12 +218,11 @@ class MixedBayesianNetwork(Stored, DAG):
         DataFrame
             With the index of `rows`.
         """
-        rows = as_frame(rows)
-        query = self._query(variables, rows, do)
-        with self._asking(rows, query, do, n_samples, seed, show_progress) as queries:
-            guesses = self._guesses(queries, queries.mask(query))
-        columns = [self._guessed(v, guesses[v]) for v in query]
-        return frame_of([self._fields[v].name for v in query], columns, rows.index)
+        question = self._asker(n_samples, seed).about_rows(
+            rows, variables, do, among=range(len(self._fields)), show_progress=show_progress
+        )
+        with question.solving() as posterior:
+            return question.finish(question.as_frame(answers.estimates(posterior)))
 
     def predict_probability(
         self,
@@ -228,7 +230,7 @@ class MixedBayesianNetwork(Stored, DAG):
         variables: Names = None,
         *,
         do: Values = None,
-        n_samples: int = 1_000,
+        n_samples: int = EFFECTIVE_SIZE,
         seed: int | None = 0,
         show_progress: bool = True,
     ) -> pd.DataFrame:
@@ -244,15 +246,10 @@ class MixedBayesianNetwork(Stored, DAG):
         DataFrame
             A column `f"{variable}_{state}"` for each state.
         """
-        rows = as_frame(rows)
-        query = self._query(variables, rows, do, discrete=True)
-        fields = [self._fields[v] for v in query]
-        names: list[Hashable] = [f"{f.name}_{state}" for f in fields for state in f.states or ()]
-        with self._asking(rows, query, do, n_samples, seed, show_progress) as queries:
-            marginals = (
-                queries.decide(Marginals(), query) if len(rows) else [np.empty((0, len(names)))]
-            )
-        return frame_of(names, list(np.hstack(marginals).T), rows.index)
+        asker = self._asker(n_samples, seed)
+        return answers.probabilities(
+            asker.about_rows(rows, variables, do, show_progress=show_progress)
+        )
 
     def predict_quantiles(
         self,
@@ -261,7 +258,7 @@ class MixedBayesianNetwork(Stored, DAG):
         q: float | Sequence[float] = (0.05, 0.95),
         *,
         do: Values = None,
-        n_samples: int = 1_000,
+        n_samples: int = EFFECTIVE_SIZE,
         seed: int | None = 0,
         show_progress: bool = True,
     ) -> pd.DataFrame:
@@ -279,31 +276,22 @@ class MixedBayesianNetwork(Stored, DAG):
         DataFrame
             A column `f"{variable}_{level}"` for each level.
         """
-        rows, levels = as_frame(rows), np.atleast_1d(q)
+        levels = np.atleast_1d(q)
         is_numeric = levels.dtype.kind == "f" and levels.ndim == 1 and levels.size
         if not (is_numeric and ((levels > 0) & (levels < 1)).all()):
             raise ValueError(f"q must be numbers strictly between 0 and 1, not {q!r}.")
-        query = self._query(variables, rows, do, discrete=False)
-        with self._asking(rows, query, do, n_samples, seed, show_progress) as queries:
-            found = queries.quantiles(
-                queries.mask([v for v in query if not self._fields[v].states]), levels
-            )
-            for v in query:
-                if len(rows) and (states := self._fields[v].states):
-                    order = np.argsort(values := np.array(states, float))
-                    cumulative = queries.decide(Marginals(), [v])[0][:, order].cumsum(axis=1)
-                    found[v] = values[order][(cumulative[:, :-1, None] < levels).sum(axis=1)]
-        names: list[Hashable] = [
-            f"{self._fields[v].name}_{p}" for v in query for p in levels.tolist()
-        ]
-        return frame_of(names, [column for v in query for column in found[v].T], rows.index)
+        numbers = [self._index[name] for name in self.numbers]
+        question = self._asker(n_samples, seed).about_rows(
+            rows, variables, do, among=numbers, show_progress=show_progress
+        )
+        return answers.quantiles(question, levels)
 
     def impute(
         self,
-        rows: pd.DataFrame,
+        rows: Any,
         *,
         do: Values = None,
-        n_samples: int = 250,
+        n_samples: int = EFFECTIVE_SIZE_TO_IMPUTE,
         seed: int | None = 0,
         show_progress: bool = True,
     ) -> pd.DataFrame:
@@ -318,24 +306,14 @@ class MixedBayesianNetwork(Stored, DAG):
         -------
         DataFrame
         """
-        rows = as_frame(rows)
-        with self._asking(rows, [], do, n_samples, seed, show_progress) as queries:
-            variables = [self._index[name] for name in rows.columns]
-            guesses = self._guesses(queries, queries.mask(variables) & ~queries.known)
-        columns = [column for _, column in rows.items()]
-        for position, (v, column) in enumerate(zip(variables, columns, strict=True)):
-            gaps = column.isna().to_numpy() | ~queries.known[v]
-            if gaps.any() and not self._fields[v].is_ignored:
-                values = np.where(queries.known[v], queries.values[v], guesses[v])[gaps]
-                columns[position] = filled(column, gaps, self._guessed(v, values))
-        return frame_of(list(rows.columns), columns, rows.index).set_axis(rows.columns, axis=1)
+        return answers.imputed(self._asker(n_samples, seed), rows, do, show_progress=show_progress)
 
     def log_likelihood(
         self,
         rows: Any,
         *,
         do: Values = None,
-        n_samples: int = 1_000,
+        n_samples: int = EFFECTIVE_SIZE,
         seed: int | None = 0,
         show_progress: bool = True,
     ) -> pd.Series:
@@ -353,9 +331,10 @@ class MixedBayesianNetwork(Stored, DAG):
         -------
         Series
         """
-        rows = as_frame(rows)
-        with self._asking(rows, [], do, n_samples, seed, show_progress) as queries:
-            return pd.Series(queries.log_likelihood(), rows.index, name="log_likelihood")
+        question = self._asker(n_samples, seed).about_evidence(
+            rows, do, show_progress=show_progress
+        )
+        return answers.log_probabilities(question, "log_likelihood")
 
     def simulate(
         self, n_samples: int = 10, evidence: Values = None, do: Values = None, seed: int | None = 0
@@ -381,19 +360,16 @@ class MixedBayesianNetwork(Stored, DAG):
                 f"{n_samples:,} rows are past the limit of {MAX_SIMULATED_CELLS:,} cells. "
                 "Simulate them in parts, with different seeds."
             )
-        row = as_frame({} if evidence is None else evidence, "evidence")
-        if len(row) != 1:
-            raise ValueError(f"evidence must be one row, not {len(row)}.")
-        if both := [name for name in self._settings(do) if name in row.dropna(axis=1).columns]:
-            raise ValueError(f"Both in evidence and in do: {list_names(both)}.")
-        with self._asking(row, [], do, max(2 * n_samples, 1_000), seed, False) as queries:
-            drawn = queries.draw(n_samples)
+        asker = self._asker(max(2 * n_samples, EFFECTIVE_SIZE), seed)
+        question = asker.about_case(evidence, None, do, has_query=False, show_progress=False)
+        with question.solving() as posterior:
+            drawn, observed = simulate(posterior, n_samples), posterior.evidence.observed()
         index, columns = pd.RangeIndex(n_samples), []
         for v in self._index.values():
             field = self._fields[v]
-            is_exact = field.states or queries.known[v, 0]
+            is_exact = field.states or v in observed
             columns.append(field.write(drawn[v] if is_exact else field.rounded(drawn[v]), index))
-        return frame_of(list(self._index), columns, index)
+        return question.finish(frame_of(list(self._index), columns, index))
 
     def to_discrete(self, n_bins: Bins = None) -> DiscreteBayesianNetwork:
         """A pgmpy network of tables, in which bins have names such as `40_to_65`.
@@ -410,10 +386,12 @@ class MixedBayesianNetwork(Stored, DAG):
         -------
         pgmpy.models.DiscreteBayesianNetwork
         """
-        with self._asking(as_frame({}), [], None, 1, 0, False) as queries:
-            sample = queries.draw(N_SIMULATED if self.numbers else 1)
+        prior = self._asker(1, 0).about_evidence({}, None, show_progress=False).posterior
+        sample = simulate(prior, N_SIMULATED if self.numbers else 1)
         columns, rng = list(self._index.values()), np.random.default_rng(0)
-        return discretize(self._fields, self._models, columns, sample, n_bins, rng)
+        network = discretize(self._fields, self._models, columns, sample, n_bins, rng)
+        self._schema.record(network.graph)
+        return network
 
     def to_json(self, path: _json.File) -> None:
         """Write the network exactly. If writing fails, an older file stays whole.
@@ -479,84 +457,22 @@ class MixedBayesianNetwork(Stored, DAG):
             self.add_edge(parent, child)
             self.edges[parent, child].update(attributes)
 
-    def _settings(self, do: Values) -> pd.DataFrame:
-        settings = as_frame({} if do is None else do, "do")
-        check_known(settings.columns, self._index, "variable in do")
-        if len(settings) != 1 or settings.isna().any(axis=None):
-            raise ValueError(f"do must give each of its variables one value, not {do!r}.")
-        return settings
-
-    def _query(
-        self, variables: Names, rows: pd.DataFrame, do: Values, discrete: bool | None = None
-    ) -> list[int]:
-        """The variables asked for. They must have states, or be numeric, if `discrete` says so."""
-        self.check_model()
-        states, settings = self.states, self._settings(do)
-        suitable = states if discrete else self.numbers if discrete is False else self._index
-        if variables is None:
-            variables = [n for n in suitable if n not in rows.columns and n not in settings.columns]
-        if not (names := name_list(variables, "variables")):
-            raise ValueError("There is nothing to predict: name the variables in variables=.")
-        check_known(names, self._index, "variable")
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"variables repeats {list_names(repeated)}.")
-        if both := [name for name in names if name in settings.columns]:
-            raise ValueError(f"Both queried and set by do: {list_names(both)}.")
-        if discrete and (wrong := [name for name in names if name not in states]):
-            raise ValueError(
-                f"These are numbers, which have no states: {list_names(wrong)}. Use the network's "
-                "predict or predict_quantiles, or bin them with to_discrete."
-            )
-        wrong = [n for n in names if any(type(s) not in (int, float) for s in states.get(n, ()))]
-        if discrete is False and wrong:
-            raise ValueError(
-                f"States have no quantiles: {list_names(wrong)}. Use predict_probability."
-            )
-        return [self._index[name] for name in names]
-
-    @contextmanager
-    def _asking(
+    def _asker(
         self,
-        rows: pd.DataFrame,
-        query: Sequence[int],
-        do: Values,
         n_samples: int,
         seed: int | None,
-        show_progress: bool,
-    ) -> Iterator[Queries]:
-        """Read the evidence, and afterwards give notice of thin samples."""
+        max_cells: int = MAX_CELLS,
+        time_limit: float | None = None,
+    ) -> Asker:
         self.check_model()
         check_count(n_samples, "n_samples")
-        check_known(rows.columns, self._index, "variable in the evidence")
-        fields, settings = self._fields, self._settings(do)
-        values = [np.zeros(len(rows), np.intp if field.states else float) for field in fields]
-        known = np.zeros((len(fields), len(rows)), bool)
-        for name, column in rows.items():
-            if (v := self._index[name]) not in query and name not in settings.columns:
-                values[v][:], known[v] = fields[v].read(column)
-        for name, column in settings.items():
-            v = self._index[name]
-            values[v][:], known[v] = fields[v].read(column)
-            if not known[v].all():
-                raise ValueError(f"do must give {name!r} a value, not {column.iloc[0]!r}.")
-        sizes = [len(field.states or ()) for field in fields]
-        forced = frozenset(self._index[name] for name in settings.columns)
-        network = Network(self._models, sizes, forced)
-        queries = Queries(network, values, known, n_samples, draw_seed(seed), show_progress)
-        yield queries
-        if queries.thin.any():
-            notice(
-                f"The sample is too thin to trust in {queries.thin.sum():,} of {len(rows):,} rows "
-                f"({list_names(rows.index[queries.thin].tolist(), 5)}), as the evidence is "
-                "unlikely or ties hidden variables tightly. A larger n_samples may help."
-            )
-
-    def _guesses(self, queries: Queries, wanted: np.ndarray) -> np.ndarray:
-        is_number = np.array([[not field.states] for field in self._fields])
-        return queries.means(wanted & is_number) + queries.modes(wanted & ~is_number)
-
-    def _guessed(self, variable: int, values: np.ndarray) -> pd.Series:
-        field = self._fields[variable]
-        if not field.states:
-            return pd.Series(values, dtype=float)
-        return field.write(values.astype(np.intp), pd.RangeIndex(len(values)))
+        planner = MixedPlanner(
+            self._network,
+            max_cells,
+            sample=False,
+            n_samples=int(n_samples),
+            seed=draw_seed(seed),
+            time_limit=time_limit,
+            models=self._models,
+        )
+        return Asker(self._schema, planner, list(self._index.values()))

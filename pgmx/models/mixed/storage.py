@@ -20,8 +20,8 @@ from pgmx.algorithms.local_models.distributions import (
 )
 from pgmx.algorithms.local_models.observations import as_graph
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
+from pgmx.data.fields import Field
 from pgmx.models._json import Format, as_list
-from pgmx.models.mixed.fields import Field
 
 FORMAT = Format("pgmx.MixedBayesianNetwork", 1, "a mixed network")
 

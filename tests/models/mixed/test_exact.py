@@ -1,14 +1,17 @@
 """Queries against closed forms, the exact engines, and brute-force sums."""
 
+import io
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
-from pgmx.algorithms.mixed_inference import exact, queries
 from pgmx.data.mixed_table import encode_mixed
-from pgmx.inference import FLP
+from pgmx.inference import FLP, is_exact
+from pgmx.models import MixedBayesianNetwork
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
 from tests.models.mixed.networks import fit, shop, shop_table
 
@@ -34,6 +37,16 @@ def gaussian():
     return fit(frame, GRAPH), rows, mixing @ [cpd.beta[0] for cpd in lines.cpds], root @ root.T
 
 
+def in_disguise(net):
+    """The same distribution, whose straight noise has a third point, so it has no closed form."""
+    net.to_json(text := io.StringIO())
+    document = json.loads(text.getvalue())
+    for variable in document["variables"]:
+        noise = variable["regression"]["noise"]
+        noise |= {axis: np.linspace(*noise[axis], 3).tolist() for axis in "xy"}
+    return MixedBayesianNetwork.from_json(io.StringIO(json.dumps(document)))
+
+
 def conditional(row, mean, covariance):
     seen = ~np.isnan(row)
     gain = covariance[:, seen] @ np.linalg.inv(covariance[np.ix_(seen, seen)])
@@ -46,12 +59,11 @@ def conditional(row, mean, covariance):
 
 
 @pytest.mark.parametrize(("closed_form", "error"), [(True, 1e-6), (False, 0.12)])
-def test_a_linear_gaussian_network_matches_the_closed_form(
-    gaussian, closed_form, error, monkeypatch
-):
-    if not closed_form:  # quadrature and sampling must find the same
-        monkeypatch.setattr(queries, "is_gaussian", lambda problem: False)
+def test_a_linear_gaussian_network_matches_the_closed_form(gaussian, closed_form, error):
     net, rows, mean, covariance = gaussian
+    if not closed_form:  # quadrature and sampling must find the same
+        net = in_disguise(net)
+    assert is_exact(net.impute(rows)) == closed_form
     means, deviations, logs = zip(
         *(conditional(r, mean, covariance) for r in rows.values), strict=True
     )
@@ -70,10 +82,10 @@ def test_a_linear_gaussian_network_matches_the_closed_form(
 @pytest.mark.parametrize(
     "evidence", [{"b": 25.0, "c": 9500.0}, {"e": -230.0}], ids=["grid", "sample"]
 )
-def test_evidence_far_out_in_a_tail_is_followed(gaussian, evidence, monkeypatch):
+def test_evidence_far_out_in_a_tail_is_followed(gaussian, evidence):
     net = gaussian[0]
     low, expected, high = net.predict_quantiles(evidence, ["a"], [0.16, 0.5, 0.84]).values[0]
-    monkeypatch.setattr(queries, "is_gaussian", lambda problem: False)
+    net = in_disguise(net)
     assert abs(expected) > 8
     assert net.predict(evidence, ["a"]).a[0] == pytest.approx(expected, abs=0.05 * (high - low))
 
@@ -90,15 +102,15 @@ def test_simulated_rows_follow_the_conditional_gaussian(gaussian):
 @pytest.mark.parametrize(
     ("max_cells", "error"), [(10**6, 1e-9), (1, 0.03)], ids=["exact", "sampled"]
 )
-def test_a_discrete_network_matches_the_exact_engine(max_cells, error, monkeypatch):
-    monkeypatch.setattr(exact, "_MAX_CELLS", max_cells)
+def test_a_discrete_network_matches_the_exact_engine(max_cells, error):
     rng, frame = np.random.default_rng(1), pd.DataFrame(index=range(2000))
     for name, parents in GRAPH.items():
         frame[name] = (frame[parents].sum(axis=1) + rng.choice(3, 2000, p=[0.6, 0.3, 0.1])) % 3
     frame = frame.astype(int)
     net, engine = fit(frame, GRAPH), FLP(fit_network(encode_mixed(frame), GRAPH))
     rows = frame[:20].drop(columns=["a", "d"]).mask(rng.random((20, 3)) < 0.3)
-    found = net.predict_probability(rows, ["d", "a"])
+    found = FLP(net, max_cells=max_cells).predict_probability(rows, ["d", "a"])
+    assert is_exact(found) == (max_cells > 1)
     assert list(found) == ["d_0", "d_1", "d_2", "a_0", "a_1", "a_2"]
     for (_, row), chances in zip(rows.iterrows(), found.values, strict=True):
         marginals = engine.query(["d", "a"], row, joint=False)

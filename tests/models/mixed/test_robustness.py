@@ -76,7 +76,7 @@ def test_a_common_value_among_others_as_common_is_no_point_mass():
     assert fit(pd.DataFrame({"bp": means}), {"bp": []}).describe().point_masses["bp"] == []
 
 
-@pytest.mark.parametrize("row", [{"visits": -1}, {"age": -999}, {"spend": 1e6}])
+@pytest.mark.parametrize("row", [{"visits": -1}, {"age": -450}, {"spend": 1e6}])
 def test_a_value_far_from_the_tables_gets_a_notice(row):
     with pytest.warns(UserWarning, match=f"{next(iter(row))!r} ran from .* extrapolated"):
         shop().predict_probability(row, ["member"])
@@ -94,5 +94,5 @@ def test_marks_for_gaps_are_gaps_in_a_query():
     plain = pd.DataFrame({"age": [31.5, np.nan, 60], "region": [None, "north", "east"]})
     assert shop().impute(marked).equals(shop().impute(plain))
     assert shop().log_likelihood(marked).equals(shop().log_likelihood(plain))
-    with pytest.raises(ValueError, match="do must give 'age' a value"):
+    with pytest.raises(ValueError, match="do must set 'age'"):
         shop().simulate(do={"age": "?"})

@@ -69,7 +69,7 @@ def test_a_small_count_that_training_lacked_is_read_as_the_nearest(dtype, tmp_pa
     with pytest.warns(UserWarning, match="'children' never held 8"):
         found = net.predict(rows, ["rooms"])
     assert found.equals(net.predict(pd.DataFrame({"children": [6, None, 2]}), ["rooms"]))
-    with pytest.raises(ValueError, match="Unknown state of 'children': 2.5"):
+    with pytest.raises(ValueError, match="Unknown state 2.5 of 'children'"):
         net.predict({"children": 2.5})
 
 
@@ -83,18 +83,18 @@ def test_states_that_are_numbers_have_quantiles():
     ("ask", "message"),
     [
         (lambda net: net.predict({"Age": 30}, ["spend"]), "Did you mean 'age'"),
-        (lambda net: net.predict({"region": "west"}), "Unknown state of 'region': 'west'"),
+        (lambda net: net.predict({"region": "west"}), "Unknown state 'west' of 'region'"),
         (lambda net: net.predict({"age": "old"}), "'age'"),
         (lambda net: net.predict({"age": np.inf}), "infinite"),
         (lambda net: net.predict({"age": [30, 40]}), "one value"),
-        (lambda net: net.predict(np.zeros((2, 6))), "DataFrame or a dict"),
+        (lambda net: net.predict(np.zeros((2, 6))), "or a DataFrame"),
         (lambda net: net.predict(ROWS), "nothing to predict"),
         (lambda net: net.predict(ROWS, "age"), "list of names"),
         (lambda net: net.predict_probability(ROWS, ["age"]), "no states"),
         (lambda net: net.predict_quantiles(ROWS, ["region"]), "no quantiles"),
         (lambda net: net.predict_quantiles(ROWS, ["age"], [5, 95]), "between 0 and 1"),
         (lambda net: net.predict(ROWS, ["age"], do={"age": 3}), "queried and set"),
-        (lambda net: net.simulate(5, {"age": 3}, {"age": 4}), "in evidence and in do"),
+        (lambda net: net.simulate(5, {"age": 3}, {"age": 4}), "do sets 'age' to another"),
         (lambda net: net.simulate(5, do={"age": None}), "one value"),
         (lambda net: net.simulate(10**9), "limit"),
         (lambda net: net.to_discrete({"region": 2}), "have states"),

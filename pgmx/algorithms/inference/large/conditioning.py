@@ -14,10 +14,10 @@ from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
+from pgmx.algorithms.inference.eliminated import Eliminated
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.factor_plans import COPIES
 from pgmx.algorithms.inference.large.pruning import Pruned
-from pgmx.algorithms.inference.posteriors import Eliminated
 from pgmx.algorithms.inference.refusals import Impossible, TooLarge
 
 _WORK_PER_VARIABLE = 10_000  # what Python spends on pruning and eliminating one, in cells
@@ -145,6 +145,22 @@ class Conditioned:
     def joint(self) -> np.ndarray:
         (table,) = self._average(self._joint_of)
         return _spread(table, [self.problem.domains[v] for v in self.labels], self.n_states)
+
+    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Each part takes over as many of the draws as its share of the total so far."""
+
+        def draws_of(part: Pruned, solved: Eliminated) -> tuple[np.ndarray, float]:
+            codes = np.vstack(solved.draw(n, rng)).T
+            return part.states_of(self.labels, codes), solved.log_total()[0]
+
+        total, drawn = -np.inf, np.zeros((n, len(self.labels)), np.intp)
+        for states, weight in self._solve_parts(draws_of):
+            total = np.logaddexp(total, weight)
+            taken = rng.random(n) < np.exp(weight - total)
+            drawn[taken] = states[taken]
+        if total == -np.inf:
+            raise Impossible
+        return list(drawn.T[:, None])
 
     def _marginals_of(self, part: Pruned, solved: Eliminated) -> list[np.ndarray]:
         triples = zip(solved.marginals(), self.labels, self.n_states, strict=True)

@@ -72,6 +72,9 @@ class Fallback:
     def joint(self) -> np.ndarray:
         return self._answer(methodcaller("joint"))
 
+    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
+        return self._answer(methodcaller("draw", n, rng))
+
     def log_total(self) -> np.ndarray:
         try:
             return self._answer(methodcaller("log_total"))

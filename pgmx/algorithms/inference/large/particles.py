@@ -22,7 +22,13 @@ import numpy as np
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.elimination import Bucket, eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order, min_fill_order
-from pgmx.algorithms.inference.potentials import Potential, finite_or_zero, log_sum, weigh_states
+from pgmx.algorithms.inference.potentials import (
+    Potential,
+    choose,
+    finite_or_zero,
+    log_sum,
+    weigh_states,
+)
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.inference.refusals import NoSample, TooLarge
 
@@ -104,7 +110,7 @@ def _draw(buckets: Sequence[Bucket], n_samples: int, rng: np.random.Generator) -
         check_time()
         options = weigh_states(potentials, variable, states)
         options = np.broadcast_to(options, (len(options), 1, n_samples))
-        states[variable] = choose(options, rng)
+        states[variable] = choose(options, rng.random((1, n_samples)))
         # Earlier draws counted on these messages, so only the surprise adds to the weight.
         anticipated = weigh_states([m for m in messages if m.scope], variable, states)
         log_weights = log_weights + (log_sum(options) - finite_or_zero(anticipated)).ravel()
@@ -128,17 +134,10 @@ def _draw(buckets: Sequence[Bucket], n_samples: int, rng: np.random.Generator) -
 def sweep(
     states: States,
     holders: Mapping[int, Sequence[Potential]],
-    choose: Callable[[np.ndarray], np.ndarray],
+    pick: Callable[[np.ndarray], np.ndarray],
 ) -> None:
     """Choose each variable again, given all the others."""
     for variable, potentials in holders.items():
         check_time()
         options = weigh_states(potentials, variable, states)
-        states[variable] = choose(np.broadcast_to(options, (len(options), *states[variable].shape)))
-
-
-def choose(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw along the first axis."""
-    cumulative = np.exp(log_weights - finite_or_zero(log_weights.max(axis=0))).cumsum(axis=0)
-    thresholds = rng.random(cumulative.shape[1:]) * cumulative[-1]
-    return (cumulative[:-1] <= thresholds).sum(axis=0, dtype=np.int32)
+        states[variable] = pick(np.broadcast_to(options, (len(options), *states[variable].shape)))

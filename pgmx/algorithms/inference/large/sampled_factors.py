@@ -8,8 +8,8 @@ import numpy as np
 
 from pgmx._running import notice
 from pgmx.algorithms.decision.combinations import first_occurrences
-from pgmx.algorithms.decision.distributions import Powerset
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
+from pgmx.algorithms.inference.eliminated import Listed
 from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
@@ -17,14 +17,14 @@ from pgmx.algorithms.inference.large.particles import (
     GOOD_SURVIVAL,
     Proposal,
     States,
-    choose,
     draw_samples,
     propose,
     sweep,
 )
-from pgmx.algorithms.inference.potentials import Potential, log_sum, observe, product
+from pgmx.algorithms.inference.potentials import Potential, choose, log_sum, product
 from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import TooLarge, TooManySamples
+from pgmx.exceptions import ApproximationWarning
 
 MAX_SAMPLED_CELLS = 200_000_000
 _GIBBS_SWEEPS = 2
@@ -57,7 +57,7 @@ def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int, r
     return Plan(factor.potentials, solve, rows_at_once=1, work=work)
 
 
-class Sampled(Powerset):
+class Sampled(Listed):
     """A distribution estimated from samples."""
 
     def __init__(
@@ -87,14 +87,17 @@ class Sampled(Powerset):
             if not rough and effective_size < min(_RELIABLE_COUNT, GOOD_SURVIVAL * n_samples):
                 notice(
                     f"Fewer than {_RELIABLE_COUNT} samples of a factor agree well with the "
-                    "evidence, so the answer may be far off. Raise n_samples."
+                    "evidence, so the answer may be far off. Raise n_samples.",
+                    ApproximationWarning,
                 )
             for _ in range(0 if independent else _GIBBS_SWEEPS):
-                sweep(self.states, self.holders, partial(choose, rng=rng))
+                sweep(
+                    self.states, self.holders, lambda logs: choose(logs, rng.random(logs.shape[1:]))
+                )
             equal_shares = np.full((1, n_samples), 1 / n_samples)
             label_sizes = np.take(sizes, factor.labels)
             super().__init__(
-                **vars(Powerset.merging(self._labels_of(self.states), equal_shares, label_sizes))
+                **vars(Listed.merging(self._labels_of(self.states), equal_shares, label_sizes))
             )
         self.error = self._standard_error(ancestors)
 
@@ -135,14 +138,15 @@ class Sampled(Powerset):
             notice(
                 f"No combination of a factor's {len(self.n_states)} variables was drawn "
                 f"{_RELIABLE_COUNT} times, so the answer may not be the most probable. Raise "
-                "n_samples, or query fewer variables."
+                "n_samples, or query fewer variables.",
+                ApproximationWarning,
             )
         if affordable < min(k, len(candidates)):
             return frequent[:, :k], log_shares[:, :k]
 
         candidates = candidates[:affordable]
         fixed = dict(zip(self.factor.labels, candidates.T, strict=True))
-        potentials = [observe(potential, fixed) for potential in self.potentials]
+        potentials = [potential.observe(fixed) for potential in self.potentials]
         scores = product(eliminate(potentials, order, log_sum)[1], ())
         # The candidates alone bound the total from below, and reach it in a small factor.
         scores = scores - max(self.total, float(log_sum(scores[:, None])[0]))

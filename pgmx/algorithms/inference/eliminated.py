@@ -3,19 +3,21 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from pgmx.algorithms.decision.distributions import Powerset
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Arrays, Task
+from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.count_propagation import conditional_tree, count_positives, marginals
 from pgmx.algorithms.inference.elimination import eliminate, trace_back
 from pgmx.algorithms.inference.potentials import (
     Potential,
+    choose,
     log_max,
     log_sum,
     product,
+    weigh_states,
 )
 from pgmx.algorithms.inference.refusals import Impossible
 
@@ -27,16 +29,11 @@ def check_possible(log_weights: np.ndarray) -> np.ndarray:
     return log_weights
 
 
-class Total:
-    """The rule that asks only for the log-probability of each row's evidence."""
+class Listed(Powerset):
+    """A factor whose combinations are listed."""
 
-    task = Task.TOTAL
-
-    def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
-        return (distribution.log_total(),)
-
-    def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
-        return (np.sum([total for (total,) in summaries], axis=0),)
+    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
+        return list(np.moveaxis(self.sample(rng.random((1, n, 1))), -1, 0))
 
 
 class Eliminated:
@@ -89,6 +86,13 @@ class Eliminated:
     def joint(self) -> np.ndarray:
         values = product(self.remaining, self.labels).reshape(math.prod(self.sizes), -1)
         return np.exp(values - check_possible(log_sum(values))).T.reshape(-1, *self.sizes)
+
+    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """For each label, (rows, n). The last variable that was summed out is drawn first."""
+        states: dict[int, np.ndarray] = {}
+        for (variable, *_), potentials, _ in reversed(self.buckets):
+            states[variable] = choose(weigh_states(potentials, variable, states), rng.random(n))
+        return [states[label] for label in self.labels]
 
     @cached_property
     def _tree(self) -> list[Potential]:

@@ -1,0 +1,155 @@
+"""The answer to evidence: the distribution of some variables, for each of many rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from pgmx.algorithms.decision.distributions import Admits, Listing
+from pgmx.algorithms.decision.f_measure import CountDistribution
+from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule
+from pgmx.algorithms.inference.batches import Batch, Planning
+from pgmx.algorithms.inference.evidence import Evidence
+from pgmx.algorithms.inference.gaps import solve_table
+from pgmx.algorithms.inference.known import Known
+from pgmx.algorithms.inference.planner import Planner
+from pgmx.algorithms.inference.query_factors import split_query
+from pgmx.algorithms.inference.refusals import Refusal
+from pgmx.algorithms.inference.summaries import Counts, Draws, Means, Quantiles, Ranking, Total
+
+# A factor's combinations that rules may choose among. With more, fewer rows need a search of their
+# own, but every row that breaks a rule takes longer.
+N_LISTED = 1024
+
+
+@dataclass(eq=False)
+class Posterior:
+    """The distribution of the variables of `query`, on a network of any kind.
+
+    A decider takes it as it takes a classifier's `Product`. Nothing is solved until it is asked
+    for, and then only what that needs. Any method may raise a `Refusal`.
+    """
+
+    planner: Planner
+    query: Sequence[int]
+    evidence: Evidence
+    plan: Planning  # the planner's own, or one that stands in for it
+    # For each row, the worst among the answers so far: 0 if exact, a standard error if sampled,
+    # and infinite if not known. The posteriors of other variables on these rows share it.
+    errors: np.ndarray
+    n_jobs: int | None = 1
+    show_progress: bool = False
+    is_table: bool = True  # or one case, which takes less bookkeeping
+    listed: Listing | None = field(default=None, init=False)  # once `listing` has been asked
+    known = None  # as a `Product`, it is given no labels beyond its evidence
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.errors.any()
+
+    @property
+    def n_states(self) -> list[int]:
+        return [self.planner.network.sizes[v] for v in self.query]
+
+    @property
+    def n_outcomes(self) -> int:
+        return math.prod(self.n_states)
+
+    def of(self, query: Sequence[int]) -> "Posterior":
+        """That of other variables, given the same evidence."""
+        return replace(self, query=query)
+
+    def given(self, evidence: Evidence) -> "Posterior":
+        """That of the same variables, given other rows."""
+        errors = np.zeros(len(evidence))
+        return replace(self, evidence=evidence, errors=errors, is_table=len(evidence) > 1)
+
+    @contextmanager
+    def rows(self, rows: np.ndarray | slice) -> Iterator["Posterior"]:
+        """That of some rows. Its errors and refusals come back to their places here."""
+        part = replace(self, evidence=self.evidence.take(rows), errors=self.errors[rows])
+        try:
+            yield part
+        except Refusal as refusal:
+            refusal.row = np.arange(len(self.errors))[rows][refusal.row]
+            raise
+        self.errors[rows] = part.errors
+
+    @cached_property
+    def partition(self) -> list[list[int]]:
+        """Groups of places in the query that are independent of each other in every row."""
+        always = self.evidence.observed(every_row=True)
+        relevant = {*self.query, *self.evidence.observed()} - always
+        factors, _ = split_query(self.planner.network, relevant, always)
+        place = {variable: position for position, variable in enumerate(self.query)}
+        groups = [[place[v] for v in factor.labels if v in place] for factor in factors]
+        return list(filter(None, [*groups, [place[v] for v in self.query if v in always]]))
+
+    @cached_property
+    def factors(self) -> list["Posterior"]:
+        return [self.of([self.query[place] for place in group]) for group in self.partition]
+
+    def decide(self, rule: Rule) -> Arrays:
+        """The rule's answer, from that for each factor. Its labels are the places in the query."""
+        if isinstance(rule, Modes) and rule.k > 1:
+            rule = Ranking(min(rule.k, self.n_outcomes), rule.task)
+        if not len(self.evidence):
+            return self._no_answers(rule)
+        asked = self.query, self.evidence, rule, self.plan
+        if self.is_table:
+            *answers, errors = solve_table(self.planner, *asked, self.n_jobs, self.show_progress)
+        else:
+            batch = Batch(self.planner.network, *asked, self.show_progress)
+            *answers, errors = batch.solve(1, self.show_progress and batch.has_long_rows)
+        np.maximum(self.errors, errors, out=self.errors)
+        return tuple(answers)
+
+    def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        states, scores = self.decide(Modes(k))
+        return states, scores
+
+    def listing(self, admits: Admits) -> Listing:
+        self.listed = Listing(*self.best(N_LISTED))
+        return self.listed
+
+    def marginals(self) -> list[np.ndarray]:
+        return list(self.decide(Marginals()))
+
+    def counts(self, positive: np.ndarray) -> CountDistribution:
+        return CountDistribution(*self.decide(Counts(positive)))
+
+    def joint(self) -> np.ndarray:
+        return self.decide(Joint())[0]
+
+    def means(self) -> list[np.ndarray]:
+        return list(self.decide(Means()))
+
+    def quantiles(self, levels: np.ndarray) -> list[np.ndarray]:
+        return list(self.decide(Quantiles(levels)))
+
+    def draw(self, n: int) -> list[np.ndarray]:
+        """For each variable, (rows, n)."""
+        return list(self.decide(Draws(n, self.planner.seed)))
+
+    def sample(self, uniforms: np.ndarray) -> np.ndarray:
+        """As many draws (rows, samples, labels). Hidden variables need random numbers too."""
+        return np.stack(self.draw(uniforms.shape[1]), axis=2)
+
+    def log_total(self) -> np.ndarray:
+        """The log-probability of each row's evidence."""
+        return self.of([]).decide(Total())[0]
+
+    def log_probability(self, codes: np.ndarray) -> np.ndarray:
+        """Of one combination for each row."""
+        both = replace(self, evidence=self.evidence.with_columns(self.query, codes))
+        return np.minimum(both.log_total() - self.log_total(), 0)
+
+    def _no_answers(self, rule: Rule) -> Arrays:
+        """Those of a made-up row have the right shapes."""
+        places = np.arange(len(self.query))
+        certain = Known([np.zeros(1, np.intp)] * len(places), self.n_states, 1)
+        summary = rule.summarise(places.tolist(), certain)
+        return tuple(answer[:0] for answer in rule.combine([summary], places))

@@ -1,0 +1,84 @@
+"""The rules that only a network's posterior can serve, beside those of `decision.rules`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pgmx.algorithms.decision.rules import Arrays, Marginals, Modes, Task
+from pgmx.algorithms.inference.count_propagation import from_roots
+
+
+class Total:
+    """The log-probability of each row's evidence."""
+
+    task = Task.TOTAL
+
+    def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
+        return (distribution.log_total(),)
+
+    def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
+        return (np.sum([total for (total,) in summaries], axis=0),)
+
+
+class Means(Marginals):
+    """(rows,) for each number."""
+
+    def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
+        return tuple(distribution.means())
+
+
+@dataclass
+class Quantiles(Marginals):
+    """(rows, levels) for each number."""
+
+    levels: np.ndarray
+
+    def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
+        return tuple(distribution.quantiles(self.levels))
+
+
+@dataclass
+class Draws(Marginals):
+    """(rows, n) for each label. All rows use the same random numbers, and each factor its own."""
+
+    n: int
+    seed: int
+
+    def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
+        # The last word keeps this stream apart from that of a sampled factor.
+        rng = np.random.default_rng([self.seed, *labels[:1], 1])
+        return tuple(distribution.draw(self.n, rng))
+
+
+class Ranking(Modes):
+    """`Modes` with k combinations in every row: where there are fewer, the rest are impossible."""
+
+    def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
+        states, scores = super().combine(summaries, order)
+        rows, rest = (0, 0), (0, self.k - scores.shape[1])
+        return (
+            np.pad(states, (rows, rest, (0, 0)), mode="edge"),
+            np.pad(scores, (rows, rest), constant_values=-np.inf),
+        )
+
+
+@dataclass
+class Counts:
+    """The `CountDistribution` of all the labels together."""
+
+    positive: np.ndarray
+    task = Task.COUNTS
+
+    def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
+        return tuple(distribution.counts(self.positive[list(labels)]))
+
+    def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
+        """At the roots of unity, adding independent counts is a product."""
+        joint, counts = (np.fft.rfft(part, len(order) + 1) for part in summaries[0])
+        for summary in summaries[1:]:
+            its_joint, its_counts = (np.fft.rfft(part, len(order) + 1) for part in summary)
+            joint = np.hstack([joint * its_counts[:, None], its_joint * counts[:, None]])
+            counts = counts * its_counts
+        return tuple(from_roots(joint[:, order], counts))

@@ -1,0 +1,46 @@
+"""A node's distribution given its parents, in the place that a table has in a discrete network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import networkx as nx
+import numpy as np
+
+from pgmx.algorithms.inference.potentials import Potential, aligned
+from pgmx.algorithms.inference.query_factors import Network
+from pgmx.algorithms.local_models.distributions import LocalModel
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    models: Sequence[LocalModel]  # of all variables
+    scope: tuple[int, ...]  # the node, and then its parents
+    given: Mapping[int, np.ndarray] = field(default_factory=dict)  # a value for each row
+
+    def observe(self, evidence: Mapping[int, np.ndarray]) -> "Density":
+        given = {v: evidence[v] for v in self.scope if v in evidence}
+        return Density(self.models, self.scope, given)
+
+    def table(self, sizes: Sequence[int]) -> Potential:
+        """Once its numbers are given, it is a table over the other variables, for each row."""
+        child, free = self.scope[0], tuple(v for v in self.scope if v not in self.given)
+        columns = {
+            v: self.models[v].column(
+                aligned(Potential((v,), np.arange(sizes[v])[:, None]), free)
+                if v in free
+                else self.given[v].reshape(*[1] * len(free), -1)
+            )
+            for v in self.scope
+        }
+        logs = self.models[child].log_density(columns[child].values, columns)
+        # A logit may have left a parent out.
+        return Potential(free, np.broadcast_to(logs, (*(sizes[v] for v in free), logs.shape[-1])))
+
+
+def mixed_network(models: Sequence[LocalModel], sizes: Sequence[int]) -> Network:
+    """`sizes` are the numbers of states, or 0 for a number."""
+    densities = [Density(models, (v, *model.parents)) for v, model in enumerate(models)]
+    graph = nx.empty_graph(len(models), nx.DiGraph)
+    graph.add_edges_from((p, v) for v, model in enumerate(models) for p in model.parents)
+    ranks = np.argsort(list(nx.topological_sort(graph))).tolist()
+    return Network.build(sizes, densities, ranks, inputs=())

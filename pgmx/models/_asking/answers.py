@@ -1,0 +1,116 @@
+"""The answers that come as tables, from a network's methods and from the engines alike."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmx.algorithms.decision.rules import Modes, Task
+from pgmx.algorithms.inference.posterior import Posterior
+from pgmx.data.evidence import read_evidence
+from pgmx.data.frames import as_column, as_table, frame_of
+from pgmx.models._asking.asker import Asker, Values, refuse_columns
+from pgmx.models._asking.question import Question
+
+# The effective sizes that samples of hidden numbers reach by default. A table's many gaps are
+# worth less time each: the error of a mean is then a sixteenth of the gap's own deviation.
+EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE = 1_000, 250
+
+
+def probabilities(question: Question) -> pd.DataFrame:
+    """A column for each state of each queried variable."""
+    states = question.check_states().schema.states
+    columns = pd.Index([f"{name}_{state}" for name in question.names for state in states[name]])
+    if columns.has_duplicates:
+        raise ValueError(
+            f"Two states would share the column {columns[columns.duplicated()][0]!r}. Ask for "
+            "their variables separately."
+        )
+    with question.solving() as posterior:
+        table = np.hstack(posterior.marginals())
+    return question.finish(pd.DataFrame(table, question.index, columns, copy=False))
+
+
+def estimates(posterior: Posterior) -> list[np.ndarray]:
+    """The most probable combination of the queried states, and the mean of each number."""
+    sizes = posterior.planner.network.sizes
+    states, numbers = (
+        [v for v in posterior.query if bool(sizes[v]) is has] for has in (True, False)
+    )
+    found: dict[int, np.ndarray] = {}
+    if states or not numbers:  # with nothing to estimate, impossible evidence is still refused
+        best, _ = posterior.of(states).decide(Modes(1, Task.MODES))
+        found |= dict(zip(states, best[:, 0].T, strict=True))
+    if numbers:
+        found |= dict(zip(numbers, posterior.of(numbers).means(), strict=True))
+    return [found[v] for v in posterior.query]
+
+
+def quantiles(question: Question, levels: np.ndarray) -> pd.DataFrame:
+    """A column for each level of each queried variable. States must be numbers."""
+    fields = {v: question.schema.fields[v] for v in question.posterior.query}
+    if wrong := [v for v, f in fields.items() if not {int, float} >= {*map(type, f.states or ())}]:
+        raise ValueError(
+            f"States have no quantiles: {question.schema.listing(wrong)}. Use predict_probability."
+        )
+    numbers = [v for v, field in fields.items() if not field.states]
+    with question.solving() as posterior:
+        found = dict(zip(numbers, posterior.of(numbers).quantiles(levels), strict=True))
+        for v in fields.keys() - found.keys():
+            order = np.argsort(values := np.array(fields[v].states, float))
+            cumulative = posterior.of([v]).marginals()[0][:, order].cumsum(axis=1)
+            found[v] = values[order][(cumulative[:, :-1, None] < levels).sum(axis=1)]
+    names: list[Hashable] = [f"{name}_{p}" for name in question.names for p in levels.tolist()]
+    columns = [
+        column if field.states else field.estimates(column, question.index)
+        for v, field in fields.items()
+        for column in found[v].T
+    ]
+    return question.finish(frame_of(names, columns, question.index))
+
+
+def imputed(asker: Asker, rows: Any, do: Values, **options: Any) -> pd.DataFrame:
+    """A copy of the rows, with `estimates` in their gaps."""
+    rows = as_table(rows)
+    if isinstance(rows, Mapping | pd.Series):
+        refuse_columns(rows)
+        cells = [as_column([cell]) for _, cell in rows.items()]
+        rows = frame_of(list(rows.keys()), cells, pd.RangeIndex(1))
+    question = asker.about_evidence(rows, do, **options)
+    variables, gaps = question.seen.variables, question.seen.codes < 0
+    if forced := [j for j, name in enumerate(rows.columns) if name in dict(do or {})]:
+        gaps[:, forced] = read_evidence(rows.iloc[:, forced], asker.schema).codes < 0
+    gappy = np.flatnonzero(gaps.any(axis=0)).tolist()
+    with question.solving() as posterior:
+        found = estimates(posterior.of([variables[j] for j in gappy]))
+    columns = [column for _, column in rows.items()]
+    for j, values in zip(gappy, found, strict=True):
+        columns[j] = asker.schema.fields[variables[j]].fill(columns[j], gaps[:, j], values)
+    filled = frame_of(list(rows.columns), columns, rows.index).set_axis(rows.columns, axis=1)
+    return question.finish(filled, is_mode=True)
+
+
+def log_probabilities(question: Question, name: str) -> pd.Series:
+    """Of each row's evidence, given the inputs if the network is conditional on some."""
+    posterior, network = question.posterior, question.posterior.planner.network
+    if network.inputs:
+        planner = replace(posterior.planner, network=network.with_roots(network.inputs))
+        posterior = replace(posterior, planner=planner, plan=planner.plan)
+    with question.solving():
+        totals = posterior.log_total() if network.ranks else _normalised(question, posterior)
+    return question.finish(pd.Series(totals, question.index, name=name), "a log-probability")
+
+
+def _normalised(question: Question, posterior: Posterior) -> np.ndarray:
+    """A last row without evidence gives the partition function."""
+    evidence = posterior.evidence
+    is_sensor = np.array(evidence.variables) >= len(question.schema.names)
+    codes = np.vstack([evidence.codes, np.where(is_sensor, 0, -1).astype(evidence.codes.dtype)])
+    longer = posterior.given(replace(evidence, codes=codes))
+    totals = longer.log_total()
+    if totals[-1] == -np.inf:
+        raise ValueError("The model gives every combination of states a weight of zero.")
+    posterior.errors[:] = np.hypot(longer.errors[:-1], longer.errors[-1])
+    return totals[:-1] - totals[-1]

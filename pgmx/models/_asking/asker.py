@@ -1,0 +1,223 @@
+"""From a user's rows, variables and interventions to a question."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmx.algorithms.inference.batches import Planning
+from pgmx.algorithms.inference.evidence import Evidence
+from pgmx.algorithms.inference.planner import Planner
+from pgmx.algorithms.inference.posterior import Posterior
+from pgmx.algorithms.inference.potentials import Potential
+from pgmx.data.columns import MISSING
+from pgmx.data.evidence import Observations, read_evidence
+from pgmx.data.frames import as_table
+from pgmx.data.names import check_known, list_names
+from pgmx.data.roles import name_list
+from pgmx.data.schema import Schema
+from pgmx.models._asking.question import Question
+
+Names = Iterable[Hashable] | None
+Values = Mapping[Hashable, Any] | None
+
+_KEPT_PLANS = 1024  # a loop of queries plans each factor once; a plan takes a few kilobytes
+
+
+@dataclass(frozen=True, eq=False)
+class Asker:
+    schema: Schema
+    planner: Planner
+    columns: Sequence[int]  # the variables, in the order that the user knows them in
+    is_exact: bool = True  # whether the network is the distribution that it stands for
+    delegate: Callable[..., Any] | None = None  # plans single cases, in the planner's place
+
+    @cached_property
+    def kept_plan(self) -> Planning:
+        return lru_cache(_KEPT_PLANS)(self.planner.plan)
+
+    def about_rows(
+        self,
+        rows: Any,
+        variables: Names,
+        do: Values,
+        likelihoods: Sequence[Potential] = (),
+        *,
+        among: Collection[int] | None = None,
+        n_jobs: int | None = 1,
+        show_progress: bool,
+    ) -> Question:
+        """Rows are records: what they hold for `variables`, or for what `do` sets, is left aside.
+
+        By default, the variables are those of `among`, or with states, that have no column.
+        """
+        if isinstance(rows, Mapping):
+            refuse_columns(rows)
+        query = None if variables is None else self.variables(variables)
+        settings = self._settings(do)
+        unread = {self.schema.names[v] for v in (*(query or ()), *settings.variables)}
+        seen = read_evidence(rows, self.schema, "rows", unread)
+        if query is None:
+            query = self._others(among, {*seen.variables, *settings.variables})
+        return self._question(seen, query, settings, likelihoods, n_jobs, show_progress)
+
+    def about_evidence(
+        self, rows: Any, do: Values, *, n_jobs: int | None = 1, show_progress: bool
+    ) -> Question:
+        """A question without a query."""
+        settings = self._settings(do)
+        unread = {self.schema.names[v] for v in settings.variables}
+        seen = read_evidence(rows, self.schema, "rows", unread)
+        return self._question(seen, [], settings, (), n_jobs, show_progress)
+
+    def about_case(
+        self,
+        evidence: Any,
+        variables: Names,
+        do: Values,
+        likelihoods: Sequence[Potential] = (),
+        *,
+        has_query: bool = True,
+        show_progress: bool,
+    ) -> Question:
+        """Evidence is asserted, as in pgmpy: it may not hold `variables`, nor contradict `do`."""
+        seen, settings = read_evidence(evidence, self.schema), self._settings(do)
+        if len(seen.codes) != 1:
+            raise ValueError(
+                f"evidence must be one row, not {len(seen.codes)}. Use predict for a table."
+            )
+        is_known = seen.codes[0] >= 0
+        observed = {v for v, known in zip(seen.variables, is_known.tolist(), strict=True) if known}
+        if contradicted := _contradicted(seen, settings):
+            raise ValueError(
+                f"The evidence is impossible: do sets {self.schema.listing(contradicted)} to "
+                "another value. Drop what do sets from the evidence."
+            )
+        query = []
+        if variables is not None:
+            query = self.variables(variables)
+        elif has_query:
+            query = self._others(None, {*observed, *settings.variables})
+        if not observed.isdisjoint(query):
+            both = self.schema.listing(v for v in query if v in observed)
+            raise ValueError(f"Both queried and observed: {both}.")
+        one = seen._replace(index=None)
+        return self._question(one, query, settings, likelihoods, 1, show_progress)
+
+    def variables(self, variables: Any, role: str = "variables") -> list[int]:
+        if not (names := name_list(variables, role)):
+            raise ValueError(f"{role} is empty: name at least one variable to query.")
+        check_known(names, self.schema.index, "variable")
+        query = [self.schema.index[name] for name in names]
+        if len(set(query)) < len(query):
+            repeated = [name for name, count in Counter(names).items() if count > 1]
+            raise ValueError(f"{role} repeats {list_names(repeated)}.")
+        return query
+
+    def _others(self, among: Collection[int] | None, given: Collection[int]) -> list[int]:
+        among = self.schema.discrete if among is None else among
+        if not (query := [v for v in self.columns if v in among and v not in given]):
+            raise ValueError(
+                "The evidence covers every variable, so there is nothing to predict: name the "
+                "query in variables=."
+            )
+        return query
+
+    def _settings(self, do: Values) -> Observations:
+        if do is None:
+            return _NOTHING
+        settings = read_evidence(as_table(do), self.schema, "do")
+        is_vague = (settings.codes < 0).any(axis=0) | (len(settings.codes) != 1)
+        if vague := self.schema.listing(np.compress(is_vague, settings.variables)):
+            raise ValueError(f"do must set {vague} to one state or one value.")
+        if settings.variables and self.planner.network.ranks is None:
+            raise ValueError("do= needs a Bayesian network: this model has no directions.")
+        return settings
+
+    def _question(
+        self,
+        seen: Observations,
+        query: list[int],
+        settings: Observations,
+        likelihoods: Sequence[Potential],
+        n_jobs: int | None,
+        show_progress: bool,
+    ) -> Question:
+        """Interventions, sets of states and likelihoods all become part of the network."""
+        planner, network, forced = self.planner, self.planner.network, settings.variables
+        evidence, n_rows = _evidence(seen), len(seen.codes)
+        if forced:
+            if both := self.schema.listing(v for v in query if v in forced):
+                raise ValueError(f"Both queried and set by do: {both}.")
+            network, values = network.with_roots(forced), _evidence(settings)
+            evidence = evidence.with_columns(forced, values.codes.repeat(n_rows, axis=0))
+            evidence = replace(evidence, levels={**evidence.levels, **values.levels})
+        if not network.is_tabular and 1 in network.sizes:  # unlike tables, densities keep them
+            constants = [v for v, size in enumerate(network.sizes) if size == 1]
+            evidence = evidence.with_columns(constants, np.zeros((n_rows, len(constants)), int))
+        sensed = [v for v in seen.sets if v not in forced]
+        for variable in sensed:
+            allowed, choices = seen.sets[variable]
+            # A Bayesian network prunes a sensor that is not observed. Others must observe it.
+            codes = choices if network.ranks is None else np.where(choices > 0, choices, MISSING)
+            evidence = evidence.with_columns([len(network.sizes)], codes[:, None])
+            network = network.with_sensor(variable, allowed)
+        if likelihoods:
+            network = network.with_likelihoods(likelihoods)
+
+        plan, is_table = self.kept_plan, seen.index is not None
+        if network is not planner.network:
+            planner = replace(planner, network=network)
+            plan = planner.plan
+        if self.delegate and not is_table:
+            plan = partial(self.delegate, planner)
+        posterior = Posterior(
+            planner, query, evidence, plan, np.zeros(n_rows), n_jobs, show_progress, is_table
+        )
+        deadline = time.time() + (planner.time_limit or math.inf)
+        return Question(self.schema, posterior, seen, sensed, deadline, self.is_exact)
+
+
+_NOTHING = Observations(None, (), np.zeros((1, 0), np.int8), {}, {})
+
+
+def _evidence(seen: Observations) -> Evidence:
+    if not seen.numbers:
+        return Evidence(seen.variables, seen.codes)
+    codes, levels = seen.codes.astype(np.int32), {}
+    for variable, values in seen.numbers.items():
+        codes[:, seen.variables.index(variable)], levels[variable] = pd.factorize(values)
+    return Evidence(seen.variables, codes, levels)
+
+
+def _contradicted(seen: Observations, settings: Observations) -> list[int]:
+    """The variables whose setting the one row rules out."""
+    found = []
+    for v, setting in zip(settings.variables, settings.codes[0], strict=True):
+        if v in seen.sets:
+            agrees = seen.sets[v].allowed[seen.sets[v].choices[0], setting]
+        elif v not in seen.variables or (code := seen.codes[0, seen.variables.index(v)]) < 0:
+            continue
+        else:
+            agrees = (
+                seen.numbers[v] == settings.numbers[v] if v in seen.numbers else code == setting
+            )
+        if not agrees:
+            found.append(v)
+    return found
+
+
+def refuse_columns(row: Any) -> None:
+    """Such a dict might be columns, or one row's sets of states."""
+    kinds = list | np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray | range
+    if several := [name for name, cell in row.items() if isinstance(cell, kinds)]:
+        raise TypeError(
+            f"A dict is one row, so it must give {list_names(several, 3)} one value or a set of "
+            "states. Pass several rows as a pandas DataFrame."
+        )

@@ -1,0 +1,94 @@
+"""A posterior, with what it takes to put its answers and refusals in the user's terms."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmx._running import notice
+from pgmx.algorithms.inference.deadlines import until
+from pgmx.algorithms.inference.posterior import Posterior
+from pgmx.algorithms.inference.refusals import Refusal
+from pgmx.data.evidence import Observations
+from pgmx.data.frames import frame_of, in_row
+from pgmx.data.names import list_names
+from pgmx.data.schema import Schema
+from pgmx.exceptions import ApproximationWarning
+from pgmx.models._accuracy import Accuracy, marked
+from pgmx.models._asking.refusals import explain
+
+
+@dataclass(eq=False)
+class Question:
+    schema: Schema
+    posterior: Posterior  # its network includes the virtual evidence and the interventions
+    seen: Observations
+    sensed: Sequence[int]  # the variables with sets of states, whose sensors follow the model's
+    deadline: float
+    is_exact: bool  # but for the posterior's own errors
+
+    @property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(1) if self.seen.index is None else self.seen.index
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [self.schema.names[v] for v in self.posterior.query]
+
+    def check_states(self, variables: Sequence[int] | None = None) -> "Question":
+        """Refuse numbers among these variables: by default, the queried ones."""
+        variables = self.posterior.query if variables is None else variables
+        if not self.schema.discrete.issuperset(variables):
+            numbers = self.schema.listing(v for v in variables if v not in self.schema.discrete)
+            raise ValueError(
+                f"These are numbers, which have no states: {numbers}. Use the network's own "
+                "predict or predict_quantiles, or bin them with to_discrete."
+            )
+        return self
+
+    @contextmanager
+    def solving(self) -> Iterator[Posterior]:
+        """Within the time limit, and with refusals as errors in words."""
+        try:
+            with until(self.deadline):
+                yield self.posterior
+        except Refusal as refusal:
+            owners = [*range(len(self.schema.names)), *self.sensed]
+            listing = self.schema.listing(dict.fromkeys(owners[v] for v in refusal.variables))
+            where = in_row(self.seen.index, min(refusal.row, len(self.index) - 1))
+            raise ValueError(explain(refusal, self.posterior.planner, where, listing)) from None
+
+    def finish(self, answer: Any, estimate: str = "a probability", is_mode: bool = False) -> Any:
+        """Mark an answer that is not exact, and give notice unless sampling was to be expected."""
+        errors, planner = self.posterior.errors, self.posterior.planner
+        if planner.samples_numbers:
+            if (is_thin := np.isinf(errors)).any():
+                notice(
+                    f"The sample is too thin to trust in {is_thin.sum():,} of {len(errors):,} rows "
+                    f"({list_names(self.index[is_thin].tolist(), 5)}), as the evidence is unlikely "
+                    "or ties hidden variables tightly. A larger n_samples may help.",
+                    ApproximationWarning,
+                )
+        elif errors.any() and not planner.sample:
+            text = Accuracy(errors).describe("within max_cells and time_limit", estimate, is_mode)
+            notice(text, ApproximationWarning)
+        return self.mark(answer)
+
+    def mark(self, answer: Any) -> Any:
+        if self.is_exact:
+            return Accuracy(self.posterior.errors).mark(answer)
+        return marked(answer, is_exact=False)
+
+    def as_dict(self, codes: Sequence[int]) -> dict[Hashable, Any]:
+        states = self.schema.states
+        return {name: states[name][code] for name, code in zip(self.names, codes, strict=True)}
+
+    def as_frame(self, columns: Sequence[np.ndarray]) -> pd.DataFrame:
+        """From the states or numbers of each queried variable."""
+        fields = [self.schema.fields[v] for v in self.posterior.query]
+        pairs = zip(fields, columns, strict=True)
+        found = [field.estimates(values, pd.RangeIndex(len(values))) for field, values in pairs]
+        return frame_of(self.names, found, self.index)
