@@ -10,9 +10,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pgmx.data.dataset import Dataset
+
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Edge = tuple[int, int]
 Variables = Sequence[int] | Integers
 
 
@@ -45,6 +48,29 @@ class FamilyScore(Protocol):
 
         Families with the same child and base are cheapest side by side.
         """
+
+
+class Score(FamilyScore):
+    """The score of one table, with all that a search may know about it."""
+
+    table: Dataset
+    """As the score reads it."""
+    reads_gaps = False
+    """Whether it allows for gaps itself. Otherwise the search draws them."""
+    is_thread_safe = True
+
+    @property
+    def work(self) -> float:
+        """What a family costs, in rows that are counted. Its overhead is about a thousand."""
+        return max(self.table.n_rows, 1000)
+
+    def rough(self) -> "Score | None":
+        """A quicker score that errs by more edges, if this one is too slow to try every set."""
+        return None
+
+    def stages(self, seed: int) -> list["Score"]:
+        """The scores that a slow one is searched with, each within what the first has found."""
+        return [self]
 
 
 def padded(sets: Sequence[Variables] | Integers) -> Integers:

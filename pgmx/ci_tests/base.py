@@ -4,11 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Variables = Sequence[int] | Integers
+from pgmx.algorithms.protocols import Floats, Integers, Variables, padded
+
 Asker = Callable[[int, list[int], list[int]], list[float]]
 """From a set's row, some ys and the set's members, to log p-values."""
 
@@ -55,13 +53,3 @@ class BatchTest:
     def _asker(self, x: int, ys: Variables, sets: Integers) -> Asker:
         """How `weakest` gets its answers. A cheap test may work them all out beforehand."""
         return lambda row, asked, given: self.log_p_values(x, asked, given).tolist()
-
-
-def padded(sets: Sequence[Variables] | Integers) -> Integers:
-    """Sets of variables as the rows of one array, padded with -1."""
-    if isinstance(sets, np.ndarray):
-        return np.ascontiguousarray(sets, np.int64)
-    rows = np.full((len(sets), max(map(len, sets), default=0)), -1, dtype=np.int64)
-    for row, members in zip(rows, sets, strict=True):
-        row[: len(members)] = members
-    return rows

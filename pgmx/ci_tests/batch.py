@@ -9,7 +9,8 @@ import numpy as np
 from pgmpy.ci_tests import get_ci_test
 
 from pgmx._compat import BaseCITest
-from pgmx.ci_tests.base import BatchTest, Floats, Variables
+from pgmx.algorithms.protocols import Floats, Variables
+from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import log_ndtr
 
-from pgmx.ci_tests.base import Asker, BatchTest, Floats, Integers, Outcome, Variables, padded
+from pgmx.algorithms.protocols import Floats, Integers, Variables, padded
+from pgmx.algorithms.regression.logit import gram
+from pgmx.ci_tests.base import Asker, BatchTest, Outcome
 from pgmx.data.dataset import Dataset
-from pgmx.data.moments import second_moments, standardized
+from pgmx.data.moments import standardized
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 
 # So many tests cost less in one call than a few of them in several.
@@ -25,7 +27,7 @@ class CorrelationTest(BatchTest):
         self._sometimes_set = np.isin(variables, list(table.sometimes_set))
         self._always_set = np.isin(variables, list(table.always_set))
         self._reads_rows = bool(self._has_gaps.any() or table.sometimes_set)
-        self._correlations = second_moments(values, rows.row_weights)
+        self._correlations = gram(np.nan_to_num(values), rows.row_weights) / rows.row_weights.sum()
         self._rows = rows if self._reads_rows else rows.take(np.arange(0))
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables, padded
+from pgmx.algorithms.protocols import Floats, Integers, Variables, padded
+from pgmx.ci_tests.base import BatchTest, Outcome
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.counting import Tester, Tests, run_tests
 

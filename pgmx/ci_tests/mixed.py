@@ -15,10 +15,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc
 
-from pgmx.ci_tests.base import BatchTest, Floats, Integers, Outcome, Variables
+from pgmx.algorithms.protocols import Floats, Integers, Variables
+from pgmx.algorithms.regression.gram import GramColumns
+from pgmx.ci_tests.base import BatchTest, Outcome
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
-from pgmx.data.numeric.bases import Bases
 from pgmx.data.rows.canonical import distinct_rows
 from pgmx.kernels.counting import SEMI_PARAMETRIC
 
@@ -38,7 +39,7 @@ class ResidualTest(BatchTest):
     def __init__(self, table: Dataset, min_rows_per_cell: int = 0):
         self.table, self._min_rows_per_cell = table, min_rows_per_cell
         self._counted = CountedTest(table.binned(quiet=True), SEMI_PARAMETRIC, min_rows_per_cell)
-        self._bases = Bases(distinct_rows(table))
+        self._bases = GramColumns(distinct_rows(table))
         self._cache: dict[tuple[int, ...], Outcome] = {}
         # Variables that cost a test no rows can share one regression.
         self._complete = {v for v in range(table.n_variables) if table.testable([v]).all()}
@@ -92,7 +93,7 @@ class ResidualTest(BatchTest):
 class _Regression:
     """On one set of conditions, with an intercept for each configuration of their states."""
 
-    def __init__(self, bases: Bases, rows: Integers, given: list[int], are_states: bool):
+    def __init__(self, bases: GramColumns, rows: Integers, given: list[int], are_states: bool):
         self._bases, self._rows, self._are_states = bases, rows, are_states
         self._weights = bases.weights[rows]
         n_samples, strata = self._weights.sum(), np.zeros(len(rows), np.int64)

@@ -159,7 +159,7 @@ class Dataset:
 
         A variable that was always set has no parents, so its rows show only its effects, and stay.
         """
-        rows = self.known[[*tested, *given]].all(axis=0)
+        rows = np.asarray(self.known[[*tested, *given]].all(axis=0))
         for variable in self.sometimes_set.intersection(tested):
             rows &= ~self.intervened[variable]
         return rows
@@ -225,8 +225,8 @@ class Dataset:
         """Each row as so many, which share its weight."""
         rows = np.arange(self.n_rows).repeat(n_copies)
         weights = (self.row_weights / n_copies)[rows]
-        weights = None if (weights == 1).all() else weights
-        return replace(self.take(rows), counts=None, weights=weights)
+        is_plain = (weights == 1).all()
+        return replace(self.take(rows), counts=None, weights=None if is_plain else weights)
 
     # Other views of the same table.
 
@@ -255,17 +255,17 @@ class Dataset:
         )
 
     def binned(self, *, quiet: bool = False) -> "Dataset":
-        """The table as discrete, with a notice if that leaves its numbers aside."""
-        if not self.numbers:
+        """The table as unordered states, with a notice if that leaves its numbers aside."""
+        if self.is_discrete:
             return self
-        if not quiet:
+        if self.numbers and not quiet:
             _notice_bins({self.names[v]: self.bin_edges[self.names[v]] for v in self.numbers})
         return self._as_bins
 
     @cached_property
     def _as_bins(self) -> "Dataset":
         """Kept, so that tests and scores share its arrays."""
-        return replace(self, numbers={}, all_continuous=False)
+        return replace(self, numbers={}, ordered=frozenset(), all_continuous=False)
 
 
 def _notice_bins(bin_edges: Mapping[Hashable, NDArray[np.float64]]) -> None:

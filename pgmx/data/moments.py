@@ -1,7 +1,6 @@
 """Variances and correlations of a table of continuous columns."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,6 @@ from pgmx.data.table import encode
 Floats = NDArray[np.float64]
 # Every pair has a covariance: 200 MB at this limit.
 MAX_CONTINUOUS = 5_000
-_EM_ROUNDS = 50
 
 
 def encode_numbers(data: pd.DataFrame) -> Dataset:
@@ -50,40 +48,3 @@ def standardized(table: Dataset, purpose: str) -> tuple[Dataset, Floats]:
     constant = ~np.isin(np.arange(len(values)), table.varying)
     centred[constant], deviations[constant] = 0, 1
     return replace(table, numbers=dict(enumerate(centred / deviations))), deviations[:, 0]
-
-
-def second_moments(values: Floats, weights: Floats) -> Floats:
-    """The weighted mean products of (variables, rows) values, with 0 for a gap."""
-    scaled = np.where(np.isnan(values), 0, values) * np.sqrt(weights)
-    return scaled @ scaled.T / weights.sum()
-
-
-def gaussian_moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The most likely means and covariances of centred values, by EM if any is missing."""
-    n_variables, n_samples = len(values), weights.sum()
-    missing: Any = np.isnan(values)
-    means, covariances = np.zeros(n_variables), second_moments(values, weights)
-    # Rows with equally many gaps are solved together.
-    n_gaps = missing.sum(axis=0)
-    batches = [np.flatnonzero(n_gaps == n) for n in np.unique(n_gaps[n_gaps > 0])]
-    for _ in range(_EM_ROUNDS if batches else 0):
-        precision = np.linalg.inv(covariances + 1e-9 * np.eye(n_variables))
-        centred = np.where(missing, 0, values - means[:, None])
-        gradients = precision @ centred
-        uncertainty = np.zeros_like(covariances)
-        for rows in batches:
-            gaps = np.nonzero(missing[:, rows].T)[1].reshape(len(rows), -1)
-            block = gaps[:, :, None], gaps[:, None, :]
-            gap_covariances = np.linalg.inv(precision[block])
-            centred[gaps, rows[:, None]] = -np.einsum(
-                "rab,rb->ra", gap_covariances, gradients[gaps, rows[:, None]]
-            )
-            np.add.at(uncertainty, block, gap_covariances * weights[rows, None, None])
-        shift = (centred * weights).sum(axis=1) / n_samples
-        means = means + shift
-        previous = covariances
-        centred *= np.sqrt(weights)
-        covariances = (centred @ centred.T + uncertainty) / n_samples - np.outer(shift, shift)
-        if np.abs(covariances - previous).max() < 1e-6:
-            break
-    return means, covariances

@@ -10,9 +10,7 @@ import numpy as np
 from joblib import cpu_count
 
 from pgmx._running import thread_count
-from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
-from pgmx.structure_score.batch import ForeignScore
-from pgmx.structure_score.gaussian import GaussianScore
+from pgmx.algorithms.protocols import FamilyScore, Floats, Integers, Score
 
 # Work is counted in rows times families. A smaller piece costs more to hand over than to score.
 _SMALLEST_PIECE = 5e5
@@ -20,19 +18,17 @@ _SMALLEST_PIECE = 5e5
 _LARGEST_PIECE = 1e8
 # More pieces even out the threads' shares, but each splits one base's rows again.
 _PIECES_A_THREAD = 4
-# What a family costs at least, in rows; and one that is scored from covariances.
-_LEAST_ROWS, _GAUSSIAN_ROWS = 1000, 50
 
 
 @dataclass
 class _PiecewiseScore:
     score: FamilyScore
-    n_rows: int
+    work: float
     n_threads: int
     pool: ThreadPoolExecutor
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
-        work = len(children) * self.n_rows
+        work = len(children) * self.work
         wanted = 1 if self.n_threads == 1 else _PIECES_A_THREAD * self.n_threads
         n_pieces = int(min(wanted, work / _SMALLEST_PIECE) + work / _LARGEST_PIECE)
         if n_pieces < 2:
@@ -61,9 +57,8 @@ class _PiecewiseScore:
 
 
 @contextmanager
-def in_pieces(score: FamilyScore, n_rows: int, n_jobs: int | None) -> Iterator[FamilyScore]:
+def in_pieces(score: Score, n_jobs: int | None) -> Iterator[FamilyScore]:
     """A search asks many times a second, too often for joblib, which polls for its results."""
-    n_threads = 1 if isinstance(score, ForeignScore) else min(thread_count(n_jobs), cpu_count())
-    n_rows = _GAUSSIAN_ROWS if isinstance(score, GaussianScore) else max(n_rows, _LEAST_ROWS)
+    n_threads = min(thread_count(n_jobs), cpu_count()) if score.is_thread_safe else 1
     with ThreadPoolExecutor(n_threads) as pool:
-        yield _PiecewiseScore(score, n_rows, n_threads, pool)
+        yield _PiecewiseScore(score, score.work, n_threads, pool)

@@ -3,18 +3,19 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from pgmx._running import Tasks, on_cluster, progress_bar
+from pgmx.algorithms.gaps.structural_em import structural_em
 from pgmx.algorithms.local_discovery import markov_boundary, parents_children
 from pgmx.algorithms.local_discovery.parents_children import LocalSearch, Neighbourhood
-from pgmx.algorithms.protocols import FamilyScore
+from pgmx.algorithms.protocols import Score
 from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
-from pgmx.algorithms.structure.screening import Rationed
+from pgmx.algorithms.structure.screening import Searches, screened_search
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.correlation import CorrelationTest
@@ -23,7 +24,7 @@ from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.estimators._pieces import in_pieces
-from pgmx.estimators._scoring import Searches, search_with_score
+from pgmx.structure_score.batch import batch_score
 
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
 _MIN_ROWS_PER_CELL = 5
@@ -153,22 +154,27 @@ def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) ->
                 return _neighbourhoods(tasks, table, parents_children.possible_neighbours)
             return _neighbourhoods(tasks, table)
 
-    def search(score: FamilyScore, seed: int, effort: int, ration: float | None) -> list[Edge]:
+    def whole(score: Score, seed: int, effort: int, limited: Callable[..., Any]) -> list[Edge]:
         found, n_steps = restrict(), n_stages + effort - 1 if settings.refine else 1
         with (
             progress_bar(n_steps, "Searching", settings.show_progress) as bar,
-            in_pieces(score, table.n_rows, settings.n_jobs) as pieces,
+            in_pieces(score, settings.n_jobs) as pieces,
         ):
-            if ration is not None:  # outside the threads, so that their pace decides nothing
-                pieces = Rationed(pieces, table.n_variables, ration)
-            if settings.refine:
-                return refinement.refine(
-                    pieces, found, constraints, seed, bar.update, effort, n_stages
-                )
-            return tabu_search(pieces, found, constraints)
+            if not settings.refine:
+                return tabu_search(pieces, found, constraints)
+            pieces = limited(pieces)  # outside the threads, so that their pace decides nothing
+            return refinement.refine(pieces, found, constraints, seed, bar.update, effort, n_stages)
 
-    def climb(score: FamilyScore, skeleton: list[Edge], start: list[Edge]) -> list[Edge]:
-        with in_pieces(score, table.n_rows, settings.n_jobs) as pieces:
+    def climb(score: Score, skeleton: list[Edge], start: list[Edge]) -> list[Edge]:
+        with in_pieces(score, settings.n_jobs) as pieces:
             return tabu_search(pieces, skeleton, constraints, set(start))
 
-    return sorted(search_with_score(table, settings, Searches(search, climb)))
+    def search(score: Score, draft: bool) -> list[Edge]:
+        if not settings.refine:
+            return whole(score, settings.seed, 1, lambda score: score)
+        return screened_search(Searches(whole, climb), settings.seed, settings.effort, score, draft)
+
+    score_of = partial(batch_score, settings.scoring_method, refine=settings.refine)
+    return sorted(
+        structural_em(score_of, table, search, settings.seed, published=not settings.refine)
+    )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from pgmpy.factors.continuous import LinearGaussianCPD
@@ -9,35 +10,35 @@ from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx._running import notice
-from pgmx.algorithms.local_models.gaussian_em import fit_lines
-from pgmx.algorithms.local_models.observations import Observations
-from pgmx.algorithms.local_models.table_em import fit_tables
+from pgmx.algorithms.families.base import Family
+from pgmx.algorithms.families.linear import Linear, line_of
+from pgmx.algorithms.families.table import Table, as_array
+from pgmx.algorithms.gaps.em import fit_local_models
+from pgmx.algorithms.gaps.rows import Gaps
+from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.data.names import list_names
+from pgmx.exceptions import ModelWarning
 from pgmx.models._marked_network import MarkedNetwork
 
 # NumPy's limit on the axes of an array, less the child's.
 _MAX_PARENTS = 63
 
 
-def observations(
-    table: Dataset,
-    parents: Mapping[Hashable, Sequence[Hashable]],
-    numbers: Mapping[int, np.ndarray],
-) -> Observations:
-    """The variables of `parents` in its order, as states unless `numbers` has them."""
-    place, variables = {name: v for v, name in enumerate(parents)}, table.variables(parents)
-    known = table.codes[variables] < table.n_states[variables, None]
-    weights = np.ones(table.n_rows) if table.weights is None else table.weights
-    sampling = weights if table.counts is None else weights / table.counts
-    return Observations(
-        [tuple(place[parent] for parent in own) for own in parents.values()],
-        [numbers.get(v, table.codes[v]) for v in variables],
-        known,
-        weights,
-        {new: table.intervened[v] for new, v in enumerate(variables) if v in table.intervened},
-        max(1, float(np.quantile(sampling, 0.9, weights=weights, method="inverted_cdf"))),
-    )
+def gaps_of(
+    table: Dataset, parents: Mapping[Hashable, Sequence[Hashable]], rng: np.random.Generator
+) -> Gaps:
+    """The variables of `parents`, numbered in its order."""
+    place = {name: v for v, name in enumerate(parents)}
+    numbered = [tuple(place[parent] for parent in own) for own in parents.values()]
+    return Gaps.of(table.select(table.variables(parents)), numbered, rng)
+
+
+def _fit(
+    table: Dataset, parents: Mapping[Hashable, Sequence[Hashable]], family: Family
+) -> list[LocalModel]:
+    rng = np.random.default_rng(0)
+    return fit_local_models(gaps_of(table, parents, rng), [family], rng, draft=True)
 
 
 def fit_network(
@@ -48,10 +49,12 @@ def fit_network(
     """Posterior means under a BDeu prior, by EM where there are gaps."""
     if not equivalent_sample_size > 0:
         raise ValueError(f"equivalent_sample_size must be positive, not {equivalent_sample_size}.")
-    for name, its_parents in parents.items():
-        check_table_size(name, table.n_states[table.variables([name, *its_parents])].tolist())
-    sizes = table.n_states[table.variables(parents)].tolist()
-    tables = fit_tables(observations(table, parents, {}), sizes, equivalent_sample_size)
+    shapes = [table.n_states[table.variables([n, *own])].tolist() for n, own in parents.items()]
+    for name, shape in zip(parents, shapes, strict=True):
+        check_table_size(name, shape)
+    family = Table(equivalent_sample_size, MAX_TABLE_CELLS, _MAX_PARENTS)
+    models = _fit(table.binned(quiet=True), parents, family)
+    tables = [as_array(model, shape).copy() for model, shape in zip(models, shapes, strict=True)]
     states = dict(zip(table.names, table.states, strict=True))
     return tabular_network(parents, states, tables, table.bin_edges)
 
@@ -96,18 +99,28 @@ def fit_gaussian_network(
     """Least squares, by EM where there are gaps."""
     varying = {table.names[variable] for variable in table.varying}
     if left_out := [name for name in parents if name not in varying]:
-        notice(f"A Gaussian network leaves out what does not vary: {list_names(left_out)}.")
+        message = f"A Gaussian network leaves out what does not vary: {list_names(left_out)}."
+        notice(message, ModelWarning)
     parents = {n: [p for p in parents[n] if p in varying] for n in parents if n in varying}
     network = LinearGaussianBayesianNetwork()
     network.add_nodes_from(list(parents))
     network.add_edges_from([(parent, name) for name in parents for parent in parents[name]])
     if not parents:
         return network
-    data = observations(table, parents, table.numbers)
-    for child, (name, its_parents) in enumerate(parents.items()):
-        rows = data.counted(child) & data.known[child]
-        if (rows.sum() if table.counts is None else table.counts @ rows) <= len(its_parents) + 1:
-            raise ValueError(f"Too few rows hold {name!r} and its parents {list(its_parents)}.")
-    for name, (intercept, slopes, spread) in zip(parents, fit_lines(data), strict=True):
-        network.add_cpds(LinearGaussianCPD(name, [intercept, *slopes], spread, list(parents[name])))
+    means = {name: np.nanmean(table.numbers[table.index[name]]) for name in parents}
+    units = {name: np.nanstd(table.numbers[table.index[name]]) for name in parents}
+    numbers, n_rows = {}, {}
+    for name, v in zip(parents, table.variables(parents), strict=True):
+        numbers[v], rows = (table.numbers[v] - means[name]) / units[name], table.counted(v)
+        if table.row_counts @ rows <= len(parents[name]) + 1:
+            raise ValueError(f"Too few rows hold {name!r} and its parents {list(parents[name])}.")
+        n_rows[name] = table.row_weights @ rows, rows.sum()
+    models = _fit(replace(table, numbers=numbers), parents, Linear())
+    for (name, own), model in zip(parents.items(), models, strict=True):
+        (intercept, slopes, spread), (n_samples, n_distinct) = line_of(model), n_rows[name]
+        spread /= math.sqrt(max(1 - (len(own) + 1) / n_samples, 1 / n_distinct))  # unbiased
+        slopes = slopes * units[name] / [units[parent] for parent in own]
+        intercept = means[name] + intercept * units[name] - slopes @ [means[p] for p in own]
+        cpd = LinearGaussianCPD(name, [intercept, *slopes], spread * units[name], list(own))
+        network.add_cpds(cpd)
     return network

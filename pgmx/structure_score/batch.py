@@ -1,34 +1,36 @@
 """From whatever a user passes as `scoring_method=` to a score that the algorithms can ask."""
 
 import math
-from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from pgmpy.structure_score import BaseStructureScore, get_scoring_method
 
+from pgmx.algorithms.families.score import BestFamilyScore, TooWide
+from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
+from pgmx.algorithms.protocols import Floats, Integers, Score
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.table import to_frame
-from pgmx.structure_score.counted import CountedScore, Floats, Integers, averaged_bdeu
 from pgmx.structure_score.gaussian import GaussianScore
-from pgmx.structure_score.mixed import MixedFamilyScore, TooWide
 from pgmx.structure_score.named import AIC, BIC, K2, MDL, BDeu, BICGauss, LogLikelihood, MixedScore
 
 SCORES = {
     score.get_class_tag("name"): score
     for score in (BDeu, K2, LogLikelihood, AIC, BIC, MDL, BICGauss, MixedScore)
 }
-BatchScore = CountedScore | GaussianScore | MixedFamilyScore
 
 
-class ForeignScore:
+class ForeignScore(Score):
     """A pgmpy score, asked one family at a time."""
 
-    def __init__(self, score: BaseStructureScore, names: Sequence[Hashable]):
-        self._score, self._names = score, names
+    is_thread_safe = False
+
+    def __init__(self, score: BaseStructureScore, table: Dataset, has_own_data: bool):
+        self._score, self.table, self._names = score, table, table.names
+        self.reads_gaps = has_own_data  # no cell that is drawn would reach it
         self._family = lru_cache(maxsize=2**18)(self._ask)
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
@@ -44,13 +46,14 @@ class ForeignScore:
         return value + len(parents) * self._score.structure_prior_ratio("+")
 
 
-def batch_score(scoring_method: Any, table: Dataset) -> BatchScore | ForeignScore:
+def batch_score(scoring_method: Any, table: Dataset, refine: bool = True) -> Score:
     """None, a name, or a pgmx or pgmpy score, as a score of `table`'s variables.
 
     A pgmx score object chooses the formula, which then runs on `table`.
     """
     if scoring_method is None:
-        return default_score(table)
+        return default_score(table, refine)
+    is_own = has_own_data(scoring_method)
     if isinstance(scoring_method, str):
         if scoring_method.lower() in SCORES:
             return SCORES[scoring_method.lower()]._batch_score(table)
@@ -66,7 +69,7 @@ def batch_score(scoring_method: Any, table: Dataset) -> BatchScore | ForeignScor
         raise TypeError(f"scoring_method must be a name or a score, not {scoring_method!r}.")
     if (data := getattr(scoring_method, "data", None)) is not None:
         check_known(table.names, set(data.columns), "to the data of scoring_method")
-    return ForeignScore(scoring_method, table.names)
+    return ForeignScore(scoring_method, table, is_own)
 
 
 def has_own_data(scoring_method: Any) -> bool:
@@ -75,14 +78,14 @@ def has_own_data(scoring_method: Any) -> bool:
     return is_object and type(scoring_method) not in SCORES.values()
 
 
-def default_score(table: Dataset, refine: bool = True) -> BatchScore:
+def default_score(table: Dataset, refine: bool) -> Score:
     """The score that suits the table's columns. Without `refine`, states get the published BDeu."""
     formula = averaged_bdeu(table) if refine else BDeu._formula(table)
-    if table.is_discrete:
+    if not (table.numbers or (table.ordered and refine)):
         return CountedScore(table, formula)
     if is_gaussian(table):
         return GaussianScore(table, formula.parent_cost)
     try:
-        return MixedFamilyScore(table, formula)
+        return BestFamilyScore(table, formula)
     except TooWide:
         return CountedScore(table, formula)

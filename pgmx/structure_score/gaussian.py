@@ -5,21 +5,24 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from pgmx.algorithms.gaps.moments import covariances_of
+from pgmx.algorithms.protocols import Floats, Integers, Score
 from pgmx.data.dataset import Dataset
-from pgmx.data.moments import gaussian_moments, standardized
+from pgmx.data.moments import standardized
 from pgmx.kernels.gaussian import EXPLAINED, residual_variances
-from pgmx.structure_score.counted import Floats, Integers
 
 # Variables that were set in different rows each need a covariance matrix: 800 MB at this limit.
 _MOST_COVARIANCES = 10**8
 
 
-class GaussianScore:
-    """An `algorithms.protocols.FamilyScore`, from covariance matrices.
+class GaussianScore(Score):
+    """The score of the `Linear` family, from covariance matrices.
 
     With missing cells those are EM's, and the sample size is about the number of rows that are
     complete for a pair of columns. A child is judged on the rows in which it was not set.
     """
+
+    reads_gaps, work = True, 50
 
     def __init__(self, table: Dataset, parent_cost: float = 0):
         self.table = table
@@ -79,4 +82,4 @@ def _moments(values: Floats, weights: Floats, rows: NDArray[np.bool_]) -> tuple[
         values = values - (np.nan_to_num(values) @ weights / n_known)[:, None]
     n_samples = weights.sum()
     known = 1 - (np.isnan(values).sum(axis=0) @ weights) / (n_samples * len(values))
-    return gaussian_moments(values, weights)[1], max(n_samples * known**2, 1)
+    return covariances_of(values, weights), max(n_samples * known**2, 1)

@@ -9,13 +9,15 @@ import pandas as pd
 from pgmpy.structure_score import BaseStructureScore
 
 from pgmx._stored import Stored
+from pgmx.algorithms.families.score import BestFamilyScore
+from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
+from pgmx.algorithms.protocols import Score
 from pgmx.data.dataset import Dataset
 from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.moments import encode_numbers
 from pgmx.data.table import encode
-from pgmx.structure_score.counted import CountedScore, Formula, averaged_bdeu
+from pgmx.kernels.counting import Formula
 from pgmx.structure_score.gaussian import GaussianScore
-from pgmx.structure_score.mixed import MixedFamilyScore
 
 StateNames = Mapping[Hashable, Sequence[Hashable]] | None
 
@@ -44,9 +46,7 @@ class NamedScore(Stored, BaseStructureScore):
         return {}
 
     @classmethod
-    def _batch_score(
-        cls, table: Dataset, **options: float
-    ) -> CountedScore | GaussianScore | MixedFamilyScore:
+    def _batch_score(cls, table: Dataset, **options: float) -> Score:
         return CountedScore(table, cls._formula(table, **options))
 
     @staticmethod
@@ -286,7 +286,7 @@ class BICGauss(NamedScore):
 class MixedScore(NamedScore):
     """A score for any mix of numbers and states, `"mixed"`. It is `H2PC`'s default.
 
-    Each family takes the best of a table and of regressions that may bend, depend on states and
+    Each family takes the best of a table and of regressions that may curve, depend on states and
     change their spread. Columns are read as `H2PC` reads them. Only differences between the scores
     of one variable have a meaning.
 
@@ -311,5 +311,5 @@ class MixedScore(NamedScore):
         return encode_mixed(self.data, state_names=self.state_names)
 
     @classmethod
-    def _batch_score(cls, table: Dataset, **options: float) -> MixedFamilyScore:
-        return MixedFamilyScore(table, averaged_bdeu(table))
+    def _batch_score(cls, table: Dataset, **options: float) -> BestFamilyScore:
+        return BestFamilyScore(table, averaged_bdeu(table))

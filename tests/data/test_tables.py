@@ -161,7 +161,7 @@ def test_no_learned_table_is_too_large_to_fit(monkeypatch):
     a, b = np.random.default_rng(0).integers(10, size=(2, 3000))
     estimator = H2PC(pd.DataFrame({"a": a, "b": b, "sum": a + b}).astype("category"))
     assert max(degree for _, degree in estimator.estimate().in_degree()) == 2
-    monkeypatch.setattr("pgmx.structure_score.counted.MAX_TABLE_CELLS", 1899)
+    monkeypatch.setattr("pgmx.algorithms.families.table.MAX_TABLE_CELLS", 1899)
     assert max(degree for _, degree in estimator.estimate().in_degree()) == 1
 
 

@@ -100,9 +100,8 @@ def test_two_states_that_share_a_number_keep_their_own_edge():
     assert learned(frame) == pairs(["xa", "xb", "xc", "ab"])
 
 
-def test_a_long_table_is_searched_in_steps_to_the_same_end(monkeypatch):
-    monkeypatch.setattr("pgmx.estimators._scoring._ROWS_FOR_ORDER", 1400)
-    frame, edges = simulate("counts", 3000, seed=4, n_columns=8, n_edges=10)
+def test_a_long_table_is_searched_in_steps_to_the_same_end():
+    frame, edges = simulate("counts", 6500, seed=4, n_columns=8, n_edges=10)
     assert learned(frame) == pairs(edges)
 
 

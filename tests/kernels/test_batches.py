@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from scipy.special import gammaln, logsumexp
 
+from pgmx.algorithms.families.table import CountedScore
 from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
 from pgmx.estimators._pieces import in_pieces
-from pgmx.structure_score.counted import CountedScore, Formula
+from pgmx.kernels.counting import Formula
 from pgmx.structure_score.gaussian import GaussianScore
 
 N_STATES = [3, 2, 7, 9, 31, 2, 3, 12, 40, 2, 32, 5, 4, 2]
@@ -80,13 +81,15 @@ def test_a_batch_of_regressions_matches_least_squares_with_copied_columns():
 
 def test_pieces_on_threads_are_put_back_in_order_and_an_error_gets_out():
     class Echo:
+        work, is_thread_safe = 10**6, True
+
         def families(self, children, bases, extras):
             if (extras == 13).any():
                 raise ArithmeticError
             return children + bases[:, 0] / 2
 
     numbers = np.arange(1000)
-    with in_pieces(Echo(), n_rows=10**6, n_jobs=2) as score:
+    with in_pieces(Echo(), n_jobs=2) as score:
         assert (score.families(numbers, numbers[:, None], 0 * numbers) == 1.5 * numbers).all()
         with pytest.raises(ArithmeticError):
             score.families(numbers, numbers[:, None], numbers[::-1])

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from scipy.special import gammaln
 
+from pgmx.algorithms.families.table import CountedScore
 from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
-from pgmx.kernels.counting import CHI_SQUARE, G_TEST, SEMI_PARAMETRIC
-from pgmx.structure_score.counted import CountedScore, Formula
+from pgmx.kernels.counting import CHI_SQUARE, G_TEST, SEMI_PARAMETRIC, Formula
 from pgmx.structure_score.gaussian import GaussianScore
 
 N_ROWS = 300

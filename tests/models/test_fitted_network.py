@@ -1,5 +1,7 @@
 """Parameters from rows with gaps, weights and interventions, against direct maximisation."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,6 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import norm
 
-from pgmx.algorithms.local_models import table_em
 from pgmx.data.mixed_table import encode_mixed
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
 
@@ -50,17 +51,21 @@ def test_tables_maximise_the_likelihood_of_what_was_seen():
     assert found == pytest.approx(expit(minimize(loss, np.zeros(9)).x), abs=2e-3)
 
 
-@pytest.mark.parametrize("step_cells", [10**7, 1], ids=["exact", "sampled"])
-def test_gaps_that_depend_on_a_child_leave_no_bias(step_cells, monkeypatch):
-    monkeypatch.setattr(table_em, "_STEP_CELLS", step_cells)
+@pytest.mark.parametrize("n_tangled", [0, 7], ids=["exact", "sampled"])
+def test_gaps_that_depend_on_a_child_leave_no_bias(n_tangled):
+    """Each pair of the tangled columns has a child, so that no elimination is within reach."""
     rng = np.random.default_rng(1)
     frame = diamond(40_000, rng)
     frame[["a", "b"]] = frame[["a", "b"]].mask(
         rng.random((40_000, 2)) < 0.1 + 0.6 * frame[["d"]].values
     )
+    parents = DIAMOND | {f"t{i}": [] for i in range(n_tangled)}
+    parents |= {f"t{i}{j}": [f"t{i}", f"t{j}"] for i, j in combinations(range(n_tangled), 2)}
+    for name in list(parents)[4:]:
+        frame[name] = np.where(rng.random(len(frame)) < 0.02, None, rng.choice(list("uvw"), 40_000))
     truth = [0.3, 0.2, 0.8, 0.7, 0.2, 0.1, 0.4, 0.6, 0.9]
-    assert chances(frame, DIAMOND) == pytest.approx(truth, abs=0.025)
-    assert chances(frame.dropna(), DIAMOND) != pytest.approx(truth, abs=0.1)
+    assert chances(frame, parents)[:9] == pytest.approx(truth, abs=0.025)
+    assert chances(frame.dropna(subset=["a", "b"]), DIAMOND) != pytest.approx(truth, abs=0.1)
 
 
 def test_counts_are_repeated_rows():

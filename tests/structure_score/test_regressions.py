@@ -11,9 +11,10 @@ from scipy.stats import entropy, zscore
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from pgmx.data.numeric.marginals import Marginal
+from pgmx.algorithms.regression.logit import LogitGain
+from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.probit import OrderedProbit
 from pgmx.structure_score import MixedScore
-from pgmx.structure_score.newton import Logit, OrderedProbit
 
 N_ROWS = 400
 
@@ -29,7 +30,7 @@ def test_the_logit_reaches_the_maximum_and_takes_weights_for_repeats(cuts):
     design, latent = design_and_latent(0)
     outcomes, counts = np.digitize(latent, cuts), 1 + np.arange(N_ROWS) % 3
     fit = sm.MNLogit(outcomes.repeat(counts), design.T.repeat(counts, axis=0)).fit(disp=False)
-    assert Logit(outcomes, 1.0 * counts).gain(design) == pytest.approx(fit.llr / 2, abs=0.2)
+    assert LogitGain(outcomes, 1.0 * counts)(design) == pytest.approx(fit.llr / 2, abs=0.2)
 
 
 @pytest.mark.parametrize("n_rows", [1000, 30_000])
@@ -46,7 +47,7 @@ def test_the_logit_reaches_the_maximum_where_a_parent_nearly_decides_rare_outcom
     fit = LogisticRegression(C=1000, solver="newton-cholesky").fit(X, outcomes)
     gain = n_rows * (entropy(np.bincount(outcomes)) - log_loss(outcomes, fit.predict_proba(X)))
     design = np.vstack([np.ones(n_rows), X.T]).astype(np.float32)
-    assert Logit(outcomes, np.ones(n_rows)).gain(design) == pytest.approx(gain, abs=3)
+    assert LogitGain(outcomes, np.ones(n_rows))(design) == pytest.approx(gain, abs=3)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -72,8 +73,8 @@ def test_the_ordered_probit_reaches_the_maximum():
 
     alone = np.append(marginal.thresholds[1:-1], [0, 0])
     expected = loss(alone) - minimize(loss, [0, 1, 2, 1, -0.5], method="Nelder-Mead").fun
-    probit = OrderedProbit(outcomes, weights, marginal.thresholds, marginal.normal_scores)
-    assert probit.gain(design) == pytest.approx(expected, abs=0.2)
+    probit = OrderedProbit(1.0 * outcomes, weights)
+    assert probit(design) == pytest.approx(expected, abs=0.2)
 
 
 def gain(frame, child, *parents):
@@ -90,7 +91,7 @@ def test_a_linear_relation_gains_its_gaussian_likelihood_less_a_few_nats():
     assert gain(np.exp(frame), "y", "x") == pytest.approx(gain(frame, "y", "x"), abs=0.01)
 
 
-def test_a_parent_with_many_states_explains_its_child_and_blocks_a_stranger():
+def test_a_parent_with_many_states_explains_its_child_and_blocks_another_of_its_effects():
     rng = np.random.default_rng(0)
     zone, noise = rng.integers(25, size=3000), rng.normal(size=(3, 3000))
     level = rng.normal(size=25)[zone]

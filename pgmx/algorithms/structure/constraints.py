@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.algorithms.protocols import Integers
+from pgmx.algorithms.protocols import Edge, Integers
 
-Edge = tuple[int, int]
+__all__ = ["Constraints", "Edge"]
 
 
 @dataclass(frozen=True)

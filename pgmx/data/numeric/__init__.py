@@ -1,5 +1,5 @@
-"""Columns of numbers, as the mixed tests and scores see them.
+"""Columns of numbers.
 
-`quantities` decides whether whole numbers measure anything. `marginals` ranks one column, and
-`bases` turns each into the terms of a regression. `normality` tells when none of that is needed.
+`quantities` decides whether whole numbers measure anything, and `normality` whether one covariance
+matrix says all there is to say of a table.
 """

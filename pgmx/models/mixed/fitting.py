@@ -7,12 +7,13 @@ import numpy as np
 
 from pgmx._blas import one_blas_thread
 from pgmx._running import Tasks, progress_bar
+from pgmx.algorithms.families import FAMILIES
+from pgmx.algorithms.gaps.em import fit_local_models, n_fits
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.local_models.fitting import fit_local_models, n_fits
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import ORDERED, Field, dtype_name
 from pgmx.data.roles import draw_seed
-from pgmx.models._fitted_network import observations
+from pgmx.models._fitted_network import gaps_of
 
 _MOST_DECIMALS = 6
 
@@ -39,15 +40,14 @@ def fit_parts(
     key = table.index.__getitem__
     parents = {name: sorted(parents[name], key=key) for name in sorted(parents, key=key)}
     fields = [_field(table, name, dtypes[name]) for name in parents]
-    ordered = {new for new, v in enumerate(table.variables(parents)) if v in table.ordered}
-    data = observations(table, parents, table.numbers)
-    sizes = [len(field.states or ()) for field in fields]
-    with progress_bar(n_fits(data), "Fitting", show_progress) as bar, one_blas_thread():
+    rng = np.random.default_rng(draw_seed(random_state))
+    gaps = gaps_of(table, parents, rng)
+    with progress_bar(n_fits(gaps), "Fitting", show_progress) as bar, one_blas_thread():
 
         def run(function: Any, shared: Any, jobs: list[Any]) -> list[Any]:
             return Tasks(shared, n_jobs, bar).run(function, jobs)
 
-        models = fit_local_models(data, sizes, ordered, run, draw_seed(random_state))
+        models = fit_local_models(gaps, FAMILIES, rng, run)
     place = {name: v for v, name in enumerate(parents)}
     columns = [place[name] for name in dtypes if name in place]
     return fields, models, columns

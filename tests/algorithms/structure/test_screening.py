@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pgmx.algorithms.structure.screening import Rationed
+from pgmx.algorithms.structure.screening import Budgeted
 
 
 class CountParents:
@@ -16,11 +16,13 @@ def granted(score, children, sizes):
 
 
 def test_each_child_spends_its_own_ration_on_its_smallest_families_first():
-    score = Rationed(CountParents(), n_variables=8, ration=9)  # three parents cost 1, and six 8
+    score = Budgeted(
+        n_variables=8, budget=9, score=CountParents()
+    )  # three parents cost 1, and six 8
     assert granted(score, [0, 0, 0, 1], [6, 3, 3, 6]) == [False, True, True, True]
     assert granted(score, [0, 1, 1], [3, 3, 3]) == [True, True, False]
 
 
 def test_small_families_are_never_refused():
-    score = Rationed(CountParents(), n_variables=8, ration=0)
+    score = Budgeted(n_variables=8, budget=0, score=CountParents())
     assert granted(score, [0, 0, 0, 0], [0, 1, 2, 3]) == [True, True, True, False]

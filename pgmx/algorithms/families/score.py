@@ -1,44 +1,56 @@
-"""A score for families of states and numbers: the best of a table and of regressions."""
+"""The score of a table of states and numbers: each child takes the family that gains most."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from pgmx.algorithms.families import FAMILIES
+from pgmx.algorithms.families.base import Family
+from pgmx.algorithms.families.table import CountedScore
+from pgmx.algorithms.protocols import Floats, Integers, Score
+from pgmx.algorithms.regression.gram import GramColumns
+from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.data.dataset import Dataset
-from pgmx.data.numeric.bases import Bases
 from pgmx.data.rows.canonical import distinct_rows
-from pgmx.structure_score.counted import CountedScore, Floats, Formula, Integers
-from pgmx.structure_score.regressions import ContinuousRegression, Regression, regression_for
+from pgmx.kernels.counting import Formula
 
 # All Gram matrices together: 400 MB.
 MOST_GRAM_CELLS = 50_000_000
-# A regression is never quite right, and with many rows a stranger can patch it. So a parent costs
-# this much for each square root of the rows, which any real dependence outgrows.
+# A regression is never quite right, and with many rows a false parent can patch it. So a parent
+# costs this much for each square root of the rows, which any real dependence outgrows.
 _MISFIT = 0.05
+# With fewer rows, a child gets no regression.
 _FEWEST_SAMPLES = 6
 # In screening a parent costs this much less. More would let chance fill a wide table's blankets.
 _LENIENCE = 1.5
+# A search over orders needs ten times the fits of a climb, so in a long table it gets these rows.
+_ROWS_FOR_ORDER = 3000
 
 
 class TooWide(ValueError):
     """The Gram matrices would not fit."""
 
 
-class MixedFamilyScore:
-    """An `algorithms.protocols.FamilyScore`. A family of states alone is scored as a table.
+class BestFamilyScore(Score):
+    """States given states are a table. Elsewhere a table over bins competes with the regressions.
 
-    Any other takes the best of a table over bins and a regression. Each is a gain over the child's
-    marginal distribution, and is added to the score of the child's table without parents.
+    It stands in for the interactions that they gain in the fit. A regression's gain is over the
+    child's marginal distribution, and is added to the score of the child's table without parents.
     """
 
-    def __init__(self, table: Dataset, formula: Formula):
-        self.table, self._formula, self._is_rough = table, formula, False
+    def __init__(self, table: Dataset, formula: Formula, families: Sequence[Family] = FAMILIES):
+        self.table, self._formula, self._all, self._is_rough = table, formula, families, False
         self._tables = CountedScore(table.binned(quiet=True), formula)
         # Sorted, so that rounding depends neither on the order of rows nor on how they are counted.
-        bases = _bases_within_budget(distinct_rows(table))
-        self._regressions, self.distinct = _regressions(bases), bases.table
-        self._is_number = np.isin(np.arange(table.n_variables + 1), list(bases.numbers))
+        self._columns = columns = _columns_within_budget(distinct_rows(table))
+        self._searches = _searches(columns)
+        self._families = {
+            v: [family for family in families if family.suits(search.child)]
+            for v, search in self._searches.items()
+        }
+        self._is_number = np.isin(np.arange(table.n_variables + 1), list(columns.numbers))
         everyone = np.arange(table.n_variables)
         self._alone = self._tables.families(everyone, *_no_parents(len(everyone)))
         # Among very many pairs, chance alone would pay the usual price of a parent.
@@ -47,25 +59,24 @@ class MixedFamilyScore:
         self._surcharge += _MISFIT * math.sqrt(n_samples)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return MixedFamilyScore, (self.table, self._formula)
+        return BestFamilyScore, (self.table, self._formula, self._all)
 
-    @property
-    def reads_rows(self) -> bool:
-        """Whether some regressions pass over the rows, and are far dearer than `screening`."""
-        return not all(isinstance(r, ContinuousRegression) for r in self._regressions.values())
-
-    def screening(self) -> "MixedFamilyScore":
-        """The score by least squares alone, and lenient: its graph errs by having more edges."""
-        rough = object.__new__(MixedFamilyScore)
-        vars(rough).update(vars(self), _is_rough=True)
-        rough._surcharge = (
-            self._surcharge - _MISFIT * math.sqrt(self.table.n_samples) / 2 - _LENIENCE
-        )
+    def rough(self) -> Score:
+        """By least squares alone, and lenient: its graph errs by having more edges."""
+        rough = object.__new__(BestFamilyScore)
+        lenience = _MISFIT * math.sqrt(self.table.n_samples) / 2 + _LENIENCE
+        vars(rough).update(vars(self), _is_rough=True, _surcharge=self._surcharge - lenience)
         return rough
 
-    def on(self, table: Dataset) -> "MixedFamilyScore":
-        """The same score of other rows."""
-        return MixedFamilyScore(table, self._formula)
+    def stages(self, seed: int) -> list[Score]:
+        children = ((search.child, self._families[v]) for v, search in self._searches.items())
+        if not any(family.is_iterative(child) for child, own in children for family in own):
+            return [self]
+        rows = self._columns.table
+        if rows.n_rows <= 2 * _ROWS_FOR_ORDER:
+            return [self.rough(), self]
+        few = rows.subsampled(np.random.default_rng(seed), _ROWS_FOR_ORDER / rows.row_counts.sum())
+        return [self.rough(), BestFamilyScore(few, self._formula, self._all)]
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         scores = self._tables.families(children, bases, extras)
@@ -90,53 +101,59 @@ class MixedFamilyScore:
         regressed -= n_regressors * self._formula.parent_cost
         by_child = children.argsort(kind="stable")
         for rows in np.split(by_child, np.flatnonzero(np.diff(children[by_child])) + 1):
-            if regression := self._regressions.get(int(children[rows[0]])):
-                gains = regression.rough_gains if self._is_rough else regression.gains
-                regressed[rows] += gains(parents[rows])
+            regressed[rows] += self._gains(int(children[rows[0]]), parents[rows])
         scores[mixed] = np.maximum(scores[mixed], regressed) - n_regressors * self._surcharge
         return scores
+
+    def _gains(self, child: int, parents: Integers) -> Floats | float:
+        found = [
+            (family.rough_gains if self._is_rough else family.gains)(self._searches[child], parents)
+            for family in self._families.get(child, ())
+        ]
+        scored = [gains for gains in found if gains is not None]
+        return np.max(scored, axis=0) if scored else 0
 
 
 def _no_parents(n_families: int) -> tuple[Integers, Integers]:
     return np.empty((n_families, 0), np.int64), np.full(n_families, -1)
 
 
-def _bases_within_budget(table: Dataset) -> Bases:
+def _columns_within_budget(table: Dataset) -> GramColumns:
     n_matrices = 1 + table.regimes.max()
     for curves in (True, False):
         if n_matrices * len(table.varying) ** 2 <= MOST_GRAM_CELLS:
-            bases = Bases(table, curves)
-            if n_matrices * bases.n_columns**2 <= MOST_GRAM_CELLS:
-                return bases
+            columns = GramColumns(table, curves)
+            if n_matrices * columns.n_columns**2 <= MOST_GRAM_CELLS:
+                return columns
     raise TooWide(
         f"The table's {table.n_variables:,} columns are too many for regressions. "
         "Pass n_bins= to learn from it as discrete."
     )
 
 
-def _regressions(bases: Bases) -> dict[int, Regression]:
+def _searches(columns: GramColumns) -> dict[int, Stepwise]:
     """Each child's regression, on the rows where it is known and was not set."""
-    table, varying = bases.table, bases.table.varying.tolist()
+    table, varying = columns.table, columns.table.varying.tolist()
     counted = gram_rows = {v: table.counted(v) for v in varying}
     n_matrices = len({rows.tobytes() for rows in counted.values()})
-    if n_matrices * bases.n_columns**2 > MOST_GRAM_CELLS:
+    if n_matrices * columns.n_columns**2 > MOST_GRAM_CELLS:
         # A gap then stands at its column's mean, where it says nothing.
         gram_rows = {v: ~table.was_set(v) for v in varying}
-    everything = bases.moments(np.arange(table.n_rows))
+    everything = columns.moments(np.arange(table.n_rows))
     shared: dict[bytes, Floats] = {}
-    regressions = {}
+    searches = {}
     for v, rows in gram_rows.items():
-        weights = bases.weights if counted[v].all() else bases.weights * counted[v]
+        weights = columns.weights if counted[v].all() else columns.weights * counted[v]
         codes = table.codes[v, counted[v]]
         if weights.sum() >= _FEWEST_SAMPLES and codes.min() < codes.max():
             if (key := rows.tobytes()) not in shared:
                 shared[key] = _correlations(
-                    everything - bases.moments(np.flatnonzero(~rows))
+                    everything - columns.moments(np.flatnonzero(~rows))
                     if rows.mean() > 0.5
-                    else bases.moments(np.flatnonzero(rows))
+                    else columns.moments(np.flatnonzero(rows))
                 )
-            regressions[v] = regression_for(bases, v, weights, shared[key])
-    return regressions
+            searches[v] = Stepwise(columns, v, weights, shared[key])
+    return searches
 
 
 def _correlations(moments: Floats) -> Floats:

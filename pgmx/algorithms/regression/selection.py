@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.local_models.terms import Bases, Term, spans
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.logit import gram
+from pgmx.algorithms.regression.terms import Bases, Term, spans
 
 INTERCEPT = Term(())
 _VARIANCES = np.logspace(-5, 3, 25)
@@ -32,11 +33,6 @@ class Form(NamedTuple):
 
     def plus(self, terms: Sequence[Term], variance: float) -> "Form":
         return Form((*self.terms, *terms), (*self.variances, *[variance] * len(terms)))
-
-
-def gram(design: Floats, weights: Floats) -> Floats:
-    scaled = design * np.sqrt(weights)
-    return scaled @ scaled.T
 
 
 def select(

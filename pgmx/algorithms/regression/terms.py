@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.local_models.marginals import Marginal, normal_scores, power_scale
 from pgmx.algorithms.local_models.predictors import Column, Columns, Lookup, Predictor
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.marginals import Marginal, normal_scale, power_scale
 
 # Rarer states of a parent than these share the intercept.
 _MOST_STATES = 200
@@ -71,7 +71,7 @@ def number_bases(parent: int, marginal: Marginal, knots: Floats, masses: Floats)
     line = (knots - mean) / deviation
     functions = {"trend": line, "square": line**2 - 1}
     if marginal.is_skewed():
-        scale = power_scale(marginal, "log") if knots[0] >= 0 else normal_scores(marginal)
+        scale = power_scale(marginal, "log") if knots[0] >= 0 else normal_scale(marginal)
         functions = {"log": scale(knots), "trend": scale(knots)}
         if knots[0] >= 0:
             functions["root"] = power_scale(marginal, "square root")(knots)

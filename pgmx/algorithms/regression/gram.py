@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgmx import _memory
+from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import Dataset
-from pgmx.data.numeric.marginals import Floats, Marginal
 from pgmx.kernels.regression import Terms
 
 ONES = -1
@@ -40,12 +42,12 @@ class Number(NamedTuple):
     scales: list[Scale]
     """The first is normal, or as near to it as ties allow."""
     point_mass: int | None
-    """The column that tells the rows at a point mass from the others."""
+    """The column that tells the rows at the largest point mass from the others."""
     amount: int | None
     """The normal scores among those others."""
 
 
-class Bases:
+class GramColumns:
     """Columns are numbered: first those of numbers, which are stored, then the one-hot ones.
 
     Ordered states count as numbers. Without `curves`, a variable has only its first term.
@@ -54,13 +56,14 @@ class Bases:
     def __init__(self, table: Dataset, curves: bool = True):
         self.table = table
         self.weights = table.row_weights
+        self.variables = [Variable(table, v) for v in range(table.n_variables)]
         self.numbers: dict[int, Number] = {}
         self._columns: list[NDArray[np.float32]] = []
         blocks: list[list[tuple[int, int]]] = [[] for _ in table.names]
         varying = table.varying.tolist()
         for v in varying:
-            if v in table.numbers or v in table.ordered:
-                blocks[v] = self._add_number(v, curves)
+            if self.variables[v].is_ordered:
+                blocks[v] = self._add_number(self.variables[v], curves)
         self.n_columns = n_stored = len(self._columns)
         levels, n_levels = np.zeros_like(table.codes), np.zeros(table.n_variables, np.int64)
         for v in varying:
@@ -123,12 +126,8 @@ class Bases:
         ranks = np.argsort(-masses, kind="stable").argsort()
         return np.append(np.minimum(ranks, n_kept), 0).astype(np.int16)[codes]
 
-    def _add_number(self, variable: int, curves: bool) -> list[tuple[int, int]]:
-        column = self.table.numbers.get(variable)
-        if column is None:
-            column = np.where(self.table.known[variable], self.table.codes[variable], np.nan)
-        marginal = Marginal(column, self.weights)
-        marginal.pull_in_lone_extremes()
+    def _add_number(self, variable: Variable, curves: bool) -> list[tuple[int, int]]:
+        marginal = variable.marginal.winsorized()
         scales = [Scale(self._add(marginal, values), values) for values in _scales(marginal)]
         blocks = [(scale.column, scale.column + 1) for scale in scales]
         point_mass = amount = None
@@ -136,17 +135,18 @@ class Bases:
             for term in _curves(marginal, scales[0].values):
                 added = [self._add(marginal, values) for values in term]
                 blocks.append((added[0], added[-1] + 1))
-            if (place := marginal.point_mass) is not None:
+            if marginal.is_tied and variable.support and len(variable.masses):
+                place = marginal.shares.argmax()
                 point_mass = self._add(marginal, 1.0 * (np.arange(len(marginal.values)) != place))
                 blocks.append((point_mass, point_mass + 1))
                 others = self.weights * (marginal.positions != place)
-                amounts = Marginal(column, others)
+                amounts = Marginal(self.table.column(variable.index), others)
                 if amounts.n_samples >= _FEWEST_AMOUNTS and not amounts.is_tied:
                     amount = self._add(amounts, amounts.normal_scores)
                     blocks.append((amount, amount + 1))
         else:
             del self._columns[scales[0].column + 1 :], scales[1:], blocks[1:]
-        self.numbers[variable] = Number(marginal, scales, point_mass, amount)
+        self.numbers[variable.index] = Number(marginal, scales, point_mass, amount)
         return blocks
 
     def _add(self, marginal: Marginal, values: Floats) -> int:

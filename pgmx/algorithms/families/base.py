@@ -1,0 +1,122 @@
+"""What a kind of local model must do, and how one is chosen for a child's rows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from pgmx.algorithms.local_models.distributions import LocalModel, mass_numbers
+from pgmx.algorithms.local_models.predictors import Columns
+from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.regression.stepwise import Stepwise
+from pgmx.algorithms.regression.terms import Bases
+from pgmx.algorithms.regression.variables import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Weighted rows of one child and its parents, without gaps."""
+
+    child: Variable
+    parents: tuple[Variable, ...]
+    values: np.ndarray
+    parent_values: tuple[np.ndarray, ...]
+    weights: Floats
+
+    @property
+    def indices(self) -> tuple[int, ...]:
+        """The parents' numbers in the table."""
+        return tuple(parent.index for parent in self.parents)
+
+    @cached_property
+    def columns(self) -> Columns:
+        pairs = zip(self.parents, self.parent_values, strict=True)
+        return {parent.index: parent.column(values) for parent, values in pairs}
+
+    @property
+    def bases(self) -> list[Bases]:
+        return [parent.bases for parent in self.parents if parent.bases]
+
+    @property
+    def options(self) -> np.ndarray:
+        """The child's states, or which point mass each value is."""
+        if not self.child.is_number:
+            return self.values
+        return mass_numbers(self.values, self.child.masses).clip(0, self.child.n_options - 1)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        own = tuple(values[rows] for values in self.parent_values)
+        return replace(
+            self, values=self.values[rows], parent_values=own, weights=self.weights[rows]
+        )
+
+    def model(self, choice: Any = None, regression: Any = None) -> LocalModel:
+        return LocalModel(self.indices, choice, regression, self.child.knots, self.child.masses)
+
+
+class Proposal(NamedTuple):
+    form: Any
+    """Whatever `fit` needs to know: terms, a scale. EM fits one form many times."""
+    evidence: float
+    """The log-likelihood of the rows, less the price of the form."""
+
+
+class Family(ABC):
+    """One kind of distribution of a child given its parents."""
+
+    statistics: ClassVar[str | None] = None
+    """ "counts" or "moments" if the fit reads nothing else, so that its E-step can be exact."""
+
+    @abstractmethod
+    def suits(self, child: Variable) -> bool:
+        """Whether the search and the fit should try it for this child."""
+
+    def gains(self, search: Stepwise, parents: Integers) -> Floats | None:
+        """The nats gained by each row of `parents`, less BIC's penalty.
+
+        None if a kernel scores the family for all children at once.
+        """
+        return None
+
+    def is_iterative(self, child: Variable) -> bool:
+        """Whether `gains` is so slow that the search should start with `rough_gains`."""
+        return False
+
+    def rough_gains(self, search: Stepwise, parents: Integers) -> Floats | None:
+        """Gains that need no pass over the rows."""
+        return self.gains(search, parents)
+
+    @abstractmethod
+    def choose(self, rows: Rows) -> Proposal | None:
+        """The best form for these rows, or None if the family cannot take their parents."""
+
+    def draft(self, rows: Rows) -> Proposal | None:
+        """A form that is found at once, and good enough to draw missing cells from."""
+        return self.choose(rows)
+
+    @abstractmethod
+    def fit(self, rows: Rows, form: Any) -> LocalModel:
+        """The distribution of this form."""
+
+
+class Chosen(NamedTuple):
+    family: Family
+    proposal: Proposal
+
+    def fit(self, rows: Rows) -> LocalModel:
+        return self.family.fit(rows, self.proposal.form)
+
+
+def choose_family(families: Iterable[Family], rows: Rows, draft: bool = False) -> Chosen:
+    """The one with most evidence, or for a `draft` the first that can take the rows."""
+    found = []
+    for family in families:
+        if proposal := family.draft(rows) if draft else family.choose(rows):
+            found.append(Chosen(family, proposal))
+            if draft or proposal.evidence == math.inf:
+                break
+    return max(found, key=lambda chosen: chosen.proposal.evidence)

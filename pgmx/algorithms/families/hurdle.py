@@ -1,0 +1,82 @@
+"""A number with point masses, such as no rain: a choice among them and the rest, then the rest."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pgmx.algorithms.families.base import Chosen, Family, Proposal, Rows, choose_family
+from pgmx.algorithms.families.logit import Multinomial
+from pgmx.algorithms.families.normal import Normal
+from pgmx.algorithms.families.rounded import Rounded
+from pgmx.algorithms.families.table import Table
+from pgmx.algorithms.local_models.distributions import LocalModel, close_up
+from pgmx.algorithms.protocols import Floats, Integers, Mask
+from pgmx.algorithms.regression.logit import LogitGain
+from pgmx.algorithms.regression.stepwise import Stepwise
+from pgmx.algorithms.regression.variables import Variable
+
+# In nats, of giving the two parts their own terms.
+_TWO_PARTS_COST = 1
+
+
+class Hurdle(Family):
+    """The parts often follow one index of the parents, so the search also tries that: a probit."""
+
+    def suits(self, child: Variable) -> bool:
+        return child.support is not None and len(child.masses) > 0
+
+    def is_iterative(self, child: Variable) -> bool:
+        return Rounded().is_iterative(child)
+
+    def gains(self, search: Stepwise, parents: Integers) -> Floats:
+        together, (_, _, point_mass, amount) = Rounded().gains(search, parents), search.number
+        if point_mass is None or amount is None:
+            return together
+        chosen = search.select([point_mass], parents)[1]
+        of_choice = search.refit(_likelihood, [point_mass], parents, chosen)
+        chosen, weights = search.select([amount], parents)[1], search.weights * _is_rest(search)
+        useful = np.where(chosen > 0, parents, -1)
+        of_rest = search.stratified(amount, useful, chosen, chosen.any(axis=1), weights=weights)
+        return np.maximum(together, of_choice + np.maximum(of_rest, 0) - _TWO_PARTS_COST)
+
+    def rough_gains(self, search: Stepwise, parents: Integers) -> Floats:
+        together, (_, _, point_mass, amount) = Rounded().rough_gains(search, parents), search.number
+        if point_mass is None or amount is None:
+            return together
+        of_choice, of_rest = (search.select([part], parents)[0] for part in (point_mass, amount))
+        return np.maximum(together, of_choice + of_rest - _TWO_PARTS_COST)
+
+    def draft(self, rows: Rows) -> Proposal:
+        return self.choose(rows, draft=True)
+
+    def choose(self, rows: Rows, draft: bool = False) -> Proposal:
+        assert rows.child.support is not None
+        choice = choose_family([Table(), Multinomial()], rows, draft)
+        rest = choose_family(
+            [Rounded() if rows.child.support.whole else Normal()], _rest(rows), draft
+        )
+        return Proposal((choice, rest), choice.proposal.evidence + rest.proposal.evidence)
+
+    def fit(self, rows: Rows, form: tuple[Chosen, Chosen]) -> LocalModel:
+        choice, rest = form
+        return rows.model(choice.fit(rows).choice, rest.fit(_rest(rows)).regression)
+
+
+def _is_rest(search: Stepwise) -> Mask:
+    return search.number.marginal.positions != search.number.marginal.shares.argmax()
+
+
+def _likelihood(search: Stepwise) -> LogitGain:
+    return LogitGain(_is_rest(search)[search.rows], search.weights[search.rows])
+
+
+def _rest(rows: Rows) -> Rows:
+    child = rows.child
+    assert child.support is not None and child.knots is not None
+    rest = rows.take(rows.options == len(child.masses))
+    if not len(rest.values):  # these rows hold only point masses; EM will bring in the others
+        value = np.setdiff1d(child.knots, child.masses)[:1]
+        rest = replace(rows.take(np.arange(1)), values=value, weights=np.ones(1))
+    return (
+        replace(rest, values=close_up(rest.values, child.masses)) if child.support.whole else rest
+    )

@@ -1,0 +1,52 @@
+"""A straight line with normal noise: the one family of a linear Gaussian network.
+
+`structure_score.gaussian` scores it for all children at once, from their covariances.
+"""
+
+import math
+
+import numpy as np
+
+from pgmx.algorithms.families.base import Family, Proposal, Rows
+from pgmx.algorithms.local_models.distributions import LocalModel, Regression, Support, Warp
+from pgmx.algorithms.local_models.predictors import Predictor
+from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.variables import Variable
+
+# Of a standardized column that is a function of its parents, whose density would be infinite.
+LEAST_SPREAD = 1e-6
+IDENTITY = Warp("linear", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+
+
+class Linear(Family):
+    """For standardized columns: in very different units they would look collinear."""
+
+    statistics = "moments"
+
+    def suits(self, child: Variable) -> bool:
+        return child.is_number
+
+    def choose(self, rows: Rows) -> Proposal:
+        return Proposal(None, math.inf)
+
+    def fit(self, rows: Rows, form: None) -> LocalModel:
+        family = np.array([rows.values, *rows.parent_values])
+        shares = rows.weights / rows.weights.sum()
+        means = family @ shares
+        centred = (family.T - means) * np.sqrt(shares)[:, None]
+        slopes = np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0]
+        spread = max(float(np.linalg.norm(centred[:, 0] - centred[:, 1:] @ slopes)), LEAST_SPREAD)
+        by_parent = dict(zip(rows.indices, slopes[:, None], strict=True))
+        location = Predictor(means[:1] - means[1:] @ slopes, by_parent, ())
+        log_spread = Predictor(np.log([spread]), {}, ())
+        support = Support(False, -np.inf, np.inf)
+        regression = Regression(IDENTITY, location, log_spread, IDENTITY, support)
+        return LocalModel(rows.indices, None, regression, IDENTITY.x)
+
+
+def line_of(model: LocalModel) -> tuple[float, Floats, float]:
+    """The intercept, each parent's slope and the spread."""
+    assert model.regression is not None
+    location, log_spread = model.regression.location, model.regression.log_spread
+    slopes = np.array([location.slopes[parent][0] for parent in model.parents])
+    return location.intercept[0], slopes, np.exp(log_spread.intercept[0])

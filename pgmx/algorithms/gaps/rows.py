@@ -1,0 +1,125 @@
+"""A table beside a graph: which gaps must be filled, and for which families."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import networkx as nx
+import numpy as np
+
+from pgmx.algorithms.families.base import Rows
+from pgmx.algorithms.local_models.distributions import LocalModel, Parents, as_graph
+from pgmx.algorithms.protocols import Mask
+from pgmx.algorithms.regression.variables import Variable
+from pgmx.data.dataset import Dataset
+
+Models = Mapping[int, LocalModel]
+# A first fit to fewer complete rows is worse than one to all, with their gaps filled at random.
+_FEWEST_COMPLETE_ROWS = 30
+
+
+class Filling(Protocol):
+    """What the gaps hold under some models, as weighted rows of each family."""
+
+    is_exact: bool
+    n_steps: int
+    """Of EM. An exact one may converge sooner."""
+
+    def update(self, models: Models, is_last: bool) -> None: ...
+
+    def rows(self, child: int) -> Rows: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    table: Dataset
+    parents: Parents
+    variables: Sequence[Variable]
+    values: Sequence[np.ndarray]
+    """Each variable's states or numbers, with a guess in each gap."""
+
+    @classmethod
+    def of(cls, table: Dataset, parents: Parents, rng: np.random.Generator) -> "Gaps":
+        """The first guesses are random values from the same column."""
+        values = []
+        for v, known in enumerate(table.known):
+            values.append(column := table.column(v) if known.all() else table.column(v).copy())
+            if not known.all():
+                column[~known] = rng.choice(column[known], np.sum(~known)) if known.any() else 0
+        return cls(table, parents, [Variable(table, v) for v in range(len(values))], values)
+
+    def split(self, n_copies: np.ndarray) -> "Gaps":
+        """Each row as so many, which share its weight and have guesses of their own."""
+        values = [column.repeat(n_copies) for column in self.values]
+        return replace(self, table=self.table.split(n_copies), values=values)
+
+    @cached_property
+    def graph(self) -> nx.DiGraph:
+        return as_graph(self.parents)
+
+    @cached_property
+    def gappy(self) -> set[int]:
+        return set(np.flatnonzero(~self.table.known.all(axis=1)).tolist())
+
+    @cached_property
+    def touched(self) -> list[int]:
+        """The variables with a gap somewhere in their family."""
+        return [v for v in range(len(self.parents)) if self.gappy.intersection(self.family(v))]
+
+    @cached_property
+    def incomplete(self) -> list[int]:
+        """Those of them whose gaps do not simply sum out, and so need EM."""
+        complete = {v: self.table.counted(v, self.parents[v]) for v in self.touched}
+        return [v for v, rows in complete.items() if (self.counted(v) != rows).any()]
+
+    @cached_property
+    def needed(self) -> Mask:
+        """The cells that are known or have a known descendant. The others sum out to one."""
+        needed = self.table.known.copy()
+        for child in reversed(list(nx.topological_sort(self.graph))):
+            for parent in self.gappy.intersection(self.parents[child]):
+                needed[parent] |= needed[child] & ~self.forced(child)
+        return needed
+
+    @cached_property
+    def is_open(self) -> Mask:
+        """The rows with a gap that is needed."""
+        return np.asarray((self.needed & ~self.table.known).any(axis=0))
+
+    def family(self, child: int) -> tuple[int, ...]:
+        return (child, *self.parents[child])
+
+    def forced(self, child: int) -> Mask:
+        """The rows in which a variable was set to a known value, whatever its parents were."""
+        return self.table.known[child] & self.table.was_set(child)
+
+    def informative(self, child: int) -> Mask:
+        """The rows in which a variable says something of what its parents were."""
+        return self.needed[child] & ~self.forced(child)
+
+    def counted(self, child: int) -> Mask:
+        """The rows that count for a family once they are filled."""
+        return self.needed[child] & ~self.table.was_set(child)
+
+    def rows(self, child: int, kept: Mask) -> Rows:
+        rows = self.rows_of(child, [self.values[v] for v in self.family(child)])
+        return rows if kept.all() else rows.take(kept)
+
+    def rows_of(
+        self, child: int, values: Sequence[np.ndarray], weights: np.ndarray | None = None
+    ) -> Rows:
+        """From the values of the child and then of its parents."""
+        parents = tuple(self.variables[parent] for parent in self.parents[child])
+        weights = self.table.row_weights if weights is None else weights
+        return Rows(self.variables[child], parents, values[0], tuple(values[1:]), weights)
+
+    def first_rows(self, child: int) -> Rows:
+        """What a family is fitted to before any E-step: its complete rows, if they are enough."""
+        table = self.table
+        if child in table.always_set:  # only its own values are left to learn from
+            return replace(self.rows(child, table.known[child]), parents=(), parent_values=())
+        rows = table.counted(child, self.parents[child])
+        if table.row_weights @ rows < _FEWEST_COMPLETE_ROWS:
+            rows = table.counted(child)
+        return self.rows(child, rows if rows.any() else table.known[child])

@@ -1,0 +1,84 @@
+"""Newton's method, for any concave log-likelihood with a ridge penalty."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+from scipy.sparse.linalg import LinearOperator, cg
+
+from pgmx.algorithms.protocols import Floats
+
+# For a search, which needs thousands of fits, each to a fraction of a nat only: a ridge that just
+# keeps the coefficients finite where a parent decides its child, and a tolerance of two or three
+# passes over the rows.
+SEARCH_RIDGE, SEARCH_TOLERANCE = 0.01, 1.0
+_MOST_PASSES = 25
+# Of one coefficient. Where an outcome is nearly decided, a full step is far too long.
+_LONGEST_STEP = 5
+
+
+class Implicit(NamedTuple):
+    """An information matrix that is too large to form."""
+
+    blocks: Floats
+    """Those on its diagonal."""
+    times: Callable[[Floats], Floats]
+
+
+Derivatives = tuple[float, Floats, Floats | Implicit]
+"""The log-likelihood, its gradient and the Fisher information."""
+
+
+class Optimum(NamedTuple):
+    point: Floats
+    value: float
+    """The log-likelihood less the penalty."""
+    information: Floats | Implicit
+    """One short step before `point`, and without the penalty."""
+
+
+def maximize(
+    derivatives: Callable[[Floats], Derivatives],
+    start: Floats,
+    ridge: Floats | float,
+    tolerance: float,
+) -> Optimum:
+    """It ends when the next step promises fewer nats than `tolerance`, which are counted in."""
+    best, move = Optimum(start, -math.inf, np.empty(0)), np.zeros_like(start)
+    for _ in range(_MOST_PASSES):
+        value, gradient, information = derivatives(point := best.point + move)
+        value -= float((ridge * point) @ point) / 2
+        if not value > best.value:
+            move = move / 4
+            continue
+        best, gradient = Optimum(point, value, information), gradient - ridge * point
+        move = _solve(information, ridge, gradient)
+        promised = float(gradient @ move) / 2
+        # Levenberg's damping shortens the step along flat directions, and spares the others.
+        damping = np.abs(gradient).max() / (_LONGEST_STEP * 4**5)
+        while np.abs(move).max() > _LONGEST_STEP:
+            move, damping = _solve(information, ridge + damping, gradient), damping * 4
+        if promised < tolerance:
+            return Optimum(point + move, value + promised, information)
+    return best
+
+
+def _solve(information: Floats | Implicit, ridge: Floats | float, gradient: Floats) -> Floats:
+    """By Cholesky's method, or by conjugate gradients that the blocks precondition."""
+    size = len(gradient)
+    if not isinstance(information, Implicit):
+        matrix = information.copy()
+        # Sums may be in single precision, so the diagonal is raised past their rounding.
+        matrix.flat[:: size + 1] = information.diagonal() * (1 + 1e-5) + ridge
+        _, step, failed = dposv(matrix, gradient, overwrite_a=True)
+        return np.zeros(size) if failed else step
+    n_blocks, width, _ = information.blocks.shape
+    ridges = np.broadcast_to(ridge, size).reshape(n_blocks, width, 1) * np.eye(width)
+    inverses = np.linalg.inv(information.blocks + ridges)
+    product = LinearOperator((size, size), lambda x: information.times(x) + ridge * x, dtype=float)
+    guess = LinearOperator(
+        (size, size), lambda x: inverses @ x.reshape(n_blocks, width, 1), dtype=float
+    )
+    return cg(product, gradient, rtol=0.01, maxiter=_MOST_PASSES, M=guess)[0]
