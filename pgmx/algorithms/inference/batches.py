@@ -54,9 +54,11 @@ class Batch:
         self.network, self.query, self.evidence, self.rule = network, query, evidence, rule
         self.places = {variable: place for place, variable in enumerate(query)}
         self.columns = {variable: column for column, variable in enumerate(evidence.variables)}
-        self.first_rows, self.copy_of = first_occurrences(evidence.codes)
+        self.first_rows = self.copy_of = np.arange(len(evidence))
+        if not evidence.levels:  # whole rows with numbers seldom repeat
+            self.first_rows, self.copy_of = first_occurrences(evidence.codes)
         self.codes = evidence.codes[self.first_rows]
-        examples, self.pattern_of = first_occurrences(self.codes < 0)
+        examples, self.pattern_of = patterns_of(self.codes < 0)
         self.plans: dict[Factor, Plan] = {}
         self.patterns = []
         show_progress = show_progress and len(examples) > _MANY_PATTERNS
@@ -211,6 +213,12 @@ class Batch:
             return self.deadline
         self.n_anytime -= 1
         return deadline(1 / (max(self.n_anytime, 0) + 1))
+
+
+def patterns_of(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row with each pattern of gaps, and each row's pattern."""
+    varying = gaps.any(axis=0) & ~gaps.all(axis=0) if len(gaps) > 1 else slice(0)
+    return first_occurrences(np.packbits(gaps[:, varying], axis=1))
 
 
 def _runs(values: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:

@@ -16,10 +16,9 @@ import numpy as np
 
 from pgmx._memory import block_size
 from pgmx._running import progress_bar, run_tasks
-from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Rule, Task
-from pgmx.algorithms.inference.batches import Batch, Planning, concatenate, take
+from pgmx.algorithms.inference.batches import Batch, Planning, concatenate, patterns_of, take
 from pgmx.algorithms.inference.count_propagation import count_roots, from_roots
 from pgmx.algorithms.inference.deadlines import check_time, deadline, until
 from pgmx.algorithms.inference.elimination_order import CHEAP_CELLS, elimination_order
@@ -138,7 +137,7 @@ def _rows_of_rare_patterns(planner: Planner, evidence: Evidence, rule: Rule) -> 
     if planner.sample or type(rule) not in _KERNEL_RULES or not planner.network.is_tabular:
         return np.zeros(0, np.intp)
     gaps, inputs = evidence.codes < 0, planner.network.inputs
-    _, pattern_of = first_occurrences(np.packbits(gaps, axis=1))
+    _, pattern_of = patterns_of(gaps)
     is_rare = np.bincount(pattern_of) < _SHARED_ROWS
     if is_rare.sum() <= _FEW_PATTERNS or not inputs <= set(evidence.variables):
         return np.zeros(0, np.intp)

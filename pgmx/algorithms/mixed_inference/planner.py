@@ -17,7 +17,7 @@ from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.density import Density
 from pgmx.algorithms.mixed_inference.gaussian import Gaussian, is_gaussian
 from pgmx.algorithms.mixed_inference.importance import sample
-from pgmx.algorithms.mixed_inference.problems import Component, Problem
+from pgmx.algorithms.mixed_inference.problems import CACHED_CELLS, Component, Problem
 from pgmx.algorithms.mixed_inference.quadrature import N_CELLS, integrate
 
 
@@ -53,7 +53,9 @@ class MixedPlanner(Planner):
         if not all(self.network.sizes[v] for v in factor.labels + factor.hidden):
             raise TooLarge  # no table holds a number
         plan = super().exact(factor, task)
-        return plan._replace(solve=partial(self._on_tables, plan), stages=None)
+        cached = max(1, CACHED_CELLS * len(plan.potentials) // (plan.work + len(plan.potentials)))
+        solve = partial(self._on_tables, plan)
+        return plan._replace(solve=solve, rows_at_once=min(plan.rows_at_once, cached), stages=None)
 
     def _on_tables(self, plan: Plan, terms: Sequence[Density | Potential]) -> Any:
         sizes = self.network.sizes

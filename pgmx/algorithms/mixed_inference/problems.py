@@ -16,7 +16,7 @@ from pgmx.algorithms.protocols import Floats
 
 # A density makes dozens of passes over its points, which is far quicker within the processor's
 # cache than in blocks of the memory budget.
-_CACHED_CELLS = 1 << 15
+CACHED_CELLS = 1 << 15
 
 
 class Component(NamedTuple):
@@ -75,7 +75,7 @@ class Problem:
     def batches(self, cells_a_row: int, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """Runs of rows whose arrays stay within the processor's cache."""
         rows = np.arange(self.n_rows) if rows is None else rows
-        step = max(1, _CACHED_CELLS // cells_a_row)
+        step = max(1, CACHED_CELLS // cells_a_row)
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
     def columns(self, shape: tuple[int, ...] = (-1, 1)) -> dict[int, Column]:
