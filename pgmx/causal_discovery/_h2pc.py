@@ -7,12 +7,17 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from pgmpy.causal_discovery import ExpertKnowledge
+from pgmpy.metrics import CorrelationScore
 from sklearn.utils.validation import check_array
 
 from pgmx import estimators
 from pgmx._compat import BaseCausalDiscovery
 from pgmx._stored import Stored
+from pgmx.ci_tests import MixedTest
 from pgmx.data.bins import Bins
+from pgmx.data.frames import as_table
+from pgmx.data.report import without_notices
+from pgmx.data.table import Options, read_table, to_frame
 from pgmx.estimators._hybrid import TABLE_ARGUMENTS
 
 
@@ -138,8 +143,7 @@ class H2PC(Stored, BaseCausalDiscovery):
         2
         """
         # pgmpy's own check reads every cell in Python, and refuses missing ones.
-        if not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False)).add_prefix("x")
+        X = _as_frame(X)
         of_rows = {"counts": counts, "weights": weights, "interventions": interventions}
         options = self.get_params(deep=False) | {k: v for k, v in of_rows.items() if v is not None}
         learner = estimators.H2PC(X, **{name: options.pop(name) for name in TABLE_ARGUMENTS})
@@ -150,3 +154,37 @@ class H2PC(Stored, BaseCausalDiscovery):
         self.n_features_in_ = X.shape[1]
         self.feature_names_in_ = np.asarray(X.columns, dtype=object)
         return self
+
+    def score(self, X: Any = None, true_graph: Any = None, metric: Any = None) -> Any:
+        """Judge the graph with a metric of pgmpy, against a table or the true graph.
+
+        Parameters
+        ----------
+        X : DataFrame or array, optional
+            It is read as `fit` reads it. Where it has gaps, the default metric tests each pair on
+            the rows that know both, and any other metric gets the complete rows.
+        true_graph : pgmpy.base.DAG, optional
+        metric : str or metric, optional
+
+        Returns
+        -------
+        float, or what the metric returns
+        """
+        if X is None:
+            return super().score(X, true_graph, metric)
+        X = _as_frame(X)
+        options = {name: getattr(self, name) for name in Options._fields}
+        with without_notices():
+            reading = read_table(X, **options)
+            if reading.changes or reading.table.n_rows < len(X) or X.isna().any(axis=None):
+                X = to_frame(reading.table, MixedTest)[list(X.columns)]
+                if metric is None:
+                    metric = CorrelationScore(ci_test=MixedTest(X))
+                    return metric.evaluate(X, self.causal_graph_)
+        return super().score(X.dropna(), true_graph, metric)
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    if isinstance(X := as_table(X), pd.DataFrame):
+        return X
+    return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False)).add_prefix("x")

@@ -44,9 +44,9 @@ def batch_test(
     if isinstance(ci_test, str):
         if ci_test.lower() in TESTS:
             return TESTS[ci_test.lower()]._batch_test(table, min_rows_per_cell)
-        ci_test = get_ci_test(ci_test, data=to_frame(table))
+        ci_test = type(get_ci_test(ci_test, data=to_frame(table)))
     if isinstance(ci_test, type):
-        ci_test = ci_test(to_frame(table))
+        ci_test = ci_test(to_frame(table, ci_test))
     if isinstance(ci_test, NamedTest) and type(ci_test) in TESTS.values():
         return ci_test._batch_test(table, min_rows_per_cell)
     if not callable(ci_test):

@@ -14,9 +14,8 @@ from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.data.dataset import Dataset
-from pgmx.data.mixed_table import encode_mixed
-from pgmx.data.moments import encode_numbers
-from pgmx.data.table import encode
+from pgmx.data.frames import snapshot
+from pgmx.data.table import encode, encode_mixed, encode_numbers
 from pgmx.kernels import counting
 
 
@@ -35,7 +34,7 @@ class NamedTest(Stored, BaseCITest):
     _kind: ClassVar[int]
 
     def __init__(self, data: pd.DataFrame):
-        self.data = data
+        self.data = data = snapshot(data)
         super().__init__(use_cache=False)
         self._latest = _Latest()
         self._batch = self._batch_test(self._encode(data))

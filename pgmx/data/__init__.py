@@ -1,7 +1,13 @@
 """From tables as users have them to arrays. Internal.
 
-`columns` decides what a column holds, and numbers its states. `state_lookup` alone reads a user's
-value as a known state. `table` encodes a whole DataFrame with them, and `mixed_table` adds what the
-structure learners need: the kinds of whole numbers (`numeric`) and the worth of rows (`rows`).
-`features` and `labels` encode for the classifiers, and `labelled` for the label factor searches.
+A `Schema` is a `Field` for each column, which reads new cells and writes answers back. A training
+table decides it once, in `table.read_table`, which also gives the `Dataset` of its rows:
+
+1. `frames` takes what the user passed, and `rows.layout` leaves out what is no observation.
+2. `cleaning` reads each column's distinct values, with what `cells` knows of how people write.
+3. `deciding` gives each column its kind, asking the other columns where it must.
+4. `report` sums up what was decided.
+
+`features` and `labels` take the same steps for the classifiers, and `labelled` for the label factor
+searches. `evidence` reads the rows that a network is asked about.
 """

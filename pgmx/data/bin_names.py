@@ -4,10 +4,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
 from pgmx.data.bins import cut
-from pgmx.data.state_lookup import read_states
 
 
 def range_names(edges: Sequence[float] | np.ndarray) -> tuple[str, ...]:
@@ -34,19 +32,6 @@ def find_bin_edges(
         elif name in recorded and cut(np.zeros(0), np.asarray(recorded[name]))[1] == tuple(own):
             found[name] = recorded[name]
     return found
-
-
-def read_states_or_bins(
-    column: pd.Series, states: Sequence[Hashable], edges: Sequence[float] | None
-) -> np.ndarray:
-    """The codes of `read_states`. Where there are cut points, a number names its bin."""
-    if edges is None:
-        return read_states(column, states)[0]
-    numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
-    codes = cut(numbers, np.asarray(edges))[0]
-    if (others := ~np.isfinite(numbers)).any():
-        codes[others] = read_states(column[others], states)[0]
-    return codes
 
 
 def _named_edges(states: Sequence[Hashable]) -> list[float] | None:

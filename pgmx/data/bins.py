@@ -13,6 +13,7 @@ from pgmx.data.roles import check_count
 
 Floats = NDArray[np.float64]
 Bins = int | Mapping[Hashable, int | Sequence[float]] | None
+# More bins keep more of a number, and leave fewer rows to each cell of a table.
 DEFAULT_BINS = 4
 
 

@@ -1,6 +1,7 @@
 """The rows that a network is asked about, as arrays; or what is wrong with them."""
 
 from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,11 @@ def read_evidence(
     rows: Any, schema: Schema, role: str = "evidence", unread: Collection[Hashable] = ()
 ) -> Observations:
     """A table, or one row as a dict, a Series or None. Of the columns `unread`, only sets count."""
+    if type(rows) is dict and not unread:  # exact states, as in a loop of single queries
+        with suppress(KeyError, TypeError):
+            exact = [schema.codes[name, type(cell), cell] for name, cell in rows.items()]
+            variables = tuple(map(schema.index.__getitem__, rows))
+            return Observations(None, variables, np.array([exact], np.int32), {}, {})
     rows = {} if rows is None else rows if isinstance(rows, Mapping) else as_table(rows)
     if not isinstance(rows, Mapping | pd.Series | pd.DataFrame):
         raise TypeError(
@@ -54,14 +60,16 @@ def read_evidence(
     index = rows.index if isinstance(rows, pd.DataFrame) else None
     if not isinstance(rows, Mapping):
         check_distinct(rows.keys())
-    if index is not None and rows.size:
+    if isinstance(rows, pd.DataFrame) and rows.size:
         as_frame(rows)
     where = "the evidence" if role == "evidence" else role
     check_known(rows.keys(), schema.index, f"variable in {where}")
     variables = tuple(schema.index[name] for name in rows.keys())  # noqa: SIM118
     most_states = max((len(schema.fields[v].states or ()) for v in variables), default=1)
     shape = (1 if index is None else len(index), len(variables))
-    codes, numbers, sets = np.empty(shape, np.min_scalar_type(-max(most_states, 1))), {}, {}
+    codes = np.empty(shape, np.min_scalar_type(-max(most_states, 1)))
+    numbers: dict[int, np.ndarray] = {}
+    sets = {}
     for place, (v, (name, cells)) in enumerate(zip(variables, rows.items(), strict=True)):
         field = schema.fields[v]
         if index is None:
@@ -76,7 +84,12 @@ def read_evidence(
                 )
             cells = as_column([cells], name)
         if name in unread:
-            cells = _only_sets(cells, field)
+            is_set = _sets_in(cells, field)
+            if not (field.states and is_set.any()):
+                codes[:, place] = MISSING
+                numbers |= {} if field.states else {v: np.full(len(cells), np.nan)}
+                continue
+            cells = cells.where(is_set)
         if not field.states:
             numbers[v] = _read_numbers(field, cells)
             codes[:, place] = np.where(np.isnan(numbers[v]), MISSING, 0)
@@ -89,14 +102,16 @@ def read_evidence(
     return Observations(index, variables, codes, numbers, sets)
 
 
-def _only_sets(column: pd.Series, field: Field) -> pd.Series:
-    if field.states and column.dtype.kind == "O":
-        return as_column([c if _is_set(c, field.states) else None for c in column.tolist()])
-    return as_column([None] * len(column))
+def _sets_in(column: pd.Series, field: Field) -> np.ndarray:
+    """Which cells list states."""
+    types = set(map(type, column.to_numpy())) if column.dtype == object else ()
+    if not any(issubclass(own, Collection) and own is not str for own in types):
+        return np.zeros(len(column), bool)
+    return np.array([_is_set(cell, field.states or ()) for cell in column])
 
 
 def _read_numbers(field: Field, column: pd.Series) -> np.ndarray:
-    if column.dtype == object and any(_is_set(cell, ()) for cell in column):
+    if _sets_in(column, field).any():
         raise ValueError(f"{field.name!r} is a number: its evidence must be one value, not a set.")
     values = field.numbers(column)
     if (np.abs(values) > _LARGEST).any():
@@ -109,9 +124,9 @@ def _read_numbers(field: Field, column: pd.Series) -> np.ndarray:
     if margin and is_outlier.any():
         shown = np.r_[least, greatest, np.unique(values[is_outlier])]
         texts = field.clock.write(shown).map(str) if field.clock else [f"{x:g}" for x in shown]
-        least, greatest, *outliers = texts
+        first, last, *outliers = texts
         notice(
-            f"Column {field.name!r} ran from {least} to {greatest}, so answers given "
+            f"Column {field.name!r} ran from {first} to {last}, so answers given "
             f"{', '.join(outliers[:5])} are extrapolated. If that stands for a missing value, "
             "replace it with NaN.",
             DataWarning,
@@ -136,7 +151,7 @@ def _read_states(
 
 
 def _notice_lost_states(field: Field, column: pd.Series, codes: np.ndarray) -> None:
-    for code, state in enumerate(field.states or () if MISSING in codes else ()):
+    for code, state in enumerate(field.states or ()):
         if state in _READ_AS_MISSING and code not in codes and column.isna().any():
             notice(
                 f"Missing evidence on {field.name!r} counts as not observed, but pandas.read_csv "
@@ -154,7 +169,7 @@ def _read_cells(
     try:
         return _read_states(field, column, index), None
     except (TypeError, ValueError):
-        is_set = np.array([_is_set(cell, states) for cell in column])
+        is_set = _sets_in(column, field)
         if not is_set.any():
             raise
     codes = _read_states(field, column.astype(object).mask(is_set), index)

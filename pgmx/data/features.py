@@ -5,9 +5,9 @@ discrete become one indicator for each state. A missing number becomes its colum
 marked in a further column if training had such gaps. A missing or unseen state sets no indicator.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
@@ -18,25 +18,21 @@ from sklearn.utils import check_array
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.columns import (
-    Kind,
-    check_frame,
-    column_kind,
-    declared_kinds,
-    encode_states,
-    numeric_values,
-    point_out_lookalikes,
-)
+from pgmx.data import deciding, report
+from pgmx.data.cells.gap_codes import is_code
+from pgmx.data.cleaning import Column
+from pgmx.data.columns import UNSEEN, Kind, declared_kinds, encode_states
+from pgmx.data.fields import Field
+from pgmx.data.frames import as_frame, as_table, is_dict, one_row
 from pgmx.data.names import check_known, list_names
-from pgmx.data.state_lookup import read_states
+from pgmx.data.rows.layout import check_header
+from pgmx.exceptions import DataWarning
 
 Matrix = Any  # an array of floats, or a CSR matrix
 Cells = Any  # a DataFrame, or a Matrix with NaN for a missing cell
 
 # Past this many indicators the matrix is sparse, even if the table was not.
 _MOST_DENSE_INDICATORS = 1_000
-_EPOCH = pd.Timestamp("1970", tz="UTC")
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
 
 @stored_as("classifier features")
@@ -49,8 +45,19 @@ class Features:
     medians: np.ndarray
     gapped: np.ndarray
     """The places in `numeric` of the columns that had gaps in training."""
-    states: Mapping[int, tuple[Hashable, ...]]
+    fields: Mapping[int, Field]
+    """By position. Sparse numbers have none, and nor have columns that are left out."""
     came_sparse: bool
+
+    @cached_property
+    def states(self) -> dict[int, tuple[Hashable, ...]]:
+        return {position: field.states for position, field in self.fields.items() if field.states}
+
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        """Each number's least and greatest value in training, outside which a code may lie."""
+        fields = (self.fields.get(position, Field(None)) for position in self.numeric.tolist())
+        return np.array([field.span for field in fields]).reshape(-1, 2).T
 
     @property
     def origins(self) -> np.ndarray:
@@ -68,7 +75,7 @@ class Features:
 
     def encode(self, cells: Cells) -> Matrix:
         """The matrix for aligned cells."""
-        numbers = as_numbers(cells, self.numeric, self.names)
+        numbers = self._numbers(cells)
         rows, columns = _find(numbers, np.isnan)
         if len(rows):
             numbers = numbers.copy()
@@ -93,18 +100,41 @@ class Features:
         codes = [np.arange(1.0, len(states) + 1)[:, None] for states in self.states.values()]
         return matrix @ sparse.block_diag([plain, *codes], format="csr") if codes else matrix
 
+    def _numbers(self, cells: Cells) -> Matrix:
+        numbers = as_numbers(cells, self.numeric, self.names, self.fields)
+        if sparse.issparse(numbers):
+            coded = [j for j, field in self.fields.items() if field.gap_codes and not field.states]
+            for position in coded:
+                is_gap = np.isin(numbers.data, self.fields[position].gap_codes)
+                numbers.data[is_gap & (self.numeric[numbers.indices] == position)] = np.nan
+            return numbers
+        least, greatest = self._spans
+        rows, places = np.nonzero((numbers < least) | (numbers > greatest))
+        if not len(rows):
+            return numbers
+        values, which = np.unique(numbers[rows, places], return_inverse=True)
+        outside = np.unique(places[np.array([*map(is_code, values)], bool)[which]])
+        numbers = numbers.copy() if len(outside) else numbers
+        for place in outside:
+            numbers[:, place] = self.fields[self.numeric[place]].without_codes(numbers[:, place])
+        return numbers
+
     def _indicators(self, cells: Cells) -> sparse.csr_matrix:
         rows, columns, width, unseen = [], [], 0, []
         for position, states in self.states.items():
-            codes, strangers = read_states(column_of(cells, position, self.names), states)
-            unseen += [(self.names[position], value) for value in strangers]
+            column = column_of(cells, position, self.names)
+            codes = self.fields[position].codes(column)
+            if UNSEEN in codes:
+                values = encode_states(column[codes == UNSEEN].astype(object))[1]
+                unseen += [(column.name, value) for value in values]
             rows.append(np.flatnonzero(codes >= 0))
             columns.append(width + codes[rows[-1]])
             width += len(states)
         if unseen:
             notice(
                 "These (column, value) pairs were not seen in training, and count as missing: "
-                f"{list_names(unseen, 5)}."
+                f"{list_names(unseen, 5)}.",
+                DataWarning,
             )
         ones = np.concatenate(rows), np.concatenate(columns)
         return sparse.csr_matrix((np.ones(len(ones[0])), ones), (cells.shape[0], width))
@@ -130,7 +160,9 @@ def align(X: Any, names: pd.Index, owner: str) -> Cells:
             raise ValueError(f"X lacks the features {list_names(names[places < 0])}.")
     if had_names or has_names:
         when = "now" if had_names else "in training"
-        notice(f"X came without column names {when}, so columns are matched by position.")
+        notice(
+            f"X came without column names {when}, so columns are matched by position.", DataWarning
+        )
     return cells
 
 
@@ -150,51 +182,83 @@ def learn_features(
     discrete: Collection[Hashable] | None = None,
     continuous: Collection[Hashable] | None = None,
 ) -> Features:
-    """Decide how to read each column, and give notice of those that are left out."""
-    named, names = isinstance(cells, pd.DataFrame), column_names(cells)
+    """Decide how to read each column, with one notice of what was changed or left out."""
+    names = column_names(cells)
     kinds = declared_kinds(names, discrete, continuous)
-    declared = {names.get_loc(name): kind for name, kind in kinds.items()}
+    positions = _positions_to_read(cells, {names.get_loc(name) for name in kinds})
+    columns = _read_columns(cells, positions, kinds) if positions else []
+    fields = _spans_of_array(cells) if isinstance(cells, np.ndarray) else {}
     is_numeric = np.ones(len(names), dtype=bool)
-    states, identifiers = {}, []
-    # A wide table is mostly sparse numbers, which need no look at their values.
-    dtypes = enumerate(cells.dtypes if named else ())
-    doubtful = {position for position, dtype in dtypes if not _is_sparse_number(dtype)}
-    for position in sorted(doubtful | declared.keys()):
-        column = column_of(cells, position, names)
-        kind = declared.get(position) or _feature_kind(column)
-        is_numeric[position] = kind is Kind.CONTINUOUS
-        if kind is Kind.CONTINUOUS:
-            continue
-        found = encode_states(column)[1]
-        if not isinstance(column.dtype, pd.CategoricalDtype):
-            point_out_lookalikes(column.name, found)
-        if kind is Kind.IDENTIFIER:
-            identifiers.append(column.name)
-        else:
-            states[position] = found
-    if identifiers:
-        notice(
-            f"These columns are identifier-like, so they are left out: {list_names(identifiers)}. "
-            "Name one in discrete= or continuous= to use it."
-        )
+    for position, column in zip(positions, columns, strict=True):
+        is_numeric[position] = column.kind is Kind.CONTINUOUS
+        fields.pop(position, None)
+        if not (field := deciding.field_of(column)).is_ignored:
+            fields[position] = field
+    left_out = [column.name for column in columns if column.kind is Kind.IDENTIFIER]
+    report.say(report.changes(columns) + report.identifiers(left_out))
 
-    numeric = np.flatnonzero(is_numeric)
-    numbers = as_numbers(cells, numeric, names)
+    numeric, none = np.flatnonzero(is_numeric), np.zeros(0, int)
+    features = Features(names, numeric, none, none, dict(sorted(fields.items())), False)
+    numbers = features._numbers(cells)
     gapped = np.unique(_find(numbers, np.isnan)[1])
-    return Features(names, numeric, _medians(numbers), gapped, states, sparse.issparse(numbers))
+    return replace(
+        features, medians=_medians(numbers), gapped=gapped, came_sparse=sparse.issparse(numbers)
+    )
+
+
+def _positions_to_read(cells: Cells, declared: set[int]) -> list[int]:
+    """A wide table is mostly sparse numbers, or an array, whose values need no closer look."""
+    if isinstance(cells, pd.DataFrame):
+        check_header(cells)
+        dtypes = enumerate(cells.dtypes)
+        return sorted(declared | {j for j, dtype in dtypes if not _is_sparse_number(dtype)})
+    if not sparse.issparse(cells):
+        ends = {end for field in _spans_of_array(cells).values() for end in field.span}
+        if any(is_code(end, alone=True) for end in ends - {-1}):
+            return list(range(cells.shape[1]))
+    return sorted(declared)
+
+
+def _spans_of_array(cells: np.ndarray) -> dict[int, Field]:
+    least, greatest = (end.reduce(cells).astype(float).tolist() for end in (np.fmin, np.fmax))
+    return {j: Field(j, span=span) for j, span in enumerate(zip(least, greatest, strict=True))}
+
+
+def _read_columns(
+    cells: Cells, positions: list[int], kinds: Mapping[Hashable, Kind]
+) -> list[Column]:
+    """As for any table, except that whole numbers keep their order."""
+    is_frame = isinstance(cells, pd.DataFrame)
+    if is_frame:
+        frame = cells.iloc[:, positions]
+    else:
+        chosen = cells[:, positions]
+        frame = pd.DataFrame(
+            chosen.toarray() if sparse.issparse(chosen) else chosen, None, positions
+        )
+    columns = deciding.read_columns(frame, kinds)
+    # Digits that came as text may have been made so because they are codes.
+    spelt = [column for column in deciding.whole_number_states(columns) if column.texts]
+    deciding.find_quantities(spelt, columns, np.ones(len(frame)))
+    for column in columns:
+        is_plain = column.kind is Kind.DISCRETE and not column.is_declared
+        is_plain &= bool(column.notation) or not column.texts
+        held = pd.api.types.infer_dtype(column.values)
+        if (is_plain and held in ("integer", "floating", "boolean", "empty")) or not (
+            is_frame or column.is_declared
+        ):
+            column.kind = Kind.CONTINUOUS
+        deciding.settle(column)
+    return columns
 
 
 def as_cells(X: Any) -> Cells:
     """Check that `X` is a table with rows and columns, without copying it where possible."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X  # scikit-learn's check would take longer than predicting one row
-    if isinstance(X, Mapping) and not sparse.issparse(X):
-        X = one_row(X)
-    if not isinstance(X, pd.DataFrame) and hasattr(X, "to_pandas"):
-        X = X.to_pandas()
+    X = one_row(X) if is_dict(X) else as_table(X)
     if isinstance(X, pd.DataFrame):
-        check_frame(X)
-        return X
+        return as_frame(X)
     if not sparse.issparse(X):
         # NumPy would turn the numbers in a list that also holds text into text.
         array = np.asarray(X)
@@ -241,20 +305,6 @@ def _for_each_row(values: Any, cells: Cells, role: str) -> pd.Series:
     return pd.Series(array)
 
 
-def one_row(x: Any) -> Any:
-    """A row given as a Series, a dict or a flat array, as a table."""
-    if isinstance(x, pd.Series) or (isinstance(x, Mapping) and not sparse.issparse(x)):
-        if several := [name for name, value in x.items() if np.ndim(value)]:
-            raise TypeError(
-                f"A dict is one row, but it gives {list_names(several, 3)} several values. "
-                "Pass several rows as a DataFrame."
-            )
-        return pd.DataFrame({name: [value] for name, value in x.items()})
-    if np.ndim(x) == 1:
-        return x.reshape(1, -1) if hasattr(x, "reshape") else [x]
-    return x
-
-
 def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
     if isinstance(cells, pd.DataFrame):
         column = cells.iloc[:, position]
@@ -269,19 +319,15 @@ def _is_sparse_number(dtype: Any) -> bool:
     return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
 
 
-def _feature_kind(column: pd.Series) -> Kind:
-    """The rule for columns, except that whole numbers and times keep their order."""
-    if column.dtype.kind in "mM":
-        return Kind.CONTINUOUS
-    if column.dtype.kind == "c":
-        raise ValueError(f"Column {column.name!r} holds complex numbers.")
-    kind = column_kind(column)
-    holds_numbers = column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) in _NUMBERS
-    return Kind.CONTINUOUS if kind is Kind.DISCRETE and holds_numbers else kind
-
-
-def as_numbers(cells: Cells, positions: np.ndarray, names: pd.Index) -> Matrix:
+def as_numbers(
+    cells: Cells, positions: np.ndarray, names: pd.Index, fields: Mapping[int, Field] | None = None
+) -> Matrix:
     """These columns as floats, with NaN for a missing cell."""
+
+    def floats(position: int) -> np.ndarray:
+        field = (fields or {}).get(position) or Field(names[position])
+        return field.floats(column_of(cells, position, names))
+
     dtypes = set(cells.dtypes.to_numpy()[positions]) if isinstance(cells, pd.DataFrame) else set()
     if not isinstance(cells, pd.DataFrame):
         chosen = cells if len(positions) == cells.shape[1] else cells[:, positions]
@@ -291,40 +337,34 @@ def as_numbers(cells: Cells, positions: np.ndarray, names: pd.Index) -> Matrix:
         else:
             numbers = np.ascontiguousarray(chosen, dtype=np.float64)
     elif any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
-        numbers = _sparse_numbers(cells.iloc[:, positions])
+        numbers = _sparse_numbers(cells, positions, floats)
     elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
         chosen = cells if len(positions) == cells.shape[1] else cells.iloc[:, positions]
         numbers = np.array(chosen.to_numpy(np.float64), order="C")
     else:
         numbers = np.empty((len(cells), len(positions)))
         for place, position in enumerate(positions):
-            numbers[:, place] = _floats(column_of(cells, position, names))
+            numbers[:, place] = floats(position)
     if len(infinite := _find(numbers, np.isinf)[1]):
         raise ValueError(f"Column {names[positions[infinite[0]]]!r} holds an infinite value.")
     return numbers
 
 
-def _floats(column: pd.Series) -> np.ndarray:
-    if column.dtype.kind in "mM":  # as seconds, whatever the column's unit
-        is_date = column.dtype.kind == "M"
-        spans = pd.to_datetime(column, utc=True) - _EPOCH if is_date else column
-        column = spans.dt.total_seconds()
-    return numeric_values(column)
-
-
-def _sparse_numbers(frame: pd.DataFrame) -> sparse.csr_matrix:
+def _sparse_numbers(
+    frame: pd.DataFrame, positions: np.ndarray, read: Callable[[int], np.ndarray]
+) -> sparse.csr_matrix:
     rows, values = [], []
-    for _, column in frame.items():
+    for position, (_, column) in zip(positions, frame.iloc[:, positions].items(), strict=True):
         if isinstance(column.dtype, pd.SparseDtype) and column.dtype.fill_value == 0:
             rows.append(column.array.sp_index.indices)
             values.append(column.array.sp_values.astype(np.float64))
         else:
-            floats = _floats(column)
+            floats = read(position)
             rows.append(np.flatnonzero(floats))
             values.append(floats[rows[-1]])
     starts = np.cumsum([0, *map(len, rows)])
     parts = np.concatenate(values), np.concatenate(rows), starts
-    return sparse.csc_matrix(parts, frame.shape).tocsr()
+    return sparse.csc_matrix(parts, (len(frame), len(positions))).tocsr()
 
 
 def _find(numbers: Matrix, condition: np.ufunc) -> tuple[np.ndarray, np.ndarray]:

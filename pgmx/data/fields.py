@@ -63,6 +63,13 @@ class Field(NamedTuple):
         return codes
 
     def numbers(self, column: pd.Series) -> np.ndarray:
+        """Each cell as a finite float, with NaN for a gap or its code."""
+        numbers = self.floats(column)
+        if np.isinf(numbers).any():
+            raise ValueError(f"Column {self.name!r} holds an infinite value.")
+        return self.without_codes(numbers)
+
+    def floats(self, column: pd.Series) -> np.ndarray:
         """Each cell as a float, with NaN for a gap. Refuses any other cell."""
         numbers, unread = self._parse(column)
         if unread.any():
@@ -70,9 +77,7 @@ class Field(NamedTuple):
             unit = f" in {self.notation.unit}" if self.notation and self.notation.unit else ""
             expected = f"a {self.clock.kind}" if self.clock else f"a number{unit}"
             raise ValueError(f"Column {self.name!r} holds {cells}, where it needs {expected}.")
-        if np.isinf(numbers).any():
-            raise ValueError(f"Column {self.name!r} holds an infinite value.")
-        return self.without_codes(numbers)
+        return numbers
 
     def without_codes(self, numbers: np.ndarray) -> np.ndarray:
         """The numbers, with NaN for the codes of gaps."""
@@ -122,7 +127,8 @@ class Field(NamedTuple):
             return codes
         states = (self.notation or Notation()).parse(self.states or ())
         numbers, unread = self._parse(column)
-        is_gap = np.isnan(self.without_codes(numbers)) & ~unread
+        spanned = self._replace(span=(states.min(), states.max()))
+        is_gap = np.isnan(spanned.without_codes(numbers)) & ~unread
         codes[is_gap] = MISSING
         if not self.notation and not self.is_quantity:
             return codes
@@ -155,7 +161,7 @@ class Field(NamedTuple):
             )
         else:
             column = pd.Series(pd.Index(self.states, tupleize_cols=False).take(values), index)
-        if self.dtype == "object" and column.dtype.kind == "f":
+        if not self.dtype or (self.dtype == "object" and column.dtype.kind == "f"):
             return column
         with suppress(TypeError, ValueError, ImportError, OverflowError, NotImplementedError):
             cast = _cast(column, "category" if self.dtype == ORDERED else self.dtype)
@@ -181,9 +187,18 @@ class Field(NamedTuple):
         return values
 
     def fill(self, column: pd.Series, gaps: np.ndarray, values: np.ndarray) -> pd.Series:
-        """`column` with `values` in its gaps, typed and spelt as its other cells are."""
+        """`column` with `values` in its gaps, typed and spelt as its other cells are.
+
+        Outside the gaps, `values` holds what the cells were read as.
+        """
         if self.is_ignored or not gaps.any():
             return column.copy()
+        if self.states and not (self.is_binned or self.is_quantity):
+            # Quick, where another row already holds each state that is needed.
+            codes, source = values.astype(np.intp), np.full(len(self.states), -1)
+            source[codes[~gaps]] = np.flatnonzero(~gaps)
+            if (rows := np.where(gaps, source[codes], np.arange(len(codes)))).min() >= 0:
+                return column.iloc[rows].set_axis(column.index)
         is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
         if gaps.all() and not is_categorical and (self.dtype or column.dtype.kind == "f"):
             return self.estimates(values, column.index)  # an empty column's dtype says nothing
@@ -245,5 +260,7 @@ def _cast(column: pd.Series, dtype: Any) -> pd.Series:
     import pyarrow  # pandas cannot make this type from its name
 
     maker, precision, scale = decimal[1], int(decimal[2]), int(decimal[3])
-    exact = column.map(lambda value: round(Decimal(value), scale))
+    exact = column.astype(object).map(
+        lambda value: round(Decimal(value), scale), na_action="ignore"
+    )
     return exact.astype(pd.ArrowDtype(getattr(pyarrow, maker)(precision, scale)))

@@ -57,7 +57,11 @@ def snapshot(data: Any) -> Any:
     data = as_table(data)
     if isinstance(data, pd.DataFrame | pd.Series):
         return data.copy(deep=not _COPIES_ON_WRITE)
-    return data.copy() if isinstance(data, np.ndarray) or sparse.issparse(data) else data
+    if isinstance(data, dict):
+        return {key: snapshot(value) for key, value in data.items()}
+    return (
+        data.copy() if isinstance(data, np.ndarray | list | set) or sparse.issparse(data) else data
+    )
 
 
 def is_dict(x: Any) -> bool:

@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx.data.columns import Kind, check_frame, declared_kinds
+from pgmx._memory import blocks
+from pgmx.data import report
+from pgmx.data.columns import Kind, declared_kinds
 from pgmx.data.dataset import Dataset
-from pgmx.data.features import as_cells
-from pgmx.data.labels import check_row_order, label_frame
-from pgmx.data.mixed_table import encode_mixed
+from pgmx.data.features import as_cells, take_rows
+from pgmx.data.frames import as_frame, flat_index, snapshot
+from pgmx.data.labels import check_row_order, clean_labels, label_frame
 from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
-from pgmx.data.table import CELLS_AT_ONCE, MAX_STATES, encode, side_by_side
+from pgmx.data.rows.layout import check_header, other_rows
+from pgmx.data.schema import Schema
+from pgmx.data.table import MAX_STATES, Options, Reading, read_cells, side_by_side
 
 # Two bytes a cell, so 2 GB.
 MAX_CELLS = 1_000_000_000
@@ -50,21 +54,27 @@ class Encoding:
         )
         return Encoding(states, discrete, continuous, self.n_bins)
 
-    def apply(self, frame: pd.DataFrame, quiet: bool = False) -> Dataset:
-        return encode(frame, **vars(self.within(set(frame.columns))), quiet=quiet)
+    def read(self, frame: pd.DataFrame, mixed: bool = False) -> Reading:
+        options = Options(**vars(self.within(set(frame.columns.tolist()))))
+        return read_cells(frame, options, asks_quantities=mixed)
 
     def in_blocks(self, X: Any) -> Iterator[Dataset]:
-        return (self.apply(frame, quiet=True) for frame in _blocks(X))
+        return (self.read(frame).table.binned(quiet=True) for frame in _blocks(X))
 
 
 class LabelledData:
     """X is a DataFrame, or a numeric matrix whose features are named by their column numbers."""
 
     def __init__(self, X: Any, Y: Any, encoding: Encoding, *, bin_labels: bool = False):
-        self.X, self.Y, self.encoding = _as_features(X), label_frame(Y)[0], encoding
+        self.X, self.Y = snapshot(_as_features(X)), snapshot(label_frame(Y)[0])
+        self.encoding = encoding
         if self.X.shape[0] != len(self.Y):
             raise ValueError(f"X has {self.X.shape[0]} rows but Y has {len(self.Y)}.")
         check_row_order(X, Y)
+        self._said: set[str] = set()
+        self._unsaid = self._leave_out_rows()
+        self.schema = Schema([])
+        """Of a DataFrame's features and the labels, once a table has been asked for."""
         self.labels = name_list(self.Y.columns, "labels")
         self.features = name_list(getattr(self.X, "columns", range(self.X.shape[1])), "features")
         self.kinds = encoding.kinds({*self.labels, *self.features})
@@ -76,11 +86,30 @@ class LabelledData:
         if not all(isinstance(name, int) for name in shared):
             raise ValueError(f"A label cannot also be a feature: {list_names(shared)}.")
         self.label_keys = [f"label {label}" if shared else label for label in self.labels]
-        self.Y = self.Y.set_axis(_flat_index(self.label_keys), axis=1).reset_index(drop=True)
+        self.Y = self.Y.set_axis(flat_index(self.label_keys), axis=1).reset_index(drop=True)
+        self.Y, cleaned = clean_labels(self.Y, self.kinds)
+        self._unsaid += report.changes(cleaned)
         for label, (key, column) in zip(self.labels, self.Y.items(), strict=True):
             check_label_column(
                 column.rename(label), declared_discrete=bin_labels or key in self.kinds
             )
+
+    def _leave_out_rows(self) -> list[str]:
+        if isinstance(self.X, pd.DataFrame):
+            check_header(self.X)
+            left_out, index = other_rows(self.Y, self.X), self.X.index
+        else:
+            left_out, index = other_rows(self.Y), self.Y.index
+            left_out.pop("blank", None)  # their features are known, so their labels are missing
+        if left_out:
+            rows = np.delete(np.arange(len(self.Y)), np.concatenate([*left_out.values()]))
+            self.X, self.Y = take_rows(self.X, rows), self.Y.iloc[rows]
+        return report.rows_left_out(left_out, index)
+
+    def _say(self, sentences: list[str]) -> None:
+        """One notice, without what an earlier search on this table has said."""
+        report.say([s for s in dict.fromkeys(self._unsaid + sentences) if s not in self._said])
+        self._said.update(self._unsaid, sentences)
 
     @classmethod
     def from_frame(
@@ -91,7 +120,7 @@ class LabelledData:
         encoding: Encoding,
     ) -> "LabelledData":
         """Split a table. By default, every column that is not a label is a feature."""
-        check_frame(data)
+        check_header(data := as_frame(data))
         position = {name: j for j, name in enumerate(name_list(data.columns, "columns"))}
         encoding.kinds(position)
         labels = name_list(labels, "labels")
@@ -117,34 +146,40 @@ class LabelledData:
         if mixed not in self._tables:
             check_cells(len(self.Y), len(self.labels) + len(self.features))
             if isinstance(self.X, pd.DataFrame):
-                X = self.X.set_axis(_flat_index(self.features), axis=1)
-                self._tables[mixed] = self._beside_labels(X, mixed)
+                reading = self._beside_labels(
+                    self.X.set_axis(flat_index(self.features), axis=1), mixed
+                )
+                table, self.schema = reading.table, reading.schema
+                self._say(reading.changes + reading.notes)
+                self._tables[mixed] = table if mixed else table.binned()
             else:
-                blocks = self._mixed_blocks() if mixed else self.encoding.in_blocks(self.X)
-                labels = self._beside_labels(self.Y[[]], mixed)
-                self._tables[mixed] = side_by_side([*blocks, labels])
+                self._tables[mixed] = self._in_blocks(mixed)
         return self._tables[mixed]
 
-    def _beside_labels(self, X: pd.DataFrame, mixed: bool, quiet: bool = False) -> Dataset:
-        frame = pd.concat([X.set_axis(self.Y.index), self.Y], axis=1)
-        if not mixed:
-            return self.encoding.apply(frame)
-        declared = vars(self.encoding.within(set(frame.columns)))
+    def _beside_labels(self, X: pd.DataFrame, mixed: bool) -> Reading:
+        frame, encoding = pd.concat([X.set_axis(self.Y.index), self.Y], axis=1), self.encoding
         if not self._bin_labels:
-            declared["discrete"] += [key for key in self.label_keys if key not in self.kinds]
-        return encode_mixed(frame, **declared, quiet=quiet)
+            classes = [key for key in self.label_keys if key not in self.kinds]
+            discrete = [name for name, kind in self.kinds.items() if kind is Kind.DISCRETE]
+            encoding = replace(encoding, discrete=discrete + classes)
+        return encoding.read(frame, mixed)
 
-    def _mixed_blocks(self) -> Iterator[Dataset]:
-        """Each is encoded beside the labels, which help to tell quantities from codes."""
+    def _in_blocks(self, mixed: bool) -> Dataset:
+        """A matrix. With `mixed`, the labels help each block to tell quantities from codes."""
         kept = set(self.features)
         if sparse.issparse(self.X):
             n_filled = np.asarray((self.X != 0).sum(axis=0)).ravel()
             kept = set(np.argsort(-n_filled, kind="stable")[: _MOST_NUMBERS // len(self.Y)])
+        labels = self._beside_labels(self.Y[[]], mixed)
+        tables, changes = [labels.table if mixed else labels.table.binned()], []
         for frame in _blocks(self.X):
-            table = self._beside_labels(frame, mixed=True, quiet=True)
-            table = table.select(table.variables(frame.columns.tolist()))
-            numbers = {v: values for v, values in table.numbers.items() if table.names[v] in kept}
-            yield replace(table, numbers=numbers)
+            reading = self._beside_labels(frame, mixed) if mixed else self.encoding.read(frame)
+            table = reading.table.select(reading.table.variables(frame.columns.tolist()))
+            numbers = {v: x for v, x in table.numbers.items() if mixed and table.names[v] in kept}
+            tables.append(replace(table, numbers=numbers))
+            changes += reading.changes
+        self._say(changes + labels.notes)
+        return side_by_side(tables)
 
     def take(self, rows: np.ndarray) -> "LabelledData":
         """These rows, with the states and bins of all rows."""
@@ -153,11 +188,13 @@ class LabelledData:
     def named_labels(self) -> pd.DataFrame:
         """Y under the user's names, and with the index of X."""
         index = getattr(self.X, "index", self.Y.index)
-        return self.Y.set_axis(_flat_index(self.labels), axis=1).set_axis(index)
+        return self.Y.set_axis(flat_index(self.labels), axis=1).set_axis(index)
 
     def label_table(self) -> Dataset:
         """The labels alone."""
-        return self.encoding.apply(self.Y)
+        reading = self._beside_labels(self.Y[[]], mixed=False)
+        self._say(reading.notes)
+        return reading.table.binned(quiet=True)
 
     def feature_names(self, variables: Iterable[int]) -> list[Hashable]:
         """The features among these variables, in the user's order."""
@@ -176,8 +213,7 @@ class _Rows(LabelledData):
 
     @property
     def X(self) -> Any:
-        X = self._whole.X
-        return (X.tocsr() if sparse.issparse(X) else getattr(X, "iloc", X))[self._rows]
+        return take_rows(self._whole.X, self._rows)
 
     def _encoded(self, mixed: bool) -> Dataset:
         if mixed not in self._tables:
@@ -188,11 +224,9 @@ class _Rows(LabelledData):
 def _blocks(X: Any) -> Iterator[pd.DataFrame]:
     """A matrix a few columns at a time, so that a sparse one is never dense as a whole."""
     X = X.tocsc() if sparse.issparse(X) else X
-    width = max(1, CELLS_AT_ONCE // X.shape[0])
-    for start in range(0, X.shape[1], width):
-        block = X[:, start : start + width]
-        cells = block.toarray() if sparse.issparse(block) else block
-        yield pd.DataFrame(cells, columns=pd.RangeIndex(start, start + block.shape[1]))
+    for columns in blocks(X.shape[1], X.shape[0]):
+        cells = X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]
+        yield pd.DataFrame(cells, columns=pd.RangeIndex(columns.start, columns.stop))
 
 
 def check_cells(n_rows: int, n_columns: int) -> None:
@@ -203,11 +237,7 @@ def check_cells(n_rows: int, n_columns: int) -> None:
         )
 
 
-def _flat_index(names: Sequence[Hashable]) -> pd.Index:
-    return pd.Index(names, dtype=object, tupleize_cols=False)
-
-
 def _as_features(X: Any) -> Any:
     if isinstance(X, pd.DataFrame):
-        return (as_cells(X) if X.shape[1] else X).copy(deep=False)
+        return as_cells(X) if X.shape[1] else X
     return pd.DataFrame(X) if getattr(X, "shape", ())[1:] == (0,) else as_cells(X)

@@ -13,18 +13,26 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.columns import MISSING, check_frame, encode_states, point_out_lookalikes
-from pgmx.data.features import one_row
+from pgmx.data import cleaning, report
+from pgmx.data.cleaning import Column
+from pgmx.data.columns import MISSING, UNSEEN, encode_states, is_categorical
+from pgmx.data.deciding import drop_gap_codes
+from pgmx.data.fields import Field
+from pgmx.data.frames import as_frame, as_table, frame_of, is_dict, one_row
 from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_label_column
-from pgmx.data.state_lookup import read_states, reading
+from pgmx.data.rows.layout import other_rows
+from pgmx.data.state_lookup import reading
+from pgmx.exceptions import DataWarning
 
+# Limits on what the learners hold in memory: see docs/limits.md.
 MAX_LABEL_STATES = 1_000
 MAX_LABEL_CELLS = 250_000_000
 _MAX_COLUMNS = 5_000
 _CONTAINERS = list, tuple, set, frozenset, dict, np.ndarray
 _WRITTEN_LIST = re.compile(r"""[\[({]['"].*['"],?[\])}]""")
+# A column of lists shows itself long before this.
 _INSPECTED_CELLS = 1_000
 States = tuple[Hashable, ...]
 
@@ -39,6 +47,7 @@ class Labels:
     dtypes: tuple[Any, ...]
     form: str
     """One of frame, series, array, vector, sparse matrix and sparse array."""
+    gap_codes: tuple[float, ...] = ()
 
     @cached_property
     def n_states(self) -> np.ndarray:
@@ -93,7 +102,8 @@ class Labels:
         codes, unseen = self._read(frame, range(len(self.names)))
         if unseen:
             notice(
-                f"These (label, value) pairs were not seen in training: {list_names(unseen, 5)}."
+                f"These (label, value) pairs were not seen in training: {list_names(unseen, 5)}.",
+                DataWarning,
             )
         return codes
 
@@ -103,7 +113,7 @@ class Labels:
         `known` is shaped like Y, with gaps. A table with names may lack labels, and a dict holds
         for every row.
         """
-        n_rows = X.shape[0]
+        n_rows, known = X.shape[0], as_table(known)
         if sparse.issparse(known):
             raise TypeError("known cannot be sparse: it needs gaps for the unknown labels.")
         is_row = isinstance(known, Mapping) or (
@@ -143,8 +153,14 @@ class Labels:
         """The codes of the labels at `places`, and the (label, value) pairs that are no state."""
         codes, unseen = np.full((len(frame), len(self.names)), MISSING, dtype=np.int16), []
         for label, (_, column) in zip(places, frame.items(), strict=True):
-            codes[:, label], values = read_states(column, self.states[label])
-            unseen += [(self.names[label], value) for value in values]
+            name = self.names[label]
+            field = Field(name, states=self.states[label], gap_codes=self.gap_codes)
+            codes[:, label] = found = field.codes(column)
+            if (found == UNSEEN).any():
+                unseen += [
+                    (name, value)
+                    for value in encode_states(column[found == UNSEEN].astype(object))[1]
+                ]
         return codes, unseen
 
     def values(self, codes: np.ndarray) -> np.ndarray:
@@ -193,6 +209,15 @@ def learn_labels(
     frame, form = label_frame(Y)
     _check_size(len(frame), frame.shape[1], "labels")
     frame = frame if rows is None else frame[rows]
+    # Rows that are no observations get no labels, which leaves them out of a fit.
+    left_out = {what: own for what, own in other_rows(frame).items() if what != "blank"}
+    notes, codes = (
+        report.rows_left_out(left_out, frame.index),
+        np.full(frame.shape, MISSING, np.int16),
+    )
+    kept = np.delete(np.arange(len(frame)), [row for own in left_out.values() for row in own])
+    frame, cleaned = clean_labels(frame.iloc[kept] if left_out else frame, discrete)
+    notes += report.changes(cleaned)
     alone = frame.shape[1] == 1
     seen = [_label_states(column, name in discrete, alone) for name, column in frame.items()]
     n_columns = sum(len(states) if len(states) > 2 else 1 for states in seen)
@@ -203,15 +228,41 @@ def learn_labels(
         for found, dtype in zip(seen, frame.dtypes, strict=True)
     )
     dtypes = tuple(frame.dtypes)
-    if form in ("array", "vector"):
+    if form in ("array", "vector") and not cleaned:
         dtypes = (_as_array(Y).dtype,) * len(states)
     # By column: pandas 2.2 warns when it counts sparse and dense columns together.
     n_known = np.array([column.count() for _, column in frame.items()])
     if n_known.min() < len(frame):
         dtypes = tuple(map(_without_gaps, dtypes, states))
-        _point_out_ticks(frame.columns[n_known < len(frame)], dict(zip(frame, seen, strict=True)))
-    labels = Labels(frame.columns, states, dtypes, form)
-    return labels, labels.encode(frame)
+        notes += _ticks(frame.columns[n_known < len(frame)], dict(zip(frame, seen, strict=True)))
+    gap_codes = tuple(sorted({code for column in cleaned for code in column.gap_codes}))
+    labels = Labels(frame.columns, states, dtypes, form, gap_codes)
+    codes[kept] = labels.encode(frame)
+    report.say(notes)
+    return labels, codes
+
+
+def clean_labels(
+    frame: pd.DataFrame, declared: Collection[Hashable]
+) -> tuple[pd.DataFrame, list[Column]]:
+    """The labels with gaps for their marks and one spelling a state, and those that changed."""
+    changed = {}
+    for position, (name, cells) in enumerate(frame.items()):
+        if name in declared or is_categorical(cells.dtype) or cells.dtype.kind not in "iufOU":
+            continue
+        column = cleaning.as_it_is(cells)
+        if not column.holds_numbers:
+            cleaning.clean_classes(column)
+        drop_gap_codes([column], [])
+        if column.changes:
+            changed[position] = column
+    if not changed:
+        return frame, []
+    columns = [
+        changed[j].cells() if j in changed else cells for j, (_, cells) in enumerate(frame.items())
+    ]
+    cleaned = frame_of(frame.columns.tolist(), columns, frame.index).set_axis(frame.columns, axis=1)
+    return cleaned, list(changed.values())
 
 
 def check_label_cells(what: str, *sizes: int) -> None:
@@ -235,10 +286,7 @@ def label_frame(Y: Any) -> tuple[pd.DataFrame, str]:
     """`Y` as a DataFrame, and the form that it came in."""
     if Y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    if isinstance(Y, Mapping) and not sparse.issparse(Y):
-        Y = one_row(Y)
-    if not isinstance(Y, pd.DataFrame | pd.Series) and hasattr(Y, "to_pandas"):
-        Y = Y.to_pandas()
+    Y = one_row(Y) if is_dict(Y) else as_table(Y)
     if isinstance(Y, pd.DataFrame):
         frame, form = Y, "frame"
     elif isinstance(Y, pd.Series):
@@ -250,7 +298,7 @@ def label_frame(Y: Any) -> tuple[pd.DataFrame, str]:
     else:
         array = _as_array(Y)
         frame, form = pd.DataFrame(array, copy=False), "vector" if array.ndim == 1 else "array"
-    check_frame(frame)
+    as_frame(frame)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O" and _holds_lists(frame.iloc[:, position]):
             raise ValueError(_ONE_COLUMN_A_LABEL)
@@ -298,12 +346,13 @@ def _without_gaps(dtype: Any, states: States) -> Any:
     return dtype if is_kept else plain
 
 
-def _point_out_ticks(gapped: pd.Index, seen: Mapping[Hashable, States]) -> None:
+def _ticks(gapped: pd.Index, seen: Mapping[Hashable, States]) -> list[str]:
     if ticked := [name for name in gapped if len(seen[name]) == 1 and _is_tick(seen[name][0])]:
-        notice(
+        return [
             f"These labels have one value and gaps: {list_names(ticked, 5)}. A gap means unknown. "
             "If it means no, fill it in, as with Y.fillna(0)."
-        )
+        ]
+    return []
 
 
 def _is_tick(state: Hashable) -> bool:
@@ -334,9 +383,6 @@ def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> St
             f"Label {column.name!r} has {len(states):,} states, past the limit of "
             f"{MAX_LABEL_STATES:,}. Group its states."
         )
-    is_flag = _is_yes_or_no(states) or _is_yes_or_no(states[::-1])
-    if not isinstance(column.dtype, pd.CategoricalDtype) and not is_flag:
-        point_out_lookalikes(column.name, states)
     return states
 
 

@@ -3,24 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from pgmx.data.columns import check_frame
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import list_names
 from pgmx.data.rows.canonical import sorted_rows
-from pgmx.data.table import encode
 
 Floats = NDArray[np.float64]
 # Every pair has a covariance: 200 MB at this limit.
 MAX_CONTINUOUS = 5_000
-
-
-def encode_numbers(data: pd.DataFrame) -> Dataset:
-    """Encode a table whose every column is meant as continuous, whole numbers too."""
-    check_frame(data)
-    return encode(data, continuous=list(data.columns))
 
 
 def standardized(table: Dataset, purpose: str) -> tuple[Dataset, Floats]:

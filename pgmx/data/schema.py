@@ -23,14 +23,15 @@ class Schema:
 
     @classmethod
     def of_states(
-        cls, states: Mapping[Hashable, Sequence[Hashable]], graph: Mapping[str, Any]
+        cls, states: Mapping[Hashable, Sequence[Hashable] | None], graph: Mapping[str, Any]
     ) -> "Schema":
-        """Of a pgmpy model, from its states and its `graph` attributes."""
-        bin_edges, record = find_bin_edges(states, graph.get("bin_edges", {})), graph.get(_RECORD)
+        """Of a pgmpy model, from its states (None for a number) and its `graph` attributes."""
+        discrete = {name: own for name, own in states.items() if own}
+        bin_edges, record = find_bin_edges(discrete, graph.get("bin_edges", {})), graph.get(_RECORD)
         fields = [
             Field(
                 name,
-                states=tuple(own),
+                states=tuple(own) if own else None,
                 bin_edges=tuple(bin_edges.get(name, ())),
                 is_binned=name in bin_edges,
                 **from_plain((record or {}).get(name, {})),

@@ -1,126 +1,166 @@
-"""A DataFrame encoded once, into the integer codes that every algorithm works on."""
+"""A DataFrame read once, into its `Schema` and the `Dataset` that every algorithm works on."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from pgmx._running import notice
+from pgmx.data import deciding, report
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
-from pgmx.data.columns import (
-    Kind,
-    check_frame,
-    column_kind,
-    declared_kinds,
-    encode_states,
-    numeric_values,
-    point_out_lookalikes,
-    point_out_misplaced_header,
-    point_out_totals,
-)
+from pgmx.data.cleaning import Column
+from pgmx.data.columns import Kind, are_whole, declared_kinds
 from pgmx.data.dataset import Dataset
+from pgmx.data.fields import ANY_STATE, Field
+from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names, name_order
-from pgmx.data.rows.sampling_design import Design
-from pgmx.data.state_lookup import read_states
-from pgmx.data.written_numbers import with_written_numbers_read
+from pgmx.data.numeric.quantities import MOST_ORDERED
+from pgmx.data.rows.copies import with_copies_discounted
+from pgmx.data.rows.layout import check_header, other_rows
+from pgmx.data.rows.sampling_design import Design, read_design
+from pgmx.data.schema import Schema
 
+# Codes are 16-bit, and a table over two such columns already has 100 million cells.
 MAX_STATES = 10_000
-# Wide tables are read a block of columns at a time, to bound the memory of copies.
-CELLS_AT_ONCE = 1_000_000
-# The one state of a column that is empty or identifies rows.
-ANY_STATE = "any"
-# Whole numbers with more values than this may well be quantities, so the user is told.
+# Where nothing asks whether whole numbers measure, the user is told of more values than this.
 _MANY_INTEGER_CODES = 30
 
 
-def to_frame(table: Dataset) -> pd.DataFrame:
-    """The table as pgmpy's own tests and scores read it: floats, or categoricals."""
-    if table.all_continuous and table.values is not None:
-        return pd.DataFrame(dict(zip(table.names, table.values, strict=True)))
-    columns = [
-        pd.Categorical.from_codes(np.where(codes == len(states), -1, codes), list(states))
-        for codes, states in zip(table.codes, table.states, strict=True)
-    ]
-    frame = pd.DataFrame(dict(enumerate(columns)))
-    return frame.set_axis(pd.Index(table.names, tupleize_cols=False), axis=1)
+class Options(NamedTuple):
+    """What the user has said about the columns."""
+
+    state_names: Mapping[Hashable, Sequence[Hashable]] | None = None
+    discrete: Collection[Hashable] | None = None
+    continuous: Collection[Hashable] | None = None
+    n_bins: Bins = None
 
 
-def encode(
-    frame: pd.DataFrame,
+class Reading(NamedTuple):
+    schema: Schema
+    """In the order of the user's columns."""
+    table: Dataset
+    summary: pd.DataFrame
+    changes: list[str]
+    """Sentences on the cells that were changed."""
+    notes: list[str]
+    """Sentences on what else was decided."""
+
+
+def read_table(
+    data: Any,
     *,
-    state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
-    discrete: Collection[Hashable] | None = None,
-    continuous: Collection[Hashable] | None = None,
-    n_bins: Bins = None,
-    quiet: bool = False,
-) -> Dataset:
-    """Encode `frame` as states, or as numbers if all are continuous and `n_bins` is not given.
-
-    Unless `quiet`, give notice of what had to be decided for the user.
-    """
-    check_frame(frame)
-    kinds = declared_kinds(set(frame.columns), discrete, continuous, state_names)
-    table = encode_columns(frame, kinds, state_names or {}, n_bins, Design(), quiet)
-    if not quiet:
-        wide = [n for n, s in whole_numbers(frame, table).items() if len(s) > _MANY_INTEGER_CODES]
-        notice_codes([name for name in wide if name not in kinds])
-    return table if table.all_continuous else table.binned(quiet=quiet)
+    counts: Any = None,
+    weights: Any = None,
+    interventions: pd.DataFrame | None = None,
+    asks_quantities: bool = True,
+    **options: Any,
+) -> Reading:
+    """Read a user's table, with one notice of what was decided. `options` are `Options`."""
+    frame = as_frame(data)
+    check_header(frame)
+    left_out = other_rows(frame)
+    rows = [row for own in left_out.values() for row in own]
+    kept, design = read_design(frame, counts, weights, interventions, rows)
+    reading = read_cells(kept, Options(**options), design, asks_quantities)
+    report.say(report.rows_left_out(left_out, frame.index) + reading.changes + reading.notes)
+    return reading
 
 
-def encode_columns(
+def encode_mixed(data: Any, **options: Any) -> Dataset:
+    """Each column as states, ordered states or a number."""
+    return read_table(data, **options).table
+
+
+def encode(data: Any, **options: Any) -> Dataset:
+    """As states and bins; or as numbers, if all are continuous and `n_bins` is not given."""
+    table = read_table(data, asks_quantities=False, **options).table
+    return table if table.all_continuous else table.binned()
+
+
+def encode_numbers(data: Any) -> Dataset:
+    """Every column as a number, whole numbers too."""
+    return encode(frame := as_frame(data), continuous=list(frame.columns))
+
+
+def read_cells(
     frame: pd.DataFrame,
-    kinds: Mapping[Hashable, Kind],
-    state_names: Mapping[Hashable, Sequence[Hashable]],
+    options: Options,
+    design: Design | None = None,
+    asks_quantities: bool = True,
+) -> Reading:
+    """Read a frame, and give no notice. Without a `design`, even its empty rows are kept."""
+    keeps_rows, design, known = design is None, design or Design(), set(frame.columns.tolist())
+    kinds = declared_kinds(known, options.discrete, options.continuous, options.state_names)
+    bins = bins_by_column(options.n_bins, known)
+    if both := [name for name in bins if kinds.get(name) is Kind.DISCRETE]:
+        raise ValueError(f"Declared discrete, and also named in n_bins: {list_names(both)}.")
+    columns = deciding.read_columns(frame, kinds, options.state_names, design.counts, bins.keys())
+    if not keeps_rows and len(empty := deciding.empty_rows(columns)):
+        design = design.without(empty)
+        for column in columns:
+            column.codes = np.delete(column.codes, empty)
+            if column.kind is Kind.CONTINUOUS and column.codes.max() < 0:
+                column.values = column.values[:0]
+
+    whole = deciding.whole_number_states(columns)
+    has_states = any(column.kind is Kind.DISCRETE and column.varies for column in columns)
+    notes = []
+    if asks_quantities:
+        design, worth = _with_copies_discounted(columns, design)
+        counts = np.ones(len(columns[0].codes)) if design.counts is None else design.counts
+        deciding.find_quantities(whole, columns, worth * counts)
+        notes = _whole_number_notes(whole, MOST_ORDERED)
+        if worth < 1 and design.weights is not None:
+            notes.append(
+                "Rows repeat far more than chance would have their numbers do. Copies add weight "
+                f"but no evidence, so the table counts as {design.weights.sum():,.0f} rows."
+            )
+    for column in columns:
+        deciding.settle(column)
+        column.is_ordered &= asks_quantities
+    if not asks_quantities:
+        notes = _whole_number_notes(whole, _MANY_INTEGER_CODES)
+
+    fields = [deciding.field_of(column) for column in columns]
+    table = _dataset(columns, fields, bins, options.n_bins, design)
+    if table.numbers and not has_states and options.n_bins is None:
+        table = replace(table, all_continuous=True)
+    fields = [
+        f._replace(bin_edges=tuple(table.bin_edges[f.name].tolist())) if not f.states else f
+        for f in fields
+    ]
+    notes = [*report.unused(columns), *notes, *_empty_ends(table, bins)]
+    return Reading(Schema(fields), table, report.summary(columns), report.changes(columns), notes)
+
+
+def _dataset(
+    columns: Sequence[Column],
+    fields: Sequence[Field],
+    bins: Mapping[Hashable, Any],
     n_bins: Bins,
     design: Design,
-    quiet: bool = False,
 ) -> Dataset:
-    """Each column by its own values, unless `kinds` has it. A number is both kept and binned."""
-    point_out_misplaced_header(frame)
-    if not quiet:
-        point_out_totals(frame)
-    frame = with_written_numbers_read(frame, kinds, quiet)
-    bins = bins_by_column(n_bins, set(frame.columns))
-    flags = {name: column for name, column in _binary_columns(frame) if name not in kinds}
-    kept = [j for j, name in enumerate(frame.columns.tolist()) if name not in flags]
-    others = frame.iloc[:, kept] if flags else frame
-    columns = sorted([*flags.items(), *others.items()], key=lambda item: name_order(item[0]))
-    codes = np.empty((len(columns), len(frame)), dtype=np.int16)
-    all_states, bin_edges, numbers, has_states = [], {}, {}, False
-    awkward: dict[str, list[Hashable]] = {"constant": [], "empty": [], "identifier-like": []}
-    for variable, (name, column) in enumerate(columns):
-        if name in flags:
-            kind, (found, states) = Kind.DISCRETE, column
-        elif (kind := kinds.get(name) or column_kind(column, design.counts)) is Kind.CONTINUOUS:
-            numbers[variable] = numeric_values(column).copy()
-            bin_edges[name] = edges_for(numbers[variable], bins.get(name, n_bins), design.weights)
-            found, states = cut(numbers[variable], bin_edges[name])
-        else:
-            found, states = _encode_discrete(column, state_names.get(name))
-        lowest, highest = found.min(), found.max()
-        if kind is Kind.IDENTIFIER or highest < 0:
-            awkward["empty" if highest < 0 else "identifier-like"].append(name)
-            if kind is not Kind.DISCRETE or not states:
-                found, states = np.zeros_like(found), (ANY_STATE,)
-                bin_edges.pop(name, None)
-                numbers.pop(variable, None)
-        elif (lowest if lowest >= 0 else found[found >= 0].min()) == highest:
-            awkward["constant"].append(name)
-        else:
-            has_states |= kind is Kind.DISCRETE
+    """A number is both kept and binned."""
+    pairs = sorted(zip(columns, fields, strict=True), key=lambda pair: name_order(pair[1].name))
+    names = tuple(field.name for _, field in pairs)
+    codes = np.zeros((len(pairs), len(columns[0].codes)), dtype=np.int16)
+    all_states, bin_edges, numbers = [], {}, {}
+    for variable, (column, field) in enumerate(pairs):
+        found, states = column.codes, field.states
+        if states is None:
+            numbers[variable] = column.floats()
+            edges = edges_for(numbers[variable], bins.get(field.name, n_bins), design.weights)
+            (found, states), bin_edges[field.name] = cut(numbers[variable], edges), edges
         if len(states) > MAX_STATES:
             raise ValueError(
-                f"Column {name!r} has {len(states):,} states, past the limit of {MAX_STATES:,}. "
-                "Group its states, or drop it."
+                f"Column {field.name!r} has {len(states):,} states, past the limit of "
+                f"{MAX_STATES:,}. Group its states, or drop it."
             )
-        codes[variable] = found if lowest >= 0 else np.where(found < 0, len(states), found)
+        if not field.is_ignored:
+            codes[variable] = found
+            codes[variable, found < 0] = len(states)
         all_states.append(states)
-
-    if not quiet:
-        _notice_awkward(awkward)
-    names = tuple(name for name, _ in columns)
     masks = design.interventions
     return Dataset(
         names,
@@ -129,22 +169,74 @@ def encode_columns(
         bin_edges,
         ignored=frozenset(n for n, s in zip(names, all_states, strict=True) if s == (ANY_STATE,)),
         numbers=numbers,
-        all_continuous=bool(numbers) and not has_states and n_bins is None,
+        ordered=frozenset(v for v, (c, f) in enumerate(pairs) if c.is_ordered and not f.is_ignored),
         counts=design.counts,
         weights=design.weights,
         intervened={v: masks[name] for v, name in enumerate(names) if name in masks},
     )
 
 
-def whole_numbers(frame: pd.DataFrame, table: Dataset) -> dict[Hashable, tuple[Hashable, ...]]:
-    """The states of the columns that hold whole numbers, and were not declared categorical."""
-    dtypes = dict(zip(frame.columns.tolist(), frame.dtypes, strict=True))
-    return {
-        name: states
-        for name, states in zip(table.names, table.states, strict=True)
-        if not isinstance(dtypes[name], pd.CategoricalDtype)
-        and all(type(state) is int for state in states)
-    }
+def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[Design, float]:
+    """The design with weights that discount copies, and the share of a row that each is worth."""
+    used = sorted((c for c in columns if c.varies), key=lambda column: name_order(column.name))
+    fine = [
+        v
+        for v, column in enumerate(used)
+        if column.kind is Kind.CONTINUOUS
+        or (are_whole(column.values) and len(column.values) > MOST_ORDERED)
+    ]
+    if not fine:
+        return design, 1.0
+    codes = np.zeros((len(used), len(used[0].codes)), np.int16)
+    for v, column in enumerate(used):
+        codes[v] = 0 if column.kind is Kind.CONTINUOUS else column.codes
+    numbers = {v: c.floats() for v, c in enumerate(used) if c.kind is Kind.CONTINUOUS}
+    table = replace(
+        Dataset.from_codes(codes), numbers=numbers, counts=design.counts, weights=design.weights
+    )
+    discounted = with_copies_discounted(table, fine)
+    return design._replace(weights=discounted.weights), discounted.n_samples / table.n_samples
+
+
+def _whole_number_notes(whole: Sequence[Column], many: int) -> list[str]:
+    numbers = [column.name for column in whole if column.kind is Kind.CONTINUOUS]
+    ordered = [column.name for column in whole if column.is_ordered]
+    readings = [
+        f"{reading} in {report.listed(names)}"
+        for reading, names in (("as quantities", numbers), ("as ordered states", ordered))
+        if names
+    ]
+    notes = []
+    if readings:
+        notes.append(
+            f"Whole numbers are read {', and '.join(readings)}. Name any codes in discrete=."
+        )
+    if codes := [c.name for c in whole if c.kind is Kind.DISCRETE and len(c.values) > many]:
+        notes.append(
+            f"Each whole number in {report.listed(codes)} is taken as a state of its own. "
+            "Name quantities in continuous=, and codes in discrete=."
+        )
+    return notes
+
+
+def _empty_ends(table: Dataset, bins: Mapping[Hashable, Any]) -> list[str]:
+    with_cut_points = [name for name, own in bins.items() if not isinstance(own, int)]
+    return [
+        f"No value of {name!r} is beyond its outer cut point, so a bin is empty. "
+        "Unlike pandas.cut, n_bins takes only the cuts between bins."
+        for name, v in zip(with_cut_points, table.variables(with_cut_points), strict=True)
+        if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all()
+    ]
+
+
+def with_chosen_bins(table: Dataset, n_bins: Bins) -> Dataset:
+    """The table with bins in place of the numbers that `n_bins` names, or of all for a count."""
+    if n_bins is None:
+        return table
+    if not isinstance(n_bins, Mapping):
+        return replace(table.binned(quiet=True), ordered=frozenset())
+    kept = {v: values for v, values in table.numbers.items() if table.names[v] not in n_bins}
+    return replace(table, numbers=kept)
 
 
 def side_by_side(tables: Sequence[Dataset]) -> Dataset:
@@ -160,56 +252,45 @@ def side_by_side(tables: Sequence[Dataset]) -> Dataset:
     return Dataset(names, states, np.array(codes), bin_edges, ignored, numbers, ordered=ordered)
 
 
-def _binary_columns(frame: pd.DataFrame) -> Iterator[tuple[Hashable, Any]]:
-    """The codes and states of the columns of only 0 and 1, as in a wide bag of words."""
-    names, type_codes = frame.columns.tolist(), [dtype.kind for dtype in frame.dtypes]
-    numeric = np.flatnonzero(np.isin(type_codes, list("biuf")))
-    width = max(1, CELLS_AT_ONCE // len(frame))
-    for start in range(0, len(numeric), width):
-        positions = numeric[start : start + width]
-        values = frame.iloc[:, positions].to_numpy(np.float64, na_value=np.nan).T
-        is_one = np.ascontiguousarray(values == 1)
-        is_binary, n_ones = (values == is_one).all(axis=1), is_one.sum(axis=1)
-        for j, codes, n in zip(*(a[is_binary] for a in (positions, is_one, n_ones)), strict=True):
-            states = (False, True) if type_codes[j] == "b" else (0, 1)
-            if 0 < n < len(frame):
-                yield names[j], (codes.view(np.int8), states)
-            else:
-                yield names[j], (np.zeros(len(frame), np.int8), (states[int(n > 0)],))
+def to_frame(table: Dataset, method: Any = None) -> pd.DataFrame:
+    """The table as pgmpy reads it: floats and categoricals.
 
-
-def _encode_discrete(
-    column: pd.Series, declared: Sequence[Hashable] | None
-) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
-    if declared is None:
-        codes, states = encode_states(column)
-        if not isinstance(column.dtype, pd.CategoricalDtype):  # else as the user meant them
-            point_out_lookalikes(column.name, states)
-        return codes, states
-    if len(set(declared)) < len(declared):
-        raise ValueError(f"state_names repeats a state of column {column.name!r}.")
-    codes, unseen = read_states(column, declared := tuple(declared))
-    if unseen:
+    `method` is the class of a pgmpy test or score, which gets the numbers if its tags allow them.
+    Anything else gets bins, unless every column is continuous.
+    """
+    tags = method.get_class_tags() if hasattr(method, "get_class_tags") else {}
+    takes = {*(tags.get("data_types") or ()), tags.get("supported_datatype")} - {None}
+    numbers = dict(table.numbers) if table.all_continuous or takes - {"discrete"} else {}
+    if takes == {"discrete"}:
+        numbers = {}
+    elif takes == {"continuous"} or table.all_continuous:
+        numbers = {v: _as_floats(table, v, tags.get("name")) for v in range(table.n_variables)}
+    gapped = [table.names[v] for v, values in numbers.items() if np.isnan(values).any()]
+    if gapped and getattr(method, "__module__", "").startswith("pgmpy."):
         raise ValueError(
-            f"Column {column.name!r} has values outside its state_names: {list_names(unseen)}."
+            f"pgmpy's {tags['name']!r} takes no gaps among numbers, as in {list_names(gapped, 3)}. "
+            "Drop those rows, or use a test or score of pgmx."
         )
-    return codes, declared
+    columns = [
+        numbers[v]
+        if v in numbers
+        else pd.Categorical.from_codes(np.where(codes == len(states), -1, codes), list(states))
+        for v, (codes, states) in enumerate(zip(table.codes, table.states, strict=True))
+    ]
+    frame = pd.DataFrame(dict(enumerate(columns)))
+    return frame.set_axis(pd.Index(table.names, tupleize_cols=False), axis=1)
 
 
-def _notice_awkward(awkward: Mapping[str, list[Hashable]]) -> None:
-    for reason, names in awkward.items():
-        if names:
-            remedy = " Name one in discrete= or continuous= to use it."
-            notice(
-                f"These columns are {reason}, so they depend on nothing: {list_names(names)}."
-                + (remedy if reason == "identifier-like" else "")
-            )
-
-
-def notice_codes(names: Sequence[Hashable]) -> None:
-    """Say that these columns' many whole numbers are read as states."""
-    if names:
-        notice(
-            f"Each whole number in {list_names(names)} is taken as a state of its own. "
-            "Name quantities in continuous=, and codes in discrete=."
-        )
+def _as_floats(table: Dataset, variable: int, method: str | None) -> np.ndarray:
+    if variable in table.numbers:
+        return table.numbers[variable]
+    if variable not in table.varying:
+        return np.zeros(table.n_rows)
+    states = table.states[variable]
+    if all(isinstance(state, int | float) for state in states):
+        return np.array([*states, np.nan], float)[table.codes[variable]]
+    if len(states) == 2:
+        return np.array([0, 1, np.nan])[table.codes[variable]]
+    raise ValueError(
+        f"{method!r} needs numbers, but column {table.names[variable]!r} holds states or bins."
+    )

@@ -13,6 +13,7 @@ from pgmx.data.roles import check_count, draw_seed
 if TYPE_CHECKING:
     from pgmx.models.label_factorization import LabelFactorization
 
+# Each configuration of the features has its own row in a table.
 _MAX_FEATURE_CONFIGURATIONS = 2**20
 
 

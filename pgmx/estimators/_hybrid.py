@@ -18,17 +18,17 @@ from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.bins import Bins
-from pgmx.data.columns import check_frame
-from pgmx.data.mixed_table import encode_mixed, with_chosen_bins
+from pgmx.data.frames import as_frame, snapshot
 from pgmx.data.names import check_known
+from pgmx.data.report import without_notices
 from pgmx.data.roles import check_level, draw_seed
-from pgmx.data.table import to_frame
+from pgmx.data.table import read_table, to_frame, with_chosen_bins
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
-from pgmx.models.mixed.fitting import fit_mixed_network
 from pgmx.models.mixed.network import MixedBayesianNetwork
 
+# The search holds arrays of variables × variables.
 MAX_VARIABLES = 20_000
 TABLE_ARGUMENTS = (
     "state_names", "discrete", "continuous", "n_bins", "counts", "weights", "interventions",
@@ -59,20 +59,20 @@ class HybridLearner(Stored, StructureEstimator):
         weights: Any = None,
         interventions: pd.DataFrame | None = None,
     ):
-        check_frame(data)
+        data = as_frame(data)
         if data.shape[1] > MAX_VARIABLES:
             raise ValueError(
                 f"The table has {data.shape[1]:,} columns, past the limit of {MAX_VARIABLES:,}."
             )
-        self._arguments: dict[str, Any] = {"state_names": state_names, "n_bins": n_bins}
-        self._arguments |= {"discrete": discrete, "continuous": continuous}
-        self._arguments |= {"counts": counts, "weights": weights, "interventions": interventions}
-        self._with_numbers = encode_mixed(data, **self._arguments)
-        self._table = table = with_chosen_bins(self._with_numbers, n_bins)
-        self._arguments["data"] = data
-        self._dtypes = data.dtypes.to_dict()
+        given = state_names, discrete, continuous, n_bins, counts, weights, interventions
+        options: dict[str, Any] = dict(zip(TABLE_ARGUMENTS, given, strict=True))
+        self._reading = read_table(data, **options)
+        self._table = table = with_chosen_bins(self._reading.table, n_bins)
+        # A pickle holds these, and must not follow the caller's later edits.
+        self._arguments = {name: snapshot(value) for name, value in options.items()}
+        self._arguments["data"] = snapshot(data)
         self.independencies = None
-        self.variables = [name for name in data.columns if name in table.index]
+        self.variables = list(self._reading.schema.names)
         self.state_names = {name: list(table.states[table.index[name]]) for name in self.variables}
         self.bin_edges = {name: edges.tolist() for name, edges in table.bin_edges.items()}
 
@@ -80,12 +80,33 @@ class HybridLearner(Stored, StructureEstimator):
         return self._arguments
 
     def _restore(self, state: dict[str, Any]) -> None:
-        HybridLearner.__init__(self, **state)
+        with without_notices():  # they were given when the table was first read
+            HybridLearner.__init__(self, **state)
 
     @cached_property
     def data(self) -> pd.DataFrame:
         """The table as it is learned from: categoricals, or floats for a Gaussian network."""
         return to_frame(self._table)[self.variables]
+
+    def describe(self) -> pd.DataFrame:
+        """How each column was read. To overrule it, use `state_names`, `discrete` or `continuous`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each column: its `kind`, its number of distinct `values`, its share of
+            `gaps`, and the `changes` that were made in reading its cells.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "depth": [0.5, 1.5, 2.5, None] * 25})
+        >>> H2PC(df).describe()[["kind", "gaps"]]
+                 kind  gaps
+        rain   states  0.00
+        depth  number  0.25
+        """
+        return self._reading.summary.copy()
 
     def estimate(
         self,
@@ -327,8 +348,11 @@ class HybridLearner(Stored, StructureEstimator):
         """
         parents = self._parents(dag)
         if self._table.all_continuous:
-            return fit_gaussian_network(self._table, parents)
-        return fit_network(self._table.binned(), parents, equivalent_sample_size)
+            network = fit_gaussian_network(self._table, parents)
+        else:
+            network = fit_network(self._table.binned(), parents, equivalent_sample_size)
+        self._reading.schema.record(network.graph)
+        return network
 
     def to_mixed_network(
         self,
@@ -362,10 +386,10 @@ class HybridLearner(Stored, StructureEstimator):
         >>> learner.to_mixed_network(learner.estimate()).predict({"dose": 0.9}).cured.tolist()
         [True]
         """
-        return fit_mixed_network(
-            self._with_numbers,
+        return MixedBayesianNetwork()._fit(
+            self._reading.table,
             self._parents(dag),
-            self._dtypes,
+            self._reading.schema,
             n_jobs=n_jobs,
             random_state=random_state,
             show_progress=show_progress,
@@ -418,13 +442,13 @@ class H2PC(HybridLearner):
 
     Parameters
     ----------
-    data : pandas.DataFrame
+    data : pandas.DataFrame, or a Polars or Arrow table
         A column for each variable. Cells may be missing. Each column is read as states, ordered
-        states or a number.
+        states or a number: see `describe`.
     state_names : dict, optional
         The states of some columns, in order, including any that the data lacks.
     discrete, continuous : list, optional
-        Columns whose kind you set yourself.
+        Columns whose kind you set yourself. Every value of a discrete one is a state.
     n_bins : int or dict, optional
         Learn from bins in place of numbers: so many for every column, or a number or cut points
         for each column named. Without it, only a discrete network has bins, 4 for each number.

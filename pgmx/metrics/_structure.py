@@ -1,6 +1,6 @@
 """How close a learned network is to the true one, and how well it predicts."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 import networkx as nx
 import numpy as np
@@ -9,10 +9,11 @@ from pgmpy.base import PDAG
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx.algorithms.structure.equivalence import reversible_edges
-from pgmx.data.bin_names import find_bin_edges, read_states_or_bins
-from pgmx.data.columns import check_frame, numeric_values
+from pgmx.data.columns import MISSING, UNSEEN
+from pgmx.data.fields import Field
+from pgmx.data.frames import as_frame
 from pgmx.data.names import check_known, list_names, name_order
-from pgmx.data.table import ANY_STATE
+from pgmx.data.schema import Schema
 from pgmx.models import MixedBayesianNetwork
 
 
@@ -103,14 +104,14 @@ def held_out_log_likelihood(
     if not (isinstance(model, MixedBayesianNetwork) or getattr(model, "cpds", None)):
         raise TypeError("model must be a fitted network, such as to_bayesian_network returns.")
     model.check_model()
-    check_frame(data)
+    data = as_frame(data)
     check_known(model.nodes, set(data.columns), "to the data")
     if isinstance(model, MixedBayesianNetwork):
         return float(model.log_likelihood(data[list(model.nodes)], show_progress=False).mean())
     if isinstance(model, LinearGaussianBayesianNetwork):
         return _gaussian_log_likelihood(model, data)
-    bin_edges = find_bin_edges(model.states, model.graph.get("bin_edges", {}))
-    codes = {v: _codes(data[v], states, bin_edges.get(v)) for v, states in model.states.items()}
+    schema = Schema.of_states(model.states, model.graph)
+    codes = {field.name: _codes(field, data[field.name]) for field in schema.fields}
     cells = (np.asarray(cpd.values)[tuple(codes[v] for v in cpd.variables)] for cpd in model.cpds)
     with np.errstate(divide="ignore"):
         return float(sum(np.log(probabilities).mean() for probabilities in cells))
@@ -134,34 +135,33 @@ def _class_arcs(graph: nx.DiGraph) -> set[tuple[Hashable, Hashable]]:
     return edges | {(v, u) for u, v in reversible_edges(edges)}
 
 
-def _codes(
-    column: pd.Series, states: list[Hashable], bin_edges: Sequence[float] | None
-) -> np.ndarray:
-    if states == [ANY_STATE]:
+def _codes(field: Field, column: pd.Series) -> np.ndarray:
+    if field.is_ignored:
         return np.zeros(len(column), dtype=np.int32)
-    _check_complete(column)
-    codes = read_states_or_bins(column, states, bin_edges)
-    if unseen := column[codes < 0].drop_duplicates().tolist():
-        if bin_edges is not None:
-            numeric_values(column[codes < 0])  # which names what is wrong with a number
+    codes = field.codes(column)
+    _check_complete(field.name, codes == MISSING)
+    if unseen := column[codes == UNSEEN].drop_duplicates().tolist():
+        if field.is_binned:
+            field.numbers(column[codes == UNSEEN])  # which names what is wrong with a number
         raise ValueError(
-            f"Column {column.name!r} has states that the network lacks: {list_names(unseen)}. "
+            f"Column {field.name!r} has states that the network lacks: {list_names(unseen)}. "
             "Declare them in state_names= when learning."
         )
     return codes
 
 
 def _gaussian_log_likelihood(model: LinearGaussianBayesianNetwork, data: pd.DataFrame) -> float:
-    values = {name: numeric_values(data[name]) for name in model.nodes}
+    schema = Schema.of_states(dict.fromkeys(model.nodes), model.graph)
+    values = {field.name: field.numbers(data[field.name]) for field in schema.fields}
     total = 0.0
     for cpd in model.cpds:
-        _check_complete(data[cpd.variable])
+        _check_complete(cpd.variable, np.isnan(values[cpd.variable]))
         terms = zip(cpd.beta[1:], cpd.evidence, strict=True)
         residuals = values[cpd.variable] - cpd.beta[0] - sum(b * values[p] for b, p in terms)
         total -= (np.mean((residuals / cpd.std) ** 2) + np.log(2 * np.pi * cpd.std**2)) / 2
     return float(total)
 
 
-def _check_complete(column: pd.Series) -> None:
-    if column.isna().any():
-        raise ValueError(f"Column {column.name!r} has missing cells. Drop those rows first.")
+def _check_complete(name: Hashable, gaps: np.ndarray) -> None:
+    if gaps.any():
+        raise ValueError(f"Column {name!r} has missing cells. Drop those rows first.")

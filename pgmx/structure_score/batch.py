@@ -58,11 +58,11 @@ def batch_score(scoring_method: Any, table: Dataset, refine: bool = True) -> Sco
         if scoring_method.lower() in SCORES:
             return SCORES[scoring_method.lower()]._batch_score(table)
         try:
-            scoring_method = get_scoring_method(scoring_method, to_frame(table))
+            scoring_method = type(get_scoring_method(scoring_method, to_frame(table)))
         except ValueError as error:
             raise ValueError(f"{error}. pgmx has {', '.join(SCORES)}.") from error
     if isinstance(scoring_method, type):
-        scoring_method = scoring_method(to_frame(table))
+        scoring_method = scoring_method(to_frame(table, scoring_method))
     if type(scoring_method) in SCORES.values():
         return scoring_method._batch_score(table, **scoring_method._options())
     if not isinstance(scoring_method, BaseStructureScore):

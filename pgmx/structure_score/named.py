@@ -13,9 +13,8 @@ from pgmx.algorithms.families.score import BestFamilyScore
 from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
 from pgmx.algorithms.protocols import Score
 from pgmx.data.dataset import Dataset
-from pgmx.data.mixed_table import encode_mixed
-from pgmx.data.moments import encode_numbers
-from pgmx.data.table import encode
+from pgmx.data.frames import snapshot
+from pgmx.data.table import encode, encode_mixed, encode_numbers
 from pgmx.kernels.counting import Formula
 from pgmx.structure_score.gaussian import GaussianScore
 
@@ -29,9 +28,9 @@ class NamedScore(Stored, BaseStructureScore):
 
     # pgmpy's own __init__ would copy the table, and add a cache that cannot be pickled.
     def __init__(self, data: pd.DataFrame, state_names: StateNames = None):
-        self.data, self.state_names = data, state_names
+        self.data, self.state_names = snapshot(data), state_names
         self._batch = self._batch_score(self._encode(), **self._options())
-        self.variables = list(data.columns)
+        self.variables = list(self.data.columns)
 
     def _state(self) -> dict[str, Any]:
         return self.get_params(deep=False)

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 from pgmx.ci_tests.mixed import ResidualTest
-from pgmx.data.mixed_table import encode_mixed
+from pgmx.data.table import encode_mixed
 
 RNG = np.random.default_rng(0)
 U, V = RNG.normal(size=(2, 2000))
@@ -41,7 +41,7 @@ def test_a_changing_sign_is_seen(sign):
 def test_a_batch_gives_what_its_tests_give_one_by_one():
     extra = {"tied": U.round(), "gaps": np.where(V > 1, np.nan, U + V), "w": U * V, "same": 1}
     frame = CAUSES.assign(a=U + V > 0, b=np.roll(U, 1) + V > 0, c=np.roll(STATE, 1), **extra)
-    table = encode_mixed(frame, quiet=True)
+    table = encode_mixed(frame)
     given = table.variables(["u", "v"])
     for x in table.variables(["a", "w"]):
         ys = [y for y in range(table.n_variables) if y not in (x, *given)]

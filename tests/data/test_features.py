@@ -97,9 +97,19 @@ def test_identifiers_are_left_out_unless_declared():
     assert encoded(frame, continuous=["id"], discrete=["name"]).shape == (30, 32)
 
 
-def test_numbers_read_as_text_are_pointed_out():
-    with pytest.warns(UserWarning, match="'x' holds numbers read as text.*'\\?'"):
-        encoded(pd.DataFrame({"x": ["1.5", "?", "2"]}))
+def test_numbers_read_as_text_are_numbers():
+    with pytest.warns(UserWarning, match="In 'x', '\\?' is a gap"):
+        found = encoded(pd.DataFrame({"x": ["$1.50", "?", "$2"]}))
+    assert_array_equal(found, [[1.5, 0], [1.75, 1], [2, 0]])
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+def test_a_code_is_a_gap_in_training_and_after(form):
+    X = form([[20.5], [-999], [30], [25]])
+    with pytest.warns(UserWarning, match="In 0, -999 is a gap"):
+        assert_array_equal(encoded(X), [[20.5, 0], [25, 1], [30, 0], [25, 0]])
+    with pytest.warns(UserWarning, match="9999 is read as a missing value"):
+        assert_array_equal(encoded(form([[20.5], [30], [25]]), form([[9999], [99]])), [[25], [99]])
 
 
 @pytest.mark.parametrize("later", ["datetime64[s]", "timestamp[ms][pyarrow]", "date32[pyarrow]"])
@@ -112,7 +122,7 @@ def test_dates_are_seconds_whatever_their_unit(later):
     ("later", "message"),
     [
         ({"x": [np.inf]}, "'x' holds an infinite"),
-        ({"x": ["many"]}, "'x' cannot be continuous"),
+        ({"x": ["many"]}, "'x' holds 'many', where it needs a number"),
         ({"x": []}, "empty"),
     ],
 )

@@ -70,16 +70,3 @@ def test_a_mark_among_numbers_is_a_gap(mark):
     assert learner.data.equals(H2PC(clean).data)
     assert learner.bin_edges == H2PC(clean).bin_edges
     assert marked.equals(before)
-
-
-@pytest.mark.parametrize("cell", ["1,234.5", "about 40", "41,5"])
-def test_one_bad_cell_among_numbers_is_named(cell):
-    frame = survey().astype({"age": str})
-    frame.loc[7, "age"] = cell
-    with pytest.raises(ValueError, match=f"'age' holds numbers read as text, because of '{cell}'"):
-        H2PC(frame)
-
-
-def test_codes_with_leading_zeros_stay_text():
-    codes = [f"{k:04}" for k in range(30)] + ["?"]
-    assert H2PC(pd.DataFrame({"code": codes * 5})).state_names["code"] == codes

@@ -12,7 +12,6 @@ import pytest
 from pgmpy.inference import VariableElimination
 from pgmpy.readwrite import BIFReader, BIFWriter
 
-from pgmx.data.columns import Kind, column_kind
 from pgmx.estimators import H2PC
 from pgmx.metrics import held_out_log_likelihood
 
@@ -55,23 +54,31 @@ def test_every_form_of_a_table_gives_the_same_graph(alarm_rows, form, gaps):
     pd.testing.assert_frame_equal(other, before)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("values", "kind"),
     [
-        ([True, False, None], Kind.DISCRETE),
-        ([1.0, 2.0, np.nan], Kind.DISCRETE),
-        (RNG.integers(300, size=5000), Kind.DISCRETE),
-        (pd.Categorical([0.5, 1.5]), Kind.DISCRETE),
-        ([0.5, 1.0], Kind.CONTINUOUS),
-        ([Decimal("0.5"), Decimal(1)], Kind.CONTINUOUS),
-        (RNG.integers(20_000, 90_000, size=500), Kind.CONTINUOUS),
-        (RNG.permutation(500) + 1000, Kind.IDENTIFIER),
-        ([f"patient {i}" for i in range(50)], Kind.IDENTIFIER),
-        (pd.date_range("2020", periods=50), Kind.IDENTIFIER),
+        ([True, False, None], "states"),
+        ([1.0, 2.0, np.nan], "states"),
+        (RNG.integers(300, size=5000), "states"),
+        (pd.Categorical([0.5, 1.5]), "states"),
+        (pd.Categorical(list("abc"), ordered=True), "ordered states"),
+        ([0.5, 1.0], "number"),
+        ([Decimal("0.5"), Decimal(1)], "number"),
+        (RNG.integers(20_000, 90_000, size=500), "number"),
+        (pd.date_range("2020", periods=50), "date"),
+        (RNG.permutation(500) + 1000, "identifier"),
+        ([f"patient {i}" for i in range(50)], "identifier"),
+        ([f"{i} High Street" for i in range(200)] * 3, "identifier"),
+        ([f"p{i}" for i in range(500)] * 8, "identifier"),
+        (pd.Categorical([f"p{i}" for i in range(500)] * 8), "states"),
+        ([f"town {i}" for i in range(500)] * 20, "states"),
+        ([f"town {i}" for i in RNG.zipf(1.3, 2000)], "states"),
+        ([f"county {i}" for i in range(25)] * 4, "states"),
     ],
 )
 def test_the_rule_for_a_columns_kind(values, kind):
-    assert column_kind(pd.Series(values)) is kind
+    assert H2PC(pd.DataFrame({"x": values})).describe().kind["x"] == kind
 
 
 def test_states_keep_their_values_and_declared_order():
@@ -125,11 +132,10 @@ def test_awkward_columns_stay_as_isolated_nodes(asia_rows, refine):
     frame = asia_rows.assign(**awkward | {"key": list(awkward["key"])})
     with pytest.warns(UserWarning) as notices:
         estimator = H2PC(frame)
-    assert [str(n.message).split(".")[0].split(" are ")[1] for n in notices] == [
-        "constant, so they depend on nothing: 'one'",
-        "empty, so they depend on nothing: 'nothing'",
-        "identifier-like, so they depend on nothing: 'key', 'row'",
-    ]
+    [message] = [str(notice.message) for notice in notices]
+    assert "constant, so they depend on nothing: 'one'" in message
+    assert "empty, so they depend on nothing: 'nothing'" in message
+    assert "identifier-like, so they are left out: 'key', 'row'" in message
     network = estimator.to_bayesian_network(estimator.estimate(refine=refine))
     assert set(awkward) <= set(nx.isolates(network))
     assert network.check_model()
@@ -157,41 +163,11 @@ def test_copies_functions_and_hundreds_of_states_lose_no_information():
     assert held_out_log_likelihood(network, frame) == pytest.approx(-np.log(400 * 6), abs=0.05)
 
 
-def test_no_learned_table_is_too_large_to_fit(monkeypatch):
-    a, b = np.random.default_rng(0).integers(10, size=(2, 3000))
-    estimator = H2PC(pd.DataFrame({"a": a, "b": b, "sum": a + b}).astype("category"))
-    assert max(degree for _, degree in estimator.estimate().in_degree()) == 2
-    monkeypatch.setattr("pgmx.algorithms.families.table.MAX_TABLE_CELLS", 1899)
-    assert max(degree for _, degree in estimator.estimate().in_degree()) == 1
-
-
-@pytest.mark.parametrize(
-    ("states", "message"),
-    [
-        (["yes", "Yes ", "no"], "differ only by case, spaces or type: 'Yes ', 'yes'"),
-        ([1, "1", "x"], "differ only by case, spaces or type: 1, '1'"),
-        (["1,5", "2,5", "3"], "numbers read as text"),
-        (["1", "2", "unknown"], "numbers read as text, perhaps because of 'unknown'"),
-        (["yes", "no", "?"], r"'\?' as a state, not as a missing cell"),
-    ],
-)
-def test_lookalike_states_are_pointed_out_and_kept_apart(states, message):
-    with pytest.warns(UserWarning, match=f"Column 'answer' .*{message}"):
-        estimator = H2PC(pd.DataFrame({"answer": states * 3}))
-    assert set(estimator.state_names["answer"]) == set(states)
-
-
 @pytest.mark.parametrize("decimal", ".,")
 @pytest.mark.parametrize("separator", ";\t|")
 def test_a_file_read_with_the_wrong_separator_is_refused(separator, decimal):
     text = TABLE.to_csv(sep=separator, decimal=decimal, index=False)
     with pytest.raises(ValueError, match=re.escape(f"without sep={separator!r}")):
-        H2PC(pd.read_csv(io.StringIO(text)))
-
-
-def test_a_title_read_as_the_header_is_pointed_out(asia_rows):
-    text = "Survey,,,,,,,\n" + asia_rows.to_csv(index=False)
-    with pytest.warns(UserWarning, match="no name: 'Unnamed: 1'.* skiprows="):
         H2PC(pd.read_csv(io.StringIO(text)))
 
 

@@ -112,7 +112,7 @@ def test_awkward_tables(search):
         found = solve(search, frame, [*NAMES, "never"])
     assert found.factors == (*TRUTH.factors, ("never",))
     assert found.features == (*TRUTH.features, ())
-    assert len(notices) == 3
+    assert len(notices) == 1
     assert {notice.filename for notice in notices} == {__file__}
 
 

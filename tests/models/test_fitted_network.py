@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import norm
 
-from pgmx.data.mixed_table import encode_mixed
+from pgmx.data.table import encode_mixed
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
 
 DIAMOND = {"a": [], "b": ["a"], "c": ["a"], "d": ["b", "c"]}
@@ -24,12 +24,12 @@ def diamond(n, rng):
 
 
 def chances(frame, parents, prior=1e-9, **design):
-    network = fit_network(encode_mixed(frame, quiet=True, **design), parents, prior)
+    network = fit_network(encode_mixed(frame, **design), parents, prior)
     return np.concatenate([network.get_cpds(name).values[1].ravel() for name in parents])
 
 
 def lines(frame, parents, **design):
-    network = fit_gaussian_network(encode_mixed(frame, quiet=True, **design), parents)
+    network = fit_gaussian_network(encode_mixed(frame, **design), parents)
     return np.concatenate([[*network.get_cpds(n).beta, network.get_cpds(n).std] for n in parents])
 
 

@@ -7,7 +7,7 @@ column has one unit and one decimal mark, so all its cells help to read each.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import NamedTuple
@@ -129,11 +129,11 @@ def shown_decimal_mark(cells: Sequence[Written]) -> str:
     return "." if marks == {","} else "," if is_padded else ""
 
 
-def decimal_mark(cells: Sequence[Written], of_the_table: str = "") -> str:
+def decimal_mark(cells: Sequence[Written], of_the_table: Callable[[], str] = str) -> str:
     """The decimal mark to read these cells with. Empty if nothing settles it, or needs to."""
-    if mark := shown_decimal_mark(cells) or of_the_table:
-        return mark
     doubtful = [cell for cell in cells if cell.is_ambiguous]
+    if mark := shown_decimal_mark(cells) or (doubtful and of_the_table()):
+        return mark
     is_english = all(
         cell.unit in ("$", "£") or ("." in cell.digits and not is_currency(cell.unit))
         for cell in doubtful

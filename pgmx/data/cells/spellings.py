@@ -20,7 +20,8 @@ def trimmed(text: str) -> str:
 
 def folded(value: Hashable) -> str:
     """What all spellings of a state have in common."""
-    return " ".join(trimmed(str(value)).casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", trimmed(str(value))).casefold().split())
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
 def usual_spellings(values: Sequence[Hashable], sizes: Sequence[float]) -> list[Hashable]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +47,12 @@ class Clock(NamedTuple):
     zone: str | None = None
     step: float = 1e-6
     """The resolution, in seconds."""
+
+    @property
+    def is_valid(self) -> bool:
+        """For one that was read from a file."""
+        is_known = self.kind in (DATE, TIME, DURATION) and self.step in (*_STEPS, 1e-6)
+        return is_known and isinstance(self.form, str) and self.zone == _known_zone(self.zone)
 
     def parse(self, values: Any) -> np.ndarray:
         """Seconds, with NaN for a value that is not of this kind."""
@@ -244,8 +250,14 @@ def _localized(moments: pd.Series, zone: str) -> pd.Series:
 
 
 def _zone_name(zone: Any) -> str | None:
+    """A zone without a name that pandas knows becomes its offset."""
     if not zone:
         return None
-    with suppress(KeyError, ValueError, OSError):
-        return str(pd.DatetimeTZDtype(tz=str(zone)).tz)
-    return str(timezone(datetime(2000, 1, 1, tzinfo=zone).utcoffset() or timedelta()))
+    offset = datetime(2000, 1, 1, tzinfo=zone).utcoffset() if isinstance(zone, tzinfo) else None
+    return _known_zone(zone) or str(timezone(offset or timedelta()))
+
+
+def _known_zone(zone: Any) -> str | None:
+    with suppress(KeyError, ValueError, TypeError, OSError):
+        return str(pd.DatetimeTZDtype(tz=str(zone)).tz) if zone else None
+    return None

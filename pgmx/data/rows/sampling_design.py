@@ -1,13 +1,14 @@
 """How a table's rows came about: their counts, their sampling weights, and interventions."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgmx.data.columns import check_frame
+from pgmx.data.fields import Field
+from pgmx.data.frames import as_table
 from pgmx.data.names import check_known, list_names
 
 Floats = NDArray[np.float64]
@@ -21,16 +22,24 @@ class Design(NamedTuple):
     """The counts times the sampling weights, scaled to sum to the effective sample size."""
     interventions: dict[Hashable, NDArray[np.bool_]] = {}
 
+    def without(self, rows: NDArray[np.intp]) -> "Design":
+        counts, weights = (None if own is None else np.delete(own, rows) for own in self[:2])
+        masks = {name: np.delete(mask, rows) for name, mask in self.interventions.items()}
+        return Design(counts, weights, masks)
+
 
 def read_design(
-    data: pd.DataFrame, counts: Any, weights: Any, interventions: Any
+    data: pd.DataFrame, counts: Any, weights: Any, interventions: Any, left_out: Sequence[int] = ()
 ) -> tuple[pd.DataFrame, Design]:
-    """The table's variables and their design, both without the rows that weigh nothing."""
-    check_frame(data)
-    repeats, sampling = _per_row(data, counts, "counts"), _per_row(data, weights, "weights")
+    """The table's variables and their design, without the rows `left_out` or of no weight."""
+    rows = np.delete(np.arange(len(data)), left_out) if len(left_out) else slice(None)
+    repeats = _per_row(data, counts, "counts", rows)
+    sampling = _per_row(data, weights, "weights", rows)
     if named := [name for name in (counts, weights) if _is_name(name, data)]:
         data = data.drop(columns=named)
-    masks = _masks(data, interventions)
+        if data.empty:
+            raise ValueError(f"The table has no columns but {list_names(named)}.")
+    masks, data = _masks(data, as_table(interventions), rows), data.iloc[rows]
     if repeats is None and sampling is None:
         return data, Design(interventions=masks)
     if repeats is not None and (repeats % 1).any():
@@ -61,7 +70,7 @@ def _is_name(argument: Any, data: pd.DataFrame) -> bool:
     return is_hashable and argument in data.columns
 
 
-def _per_row(data: pd.DataFrame, argument: Any, role: str) -> Floats | None:
+def _per_row(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Floats | None:
     if argument is None:
         return None
     if _is_name(argument, data):
@@ -75,16 +84,17 @@ def _per_row(data: pd.DataFrame, argument: Any, role: str) -> Floats | None:
         )
     column = _in_row_order(argument, data, role) if isinstance(argument, pd.Series) else argument
     try:
-        values = pd.Series(column).to_numpy(dtype=float, na_value=np.nan)
+        values = Field(role, "float64").floats(pd.Series(column).iloc[rows])
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{role} must be numbers: {error}.") from error
+        raise ValueError(f"{role} must be numbers. {error}") from error
     for wrong, fault in ((~np.isfinite(values), "missing or not finite"), (values < 0, "negative")):
         if wrong.any():
-            raise ValueError(f"{role} are {fault} in rows {list_names(data.index[wrong], 5)}.")
+            shown = list_names(data.index[rows][wrong], 5)
+            raise ValueError(f"{role} are {fault} in rows {shown}.")
     return values
 
 
-def _masks(data: pd.DataFrame, interventions: Any) -> dict[Hashable, NDArray[np.bool_]]:
+def _masks(data: pd.DataFrame, interventions: Any, rows: Any) -> dict[Hashable, NDArray[np.bool_]]:
     if interventions is None:
         return {}
     if not isinstance(interventions, pd.DataFrame):
@@ -100,7 +110,7 @@ def _masks(data: pd.DataFrame, interventions: Any) -> dict[Hashable, NDArray[np.
             f"interventions has {len(interventions)} rows, but the table has {len(data)}."
         )
     masks = {}
-    for name, column in _in_row_order(interventions, data, "interventions").items():
+    for name, column in _in_row_order(interventions, data, "interventions").iloc[rows].items():
         if column.isna().any() or not set(column.unique()) <= {False, True}:
             raise ValueError(f"interventions[{name!r}] must be boolean: True or False in each row.")
         if column.any():

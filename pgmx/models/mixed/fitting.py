@@ -11,35 +11,28 @@ from pgmx.algorithms.families import FAMILIES
 from pgmx.algorithms.gaps.em import fit_local_models, n_fits
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.dataset import Dataset
-from pgmx.data.fields import ORDERED, Field, dtype_name
+from pgmx.data.fields import Field
 from pgmx.data.roles import draw_seed
+from pgmx.data.schema import Schema
 from pgmx.models._fitted_network import gaps_of
-
-_MOST_DECIMALS = 6
-
-
-def fit_mixed_network(*arguments: Any, **options: Any) -> Any:
-    from pgmx.models.mixed import network
-
-    return network.MixedBayesianNetwork()._fit(*arguments, **options)
 
 
 def fit_parts(
     table: Dataset,
     parents: Mapping[Hashable, Sequence[Hashable]],
-    dtypes: Mapping[Hashable, Any],
+    schema: Schema,
     *,
     random_state: int | None = 0,
     n_jobs: int | None = -1,
     show_progress: bool = True,
 ) -> tuple[Sequence[Field], Sequence[LocalModel], Sequence[int]]:
-    """Each variable's field and model, and the variables in the order of the user's `dtypes`."""
+    """Each variable's field and model, and the variables in the order of the user's columns."""
     if not parents:
         raise ValueError("dag has no nodes.")
     # In the table's own order, so that neither the columns' nor the graph's changes the fit.
     key = table.index.__getitem__
     parents = {name: sorted(parents[name], key=key) for name in sorted(parents, key=key)}
-    fields = [_field(table, name, dtypes[name]) for name in parents]
+    fields = [schema[name] for name in parents]
     rng = np.random.default_rng(draw_seed(random_state))
     gaps = gaps_of(table, parents, rng)
     with progress_bar(n_fits(gaps), "Fitting", show_progress) as bar, one_blas_thread():
@@ -49,16 +42,5 @@ def fit_parts(
 
         models = fit_local_models(gaps, FAMILIES, rng, run)
     place = {name: v for v, name in enumerate(parents)}
-    columns = [place[name] for name in dtypes if name in place]
+    columns = [place[name] for name in schema.names if name in place]
     return fields, models, columns
-
-
-def _field(table: Dataset, name: Hashable, dtype: Any) -> Field:
-    variable = table.index[name]
-    if variable not in table.numbers:
-        is_quantity = variable in table.ordered and dtype_name(dtype) != ORDERED
-        return Field(name, dtype_name(dtype), table.states[variable], is_quantity=is_quantity)
-    values = table.numbers[variable][~np.isnan(table.numbers[variable])]
-    exact = (n for n in range(_MOST_DECIMALS + 1) if (values.round(n) == values).all())
-    edges = tuple(table.bin_edges[name].tolist())
-    return Field(name, dtype_name(dtype), None, next(exact, None), edges)

@@ -17,13 +17,12 @@ from pgmx.algorithms.mixed_inference.density import mixed_network
 from pgmx.algorithms.mixed_inference.planner import MixedPlanner
 from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.data.bins import Bins
-from pgmx.data.columns import check_frame
 from pgmx.data.fields import Field
 from pgmx.data.frames import frame_of
-from pgmx.data.mixed_table import encode_mixed
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.data.schema import Schema
+from pgmx.data.table import read_table
 from pgmx.models import _json
 from pgmx.models._asking import answers
 from pgmx.models._asking.answers import EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE
@@ -124,10 +123,9 @@ class MixedBayesianNetwork(Stored, DAG):
         MixedBayesianNetwork
             This network, fitted.
         """
-        check_frame(data)
         if not nx.is_directed_acyclic_graph(self):
             raise ValueError("The graph must be acyclic.")
-        table = encode_mixed(
+        schema, table, *_ = read_table(
             data,
             state_names=state_names,
             discrete=discrete,
@@ -140,7 +138,7 @@ class MixedBayesianNetwork(Stored, DAG):
         check_known(self.nodes, table.index, "variable in the graph")
         parents = {name: list(self.predecessors(name)) for name in self}
         options = {"n_jobs": n_jobs, "random_state": random_state, "show_progress": show_progress}
-        return self._fit(table, parents, data.dtypes.to_dict(), **options)
+        return self._fit(table, parents, schema, **options)
 
     def _fit(self, *arguments: Any, **options: Any) -> Self:
         """From a table that is already read, with the arguments of `fit_parts`."""

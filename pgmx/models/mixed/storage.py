@@ -17,13 +17,14 @@ from pgmx.algorithms.local_models.distributions import (
     Regression,
     Support,
     Warp,
+    as_graph,
 )
-from pgmx.algorithms.local_models.observations import as_graph
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.data.fields import Field
+from pgmx.data.schema import from_plain, to_plain
 from pgmx.models._json import Format, as_list
 
-FORMAT = Format("pgmx.MixedBayesianNetwork", 1, "a mixed network")
+FORMAT = Format("pgmx.MixedBayesianNetwork", 2, "a mixed network")
 
 Document = dict[str, Any]
 Convert = Callable[[Any], Any]  # of names and states
@@ -40,6 +41,7 @@ def to_document(
             "decimals": field.decimals,
             "bin_edges": list(field.bin_edges),
             "is_quantity": field.is_quantity,
+            **to_plain(field),
             "parents": list(model.parents),
             "knots": None if model.knots is None else model.knots.tolist(),
             "point_masses": model.masses.tolist(),
@@ -111,7 +113,10 @@ def _read_field(stored: Document, convert: Convert) -> Field:
     is_quantity = stored.get("is_quantity", False)
     are_numbers = all(isinstance(state, Real) for state in states or ())
     _require(is_quantity is False or (is_quantity is True and are_numbers), "a quantity")
-    return Field(name, stored["dtype"], states, decimals, edges, is_quantity)
+    field = Field(name, stored["dtype"], states, decimals, edges, is_quantity, **from_plain(stored))
+    _require(all(isinstance(part, str) for part in field.notation or ()), "a notation")
+    _require(not field.clock or field.clock.is_valid, "a clock")
+    return field
 
 
 class _Reader:

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 
-from pgmx.data.mixed_table import encode_mixed
+from pgmx.data.table import encode_mixed
 from pgmx.inference import FLP, is_exact
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network

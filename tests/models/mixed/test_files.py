@@ -86,7 +86,7 @@ def test_a_cut_or_newer_file_is_refused(tmp_path):
     text = path.read_text()
     for content, message in (
         (text[:-99], "damaged"),
-        (text.replace('"version": 1', '"version": 2'), "newer pgmx"),
+        (text.replace('"version": 2', '"version": 3'), "newer pgmx"),
     ):
         path.write_text(content)
         with pytest.raises(ValueError, match=message):

@@ -1,0 +1,100 @@
+"""What was decided in reading a table: one notice that sums it up, and a table with it all."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+import pandas as pd
+
+from pgmx._running import notice
+from pgmx.data.cleaning import Column
+from pgmx.data.columns import Kind
+from pgmx.data.names import list_names, name_order
+from pgmx.exceptions import DataWarning
+
+# Past this many kinds of change, a notice is no longer read.
+_MOST_CHANGES = 8
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+def kind_name(column: Column) -> str:
+    if column.kind is Kind.IDENTIFIER:
+        return "identifier"
+    if not column.varies:
+        return "constant" if (column.codes >= 0).any() else "empty"
+    if column.kind is Kind.CONTINUOUS:
+        return column.clock.kind if column.clock else "number"
+    return "ordered states" if column.is_ordered else "states"
+
+
+def summary(columns: Sequence[Column]) -> pd.DataFrame:
+    rows = [
+        (kind_name(c), len(c.values), np.count_nonzero(c.codes < 0) / len(c.codes), c.changes)
+        for c in columns
+    ]
+    index = pd.Index([column.name for column in columns], tupleize_cols=False)
+    table = pd.DataFrame(rows, index, ["kind", "values", "gaps", "changes"])
+    return table.assign(changes=table["changes"].map("; ".join))
+
+
+def changes(columns: Sequence[Column]) -> list[str]:
+    """A sentence for each change to cells, with the columns that had it."""
+    names: dict[str, list[Hashable]] = defaultdict(list)
+    for column in columns:
+        for change in column.changes:
+            names[change].append(column.name)
+    # A number that became a gap is the change that a user would most want to know of.
+    ranked = sorted(names, key=lambda change: not change.lstrip("-")[0].isdigit())
+    sentences = [f"In {listed(names[change])}, {change}." for change in ranked[:_MOST_CHANGES]]
+    if rest := {name for change in ranked[_MOST_CHANGES:] for name in names[change]}:
+        sentences.append(f"There are further changes in {listed(rest)}.")
+    return sentences
+
+
+def unused(columns: Sequence[Column]) -> list[str]:
+    """A sentence for each kind of column that can depend on nothing."""
+    names: dict[str, list[Hashable]] = defaultdict(list)
+    for column in columns:
+        names[kind_name(column)].append(column.name)
+    sentences = [
+        f"These columns are {kind}, so they depend on nothing: {listed(names[kind])}."
+        for kind in ("constant", "empty")
+        if names[kind]
+    ]
+    return sentences + identifiers(names["identifier"])
+
+
+def identifiers(names: Sequence[Hashable]) -> list[str]:
+    sentence = (
+        f"These columns are identifier-like, so they are left out: {listed(names)}. "
+        "Name one in discrete= or continuous= to use it."
+    )
+    return [sentence] if names else []
+
+
+def rows_left_out(rows: dict[str, np.ndarray], index: pd.Index) -> list[str]:
+    return [
+        f"These rows are {what}, so they are left out: {list_names(index[own].tolist(), 5)}."
+        for what, own in rows.items()
+    ]
+
+
+def listed(names: Sequence[Hashable] | set[Hashable]) -> str:
+    return list_names(sorted(names, key=name_order))
+
+
+def say(sentences: Sequence[str]) -> None:
+    if sentences and not _is_quiet.get():
+        notice(" ".join(sentences), DataWarning)
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """For reading a table again, whose notice was given the first time."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
