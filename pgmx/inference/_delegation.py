@@ -18,7 +18,7 @@ from pgmx.algorithms.inference.potentials import Potential, log_max, product
 from pgmx.algorithms.inference.query_factors import Factor
 from pgmx.algorithms.inference.refusals import TooLarge
 
-_MOST_CELLS = 1 << 14
+_MOST_CELLS = 1 << 14  # pgmpy builds the joint of the labels
 _MOST_VARIABLES = 50  # pgmpy's calibration takes quadratic time
 _LOG_RANGE = 600  # floats reach e^709, and pgmpy multiplies plain ones
 

@@ -23,9 +23,8 @@ from pgmx.algorithms.inference.known import Known
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_evidence, split_query
 from pgmx.algorithms.inference.refusals import Impossible, Refusal
 
-_CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two steps of the progress bar
+CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two steps of the progress bar
 _WORK_PER_CALL = 2_000  # what Python spends on a potential, whatever the number of rows, in cells
-_MANY_PATTERNS = 1_000
 
 
 Planning = Callable[[Factor, Task], Plan]
@@ -61,7 +60,7 @@ class Batch:
         examples, self.pattern_of = patterns_of(self.codes < 0)
         self.plans: dict[Factor, Plan] = {}
         self.patterns = []
-        show_progress = show_progress and len(examples) > _MANY_PATTERNS
+        show_progress = show_progress and len(examples) > 1
         with progress_bar(len(examples), "Planning", show_progress) as bar:
             for row in examples:
                 try:
@@ -78,7 +77,7 @@ class Batch:
     @property
     def has_long_rows(self) -> bool:
         """Whether a single row takes long, and may take much memory."""
-        return self.most_work > _CHUNK_WORK
+        return self.most_work > CHUNK_WORK
 
     def solve(self, n_jobs: int | None, show_progress: bool) -> Arrays:
         """The rule's answers for each row of evidence, followed by each row's error.
@@ -121,7 +120,7 @@ class Batch:
         per_row = np.array([pattern.work for pattern in self.patterns], float)
         calls = [sum(len(f.potentials) for f in p.factors + p.checks) for p in self.patterns]
         per_row += _WORK_PER_CALL * np.array(calls) / np.bincount(self.pattern_of)
-        chunk_of = per_row[self.pattern_of[rows]].cumsum() // _CHUNK_WORK
+        chunk_of = per_row[self.pattern_of[rows]].cumsum() // CHUNK_WORK
         return _runs(rows, chunk_of)
 
     def _solve_chunk(self, rows: np.ndarray) -> Arrays:

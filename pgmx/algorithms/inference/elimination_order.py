@@ -15,9 +15,9 @@ Sizes = Sequence[int] | Mapping[int, int]
 Cost = Callable[[int, Neighbours, Sizes], float]
 
 CHEAP_CELLS = 1 << 14  # below this, looking for a better order costs more than it saves
-_CELLS_PER_CHOICE = 10_000  # choosing one variable takes about as long as computing this many
+WORK_PER_VARIABLE = 10_000  # what Python spends on ordering or pruning one, in cells
 _NEAR_MISS = 32  # an order that passes the limit by less than this factor may yet be bettered
-_RANDOM_ATTEMPTS = 12
+_RANDOM_ATTEMPTS = 12  # each may find a cheaper order, and delays a refusal
 _MOST_AXES = 60  # NumPy allows 64, and no table of that many would fit
 
 
@@ -43,7 +43,7 @@ def elimination_order(
         raise TooLarge
 
     for attempt, noisy_cost in enumerate(_noisy_costs(), start=1):
-        if best.cells <= min(attempt * _CELLS_PER_CHOICE * len(neighbours), max_cells):
+        if best.cells <= min(attempt * WORK_PER_VARIABLE * len(neighbours), max_cells):
             break
         best = _greedy_order(neighbours, sizes, stages, noisy_cost, best.cells - 1) or best
     if best.cells > max_cells:

@@ -18,7 +18,14 @@ from pgmx._memory import block_size
 from pgmx._running import progress_bar, run_tasks
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Rule, Task
-from pgmx.algorithms.inference.batches import Batch, Planning, concatenate, patterns_of, take
+from pgmx.algorithms.inference.batches import (
+    CHUNK_WORK,
+    Batch,
+    Planning,
+    concatenate,
+    patterns_of,
+    take,
+)
 from pgmx.algorithms.inference.count_propagation import count_roots, from_roots
 from pgmx.algorithms.inference.deadlines import check_time, deadline, until
 from pgmx.algorithms.inference.elimination_order import CHEAP_CELLS, elimination_order
@@ -40,9 +47,7 @@ from pgmx.kernels.elimination import (
 _SHARED_ROWS = 200  # a pattern with this many rows is worth planning
 _FEW_PATTERNS = 32  # planning this many takes less time than loading the kernel
 _GREEDY_CELLS = 1 << 15  # past this, a row does better with the order planned for all rows
-_ORDERED_CELLS = 1 << 22
 _HELD_PER_CELL = 8  # the kernel holds each cell several times, some as complex numbers
-_CHUNK_CELLS = 1 << 25  # the most that a task may compute, between two looks at the clock
 _KERNEL_RULES = (Total, Modes, Marginals, Counts, BestF)  # `Modes` for one combination alone
 
 
@@ -102,7 +107,7 @@ def _solve_block(
         if len(rare) <= (0 if is_greedy else _FEW_PATTERNS):
             break
         if not is_greedy:
-            solver = replace(solver, turns=solver.common_order(), max_cells=_ORDERED_CELLS)
+            solver = replace(solver, turns=solver.common_order(), max_cells=block_size(1))
         solver.max_cells = min(solver.max_cells, planner.max_cells // _HELD_PER_CELL + 1)
         outcomes = run_tasks(
             _RowSolver.solve,
@@ -202,7 +207,7 @@ class _RowSolver:
         n_passes = len(self.query) // 2 + 1 if self.rule.task is Task.COUNTS else 1
         answer_cells = n_passes * sum(self.network.sizes[v] for v in self.query)
         n_rows = min(
-            _CHUNK_CELLS // self.max_cells,
+            CHUNK_WORK // self.max_cells,
             block_size(_HELD_PER_CELL * (answer_cells + len(self.network.sizes))),
         )
         return np.array_split(rows, -(-len(rows) // max(1, n_rows)))

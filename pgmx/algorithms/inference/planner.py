@@ -19,7 +19,7 @@ WORK_PER_CELL = 64  # how many cells a large factor may compute, for each that i
 _SLOW_RATE = 10**7
 _FAST_RATE = 10**8
 _PLANNING_SHARE = 0.25  # of the time, where a rough answer would be better than none
-_ROUGH_SAMPLES = 200
+_ROUGH_SAMPLES = 200  # quick, with a standard error of 0.035
 
 
 @dataclass(frozen=True)

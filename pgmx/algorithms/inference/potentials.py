@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_LARGE_CELLS = 1 << 16
+MARGIN = 1e-9  # in logs, so that rounding never rules out one of two equal weights
+_LARGE_CELLS = 1 << 16  # from here on, a product of matrices repays the work of laying them out
 _LEAST_LOG = -700.0  # floats keep their precision down to e^-708
 
 

@@ -18,8 +18,8 @@ from pgmx.algorithms.inference.potentials import aligned, log_sum
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
 from pgmx.algorithms.inference.refusals import Refusal
 
-_SMALL_WORK = 1 << 16
-_FEW_CELLS = 512
+_SMALL_WORK = 1 << 16  # past this many cells, computing outweighs lining up the axes
+_FEW_CELLS = 512  # about where the two ways to sum take equally long
 _TIE = 0.5 * 10.0**-TIE_DECIMALS
 
 

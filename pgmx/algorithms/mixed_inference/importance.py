@@ -21,9 +21,10 @@ from pgmx.algorithms.mixed_inference.points import Points
 from pgmx.algorithms.mixed_inference.problems import Problem
 from pgmx.algorithms.protocols import Floats
 
+# The first round: fewer points are quicker, but fit the next proposal worse.
 _FEWEST_POINTS, _POINTS_A_NUMBER = 256, 32
-_MOST_POINTS_A_SAMPLE, _MOST_CELLS = 32, 1 << 24
-_MOST_ROUNDS = 18
+# A hard row stops here, with a thinner sample, rather than take any time and memory.
+_MOST_POINTS_A_SAMPLE, _MOST_CELLS, _MOST_ROUNDS = 32, 1 << 24, 18
 # With a smaller effective share of its points, a proposal is refitted before more are drawn.
 _GOOD_SHARE = 0.1
 # To bound the weights, a share of the points is drawn wider, and a share of the choices evenly.

@@ -20,6 +20,8 @@ from pgmx.algorithms.mixed_inference.importance import sample
 from pgmx.algorithms.mixed_inference.problems import CACHED_CELLS, Component, Problem
 from pgmx.algorithms.mixed_inference.quadrature import N_CELLS, integrate
 
+_WORK_PER_DENSITY = 8  # at one point, in cells of a table; it paces the progress bar
+
 
 @dataclass(frozen=True)
 class MixedPlanner(Planner):
@@ -46,7 +48,7 @@ class MixedPlanner(Planner):
             factor.potentials,
             lambda terms: method(Problem.of(component, terms)),
             block_size(n_hidden * n_terms),
-            n_points * n_terms,
+            n_points * n_terms * _WORK_PER_DENSITY,
         )
 
     def exact(self, factor: Factor, task: Task) -> Plan:

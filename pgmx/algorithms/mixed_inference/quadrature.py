@@ -20,7 +20,7 @@ from pgmx.algorithms.protocols import Floats
 # The grid doubles every few rounds, for a posterior with many peaks.
 N_CELLS, _ROUNDS_A_SIZE, _MOST_ROUNDS = 100, 3, 15
 _REACH = 6.0  # standard deviations of the first grid
-_NEGLIGIBLE = 7  # nats
+_NEGLIGIBLE = 7  # nats: a thousandth of the weight may be missed, to spare a finer grid
 # A grid resolves the posterior if it spreads the weight over this many cells.
 _RESOLVED = 16
 # A summit may lie between two points if the posterior falls by this many nats beside them, or a

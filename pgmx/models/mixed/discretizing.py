@@ -11,19 +11,19 @@ import numpy as np
 from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx.algorithms.decision.combinations import all_combinations
+from pgmx.algorithms.families.table import count, smoothed
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.local_models.table_em import count, smoothed
 from pgmx.data.bin_names import range_names
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
 from pgmx.data.fields import Field
 from pgmx.data.names import list_names
 from pgmx.models._fitted_network import check_table_size, tabular_network
 
-N_SIMULATED = 100_000
+N_SIMULATED = 100_000  # a cell that a hundredth of them reach has an error of 0.016
 # Parents' bins that are seldom simulated together still get the child's own model, from this many
 # draws within them, which count for this many rows.
 _MOST_DRAWS_A_CELL, _WEIGHT_OF_DRAWS = 200, 5
-_DRAWS_AT_ONCE = 200_000
+_DRAWS_A_TABLE = 200_000  # so a large table gets fewer for each cell, and takes no longer
 
 
 def discretize(
@@ -87,8 +87,8 @@ class _Binned:
             )
             return np.exp(np.broadcast_to(logs, (shape[0], settings.shape[1]))).reshape(shape)
         counts = count([self.codes[v] for v in family], shape, np.ones(len(self.codes[child])))
-        n_draws = int(np.clip(_DRAWS_AT_ONCE // math.prod(shape[1:]), 4, _MOST_DRAWS_A_CELL))
-        for start in range(0, settings.shape[1], step := _DRAWS_AT_ONCE // n_draws):
+        n_draws = int(np.clip(_DRAWS_A_TABLE // math.prod(shape[1:]), 4, _MOST_DRAWS_A_CELL))
+        for start in range(0, settings.shape[1], step := _DRAWS_A_TABLE // n_draws):
             part = settings[:, start : start + step].repeat(n_draws, axis=1)
             pairs = zip(model.parents, part, strict=True)
             columns = {p: self.models[p].column(self._within(p, bins)) for p, bins in pairs}

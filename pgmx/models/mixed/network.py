@@ -32,7 +32,7 @@ from pgmx.models.mixed.description import describe
 from pgmx.models.mixed.discretizing import N_SIMULATED, discretize
 from pgmx.models.mixed.fitting import fit_parts
 
-MAX_SIMULATED_CELLS = 250_000_000
+MAX_SIMULATED_CELLS = 250_000_000  # 2 GB of floats
 
 
 class MixedBayesianNetwork(Stored, DAG):

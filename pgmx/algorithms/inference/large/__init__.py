@@ -1,7 +1,7 @@
 """Factors whose plain elimination is past the limit of cells, or of time. One row at a time.
 
 `pruning` drops the states that the evidence rules out. `conditioning` then fixes a few variables in
-turn, which trades memory for time. Where hidden variables make a mode too dear even so,
+turn, which trades memory for time. Where hidden variables make a mode too costly,
 `branch_and_bound` searches for it. `sampled_factors` estimates a factor from `particles`.
 `fallback` tries these in order, as far as the user allows.
 """

@@ -2,7 +2,7 @@
 
 No combination weighs more than any one of its states. So once a good combination is known, the
 marginals, which any order of elimination gives, rule out many states. Where the problem that is
-left is still too dear, the search branches on one variable, likeliest state first.
+left is still too costly, the search branches on one variable, likeliest state first.
 """
 
 import math
@@ -21,14 +21,13 @@ from pgmx.algorithms.inference.large.conditioning import (
     plan_cutset,
 )
 from pgmx.algorithms.inference.large.pruning import Pruned
-from pgmx.algorithms.inference.potentials import Potential, log_max, log_sum, product
+from pgmx.algorithms.inference.potentials import MARGIN, Potential, log_max, log_sum, product
 from pgmx.algorithms.inference.refusals import Impossible, TooLarge
 
 _BOUND_COST = 32  # bounding and branching cost about this many plain eliminations
 _SURE_WORK = 1 << 30  # past this many cells, bounding is worth a try whatever it costs
-_ANY_WORK = 1 << 45  # an order that is too dear to run still shows where to branch
+_ANY_WORK = 1 << 45  # an order that is too costly to run still shows where to branch
 _RELAXED_CELLS = 1 << 24  # larger tables give tighter bounds, at a higher cost for each
-_SLACK = 1e-9  # so that rounding never rules out the best combination
 
 
 class Search:
@@ -50,7 +49,7 @@ class Search:
 
     @property
     def _threshold(self) -> float:
-        return self.scores[-1] - _SLACK if len(self.scores) == self.k else -np.inf
+        return self.scores[-1] - MARGIN if len(self.scores) == self.k else -np.inf
 
     def _visit(self, problem: Pruned, above: Cutset | None = None) -> None:
         # Where the parent's order needed no conditioning, a better one would not repay its search.

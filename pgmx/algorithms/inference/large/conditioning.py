@@ -15,13 +15,12 @@ from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 from pgmx.algorithms.inference.eliminated import Eliminated
-from pgmx.algorithms.inference.elimination_order import elimination_order
+from pgmx.algorithms.inference.elimination_order import WORK_PER_VARIABLE, elimination_order
 from pgmx.algorithms.inference.factor_plans import COPIES
 from pgmx.algorithms.inference.large.pruning import Pruned
 from pgmx.algorithms.inference.refusals import Impossible, TooLarge
 
-_WORK_PER_VARIABLE = 10_000  # what Python spends on pruning and eliminating one, in cells
-_MOST_FIXED = 24
+_MOST_FIXED = 24  # Python would take days over so many parts, so the search stops here
 
 T = TypeVar("T")
 
@@ -54,7 +53,7 @@ def plan_cutset(
         tables, sizes, maximised or stages[0], max_cells // COPIES.get(task, 1)
     )
     passes = 2 + (len(labels) + 1) // 2 if task is Task.COUNTS else 1
-    work = math.prod(sizes[v] for v in fixed) * (passes * cells + _WORK_PER_VARIABLE * len(sizes))
+    work = math.prod(sizes[v] for v in fixed) * (passes * cells + WORK_PER_VARIABLE * len(sizes))
     n_summed = len(stages[0])
     return Cutset(task, order[:n_summed], order[n_summed:], fixed, work)
 

@@ -32,11 +32,11 @@ from pgmx.algorithms.inference.potentials import (
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.inference.refusals import NoSample, TooLarge
 
-GOOD_SURVIVAL = 0.02
+GOOD_SURVIVAL = 0.02  # with a smaller effective share, another proposal is worth its time
 _WHOLE_CELLS = 1 << 23  # within this, no bucket is split, and the samples are independent
 _NARROW_CELLS = 1 << 40  # within this, few buckets are split, so their parts may be large
-_LARGE_MINI_BUCKET_CELLS = 1 << 16
-_SMALL_MINI_BUCKET_CELLS = 1 << 12
+# Larger parts look further ahead to the evidence, and take longer to build.
+_SMALL_MINI_BUCKET_CELLS, _LARGE_MINI_BUCKET_CELLS = 1 << 12, 1 << 16
 
 States = dict[int, np.ndarray]  # variable -> [1, sample]
 

@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.potentials import Potential, finite_or_zero
+from pgmx.algorithms.inference.potentials import MARGIN, Potential, finite_or_zero
 from pgmx.algorithms.inference.refusals import Impossible
-
-_MARGIN = 1e-9  # in logs, so that rounding never rules out one of two equal states
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +64,7 @@ class Pruned:
         for table in tables:
             gains = table[best] - finite_or_zero(table)
             least_gains += gains.min(axis=1, where=table > -np.inf, initial=np.inf)
-        return least_gains <= _MARGIN
+        return least_gains <= MARGIN
 
     @cached_property
     def _holders(self) -> defaultdict[int, list[int]]:

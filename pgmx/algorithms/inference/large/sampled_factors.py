@@ -26,13 +26,13 @@ from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import TooLarge, TooManySamples
 from pgmx.exceptions import ApproximationWarning
 
-MAX_SAMPLED_CELLS = 200_000_000
-_GIBBS_SWEEPS = 2
+MAX_SAMPLED_CELLS = 200_000_000  # about 1 GB of states
+_GIBBS_SWEEPS = 2  # each parts resampled copies further, and costs as much as drawing them
 _CLIMBS = 500  # samples that are improved one variable at a time, in search of the mode
-_CLIMBING_SWEEPS = 10
-_SCORING_CELLS = 1 << 25
-_FEWEST_SCORED = 8
-_RELIABLE_COUNT = 10
+_CLIMBING_SWEEPS = 10  # a bound on the time; climbing stops sooner once nothing moves
+# The work of scoring candidates for the mode exactly, which is worth it only for several of them.
+_SCORING_CELLS, _FEWEST_SCORED = 1 << 25, 8
+_RELIABLE_COUNT = 10  # a share that rests on so few samples is off by a third
 
 
 def sampling_plan(network: Network, factor: Factor, n_samples: int, seed: int, rough: bool) -> Plan:
