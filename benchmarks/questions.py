@@ -1,6 +1,6 @@
 """Questions on whole tables beside pgmpy and pyAgrum, and hard queries beside toulbar2.
 
-python -m benchmarks.questions [peers] [gaps] [memory] [hard] [toulbar2] [sampling]
+python -m benchmarks.questions [peers] [gaps] [memory] [hard] [toulbar2] [sampling] [faults]
 
 Times are CPU seconds on one thread. Results are kept, so a stopped run goes on where it was.
 """
@@ -19,6 +19,7 @@ from pgmpy.inference import VariableElimination
 from benchmarks.common import Results, load_network, sample
 from benchmarks.inference import held_megabytes, pyagrum_copy
 from pgmx.inference import FGFM, FLP, is_exact
+from pgmx.models import LabelConstraints
 
 QUIET = {"show_progress": False}
 ALONE = {"n_jobs": 1, **QUIET}
@@ -228,7 +229,29 @@ def sampling_error(name):
 
 
 PROBABILITIES = ("predict_probability", "log_probability")
+
+
+def many_faults(question):
+    """All 34 root causes of win95pts, given that nothing is printed."""
+    network = load_network("win95pts")
+    faults, signs = sorted(network.get_roots()), {"Problem1": "No_Output"}
+    broken = {name: network.states[name][1] for name in faults}
+    flp, rules = FLP(network), LabelConstraints(min_labels=3)
+    ask = {
+        "information_gain": partial(flp.information_gain, faults, None, signs),
+        "MAP": partial(flp.map_query, faults, signs),
+        "MAP of three faults or more": partial(
+            flp.map_query, faults, signs, constraints=rules, positive_states=broken
+        ),
+    }[question]
+    with warnings.catch_warnings(action="ignore"):
+        seconds, answer = timed(partial(ask, **QUIET))
+    error = getattr(answer, "attrs", {}).get("standard_error")
+    return {"s": seconds, "exact": is_exact(answer), "standard error": error}
+
+
 PARTS = {
+    "faults": (many_faults, [("information_gain",), ("MAP",), ("MAP of three faults or more",)]),
     "peers": (against_peers, [(n, q, m) for q in PROBABILITIES for n in EASY for m in (0, 0.1)]),
     "gaps": (
         cost_of_gaps,
