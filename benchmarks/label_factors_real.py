@@ -25,6 +25,7 @@ from pgmx.metrics import pairwise_f_measure
 
 LEVEL = 1e-4
 VARIANTS = ("auto", "boundary", "propensity")
+AS_PUBLISHED = {"significance_level": LEVEL, "correction": None}  # the level is each pair's
 
 # Algorithm 13 through bnlearn's public functions. Prints its seconds, then each label's factor.
 # ci.test checks every column that it is handed, so the lean form hands it only those in the test.
@@ -61,11 +62,10 @@ def warm_up() -> None:
     ILFCompo.from_xy(*make_label_factors(50)[:2]).estimate(show_progress=False)
 
 
-def twin(name: str, conditioning: str, level: float, seed: int) -> dict:
+def twin(name: str, conditioning: str, as_published: bool, seed: int) -> dict:
     X, Y = make_twin(*load(name), random_state=seed)
-    found = ILFCompo.from_xy(X, Y).estimate(
-        level, conditioning=conditioning, n_jobs=1, show_progress=False
-    )
+    options = {"conditioning": conditioning} | (AS_PUBLISHED if as_published else {})
+    found = ILFCompo.from_xy(X, Y).estimate(n_jobs=1, show_progress=False, **options)
     half = Y.shape[1] // 2
     halves = tuple(Y.columns[:half]), tuple(Y.columns[half:])
     return {
@@ -78,11 +78,11 @@ def twin(name: str, conditioning: str, level: float, seed: int) -> dict:
 def twins(n_shuffles: int = 5) -> None:
     results = Results("label_factors_twins")
     for name in ("emotions", "scene", "yeast"):
-        for conditioning, level in [("auto", 1e-3), *((variant, LEVEL) for variant in VARIANTS)]:
-            keys = [(name, conditioning, level, seed) for seed in range(n_shuffles)]
+        for setting in [("auto", False), *((variant, True) for variant in VARIANTS)]:
+            keys = [(name, *setting, seed) for seed in range(n_shuffles)]
             runs = [results.get(key, partial(twin, *key)) for key in keys]
             counts = {key: sum(run[key] for run in runs) for key in ("exact", "joined")}
-            print(name, conditioning, level, counts, *(run["sizes"] for run in runs))
+            print(name, *setting, counts, *(run["sizes"] for run in runs))
 
 
 def peer() -> None:
@@ -124,7 +124,7 @@ def whole_set(name: str, conditioning: str) -> dict:
     warm_up()
     X, Y = load(name)
     start = time.process_time()
-    found = ILFCompo.from_xy(X, Y).estimate(LEVEL, conditioning=conditioning, n_jobs=1)
+    found = ILFCompo.from_xy(X, Y).estimate(conditioning=conditioning, n_jobs=1, **AS_PUBLISHED)
     return {
         "seconds": time.process_time() - start,
         "megabytes": peak_megabytes(),

@@ -87,7 +87,7 @@ def summary(runs: list) -> dict:
 
 
 def cell_5_2(method: str, scenario: str, correction: str | None, n_runs: int) -> dict:
-    options = QUIET | ({"correction": correction} if correction else {})
+    options = QUIET | {"correction": correction}
     options |= PUBLISHED if method == "ILFCompo" else {}
     runs = []
     for seed in range(n_runs):
@@ -121,7 +121,7 @@ def main() -> None:
     for method, published in TABLE_5_2.items():
         if arguments.only not in (None, "5.2", method):
             continue
-        for correction in [None] if method == "ILFDAG" else [None, "holm"]:
+        for correction in (None, "holm"):
             for scenario, thesis in zip(SCENARIOS, published, strict=True):
                 key = (method, scenario, correction, n_runs)
                 print(*key[:3], shown(results.get(key, partial(cell_5_2, *key)), thesis), sep=" | ")

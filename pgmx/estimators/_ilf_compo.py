@@ -10,13 +10,14 @@ from pgmx.algorithms.label_factors.searches import (
     composition_neighbourhood,
     propensity_neighbourhood,
 )
+from pgmx.algorithms.label_factors.significance import PValues
+from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.dataset import Dataset
 from pgmx.data.labelled import Encoding, check_cells
 from pgmx.data.table import side_by_side
-from pgmx.estimators._label_graph import split_graph
+from pgmx.estimators._label_graph import label_graph, split_graph
 from pgmx.estimators._label_propensity import propensity_search
-from pgmx.estimators._label_residuals import residual_graph
-from pgmx.estimators._label_search import LabelFactorEstimator, Options
+from pgmx.estimators._label_search import LabelFactorEstimator, Options, point_out_lost_rows
 from pgmx.models.label_factorization import LabelFactorization
 
 _CONDITIONINGS = ("auto", "boundary", "propensity")
@@ -63,7 +64,7 @@ class ILFCompo(LabelFactorEstimator):
         *,
         conditioning: str = "auto",
         ci_test: Any = None,
-        correction: str | None = None,
+        correction: str | None = "auto",
         max_factor_size: int | None = None,
         boundary_method: str | None = None,
         estimator: Any = None,
@@ -78,6 +79,7 @@ class ILFCompo(LabelFactorEstimator):
         Parameters
         ----------
         significance_level : float, default 0.01
+            The chance of any false edge, among all pairs of labels.
         conditioning : {"auto", "boundary", "propensity"}, default "auto"
             How a test takes the features into account. "auto" tests on counts given a Markov
             boundary where the features are discrete and the boundary explains the label, and
@@ -88,9 +90,10 @@ class ILFCompo(LabelFactorEstimator):
             A test of pgmx or pgmpy, or ``f(X, Y, Z, significance_level) -> independent``. By
             default the semi-parametric G-test, ``"permutation_g_sq"``. A test named here runs
             every comparison, so "auto" then means "boundary".
-        correction : str, optional
-            A method of statsmodels' ``multipletests``, such as ``"holm"`` or ``"fdr_bh"``,
-            applied over all pairs of labels.
+        correction : str or None, default "auto"
+            A method of statsmodels' ``multipletests``, such as ``"holm"`` or ``"fdr_bh"``, applied
+            over all pairs of labels. With None, each pair has the level to itself. "auto" is
+            Holm's method, but None in the published ``conditioning="boundary"``.
         max_factor_size : int, optional
             Split larger factors where their dependencies are weakest. See ``cut_edges``.
         boundary_method : {"kiamb", "iamb", "iamb-fdr"}, optional
@@ -110,13 +113,19 @@ class ILFCompo(LabelFactorEstimator):
         -------
         LabelFactorization
             Its ``features`` are unions of its labels' boundaries, or None with scores.
-            Each edge has a p-value, and an effect size with its interval.
+            Its ``tests`` give each pair a p-value, and an effect size with its interval.
+
+        Raises
+        ------
+        ValueError
+            If two labels go together, and the features so outnumber the rows that no test can tell
+            whether they explain it.
 
         Examples
         --------
         >>> from pgmx.datasets import make_label_factors
         >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
-        >>> found = ILFCompo.from_xy(X, Y).estimate(correction="holm", show_progress=False)
+        >>> found = ILFCompo.from_xy(X, Y).estimate(show_progress=False)
         >>> list(found.graph.edges)
         [('y0', 'y1')]
         """
@@ -129,6 +138,8 @@ class ILFCompo(LabelFactorEstimator):
         by_residuals = conditioning == "auto" and ci_test is None
         if boundary_method is None:
             boundary_method = "iamb" if by_residuals else "kiamb"
+        if correction == "auto":
+            correction = None if conditioning == "boundary" else "holm"
         options = Options(
             significance_level=significance_level,
             ci_test=ci_test,
@@ -142,21 +153,24 @@ class ILFCompo(LabelFactorEstimator):
         data, labels = self._data, self._data.labels
         if conditioning == "propensity":
             search, table = propensity_search(data, options, estimator, n_folds, n_strata)
-            graph, _ = options.label_graph(
-                propensity_neighbourhood, search, labels, "ILF-Compo", table
-            )
-            return LabelFactorization(split_graph(graph, max_factor_size), None, graph)
-        if by_residuals:
-            graph, used = residual_graph(data.mixed_table, data.label_keys, labels, options)
+            found = options.neighbourhoods(propensity_neighbourhood, search, labels, "ILF-Compo")
+            evidence = Evidence.of(table, search.labels, found)
+            p_values = evidence.p_values.with_copies(table.codes[search.labels])
+            evidence = evidence._replace(p_values=p_values)
+        elif by_residuals:
+            evidence, table = options.given_all_features(data)
+            point_out_lost_rows(table, labels, evidence.features)
         else:
             table = data.table if ci_test is None else options.table(data)
             search = options.search(table, data.label_keys)
-            graph, used = options.label_graph(
-                composition_neighbourhood, search, labels, "ILF-Compo", table
-            )
+            found = options.neighbourhoods(composition_neighbourhood, search, labels, "ILF-Compo")
+            evidence = Evidence.of(table, search.labels, found)
+        graph, tests = label_graph(labels, options.judge(evidence.p_values), evidence)
         factors = split_graph(graph, max_factor_size)
-        features = self._pooled(factors, used)
-        return LabelFactorization(factors, features, graph)
+        features = (
+            None if conditioning == "propensity" else self._pooled(factors, evidence.features)
+        )
+        return LabelFactorization(factors, features, graph)._with_tests(tests)
 
 
 def ilf_compo_on_codes(
@@ -173,7 +187,10 @@ def ilf_compo_on_codes(
     label_table = replace(Dataset.from_codes(codes.T), names=keys)
     table = side_by_side([*Encoding(discrete=discrete).in_blocks(X), label_table])
     search = options.search(table, keys)
-    graph, used = options.label_graph(composition_neighbourhood, search, labels, "ILF-Compo")
+    found = options.neighbourhoods(composition_neighbourhood, search, labels, "ILF-Compo")
+    graph, tests = label_graph(labels, options.judge(PValues.of(found)))
     factors = split_graph(graph, options.max_factor_size)
-    features = [sorted({v for label in factor for v in used[label]}) for factor in factors]
-    return LabelFactorization(factors, features, graph)
+    features = [
+        sorted({v for label in factor for v in found[label].features}) for factor in factors
+    ]
+    return LabelFactorization(factors, features, graph)._with_tests(tests)

@@ -1,6 +1,5 @@
 """ILF-DAG: label factors read off the structure of a Bayesian network."""
 
-import math
 from typing import Any
 
 import networkx as nx
@@ -8,12 +7,15 @@ import numpy as np
 
 from pgmx._running import notice
 from pgmx.algorithms.label_factors.searches import composition_neighbourhood
+from pgmx.algorithms.protocols import Mask
+from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.names import list_names
 from pgmx.data.table import to_frame
 from pgmx.estimators._hybrid import H2PC
-from pgmx.estimators._label_effects import PairEffects, add_effects
-from pgmx.estimators._label_graph import split_graph
+from pgmx.estimators._label_graph import label_graph, split_graph
 from pgmx.estimators._label_search import LabelFactorEstimator, Options
+from pgmx.exceptions import DataWarning
+from pgmx.models._factorization_tests import PairTable
 from pgmx.models.label_factorization import LabelFactorization
 
 
@@ -46,6 +48,7 @@ class ILFDAG(LabelFactorEstimator):
         *,
         dag: nx.DiGraph | None = None,
         ci_test: Any = None,
+        correction: str | None = "holm",
         max_factor_size: int | None = None,
         n_jobs: int | None = -1,
         random_state: int | None = 0,
@@ -61,6 +64,10 @@ class ILFDAG(LabelFactorEstimator):
             Must have every label and feature; its other nodes are hidden. By default `H2PC`
             learns one.
         ci_test : str, test or function, optional
+        correction : str or None, default "holm"
+            Two labels that a learned DAG joins must also pass their test in `ILFCompo`, under this
+            method of statsmodels' ``multipletests`` over all pairs. With None the DAG alone
+            decides, as published. A given DAG and required edges are taken at their word.
         max_factor_size : int, optional
             Split larger factors.
         n_jobs, random_state, show_progress
@@ -71,8 +78,8 @@ class ILFDAG(LabelFactorEstimator):
         Returns
         -------
         LabelFactorization
-            A DAG has no strengths. If it is learned, or a factor must be split, each edge gets the
-            p-value and the effect size of its two labels given either one's Markov boundary.
+            A DAG has no strengths. If it is learned, or a factor must be split, each pair gets the
+            p-value and the effect size of its two labels given the features.
 
         Examples
         --------
@@ -84,31 +91,64 @@ class ILFDAG(LabelFactorEstimator):
         options = Options(
             significance_level=significance_level,
             ci_test=ci_test,
+            correction=correction if dag is None else None,
             max_factor_size=max_factor_size,
             n_jobs=n_jobs,
             random_state=random_state,
             show_progress=show_progress,
         )
         if dag is None:
-            whole = self._from_learned_dag(options, h2pc_options)
+            whole, tests = self._from_learned_dag(options, h2pc_options)
         elif h2pc_options:
             raise TypeError(f"With a given dag, these have no use: {list_names(h2pc_options)}.")
         else:
-            whole = self._from_given_dag(dag)
+            whole, tests = self._from_given_dag(dag), None
+            if max_factor_size is not None and max(map(len, whole)) > max_factor_size:
+                kept = self._adjacency(whole)
+                whole.graph, tests = self._tested(self._by_boundaries(options), options, kept, kept)
         graph = whole.graph
-        too_large = max_factor_size is not None and max(map(len, whole)) > max_factor_size
-        if too_large or (dag is None and graph.edges):
-            self._weigh_edges(graph, options)
         factors = split_graph(graph, max_factor_size)
         features = {
             label: group
             for factor, group in zip(whole.factors, whole.features or (), strict=True)
             for label in factor
         }
-        return LabelFactorization(factors, [features[factor[0]] for factor in factors], graph)
+        pooled = [set().union(*map(features.__getitem__, factor)) for factor in factors]
+        needed = [[name for name in self._data.features if name in own] for own in pooled]
+        return LabelFactorization(factors, needed, graph)._with_tests(tests)
 
-    def _from_learned_dag(self, options: Options, more: dict[str, Any]) -> LabelFactorization:
-        data, table = self._data, options.table(self._data)
+    def _from_learned_dag(
+        self, options: Options, more: dict[str, Any]
+    ) -> tuple[LabelFactorization, PairTable]:
+        data, dag = self._data, self._learned_dag(options, more)
+        joined = kept = self._adjacency(self._read(dag))
+        if options.correction is not None:
+            required = nx.empty_graph(dag, create_using=nx.DiGraph)
+            required.add_edges_from(getattr(more.get("expert_knowledge"), "required_edges", ()))
+            kept = self._adjacency(self._read(required))
+        if options.confirms_edges:
+            table = data.mixed_table
+            children = [set(table.variables(dag[key])) for key in data.label_keys]
+            pairs = np.argwhere(np.triu(joined)).tolist()
+            evidence = options.confirmation(
+                data, {(i, j): sorted(children[i] & children[j]) for i, j in pairs}
+            )
+            joined = evidence.p_values.joinable
+        else:
+            evidence = self._by_boundaries(options)
+        graph, tests = self._tested(evidence, options, joined, kept)
+        # A label's features are read without the edges that failed.
+        label = dict(zip(data.label_keys, data.labels, strict=True))
+        between = dag.subgraph(label).edges
+        dag.remove_edges_from(
+            [(u, v) for u, v in between if not graph.has_edge(label[u], label[v])]
+        )
+        whole = self._read(dag)
+        whole.graph = graph
+        return whole, tests
+
+    def _learned_dag(self, options: Options, more: dict[str, Any]) -> nx.DiGraph:
+        table = options.table(self._data)
         frame = to_frame(table)
         for variable, values in table.numbers.items():
             frame.isetitem(variable, values)
@@ -128,7 +168,11 @@ class ILFDAG(LabelFactorEstimator):
                 **more,
             )
             dag.add_edges_from(learned.edges)
-        keys = data.label_keys
+        return dag
+
+    def _read(self, dag: nx.DiGraph) -> LabelFactorization:
+        """From a DAG on the table's own names."""
+        data, keys = self._data, self._data.label_keys
         found = LabelFactorization.from_model(dag, keys, data.features)
         label = dict(zip(keys, data.labels, strict=True))
         factors = [[label[key] for key in factor] for factor in found]
@@ -144,17 +188,26 @@ class ILFDAG(LabelFactorEstimator):
             )
         expected = {*labels, *features, *getattr(dag, "latents", ())}
         if hidden := [node for node in dag if node not in expected]:
-            notice(f"Neither labels nor features, so taken as hidden: {list_names(hidden)}.")
+            notice(
+                f"Neither labels nor features, so taken as hidden: {list_names(hidden)}.",
+                DataWarning,
+            )
         return LabelFactorization.from_model(dag, labels, features)
 
-    def _weigh_edges(self, graph: nx.Graph, options: Options) -> None:
-        labels, search = self._data.labels, self._search(options)
-        found = options.run(composition_neighbourhood, search, range(len(labels)), "Strengths")
-        log_p_values = np.array([neighbourhood.log_p_values for neighbourhood in found])
-        position = {label: index for index, label in enumerate(labels)}
-        for u, v, attributes in graph.edges(data=True):
-            i, j = position[u], position[v]
-            log_p = float(min(log_p_values[i, j], log_p_values[j, i]))
-            attributes.update(p_value=math.exp(log_p), log_p_value=log_p)
-        effects = PairEffects(options.table(self._data), search.labels, found)
-        add_effects(graph, labels, log_p_values, effects.effect)
+    def _adjacency(self, found: LabelFactorization) -> Mask:
+        return nx.to_numpy_array(found.graph, self._data.labels, dtype=bool)
+
+    def _by_boundaries(self, options: Options) -> Evidence:
+        search = self._search(options)
+        found = options.run(
+            composition_neighbourhood, search, range(len(search.labels)), "Strengths"
+        )
+        return Evidence.of(options.table(self._data), search.labels, found)
+
+    def _tested(
+        self, evidence: Evidence, options: Options, joined: Mask, kept: Mask
+    ) -> tuple[nx.Graph, PairTable]:
+        """The `joined` pairs that are dependent, and those that are `kept` in any case."""
+        verdict = options.judge(evidence.p_values._replace(joinable=joined))
+        dependent = verdict.dependent | kept[np.triu_indices(len(kept), 1)]
+        return label_graph(self._data.labels, verdict._replace(dependent=dependent), evidence)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from inspect import signature
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -11,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import run_tasks
+from pgmx.algorithms.protocols import Floats
 from pgmx.ci_tests.batch import has_own_data
 from pgmx.data.labelled import Encoding
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._ilf_compo import ILFCompo
 from pgmx.estimators._label_graph import split_weighted
 from pgmx.estimators._label_search import LabelFactorEstimator
+from pgmx.models._factorization_tests import PairTable
 from pgmx.models.label_factorization import LabelFactorization
 
 
@@ -60,7 +61,7 @@ def bootstrap_factors(
     together : pandas.DataFrame
         Labels by labels: the share of the resamples in which the two are in one factor.
     consensus : LabelFactorization
-        An edge's ``strength`` is the share of the resamples that have it. The graph holds the edges
+        A pair's ``strength`` is the share of the resamples with its edge. The graph holds the edges
         above `threshold`, and the strongest of the others that a factor needs to be connected.
         A factor's features are those that one of its labels has in as large a share.
 
@@ -73,7 +74,7 @@ def bootstrap_factors(
     --------
     >>> from pgmx.datasets import make_label_factors
     >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
-    >>> together, consensus = bootstrap_factors(X.join(Y), list(Y), 10, correction="holm")
+    >>> together, consensus = bootstrap_factors(X.join(Y), list(Y), 10)
     >>> together.loc["y0"].to_dict()
     {'y0': 1.0, 'y1': 1.0, 'y2': 0.0}
     >>> consensus.factors
@@ -113,11 +114,12 @@ def bootstrap_factors(
     pairs = np.argwhere(np.triu(shares, 1) > threshold)
     joined = [(names[i], names[j], shares[i, j]) for i, j in pairs]
     factors = split_weighted(names, joined, options.get("max_factor_size"))
+    strengths = sum(nx.to_numpy_array(own.graph, names) for own in found) / n_resamples
     consensus = LabelFactorization(
         factors,
         _common_features(found, factors, data._data.features, threshold),
-        _common_edges(found, factors, names, threshold),
-    )
+        _common_edges(strengths, factors, names, threshold),
+    )._with_tests(PairTable(tuple(names), {"strength": strengths[np.triu_indices(len(names), 1)]}))
     index = pd.Index(names, tupleize_cols=False)
     return BootstrapFactors(pd.DataFrame(shares, index, index), consensus)
 
@@ -161,17 +163,12 @@ def _common_features(
 
 
 def _common_edges(
-    found: list[LabelFactorization],
-    factors: list[list[Hashable]],
-    labels: list[Hashable],
-    threshold: float,
+    strengths: Floats, factors: list[list[Hashable]], labels: list[Hashable], threshold: float
 ) -> nx.Graph:
-    votes = Counter(frozenset(edge) for result in found for edge in result.graph.edges)
-    seen = nx.empty_graph(labels)
-    for (u, home), (v, other) in combinations(zip(labels, _homes(factors, labels), strict=True), 2):
-        strength = votes[frozenset((u, v))] / len(found)
-        if strength > (0 if home == other else threshold):
-            seen.add_edge(u, v, strength=strength, cut=bool(home != other))
+    homes, seen = _homes(factors, labels), nx.empty_graph(labels)
+    is_cut = homes[:, None] != homes
+    for i, j in np.argwhere(np.triu(strengths > threshold * is_cut)):
+        seen.add_edge(labels[i], labels[j], strength=float(strengths[i, j]), cut=bool(is_cut[i, j]))
     backbone = nx.maximum_spanning_tree(seen, weight="strength")
     weak = [(u, v) for u, v, strength in seen.edges(data="strength") if strength <= threshold]
     seen.remove_edges_from(edge for edge in weak if not backbone.has_edge(*edge))

@@ -1,56 +1,41 @@
-"""From the p-values of pairs of labels to a graph, and from that graph to factors."""
+"""From the verdict on each pair of labels to a graph, and from that graph to factors."""
 
-import math
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
 import networkx as nx
 import numpy as np
-from statsmodels.stats.multitest import multipletests, multitest_alias
 
 from pgmx.algorithms.label_factors.bounded_partition import bounded_partition
-from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.label_factors.significance import Verdict, listed_pairs
+from pgmx.algorithms.residuals.effects import all_effects
+from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.names import name_order
+from pgmx.models._factorization_tests import PairTable
 
 # Weights of edges whose p-value is 1 or 0.
 _WEAKEST, _STRONGEST = 1e-6, 1e6
 
 
-def check_correction(correction: str | None) -> None:
-    if correction is not None and str(correction).lower() not in multitest_alias:
-        raise ValueError(
-            f"Unknown correction {correction!r}. Choose a method of statsmodels' multipletests, "
-            "such as 'bonferroni', 'holm' or 'fdr_bh', or None."
-        )
-
-
-def significant_graph(
-    labels: Sequence[Hashable], log_p_values: Floats, alpha: float, correction: str | None
-) -> nx.Graph:
-    """Join two labels if either one's test finds them dependent."""
-    firsts, seconds = np.triu_indices(len(labels), 1)
-    log_p = np.minimum(log_p_values, log_p_values.T)[firsts, seconds]
-    columns = {"p_value": np.exp(log_p), "log_p_value": log_p}
-    dependent = log_p < math.log(alpha)
-    if correction is not None and len(log_p):
-        rejected, adjusted = _corrected(columns["p_value"], alpha, correction)
-        dependent &= rejected
-        columns["adjusted_p_value"] = adjusted
-    graph = nx.Graph()
-    graph.add_nodes_from(labels)
-    for pair in np.flatnonzero(dependent):
-        attributes = {key: float(values[pair]) for key, values in columns.items()}
-        graph.add_edge(labels[firsts[pair]], labels[seconds[pair]], **attributes)
-    return graph
-
-
-def _corrected(p_values: Floats, alpha: float, correction: str) -> tuple[np.ndarray, Floats]:
-    """Which are rejected, and the adjusted p-values."""
-    if multitest_alias[correction.lower()] != "h":
-        return multipletests(p_values, alpha, correction)[:2]
-    # For Holm's method statsmodels collects garbage, which takes longer than a small search.
-    order, adjusted = p_values.argsort(), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return adjusted <= alpha, np.minimum(adjusted, 1)
+def label_graph(
+    labels: Sequence[Hashable], verdict: Verdict, evidence: Evidence | None = None
+) -> tuple[nx.Graph, PairTable]:
+    """The dependent pairs, and the tests of all pairs. With `evidence`, they have effect sizes."""
+    columns = {"log_p_value": verdict.log_p}
+    if verdict.adjusted_p is not None:
+        columns["adjusted_p_value"] = verdict.adjusted_p
+    graph = nx.empty_graph(labels)
+    pairs = listed_pairs(verdict.dependent, len(labels)).tolist()
+    for row, (i, j) in zip(np.flatnonzero(verdict.dependent), pairs, strict=True):
+        edge = {key: float(values[row]) for key, values in columns.items()}
+        if evidence is not None:
+            # The effect is that in the test which gave the p-value.
+            log_p = evidence.p_values.log_p
+            effect = evidence.effect(i, j) if log_p[i, j] <= log_p[j, i] else evidence.effect(j, i)
+            edge |= effect._asdict() if effect else {}
+        graph.add_edge(labels[i], labels[j], p_value=float(np.exp(verdict.log_p[row])), **edge)
+    if evidence is not None:
+        columns |= all_effects(map(evidence.residuals, range(len(labels))))
+    return graph, PairTable(tuple(labels), columns)
 
 
 def split_graph(graph: nx.Graph, max_factor_size: int | None) -> list[list[Hashable]]:

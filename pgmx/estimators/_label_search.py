@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import networkx as nx
@@ -13,7 +13,16 @@ from scipy.sparse import issparse
 from pgmx._running import notice, run_tasks
 from pgmx._stored import Stored
 from pgmx.algorithms.label_factors.searches import Neighbourhood, Search
+from pgmx.algorithms.label_factors.significance import (
+    PValues,
+    Verdict,
+    check_correction,
+    judge,
+    listed_pairs,
+)
 from pgmx.algorithms.local_discovery.markov_boundary import check_method
+from pgmx.algorithms.protocols import Integers
+from pgmx.algorithms.residuals.evidence import Evidence, Proposals, confirming, given_all_features
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
@@ -23,8 +32,8 @@ from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.labels import label_frame
 from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_level, draw_seed, name_list
-from pgmx.estimators._label_effects import PairEffects, add_effects
-from pgmx.estimators._label_graph import check_correction, significant_graph
+from pgmx.data.rows.copies import without_copies
+from pgmx.exceptions import DataWarning, ModelWarning
 
 Result = TypeVar("Result")
 
@@ -88,28 +97,62 @@ class Options:
             show_progress=self.show_progress,
         )
 
-    def label_graph(
+    def neighbourhoods(
         self,
         task: Callable[[Search, int], Neighbourhood],
         search: Search,
         labels: Sequence[Hashable],
         title: str,
-        table: Dataset | None = None,
-    ) -> tuple[nx.Graph, dict[Hashable, list[int]]]:
-        """The graph of the labels, and the features that each label's tests were given.
-
-        With the search's `table`, edges get effect sizes.
-        """
+    ) -> list[Neighbourhood]:
         found = self.run(task, search, range(len(labels)), title)
-        log_p_values, used = np.array([f.log_p_values for f in found]), [f.features for f in found]
         if isinstance(search.test, _ON_A_TABLE):
-            point_out_lost_rows(search.test.table, labels, used)
-        graph = significant_graph(labels, log_p_values, search.alpha, self.correction)
-        if table is not None:
-            add_effects(
-                graph, labels, log_p_values, PairEffects(table, search.labels, found).effect
+            point_out_lost_rows(search.test.table, labels, [own.features for own in found])
+        return found
+
+    def judge(self, p_values: PValues) -> Verdict:
+        return judge(p_values, self.significance_level, self.correction)
+
+    @property
+    def confirms_edges(self) -> bool:
+        """Whether edges that were found given a few variables are tested given all features."""
+        return self.correction is not None and self.ci_test is None
+
+    def given_all_features(self, data: LabelledData) -> tuple[Evidence, Dataset]:
+        """ILF-Compo's default tests, and the rows that they ran on."""
+        # A row's copy would predict it, and leave no residual to test.
+        labels = data.mixed_table.variables(data.label_keys)
+        table = without_copies(data.mixed_table, labels)
+        if table is not data.mixed_table:
+            notice(f"Rows that repeat are tested once, which leaves {table.n_rows:,}.", DataWarning)
+        search = self.search(table.binned(quiet=True), data.label_keys)._replace(drop_early=True)
+        evidence = given_all_features(table, search, self.run)
+        p_values = evidence.p_values.with_copies(table.codes[labels])
+        if evidence.doubtful is not None:
+            lost = self.judge(evidence.doubtful).dependent & ~self.judge(p_values).dependent
+            _refuse_undecided(listed_pairs(lost, len(labels)), self.judge(p_values), data, table)
+        return evidence._replace(p_values=p_values), table
+
+    def confirmation(self, data: LabelledData, proposed: Proposals) -> Evidence:
+        """The tests given all features, which decide on the edges that a search has proposed."""
+        evidence, table = replace(self, boundary_method="iamb").given_all_features(data)
+        labels = table.variables(data.label_keys)
+        return evidence._replace(p_values=confirming(evidence, table, labels, proposed))
+
+
+def _refuse_undecided(
+    pairs: Integers, verdict: Verdict, data: LabelledData, table: Dataset
+) -> None:
+    """Such a pair matters only if no other edges put it in one factor."""
+    graph = nx.empty_graph(len(data.labels))
+    graph.add_edges_from(listed_pairs(verdict.dependent, len(graph)).tolist())
+    for i, j in pairs.tolist():
+        if not nx.has_path(graph, i, j):
+            raise ValueError(
+                f"The labels {data.labels[i]!r} and {data.labels[j]!r} go together, but with "
+                f"{len(data.features):,} features and {table.n_rows:,} rows no test can tell "
+                "whether the features explain that. Use more rows, or fewer features, chosen "
+                "without looking at the labels."
             )
-        return graph, dict(zip(labels, used, strict=True))
 
 
 def point_out_lost_rows(
@@ -120,7 +163,7 @@ def point_out_lost_rows(
         return
     short_of_rows, n_gaps = [], np.zeros(table.n_variables, dtype=np.int64)
     for label, features in zip(labels, used, strict=True):
-        gaps = table.codes[features] == table.n_states[features, None]
+        gaps = ~table.known[features]
         if 2 * gaps.any(axis=0).sum() > table.n_rows:
             short_of_rows.append(label)
             n_gaps[features] = gaps.sum(axis=1)
@@ -129,7 +172,8 @@ def point_out_lost_rows(
         notice(
             f"The tests of {list_names(short_of_rows)} lost most rows to missing cells in "
             f"{list_names(table.names[v] for v in worst)}, so they may miss dependencies. "
-            "Fill those cells, or leave the features out."
+            "Fill those cells, or leave the features out.",
+            ModelWarning,
         )
 
 
@@ -204,7 +248,8 @@ class LabelFactorEstimator(Stored):
         return options.search(options.table(self._data), self._data.label_keys)
 
     def _pooled(
-        self, groups: Iterable[Iterable[Hashable]], used: Mapping[Hashable, list[int]]
+        self, groups: Iterable[Iterable[Hashable]], features: Sequence[list[int]]
     ) -> list[list[Hashable]]:
         """For each group of labels, the features that any of them used."""
+        used = dict(zip(self._data.labels, features, strict=True))
         return [self._data.feature_names(v for label in g for v in used[label]) for g in groups]

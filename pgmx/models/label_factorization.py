@@ -17,6 +17,7 @@ from pgmx.data.roles import name_list
 from pgmx.models import _factorization_display as display
 from pgmx.models import _factorization_json as json_format
 from pgmx.models import _factorization_pgmpy as networks
+from pgmx.models._factorization_tests import PairTable
 
 Groups = tuple[tuple[Hashable, ...], ...]
 
@@ -82,6 +83,11 @@ class LabelFactorization(Stored):
         check_known(self.graph, set(self.labels), "label in graph")
         _check_numbers(self.graph)
         self.graph.add_nodes_from(self.labels)
+        self._tests: PairTable | None = None
+
+    def _with_tests(self, tests: PairTable | None) -> "LabelFactorization":
+        self._tests = tests
+        return self
 
     @property
     def labels(self) -> tuple[Hashable, ...]:
@@ -120,6 +126,25 @@ class LabelFactorization(Stored):
         0      a      b    0.001
         """
         return _edge_table(self._strongest_first())
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """A row for every pair of labels, best supported first.
+
+        It has ``source``, ``target``, what the search measured (as in `edges`), and ``is_edge``.
+        Where a pair was never tested, as in a partition that was given, its values are NaN.
+
+        Examples
+        --------
+        >>> import networkx as nx
+        >>> graph = nx.Graph([("b", "c", {"p_value": 0.001})])
+        >>> LabelFactorization([["a"], ["b", "c"]], graph=graph).tests
+          source target  p_value  effect_size  is_edge
+        0      b      c    0.001          NaN     True
+        1      a      b      NaN          NaN    False
+        2      a      c      NaN          NaN    False
+        """
+        return (self._tests or PairTable(self.labels, {})).to_frame(self.graph)
 
     def why(self, first: Hashable, second: Hashable) -> pd.DataFrame:
         """The path of edges that puts two labels in one factor, as rows like those of `edges`.
@@ -236,7 +261,7 @@ class LabelFactorization(Stored):
         )
 
     def to_json(self, path: json_format.File) -> None:
-        """Store the factors, features and graph, keeping the types of the names.
+        """Store the factors, features, graph and tests, keeping the types of the names.
 
         Parameters
         ----------
@@ -250,7 +275,7 @@ class LabelFactorization(Stored):
         >>> json.loads(file.getvalue())["factors"]
         [['a', 'b'], ['c']]
         """
-        json_format.write(path, self.factors, self.features, self.graph)
+        json_format.write(path, self.factors, self.features, self.graph, self._tests)
 
     @classmethod
     def from_json(cls, path: json_format.File) -> "LabelFactorization":
@@ -293,6 +318,7 @@ class LabelFactorization(Stored):
             "attributes": self.graph.graph,
             "nodes": list(self.graph.nodes(data=True)),
             "edges": list(self.graph.edges(data=True)),
+            "tests": self._tests,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -300,6 +326,7 @@ class LabelFactorization(Stored):
         self.graph.graph.update(state["attributes"])
         self.graph.add_nodes_from(state["nodes"])
         self.graph.add_edges_from(state["edges"])
+        self._tests = state["tests"]
 
     def __repr__(self) -> str:
         return display.as_text(self.factors, self.features, len(self.cut_edges))

@@ -12,11 +12,13 @@ FRAME, NAMES = X.join(Y), list(Y)
 
 
 def test_clear_factors_are_always_together():
-    together, consensus = bootstrap_factors(FRAME, NAMES, 10, correction="holm", **QUIET)
+    together, consensus = bootstrap_factors(FRAME, NAMES, 10, **QUIET)
     expected = [[any(u in f and v in f for f in TRUTH) for v in NAMES] for u in NAMES]
     pd.testing.assert_frame_equal(together, pd.DataFrame(expected, NAMES, NAMES) * 1.0)
     assert (consensus.factors, consensus.features) == (TRUTH.factors, TRUTH.features)
     assert consensus.why("y3", "y4")["strength"].tolist() == [1]
+    strengths = consensus.tests.set_index(["source", "target"])["strength"]
+    assert (len(strengths), strengths["y3", "y4"], strengths["y0", "y5"]) == (15, 1, 0)
 
 
 @pytest.mark.parametrize("kind", ["states", "numbers"])
@@ -25,7 +27,7 @@ def test_repeated_rows_do_not_pass_for_evidence(kind):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 1)) if kind == "numbers" else rng.integers(2, size=(300, 1))
     estimator = ILFCompo.from_xy(x, rng.random((300, 12)) < 0.5)
-    found = bootstrap_factors(estimator, n_resamples=10, **QUIET)
+    found = bootstrap_factors(estimator, n_resamples=10, correction=None, **QUIET)
     assert found.together.to_numpy()[np.triu_indices(12, 1)].mean() < 0.03
 
 
@@ -54,7 +56,7 @@ def test_any_estimator_can_be_resampled(estimator, options):
 
 
 def test_the_consensus_keeps_to_the_limit_on_size():
-    found = bootstrap_factors(FRAME, NAMES, 5, correction="holm", max_factor_size=2, **QUIET)
+    found = bootstrap_factors(FRAME, NAMES, 5, max_factor_size=2, **QUIET)
     assert max(map(len, found.consensus)) == 2
     assert found.consensus.cut_edges
 

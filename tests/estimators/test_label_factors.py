@@ -23,7 +23,6 @@ from pgmx.ci_tests import PermutationGSq
 from pgmx.datasets import make_label_factors
 from pgmx.estimators import ILFDAG, ILFCompo, ILFGeneral, ILFInter
 from pgmx.estimators._ilf_compo import ilf_compo_on_codes
-from pgmx.estimators._label_graph import significant_graph
 from pgmx.estimators._label_search import Options
 
 QUIET = {"n_jobs": 1, "show_progress": False}
@@ -165,27 +164,28 @@ def test_an_edge_has_the_smaller_p_value_of_its_two_tests():
         assert edge["cut"] is False
 
 
-def test_holms_correction_is_that_of_statsmodels():
-    log_p = np.log(np.random.default_rng(0).random((8, 8))) * 4
-    pairs = list(combinations(range(8), 2))
-    p_values = np.exp([min(log_p[pair], log_p.T[pair]) for pair in pairs])
-    rejected, adjusted = multipletests(p_values, 0.05, "holm")[:2]
-    graph = significant_graph(range(8), log_p, 0.05, "holm")
-    assert 0 < rejected.sum() < len(pairs)
-    assert nx.get_edge_attributes(graph, "adjusted_p_value") == pytest.approx(
-        {pairs[k]: adjusted[k] for k in np.flatnonzero(rejected)}
-    )
+@pytest.mark.parametrize("correction", ["holm", "fdr_bh"])
+def test_a_correction_is_that_of_statsmodels(correction):
+    rng = np.random.default_rng(0)
+    Y = rng.random((300, 8)) + 0.5 * rng.random((300, 1)) < 0.7
+    found = ILFCompo.from_xy(Y[:, :0], Y).estimate(0.5, correction=correction, **QUIET).tests
+    rejected, adjusted = multipletests(found["p_value"], 0.5, correction)[:2]
+    assert 0 < rejected.sum() < 28
+    assert found["is_edge"].tolist() == rejected.tolist()
+    assert found["adjusted_p_value"].to_numpy() == pytest.approx(adjusted)
 
 
 def test_a_correction_removes_false_edges():
     X, Y, truth = make_label_factors(2000, [2] * 30, n_states=8)
     estimator = ILFCompo.from_xy(X, Y)
-    assert len(estimator.estimate(**QUIET)) < 25
-    for correction in ("fdr_by", "bonferroni"):
+    assert len(estimator.estimate(correction=None, **QUIET)) < 25
+    assert len(estimator.estimate(**PUBLISHED)) < 25
+    for correction in ("auto", "fdr_by", "bonferroni"):
         found = estimator.estimate(correction=correction, **QUIET)
         assert found.factors == truth.factors
     for _, _, edge in found.graph.edges(data=True):
-        assert edge["adjusted_p_value"] == pytest.approx(edge["p_value"] * 60 * 59 / 2, 1e-9, 0)
+        n_tests = edge["adjusted_p_value"] / edge["p_value"]
+        assert round(n_tests) in (60 * 59 / 2, 60 * 59), "labels with unlike boundaries test twice"
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -297,11 +297,6 @@ def test_scores_of_rare_constant_and_many_state_labels():
 def test_bad_data(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ILFCompo(*arguments)
-
-
-def test_rows_in_another_order_are_pointed_out():
-    with pytest.warns(UserWarning, match="matched by position"):
-        ILFCompo.from_xy(X[::-1], Y)
 
 
 def test_bad_matrices():

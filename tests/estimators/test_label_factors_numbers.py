@@ -30,7 +30,7 @@ def problem(shape="one threshold", seed=0, n_rows=600):
 
 
 def solve(X, Y, **options):
-    return ILFCompo.from_xy(X, Y).estimate(correction="holm", **(QUIET | options))
+    return ILFCompo.from_xy(X, Y).estimate(**(QUIET | options))
 
 
 def with_a_pair():
@@ -132,11 +132,6 @@ def test_labels_with_many_states():
 
 def test_discrete_features_keep_their_exact_tests():
     X, Y, _ = make_label_factors(2000, (3, 2), n_features=4, n_states=4, random_state=3)
-    assert solve(X, Y) == solve(X, Y, conditioning="boundary", boundary_method="iamb")
-
-
-def test_too_few_rows_for_the_features_are_pointed_out():
-    rng = np.random.default_rng(0)
-    a = rng.random(80) < 0.5
-    with pytest.warns(UserWarning, match="80 rows are too few to learn what 60 continuous"):
-        solve(rng.normal(size=(80, 60)), np.c_[a, a])
+    assert solve(X, Y) == solve(
+        X, Y, conditioning="boundary", boundary_method="iamb", correction="holm"
+    )

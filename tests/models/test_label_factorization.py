@@ -48,7 +48,9 @@ def test_what_the_first_version_stored_still_opens():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2, from a newer pgmx"),
+        ({"version": 3}, "version 3, from a newer pgmx"),
+        ({"version": 2}, "damaged: it lacks 'tests'"),
+        ({"version": 2, "tests": {"labels": ["1"], "columns": {}}}, "damaged: its tests are not"),
         ({"version": "1"}, "damaged"),
         ({"format": "other"}, "not a label factorization"),
         ({"factors": [["1", "1"]]}, "damaged.*repeats '1'"),

@@ -47,11 +47,13 @@ class Neighbourhood(NamedTuple):
 
     log_p_values: Floats
     features: list[int]
+    boundary: list[int]
+    """What its tests were given."""
     conditions: Mapping[int, list[int]] | None = None
-    """What the test against each dependent label was given, where that was not `features`."""
+    """Where that differs by label: those that it may be joined to, and what each test was given."""
 
     def given(self, other: int) -> list[int]:
-        return self.features if self.conditions is None else self.conditions[other]
+        return (self.conditions or {}).get(other, self.boundary)
 
 
 def feature_boundary(search: Search, position: int) -> list[int]:
@@ -114,29 +116,27 @@ def eliminate(
 def composition_neighbourhood(search: Search, position: int) -> Neighbourhood:
     """ILF-Compo: test one label against each other, given its boundary in X."""
     boundary = feature_boundary(search, position)
-    return Neighbourhood(_against_others(search, position, boundary), boundary)
+    return Neighbourhood(_against_others(search, position, boundary), boundary, boundary)
 
 
 def propensity_neighbourhood(search: Search, position: int) -> Neighbourhood:
     """ILF-Compo where `features[position]` is the label's binned propensity score."""
     given = [search.features[position]]
-    log_p_values = _against_others(search, position, given)
-    dependent = np.flatnonzero(log_p_values < math.log(search.alpha)).tolist()
-    return Neighbourhood(log_p_values, [], dict.fromkeys(dependent, given))
+    return Neighbourhood(_against_others(search, position, given), [], given)
 
 
 def intersection_neighbourhood(search: Search, position: int) -> Neighbourhood:
     """ILF-Inter for one label, in the fixed order that Theorem 5.6 allows."""
     boundary = ordered_boundary(search, position)
-    members = [variable for variable in boundary if variable in search.labels]
+    later = dict(list(enumerate(search.labels))[position + 1 :])
+    rests = {other: [v for v in boundary if v != label] for other, label in later.items()}
     log_p_values = np.zeros(len(search.labels))
-    rests = {
-        search.labels.index(member): [v for v in boundary if v != member] for member in members
-    }
-    if members:
-        found = search.test.log_p_values_each(search.labels[position], members, [*rests.values()])
-        log_p_values[list(rests)] = found
-    return Neighbourhood(log_p_values, [v for v in boundary if v not in members], rests)
+    if later:
+        target, givens = search.labels[position], list(rests.values())
+        log_p_values[list(later)] = search.test.log_p_values_each(target, [*later.values()], givens)
+    members = {other: rests[other] for other, label in later.items() if label in boundary}
+    features = [variable for variable in boundary if variable not in search.labels]
+    return Neighbourhood(log_p_values, features, boundary, members)
 
 
 def general_neighbourhood(search: Search, position: int) -> Neighbourhood:
@@ -150,7 +150,7 @@ def general_neighbourhood(search: Search, position: int) -> Neighbourhood:
             given = [*given, labels[other]]
         else:
             conditions[other] = given
-    return Neighbourhood(log_p_values, search.features, conditions)
+    return Neighbourhood(log_p_values, search.features, search.features, conditions)
 
 
 def _against_others(search: Search, position: int, given: list[int]) -> Floats:

@@ -14,14 +14,16 @@ from scipy.stats import chi2
 
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.residuals.effects import Effect, effect_in_residuals
-from pgmx.algorithms.residuals.regressors import Groups, Regressors, strata
+from pgmx.algorithms.residuals.regressors import Groups, Regressors, strata, within_strata
 from pgmx.algorithms.residuals.smoothing import Residuals
+from pgmx.algorithms.residuals.weak_features import Bias
 
 _SIGN_SHARE = 0.1  # of the significance level, for the test of changing signs
 # The correlation that may be left in the residuals of two labels with the same predictions. More
 # stops false edges where the features act roughly, and misses weak edges between similar labels.
 _UNLEARNED_SHARE = 0.1
-_HARMLESS_BIAS, _MOST_BIAS = 1, 2  # in standard errors
+HARMLESS_BIAS = 1  # in standard errors; allowing for less would cost every pair some power
+_MOST_BIAS = 2  # likewise; without a bound, more rows would bring no more power
 _MOST_SWITCHES, _MOST_PRODUCTS = 300, 2e9  # features in the test of signs; and its cells in all
 _ROWS_A_STRATUM = 30
 
@@ -47,6 +49,7 @@ class PairTests(NamedTuple):
         residuals: Residuals,
         starts: Integers,
         boundaries: list[list[int]],
+        bias: Bias | None = None,
     ) -> "PairTests":
         """With many labels, only the most used and the fullest features are switches."""
         groups, (n_rows, n_targets) = regressors.groups, residuals.values.shape
@@ -56,17 +59,23 @@ class PairTests(NamedTuple):
         ranked = ranked[sizes[ranked] > 0]
         switches = ranked[sizes[ranked].cumsum() * n_targets**2 <= _MOST_PRODUCTS]
         groups = Groups.of([regressors.levels(feature) for feature in switches], n_rows)
-        steady = covariance_log_p(residuals)
+        steady = covariance_log_p(residuals, bias)
         return cls(regressors, residuals, starts, boundaries, switches, groups, steady)
 
     def targets(self, label: int) -> slice:
         return slice(self.starts[label], self.starts[label + 1])
 
+    def by_label(self, log_p: Floats) -> Floats:
+        """(labels, labels) from (targets, targets), with Bonferroni's correction."""
+        firsts, widths = self.starts[:-1], np.diff(self.starts)
+        least = np.minimum.reduceat(np.minimum.reduceat(log_p, firsts), firsts, axis=1)
+        return np.minimum(least + np.log(np.outer(widths, widths)), 0)
+
     def partition(self, label: int, number: int) -> Integers:
         """The groups of a switch. After the switches come the strata of the label's boundary."""
         if number < len(self.switches):
             return self.regressors.levels(self.switches[number])
-        codes, boundary = self.regressors.codes, self.boundaries[label]
+        codes, boundary = self.regressors.table.codes, self.boundaries[label]
         while (found := strata(codes[boundary])).max() * _ROWS_A_STRATUM > len(found):
             boundary = boundary[:-1]
         return found
@@ -110,20 +119,38 @@ def residual_tests(tests: PairTests, label: int) -> ResidualTests:
     )
 
 
-def covariance_log_p(residuals: Residuals) -> Floats:
+def or_changing_sign(log_p: float, stratum: Integers, first: Floats, second: Floats) -> float:
+    """Shares the level of a pair's test with one of how their residuals covary in each stratum."""
+    first, second = within_strata(first, stratum), within_strata(second, stratum)
+    sizes = np.bincount(stratum)[stratum, None]
+    inflation = sizes / np.maximum(sizes - 1, 1)  # centring takes a row from each stratum
+    spreads = [values**2 - within_strata(values**2, stratum) for values in (first, second)]
+    products, expected = (
+        (a[:, :, None] * b[:, None]).reshape(len(a), -1) for a, b in ((first, second), spreads)
+    )
+    variances = [inflation * products**2, inflation * expected]
+    changing = _heterogeneity_log_p(Groups.of([stratum], len(stratum)), products, variances)
+    changing += np.log(changing.size / _SIGN_SHARE)
+    return min(log_p - np.log1p(-_SIGN_SHARE), changing.min(), 0)
+
+
+def covariance_log_p(residuals: Residuals, bias: Bias | None = None) -> Floats:
     """(targets, targets). Each of a pair is taken as random in turn, and the larger p holds."""
     values, squares, variances, probabilities = residuals
     covariance, spread = values.T @ values, variances.T @ squares + 1e-12
     direction, error = np.sign(covariance), np.sqrt(spread)
-    scores = np.maximum(np.abs(covariance) / error - _bias(probabilities, direction, error), 0)
+    scores = np.abs(covariance) / error - _rough_bias(probabilities, direction, error)
+    if bias is not None:
+        scores -= np.maximum(direction * bias.size, 0) / error
+        scores /= np.sqrt(1 + bias.variance / spread)
     skewness = (variances * (1 - 2 * probabilities)).T @ (squares * values) / error**3
     kurtosis = variances.T @ (squares * values**2) / spread**2
-    scores = _saddlepoint_scores(scores, direction * skewness, kurtosis)
+    scores = _saddlepoint_scores(np.maximum(scores, 0), direction * skewness, kurtosis)
     return np.log(2) + log_ndtr(-np.minimum(scores, scores.T))
 
 
-def _bias(probabilities: Floats, direction: Floats, error: Floats) -> Floats:
-    """How many standard errors of a covariance may come from what the two fits failed to learn.
+def _rough_bias(probabilities: Floats, direction: Floats, error: Floats) -> Floats:
+    """How many standard errors of a covariance may come from shapes that neither fit followed.
 
     That part is correlated about as the parts that they did learn, and is no larger than those.
     """
@@ -131,7 +158,7 @@ def _bias(probabilities: Floats, direction: Floats, error: Floats) -> Floats:
     norms = np.linalg.norm(centred, axis=0) + 1e-12
     learned = np.maximum(direction * (centred.T @ centred), 0)
     bias = _UNLEARNED_SHARE * np.sqrt(len(centred)) * learned / np.outer(norms, norms)
-    return np.minimum(np.clip(bias - _HARMLESS_BIAS, 0, _MOST_BIAS), learned / error)
+    return np.minimum(np.clip(bias - HARMLESS_BIAS, 0, _MOST_BIAS), learned / error)
 
 
 def _saddlepoint_scores(scores: Floats, skewness: Floats, kurtosis: Floats) -> Floats:

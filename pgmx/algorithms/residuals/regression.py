@@ -39,6 +39,10 @@ class Fit(NamedTuple):
     leverages: Floats
     features: list[int]
     """Those of `boundary`, and those that have terms of their own."""
+    unfitted: Floats
+    """The share of each leading component that the penalty leaves in the residuals."""
+    remainders: Floats
+    """What least squares on the terms of single features leaves: the weak effects, and noise."""
 
 
 def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fit:
@@ -49,6 +53,7 @@ def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fi
     penalties[0] = 1e-3
     weights = np.zeros(len(penalties))
     weights[0] = np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5))
+    n_linear = design.shape[1]
     search = _TermSearch(regressors, boundary, thorough=n_cases >= _LEAST_CASES)
     for n_terms in range(_MOST_TERMS + 1):
         weights, root = _newton(design, y, penalties, weights)
@@ -63,7 +68,11 @@ def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fi
         design = np.hstack([design, term])
         penalties = np.r_[penalties, np.full(term.shape[1], _TERM_PENALTY)]
         weights = np.r_[weights, np.zeros(term.shape[1])]
-    return Fit(p, leverages, sorted(search.features))
+    information = p * (1 - p) @ design[:, 1:n_linear] ** 2
+    unfitted = penalties[1:n_linear] / (penalties[1:n_linear] + information)
+    strong = np.column_stack([design[:, 0], *search.singles.values()])
+    remainders = y - strong @ np.linalg.lstsq(strong.T @ strong, strong.T @ y, rcond=None)[0]
+    return Fit(p, leverages, sorted(search.features), unfitted, remainders)
 
 
 class _TermSearch:
@@ -72,7 +81,7 @@ class _TermSearch:
     def __init__(self, regressors: Regressors, boundary: Sequence[int], thorough: bool):
         self.features = set(boundary)
         self._regressors, self._thorough = regressors, thorough
-        self._singles: list[int] = []
+        self.singles: dict[int, Floats] = {}
         self._pairs: list[tuple[int, int]] = []
 
     def next_term(self, y: Floats, p: Floats, held_out: Floats) -> Floats | None:
@@ -88,24 +97,21 @@ class _TermSearch:
         residuals, variances = (y - p)[:, None], (p * (1 - p))[:, None]
         found, freedom = self._regressors.groups.heterogeneity(residuals, residuals**2, variances)
         p_values = chdtrc(np.maximum(freedom, 1), found[:, 0])
-        p_values[self._singles] = 1
+        p_values[list(self.singles)] = 1
         best = int(p_values.argmin())
         if p_values[best] * len(p_values) > _LEVEL:
             return None
-        self._singles.append(best)
         self.features.add(best)
-        if best not in self._regressors.numbers:
-            return self._states(best)
-        n_knots = min(_MOST_KNOTS, 2 + round(len(y) ** (1 / 3) / 2))
-        spline = _linear_spline(self._regressors.filled(best), n_knots)
-        return np.c_[spline, self._regressors.missing([best])]
+        is_number = best in self._regressors.table.numbers
+        self.singles[best] = self._spline(best) if is_number else self._states(best)
+        return self.singles[best]
 
     def _tree(self, y: Floats, p: Floats, held_out: Floats) -> Floats | None:
         """The fit so far is an input too, which corrects the logistic link.
 
         It is each row's logit without that row: a split on the fitted one would learn y by heart.
         """
-        matrix, owners = self._regressors.columns
+        matrix, owners = self._regressors.matrix, self._regressors.owners
         chosen = np.flatnonzero(np.isin(owners, list(self.features)))[:_MOST_STATES]
         inputs, variances = np.c_[dense(matrix[:, chosen]), held_out], p * (1 - p) + 0.01
         tree = DecisionTreeRegressor(
@@ -118,7 +124,7 @@ class _TermSearch:
         return (leaves[:, None] == np.unique(leaves)) * 1.0 if leaves.any() else None
 
     def _pair(self, y: Floats, p: Floats) -> Floats | None:
-        matrix, owners = self._regressors.columns
+        matrix, owners = self._regressors.matrix, self._regressors.owners
         chosen = fullest_columns(matrix, _MOST_PAIRED_COLUMNS)
         columns = dense(matrix[:, chosen]).astype(np.float32)
         centred, residuals = columns - columns.mean(axis=0), (y - p).astype(np.float32)[:, None]
@@ -135,8 +141,13 @@ class _TermSearch:
         left, right = (_linear_spline(columns[:, j], _SURFACE_KNOTS) for j in (first, second))
         return (left[:, :, None] * right[:, None]).reshape(len(y), -1)
 
+    def _spline(self, feature: int) -> Floats:
+        values = self._regressors.filled(feature)
+        n_knots = min(_MOST_KNOTS, 2 + round(len(values) ** (1 / 3) / 2))
+        return np.c_[_linear_spline(values, n_knots), ~self._regressors.table.known[feature]]
+
     def _states(self, feature: int) -> Floats:
-        codes = self._regressors.codes[feature]
+        codes = self._regressors.table.codes[feature]
         commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_STATES]
         return (codes[:, None] == commonest) * 1.0
 

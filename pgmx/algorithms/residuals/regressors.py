@@ -1,19 +1,28 @@
 """The features as the residual tests read them: as a matrix, and as groups of rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
+from pgmx._memory import blocks
 from pgmx.algorithms.multilabel.protocols import Matrix
-from pgmx.algorithms.multilabel.scaling import Scaling, column_sums, dense, fullest_columns, squared
+from pgmx.algorithms.multilabel.scaling import (
+    Scaling,
+    column_sums,
+    column_variances,
+    dense,
+    fullest_columns,
+)
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.data.dataset import Dataset
 
 _N_QUANTILES = 6  # more groups see finer shapes, and each has fewer rows
-_MOST_COLUMNS = 2_500  # their Gram matrix is dense
-_MOST_COMPONENTS = 300
+_MOST_COLUMNS = 2_500  # their Gram matrix takes time as their cube
+_MOST_COMPONENTS = 300  # in a label's regression, whose time grows as their square
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,78 +69,119 @@ class Groups:
         return np.maximum(statistics, 0), np.bincount(owners) - 1
 
 
+class Spectrum(NamedTuple):
+    """The principal components of some columns, largest first."""
+
+    variances: Floats
+    """Their sums of squares."""
+    loadings: Floats
+    """(columns, components). They turn the centred columns into components of length 1."""
+
+
 @dataclass(frozen=True, eq=False)
 class Regressors:
-    """Features are numbered by their place in `codes`."""
+    """The variables of `table`, which are all features."""
 
-    codes: np.ndarray
-    """(features, rows). A missing cell's code is its feature's number of states."""
-    n_states: Integers
-    numbers: Mapping[int, Floats]
-    """The values of the continuous features, with NaN for a missing cell."""
-
-    @property
-    def n_rows(self) -> int:
-        return self.codes.shape[1]
-
-    def missing(self, features: Sequence[int]) -> np.ndarray:
-        """The rows that lack any of these."""
-        return (self.codes[list(features)] == self.n_states[list(features), None]).any(axis=0)
+    table: Dataset
 
     def levels(self, feature: int) -> Integers:
         """Each row's state, or its quantile of a number."""
-        if feature not in self.numbers:
-            return self.codes[feature]
-        values = self.numbers[feature]
+        if feature not in self.table.numbers:
+            return self.table.codes[feature]
+        values = self.table.numbers[feature]
         edges = quantiles(values[~np.isnan(values)], _N_QUANTILES)[:-1]
         return np.where(np.isnan(values), len(edges) + 1, edges.searchsorted(values))
 
     def filled(self, feature: int) -> Floats:
         """A number, with its median in the missing cells."""
-        values = self.numbers[feature]
+        values = self.table.numbers[feature]
         missing = np.isnan(values)
         return np.where(missing, np.nanmedian(values), values) if missing.any() else values
 
     @cached_property
     def groups(self) -> Groups:
-        return Groups.of([self.levels(f) for f in range(len(self.codes))], self.n_rows)
+        return Groups.of([self.levels(f) for f in range(self.table.n_variables)], self.table.n_rows)
+
+    @property
+    def matrix(self) -> Matrix:
+        """(rows, columns): scaled numbers and one-hot states."""
+        return self._columns[0]
+
+    @property
+    def owners(self) -> Integers:
+        """The feature of each column."""
+        return self._columns[1]
+
+    @property
+    def left_out_variance(self) -> float:
+        """The total variance of the emptiest columns, for which the matrix has no room."""
+        return self._columns[2]
 
     @cached_property
-    def columns(self) -> tuple[Matrix, Integers]:
-        """Scaled numbers and one-hot states (rows, columns), and the feature of each column."""
-        is_state = ~np.isin(self.groups.owners, list(self.numbers))
-        blocks = [sparse.csr_matrix(self.filled(feature)) for feature in self.numbers]
-        matrix = sparse.vstack([*blocks, self.groups.members[is_state]]).T.tocsr()
-        owners = np.array([*self.numbers, *self.groups.owners[is_state]], np.int64)
+    def _columns(self) -> tuple[Matrix, Integers, float]:
+        numbers = list(self.table.numbers)
+        is_state = ~np.isin(self.groups.owners, numbers)
+        parts = [sparse.csr_matrix(self.filled(feature)) for feature in numbers]
+        matrix = sparse.vstack([*parts, self.groups.members[is_state]]).T.tocsr()
+        owners = np.array([*numbers, *self.groups.owners[is_state]], np.int64)
         kept = fullest_columns(matrix, _MOST_COLUMNS)
         if not len(kept):
-            return np.empty((self.n_rows, 0)), owners
-        scaling = Scaling.learn(matrix[:, kept])
-        return scaling.apply(matrix[:, kept]), owners[kept][scaling.columns]
+            return np.empty((self.table.n_rows, 0)), owners, 0.0
+        scaling, left_out = Scaling.learn(matrix[:, kept]), 0.0
+        if len(kept) < len(owners):
+            rest = matrix[:, np.setdiff1d(range(len(owners)), kept)]
+            left_out = float(column_variances(Scaling.learn(rest).apply(rest)).sum())
+        return scaling.apply(matrix[:, kept]), owners[kept][scaling.columns], left_out
 
     @cached_property
-    def scatter(self) -> Floats:
-        """The Gram matrix of the centred columns."""
-        matrix, sums = self.columns[0], column_sums(self.columns[0])
-        return dense(matrix.T @ matrix) - np.outer(sums, sums) / self.n_rows
+    def _centre(self) -> Floats:
+        return column_sums(self.matrix) / self.table.n_rows
 
     @cached_property
-    def spread(self) -> tuple[Floats, float]:
-        """Each row's squared distance from the centre, and Satterthwaite's degrees of freedom."""
-        matrix, scatter = self.columns[0], self.scatter
-        centre = column_sums(matrix) / self.n_rows
-        distances = column_sums(squared(matrix).T) - 2 * (matrix @ centre) + centre @ centre
-        return distances, np.trace(scatter) ** 2 / np.vdot(scatter, scatter)
+    def spectrum(self) -> Spectrum:
+        """From the Gram matrix of the columns or of the rows, whichever is smaller."""
+        matrix, centre = self.matrix, self._centre
+        if len(centre) <= self.table.n_rows:
+            scatter = dense(matrix.T @ matrix) - self.table.n_rows * np.outer(centre, centre)
+            variances, vectors = _leading_eigenvectors(scatter)
+            return Spectrum(variances, vectors / np.sqrt(variances))
+        centred = dense(matrix) - centre
+        variances, vectors = _leading_eigenvectors(centred @ centred.T)
+        return Spectrum(variances, centred.T @ vectors / variances)
+
+    def scores(self, rows: Integers | slice, most: int | None = None) -> Floats:
+        """(rows, components), where each component has length 1 over all rows."""
+        loadings = self.spectrum.loadings[:, :most]
+        return self.matrix[rows] @ loadings - self._centre @ loadings
+
+    def project(self, values: Floats) -> Floats:
+        """(components, columns): the coordinates of `values` (rows, columns)."""
+        return self.spectrum.loadings.T @ (self.matrix.T @ (values - values.mean(axis=0)))
+
+    @cached_property
+    def leverages(self) -> Floats:
+        """Of each row, in a linear regression on all columns."""
+        parts = blocks(self.table.n_rows, len(self.owners))
+        return np.concatenate([(self.scores(rows) ** 2).sum(axis=1) for rows in parts])
 
     @cached_property
     def components(self) -> Floats:
-        """(rows, components): the principal components of the columns, largest first."""
-        matrix, width = self.columns[0], len(self.scatter)
-        if not width:
-            return matrix
-        leading = max(0, width - _MOST_COMPONENTS), width - 1
-        scores = matrix @ linalg.eigh(self.scatter, subset_by_index=leading)[1][:, ::-1]
-        return scores - scores.mean(axis=0)
+        """(rows, components): the largest, on the scale of the columns."""
+        lengths = np.sqrt(self.spectrum.variances[:_MOST_COMPONENTS])
+        return self.scores(slice(None), len(lengths)) * lengths
+
+
+def _leading_eigenvectors(gram: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues that are not rounding errors, largest first, and their vectors."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = np.flatnonzero(values > 1e-9 * values.max(initial=1))[::-1]
+    return values[kept], vectors[:, kept]
+
+
+def within_strata(values: Floats, stratum: Integers) -> Floats:
+    """(rows, columns), less the mean of each row's stratum."""
+    sizes = np.bincount(stratum)
+    return values - np.column_stack([(np.bincount(stratum, v) / sizes)[stratum] for v in values.T])
 
 
 def quantiles(values: Floats, n_groups: int) -> Floats:

@@ -9,18 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import chdtrc
 
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.residuals.regression import Fit
-from pgmx.algorithms.residuals.regressors import Regressors, strata
+from pgmx.algorithms.residuals.regressors import Regressors
 
 _MOST_STATES = 20  # of a label; rarer ones count as one
 _KERNEL_PENALTY = 0.2
 # Rows are smoothed in blocks. Rows times the block's size is at most this, within these sizes.
 _KERNEL_CELLS, _BLOCK_SIZES = 8_000_000, (400, 2_500)
-_BOUNDARY_LEVEL = 1e-3
 
 
 class Residuals(NamedTuple):
@@ -41,45 +39,37 @@ def one_hot(codes: Integers) -> Floats:
     return (codes[:, None] == (states[-1:] if len(states) == 2 else states)) * 1.0
 
 
-def boundary_suffices(regressors: Regressors, targets: Floats, boundary: Sequence[int]) -> bool:
-    """Whether the other features, taken together, say nothing more about a label.
-
-    The search for a boundary tries one feature at a time, and loses its power as strata multiply.
-    This is the score test of a variance component for all of them (Goeman et al. 2006).
-    """
-    matrix = regressors.columns[0]
-    if not matrix.shape[1]:
-        return True
-    stratum = strata(regressors.codes[list(boundary)])
-    means = np.column_stack([np.bincount(stratum, target) for target in targets.T])
-    residuals = targets - (means / np.bincount(stratum)[:, None])[stratum]
-    distances, freedom = regressors.spread
-    statistics, expected = ((matrix.T @ residuals) ** 2).sum(axis=0), distances @ residuals**2
-    p_values = chdtrc(freedom, freedom * statistics / np.maximum(expected, 1e-9))
-    return bool(p_values.min() * len(p_values) > _BOUNDARY_LEVEL)
-
-
 def residuals_of(
     regressors: Regressors, targets: Floats, fits: Sequence[Fit], smooth: bool = True
-) -> Residuals:
-    """A residual is zero in the rows that lack one of its fit's features."""
-    known = np.column_stack([~regressors.missing(fit.features) for fit in fits])
+) -> tuple[Residuals, Floats | None]:
+    """A residual is zero in the rows that lack one of its fit's features.
+
+    If they were smoothed, also the share of a sum of squares that this leaves: along each principal
+    component of the features, and then across them all.
+    """
+    known = np.column_stack([regressors.table.known[fit.features].all(axis=0) for fit in fits])
     fitted = np.column_stack([fit.probabilities for fit in fits])
     shrinkage = np.sqrt(1 - np.column_stack([fit.leverages for fit in fits]))
     values, variances = (targets - fitted) * known, fitted * (1 - fitted) * shrinkage * known
-    inflation = np.ones((len(targets), 1))
+    inflation, smoothed = np.ones((len(targets), 1)), None
     if smooth and regressors.components.size:
         size = np.clip(_KERNEL_CELLS // len(targets), *_BLOCK_SIZES)
+        along, in_all = np.zeros(len(regressors.spectrum.variances)), 0.0
         for rows in _blocks(regressors.components, np.arange(len(targets)), size):
-            smoother, inflation[rows] = _leave_one_out(regressors.columns[0][rows])
+            smoother, inflation[rows] = _leave_one_out(regressors.matrix[rows])
             values[rows] = smoother @ values[rows].astype(np.float32)
             variances[rows] = smoother**2 @ variances[rows].astype(np.float32)
+            along += ((smoother @ regressors.scores(rows).astype(np.float32)) ** 2).sum(axis=0)
+            in_all += float(np.vdot(smoother, smoother))
+        smoothed = np.r_[
+            along, max(in_all - along.sum(), 0) / max(len(targets) - 1 - len(along), 1)
+        ]
     values *= known
     # Fitting ties the rows' residuals together, which adds to the variance of a sum over rows.
     squares, variances = inflation * values**2 / shrinkage, inflation * variances * known
     # A fit that is too sure of itself must not make a test too sure.
     variances *= np.maximum(1, squares.sum(axis=0) / (variances.sum(axis=0) + 1e-12))
-    return Residuals(values, squares, variances, fitted)
+    return Residuals(values, squares, variances, fitted), smoothed
 
 
 def _blocks(components: Floats, rows: Integers, size: int) -> Iterator[Integers]:

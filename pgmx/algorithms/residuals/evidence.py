@@ -1,0 +1,141 @@
+"""Pairs of labels given all features: by counts where a boundary suffices, else by residuals."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgmx._blas import one_blas_thread
+from pgmx.algorithms.label_factors.searches import Neighbourhood, Search, composition_neighbourhood
+from pgmx.algorithms.label_factors.significance import PValues, are_copies
+from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.residuals.boundaries import allowing_for_the_rest, boundary_suffices
+from pgmx.algorithms.residuals.boundary_effects import BoundaryEffects
+from pgmx.algorithms.residuals.effects import Effect, log_table_probability
+from pgmx.algorithms.residuals.pair_tests import (
+    PairTests,
+    covariance_log_p,
+    or_changing_sign,
+    residual_tests,
+)
+from pgmx.algorithms.residuals.regression import Fit, fit_target
+from pgmx.algorithms.residuals.regressors import Regressors, strata
+from pgmx.algorithms.residuals.smoothing import one_hot, residuals_of
+from pgmx.algorithms.residuals.weak_features import outnumber_rows, weak_feature_bias
+from pgmx.data.dataset import Dataset
+
+Run = Callable[[Callable[[Any, Any], Any], Any, Sequence[Any], str], list[Any]]
+"""`run(task, shared, items, title)` gives `task(shared, item)` for each item."""
+Proposals = Mapping[tuple[int, int], list[int]]
+"""Pairs of labels that a search found dependent, and the variables that it was given."""
+
+
+class Evidence(NamedTuple):
+    """What a search found. Labels are known by their positions, and features as variables."""
+
+    p_values: PValues
+    features: list[list[int]]
+    effect: Callable[[int, int], Effect | None]
+    """Of a pair, in the first label's test."""
+    residuals: Callable[[int], Floats]
+    """(rows, targets) of a label."""
+    doubtful: PValues | None = None
+    """Where the features outnumber the rows: what the tests say if the fits are trusted."""
+
+    @classmethod
+    def of(cls, table: Dataset, labels: list[int], found: Sequence[Neighbourhood]) -> "Evidence":
+        effects = BoundaryEffects(table, labels, found)
+        features = [own.features for own in found]
+        return cls(PValues.of(found), features, effects.effect, effects.residuals)
+
+
+def given_all_features(table: Dataset, search: Search, run: Run) -> Evidence:
+    """`table` keeps its numbers, and `search` tests its bins."""
+    found = run(composition_neighbourhood, search, range(len(search.labels)), "ILF-Compo")
+    features = sorted(set(search.features).intersection(table.varying.tolist()))
+    place = {variable: index for index, variable in enumerate(features)}
+    regressors = Regressors(table.select(features))
+    targets = [one_hot(table.codes[label]) for label in search.labels]
+    boundaries = [[place[v] for v in own.features] for own in found]
+    with one_blas_thread():
+        suffices = [
+            boundary_suffices(regressors, *own) for own in zip(targets, boundaries, strict=True)
+        ]
+        by_counts = np.outer(suffices, suffices)
+        counted, effects = PValues.of(found), BoundaryEffects(table, search.labels, found)
+        for i, j in np.argwhere(by_counts & (counted.log_p < math.log(search.alpha))):
+            log_p = counted.log_p[i, j]
+            # The chi-square's tail is too light where two rare labels meet once or twice.
+            if (counts := effects.counts(i, j)) is not None:
+                log_p = max(log_p, log_table_probability(counts))
+            pair = targets[i], targets[j]
+            counted.log_p[i, j] = allowing_for_the_rest(log_p, regressors, *pair, boundaries[i])
+        if by_counts.all():
+            return Evidence(
+                counted, [own.features for own in found], effects.effect, effects.residuals
+            )
+        tests = _fit_labels(regressors, targets, boundaries, run)
+        outcomes = run(residual_tests, tests, range(len(found)), "Residual tests")
+
+    def effect(i: int, j: int) -> Effect | None:
+        return effects.effect(i, j) if by_counts[i, j] else tests.effect(i, j, outcomes[i])
+
+    def beside_counts(log_p: Floats) -> PValues:
+        log_p = np.where(by_counts, counted.log_p, log_p)
+        return PValues(log_p, by_counts & counted.tested_twice, counted.joinable)
+
+    log_p, doubtful = np.array([outcome.log_p_values for outcome in outcomes]), None
+    if outnumber_rows(regressors):
+        doubtful = beside_counts(
+            np.minimum(log_p, tests.by_label(covariance_log_p(tests.residuals)))
+        )
+    return Evidence(
+        beside_counts(log_p),
+        [[features[f] for f in boundary] for boundary in tests.boundaries],
+        effect,
+        lambda label: tests.residuals.values[:, tests.targets(label)],
+        doubtful,
+    )
+
+
+def confirming(
+    evidence: Evidence, table: Dataset, labels: list[int], proposed: Proposals
+) -> PValues:
+    """Only the pairs that another search proposed may be joined, and copies.
+
+    Labels that are dependent given the features share a factor. Others can still do so, as in an
+    exclusive or, where the sign of their dependence changes with what that search was given.
+    """
+    log_p, tested_twice, _ = (matrix.copy() for matrix in evidence.p_values)
+    valid, joinable = evidence.p_values.valid_log_p(), are_copies(table.codes[labels])
+    for (i, j), given in proposed.items():
+        both_ways = [i, j], [j, i]
+        joinable[both_ways] = True
+        if states := [variable for variable in given if variable not in table.numbers]:
+            residuals, stratum = map(evidence.residuals, (i, j)), strata(table.codes[states])
+            log_p[both_ways] = or_changing_sign(valid[i, j], stratum, *residuals)
+            tested_twice[both_ways] = False
+    return PValues(log_p, tested_twice, joinable)
+
+
+def _fit_labels(
+    regressors: Regressors, targets: list[Floats], boundaries: list[list[int]], run: Run
+) -> PairTests:
+    _ = regressors.components  # computed once, before the tasks share it
+    items = [(y, known) for ys, known in zip(targets, boundaries, strict=True) for y in ys.T]
+    fits = run(_fit, regressors, items, "Regressions")
+    starts = np.cumsum([0, *(ys.shape[1] for ys in targets)])
+    needed = [
+        sorted({feature for fit in fits[start:stop] for feature in fit.features})
+        for start, stop in pairwise(starts)
+    ]
+    stacked = np.hstack(targets)
+    residuals, smoothed = residuals_of(regressors, stacked, fits)
+    bias = None if smoothed is None else weak_feature_bias(regressors, stacked, fits, smoothed)
+    return PairTests.of(regressors, residuals, starts, needed, bias)
+
+
+def _fit(regressors: Regressors, item: tuple[Floats, list[int]]) -> Fit:
+    return fit_target(regressors, *item)
