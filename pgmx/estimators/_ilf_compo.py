@@ -1,6 +1,6 @@
 """ILF-Compo: label factors from tests of pairs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -190,7 +190,6 @@ def ilf_compo_on_codes(
     found = options.neighbourhoods(composition_neighbourhood, search, labels, "ILF-Compo")
     graph, tests = label_graph(labels, options.judge(PValues.of(found)))
     factors = split_graph(graph, options.max_factor_size)
-    features = [
-        sorted({v for label in factor for v in found[label].features}) for factor in factors
-    ]
+    used: dict[Hashable, list[int]] = dict(enumerate(own.features for own in found))
+    features = [sorted({v for label in factor for v in used[label]}) for factor in factors]
     return LabelFactorization(factors, features, graph)._with_tests(tests)

@@ -114,7 +114,7 @@ def bootstrap_factors(
     pairs = np.argwhere(np.triu(shares, 1) > threshold)
     joined = [(names[i], names[j], shares[i, j]) for i, j in pairs]
     factors = split_weighted(names, joined, options.get("max_factor_size"))
-    strengths = sum(nx.to_numpy_array(own.graph, names) for own in found) / n_resamples
+    strengths: Any = sum(nx.to_numpy_array(own.graph, names) for own in found) / n_resamples
     consensus = LabelFactorization(
         factors,
         _common_features(found, factors, data._data.features, threshold),

@@ -63,5 +63,5 @@ def allowing_for_the_rest(
 
 
 def _rank_outside(regressors: Regressors, boundary: Sequence[int]) -> int:
-    n_inside = np.count_nonzero(np.isin(regressors.owners, boundary))
+    n_inside = int(np.isin(regressors.owners, boundary).sum())
     return max(len(regressors.spectrum.variances) - n_inside, 0)

@@ -108,7 +108,7 @@ def confirming(
     Labels that are dependent given the features share a factor. Others can still do so, as in an
     exclusive or, where the sign of their dependence changes with what that search was given.
     """
-    log_p, tested_twice, _ = (matrix.copy() for matrix in evidence.p_values)
+    log_p, tested_twice = evidence.p_values.log_p.copy(), evidence.p_values.tested_twice.copy()
     valid, joinable = evidence.p_values.valid_log_p(), are_copies(table.codes[labels])
     for (i, j), given in proposed.items():
         both_ways = [i, j], [j, i]

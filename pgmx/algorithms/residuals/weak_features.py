@@ -4,7 +4,7 @@ No fit learns hundreds of small effects from a thousand rows, and where two labe
 effects, what their fits both miss looks like a dependence. Yet the two can be told apart. Along a
 principal component of variance d, the product of the labels has the mean s + g d, where s is their
 own covariance and g that of their effects. So a regression on d estimates g, though no single
-effect is known (Haseman and Elston 1972). What the fits let through of g is the bias of the test.
+effect is known (a Haseman-Elston regression). The test's bias is what the fits leave of g.
 
 The regression needs components of unlike variance. As the features come to outnumber the rows, all
 variances become alike, and then no test can tell s from g.
@@ -81,7 +81,7 @@ def _slope_contrast(variances: Floats, sizes: Floats) -> Floats:
     """The coefficients that give the slope of a weighted regression on `variances`."""
     weights = (1 + _SIGNAL_TO_NOISE * variances / np.average(variances, weights=sizes)) ** -2
     centred = variances - np.average(variances, weights=weights * sizes)
-    return weights * centred / max((weights * sizes) @ centred**2, 1e-9)
+    return weights * centred / np.maximum((weights * sizes) @ centred**2, 1e-9)
 
 
 def _link_factor(shares: Floats, covariances: Floats) -> Floats:
