@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from pgmx.datasets import make_label_factors
 from pgmx.inference import FGFM, FLP, is_exact
 from pgmx.models import FactorizedModel
-from tests.inference.networks import bayesian_network, weights
+from tests.inference.networks import bayesian_network, expected_f, weights
 
 
 @pytest.fixture(scope="module", params=["powerset", "chain"])
@@ -62,6 +62,10 @@ def test_a_hub_that_may_leave_its_labels_to_chance_equals_the_full_joint(row):
     assert [p for _, p in ranking] == pytest.approx(np.sort(joint, None)[:-13:-1] / joint.sum())
     for states, p in ranking:
         assert joint[tuple(states.values())] / joint.sum() == pytest.approx(p)
+    sets = list(np.ndindex(joint.shape))
+    scores = expected_f(dict(zip(sets, joint.ravel() / joint.sum(), strict=True)), [1] * 7, sets)
+    _, found = FGFM(network).f_measure_query(labels[1:], row, return_expected_f=True)
+    assert found == pytest.approx(scores.max())
 
 
 def test_such_hubs_are_exact_with_any_number_of_labels():

@@ -36,7 +36,7 @@ INPUTS = {
     "queried set": (ROW | {"member": {True}}, None),
     "do a state": (GAPS.drop(columns="region"), {"region": "east"}),
     "do over a column": (GAPS, {"region": "east", "visits": 9}),
-    "do over a cell": (ROW, {"age": 30}),
+    "do over a cell": (ROW, pd.Series({"age": 30})),
     "do over a set": (ROW | {"region": {"north"}}, {"region": "east"}),
 }
 

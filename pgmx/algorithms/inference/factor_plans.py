@@ -39,8 +39,8 @@ class Plan(NamedTuple):
 
 def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
     """Raises TooLarge if the plan passes `max_cells`."""
-    # Only a mode needs the closed form for labels left to chance: any sum can take them first.
-    hub = Hub.find(network, factor, may_leave_to_chance=task in (Task.MODES, Task.RANKING))
+    # Labels left to chance have no closed form for a joint or for draws. Elimination serves those.
+    hub = Hub.find(network, factor, may_leave_to_chance=task not in (Task.JOINT, Task.MARGINALS))
     if hub is None:
         return _elimination_plan(network, factor, task, max_cells)
     plan = _elimination_plan(network, hub.around, Task.JOINT, max_cells)

@@ -73,14 +73,14 @@ def quantiles(question: Question, levels: np.ndarray) -> pd.DataFrame:
 
 def imputed(asker: Asker, rows: Any, do: Values, **options: Any) -> pd.DataFrame:
     """A copy of the rows, with `estimates` in their gaps."""
-    rows = as_table(rows)
+    rows = {} if rows is None else as_table(rows)
     if isinstance(rows, Mapping | pd.Series):
         refuse_columns(rows)
         cells = [as_column([cell]) for _, cell in rows.items()]
         rows = frame_of(list(rows.keys()), cells, pd.RangeIndex(1))
     question = asker.about_evidence(rows, do, **options)
     variables, gaps = question.seen.variables, question.seen.codes < 0
-    if forced := [j for j, name in enumerate(rows.columns) if name in dict(do or {})]:
+    if forced := [j for j, name in enumerate(rows.columns) if do is not None and name in do]:
         gaps[:, forced] = read_evidence(rows.iloc[:, forced], asker.schema).codes < 0
     gappy = np.flatnonzero(gaps.any(axis=0)).tolist()
     with question.solving() as posterior:
