@@ -67,7 +67,7 @@ class Batch:
                     check_time()
                     self.patterns.append(self._plan_pattern(self.codes[row], plan))
                 except Refusal as refusal:
-                    refusal.row = self.first_rows[row]
+                    refusal.row = int(self.first_rows[row])
                     raise
                 bar.update()
         n_anytime = [sum(self.plans[f].anytime for f in p.factors) for p in self.patterns]
