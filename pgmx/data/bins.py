@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgmx.data.cells.times import likely_clocks
 from pgmx.data.columns import MISSING
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
@@ -38,6 +39,8 @@ def _read_bins(name: Hashable, bins: Any) -> int | Floats:
         check_count(bins, f"n_bins[{name!r}]", least=2)
         return int(bins)
     edges = np.asarray(bins)
+    if edges.ndim == 1 and len(clocks := likely_clocks(list(bins))) == 1:
+        edges = clocks[0].parse(list(bins))
     if edges.dtype.kind in "iuf" and edges.ndim == 1 and (np.diff(edges.astype(float)) > 0).all():
         edges = edges[np.isfinite(edges)]  # pandas.cut wants the outer ends too
         if len(edges):

@@ -59,8 +59,12 @@ class Column:
 
     @property
     def varies(self) -> bool:
-        known = self.codes[self.codes >= 0]
-        return self.kind is not Kind.IDENTIFIER and bool(len(known) and known.min() < known.max())
+        if self.kind is Kind.IDENTIFIER or len(self.values) < 2:
+            return False
+        # Only declared states can be absent from the rows.
+        return not self.is_declared or bool(
+            ((self.codes >= 0) & (self.codes < self.codes.max())).any()
+        )
 
     def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
         return sizes_of(self.codes, len(self.values), counts)
@@ -209,7 +213,8 @@ def _read_numbers(column: Column, decimal_of_table: Callable[[], str], had_marks
     if odd and column.kind is None:
         # Letters after whole numbers make codes, such as seats. Other units make a mistake.
         n_codes = sum(cell is None or cell.digits.isdigit() for cell in odd.values())
-        if 2 * n_codes >= len(values) or (is_plain and len(odd) >= FEW_VALUES):
+        are_many = n_codes >= FEW_VALUES and (is_plain or 4 * n_codes >= len(values))
+        if are_many or 2 * n_codes >= len(values):
             return False
     if odd:
         return _keep_or_refuse(column, list(odd), "numbers")
@@ -226,7 +231,10 @@ def _read_numbers(column: Column, decimal_of_table: Callable[[], str], had_marks
         order = column.sizes().argsort(kind="stable")
         column.texts = {floats[k]: values[k].strip() for k in order}
     column.replace(floats)
-    column.changes.append("text is read as numbers" + f" in {notation.unit}" * bool(notation.unit))
+    if written:
+        column.changes.append(
+            "text is read as numbers" + f" in {notation.unit}" * bool(notation.unit)
+        )
     return True
 
 

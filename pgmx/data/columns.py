@@ -57,7 +57,7 @@ def are_ids(sizes: NDArray[Any]) -> bool:
     if len(sizes) < FEW_VALUES:
         return False
     typical = np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")
-    return bool(typical < _FEW_ROWS and len(sizes) > _FEW_ROWS * typical)
+    return bool(typical < _FEW_ROWS and len(sizes) >= _FEW_ROWS * typical)
 
 
 def sizes_of(codes: NDArray[Any], n_values: int, counts: Any = None) -> NDArray[Any]:
@@ -134,7 +134,7 @@ def in_order(codes: NDArray[Any], values: NDArray[Any]) -> tuple[NDArray[Any], N
 def are_whole(values: NDArray[Any]) -> bool:
     if values.dtype.kind != "f":
         return values.dtype.kind in "iu"
-    return bool(((values == np.round(values)) & (np.abs(values) < 2**53)).all())
+    return bool(((values == np.round(values)) & (np.abs(values) < np.float64(2**53))).all())
 
 
 def as_states(values: NDArray[Any]) -> tuple[Hashable, ...]:

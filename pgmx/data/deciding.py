@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from pgmx.data.columns import (
     kind_of,
 )
 from pgmx.data.fields import ANY_STATE, Field, dtype_name
-from pgmx.data.frames import as_column
+from pgmx.data.frames import as_objects
 from pgmx.data.names import list_names, name_order
 from pgmx.data.numeric import quantities
 from pgmx.data.state_lookup import read_states
@@ -45,13 +46,12 @@ def read_columns(
     names, state_names = frame.columns.tolist(), state_names or {}
     declared, kinds = set(kinds), {**kinds, **dict.fromkeys(binned, Kind.CONTINUOUS)}
     flags = {column.name: column for column in _flags(frame) if column.name not in kinds}
-    columns = []
-    for position, name in enumerate(names):
-        if name in flags:
-            columns.append(flags[name])
-        else:
-            cells = pd.Series(frame.iloc[:, position], name=name, copy=False)
-            columns.append(_start(cells, kinds.get(name), state_names.get(name)))
+    others = frame.iloc[:, [name not in flags for name in names]] if flags else frame
+    started = {
+        name: _start(cells, kinds.get(name), state_names.get(name))
+        for name, cells in others.items()
+    }
+    columns = [flags.get(name) or started[name] for name in names]
     texts = [c for c in columns if c.values.dtype.kind == "O" and c.kind is not Kind.DISCRETE]
 
     @cache
@@ -89,10 +89,10 @@ def _start(cells: pd.Series, kind: Kind | None, states: Sequence[Hashable] | Non
             raise ValueError(
                 f"Column {name!r} has values outside its state_names: {list_names(unseen)}."
             )
-        return Column(name, dtype, codes, as_column(states).to_numpy(), Kind.DISCRETE, True)
+        return Column(name, dtype, codes, as_objects(states), Kind.DISCRETE, True)
     if not is_categorical(dtype) or kind is Kind.CONTINUOUS:
         return cleaning.as_it_is(cells, kind)
-    values = as_column(as_states(dtype.categories.to_numpy())).to_numpy()
+    values = as_objects(as_states(dtype.categories.to_numpy()))
     column = Column(name, dtype, cells.array.codes, values, Kind.DISCRETE, True)
     if kind is None:
         column.is_ordered = bool(dtype.ordered) and len(values) > 2
@@ -216,7 +216,7 @@ def _probes(columns: Sequence[Column], counts: np.ndarray | None) -> tuple[np.nd
 def settle(column: Column) -> None:
     """Whole numbers in text that name states, and do not measure, stay as they were written."""
     if column.kind is not Kind.CONTINUOUS and column.texts:
-        column.values = as_column([column.texts[v] for v in column.values.tolist()]).to_numpy()
+        column.values = as_objects([column.texts[v] for v in column.values.tolist()])
         column.changes = [c for c in column.changes if not c.startswith("text is read")]
         column.texts = {}
         if are_ids(column.sizes()):
@@ -225,22 +225,21 @@ def settle(column: Column) -> None:
 
 def field_of(column: Column) -> Field:
     """All that a model needs to know about the column."""
-    field = Field(column.name, dtype_name(column.dtype), notation=column.notation)
+    name, dtype = column.name, dtype_name(column.dtype)
     if column.kind is Kind.IDENTIFIER or not len(column.values):
-        return Field(column.name, field.dtype, (ANY_STATE,))
-    field = field._replace(gap_codes=column.gap_codes)
+        return Field(name, dtype, (ANY_STATE,))
+    written: dict[str, Any] = {"notation": column.notation, "gap_codes": column.gap_codes}
     if column.kind is Kind.DISCRETE:
         is_quantity = column.is_ordered and not is_categorical(column.dtype)
-        return field._replace(states=as_states(column.values), is_quantity=is_quantity)
+        return Field(name, dtype, as_states(column.values), is_quantity=is_quantity, **written)
     values = column.values.astype(float)
     exact = (
         n
         for n in range(_MOST_DECIMALS + 1)
         if all((part.round(n) == part).all() for part in (values[:FEW_VALUES], values))
     )
-    return field._replace(
-        decimals=next(exact, None), span=(float(values[0]), float(values[-1])), clock=column.clock
-    )
+    span = float(values[0]), float(values[-1])
+    return Field(name, dtype, None, next(exact, None), span=span, clock=column.clock, **written)
 
 
 def empty_rows(columns: Sequence[Column]) -> np.ndarray:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from pgmx.data.cells.marks import is_gap_mark
 from pgmx.data.cells.numbers import Notation, is_number
 from pgmx.data.cells.times import Clock, clock_of_dtype, likely_clocks
 from pgmx.data.columns import MISSING, UNSEEN, distinct_values
-from pgmx.data.frames import as_column
+from pgmx.data.frames import as_column, as_objects
 from pgmx.data.names import list_names
 from pgmx.data.state_lookup import find_states, read_states
 from pgmx.exceptions import DataWarning
@@ -243,11 +244,16 @@ class Field(NamedTuple):
             numbers = pd.to_numeric(as_column(states), errors="coerce").dropna()
             spellings = [*numbers.tolist(), *spellings]
         spelt = dict(zip(find_states(spellings, states), spellings, strict=True))
-        return as_column([spelt.get(code, state) for code, state in enumerate(states)]).to_numpy()
+        return as_objects([spelt.get(code, state) for code, state in enumerate(states)])
 
 
 def dtype_name(dtype: Any) -> str:
-    return ORDERED if getattr(dtype, "ordered", False) else str(dtype)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return ORDERED if dtype.ordered else "category"
+    return _name(dtype) if isinstance(dtype, np.dtype) else str(dtype)
+
+
+_name = lru_cache(str)  # NumPy builds a name anew each time, which a wide table feels
 
 
 def _only(clocks: list[Clock]) -> Clock | None:

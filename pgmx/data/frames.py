@@ -82,9 +82,13 @@ def one_row(x: Any) -> Any:
     return x
 
 
+def as_objects(values: Any) -> np.ndarray:
+    """An array of exactly these objects, even if they are tuples or lists."""
+    return np.fromiter(values, object, len(values))
+
+
 def as_column(values: Any, name: Hashable = None) -> pd.Series:
-    """A column of exactly these objects, even if they are tuples or lists."""
-    return pd.Series(np.fromiter(values, object, len(values)), dtype=object, name=name)
+    return pd.Series(as_objects(values), dtype=object, name=name)
 
 
 def flat_index(names: Any) -> pd.Index:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,14 +30,14 @@ def kind_name(column: Column) -> str:
     return "ordered states" if column.is_ordered else "states"
 
 
-def summary(columns: Sequence[Column]) -> pd.DataFrame:
-    rows = [
-        (kind_name(c), len(c.values), np.count_nonzero(c.codes < 0) / len(c.codes), c.changes)
-        for c in columns
-    ]
-    index = pd.Index([column.name for column in columns], tupleize_cols=False)
-    table = pd.DataFrame(rows, index, ["kind", "values", "gaps", "changes"])
-    return table.assign(changes=table["changes"].map("; ".join))
+def facts(columns: Sequence[Column]) -> dict[str, list[Any]]:
+    """What `describe` shows."""
+    return {
+        "kind": [kind_name(column) for column in columns],
+        "values": [len(column.values) for column in columns],
+        "gaps": [np.count_nonzero(column.codes < 0) / len(column.codes) for column in columns],
+        "changes": ["; ".join(column.changes) for column in columns],
+    }
 
 
 def changes(columns: Sequence[Column]) -> list[str]:
@@ -53,11 +54,11 @@ def changes(columns: Sequence[Column]) -> list[str]:
     return sentences
 
 
-def unused(columns: Sequence[Column]) -> list[str]:
+def unused(columns: Sequence[Column], kinds: Sequence[str]) -> list[str]:
     """A sentence for each kind of column that can depend on nothing."""
     names: dict[str, list[Hashable]] = defaultdict(list)
-    for column in columns:
-        names[kind_name(column)].append(column.name)
+    for column, kind in zip(columns, kinds, strict=True):
+        names[kind].append(column.name)
     sentences = [
         f"These columns are {kind}, so they depend on nothing: {listed(names[kind])}."
         for kind in ("constant", "empty")

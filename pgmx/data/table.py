@@ -40,7 +40,8 @@ class Reading(NamedTuple):
     schema: Schema
     """In the order of the user's columns."""
     table: Dataset
-    summary: pd.DataFrame
+    facts: dict[str, list[Any]]
+    """A list for each heading of `describe`."""
     changes: list[str]
     """Sentences on the cells that were changed."""
     notes: list[str]
@@ -130,8 +131,9 @@ def read_cells(
         f._replace(bin_edges=tuple(table.bin_edges[f.name].tolist())) if not f.states else f
         for f in fields
     ]
-    notes = [*report.unused(columns), *notes, *_empty_ends(table, bins)]
-    return Reading(Schema(fields), table, report.summary(columns), report.changes(columns), notes)
+    facts = report.facts(columns)
+    notes = [*report.unused(columns, facts["kind"]), *notes, *_empty_ends(table, bins)]
+    return Reading(Schema(fields), table, facts, report.changes(columns), notes)
 
 
 def _dataset(
@@ -159,7 +161,8 @@ def _dataset(
             )
         if not field.is_ignored:
             codes[variable] = found
-            codes[variable, found < 0] = len(states)
+            if found.min() < 0:
+                codes[variable, found < 0] = len(states)
         all_states.append(states)
     masks = design.interventions
     return Dataset(
@@ -178,15 +181,15 @@ def _dataset(
 
 def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[Design, float]:
     """The design with weights that discount copies, and the share of a row that each is worth."""
-    used = sorted((c for c in columns if c.varies), key=lambda column: name_order(column.name))
-    fine = [
-        v
-        for v, column in enumerate(used)
-        if column.kind is Kind.CONTINUOUS
-        or (are_whole(column.values) and len(column.values) > MOST_ORDERED)
-    ]
-    if not fine:
+
+    def is_fine(column: Column) -> bool:
+        has_many = len(column.values) > MOST_ORDERED and are_whole(column.values)
+        return (has_many or column.kind is Kind.CONTINUOUS) and column.varies
+
+    if not any(map(is_fine, columns)):
         return design, 1.0
+    used = sorted((c for c in columns if c.varies), key=lambda column: name_order(column.name))
+    fine = [v for v, column in enumerate(used) if is_fine(column)]
     codes = np.zeros((len(used), len(used[0].codes)), np.int16)
     for v, column in enumerate(used):
         codes[v] = 0 if column.kind is Kind.CONTINUOUS else column.codes

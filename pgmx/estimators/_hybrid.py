@@ -106,7 +106,7 @@ class HybridLearner(Stored, StructureEstimator):
         rain   states  0.00
         depth  number  0.25
         """
-        return self._reading.summary.copy()
+        return pd.DataFrame(self._reading.facts, pd.Index(self.variables, tupleize_cols=False))
 
     def estimate(
         self,

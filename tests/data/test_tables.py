@@ -71,6 +71,8 @@ def test_every_form_of_a_table_gives_the_same_graph(alarm_rows, form, gaps):
         ([f"patient {i}" for i in range(50)], "identifier"),
         ([f"{i} High Street" for i in range(200)] * 3, "identifier"),
         ([f"p{i}" for i in range(500)] * 8, "identifier"),
+        ([str(1000 + 37 * i) for i in range(150)] * 4, "identifier"),
+        ([f"192.168.{i}.{j}" for i, j in RNG.integers(255, size=(300, 2))], "identifier"),
         (pd.Categorical([f"p{i}" for i in range(500)] * 8), "states"),
         ([f"town {i}" for i in range(500)] * 20, "states"),
         ([f"town {i}" for i in RNG.zipf(1.3, 2000)], "states"),

@@ -42,7 +42,16 @@ FORMS = {
     "local moments": MOMENTS.dt.strftime("%m/%d/%Y %I:%M %p"),
 } | {
     form: DAYS.dt.strftime(form)
-    for form in ("%Y-%m-%d", "%Y-%m", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%B %d, %Y")
+    for form in (
+        "%Y-%m-%d",
+        "%Y-%m",
+        "%b %Y",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%d-%b-%y",
+        "%B %d, %Y",
+    )
 }
 
 
@@ -97,6 +106,11 @@ def test_evidence_may_write_a_date_in_any_way():
         assert len(answers) == 1 and answers.pop() > 0.9
         with pytest.raises(ValueError, match="2023"):
             FLP(network).query(["late"], {"when": 2023}, **QUIET)
+
+
+def test_cut_points_may_be_dates():
+    binned = H2PC(table(DAYS), n_bins={"when": ["2022-01-01"]}).data.when
+    assert ((binned == "bin1") == (DAYS <= "2022-01-01")).all()
 
 
 def test_a_day_that_may_be_a_month_is_refused():

@@ -9,17 +9,20 @@ import numpy as np
 _CODE = re.compile(r"-?(9{2,}(\.9+)?|9+[5-8]|7{2,}|8{2,})|-[1-9]|-9\.9+")
 # These can be a code with no other beside them.
 _ALONE = re.compile(r"-?(9{2,}(\.9+)?|9{2,}[78]|7{3,}|8{3,})|-[19]|-9\.9+")
-# A log Bayes factor: how clearly rows must resemble those of the largest values.
-_CLEARLY = 5
+# Log Bayes factors: for a column to tell the largest values' rows from others, and for coded rows
+# to be like them. A lower second one keeps a top code on fewer rows, and more often a lone 9999.
+_RELATED, _ALIKE = 5, 2
 
 
 def is_code(value: float, alone: bool = False) -> bool:
-    return bool((_ALONE if alone else _CODE).fullmatch(f"{value:.15g}"))
+    # As a 32-bit float, 999.9 is right to seven digits.
+    digits = 15 if float(value).is_integer() else 7
+    return bool((_ALONE if alone else _CODE).fullmatch(f"{value:.{digits}g}"))
 
 
 def is_far(value: float, least: float, greatest: float, of_many: bool = True) -> bool:
     """Whether it lies further out than the range is wide, or is the one negative among many."""
-    distance = max(least - value, value - greatest)
+    distance = max(least - float(value), float(value) - greatest)
     if of_many and value < 0 <= least:
         return distance > 1
     return distance > greatest - least and value != -1
@@ -34,11 +37,11 @@ def far_codes(values: np.ndarray, of_many: bool) -> tuple[list[float], list[floa
         return [], []
     if 2 * sum(f"{value:.15g}".endswith("9") for value in rest) > len(rest):  # prices
         return [], []
-    least, greatest = rest[0], rest[-1]
+    least, greatest = float(rest[0]), float(rest[-1])
     while low and not is_far(low[-1], least, greatest, of_many):
-        least = low.pop()
+        least = float(low.pop())
     while high and not is_far(high[-1], least, greatest, of_many):
-        greatest = high.pop()
+        greatest = float(high.pop())
     low, high = (
         [float(code) for code in end] if any(is_code(code, alone=True) for code in end) else []
         for end in (low, high)
@@ -57,9 +60,9 @@ def is_top_code(values: np.ndarray, coded: np.ndarray, probes: np.ndarray) -> bo
     top = top if len(top) else rest[values[rest] == threshold]
     centre = probes[rest].mean(axis=0)
     direction = probes[top].mean(axis=0) - centre
-    direction *= len(top) * direction**2 / 2 > _CLEARLY
+    direction *= len(top) * direction**2 / 2 > _RELATED
     if not direction.any():
         return False
     scores = probes @ direction - centre @ direction
     at_top, at_code = scores[top].mean(), scores[coded].mean()
-    return bool(coded.sum() * at_top * (at_code - at_top / 2) > _CLEARLY * scores[rest].var())
+    return bool(coded.sum() * at_top * (at_code - at_top / 2) > _ALIKE * scores[rest].var())

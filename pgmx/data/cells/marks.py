@@ -5,9 +5,10 @@ from collections.abc import Collection, Hashable
 from typing import Any
 
 _DASHES = {"-", "--", "---", "–", "—", "−"}
-_MARKS = _DASHES | {
+_WORDS = {"unknown", "missing", "not available"}
+_MARKS = _DASHES | _WORDS | {
     "", "?", "??", "???", "*", ".", "..", "...", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null",
-    "\\n", "unknown", "missing", "not available", "0000-00-00", "9999-12-31",
+    "\\n", "0000-00-00", "9999-12-31",
 }  # fmt: skip
 _SPREADSHEET_ERROR = re.compile(r"#[\w/¡¿]+[!?]|#n/?[adv]|#{3,}|err:\d+")
 
@@ -37,8 +38,9 @@ def _belongs(mark: str, others: set[str]) -> bool:
         return 2 * len(alike) > len(others)
     if mark in _DASHES and any("+" in other and set(other) <= set("+-/") for other in others):
         return True
-    is_tick_box = len(others) == 1 and not any(map(str.isdigit, min(others)))
-    return is_tick_box and (mark in _DASHES or not mark)
+    # The other half of a pair: a box left blank beside "x", or "missing" beside "present".
+    is_pair = len(others) == 1 and not any(map(str.isdigit, min(others)))
+    return is_pair and (mark in _DASHES or mark.casefold() in _WORDS or not mark)
 
 
 def _case(text: str) -> list[bool]:

@@ -18,12 +18,17 @@ import pandas as pd
 from pgmx._stored import stored_as
 from pgmx.data.cells.spellings import trimmed
 
-_MONEY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN"
+_MONEY = (
+    r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|(?:kr|Rs|Rp)\.?"
+)
+# One word, as in "kg" and "mg/dL", so that "12 High Street" has none.
+_UNIT = r"(?:(?:sq|cu|fl)\.?\ )?[^\W\d_]+[23]?\.?"
 _CURRENCY = re.compile(_MONEY, re.IGNORECASE)
 _CELL = re.compile(
     rf"""'?(?P<before>[-+(]?)\ ?(?P<currency>{_MONEY})?\ ?(?P<inside>[-(]?)
     (?P<digits>[.,]?[0-9](?:[0-9.,']|\ (?=[0-9]))*)(?P<exponent>[eE][-+]?[0-9]+)?(?P<close>\)?)
-    \ ?(?P<unit>{_MONEY}|[%‰]|°\ ?[CF]?|[^\W\d_]+[23]?(?:/\w+)?\.?)?\ ?(?P<after>[-)]?)""",
+    \ ?(?P<unit>(?:{_MONEY}|[%‰]|°\ ?[CF]?|{_UNIT})?(?:(?:/|\ ?per\ ){_UNIT})?)
+    \ ?(?P<after>[-)]?)""",
     re.VERBOSE,
 )
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}

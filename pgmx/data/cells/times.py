@@ -25,7 +25,7 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOCAL = re.compile(
     rf"""(?P<day>\d{{4}}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3\d{{4}}
     | \d\d?/\d\d?/\d\d | \d\d([-.])\d\d\4\d\d
-    | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(\d\d)? | {_MONTH}\ \d\d?,?\ \d{{4}})"""
+    | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(\d\d)? | {_MONTH}\ (\d\d?,?\ )?\d{{4}})"""
     + _AT.replace(" ", r"\ "),
     re.VERBOSE | re.IGNORECASE,
 )
@@ -137,7 +137,7 @@ class Clock(NamedTuple):
 
     def _dates(self, seconds: np.ndarray) -> pd.Series:
         # A month is written by cutting off the day, so the nearest is half a month on.
-        moments = self._moments(seconds + 15 * _DAY * (self.form == "%Y-%m"))
+        moments = self._moments(seconds + 15 * _DAY * (self.form in ("%Y-%m", "%b %Y", "%B %Y")))
         local = moments.dt.tz_localize(None)
         rounded = local.dt.round(pd.Timedelta(microseconds=round(self.step * 1e6)))
         if self.zone and self.step == _DAY:  # midnight, also where the clocks change
@@ -206,7 +206,7 @@ def text_formats(found: re.Match[str]) -> list[str]:
     parts, template = re.findall(r"\w+", day), re.sub(r"\w+", "{}", day)
     year = "%Y" if len(parts[-1]) == 4 else "%y"
     if not day[0].isdigit():
-        orders = [("%b" if len(parts[0]) == 3 else "%B", "%d", year)]
+        orders = [("%b" if len(parts[0]) == 3 else "%B", "%d" if len(parts) > 2 else year, year)]
     elif len(parts[0]) == 4:
         orders = [("%Y", "%m", "%d")]
     elif not parts[1].isdigit():

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from itertools import islice
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_hashable
+from pandas.api.types import is_hashable, is_string_dtype
 
 from pgmx.data.cells.marks import is_gap_mark
-from pgmx.data.cells.numbers import Notation, is_number, take_apart
+from pgmx.data.cells.numbers import is_number, take_apart
 from pgmx.data.cells.spellings import folded
 from pgmx.data.cells.times import clocks_of
 from pgmx.data.frames import SEPARATORS
@@ -26,21 +27,24 @@ _OTHER_SUMMARY = re.compile(r"(mean|average|avg|all|overall|total .*):?")
 
 def check_header(frame: pd.DataFrame) -> None:
     """Refuse a table whose column names were taken from a line above its header."""
-    head = frame.iloc[:_LOOKED_AT, :_LOOKED_AT]
-    if all(dtype.kind in "biufmM" for dtype in head.dtypes) and not _lacks_names(head):
+    dtypes, names = frame.dtypes.tolist()[:_LOOKED_AT], frame.columns[:_LOOKED_AT]
+    if not (any(map(is_string_dtype, dtypes)) or _lacks_names(names)):
         return
+    head = frame.iloc[:_LOOKED_AT, :_LOOKED_AT]
     is_cut = head.shape[1] == 1 or head.index.nlevels > 1
     if is_cut and head.index.dtype.kind == "O" and None in head.index.names:
         # Under a title with too few separators, read_csv makes an index of the first fields.
         levels = head.index.to_frame(index=False)
         head = pd.concat([levels, head.reset_index(drop=True)], axis=1, ignore_index=True)
-    head = head.loc[:, head.notna().any().to_numpy()]
-    rows = head.to_numpy(object, na_value=None).tolist()
-    if head.shape[1] == 1:
+    cells = head.to_numpy(object)
+    is_known = pd.notna(cells)
+    is_used = is_known.any(axis=0)
+    names, rows = head.columns[is_used], np.where(is_known, cells, None)[:, is_used].tolist()  # type: ignore[call-overload]
+    if len(names) == 1:
         rows = _split([row[0] for row in rows]) or []
-    lacks_names = _lacks_names(head)
+    lacks_names = _lacks_names(names)
     for position, row in enumerate(rows):
-        if _is_header(row, rows[position + 1 :], lacks_names or head.shape[1] == 1):
+        if _is_header(row, rows[position + 1 :], lacks_names or len(names) == 1):
             was_headless = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
             line = position + (not was_headless)
             raise ValueError(
@@ -48,15 +52,15 @@ def check_header(frame: pd.DataFrame) -> None:
                 f"Read the file with header={line}, or leave out the lines that hold neither "
                 "names nor data with skiprows=."
             )
-    if lacks_names and head.shape[1] > 2:
+    if lacks_names and len(names) > 2:
         raise ValueError(
-            f"Most columns have no name: {list_names(head.columns, 4)}. Read the file with header= "
+            f"Most columns have no name: {list_names(names, 4)}. Read the file with header= "
             "or skiprows= if its first line is not its header, or else name them."
         )
 
 
-def _lacks_names(head: pd.DataFrame) -> bool:
-    unnamed = [str(name).startswith("Unnamed: ") for name in head.columns[1:].tolist()]
+def _lacks_names(names: pd.Index) -> bool:
+    unnamed = [str(name).startswith("Unnamed: ") for name in names.tolist()[1:]]
     return 2 * sum(unnamed) > len(unnamed)
 
 
@@ -71,14 +75,15 @@ def _split(lines: Sequence[Hashable]) -> list[list[str]] | None:
 
 def _is_header(row: list[Hashable], below: list[list[Hashable]], is_missed: bool) -> bool:
     """Words that stand above numbers; or, where a header `is_missed`, words that seldom recur."""
-    names = [cell for cell in row if isinstance(cell, str) and not is_gap_mark(cell)]
-    if len(below) < 3 or len(names) < max(2, len(row) - 1) or any(map(_is_value, names)):
+    names = {cell for cell in row if isinstance(cell, str) and not is_gap_mark(cell)}
+    if len(below) < 3 or len(names) < max(2, len(row) - 2) or any(map(_is_value, names)):
         return False
-    columns = [[cell for cell in column if cell is not None] for column in zip(*below, strict=True)]
-    pairs = [(name, own) for name, own in zip(row, columns, strict=True) if name in names]
-    if len(set(names)) < len(names) - 1 or 2 * sum(n in map(str, own) for n, own in pairs) >= len(
-        pairs
-    ):
+    pairs = [
+        (name, [cell for cell in column if cell is not None])
+        for name, column in zip(row, zip(*below, strict=True), strict=True)
+        if isinstance(name, str) and name in names
+    ]
+    if 2 * sum(name in map(str, own) for name, own in pairs) >= len(pairs):
         return False
     numeric = [name for name, own in pairs if 2 * sum(map(_is_value, own)) > len(own)]
     repeating = [own for _, own in pairs if 2 * len(set(map(str, own))) <= len(own)]
@@ -111,7 +116,7 @@ def _all_cells(frame: pd.DataFrame, rows: np.ndarray, are_names: bool) -> np.nda
             break
         cells = column.iloc[rows]
         holds = np.zeros(len(rows), bool) if are_names else cells.isna().to_numpy()
-        if pd.api.types.is_string_dtype(cells.dtype) and isinstance(name, str):
+        if is_string_dtype(cells.dtype) and isinstance(name, str):
             texts = {cell for cell in _distinct(cells) if isinstance(cell, str)}
             wanted = [text for text in texts if text.strip() == (name.strip() * are_names)]
             holds = holds | cells.isin(wanted).to_numpy(bool) if wanted else holds
@@ -128,38 +133,41 @@ def _distinct(cells: pd.Series) -> Sequence[Hashable]:
 
 def _summaries(frame: pd.DataFrame, rows: np.ndarray) -> list[int]:
     """The last few of these rows, or the first, if they sum up the others."""
-    if len(rows) < _FEWEST_SUMMED or frame.empty:
+    dtypes = frame.dtypes.tolist()[:_LOOKED_AT]
+    if len(rows) < _FEWEST_SUMMED or not any(d.kind in "iuf" or is_string_dtype(d) for d in dtypes):
         return []
-    asked = [column for _, column in islice(frame.items(), _LOOKED_AT)]
     ends = [*rows[-_MOST_SUMMARIES:].tolist(), int(rows[0])]
-    cells = dict(zip(ends, zip(*(c.iloc[ends].tolist() for c in asked), strict=True), strict=True))
-    numbers: dict[int, np.ndarray] = {}
+    first = rows[1 : min(_LOOKED_AT, len(rows) - _MOST_SUMMARIES)]
+    seen = frame.iloc[[*ends, *first], :_LOOKED_AT].to_numpy(object)
+    cells = dict(zip(ends, seen, strict=False))
+    largest = np.nan_to_num(np.abs(_numbers(seen[len(ends) :]))).max(axis=0)
 
+    @cache
     def numbers_of(place: int) -> np.ndarray:
-        if place not in numbers:
-            numbers[place] = _leniently(asked[place])
-        return numbers[place]
+        column = frame.iloc[:, place]
+        return _numbers(
+            column.to_numpy(float, na_value=np.nan)
+            if column.dtype.kind in "iuf"
+            else column.to_numpy(object)
+        )
 
     def is_summary(row: int, body: np.ndarray) -> bool:
-        own = cells[row]
+        own = cells[row].tolist()
         labels = [
             folded(cell)
-            for cell, column in zip(own, asked, strict=True)
+            for place, cell in enumerate(own)
             if isinstance(cell, str) and _is_label(cell, own)
-            if cell not in _distinct(column.iloc[body])
+            if cell not in _distinct(frame.iloc[body, place])
         ]
         if any(_TOTAL.fullmatch(label) for label in labels):
             return True
         if labels and _is_note(own):
             return True
-        places = [place for place, cell in enumerate(own) if is_number(cell) or take_apart(cell)]
-        # A total is larger than the first rows' sum, which spares most tables all other work.
-        first = body[:_LOOKED_AT]
-        if not labels and not any(
-            _exceeds(*np.split(_leniently(asked[place].iloc[[row, *first]]), [1]))
-            for place in places
-        ):
+        # A total is far above the first rows, which spares most tables all other work.
+        numbers = _numbers(cells[row])
+        if not labels and not (np.abs(numbers) > 2 * largest).any():
             return False
+        places = np.flatnonzero(~np.isnan(numbers)).tolist()
         columns = [(numbers_of(place)[row], numbers_of(place)[body]) for place in places]
         return _sums_up(columns, is_labelled=bool(labels))
 
@@ -181,11 +189,6 @@ def _is_note(row: Sequence[Hashable]) -> bool:
     return is_text and len(row) > 2 and all(is_hashable(c) and pd.isna(c) for c in row[1:])
 
 
-def _exceeds(total: np.ndarray, parts: np.ndarray) -> bool:
-    parts = np.abs(parts[~np.isnan(parts)])
-    return bool(abs(total[0]) > 2 * parts.max(initial=0))
-
-
 def _sums_up(columns: Sequence[tuple[float, np.ndarray]], is_labelled: bool) -> bool:
     """Whether most of these cells are their column's sum, or beside sums or a label its mean."""
     n_sums = n_right = n_telling = 0
@@ -194,14 +197,22 @@ def _sums_up(columns: Sequence[tuple[float, np.ndarray]], is_labelled: bool) -> 
         if not parts.any():
             continue
         is_sum = bool(np.isclose(parts.sum(), cell, rtol=1e-4))
-        n_sums += is_sum and _exceeds(np.array([cell]), parts)
+        n_sums += is_sum and bool(abs(cell) > 2 * np.abs(parts).max())
         n_right += is_sum or bool(np.isclose(parts.mean(), cell, rtol=1e-2))
         n_telling += 1
     return (is_labelled or n_sums > 0) and 2 * n_right >= n_telling > 0
 
 
-def _leniently(column: pd.Series) -> np.ndarray:
-    """The numbers in a column, and NaN for every other cell."""
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(float, na_value=np.nan)
-    return Notation().parse(column.tolist())
+def _numbers(cells: np.ndarray) -> np.ndarray:
+    """NaN for each cell that is not a number."""
+    if cells.dtype != object:
+        return cells
+    return np.array([_number(cell) for cell in cells.flat], float).reshape(cells.shape)
+
+
+def _number(cell: Any) -> float:
+    """Good enough to find a sum: where a mark is in doubt, the dot is decimal."""
+    if isinstance(cell, str):
+        written = take_apart(cell)
+        return float(written.plain(written.marks[0])) if written else np.nan
+    return float(cell) if isinstance(cell, int | float) or is_number(cell) else np.nan
