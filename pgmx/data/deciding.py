@@ -52,6 +52,8 @@ def read_columns(
         for name, cells in others.items()
     }
     columns = [flags.get(name) or started[name] for name in names]
+    for column, name in zip(columns, names, strict=True):
+        column.name = name  # Python's own integer, where pandas gave NumPy's
     texts = [c for c in columns if c.values.dtype.kind == "O" and c.kind is not Kind.DISCRETE]
 
     @cache
