@@ -47,7 +47,7 @@ class _OrderedSearch(LabelFactorEstimator):
         ----------
         ci_test : str, test or function, optional
             By default "mixed", which reads numbers in full and gives states the semi-parametric
-            G-test. Any other test gets numbers in bins; "permutation_g_sq" is the published one.
+            G-test. A test on counts gets numbers in bins; "permutation_g_sq" is the published one.
         correction : str or None, default "holm"
             A method of statsmodels' ``multipletests``, applied over all pairs. With the default
             test, the search then only proposes edges, and tests like those of `ILFCompo`, which

@@ -12,6 +12,7 @@ import pandas as pd
 from pgmx._running import run_tasks
 from pgmx.algorithms.protocols import Floats
 from pgmx.ci_tests.batch import has_own_data
+from pgmx.data.dataset import Dataset
 from pgmx.data.labelled import Encoding
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._ilf_compo import ILFCompo
@@ -40,8 +41,8 @@ def bootstrap_factors(
 ) -> BootstrapFactors:
     """Find the factors in each of many resamples, and count how often two labels share one.
 
-    A row that is drawn several times is used once, since a test would take its copies for evidence.
-    A resample thus has about 63% of the rows, and finds a weak edge less often than all rows would.
+    A resample has about 63% of the rows, and none twice, since a test would take a row's copies for
+    evidence. So it finds a weak edge less often than all rows would.
 
     Parameters
     ----------
@@ -99,7 +100,7 @@ def bootstrap_factors(
     seeds = np.random.default_rng(draw_seed(random_state)).integers(2**31, size=n_resamples)
     found = run_tasks(
         _search_resample,
-        (data, options),
+        (data, data._data.label_table(), options),
         seeds.tolist(),
         n_jobs=n_jobs,
         description="Resampling",
@@ -131,10 +132,9 @@ def _check_options(estimator: Any, options: dict[str, Any]) -> None:
         raise TypeError(f"bootstrap_factors() {error}.") from None
 
 
-def _search_resample(shared: tuple[Any, dict[str, Any]], seed: int) -> LabelFactorization:
-    estimator, options = shared
-    n_rows = len(estimator._data.Y)
-    rows = np.unique(np.random.default_rng(seed).integers(n_rows, size=n_rows))
+def _search_resample(shared: tuple[Any, Dataset, dict[str, Any]], seed: int) -> LabelFactorization:
+    estimator, table, options = shared
+    rows = np.flatnonzero(table.draw(np.random.default_rng(seed)))
     resampled = object.__new__(type(estimator))
     vars(resampled).update(vars(estimator), _data=estimator._data.take(rows))
     return resampled.estimate(n_jobs=1, random_state=seed, show_progress=False, **options)

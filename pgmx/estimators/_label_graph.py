@@ -12,7 +12,7 @@ from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.names import name_order
 from pgmx.models._factorization_tests import PairTable
 
-# Weights of edges whose p-value is 1 or 0.
+# Weights of edges whose p-value is 1 or 0, which must still join their ends, and add up.
 _WEAKEST, _STRONGEST = 1e-6, 1e6
 
 

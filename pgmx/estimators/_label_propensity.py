@@ -23,8 +23,8 @@ from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._label_search import Options
 from pgmx.models._factorized.estimator import seeded
 
-_MOST_DEFAULT_STRATA = 100
-MAX_STRATA = 1_000
+_MOST_DEFAULT_STRATA = 100  # finer ones remove little more of the features, and cost power
+MAX_STRATA = 1_000  # a score of several dimensions must still fit in 16-bit codes
 # Whole numbers with more values than this are more likely quantities than codes.
 _MOST_CODES = 30
 
@@ -60,7 +60,7 @@ def propensity_search(
         estimator = seeded(estimator, seed)
         matrix = _feature_matrix(data, expand_codes=False)
 
-    model = PropensityModel(estimator, matrix, table.codes, n_folds, n_strata, seed)
+    model = PropensityModel(estimator, matrix, table, n_folds, n_strata, seed)
     with one_blas_thread():
         strata = options.run(binned_propensity, model, range(len(labels)), "Propensity scores")
     scores = [table.n_variables + label for label in labels]

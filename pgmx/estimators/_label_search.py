@@ -23,14 +23,15 @@ from pgmx.algorithms.label_factors.significance import (
 from pgmx.algorithms.local_discovery.markov_boundary import check_method
 from pgmx.algorithms.protocols import Integers
 from pgmx.algorithms.residuals.evidence import Evidence, Proposals, confirming, given_all_features
-from pgmx.ci_tests.batch import batch_test
+from pgmx.ci_tests.batch import TESTS, batch_test, has_own_data
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
-from pgmx.ci_tests.named import MixedTest
+from pgmx.ci_tests.named import ChiSquare, GSq, PermutationGSq
 from pgmx.data.dataset import Dataset
 from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.labels import label_frame
 from pgmx.data.names import list_names
+from pgmx.data.report import without_notices
 from pgmx.data.roles import check_count, check_level, draw_seed, name_list
 from pgmx.data.rows.copies import without_copies
 from pgmx.exceptions import DataWarning, ModelWarning
@@ -40,7 +41,7 @@ Result = TypeVar("Result")
 _ON_A_TABLE = CountedTest, ResidualTest
 # Given more variables than this, nearly every row is a stratum of its own, and counts say nothing.
 _MOST_CHECKED = 64
-# Every pair of labels has a p-value, and at this many they take about 1 GB.
+# Every pair of labels has a test, and at this many they take a few GB.
 MAX_LABELS = 5_000
 
 
@@ -65,10 +66,16 @@ class Options:
             check_count(self.max_factor_size, "max_factor_size")
 
     def table(self, data: LabelledData) -> Dataset:
-        """With its numbers for the default test and the mixed one, and in bins for any other."""
-        test = self.ci_test.lower() if isinstance(self.ci_test, str) else self.ci_test
-        reads_numbers = test in (None, "mixed", MixedTest) or isinstance(test, MixedTest)
-        return data.mixed_table if reads_numbers else data.table
+        """In bins for a test on counts, or one that reads its own data. Else with its numbers."""
+        test = self.ci_test
+        if isinstance(test, str):
+            test = TESTS.get(test.lower())
+        counts = (test if isinstance(test, type) else type(test)) in (
+            GSq,
+            ChiSquare,
+            PermutationGSq,
+        )
+        return data.table if counts or has_own_data(test) else data.mixed_table
 
     def search(self, table: Dataset, label_keys: Sequence[Hashable]) -> Search:
         """Every other variable is a feature. The table's order makes the columns' order moot."""
@@ -242,7 +249,8 @@ class LabelFactorEstimator(Stored):
         return {"X": data.X, "Y": data.named_labels(), **vars(data.encoding)}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._data = self.from_xy(**state)._data
+        with without_notices():
+            self._data = self.from_xy(**state)._data
 
     def _search(self, options: Options) -> Search:
         return options.search(options.table(self._data), self._data.label_keys)

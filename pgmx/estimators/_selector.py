@@ -34,7 +34,7 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
         Join each target's boundary in X, or in X and the later targets. The second also finds
         features that matter only to several targets at once, and needs more rows.
     ci_test : str, test or function, optional
-        By default "mixed", which reads numbers in full. Any other test gets them in `n_bins` bins,
+        By default "mixed", which reads numbers in full. A test on counts gets `n_bins` bins,
         which is quicker, but also keeps features that only refine another one's bins.
     boundary_method : str, default "kiamb"
         As for `ILFCompo.estimate`.

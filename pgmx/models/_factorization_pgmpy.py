@@ -68,4 +68,5 @@ def conditional_network(
         parents |= {label: [*group, *factor[:position]] for position, label in enumerate(factor)}
     network = fit_network(table, parents, equivalent_sample_size)
     network.graph["conditioned_on"] = [name for name in needed if name not in table.ignored]
+    labelled.schema.record(network.graph)
     return network

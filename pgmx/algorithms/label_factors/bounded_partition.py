@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-_NEGLIGIBLE = 1e-7
-_MOST_RESTARTS = 30
+_NEGLIGIBLE = 1e-7  # a smaller gain is rounding, and could make swaps cycle
+_MOST_RESTARTS = 30  # more find a lighter cut a little more often
 # Larger graphs get fewer restarts: nodes times restarts stays under this.
 _EFFORT = 4_000
 

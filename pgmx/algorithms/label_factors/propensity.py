@@ -11,16 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from pgmx.data.dataset import Dataset
+
 # A label with many states has a score in many dimensions. Only the most variable ones are cut.
 _MOST_DIMENSIONS = 3
 
 
 class PropensityModel(NamedTuple):
-    """What the labels' tasks share. `label_codes` is (labels, rows)."""
+    """What the labels' tasks share."""
 
     estimator: Any
     features: Any
-    label_codes: NDArray[np.int16]
+    labels: Dataset
     n_folds: int
     n_bins: int
     seed: int
@@ -33,19 +35,17 @@ def binned_propensity(model: PropensityModel, position: int) -> NDArray[np.intp]
 
 def out_of_fold_scores(model: PropensityModel, position: int) -> NDArray[np.float64]:
     """(rows, states that occur) probabilities, each from a fit that did not see its row."""
-    states, label = np.unique(model.label_codes[position], return_inverse=True)
-    # Dealing the rows out by state stratifies the folds, even for a state with a single row.
-    shuffled = np.random.default_rng(model.seed + position).permutation(len(label))
-    dealt = shuffled[np.argsort(label[shuffled], kind="stable")]
-    n_folds = min(model.n_folds, len(label))
+    states, label = np.unique(model.labels.codes[position], return_inverse=True)
+    folds = model.labels.folds(
+        model.n_folds, np.random.default_rng(model.seed + position), position
+    )
     scores = np.zeros((len(label), len(states)))
-    for fold in range(n_folds):
-        held_out, training = dealt[fold::n_folds], np.delete(dealt, np.s_[fold::n_folds])
+    for held_out in folds:
+        training = np.delete(np.arange(len(label)), held_out)
         seen = np.unique(label[training])
         if len(seen) < 2 or model.features.shape[1] == 0:
             scores[held_out] = np.bincount(label) / len(label)
         else:
-            training.sort()
             fitted = clone(model.estimator).fit(model.features[training], label[training])
             scores[np.ix_(held_out, seen)] = fitted.predict_proba(model.features[held_out])
     return scores

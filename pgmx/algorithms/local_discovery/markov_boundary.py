@@ -16,7 +16,8 @@ import numpy as np
 from pgmx.algorithms.protocols import Floats, IndependenceTest, Integers, Variables
 
 METHODS = ("iamb", "iamb-fdr", "kiamb")
-# The share of the dependent candidates among which KIAMB picks the best.
+# The share of the dependent candidates among which KIAMB picks the best. Less finds more of
+# the boundaries where there are several, and admits more false members on the way.
 _KIAMB_SHARE = 0.8
 # Where rows run short, IAMB-FDR can swap members through exponentially many boundaries. After this
 # many removals it ends as IAMB does, which is still exact: it only grows, then only shrinks.

@@ -21,8 +21,9 @@ from pgmx.algorithms.protocols import Floats, IndependenceTest, Integers
 
 METHODS = ("hpc", "iapc", "mmpc", "cmmpc")
 # Subsets of one size are drawn from as many of the strongest members as keep them this few.
-MOST_SUBSETS = 20_000
+_MOST_SUBSETS = 20_000
 # As first candidates for the refinement: how many variables are tested, and how many are kept.
+# Tests grow as the square of the first; what they miss, the refinement has to find itself.
 _STRONGEST, _MOST_HINTS = 12, 6
 
 
@@ -151,7 +152,7 @@ def _iapc(search: LocalSearch, x: int, scope: Integers, only: int | None = None)
     asked = boundary if only is None else [y for y in boundary if y == only]
     if not asked:
         return []
-    if math.comb(len(boundary), min(search.max_cond_vars, len(boundary) // 2)) > MOST_SUBSETS:
+    if math.comb(len(boundary), min(search.max_cond_vars, len(boundary) // 2)) > _MOST_SUBSETS:
         boundary = [boundary[i] for i in test.log_p_values(x, boundary, []).argsort(kind="stable")]
     log_p, _ = test.weakest(x, asked, _subsets(boundary, search.max_cond_vars), math.log(alpha))
     return [y for y, value in zip(asked, log_p.tolist(), strict=True) if value < math.log(alpha)]
@@ -183,7 +184,7 @@ def _subsets(members: list[int], largest: int) -> Integers:
 def _positions(n_members: int, largest: int) -> Integers:
     rows = []
     for size in range(largest + 1):
-        while math.comb(n_members, size) > MOST_SUBSETS:
+        while math.comb(n_members, size) > _MOST_SUBSETS:
             n_members -= 1
         rows += [
             chosen + (-1,) * (largest - size) for chosen in combinations(range(n_members), size)

@@ -24,8 +24,8 @@ _SIGN_SHARE = 0.1  # of the significance level, for the test of changing signs
 _UNLEARNED_SHARE = 0.1
 HARMLESS_BIAS = 1  # in standard errors; allowing for less would cost every pair some power
 _MOST_BIAS = 2  # likewise; without a bound, more rows would bring no more power
-_MOST_SWITCHES, _MOST_PRODUCTS = 300, 2e9  # features in the test of signs; and its cells in all
-_ROWS_A_STRATUM = 30
+_MOST_SWITCHES, _MOST_PRODUCTS = 300, 2e9  # features in the test of signs; and its work in all
+_ROWS_A_STRATUM = 30  # on average; thinner strata add more degrees of freedom than evidence
 
 
 class PairTests(NamedTuple):

@@ -19,19 +19,21 @@ from sklearn.tree import DecisionTreeRegressor
 
 from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.logit import diagonal_blocks, fit_logit
 from pgmx.algorithms.residuals.regressors import Regressors, quantiles
 
 _LEVEL = 0.01  # of each search for a term, corrected for the number of its candidates
-_MOST_TERMS = 20
+_MOST_TERMS = 20  # each costs a refit
 # The prior on what all components add together. More fits strong features better, and also fits
 # away the few errors of a nearly separable label, which are what a test has to go on.
 _LOGIT_VARIANCE = 6
 _TERM_PENALTY = 0.1  # weak, since shrinkage leaves the same error in labels that are alike
+# The sizes of terms. Larger ones follow finer shapes, and take more of the rows' freedom.
 _MOST_KNOTS, _SURFACE_KNOTS, _MOST_STATES, _MOST_LEAVES = 25, 5, 100, 16
-_MOST_PAIRED_COLUMNS = 300
+_MOST_PAIRED_COLUMNS = 300  # the search for an interaction takes time as their square
 _LEAST_CASES = 10  # of the rarer outcome, to search for steps and interactions
 _SPLIT_CHI_SQUARE = 20  # what a split must gain, as the best of thousands
-_NEWTON_STEPS, _SMALL_GAIN = 30, 0.1
+_TOLERANCE = 0.05  # nats that a fit may leave; a test feels only whole ones
 
 
 class Fit(NamedTuple):
@@ -56,7 +58,11 @@ def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fi
     n_linear = design.shape[1]
     search = _TermSearch(regressors, boundary, thorough=n_cases >= _LEAST_CASES)
     for n_terms in range(_MOST_TERMS + 1):
-        weights, root = _newton(design, y, penalties, weights)
+        optimum = fit_logit(
+            design.T, y[None], np.ones(len(y)), penalties, weights[None], _TOLERANCE
+        )
+        weights = optimum.point[0]
+        root = linalg.cholesky(diagonal_blocks(optimum)[0] + np.diag(penalties), lower=True)
         logits = design @ weights
         p = expit(logits)
         whitened = linalg.solve_triangular(root, design.T, lower=True, check_finite=False)
@@ -156,23 +162,3 @@ def _linear_spline(values: np.ndarray, n_knots: int) -> Floats:
     """(rows, knots): hat functions with knots at the quantiles."""
     knots = np.union1d(values.min(), quantiles(values, n_knots - 1))
     return np.column_stack([np.interp(values, knots, peak) for peak in np.eye(len(knots))])
-
-
-def _newton(design: Floats, y: Floats, penalties: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The penalized maximum of the likelihood, and the Cholesky factor of the Hessian there."""
-
-    def loss(weights: Floats) -> float:
-        return np.logaddexp(0, (1 - 2 * y) * (design @ weights)).sum() + penalties @ weights**2 / 2
-
-    for _ in range(_NEWTON_STEPS):
-        p = expit(design @ weights)
-        weighted = design * np.sqrt(p * (1 - p))[:, None]
-        root = linalg.cholesky(weighted.T @ weighted + np.diag(penalties), lower=True)
-        gradient = design.T @ (y - p) - penalties * weights
-        step, before = linalg.cho_solve((root, True), gradient), loss(weights)
-        while step @ gradient > _SMALL_GAIN and loss(weights + step) > before:
-            step /= 2
-        weights = weights + step
-        if step @ gradient <= _SMALL_GAIN:
-            break
-    return weights, root

@@ -16,9 +16,10 @@ from pgmx.algorithms.residuals.regression import Fit
 from pgmx.algorithms.residuals.regressors import Regressors
 
 _MOST_STATES = 20  # of a label; rarer ones count as one
-_KERNEL_PENALTY = 0.2
-# Rows are smoothed in blocks. Rows times the block's size is at most this, within these sizes.
-_KERNEL_CELLS, _BLOCK_SIZES = 8_000_000, (400, 2_500)
+_KERNEL_PENALTY = 0.2  # less follows the features more closely, and adds the neighbours' noise
+# Rows are smoothed among their neighbours. More of those leave less bias, and take time as their
+# square. Rows times neighbours is at most this, within these bounds.
+_KERNEL_CELLS, _NEIGHBOURS = 8_000_000, (400, 2_500)
 
 
 class Residuals(NamedTuple):
@@ -53,9 +54,9 @@ def residuals_of(
     values, variances = (targets - fitted) * known, fitted * (1 - fitted) * shrinkage * known
     inflation, smoothed = np.ones((len(targets), 1)), None
     if smooth and regressors.components.size:
-        size = np.clip(_KERNEL_CELLS // len(targets), *_BLOCK_SIZES)
+        size = np.clip(_KERNEL_CELLS // len(targets), *_NEIGHBOURS)
         along, in_all = np.zeros(len(regressors.spectrum.variances)), 0.0
-        for rows in _blocks(regressors.components, np.arange(len(targets)), size):
+        for rows in _neighbourhoods(regressors.components, np.arange(len(targets)), size):
             smoother, inflation[rows] = _leave_one_out(regressors.matrix[rows])
             values[rows] = smoother @ values[rows].astype(np.float32)
             variances[rows] = smoother**2 @ variances[rows].astype(np.float32)
@@ -72,7 +73,7 @@ def residuals_of(
     return Residuals(values, squares, variances, fitted), smoothed
 
 
-def _blocks(components: Floats, rows: Integers, size: int) -> Iterator[Integers]:
+def _neighbourhoods(components: Floats, rows: Integers, size: int) -> Iterator[Integers]:
     """The leaves of a k-d tree, so that a row keeps most of its neighbours."""
     if len(rows) <= size:
         yield rows
@@ -80,7 +81,7 @@ def _blocks(components: Floats, rows: Integers, size: int) -> Iterator[Integers]
     leading = components[rows, :10]
     order = leading[:, leading.var(axis=0).argmax()].argsort(kind="stable")
     for half in np.array_split(rows[order], 2):
-        yield from _blocks(components, half, size)
+        yield from _neighbourhoods(components, half, size)
 
 
 def _leave_one_out(X: Floats) -> tuple[np.ndarray, float]:

@@ -85,7 +85,12 @@ def test_iamb_fdr_does_not_wander_on_erratic_tests():
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_iamb_fdr_is_exact_once_its_removals_are_spent(seed, monkeypatch):
-    monkeypatch.setattr(markov_boundary, "_MOST_REMOVALS", 0)
-    test_boundaries_are_the_neighbours_in_the_moral_graph("iamb-fdr", seed, False)
+def test_iamb_fdr_is_exact_after_many_removals():
+    """Two chains end in the target, and the farther a variable is, the stronger it seems."""
+
+    def p_value(y, given):
+        is_blocked = any(z in given for z in range(y - 2, 0, -2))
+        return 0.9 if is_blocked else 10.0 ** -(10 + y)
+
+    test = FixedPValues(p_value)
+    assert markov_boundary.markov_boundary(test, 0, range(41), 0.05, "iamb-fdr") == [1, 2]
