@@ -246,9 +246,8 @@ def test_another_encoding_must_be_named():
     assert "coût" in load_arff(io.BytesIO(content), encoding="latin-1")[0]
 
 
-def test_a_sparse_file_never_takes_a_dense_table(monkeypatch):
-    monkeypatch.setattr("pgmx.datasets._arff._MAX_DENSE_CELLS", 10**6)
-    n_rows, n_columns = 20_000, 1_000
+def test_a_sparse_file_never_takes_a_dense_table():
+    n_rows, n_columns = 21_000, 1_000
     header = "".join(f"@attribute w{j} {'{0,1}' if j % 2 else 'real'}\n" for j in range(n_columns))
     rows = "".join(f"{{{i % n_columns} 1}}\n" for i in range(n_rows))
     file = io.StringIO(f"@relation 'r -C 500'\n{header}@data\n{rows}")
@@ -257,20 +256,20 @@ def test_a_sparse_file_never_takes_a_dense_table(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < n_rows * n_columns / 2
-    assert X["w998"].sum() == Y["w1"].sum() == 20
+    assert X["w998"].sum() == Y["w1"].sum() == 21
 
 
-def test_many_nominal_columns_stay_sparse_too(monkeypatch):
-    header = HEADER.replace("@data", "@attribute note string\n@attribute n {5,7}\n@data")
-    text = header + "{2 'light blue',3 hi}\n{2 ?,4 7}\n{}\n"
-    expected = as_lists(load(text)[0])
-    monkeypatch.setattr("pgmx.datasets._arff._MAX_DENSE_CELLS", 5)
-    X, _ = load(text)
-    assert as_lists(X) == expected
+def test_many_nominal_columns_stay_sparse_too():
+    more = "".join(f"@attribute w{j} {{no,yes}}\n" for j in range(1_000))
+    header = HEADER.replace("@data", f"@attribute note string\n@attribute n {{5,7}}\n{more}@data")
+    rows, empty = "{2 'light blue',3 hi}\n{2 ?,4 7}\n{}\n", "{}\n" * 10_000
+    expected = as_lists(load(header + rows)[0].iloc[:, :4])
+    X = load(header + rows + empty)[0].iloc[:, :4]
+    assert as_lists(X[:3]) == expected
     assert expected["colour"] == ["light blue", None, "red"]
     assert [X[name].sparse.npoints for name in X] == [0, 2, 1, 1]
-    assert load(header + "{}\n{2 ?}")[0]["colour"][0] == "red"
-    assert load(header + "{}\n{}")[0]["colour"].tolist() == ["red", "red"]
+    assert load(header + empty + "{2 ?}")[0]["colour"][0] == "red"
+    assert load(header + empty)[0]["colour"].tolist() == ["red"] * 10_000
 
 
 def test_shared_cases(data_folder):
