@@ -92,7 +92,7 @@ class FGFMClassifier(FactorizedClassifier):
         self._positive = positive
         self._two_step: TwoStep | None = None
         self._thresholds: dict[tuple[str, float], Thresholds] = {}
-        partition = training.partition_of(self.factorization_)
+        partition = self.model_._product.partition
         if positive is not None and self.two_step:
             self._two_step = TwoStep.learn(training.problem, partition, positive, training.run)
         if positive is not None and self.average != "samples":

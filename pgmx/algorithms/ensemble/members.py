@@ -234,13 +234,18 @@ def _stack(
     varies: np.ndarray,
     prior: _Prior,
 ) -> np.ndarray:
-    """The weights (terms, indicators). An indicator that never varies keeps its prior."""
+    """The weights (terms, indicators).
+
+    The members know nothing of an indicator that never varies, but another model may.
+    """
     some = slice(None, None, 1 + truth.size // _MOST_STACKED_CELLS)
     cells = truth[some, varies].ravel(), cell_weights[some, varies].ravel()
     pooled = terms[:, some, varies].reshape(len(terms), -1)
     shared = fit_logistic(pooled, *cells, prior.weights, prior.shared_precision)
     weights = np.zeros((len(terms), len(varies)))
     weights[0] = 1
+    if prior is _PRECOMPUTED_PRIOR:
+        weights[-2:] = np.maximum(shared[-2:, None], 0) + 1e-6
     for column in np.flatnonzero(varies):
         own = np.ascontiguousarray(terms[:, :, column]), truth[:, column], cell_weights[:, column]
         weights[:, column] = fit_logistic(*own, shared, prior.own_precision)

@@ -6,10 +6,10 @@ ridge regression, the forests, and naive Bayes where features are sparse. So it 
 of those estimates, with exponents learned on held-out predictions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +28,7 @@ from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.naive_bayes import BayesFit, NaiveBayes, presence
 from pgmx.algorithms.ensemble.stacking import Choices, fit_softmax, sigmoid, soft_log
+from pgmx.algorithms.ensemble.unlisted import Unlisted
 from pgmx.algorithms.multilabel.gaps import combination_posterior
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import Factor, HeldOut, assign_folds
@@ -40,6 +41,7 @@ _PRECOMPUTED_WEIGHTS = np.array([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0, 0])
 _PRECISION = 5.0
 _N_FOLDS = 3
 _BATCH_CELLS = 300_000
+_UNLISTED_ROWS = 1_500  # they tell the share of unlisted combinations to about a point
 
 
 class Estimates(NamedTuple):
@@ -109,6 +111,7 @@ class StackedPowerset:
     own_forest: Forest | None
     weights: np.ndarray
     naive_bayes: NaiveBayes | None = None
+    unlisted: Unlisted | None = None
 
     @property
     def cells_per_row(self) -> int:
@@ -129,7 +132,14 @@ class StackedPowerset:
         )
         terms = listing.terms(inputs.logits, listing.counts, estimates)
         probabilities = softmax(np.einsum("k,krc->rc", self.weights, terms), axis=1)
-        return Powerset(listing.combinations, probabilities, listing.n_states)
+        return self.distribution(probabilities, inputs.logits)
+
+    def distribution(self, probabilities: np.ndarray, logits: np.ndarray) -> PredictiveDistribution:
+        """From the probabilities of the listed combinations, and the logits of all labels."""
+        listed = Powerset(self.listing.combinations, probabilities, self.listing.n_states)
+        if self.unlisted is None:
+            return listed
+        return self.unlisted.smooth(listed, logits[:, self.listing.columns])
 
 
 class PowersetFit:
@@ -169,9 +179,10 @@ class PowersetFit:
             fit_softmax(self.stacked, self.default, _PRECISION, self.default),
             self.bayes.fitted if self.bayes else None,
         )
+        if not self.lists_all:
+            self.fitted = replace(self.fitted, unlisted=self._fit_unlisted(stacked))
 
     def held_out(self) -> HeldOut:
-        listing = self.listing
         # Even eight weights flatter the rows they were fitted on, enough to sway a close choice.
         for fold in np.unique(self.folds):
             rest = self.stacked.of_rows(self.stacked_folds != fold)
@@ -179,7 +190,24 @@ class PowersetFit:
             held = np.flatnonzero(self.folds == fold)
             for rows in np.array_split(held, -(-len(held) // self.batch_rows)):
                 probabilities = self._held_out_choices(rows).probabilities(weights)
-                yield rows, Powerset(listing.combinations, probabilities, listing.n_states)
+                yield rows, self.fitted.distribution(probabilities, self.shared.logits[rows])
+
+    def _fit_unlisted(self, stacked: np.ndarray) -> Unlisted:
+        listing, weights = self.listing, self.fitted.weights
+        others = np.setdiff1d(np.arange(len(self.codes)), stacked)
+        more = np.random.default_rng(0).permutation(others)[: max(0, _UNLISTED_ROWS - len(stacked))]
+        found = [self.stacked.probabilities(weights)] + [
+            self._held_out_choices(more[start : start + self.batch_rows]).probabilities(weights)
+            for start in range(0, len(more), self.batch_rows)
+        ]
+        rows = np.concatenate([stacked, more])
+        return Unlisted.learn(
+            Indicators(listing.n_states),
+            Powerset(listing.combinations, np.vstack(found), listing.n_states),
+            self.shared.logits[rows][:, listing.columns],
+            self.codes[rows],
+            self.sample_weight[rows],
+        )
 
     def _held_out_choices(self, rows: np.ndarray) -> Choices:
         """These validation rows, unlabelled, among the combinations that other groups list."""
@@ -216,26 +244,11 @@ def _classes(
     """The combinations, and as (rows, combinations) each row's likeliest and its probabilities."""
     data, problem = shared.data, shared.data.problem.of_labels(factor)
     filled = data.codes[:, factor]
-    seen, places = distinct_rows(filled)
-    combinations = all_combinations(problem.n_states) if lists_all else seen
+    combinations = all_combinations(problem.n_states) if lists_all else distinct_rows(filled)[0]
     likeliest = sparse.identity(len(combinations), format="csr")[find_rows(filled, combinations)]
     targets = likeliest
     if problem.has_gaps:
         probabilities = sigmoid(shared.logits[:, data.indicators.columns(factor)])
         marginals = Indicators(problem.n_states).marginals(probabilities)
         targets = combination_posterior(problem.codes, marginals, combinations, problem.weights)
-    if not lists_all:
-        unseen = _with_absent_states(seen, np.bincount(places).argmax(), problem.n_states)
-        combinations = np.vstack([seen, *unseen])
-        for matrix in (likeliest, targets):
-            matrix.resize(len(filled), len(combinations))
     return combinations, likeliest, targets
-
-
-def _with_absent_states(seen: np.ndarray, commonest: Any, n_states: np.ndarray) -> list[np.ndarray]:
-    """The commonest combination with each state that none has, so that no state is impossible."""
-    return [
-        np.where(np.arange(len(n_states)) == label, state, seen[commonest]).astype(seen.dtype)
-        for label, n in enumerate(n_states)
-        for state in np.setdiff1d(np.arange(n), seen[:, label])
-    ]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pgmx._stored import stored_as
+from pgmx.algorithms.decision.independent import Independent
 
 
 @stored_as("classifier indicators")
@@ -37,6 +38,15 @@ class Indicators:
         """For each label (rows, states), from the probabilities (rows, columns)."""
         columns = probabilities.T
         return [over_states(columns[self.of(i)], n).T for i, n in enumerate(self.n_states)]
+
+    def independent(self, probabilities: np.ndarray) -> Independent:
+        """The same, for all labels in one array."""
+        padded = np.zeros((len(probabilities), len(self.n_states), self.n_states.max()))
+        padded[:, self.labels, self.states] = probabilities
+        if (is_binary := self.n_states == 2).any():
+            padded[:, is_binary, 0] = 1 - padded[:, is_binary, 1]
+        padded[:, ~is_binary] /= padded[:, ~is_binary].sum(axis=2, keepdims=True)
+        return Independent(padded)
 
     def known(self, codes: np.ndarray) -> np.ndarray:
         """(rows, columns): whether the row has the column's label."""

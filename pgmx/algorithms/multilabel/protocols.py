@@ -61,6 +61,13 @@ class Problem(NamedTuple):
         weights = relative_weights(self.weights[rows])
         return np.random.default_rng(self.seed).random(len(rows)) < weights
 
+    def with_constants_apart(self, partition: Partition) -> Partition:
+        """A label that never varies shows no dependence, and a list would bar its other states."""
+        codes = self.codes
+        varies = ((codes != UNKNOWN) & (codes != codes.max(axis=0))).any(axis=0)
+        kept = (tuple(label for label in factor if varies[label]) for factor in partition)
+        return (*filter(None, kept), *((label,) for label in np.flatnonzero(~varies).tolist()))
+
     def of_rows(self, rows: np.ndarray | slice) -> "Problem":
         names = "X", "codes", "sample_weight", "groups", "places"
         taken = {name: part[rows] for name in names if (part := getattr(self, name)) is not None}

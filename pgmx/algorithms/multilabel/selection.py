@@ -66,6 +66,10 @@ def choose_partition(
         (tuple(range(n_labels)),),
         without_x.largest_groups(level),
     ]
+    tested, others = (
+        [tuple(sorted(problem.with_constants_apart(p))) for p in candidates]
+        for candidates in (tested, others)
+    )
     larger = list({factor: None for p in tested + others for factor in p if len(factor) > 1})
     together = run(validate, learner, larger, description="Validating factors")
     results = dict(zip([*singles, *larger], alone + together, strict=True))

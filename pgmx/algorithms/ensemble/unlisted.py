@@ -1,0 +1,67 @@
+"""The mass that the ensemble's powerset keeps for the combinations that it does not list.
+
+It is spread by the labels' own logits, flattened and shifted, since unlisted combinations tend to
+be the larger and less expected ones. A row keeps more of it the more those logits point outside the
+list. The four weights maximise the likelihood of held-out rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_expit, logit
+
+from pgmx._stored import stored_as
+from pgmx.algorithms.decision.distributions import Powerset
+from pgmx.algorithms.decision.independent import Independent
+from pgmx.algorithms.decision.smoothed import SmoothedPowerset, log_probabilities
+from pgmx.algorithms.ensemble.stacking import sigmoid
+from pgmx.algorithms.multilabel.indicators import Indicators
+
+# A Gaussian prior, in the order of `Unlisted.weights`. With few rows, its means prevail.
+_MEANS, _PRECISIONS = np.array([-1, 0.5, 1, 0]), np.array([0.2, 2, 10, 2])
+
+
+@stored_as("classifier unlisted")
+@dataclass(frozen=True, eq=False)
+class Unlisted:
+    indicators: Indicators  # of the factor alone
+    weights: np.ndarray  # the share's intercept and slope, then the logits' slope and intercept
+
+    @classmethod
+    def learn(
+        cls,
+        indicators: Indicators,
+        held_out: Powerset,
+        logits: np.ndarray,
+        codes: np.ndarray,
+        sample_weight: np.ndarray,
+    ) -> "Unlisted":
+        listed = held_out.log_probability(codes)
+        outside = _log_odds_outside(indicators, held_out, logits)
+
+        def loss(weights: np.ndarray) -> float:
+            log_odds, independent = cls(indicators, weights)._parts(outside, logits)
+            spread = log_expit(log_odds) + independent.log_probability(codes)
+            likelihood = sample_weight @ np.logaddexp(log_expit(-log_odds) + listed, spread)
+            return _PRECISIONS @ (weights - _MEANS) ** 2 / 2 - likelihood
+
+        return cls(indicators, minimize(loss, _MEANS, method="L-BFGS-B", tol=1e-4).x)
+
+    def smooth(self, listed: Powerset, logits: np.ndarray) -> SmoothedPowerset:
+        outside = _log_odds_outside(self.indicators, listed, logits)
+        log_odds, independent = self._parts(outside, logits)
+        return SmoothedPowerset(listed, independent, log_odds)
+
+    def _parts(self, outside: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, Independent]:
+        base, per_odds, slope, shift = self.weights
+        probabilities = sigmoid(slope * logits + shift)
+        return base + per_odds * outside, self.indicators.independent(probabilities)
+
+
+def _log_odds_outside(indicators: Indicators, listed: Powerset, logits: np.ndarray) -> np.ndarray:
+    """That independent labels would miss the list. A row is held out of that too."""
+    chances = np.exp(
+        log_probabilities(indicators.independent(sigmoid(logits)), listed.combinations)
+    )
+    return -logit(chances.sum(axis=1, where=listed.probabilities > 0).clip(1e-6, 1 - 1e-6))
