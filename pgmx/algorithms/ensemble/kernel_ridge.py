@@ -6,32 +6,39 @@ are built on a sample of landmark rows alone (Nyström's method), so time and me
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
+from pgmx._memory import blocks
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem
 from pgmx.algorithms.multilabel.scaling import column_variances, dense, squared
 
-_PENALTY = 0.2
+# More landmarks fit better, in a time that grows with their square. A long table gets fewer.
 _MOST_LANDMARKS, _LEAST_LANDMARKS = 2_000, 200
-_MOST_CELLS = 40_000_000
+_MOST_CELLS = 40_000_000  # of rows × landmarks
 _SMOOTHING = 0.01  # without it, the square root would magnify rounding between equal rows
 _JITTER = 1e-4  # equal landmarks make the system singular
-_BATCH_ROWS = 2_000
 _LARGE_GROUP = 500  # rows; its block of the hat matrix is not worth storing
+
+
+class RidgeParams(NamedTuple):
+    sharpness: float  # the usual distance between two rows, in the kernel's units
+    penalty: float
 
 
 @stored_as("classifier kernel")
 @dataclass(frozen=True, eq=False)
 class Kernel:
     landmarks: Matrix
-    weights: np.ndarray  # of squared differences, which then average 1 between landmarks
+    weights: np.ndarray  # of squared differences
 
     @classmethod
-    def on(cls, landmarks: Matrix, weights: np.ndarray) -> "Kernel":
-        return cls(landmarks, weights / max(2 * column_variances(landmarks) @ weights, 1e-6))
+    def on(cls, landmarks: Matrix, weights: np.ndarray, sharpness: float = 1) -> "Kernel":
+        mean_square = max(2 * column_variances(landmarks) @ weights, 1e-6)
+        return cls(landmarks, weights * sharpness**2 / mean_square)
 
     @cached_property
     def _expansion(self) -> tuple[Matrix, np.ndarray]:
@@ -54,6 +61,7 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class Ridge:
+    params: RidgeParams
     kernel: Kernel
     root: np.ndarray  # the lower Cholesky factor of the normal equations
     basis: np.ndarray  # (rows, landmarks); fitted values are basis @ project(targets)
@@ -63,19 +71,18 @@ class Ridge:
     large_groups: list[tuple[np.ndarray, np.ndarray]]  # masks of the validation rows, and of all
 
     @classmethod
-    def learn(cls, X: Matrix, problem: Problem, weights: np.ndarray | None = None) -> "Ridge":
+    def learn(
+        cls, X: Matrix, problem: Problem, params: RidgeParams, weights: np.ndarray | float = 1
+    ) -> "Ridge":
         """`X` is the problem's, scaled. `weights` are of its features."""
         n_rows, sample_weight = X.shape[0], problem.weights
         n_landmarks = np.clip(_MOST_CELLS // n_rows, _LEAST_LANDMARKS, _MOST_LANDMARKS)
         chosen = np.sort(np.random.default_rng(problem.seed).permutation(n_rows)[:n_landmarks])
-        # Half way to standardising: a rare word counts for more, as under tf-idf.
-        scales = (column_variances(X) + 1 / n_rows) ** -0.5
-        kernel = Kernel.on(X[chosen], scales if weights is None else scales * weights)
+        kernel = Kernel.on(X[chosen], feature_scales(X) * weights, params.sharpness)
         similar = np.empty((n_rows, len(chosen)))
-        for start in range(0, n_rows, _BATCH_ROWS):
-            rows = slice(start, start + _BATCH_ROWS)
+        for rows in blocks(n_rows, len(chosen)):
             similar[rows] = kernel.similarities(X[rows])
-        system = _PENALTY * similar[chosen]
+        system = params.penalty * similar[chosen]
         similar *= np.sqrt(sample_weight)[:, None]
         system += similar.T @ similar
         system[np.diag_indices_from(system)] += _JITTER
@@ -84,7 +91,7 @@ class Ridge:
             root, similar.T, lower=True, overwrite_b=True, check_finite=False
         ).T
         basis /= np.sqrt(sample_weight)[:, None]
-        return cls(kernel, root, basis, sample_weight, *_leave_groups_out(basis, problem))
+        return cls(params, kernel, root, basis, sample_weight, *_leave_groups_out(basis, problem))
 
     def project(self, targets: sparse.csr_matrix, rows: np.ndarray | float = 1.0) -> np.ndarray:
         """All that a fit needs to know of its (rows, T) targets, or of a mask of their rows."""
@@ -106,6 +113,11 @@ class Ridge:
             if (inside := validated[places]).any():
                 found[inside] -= basis[inside] @ self.project(targets, members)
         return found
+
+
+def feature_scales(X: Matrix) -> np.ndarray:
+    """Half way to standardising: a rare word counts for more, as under tf-idf."""
+    return (column_variances(X) + 1 / X.shape[0]) ** -0.5
 
 
 def _leave_groups_out(

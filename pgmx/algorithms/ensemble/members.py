@@ -20,6 +20,7 @@ from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, Forest, ForestP
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel, Ridge
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.ensemble.links import expected_one_hot
+from pgmx.algorithms.ensemble.ridge_tuning import tune_ridge
 from pgmx.algorithms.ensemble.stacking import fit_logistic, soft_log
 from pgmx.algorithms.ensemble.training_set import TrainingSet
 from pgmx.algorithms.multilabel.indicators import Indicators
@@ -263,7 +264,8 @@ def _do(data: TrainingSet, task: Callable[[TrainingSet], Any]) -> Any:
 
 
 def _fit_ridge(data: TrainingSet) -> Ridge:
-    return Ridge.learn(data.scaled, data.problem)
+    params = tune_ridge(data.scaled, data.one_hot, data.problem)
+    return Ridge.learn(data.scaled, data.problem, params)
 
 
 def _fit_lasso(column: int, data: TrainingSet) -> Any:

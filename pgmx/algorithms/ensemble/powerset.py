@@ -158,7 +158,7 @@ class PowersetFit:
         self.shared, rows = shared, data.binned.validation_rows
         self.codes, self.sample_weight = problem.codes[:, factor][rows], problem.weights[rows]
         self.folds = assign_folds(problem.group_ids[rows], _N_FOLDS)
-        self.ridge = data.own_ridge(factor) or shared.ridge
+        self.ridge = data.own_ridge(factor, shared.ridge.params) or shared.ridge
         self.projection = self.ridge.project(self.targets)
         self.forests = [shared.forest] if own is None else [shared.forest, own]
         self.tables = [forest.members @ self.targets for forest in self.forests]

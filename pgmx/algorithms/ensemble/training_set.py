@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pgmx.algorithms.ensemble.forest import BinnedRows, ForestParams, GrownForest
-from pgmx.algorithms.ensemble.kernel_ridge import Ridge
+from pgmx.algorithms.ensemble.kernel_ridge import Ridge, RidgeParams
 from pgmx.algorithms.ensemble.lasso import Design
 from pgmx.algorithms.ensemble.relevance import feature_weights
 from pgmx.algorithms.multilabel.gaps import likeliest_states
@@ -45,7 +45,7 @@ class TrainingSet:
         own = dense(by_group[groups[self.binned.validation_rows[places]]] @ targets)
         return np.maximum(targets.T @ weights - own, 0)
 
-    def own_ridge(self, factor: Factor) -> Ridge | None:
+    def own_ridge(self, factor: Factor, params: RidgeParams) -> Ridge | None:
         """A kernel on the features that matter to these labels, where that is worth its time."""
         shares = column_sums(self.one_hot) / len(self.codes)
         variances, columns = shares * (1 - shares), self.indicators.columns(factor)
@@ -53,7 +53,7 @@ class TrainingSet:
         if not least < variances[columns].sum() < most:
             return None
         weights = feature_weights(self.scaled, self.one_hot[:, columns], self.problem.seed)
-        return None if weights is None else Ridge.learn(self.scaled, self.problem, weights)
+        return None if weights is None else Ridge.learn(self.scaled, self.problem, params, weights)
 
     def own_forest(self, factor: Factor) -> GrownForest | None:
         """A small forest for these labels alone, where that is worth its time."""

@@ -1,6 +1,6 @@
 """The user's classifier, fitted to classes that stand for states, combinations or counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
 
@@ -15,7 +15,8 @@ from pgmx.algorithms.multilabel.protocols import Matrix, Problem
 
 # A classifier that fails is tried again without the classes with fewer rows than each of these.
 _LEAST_CLASS_ROWS = (1, 2, 3, 5, 10, 20, 50)
-_MAX_LOG_WEIGHT = 30
+_MAX_LOG_WEIGHT = 30  # keeps a product of many labels' weights finite
+_PROBED_ROWS = 100
 
 
 @stored_as("plug in classifier")
@@ -28,10 +29,22 @@ class Classifier:
     shares: np.ndarray
     left_out: np.ndarray | bool = False
     """The classes that were too rare for the estimator. Each keeps its share, whatever x is."""
+    smoothing: float = 0.0
+    """The share that is spread evenly over the classes. It keeps their order, and bars zeros."""
 
     @classmethod
     def fit(cls, problem: Problem, y: np.ndarray, n_classes: int) -> "Classifier":
-        """Learn `y` where it is not negative. The problem's labels are what `y` stands for."""
+        """Learn `y` where it is not negative. The problem's labels are what `y` stands for.
+
+        An estimator that states zeros, as trees and neighbours do, is smoothed by one row's worth.
+        Any other keeps its probabilities, short of rounding.
+        """
+        found = cls._fit_common_classes(problem, y, n_classes)
+        states_zeros = not found.probabilities(problem.X[:_PROBED_ROWS]).all()
+        return replace(found, smoothing=1 / (len(y) + 1) if states_zeros else np.finfo(float).eps)
+
+    @classmethod
+    def _fit_common_classes(cls, problem: Problem, y: np.ndarray, n_classes: int) -> "Classifier":
         if (y < 0).all():
             return cls(None, np.full(n_classes, 1 / n_classes))
         if (y < 0).any():
@@ -77,7 +90,7 @@ class Classifier:
                 raise ValueError(f"{name}.predict_proba gave NaN, or zero for every class.")
             learned = (self.shares > 0) & np.logical_not(self.left_out)
             result[:, learned] = found / totals * (1 - self.shares[~learned].sum())
-        return result
+        return (1 - self.smoothing) * result + self.smoothing / len(self.shares)
 
 
 def weight_argument(estimator: Any) -> str | None:

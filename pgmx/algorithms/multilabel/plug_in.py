@@ -2,17 +2,22 @@
 
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logit
 
+from pgmx._memory import blocks
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
+from pgmx.algorithms.decision.independent import Independent
+from pgmx.algorithms.decision.smoothed import SmoothedPowerset
 from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order, wants_chain
 from pgmx.algorithms.multilabel.classifier import Classifier
-from pgmx.algorithms.multilabel.gaps import combination_posterior, likeliest_states
+from pgmx.algorithms.multilabel.gaps import combination_posterior, likeliest_states, state_shares
 from pgmx.algorithms.multilabel.protocols import (
     Factor,
     FittedFactor,
@@ -24,7 +29,33 @@ from pgmx.algorithms.multilabel.protocols import (
 from pgmx.algorithms.multilabel.scaling import dense
 
 _N_FOLDS = 3
-_CHUNK_CELLS = 1 << 23
+
+
+@stored_as("classifier good turing")
+class GoodTuring(NamedTuple):
+    """The mass of unseen combinations is about that of the combinations that were seen once.
+
+    It is spread by independent labels, half way between a row's own marginals and those of the
+    combinations seen once, since the row's own point mostly at listed ones.
+    """
+
+    share: float
+    marginals: np.ndarray  # (labels, states), among the combinations seen once
+
+    @classmethod
+    def learn(
+        cls, combinations: np.ndarray, counts: np.ndarray, n_states: np.ndarray
+    ) -> "GoodTuring":
+        once = combinations[counts == 1]
+        pairs = zip(once.T, n_states, strict=True)
+        shares = [(len(once) * state_shares(own, n) + 1 / n) / (len(once) + 1) for own, n in pairs]
+        marginals = Independent.of([share[None] for share in shares]).probabilities[0]
+        return cls((len(once) + 1) / (counts.sum() + 2), marginals)
+
+    def smooth(self, listed: Powerset) -> SmoothedPowerset:
+        own = Independent.of(listed.marginals()).probabilities
+        log_odds = np.full(len(own), logit(self.share))
+        return SmoothedPowerset(listed, Independent((own + self.marginals) / 2), log_odds)
 
 
 @stored_as("classifier plug in powerset")
@@ -33,13 +64,15 @@ class PlugInPowerset:
     classifier: Classifier
     combinations: np.ndarray
     n_states: np.ndarray
+    unlisted: GoodTuring | None = None
 
     @property
     def cells_per_row(self) -> int:
-        return len(self.combinations)
+        return len(self.combinations) + self.n_states.max() * len(self.n_states)
 
     def given(self, inputs: Matrix) -> PredictiveDistribution:
-        return Powerset(self.combinations, self.classifier.probabilities(inputs), self.n_states)
+        listed = Powerset(self.combinations, self.classifier.probabilities(inputs), self.n_states)
+        return listed if self.unlisted is None else self.unlisted.smooth(listed)
 
 
 @stored_as("classifier plug in chain")
@@ -59,15 +92,14 @@ class PlugInChain:
 
     def _link(self, X: Matrix, step: int, paths: np.ndarray, _: np.ndarray) -> np.ndarray:
         _, n_rows, n_paths = paths.shape
-        # Many of a row's paths are the same so far, and the classifier is the dear part.
+        # Many of a row's paths are the same so far, and the classifier is the slow part.
         halves = np.divmod(np.arange(n_rows).repeat(n_paths), 1 << 15)
         asked, places = distinct_rows(np.vstack([*halves, paths.reshape(step, n_rows * n_paths)]).T)
         rows, earlier = (asked[:, 0] << 15) + asked[:, 1], asked[:, 2:]
         n_states = self.n_states[self.order[:step]]
-        size = max(1, _CHUNK_CELLS // (X.size // n_rows + int(n_states.sum()) + 1))
         answers = [
             self.classifiers[step].probabilities(beside(X[rows[part]], earlier[part], n_states))
-            for part in (slice(start, start + size) for start in range(0, len(rows), size))
+            for part in blocks(len(rows), X.size // n_rows + n_states.sum())
         ]
         return np.concatenate(answers)[places].T.reshape(-1, n_rows, n_paths)
 
@@ -116,7 +148,7 @@ def completed(problem: Problem) -> np.ndarray:
 
 def _fit(problem: Problem) -> FittedFactor:
     n_states = problem.n_states
-    if len(n_states) == 1 and problem.has_gaps:
+    if len(n_states) == 1:
         classifier = Classifier.fit(problem, problem.codes[:, 0], n_states[0])
         return PlugInPowerset(classifier, np.arange(n_states[0], dtype=np.int16)[:, None], n_states)
     codes = completed(problem)
@@ -124,7 +156,14 @@ def _fit(problem: Problem) -> FittedFactor:
         combinations, classes = distinct_rows(codes)
         classes[(problem.codes < 0).all(axis=1)] = -1
         classifier = Classifier.fit(problem._replace(codes=codes), classes, len(combinations))
-        return PlugInPowerset(classifier, combinations, n_states)
+        unlisted = None
+        if len(combinations) < prod(n_states.tolist()):
+            unlisted = GoodTuring.learn(
+                combinations,
+                np.bincount(classes[classes >= 0], minlength=len(combinations)),
+                n_states,
+            )
+        return PlugInPowerset(classifier, combinations, n_states, unlisted)
     order, classifiers = chain_order(codes), []
     for step, label in enumerate(order):
         inputs = beside(problem.X, codes[:, order[:step]], n_states[order[:step]])
