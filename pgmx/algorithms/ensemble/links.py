@@ -56,6 +56,20 @@ class Residuals:
         return LinkWeights(parents, weights), weights @ terms
 
 
+def dependent_pairs(
+    indicators: Indicators, codes: np.ndarray, logits: np.ndarray
+) -> tuple[tuple[int, int], ...]:
+    """The few pairs of indicators whose errors go together more than the largest would by chance."""
+    first, second = np.nonzero(indicators.labels[:, None] < indicators.labels)
+    if not len(first):
+        return ()
+    truth = indicators.one_hot(codes).toarray()
+    scores = pair_scores(truth, sigmoid(logits) * indicators.known(codes))[first, second]
+    best = np.argsort(-scores, kind="stable")[:_MOST_PARENTS]
+    best = best[scores[best] > np.sqrt(2 * np.log(len(scores)))]
+    return tuple(zip(first[best].tolist(), second[best].tolist(), strict=True))
+
+
 def set_probabilities(indicators: Indicators, probabilities: np.ndarray) -> np.ndarray:
     """(rows, labels): the probability of a state other than 0."""
     firsts = indicators.labels.searchsorted(np.arange(len(indicators.n_states)))

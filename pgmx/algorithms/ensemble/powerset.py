@@ -3,7 +3,9 @@
 A combination's log-probability is a weighted sum: of how well it fits the labels' own
 probabilities, of how common it is, and of what the members make of it as a class. Those are
 ridge regression, the forests, and naive Bayes where features are sparse. So it is a geometric mean
-of those estimates, with exponents learned on held-out predictions.
+of those estimates, with exponents learned on held-out predictions. How common a combination is also
+reflects what the features do to its labels, so the pairs whose errors go together most get a term
+of their own.
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +27,7 @@ from pgmx.algorithms.decision.combinations import (
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
 from pgmx.algorithms.ensemble.forest import Forest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
+from pgmx.algorithms.ensemble.links import dependent_pairs
 from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.naive_bayes import BayesFit, NaiveBayes, presence
 from pgmx.algorithms.ensemble.stacking import Choices, fit_softmax, sigmoid, soft_log
@@ -62,6 +65,7 @@ class Combinations:
     columns: np.ndarray  # the factor's indicators among all
     prior_logits: np.ndarray  # of those
     counts: np.ndarray
+    pairs: tuple[tuple[int, int], ...] = ()  # of indicators, whose errors are multiplied
 
     def terms(self, logits: np.ndarray, counts: np.ndarray, estimates: Estimates) -> np.ndarray:
         """(terms, rows, combinations). Without a forest of its own, the shared one counts twice."""
@@ -81,6 +85,10 @@ class Combinations:
         ]
         if naive_bayes is not None:
             terms.append(naive_bayes)
+        probabilities = sigmoid(logits[:, self.columns])
+        for first, second in self.pairs:
+            errors = [self._paired[i] - probabilities[:, [i]] for i in (first, second)]
+            terms.append(errors[0] * errors[1])
         stacked = np.empty((len(terms), *ridge.shape))
         for place, term in enumerate(terms):
             stacked[place] = term
@@ -90,6 +98,11 @@ class Combinations:
         """Each combination's log-probability under independent labels, up to a constant."""
         is_binary, one_hot = self._indicators
         return (one_hot @ np.where(is_binary, logits, -np.logaddexp(0, -logits)).T).T
+
+    @cached_property
+    def _paired(self) -> dict[int, np.ndarray]:
+        """The value in each combination of each indicator that is in a pair."""
+        return {i: self._indicators[1][:, i].toarray()[:, 0] for pair in self.pairs for i in pair}
 
     @cached_property
     def _prior_evidence(self) -> np.ndarray:
@@ -152,11 +165,12 @@ class PowersetFit:
         combinations, self.filled, self.targets = _classes(shared, factor, self.lists_all)
         columns, counts = data.indicators.columns(factor), self.targets.T @ problem.weights
         prior_logits = logit(shared.ensemble.priors[columns])
-        self.listing = Combinations(combinations, n_states, columns, prior_logits, counts)
 
         own = None if len(factor) == data.codes.shape[1] else data.own_forest(factor)
         self.shared, rows = shared, data.binned.validation_rows
         self.codes, self.sample_weight = problem.codes[:, factor][rows], problem.weights[rows]
+        pairs = dependent_pairs(Indicators(n_states), self.codes, shared.logits[:, columns])
+        self.listing = Combinations(combinations, n_states, columns, prior_logits, counts, pairs)
         self.folds = assign_folds(problem.group_ids[rows], _N_FOLDS)
         self.ridge = data.own_ridge(factor, shared.ridge.params) or shared.ridge
         self.projection = self.ridge.project(self.targets)
@@ -169,7 +183,7 @@ class PowersetFit:
         stacked = np.arange(0, len(rows), 1 + len(rows) // self.batch_rows)
         self.stacked, self.stacked_folds = self._labelled_choices(stacked), self.folds[stacked]
         default = _PRECOMPUTED_WEIGHTS if shared.ensemble.is_precomputed else _DEFAULT_WEIGHTS
-        self.default = default[: len(self.stacked.terms)]
+        self.default = np.r_[default[: len(self.stacked.terms) - len(pairs)], np.zeros(len(pairs))]
         self.fitted = StackedPowerset(
             self.listing,
             None if self.ridge is shared.ridge else self.ridge.kernel,
