@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -76,7 +76,7 @@ class Powerset:
     @classmethod
     def merging(
         cls, combinations: np.ndarray, probabilities: np.ndarray, n_states: np.ndarray
-    ) -> "Powerset":
+    ) -> Self:
         """From combinations that may repeat, as samples do."""
         first, places = first_occurrences(combinations)
         return cls(combinations[first], _add_up(probabilities, places, len(first)), n_states)

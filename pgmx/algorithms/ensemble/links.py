@@ -59,7 +59,7 @@ class Residuals:
 def dependent_pairs(
     indicators: Indicators, codes: np.ndarray, logits: np.ndarray
 ) -> tuple[tuple[int, int], ...]:
-    """The few pairs of indicators whose errors go together more than the largest would by chance."""
+    """The few pairs of indicators whose errors go together more than any would by chance."""
     first, second = np.nonzero(indicators.labels[:, None] < indicators.labels)
     if not len(first):
         return ()

@@ -24,11 +24,7 @@ from pgmx.algorithms.multilabel.protocols import (
 )
 from pgmx.algorithms.multilabel.validation import Validation, validate
 
-_LOOSE_LEVEL = 0.05
-# With fewer rows predicted exactly than this, only the likelihood can tell candidates apart.
-_LEAST_HITS = 8
-# Besides half its standard error, a gain must pass this share of the variance of hits.
-_LEAST_GAIN = 0.04
+_LOOSE_LEVEL = 0.05  # proposes the dependences that are too weak to prove
 
 
 class Choice(NamedTuple):
@@ -58,23 +54,22 @@ def choose_partition(
 
     level = pair_level(n_labels)
     strict = given_x.significant_groups(level)
-    tested = [strict, proposed, _join(strict, proposed)]
-    others = [
+    candidates = [
+        strict,
+        proposed,
+        _join(strict, proposed),
         singles,
         given_x.significant_groups(_LOOSE_LEVEL),
         given_x.largest_groups(level),
         (tuple(range(n_labels)),),
         without_x.largest_groups(level),
     ]
-    tested, others = (
-        [tuple(sorted(problem.with_constants_apart(p))) for p in candidates]
-        for candidates in (tested, others)
-    )
-    larger = list({factor: None for p in tested + others for factor in p if len(factor) > 1})
+    candidates = [tuple(sorted(problem.with_constants_apart(p))) for p in candidates]
+    larger = list({factor: None for p in candidates for factor in p if len(factor) > 1})
     together = run(validate, learner, larger, description="Validating factors")
     results = dict(zip([*singles, *larger], alone + together, strict=True))
 
-    partition = _best(tested, others, results, problem.weights[rows], problem.has_gaps)
+    partition = _best(candidates, results, problem.weights[rows])
     fitted = {f: found for f in partition if (found := results[f].fitted) is not None}
     return Choice(partition, given_x.pair_log_p, fitted)
 
@@ -114,42 +109,18 @@ def _join(first: Partition, second: Partition) -> Partition:
 
 
 def _best(
-    tested: list[Partition],
-    others: list[Partition],
-    results: dict[Factor, Validation],
-    weights: np.ndarray,
-    has_gaps: bool,
+    candidates: list[Partition], results: dict[Factor, Validation], weights: np.ndarray
 ) -> Partition:
-    """The best candidate that tests support, unless another is clearly better."""
+    """The first, which the tests support, unless the likeliest beats it by a standard error."""
     shares = weights / weights.sum()
-    hits = {p: np.all([results[f].hits for f in p], axis=0) for p in tested + others}
-    best_hits = max(hits.values(), key=shares.dot)
-    if best_hits.sum() < _LEAST_HITS:
-        scores = {p: _log_score(p, results) for p in hits}
-    elif has_gaps:  # the Brier score needs whole combinations
-        scores = {p: hits[p] + np.exp(_log_score(p, results) / 2) for p in hits}
-    else:
-        # Hits are the aim, but noisy. The Brier score is their smooth relative.
-        scores = {p: hits[p] + _brier_score(p, results) for p in hits}
-    means = {p: shares @ score for p, score in scores.items()}
-    favourite, hit_rate = max(tested, key=means.__getitem__), shares @ best_hits
-
-    def is_clearly_better(partition: Partition) -> bool:
-        gain = means[partition] - means[favourite]
-        standard_error = np.linalg.norm(shares * (scores[partition] - scores[favourite] - gain))
-        return gain > max(standard_error / 2, _LEAST_GAIN * hit_rate * (1 - hit_rate))
-
-    return max(filter(is_clearly_better, others), key=means.__getitem__, default=favourite)
-
-
-def _brier_score(partition: Partition, results: dict[Factor, Validation]) -> np.ndarray:
-    """2 p(y) - Σ p², which forgives a combination that was never seen. Both terms factorize."""
-    likelihood = np.sum([results[factor].likelihood for factor in partition], axis=0)
-    log_sum_squares = np.sum([results[factor].log_sum_squares for factor in partition], axis=0)
-    return 2 * np.exp(likelihood) - np.exp(log_sum_squares)
+    scores = [_log_score(partition, results) for partition in candidates]
+    likeliest = int(np.argmax(np.dot(scores, shares)))
+    gains = scores[likeliest] - scores[0]
+    standard_error = np.linalg.norm(shares * (gains - shares @ gains))
+    return candidates[likeliest if shares @ gains > standard_error else 0]
 
 
 def _log_score(partition: Partition, results: dict[Factor, Validation]) -> np.ndarray:
-    """No label is charged more than a state that was seen once."""
-    least = -np.log(len(results[partition[0]].hits) + 1)
+    """No label costs more than a state seen once: a user's estimator may be far too sure."""
+    least = -np.log(len(results[partition[0]].likelihood) + 1)
     return np.sum([np.maximum(results[f].likelihood, len(f) * least) for f in partition], axis=0)
