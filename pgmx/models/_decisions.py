@@ -9,7 +9,7 @@ import numpy as np
 from pgmx.algorithms.decision.decider import N_RANKED, Decided, Decider
 from pgmx.algorithms.decision.expected_loss import MOST_SUMMED, Losses, even_uniforms
 from pgmx.algorithms.decision.f_measure import check_beta
-from pgmx.algorithms.decision.product import Product
+from pgmx.algorithms.decision.product import Factorized
 from pgmx.data.labels import check_label_cells
 from pgmx.data.names import list_names
 from pgmx.data.positive_states import positive_indices
@@ -29,7 +29,7 @@ class Decision(NamedTuple):
     """A rule for batches of rows, with what bounds their size."""
 
     decider: Decider
-    decide: Callable[[Product], Decided]
+    decide: Callable[[Factorized], Decided]
     cells_per_row: int = 0
 
 

@@ -16,7 +16,7 @@ from pgmx.algorithms.decision.expected_loss import (
     jaccard_losses,
     least_mean_loss,
 )
-from pgmx.algorithms.decision.product import Product
+from pgmx.algorithms.decision.product import Factorized
 from pgmx.algorithms.decision.rules import BestF, Modes, likeliest_negatives
 from pgmx.algorithms.decision.thresholds import Thresholds
 
@@ -33,7 +33,7 @@ class Decider(NamedTuple):
     positive: np.ndarray  # each label's positive state; negative if it has none
     constraints: Constraints | None = None
 
-    def mode(self, product: Product) -> Decided:
+    def mode(self, product: Factorized) -> Decided:
         if self.constraints is None:
             return Decided(product.decide(Modes(1))[0][:, 0], product.is_exact)
         ranked, scores = product.decide(Modes(N_RANKED))
@@ -43,14 +43,14 @@ class Decider(NamedTuple):
             self._solve_modes(self.constraints, product, rows, codes)
         return Decided(codes, product.is_exact)
 
-    def marginal_modes(self, product: Product) -> Decided:
+    def marginal_modes(self, product: Factorized) -> Decided:
         marginals = product.marginals()
         if self.constraints is None:
             return Decided(np.column_stack([m.argmax(axis=1) for m in marginals]), product.is_exact)
         codes = self._best_sums(self._hamming_gains(marginals), marginals, product.known)
         return Decided(codes, product.is_exact)
 
-    def best_f(self, product: Product, beta: float) -> Decided:
+    def best_f(self, product: Factorized, beta: float) -> Decided:
         codes = product.decide(BestF(self.positive, self.n_states, beta))[0]
         known = _known(product.known, codes.shape)
         codes = np.where(known == UNKNOWN, codes, known)
@@ -63,12 +63,12 @@ class Decider(NamedTuple):
             codes = self._states(chosen, product.marginals())
         return Decided(codes, product.is_exact)
 
-    def above(self, product: Product, thresholds: Thresholds) -> Decided:
+    def above(self, product: Factorized, thresholds: Thresholds) -> Decided:
         marginals = product.marginals()
         gains = thresholds.gains(of_states(marginals, self.positive))
         return Decided(self._best_sums(gains, marginals, product.known), product.is_exact)
 
-    def least_loss(self, product: Product, uniforms: np.ndarray, losses: Losses) -> Decided:
+    def least_loss(self, product: Factorized, uniforms: np.ndarray, losses: Losses) -> Decided:
         """Summed over the label sets of a row that has few, and otherwise over samples."""
         codes = self.marginal_modes(product).codes
         known = _known(product.known, codes.shape)
@@ -87,7 +87,7 @@ class Decider(NamedTuple):
                 codes[row] = search(samples[row], admit=self._obey, start=codes[row])
         return Decided(codes, product.is_exact and bool(is_summed.all()))
 
-    def best_jaccard(self, product: Product, uniforms: np.ndarray) -> Decided:
+    def best_jaccard(self, product: Factorized, uniforms: np.ndarray) -> Decided:
         def losses(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
             return jaccard_losses(true == self.positive, predicted == self.positive)
 
@@ -99,7 +99,7 @@ class Decider(NamedTuple):
         return np.where(known == UNKNOWN, UNKNOWN, known == self.positive)
 
     def _solve_modes(
-        self, constraints: Constraints, product: Product, rows: np.ndarray, codes: np.ndarray
+        self, constraints: Constraints, product: Factorized, rows: np.ndarray, codes: np.ndarray
     ) -> None:
         partition = [np.array(labels) for labels in product.partition]
         listings = [

@@ -1,13 +1,36 @@
 """The product of independent factors' distributions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pgmx.algorithms.decision.combinations import UNKNOWN
 from pgmx.algorithms.decision.distributions import PredictiveDistribution
 from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule, decide
+
+
+class Factorized(Protocol):
+    """What a decider asks of the distribution of all labels: a classifier's, or a network's."""
+
+    @property
+    def partition(self) -> Sequence[Sequence[int]]: ...
+
+    @property
+    def factors(self) -> Sequence[Any]:
+        """Each has the `counts` and the `listing` of a `PredictiveDistribution`."""
+
+    @property
+    def known(self) -> np.ndarray | None: ...
+
+    @property
+    def is_exact(self) -> bool: ...
+
+    def decide(self, rule: Rule) -> Arrays: ...
+
+    def marginals(self) -> list[np.ndarray]: ...
+
+    def sample(self, uniforms: np.ndarray) -> np.ndarray: ...
 
 
 class Product(NamedTuple):
