@@ -41,7 +41,9 @@ def test_auto_fits_the_model_that_its_partition_would_give():
 def test_ilf_compo_is_the_estimator_of_that_name():
     X, Y, _ = make_label_factors(300, n_features=4, n_states=3)
     found = FLPClassifier(LogisticRegression(), "ilf-compo", **QUIET).fit(X, Y).factorization_
-    assert found == ILFCompo(pd.concat([X, Y], axis=1), list(Y)).estimate(**QUIET)
+    assert found == ILFCompo(pd.concat([X, Y], axis=1), list(Y)).estimate(
+        conditioning="boundary", **QUIET
+    )
 
 
 def test_two_steps_on_saturated_models_decide_as_the_joint_does():

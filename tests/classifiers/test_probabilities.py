@@ -59,10 +59,10 @@ def test_another_models_label_survives_calibration_without_positives(n_labels, f
     rows[:, 3] = [0.001, 0.1, 0.5, 0.9, 0.999]
     found = classifier.predict_proba(rows)[:, 3]
     assert (np.diff(found) > 0).all()
-    assert_allclose(found, rows[:, 3], atol=0.15)
+    assert_allclose(found, rows[:, 3], atol=0.02)
 
 
-@pytest.mark.parametrize("cost", [1000, 5000])
+@pytest.mark.parametrize("cost", [300, 1000])
 def test_a_callable_loss_weighs_the_rarest_label_set(cost):
     X, Y = problem(600, 2, shift=-5)
     classifier = FLPClassifier(LogisticRegression(), "joint", **QUIET).fit(X, Y)
@@ -85,7 +85,9 @@ def test_scikit_learn_calibrates_and_inspects_one_label(kind, states):
     X, Y = problem(300, 1, shift=0)
     X, y = pd.DataFrame(X, columns=list("abcde")), pd.Series(np.array(states)[Y[:, 0]])
     ours, theirs = kind(LogisticRegression(), **QUIET), LogisticRegression()
-    found, expected = (CalibratedClassifierCV(c, cv=2).fit(X, y) for c in (ours, theirs))
+    found, expected = (
+        CalibratedClassifierCV(c, method="isotonic", cv=2).fit(X, y) for c in (ours, theirs)
+    )
     assert_array_equal(found.classes_, expected.classes_)
     assert_allclose(found.predict_proba(X), expected.predict_proba(X), atol=0.05)
     options = {"response_method": "predict_proba", "grid_resolution": 5}

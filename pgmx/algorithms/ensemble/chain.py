@@ -17,9 +17,7 @@ from pgmx.algorithms.ensemble.members import EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.stacking import sigmoid
 from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order
 from pgmx.algorithms.multilabel.indicators import Indicators, over_states
-from pgmx.algorithms.multilabel.protocols import Factor, HeldOut, assign_folds
-
-_N_FOLDS = 3
+from pgmx.algorithms.multilabel.protocols import N_FOLDS, Factor, HeldOut, assign_folds
 
 
 @stored_as("classifier residual chain")
@@ -77,7 +75,7 @@ class ChainFit:
         self.columns = data.indicators.columns(factor)
         rows, problem = data.binned.validation_rows, data.problem
         self.codes, self.weights = problem.codes[:, factor][rows], problem.weights[rows]
-        self.folds = assign_folds(problem.group_ids[rows], _N_FOLDS)
+        self.folds = assign_folds(problem.group_ids[rows], N_FOLDS)
         self.logits = shared.logits[:, self.columns]
         self.order = chain_order(data.codes[:, factor])
         self.fitted = self._fit(np.arange(len(rows)))

@@ -48,6 +48,7 @@ class _Prior(NamedTuple):
     own_precision: np.ndarray  # around that fit, for each label
 
 
+_CONSTANT, _GIVEN = 5, 6  # places among the terms
 # A held-out prior is lower for positive rows, which a free weight would exploit.
 _PRIOR = _Prior(np.array([1, 0.3, 0.3, 0.3, 0.1, 0]), np.full(6, 6), np.r_[1e6, np.full(5, 20)])
 # The last two terms are the given probabilities. The members must earn their place beside them.
@@ -235,21 +236,28 @@ def _stack(
     varies: np.ndarray,
     prior: _Prior,
 ) -> np.ndarray:
-    """The weights (terms, indicators).
+    """The weights (terms, indicators). An indicator that never varies keeps its prior.
 
-    The members know nothing of an indicator that never varies, but another model may.
+    Or it keeps another model's probability, shifted only as far as the rows contradict that.
     """
     some = slice(None, None, 1 + truth.size // _MOST_STACKED_CELLS)
     cells = truth[some, varies].ravel(), cell_weights[some, varies].ravel()
     pooled = terms[:, some, varies].reshape(len(terms), -1)
     shared = fit_logistic(pooled, *cells, prior.weights, prior.shared_precision)
+
+    def fit_own(column: int, default: np.ndarray, precision: np.ndarray) -> np.ndarray:
+        own = np.ascontiguousarray(terms[:, :, column]), truth[:, column], cell_weights[:, column]
+        return fit_logistic(*own, default, precision)
+
     weights = np.zeros((len(terms), len(varies)))
     weights[0] = 1
     if prior is _PRECOMPUTED_PRIOR:
-        weights[-2:] = np.maximum(shared[-2:, None], 0) + 1e-6
+        weights[_GIVEN] = 1
+        for column in np.flatnonzero(~varies):
+            precision = np.where(np.arange(len(terms)) == _CONSTANT, prior.own_precision, 1e9)
+            weights[:, column] = fit_own(column, weights[:, column], precision)
     for column in np.flatnonzero(varies):
-        own = np.ascontiguousarray(terms[:, :, column]), truth[:, column], cell_weights[:, column]
-        weights[:, column] = fit_logistic(*own, shared, prior.own_precision)
+        weights[:, column] = fit_own(column, shared, prior.own_precision)
     return weights
 
 

@@ -10,6 +10,7 @@ of their own.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from math import prod
 from typing import NamedTuple
 
@@ -34,16 +35,15 @@ from pgmx.algorithms.ensemble.stacking import Choices, fit_softmax, sigmoid, sof
 from pgmx.algorithms.ensemble.unlisted import Unlisted
 from pgmx.algorithms.multilabel.gaps import combination_posterior
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.protocols import Factor, HeldOut, assign_folds
+from pgmx.algorithms.multilabel.protocols import N_FOLDS, Factor, HeldOut, assign_folds
 
 # A factor with no more combinations than this also lists those that training did not show.
 _MOST_LISTED = 256
-# In the order of `Combinations.terms`.
+# Where the weights start and what they are drawn to, in the order of `Combinations.terms`.
 _DEFAULT_WEIGHTS = np.array([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05, 0])
 _PRECOMPUTED_WEIGHTS = np.array([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0, 0])
-_PRECISION = 5.0
-_N_FOLDS = 3
-_BATCH_CELLS = 300_000
+_PRECISION = 5.0  # of that prior: more suits a small table, and less a long one
+_STACKED_CELLS = 300_000  # rows × combinations that the weights are fitted on; more gain nothing
 _UNLISTED_ROWS = 1_500  # they tell the share of unlisted combinations to about a point
 
 
@@ -171,14 +171,14 @@ class PowersetFit:
         self.codes, self.sample_weight = problem.codes[:, factor][rows], problem.weights[rows]
         pairs = dependent_pairs(Indicators(n_states), self.codes, shared.logits[:, columns])
         self.listing = Combinations(combinations, n_states, columns, prior_logits, counts, pairs)
-        self.folds = assign_folds(problem.group_ids[rows], _N_FOLDS)
+        self.folds = assign_folds(problem.group_ids[rows], N_FOLDS)
         self.ridge = data.own_ridge(factor, shared.ridge.params) or shared.ridge
         self.projection = self.ridge.project(self.targets)
         self.forests = [shared.forest] if own is None else [shared.forest, own]
         self.tables = [forest.members @ self.targets for forest in self.forests]
         is_sparse = sparse.issparse(data.scaled) and data.scaled.shape[1] > 0
         self.bayes = BayesFit.learn(data.scaled, self.targets, problem) if is_sparse else None
-        self.batch_rows = 1 + _BATCH_CELLS // len(combinations)
+        self.batch_rows = 1 + _STACKED_CELLS // len(combinations)
 
         stacked = np.arange(0, len(rows), 1 + len(rows) // self.batch_rows)
         self.stacked, self.stacked_folds = self._labelled_choices(stacked), self.folds[stacked]
@@ -194,7 +194,7 @@ class PowersetFit:
             self.bayes.fitted if self.bayes else None,
         )
         if not self.lists_all:
-            self.fitted = replace(self.fitted, unlisted=self._fit_unlisted(stacked))
+            self._fit_mixture(stacked)
 
     def held_out(self) -> HeldOut:
         # Even eight weights flatter the rows they were fitted on, enough to sway a close choice.
@@ -206,22 +206,35 @@ class PowersetFit:
                 probabilities = self._held_out_choices(rows).probabilities(weights)
                 yield rows, self.fitted.distribution(probabilities, self.shared.logits[rows])
 
-    def _fit_unlisted(self, stacked: np.ndarray) -> Unlisted:
-        listing, weights = self.listing, self.fitted.weights
+    def _fit_mixture(self, stacked: np.ndarray) -> None:
+        """One step of EM, in which the list learns from the rows that it accounts for."""
         others = np.setdiff1d(np.arange(len(self.codes)), stacked)
         more = np.random.default_rng(0).permutation(others)[: max(0, _UNLISTED_ROWS - len(stacked))]
-        found = [self.stacked.probabilities(weights)] + [
-            self._held_out_choices(more[start : start + self.batch_rows]).probabilities(weights)
-            for start in range(0, len(more), self.batch_rows)
-        ]
-        rows = np.concatenate([stacked, more])
-        return Unlisted.learn(
-            Indicators(listing.n_states),
-            Powerset(listing.combinations, np.vstack(found), listing.n_states),
+        unlisted, listed = self._fit_unlisted([stacked], self.fitted.weights)
+        mixture = unlisted.smooth(listed, self.shared.logits[stacked][:, self.listing.columns])
+        shares = mixture.given(self.codes[stacked]).shares[0]
+        row_weights = self.sample_weight[stacked] * np.maximum(shares, 1e-9)
+        self.stacked = self.stacked._replace(sample_weight=row_weights)
+        weights = fit_softmax(self.stacked, self.default, _PRECISION, self.fitted.weights)
+        batches = [more[i : i + self.batch_rows] for i in range(0, len(more), self.batch_rows)]
+        unlisted = self._fit_unlisted([stacked, *batches], weights)[0]
+        self.fitted = replace(self.fitted, weights=weights, unlisted=unlisted)
+
+    def _fit_unlisted(
+        self, batches: list[np.ndarray], weights: np.ndarray
+    ) -> tuple[Unlisted, Powerset]:
+        """From batches of validation rows, of which the first is `stacked`; and their list."""
+        choices = chain([self.stacked], map(self._held_out_choices, batches[1:]))
+        probabilities = np.vstack([each.probabilities(weights) for each in choices])
+        listing, rows = self.listing, np.concatenate(batches)
+        listed = Powerset(listing.combinations, probabilities, listing.n_states)
+        logits, indicators = (
             self.shared.logits[rows][:, listing.columns],
-            self.codes[rows],
-            self.sample_weight[rows],
+            Indicators(listing.n_states),
         )
+        return Unlisted.learn(
+            indicators, listed, logits, self.codes[rows], self.sample_weight[rows]
+        ), listed
 
     def _held_out_choices(self, rows: np.ndarray) -> Choices:
         """These validation rows, unlabelled, among the combinations that other groups list."""
@@ -244,7 +257,7 @@ class PowersetFit:
     def _labelled_choices(self, rows: np.ndarray) -> Choices:
         """Where a row's own combination is not listed, the nearest ones stand for it.
 
-        Leaving such rows out would bias the weights towards common, small label sets.
+        That is only a start, from which `_fit_mixture` finds the rows that the list accounts for.
         """
         choices = self._held_out_choices(rows)
         distances = mismatches(self.codes[rows], self.listing.combinations)

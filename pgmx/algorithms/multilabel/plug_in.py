@@ -19,6 +19,7 @@ from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_
 from pgmx.algorithms.multilabel.classifier import Classifier
 from pgmx.algorithms.multilabel.gaps import combination_posterior, likeliest_states, state_shares
 from pgmx.algorithms.multilabel.protocols import (
+    N_FOLDS,
     Factor,
     FittedFactor,
     HeldOut,
@@ -27,8 +28,6 @@ from pgmx.algorithms.multilabel.protocols import (
     assign_folds,
 )
 from pgmx.algorithms.multilabel.scaling import dense
-
-_N_FOLDS = 3
 
 
 @stored_as("classifier good turing")
@@ -182,7 +181,7 @@ def _cross_validate(problem: Problem, rows: np.ndarray) -> HeldOut:
     # Folds have fewer rows, and must not change the kind of distribution being validated.
     problem = problem._replace(distribution="chain" if _wants_chain(problem) else "powerset")
     groups, order = problem.group_ids, np.random.default_rng(problem.seed).permutation(len(rows))
-    folds = assign_folds(groups[rows], _N_FOLDS, order)
+    folds = assign_folds(groups[rows], N_FOLDS, order)
     for fold in np.unique(folds):
         held = np.flatnonzero(folds == fold)
         kept = ~np.isin(groups, groups[rows[held]])

@@ -16,7 +16,8 @@ HeldOut = Iterator[tuple[np.ndarray, PredictiveDistribution]]
 """Batches of places among the validation rows, each with the distribution of a fit without them."""
 
 PRECOMPUTED = "precomputed"
-_MAX_VALIDATION_ROWS = 5_000
+N_FOLDS = 3  # to validate a factor; each costs a fit, and more hardly change a choice
+_MAX_VALIDATION_ROWS = 5_000  # they tell a rate to under a point
 
 
 class Problem(NamedTuple):

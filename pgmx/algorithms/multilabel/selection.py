@@ -111,13 +111,13 @@ def _join(first: Partition, second: Partition) -> Partition:
 def _best(
     candidates: list[Partition], results: dict[Factor, Validation], weights: np.ndarray
 ) -> Partition:
-    """The first, which the tests support, unless the likeliest beats it by a standard error."""
+    """The first, which the tests support, unless the likeliest beats it by two standard errors."""
     shares = weights / weights.sum()
     scores = [_log_score(partition, results) for partition in candidates]
     likeliest = int(np.argmax(np.dot(scores, shares)))
     gains = scores[likeliest] - scores[0]
     standard_error = np.linalg.norm(shares * (gains - shares @ gains))
-    return candidates[likeliest if shares @ gains > standard_error else 0]
+    return candidates[likeliest if shares @ gains > 2 * standard_error else 0]
 
 
 def _log_score(partition: Partition, results: dict[Factor, Validation]) -> np.ndarray:

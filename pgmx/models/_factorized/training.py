@@ -116,7 +116,8 @@ def fit_product(
 ) -> FittedProduct:
     partition = training.partition_of(factorization)
     if not select_features:
-        partition = training.problem.with_constants_apart(partition)
+        if isinstance(training.features, Predictions):  # which may know a label that no row has
+            partition = training.problem.with_constants_apart(partition)
         learner = training.learner
         new = [factor for factor in partition if factor not in training.fitted]
         found = training.run(_fit_factor, learner, new, description="Fitting factors")

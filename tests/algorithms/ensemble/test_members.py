@@ -1,5 +1,7 @@
 """The parts of the default learner, each against scikit-learn or a formula."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,6 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, logsumexp
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
 
 from pgmx.algorithms.ensemble import kernel_ridge
@@ -15,6 +18,7 @@ from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, ForestParams, G
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.ensemble.naive_bayes import BayesFit
 from pgmx.algorithms.ensemble.relevance import feature_weights
+from pgmx.algorithms.ensemble.ridge_tuning import tune_ridge
 from pgmx.algorithms.ensemble.stacking import Choices, fit_logistic, fit_softmax
 from pgmx.algorithms.multilabel.protocols import Problem
 from pgmx.algorithms.multilabel.scaling import Scaling, dense
@@ -42,23 +46,39 @@ def test_scaling_ignores_units_and_containers_and_keeps_zeros(rng):
         assert_allclose(dense(Scaling.learn(other).apply(other)), dense(scaled), atol=1e-9)
 
 
-@pytest.mark.parametrize("group_size", [1, 3, 10])
-def test_ridge_equals_scikit_learn_and_a_refit_without_each_group(rng, group_size, monkeypatch):
-    monkeypatch.setattr(kernel_ridge, "_LARGE_GROUP", 5)
-    X, targets = rng.normal(size=(30, 3)), rng.integers(2, size=(30, 2)).astype(float)
-    weights, groups = rng.uniform(0.5, 2, 30), rng.permutation(30) // group_size
-    ridge = kernel_ridge.Ridge.learn(X, problem_of(X, sample_weight=weights, groups=groups))
-    squares = cdist(X, X, "sqeuclidean", w=(X.var(axis=0) + 1 / 30) ** -0.5)
+@pytest.mark.parametrize("group_size", [1, 3, 510])
+def test_ridge_equals_scikit_learn_and_a_refit_without_each_group(rng, group_size):
+    n = max(30, group_size + 30)
+    X, targets = rng.normal(size=(n, 3)), rng.integers(2, size=(n, 2)).astype(float)
+    weights, groups = rng.uniform(0.5, 2, n), rng.permutation(n) // group_size
+    problem = problem_of(X, sample_weight=weights, groups=groups)
+    ridge = kernel_ridge.Ridge.learn(X, problem, kernel_ridge.RidgeParams(1, 0.2))
+    squares = cdist(X, X, "sqeuclidean", w=(X.var(axis=0) + 1 / n) ** -0.5)
     gram = 1 + np.exp(-np.sqrt(squares / squares.mean() + 0.01))
     projection = ridge.project(sparse.csr_matrix(targets))
     reference = KernelRidge(alpha=0.2, kernel="precomputed")
     fitted = ridge.kernel.similarities(X) @ ridge.coefficients(projection)
     assert_allclose(fitted, reference.fit(gram, targets, weights).predict(gram), atol=5e-3)
     held_out = ridge.held_out(projection, sparse.csr_matrix(targets), slice(None))
-    for row, found in enumerate(held_out):
+    for row, found in enumerate(held_out[:40]):
         rest = groups != groups[row]
         reference.fit(gram[np.ix_(rest, rest)], targets[rest], weights[rest])
         assert_allclose(found, reference.predict(gram[[row]][:, rest])[0], atol=1e-2)
+
+
+@pytest.mark.parametrize("noise", [0.1, 3])
+def test_tuning_picks_what_refitting_without_each_group_would(rng, noise):
+    X, weights, groups = rng.normal(size=(40, 2)), rng.uniform(0.5, 2, 40), np.arange(40) // 2
+    y = np.sin(2 * X[:, :1]) + noise * rng.normal(size=(40, 1))
+    y -= np.average(y, axis=0, weights=weights)
+    errors = {}
+    for sharpness, penalty in product([1, 3], [0.02, 0.06, 0.2, 0.6, 2, 6]):
+        gram = kernel_ridge.Kernel.on(X, kernel_ridge.feature_scales(X), sharpness).similarities(X)
+        model, folds = KernelRidge(alpha=penalty, kernel="precomputed"), PredefinedSplit(groups)
+        found = cross_val_predict(model, gram, y, cv=folds, params={"sample_weight": weights})
+        errors[sharpness, penalty] = weights @ (found - y)[:, 0] ** 2
+    problem = problem_of(X, sample_weight=weights, groups=groups)
+    assert tune_ridge(X, sparse.csr_matrix(y), problem) == min(errors, key=errors.get)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
