@@ -65,11 +65,11 @@ def counts(rng):
     return make_multilabel_classification(800, 40, n_classes=8, random_state=rng.integers(100))
 
 
-def weak(rng, n_rows=600, n_features=12, n_labels=10):
+def weak(rng, n_rows=600, n_features=12, n_labels=10, shared=0.7):
     """Few features with a faint linear signal, and a hidden cause that the labels share."""
     X, hidden = rng.normal(size=(n_rows, n_features)), rng.normal(size=(n_rows, 1))
     logits = rng.normal(-0.8, 0.7, n_labels) + X @ rng.normal(0, 0.2, (n_features, n_labels))
-    logits += hidden * rng.normal(0, 0.7, n_labels)
+    logits += hidden * rng.normal(0, shared, n_labels)
     return X, rng.random(logits.shape) < expit(logits)
 
 
@@ -94,6 +94,8 @@ SMALL = {
     "small yeast": partial(_small, "yeast", 500, 12),
     "small enron": partial(_small, "enron", 500, 20),
     "weak": weak,
+    "weak, short": partial(weak, n_rows=240, n_labels=6),
+    "weak, independent": partial(weak, n_features=20, n_labels=6, shared=0),
 }
 _KINDS = few, distinct, nominal, rare, unique, counts, rules
 STAND_INS = {make.__name__: make for make in _KINDS} | SMALL

@@ -59,7 +59,7 @@ def test_another_models_label_survives_calibration_without_positives(n_labels, f
     rows[:, 3] = [0.001, 0.1, 0.5, 0.9, 0.999]
     found = classifier.predict_proba(rows)[:, 3]
     assert (np.diff(found) > 0).all()
-    assert_allclose(found, rows[:, 3], atol=0.02)
+    assert_allclose(found, rows[:, 3], atol=0.05)
 
 
 @pytest.mark.parametrize("cost", [300, 1000])

@@ -8,7 +8,7 @@ Where something could, the rules become part of the network, whose plain mode is
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -18,7 +18,6 @@ from pgmx._running import progress_bar
 from pgmx.algorithms.decision.decider import Decided, Decider
 from pgmx.algorithms.decision.distributions import Listing
 from pgmx.algorithms.decision.f_measure import expected_gains
-from pgmx.algorithms.decision.product import Product
 from pgmx.algorithms.decision.rules import Modes, Task
 from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.posterior import N_LISTED, Posterior
@@ -52,7 +51,7 @@ def best_combination(posterior: Posterior, decider: Decider) -> Decided:
     unproven = []
     for block in blocks(len(breaking), N_LISTED * len(posterior.query)):
         with posterior.rows(rows := breaking[block]) as part:
-            codes[rows] = decider.mode(cast(Product, part)).codes
+            codes[rows] = decider.mode(part).codes
             unproven += rows[~_is_proven(part, codes[rows])].tolist()
     if not unproven or posterior.errors[unproven].any():
         return Decided(codes, not unproven)
