@@ -28,8 +28,8 @@ from benchmarks.multilabel_data import THESIS_SETS
 from pgmx.algorithms.ensemble import forest, kernel_ridge, members, powerset
 from pgmx.algorithms.ensemble.training_set import TrainingSet
 from pgmx.algorithms.multilabel.protocols import assign_folds
-from pgmx.algorithms.multilabel.scaling import column_variances
 from pgmx.classifiers import FLPClassifier
+from pgmx.data.rows.folds import assign_folds
 from pgmx.models._factorized.training import Training
 
 FITTED_BY = {
@@ -96,14 +96,14 @@ def scikit_learn_tree(binned, targets, classes, rows, n_tries, min_samples_split
 class ScikitLearnRidge:
     """`Ridge` on the same kernel. Each new target takes a fit, and four more to hold rows out."""
 
-    def __init__(self, X, problem, weights=1):
-        scales = (column_variances(X) + 1 / X.shape[0]) ** -0.5
+    def __init__(self, X, problem, params, weights=1):
+        self.params, scales = params, kernel_ridge.feature_scales(X)
         self.kernel, self.problem = kernel_ridge.Kernel.on(X, weights * scales), problem
         self.gram = self.kernel.similarities(X)
 
     def project(self, targets):
         targets, weights = targets.toarray(), self.problem.weights
-        model = KernelRidge(alpha=kernel_ridge._PENALTY, kernel="precomputed")
+        model = KernelRidge(alpha=self.params.penalty, kernel="precomputed")
         folds, held_out = assign_folds(self.problem.group_ids, 4), np.empty(targets.shape)
         for held in (folds == fold for fold in range(4)):
             model.fit(self.gram[~held][:, ~held], targets[~held], weights[~held])

@@ -6,9 +6,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.multilabel.scaling import fullest_columns
+from pgmx.algorithms.multilabel.scaling import MOST_COLUMNS, fullest_columns
 from pgmx.algorithms.multilabel.selection import Choice, choose_partition, pair_level
 from pgmx.data.features import take_rows
+from pgmx.data.report import without_notices
 from pgmx.data.roles import check_level
 from pgmx.estimators._ilf_compo import ILFCompo, ilf_compo_on_codes
 from pgmx.estimators._label_search import Options
@@ -17,9 +18,7 @@ from pgmx.models._factorized.training import Training, as_factorization, check_c
 from pgmx.models.label_factorization import LabelFactorization
 
 _METHODS = ("auto", "ilf-compo", "joint", "independent")
-_LEAST_ROWS_TO_VALIDATE = 10
-# ILF-Compo only proposes a candidate, so it need not see every column of a huge table.
-_MOST_TESTED_COLUMNS = 2_500
+_LEAST_ROWS_TO_VALIDATE = 10  # fewer leave a fold too little to fit
 
 
 def factorize(owner: Any, training: Training) -> LabelFactorization:
@@ -58,13 +57,10 @@ def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
     X = take_rows(training.cells, places[tested])
     if isinstance(training.features, Predictions):
         X, kinds = problem.X[tested], {}
-    search = ILFCompo.from_xy(X, Y, **kinds)
-    return search.estimate(
-        owner.significance_level,
-        conditioning="boundary",
-        correction=None,
-        **_running(owner, owner.random_state),
-    )
+    with without_notices():  # The table had its notice when it was read for training.
+        return ILFCompo.from_xy(X, Y, **kinds).estimate(
+            owner.significance_level, conditioning="boundary", **_running(owner, owner.random_state)
+        )
 
 
 def _on_known_cells(owner: Any, training: Training, rows: np.ndarray) -> LabelFactorization:
@@ -90,7 +86,7 @@ def _tested_graph(owner: Any, training: Training) -> nx.Graph:
         X = problem.X[rows]
         if not isinstance(training.features, Predictions):
             X = training.features.with_state_numbers(X)
-        X = X[:, fullest_columns(X, _MOST_TESTED_COLUMNS)]
+        X = X[:, fullest_columns(X, MOST_COLUMNS)]
         options = Options(
             significance_level=pair_level(len(graph)), **_running(owner, problem.seed)
         )

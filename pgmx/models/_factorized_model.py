@@ -21,7 +21,8 @@ from pgmx.algorithms.decision.rules import Modes
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.product import FittedProduct
 from pgmx.algorithms.multilabel.protocols import Matrix
-from pgmx.data.features import Cells, one_row
+from pgmx.data.features import Cells
+from pgmx.data.frames import one_row
 from pgmx.data.labels import check_label_cells, check_row_order
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.models._accuracy import marked
@@ -37,7 +38,7 @@ from pgmx.models._factorized.training import (
 )
 from pgmx.models.label_constraints import LabelConstraints
 
-_MAX_LISTED = 100_000
+_MAX_LISTED = 100_000  # each is a dict, or a column of a table
 _LEARNER_CELLS = 2_000  # what a learner holds for a row besides the factors: a kernel's landmarks
 
 

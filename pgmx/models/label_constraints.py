@@ -13,6 +13,7 @@ from pgmx._stored import Stored
 from pgmx.algorithms.decision.constraints import Constraints
 from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import check_count, name_list
+from pgmx.exceptions import ModelWarning
 
 
 @dataclass(frozen=True)
@@ -103,4 +104,4 @@ class LabelConstraints(Stored):
             for label, others in implied.items()
             if len(others) > most or any(len(others & group) > 1 for group in groups)
         ]:
-            notice(f"The constraints never allow these labels: {list_names(barred)}.")
+            notice(f"The constraints never allow these labels: {list_names(barred)}.", ModelWarning)

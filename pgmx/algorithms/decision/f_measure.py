@@ -22,10 +22,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from pgmx._memory import blocks
+from pgmx.algorithms.decision.top_k import TIE_DECIMALS
 
 _FIRST_SIZES = 12  # most best predictions are this small, and a bound then rules out the rest
 _FEW_CELLS = 1 << 16  # up to here, one product beats a loop over sizes
-_TIE_DECIMALS = 12
 
 
 class CountDistribution(NamedTuple):
@@ -163,10 +163,10 @@ def _best_prediction(gains: np.ndarray, p_empty: np.ndarray) -> tuple[np.ndarray
     n_rows, max_size, n_labels = gains.shape
     largest = np.sort(gains, axis=2)[:, :, : -max_size - 1 : -1]
     by_size = np.column_stack([p_empty, np.einsum("rki,ki->rk", largest, np.tri(max_size))])
-    size = by_size.round(_TIE_DECIMALS).argmax(axis=1)
+    size = by_size.round(TIE_DECIMALS).argmax(axis=1)
 
     rows = np.arange(n_rows)
-    order = np.argsort(-gains[rows, size - 1].round(_TIE_DECIMALS), axis=1, kind="stable")
+    order = np.argsort(-gains[rows, size - 1].round(TIE_DECIMALS), axis=1, kind="stable")
     chosen = np.empty((n_rows, n_labels), bool)
     chosen[rows[:, None], order] = np.arange(n_labels) < size[:, None]
     return chosen, by_size[rows, size]

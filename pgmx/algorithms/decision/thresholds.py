@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from pgmx._stored import stored_as
 
-_FLOOR = 1e-6
+_FLOOR = 1e-6  # so that a few certainties do not decide the calibration
 _INTERCEPT_SPREAD = 0.5  # of the prior: more lets a rare label chase its few positives
 _MOST_CALIBRATED = 200_000  # cells
 

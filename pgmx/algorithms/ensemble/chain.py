@@ -17,7 +17,8 @@ from pgmx.algorithms.ensemble.members import EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.stacking import sigmoid
 from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order
 from pgmx.algorithms.multilabel.indicators import Indicators, over_states
-from pgmx.algorithms.multilabel.protocols import N_FOLDS, Factor, HeldOut, assign_folds
+from pgmx.algorithms.multilabel.protocols import N_FOLDS, Factor, HeldOut
+from pgmx.data.rows.folds import assign_folds
 
 
 @stored_as("classifier residual chain")

@@ -11,17 +11,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from pgmx._memory import blocks
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.combinations import distinct_rows
-from pgmx.algorithms.multilabel.protocols import Matrix, Problem, assign_folds
-from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
+from pgmx.algorithms.multilabel.protocols import Matrix, Problem
+from pgmx.algorithms.multilabel.scaling import MOST_COLUMNS, dense, fullest_columns
+from pgmx.data.rows.folds import assign_folds
 from pgmx.kernels.forest import N_TARGETS, NODE, add_leaves, find_leaves, grow_tree
 
-_MOST_COLUMNS, _MOST_CELLS = 2_500, 500_000_000
+_MOST_CELLS = 500_000_000  # of the binned table, at a byte each
 _MOST_ROWS = 20_000  # for each tree
 _MOST_SPLITS = 2_000  # about so many, so that a large table does not make a huge forest
-_COMBINATION_WEIGHT = 0.1
-_BATCH_ROWS = 2_000
+_COMBINATION_WEIGHT = 0.1  # more finds a parity sooner, and a single label's rule later
 
 
 class ForestParams(NamedTuple):
@@ -42,7 +43,7 @@ class Binning:
 
     @classmethod
     def learn(cls, X: Matrix) -> "Binning":
-        columns = fullest_columns(X, min(_MOST_COLUMNS, _MOST_CELLS // X.shape[0]))
+        columns = fullest_columns(X, min(MOST_COLUMNS, _MOST_CELLS // X.shape[0]))
         if not len(columns):
             return cls(columns, np.empty(0), np.empty(0))
         lows = dense(X.min(axis=0)).ravel()[columns]
@@ -52,10 +53,9 @@ class Binning:
     def apply(self, X: Matrix) -> np.ndarray:
         """(columns, rows)."""
         bins = np.empty((len(self.columns), X.shape[0]), dtype=np.uint8)
-        for start in range(0, X.shape[0], _BATCH_ROWS):
-            values = dense(X[start : start + _BATCH_ROWS][:, self.columns])
-            places = np.rint((values - self.lows) / self.widths)
-            bins[:, start : start + _BATCH_ROWS] = places.clip(0, 255).T
+        for rows in blocks(X.shape[0], len(self.columns)):
+            places = np.rint((dense(X[rows][:, self.columns]) - self.lows) / self.widths)
+            bins[:, rows] = places.clip(0, 255).T
         return bins
 
 

@@ -6,12 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from pgmx.algorithms.multilabel.protocols import Matrix, assign_folds
+from pgmx.algorithms.multilabel.protocols import Matrix
+from pgmx.data.rows.folds import assign_folds
 from pgmx.kernels.lasso import descend
 
-_FEW = 2
-_N_FOLDS = 4
-_LEAST_PENALTY = 0.03
+_N_FOLDS = 4  # each is a fit; with fewer, a rare label's held-out logits are too weak
+_LEAST_PENALTY = 0.03  # the end of the path, where a word that one row has can enter
+# The ridge beside the lasso. More shares weight among related features, and blurs a decisive one.
 _LEAST_RIDGE, _RIDGE_SHARE = 0.003, 0.2
 _PATIENCE = 0.5  # in nats of held-out loss
 
@@ -35,7 +36,7 @@ def fit_lasso(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weights, intercept first, and each row's logit from a fit that did not see it.
 
-    The penalty is halved until the held-out loss rises, so the dear end of the path, where most
+    The penalty is halved until the held-out loss rises, so the slow end of the path, where most
     features are in use, is reached only where it pays.
     """
     n_rows, n_weights = len(y), len(design.starts) - 1
@@ -54,8 +55,8 @@ def fit_lasso(
     while True:
         held_out = logits[folds, np.arange(n_rows)]
         loss = sample_weight @ np.logaddexp(0, held_out * (1 - 2 * y))
-        # Validation cannot reward what is learned from so few rows, so the path is run to its end.
-        if loss < lowest or n_rare <= _FEW:
+        # Validation cannot reward what is learned from a row or two, so the path is run to its end.
+        if loss < lowest or n_rare <= 2:
             lowest, best = loss, (weights[-1].copy(), held_out)
         if loss > lowest + _PATIENCE or penalty <= _LEAST_PENALTY:
             return best

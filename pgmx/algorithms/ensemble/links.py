@@ -9,10 +9,11 @@ from pgmx.algorithms.ensemble.stacking import fit_logistic, sigmoid
 from pgmx.algorithms.multilabel.dependence import pair_scores
 from pgmx.algorithms.multilabel.indicators import Indicators
 
+# Other labels in a link, and the |z| that each needs. More find weaker links, and fit more noise.
 _MOST_PARENTS, _LEAST_SCORE = 8, 2.5
 # Terms: the indicator's own logit, a constant, the residual of the count, whether none is set.
 _DEFAULT_WEIGHTS, _PRECISION = [1, 0, 0, 0], [20, 3, 10, 1]
-_PARENT_PRECISION = 1.5
+_PARENT_PRECISION = 1.5  # a prior spread of 0.8 in log odds
 
 
 @stored_as("classifier link weights")

@@ -21,12 +21,13 @@ from pgmx.algorithms.ensemble.kernel_ridge import Kernel, Ridge
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.ensemble.links import expected_one_hot
 from pgmx.algorithms.ensemble.ridge_tuning import tune_ridge
-from pgmx.algorithms.ensemble.stacking import fit_logistic, soft_log
+from pgmx.algorithms.ensemble.stacking import STACKED_CELLS, fit_logistic, soft_log
 from pgmx.algorithms.ensemble.training_set import TrainingSet
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import PRECOMPUTED, Matrix, Problem, RunTasks
 from pgmx.algorithms.multilabel.scaling import Scaling, dense
 
+# Time grows in step with the trees and tries, for ever smaller gains.
 _SHARED_FOREST = ForestParams(n_folds=4, n_rounds=32, tries=2, min_samples_split=3)
 # An estimate of zero stands for this much, times the square root of the class's share.
 RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
@@ -35,9 +36,9 @@ _FLOORS = np.array([RIDGE_FLOOR, FOREST_FLOOR, FOREST_FLOOR])[:, None, None]
 # Past this change of a logit, the lasso's grows as a logarithm: a long text makes it far too sure.
 _LASSO_SCALE = 2.0
 
+# Each adds to the time of a fit, and pays only with rows enough to show a rule.
 _MOST_OWN_FORESTS, _LEAST_ROWS_FOR_OWN = 30, 10
-_N_EM_STEPS = 4
-_MOST_STACKED_CELLS = 300_000
+_N_EM_STEPS = 4  # where labels have gaps; each stacks the members again
 
 
 class _Prior(NamedTuple):
@@ -240,7 +241,7 @@ def _stack(
 
     Or it keeps another model's probability, shifted only as far as the rows contradict that.
     """
-    some = slice(None, None, 1 + truth.size // _MOST_STACKED_CELLS)
+    some = slice(None, None, 1 + truth.size // STACKED_CELLS)
     cells = truth[some, varies].ravel(), cell_weights[some, varies].ravel()
     pooled = terms[:, some, varies].reshape(len(terms), -1)
     shared = fit_logistic(pooled, *cells, prior.weights, prior.shared_precision)

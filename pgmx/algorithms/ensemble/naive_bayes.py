@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.multilabel.protocols import Problem, assign_folds
+from pgmx.algorithms.multilabel.protocols import Problem
+from pgmx.data.rows.folds import assign_folds
 
 _SMOOTHING = 0.3  # pseudo-counts for each feature, shared out by the features' frequencies
 _N_FOLDS = 10  # with fewer, rare classes look weaker in validation than they will be

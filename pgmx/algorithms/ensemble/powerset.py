@@ -31,19 +31,20 @@ from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.links import dependent_pairs
 from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.naive_bayes import BayesFit, NaiveBayes, presence
-from pgmx.algorithms.ensemble.stacking import Choices, fit_softmax, sigmoid, soft_log
+from pgmx.algorithms.ensemble.stacking import STACKED_CELLS, Choices, fit_softmax, sigmoid, soft_log
 from pgmx.algorithms.ensemble.unlisted import Unlisted
 from pgmx.algorithms.multilabel.gaps import combination_posterior
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.protocols import N_FOLDS, Factor, HeldOut, assign_folds
+from pgmx.algorithms.multilabel.protocols import N_FOLDS, Factor, HeldOut
+from pgmx.data.rows.folds import assign_folds
 
 # A factor with no more combinations than this also lists those that training did not show.
 _MOST_LISTED = 256
 # Where the weights start and what they are drawn to, in the order of `Combinations.terms`.
 _DEFAULT_WEIGHTS = np.array([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05, 0])
+# With another model's probabilities, the members must earn their weight.
 _PRECOMPUTED_WEIGHTS = np.array([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0, 0])
 _PRECISION = 5.0  # of that prior: more suits a small table, and less a long one
-_STACKED_CELLS = 300_000  # rows × combinations that the weights are fitted on; more gain nothing
 _UNLISTED_ROWS = 1_500  # they tell the share of unlisted combinations to about a point
 
 
@@ -178,7 +179,7 @@ class PowersetFit:
         self.tables = [forest.members @ self.targets for forest in self.forests]
         is_sparse = sparse.issparse(data.scaled) and data.scaled.shape[1] > 0
         self.bayes = BayesFit.learn(data.scaled, self.targets, problem) if is_sparse else None
-        self.batch_rows = 1 + _STACKED_CELLS // len(combinations)
+        self.batch_rows = 1 + STACKED_CELLS // len(combinations)
 
         stacked = np.arange(0, len(rows), 1 + len(rows) // self.batch_rows)
         self.stacked, self.stacked_folds = self._labelled_choices(stacked), self.folds[stacked]

@@ -11,8 +11,8 @@ from pgmx.algorithms.multilabel.protocols import Matrix
 from pgmx.algorithms.multilabel.scaling import column_sums, column_variances, squared
 
 _LEAST_SCORE = 2  # a mean of squared z-scores, which is 1 by chance
-_MOST_KEPT = 0.8
-_MOST_BY_CHANCE = 0.15
+_MOST_KEPT = 0.8  # of the variance; with more, a second kernel is not worth its time
+_MOST_BY_CHANCE = 0.15  # of the weight; more would flatter the held-out predictions
 
 
 def feature_weights(X: Matrix, one_hot: sparse.csc_matrix, seed: int) -> np.ndarray | None:

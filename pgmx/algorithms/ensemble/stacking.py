@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-_MOST_STEPS, _MOST_HALVINGS = 25, 12
-_SMALL_GAIN = 0.02  # in nats
+from pgmx.algorithms.regression.newton import Derivatives, maximize
+
+STACKED_CELLS = 300_000  # rows × classes that a dozen weights are fitted on; more only take longer
+_TOLERANCE = 0.01  # in nats
 
 
 class Choices(NamedTuple):
@@ -39,33 +41,17 @@ def fit_softmax(
         return default
     flat, (rows, classes) = terms.reshape(len(terms), -1), np.nonzero(observed)
 
-    def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        probabilities = choices.probabilities(weights)
-        loss = -sample_weight @ np.log(np.bincount(rows, probabilities[rows, classes]) + 1e-300)
-        return loss + precision / 2 * np.sum((weights - default) ** 2), probabilities
-
-    weights = start
-    loss, probabilities = evaluate(weights)
-    for _ in range(_MOST_STEPS):
-        posterior = probabilities[rows, classes] + 1e-300
-        posterior *= (sample_weight / np.bincount(rows, posterior))[rows]
+    def derivatives(offsets: np.ndarray) -> Derivatives:
+        probabilities = choices.probabilities(default + offsets)
+        own = probabilities[rows, classes] + 1e-300
+        likelihoods = np.bincount(rows, own)
         weighted = terms * (probabilities * sample_weight[:, None])
         sums = weighted.sum(axis=2)
-        gradient = sums.sum(axis=1) - terms[:, rows, classes] @ posterior
-        gradient += precision * (weights - default)
-        hessian = weighted.reshape(flat.shape) @ flat.T - (sums / sample_weight) @ sums.T
-        step = np.linalg.solve(hessian + precision * np.eye(len(terms)), gradient)
-        if step @ gradient < _SMALL_GAIN:
-            break
-        for _ in range(_MOST_HALVINGS):
-            lower, probabilities = evaluate(weights - step)
-            if lower < loss:
-                break
-            step /= 2
-        else:
-            break
-        weights, loss = weights - step, lower
-    return weights
+        gradient = terms[:, rows, classes] @ (own * (sample_weight / likelihoods)[rows])
+        information = weighted.reshape(flat.shape) @ flat.T - (sums / sample_weight) @ sums.T
+        return sample_weight @ np.log(likelihoods), gradient - sums.sum(axis=1), information
+
+    return default + maximize(derivatives, start - default, precision, _TOLERANCE).point
 
 
 def fit_logistic(
@@ -76,17 +62,14 @@ def fit_logistic(
     precision: np.ndarray,
 ) -> np.ndarray:
     """Weights for logit p(y) = weights · terms, from `terms` (k, rows)."""
-    weights = default
-    for _ in range(_MOST_STEPS):
-        p = sigmoid(weights @ terms)
-        gradient = terms @ (sample_weight * (p - y)) + precision * (weights - default)
-        hessian = (terms * (sample_weight * p * (1 - p))) @ terms.T
-        step = np.linalg.solve(hessian + np.diag(precision), gradient)
-        # A full Newton step overshoots where the probabilities are near 0 or 1.
-        weights = weights - step / max(1, np.abs(step).max())
-        if step @ gradient < _SMALL_GAIN:
-            break
-    return weights
+
+    def derivatives(offsets: np.ndarray) -> Derivatives:
+        logits = (default + offsets) @ terms
+        p, likelihood = sigmoid(logits), sample_weight @ (y * logits - np.logaddexp(0, logits))
+        information = (terms * (sample_weight * p * (1 - p))) @ terms.T
+        return likelihood, terms @ (sample_weight * (y - p)), information
+
+    return default + maximize(derivatives, np.zeros(len(terms)), precision, _TOLERANCE).point
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

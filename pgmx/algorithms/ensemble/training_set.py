@@ -14,6 +14,7 @@ from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Problem
 from pgmx.algorithms.multilabel.scaling import column_sums, dense
 
+# Fewer trees than the shared forest, with more tries: it looks for one rule.
 _OWN_FOREST = ForestParams(n_folds=3, n_rounds=8, tries=5, min_samples_split=5)
 # Among more features than this, a small forest does not find a label's own rule.
 _MOST_FEATURES_FOR_OWN = 500

@@ -12,11 +12,12 @@ from sklearn.pipeline import Pipeline
 from pgmx._running import notice
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem
+from pgmx.exceptions import ModelWarning
 
 # A classifier that fails is tried again without the classes with fewer rows than each of these.
 _LEAST_CLASS_ROWS = (1, 2, 3, 5, 10, 20, 50)
 _MAX_LOG_WEIGHT = 30  # keeps a product of many labels' weights finite
-_PROBED_ROWS = 100
+_PROBED_ROWS = 100  # an estimator that states zeros does so in most rows
 
 
 @stored_as("plug in classifier")
@@ -75,7 +76,8 @@ class Classifier:
             if errors:
                 notice(
                     f"{type(problem.estimator).__name__} failed on labels or combinations that "
-                    "few rows have. Those keep their frequency as their probability."
+                    "few rows have. Those keep their frequency as their probability.",
+                    ModelWarning,
                 )
             return found
         raise errors[0]

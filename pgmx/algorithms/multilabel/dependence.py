@@ -17,7 +17,7 @@ from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition
 from pgmx.algorithms.multilabel.scaling import Scaling, dense, fullest_columns
 
 _MOST_SWITCHES, _MOST_SWITCHED = 300, 40  # features and indicators, in the test of changing signs
-_TINY = 1e-12
+_TINY = 1e-12  # for a label without any error
 
 
 class Merge(NamedTuple):

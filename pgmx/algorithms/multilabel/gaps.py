@@ -7,11 +7,11 @@ give for its unknown states. Labels are taken to be missing at random.
 import numpy as np
 from scipy import sparse
 
+from pgmx._memory import blocks
 from pgmx.algorithms.decision.combinations import compatible
 
 _N_ITERATIONS = 5  # more let the empty set absorb the rows whose only positive label is hidden
 _NEGLIGIBLE = 0.02  # beside a row's likeliest combination
-_BATCH_CELLS = 1 << 22
 
 
 def likeliest_states(codes: np.ndarray, marginals: list[np.ndarray]) -> np.ndarray:
@@ -32,8 +32,7 @@ def combination_posterior(
     codes: np.ndarray, marginals: list[np.ndarray], combinations: np.ndarray, weights: np.ndarray
 ) -> sparse.csr_matrix:
     """(rows, combinations), given each label's p(y|x). Every row needs one that fits it."""
-    size = 1 + _BATCH_CELLS // len(combinations)
-    batches = (codes[start : start + size] for start in range(0, len(codes), size))
+    batches = (codes[rows] for rows in blocks(len(codes), len(combinations)))
     found = sparse.vstack([sparse.csr_matrix(compatible(b, combinations)) for b in batches], "csr")
     rows, places, starts = found.tocoo().row, found.indices, found.indptr[:-1]
     evidence = np.zeros(len(rows))

@@ -25,9 +25,9 @@ from pgmx.algorithms.multilabel.protocols import (
     HeldOut,
     Matrix,
     Problem,
-    assign_folds,
 )
 from pgmx.algorithms.multilabel.scaling import dense
+from pgmx.data.rows.folds import assign_folds
 
 
 @stored_as("classifier good turing")

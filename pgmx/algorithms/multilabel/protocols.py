@@ -86,15 +86,6 @@ def relative_weights(weights: np.ndarray) -> np.ndarray:
     return weights / ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)]
 
 
-def assign_folds(groups: np.ndarray, n_folds: int, order: np.ndarray | None = None) -> np.ndarray:
-    """Each row's fold. Groups are dealt out as they first appear in `order`, a permutation."""
-    order = np.arange(len(groups)) if order is None else order
-    _, firsts, places = np.unique(groups[order], return_index=True, return_inverse=True)
-    folds = np.empty(len(groups), dtype=np.intp)
-    folds[order] = firsts.argsort().argsort()[places] % n_folds
-    return folds
-
-
 class Transform(Protocol):
     def apply(self, X: Matrix) -> Any:
         """Features as a learner's fitted factors take them."""

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from pgmx._memory import blocks
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem, relative_weights
 from pgmx.algorithms.multilabel.scaling import column_sums, dense
@@ -20,9 +21,9 @@ _FEW_REPEATS = 5  # features that recur no more often than this leave little to 
 # A near copy is so many times nearer than the last of so many neighbours.
 _NEARER, _N_NEIGHBOURS = 30, 8
 _LEAST_SHARE = 0.25  # of rows with an imperfect copy; chance gives fewer, even along one feature
+# Near copies are sought in so many random directions, if so many rows show any. More are slower.
 _N_PROJECTIONS, _N_PROBED = 8, 500
-_MOST_EXPANDED = 20_000
-_BATCH_CELLS = 1 << 22
+_MOST_EXPANDED = 20_000  # rows that a table of frequencies becomes; past that, they get weights
 
 
 def group_copies(problem: Problem) -> Problem:
@@ -164,9 +165,9 @@ def _expand_frequencies(problem: Problem, hashes: np.ndarray) -> tuple[Problem, 
 def _row_hashes(X: Matrix) -> np.ndarray:
     """64 bits for each row, the same for a dense and a sparse matrix."""
     salts = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
-    size, hashes = max(1, _BATCH_CELLS * X.shape[0] // max(X.size, 1)), []
-    for start in range(0, X.shape[0], size):
-        block = sparse.csr_matrix(X[start : start + size], dtype=np.float64)
+    hashes = []
+    for rows in blocks(X.shape[0], X.size / X.shape[0]):
+        block = sparse.csr_matrix(X[rows], dtype=np.float64)
         bits = (block.data + 0.0).view(np.uint64)  # a stored zero, of either sign, adds nothing
         for _ in range(2):
             bits = (bits ^ bits >> 32) * salts[block.indices]

@@ -8,7 +8,9 @@ from scipy import sparse
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix
 
-_DENSE_SHARE = 0.2
+# Trees and tests see so many of the fullest columns: their time grows in step with the number.
+MOST_COLUMNS = 2_500
+_DENSE_SHARE = 0.2  # of cells that are not zero, past which dense products are the faster
 _TYPICAL_RANGE = 3  # in typical deviations; gives a bell curve about the variance of a fair coin
 
 

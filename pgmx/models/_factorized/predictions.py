@@ -13,7 +13,7 @@ from pgmx.data.labels import Labels
 from pgmx.data.names import list_names
 from pgmx.data.state_lookup import find_states
 
-_ROUNDING = 1e-6
+_ROUNDING = 1e-6  # how far past 0 or 1 single precision may put a probability
 
 
 def refuse_tables_by_label(X: Any) -> None:

@@ -45,7 +45,7 @@ from pgmx.models._factorized.predictions import Predictions, refuse_tables_by_la
 from pgmx.models.label_factorization import LabelFactorization
 
 _DISTRIBUTIONS = ("auto", "powerset", "chain")
-_DENSE_CELLS = 100_000_000
+_DENSE_CELLS = 100_000_000  # 800 MB
 
 
 @dataclass(frozen=True, eq=False)
