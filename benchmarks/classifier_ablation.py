@@ -27,7 +27,6 @@ from benchmarks.common import Results
 from benchmarks.multilabel_data import THESIS_SETS
 from pgmx.algorithms.ensemble import forest, kernel_ridge, members, powerset
 from pgmx.algorithms.ensemble.training_set import TrainingSet
-from pgmx.algorithms.multilabel.protocols import assign_folds
 from pgmx.classifiers import FLPClassifier
 from pgmx.data.rows.folds import assign_folds
 from pgmx.models._factorized.training import Training
@@ -98,7 +97,10 @@ class ScikitLearnRidge:
 
     def __init__(self, X, problem, params, weights=1):
         self.params, scales = params, kernel_ridge.feature_scales(X)
-        self.kernel, self.problem = kernel_ridge.Kernel.on(X, weights * scales), problem
+        self.kernel, self.problem = (
+            kernel_ridge.Kernel.on(X, weights * scales, params.sharpness),
+            problem,
+        )
         self.gram = self.kernel.similarities(X)
 
     def project(self, targets):
