@@ -141,8 +141,11 @@ def covariance_log_p(residuals: Residuals, bias: Bias | None = None) -> Floats:
     direction, error = np.sign(covariance), np.sqrt(spread)
     scores = np.abs(covariance) / error - _rough_bias(probabilities, direction, error)
     if bias is not None:
-        scores -= np.maximum(direction * bias.size, 0) / error
-        scores /= np.sqrt(1 + bias.variance / spread)
+        # None of a harmless bias is allowed for, and nearly all of one that may be large.
+        harmless = (HARMLESS_BIAS * bias.reliability) ** 2
+        share = np.maximum(1 - harmless * spread / (bias.size**2 + bias.variance + 1e-12), 0)
+        scores -= share * np.maximum(direction * bias.size, 0) / error
+        scores /= np.sqrt(1 + share * bias.variance / spread)
     skewness = (variances * (1 - 2 * probabilities)).T @ (squares * values) / error**3
     kurtosis = variances.T @ (squares * values**2) / spread**2
     scores = _saddlepoint_scores(np.maximum(scores, 0), direction * skewness, kurtosis)

@@ -28,11 +28,13 @@ _MOST_CORRELATION = 0.9
 
 
 class Bias(NamedTuple):
-    """Of the sum of the products of two targets' residuals. Both are (targets, targets)."""
+    """Of the sum of the products of two targets' residuals. Arrays are (targets, targets)."""
 
     size: Floats
     variance: Floats
     """What subtracting the estimated size adds to the variance of that sum."""
+    reliability: float
+    """The share of the directions that no feature reaches. Only they show s without a model."""
 
 
 def weak_feature_bias(
@@ -58,7 +60,10 @@ def weak_feature_bias(
     squares = np.vstack([along**2, outside.diagonal() / np.sqrt(max(sizes[-1], 1))])
     noise = (slope**2 * squares).T @ squares
     overlap = (slope * smoothed[:, None] * passed * squares).T @ (passed * squares)
-    return Bias(gain * effects, np.maximum(gain**2 * noise - 2 * gain * overlap, 0))
+    variance = np.maximum(gain**2 * noise - 2 * gain * overlap, 0)
+    return Bias(
+        gain * effects, variance, 0 if regressors.left_out_variance else sizes[-1] / sizes.sum()
+    )
 
 
 def outnumber_rows(regressors: Regressors) -> bool:
