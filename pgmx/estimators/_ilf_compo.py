@@ -1,6 +1,7 @@
 """ILF-Compo: label factors from tests of pairs."""
 
 from collections.abc import Collection, Hashable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from pgmx.algorithms.label_factors.significance import PValues
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.dataset import Dataset
 from pgmx.data.labelled import Encoding, check_cells
+from pgmx.data.report import without_notices
 from pgmx.data.table import side_by_side
 from pgmx.estimators._label_graph import label_graph, split_graph
 from pgmx.estimators._label_propensity import propensity_search
@@ -57,6 +59,8 @@ class ILFCompo(LabelFactorEstimator):
     >>> ILFCompo(X.join(Y), labels=list(Y)).estimate(show_progress=False).factors
     (('y0', 'y1'), ('y2',))
     """
+
+    _was_scored = False  # so that the features' notice is given once
 
     def estimate(
         self,
@@ -152,7 +156,9 @@ class ILFCompo(LabelFactorEstimator):
         )
         data, labels = self._data, self._data.labels
         if conditioning == "propensity":
-            search, table = propensity_search(data, options, estimator, n_folds, n_strata)
+            with without_notices() if self._was_scored else nullcontext():
+                search, table = propensity_search(data, options, estimator, n_folds, n_strata)
+            self._was_scored = True
             found = options.neighbourhoods(propensity_neighbourhood, search, labels, "ILF-Compo")
             evidence = Evidence.of(table, search.labels, found)
             p_values = evidence.p_values.with_copies(table.codes[search.labels])

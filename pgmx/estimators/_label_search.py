@@ -21,7 +21,6 @@ from pgmx.algorithms.label_factors.significance import (
     listed_pairs,
 )
 from pgmx.algorithms.local_discovery.markov_boundary import check_method
-from pgmx.algorithms.protocols import Integers
 from pgmx.algorithms.residuals.evidence import Evidence, Proposals, confirming, given_all_features
 from pgmx.ci_tests.batch import TESTS, batch_test, has_own_data
 from pgmx.ci_tests.counted import CountedTest
@@ -38,6 +37,7 @@ from pgmx.exceptions import DataWarning, ModelWarning
 
 Result = TypeVar("Result")
 
+_ON_COUNTS = GSq, ChiSquare, PermutationGSq
 _ON_A_TABLE = CountedTest, ResidualTest
 # Given more variables than this, nearly every row is a stratum of its own, and counts say nothing.
 _MOST_CHECKED = 64
@@ -70,11 +70,7 @@ class Options:
         test = self.ci_test
         if isinstance(test, str):
             test = TESTS.get(test.lower())
-        counts = (test if isinstance(test, type) else type(test)) in (
-            GSq,
-            ChiSquare,
-            PermutationGSq,
-        )
+        counts = (test if isinstance(test, type) else type(test)) in _ON_COUNTS
         return data.table if counts or has_own_data(test) else data.mixed_table
 
     def search(self, table: Dataset, label_keys: Sequence[Hashable]) -> Search:
@@ -135,8 +131,7 @@ class Options:
         evidence = given_all_features(table, search, self.run)
         p_values = evidence.p_values.with_copies(table.codes[labels])
         if evidence.doubtful is not None:
-            lost = self.judge(evidence.doubtful).dependent & ~self.judge(p_values).dependent
-            _refuse_undecided(listed_pairs(lost, len(labels)), self.judge(p_values), data, table)
+            _refuse_undecided(self.judge(evidence.doubtful), self.judge(p_values), data, table)
         return evidence._replace(p_values=p_values), table
 
     def confirmation(self, data: LabelledData, proposed: Proposals) -> Evidence:
@@ -146,13 +141,11 @@ class Options:
         return evidence._replace(p_values=confirming(evidence, table, labels, proposed))
 
 
-def _refuse_undecided(
-    pairs: Integers, verdict: Verdict, data: LabelledData, table: Dataset
-) -> None:
-    """Such a pair matters only if no other edges put it in one factor."""
+def _refuse_undecided(doubtful: Verdict, sure: Verdict, data: LabelledData, table: Dataset) -> None:
+    """A doubtful pair matters only if no sure edges put it in one factor."""
     graph = nx.empty_graph(len(data.labels))
-    graph.add_edges_from(listed_pairs(verdict.dependent, len(graph)).tolist())
-    for i, j in pairs.tolist():
+    graph.add_edges_from(listed_pairs(sure.dependent, len(graph)).tolist())
+    for i, j in listed_pairs(doubtful.dependent, len(graph)).tolist():
         if not nx.has_path(graph, i, j):
             raise ValueError(
                 f"The labels {data.labels[i]!r} and {data.labels[j]!r} go together, but with "

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from pgmx._stored import Stored
 from pgmx.algorithms.label_factors.searches import feature_boundary, ordered_boundary
 from pgmx.data.features import as_cells
+from pgmx.data.frames import as_table
 from pgmx.data.labelled import Encoding, LabelledData
 from pgmx.data.names import list_names
 from pgmx.estimators._label_search import Options
@@ -114,7 +115,7 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
             random_state=self.random_state,
             show_progress=self.show_progress,
         )
-        encoding = Encoding(None, self.discrete, self.continuous, self.n_bins)
+        X, encoding = as_table(X), Encoding(None, self.discrete, self.continuous, self.n_bins)
         data = LabelledData(as_cells(X), y, encoding, bin_labels=True)
         task, positions = _BOUNDARIES[self.assumption], range(len(data.labels))
         found = options.run(
@@ -137,6 +138,8 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """The selected columns. Those of a DataFrame are matched by name, and keep their types.
 
+        A Polars or Arrow table gives a DataFrame.
+
         Parameters
         ----------
         X : DataFrame, array or sparse matrix
@@ -148,6 +151,7 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
         array([[8]])
         """
         check_is_fitted(self)
+        X = as_table(X)
         if self._columns is None or not isinstance(X, pd.DataFrame):
             return super().transform(X)
         position = {name: j for j, name in enumerate(as_cells(X).columns)}

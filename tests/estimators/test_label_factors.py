@@ -241,6 +241,15 @@ def test_scores_read_codes_text_and_gaps():
     assert by_scores(gapped, Y).factors == TRUTH.factors
 
 
+def test_scores_say_once_how_the_features_were_read():
+    X, Y = linear_problem(200)
+    estimator = ILFCompo.from_xy(pd.DataFrame(X[:, :1]).map("${:.2f}".format), Y)
+    with pytest.warns(UserWarning) as notices:
+        for _ in range(2):
+            estimator.estimate(conditioning="propensity", **QUIET)
+    assert len(notices) == 1
+
+
 def test_scores_come_from_rows_that_the_classifier_has_not_seen():
     X, Y = linear_problem(500)
     found = by_scores(X, Y.assign(c=Y["b"]), estimator=KNeighborsClassifier(1))

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +80,12 @@ def test_bad_input():
         selector().fit(X, Y.shift())
     with pytest.raises(ValueError, match="assumption"):
         selector(assumption="faithfulness").fit(X, Y)
+
+
+def test_an_arrow_table_of_dates_and_numbers():
+    day, noise = np.random.default_rng(0).integers(1000, size=(2, 300))
+    frame = pd.DataFrame({"day": pd.to_datetime(day, unit="D"), "noise": noise / 7})
+    table = pytest.importorskip("pyarrow").table(frame)
+    with warnings.catch_warnings(action="ignore"):
+        found = selector().fit_transform(table, day > 500)
+    pd.testing.assert_frame_equal(found, frame[["day"]])
