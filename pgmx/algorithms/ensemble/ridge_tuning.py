@@ -10,7 +10,7 @@ from scipy import linalg
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel, RidgeParams, feature_scales
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem
 
-_SHARPNESSES = (1, 3)  # each costs an eigendecomposition
+_SHARPNESSES = (1, 3, 0.1)  # the last is nearly linear; each costs an eigendecomposition
 _PENALTIES = (0.2, 0.06, 0.6, 0.02, 2, 6)  # a tie goes to the first
 _MOST_ROWS = 1_000  # time grows with their cube; more hardly change the choice
 

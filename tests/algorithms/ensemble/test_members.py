@@ -72,7 +72,7 @@ def test_tuning_picks_what_refitting_without_each_group_would(rng, noise):
     y = np.sin(2 * X[:, :1]) + noise * rng.normal(size=(40, 1))
     y -= np.average(y, axis=0, weights=weights)
     errors = {}
-    for sharpness, penalty in product([1, 3], [0.02, 0.06, 0.2, 0.6, 2, 6]):
+    for sharpness, penalty in product([1, 3, 0.1], [0.02, 0.06, 0.2, 0.6, 2, 6]):
         gram = kernel_ridge.Kernel.on(X, kernel_ridge.feature_scales(X), sharpness).similarities(X)
         model, folds = KernelRidge(alpha=penalty, kernel="precomputed"), PredefinedSplit(groups)
         found = cross_val_predict(model, gram, y, cv=folds, params={"sample_weight": weights})
