@@ -1,6 +1,6 @@
 """The label searches' defaults on real features: false edges, power, and the effect of the seed.
 
-python -m benchmarks.label_factors_errors edges [--runs 10] [--search ILFInter] [--sets yeast ...]
+python -m benchmarks.label_factors_errors edges [--runs 8] [--search ILFInter] [--sets yeast ...]
 python -m benchmarks.label_factors_errors seeds [--runs 6] [--published]
 """
 
@@ -31,7 +31,9 @@ N_COMMON = 14  # the dependent pair is drawn from this many of the commonest lab
 def numeric(name: str) -> tuple[np.ndarray, np.ndarray]:
     X, Y = load(name)
     X = X.loc[:, (X.nunique() > 1) & (X.dtypes.ne("category") | (X.nunique() < len(X)))]
-    return pd.get_dummies(X, drop_first=True).to_numpy(float), Y.to_numpy(int)
+    return pd.get_dummies(X, drop_first=True).to_numpy(float), Y.loc[:, Y.nunique() > 1].to_numpy(
+        int
+    )
 
 
 @cache
@@ -126,6 +128,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     if arguments.part == "edges":
-        edges(arguments.search, arguments.sets, arguments.runs or 10)
+        edges(arguments.search, arguments.sets, arguments.runs or 8)
     else:
         seeds("boundary" if arguments.published else "auto", arguments.sets, arguments.runs or 6)

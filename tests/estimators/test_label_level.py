@@ -127,6 +127,15 @@ def test_a_pair_has_the_same_effect_whether_or_not_it_is_an_edge():
     pd.testing.assert_frame_equal(*effects, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("conditioning", ["auto", "boundary"])
+def test_a_constant_label_shows_no_effect(conditioning):
+    X, Y = twenty_labels()
+    estimator = ILFCompo.from_xy(X, np.c_[Y[:, 0], np.zeros(len(Y), bool)])
+    pair = estimator.estimate(conditioning=conditioning, **QUIET).tests.iloc[0]
+    assert pair[["p_value", "effect_size", "effect_low", "effect_high"]].tolist() == [1, 0, -1, 1]
+
+
 def test_one_label_has_no_pairs():
     tests = ILFCompo.from_xy([[0], [1]] * 9, [0, 1] * 9).estimate(**QUIET).tests
     assert (len(tests), list(tests)[:3]) == (0, ["source", "target", "p_value"])

@@ -43,12 +43,13 @@ def one_hot(codes: Integers) -> Floats:
 def residuals_of(
     regressors: Regressors, targets: Floats, fits: Sequence[Fit], smooth: bool = True
 ) -> tuple[Residuals, Floats | None]:
-    """A residual is zero in the rows that lack one of its fit's features.
+    """A residual is zero in the rows that lack one of its fit's features, and for a constant.
 
     If they were smoothed, also the share of a sum of squares that this leaves: along each principal
     component of the features, and then across them all.
     """
     known = np.column_stack([regressors.table.known[fit.features].all(axis=0) for fit in fits])
+    known &= np.ptp(targets, axis=0) > 0
     fitted = np.column_stack([fit.probabilities for fit in fits])
     shrinkage = np.sqrt(1 - np.column_stack([fit.leverages for fit in fits]))
     values, variances = (targets - fitted) * known, fitted * (1 - fitted) * shrinkage * known
