@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from pgmx.structure_score.batch import batch_score
 
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
 _MIN_ROWS_PER_CELL = 5
+# The refinement's hints try so many children for spouses, and separators of so many variables.
 _HINT_CHILDREN, _HINT_COND_VARS = 4, 2
 # With so many columns for each row, later stages fit chance, and predict new rows worse.
 _WIDE_COLUMNS_A_ROW, _WIDE_STAGES = 4, 2
@@ -68,6 +69,9 @@ class Settings:
         markov_boundary.check_method(self.mb_method or "iamb")
 
 
+Learner = Callable[[Dataset, Settings, Constraints], list[Edge]]
+
+
 def local_search(table: Dataset, settings: Settings) -> LocalSearch:
     alpha, largest = settings.significance_level, settings.max_cond_vars
     test = batch_test(
@@ -102,6 +106,21 @@ def _hint_search(table: Dataset, settings: Settings) -> LocalSearch:
     return search._replace(most_children=_HINT_CHILDREN, max_cond_vars=largest)
 
 
+def _among_varying(learn: Learner) -> Learner:
+    """A constant column would shift the others' numbers, and with them the random choices."""
+
+    @wraps(learn)
+    def learn_among(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
+        kept = np.union1d(table.varying, np.array(constraints.required, np.int64))
+        if len(kept) in (0, table.n_variables):
+            return learn(table, settings, constraints)
+        edges = learn(table.select(kept.tolist()), settings, constraints.among(kept))
+        return [(int(kept[u]), int(kept[v])) for u, v in edges]
+
+    return learn_among
+
+
+@_among_varying
 def learn_skeleton(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
     """The pairs that name each other as neighbours, and that `constraints` may or must join."""
     with _local_tasks(local_search(table, settings), table, settings, n_rounds=2) as tasks:
@@ -140,6 +159,7 @@ def _neighbourhoods(
     return dict(zip(targets, tasks.run(find, targets), strict=True))
 
 
+@_among_varying
 def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
     is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
     n_stages = _WIDE_STAGES if is_wide else refinement.N_STAGES

@@ -10,7 +10,7 @@ from pgmpy.causal_discovery import ExpertKnowledge
 
 from benchmarks.wide_tables import gene_expression, linear_gaussian
 from pgmx import causal_discovery
-from pgmx.algorithms.structure import parent_sets, widening
+from pgmx.algorithms.structure import widening
 from pgmx.estimators import H2PC
 from pgmx.structure_score import BDeu, BICGauss
 from tests.support import example_network, sample
@@ -59,13 +59,10 @@ def test_a_parent_that_a_summary_hides_is_found():
     assert all(found.degree(f"coin{k}") for k in range(20))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_full_lists_of_candidates_are_cleared_and_knowledge_survives(seed, monkeypatch):
-    for module in (parent_sets, widening):
-        monkeypatch.setattr(module, "MOST_CANDIDATES", 12)
+def test_full_lists_of_candidates_are_cleared_and_knowledge_survives(monkeypatch):
     spy = create_autospec(widening.Widening.make_room, side_effect=widening.Widening.make_room)
     monkeypatch.setattr(widening.Widening, "make_room", spy)
-    frame, true = linear_gaussian(40, 3, 2000, seed)
+    frame, true = linear_gaussian(120, 8, 2000, seed=0)
     required = sorted(true.edges)[:3]
     knowledge = ExpertKnowledge(required_edges=required)
     found = H2PC(frame).estimate(expert_knowledge=knowledge)

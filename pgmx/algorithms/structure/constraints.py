@@ -35,6 +35,27 @@ class Constraints:
             allowed &= ~(self.tiers[parents] > self.tiers[children])
         return allowed
 
+    def among(self, variables: Integers) -> "Constraints":
+        """Of these variables, numbered anew. They include the ends of the required edges."""
+        places = np.full(self.n_variables, -1)
+        places[variables] = np.arange(len(variables))
+
+        def renumbered(edges: Integers | None) -> Integers | None:
+            if edges is None:
+                return None
+            ends = places[np.array(np.divmod(edges, self.n_variables))]
+            return (ends[0] * len(variables) + ends[1])[(ends >= 0).all(axis=0)]
+
+        return Constraints(
+            len(variables),
+            self.max_indegree,
+            tuple((int(places[u]), int(places[v])) for u, v in self.required),
+            renumbered(self.forbidden),
+            renumbered(self.search_space),
+            None if self.tiers is None else self.tiers[variables],
+            None if self.regimes is None else self.regimes[variables],
+        )
+
     def required_parents(self) -> list[list[int]]:
         parents: list[list[int]] = [[] for _ in range(self.n_variables)]
         for parent, child in self.required:

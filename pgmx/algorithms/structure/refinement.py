@@ -18,16 +18,18 @@ from pgmx.algorithms.structure.parent_sets import ParentSets
 from pgmx.algorithms.structure.widening import Widening
 from pgmx.kernels.orders import Listing, improve_order, new_search
 
+# At most. Few searches still gain by then.
 N_STAGES = 12
 # A stage that gains less than this has stalled.
 _LEAST_GAIN = 1
 # A search that still gained after so many stages is a hard one, and turns thorough when it stalls.
 _EASY_STAGES = 2
+# Rounds of search and growth before the order is perturbed, which costs far more.
 _SETTLING_ROUNDS = 2
 # Perturbations in a stage, for each variable.
 _PERTURBATIONS, _THOROUGH_PERTURBATIONS = 4, 10
-# How far a detour may score below the family that it would replace, by default and with effort.
-_DETOUR_SLACK, _WIDE_DETOUR_SLACK = 20, 100
+# How far a set with grandparents may score below the present one, by default and with effort.
+_GRANDPARENT_SLACK, _WIDE_GRANDPARENT_SLACK = 20, 100
 
 
 class _Growth(Enum):
@@ -74,7 +76,7 @@ def refine(
         begin_stage()
         widening.widen(swaps=stage == 0 or growth is _Growth.ALL)
         if stage > 0:
-            widening.try_detours(_DETOUR_SLACK)
+            widening.try_grandparents(_GRANDPARENT_SLACK)
         previous, best = best, search.improve(growth)
         if best < previous + _LEAST_GAIN:
             if stage < _EASY_STAGES or growth is _Growth.ALL:
@@ -84,7 +86,7 @@ def refine(
     for stage in range(effort - 1):
         begin_stage()
         widening.widen(swaps=True)
-        widening.try_detours(_WIDE_DETOUR_SLACK)
+        widening.try_grandparents(_WIDE_GRANDPARENT_SLACK)
         widening.restart_from(size=1 + stage % 2, rank=stage // 2)
         if (reached := search.improve(_Growth.ALL)) > best:
             best, edges = reached, search.edges()

@@ -12,8 +12,8 @@ import numpy as np
 from pgmx.algorithms.protocols import FamilyScore
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 
-_TABU_LENGTH = 100
-_PATIENCE = 15
+# As published: the graphs that may not recur, and the moves without gain that end the search.
+_TABU_LENGTH, _PATIENCE = 100, 15
 # Equivalent DAGs differ in score by rounding alone.
 _TOLERANCE = 1e-5
 

@@ -9,28 +9,29 @@ from itertools import combinations
 
 import numpy as np
 
+from pgmx._memory import block_size
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers, padded
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.parent_sets import MOST_CANDIDATES, ParentSets
 from pgmx.kernels.orders import Search
 
+# Of the pairs of spouses that the tests suggest. More give longer and slower lists.
 _PAIRS_A_CHILD = 3
 # An outsider that lowers a family's score by more than this is not worth listing.
 _SLACK = 12
+# Parents that a restart adds to a small set, one at a time. Each costs a pass over the candidates.
 _CLIMBING_STEPS = 3
 # The share of variables that may have no room for another candidate. A few hubs always lack it.
 _CROWDED = 0.1
-# Families in one batch, which bounds its memory.
+# Families scored between two offers. It changes the result, so it is not from the memory budget.
 _BATCH = 2**16
-# Up to this many variables, the score of every lone parent is kept: 32 MB.
-_MOST_REMEMBERED = 2000
 
 
 class Widening:
     """Adds candidates to `sets`, around the parent sets that `search` has chosen.
 
-    `try_detours`, `restart_from` and `make_room` also list sets, which moves the chosen ones. Of
-    the steps, only `restart_from` may follow them before the next search.
+    `try_grandparents`, `restart_from` and `make_room` also list sets, which moves the chosen ones.
+    Of the steps, only `restart_from` may follow them before the next search.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class Widening:
         self._score, self._sets, self._variables = score, sets, variables
         self._constraints, self._places, self._chosen = constraints, search.place, search.chosen
         self._widened: set[tuple[int, ...]] = set()
-        self._detours: dict[tuple[int, ...], float] = {}
+        self._further: dict[tuple[int, ...], float] = {}
         self._lone_scores: dict[int, Floats] = {}
 
     def offer(self, pairs: Iterable[Edge]) -> None:
@@ -75,7 +76,7 @@ class Widening:
     def widen(self, swaps: bool) -> None:
         """Offer each variable its spouses, and the outsiders that best join its parents.
 
-        With `swaps`, outsiders are also tried in each parent's place, which is dearer.
+        With `swaps`, outsiders are also tried in each parent's place, which is slower.
         """
         children, chosen = self._variables, self._chosen[self._variables]
         bases, floors = self._sets.parents(chosen), self._sets.scores[chosen] - _SLACK
@@ -87,22 +88,22 @@ class Widening:
             bases[np.arange(len(rows)), columns] = -1
             self._widen_once(children[rows], bases, floors[rows])
 
-    def try_detours(self, slack: float) -> None:
+    def try_grandparents(self, slack: float) -> None:
         """Widen the sets that reach past a parent to its parents, if they score nearly as well.
 
         A summary or another effect of the true parents can stand in for them, and hide the rest.
         """
         families = [set(row) - {-1} for row in self._sets.parents(self._chosen).tolist()]
-        detours = [
+        further = [
             (child, *sorted(base))
             for child, parents in enumerate(families)
-            for base in _detours(parents, families)
+            for base in _with_grandparents(parents, families)
         ]
-        if new := [detour for detour in dict.fromkeys(detours) if detour not in self._detours]:
+        if new := [family for family in dict.fromkeys(further) if family not in self._further]:
             scores = self._score.families(*_as_arrays(new), np.full(len(new), -1))
-            self._detours.update(zip(new, scores.tolist(), strict=True))
+            self._further.update(zip(new, scores.tolist(), strict=True))
         floors = (self._sets.scores[self._chosen] - slack).tolist()
-        if close := [detour for detour in detours if self._detours[detour] > floors[detour[0]]]:
+        if close := [family for family in further if self._further[family] > floors[family[0]]]:
             self.offer((parent, child) for child, *base in close for parent in base)
             children, bases = _as_arrays(close)
             bars = self._sets.scores[self._chosen[children]] - _SLACK
@@ -185,12 +186,12 @@ class Widening:
         n_asked, extras = asked.sum(axis=1), np.broadcast_to(variables, asked.shape)[asked]
         families = children.repeat(n_asked), bases.repeat(n_asked, axis=0), extras
         scores[asked] = self._score.families(*families)
-        if len(variables) <= _MOST_REMEMBERED:
+        if len(variables) <= block_size(len(variables)):  # all pairs' scores fit
             self._lone_scores.update(zip(children[lone].tolist(), scores[lone], strict=True))
         return scores
 
 
-def _detours(parents: set[int], families: list[set[int]]) -> Iterator[set[int]]:
+def _with_grandparents(parents: set[int], families: list[set[int]]) -> Iterator[set[int]]:
     """Each parent replaced by its own parents; and the parents that several of them share."""
     for parent in sorted(parents):
         if families[parent] - parents:

@@ -1,4 +1,4 @@
-"""Scores that spare a dear one some of its families."""
+"""Scores that spare a slow one some of its families."""
 
 import numpy as np
 
