@@ -5,7 +5,7 @@ the counting is compiled. Several sets of variables make a 2-D array, padded wit
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,13 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Edge = tuple[int, int]
 Variables = Sequence[int] | Integers
+
+
+class Outcome(NamedTuple):
+    statistic: float
+    log_p_value: float
+    dof: float
+    effect_size: float
 
 
 class IndependenceTest(Protocol):

@@ -1,7 +1,6 @@
 """The batch interface of independence tests, built from one method."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +8,6 @@ from pgmx.algorithms.protocols import Floats, Integers, Variables, padded
 
 Asker = Callable[[int, list[int], list[int]], list[float]]
 """From a set's row, some ys and the set's members, to log p-values."""
-
-
-class Outcome(NamedTuple):
-    statistic: float
-    log_p_value: float
-    dof: float
-    effect_size: float
 
 
 class BatchTest:

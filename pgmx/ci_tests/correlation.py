@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import log_ndtr
 
-from pgmx.algorithms.protocols import Floats, Integers, Variables, padded
+from pgmx.algorithms.protocols import Floats, Integers, Outcome, Variables, padded
 from pgmx.algorithms.regression.logit import gram
-from pgmx.ci_tests.base import Asker, BatchTest, Outcome
+from pgmx.ci_tests.base import Asker, BatchTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.moments import standardized
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments

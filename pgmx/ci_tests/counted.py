@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.algorithms.protocols import Floats, Integers, Variables, padded
-from pgmx.ci_tests.base import BatchTest, Outcome
+from pgmx._memory import block_size
+from pgmx.algorithms.protocols import Floats, Integers, Outcome, Variables, padded
+from pgmx.ci_tests.base import BatchTest
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.counting import Tester, Tests, run_tests
 
 # 16 bytes each.
 _MOST_CACHE_SLOTS = 2**20
-# Rows times sets in one call of the kernel, which Ctrl-C cannot stop.
-_LONGEST_CALL = 50_000_000
 
 
 class CountedTest(BatchTest):
@@ -43,7 +42,8 @@ class CountedTest(BatchTest):
         self, x: int, ys: Variables, sets: Integers, log_alpha: float, shrink: bool = False
     ) -> tuple[Floats, Integers]:
         sets = padded(sets)
-        size = len(sets) + 1 if shrink else 1 + _LONGEST_CALL // self.table.n_rows
+        # In blocks, since Ctrl-C cannot stop a kernel.
+        size = len(sets) + 1 if shrink else block_size(self.table.n_rows)
         log_p, rows = self._run(x, ys, sets[:size], log_alpha=log_alpha, shrink=shrink)
         for start in range(size, len(sets), size):
             left = np.flatnonzero(log_p < log_alpha)

@@ -1,35 +1,20 @@
-"""A test for any mix of numbers and states: the covariance of what two regressions leave.
+"""A test for any mix of numbers and states: the covariance of what two regressions leave."""
 
-Both variables are regressed on the conditions, and their residuals are compared as in the
-generalised covariance measure (Shah and Peters, "The hardness of conditional independence
-testing", 2020). Numbers enter by their normal scores and curves of their ranks, so that neither
-skew nor an outlier counts for much.
-"""
-
-import math
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.special import chdtrc
 
-from pgmx.algorithms.protocols import Floats, Integers, Variables
+from pgmx.algorithms.protocols import Floats, Outcome, Variables
+from pgmx.algorithms.regression.covariance_measure import LOG_OTHER_SHARE, Conditions
 from pgmx.algorithms.regression.gram import GramColumns
-from pgmx.ci_tests.base import BatchTest, Outcome
+from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 from pgmx.kernels.counting import SEMI_PARAMETRIC
 
-# Several statistics share the level. The linear one has most, and so keeps nearly all its power.
-_LOG_LINEAR_SHARE, _LOG_OTHER_SHARE = math.log(0.85), math.log(0.05)
-_LOG_SIGNS_SHARE = math.log(0.1)  # for two variables of states, which have no curves
-_MOST_CURVE_COLUMNS, _MOST_PRODUCTS = 6, 16
-_LINK_KNOTS, _MOST_LINKS, _ROWS_FOR_LINKS = np.linspace(-1.6, 1.6, 5), 4, 150
-_CELLS_AT_ONCE = 2**17  # so that the residuals stay in the processor's cache
-_ROWS_A_REGRESSOR, _MOST_INTERACTIONS, _MOST_FOR_STATES = 8, 40, 100
+# Outcomes, of about 200 bytes each.
 _MOST_CACHED = 2**18
 
 
@@ -39,7 +24,7 @@ class ResidualTest(BatchTest):
     def __init__(self, table: Dataset, min_rows_per_cell: int = 0):
         self.table, self._min_rows_per_cell = table, min_rows_per_cell
         self._counted = CountedTest(table.binned(quiet=True), SEMI_PARAMETRIC, min_rows_per_cell)
-        self._bases = GramColumns(distinct_rows(table))
+        self._columns = GramColumns(distinct_rows(table))
         self._cache: dict[tuple[int, ...], Outcome] = {}
         # Variables that cost a test no rows can share one regression.
         self._complete = {v for v in range(table.n_variables) if table.testable([v]).all()}
@@ -48,18 +33,18 @@ class ResidualTest(BatchTest):
         return ResidualTest, (self.table, self._min_rows_per_cell)
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
-        ys, numbers = np.asarray(ys, np.int64), self._bases.numbers
+        ys, numbers = np.asarray(ys, np.int64), self._columns.numbers
         # Bins do not block a path, so a G-test holds only where the conditions are states.
         in_strata = not any(z in numbers for z in given)
         log_p = self._counted.log_p_values(x, ys, given) if in_strata else np.zeros(len(ys))
         mixed = [i for i, y in enumerate(ys) if x in numbers or y in numbers or not in_strata]
         outcomes = self._outcomes(int(x), ys[mixed].tolist(), sorted(map(int, given)))
         regressed = [outcome.log_p_value for outcome in outcomes]
-        log_p[mixed] = np.minimum(regressed, log_p[mixed] - _LOG_OTHER_SHARE)
+        log_p[mixed] = np.minimum(regressed, log_p[mixed] - LOG_OTHER_SHARE)
         return log_p
 
     def outcome(self, x: int, y: int, given: Variables) -> Outcome:
-        if not any(v in self._bases.numbers for v in (x, y, *given)):
+        if not any(v in self._columns.numbers for v in (x, y, *given)):
             return self._counted.outcome(x, y, given)
         [outcome] = self._outcomes(x, [y], sorted(given))
         return outcome._replace(log_p_value=float(self.log_p_values(x, [y], given)[0]))
@@ -67,7 +52,7 @@ class ResidualTest(BatchTest):
     def _outcomes(self, x: int, ys: list[int], given: list[int]) -> list[Outcome]:
         if len(self._cache) > _MOST_CACHED:
             self._cache = {}
-        cache, numbers = self._cache, self._bases.numbers
+        cache, numbers = self._cache, self._columns.numbers
         together: dict[bool, dict[tuple[int, ...], int]] = defaultdict(dict)
         keys = [(min(x, y), max(x, y), *given) for y in ys]
         for y, key in zip(ys, keys, strict=True):
@@ -85,196 +70,6 @@ class ResidualTest(BatchTest):
             cache.update(zip(group, outcomes, strict=True))
         return [cache[key] for key in keys]
 
-    def _regression(self, tested: list[int], given: list[int], are_states: bool) -> "_Regression":
-        rows = np.flatnonzero(self._bases.table.testable(tested, given))
-        return _Regression(self._bases, rows, given, are_states)
-
-
-class _Regression:
-    """On one set of conditions, with an intercept for each configuration of their states."""
-
-    def __init__(self, bases: GramColumns, rows: Integers, given: list[int], are_states: bool):
-        self._bases, self._rows, self._are_states = bases, rows, are_states
-        self._weights = bases.weights[rows]
-        n_samples, strata = self._weights.sum(), np.zeros(len(rows), np.int64)
-        for z in given:
-            if z not in bases.numbers:
-                joint = strata * (bases.table.n_states[z] + 1) + bases.table.codes[z, rows]
-                strata = np.unique(joint, return_inverse=True)[1]
-        masses = np.bincount(strata, self._weights)
-        shares = self._weights / masses[strata], (np.arange(len(rows)), strata)
-        self._strata, self._masses, self._n_samples = strata, masses, n_samples
-        self._means = (
-            sparse.csr_array(shares, (len(rows), len(masses))) if len(masses) > 1 else None
-        )
-
-        numbers = [bases.columns_of(z) for z in given if z in bases.numbers]
-        by_rank = sorted((k, c) for own in numbers for k, term in enumerate(own) for c in term)
-        room = max(int(n_samples / _ROWS_A_REGRESSOR), len(numbers))
-        design = bases.values([column for _, column in by_rank[:room]], rows)
-        spare = min(room - len(design), _MOST_FOR_STATES if are_states else _MOST_INTERACTIONS)
-        design = np.concatenate([design, *self._interactions(design, len(numbers), spare)])
-        design = self._centred(design)
-        self._numbers = design[: len(numbers)]
-        space = self._orthonormal(design[None])
-        self._design = space.values[0, len(design) - space.ranks[0] :]
-        self._weighted_design = self._design * self._weights
-        self._freedom = n_samples - len(masses) - len(self._design)
-        # One number's own curves follow any link.
-        self._bends_links = are_states and len(numbers) > 1 and self._freedom >= _ROWS_FOR_LINKS
-
-    def _interactions(self, design: Floats, n_numbers: int, spare: int) -> Iterator[Floats]:
-        """Slopes for each stratum. Probabilities level off, so causes of states never just add up.
-
-        So states also get products of numbers, and as many curves a stratum as there is room for.
-        """
-        n_strata, n_columns = len(self._masses), n_numbers
-        if self._are_states:
-            first, second = np.triu_indices(n_numbers, 1)
-            if len(first) <= spare / 2:
-                spare -= len(first)
-                yield design[first] * design[second]
-            n_columns = spare // max(n_strata, 1)
-        if n_strata > 1 and 0 < n_numbers * n_strata <= spare:
-            in_stratum = self._strata == np.arange(1, n_strata)[:, None]
-            yield (design[:n_columns, None] * in_stratum).reshape(-1, len(self._rows))
-
-    def tests(self, x: int, ys: list[int]) -> list[Outcome]:
-        """Variables with equally many columns are regressed together, in one matrix product."""
-        if self._freedom < 3:
-            return [Outcome(0, 0, 0, 0)] * len(ys)
-        alike = defaultdict(list)
-        found: dict[int, Outcome] = {}
-        for y in ys:
-            alike[tuple(map(len, self._columns_of(y)))].append(y)
-        own = self._left_of([x])
-        for (n_first, n_curves), group in alike.items():
-            size = max(1, _CELLS_AT_ONCE // (len(self._rows) * max(n_first + n_curves, 1)))
-            for start in range(0, len(group), size):
-                some = group[start : start + size]
-                outcomes = self._outcomes(own, self._left_of(some))
-                found.update(zip(some, outcomes, strict=True))
-        return [found[y] for y in ys]
-
-    def _outcomes(self, x: "_Residuals", ys: "_Residuals") -> list[Outcome]:
-        # Curves are not set against curves, which share whatever the conditions do together.
-        found = [self._compare(x.line, ys.line, _LOG_LINEAR_SHARE)]
-        if x.curves.ranks[0] > x.line.ranks[0]:
-            found.append(self._compare(x.curves, ys.line, _LOG_OTHER_SHARE))
-        if (has_curves := ys.curves.ranks > ys.line.ranks).any():
-            found.append(self._compare(x.line, ys.curves, _LOG_OTHER_SHARE) * has_curves[:, None])
-        n_products = x.line.values.shape[1] * ys.line.values.shape[1]
-        if self._are_states and 0 < n_products <= _MOST_PRODUCTS:
-            found += self._changing_signs(x.line, ys.line)
-        stacked = np.array(found)
-        best = stacked[stacked[:, :, 1].argmin(axis=0), np.arange(stacked.shape[1])]
-        return [Outcome(*fields) for fields in best.tolist()]
-
-    def _compare(self, left: "_Space", right: "_Space", log_share: float) -> Floats:
-        """A row of `Outcome`'s fields for each variable of `right`; `left` has one variable."""
-        dof = left.ranks * right.ranks
-        explained = ((right.values @ (left.values[0] * self._weights).T) ** 2).sum(axis=(1, 2))
-        # Where both residuals are large in the same rows, their product is noisier than normal.
-        spread = right.squares @ (left.squares[0] * self._weights)
-        inflation = np.maximum((self._n_samples * spread - 2 * explained) / np.maximum(dof, 1), 1)
-        statistic = self._freedom * explained / inflation
-        effect = np.sqrt(explained / np.maximum(np.minimum(left.ranks, right.ranks), 1))
-        return np.column_stack([statistic, _log_p(statistic, dof, log_share), dof, effect])
-
-    def _changing_signs(self, left: "_Space", right: "_Space") -> list[Floats]:
-        """A covariance that changes sign, as in an exclusive or, cancels over all rows.
-
-        A G-test would see it. So two states are also compared within each stratum, and with their
-        product weighted by each number. A sum's variance is at least that of even noise.
-        """
-        products = (left.values[0] * right.values[:, :, None]).reshape(-1, len(self._rows))
-        squares, even = products**2, self._n_samples**-2.0
-        tries = [(number * self._weights, number**2 * self._weights) for number in self._numbers]
-        if self._means is not None:
-            tries.append((self._means * self._masses,) * 2)
-        found = []
-        for contrast, squared in tries:
-            sums, spreads, sizes = products @ contrast, squares @ squared, squared.sum(axis=0)
-            # Centring ties a stratum's rows together, and takes one row's worth from it.
-            parts = sums**2 / np.maximum(spreads, even * sizes + 1e-300)
-            parts = parts * (1 - 1 / np.maximum(sizes, 1))
-            statistic = parts.reshape(len(right.ranks), -1).sum(axis=1)
-            dof = left.ranks * right.ranks * np.count_nonzero(sizes > 1)
-            log_p = _log_p(statistic, dof, _LOG_SIGNS_SHARE - math.log(len(tries)))
-            effect = np.sqrt(np.clip((statistic - dof) / self._n_samples, 0, 1))
-            found.append(np.column_stack([statistic, log_p, dof, effect]))
-        return found
-
-    def _columns_of(self, variable: int) -> tuple[list[int], list[int]]:
-        """Those of a variable's first term, and of its first few curves."""
-        terms, number = self._bases.columns_of(variable), self._bases.numbers.get(variable)
-        curves = [c for term in terms[len(number.scales) :] for c in term] if number else []
-        return list(terms[0]) if terms else [], curves[:_MOST_CURVE_COLUMNS]
-
-    def _left_of(self, variables: list[int]) -> "_Residuals":
-        parts = [self._columns_of(variable) for variable in variables]
-        columns = [column for first, curves in parts for column in first + curves]
-        shape = len(parts), len(columns) // len(parts), len(self._rows)
-        raw = self._bases.values(columns, self._rows)
-        values, (first, curves) = self._unexplained(raw).reshape(shape), parts[0]
-        if self._bends_links and 0 < len(first) <= _MOST_LINKS:
-            links = self._unexplained(self._link_curves(raw)).reshape(len(parts), -1, shape[2])
-            links = self._orthonormal(links).values
-            values -= ((values * self._weights) @ links.swapaxes(1, 2)) @ links
-        line = self._orthonormal(values[:, : len(first)])
-        return _Residuals(line, self._orthonormal(values) if curves else line)
-
-    def _unexplained(self, values: Floats) -> Floats:
-        values = self._centred(values)
-        values -= (values @ self._weighted_design.T) @ self._design
-        return values
-
-    def _link_curves(self, indicators: Floats) -> Floats:
-        """Curves of each indicator's own linear fit, which can follow a logistic or any link.
-
-        On Gaussian numbers, that fit has the direction of the true index whatever the link.
-        """
-        centred, basis = self._centred(indicators), self._orthonormal(self._numbers[None]).values[0]
-        index = indicators - centred + ((centred * self._weights) @ basis.T) @ basis
-        index -= (index @ self._weights)[:, None] / self._n_samples
-        index /= np.sqrt(index**2 @ self._weights / self._n_samples + 1e-12)[:, None]
-        return np.tanh(2 * (index[:, None] - _LINK_KNOTS[:, None])).reshape(-1, len(self._rows))
-
-    def _centred(self, values: Floats) -> Floats:
-        if self._means is None:
-            return values - (values @ self._weights)[:, None] / max(self._weights.sum(), 1e-300)
-        return values - (values @ self._means)[:, self._strata]
-
-    def _orthonormal(self, values: Floats) -> "_Space":
-        """Rows that span the same spaces, with zeros where next to nothing is left."""
-        squares, directions = np.linalg.eigh((values * self._weights) @ values.swapaxes(1, 2))
-        kept = squares > 1e-9 * self._n_samples
-        scales = kept / np.sqrt(np.where(kept, squares, 1))
-        values = (directions * scales[:, None]).swapaxes(1, 2) @ values
-        return _Space(values, np.einsum("vkr,vkr->vr", values, values), kept.sum(axis=1))
-
-
-class _Space(NamedTuple):
-    values: Floats
-    """(variables, directions, rows)"""
-    squares: Floats
-    """Summed over the directions."""
-    ranks: Integers
-
-
-class _Residuals(NamedTuple):
-    line: _Space
-    curves: _Space
-    """The line, and the first few curves."""
-
-
-def _log_p(statistics: Floats, dof: Integers, log_share: float) -> Floats:
-    pairs = zip(statistics.tolist(), dof.tolist(), strict=True)
-    return np.array([min(_chi_square_log_tail(s, d) - log_share, 0) if d else 0 for s, d in pairs])
-
-
-def _chi_square_log_tail(statistic: float, dof: int) -> float:
-    if (tail := chdtrc(dof, statistic)) > 1e-300:
-        return math.log(tail)
-    half, shape = statistic / 2, dof / 2  # the first term of the asymptotic series
-    return shape * math.log(half) - half - math.lgamma(shape) - math.log(half - shape + 1)
+    def _regression(self, tested: list[int], given: list[int], are_states: bool) -> Conditions:
+        rows = np.flatnonzero(self._columns.table.testable(tested, given))
+        return Conditions(self._columns, rows, given, are_states)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pgmx._compat import BaseCITest
 from pgmx._stored import Stored
-from pgmx.ci_tests.base import Outcome
+from pgmx.algorithms.protocols import Outcome
 from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest

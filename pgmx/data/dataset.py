@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from pgmx._running import notice
 from pgmx.data.names import check_known, list_names
+from pgmx.data.rows.folds import assign_folds
 from pgmx.exceptions import DataWarning
 from pgmx.kernels.layout import CountingArrays
 
@@ -187,7 +188,8 @@ class Dataset:
         """The rows of each fold, dealt out by the states of `by`, which stratifies them."""
         shuffled = rng.permutation(self.n_rows)
         dealt = shuffled[self.codes[by, shuffled].argsort(kind="stable")]
-        return [dealt[fold::n_folds] for fold in range(min(n_folds, self.n_rows))]
+        folds = assign_folds(np.arange(self.n_rows), n_folds, dealt)[dealt]
+        return [dealt[folds == fold] for fold in range(min(n_folds, self.n_rows))]
 
     def draw(self, rng: np.random.Generator, share: float = DRAWN_SHARE) -> Integers:
         """How many of each row's observations fall in about this share, without replacement."""
@@ -255,10 +257,11 @@ class Dataset:
         )
 
     def binned(self, *, quiet: bool = False) -> "Dataset":
-        """The table as unordered states, with a notice if that leaves its numbers aside."""
+        """The table as unordered states, with one notice if that leaves its numbers aside."""
         if self.is_discrete:
             return self
-        if self.numbers and not quiet:
+        if self.numbers and not quiet and not vars(self).get("_is_noticed"):
+            vars(self)["_is_noticed"] = True
             _notice_bins({self.names[v]: self.bin_edges[self.names[v]] for v in self.numbers})
         return self._as_bins
 

@@ -1,15 +1,13 @@
-"""Variances and correlations of a table of continuous columns."""
+"""A table of numbers alone, standardized for its covariance matrix."""
 
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pgmx.data.dataset import Dataset
+from pgmx.data.dataset import Dataset, Floats
 from pgmx.data.names import list_names
 from pgmx.data.rows.canonical import sorted_rows
 
-Floats = NDArray[np.float64]
 # Every pair has a covariance: 200 MB at this limit.
 MAX_CONTINUOUS = 5_000
 

@@ -105,8 +105,8 @@ def test_five_rows_rule_counts_observed_strata(n_rows, tested):
 
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("shrink", [False, True])
-def test_batches_agree_with_single_tests(seed, shrink, monkeypatch):
-    monkeypatch.setattr("pgmx.ci_tests.counted._LONGEST_CALL", 1000)
+def test_batches_agree_with_single_tests(seed, shrink, small_blocks):
+    small_blocks(1000)
     table = encode(random_table(seed)[0])
     test = batch_test("g_sq", table)
 

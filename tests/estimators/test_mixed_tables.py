@@ -105,10 +105,10 @@ def test_a_long_table_is_searched_in_steps_to_the_same_end():
     assert learned(frame) == pairs(edges)
 
 
-def test_a_row_of_totals_is_pointed_out_and_makes_no_edge():
+def test_a_row_of_totals_is_left_out_and_makes_no_edge():
     frame = 10 + gaussian_chain(300, 4, correlation=0)
     frame.loc[300] = frame.sum()
-    with pytest.warns(UserWarning, match="last row holds the sums of 'x0', 'x1'"):
+    with pytest.warns(UserWarning, match="totals or notes, so they are left out: 300"):
         assert not learned(frame)
 
 

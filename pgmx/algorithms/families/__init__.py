@@ -8,8 +8,9 @@ from pgmx.algorithms.families.base import Family
 from pgmx.algorithms.families.hurdle import Hurdle
 from pgmx.algorithms.families.logit import Multinomial
 from pgmx.algorithms.families.normal import Normal
+from pgmx.algorithms.families.ordinal import Ordinal
 from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.families.table import Table
 
-FAMILIES: list[Family] = [Table(), Multinomial(), Normal(), Rounded(), Hurdle()]
+FAMILIES: list[Family] = [Table(), Multinomial(), Ordinal(), Normal(), Rounded(), Hurdle()]
 """Those of a mixed network, the quickest first."""

@@ -78,7 +78,7 @@ class Family(ABC):
     def gains(self, search: Stepwise, parents: Integers) -> Floats | None:
         """The nats gained by each row of `parents`, less BIC's penalty.
 
-        None if a kernel scores the family for all children at once.
+        None where the table, which a kernel scores for all children at once, stands for it.
         """
         return None
 

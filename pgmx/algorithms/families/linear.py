@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from pgmx.algorithms.regression.variables import Variable
 
 # Of a standardized column that is a function of its parents, whose density would be infinite.
 LEAST_SPREAD = 1e-6
-IDENTITY = Warp("linear", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+_IDENTITY = Warp("linear", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+NORMAL_NOISE = Warp("normal", _IDENTITY.x, _IDENTITY.y)
 
 
 class Linear(Family):
@@ -36,12 +38,16 @@ class Linear(Family):
         centred = (family.T - means) * np.sqrt(shares)[:, None]
         slopes = np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0]
         spread = max(float(np.linalg.norm(centred[:, 0] - centred[:, 1:] @ slopes)), LEAST_SPREAD)
-        by_parent = dict(zip(rows.indices, slopes[:, None], strict=True))
-        location = Predictor(means[:1] - means[1:] @ slopes, by_parent, ())
-        log_spread = Predictor(np.log([spread]), {}, ())
-        support = Support(False, -np.inf, np.inf)
-        regression = Regression(IDENTITY, location, log_spread, IDENTITY, support)
-        return LocalModel(rows.indices, None, regression, IDENTITY.x)
+        by_parent = dict(zip(rows.indices, slopes, strict=True))
+        regression = straight(means[0] - means[1:] @ slopes, by_parent, spread)
+        return LocalModel(rows.indices, None, regression, _IDENTITY.x)
+
+
+def straight(intercept: float, slopes: Mapping[int, float], spread: float) -> Regression:
+    by_parent = {parent: np.array([slope], float) for parent, slope in slopes.items()}
+    location = Predictor(np.array([intercept], float), by_parent, ())
+    log_spread, support = Predictor(np.log([spread]), {}, ()), Support(False, -np.inf, np.inf)
+    return Regression(_IDENTITY, location, log_spread, NORMAL_NOISE, support)
 
 
 def line_of(model: LocalModel) -> tuple[float, Floats, float]:

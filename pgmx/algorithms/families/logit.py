@@ -1,17 +1,15 @@
 """A multinomial logit: states given any parents."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
-from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
+from pgmx.algorithms.local_models.predictors import Predictor
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.logit import (
     LogitGain,
-    diagonal_blocks,
     fit_logit,
     gram,
     log_likelihood,
@@ -27,22 +25,20 @@ _MOST_SEARCHED_OUTCOMES = 6
 _BASE = Form((INTERCEPT,), (25.0,))
 # Terms are chosen again at the new fit, at most so often, while that gains so many nats.
 _MOST_SELECTIONS, _LEAST_GAIN = 3, 2
-_TOLERANCE = 0.1  # nats
+TOLERANCE = 0.1  # nats
 # States x rows x columns squared: a few seconds. Past it, interactions are not offered.
 _MOST_WORK = 2e10
 
 
 class Multinomial(Family):
     def suits(self, child: Variable) -> bool:
-        return child.support is None
+        return child.support is None and not child.is_ordered
 
     def is_iterative(self, child: Variable) -> bool:
-        return not child.is_ordered or Rounded().is_iterative(child)
+        return True
 
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
         """Of the numbers, given the parents that are states, whose gain a table gives."""
-        if search.child.is_ordered:
-            return Rounded().gains(search, parents)
         [targets] = search.columns.columns_of(search.child.index)
         gains, chosen = search.select(targets, parents, given_states=True)
         if len(targets) < _MOST_SEARCHED_OUTCOMES:
@@ -51,8 +47,6 @@ class Multinomial(Family):
 
     def rough_gains(self, search: Stepwise, parents: Integers) -> Floats:
         """Of all the parents, states too. Least squares flatters, so a number must earn it."""
-        if search.child.is_ordered:
-            return Rounded().rough_gains(search, parents)
         gains, chosen = search.select(search.columns.columns_of(search.child.index)[0], parents)
         return np.where((chosen * ~search.has_states[parents]).any(axis=1), gains, 0)
 
@@ -61,30 +55,33 @@ class Multinomial(Family):
         return Proposal(form.plus(single_terms(rows.bases, ["jump", "curve"]), 0.1), -math.inf)
 
     def choose(self, rows: Rows) -> Proposal:
-        problem, parents = _Problem(rows), rows.bases
+        problem, parents = self.problem(rows), rows.bases
         form = _BASE.plus(single_terms(parents, ["trend", "states"]), 1.0)
         first = problem.design(form)
-        fit = problem.fit(form, first, problem.start)
-        curved, interacting = strongest(parents, form, first, fit.coefficients)
+        curved, interacting = strongest(parents, form, first, problem.fit(form, first))
         candidates = single_terms(parents, ["line", "log", "states"])
         candidates += single_terms(curved, ["jump", "square", "curve", "detail"])
         products = list(product_terms(interacting))
-        if fit.outputs.size * sum(term.size for term in candidates + products) ** 2 < _MOST_WORK:
+        if problem.outputs.size * sum(t.size for t in candidates + products) ** 2 < _MOST_WORK:
             candidates += products
         everything, best = problem.design(_BASE.plus(candidates, 1)), Proposal(form, -math.inf)
         for _ in range(_MOST_SELECTIONS):
-            form, chosen = select(_BASE, candidates, everything, *problem.working(fit.outputs))
-            fit = problem.fit(form, chosen, fit.outputs)
-            gain = fit.evidence - best.evidence
-            best = Proposal(form, fit.evidence) if gain > 0 else best
+            form, chosen = select(_BASE, candidates, everything, *problem.working())
+            problem.fit(form, chosen)
+            evidence = problem.evidence(form, chosen) - sum(term.cost for term in form.terms)
+            gain = evidence - best.evidence
+            best = Proposal(form, evidence) if gain > 0 else best
             if gain < _LEAST_GAIN:
                 break
         return best
 
     def fit(self, rows: Rows, form: Form) -> LocalModel:
-        problem = _Problem(rows)
-        fit = problem.fit(form, problem.design(form), problem.start)
-        return rows.model(Logit(as_predictor(form.terms, fit.coefficients)))
+        problem = self.problem(rows)
+        coefficients = problem.fit(form, problem.design(form))
+        return rows.model(Logit(problem.predictor(form, coefficients)))
+
+    def problem(self, rows: Rows) -> "LogitProblem":
+        return LogitProblem(rows)
 
 
 def _levels(search: Stepwise) -> Integers:
@@ -95,40 +92,52 @@ def _likelihood(search: Stepwise) -> LogitGain:
     return LogitGain(_levels(search)[search.rows], search.weights[search.rows])
 
 
-class _Fit(NamedTuple):
-    coefficients: Floats  # [output, function]
-    outputs: Floats  # [output, row]
-    evidence: float
+class LogitProblem:
+    """A logit's rows, and its present `outputs` (outputs, rows), from which the next fit starts.
 
-
-class _Problem:
-    """Two states have one output. More have one each, so that the prior treats them alike."""
+    Two states have one output. More have one each, so that the prior treats them alike.
+    """
 
     def __init__(self, rows: Rows):
-        self.columns, self.weights, self.is_binary = rows.columns, rows.weights, False
-        self.indicators = rows.options == np.arange(rows.child.n_options)[:, None]
+        self.columns, self.weights, self.value = rows.columns, rows.weights, -math.inf
+        self.n_states = rows.child.n_options
+        self.indicators = rows.options == np.arange(self.n_states)[:, None]
         logs = np.log(self.indicators @ rows.weights + 0.5)
-        log_odds = logs - logs.mean()
-        if len(logs) == 2:
-            self.is_binary, self.indicators, log_odds = True, self.indicators[1:], np.diff(logs)
-        self.start = log_odds[:, None].repeat(len(rows.weights), axis=1)
+        self.is_binary, log_odds = len(logs) == 2, logs - logs.mean()
+        if self.is_binary:
+            self.indicators, log_odds = self.indicators[1:], np.diff(logs)
+        self.outputs = log_odds[:, None].repeat(len(rows.weights), axis=1)
 
     def design(self, form: Form) -> Floats:
         return design(form.terms, self.columns, len(self.weights))
 
-    def working(self, outputs: Floats) -> tuple[Floats, Floats]:
+    def working(self) -> tuple[Floats, Floats]:
         """The precisions and weighted responses of a Newton step on each output alone."""
-        chances = softmax(outputs, self.is_binary)[0]
+        chances = softmax(self.outputs, self.is_binary)[0]
         precisions = self.weights * (chances * (1 - chances) + 1e-6)
-        return precisions, precisions * outputs + self.weights * (self.indicators - chances)
+        return precisions, precisions * self.outputs + self.weights * (self.indicators - chances)
 
-    def fit(self, form: Form, design: Floats, near: Floats) -> _Fit:
-        """From outputs `near` its own. The evidence is Laplace's, taking each output alone."""
-        prior = form.precisions
-        information = gram(design, self.weights) + np.diag(prior)
-        start = np.linalg.solve(information, design @ (near * self.weights).T).T
-        problem = design, self.indicators, self.weights, prior
-        optimum = fit_logit(*problem, start, _TOLERANCE, self.is_binary)
-        occam = np.linalg.slogdet(diagonal_blocks(optimum) / prior + np.eye(len(prior)))[1].sum()
-        evidence = optimum.value - occam / 2 - sum(term.cost for term in form.terms)
-        return _Fit(optimum.point, optimum.point @ design, evidence)
+    def fit(self, form: Form, design: Floats) -> Floats:
+        """The coefficients (outputs, functions)."""
+        problem, start = (design, self.indicators, self.weights), self.nearest(form, design)
+        optimum = fit_logit(*problem, form.precisions, start, TOLERANCE, self.is_binary)
+        self.outputs, self.value = optimum.point @ design, optimum.value
+        return optimum.point
+
+    def nearest(self, form: Form, design: Floats) -> Floats:
+        """The coefficients that come nearest to the present outputs."""
+        information = gram(design, self.weights) + np.diag(form.precisions)
+        return np.linalg.solve(information, design @ (self.outputs * self.weights).T).T
+
+    def evidence(self, form: Form, design: Floats) -> float:
+        """Of the last fit, by Laplace's approximation, taking each output alone.
+
+        Of one for each state, the rows settle all but one, and those that much more closely.
+        """
+        settled = min((self.n_states - 1) / len(self.outputs), 1)
+        ratios = np.array([gram(design, own) for own in self.working()[0]]) / form.precisions
+        logs = np.linalg.slogdet(ratios / settled + np.eye(len(design)))[1]
+        return self.value - settled * logs.sum() / 2
+
+    def predictor(self, form: Form, coefficients: Floats) -> Predictor:
+        return as_predictor(form.terms, coefficients)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
-from pgmx.algorithms.families.linear import LEAST_SPREAD
+from pgmx.algorithms.families.linear import LEAST_SPREAD, NORMAL_NOISE
 from pgmx.algorithms.local_models.distributions import Conditional, LocalModel, Regression, Warp
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.logit import gram
@@ -48,7 +48,6 @@ _WEAK_OF_SPREAD, _WEAK_OF_DEVIATION = 0.7, 0.1
 # these multiples, so that simulated rows look real, and slowly from there.
 _TAIL_KNOTS = np.array([1.35, 2.2, 5, 12, 40, 200, 2e3, 5e4, 3e6])
 _TAIL_LOGS = -13 * np.log(_TAIL_KNOTS[0]) - 5 * np.log(_TAIL_KNOTS / _TAIL_KNOTS[0])
-_NORMAL = Warp("normal", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 class RegressionForm(NamedTuple):
@@ -256,7 +255,7 @@ class Fit:
         squares, information = self._squares(), 2.0
         if self.is_heavy:
             squares = squares * (_STUDENT_FREEDOM + 1) / (_STUDENT_FREEDOM + squares)
-        # A wild residual would otherwise throw the step far past the optimum.
+        # An outlier would otherwise throw the step far past the optimum.
         scores = np.minimum(squares, 25) - 1
         targets = self.weights * (information * self.log_spread + scores)
         return (information * self.weights)[None], targets[None]
@@ -287,7 +286,7 @@ class Fit:
         residuals = (self.scaled - self.location) * np.exp(-self.log_spread)
         # Residuals this close are ties, and a knot between them would be a spike.
         seen = Marginal(np.round(residuals * np.sqrt(self.inflation), 2), self.weights)
-        options = [_NORMAL]
+        options = [NORMAL_NOISE]
         if len(seen.values) > _NOISE_KNOTS and not self.is_coarse:
             if self.is_heavy:
                 options = [straight_scale(seen)]

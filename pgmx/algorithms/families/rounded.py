@@ -13,7 +13,7 @@ from pgmx.algorithms.local_models.distributions import LOG_ROOT_2PI, log_normal_
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.probit import OrderedProbit
-from pgmx.algorithms.regression.stepwise import Stepwise
+from pgmx.algorithms.regression.stepwise import Likelihood, Stepwise
 from pgmx.algorithms.regression.variables import Variable
 
 # Where a step between whole numbers is this share of the spread, their rounding is modelled.
@@ -22,6 +22,9 @@ _COARSE = 0.5
 
 class Rounded(Normal):
     """Where ties are few, rounding changes next to nothing, and least squares gives the gains."""
+
+    def __init__(self, likelihood: Likelihood | None = None):
+        self._likelihood = likelihood or _probit
 
     def suits(self, child: Variable) -> bool:
         return child.support is not None and child.support.whole and not len(child.masses)
@@ -34,7 +37,7 @@ class Rounded(Normal):
             return super().gains(search, parents)
         target = search.number.scales[0].column
         rough, chosen = search.select([target], parents)
-        gains = search.refit(_likelihood, [target], parents, chosen)
+        gains = search.refit(self._likelihood, [target], parents, chosen)
         found = search.stratified(target, parents, chosen, search.has_states[parents].any(axis=1))
         # Where ties flatter least squares, they flatter it in strata as much.
         return np.maximum(gains, found - np.maximum(rough - gains, 0))
@@ -48,7 +51,7 @@ class Rounded(Normal):
         return _RoundedFit(rows, marginal, scale_of(marginal, scale))
 
 
-def _likelihood(search: Stepwise) -> OrderedProbit:
+def _probit(search: Stepwise) -> OrderedProbit:
     places = search.number.marginal.positions[search.rows]
     return OrderedProbit(places.astype(float), search.weights[search.rows])
 

@@ -9,7 +9,6 @@ from scipy.special import gammaln
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, ProbabilityTable
-from pgmx.algorithms.local_models.table_em import count, smoothed
 from pgmx.algorithms.protocols import Floats, Integers, Score
 from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
@@ -80,6 +79,16 @@ def _shape(rows: Rows, places: Sequence[int]) -> list[int]:
 def _counts(rows: Rows, places: Sequence[int]) -> Floats:
     states = [rows.options, *(rows.parent_values[place] for place in places)]
     return count(states, _shape(rows, places), rows.weights)
+
+
+def smoothed(counts: Floats, prior_rows: float) -> Floats:
+    counts = counts + prior_rows / counts.size
+    return counts / counts.sum(axis=0)
+
+
+def count(family: Sequence[np.ndarray], shape: Sequence[int], weights: Floats) -> Floats:
+    cells = np.ravel_multi_index(tuple(family), tuple(shape))
+    return np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(float, copy=False)
 
 
 def averaged_bdeu(table: Dataset) -> Formula:

@@ -10,7 +10,8 @@ from scipy.special import ndtr, ndtri
 from pgmx._memory import blocks
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.gaps.rows import Gaps, Models
-from pgmx.algorithms.local_models.distributions import LocalModel, close_up, pick
+from pgmx.algorithms.inference.potentials import choose
+from pgmx.algorithms.local_models.distributions import LocalModel, close_up
 from pgmx.algorithms.local_models.predictors import Column, Columns
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
@@ -126,7 +127,7 @@ class Chains:
         for child in children:
             logs = models[child].log_density(columns[child].values, columns)
             log_weights = log_weights + np.where(gaps.informative(child)[rows], logs, 0)
-        chosen = pick(log_weights, self._rng.random(len(rows)))
+        chosen = choose(log_weights, self._rng.random(len(rows)))
         gaps.values[variable][rows] = np.take_along_axis(options, chosen[None], axis=0)[0]
 
     def _nearby(self, model: LocalModel, present: Floats, columns: Columns) -> Floats:

@@ -11,6 +11,7 @@ from pgmx.algorithms.gaps.chains import Chains
 from pgmx.algorithms.gaps.filling import fill_gaps
 from pgmx.algorithms.gaps.rows import Gaps
 from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.data.dataset import Dataset
 
 # Forms are chosen on at most this many rows, and then fitted to all. More seldom change the choice.
 _MOST_SELECTION_ROWS = 20_000
@@ -52,35 +53,59 @@ def fit_local_models(
     draft: bool = False,
 ) -> list[LocalModel]:
     """With `draft`, each child takes the first family that can fit it."""
-    fitter = Fitter(gaps.first_rows, families, draft)
-    models, chosen = first_fits(gaps, fitter, range(len(gaps.parents)), run)
+    network = _Network(gaps, families, draft)
+    network.fit(gaps.first_rows, range(len(gaps.parents)), run)
     if not gaps.incomplete:
-        return list(models.values())
-    filling = fill_gaps(gaps, [own.family for own in chosen.values()], rng)
-    fitter = fitter._replace(rows=filling.rows)
+        return list(network.models.values())
+    filling = fill_gaps(gaps, [own.family for own in network.chosen.values()], rng)
     for step in range(filling.n_steps):
-        filling.update(models, is_last=step == filling.n_steps - 1)
-        is_settled = filling.is_exact or step not in _SELECTION_STEPS
-        jobs = [(child, chosen[child] if is_settled else None) for child in gaps.incomplete]
-        # An exact step's fits are too brief to be worth a task each.
-        fits, before = (_in_turn if filling.is_exact else run)(_fit, fitter, jobs), dict(models)
-        for child, fitted in zip(gaps.incomplete, fits, strict=True):
-            models[child], chosen[child] = fitted
-        if filling.is_exact:
-            moves = [_move(filling.rows(v), before[v], models[v]) for v in gaps.incomplete]
-            if np.concatenate(moves).mean() < _TOLERANCE:
-                break
-    return list(models.values())
+        filling.update(before := dict(network.models), is_last=step == filling.n_steps - 1)
+        if not filling.is_exact:
+            network.fit(filling.rows, gaps.incomplete, run, choose=step in _SELECTION_STEPS)
+            continue
+        network.fit(filling.rows, gaps.incomplete, choose=False)  # too brief to be worth tasks
+        moves = [_move(filling.rows(v), before[v], network.models[v]) for v in gaps.incomplete]
+        if np.concatenate(moves).mean() < _TOLERANCE:
+            break
+    return list(network.models.values())
 
 
-def first_fits(
-    gaps: Gaps, fitter: Fitter, children: Iterable[int], run: Runner = _in_turn
-) -> tuple[dict[int, LocalModel], dict[int, Chosen]]:
-    jobs: list[Job] = [(child, None) for child in children]
-    models, chosen = {}, {}
-    for (child, _), (model, form) in zip(jobs, run(_fit, fitter, jobs), strict=True):
-        models[child], chosen[child] = replace(model, parents=gaps.parents[child]), form
-    return models, chosen
+def completed(gaps: Gaps, families: Sequence[Family], rng: np.random.Generator) -> Dataset:
+    """The table with its gaps drawn once, from drafts of the families, for a search."""
+    table, network = gaps.table, _Network(gaps, families, draft=True)
+    network.fit(gaps.first_rows, gaps.touched)
+    chains = Chains(gaps, np.ones(table.n_rows, int), rng)
+    chains.update(network.models)
+    # A regression on few complete rows is noisy, so it gets a step of EM for each halving of them.
+    # A table gains nothing by that: its prior steadies it.
+    noisy = [v for v in gaps.incomplete if network.chosen[v].family.statistics != "counts"]
+    share = np.mean([table.counted(v, gaps.parents[v]).mean() for v in noisy] or [1])
+    for _ in range(int(-np.log2(max(share, 1 / table.n_rows)))):
+        network.fit(chains.rows, noisy, choose=False)
+        chains.update(network.models)
+    return chains.table(network.models)
+
+
+class _Network:
+    """The models fitted so far, and the family and form of each."""
+
+    def __init__(self, gaps: Gaps, families: Sequence[Family], draft: bool):
+        self._parents, self._families, self._draft = gaps.parents, families, draft
+        self.models: dict[int, LocalModel] = {}
+        self.chosen: dict[int, Chosen] = {}
+
+    def fit(
+        self,
+        rows: Callable[[int], Rows],
+        children: Iterable[int],
+        run: Runner = _in_turn,
+        choose: bool = True,
+    ) -> None:
+        jobs = [(child, None if choose else self.chosen[child]) for child in children]
+        fits = run(_fit, Fitter(rows, self._families, self._draft), jobs)
+        for (child, _), (model, chosen) in zip(jobs, fits, strict=True):
+            self.models[child] = replace(model, parents=self._parents[child])
+            self.chosen[child] = chosen
 
 
 def _fit(fitter: Fitter, job: Job) -> Fitted:

@@ -12,8 +12,8 @@ import numpy as np
 
 from pgmx._blas import one_blas_thread
 from pgmx.algorithms.families import FAMILIES
-from pgmx.algorithms.gaps.chains import Chains
-from pgmx.algorithms.gaps.em import Fitter, first_fits
+from pgmx.algorithms.families.table import Table
+from pgmx.algorithms.gaps.em import completed
 from pgmx.algorithms.gaps.rows import Gaps
 from pgmx.algorithms.protocols import Edge, Floats, Integers, Score
 from pgmx.data.dataset import Dataset
@@ -23,6 +23,8 @@ from pgmx.data.rows.canonical import distinct_rows
 _ROUNDS = 2
 # A pair known in a larger share of the rows may also earn its edge beside other parents.
 _SELDOM_KNOWN = 0.15
+# Of the tables that cells are drawn from. Under a lighter prior, chance in a sparse cell spreads.
+_PRIOR_ROWS = 10
 # Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
 _MOST_COPIES = 1_000_000
 # Less than BIC's unit, as most cells of a large table are empty and cannot fit noise.
@@ -64,16 +66,12 @@ def _is_shown(score: Score, table: Dataset, u: int, v: int) -> bool:
 
 
 def _completed(table: Dataset, edges: list[Edge], rng: np.random.Generator) -> Dataset:
-    """The models come from cells that were seen, so that no edge can feed on its own guesses."""
+    """Each round starts from the cells that were seen, so no edge feeds on earlier guesses."""
     parents: list[tuple[int, ...]] = [() for _ in table.names]
     for parent, child in sorted(edges):
         parents[child] += (parent,)
-    gaps = Gaps.of(table, parents, rng)
     with one_blas_thread():
-        models, _ = first_fits(gaps, Fitter(gaps.first_rows, FAMILIES, draft=True), gaps.touched)
-        chains = Chains(gaps, np.ones(table.n_rows, int), rng)
-        chains.update(models)
-        return chains.table(models)
+        return completed(Gaps.of(table, parents, rng), [Table(_PRIOR_ROWS), *FAMILIES], rng)
 
 
 class ChargedScore(Score):

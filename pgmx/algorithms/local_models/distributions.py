@@ -15,7 +15,7 @@ import networkx as nx
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from pgmx.algorithms.inference.potentials import log_sum
+from pgmx.algorithms.inference.potentials import choose, log_sum
 from pgmx.algorithms.local_models.predictors import Column, Columns, Predictor
 from pgmx.algorithms.protocols import Floats
 
@@ -121,9 +121,9 @@ class Regression(NamedTuple):
 
     def is_gaussian_in(self, hidden: Collection[int]) -> bool:
         """Whether it is normal, with a mean linear in `hidden` and a spread that ignores them."""
-        bends = self.location.bends_in(hidden) or self.log_spread.bends_in(hidden)
+        curves = self.location.is_nonlinear_in(hidden) or self.log_spread.is_nonlinear_in(hidden)
         is_normal = self.scale.is_straight and self.noise.is_straight
-        return is_normal and not (bends or self.support.whole)
+        return is_normal and not (curves or self.support.whole)
 
 
 class Conditional(NamedTuple):
@@ -233,7 +233,7 @@ class LocalModel:
         options = None
         if self.choice is not None:
             logs = self.choice.log_probabilities(columns, len(shape))
-            options = pick(logs, rng.random(shape))
+            options = choose(logs, rng.random(shape))
         normal = None if self.regression is None else rng.standard_normal(shape)
         return self.value(options, normal, columns)
 
@@ -244,12 +244,6 @@ class LocalModel:
         if self.regression is None or self.choice is not None:
             return False
         return self.regression.is_gaussian_in(hidden)
-
-
-def pick(log_weights: Floats, uniforms: Floats) -> np.ndarray:
-    """The option, along the first axis, that each uniform number falls on."""
-    cumulative = np.exp(log_weights - log_weights.max(axis=0)).cumsum(axis=0)
-    return (cumulative[:-1] <= uniforms * cumulative[-1]).sum(axis=0)
 
 
 def mass_numbers(values: Floats, masses: Floats) -> np.ndarray:

@@ -68,5 +68,5 @@ class Predictor(NamedTuple):
         parts += [lookup(columns) for lookup in self.lookups]
         return reduce(np.add, sorted(parts, key=np.size))
 
-    def bends_in(self, variables: Collection[int]) -> bool:
+    def is_nonlinear_in(self, variables: Collection[int]) -> bool:
         return any(parent in variables for lookup in self.lookups for parent in lookup.parents)

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dposv
-from scipy.sparse.linalg import LinearOperator, cg
 
 from pgmx.algorithms.protocols import Floats
 
@@ -18,24 +17,17 @@ _MOST_PASSES = 25
 # Of one coefficient. Where an outcome is nearly decided, a full step is far too long.
 _LONGEST_STEP = 5
 
-
-class Implicit(NamedTuple):
-    """An information matrix that is too large to form."""
-
-    blocks: Floats
-    """Those on its diagonal."""
-    times: Callable[[Floats], Floats]
-
-
-Derivatives = tuple[float, Floats, Floats | Implicit]
-"""The log-likelihood, its gradient and the Fisher information."""
+Information = Floats | Callable[[Floats], Floats]
+"""Fisher's. Where that is too large to form, a function from the gradient to Newton's step."""
+Derivatives = tuple[float, Floats, Information]
+"""The log-likelihood, its gradient and the information."""
 
 
 class Optimum(NamedTuple):
     point: Floats
     value: float
     """The log-likelihood less the penalty."""
-    information: Floats | Implicit
+    information: Any
     """One short step before `point`, and without the penalty."""
 
 
@@ -54,31 +46,31 @@ def maximize(
             move = move / 4
             continue
         best, gradient = Optimum(point, value, information), gradient - ridge * point
-        move = _solve(information, ridge, gradient)
-        promised = float(gradient @ move) / 2
-        # Levenberg's damping shortens the step along flat directions, and spares the others.
-        damping = np.abs(gradient).max() / (_LONGEST_STEP * 4**5)
-        while np.abs(move).max() > _LONGEST_STEP:
-            move, damping = _solve(information, ridge + damping, gradient), damping * 4
+        move, promised = _step(information, ridge, gradient)
         if promised < tolerance:
             return Optimum(point + move, value + promised, information)
     return best
 
 
-def _solve(information: Floats | Implicit, ridge: Floats | float, gradient: Floats) -> Floats:
-    """By Cholesky's method, or by conjugate gradients that the blocks precondition."""
-    size = len(gradient)
-    if not isinstance(information, Implicit):
-        matrix = information.copy()
-        # Sums may be in single precision, so the diagonal is raised past their rounding.
-        matrix.flat[:: size + 1] = information.diagonal() * (1 + 1e-5) + ridge
-        _, step, failed = dposv(matrix, gradient, overwrite_a=True)
-        return np.zeros(size) if failed else step
-    n_blocks, width, _ = information.blocks.shape
-    ridges = np.broadcast_to(ridge, size).reshape(n_blocks, width, 1) * np.eye(width)
-    inverses = np.linalg.inv(information.blocks + ridges)
-    product = LinearOperator((size, size), lambda x: information.times(x) + ridge * x, dtype=float)
-    guess = LinearOperator(
-        (size, size), lambda x: inverses @ x.reshape(n_blocks, width, 1), dtype=float
-    )
-    return cg(product, gradient, rtol=0.01, maxiter=_MOST_PASSES, M=guess)[0]
+def _step(
+    information: Information, ridge: Floats | float, gradient: Floats
+) -> tuple[Floats, float]:
+    """Newton's step, shortened if need be, and the nats that the full one promises."""
+    if callable(information):
+        move = information(gradient)
+        return move / max(np.abs(move).max() / _LONGEST_STEP, 1), float(gradient @ move) / 2
+    move = _solve(information, ridge, gradient)
+    promised = float(gradient @ move) / 2
+    # Levenberg's damping shortens the step along flat directions, and spares the others.
+    damping = np.abs(gradient).max() / (_LONGEST_STEP * 4**5)
+    while np.abs(move).max() > _LONGEST_STEP:
+        move, damping = _solve(information, ridge + damping, gradient), damping * 4
+    return move, promised
+
+
+def _solve(information: Floats, ridge: Floats | float, gradient: Floats) -> Floats:
+    matrix = information.copy()
+    # Sums may be in single precision, so the diagonal is raised past their rounding.
+    matrix.flat[:: len(matrix) + 1] = information.diagonal() * (1 + 1e-5) + ridge
+    _, step, failed = dposv(matrix, gradient, overwrite_a=True)
+    return np.zeros(len(matrix)) if failed else step

@@ -15,7 +15,9 @@ from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.terms import Bases, Term, spans
 
 INTERCEPT = Term(())
+# The prior variances that a term may take, three to a decade.
 _VARIANCES = np.logspace(-5, 3, 25)
+# Over all candidates. A term seldom starts to pay after that.
 _MOST_PASSES = 3
 # Pairs grow as the square of the parents, so only the strongest are offered curves and products.
 _MOST_INTERACTING, _MOST_CURVED = 6, 16

@@ -14,7 +14,9 @@ from pgmx.algorithms.regression.marginals import Marginal, normal_scale, power_s
 
 # Rarer states of a parent than these share the intercept.
 _MOST_STATES = 200
+# Of one interaction: more are slow to select, and large to store.
 _MOST_PRODUCT_COLUMNS, _MOST_LOOKUP_CELLS = 160, 50_000
+# The quickest cosine of a curve, of its detail, and along each side of a surface.
 _CURVE_WAVES, _DETAIL_WAVES, _SURFACE_WAVES = 5, 18, 4
 # Nats of marginal likelihood that a term must gain. They keep a straight line straight.
 _COSTS: dict[str, float] = {"line": 0, "states": 0, "log": 1, "root": 1, "jump": 2, "trend": 2}

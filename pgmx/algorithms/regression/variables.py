@@ -21,9 +21,9 @@ _MOST_MASSES = 4
 # A point mass has this many rows and this share of all, and stands this far above its neighbours.
 _MASS_ROWS, _MASS_SHARE, _MASS_RATIO = 5, 0.04, 4
 _NEIGHBOURS = np.arange(-3, 4) != 0
-# Zero needs a smaller share if it stands out, and at a larger one need not stand out. Among counts,
-# rounding already gives it a share of its own, so that must be larger still.
-_RARE_ZERO_SHARE, _COMMON_ZERO_SHARE, _COUNTS_ZERO_SHARE = 0.005, 0.02, 0.12
+# Zero needs a smaller share if it stands out, and at a larger one need not stand out. Among counts
+# it must, since rounding already gives it a share of its own.
+_RARE_ZERO_SHARE, _COMMON_ZERO_SHARE = 0.005, 0.02
 # An end of the whole numbers that holds this share of the rows is a bound.
 _BOUND_SHARE = 0.01
 
@@ -96,9 +96,7 @@ def _point_masses(marginal: Marginal) -> Floats:
     is_zero = values == 0
     is_mass = stands_out & (shares >= np.where(is_zero, _RARE_ZERO_SHARE, _MASS_SHARE))
     is_count = (values % 1 == 0).all() and values[1] == 1
-    is_mass[0] |= is_zero[0] & (
-        shares[0] >= (_COUNTS_ZERO_SHARE if is_count else _COMMON_ZERO_SHARE)
-    )
+    is_mass[0] |= is_zero[0] and not is_count and shares[0] >= _COMMON_ZERO_SHARE
     found = np.flatnonzero(is_mass & (weights >= _MASS_ROWS))
     return np.sort(values[found[np.argsort(-weights[found], kind="stable")[:_MOST_MASSES]]])
 
@@ -109,7 +107,7 @@ def _knots(marginal: Marginal, masses: Floats) -> Floats:
     spread_out = marginal.without(masses)
     beside = marginal.values[at_masses.astype(int).clip(0, len(marginal.values) - 1)]
     knots = np.union1d(spread_out.values[spread_out.spaced(N_KNOTS)], beside)
-    # Quantiles leave long steps in the tails, where a square bends as much as anywhere.
+    # Quantiles leave long steps in the tails, where a square curves as much as anywhere.
     even = marginal.values.searchsorted(np.linspace(knots[0], knots[-1], _N_EVEN_KNOTS)[1:-1])
     added = marginal.values[even.clip(max=len(marginal.values) - 1)]
     distances = np.abs(added[:, None] - knots).min(axis=1)

@@ -9,6 +9,7 @@ from pgmx.data.moments import MAX_CONTINUOUS
 
 # In standard errors. A false alarm costs only time, and a near miss costs little accuracy.
 _MOST_SKEW = 6
+# Of the search for a square or a cube, over all pairs.
 _LOG_LEVEL = -7
 
 

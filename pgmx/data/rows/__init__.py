@@ -1,5 +1,5 @@
 """What a table's rows are worth.
 
 `sampling_design` reads their counts, weights and interventions. `copies` discounts repeats that are
-no accident. `canonical` sorts rows, merges equal ones, and draws from them.
+no accident. `canonical` sorts rows and merges equal ones, and `folds` deals them out.
 """

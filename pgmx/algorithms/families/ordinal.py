@@ -1,0 +1,132 @@
+"""Ordered states: a logit in which neighbouring states share their parents' effects.
+
+A state's logit is a level of its own, plus its normal score times an index of the parents, which
+makes an adjacent-category logit. The fit adds a weaker index for the score's square, by which
+parents move the spread, as in a person's taste for extreme answers.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from pgmx.algorithms.families.base import Rows
+from pgmx.algorithms.families.logit import TOLERANCE, LogitProblem, Multinomial
+from pgmx.algorithms.families.rounded import Rounded
+from pgmx.algorithms.local_models.predictors import Predictor
+from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.regression.logit import Design, log_likelihood, softmax
+from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.newton import SEARCH_RIDGE, SEARCH_TOLERANCE, Derivatives, maximize
+from pgmx.algorithms.regression.selection import Form
+from pgmx.algorithms.regression.stepwise import Stepwise
+from pgmx.algorithms.regression.terms import as_predictor
+from pgmx.algorithms.regression.variables import Variable
+
+
+class Ordinal(Multinomial):
+    def suits(self, child: Variable) -> bool:
+        return child.support is None and child.is_ordered
+
+    def is_iterative(self, child: Variable) -> bool:
+        return Rounded().is_iterative(child)
+
+    def gains(self, search: Stepwise, parents: Integers) -> Floats:
+        return Rounded(_likelihood).gains(search, parents)
+
+    def rough_gains(self, search: Stepwise, parents: Integers) -> Floats:
+        return Rounded().rough_gains(search, parents)
+
+    def problem(self, rows: Rows) -> LogitProblem:
+        return _OrdinalProblem(rows) if rows.child.n_options > 2 else super().problem(rows)
+
+
+class _Likelihood:
+    """A point holds each state's level, and then the coefficients of each index."""
+
+    def __init__(self, states: np.ndarray, n_states: int, weights: Floats, n_indices: int):
+        self.weights, self.masses = weights, np.bincount(states, weights, n_states).astype(float)
+        # Half a row each gives the states that were not seen a place too.
+        normal = Marginal(np.arange(n_states, dtype=float), self.masses + 0.5).normal_scores
+        self.scores = np.array([normal, (normal**2 - 1) / 2])[:n_indices]
+        self.observed = self.scores[:, states]
+
+    def moments(self, levels: Floats, indices: Floats) -> tuple[Design, ...]:
+        """Each row's chances and log-normalizer, and the means and covariances of its scores."""
+        chances, logs = softmax(levels[:, None] + self.scores.T @ indices, False)
+        means, products = self.scores @ chances, (self.scores[:, None] * self.scores) @ chances
+        return chances, logs, means, products - means[:, None] * means
+
+    def derivatives(self, design: Design, point: Floats) -> Derivatives:
+        n, weights = len(self.masses), self.weights
+        levels, indices = point[:n], point[n:].reshape(-1, len(design)) @ design
+        chances, logs, means, covariances = self.moments(levels, indices)
+        weighted = chances * weights
+        expected, residuals = weighted.sum(axis=1), weights * (self.observed - means)
+        across = np.hstack(
+            [
+                (weighted * (s[:, None] - m)) @ design.T
+                for s, m in zip(self.scores, means, strict=True)
+            ]
+        )
+        information = np.empty((len(point), len(point)))
+        information[:n, :n] = np.diag(expected) - weighted @ chances.T
+        information[:n, n:], information[n:, :n] = across, across.T
+        of_indices = (design * (weights * covariances)[:, :, None]) @ design.T
+        information[n:, n:] = of_indices.swapaxes(1, 2).reshape(len(point) - n, -1)
+        value = self.masses @ levels + weights @ ((self.observed * indices).sum(axis=0) - logs)
+        return value, np.append(self.masses - expected, residuals @ design.T), information
+
+    def gain(self, design: Design) -> float:
+        """From the start that is exact where the regressors are normal within each state."""
+        weighted, total = design * self.weights, self.masses @ self.scores[0] ** 2
+        sums = weighted @ self.observed[0]
+        slopes = np.linalg.solve(weighted @ design.T + SEARCH_RIDGE * np.eye(len(design)), sums)
+        left = max(1 - slopes @ sums / total, 0.05)
+        unit = self.masses.sum() / (total * left)
+        levels = (
+            np.log(self.masses / self.masses.mean()) - self.scores[0] ** 2 * (1 - left) * unit / 2
+        )
+        start, derivatives = np.append(levels, slopes * unit), partial(self.derivatives, design)
+        best = maximize(derivatives, start, SEARCH_RIDGE, SEARCH_TOLERANCE).value
+        return max(best - log_likelihood(self.masses), 0)
+
+
+def _likelihood(search: Stepwise) -> Callable[[Design], float]:
+    seen, states = np.unique(search.number.marginal.positions[search.rows], return_inverse=True)
+    return _Likelihood(states, len(seen), search.weights[search.rows], 1).gain
+
+
+class _OrdinalProblem(LogitProblem):
+    """Its outputs are the indices."""
+
+    def __init__(self, rows: Rows):
+        self.columns, self.weights, self.value = rows.columns, rows.weights, -math.inf
+        self.n_states = rows.child.n_options
+        self.likelihood = _Likelihood(rows.options, self.n_states, rows.weights, 2)
+        logs = np.log(self.likelihood.masses + 0.5)
+        self.levels, self.outputs = logs - logs.mean(), np.zeros((2, len(rows.weights)))
+
+    def working(self) -> tuple[Floats, Floats]:
+        _, _, means, covariances = self.likelihood.moments(self.levels, self.outputs)
+        variances = np.maximum(np.einsum("iir->ir", covariances), 1e-6)
+        targets = variances * self.outputs + self.likelihood.observed - means
+        return self.weights * variances, self.weights * targets
+
+    def fit(self, form: Form, design: Floats) -> Floats:
+        """The levels have the prior of the intercept."""
+        n, start = len(self.levels), np.append(self.levels, self.nearest(form, design))
+        ridge = np.append(np.full(n, form.precisions[0]), np.tile(form.precisions, 2))
+        optimum = maximize(partial(self.likelihood.derivatives, design), start, ridge, TOLERANCE)
+        self.levels, coefficients = optimum.point[:n], optimum.point[n:].reshape(2, -1)
+        self.outputs, self.value = coefficients @ design, optimum.value
+        return coefficients
+
+    def evidence(self, form: Form, design: Floats) -> float:
+        of_levels = np.log1p(self.likelihood.masses / form.precisions[0]).sum() / 2
+        return super().evidence(form, design) - of_levels
+
+    def predictor(self, form: Form, coefficients: Floats) -> Predictor:
+        scaled = as_predictor(form.terms, self.likelihood.scores.T @ coefficients)
+        return scaled._replace(intercept=scaled.intercept + self.levels)
