@@ -112,6 +112,11 @@ def test_blank_rows_and_idle_columns_change_no_edge():
     assert pairs(padded) == pairs(frame)
 
 
+def test_an_empty_column_is_no_other_seed_for_a_real_table(data_folder):
+    frame = pd.read_csv(data_folder / "tables" / "auto-mpg.tsv", sep="\t")
+    assert pairs(frame.reindex(range(len(frame) + 5)).assign(blank=np.nan)) == pairs(frame)
+
+
 def test_classifiers_and_label_searches_read_as_the_learners_do():
     Y = pd.DataFrame({"big": (CHAIN.a > 10).astype(int), "ok": np.where(CHAIN.c > 10, "yes", "no")})
     typed = TABLE.assign(
