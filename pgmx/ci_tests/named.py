@@ -34,13 +34,14 @@ class NamedTest(Stored, BaseCITest):
     _kind: ClassVar[int]
 
     def __init__(self, data: pd.DataFrame):
-        self.data = data = snapshot(data)
+        # Cloning needs the argument itself, and a pickle the table as it is now.
+        self.data, self._rows = data, snapshot(data)
         super().__init__(use_cache=False)
         self._latest = _Latest()
         self._batch = self._batch_test(self._encode(data))
 
     def _state(self) -> dict[str, Any]:
-        return {"data": self.data}
+        return {"data": self._rows}
 
     def _restore(self, state: dict[str, Any]) -> None:
         NamedTest.__init__(self, state["data"])

@@ -28,12 +28,13 @@ class NamedScore(Stored, BaseStructureScore):
 
     # pgmpy's own __init__ would copy the table, and add a cache that cannot be pickled.
     def __init__(self, data: pd.DataFrame, state_names: StateNames = None):
-        self.data, self.state_names = snapshot(data), state_names
+        # Cloning needs the argument itself, and a pickle the table as it is now.
+        self.data, self._rows, self.state_names = data, snapshot(data), state_names
         self._batch = self._batch_score(self._encode(), **self._options())
-        self.variables = list(self.data.columns)
+        self.variables = list(self._rows.columns)
 
     def _state(self) -> dict[str, Any]:
-        return self.get_params(deep=False)
+        return self.get_params(deep=False) | {"data": self._rows}
 
     def _restore(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, **state)

@@ -195,6 +195,13 @@ def test_a_learner_does_not_follow_later_edits():
     assert pickle.loads(pickle.dumps(learner)).data.equals(H2PC(TABLE).data)
 
 
+def test_a_test_and_a_score_do_not_follow_later_edits():
+    frame = TABLE.copy()
+    held = GSq(frame), BDeu(frame)
+    frame.loc[:, "b"] = 0.0
+    assert all(pickle.loads(pickle.dumps(item)).data.equals(TABLE) for item in held)
+
+
 def test_score_takes_the_gaps_that_fit_took():
     frame = TABLE.mask(np.random.default_rng(0).random(TABLE.shape) < 0.05)
     assert causal_discovery.H2PC(return_type="dag", **QUIET).fit(frame).score(frame) == 1
