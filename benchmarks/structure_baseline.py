@@ -1,6 +1,6 @@
 """The default H2PC beside an earlier checkout of pgmx, on the same samples and in one run.
 
-    git worktree add ../baseline 184ae32
+    git worktree add ../baseline COMMIT
     python -m benchmarks.structure_baseline networks ../baseline [--rows 5000] [--names alarm ...]
     python -m benchmarks.structure_baseline wide ../baseline [--seeds 1 2 3]
 

@@ -134,3 +134,11 @@ def test_a_public_table_gives_a_connected_graph(data_folder, name, linked):
     graph = H2PC(frame).estimate(show_progress=False)
     assert frozenset(linked) in pairs(graph.edges())
     assert nx.is_weakly_connected(graph)
+
+
+def test_gaps_are_drawn_in_columns_of_very_many_states():
+    rng = np.random.default_rng(0)
+    street = rng.integers(1200, size=12_000)
+    frame = pd.DataFrame({"street": street, "route": street // 2 + 600 * (street % 3 == 0)})
+    frame = frame.mask(rng.random(frame.shape) < 0.05)
+    assert learned(frame, discrete=list(frame)) == pairs([("street", "route")])

@@ -22,12 +22,15 @@ from pgmx.algorithms.regression.variables import Variable
 
 # Past this a logit is too slow for a search, and least squares on one-hot columns stands in for it.
 _MOST_SEARCHED_OUTCOMES = 6
+# The intercepts' prior keeps that of a state that was never seen finite.
 _BASE = Form((INTERCEPT,), (25.0,))
 # Terms are chosen again at the new fit, at most so often, while that gains so many nats.
 _MOST_SELECTIONS, _LEAST_GAIN = 3, 2
 TOLERANCE = 0.1  # nats
 # States x rows x columns squared: a few seconds. Past it, interactions are not offered.
 _MOST_WORK = 2e10
+# More would take longer to fit than the search that the draft serves.
+_MOST_DRAFT_COEFFICIENTS = 2000
 
 
 class Multinomial(Family):
@@ -51,8 +54,13 @@ class Multinomial(Family):
         return np.where((chosen * ~search.has_states[parents]).any(axis=1), gains, 0)
 
     def draft(self, rows: Rows) -> Proposal:
-        form = _BASE.plus(single_terms(rows.bases, ["trend", "states"]), 1.0)
-        return Proposal(form.plus(single_terms(rows.bases, ["jump", "curve"]), 0.1), -math.inf)
+        """An additive form. A child of very many states gets only the terms that it can afford."""
+        form, room = _BASE, _MOST_DRAFT_COEFFICIENTS // rows.child.n_options
+        for names, variance in (["trend", "states"], 1.0), (["jump", "curve"], 0.1):
+            for term in single_terms(rows.bases, names):
+                if term.size <= room:
+                    form, room = form.plus([term], variance), room - term.size
+        return Proposal(form, -math.inf)
 
     def choose(self, rows: Rows) -> Proposal:
         problem, parents = self.problem(rows), rows.bases

@@ -20,8 +20,7 @@ _WELL_FILLED, _MARGIN = 15, 5
 # States times one-hot columns. With more, a logit is too slow to be tried.
 _MOST_LOGIT_COEFFICIENTS = 20_000
 # Equivalent sample sizes of the default score. None is more than this share of the rows.
-_PRIOR_SIZES = [4.0**power for power in range(-1, 5)]
-_PRIOR_SHARE = 1 / 5
+_PRIOR_SIZES, _PRIOR_SHARE = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0), 1 / 5
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pgmx._memory import blocks
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.gaps.rows import Gaps, Models
 from pgmx.algorithms.inference.potentials import choose
-from pgmx.algorithms.local_models.distributions import LocalModel, close_up
+from pgmx.algorithms.local_models.distributions import LocalModel, Logit, close_up
 from pgmx.algorithms.local_models.predictors import Column, Columns
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
@@ -100,8 +100,12 @@ class Chains:
         gaps = self._gaps
         for v in self._order:
             rows = np.flatnonzero(gaps.needed[v] & ~gaps.table.known[v])
-            sizes = [gaps.variables[u].n_options for u in (v, *gaps.graph.successors(v))]
-            for block in blocks(len(rows), max(sizes[0], _N_PROPOSALS) * max(sizes)):
+            # A child's logit is worked out for all its states, under each candidate value.
+            logits = [u for u in gaps.graph.successors(v) if isinstance(models[u].choice, Logit)]
+            n_states = max((gaps.variables[u].n_options for u in logits), default=1)
+            for block in blocks(
+                len(rows), max(gaps.variables[v].n_options, _N_PROPOSALS) * n_states
+            ):
                 self._redraw(v, rows[block], models)
 
     def _columns(self, variables: Iterable[int], rows: np.ndarray) -> dict[int, Column]:

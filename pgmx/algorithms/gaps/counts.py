@@ -12,7 +12,7 @@ import numpy as np
 from pgmx._memory import blocks
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.table import as_array, count
-from pgmx.algorithms.gaps.rows import Gaps, Models
+from pgmx.algorithms.gaps.rows import MOST_STEPS, Gaps, Models
 from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.potentials import (
@@ -27,7 +27,6 @@ from pgmx.data.rows.canonical import merged, sorted_rows
 
 # Cells over all rows: in one step, past which sampling is quicker, and in all steps.
 _STEP_CELLS, _TOTAL_CELLS = 30_000_000, 1_000_000_000
-_MOST_STEPS = 500
 
 
 class ExpectedCounts:
@@ -46,7 +45,7 @@ class ExpectedCounts:
         scopes, budget = self._scopes.values(), _STEP_CELLS // len(self._open)
         hidden = {variable for scope in scopes for variable in scope}
         self._order, self._row_cells = elimination_order(scopes, self._sizes, [hidden], budget)
-        self.n_steps = min(_MOST_STEPS, _TOTAL_CELLS // (self._row_cells * len(self._open)))
+        self.n_steps = min(MOST_STEPS, _TOTAL_CELLS // (self._row_cells * len(self._open)))
         self._fixed, self._rows = {}, dict[int, Rows]()
         for child in gaps.incomplete:
             rows = gaps.rows(child, gaps.counted(child) & ~gaps.is_open)

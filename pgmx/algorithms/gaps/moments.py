@@ -9,7 +9,7 @@ from pgmx._memory import blocks
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.linear import line_of
-from pgmx.algorithms.gaps.rows import Gaps, Models
+from pgmx.algorithms.gaps.rows import MOST_STEPS, Gaps, Models
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.protocols import Floats, Mask
 from pgmx.algorithms.regression.logit import gram
@@ -17,7 +17,7 @@ from pgmx.algorithms.regression.logit import gram
 # A smaller one would leave the precision matrix without accurate digits.
 _LEAST_SPREAD = 1e-4
 # Each row costs the cube of its number of gaps. This much, over all steps, takes about a minute.
-_MOST_WORK, _FEWEST_STEPS, _MOST_STEPS = 2e11, 3, 500
+_MOST_WORK, _FEWEST_STEPS = 2e11, 3
 # A covariance matrix has no graph to keep its steps cheap, and only ranks parent sets.
 _COVARIANCE_STEPS, _COVARIANCE_TOLERANCE = 50, 1e-6
 
@@ -41,7 +41,7 @@ class ExpectedMoments:
             dict[int, Rows](),
         )
         work = (np.isnan(self._values).sum(axis=1) ** 3.0).sum()
-        self.n_steps = int(np.clip(_MOST_WORK / work, _FEWEST_STEPS, _MOST_STEPS))
+        self.n_steps = int(np.clip(_MOST_WORK / work, _FEWEST_STEPS, MOST_STEPS))
 
     def rows(self, child: int) -> Rows:
         return self._rows[child]

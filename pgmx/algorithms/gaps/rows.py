@@ -17,6 +17,8 @@ from pgmx.data.dataset import Dataset
 Models = Mapping[int, LocalModel]
 # A first fit to fewer complete rows is worse than one to all, with their gaps filled at random.
 _FEWEST_COMPLETE_ROWS = 30
+# Of an exact EM, which only a parameter that the rows leave nearly open keeps going so long.
+MOST_STEPS = 500
 
 
 class Filling(Protocol):

@@ -16,7 +16,7 @@ from pgmx.algorithms.families.table import Table
 from pgmx.algorithms.gaps.em import completed
 from pgmx.algorithms.gaps.rows import Gaps
 from pgmx.algorithms.protocols import Edge, Floats, Integers, Score
-from pgmx.data.dataset import Dataset
+from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.data.rows.canonical import distinct_rows
 
 # Each costs a search.
@@ -70,8 +70,9 @@ def _completed(table: Dataset, edges: list[Edge], rng: np.random.Generator) -> D
     parents: list[tuple[int, ...]] = [() for _ in table.names]
     for parent, child in sorted(edges):
         parents[child] += (parent,)
+    tables = Table(_PRIOR_ROWS, most_cells=MAX_TABLE_CELLS / 10)  # all are held at once
     with one_blas_thread():
-        return completed(Gaps.of(table, parents, rng), [Table(_PRIOR_ROWS), *FAMILIES], rng)
+        return completed(Gaps.of(table, parents, rng), [tables, *FAMILIES], rng)
 
 
 class ChargedScore(Score):

@@ -13,6 +13,7 @@ from pgmx.algorithms.protocols import Floats
 # keeps the coefficients finite where a parent decides its child, and a tolerance of two or three
 # passes over the rows.
 SEARCH_RIDGE, SEARCH_TOLERANCE = 0.01, 1.0
+# Over the rows. Only a child that its parents nearly decide needs over a few.
 _MOST_PASSES = 25
 # Of one coefficient. Where an outcome is nearly decided, a full step is far too long.
 _LONGEST_STEP = 5

@@ -20,8 +20,7 @@ _MOST_PRODUCT_COLUMNS, _MOST_LOOKUP_CELLS = 160, 50_000
 _CURVE_WAVES, _DETAIL_WAVES, _SURFACE_WAVES = 5, 18, 4
 # Nats of marginal likelihood that a term must gain. They keep a straight line straight.
 _COSTS: dict[str, float] = {"line": 0, "states": 0, "log": 1, "root": 1, "jump": 2, "trend": 2}
-_COSTS |= {"square": 3, "curve": 2.5, "detail": 2.5}
-_PRODUCT_COST = 3.5
+_COSTS |= {"square": 3, "curve": 2.5, "detail": 2.5, "product": 3.5}
 
 
 class Basis(NamedTuple):
@@ -117,7 +116,7 @@ def product_terms(parents: Sequence[Bases]) -> Iterator[Term]:
     if len(states) > 1:
         options += [(*states, own["trend"]) for own in parents if "trend" in own]
     for bases in options:
-        term, n_cells = Term(bases, _PRODUCT_COST), math.prod(b.values.shape[1] for b in bases)
+        term, n_cells = Term(bases, _COSTS["product"]), math.prod(b.values.shape[1] for b in bases)
         if term.size <= _MOST_PRODUCT_COLUMNS and n_cells <= _MOST_LOOKUP_CELLS:
             yield term
 

@@ -20,7 +20,7 @@ _FEW_VALUES = 6
 _MOST_MASSES = 4
 # A point mass has this many rows and this share of all, and stands this far above its neighbours.
 _MASS_ROWS, _MASS_SHARE, _MASS_RATIO = 5, 0.04, 4
-_NEIGHBOURS = np.arange(-3, 4) != 0
+_NEIGHBOURS = np.arange(-3, 4) != 0  # three values on each side
 # Zero needs a smaller share if it stands out, and at a larger one need not stand out. Among counts
 # it must, since rounding already gives it a share of its own.
 _RARE_ZERO_SHARE, _COMMON_ZERO_SHARE = 0.005, 0.02

@@ -1,7 +1,4 @@
-"""The ways in which the refinement finds more candidate parents for each variable.
-
-An *outsider* is a variable that is not yet one of a child's candidates.
-"""
+"""The ways in which the refinement finds more candidate parents for each variable."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -17,7 +14,7 @@ from pgmx.kernels.orders import Search
 
 # Of the pairs of spouses that the tests suggest. More give longer and slower lists.
 _PAIRS_A_CHILD = 3
-# An outsider that lowers a family's score by more than this is not worth listing.
+# A new candidate that lowers a family's score by more than this is not worth listing.
 _SLACK = 12
 # Parents that a restart adds to a small set, one at a time. Each costs a pass over the candidates.
 _CLIMBING_STEPS = 3
@@ -71,12 +68,12 @@ class Widening:
         children = self._variables
         bases = np.empty((len(children), 0), dtype=np.int64)
         floors = self._score.families(children, bases, np.full(len(children), -1))
-        self._offer_outsiders(children, bases, floors, in_order=False)
+        self._offer_best(children, bases, floors, in_order=False)
 
     def widen(self, swaps: bool) -> None:
-        """Offer each variable its spouses, and the outsiders that best join its parents.
+        """Offer each variable its spouses, and the variables that best join its parents.
 
-        With `swaps`, outsiders are also tried in each parent's place, which is slower.
+        With `swaps`, others are also tried in each parent's place, which is slower.
         """
         children, chosen = self._variables, self._chosen[self._variables]
         bases, floors = self._sets.parents(chosen), self._sets.scores[chosen] - _SLACK
@@ -150,16 +147,16 @@ class Widening:
         new = np.flatnonzero([key not in self._widened for key in keys])
         self._widened.update(keys)
         if len(new):
-            self._offer_outsiders(children[new], bases[new], floors[new], in_order)
+            self._offer_best(children[new], bases[new], floors[new], in_order)
 
-    def _offer_outsiders(
+    def _offer_best(
         self, children: Integers, bases: Integers, floors: Floats, in_order: bool
     ) -> None:
-        """Offer each family its two best outsiders, the first an earlier one if `in_order`."""
+        """Offer each family its two best new candidates, the first an earlier one if `in_order`."""
         variables, size = self._variables, 1 + _BATCH // len(self._variables)
         for start in range(0, len(children), size):
             batch = slice(start, start + size)
-            scores = self._with_each_outsider(children[batch], bases[batch])
+            scores = self._with_each_other(children[batch], bases[batch])
             for earlier_only in (in_order, False):
                 eligible = scores
                 if earlier_only:
@@ -171,7 +168,7 @@ class Widening:
                 self.offer(zip(parents.tolist(), theirs.tolist(), strict=True))
                 scores[found, best[found]] = -np.inf
 
-    def _with_each_outsider(self, children: Integers, bases: Integers) -> Floats:
+    def _with_each_other(self, children: Integers, bases: Integers) -> Floats:
         """(children, variables): the score with that variable added, if it could be a candidate."""
         variables = self._variables
         outside = np.ones((len(children), len(self._places) + 1), dtype=bool)
