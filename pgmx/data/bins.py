@@ -48,23 +48,23 @@ def _read_bins(name: Hashable, bins: Any) -> int | Floats:
     raise ValueError(f"The cut points of {name!r} must be increasing numbers, not {bins!r}.")
 
 
-def edges_for(numbers: Floats, bins: Any, weights: Floats | None) -> Floats:
-    """The edges for a column's own cut points or number of bins, or else for the default."""
+def edges_for(numbers: Floats, bins: Any, masses: NDArray[Any] | None = None) -> Floats:
+    """The edges for a column's own cut points or number of bins, or else for the default.
+
+    With `masses`, the numbers are sorted and distinct, and their rows have that much weight.
+    """
     if isinstance(bins, np.ndarray):
         return bins
-    return quantile_edges(
-        numbers, int(bins) if isinstance(bins, Integral) else DEFAULT_BINS, weights
-    )
+    if masses is None:
+        numbers, masses = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    elif not masses.all():
+        numbers, masses = numbers[masses > 0], masses[masses > 0]
+    n_bins = int(bins) if isinstance(bins, Integral) else DEFAULT_BINS
+    return _quantile_edges(numbers, masses, n_bins)
 
 
-def quantile_edges(numbers: Floats, n_bins: int, weights: Floats | None = None) -> Floats:
+def _quantile_edges(distinct: Floats, masses: NDArray[Any], n_bins: int) -> Floats:
     """Edges of `n_bins` bins, none empty, or of one bin for each value if there are fewer."""
-    known = ~np.isnan(numbers)
-    if weights is None:
-        distinct, masses = np.unique(numbers[known], return_counts=True)
-    else:
-        distinct, groups = np.unique(numbers[known], return_inverse=True)
-        masses = np.bincount(groups, weights[known])
     if len(distinct) <= n_bins:
         return distinct[:-1]
     ends = _even_ends(masses, n_bins)

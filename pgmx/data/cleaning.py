@@ -19,9 +19,8 @@ from pgmx.data.columns import (
     Kind,
     are_whole,
     as_states,
-    distinct_values,
-    in_order,
     sizes_of,
+    sorted_values,
 )
 from pgmx.data.frames import as_column
 from pgmx.data.names import list_names
@@ -62,15 +61,16 @@ class Column:
         if self.kind is Kind.IDENTIFIER or len(self.values) < 2:
             return False
         # Only declared states can be absent from the rows.
-        return not self.is_declared or bool(
-            ((self.codes >= 0) & (self.codes < self.codes.max())).any()
-        )
+        if not self.is_declared:
+            return True
+        first = set(self.codes[:FEW_VALUES].tolist()) - {MISSING}
+        return len(first) > 1 or np.count_nonzero(self.sizes()) > 1
 
     def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
         return sizes_of(self.codes, len(self.values), counts)
 
     def floats(self) -> np.ndarray:
-        return np.append(self.values.astype(np.float64), np.nan)[self.codes]
+        return np.append(self.values.astype(np.float64, copy=False), np.nan).take(self.codes)
 
     def cells(self) -> pd.Series:
         cells = as_column([*as_states(self.values), None]).take(self.codes)
@@ -79,7 +79,7 @@ class Column:
     def replace(self, values: Any) -> None:
         """Give each value a new one. Equal ones merge, and None or NaN is a gap."""
         new = pd.Series(values) if isinstance(values, np.ndarray) else as_column(values)
-        places, self.values = in_order(*distinct_values(new))
+        places, self.values = sorted_values(new)
         self.codes = np.append(places, places.dtype.type(MISSING))[self.codes]
 
     def sample(self) -> list[Hashable]:
@@ -94,7 +94,7 @@ def as_it_is(cells: pd.Series, kind: Kind | None = None) -> Column:
         clock = clock.with_step(cells.to_numpy())
     else:
         clock = None
-    codes, values = in_order(*distinct_values(cells))
+    codes, values = sorted_values(cells)
     return Column(name, dtype, codes, values, kind, kind is not None, clock=clock)
 
 

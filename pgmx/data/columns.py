@@ -69,6 +69,12 @@ def is_categorical(dtype: Any) -> bool:
     return isinstance(dtype, pd.CategoricalDtype)
 
 
+def categories_of(dtype: pd.CategoricalDtype) -> tuple[Hashable, ...]:
+    if isinstance(dtype.categories.dtype, pd.StringDtype):  # far quicker than through NumPy
+        return tuple(dtype.categories.tolist())
+    return as_states(dtype.categories.to_numpy())
+
+
 def declared_kinds(
     known: Collection[Hashable],
     discrete: Collection[Hashable] | None,
@@ -92,17 +98,18 @@ def encode_states(column: pd.Series) -> tuple[NDArray[np.int32], tuple[Hashable,
     Declared categories keep their order and their unused levels; other states are sorted.
     """
     if is_categorical(column.dtype):
-        return column.array.codes.astype(np.int32), as_states(column.dtype.categories.to_numpy())
-    codes, values = in_order(*distinct_values(column))
+        return column.array.codes.astype(np.int32), categories_of(column.dtype)
+    codes, values = sorted_values(column)
     return codes.astype(np.int32), as_states(values)
 
 
 def distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
     """Codes in order of appearance, and the distinct values in their natural NumPy type."""
+    cells = column.array
     if isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
+        cells = pd.arrays.NumpyExtensionArray(column.array.to_dense())
     try:
-        codes, distinct = column.array.factorize()
+        codes, distinct = cells.factorize()
     except (TypeError, NotImplementedError) as error:
         raise TypeError(
             f"Column {column.name!r} holds cells that are not single values."
@@ -119,8 +126,13 @@ def distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
     return codes, values
 
 
-def in_order(codes: NDArray[Any], values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The same cells with the values sorted, in the narrowest integers."""
+def sorted_values(column: pd.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each cell's place among the sorted distinct values, in the narrowest integers, and those."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":
+        cells = column.to_numpy()
+        if len(pd.unique(cells[:FEW_VALUES])) == FEW_VALUES:
+            return _sorted_floats(cells)
+    codes, values = distinct_values(column)
     if values.dtype.kind in "biuf":
         order = values.argsort()
     else:
@@ -128,13 +140,29 @@ def in_order(codes: NDArray[Any], values: NDArray[Any]) -> tuple[NDArray[Any], N
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
     ranks = np.full(len(values) + 1, MISSING, np.min_scalar_type(-len(values) - 1))
     ranks[order] = np.arange(len(values))
-    return ranks[codes], values[order]
+    return ranks.take(codes), values[order]
+
+
+def _sorted_floats(cells: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Where few cells repeat, to hash them first would only double the work."""
+    cells = np.ascontiguousarray(cells)
+    known = np.flatnonzero(~np.isnan(cells))  # NumPy sorts far more slowly beside NaN
+    order = cells.argsort() if len(known) == len(cells) else known[cells[known].argsort()]
+    values = cells.take(order)
+    is_new = np.ones(len(values), bool)
+    is_new[1:] = values[1:] != values[:-1]
+    codes = np.full(len(cells), MISSING, np.min_scalar_type(-len(values) - 1))
+    codes[order] = is_new.cumsum(dtype=codes.dtype) - 1
+    return codes, values[is_new]
 
 
 def are_whole(values: NDArray[Any]) -> bool:
     if values.dtype.kind != "f":
         return values.dtype.kind in "iu"
-    return bool(((values == np.round(values)) & (np.abs(values) < np.float64(2**53))).all())
+    return all(
+        ((part == part.round()) & (np.abs(part) < np.float64(2**53))).all()
+        for part in (values[:FEW_VALUES], values[FEW_VALUES:])  # the first few mostly settle it
+    )
 
 
 def as_states(values: NDArray[Any]) -> tuple[Hashable, ...]:

@@ -19,6 +19,7 @@ from pgmx.data.columns import (
     are_ids,
     are_whole,
     as_states,
+    categories_of,
     is_categorical,
     kind_of,
 )
@@ -43,17 +44,8 @@ def read_columns(
     binned: Collection[Hashable] = (),
 ) -> list[Column]:
     """Each column with its cells read and its kind. Up to 1,000 whole numbers are still states."""
-    names, state_names = frame.columns.tolist(), state_names or {}
     declared, kinds = set(kinds), {**kinds, **dict.fromkeys(binned, Kind.CONTINUOUS)}
-    flags = {column.name: column for column in _flags(frame) if column.name not in kinds}
-    others = frame.iloc[:, [name not in flags for name in names]] if flags else frame
-    started = {
-        name: _start(cells, kinds.get(name), state_names.get(name))
-        for name, cells in others.items()
-    }
-    columns = [flags.get(name) or started[name] for name in names]
-    for column, name in zip(columns, names, strict=True):
-        column.name = name  # Python's own integer, where pandas gave NumPy's
+    columns = _started(frame, kinds, state_names or {})
     texts = [c for c in columns if c.values.dtype.kind == "O" and c.kind is not Kind.DISCRETE]
 
     @cache
@@ -73,9 +65,25 @@ def read_columns(
         if column.kind is None and column.dtype.kind == "f":
             cleaning.check_thousands(column, decimal_of_table)
         column.kind = column.kind or _kind(column, counts)
-        if column.kind is Kind.CONTINUOUS and np.isinf(column.values.astype(float)).any():
+        if column.kind is Kind.CONTINUOUS and np.isinf(np.asarray(column.values, float)).any():
             raise ValueError(f"Column {column.name!r} holds an infinite value.")
     return columns
+
+
+def _started(
+    frame: pd.DataFrame,
+    kinds: Mapping[Hashable, Kind],
+    state_names: Mapping[Hashable, Sequence[Hashable]],
+) -> list[Column]:
+    """Each column as its distinct values, before any is changed."""
+    names = frame.columns.tolist()
+    found = {column.name: column for column in _dense_flags(frame) if column.name not in kinds}
+    others = [name for name in names if name not in found]
+    rest = frame.iloc[:, [name not in found for name in names]] if found else frame
+    for name, (_, cells) in zip(others, rest.items(), strict=True):
+        found[name] = _start(cells, kinds.get(name), state_names.get(name))
+        found[name].name = name  # Python's own integer, where pandas gave NumPy's
+    return [found[name] for name in names]
 
 
 def _start(cells: pd.Series, kind: Kind | None, states: Sequence[Hashable] | None) -> Column:
@@ -92,9 +100,14 @@ def _start(cells: pd.Series, kind: Kind | None, states: Sequence[Hashable] | Non
                 f"Column {name!r} has values outside its state_names: {list_names(unseen)}."
             )
         return Column(name, dtype, codes, as_objects(states), Kind.DISCRETE, True)
+    if kind is None and isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf":
+        if dtype.fill_value == 0 and (cells.array.sp_values == 1).all():
+            is_one = np.zeros(len(cells), bool)
+            is_one[cells.array.sp_index.indices] = True
+            return _flag(name, dtype, is_one)
     if not is_categorical(dtype) or kind is Kind.CONTINUOUS:
         return cleaning.as_it_is(cells, kind)
-    values = as_objects(as_states(dtype.categories.to_numpy()))
+    values = as_objects(categories_of(dtype))
     column = Column(name, dtype, cells.array.codes, values, Kind.DISCRETE, True)
     if kind is None:
         column.is_ordered = bool(dtype.ordered) and len(values) > 2
@@ -104,24 +117,32 @@ def _start(cells: pd.Series, kind: Kind | None, states: Sequence[Hashable] | Non
     return column
 
 
-def _flags(frame: pd.DataFrame) -> Iterator[Column]:
+def _dense_flags(frame: pd.DataFrame) -> Iterator[Column]:
     """The columns of only 0 and 1, read together, as a wide bag of words needs."""
     names, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
-    numeric = np.flatnonzero([dtype.kind in "biuf" for dtype in dtypes])
-    for block in blocks(len(numeric), len(frame)):
-        values = frame.iloc[:, numeric[block]].to_numpy(np.float64, na_value=np.nan).T
+    plain = np.flatnonzero([isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes])
+    if len(plain):
+        first = frame.iloc[:FEW_VALUES, plain].to_numpy(np.float64)
+        plain = plain[((first == 0) | (first == 1)).all(axis=0)]
+    for block in blocks(len(plain), len(frame)):
+        chosen = frame.iloc[:, plain[block]]
+        is_mixed = len({dtypes[j] for j in plain[block].tolist()}) > 1
+        values = chosen.to_numpy(np.float64 if is_mixed else None).T
         is_one = np.ascontiguousarray(values == 1)
-        is_flag, n_ones = (values == is_one).all(axis=1), is_one.sum(axis=1)
-        for j, ones, n in zip(*(a[is_flag] for a in (numeric[block], is_one, n_ones)), strict=True):
-            codes, states = ones.view(np.int8), np.arange(2)
-            if n in (0, len(frame)):
-                codes, states = np.zeros_like(codes), states[[int(n > 0)]]
-            states = states.astype(bool) if dtypes[j].kind == "b" else states
-            yield Column(names[j], dtypes[j], codes, states, Kind.DISCRETE)
+        is_flag = (is_one | (values == 0)).all(axis=1)
+        for j, ones in zip(plain[block][is_flag].tolist(), is_one[is_flag], strict=True):
+            yield _flag(names[j], dtypes[j], ones)
+
+
+def _flag(name: Hashable, dtype: Any, is_one: np.ndarray) -> Column:
+    codes, states = is_one.view(np.int8), np.array([0, 1], bool if dtype.kind == "b" else int)
+    if (n_ones := np.count_nonzero(is_one)) in (0, len(codes)):
+        codes, states = np.zeros_like(codes), states[[int(n_ones > 0)]]
+    return Column(name, dtype, codes, states, Kind.DISCRETE)
 
 
 def _kind(column: Column, counts: np.ndarray | None) -> Kind:
-    if column.clock:
+    if column.clock or (column.holds_numbers and not are_whole(column.values)):
         return Kind.CONTINUOUS
     sizes = column.sizes(counts)
     if column.values.dtype.kind == "O" and are_ids(sizes):
@@ -133,7 +154,7 @@ def _kind(column: Column, counts: np.ndarray | None) -> Kind:
 
 def drop_gap_codes(suspects: Sequence[Column], columns: Sequence[Column]) -> None:
     """Make gaps of codes such as -999, but not of a top code, which `columns` tell apart."""
-    found = [(column, *_far_codes(column)) for column in suspects]
+    found = [(column, *_far_codes(column)) for column in suspects if len(column.values) > 2]
     found = [(column, low, high) for column, low, high in found if low or high]
     before = [(column.codes, column.values) for column, _, _ in found]
     for column, low, high in found:
@@ -234,7 +255,7 @@ def field_of(column: Column) -> Field:
     if column.kind is Kind.DISCRETE:
         is_quantity = column.is_ordered and not is_categorical(column.dtype)
         return Field(name, dtype, as_states(column.values), is_quantity=is_quantity, **written)
-    values = column.values.astype(float)
+    values = np.asarray(column.values, float)
     exact = (
         n
         for n in range(_MOST_DECIMALS + 1)

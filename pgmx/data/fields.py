@@ -250,6 +250,8 @@ class Field(NamedTuple):
 def dtype_name(dtype: Any) -> str:
     if isinstance(dtype, pd.CategoricalDtype):
         return ORDERED if dtype.ordered else "category"
+    if isinstance(dtype, pd.SparseDtype):
+        return f"Sparse[{_name(dtype.subtype)}, {dtype.fill_value!r}]"
     return _name(dtype) if isinstance(dtype, np.dtype) else str(dtype)
 
 

@@ -372,7 +372,8 @@ def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> St
     codes, states = encode_states(column)
     if (codes < 0).all():
         raise ValueError(f"Label {column.name!r} is missing in all {len(column)} rows. Drop it.")
-    check_label_column(column[codes >= 0], declared_discrete=declared_discrete)
+    if states != (0, 1):  # most labels, which need no closer look
+        check_label_column(column[codes >= 0], declared_discrete=declared_discrete)
     if alone:  # ordinary classes, which scorers count in y itself
         states = tuple(states[code] for code in np.unique(codes[codes >= 0]))
     if any(isinstance(state, complex) for state in states):

@@ -29,7 +29,7 @@ def name_order(name: Hashable) -> tuple[int, Any]:
     """A sort key for names or states of mixed types: numbers, then text, then the rest."""
     if isinstance(name, str):
         return 1, name
-    if isinstance(name, Real):
+    if isinstance(name, int | Real):  # int alone is quicker to tell
         return 0, name
     if isinstance(name, frozenset):  # its repr depends on the hash seed
         return 2, repr(sorted(name, key=name_order))

@@ -10,7 +10,7 @@ import pandas as pd
 from pgmx.data import deciding, report
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
 from pgmx.data.cleaning import Column
-from pgmx.data.columns import Kind, are_whole, declared_kinds
+from pgmx.data.columns import MISSING, Kind, are_whole, declared_kinds
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import ANY_STATE, Field
 from pgmx.data.frames import as_frame
@@ -151,9 +151,10 @@ def _dataset(
     for variable, (column, field) in enumerate(pairs):
         found, states = column.codes, field.states
         if states is None:
-            numbers[variable] = column.floats()
-            edges = edges_for(numbers[variable], bins.get(field.name, n_bins), design.weights)
-            (found, states), bin_edges[field.name] = cut(numbers[variable], edges), edges
+            numbers[variable], values = column.floats(), np.asarray(column.values, float)
+            edges = edges_for(values, bins.get(field.name, n_bins), column.sizes(design.weights))
+            (found, states), bin_edges[field.name] = cut(values, edges), edges
+            found = np.append(found, MISSING).take(column.codes)
         if len(states) > MAX_STATES:
             raise ValueError(
                 f"Column {field.name!r} has {len(states):,} states, past the limit of "
@@ -161,9 +162,9 @@ def _dataset(
             )
         if not field.is_ignored:
             codes[variable] = found
-            if found.min() < 0:
-                codes[variable, found < 0] = len(states)
         all_states.append(states)
+    for variable in np.flatnonzero(codes.min(axis=1) < 0):
+        codes[variable, codes[variable] < 0] = len(all_states[variable])
     masks = design.interventions
     return Dataset(
         names,
@@ -188,6 +189,8 @@ def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[
 
     if not any(map(is_fine, columns)):
         return design, 1.0
+    if design.counts is None and any(len(c.values) == len(c.codes) for c in columns if is_fine(c)):
+        return design, 1.0  # no row repeats
     used = sorted((c for c in columns if c.varies), key=lambda column: name_order(column.name))
     fine = [v for v, column in enumerate(used) if is_fine(column)]
     codes = np.zeros((len(used), len(used[0].codes)), np.int16)

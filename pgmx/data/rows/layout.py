@@ -138,9 +138,12 @@ def _summaries(frame: pd.DataFrame, rows: np.ndarray) -> list[int]:
         return []
     ends = [*rows[-_MOST_SUMMARIES:].tolist(), int(rows[0])]
     first = rows[1 : min(_LOOKED_AT, len(rows) - _MOST_SUMMARIES)]
-    seen = frame.iloc[[*ends, *first], :_LOOKED_AT].to_numpy(object)
+    seen = _as_cells(frame.iloc[:, :_LOOKED_AT], np.array([*ends, *first]))
     cells = dict(zip(ends, seen, strict=False))
-    largest = np.nan_to_num(np.abs(_numbers(seen[len(ends) :]))).max(axis=0)
+
+    @cache
+    def largest(place: int) -> float:
+        return np.fmax.reduce(np.abs(_numbers(seen[len(ends) :, place])), initial=0)
 
     @cache
     def numbers_of(place: int) -> np.ndarray:
@@ -163,19 +166,30 @@ def _summaries(frame: pd.DataFrame, rows: np.ndarray) -> list[int]:
             return True
         if labels and _is_note(own):
             return True
-        # A total is far above the first rows, which spares most tables all other work.
         numbers = _numbers(cells[row])
-        if not labels and not (np.abs(numbers) > 2 * largest).any():
-            return False
         places = np.flatnonzero(~np.isnan(numbers)).tolist()
-        columns = [(numbers_of(place)[row], numbers_of(place)[body]) for place in places]
-        return _sums_up(columns, is_labelled=bool(labels))
+
+        def with_parts(places: list[int]) -> list[tuple[float, np.ndarray]]:
+            return [(numbers_of(place)[row], numbers_of(place)[body]) for place in places]
+
+        # A total is far above the first rows, which spares most tables all other work.
+        large = [j for j in places if numbers[j] and abs(numbers[j]) > 2 * largest(j)]
+        if not labels and not any(_sums_up([pair], False) for pair in with_parts(large)):
+            return False
+        return _sums_up(with_parts(places), is_labelled=bool(labels))
 
     for n_summaries in range(min(_MOST_SUMMARIES, len(rows) - _FEWEST_SUMMED + 1), 0, -1):
         body, tail = rows[:-n_summaries], rows[-n_summaries:].tolist()
         if all(is_summary(row, body) for row in tail):
             return tail
     return ends[-1:] if is_summary(ends[-1], rows[1:]) else []
+
+
+def _as_cells(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+    """These rows as objects. pandas is slow to take rows of sparse columns."""
+    if not any(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
+        return frame.iloc[rows].to_numpy(object)
+    return np.array([np.asarray(cells.array)[rows] for _, cells in frame.items()], object).T
 
 
 def _is_label(cell: str, row: Sequence[Hashable]) -> bool:
@@ -212,7 +226,9 @@ def _numbers(cells: np.ndarray) -> np.ndarray:
 
 def _number(cell: Any) -> float:
     """Good enough to find a sum: where a mark is in doubt, the dot is decimal."""
+    if isinstance(cell, int | float):
+        return float(cell)
     if isinstance(cell, str):
         written = take_apart(cell)
         return float(written.plain(written.marks[0])) if written else np.nan
-    return float(cell) if isinstance(cell, int | float) or is_number(cell) else np.nan
+    return float(cell) if is_number(cell) else np.nan
