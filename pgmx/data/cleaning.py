@@ -115,7 +115,7 @@ def clean(column: Column, decimal_of_table: Callable[[], str]) -> None:
 def clean_classes(column: Column) -> None:
     """Read a label, whose text stays text unless only its marks kept it from being numbers."""
     had_marks = _drop_marks(column)
-    if had_marks and column.values.dtype.kind == "O":
+    if had_marks and column.values.dtype.kind == "O" and not numbers.are_versions(column.values):
         with suppress(TypeError, ValueError):
             column.replace(pd.to_numeric(column.values))
     if column.values.dtype.kind == "O":
@@ -127,8 +127,12 @@ def _drop_marks(column: Column) -> bool:
     values = column.values.tolist()
     if marks := gap_marks(values):
         column.replace([None if value in marks else value for value in values])
-        column.changes.append(f"{list_names(sorted(map(str, marks)), 5)} is a gap")
+        column.changes.append(gaps_are(list_names(sorted(map(str, marks)), 5), len(marks)))
     return bool(marks)
+
+
+def gaps_are(listing: str, count: int) -> str:
+    return f"{listing} is a gap" if count == 1 else f"{listing} are gaps"
 
 
 def _merge_spellings(column: Column, had_marks: bool) -> None:
@@ -188,6 +192,11 @@ def _read_times(column: Column) -> bool:
                 "or month may come first. Convert it with pandas.to_datetime and format= or "
                 "dayfirst=, or name it in discrete=."
             )
+    if clocks[best].spans_the_pivot(seconds):
+        raise ValueError(
+            f"Column {column.name!r} holds dates such as {column.values[seconds.argmax()]!r}, "
+            "whose century is in doubt. Write the years in full, or name it in discrete=."
+        )
     column.clock = clocks[best].with_step(seconds)
     column.replace(seconds)
     if any(isinstance(value, str) for value in values):
@@ -200,9 +209,12 @@ def _read_numbers(column: Column, decimal_of_table: Callable[[], str], had_marks
     if 2 * sum(numbers.is_number(v) or bool(numbers.take_apart(v)) for v in sample) <= len(sample):
         return _read_booleans(column)
     values = column.values.tolist()
+    if column.kind is None and numbers.are_versions(values):
+        column.changes.append("version numbers are kept as states")
+        return False
     cells = [numbers.take_apart(value) for value in values]
     written = [cell for cell in cells if cell]
-    if column.kind is None and any(map(_is_code, written)):
+    if column.kind is None and _are_codes(written):
         return False
     decimal = numbers.decimal_mark(written, decimal_of_table)
     notation = Notation(decimal, numbers.common_unit(values, cells))
@@ -246,9 +258,13 @@ def _read_booleans(column: Column) -> bool:
     return True
 
 
-def _is_code(cell: Written) -> bool:
-    is_padded = len(cell.digits) > 1 and cell.digits[0] == "0"
-    return cell.digits.isdigit() and (is_padded or len(cell.digits) > _MOST_DIGITS)
+def _are_codes(cells: Sequence[Written]) -> bool:
+    """Leading zeros make codes, such as 0012 and the diagnosis 008.45, but not 007.5 and 012.0."""
+    padded = [cell.digits for cell in cells if cell.digits[0] == "0" and cell.digits[1:2].isdigit()]
+    if padded and len({len(cell.digits.partition(".")[2]) for cell in cells}) > 1:
+        return True
+    long = [cell.digits for cell in cells if len(cell.digits) > _MOST_DIGITS]
+    return any(map(str.isdigit, padded + long))
 
 
 def _keep_or_refuse(column: Column, odd: Sequence[Hashable], what: str) -> bool:

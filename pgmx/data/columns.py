@@ -69,6 +69,10 @@ def is_categorical(dtype: Any) -> bool:
     return isinstance(dtype, pd.CategoricalDtype)
 
 
+def is_sparse_number(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
+
+
 def categories_of(dtype: pd.CategoricalDtype) -> tuple[Hashable, ...]:
     if isinstance(dtype.categories.dtype, pd.StringDtype):  # far quicker than through NumPy
         return tuple(dtype.categories.tolist())

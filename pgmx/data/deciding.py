@@ -10,7 +10,8 @@ import pandas as pd
 
 from pgmx._memory import blocks
 from pgmx.data import cleaning
-from pgmx.data.cells.gap_codes import far_codes, is_top_code
+from pgmx.data.cells.gap_codes import far_codes, is_top_code, placeholder_dates
+from pgmx.data.cells.times import DATE, Clock
 from pgmx.data.cleaning import Column
 from pgmx.data.columns import (
     FEW_VALUES,
@@ -21,6 +22,7 @@ from pgmx.data.columns import (
     as_states,
     categories_of,
     is_categorical,
+    is_sparse_number,
     kind_of,
 )
 from pgmx.data.fields import ANY_STATE, Field, dtype_name
@@ -58,7 +60,11 @@ def read_columns(
     for column in texts:
         if column.kind is not Kind.IDENTIFIER:
             cleaning.clean(column, decimal_of_table)
-    drop_gap_codes([column for column in columns if column.name not in declared], columns)
+    undeclared = [column for column in columns if column.name not in declared]
+    drop_gap_codes(undeclared, columns)
+    for column in undeclared:
+        if column.clock and column.clock.kind == DATE:
+            _drop_placeholder_dates(column, column.clock)
     for column in columns:
         if column.kind is Kind.CONTINUOUS and column.name in declared:
             _point_out_kept_codes(column)
@@ -100,11 +106,10 @@ def _start(cells: pd.Series, kind: Kind | None, states: Sequence[Hashable] | Non
                 f"Column {name!r} has values outside its state_names: {list_names(unseen)}."
             )
         return Column(name, dtype, codes, as_objects(states), Kind.DISCRETE, True)
-    if kind is None and isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf":
-        if dtype.fill_value == 0 and (cells.array.sp_values == 1).all():
-            is_one = np.zeros(len(cells), bool)
-            is_one[cells.array.sp_index.indices] = True
-            return _flag(name, dtype, is_one)
+    if kind is None and _is_sparse_flag(cells.array):
+        is_one = np.zeros(len(cells), bool)
+        is_one[cells.array.sp_index.indices] = True
+        return _flag(name, dtype, is_one)
     if not is_categorical(dtype) or kind is Kind.CONTINUOUS:
         return cleaning.as_it_is(cells, kind)
     values = as_objects(categories_of(dtype))
@@ -132,6 +137,12 @@ def _dense_flags(frame: pd.DataFrame) -> Iterator[Column]:
         is_flag = (is_one | (values == 0)).all(axis=1)
         for j, ones in zip(plain[block][is_flag].tolist(), is_one[is_flag], strict=True):
             yield _flag(names[j], dtypes[j], ones)
+
+
+def _is_sparse_flag(cells: Any) -> bool:
+    if not is_sparse_number(cells.dtype) or cells.fill_value is pd.NA:
+        return False
+    return bool(cells.fill_value == 0 and (cells.sp_values == 1).all())
 
 
 def _flag(name: Hashable, dtype: Any, is_one: np.ndarray) -> Column:
@@ -170,7 +181,15 @@ def drop_gap_codes(suspects: Sequence[Column], columns: Sequence[Column]) -> Non
                 _drop_values(column, low)
         if gaps := sorted([*low, *high]):
             column.gap_codes = tuple(gaps)
-            column.changes.append(f"{_listed(gaps)} is a gap")
+            column.changes.append(cleaning.gaps_are(_listed(gaps), len(gaps)))
+
+
+def _drop_placeholder_dates(column: Column, clock: Clock) -> None:
+    if gaps := placeholder_dates(column.values):
+        _drop_values(column, gaps)
+        column.gap_codes, column.clock = tuple(gaps), clock.with_step(column.values)
+        days = clock.days(gaps)
+        column.changes.append(cleaning.gaps_are(", ".join(days), len(days)))
 
 
 def _far_codes(column: Column) -> tuple[list[float], list[float]]:
@@ -181,7 +200,8 @@ def _far_codes(column: Column) -> tuple[list[float], list[float]]:
 
 def _point_out_kept_codes(column: Column) -> None:
     if codes := sorted(code for end in _far_codes(column) for code in end):
-        column.changes.append(f"{_listed(codes)} is kept as a value, since the column is declared")
+        kept = "is kept as a value" if len(codes) == 1 else "are kept as values"
+        column.changes.append(f"{_listed(codes)} {kept}, since the column is declared")
 
 
 def _listed(codes: Sequence[float]) -> str:

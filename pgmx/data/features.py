@@ -19,13 +19,13 @@ from sklearn.utils import check_array
 from pgmx._running import notice
 from pgmx._stored import stored_as
 from pgmx.data import deciding, report
-from pgmx.data.cells.gap_codes import is_code
+from pgmx.data.cells.gap_codes import are_placeholders, is_code
 from pgmx.data.cleaning import Column
-from pgmx.data.columns import UNSEEN, Kind, declared_kinds, encode_states
+from pgmx.data.columns import UNSEEN, Kind, declared_kinds, encode_states, is_sparse_number
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame, as_table, is_dict, one_row
 from pgmx.data.names import check_known, list_names
-from pgmx.data.rows.layout import check_header
+from pgmx.data.rows.header import check_header
 from pgmx.exceptions import DataWarning
 
 Matrix = Any  # an array of floats, or a CSR matrix
@@ -113,7 +113,8 @@ class Features:
         if not len(rows):
             return numbers
         values, which = np.unique(numbers[rows, places], return_inverse=True)
-        outside = np.unique(places[np.array([*map(is_code, values)], bool)[which]])
+        may_be_code = np.array([*map(is_code, values)], bool) | are_placeholders(values)
+        outside = np.unique(places[may_be_code[which]])
         numbers = numbers.copy() if len(outside) else numbers
         for place in outside:
             numbers[:, place] = self.fields[self.numeric[place]].without_codes(numbers[:, place])
@@ -211,7 +212,7 @@ def _positions_to_read(cells: Cells, declared: set[int]) -> list[int]:
     if isinstance(cells, pd.DataFrame):
         check_header(cells)
         dtypes = enumerate(cells.dtypes)
-        return sorted(declared | {j for j, dtype in dtypes if not _is_sparse_number(dtype)})
+        return sorted(declared | {j for j, dtype in dtypes if not is_sparse_number(dtype)})
     if not sparse.issparse(cells):
         ends = {end for field in _spans_of_array(cells).values() for end in field.span}
         if any(is_code(end, alone=True) for end in ends - {-1}):
@@ -313,10 +314,6 @@ def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
         column = pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
     column.name = names[position]
     return column
-
-
-def _is_sparse_number(dtype: Any) -> bool:
-    return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
 
 
 def as_numbers(

@@ -13,10 +13,10 @@ import pandas as pd
 from pgmx._running import notice
 from pgmx._stored import stored_as
 from pgmx.data.bins import cut
-from pgmx.data.cells.gap_codes import is_code, is_far
+from pgmx.data.cells.gap_codes import far_dates, is_code, is_far
 from pgmx.data.cells.marks import is_gap_mark
 from pgmx.data.cells.numbers import Notation, is_number
-from pgmx.data.cells.times import Clock, clock_of_dtype, likely_clocks
+from pgmx.data.cells.times import DATE, Clock, clock_of_dtype, likely_clocks
 from pgmx.data.columns import MISSING, UNSEEN, distinct_values
 from pgmx.data.frames import as_column, as_objects
 from pgmx.data.names import list_names
@@ -83,22 +83,31 @@ class Field(NamedTuple):
     def without_codes(self, numbers: np.ndarray) -> np.ndarray:
         """The numbers, with NaN for the codes of gaps."""
         least, greatest = self.span
-        outside = np.unique(numbers[(numbers < least) | (numbers > greatest)]).tolist()
-        new = [
-            value
-            for value in outside
-            if abs(value) >= _EVIDENT_CODE and value not in self.gap_codes
-            if is_code(value, alone=True) and is_far(value, least, greatest)
-            if least < greatest and not self.clock
-        ]
-        if new:
-            notice(
-                f"Column {self.name!r} ran from {least:g} to {greatest:g}, so "
-                f"{', '.join(f'{code:.15g}' for code in new)} is read as a missing value.",
-                DataWarning,
-            )
+        outside = np.unique(numbers[(numbers < least) | (numbers > greatest)])
+        new = self._new_codes(np.setdiff1d(outside, self.gap_codes)) if len(outside) else []
         codes = [*self.gap_codes, *new]
         return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+
+    def _new_codes(self, outside: np.ndarray) -> list[float]:
+        """The evident codes among values outside the span, with a notice."""
+        least, greatest = self.span
+        if least >= greatest or (self.clock and self.clock.kind != DATE):
+            return []
+        if self.clock:
+            codes = far_dates(outside, least, greatest, greatest - least)
+        else:
+            large = outside[np.abs(outside) >= _EVIDENT_CODE].tolist()
+            codes = [v for v in large if is_code(v, alone=True) and is_far(v, least, greatest)]
+        if codes:
+            ends = self.clock.days(self.span) if self.clock else [f"{end:g}" for end in self.span]
+            shown = self.clock.days(codes) if self.clock else [f"{code:.15g}" for code in codes]
+            read = "is read as a missing value" if len(shown) == 1 else "are read as missing values"
+            notice(
+                f"Column {self.name!r} ran from {ends[0]} to {ends[-1]}, so "
+                f"{', '.join(shown)} {read}.",
+                DataWarning,
+            )
+        return codes
 
     def _parse(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """The floats, and which cells are neither a number nor a gap."""

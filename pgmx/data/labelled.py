@@ -17,7 +17,8 @@ from pgmx.data.frames import as_frame, flat_index, snapshot
 from pgmx.data.labels import check_row_order, clean_labels, label_frame
 from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
-from pgmx.data.rows.layout import check_header, other_rows
+from pgmx.data.rows.header import check_header
+from pgmx.data.rows.layout import other_rows
 from pgmx.data.schema import Schema
 from pgmx.data.table import MAX_STATES, Options, Reading, read_cells, side_by_side
 

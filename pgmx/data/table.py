@@ -17,7 +17,8 @@ from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names, name_order
 from pgmx.data.numeric.quantities import MOST_ORDERED
 from pgmx.data.rows.copies import with_copies_discounted
-from pgmx.data.rows.layout import check_header, other_rows
+from pgmx.data.rows.header import check_header
+from pgmx.data.rows.layout import other_rows
 from pgmx.data.rows.sampling_design import Design, read_design
 from pgmx.data.schema import Schema
 

@@ -264,3 +264,33 @@ def test_the_table_that_describes_a_reading_and_its_one_notice():
     }
     [notice] = notices
     assert all(repr(name) in str(notice.message) for name in frame)
+
+
+@pytest.mark.parametrize(
+    "versions", [["1.1", "1.10", "1.2"], ["1.10", "1.11", "1.9", "2.0"], ["3", "3.1", "3.10"]]
+)
+def test_version_numbers_stay_apart(versions):
+    assert states(versions * 40) == versions
+    assert states([*versions, "?"] * 40) == versions
+
+
+@pytest.mark.parametrize("cells", [["0.5", "0.50", "1.5"], ["1.10", "1.20", "1.05", "1.1"]])
+def test_padded_decimals_are_no_versions(cells):
+    assert floats(cells * 40).tolist() == [float(cell) for cell in cells * 40]
+
+
+def test_several_codes_are_named_in_the_plural():
+    changes = learner([*NORMAL, -999, -998]).describe().changes
+    assert changes["x"] == "-999, -998 are gaps"
+
+
+@pytest.mark.parametrize("code", [-32768, 65535, 2**31 - 1, 9.96921e36, -3.4028235e38])
+def test_the_limit_of_a_number_type_is_a_gap(code):
+    assert floats([*NORMAL, code, code]).isna().tolist() == [False] * 300 + [True] * 2
+
+
+@pytest.mark.parametrize(
+    "cells", [["Lab", "Lib", "Nat"], ["APAC", "EMEA", "NA"], ["008.45", "038.9", "401.9"]]
+)
+def test_states_that_resemble_marks_or_numbers_stay(cells):
+    assert states(cells * 40) == cells

@@ -205,3 +205,66 @@ def test_a_test_and_a_score_do_not_follow_later_edits():
 def test_score_takes_the_gaps_that_fit_took():
     frame = TABLE.mask(np.random.default_rng(0).random(TABLE.shape) < 0.05)
     assert causal_discovery.H2PC(return_type="dag", **QUIET).fit(frame).score(frame) == 1
+
+
+def rows_of(*columns):
+    return pd.DataFrame(dict(enumerate(columns))).to_csv(index=False, header=False).splitlines()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        LINES,
+        rows_of(CHAIN.b, CHAIN.c, CHAIN.a, CHAIN.a + RNG.normal(size=400).round(1)),
+        rows_of(*RNG.integers(0, 2, (8, 400))),
+        rows_of(*RNG.choice(["low", "mid", "high"], (5, 400))),
+        rows_of(*RNG.choice(["y", "n"], (5, 400))),
+        rows_of(pd.date_range("2024", periods=400), CHAIN.a, TABLE.g),
+    ],
+)
+def test_a_file_without_a_header_is_refused(lines):
+    frame = read(*lines)
+    with pytest.raises(ValueError, match="header=None"):
+        H2PC(frame)
+    with pytest.raises(ValueError, match="header=None"):
+        classifier().fit(frame, np.arange(len(frame)) % 2)
+    assert len(H2PC(read(*lines, header=None)).data) == 400
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        CHAIN.set_axis(["9", "10", "11"], axis=1),
+        CHAIN.set_axis(["9.5", "10.0", "10.5"], axis=1),
+        CHAIN.set_axis(["2019", "2021", "2020"], axis=1),
+        pd.DataFrame(RNG.integers(1, 6, (400, 4)), columns=["3", "1", "4", "2"]),
+        pd.DataFrame({name: RNG.choice([name, f"no {name}"], 400) for name in ("tea", "jam")}),
+        pd.DataFrame({name: RNG.choice(list("ABC"), 400) for name in "ABC"}),
+    ],
+)
+def test_names_that_resemble_cells_are_still_names(frame):
+    assert list(H2PC(frame).data) == list(frame)
+
+
+def with_subtotals(label, grand_total=False):
+    lines = []
+    for name, group in TABLE.groupby("g"):
+        sums = ",".join(f"{total:.2f}" for total in group[list("abc")].sum())
+        lines += [*group.to_csv(index=False, header=False).split(), f"{label.format(name)},{sums}"]
+    return read(HEADER, *lines, *[f"Grand Total,{SUMS}"] * grand_total)
+
+
+@pytest.mark.parametrize("grand_total", [False, True])
+@pytest.mark.parametrize("label", ["Subtotal", "Sub-total", "{} Total", "Total {}", "Total"])
+def test_subtotals_are_left_out(label, grand_total):
+    frame = with_subtotals(label, grand_total)
+    with pytest.warns(UserWarning, match="subtotals, so they are left out"):
+        found = H2PC(frame)
+    assert len(found.data) == 400 and found.bin_edges == H2PC(TABLE).bin_edges
+    assert found.state_names["g"] == ["u", "v"]
+
+
+def test_a_state_called_total_stays_if_its_rows_are_no_sums():
+    frame = TABLE.assign(g=np.tile(["total", "subtotal", "none", "partial"], 100))
+    frame["dose"] = np.repeat([1, 2], 200)  # balanced, so its sums do agree
+    assert len(H2PC(frame).data) == 400

@@ -123,3 +123,47 @@ def test_a_day_that_may_be_a_month_is_refused():
 def test_a_cell_that_is_no_date_is_named(cell):
     with pytest.raises(ValueError, match=f"'when' holds date values, but also '{cell}'"):
         H2PC(table([cell, *FORMS["%Y-%m-%d"][1:]]))
+
+
+def beside_steps(dates):
+    return pd.DataFrame({"when": dates, "y": np.resize(STEPS, len(dates)) + 0.5})
+
+
+@pytest.mark.parametrize("placeholder", ["1900-01-01", "1970-01-01", "1899-12-30", "2099-12-31"])
+@pytest.mark.parametrize(
+    "write",
+    [lambda d: d, lambda d: d.dt.strftime("%d/%m/%Y"), lambda d: d.dt.tz_localize("Asia/Tokyo")],
+)
+def test_a_placeholder_date_is_a_gap(placeholder, write):
+    is_gap = DAYS.index % 20 == 0
+    coded = beside_steps(write(DAYS.mask(is_gap, pd.Timestamp(placeholder))))
+    clean = beside_steps(write(DAYS.mask(is_gap)))
+    assert H2PC(coded).data.equals(H2PC(clean).data)
+    assert f"{placeholder} is a gap" in H2PC(coded).describe().changes["when"]
+    assert H2PC(coded, continuous=["when"]).describe().gaps["when"] == 0
+    for training in coded, clean:
+        net = MixedBayesianNetwork(DAG([("when", "y")])).fit(training)
+        assert net.predict(coded[["when"]]).equals(net.predict(clean[["when"]]))
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        pd.date_range("1900", periods=13, freq="10YS"),
+        pd.date_range("1970", periods=200),
+        pd.date_range("1969-10", periods=200),
+        pd.date_range(end="2099-12-31", periods=80, freq="YE"),
+    ],
+)
+def test_such_a_date_among_its_neighbours_is_real(dates):
+    assert H2PC(beside_steps(dates)).describe().gaps["when"] == 0
+
+
+def test_two_digit_years_are_refused_only_where_their_order_would_be_wrong():
+    births = pd.date_range("1940", "2000", periods=200).normalize()
+    with pytest.raises(ValueError, match="'when' .* century"):
+        H2PC(beside_steps(births.strftime("%d/%m/%y")))
+    later = pd.date_range("1975", "2025", periods=200).normalize()
+    assert H2PC(beside_steps(later.strftime("%d/%m/%y"))).data.equals(
+        H2PC(beside_steps(later)).data
+    )

@@ -1,4 +1,4 @@
-"""Numbers that stand for a missing cell, such as -999 and 9999."""
+"""Numbers that stand for a missing cell, such as -999 and 9999, and dates such as 1900-01-01."""
 
 import re
 from itertools import takewhile
@@ -9,12 +9,25 @@ import numpy as np
 _CODE = re.compile(r"-?(9{2,}(\.9+)?|9+[5-8]|7{2,}|8{2,})|-[1-9]|-9\.9+")
 # These can be a code with no other beside them.
 _ALONE = re.compile(r"-?(9{2,}(\.9+)?|9{2,}[78]|7{3,}|8{3,})|-[19]|-9\.9+")
+# The limits of 16-bit and 32-bit integers; of 32-bit floats, and netCDF's fill value.
+_LIMITS = {-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1}
+_FILL_VALUES = "3.40e+38", "9.97e+36"
 # Log Bayes factors: for a column to tell the largest values' rows from others, and for coded rows
 # to be like them. A lower second one keeps a top code on fewer rows, and more often a lone 9999.
 _RELATED, _ALIKE = 5, 2
+# The zeros and the limits of spreadsheets, databases and clocks, in seconds since 1970.
+_PLACEHOLDERS = np.array(
+    ["0001-01-01", "1601-01-01", "1753-01-01", "1800-01-01", "1899-12-30", "1899-12-31",
+     "1900-01-01", "1901-01-01", "1904-01-01", "1970-01-01", "2099-01-01", "2099-12-31",
+     "2199-12-31", "2999-12-31", "9999-01-01", "9999-09-09", "9999-12-31"], "M8[s]"
+).astype(float)  # fmt: skip
+_DAY = 86_400
+_YEAR = 366 * _DAY
 
 
 def is_code(value: float, alone: bool = False) -> bool:
+    if value in _LIMITS or (abs(value) > 1e36 and f"{abs(value):.2e}" in _FILL_VALUES):
+        return True
     # As a 32-bit float, 999.9 is right to seven digits.
     digits = 15 if float(value).is_integer() else 7
     return bool((_ALONE if alone else _CODE).fullmatch(f"{value:.{digits}g}"))
@@ -47,6 +60,30 @@ def far_codes(values: np.ndarray, of_many: bool) -> tuple[list[float], list[floa
         for end in (low, high)
     )
     return low, high
+
+
+def are_placeholders(seconds: np.ndarray) -> np.ndarray:
+    """Which times lie on a date that programs write for none, in whatever time zone."""
+    after = np.searchsorted(_PLACEHOLDERS, seconds - _DAY, "right").clip(max=len(_PLACEHOLDERS) - 1)
+    return np.abs(_PLACEHOLDERS[after] - seconds) < _DAY
+
+
+def far_dates(seconds: np.ndarray, least: float, greatest: float, step: float) -> list[float]:
+    """The placeholders that are over a year, and more than a `step`, outside the real dates."""
+    distances = np.maximum(least - seconds, seconds - greatest)
+    return seconds[are_placeholders(seconds) & (distances > max(_YEAR, step))].tolist()
+
+
+def placeholder_dates(seconds: np.ndarray) -> list[float]:
+    """Those of these sorted distinct dates that stand for none.
+
+    They are several times further off than any two real neighbours, so a series of censuses may
+    begin in 1900, and birthdays may include the first of January 1970.
+    """
+    real = seconds[~are_placeholders(seconds)]
+    if len(real) in (0, 1, len(seconds)):
+        return []
+    return far_dates(seconds, real[0], real[-1], 3 * np.diff(real).max())
 
 
 def is_top_code(values: np.ndarray, coded: np.ndarray, probes: np.ndarray) -> bool:

@@ -10,6 +10,8 @@ _MARKS = _DASHES | _WORDS | {
     "", "?", "??", "???", "*", ".", "..", "...", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null",
     "\\n", "0000-00-00", "9999-12-31",
 }  # fmt: skip
+# Beside these, NA is North America.
+_SALES_REGIONS = {"EMEA", "APAC", "LATAM"}
 _SPREADSHEET_ERROR = re.compile(r"#[\w/¡¿]+[!?]|#n/?[adv]|#{3,}|err:\d+")
 
 
@@ -35,7 +37,9 @@ def _belongs(mark: str, others: set[str]) -> bool:
         return any(set(other) == {"*"} for other in others)
     if mark.casefold() == "na":  # Namibia among countries, or sodium among elements
         alike = [o for o in others if len(o) == 2 and o.isalpha() and _case(o) == _case(mark)]
-        return 2 * len(alike) > len(others)
+        return 2 * len(alike) > len(others) or bool(others & _SALES_REGIONS)
+    if mark == "Nat":  # a name or a party; pandas writes NaT
+        return True
     if mark in _DASHES and any("+" in other and set(other) <= set("+-/") for other in others):
         return True
     # The other half of a pair: a box left blank beside "x", or "missing" beside "present".

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,7 @@ _CELL = re.compile(
     \ ?(?P<after>[-)]?)""",
     re.VERBOSE,
 )
+_VERSION = re.compile(r"[0-9]+(?:\.(0|[1-9][0-9]*))?")
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _LOOKALIKES = str.maketrans("−–’", "--'")
 _OTHER_MARK = {".": ",", ",": "."}
@@ -162,3 +163,25 @@ def fits(value: Hashable, cell: Written | None, notation: Notation) -> bool:
     if notation.decimal not in cell.marks:
         return False
     return cell.unit == notation.unit or (not cell.unit and (may_be_bare or cell.digits == "0"))
+
+
+def rough_numbers(cells: np.ndarray) -> np.ndarray:
+    """Each cell's number, or NaN. Enough to find a sum: a mark in doubt is a decimal dot."""
+
+    def number(cell: Any) -> float:
+        if written := take_apart(cell):
+            return float(written.plain(written.marks[0]))
+        return float(cell) if isinstance(cell, int | float) or is_number(cell) else np.nan
+
+    return np.array([number(cell) for cell in cells.tolist()], float)
+
+
+def are_versions(values: Sequence[Hashable]) -> bool:
+    """Whether the dot parts two counts, as in "1.9" and "1.10", which is then not 1.1."""
+    found = [_VERSION.fullmatch(trimmed(v)) if isinstance(v, str) else None for v in values]
+    minors = [int(version[1] or 0) for version in found if version]
+    if len(minors) < len(values) or not any(0 < minor < 10 for minor in minors):
+        return False
+    # Counts start low, which tells them from "0.5" and "0.50".
+    padded = [minor for minor in minors if minor >= 10 and minor % 10 == 0]
+    return bool(padded) and max(minors) < 20 + len(values)

@@ -93,6 +93,20 @@ class Clock(NamedTuple):
             return spans
         return pd.Series([writers[self.form](span) for span in spans], dtype=object)
 
+    def spans_the_pivot(self, seconds: np.ndarray) -> bool:
+        """Whether two-digit years were torn apart, since 68 is read as 2068 and 69 as 1969.
+
+        They were if the dates leave a wider hole within that century than around its ends.
+        """
+        if "%y" not in self.form or len(seconds) < 2:
+            return False
+        return bool(np.diff(np.sort(seconds)).max() > 36_525 * _DAY - np.ptp(seconds))
+
+    def days(self, seconds: Sequence[float]) -> list[str]:
+        """The distinct dates of these times, for a message."""
+        moments = self._moments(np.array(seconds)).dt.tz_localize(None)
+        return np.unique(moments.to_numpy().astype("M8[D]")).astype(str).tolist()
+
     def with_step(self, seconds: np.ndarray) -> "Clock":
         """The same, at the coarsest resolution that holds all these times."""
         seconds = seconds[~np.isnan(seconds)]

@@ -1,96 +1,32 @@
-"""Rows of a file that are no observations: titles, repeated headers, blank rows and totals."""
+"""Rows of a file that are no observations: repeated headers, blank rows, totals and notes."""
 
 import re
 from collections.abc import Hashable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable, is_string_dtype
 
-from pgmx.data.cells.marks import is_gap_mark
-from pgmx.data.cells.numbers import is_number, take_apart
+from pgmx.data.cells.numbers import is_number, rough_numbers, take_apart
 from pgmx.data.cells.spellings import folded
 from pgmx.data.cells.times import clocks_of
-from pgmx.data.frames import SEPARATORS
-from pgmx.data.names import list_names
 
 # How far a header is looked for, how many columns are asked, and the rows that are compared.
-_LOOKED_AT = 30
+LOOKED_AT = 30
 _MOST_SUMMARIES = 4
+# Subtotals are labelled at the left, and each column that is asked costs a pass over the rows.
+_LABELLING_COLUMNS = 5
 # Among fewer rows, one is easily the sum of the others by chance.
 _FEWEST_SUMMED = 6
+# How far a printed total may be from the sum of its printed parts.
+_ROUNDING = 1e-4
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt")
+_SUBTOTAL = re.compile(r"\b((sub)?totals?|sum|(zwischen)?summe|gesamt|all)\b", re.IGNORECASE)
 _OTHER_SUMMARY = re.compile(r"(mean|average|avg|all|overall|total .*):?")
 
 
-def check_header(frame: pd.DataFrame) -> None:
-    """Refuse a table whose column names were taken from a line above its header."""
-    dtypes, names = frame.dtypes.tolist()[:_LOOKED_AT], frame.columns[:_LOOKED_AT]
-    if not (any(map(is_string_dtype, dtypes)) or _lacks_names(names)):
-        return
-    head = frame.iloc[:_LOOKED_AT, :_LOOKED_AT]
-    is_cut = head.shape[1] == 1 or head.index.nlevels > 1
-    if is_cut and head.index.dtype.kind == "O" and None in head.index.names:
-        # Under a title with too few separators, read_csv makes an index of the first fields.
-        levels = head.index.to_frame(index=False)
-        head = pd.concat([levels, head.reset_index(drop=True)], axis=1, ignore_index=True)
-    cells = head.to_numpy(object)
-    is_known = pd.notna(cells)
-    is_used = is_known.any(axis=0)
-    names, rows = head.columns[is_used], np.where(is_known, cells, None)[:, is_used].tolist()  # type: ignore[call-overload]
-    if len(names) == 1:
-        rows = _split([row[0] for row in rows]) or []
-    lacks_names = _lacks_names(names)
-    for position, row in enumerate(rows):
-        if _is_header(row, rows[position + 1 :], lacks_names or len(names) == 1):
-            was_headless = frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-            line = position + (not was_headless)
-            raise ValueError(
-                f"The table's header seems to be the row {list_names(filter(None, row), 4)}. "
-                f"Read the file with header={line}, or leave out the lines that hold neither "
-                "names nor data with skiprows=."
-            )
-    if lacks_names and len(names) > 2:
-        raise ValueError(
-            f"Most columns have no name: {list_names(names, 4)}. Read the file with header= "
-            "or skiprows= if its first line is not its header, or else name them."
-        )
-
-
-def _lacks_names(names: pd.Index) -> bool:
-    unnamed = [str(name).startswith("Unnamed: ") for name in names.tolist()[1:]]
-    return 2 * sum(unnamed) > len(unnamed)
-
-
-def _split(lines: Sequence[Hashable]) -> list[list[str]] | None:
-    """The fields of lines that were never split, because a title misled the reader."""
-    for separator in SEPARATORS:
-        rows = [str(line).split(separator) for line in lines]
-        if len({len(row) for row in rows[len(rows) // 2 :]}) == 1 and len(rows[-1]) > 2:
-            return [row if len(row) == len(rows[-1]) else [""] * len(rows[-1]) for row in rows]
-    return None
-
-
-def _is_header(row: list[Hashable], below: list[list[Hashable]], is_missed: bool) -> bool:
-    """Words that stand above numbers; or, where a header `is_missed`, words that seldom recur."""
-    names = {cell for cell in row if isinstance(cell, str) and not is_gap_mark(cell)}
-    if len(below) < 3 or len(names) < max(2, len(row) - 2) or any(map(_is_value, names)):
-        return False
-    pairs = [
-        (name, [cell for cell in column if cell is not None])
-        for name, column in zip(row, zip(*below, strict=True), strict=True)
-        if isinstance(name, str) and name in names
-    ]
-    if 2 * sum(name in map(str, own) for name, own in pairs) >= len(pairs):
-        return False
-    numeric = [name for name, own in pairs if 2 * sum(map(_is_value, own)) > len(own)]
-    repeating = [own for _, own in pairs if 2 * len(set(map(str, own))) <= len(own)]
-    return len(set(numeric)) >= 2 or (is_missed and bool(numeric or repeating))
-
-
-def _is_value(cell: Hashable) -> bool:
+def is_value(cell: Hashable) -> bool:
     return is_number(cell) or bool(take_apart(cell) or clocks_of(cell))
 
 
@@ -103,7 +39,13 @@ def other_rows(*frames: pd.DataFrame) -> dict[str, np.ndarray]:
     if not len(rest):
         return {}
     summaries = np.unique([row for frame in frames for row in _summaries(frame, rest)])
-    found = {"blank": blank, "a repeated header": repeated, "totals or notes": summaries}
+    subtotals = [row for frame in frames for row in _subtotals(frame, rest, summaries)]
+    found = {
+        "blank": blank,
+        "a repeated header": repeated,
+        "totals or notes": summaries,
+        "subtotals": np.setdiff1d(subtotals, summaries),
+    }
     return {what: rows for what, rows in found.items() if len(rows)}
 
 
@@ -133,26 +75,21 @@ def _distinct(cells: pd.Series) -> Sequence[Hashable]:
 
 def _summaries(frame: pd.DataFrame, rows: np.ndarray) -> list[int]:
     """The last few of these rows, or the first, if they sum up the others."""
-    dtypes = frame.dtypes.tolist()[:_LOOKED_AT]
+    dtypes = frame.dtypes.tolist()[:LOOKED_AT]
     if len(rows) < _FEWEST_SUMMED or not any(d.kind in "iuf" or is_string_dtype(d) for d in dtypes):
         return []
     ends = [*rows[-_MOST_SUMMARIES:].tolist(), int(rows[0])]
-    first = rows[1 : min(_LOOKED_AT, len(rows) - _MOST_SUMMARIES)]
-    seen = _as_cells(frame.iloc[:, :_LOOKED_AT], np.array([*ends, *first]))
+    first = rows[1 : min(LOOKED_AT, len(rows) - _MOST_SUMMARIES)]
+    seen = _as_cells(frame.iloc[:, :LOOKED_AT], np.array([*ends, *first]))
     cells = dict(zip(ends, seen, strict=False))
 
     @cache
     def largest(place: int) -> float:
-        return np.fmax.reduce(np.abs(_numbers(seen[len(ends) :, place])), initial=0)
+        return np.fmax.reduce(np.abs(rough_numbers(seen[len(ends) :, place])), initial=0)
 
     @cache
     def numbers_of(place: int) -> np.ndarray:
-        column = frame.iloc[:, place]
-        return _numbers(
-            column.to_numpy(float, na_value=np.nan)
-            if column.dtype.kind in "iuf"
-            else column.to_numpy(object)
-        )
+        return _column_numbers(frame.iloc[:, place])
 
     def is_summary(row: int, body: np.ndarray) -> bool:
         own = cells[row].tolist()
@@ -166,7 +103,7 @@ def _summaries(frame: pd.DataFrame, rows: np.ndarray) -> list[int]:
             return True
         if labels and _is_note(own):
             return True
-        numbers = _numbers(cells[row])
+        numbers = rough_numbers(cells[row])
         places = np.flatnonzero(~np.isnan(numbers)).tolist()
 
         def with_parts(places: list[int]) -> list[tuple[float, np.ndarray]]:
@@ -185,6 +122,55 @@ def _summaries(frame: pd.DataFrame, rows: np.ndarray) -> list[int]:
     return ends[-1:] if is_summary(ends[-1], rows[1:]) else []
 
 
+def _subtotals(frame: pd.DataFrame, rows: np.ndarray, summaries: np.ndarray) -> list[int]:
+    """Those of these rows that are labelled as totals, wherever they stand, if they add up.
+
+    The label alone is not enough: an operation may be "total" or "subtotal".
+    """
+    dtypes = frame.dtypes.tolist()[:LOOKED_AT]
+    texts = [place for place, dtype in enumerate(dtypes) if is_string_dtype(dtype)]
+    masks = []
+    for place in texts[:_LABELLING_COLUMNS]:
+        cells = frame.iloc[:, place]
+        if labels := [c for c in _distinct(cells) if isinstance(c, str) and _SUBTOTAL.search(c)]:
+            masks.append(cells.isin(labels).to_numpy(bool)[rows])
+    if not masks:
+        return []
+    columns = [_column_numbers(frame.iloc[:, place]) for place in range(len(dtypes))]
+    is_data = ~np.isin(rows, summaries)
+    for is_labelled in [np.any(masks, axis=0), *masks]:
+        if not (is_labelled & is_data).any():
+            continue
+        totals, parts = rows[is_labelled], rows[is_data & ~is_labelled]
+        # The last group may have no subtotal.
+        for own in parts, parts[parts < totals[-1]]:
+            if any(_add_up(column[totals], column[own]) for column in columns):
+                return totals.tolist()
+    return []
+
+
+def _add_up(totals: np.ndarray, parts: np.ndarray) -> bool:
+    """Whether the totals count each part once; or a few times, as totals of totals do."""
+    totals, parts = totals[np.isfinite(totals)], parts[np.isfinite(parts)]
+    if not len(totals) or not parts.sum() or np.abs(totals).max() <= np.abs(parts).max():
+        return False
+    if len(totals) > 1 and not np.ptp(totals):  # the doses of a balanced design may add up
+        return False
+    times = totals.sum() / parts.sum()
+    is_whole = np.isclose(times, np.arange(1, _MOST_SUMMARIES), rtol=_ROUNDING).any()
+    # Most totals have two parts or more. Rows of ordinary size have one.
+    return bool(is_whole and times * len(parts) > 1.5 * len(totals))
+
+
+def _column_numbers(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(float, na_value=np.nan)
+    if not is_string_dtype(column.dtype) or not len(_distinct(column)):
+        return np.full(len(column), np.nan)
+    codes, values = column.factorize()
+    return np.append(rough_numbers(values.to_numpy(object)), np.nan)[codes]
+
+
 def _as_cells(frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
     """These rows as objects. pandas is slow to take rows of sparse columns."""
     if not any(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
@@ -199,7 +185,7 @@ def _is_label(cell: str, row: Sequence[Hashable]) -> bool:
 
 def _is_note(row: Sequence[Hashable]) -> bool:
     """Words in the first cell, and nothing in several others."""
-    is_text = isinstance(row[0], str) and " " in row[0].strip() and not _is_value(row[0])
+    is_text = isinstance(row[0], str) and " " in row[0].strip() and not is_value(row[0])
     return is_text and len(row) > 2 and all(is_hashable(c) and pd.isna(c) for c in row[1:])
 
 
@@ -210,25 +196,8 @@ def _sums_up(columns: Sequence[tuple[float, np.ndarray]], is_labelled: bool) -> 
         parts = parts[np.isfinite(parts)]
         if not parts.any():
             continue
-        is_sum = bool(np.isclose(parts.sum(), cell, rtol=1e-4))
+        is_sum = bool(np.isclose(parts.sum(), cell, rtol=_ROUNDING))
         n_sums += is_sum and bool(abs(cell) > 2 * np.abs(parts).max())
         n_right += is_sum or bool(np.isclose(parts.mean(), cell, rtol=1e-2))
         n_telling += 1
     return (is_labelled or n_sums > 0) and 2 * n_right >= n_telling > 0
-
-
-def _numbers(cells: np.ndarray) -> np.ndarray:
-    """NaN for each cell that is not a number."""
-    if cells.dtype != object:
-        return cells
-    return np.array([_number(cell) for cell in cells.flat], float).reshape(cells.shape)
-
-
-def _number(cell: Any) -> float:
-    """Good enough to find a sum: where a mark is in doubt, the dot is decimal."""
-    if isinstance(cell, int | float):
-        return float(cell)
-    if isinstance(cell, str):
-        written = take_apart(cell)
-        return float(written.plain(written.marks[0])) if written else np.nan
-    return float(cell) if is_number(cell) else np.nan

@@ -1,0 +1,162 @@
+"""Whether a table's column names are its file's header, and not a title or a row of data."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_string_dtype
+
+from pgmx.data.cells.marks import is_gap_mark
+from pgmx.data.cells.numbers import rough_numbers
+from pgmx.data.cells.spellings import folded
+from pgmx.data.cells.times import clocks_of
+from pgmx.data.frames import SEPARATORS
+from pgmx.data.names import list_names
+from pgmx.data.rows.layout import LOOKED_AT, is_value
+
+# The rows that names are compared with. More show rarer states, and take longer.
+_COMPARED_ROWS = 300
+# read_csv tells equal names apart as "0", "0.1" and "0.2".
+_NUMBERED_COPY = re.compile(r"(.+)\.\d+")
+
+
+def check_header(frame: pd.DataFrame) -> None:
+    """Refuse a table whose column names were taken from another line than its header."""
+    dtypes, names = frame.dtypes.tolist()[:LOOKED_AT], frame.columns[:LOOKED_AT]
+    has_text = any(map(is_string_dtype, dtypes))
+    if has_text or _lacks_names(names):
+        _check_lines_below(frame.iloc[:LOOKED_AT, :LOOKED_AT])
+    may_be_cells = names.dtype.kind not in "iu" and (has_text or any(map(is_value, names)))
+    if may_be_cells and _names_are_cells(frame.iloc[:_COMPARED_ROWS, :LOOKED_AT]):
+        raise ValueError(
+            f"The column names {list_names(names, 4)} seem to be a row of data. Read the file "
+            "with header=None and names=, or else rename the columns."
+        )
+
+
+def _check_lines_below(head: pd.DataFrame) -> None:
+    was_headless = head.columns.equals(pd.RangeIndex(head.shape[1]))
+    is_cut = head.shape[1] == 1 or head.index.nlevels > 1
+    if is_cut and head.index.dtype.kind == "O" and None in head.index.names:
+        # Under a title with too few separators, read_csv makes an index of the first fields.
+        levels = head.index.to_frame(index=False)
+        head = pd.concat([levels, head.reset_index(drop=True)], axis=1, ignore_index=True)
+    cells = head.to_numpy(object)
+    is_known = pd.notna(cells)
+    is_used = is_known.any(axis=0)
+    names, rows = head.columns[is_used], np.where(is_known, cells, None)[:, is_used].tolist()  # type: ignore[call-overload]
+    if len(names) == 1:
+        rows = _split([row[0] for row in rows]) or []
+    lacks_names = _lacks_names(names)
+    for position, row in enumerate(rows):
+        if _is_header(row, rows[position + 1 :], lacks_names or len(names) == 1):
+            line = position + (not was_headless)
+            raise ValueError(
+                f"The table's header seems to be the row {list_names(filter(None, row), 4)}. "
+                f"Read the file with header={line}, or leave out the lines that hold neither "
+                "names nor data with skiprows=."
+            )
+    if lacks_names and len(names) > 2:
+        raise ValueError(
+            f"Most columns have no name: {list_names(names, 4)}. Read the file with header= "
+            "or skiprows= if its first line is not its header, or else name them."
+        )
+
+
+def _lacks_names(names: pd.Index) -> bool:
+    unnamed = [str(name).startswith("Unnamed: ") for name in names.tolist()[1:]]
+    return 2 * sum(unnamed) > len(unnamed)
+
+
+def _split(lines: Sequence[Hashable]) -> list[list[str]] | None:
+    """The fields of lines that were never split, because a title misled the reader."""
+    for separator in SEPARATORS:
+        rows = [str(line).split(separator) for line in lines]
+        if len({len(row) for row in rows[len(rows) // 2 :]}) == 1 and len(rows[-1]) > 2:
+            return [row if len(row) == len(rows[-1]) else [""] * len(rows[-1]) for row in rows]
+    return None
+
+
+def _is_header(row: list[Hashable], below: list[list[Hashable]], is_missed: bool) -> bool:
+    """Words that stand above numbers; or, where a header `is_missed`, words that seldom recur."""
+    names = {cell for cell in row if isinstance(cell, str) and not is_gap_mark(cell)}
+    if len(below) < 3 or len(names) < max(2, len(row) - 2) or any(map(is_value, names)):
+        return False
+    pairs = [
+        (name, [cell for cell in column if cell is not None])
+        for name, column in zip(row, zip(*below, strict=True), strict=True)
+        if isinstance(name, str) and name in names
+    ]
+    if 2 * sum(name in map(str, own) for name, own in pairs) >= len(pairs):
+        return False
+    numeric = [name for name, own in pairs if 2 * sum(map(is_value, own)) > len(own)]
+    repeating = [own for _, own in pairs if 2 * len(set(map(str, own))) <= len(own)]
+    return len(set(numeric)) >= 2 or (is_missed and bool(numeric or repeating))
+
+
+def _names_are_cells(head: pd.DataFrame) -> bool:
+    """Whether the names are what their columns hold, as after reading a file with no header."""
+    given = head.columns.tolist()
+    names = [_before_renaming(name, given[:place]) for place, name in enumerate(given)]
+    if given == [chr(ord("A") + place) for place in range(len(given))]:  # above grades, say
+        return False
+    numbers = rough_numbers(np.fromiter(names, object))
+    n_alike = n_unlike = n_states = 0
+    for name, number, (_, cells) in zip(names, numbers, head.items(), strict=True):
+        if is_gap_mark(name) or str(name).startswith("Unnamed: "):
+            continue
+        if cells.dtype.kind in "iuf" and np.isnan(number):
+            return False
+        is_alike = _is_like(name, number, cells.dropna())
+        n_alike, n_unlike = n_alike + (is_alike is True), n_unlike + (is_alike is False)
+        n_states += bool(is_alike and np.isnan(number))
+        if 5 * n_unlike > len(names):  # a few cells of a row may be rare ones
+            return False
+    if n_alike < max(2, 4 * n_unlike) or (n_states and _is_repeated(names, head)):
+        return False
+    return bool(n_states) or not _are_a_series(numbers[~np.isnan(numbers)])
+
+
+def _before_renaming(name: Hashable, earlier: Sequence[Hashable]) -> Hashable:
+    found = _NUMBERED_COPY.fullmatch(name) if isinstance(name, str) else None
+    return found[1] if found and found[1] in map(str, earlier) else name
+
+
+def _is_like(name: Hashable, number: float, cells: pd.Series) -> bool | None:
+    """Whether the name could be one of these cells. None where they cannot tell."""
+    if not len(cells) or not (cells.dtype.kind in "biufM" or is_string_dtype(cells.dtype)):
+        return None
+    first = cells.iloc[:LOOKED_AT].tolist()
+    if clocks_of(first[0]):
+        return bool(clocks_of(name))
+    values = np.zeros(0) if np.isnan(number) else rough_numbers(cells.to_numpy(object))
+    if 2 * len(values := values[np.isfinite(values)]) > len(cells):
+        is_whole = (values == values.round()).all()
+        is_near = values.min() - np.ptp(values) <= number <= values.max() + np.ptp(values)
+        return bool(is_near and (number.is_integer() or not is_whole))
+    states = set(map(str, cells.tolist()))
+    if 2 * len(states) > len(cells):
+        return None
+    text, states = folded(name), set(map(folded, states))
+    # A column "smoker" may well hold "smoker" and "non-smoker", or "smoker" and "no".
+    others = states - {text}
+    if text in states and (len(others) < 2 or any(text in other for other in others)):
+        return True if text in ("yes", "no", "y", "n", "true", "false") and others else None
+    return text in states
+
+
+def _is_repeated(names: Sequence[Hashable], head: pd.DataFrame) -> bool:
+    """Whether the names are in their columns only since the header comes again."""
+    is_name = head.astype(str).to_numpy(object) == np.array([*map(str, names)], object)
+    return bool(is_name.any() and (is_name.all(axis=1) == is_name.any(axis=1)).all())
+
+
+def _are_a_series(numbers: np.ndarray) -> bool:
+    """Numbers do name columns: years, wavelengths, thresholds, or the items of a test."""
+    steps = np.diff(numbers)
+    is_whole = (numbers == numbers.round()).all()
+    if (steps > 0).all() or (steps < 0).all():
+        # Of five cells, one row in sixty is in order by chance.
+        return bool(is_whole or len(numbers) > 4 or np.allclose(steps, steps[0]))
+    return bool(is_whole and len(set(numbers)) == len(numbers) and numbers.max() < 100)
