@@ -74,7 +74,7 @@ def bootstrap_factors(
     Examples
     --------
     >>> from pgmx.datasets import make_label_factors
-    >>> X, Y, _ = make_label_factors(1000, (2, 1), n_features=2, n_states=3, random_state=3)
+    >>> X, Y, _ = make_label_factors(3000, (2, 1), n_features=2, n_states=3, random_state=3)
     >>> together, consensus = bootstrap_factors(X.join(Y), list(Y), 10)
     >>> together.loc["y0"].to_dict()
     {'y0': 1.0, 'y1': 1.0, 'y2': 0.0}
