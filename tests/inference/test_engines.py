@@ -15,6 +15,7 @@ from pgmpy.inference import ApproxInference, BeliefPropagation, Inference, Mplp,
 from scipy.special import expit
 from scipy.stats import binom
 
+from pgmx.exceptions import ApproximationWarning
 from pgmx.inference import FGFM, FLP, maximize_f_measure
 from tests.inference.networks import (
     all_equal,
@@ -164,6 +165,15 @@ def test_sampling_warns_of_a_mode_that_rests_on_nothing():
     network = dense_markov_network(70, strength=0.001)
     with pytest.warns(UserWarning, match="may not be the most probable"):
         FLP(network, ApproxInference, n_samples=50).map_query(list(network)[:35])
+
+
+def test_sampling_warns_where_few_samples_agree_with_the_evidence():
+    """Strong ties at odds with each other, and too many for a draw to look ahead to."""
+    pairs = [(f"y{i}", f"y{j}") for i in range(46) for j in range(i)]
+    strengths = np.random.default_rng(0).normal(0, 8, len(pairs))
+    ties = [(pair, np.exp(s * np.eye(2))) for pair, s in zip(pairs, strengths, strict=True)]
+    with pytest.warns(ApproximationWarning, match="may be far off"):
+        FLP(markov_network(ties), ApproxInference, n_samples=600).query(["y0"])
 
 
 def test_a_sampled_ranking_is_scored_exactly(alarm):

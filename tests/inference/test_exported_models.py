@@ -34,6 +34,15 @@ def test_the_engines_agree_with_the_models_own_decisions(fitted, engine):
         assert flp.top_k(labels, k=4) == [(states, pytest.approx(p)) for states, p in ranking]
 
 
+@pytest.mark.parametrize("known", [{"y0": 1}, {"y1": 0, "grade": "top", "y3": 1}])
+def test_evidence_on_an_export_is_the_models_known_labels(fitted, known):
+    model, X, labels = fitted
+    rest, x = [label for label in labels if label not in known], X[:1]
+    (own,) = model.top_k(x, 4, known=known)
+    ranking = FLP(model.to_pgmpy(x)).top_k(rest, known, k=4)
+    assert [(states | known, pytest.approx(p)) for states, p in ranking] == own
+
+
 def test_a_factorizations_network_is_conditional():
     X, Y, truth = make_label_factors(400, (2, 1), n_features=3, n_states=3)
     engine = FLP(truth.to_bayesian_network(X.join(Y)))

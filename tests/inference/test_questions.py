@@ -1,5 +1,7 @@
 """Probabilities, likelihoods, gaps and information, against the full joint."""
 
+import cProfile
+import pstats
 import tracemalloc
 from itertools import product
 
@@ -182,6 +184,22 @@ def test_scattered_gaps_get_the_answers_of_pgmpy(small_blocks):
         assert found.loc[index, ["CO_LOW", "CO_NORMAL", "CO_HIGH"]].tolist() == pytest.approx(
             theirs.values
         )
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_probability", "log_probability", "impute"])
+def test_scattered_gaps_take_no_python_for_each_row(method):
+    """Planning a row's own pattern takes hundreds of calls, and the compiled loop none."""
+    network = chain(30, [0.6, 0.4], [[0.83, 0.29], [0.17, 0.71]])
+    rows = sample(network, 400, seed=0).drop(columns="y0")
+    rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.2)
+
+    def n_calls(table):
+        with cProfile.Profile() as profile:
+            getattr(FLP(network), method)(table, n_jobs=1, **QUIET)
+        return pstats.Stats(profile).total_calls
+
+    getattr(FLP(network), method)(rows, **QUIET)  # compiles
+    assert n_calls(rows) - n_calls(rows[:100]) < 10 * 300
 
 
 def test_a_long_table_is_answered_in_blocks_of_bounded_memory(small_blocks):
