@@ -52,12 +52,12 @@ class Batch:
     ):
         self.network, self.query, self.evidence, self.rule = network, query, evidence, rule
         self.places = {variable: place for place, variable in enumerate(query)}
-        self.columns = {variable: column for column, variable in enumerate(evidence.variables)}
-        self.first_rows = self.copy_of = np.arange(len(evidence))
+        self.first_rows = self.copy_of = np.arange(len(codes := evidence.codes))
         if not evidence.levels:  # whole rows with numbers seldom repeat
-            self.first_rows, self.copy_of = first_occurrences(evidence.codes)
-        self.codes = evidence.codes[self.first_rows]
-        examples, self.pattern_of = patterns_of(self.codes < 0)
+            self.first_rows, self.copy_of = first_occurrences(codes)
+            codes = codes[self.first_rows]
+        self.columns = dict(zip(evidence.variables, np.ascontiguousarray(codes.T), strict=True))
+        examples, self.pattern_of = patterns_of(codes < 0)
         self.plans: dict[Factor, Plan] = {}
         self.patterns = []
         show_progress = show_progress and len(examples) > 1
@@ -65,7 +65,7 @@ class Batch:
             for row in examples:
                 try:
                     check_time()
-                    self.patterns.append(self._plan_pattern(self.codes[row], plan))
+                    self.patterns.append(self._plan_pattern(codes[row], plan))
                 except Refusal as refusal:
                     refusal.row = int(self.first_rows[row])
                     raise
@@ -155,7 +155,8 @@ class Batch:
             values = self.evidence.values(known, self._codes(rows, known))
             certain = Known([*values.values()], [self.network.sizes[v] for v in known], len(rows))
             summaries.append(self._summary(known, certain, len(rows)))
-        errors = reduce(np.hypot, (summary[-1] for summary in summaries))
+        sampled = (summary[-1] for summary in summaries if summary[-1].any())
+        errors = reduce(np.hypot, sampled, np.zeros(len(rows)))
         return (*self.rule.combine([summary[:-1] for summary in summaries], pattern.order), errors)
 
     def _summarise(self, factor: Factor, runs: Sequence[np.ndarray]) -> list[Arrays]:
@@ -166,14 +167,14 @@ class Batch:
         observed = sorted(mentioned.difference(factor.labels, factor.hidden))
         rows = np.concatenate(runs)
         codes = self._codes(rows, observed)
-        if factor.labels or factor.hidden:
+        copy_of: np.ndarray | slice = slice(None)
+        if factor.labels or factor.hidden:  # otherwise a lookup is quicker than finding its copies
             first, copy_of = first_occurrences(codes)
-        else:  # a lookup is quicker than finding its copies
-            first = copy_of = np.arange(len(rows))
+            rows, codes = rows[first], codes[first]
 
         parts = []
-        for start in range(0, len(first), plan.rows_at_once):
-            part = first[start : start + plan.rows_at_once]
+        for start in range(0, len(rows), plan.rows_at_once):
+            part = slice(start, start + plan.rows_at_once)
             evidence = self.evidence.values(observed, codes[part])
             try:
                 check_time()
@@ -181,9 +182,9 @@ class Batch:
                 with until(self._allowance(plan)):
                     solved = plan.solve(fixed)
                 if factor.labels or self.rule.task is Task.TOTAL:
-                    parts.append(self._summary(factor.labels, solved, len(part)))
+                    parts.append(self._summary(factor.labels, solved, len(rows[part])))
             except Refusal as refusal:
-                refusal.row = self.first_rows[rows[part[refusal.row]]]
+                refusal.row = self.first_rows[rows[part][refusal.row]]
                 is_impossible = isinstance(refusal, Impossible)
                 refusal.variables = (
                     tuple(observed) if is_impossible else factor.labels or factor.hidden
@@ -204,7 +205,8 @@ class Batch:
         return tuple(_for_each_row(values, n_rows) for values in (*summary, errors))
 
     def _codes(self, rows: np.ndarray, variables: Sequence[int]) -> np.ndarray:
-        return self.codes[rows[:, None], np.array([self.columns[v] for v in variables], np.intp)]
+        columns = [self.columns[v][rows] for v in variables]
+        return np.array(columns, self.evidence.codes.dtype).reshape(-1, len(rows)).T
 
     def _allowance(self, plan: Plan) -> float:
         """When a solution must end. Those that can stop early share the remaining time."""

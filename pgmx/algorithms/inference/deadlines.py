@@ -18,10 +18,6 @@ def deadline(share: float = 1.0) -> float:
     return now + share * (_DEADLINE.get() - now)
 
 
-def seconds_left() -> float:
-    return _DEADLINE.get() - time.time()
-
-
 def check_time() -> None:
     if time.time() > _DEADLINE.get():
         raise OutOfTime

@@ -139,3 +139,18 @@ def _new_edges(variable: int, neighbours: Neighbours, sizes: Sizes) -> float:
 def _weighted_new_edges(variable: int, neighbours: Neighbours, sizes: Sizes) -> float:
     pairs = combinations(neighbours[variable], 2)
     return sum(sizes[a] * sizes[b] for a, b in pairs if b not in neighbours[a])
+
+
+def bucket_scopes(scopes: Sequence[Sequence[int]], order: Sequence[int]) -> list[set[int]]:
+    """The variables of the table that each step of `order` builds."""
+    turn = {variable: position for position, variable in enumerate(order)}
+    buckets: list[set[int]] = [set() for _ in range(len(order) + 1)]
+
+    def file(scope: Collection[int]) -> None:
+        buckets[min((turn.get(v, len(order)) for v in scope), default=-1)].update(scope)
+
+    for scope in scopes:
+        file(scope)
+    for variable, bucket in zip(order, buckets, strict=False):
+        file(bucket - {variable})
+    return buckets[:-1]

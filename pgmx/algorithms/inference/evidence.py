@@ -43,6 +43,6 @@ class Evidence:
     def values(self, variables: Sequence[int], codes: np.ndarray) -> dict[int, np.ndarray]:
         """The states and numbers that `codes` [row, variable] stand for. None may be a gap."""
         return {
-            variable: self.levels[variable][column] if variable in self.levels else column
+            variable: self.levels[variable].take(column) if variable in self.levels else column
             for variable, column in zip(variables, codes.T, strict=True)
         }

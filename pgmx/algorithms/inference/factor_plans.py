@@ -19,7 +19,7 @@ from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import TooLarge
 
 # Counting positives reuses its memory, so it may compute more cells than it may hold.
-_WORK_PER_CELL = 8
+_COUNTING_WORK_PER_CELL = 8
 
 # Passing messages down a tree holds copies of each table, and complex ones to count positives.
 COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
@@ -73,7 +73,7 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
         cells = work * copies
         if task is Task.COUNTS:
             work *= 2 + (len(sizes) + 1) // 2
-            if work > _WORK_PER_CELL * max_cells:
+            if work > _COUNTING_WORK_PER_CELL * max_cells:
                 raise TooLarge
 
     n_summed = len(order) - len(maximised)

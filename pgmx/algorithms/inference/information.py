@@ -16,8 +16,6 @@ from scipy.special import rel_entr
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.algorithms.inference.query_factors import split_query
 
-_TINY = np.finfo(float).tiny
-
 
 def information_gains(posterior: Posterior, candidates: Sequence[int]) -> dict[int, float]:
     """For the one row of `posterior`, whose `errors` then hold the largest among the gains'."""
@@ -102,4 +100,5 @@ def _conditionals(
 
 
 def _divergences(conditionals: np.ndarray, marginal: np.ndarray) -> np.ndarray:
-    return rel_entr(conditionals, marginal.clip(min=_TINY)).sum(axis=1)  # it may have underflowed
+    positive = marginal.clip(min=np.finfo(float).tiny)  # it may have underflowed
+    return rel_entr(conditionals, positive).sum(axis=1)

@@ -129,6 +129,10 @@ def weigh_states(
 
 
 def choose(log_weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """The option, along the first axis, that each uniform number falls on."""
+    """The option, along the first axis, that each uniform number falls on.
+
+    Each draw may have weights of its own, over a few options. For many draws from one long list,
+    `decision.distributions.choose` searches instead.
+    """
     cumulative = np.exp(log_weights - finite_or_zero(log_weights.max(axis=0))).cumsum(axis=0)
     return (cumulative[:-1] <= uniforms * cumulative[-1]).sum(axis=0, dtype=np.int32)

@@ -7,12 +7,14 @@ ties included, are those of `Eliminated.best`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
+from pgmx.algorithms.inference.elimination_order import bucket_scopes
 from pgmx.algorithms.inference.factor_plans import Plan
 from pgmx.algorithms.inference.potentials import aligned, log_sum
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
@@ -22,10 +24,12 @@ _SMALL_WORK = 1 << 16  # past this many cells, computing outweighs lining up the
 _FEW_CELLS = 512  # about where the two ways to sum take equally long
 _TIE = 0.5 * 10.0**-TIE_DECIMALS
 
+_Table = tuple[np.ndarray, Callable[[dict[int, int]], Any]]  # with its index, from the evidence
+
 
 class _Step(NamedTuple):
     scope: tuple[int, ...]  # the first is eliminated
-    tables: list[tuple[np.ndarray, list[int]]]  # each with the observed variables that index it
+    tables: list[_Table]
     collapse: Callable[[np.ndarray], np.ndarray]
     receiver: int  # the step that takes the message
     shape: tuple[int, ...]  # of the message, lined up for that step
@@ -41,24 +45,19 @@ class SmallModes:
         summed: Sequence[int],
         maximised: Sequence[int],
     ):
-        turn = {variable: position for position, variable in enumerate([*summed, *maximised])}
-        end = len(turn)
-        waiting: list[list[int]] = [[] for _ in range(end + 1)]
-        members: list[set[int]] = [set() for _ in range(end + 1)]
-        for index in indices:
-            free = [v for v in network.potentials[index].scope if v in turn]
-            first = min((turn[v] for v in free), default=end)
-            waiting[first].append(index)
-            members[first].update(free)
-        scopes = []
-        for variables in members:
-            scopes.append(tuple(sorted(variables, key=turn.__getitem__)))
-            if rest := scopes[-1][1:]:
-                members[turn[rest[0]]].update(rest)
+        order = [*summed, *maximised]
+        turn, end = {variable: position for position, variable in enumerate(order)}, len(order)
+        free = [[v for v in network.potentials[index].scope if v in turn] for index in indices]
+        scopes = [tuple(sorted(own, key=turn.__getitem__)) for own in bucket_scopes(free, order)]
+        scopes.append(())
+        waiting: list[list[int]] = [[] for _ in scopes]
+        for index, variables in zip(indices, free, strict=True):
+            waiting[min((turn[v] for v in variables), default=end)].append(index)
 
-        def lined_up(index: int, scope: Sequence[int]) -> tuple[np.ndarray, list[int]]:
+        def lined_up(index: int, scope: Sequence[int]) -> _Table:
             observed = [v for v in network.potentials[index].scope if v not in turn]
-            return aligned(network.potentials[index], [*observed, *scope])[..., 0], observed
+            table = aligned(network.potentials[index], [*observed, *scope])[..., 0]
+            return table, itemgetter(*observed) if observed else lambda _: ()
 
         self.n_summed = len(summed)
         self.constants = [lined_up(index, ()) for index in waiting[end]]
@@ -106,12 +105,12 @@ class SmallModes:
         terms: list[list[np.ndarray]] = [[] for _ in range(len(self.steps) + 1)]
         products = []
         for (_, tables, collapse, receiver, shape), own in zip(self.steps, terms, strict=False):
-            for table, observed in tables:
-                own.append(table[tuple(map(state_of, observed))])
+            for table, index in tables:
+                own.append(table[index(evidence)])
             products.append(sum(own[1:], own[0]))
             message = collapse(products[-1])
             terms[receiver].append(message.reshape(shape) if shape else message)
-        terms[-1] += [table[tuple(map(state_of, observed))] for table, observed in self.constants]
+        terms[-1] += [table[index(evidence)] for table, index in self.constants]
         if sum(terms[-1]) == -np.inf:
             return None
 

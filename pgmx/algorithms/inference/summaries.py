@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class Total:
         return (distribution.log_total(),)
 
     def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
-        return (np.sum([total for (total,) in summaries], axis=0),)
+        return (reduce(np.add, (total for (total,) in summaries)),)
 
 
 class Means(Marginals):

@@ -17,7 +17,7 @@ from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.density import Density
 from pgmx.algorithms.mixed_inference.gaussian import Gaussian, is_gaussian
 from pgmx.algorithms.mixed_inference.importance import sample
-from pgmx.algorithms.mixed_inference.problems import CACHED_CELLS, Component, Problem
+from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Component, Problem
 from pgmx.algorithms.mixed_inference.quadrature import N_CELLS, integrate
 
 _WORK_PER_DENSITY = 8  # at one point, in cells of a table; it paces the progress bar
@@ -55,7 +55,7 @@ class MixedPlanner(Planner):
         if not all(self.network.sizes[v] for v in factor.labels + factor.hidden):
             raise TooLarge  # no table holds a number
         plan = super().exact(factor, task)
-        cached = max(1, CACHED_CELLS * len(plan.potentials) // (plan.work + len(plan.potentials)))
+        cached = block_size(CELLS_A_POINT * (1 + plan.work / len(plan.potentials)))
         solve = partial(self._on_tables, plan)
         return plan._replace(solve=solve, rows_at_once=min(plan.rows_at_once, cached), stages=None)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pgmx.algorithms.decision.combinations import all_combinations
-from pgmx.algorithms.decision.distributions import Powerset
+from pgmx.algorithms.decision.distributions import Powerset, choose
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.batches import concatenate
@@ -88,8 +88,7 @@ class Points:
         # Even steps through a shuffled sample repeat as few points as can be.
         order = rng.permutation(self.weights.shape[1])
         steps = (rng.permutation(n) + rng.random()) / n
-        cumulative = self.weights[:, order].cumsum(axis=1)
-        chosen = order[np.array([row.searchsorted(steps * row[-1]) for row in cumulative])]
+        chosen = order[choose(self.weights[:, order], steps[None])]
         return [np.take_along_axis(self.values[v], chosen, axis=1) for v in self.component.labels]
 
     def shares(self, states: np.ndarray, n_states: int) -> np.ndarray:

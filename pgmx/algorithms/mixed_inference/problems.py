@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx._memory import blocks
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor, Network
@@ -15,8 +16,8 @@ from pgmx.algorithms.mixed_inference.density import Density
 from pgmx.algorithms.protocols import Floats
 
 # A density makes dozens of passes over its points, which is far quicker within the processor's
-# cache than in blocks of the memory budget.
-CACHED_CELLS = 1 << 15
+# cache. So a point counts as this many cells of the memory budget.
+CELLS_A_POINT = 128
 
 
 class Component(NamedTuple):
@@ -72,11 +73,10 @@ class Problem:
         likelihoods = [Potential(scope, table[:, rows]) for scope, table in self.likelihoods]
         return Problem(self.component, values, likelihoods, len(rows))
 
-    def batches(self, cells_a_row: int, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    def batches(self, n_points: int, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """Runs of rows whose arrays stay within the processor's cache."""
         rows = np.arange(self.n_rows) if rows is None else rows
-        step = max(1, CACHED_CELLS // cells_a_row)
-        return (rows[start : start + step] for start in range(0, len(rows), step))
+        return (rows[block] for block in blocks(len(rows), CELLS_A_POINT * n_points))
 
     def columns(self, shape: tuple[int, ...] = (-1, 1)) -> dict[int, Column]:
         models = self.component.models

@@ -15,7 +15,11 @@ from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 from pgmx.algorithms.inference.eliminated import Eliminated
-from pgmx.algorithms.inference.elimination_order import WORK_PER_VARIABLE, elimination_order
+from pgmx.algorithms.inference.elimination_order import (
+    WORK_PER_VARIABLE,
+    bucket_scopes,
+    elimination_order,
+)
 from pgmx.algorithms.inference.factor_plans import COPIES
 from pgmx.algorithms.inference.large.pruning import Pruned
 from pgmx.algorithms.inference.refusals import Impossible, TooLarge
@@ -47,7 +51,7 @@ def plan_cutset(
     kept = set(labels) if task is Task.JOINT else set()
     stages = [sizes.keys() - maximised - kept, maximised]
     order = order or elimination_order(scopes, sizes, stages, int(max_work)).variables
-    tables = [*_bucket_scopes(scopes, order), kept]
+    tables = [*bucket_scopes(scopes, order), kept]
     # The best of a sum is not the sum of the bests, so a mode can only fix its own variables.
     fixed, cells = _choose_fixed(
         tables, sizes, maximised or stages[0], max_cells // COPIES.get(task, 1)
@@ -56,20 +60,6 @@ def plan_cutset(
     work = math.prod(sizes[v] for v in fixed) * (passes * cells + WORK_PER_VARIABLE * len(sizes))
     n_summed = len(stages[0])
     return Cutset(task, order[:n_summed], order[n_summed:], fixed, work)
-
-
-def _bucket_scopes(scopes: Sequence[Sequence[int]], order: Sequence[int]) -> list[set[int]]:
-    turn = {variable: position for position, variable in enumerate(order)}
-    buckets: list[set[int]] = [set() for _ in range(len(order) + 1)]
-
-    def file(scope: Collection[int]) -> None:
-        buckets[min((turn.get(v, len(order)) for v in scope), default=-1)].update(scope)
-
-    for scope in scopes:
-        file(scope)
-    for variable, bucket in zip(order, buckets, strict=False):
-        file(bucket - {variable})
-    return buckets[:-1]
 
 
 def _choose_fixed(
