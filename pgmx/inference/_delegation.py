@@ -14,7 +14,7 @@ from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
 from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.potentials import Potential, log_max, product
+from pgmx.algorithms.inference.potentials import Potential, flat, log_max, product
 from pgmx.algorithms.inference.query_factors import Factor
 from pgmx.algorithms.inference.refusals import TooLarge
 
@@ -55,8 +55,7 @@ def delegated_plan(
                 return own.solve(potentials)
             log_joint = Potential(factor.labels, np.log(joint)[..., None])
         # Going through the same plan makes ties break as they do without the engine.
-        flat = [Potential((v,), np.zeros((network.sizes[v], 1))) for v in factor.hidden]
-        return own.solve([log_joint, *flat])
+        return own.solve([log_joint, *(flat(v, network.sizes[v]) for v in factor.hidden)])
 
     return own._replace(solve=solve, rows_at_once=1)
 

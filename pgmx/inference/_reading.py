@@ -13,7 +13,8 @@ from pgmpy.models import (
     FactorGraph,
 )
 
-from pgmx.algorithms.inference.potentials import Potential
+from pgmx.algorithms.decision.top_k import log
+from pgmx.algorithms.inference.potentials import Potential, flat
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.data.names import check_known, list_names
 from pgmx.data.schema import Schema
@@ -51,7 +52,7 @@ def read_model(model: Any) -> tuple[Schema, Network]:
     potentials = [_potential(table, schema) for table in tables]
 
     sizes = [len(its_states) for its_states in states.values()]
-    certain = {v: Potential((v,), np.zeros((1, 1))) for v, size in enumerate(sizes) if size == 1}
+    certain = {v: flat(v, 1) for v, size in enumerate(sizes) if size == 1}
     ranks = None
     if isinstance(model, DiscreteBayesianNetwork):
         potentials = [certain.get(variable, own) for variable, own in enumerate(potentials)]
@@ -107,9 +108,7 @@ def _potential(table: DiscreteFactor, schema: Schema) -> Potential:
             values = values.take(_state_order(name, own, states), axis=axis)
     # A variable with one state ties nothing together, observed or not.
     scope = [name for name, size in zip(table.variables, values.shape, strict=True) if size > 1]
-    with np.errstate(divide="ignore"):
-        log_values = np.log(values.squeeze()[..., None])
-    return Potential(tuple(schema.index[name] for name in scope), log_values)
+    return Potential(tuple(schema.index[name] for name in scope), log(values.squeeze()[..., None]))
 
 
 def _state_order(name: Hashable, own: Sequence[Hashable], states: Sequence[Hashable]) -> Any:

@@ -17,6 +17,7 @@ from pgmx.algorithms.inference.potentials import (
     log_max,
     log_sum,
     product,
+    sizes_in,
     weigh_states,
 )
 from pgmx.algorithms.inference.refusals import Impossible
@@ -53,7 +54,7 @@ class Eliminated:
         task: Task,
     ):
         self.labels, self.maximised, self.task = labels, maximised, task
-        sizes = {v: size for potential in potentials for v, size in potential.sizes.items()}
+        sizes = sizes_in(potentials)
         self.sizes = [sizes[label] for label in labels]
         self.buckets, self.remaining = eliminate(potentials, summed, log_sum)
         totals = [potential for potential in self.remaining if not potential.scope]

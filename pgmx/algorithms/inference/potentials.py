@@ -35,6 +35,15 @@ class Potential(NamedTuple):
         return Potential(tuple(scope[axis] for axis in free), values[tuple(index)])
 
 
+def flat(variable: int, size: int) -> Potential:
+    """A weight of 1 for each state."""
+    return Potential((variable,), np.zeros((size, 1)))
+
+
+def sizes_in(potentials: Iterable[Potential]) -> dict[int, int]:
+    return {v: size for potential in potentials for v, size in potential.sizes.items()}
+
+
 def aligned(potential: Potential, scope: Sequence[int]) -> np.ndarray:
     """A view of the values that broadcasts against a table over the larger `scope`."""
     own, values = potential
@@ -66,7 +75,7 @@ def contract(potentials: Sequence[Potential], scope: Sequence[int]) -> np.ndarra
     """
     if len(potentials) < 2 or len(scope) < 3:
         return None
-    sizes = {v: size for potential in potentials for v, size in potential.sizes.items()}
+    sizes = sizes_in(potentials)
 
     def cells(variables: Iterable[int]) -> int:
         return math.prod(sizes[variable] for variable in variables)

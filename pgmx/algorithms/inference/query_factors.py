@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.inference.potentials import Potential
+from pgmx.algorithms.inference.potentials import Potential, flat
 
 
 class Function(NamedTuple):
@@ -87,7 +87,7 @@ class Network:
     def with_variable(self, size: int, potential: Potential | None = None) -> "Network":
         """Add one, with its own potential: by default, a flat one."""
         new = len(self.sizes)
-        potential = potential or Potential((new,), np.zeros((size, 1)))
+        potential = potential or flat(new, size)
         place = len(self.potentials) if self.ranks is None else new
         return replace(
             self,

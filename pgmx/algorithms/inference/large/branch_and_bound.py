@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from pgmx.algorithms.decision.distributions import log
 from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.large.conditioning import (
     Conditioned,
@@ -21,7 +21,15 @@ from pgmx.algorithms.inference.large.conditioning import (
     plan_cutset,
 )
 from pgmx.algorithms.inference.large.pruning import Pruned
-from pgmx.algorithms.inference.potentials import MARGIN, Potential, log_max, log_sum, product
+from pgmx.algorithms.inference.potentials import (
+    MARGIN,
+    Potential,
+    flat,
+    log_max,
+    log_sum,
+    product,
+    sizes_in,
+)
 from pgmx.algorithms.inference.refusals import Impossible, TooLarge
 
 _BOUND_COST = 32  # bounding and branching cost about this many plain eliminations
@@ -143,9 +151,9 @@ class Search:
                 return youngest, np.full(problem.sizes[youngest], np.inf)
             self._spend(_cells(members))
             potentials += eliminate(members, [variable], log_sum)[1]
-        flat = [Potential((v,), np.zeros((problem.sizes[v], 1))) for v in self.labels]
+        ones = [flat(v, problem.sizes[v]) for v in self.labels]
         others = [*(label for label in self.labels if label not in labels), *others]
-        _, left = eliminate(potentials + flat, others, log_max, mini_bucket_cells=cap)
+        _, left = eliminate(potentials + ones, others, log_max, mini_bucket_cells=cap)
         return youngest, product(left, [youngest])[:, 0]
 
     def _promising(self, bounds: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
@@ -170,7 +178,7 @@ class Search:
 
 
 def _cells(potentials: Sequence[Potential]) -> int:
-    return math.prod({v: size for p in potentials for v, size in p.sizes.items()}.values())
+    return math.prod(sizes_in(potentials).values())
 
 
 def _maximised(potential: Potential, label: int) -> Potential:

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
+from pgmx.algorithms.decision import distributions
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.elimination import Bucket, eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order, min_fill_order
@@ -122,9 +123,8 @@ def _draw(buckets: Sequence[Bucket], n_samples: int, rng: np.random.Generator) -
         fewest = min(fewest, effective)
         if effective < n_samples / 2 or len(states) == len(buckets):
             log_total += peak + math.log(weights.mean())
-            thresholds = (np.arange(n_samples) + rng.random()) * weights.mean()
-            survivors = np.searchsorted(weights.cumsum(), thresholds, side="right")
-            survivors = rng.permutation(np.minimum(survivors, weights.nonzero()[0][-1]))
+            steps = (np.arange(n_samples) + rng.random()) / n_samples
+            survivors = rng.permutation(distributions.choose(weights[None], steps[None])[0])
             states = {v: drawn.take(survivors, axis=1) for v, drawn in states.items()}
             ancestors, log_weights = ancestors[survivors], np.zeros(n_samples)
     independent = all(len(bucket.messages) == 1 for bucket in buckets)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.potentials import MARGIN, Potential, finite_or_zero
+from pgmx.algorithms.inference.potentials import MARGIN, Potential, finite_or_zero, flat, sizes_in
 from pgmx.algorithms.inference.refusals import Impossible
 
 
@@ -23,7 +23,7 @@ class Pruned:
 
     @classmethod
     def of(cls, potentials: Sequence[Potential]) -> "Pruned":
-        sizes = {v: size for potential in potentials for v, size in potential.sizes.items()}
+        sizes = sizes_in(potentials)
         whole = cls(list(potentials), {v: np.arange(size) for v, size in sizes.items()}, sizes)
         return whole._propagate({}, set(range(len(potentials))))
 
@@ -35,7 +35,7 @@ class Pruned:
     def potentials(self) -> list[Potential]:
         """With a flat one for each variable that no table depends on any more."""
         loose = self.sizes.keys() - {variable for scope, _ in self.tables for variable in scope}
-        return self.tables + [Potential((v,), np.zeros((self.sizes[v], 1))) for v in sorted(loose)]
+        return self.tables + [flat(v, self.sizes[v]) for v in sorted(loose)]
 
     def restricted(self, allowed: Mapping[int, ArrayLike]) -> "Pruned":
         """With only these states for some variables. Raises Impossible if nothing is left."""
