@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -12,90 +11,19 @@ from pgmx.data.cells import numbers
 from pgmx.data.cells.marks import gap_marks
 from pgmx.data.cells.numbers import Notation, Written
 from pgmx.data.cells.spellings import folded, usual_spellings
-from pgmx.data.cells.times import Clock, clock_of_dtype, likely_clocks
+from pgmx.data.cells.times import likely_clocks
 from pgmx.data.columns import (
     FEW_VALUES,
-    MISSING,
     Kind,
     are_whole,
-    as_states,
-    sizes_of,
-    sorted_values,
 )
-from pgmx.data.frames import as_column
 from pgmx.data.names import list_names
+from pgmx.data.raw_columns import Column
 
-# So many of a column's values show whether it is worth parsing them all.
-_SAMPLED = 200
 # A float holds no more digits, so longer runs of them are codes.
 _MOST_DIGITS = 15
 # Fewer may all have three decimals by chance.
 _FEWEST_FRACTIONS = 5
-
-
-@dataclass
-class Column:
-    """A column while it is being read. Each step replaces distinct values, and not cells."""
-
-    name: Hashable
-    dtype: Any
-    codes: np.ndarray
-    """Each row's place in `values`, or MISSING."""
-    values: np.ndarray
-    kind: Kind | None = None
-    is_declared: bool = False
-    is_ordered: bool = False
-    notation: Notation | None = None
-    clock: Clock | None = None
-    gap_codes: tuple[float, ...] = ()
-    texts: dict[Hashable, Hashable] = field(default_factory=dict)
-    """How whole numbers were written, in case they turn out to be states."""
-    changes: list[str] = field(default_factory=list)
-
-    @property
-    def holds_numbers(self) -> bool:
-        return self.values.dtype.kind in "iuf"
-
-    @property
-    def varies(self) -> bool:
-        if self.kind is Kind.IDENTIFIER or len(self.values) < 2:
-            return False
-        # Only declared states can be absent from the rows.
-        if not self.is_declared:
-            return True
-        first = set(self.codes[:FEW_VALUES].tolist()) - {MISSING}
-        return len(first) > 1 or np.count_nonzero(self.sizes()) > 1
-
-    def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
-        return sizes_of(self.codes, len(self.values), counts)
-
-    def floats(self) -> np.ndarray:
-        return np.append(self.values.astype(np.float64, copy=False), np.nan).take(self.codes)
-
-    def cells(self) -> pd.Series:
-        cells = as_column([*as_states(self.values), None]).take(self.codes)
-        return cells if MISSING in self.codes else cells.infer_objects()
-
-    def replace(self, values: Any) -> None:
-        """Give each value a new one. Equal ones merge, and None or NaN is a gap."""
-        new = pd.Series(values) if isinstance(values, np.ndarray) else as_column(values)
-        places, self.values = sorted_values(new)
-        self.codes = np.append(places, places.dtype.type(MISSING))[self.codes]
-
-    def sample(self) -> list[Hashable]:
-        return self.values[:: max(1, len(self.values) // _SAMPLED)].tolist()
-
-
-def as_it_is(cells: pd.Series, kind: Kind | None = None) -> Column:
-    """With its values sorted. Times that are not declared states are seconds."""
-    name, dtype = cells.name, cells.dtype
-    if kind is not Kind.DISCRETE and (clock := clock_of_dtype(dtype)):
-        cells = pd.Series(clock.parse(cells))
-        clock = clock.with_step(cells.to_numpy())
-    else:
-        clock = None
-    codes, values = sorted_values(cells)
-    return Column(name, dtype, codes, values, kind, kind is not None, clock=clock)
 
 
 def clean(column: Column, decimal_of_table: Callable[[], str]) -> None:
@@ -115,11 +43,17 @@ def clean(column: Column, decimal_of_table: Callable[[], str]) -> None:
 def clean_classes(column: Column) -> None:
     """Read a label, whose text stays text unless only its marks kept it from being numbers."""
     had_marks = _drop_marks(column)
-    if had_marks and column.values.dtype.kind == "O" and not numbers.are_versions(column.values):
+    if had_marks and column.values.dtype.kind == "O" and not _are_names(column.values.tolist()):
         with suppress(TypeError, ValueError):
             column.replace(pd.to_numeric(column.values))
     if column.values.dtype.kind == "O":
         _merge_spellings(column, had_marks)
+
+
+def _are_names(values: list[Hashable]) -> bool:
+    """Whether these digits would lose their meaning as numbers."""
+    written = [cell for cell in map(numbers.take_apart, values) if cell]
+    return numbers.are_versions(values) or _are_codes(written)
 
 
 def _drop_marks(column: Column) -> bool:

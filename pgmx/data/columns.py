@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import is_string_dtype
 
 from pgmx.data.names import check_known, list_names, name_order
 
@@ -69,6 +70,11 @@ def is_categorical(dtype: Any) -> bool:
     return isinstance(dtype, pd.CategoricalDtype)
 
 
+def may_hold_text(dtype: Any) -> bool:
+    """Of text or objects. Categoricals are told first, which pandas is slow to rule out."""
+    return dtype.kind in "OSU" and not is_categorical(dtype) and is_string_dtype(dtype)
+
+
 def is_sparse_number(dtype: Any) -> bool:
     return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
 
@@ -105,6 +111,12 @@ def encode_states(column: pd.Series) -> tuple[NDArray[np.int32], tuple[Hashable,
         return column.array.codes.astype(np.int32), categories_of(column.dtype)
     codes, values = sorted_values(column)
     return codes.astype(np.int32), as_states(values)
+
+
+def unseen_values(column: pd.Series, codes: NDArray[Any]) -> tuple[Hashable, ...]:
+    """The distinct cells whose code is UNSEEN, sorted."""
+    is_unseen = codes == UNSEEN
+    return encode_states(column[is_unseen].astype(object))[1] if is_unseen.any() else ()
 
 
 def distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:

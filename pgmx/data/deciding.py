@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx._memory import blocks
 from pgmx.data import cleaning
 from pgmx.data.cells.gap_codes import far_codes, is_top_code, placeholder_dates
 from pgmx.data.cells.times import DATE, Clock
-from pgmx.data.cleaning import Column
 from pgmx.data.columns import (
     FEW_VALUES,
     MISSING,
@@ -20,16 +18,14 @@ from pgmx.data.columns import (
     are_ids,
     are_whole,
     as_states,
-    categories_of,
     is_categorical,
-    is_sparse_number,
     kind_of,
 )
 from pgmx.data.fields import ANY_STATE, Field, dtype_name
 from pgmx.data.frames import as_objects
-from pgmx.data.names import list_names, name_order
+from pgmx.data.names import name_order
 from pgmx.data.numeric import quantities
-from pgmx.data.state_lookup import read_states
+from pgmx.data.raw_columns import Column, raw_columns
 
 # How many other columns are asked about one, so that time stays linear in the columns; and the
 # cells that they may take together, which leaves fewer of a very long table.
@@ -47,7 +43,7 @@ def read_columns(
 ) -> list[Column]:
     """Each column with its cells read and its kind. Up to 1,000 whole numbers are still states."""
     declared, kinds = set(kinds), {**kinds, **dict.fromkeys(binned, Kind.CONTINUOUS)}
-    columns = _started(frame, kinds, state_names or {})
+    columns = raw_columns(frame, kinds, state_names or {})
     texts = [c for c in columns if c.values.dtype.kind == "O" and c.kind is not Kind.DISCRETE]
 
     @cache
@@ -74,82 +70,6 @@ def read_columns(
         if column.kind is Kind.CONTINUOUS and np.isinf(np.asarray(column.values, float)).any():
             raise ValueError(f"Column {column.name!r} holds an infinite value.")
     return columns
-
-
-def _started(
-    frame: pd.DataFrame,
-    kinds: Mapping[Hashable, Kind],
-    state_names: Mapping[Hashable, Sequence[Hashable]],
-) -> list[Column]:
-    """Each column as its distinct values, before any is changed."""
-    names = frame.columns.tolist()
-    found = {column.name: column for column in _dense_flags(frame) if column.name not in kinds}
-    others = [name for name in names if name not in found]
-    rest = frame.iloc[:, [name not in found for name in names]] if found else frame
-    for name, (_, cells) in zip(others, rest.items(), strict=True):
-        found[name] = _start(cells, kinds.get(name), state_names.get(name))
-        found[name].name = name  # Python's own integer, where pandas gave NumPy's
-    return [found[name] for name in names]
-
-
-def _start(cells: pd.Series, kind: Kind | None, states: Sequence[Hashable] | None) -> Column:
-    """What the user has declared is taken at its word."""
-    name, dtype = cells.name, cells.dtype
-    if dtype.kind == "c" and kind is not Kind.DISCRETE:
-        raise ValueError(f"Column {name!r} holds complex numbers.")
-    if states is not None:
-        if len(set(states)) < len(states):
-            raise ValueError(f"state_names repeats a state of column {name!r}.")
-        codes, unseen = read_states(cells, states := tuple(states))
-        if unseen:
-            raise ValueError(
-                f"Column {name!r} has values outside its state_names: {list_names(unseen)}."
-            )
-        return Column(name, dtype, codes, as_objects(states), Kind.DISCRETE, True)
-    if kind is None and _is_sparse_flag(cells.array):
-        is_one = np.zeros(len(cells), bool)
-        is_one[cells.array.sp_index.indices] = True
-        return _flag(name, dtype, is_one)
-    if not is_categorical(dtype) or kind is Kind.CONTINUOUS:
-        return cleaning.as_it_is(cells, kind)
-    values = as_objects(categories_of(dtype))
-    column = Column(name, dtype, cells.array.codes, values, Kind.DISCRETE, True)
-    if kind is None:
-        column.is_ordered = bool(dtype.ordered) and len(values) > 2
-        if len(values) >= FEW_VALUES:  # a file's list of nominal values may be of row names
-            sizes = column.sizes()
-            column.kind = kind_of(values[sizes > 0], sizes)
-    return column
-
-
-def _dense_flags(frame: pd.DataFrame) -> Iterator[Column]:
-    """The columns of only 0 and 1, read together, as a wide bag of words needs."""
-    names, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
-    plain = np.flatnonzero([isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes])
-    if len(plain):
-        first = frame.iloc[:FEW_VALUES, plain].to_numpy(np.float64)
-        plain = plain[((first == 0) | (first == 1)).all(axis=0)]
-    for block in blocks(len(plain), len(frame)):
-        chosen = frame.iloc[:, plain[block]]
-        is_mixed = len({dtypes[j] for j in plain[block].tolist()}) > 1
-        values = chosen.to_numpy(np.float64 if is_mixed else None).T
-        is_one = np.ascontiguousarray(values == 1)
-        is_flag = (is_one | (values == 0)).all(axis=1)
-        for j, ones in zip(plain[block][is_flag].tolist(), is_one[is_flag], strict=True):
-            yield _flag(names[j], dtypes[j], ones)
-
-
-def _is_sparse_flag(cells: Any) -> bool:
-    if not is_sparse_number(cells.dtype) or cells.fill_value is pd.NA:
-        return False
-    return bool(cells.fill_value == 0 and (cells.sp_values == 1).all())
-
-
-def _flag(name: Hashable, dtype: Any, is_one: np.ndarray) -> Column:
-    codes, states = is_one.view(np.int8), np.array([0, 1], bool if dtype.kind == "b" else int)
-    if (n_ones := np.count_nonzero(is_one)) in (0, len(codes)):
-        codes, states = np.zeros_like(codes), states[[int(n_ones > 0)]]
-    return Column(name, dtype, codes, states, Kind.DISCRETE)
 
 
 def _kind(column: Column, counts: np.ndarray | None) -> Kind:
@@ -276,10 +196,12 @@ def field_of(column: Column) -> Field:
         is_quantity = column.is_ordered and not is_categorical(column.dtype)
         return Field(name, dtype, as_states(column.values), is_quantity=is_quantity, **written)
     values = np.asarray(column.values, float)
+    first = values[:FEW_VALUES].tolist()  # which mostly settle it, and far more quickly
     exact = (
         n
         for n in range(_MOST_DECIMALS + 1)
-        if all((part.round(n) == part).all() for part in (values[:FEW_VALUES], values))
+        if all(round(v * 10**n) / 10**n == v for v in first if abs(v) < 2**53)
+        if (values.round(n) == values).all()
     )
     span = float(values[0]), float(values[-1])
     return Field(name, dtype, None, next(exact, None), span=span, clock=column.clock, **written)

@@ -97,8 +97,12 @@ def flat_index(names: Any) -> pd.Index:
 
 def frame_of(names: list[Hashable], columns: list[Any], index: pd.Index) -> pd.DataFrame:
     """Columns in order, whatever their names and their own index."""
-    plain = [c.reset_index(drop=True) if isinstance(c, pd.Series) else c for c in columns]
-    frame = pd.DataFrame(dict(enumerate(plain)), pd.RangeIndex(len(index)))
+    rows = pd.RangeIndex(len(index))
+    plain = [
+        c.reset_index(drop=True) if isinstance(c, pd.Series) and not c.index.equals(rows) else c
+        for c in columns
+    ]
+    frame = pd.DataFrame(dict(enumerate(plain)), rows)
     return frame.set_axis(index).set_axis(pd.Index(names, tupleize_cols=False), axis=1)
 
 

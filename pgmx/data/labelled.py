@@ -12,13 +12,13 @@ from pgmx._memory import blocks
 from pgmx.data import report
 from pgmx.data.columns import Kind, declared_kinds
 from pgmx.data.dataset import Dataset
-from pgmx.data.features import as_cells, take_rows
 from pgmx.data.frames import as_frame, flat_index, snapshot
-from pgmx.data.labels import check_row_order, clean_labels, label_frame
+from pgmx.data.label_frames import check_row_order, clean_labels, label_frame
+from pgmx.data.matrices import as_cells, take_rows
 from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
 from pgmx.data.rows.header import check_header
-from pgmx.data.rows.layout import other_rows
+from pgmx.data.rows.layout import observations
 from pgmx.data.schema import Schema
 from pgmx.data.table import MAX_STATES, Options, Reading, read_cells, side_by_side
 
@@ -98,14 +98,12 @@ class LabelledData:
     def _leave_out_rows(self) -> list[str]:
         if isinstance(self.X, pd.DataFrame):
             check_header(self.X)
-            left_out, index = other_rows(self.Y, self.X), self.X.index
-        else:
-            left_out, index = other_rows(self.Y), self.Y.index
-            left_out.pop("blank", None)  # their features are known, so their labels are missing
-        if left_out:
-            rows = np.delete(np.arange(len(self.Y)), np.concatenate([*left_out.values()]))
+            rows, sentences = observations(self.Y, self.X)
+        else:  # a matrix has features in every row, so blank labels are missing ones
+            rows, sentences = observations(self.Y, keep_blank=True)
+        if sentences:
             self.X, self.Y = take_rows(self.X, rows), self.Y.iloc[rows]
-        return report.rows_left_out(left_out, index)
+        return sentences
 
     def _say(self, sentences: list[str]) -> None:
         """One notice, without what an earlier search on this table has said."""

@@ -1,10 +1,8 @@
 """Labels as state numbers, and state numbers back in the form that the labels came in."""
 
-import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,27 +11,24 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data import cleaning, report
-from pgmx.data.cleaning import Column
-from pgmx.data.columns import MISSING, UNSEEN, encode_states, is_categorical
-from pgmx.data.deciding import drop_gap_codes
+from pgmx.data import report
+from pgmx.data.columns import MISSING, encode_states, unseen_values
 from pgmx.data.fields import Field
-from pgmx.data.frames import as_frame, as_table, frame_of, is_dict, one_row
+from pgmx.data.frames import as_table, one_row
+from pgmx.data.label_frames import check_label_cells as check_label_cells
+from pgmx.data.label_frames import check_row_order as check_row_order
+from pgmx.data.label_frames import clean_labels, label_array
+from pgmx.data.label_frames import label_frame as label_frame
 from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_label_column
-from pgmx.data.rows.layout import other_rows
+from pgmx.data.rows.layout import observations
 from pgmx.data.state_lookup import reading
 from pgmx.exceptions import DataWarning
 
 # Limits on what the learners hold in memory: see docs/limits.md.
 MAX_LABEL_STATES = 1_000
-MAX_LABEL_CELLS = 250_000_000
 _MAX_COLUMNS = 5_000
-_CONTAINERS = list, tuple, set, frozenset, dict, np.ndarray
-_WRITTEN_LIST = re.compile(r"""[\[({]['"].*['"],?[\])}]""")
-# A column of lists shows itself long before this.
-_INSPECTED_CELLS = 1_000
 States = tuple[Hashable, ...]
 
 
@@ -156,11 +151,7 @@ class Labels:
             name = self.names[label]
             field = Field(name, states=self.states[label], gap_codes=self.gap_codes)
             codes[:, label] = found = field.codes(column)
-            if (found == UNSEEN).any():
-                unseen += [
-                    (name, value)
-                    for value in encode_states(column[found == UNSEEN].astype(object))[1]
-                ]
+            unseen += [(name, value) for value in unseen_values(column, found)]
         return codes, unseen
 
     def values(self, codes: np.ndarray) -> np.ndarray:
@@ -198,11 +189,11 @@ class Labels:
 
 
 def learn_labels(
-    Y: Any, discrete: Collection[Hashable] = (), rows: np.ndarray | None = None
+    Y: Any, discrete: Collection[Hashable] = (), rows: np.ndarray | None = None, X: Any = None
 ) -> tuple[Labels, np.ndarray]:
     """The labels of `Y` and its codes. Labels named in `discrete` may have any values.
 
-    Only the `rows` of a mask are read, if one is given.
+    Only the `rows` of a mask are read, if one is given. The features `X` may show which are totals.
     """
     if sparse.issparse(Y) and Y.ndim == 2:  # before it is made dense
         _check_size(Y.shape[0], Y.shape[1], "labels")
@@ -210,13 +201,11 @@ def learn_labels(
     _check_size(len(frame), frame.shape[1], "labels")
     frame = frame if rows is None else frame[rows]
     # Rows that are no observations get no labels, which leaves them out of a fit.
-    left_out = {what: own for what, own in other_rows(frame).items() if what != "blank"}
-    notes, codes = (
-        report.rows_left_out(left_out, frame.index),
-        np.full(frame.shape, MISSING, np.int16),
-    )
-    kept = np.delete(np.arange(len(frame)), [row for own in left_out.values() for row in own])
-    frame, cleaned = clean_labels(frame.iloc[kept] if left_out else frame, discrete)
+    beside = [X if rows is None else X[rows]] if isinstance(X, pd.DataFrame) else []
+    beside = [features for features in beside if len(features) == len(frame)]
+    kept, notes = observations(frame, *beside, keep_blank=True)
+    codes = np.full(frame.shape, MISSING, np.int16)
+    frame, cleaned = clean_labels(frame.iloc[kept] if notes else frame, discrete)
     notes += report.changes(cleaned)
     alone = frame.shape[1] == 1
     seen = [_label_states(column, name in discrete, alone) for name, column in frame.items()]
@@ -229,7 +218,7 @@ def learn_labels(
     )
     dtypes = tuple(frame.dtypes)
     if form in ("array", "vector") and not cleaned:
-        dtypes = (_as_array(Y).dtype,) * len(states)
+        dtypes = (label_array(Y).dtype,) * len(states)
     # By column: pandas 2.2 warns when it counts sparse and dense columns together.
     n_known = np.array([column.count() for _, column in frame.items()])
     if n_known.min() < len(frame):
@@ -240,102 +229,6 @@ def learn_labels(
     codes[kept] = labels.encode(frame)
     report.say(notes)
     return labels, codes
-
-
-def clean_labels(
-    frame: pd.DataFrame, declared: Collection[Hashable]
-) -> tuple[pd.DataFrame, list[Column]]:
-    """The labels with gaps for their marks and one spelling a state, and those that changed."""
-    changed = {}
-    for position, (name, cells) in enumerate(frame.items()):
-        if name in declared or is_categorical(cells.dtype) or cells.dtype.kind not in "iufOU":
-            continue
-        column = cleaning.as_it_is(cells)
-        if not column.holds_numbers:
-            cleaning.clean_classes(column)
-        drop_gap_codes([column], [])
-        if column.changes:
-            changed[position] = column
-    if not changed:
-        return frame, []
-    columns = [
-        changed[j].cells() if j in changed else cells for j, (_, cells) in enumerate(frame.items())
-    ]
-    cleaned = frame_of(frame.columns.tolist(), columns, frame.index).set_axis(frame.columns, axis=1)
-    return cleaned, list(changed.values())
-
-
-def check_label_cells(what: str, *sizes: int) -> None:
-    """Refuse a table of labels that is too large to hold."""
-    if (n_cells := prod(map(int, sizes))) > MAX_LABEL_CELLS:
-        raise ValueError(f"{what} is {n_cells:,}, past the limit of {MAX_LABEL_CELLS:,}.")
-
-
-def check_row_order(X: Any, Y: Any, role: str = "Y") -> None:
-    """Refuse tables whose indexes say that their rows do not match by position."""
-    if not isinstance(X, pd.DataFrame) or not isinstance(Y, pd.DataFrame | pd.Series):
-        return
-    if len(X) == len(Y) and not X.index.equals(Y.index) and set(X.index) == set(Y.index):
-        raise ValueError(
-            f"X and {role} have the same index in different orders. Pass {role}.loc[X.index] to "
-            f"match rows by index, or {role}.set_axis(X.index) to match them by position."
-        )
-
-
-def label_frame(Y: Any) -> tuple[pd.DataFrame, str]:
-    """`Y` as a DataFrame, and the form that it came in."""
-    if Y is None:
-        raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    Y = one_row(Y) if is_dict(Y) else as_table(Y)
-    if isinstance(Y, pd.DataFrame):
-        frame, form = Y, "frame"
-    elif isinstance(Y, pd.Series):
-        frame, form = Y.to_frame(), "series"
-    elif sparse.issparse(Y):
-        check_label_cells("Rows × labels", *Y.shape)
-        frame = pd.DataFrame(Y.toarray(), copy=False)
-        form = "sparse matrix" if sparse.isspmatrix(Y) else "sparse array"
-    else:
-        array = _as_array(Y)
-        frame, form = pd.DataFrame(array, copy=False), "vector" if array.ndim == 1 else "array"
-    as_frame(frame)
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O" and _holds_lists(frame.iloc[:, position]):
-            raise ValueError(_ONE_COLUMN_A_LABEL)
-    return frame, form
-
-
-_ONE_COLUMN_A_LABEL = (
-    "Y must have one column for each label. Turn lists of labels into columns with "
-    "sklearn.preprocessing.MultiLabelBinarizer."
-)
-
-
-def _holds_lists(column: pd.Series) -> bool:
-    """Also where a CSV file has turned them into text."""
-    cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-    return any(
-        _WRITTEN_LIST.fullmatch(cell) if isinstance(cell, str) else isinstance(cell, _CONTAINERS)
-        for cell in cells.dropna().array[:_INSPECTED_CELLS].tolist()
-    )
-
-
-def _as_array(Y: Any) -> np.ndarray:
-    try:
-        array = np.asarray(Y)
-    except ValueError as error:
-        raise ValueError(_ONE_COLUMN_A_LABEL) from error
-    if isinstance(Y, np.ma.MaskedArray) and Y.mask.any():
-        array = np.where(Y.mask, np.nan if array.dtype.kind in "iuf" else None, array)  # type: ignore[arg-type]
-    elif (
-        array.dtype.kind in "US"
-        and not isinstance(Y, np.ndarray)
-        and pd.isna(np.asarray(Y, object)).any()
-    ):
-        array = np.asarray(Y, object)  # NumPy would turn a gap into the text "nan"
-    if array.ndim not in (1, 2):
-        raise ValueError(f"Y must have rows and columns, not the shape {array.shape}.")
-    return array
 
 
 def _without_gaps(dtype: Any, states: States) -> Any:

@@ -1,18 +1,18 @@
 """What was decided in reading a table: one notice that sums it up, and a table with it all."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pgmx._running import notice
-from pgmx.data.cleaning import Column
 from pgmx.data.columns import Kind
+from pgmx.data.dataset import Dataset
 from pgmx.data.names import list_names, name_order
+from pgmx.data.raw_columns import Column
 from pgmx.exceptions import DataWarning
 
 # Past this many kinds of change, a notice is no longer read.
@@ -75,13 +75,6 @@ def identifiers(names: Sequence[Hashable]) -> list[str]:
     return [sentence] if names else []
 
 
-def rows_left_out(rows: dict[str, np.ndarray], index: pd.Index) -> list[str]:
-    return [
-        f"These rows are {what}, so they are left out: {list_names(index[own].tolist(), 5)}."
-        for what, own in rows.items()
-    ]
-
-
 def listed(names: Sequence[Hashable] | set[Hashable]) -> str:
     return list_names(sorted(names, key=name_order))
 
@@ -99,3 +92,34 @@ def without_notices() -> Iterator[None]:
         yield
     finally:
         _is_quiet.reset(token)
+
+
+def whole_number_notes(whole: Sequence[Column], many: int) -> list[str]:
+    numbers = [column.name for column in whole if column.kind is Kind.CONTINUOUS]
+    ordered = [column.name for column in whole if column.is_ordered]
+    readings = [
+        f"{reading} in {listed(names)}"
+        for reading, names in (("as quantities", numbers), ("as ordered states", ordered))
+        if names
+    ]
+    notes = []
+    if readings:
+        notes.append(
+            f"Whole numbers are read {', and '.join(readings)}. Name any codes in discrete=."
+        )
+    if codes := [c.name for c in whole if c.kind is Kind.DISCRETE and len(c.values) > many]:
+        notes.append(
+            f"Each whole number in {listed(codes)} is taken as a state of its own. "
+            "Name quantities in continuous=, and codes in discrete=."
+        )
+    return notes
+
+
+def empty_ends(table: Dataset, bins: Mapping[Hashable, Any]) -> list[str]:
+    with_cut_points = [name for name, own in bins.items() if not isinstance(own, int)]
+    return [
+        f"No value of {name!r} is beyond its outer cut point, so a bin is empty. "
+        "Unlike pandas.cut, n_bins takes only the cuts between bins."
+        for name, v in zip(with_cut_points, table.variables(with_cut_points), strict=True)
+        if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all()
+    ]

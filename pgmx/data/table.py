@@ -9,16 +9,17 @@ import pandas as pd
 
 from pgmx.data import deciding, report
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
-from pgmx.data.cleaning import Column
 from pgmx.data.columns import MISSING, Kind, are_whole, declared_kinds
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import ANY_STATE, Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names, name_order
 from pgmx.data.numeric.quantities import MOST_ORDERED
+from pgmx.data.pgmpy_frames import to_frame as to_frame
+from pgmx.data.raw_columns import Column
 from pgmx.data.rows.copies import with_copies_discounted
 from pgmx.data.rows.header import check_header
-from pgmx.data.rows.layout import other_rows
+from pgmx.data.rows.layout import observations
 from pgmx.data.rows.sampling_design import Design, read_design
 from pgmx.data.schema import Schema
 
@@ -61,11 +62,10 @@ def read_table(
     """Read a user's table, with one notice of what was decided. `options` are `Options`."""
     frame = as_frame(data)
     check_header(frame)
-    left_out = other_rows(frame)
-    rows = [row for own in left_out.values() for row in own]
+    rows, sentences = observations(frame)
     kept, design = read_design(frame, counts, weights, interventions, rows)
     reading = read_cells(kept, Options(**options), design, asks_quantities)
-    report.say(report.rows_left_out(left_out, frame.index) + reading.changes + reading.notes)
+    report.say(sentences + reading.changes + reading.notes)
     return reading
 
 
@@ -112,7 +112,7 @@ def read_cells(
         design, worth = _with_copies_discounted(columns, design)
         counts = np.ones(len(columns[0].codes)) if design.counts is None else design.counts
         deciding.find_quantities(whole, columns, worth * counts)
-        notes = _whole_number_notes(whole, MOST_ORDERED)
+        notes = report.whole_number_notes(whole, MOST_ORDERED)
         if worth < 1 and design.weights is not None:
             notes.append(
                 "Rows repeat far more than chance would have their numbers do. Copies add weight "
@@ -122,7 +122,7 @@ def read_cells(
         deciding.settle(column)
         column.is_ordered &= asks_quantities
     if not asks_quantities:
-        notes = _whole_number_notes(whole, _MANY_INTEGER_CODES)
+        notes = report.whole_number_notes(whole, _MANY_INTEGER_CODES)
 
     fields = [deciding.field_of(column) for column in columns]
     table = _dataset(columns, fields, bins, options.n_bins, design)
@@ -133,7 +133,7 @@ def read_cells(
         for f in fields
     ]
     facts = report.facts(columns)
-    notes = [*report.unused(columns, facts["kind"]), *notes, *_empty_ends(table, bins)]
+    notes = [*report.unused(columns, facts["kind"]), *notes, *report.empty_ends(table, bins)]
     return Reading(Schema(fields), table, facts, report.changes(columns), notes)
 
 
@@ -164,7 +164,7 @@ def _dataset(
         if not field.is_ignored:
             codes[variable] = found
         all_states.append(states)
-    for variable in np.flatnonzero(codes.min(axis=1) < 0):
+    for variable in np.flatnonzero(codes.min(axis=1) < 0).tolist():
         codes[variable, codes[variable] < 0] = len(all_states[variable])
     masks = design.interventions
     return Dataset(
@@ -205,37 +205,6 @@ def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[
     return design._replace(weights=discounted.weights), discounted.n_samples / table.n_samples
 
 
-def _whole_number_notes(whole: Sequence[Column], many: int) -> list[str]:
-    numbers = [column.name for column in whole if column.kind is Kind.CONTINUOUS]
-    ordered = [column.name for column in whole if column.is_ordered]
-    readings = [
-        f"{reading} in {report.listed(names)}"
-        for reading, names in (("as quantities", numbers), ("as ordered states", ordered))
-        if names
-    ]
-    notes = []
-    if readings:
-        notes.append(
-            f"Whole numbers are read {', and '.join(readings)}. Name any codes in discrete=."
-        )
-    if codes := [c.name for c in whole if c.kind is Kind.DISCRETE and len(c.values) > many]:
-        notes.append(
-            f"Each whole number in {report.listed(codes)} is taken as a state of its own. "
-            "Name quantities in continuous=, and codes in discrete=."
-        )
-    return notes
-
-
-def _empty_ends(table: Dataset, bins: Mapping[Hashable, Any]) -> list[str]:
-    with_cut_points = [name for name, own in bins.items() if not isinstance(own, int)]
-    return [
-        f"No value of {name!r} is beyond its outer cut point, so a bin is empty. "
-        "Unlike pandas.cut, n_bins takes only the cuts between bins."
-        for name, v in zip(with_cut_points, table.variables(with_cut_points), strict=True)
-        if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all()
-    ]
-
-
 def with_chosen_bins(table: Dataset, n_bins: Bins) -> Dataset:
     """The table with bins in place of the numbers that `n_bins` names, or of all for a count."""
     if n_bins is None:
@@ -257,47 +226,3 @@ def side_by_side(tables: Sequence[Dataset]) -> Dataset:
     ordered = frozenset(place[table.names[v]] for table in tables for v in table.ordered)
     numbers = dict(sorted(numbers.items()))
     return Dataset(names, states, np.array(codes), bin_edges, ignored, numbers, ordered=ordered)
-
-
-def to_frame(table: Dataset, method: Any = None) -> pd.DataFrame:
-    """The table as pgmpy reads it: floats and categoricals.
-
-    `method` is the class of a pgmpy test or score, which gets the numbers if its tags allow them.
-    Anything else gets bins, unless every column is continuous.
-    """
-    tags = method.get_class_tags() if hasattr(method, "get_class_tags") else {}
-    takes = {*(tags.get("data_types") or ()), tags.get("supported_datatype")} - {None}
-    numbers = dict(table.numbers) if table.all_continuous or takes - {"discrete"} else {}
-    if takes == {"discrete"}:
-        numbers = {}
-    elif takes == {"continuous"} or table.all_continuous:
-        numbers = {v: _as_floats(table, v, tags.get("name")) for v in range(table.n_variables)}
-    gapped = [table.names[v] for v, values in numbers.items() if np.isnan(values).any()]
-    if gapped and getattr(method, "__module__", "").startswith("pgmpy."):
-        raise ValueError(
-            f"pgmpy's {tags['name']!r} takes no gaps among numbers, as in {list_names(gapped, 3)}. "
-            "Drop those rows, or use a test or score of pgmx."
-        )
-    columns = [
-        numbers[v]
-        if v in numbers
-        else pd.Categorical.from_codes(np.where(codes == len(states), -1, codes), list(states))
-        for v, (codes, states) in enumerate(zip(table.codes, table.states, strict=True))
-    ]
-    frame = pd.DataFrame(dict(enumerate(columns)))
-    return frame.set_axis(pd.Index(table.names, tupleize_cols=False), axis=1)
-
-
-def _as_floats(table: Dataset, variable: int, method: str | None) -> np.ndarray:
-    if variable in table.numbers:
-        return table.numbers[variable]
-    if variable not in table.varying:
-        return np.zeros(table.n_rows)
-    states = table.states[variable]
-    if all(isinstance(state, int | float) for state in states):
-        return np.array([*states, np.nan], float)[table.codes[variable]]
-    if len(states) == 2:
-        return np.array([0, 1, np.nan])[table.codes[variable]]
-    raise ValueError(
-        f"{method!r} needs numbers, but column {table.names[variable]!r} holds states or bins."
-    )

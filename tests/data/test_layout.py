@@ -236,6 +236,8 @@ def test_a_file_without_a_header_is_refused(lines):
     [
         CHAIN.set_axis(["9", "10", "11"], axis=1),
         CHAIN.set_axis(["9.5", "10.0", "10.5"], axis=1),
+        CHAIN.set_axis([8.5, 9.0, 12.5], axis=1),
+        pd.DataFrame(RNG.integers(1, 6, (400, 5)), columns=["1", "1.1", "1.2", "2", "2.1"]),
         CHAIN.set_axis(["2019", "2021", "2020"], axis=1),
         pd.DataFrame(RNG.integers(1, 6, (400, 4)), columns=["3", "1", "4", "2"]),
         pd.DataFrame({name: RNG.choice([name, f"no {name}"], 400) for name in ("tea", "jam")}),

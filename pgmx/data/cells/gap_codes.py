@@ -26,10 +26,11 @@ _YEAR = 366 * _DAY
 
 
 def is_code(value: float, alone: bool = False) -> bool:
+    value = float(value)
     if value in _LIMITS or (abs(value) > 1e36 and f"{abs(value):.2e}" in _FILL_VALUES):
         return True
     # As a 32-bit float, 999.9 is right to seven digits.
-    digits = 15 if float(value).is_integer() else 7
+    digits = 15 if value.is_integer() else 7
     return bool((_ALONE if alone else _CODE).fullmatch(f"{value:.{digits}g}"))
 
 

@@ -5,13 +5,13 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_string_dtype
 
 from pgmx.data.cells.marks import is_gap_mark
 from pgmx.data.cells.numbers import rough_numbers
 from pgmx.data.cells.spellings import folded
 from pgmx.data.cells.times import clocks_of
-from pgmx.data.frames import SEPARATORS
+from pgmx.data.columns import may_hold_text
+from pgmx.data.frames import SEPARATORS, as_objects
 from pgmx.data.names import list_names
 from pgmx.data.rows.layout import LOOKED_AT, is_value
 
@@ -23,11 +23,14 @@ _NUMBERED_COPY = re.compile(r"(.+)\.\d+")
 
 def check_header(frame: pd.DataFrame) -> None:
     """Refuse a table whose column names were taken from another line than its header."""
-    dtypes, names = frame.dtypes.tolist()[:LOOKED_AT], frame.columns[:LOOKED_AT]
-    has_text = any(map(is_string_dtype, dtypes))
+    dtypes, names = frame.dtypes.tolist()[:LOOKED_AT], frame.columns[:LOOKED_AT].tolist()
+    has_text = any(map(may_hold_text, dtypes))
     if has_text or _lacks_names(names):
         _check_lines_below(frame.iloc[:LOOKED_AT, :LOOKED_AT])
-    may_be_cells = names.dtype.kind not in "iu" and (has_text or any(map(is_value, names)))
+    # Without text, a row of data is numbers from its start, but for a few gaps.
+    may_be_cells = frame.columns.dtype.kind not in "iu" and (
+        has_text or any(map(is_value, names[:5]))
+    )
     if may_be_cells and _names_are_cells(frame.iloc[:_COMPARED_ROWS, :LOOKED_AT]):
         raise ValueError(
             f"The column names {list_names(names, 4)} seem to be a row of data. Read the file "
@@ -48,7 +51,7 @@ def _check_lines_below(head: pd.DataFrame) -> None:
     names, rows = head.columns[is_used], np.where(is_known, cells, None)[:, is_used].tolist()  # type: ignore[call-overload]
     if len(names) == 1:
         rows = _split([row[0] for row in rows]) or []
-    lacks_names = _lacks_names(names)
+    lacks_names = _lacks_names(names.tolist())
     for position, row in enumerate(rows):
         if _is_header(row, rows[position + 1 :], lacks_names or len(names) == 1):
             line = position + (not was_headless)
@@ -64,8 +67,8 @@ def _check_lines_below(head: pd.DataFrame) -> None:
         )
 
 
-def _lacks_names(names: pd.Index) -> bool:
-    unnamed = [str(name).startswith("Unnamed: ") for name in names.tolist()[1:]]
+def _lacks_names(names: Sequence[Hashable]) -> bool:
+    unnamed = [str(name).startswith("Unnamed: ") for name in names[1:]]
     return 2 * sum(unnamed) > len(unnamed)
 
 
@@ -99,9 +102,9 @@ def _names_are_cells(head: pd.DataFrame) -> bool:
     """Whether the names are what their columns hold, as after reading a file with no header."""
     given = head.columns.tolist()
     names = [_before_renaming(name, given[:place]) for place, name in enumerate(given)]
-    if given == [chr(ord("A") + place) for place in range(len(given))]:  # above grades, say
-        return False
-    numbers = rough_numbers(np.fromiter(names, object))
+    if all(isinstance(name, str) and len(name) == 1 and name.isalpha() for name in given):
+        return False  # distinct letters, which may stand above grades
+    numbers = rough_numbers(as_objects(names))
     n_alike = n_unlike = n_states = 0
     for name, number, (_, cells) in zip(names, numbers, head.items(), strict=True):
         if is_gap_mark(name) or str(name).startswith("Unnamed: "):
@@ -115,7 +118,7 @@ def _names_are_cells(head: pd.DataFrame) -> bool:
             return False
     if n_alike < max(2, 4 * n_unlike) or (n_states and _is_repeated(names, head)):
         return False
-    return bool(n_states) or not _are_a_series(numbers[~np.isnan(numbers)])
+    return bool(n_states) or not _are_a_series(given, numbers)
 
 
 def _before_renaming(name: Hashable, earlier: Sequence[Hashable]) -> Hashable:
@@ -125,7 +128,7 @@ def _before_renaming(name: Hashable, earlier: Sequence[Hashable]) -> Hashable:
 
 def _is_like(name: Hashable, number: float, cells: pd.Series) -> bool | None:
     """Whether the name could be one of these cells. None where they cannot tell."""
-    if not len(cells) or not (cells.dtype.kind in "biufM" or is_string_dtype(cells.dtype)):
+    if not len(cells) or not (cells.dtype.kind in "biufM" or may_hold_text(cells.dtype)):
         return None
     first = cells.iloc[:LOOKED_AT].tolist()
     if clocks_of(first[0]):
@@ -152,11 +155,16 @@ def _is_repeated(names: Sequence[Hashable], head: pd.DataFrame) -> bool:
     return bool(is_name.any() and (is_name.all(axis=1) == is_name.any(axis=1)).all())
 
 
-def _are_a_series(numbers: np.ndarray) -> bool:
-    """Numbers do name columns: years, wavelengths, thresholds, or the items of a test."""
-    steps = np.diff(numbers)
+def _are_a_series(given: Sequence[Hashable], numbers: np.ndarray) -> bool:
+    """Numbers do name columns: years, wavelengths, doses, or the items 1, 1.1 and 2 of a form.
+
+    `numbers` are those of the names as they were before `read_csv` told equal ones apart.
+    """
+    is_number = ~np.isnan(numbers)
+    steps, numbers = np.diff(rough_numbers(as_objects(given))[is_number]), numbers[is_number]
+    if np.ptp(numbers) == 0:
+        return False
+    if (steps > 0).all() or (len(steps) > 3 and (steps < 0).all()):
+        return True
     is_whole = (numbers == numbers.round()).all()
-    if (steps > 0).all() or (steps < 0).all():
-        # Of five cells, one row in sixty is in order by chance.
-        return bool(is_whole or len(numbers) > 4 or np.allclose(steps, steps[0]))
     return bool(is_whole and len(set(numbers)) == len(numbers) and numbers.max() < 100)

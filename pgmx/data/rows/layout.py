@@ -6,11 +6,13 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_hashable, is_string_dtype
+from pandas.api.types import is_hashable
 
 from pgmx.data.cells.numbers import is_number, rough_numbers, take_apart
 from pgmx.data.cells.spellings import folded
 from pgmx.data.cells.times import clocks_of
+from pgmx.data.columns import may_hold_text
+from pgmx.data.names import list_names
 
 # How far a header is looked for, how many columns are asked, and the rows that are compared.
 LOOKED_AT = 30
@@ -30,15 +32,33 @@ def is_value(cell: Hashable) -> bool:
     return is_number(cell) or bool(take_apart(cell) or clocks_of(cell))
 
 
-def other_rows(*frames: pd.DataFrame) -> dict[str, np.ndarray]:
+def observations(*frames: pd.DataFrame, keep_blank: bool = False) -> tuple[np.ndarray, list[str]]:
+    """The positions of the rows to keep of tables side by side, and sentences on the others.
+
+    Rows are named by the index of the last table.
+    """
+    left_out, index = _other_rows(*frames), frames[-1].index
+    if keep_blank:
+        left_out.pop("blank", None)
+    sentences = [
+        f"These rows are {what}, so they are left out: {list_names(index[rows].tolist(), 5)}."
+        for what, rows in left_out.items()
+    ]
+    is_kept = np.ones(len(index), bool)
+    for rows in left_out.values():
+        is_kept[rows] = False
+    return np.flatnonzero(is_kept), sentences
+
+
+def _other_rows(*frames: pd.DataFrame) -> dict[str, np.ndarray]:
     """The positions of the rows to leave out, by what they are, for tables side by side."""
     blank = repeated = np.arange(len(frames[0]))
     for frame in frames:
         blank, repeated = _all_cells(frame, blank, False), _all_cells(frame, repeated, True)
-    rest = np.setdiff1d(np.arange(len(frames[0])), [*blank, *repeated], assume_unique=True)
+    rest = np.delete(np.arange(len(frames[0])), np.concatenate([blank, repeated]))
     if not len(rest):
         return {}
-    summaries = np.unique([row for frame in frames for row in _summaries(frame, rest)])
+    summaries = np.unique([row for frame in frames for row in _summaries(frame, rest)]).astype(int)
     subtotals = [row for frame in frames for row in _subtotals(frame, rest, summaries)]
     found = {
         "blank": blank,
@@ -51,18 +71,19 @@ def other_rows(*frames: pd.DataFrame) -> dict[str, np.ndarray]:
 
 def _all_cells(frame: pd.DataFrame, rows: np.ndarray, are_names: bool) -> np.ndarray:
     """Those of these rows whose cells are all blank, or all their columns' names."""
-    if are_names and frame.shape[1] == 1:
+    if not len(rows) or (are_names and frame.shape[1] == 1):
         return rows[:0]
     for name, column in frame.items():
-        if not len(rows):
-            break
-        cells = column.iloc[rows]
+        if are_names and not may_hold_text(column.dtype):
+            return rows[:0]
+        cells = column if len(rows) == len(column) else column.iloc[rows]
         holds = np.zeros(len(rows), bool) if are_names else cells.isna().to_numpy()
-        if is_string_dtype(cells.dtype) and isinstance(name, str):
+        if may_hold_text(cells.dtype) and isinstance(name, str):
             texts = {cell for cell in _distinct(cells) if isinstance(cell, str)}
             wanted = [text for text in texts if text.strip() == (name.strip() * are_names)]
             holds = holds | cells.isin(wanted).to_numpy(bool) if wanted else holds
-        rows = rows[holds]
+        if not len(rows := rows[holds]):
+            break
     return rows
 
 
@@ -76,7 +97,7 @@ def _distinct(cells: pd.Series) -> Sequence[Hashable]:
 def _summaries(frame: pd.DataFrame, rows: np.ndarray) -> list[int]:
     """The last few of these rows, or the first, if they sum up the others."""
     dtypes = frame.dtypes.tolist()[:LOOKED_AT]
-    if len(rows) < _FEWEST_SUMMED or not any(d.kind in "iuf" or is_string_dtype(d) for d in dtypes):
+    if len(rows) < _FEWEST_SUMMED or not any(d.kind in "iuf" or may_hold_text(d) for d in dtypes):
         return []
     ends = [*rows[-_MOST_SUMMARIES:].tolist(), int(rows[0])]
     first = rows[1 : min(LOOKED_AT, len(rows) - _MOST_SUMMARIES)]
@@ -128,7 +149,7 @@ def _subtotals(frame: pd.DataFrame, rows: np.ndarray, summaries: np.ndarray) -> 
     The label alone is not enough: an operation may be "total" or "subtotal".
     """
     dtypes = frame.dtypes.tolist()[:LOOKED_AT]
-    texts = [place for place, dtype in enumerate(dtypes) if is_string_dtype(dtype)]
+    texts = [place for place, dtype in enumerate(dtypes) if may_hold_text(dtype)]
     masks = []
     for place in texts[:_LABELLING_COLUMNS]:
         cells = frame.iloc[:, place]
@@ -165,7 +186,7 @@ def _add_up(totals: np.ndarray, parts: np.ndarray) -> bool:
 def _column_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "iuf":
         return column.to_numpy(float, na_value=np.nan)
-    if not is_string_dtype(column.dtype) or not len(_distinct(column)):
+    if not may_hold_text(column.dtype) or not len(_distinct(column)):
         return np.full(len(column), np.nan)
     codes, values = column.factorize()
     return np.append(rough_numbers(values.to_numpy(object)), np.nan)[codes]

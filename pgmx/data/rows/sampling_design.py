@@ -1,6 +1,6 @@
 """How a table's rows came about: their counts, their sampling weights, and interventions."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,10 +29,10 @@ class Design(NamedTuple):
 
 
 def read_design(
-    data: pd.DataFrame, counts: Any, weights: Any, interventions: Any, left_out: Sequence[int] = ()
+    data: pd.DataFrame, counts: Any, weights: Any, interventions: Any, observed: NDArray[np.intp]
 ) -> tuple[pd.DataFrame, Design]:
-    """The table's variables and their design, without the rows `left_out` or of no weight."""
-    rows = np.delete(np.arange(len(data)), left_out) if len(left_out) else slice(None)
+    """The table's variables and their design, for the `observed` rows that have a weight."""
+    rows = observed if len(observed) < len(data) else slice(None)
     repeats = _per_row(data, counts, "counts", rows)
     sampling = _per_row(data, weights, "weights", rows)
     if named := [name for name in (counts, weights) if _is_name(name, data)]:

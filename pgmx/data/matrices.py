@@ -1,0 +1,137 @@
+"""Features in the form that they came in: a DataFrame, an array or a sparse matrix."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from pgmx._running import notice
+from pgmx.data.fields import Field
+from pgmx.data.frames import as_frame, as_table, is_dict, one_row
+from pgmx.data.names import list_names
+from pgmx.exceptions import DataWarning
+
+Matrix = Any  # an array of floats, or a CSR matrix
+Cells = Any  # a DataFrame, or a Matrix with NaN for a missing cell
+
+_positions = lru_cache(pd.RangeIndex)
+
+
+def as_cells(X: Any) -> Cells:
+    """Check that `X` is a table with rows and columns, without copying it where possible."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X  # scikit-learn's check would take longer than predicting one row
+    X = one_row(X) if is_dict(X) else as_table(X)
+    if isinstance(X, pd.DataFrame):
+        return as_frame(X)
+    if not sparse.issparse(X):
+        # NumPy would turn the numbers in a list that also holds text into text.
+        array = np.asarray(X)
+        X = np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    return X if X.dtype.kind in "biuf" else pd.DataFrame(X).infer_objects()
+
+
+def align(X: Any, names: pd.Index, owner: str) -> Cells:
+    """The columns of `X` in their training order: by name where both have names."""
+    cells = as_cells(X)
+    has_names = isinstance(cells, pd.DataFrame) and (hasattr(X, "columns") or hasattr(X, "keys"))
+    if has_names and cells.columns.equals(names):
+        return cells
+    had_names = not names.equals(_positions(len(names)))
+    if cells.shape[1] != len(names) and not (had_names and has_names):
+        raise ValueError(
+            f"X has {cells.shape[1]} features, but {owner} is expecting {len(names)} "
+            "features as input."
+        )
+    if has_names:
+        places = cells.columns.get_indexer(names)
+        if (places >= 0).all():
+            return cells.iloc[:, places]
+        if had_names or (places >= 0).any():
+            raise ValueError(f"X lacks the features {list_names(names[places < 0])}.")
+    if had_names or has_names:
+        when = "now" if had_names else "in training"
+        notice(
+            f"X came without column names {when}, so columns are matched by position.", DataWarning
+        )
+    return cells
+
+
+def column_names(cells: Cells) -> pd.Index:
+    return cells.columns if isinstance(cells, pd.DataFrame) else pd.RangeIndex(cells.shape[1])
+
+
+def take_rows(cells: Cells, rows: np.ndarray) -> Cells:
+    return cells.iloc[rows] if isinstance(cells, pd.DataFrame) else cells[rows]
+
+
+def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
+    if isinstance(cells, pd.DataFrame):
+        column = cells.iloc[:, position]
+    else:
+        values = cells[:, [position]]
+        column = pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
+    column.name = names[position]
+    return column
+
+
+def as_numbers(
+    cells: Cells, positions: np.ndarray, names: pd.Index, fields: Mapping[int, Field] | None = None
+) -> Matrix:
+    """These columns as floats, with NaN for a missing cell."""
+
+    def floats(position: int) -> np.ndarray:
+        field = (fields or {}).get(position) or Field(names[position])
+        return field.floats(column_of(cells, position, names))
+
+    dtypes = set(cells.dtypes.to_numpy()[positions]) if isinstance(cells, pd.DataFrame) else set()
+    if not isinstance(cells, pd.DataFrame):
+        chosen = cells if len(positions) == cells.shape[1] else cells[:, positions]
+        if sparse.issparse(chosen):
+            numbers = sparse.csr_matrix(chosen, dtype=np.float64, copy=True)
+            numbers.sum_duplicates()
+        else:
+            numbers = np.ascontiguousarray(chosen, dtype=np.float64)
+    elif any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
+        numbers = _sparse_numbers(cells, positions, floats)
+    elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        chosen = cells if len(positions) == cells.shape[1] else cells.iloc[:, positions]
+        numbers = np.array(chosen.to_numpy(np.float64), order="C")
+    else:
+        numbers = np.empty((len(cells), len(positions)))
+        for place, position in enumerate(positions):
+            numbers[:, place] = floats(position)
+    if len(infinite := find_cells(numbers, np.isinf)[1]):
+        raise ValueError(f"Column {names[positions[infinite[0]]]!r} holds an infinite value.")
+    return numbers
+
+
+def _sparse_numbers(
+    frame: pd.DataFrame, positions: np.ndarray, read: Callable[[int], np.ndarray]
+) -> sparse.csr_matrix:
+    rows, values = [], []
+    for position, (_, column) in zip(positions, frame.iloc[:, positions].items(), strict=True):
+        if isinstance(column.dtype, pd.SparseDtype) and column.dtype.fill_value == 0:
+            rows.append(column.array.sp_index.indices)
+            values.append(column.array.sp_values.astype(np.float64))
+        else:
+            floats = read(position)
+            rows.append(np.flatnonzero(floats))
+            values.append(floats[rows[-1]])
+    starts = np.cumsum([0, *map(len, rows)])
+    parts = np.concatenate(values), np.concatenate(rows), starts
+    return sparse.csc_matrix(parts, (len(frame), len(positions))).tocsr()
+
+
+def find_cells(numbers: Matrix, condition: np.ufunc) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the cells that meet a condition, row by row."""
+    if not sparse.issparse(numbers):
+        rows, columns = np.nonzero(condition(numbers))
+        return rows, columns
+    found = np.flatnonzero(condition(numbers.data))
+    return np.searchsorted(numbers.indptr, found, side="right") - 1, numbers.indices[found]
