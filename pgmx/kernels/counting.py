@@ -631,7 +631,7 @@ def run_tests(
                 continue
             key = set_key + _scramble(2 * x + 1) + _scramble(2 * y + 1)
             n_pairs = variables[x].n_seen * variables[y].n_seen
-            # A quick test is not kept, so that it pushes no dear one out.
+            # A quick test is not kept, so that it pushes no slow one out.
             quick = size < 2 and kind != SEMI_PARAMETRIC and n_pairs <= 16
             slot = key & np.uint64(0 if quick else len(cache) - 1)
             stored, needed = np.uint64(cache[slot, 1]), min_rows_per_cell * n_pairs
