@@ -15,7 +15,7 @@ from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, P
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.numeric.normality import is_gaussian
-from pgmx.data.table import to_frame
+from pgmx.data.pgmpy_frames import to_frame
 
 TESTS = {
     test.get_class_tag("name"): test

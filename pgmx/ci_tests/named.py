@@ -15,6 +15,7 @@ from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
+from pgmx.data.report import without_notices
 from pgmx.data.table import encode, encode_mixed, encode_numbers
 from pgmx.kernels import counting
 
@@ -44,7 +45,8 @@ class NamedTest(Stored, BaseCITest):
         return {"data": self._rows}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        NamedTest.__init__(self, state["data"])
+        with without_notices():
+            NamedTest.__init__(self, state["data"])
 
     @staticmethod
     def _encode(data: pd.DataFrame) -> Dataset:

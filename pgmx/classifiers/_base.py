@@ -13,8 +13,8 @@ from pgmx._stored import Stored
 from pgmx.algorithms.decision.decider import Decided, Decider
 from pgmx.classifiers._factorizing import factorize
 from pgmx.data.columns import MISSING
-from pgmx.data.features import read_weights
 from pgmx.data.labels import Labels
+from pgmx.data.rows.sample_weights import read_weights
 from pgmx.models._decisions import make_decider, make_decision
 from pgmx.models._factorized.training import Training, named_states
 from pgmx.models._factorized_model import FactorizedModel, Rows

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pgmx.algorithms.multilabel.scaling import MOST_COLUMNS, fullest_columns
 from pgmx.algorithms.multilabel.selection import Choice, choose_partition, pair_level
-from pgmx.data.features import take_rows
+from pgmx.data.matrices import take_rows
 from pgmx.data.report import without_notices
 from pgmx.data.roles import check_level
 from pgmx.estimators._ilf_compo import ILFCompo, ilf_compo_on_codes

@@ -20,19 +20,18 @@ from pgmx.data import deciding, report
 from pgmx.data.cells.gap_codes import are_placeholders, is_code
 from pgmx.data.columns import Kind, declared_kinds, is_sparse_number, unseen_values
 from pgmx.data.fields import Field
-from pgmx.data.matrices import Cells as Cells
-from pgmx.data.matrices import Matrix, find_cells
-from pgmx.data.matrices import align as align
-from pgmx.data.matrices import as_cells as as_cells
-from pgmx.data.matrices import as_numbers as as_numbers
-from pgmx.data.matrices import column_names as column_names
-from pgmx.data.matrices import column_of as column_of
-from pgmx.data.matrices import take_rows as take_rows
+from pgmx.data.matrices import (
+    Cells,
+    Matrix,
+    align,
+    as_numbers,
+    column_names,
+    column_of,
+    find_cells,
+)
 from pgmx.data.names import check_known, list_names
 from pgmx.data.raw_columns import Column
 from pgmx.data.rows.header import check_header
-from pgmx.data.rows.sample_weights import read_groups as read_groups
-from pgmx.data.rows.sample_weights import read_weights as read_weights
 from pgmx.exceptions import DataWarning
 
 # Past this many indicators the matrix is sparse, even if the table was not.

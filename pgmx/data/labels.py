@@ -15,10 +15,13 @@ from pgmx.data import report
 from pgmx.data.columns import MISSING, encode_states, unseen_values
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_table, one_row
-from pgmx.data.label_frames import check_label_cells as check_label_cells
-from pgmx.data.label_frames import check_row_order as check_row_order
-from pgmx.data.label_frames import clean_labels, label_array
-from pgmx.data.label_frames import label_frame as label_frame
+from pgmx.data.label_frames import (
+    check_label_cells,
+    check_row_order,
+    clean_labels,
+    label_array,
+    label_frame,
+)
 from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.roles import check_label_column

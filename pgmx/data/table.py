@@ -15,7 +15,6 @@ from pgmx.data.fields import ANY_STATE, Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names, name_order
 from pgmx.data.numeric.quantities import MOST_ORDERED
-from pgmx.data.pgmpy_frames import to_frame as to_frame
 from pgmx.data.raw_columns import Column
 from pgmx.data.rows.copies import with_copies_discounted
 from pgmx.data.rows.header import check_header

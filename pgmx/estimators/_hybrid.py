@@ -20,9 +20,10 @@ from pgmx.ci_tests.batch import batch_test
 from pgmx.data.bins import Bins
 from pgmx.data.frames import as_frame, snapshot
 from pgmx.data.names import check_known
+from pgmx.data.pgmpy_frames import to_frame
 from pgmx.data.report import without_notices
 from pgmx.data.roles import check_level, draw_seed
-from pgmx.data.table import read_table, to_frame, with_chosen_bins
+from pgmx.data.table import read_table, with_chosen_bins
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network

@@ -10,7 +10,7 @@ from pgmx.algorithms.label_factors.searches import composition_neighbourhood
 from pgmx.algorithms.protocols import Mask
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.names import list_names
-from pgmx.data.table import to_frame
+from pgmx.data.pgmpy_frames import to_frame
 from pgmx.estimators._hybrid import H2PC
 from pgmx.estimators._label_graph import label_graph, split_graph
 from pgmx.estimators._label_search import LabelFactorEstimator, Options

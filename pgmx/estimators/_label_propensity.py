@@ -16,9 +16,10 @@ from pgmx.algorithms.multilabel.scaling import Scaling
 from pgmx.ci_tests.batch import batch_test, has_own_data
 from pgmx.data.columns import Kind, column_kind
 from pgmx.data.dataset import Dataset
-from pgmx.data.features import column_of, learn_features
+from pgmx.data.features import learn_features
 from pgmx.data.labelled import LabelledData
 from pgmx.data.labels import MAX_LABEL_STATES
+from pgmx.data.matrices import column_of
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._label_search import Options
 from pgmx.models._factorized.estimator import seeded

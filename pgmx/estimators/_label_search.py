@@ -27,8 +27,8 @@ from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.ci_tests.named import ChiSquare, GSq, PermutationGSq
 from pgmx.data.dataset import Dataset
+from pgmx.data.label_frames import label_frame
 from pgmx.data.labelled import Encoding, LabelledData
-from pgmx.data.labels import label_frame
 from pgmx.data.names import list_names
 from pgmx.data.report import without_notices
 from pgmx.data.roles import check_count, check_level, draw_seed, name_list

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgmx._stored import Stored
 from pgmx.algorithms.label_factors.searches import feature_boundary, ordered_boundary
-from pgmx.data.features import as_cells
 from pgmx.data.frames import as_table
 from pgmx.data.labelled import Encoding, LabelledData
+from pgmx.data.matrices import as_cells
 from pgmx.data.names import list_names
 from pgmx.estimators._label_search import Options
 

@@ -21,9 +21,9 @@ from pgmx.algorithms.decision.rules import Modes
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.product import FittedProduct
 from pgmx.algorithms.multilabel.protocols import Matrix
-from pgmx.data.features import Cells
 from pgmx.data.frames import one_row
-from pgmx.data.labels import check_label_cells, check_row_order
+from pgmx.data.label_frames import check_label_cells, check_row_order
+from pgmx.data.matrices import Cells
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.models._accuracy import marked
 from pgmx.models._decisions import Decision, Loss, make_decision

@@ -14,6 +14,7 @@ from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
 from pgmx.algorithms.protocols import Score
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
+from pgmx.data.report import without_notices
 from pgmx.data.table import encode, encode_mixed, encode_numbers
 from pgmx.kernels.counting import Formula
 from pgmx.structure_score.gaussian import GaussianScore
@@ -37,7 +38,8 @@ class NamedScore(Stored, BaseStructureScore):
         return self.get_params(deep=False) | {"data": self._rows}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        type(self).__init__(self, **state)
+        with without_notices():
+            type(self).__init__(self, **state)
 
     def _encode(self) -> Dataset:
         return encode(self.data, state_names=self.state_names)

@@ -270,3 +270,9 @@ def test_a_state_called_total_stays_if_its_rows_are_no_sums():
     frame = TABLE.assign(g=np.tile(["total", "subtotal", "none", "partial"], 100))
     frame["dose"] = np.repeat([1, 2], 200)  # balanced, so its sums do agree
     assert len(H2PC(frame).data) == 400
+
+
+def test_subtotals_among_features_are_no_classes():
+    frame = with_subtotals("{} Total")
+    y = (frame.a > 10).astype(int).mask(frame.g.str.endswith("Total"), pd.Series(range(402)))
+    assert classifier().fit(frame, y).classes_.tolist() == [0, 1]

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from pgmx._stored import stored_as
-from pgmx.data.features import Cells, align, as_numbers, take_rows
 from pgmx.data.labels import Labels
+from pgmx.data.matrices import Cells, align, as_numbers, take_rows
 from pgmx.data.names import list_names
 from pgmx.data.state_lookup import find_states
 

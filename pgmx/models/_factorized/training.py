@@ -27,19 +27,13 @@ from pgmx.algorithms.multilabel.protocols import (
 )
 from pgmx.algorithms.multilabel.repeats import group_copies, merge_copies
 from pgmx.algorithms.multilabel.scaling import dense
-from pgmx.data.features import (
-    Cells,
-    Features,
-    as_cells,
-    column_names,
-    learn_features,
-    read_groups,
-    read_weights,
-    take_rows,
-)
-from pgmx.data.labels import Labels, check_row_order, label_frame, learn_labels
+from pgmx.data.features import Features, learn_features
+from pgmx.data.label_frames import check_row_order, label_frame
+from pgmx.data.labels import Labels, learn_labels
+from pgmx.data.matrices import Cells, as_cells, column_names, take_rows
 from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import draw_seed
+from pgmx.data.rows.sample_weights import read_groups, read_weights
 from pgmx.models._factorized.estimator import checked_estimator, for_labels
 from pgmx.models._factorized.predictions import Predictions, refuse_tables_by_label
 from pgmx.models.label_factorization import LabelFactorization
@@ -181,11 +175,11 @@ def _read_labels(
     """The labels, codes and places of the rows that have a weight and know some label."""
     rows = np.arange(cells.shape[0])
     if weights is None or weights.all():
-        labels, codes = learn_labels(Y, discrete)
+        labels, codes = learn_labels(Y, discrete, X=cells)
         check_same_rows(cells, codes)
     else:
         check_same_rows(cells, label_frame(Y)[0])
-        labels, codes = learn_labels(Y, discrete, weights > 0)
+        labels, codes = learn_labels(Y, discrete, weights > 0, cells)
         rows = rows[weights > 0]
     is_labelled = (codes >= 0).any(axis=1)
     return labels, codes[is_labelled], rows[is_labelled]
