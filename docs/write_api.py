@@ -8,7 +8,7 @@ from pathlib import Path
 
 MODULES = (
     "estimators causal_discovery models inference classifiers ci_tests structure_score metrics "
-    "datasets plotting exceptions"
+    "datasets plotting"
 )
 PROSE = ("Notes", "References", "Examples")
 HEADER = """\

@@ -19,7 +19,7 @@ from pgmx.estimators import (
     bootstrap_factors,
 )
 from pgmx.inference import FGFM, FLP
-from pgmx.models import FactorizedModel
+from pgmx.models import FactorizedModel, MixedBayesianNetwork
 
 X, Y, TRUTH = make_label_factors(300, (2, 1, 1), n_features=2, n_states=4)
 TABLE = pd.concat([X, Y], axis=1)
@@ -48,12 +48,16 @@ def answers(engine, method, *variables):
     return ask(X[:20], *variables).to_dict() if variables else ask(rows).to_dict()
 
 
-def mixed_rows(learner):
-    network = learner(MIXED).to_mixed_network(DAG([("x0", "y0"), ("y0", "amount")]))
+def mixed_rows(learner=None):
+    dag = DAG([("x0", "y0"), ("y0", "amount")])
+    network = (
+        learner(MIXED).to_mixed_network(dag) if learner else MixedBayesianNetwork(dag).fit(MIXED)
+    )
     return network.simulate().round(9).to_dict()
 
 
 WORK = {
+    "models.MixedBayesianNetwork.fit": mixed_rows,
     "estimators.H2PC.to_mixed_network": lambda: mixed_rows(H2PC),
     "estimators.MMHC.to_mixed_network": lambda: mixed_rows(MMHC),
     "estimators.H2PC.estimate": lambda: edges(H2PC(TABLE).estimate()),

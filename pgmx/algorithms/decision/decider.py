@@ -103,7 +103,7 @@ class Decider(NamedTuple):
     ) -> None:
         partition = [np.array(labels) for labels in product.partition]
         listings = [
-            factor.listing(lambda own, states, labels=labels: self._obey(states, labels[own]))  # type: ignore[misc]
+            factor.listing(lambda own, states, labels=labels: self._obey(states, labels[own]))
             for factor, labels in zip(product.factors, partition, strict=True)
         ]
         fallback = None

@@ -254,10 +254,10 @@ def _stack(
     weights[0] = 1
     if prior is _PRECOMPUTED_PRIOR:
         weights[_GIVEN] = 1
-        for column in np.flatnonzero(~varies):
+        for column in np.flatnonzero(~varies).tolist():
             precision = np.where(np.arange(len(terms)) == _CONSTANT, prior.own_precision, 1e9)
             weights[:, column] = fit_own(column, weights[:, column], precision)
-    for column in np.flatnonzero(varies):
+    for column in np.flatnonzero(varies).tolist():
         weights[:, column] = fit_own(column, shared, prior.own_precision)
     return weights
 
