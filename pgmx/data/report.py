@@ -17,7 +17,7 @@ from pgmx.exceptions import DataWarning
 
 # Past this many kinds of change, a notice is no longer read.
 _MOST_CHANGES = 8
-_is_quiet = ContextVar("is_quiet", default=False)
+is_read_again = ContextVar("is_read_again", default=False)
 
 
 def kind_name(column: Column) -> str:
@@ -80,18 +80,18 @@ def listed(names: Sequence[Hashable] | set[Hashable]) -> str:
 
 
 def say(sentences: Sequence[str]) -> None:
-    if sentences and not _is_quiet.get():
+    if sentences and not is_read_again.get():
         notice(" ".join(sentences), DataWarning)
 
 
 @contextmanager
 def without_notices() -> Iterator[None]:
-    """For reading a table again, whose notice was given the first time."""
-    token = _is_quiet.set(True)
+    """For reading a table again, whose notice was given and header accepted the first time."""
+    token = is_read_again.set(True)
     try:
         yield
     finally:
-        _is_quiet.reset(token)
+        is_read_again.reset(token)
 
 
 def whole_number_notes(whole: Sequence[Column], many: int) -> list[str]:

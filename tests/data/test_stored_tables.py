@@ -43,3 +43,11 @@ def test_a_test_keeps_its_states():
     test = from_format_2(GSq, data=TABLE[["answer", "price"]])
     declared = GSq(TABLE[["answer", "price"]].astype("category"))
     assert test.run_test("answer", "price", []) == declared.run_test("answer", "price", [])
+
+
+def test_a_learner_opens_although_its_names_would_now_be_refused():
+    table = pd.DataFrame(RNG.integers(0, 2, (100, 4)), columns=["1", "0", "1.1", "0.1"])
+    with pytest.raises(ValueError, match="row of data"):
+        H2PC(table)
+    learner = from_format_2(H2PC, data=table, discrete=None, continuous=None, n_bins=None)
+    assert learner.variables == list(table)

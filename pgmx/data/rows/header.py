@@ -13,6 +13,7 @@ from pgmx.data.cells.times import clocks_of
 from pgmx.data.columns import may_hold_text
 from pgmx.data.frames import SEPARATORS, as_objects
 from pgmx.data.names import list_names
+from pgmx.data.report import is_read_again
 from pgmx.data.rows.layout import LOOKED_AT, is_value
 
 # The rows that names are compared with. More show rarer states, and take longer.
@@ -23,6 +24,8 @@ _NUMBERED_COPY = re.compile(r"(.+)\.\d+")
 
 def check_header(frame: pd.DataFrame) -> None:
     """Refuse a table whose column names were taken from another line than its header."""
+    if is_read_again.get():  # what was stored must open
+        return
     dtypes, names = frame.dtypes.tolist()[:LOOKED_AT], frame.columns[:LOOKED_AT].tolist()
     has_text = any(map(may_hold_text, dtypes))
     if has_text or _lacks_names(names):
