@@ -54,9 +54,13 @@ class Multinomial(Family):
         return np.where((chosen * ~search.has_states[parents]).any(axis=1), gains, 0)
 
     def draft(self, rows: Rows) -> Proposal:
-        """An additive form. A child of very many states gets only the terms that it can afford."""
+        """An additive form. A child of very many states gets only the terms that it can afford.
+
+        Its priors are weak: the search pays for the noise in drawn cells, and would lose an edge
+        that the draws had also shrunk.
+        """
         form, room = _BASE, _MOST_DRAFT_COEFFICIENTS // rows.child.n_options
-        for names, variance in (["trend", "states"], 1.0), (["jump", "curve"], 0.1):
+        for names, variance in (["trend", "states"], 25.0), (["jump", "curve"], 1.0):
             for term in single_terms(rows.bases, names):
                 if term.size <= room:
                     form, room = form.plus([term], variance), room - term.size
