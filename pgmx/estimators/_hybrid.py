@@ -27,6 +27,7 @@ from pgmx.data.table import read_table, with_chosen_bins
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
+from pgmx.models.mixed import attributes
 from pgmx.models.mixed.network import MixedBayesianNetwork
 
 # The search holds arrays of variables × variables.
@@ -387,7 +388,7 @@ class HybridLearner(Stored, StructureEstimator):
         >>> learner.to_mixed_network(learner.estimate()).predict({"dose": 0.9}).cured.tolist()
         [True]
         """
-        return MixedBayesianNetwork()._fit(
+        network = MixedBayesianNetwork()._fit(
             self._reading.table,
             self._parents(dag),
             self._reading.schema,
@@ -395,6 +396,8 @@ class HybridLearner(Stored, StructureEstimator):
             random_state=random_state,
             show_progress=show_progress,
         )
+        attributes.copy(dag, network)
+        return network
 
     def _parents(self, dag: nx.DiGraph) -> dict[Hashable, list[Hashable]]:
         if not isinstance(dag, nx.DiGraph):

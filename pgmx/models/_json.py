@@ -19,6 +19,7 @@ File = str | os.PathLike[str] | IO[str]
 _READERS: dict[str, Callable[[Any], Any]] = {
     "tuple": lambda items: tuple(decode(as_list(items))),
     "frozenset": lambda items: frozenset(decode(as_list(items))),
+    "set": lambda items: set(decode(as_list(items))),
     "dict": lambda pairs: dict(decode(as_list(pairs))),
     "float": float,
     "bytes": bytes.fromhex,
@@ -96,8 +97,8 @@ def encode(value: Any) -> Any:
             return [encode(item) for item in value]
         case tuple():
             return {"tuple": encode(list(value))}
-        case frozenset():
-            return {"frozenset": sorted(encode(list(value)), key=repr)}
+        case frozenset() | set():
+            return {type(value).__name__: sorted(encode(list(value)), key=repr)}
         case dict():
             return {"dict": [encode(list(pair)) for pair in value.items()]}
         case bytes():
