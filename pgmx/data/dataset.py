@@ -26,6 +26,8 @@ Mask = NDArray[np.bool_]
 MAX_TABLE_CELLS = 50_000_000
 # The share of the rows that a draw with replacement reaches.
 DRAWN_SHARE = 1 - 1 / math.e
+# More blocks of time give a steadier variance, and longer ones are more nearly independent.
+N_BLOCKS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,10 @@ class Dataset:
     """How many rows each is worth in a likelihood: its count times its scaled sampling weight."""
     intervened: Mapping[int, Mask] = field(default_factory=dict)
     """The rows in which a variable was set, which say nothing of how its parents affect it."""
+    groups: Integers | None = None
+    """Rows that share a number depend on each other, as those of one person do."""
+    times: Integers | None = None
+    """Each row's step in time. Rows of a group depend on each other if their steps are close."""
 
     @classmethod
     def from_codes(cls, codes: NDArray[np.integer[Any]]) -> "Dataset":
@@ -140,6 +146,24 @@ class Dataset:
         each = self.weights / self.row_counts
         return max(1.0, float(np.quantile(each, 0.9, weights=self.weights, method="inverted_cdf")))
 
+    @property
+    def is_dependent(self) -> bool:
+        """Whether rows depend on each other, by their groups or their times."""
+        return self.groups is not None or self.times is not None
+
+    @cached_property
+    def clusters(self) -> Integers:
+        """Numbers from 0, such that rows with different ones are about independent.
+
+        They are the groups; or blocks of time, where the groups are few; or else the rows.
+        """
+        labels = np.arange(self.n_rows) if self.groups is None else self.groups
+        if self.times is not None and (self.groups is None or len(np.unique(labels)) < N_BLOCKS):
+            steps = np.unique(self.times, return_inverse=True)[1]
+            if self.groups is None or steps.max() > len(np.unique(labels)):
+                labels = steps * N_BLOCKS // (steps.max() + 1)
+        return np.unique(labels, return_inverse=True)[1]
+
     # Which rows count.
 
     @cached_property
@@ -185,14 +209,21 @@ class Dataset:
     # Draws of the rows.
 
     def folds(self, n_folds: int, rng: np.random.Generator, by: int) -> list[Integers]:
-        """The rows of each fold, dealt out by the states of `by`, which stratifies them."""
+        """The rows of each fold: whole clusters, dealt out by the states of `by` to stratify."""
         shuffled = rng.permutation(self.n_rows)
         dealt = shuffled[self.codes[by, shuffled].argsort(kind="stable")]
-        folds = assign_folds(np.arange(self.n_rows), n_folds, dealt)[dealt]
-        return [dealt[folds == fold] for fold in range(min(n_folds, self.n_rows))]
+        folds = assign_folds(self.clusters, n_folds, dealt)[dealt]
+        return [dealt[folds == fold] for fold in range(folds.max() + 1)]
 
     def draw(self, rng: np.random.Generator, share: float = DRAWN_SHARE) -> Integers:
-        """How many of each row's observations fall in about this share, without replacement."""
+        """How many of each row's observations fall in about this share, without replacement.
+
+        Rows that depend on each other are drawn by whole clusters.
+        """
+        if self.is_dependent:
+            places = rng.permutation(self.clusters.max() + 1)
+            is_drawn = places[self.clusters] < max(round(share * len(places)), 1)
+            return self.row_counts.astype(np.int64) * is_drawn
         drawn = rng.binomial(self.row_counts.astype(np.int64), share)
         return drawn if drawn.any() else self.row_counts.astype(np.int64)
 
@@ -203,8 +234,9 @@ class Dataset:
         """A bootstrap sample, in which each row keeps its sampling weight.
 
         A regression would take a row's copies for evidence, so beside numbers none is drawn twice.
+        Nor is a cluster.
         """
-        if not self.is_discrete:
+        if self.is_dependent or not self.is_discrete:
             return self.subsampled(rng)
         counts = self.row_counts
         return self._recounted(rng.multinomial(int(counts.sum()), counts / counts.sum()))
@@ -241,6 +273,8 @@ class Dataset:
             counts=None if self.counts is None else self.counts[rows],
             weights=None if self.weights is None else self.weights[rows],
             intervened={v: mask[rows] for v, mask in self.intervened.items()},
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
         )
 
     def select(self, variables: Sequence[int]) -> "Dataset":

@@ -55,6 +55,9 @@ def read_table(
     counts: Any = None,
     weights: Any = None,
     interventions: pd.DataFrame | None = None,
+    groups: Any = None,
+    time: Any = None,
+    independent: bool = False,
     asks_quantities: bool = True,
     **options: Any,
 ) -> Reading:
@@ -62,7 +65,9 @@ def read_table(
     frame = as_frame(data)
     check_header(frame)
     rows, sentences = observations(frame)
-    kept, design = read_design(frame, counts, weights, interventions, rows)
+    kept, design = read_design(
+        frame, rows, counts, weights, interventions, groups, time, independent
+    )
     reading = read_cells(kept, Options(**options), design, asks_quantities)
     report.say(sentences + reading.changes + reading.notes)
     return reading
@@ -177,6 +182,8 @@ def _dataset(
         counts=design.counts,
         weights=design.weights,
         intervened={v: masks[name] for v, name in enumerate(names) if name in masks},
+        groups=design.groups,
+        times=design.times,
     )
 
 
@@ -187,7 +194,7 @@ def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[
         has_many = len(column.values) > MOST_ORDERED and are_whole(column.values)
         return (has_many or column.kind is Kind.CONTINUOUS) and column.varies
 
-    if not any(map(is_fine, columns)):
+    if design.is_independent or not any(map(is_fine, columns)):
         return design, 1.0
     if design.counts is None and any(len(c.values) == len(c.codes) for c in columns if is_fine(c)):
         return design, 1.0  # no row repeats

@@ -83,7 +83,8 @@ def _scrambled(words: np.ndarray) -> Hashes:
 
 def _row_keys(table: Dataset) -> list[np.ndarray]:
     """All that tells one row from another, the least significant first."""
-    keys = [*table.intervened.values(), *map(table.column, range(table.n_variables))]
+    keys = [own for own in (table.times, table.groups) if own is not None]
+    keys += [*table.intervened.values(), *map(table.column, range(table.n_variables))]
     if table.weights is None:
         return keys
     return [np.round(table.weights / table.row_counts, 12), *keys]

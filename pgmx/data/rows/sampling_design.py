@@ -1,4 +1,4 @@
-"""How a table's rows came about: their counts, their sampling weights, and interventions."""
+"""How a table's rows came about: counts, sampling weights, interventions, groups and times."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pgmx.data.columns import sorted_values
+from pgmx.data.dataset import Floats, Integers
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_table
 from pgmx.data.names import check_known, list_names
+from pgmx.data.rows.timing import as_times, find_step, in_steps
 
-Floats = NDArray[np.float64]
 # Sums of this many rows still keep some bits for fractions in the counting's fixed point.
 MAX_SAMPLES = 10**11
 
@@ -21,27 +23,44 @@ class Design(NamedTuple):
     weights: Floats | None = None
     """The counts times the sampling weights, scaled to sum to the effective sample size."""
     interventions: dict[Hashable, NDArray[np.bool_]] = {}
+    groups: Integers | None = None
+    times: Integers | None = None
+    is_independent: bool = False
+    """Whether the user has declared that the rows are."""
 
     def without(self, rows: NDArray[np.intp]) -> "Design":
-        counts, weights = (None if own is None else np.delete(own, rows) for own in self[:2])
+        arrays = {
+            role: np.delete(own, rows)
+            for role, own in self._asdict().items()
+            if isinstance(own, np.ndarray)
+        }
         masks = {name: np.delete(mask, rows) for name, mask in self.interventions.items()}
-        return Design(counts, weights, masks)
+        return Design(**{**self._asdict(), **arrays, "interventions": masks})
 
 
 def read_design(
-    data: pd.DataFrame, counts: Any, weights: Any, interventions: Any, observed: NDArray[np.intp]
+    data: pd.DataFrame,
+    observed: NDArray[np.intp],
+    counts: Any = None,
+    weights: Any = None,
+    interventions: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    independent: bool = False,
 ) -> tuple[pd.DataFrame, Design]:
     """The table's variables and their design, for the `observed` rows that have a weight."""
     rows = observed if len(observed) < len(data) else slice(None)
     repeats = _per_row(data, counts, "counts", rows)
     sampling = _per_row(data, weights, "weights", rows)
-    if named := [name for name in (counts, weights) if _is_name(name, data)]:
+    design = _dependence(data, groups, time, independent, rows)
+    arguments = counts, weights, *group_keys(groups, data), time
+    if named := [name for name in arguments if is_name(name, data)]:
         data = data.drop(columns=named)
         if data.empty:
             raise ValueError(f"The table has no columns but {list_names(named)}.")
     masks, data = _masks(data, as_table(interventions), rows), data.iloc[rows]
     if repeats is None and sampling is None:
-        return data, Design(interventions=masks)
+        return data, design._replace(interventions=masks)
     if repeats is not None and (repeats % 1).any():
         raise ValueError("counts must be whole numbers. Pass sampling weights as weights=.")
     if repeats is not None and repeats.sum() > MAX_SAMPLES:
@@ -52,11 +71,47 @@ def read_design(
         raise ValueError("The counts or weights of all rows are zero.")
     repeats, sampling = repeats[kept], sampling[kept] / sampling[kept].max()
     totals = kish_scaled(repeats, sampling)
-    return data if kept.all() else data[kept], Design(
-        None if (repeats == 1).all() else repeats,
-        None if (totals == 1).all() else totals,
-        {name: mask[kept] for name, mask in masks.items() if mask[kept].any()},
+    return data if kept.all() else data[kept], design.without(np.flatnonzero(~kept))._replace(
+        counts=None if (repeats == 1).all() else repeats,
+        weights=None if (totals == 1).all() else totals,
+        interventions={name: mask[kept] for name, mask in masks.items() if mask[kept].any()},
     )
+
+
+def _dependence(data: pd.DataFrame, groups: Any, time: Any, independent: bool, rows: Any) -> Design:
+    if not isinstance(independent, bool | np.bool_):
+        raise TypeError(f"independent must be True or False, not {independent!r}.")
+    if independent and not (groups is None and time is None):
+        raise ValueError("groups= and time= say that rows are dependent. Drop independent=True.")
+    numbers, steps = group_numbers(data, groups, rows), None
+    if time is not None:
+        times = as_times(cells_of(data, time, "time").iloc[rows])
+        steps = in_steps(times, numbers, find_step(times, numbers))[0]
+    return Design(groups=numbers, times=steps, is_independent=bool(independent))
+
+
+def group_keys(groups: Any, data: pd.DataFrame) -> list[Any]:
+    """`groups` is one name or array, or a list of names that tell a group together."""
+    if isinstance(groups, list) and 0 < len(groups) < len(data):
+        known = [*data.columns, *data.index.names]
+        if any(pd.api.types.is_hashable(key) and key in known for key in groups):
+            return groups
+    return [] if groups is None else [groups]
+
+
+def group_numbers(data: pd.DataFrame, groups: Any, rows: Any = slice(None)) -> Integers | None:
+    """From 0, in the order of the groups' names."""
+    codes = []
+    for key in group_keys(groups, data):
+        cells = cells_of(data, key, "groups").iloc[rows]
+        codes.append(sorted_values(cells)[0])
+        if (gaps := codes[-1] < 0).any():
+            raise ValueError(f"groups is missing in rows {list_names(cells.index[gaps], 5)}.")
+    if not codes:
+        return None
+    return np.unique(
+        np.ravel_multi_index(codes, [int(c.max()) + 1 for c in codes]), return_inverse=True
+    )[1]
 
 
 def kish_scaled(counts: Floats, sampling_weights: Floats) -> Floats:
@@ -65,26 +120,35 @@ def kish_scaled(counts: Floats, sampling_weights: Floats) -> Floats:
     return totals * (totals.sum() / (totals @ sampling_weights))
 
 
-def _is_name(argument: Any, data: pd.DataFrame) -> bool:
+def is_name(argument: Any, data: pd.DataFrame) -> bool:
     is_hashable = argument is not None and pd.api.types.is_hashable(argument)
     return is_hashable and argument in data.columns
+
+
+def cells_of(data: pd.DataFrame, argument: Any, role: str) -> pd.Series:
+    """A column or a level of the index by its name, or the values that were given for the rows."""
+    argument = as_table(argument)
+    if is_name(argument, data):
+        argument = data[argument]
+    elif pd.api.types.is_hashable(argument) and argument in data.index.names:
+        argument = data.index.get_level_values(argument)
+    elif np.ndim(argument) == 0:
+        check_known([argument], data.columns, f"column for {role}")
+    if np.shape(argument) != (len(data),):
+        raise ValueError(
+            f"{role} must have one value for each of the table's {len(data)} rows, "
+            f"not the shape {np.shape(argument)}."
+        )
+    column = _in_row_order(argument, data, role) if isinstance(argument, pd.Series) else argument
+    return pd.Series(column).set_axis(data.index)
 
 
 def _per_row(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Floats | None:
     if argument is None:
         return None
-    if _is_name(argument, data):
-        argument = data[argument]
-    elif np.ndim(argument) == 0:
-        check_known([argument], data.columns, f"column for {role}")
-    if np.shape(argument) != (len(data),):
-        raise ValueError(
-            f"{role} must have one number for each of the table's {len(data)} rows, "
-            f"not the shape {np.shape(argument)}."
-        )
-    column = _in_row_order(argument, data, role) if isinstance(argument, pd.Series) else argument
+    cells = cells_of(data, argument, role).iloc[rows]
     try:
-        values = Field(role, "float64").floats(pd.Series(column).iloc[rows])
+        values = Field(role, "float64").floats(cells)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{role} must be numbers. {error}") from error
     for wrong, fault in ((~np.isfinite(values), "missing or not finite"), (values < 0, "negative")):
