@@ -48,6 +48,17 @@ class Rows:
             return self.values
         return mass_numbers(self.values, self.child.masses).clip(0, self.child.n_options - 1)
 
+    @cached_property
+    def doubt(self) -> float:
+        """How much a posterior's variance exceeds what these weights imply.
+
+        Cells that EM drew are no evidence, and uneven sampling weights are less than they sum to.
+        """
+        table, child = self.child.table, self.child.index
+        pairs = [table.counted(child, [parent]) for parent in (child, *self.indices)]
+        seen = [table.row_weights @ rows for rows in pairs if rows.any()] or [np.inf]
+        return table.design_effect * max(self.weights.sum() / min(seen), 1)
+
     def take(self, rows: np.ndarray) -> "Rows":
         own = tuple(values[rows] for values in self.parent_values)
         return replace(
@@ -55,7 +66,8 @@ class Rows:
         )
 
     def model(self, choice: Any = None, regression: Any = None) -> LocalModel:
-        return LocalModel(self.indices, choice, regression, self.child.knots, self.child.masses)
+        regressions = (regression,) if regression else ()
+        return LocalModel(self.indices, choice, regressions, self.child.knots, self.child.masses)
 
 
 class Proposal(NamedTuple):

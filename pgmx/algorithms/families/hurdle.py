@@ -9,7 +9,8 @@ from pgmx.algorithms.families.logit import Multinomial
 from pgmx.algorithms.families.normal import Normal
 from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.families.table import Table
-from pgmx.algorithms.local_models.distributions import LocalModel, close_up
+from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.local_models.regressions import close_up
 from pgmx.algorithms.protocols import Floats, Integers, Mask
 from pgmx.algorithms.regression.logit import LogitGain
 from pgmx.algorithms.regression.stepwise import Stepwise
@@ -59,7 +60,11 @@ class Hurdle(Family):
 
     def fit(self, rows: Rows, form: tuple[Chosen, Chosen]) -> LocalModel:
         choice, rest = form
-        return rows.model(choice.fit(rows).choice, rest.fit(_rest(rows)).regression)
+        [regression] = rest.fit(_rest(rows)).regressions
+        if regression.support.is_discrete:
+            scale = regression.scale.with_holes(rows.child.masses, 1)
+            regression = regression._replace(scale=scale, support=rows.child.open_support)
+        return rows.model(choice.fit(rows).choice, regression)
 
 
 def _is_rest(search: Stepwise) -> Mask:
@@ -78,5 +83,7 @@ def _rest(rows: Rows) -> Rows:
         value = np.setdiff1d(child.knots, child.masses)[:1]
         rest = replace(rows.take(np.arange(1)), values=value, weights=np.ones(1))
     return (
-        replace(rest, values=close_up(rest.values, child.masses)) if child.support.whole else rest
+        replace(rest, values=close_up(rest.values, child.masses, 1))
+        if child.support.whole
+        else rest
     )

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
-from pgmx.algorithms.local_models.distributions import LocalModel, Regression, Support, Warp
+from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Predictor
+from pgmx.algorithms.local_models.regressions import Regression, Support, Warp
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.variables import Variable
 
@@ -40,19 +41,18 @@ class Linear(Family):
         spread = max(float(np.linalg.norm(centred[:, 0] - centred[:, 1:] @ slopes)), LEAST_SPREAD)
         by_parent = dict(zip(rows.indices, slopes, strict=True))
         regression = straight(means[0] - means[1:] @ slopes, by_parent, spread)
-        return LocalModel(rows.indices, None, regression, _IDENTITY.x)
+        return LocalModel(rows.indices, None, (regression,), _IDENTITY.x)
 
 
 def straight(intercept: float, slopes: Mapping[int, float], spread: float) -> Regression:
     by_parent = {parent: np.array([slope], float) for parent, slope in slopes.items()}
     location = Predictor(np.array([intercept], float), by_parent, ())
-    log_spread, support = Predictor(np.log([spread]), {}, ()), Support(False, -np.inf, np.inf)
+    log_spread, support = Predictor(np.log([spread]), {}, ()), Support()
     return Regression(_IDENTITY, location, log_spread, NORMAL_NOISE, support)
 
 
 def line_of(model: LocalModel) -> tuple[float, Floats, float]:
     """The intercept, each parent's slope and the spread."""
-    assert model.regression is not None
-    location, log_spread = model.regression.location, model.regression.log_spread
+    [(_, location, log_spread, *_)] = model.regressions
     slopes = np.array([location.slopes[parent][0] for parent in model.parents])
     return location.intercept[0], slopes, np.exp(log_spread.intercept[0])

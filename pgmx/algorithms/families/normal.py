@@ -13,7 +13,8 @@ from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.families.linear import LEAST_SPREAD, NORMAL_NOISE
-from pgmx.algorithms.local_models.distributions import Conditional, LocalModel, Regression, Warp
+from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.local_models.regressions import Conditional, Regression, Warp
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.marginals import Marginal, normal_scale, power_scale, straight_scale
@@ -129,15 +130,13 @@ class Normal(Family):
         fit.run(location, spread, _design(rows, location), _design(rows, spread), n_steps)
         regression = Regression(
             fit.scale,
-            as_predictor(location.terms, fit.coefficients[None]),
+            as_predictor(location.terms, fit.coefficients[None], fit.covariance[None] * rows.doubt),
             as_predictor(spread.terms, fit.spread_coefficients[None]),
             fit.noise()[0],
             fit.support,
         )
         if not regression.is_gaussian_in([p.index for p in rows.parents if p.is_number]):
-            weakest = max(_WEAK_OF_SPREAD * np.exp(fit.mean(fit.log_spread)), _WEAK_OF_DEVIATION)
             regression = regression._replace(
-                location=as_predictor(location.terms, fit.coefficients[None], weakest),
                 noise=_with_heavy_tails(regression.noise, fit.n_rows),
             )
         return rows.model(regression=regression)
@@ -238,7 +237,7 @@ class Fit:
         precisions, targets = self.location_problem()
         information = gram(design, precisions[0])
         prior = np.maximum(form.precisions, 1e-12 * information.diagonal())
-        covariance = np.linalg.inv(information + np.diag(prior))
+        self.covariance = covariance = np.linalg.inv(information + np.diag(prior))
         self.coefficients = covariance @ (design @ targets[0])
         self.location = self.coefficients @ design
         # A fit is nearer to its own rows than to new ones, the more so the more they pull on it.

@@ -9,7 +9,7 @@ import numpy as np
 
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.normal import Fit, Normal, scale_of
-from pgmx.algorithms.local_models.distributions import LOG_ROOT_2PI, log_normal_mass
+from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI, log_normal_mass
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.probit import OrderedProbit

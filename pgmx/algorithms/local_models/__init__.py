@@ -1,5 +1,6 @@
 """A node's distribution given its parents, as `families` fits it and a file holds it.
 
-`distributions` has a table or a logit for states, and for a number its point masses and a
-regression. Logits and regressions rest on `predictors`, which add up lines and interpolated tables.
+`distributions` has the `LocalModel`, which is all that inference and EM see: a choice among parts,
+each a constant or one of the `regressions`. Logits and regressions rest on `predictors`, which add
+up functions of the parents, and know how uncertain their coefficients are.
 """

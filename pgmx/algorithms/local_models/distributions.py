@@ -1,32 +1,39 @@
 """The distribution of one variable given its parents.
 
-Every variable is drawn in up to two steps. A *choice* picks a state; for a number it picks one of
-its point masses, or the rest. A *regression* then turns a standard normal draw into that rest.
-Log-densities are in the variable's own units: a probability for a state, a point mass or a whole
-number, and a density otherwise.
+Every variable is a mixture of *parts*, each an increasing map of one standard normal draw. A
+*choice* picks the part. States and point masses are constant parts, and come first; regressions
+follow. Log-densities are in the variable's own units: a probability for a state, a point mass or a
+whole number, and a density otherwise. A number that does not apply is NaN, and is a point mass.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import ndtr, ndtri
 
 from pgmx.algorithms.inference.potentials import choose, log_sum
 from pgmx.algorithms.local_models.predictors import Column, Columns, Predictor
+from pgmx.algorithms.local_models.regressions import (
+    LOG_ROOT_2PI,  # noqa: F401
+    UNSEEN,
+    Conditional,
+    Regression,
+    log_normal_mass,
+)
 from pgmx.algorithms.protocols import Floats
 
 Parents = Sequence[tuple[int, ...]]
-LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 
 
 @dataclass(frozen=True, eq=False)
 class ProbabilityTable:
     parents: tuple[int, ...]
     probabilities: Floats  # [state, state of each parent]
+    totals: Floats | None = None  # [state of each parent]: the rows and the prior behind them
 
     @cached_property
     def _logs(self) -> Floats:
@@ -41,6 +48,15 @@ class ProbabilityTable:
     def log_probability(self, states: np.ndarray, columns: Columns) -> Floats:
         return self._logs[(states, *(columns[parent].values for parent in self.parents))]
 
+    def drawn(self, rng: np.random.Generator) -> "ProbabilityTable":
+        """From a Dirichlet. Its gamma draws are made in logs, since small ones underflow."""
+        if self.totals is None:
+            return self
+        counts = self.probabilities * self.totals + 1e-300
+        logs = np.log(rng.gamma(counts + 1)) - rng.exponential(size=counts.shape) / counts
+        chances = np.exp((logs - logs.max(axis=0)).clip(min=-200))
+        return ProbabilityTable(self.parents, chances / chances.sum(axis=0))
+
 
 class Logit(NamedTuple):
     """A softmax of the predictor's outputs. A single output is the log-odds of the second state."""
@@ -54,6 +70,9 @@ class Logit(NamedTuple):
         logs = self.log_probabilities(columns, states.ndim)
         return np.take_along_axis(logs, states[None], axis=0)[0]
 
+    def drawn(self, rng: np.random.Generator) -> "Logit":
+        return Logit(self.predictor.drawn(rng))
+
 
 def log_softmax(outputs: Floats) -> Floats:
     if len(outputs) == 1:
@@ -62,201 +81,216 @@ def log_softmax(outputs: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Warp:
-    """An increasing map through the points (x, y): straight between them, and beyond the ends."""
-
-    name: str
-    x: Floats
-    y: Floats
-
-    @cached_property
-    def slopes(self) -> Floats:
-        return np.diff(self.y) / np.diff(self.x)
-
-    @property
-    def is_straight(self) -> bool:
-        return len(self.x) == 2
-
-    def __call__(self, x: Floats) -> Floats:
-        return self.with_log_slope(x)[0]
-
-    def with_log_slope(self, x: Floats) -> tuple[Floats, Floats]:
-        piece = 0 if self.is_straight else self.x[1:-1].searchsorted(x)
-        return self.y[piece] + self.slopes[piece] * (x - self.x[piece]), np.log(self.slopes)[piece]
-
-    def inverse(self, y: Floats) -> Floats:
-        piece = 0 if self.is_straight else self.y[1:-1].searchsorted(y)
-        return self.x[piece] + (y - self.y[piece]) / self.slopes[piece]
-
-
-class Support(NamedTuple):
-    """The values that a regression gives. What it would put past a bound goes to that bound."""
-
-    whole: bool
-    lowest: float
-    highest: float
-
-    def interval(self, values: Floats) -> tuple[Floats, Floats]:
-        """The numbers that are rounded to each whole one."""
-        return (
-            np.where(values == self.lowest, -np.inf, values - 0.5),
-            np.where(values == self.highest, np.inf, values + 0.5),
-        )
-
-
-class Regression(NamedTuple):
-    """scale(value) = location + exp(log_spread) * residual, where noise(residual) is normal.
-
-    Whole numbers are rounded from that, as in Kowal and Canale (2020).
-    """
-
-    scale: Warp
-    location: Predictor
-    log_spread: Predictor
-    noise: Warp
-    support: Support
-
-    def given(self, columns: Columns, ndim: int) -> "Conditional":
-        return Conditional(self, self.location(columns, ndim)[0], self.log_spread(columns, ndim)[0])
-
-    def is_gaussian_in(self, hidden: Collection[int]) -> bool:
-        """Whether it is normal, with a mean linear in `hidden` and a spread that ignores them."""
-        curves = self.location.is_nonlinear_in(hidden) or self.log_spread.is_nonlinear_in(hidden)
-        is_normal = self.scale.is_straight and self.noise.is_straight
-        return is_normal and not (curves or self.support.whole)
-
-
-class Conditional(NamedTuple):
-    """A regression, once its parents' values are known."""
-
-    regression: Regression
-    location: Floats
-    log_spread: Floats
-
-    def to_normal(self, values: Floats) -> Floats:
-        residuals = (self.regression.scale(values) - self.location) * np.exp(-self.log_spread)
-        return self.regression.noise(residuals)
-
-    def from_normal(self, normal: Floats) -> Floats:
-        scale, _, _, noise, (whole, lowest, highest) = self.regression
-        values = scale.inverse(self.location + np.exp(self.log_spread) * noise.inverse(normal))
-        return np.clip(np.rint(values) if whole else values, lowest, highest)
-
-    def log_density(self, values: Floats) -> Floats:
-        scale, _, _, noise, support = self.regression
-        if support.whole:
-            return log_normal_mass(*map(self.to_normal, support.interval(values)))
-        scaled, log_slope = scale.with_log_slope(values)
-        normal, log_noise_slope = noise.with_log_slope(
-            (scaled - self.location) * np.exp(-self.log_spread)
-        )
-        return (log_slope - LOG_ROOT_2PI - self.log_spread) + log_noise_slope - 0.5 * normal**2
-
-
-def log_normal_mass(low: Floats, high: Floats) -> Floats:
-    """log P(low < N(0, 1) < high), also far out in a tail."""
-    low, high = np.minimum(low, -high), np.minimum(high, -low)  # the left tail keeps its digits
-    mass = ndtr(high) - ndtr(low)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        logs = np.log(mass)
-        if (far := (mass < 1e-290) & (low < high)).any():
-            upper = log_ndtr(high[far])
-            logs[far] = upper + np.log(-np.expm1(log_ndtr(low[far]) - upper))
-    return logs
-
-
-@dataclass(frozen=True, eq=False)
 class LocalModel:
-    """States have a `choice` alone. A number has `knots`, and a choice if it has point masses."""
+    """States have a `choice` alone. A number has `knots`, and a choice if it has several parts."""
 
     parents: tuple[int, ...]
     choice: ProbabilityTable | Logit | None
-    regression: Regression | None = None
+    regressions: tuple[Regression, ...] = ()
     knots: Floats | None = None
     masses: Floats = field(default_factory=lambda: np.empty(0))
+    stand_in: float | None = None  # what its children read for NaN, which is then the first mass
+
+    @property
+    def regression(self) -> Regression | None:
+        return self.regressions[0] if self.regressions else None
+
+    @cached_property
+    def constants(self) -> np.ndarray:
+        """The value of each constant part."""
+        if self.knots is not None or self.choice is None:
+            return self.masses
+        if isinstance(self.choice, ProbabilityTable):
+            return np.arange(len(self.choice.probabilities))
+        return np.arange(max(len(self.choice.predictor.intercept), 2))
+
+    @property
+    def n_parts(self) -> int:
+        return len(self.constants) + len(self.regressions)
+
+    @property
+    def step(self) -> float:
+        """Between the regressions' values, where those are discrete. Else zero."""
+        return next((r.support.step for r in self.regressions if r.support.is_discrete), 0.0)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it is a number that its parents fix."""
+        return any(regression.is_exact for regression in self.regressions)
+
+    @property
+    def has_posterior(self) -> bool:
+        """Whether `drawn` varies. Files of the first format hold only the estimates."""
+        if self.regressions:
+            return self.is_exact or bool(self.regressions[0].location.uncertainties)
+        if isinstance(self.choice, Logit):
+            return bool(self.choice.predictor.uncertainties)
+        return self.choice is not None and self.choice.totals is not None
+
+    def drawn(self, rng: np.random.Generator) -> "LocalModel":
+        """The same model, with parameters drawn from their approximate posterior."""
+        regressions = tuple(regression.drawn(rng) for regression in self.regressions)
+        return replace(self, choice=self.choice and self.choice.drawn(rng), regressions=regressions)
+
+    def given(self, columns: Columns, ndim: int) -> "Given":
+        return Given(self, columns, ndim)
 
     def log_density(self, values: np.ndarray, columns: Columns) -> Floats:
-        return self._log_density(values, columns, self._given(columns, values.ndim))
-
-    def with_normals(self, values: np.ndarray, columns: Columns) -> tuple[Floats, Floats]:
-        """The log-densities, and the normal draws that give the values, or zero where none does."""
-        given = self._given(columns, values.ndim)
-        logs = self._log_density(values, columns, given)
-        if given is None:
-            return logs, np.zeros((1,) * values.ndim)
-        return logs, given.to_normal(self._rest(values)) * ~np.isin(values, self.masses)
-
-    def _given(self, columns: Columns, ndim: int) -> Conditional | None:
-        return None if self.regression is None else self.regression.given(columns, ndim)
-
-    def _rest(self, values: Floats) -> Floats:
-        is_whole = self.regression is not None and self.regression.support.whole
-        return close_up(values, self.masses) if is_whole else values
-
-    def _log_density(
-        self, values: np.ndarray, columns: Columns, given: Conditional | None
-    ) -> Floats:
         if self.knots is None:
             assert self.choice is not None
             return self.choice.log_probability(values, columns)
-        if self.choice is None:
-            assert given is not None
-            return given.log_density(values)
-        if given is None:  # a value that was never seen counts as the nearest
-            nearest = ((self.masses[1:] + self.masses[:-1]) / 2).searchsorted(values)
-            return self.choice.log_probability(nearest, columns)
-        options = mass_numbers(values, self.masses)
-        of_rest = np.where(options == len(self.masses), given.log_density(self._rest(values)), 0)
-        return self.choice.log_probability(options, columns) + of_rest
+        return self.given(columns, values.ndim).log_density(values)
 
-    def value(
-        self, options: np.ndarray | None, normal: Floats | None, columns: Columns
-    ) -> np.ndarray:
-        """The value that a choice and a standard normal draw lead to."""
-        if self.regression is None or normal is None:
-            assert options is not None
-            return options if self.knots is None else self.masses[options]
-        rest = self.reopen(self.regression.given(columns, normal.ndim).from_normal(normal))
-        if options is None:
-            return rest
-        return np.where(options == len(self.masses), rest, self.masses.take(options, mode="clip"))
-
-    def reopen(self, rest: Floats) -> Floats:
-        """Undo `close_up` on the regression's values."""
-        if self.regression is None or not (self.regression.support.whole and len(self.masses)):
-            return rest
-        return rest + (self.masses - np.arange(len(self.masses))).searchsorted(rest, "right")
+    def mean(self, columns: Columns, ndim: int) -> Floats:
+        return self.given(columns, ndim).mean()
 
     def draw(
         self, columns: Columns, shape: tuple[int, ...], rng: np.random.Generator
     ) -> np.ndarray:
-        options = None
+        given, parts = self.given(columns, len(shape)), np.zeros((1,) * len(shape), np.intp)
         if self.choice is not None:
-            logs = self.choice.log_probabilities(columns, len(shape))
-            options = choose(logs, rng.random(shape))
-        normal = None if self.regression is None else rng.standard_normal(shape)
-        return self.value(options, normal, columns)
+            parts = choose(given.log_weights, rng.random(shape))
+        if not self.regressions:
+            return self.constants[parts]
+        return self.rounded(given.from_normal(rng.standard_normal(shape), parts))
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        """Drawn values on the table's step, however fine that is."""
+        if not self.regressions or not (support := self.regressions[0].support).step:
+            return values
+        on_step = support.rounded(values).clip(support.lowest, support.highest)
+        return np.where(np.isin(values, self.masses), values, on_step)
+
+    def solve(self, parent: int, values: Floats, columns: Columns) -> Floats:
+        """Of an exact model: what a parent that is a number must be, for it to have `values`."""
+        [regression], zero = self.regressions, Column(np.zeros((1,) * values.ndim))
+        others = regression.location({**columns, parent: zero}, values.ndim)[0]
+        return (regression.scale(values) - others) / regression.location.slopes[parent][0]
 
     def column(self, values: np.ndarray) -> Column:
-        return Column(values, self.knots)
+        return Column(values, self.knots, self.stand_in)
 
     def is_gaussian_in(self, hidden: Collection[int]) -> bool:
-        if self.regression is None or self.choice is not None:
-            return False
-        return self.regression.is_gaussian_in(hidden)
+        return self.choice is None and self.regressions[0].is_gaussian_in(hidden)
+
+    def with_normals(self, values: np.ndarray, columns: Columns) -> tuple[Floats, Floats]:
+        given = self.given(columns, values.ndim)
+        logs = given.log_density(values)
+        if not given.conditionals:
+            return logs, np.zeros((1,) * values.ndim)
+        return logs, given.conditionals[0].to_normal(values) * ~np.isin(values, self.masses)
+
+    def value(
+        self, options: np.ndarray | None, normal: Floats | None, columns: Columns
+    ) -> np.ndarray:
+        if normal is None:
+            return self.constants[options]
+        parts = np.zeros((1,) * normal.ndim, int) if options is None else options
+        return self.given(columns, normal.ndim).from_normal(normal, parts)
+
+    def reopen(self, rest: Floats) -> Floats:
+        return rest
+
+
+class Given:
+    """A local model once its parents' values are known. Arrays have `ndim` axes, and broadcast."""
+
+    def __init__(self, model: LocalModel, columns: Columns, ndim: int):
+        self.model, self._columns, self._ndim = model, columns, ndim
+        self.conditionals: list[Conditional] = [r.given(columns, ndim) for r in model.regressions]
+        self._n_constants = len(model.constants)
+
+    @cached_property
+    def log_weights(self) -> Floats:
+        """[part, ...]."""
+        if self.model.choice is None:
+            return np.zeros((1,) * (1 + self._ndim))
+        return self.model.choice.log_probabilities(self._columns, self._ndim)
+
+    def from_normal(self, normal: Floats, parts: np.ndarray) -> np.ndarray:
+        """The value that each part makes of a standard normal draw."""
+        n = self._n_constants
+        values = self.model.constants.take(parts, mode="clip") if n else None
+        for part, own in enumerate(self.conditionals, n):
+            drawn = own.from_normal(normal)
+            values = drawn if values is None else np.where(parts == part, drawn, values)
+        assert values is not None
+        return values
+
+    def to_normal(self, values: np.ndarray, parts: np.ndarray) -> Floats:
+        """The z for which P(X <= value | part) is Phi(z). NaN is below no value."""
+        normal = np.array(-np.inf)
+        if n := self._n_constants:
+            is_below = self.model.constants.take(parts, mode="clip") <= values
+            normal = np.where(is_below, np.inf, -np.inf)
+        for part, own in enumerate(self.conditionals, n):
+            normal = np.where(parts == part, own.normal_below(values), normal)
+        return normal
+
+    def log_density(self, values: np.ndarray) -> Floats:
+        model, n = self.model, self._n_constants
+        if model.choice is None:
+            return self.conditionals[0].log_density(values)
+        if model.knots is None:
+            return model.choice.log_probability(values, self._columns)
+        at = mass_numbers(values, model.masses)
+        if not self.conditionals:  # a value that was never seen says what the nearest would
+            middles = np.nan_to_num((model.masses[1:] + model.masses[:-1]) / 2, nan=-np.inf)
+            nearest = np.where(at < n, at, middles.searchsorted(values))
+            return model.choice.log_probability(nearest, self._columns) + UNSEEN * (at == n)
+        of_rest = reduce(np.logaddexp, self._joint_logs(values))
+        if not n:
+            return of_rest
+        of_masses = np.take_along_axis(self.log_weights, at[None], axis=0)[0]
+        return np.where(at < n, of_masses, of_rest)
+
+    def log_mass(self, low: np.ndarray, high: np.ndarray) -> Floats:
+        """log P(low < X <= high)."""
+        parts = np.arange(self.model.n_parts).reshape(-1, *[1] * self._ndim)
+        masses = log_normal_mass(self.to_normal(low, parts), self.to_normal(high, parts))
+        return log_sum(self.log_weights + masses)
+
+    def mean(self) -> Floats:
+        """Of a number, where it applies."""
+        first = int(self.model.stand_in is not None)
+        means = [*self.model.constants, *(own.mean() for own in self.conditionals)][first:]
+        weights = np.exp(self.log_weights[first:] - log_sum(self.log_weights[first:]))
+        return np.asarray(sum(weight * mean for weight, mean in zip(weights, means, strict=True)))
+
+    def variates(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, np.ndarray]:
+        """Normal draws and parts that `from_normal` takes to these numbers, drawn given them."""
+        n, parts = self._n_constants, mass_numbers(values, self.model.masses)
+        if len(self.conditionals) > 1:
+            logs = np.array(np.broadcast_arrays(*self._joint_logs(values)))
+            parts = np.where(parts < n, parts, n + choose(logs, rng.random(logs.shape[1:])))
+        normal = rng.standard_normal(parts.shape)
+        for part, own in enumerate(self.conditionals, n):
+            if own.regression.support.is_discrete:
+                low, high = (end.clip(-8, 8) for end in own.normal_cell(values))
+                level = ndtr(low) + rng.random(low.shape) * (ndtr(high) - ndtr(low))
+                normal = np.where(parts == part, ndtri(level).clip(low, high), normal)
+            else:
+                normal = np.where(parts == part, own.to_normal(values), normal)
+        return normal, parts
+
+    def _joint_logs(self, values: Floats) -> list[Floats]:
+        """Of each regression and these values."""
+        if self.model.stand_in is not None:
+            values = np.nan_to_num(values, nan=self.model.stand_in)
+        pairs = zip(self.log_weights[self._n_constants :], self.conditionals, strict=True)
+        return [log_weight + own.log_density(values) for log_weight, own in pairs]
 
 
 def mass_numbers(values: Floats, masses: Floats) -> np.ndarray:
     """Which point mass each value is, or their number if it is none."""
     options = np.full(values.shape, len(masses))
     for option, mass in enumerate(masses):
-        options[values == mass] = option
+        options[np.isnan(values) if np.isnan(mass) else values == mass] = option
     return options
 
 
 def close_up(values: Floats, masses: Floats) -> Floats:
-    """Whole numbers renumbered without the point masses, so that no value can arise twice."""
-    return values - masses.searchsorted(values)
+    return values
 
 
 def as_graph(parents: Parents) -> nx.DiGraph:

@@ -1,11 +1,12 @@
-"""Functions of a node's parents: a sum of straight lines and of interpolated tables.
+"""Functions of a node's parents: a sum of straight lines, interpolated tables and other terms.
 
 A curve is a table over one parent's knots, and an interaction is a table over several parents'
 knots or states. Arrays of values broadcast, so a parent that is the same in many samples is looked
 up once.
 """
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
@@ -15,6 +16,9 @@ import numpy as np
 
 from pgmx.algorithms.protocols import Floats
 
+# A product of bases with a larger table than this is worked out for each row instead.
+_MOST_LOOKUP_CELLS = 5_000
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -22,13 +26,20 @@ class Column:
 
     values: np.ndarray
     knots: Floats | None = None
+    stand_in: float | None = None  # where the knots have a cell that does not apply, which is NaN
+
+    @cached_property
+    def numbers(self) -> Floats:
+        if self.stand_in is None:
+            return self.values
+        return np.where(np.isnan(self.values), self.stand_in, self.values)
 
     @cached_property
     def corners(self) -> list[tuple[np.ndarray, Any]]:
         """The knots on either side of each value, and their weights. Past the ends it is flat."""
         if self.knots is None:
             return [(self.values, None)]
-        position = np.interp(self.values, self.knots, np.arange(len(self.knots)))
+        position = np.interp(self.numbers, self.knots, np.arange(len(self.knots)))
         below = np.minimum(position.astype(np.intp), len(self.knots) - 2)
         fraction = position - below
         return [(below, 1 - fraction), (below + 1, fraction)]
@@ -40,6 +51,7 @@ Columns = Mapping[int, Column]
 class Lookup(NamedTuple):
     parents: tuple[int, ...]
     values: Floats  # [output, knot or state of each parent]
+    errors: Floats | None = None  # the standard error of each value, if they are independent
 
     def __call__(self, columns: Columns) -> Floats:
         flat, total = self.values.reshape(len(self.values), -1), None
@@ -56,17 +68,157 @@ class Lookup(NamedTuple):
         return total
 
 
+class Basis(NamedTuple):
+    """Functions of one parent, as their values [function, knot or state].
+
+    A `line` (mean, deviation) and a `wave` (origin, radians for each unit) are exact instead.
+    """
+
+    parent: int
+    values: Floats
+    line: tuple[float, float] | None = None
+    wave: tuple[float, float] | None = None
+
+    def __call__(self, columns: Columns) -> Floats:
+        if self.line:
+            return (columns[self.parent].numbers[None] - self.line[0]) / self.line[1]
+        if self.wave:
+            angles = (columns[self.parent].numbers - self.wave[0]) * self.wave[1]
+            return np.array([np.cos(angles), np.sin(angles)])
+        return Lookup((self.parent,), self.values)(columns)
+
+
+class Term(NamedTuple):
+    """All products of one function from each basis. Without bases, it is the intercept."""
+
+    bases: tuple[Basis, ...]
+    cost: float = 0.0  # nats that it must gain to be chosen; minus infinity if it is always kept
+    is_matched: bool = False  # only the products of the first functions, the second ones, ...
+
+    @property
+    def size(self) -> int:
+        sizes = [len(basis.values) for basis in self.bases]
+        return sizes[0] if self.is_matched else math.prod(sizes)
+
+    @property
+    def parents(self) -> tuple[int, ...]:
+        return tuple(basis.parent for basis in self.bases)
+
+    def product(self, factors: Sequence[Floats]) -> Floats:
+        """[function, ...], from the values of its bases."""
+        if self.is_matched:
+            return reduce(np.multiply, sorted(factors, key=np.size))
+        total = factors[0]
+        for factor in factors[1:]:
+            total = total[:, None] * factor
+            total = total.reshape(-1, *total.shape[2:])
+        return total
+
+
+class Expansion(NamedTuple):
+    """A term that no small table holds."""
+
+    term: Term
+    coefficients: Floats  # [output, function]
+
+    def __call__(self, columns: Columns) -> Floats:
+        functions = self.term.product([basis(columns) for basis in self.term.bases])
+        return np.tensordot(self.coefficients, functions, 1)
+
+
+class Uncertainty(NamedTuple):
+    """The normal errors of some terms' coefficients, by Laplace's approximation.
+
+    Each index has errors of its own. It is one output, or with `loadings` moves them all.
+    """
+
+    terms: tuple[Term, ...]
+    roots: Floats  # [index, function, function]: R, for the covariance R R'
+    loadings: Floats | None = None  # [output, index]
+
+    def draw(self, rng: np.random.Generator) -> "Predictor":
+        errors = (self.roots @ rng.standard_normal((*self.roots.shape[:2], 1)))[..., 0]
+        return as_predictor(self.terms, errors if self.loadings is None else self.loadings @ errors)
+
+
 class Predictor(NamedTuple):
     intercept: Floats  # [output]
     slopes: Mapping[int, Floats]
     lookups: tuple[Lookup, ...]
+    expansions: tuple[Expansion, ...] = ()
+    uncertainties: tuple[Uncertainty, ...] = ()  # independent of each other
 
     def __call__(self, columns: Columns, ndim: int) -> Floats:
         """[output, ...], where the columns have `ndim` axes."""
         parts = [self.intercept.reshape(-1, *[1] * ndim)]
-        parts += [np.multiply.outer(slope, columns[p].values) for p, slope in self.slopes.items()]
-        parts += [lookup(columns) for lookup in self.lookups]
+        parts += [np.multiply.outer(slope, columns[p].numbers) for p, slope in self.slopes.items()]
+        parts += [part(columns) for part in (*self.lookups, *self.expansions)]
         return reduce(np.add, sorted(parts, key=np.size))
 
     def is_nonlinear_in(self, variables: Collection[int]) -> bool:
-        return any(parent in variables for lookup in self.lookups for parent in lookup.parents)
+        parts = [*self.lookups, *(expansion.term for expansion in self.expansions)]
+        return any(parent in variables for part in parts for parent in part.parents)
+
+    def plus(self, other: "Predictor") -> "Predictor":
+        slopes = {
+            parent: self.slopes.get(parent, 0) + other.slopes.get(parent, 0)
+            for parent in {**self.slopes, **other.slopes}
+        }
+        lookups = {lookup.parents: lookup for lookup in self.lookups}
+        for new in other.lookups:
+            if old := lookups.get(new.parents):
+                errors = new.errors if old.errors is None else old.errors
+                new = Lookup(new.parents, old.values + new.values, errors)
+            lookups[new.parents] = new
+        return Predictor(
+            self.intercept + other.intercept,
+            slopes,
+            tuple(lookups.values()),
+            self.expansions + other.expansions,
+            self.uncertainties + other.uncertainties,
+        )
+
+    def drawn(self, rng: np.random.Generator) -> "Predictor":
+        lookups = tuple(
+            Lookup(parents, values if errors is None else rng.normal(values, errors))
+            for parents, values, errors in self.lookups
+        )
+        centre = self._replace(lookups=lookups, uncertainties=())
+        return reduce(Predictor.plus, (own.draw(rng) for own in self.uncertainties), centre)
+
+
+def spans(terms: Sequence[Term]) -> list[slice]:
+    """Where each term's functions are among all."""
+    ends = np.cumsum([term.size for term in terms]).tolist()
+    return [slice(end - term.size, end) for term, end in zip(terms, ends, strict=True)]
+
+
+def as_predictor(terms: Sequence[Term], coefficients: Floats) -> Predictor:
+    """From coefficients [output, function]. Terms on the same parents merge into one table."""
+    total = Predictor(np.zeros(len(coefficients)), {}, ())
+    for term, span in zip(terms, spans(terms), strict=True):
+        total = total.plus(_of_term(term, coefficients[:, span]))
+    return total
+
+
+def _of_term(term: Term, coefficients: Floats) -> Predictor:
+    bases, zeros = term.bases, np.zeros(len(coefficients))
+    if not bases:
+        return Predictor(coefficients[:, 0], {}, ())
+    if len(bases) == 1 and (line := bases[0].line):
+        slope = coefficients[:, 0] / line[1]
+        return Predictor(-slope * line[0], {bases[0].parent: slope}, ())
+    n_cells = math.prod(basis.values.shape[1] for basis in bases)
+    if any(b.line or b.wave for b in bases) or (len(bases) > 1 and n_cells > _MOST_LOOKUP_CELLS):
+        return Predictor(zeros, {}, (), (Expansion(term, coefficients),))
+    if term.is_matched:
+        values = coefficients
+        for basis in bases[:-1]:
+            values = np.einsum("o...f,fk->o...kf", values, basis.values)
+        values = values @ bases[-1].values
+    else:
+        values = coefficients.reshape(-1, *(len(basis.values) for basis in bases))
+        for basis in bases:
+            values = np.tensordot(values, basis.values, axes=(1, 0))
+    values = np.ascontiguousarray(values.transpose(0, *(np.argsort(term.parents) + 1)))
+    return Predictor(zeros, {}, (Lookup(tuple(sorted(term.parents)), values),))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pgmx.algorithms.local_models.distributions import Warp
+from pgmx.algorithms.local_models.regressions import Warp
 from pgmx.algorithms.protocols import Floats
 
 # Of a stored curve or scale. More follow it more closely, and make larger files.

@@ -10,13 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.local_models.predictors import Term, spans
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.logit import gram
-from pgmx.algorithms.regression.terms import Bases, Term, spans
+from pgmx.algorithms.regression.terms import Bases
 
 INTERCEPT = Term(())
 # The prior variances that a term may take, three to a decade.
 _VARIANCES = np.logspace(-5, 3, 25)
+# Of a term that is always kept, over all its functions: less would shrink a weak effect away.
+_LEAST_KEPT_VARIANCE = 0.25
 # Over all candidates. A term seldom starts to pay after that.
 _MOST_PASSES = 3
 # Pairs grow as the square of the parents, so only the strongest are offered curves and products.
@@ -59,6 +62,8 @@ def select(
         free = strengths.ravel() > 1e-9 * ceilings[term]
         widening = 1 + _VARIANCES[:, None] * strengths.ravel()[free]
         gains = (_VARIANCES[:, None] * along[free] ** 2 / widening - np.log(widening)).sum(axis=1)
+        if terms[term].cost == -np.inf:
+            gains[_VARIANCES * terms[term].size < _LEAST_KEPT_VARIANCE] = -np.inf
         return gains.max() / 2 - terms[term].cost, _VARIANCES[gains.argmax()]
 
     def add(term: int, variance: float) -> None:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.local_models.predictors import Column, Columns, Lookup, Predictor
+from pgmx.algorithms.local_models import predictors
+from pgmx.algorithms.local_models.predictors import Basis, Column, Predictor, Term, Uncertainty
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal, normal_scale, power_scale
 
@@ -23,31 +22,7 @@ _COSTS: dict[str, float] = {"line": 0, "states": 0, "log": 1, "root": 1, "jump":
 _COSTS |= {"square": 3, "curve": 2.5, "detail": 2.5, "product": 3.5}
 
 
-class Basis(NamedTuple):
-    """Functions of one parent, as their values [function, knot or state]."""
-
-    parent: int
-    values: Floats
-    line: tuple[float, float] | None = None  # mean and deviation, if it goes on past the knots
-
-    def __call__(self, columns: Columns) -> Floats:
-        if self.line is None:
-            return Lookup((self.parent,), self.values)(columns)
-        return (columns[self.parent].values[None] - self.line[0]) / self.line[1]
-
-
 Bases = Mapping[str, Basis]
-
-
-class Term(NamedTuple):
-    """All products of one function from each basis. Their coefficients share a normal prior."""
-
-    bases: tuple[Basis, ...]
-    cost: float = 0.0
-
-    @property
-    def size(self) -> int:
-        return math.prod(len(basis.values) for basis in self.bases)
 
 
 def state_bases(parent: int, weights: Floats, ordered: bool) -> Bases:
@@ -126,56 +101,33 @@ def design(terms: Sequence[Term], columns: Mapping[int, Column], n_rows: int) ->
     distinct = {id(basis): basis for term in terms for basis in term.bases}
     values = {key: basis(columns) for key, basis in distinct.items()}
 
-    def times(first: Floats, second: Floats) -> Floats:
-        return (first[:, None] * second).reshape(-1, n_rows)
-
+    ones = np.ones((1, n_rows))
     return np.concatenate(
-        [
-            reduce(times, [values[id(basis)] for basis in term.bases] or [np.ones((1, n_rows))])
-            for term in terms
-        ]
+        [term.product([values[id(basis)] for basis in term.bases] or [ones]) for term in terms]
     )
 
 
-def spans(terms: Sequence[Term]) -> list[slice]:
-    """Where each term's functions are in the design."""
-    ends = np.cumsum([term.size for term in terms]).tolist()
-    return [slice(end - term.size, end) for term, end in zip(terms, ends, strict=True)]
+def as_predictor(
+    terms: Sequence[Term],
+    coefficients: Floats,
+    covariances: Floats | None = None,
+    loadings: Floats | None = None,
+) -> Predictor:
+    """From coefficients [index, function] and their covariances [index, function, function].
 
-
-def as_predictor(terms: Sequence[Term], coefficients: Floats, weakest: float = 0) -> Predictor:
-    """From coefficients [output, function]. Terms on the same parents merge into one table.
-
-    A line goes on past the knots unless it is weaker than `weakest`, or its curve runs against it.
+    Each index is an output, unless `loadings` [output, index] make the outputs of them.
     """
-    intercept, lines, slopes = np.zeros(len(coefficients)), [], {}
-    tables: dict[tuple[int, ...], Floats] = {}
-    for (bases, _), span in zip(terms, spans(terms), strict=True):
-        values = coefficients[:, span].reshape(-1, *(len(basis.values) for basis in bases))
-        if not bases:
-            intercept += values
-        elif bases[0].line:
-            lines.append((bases[0], values))
-        else:
-            for basis in bases:
-                values = np.tensordot(values, basis.values, axes=(1, 0))
-            parents = np.array([basis.parent for basis in bases])
-            key = tuple(np.sort(parents).tolist())
-            tables[key] = tables.get(key, 0) + values.transpose(0, *(parents.argsort() + 1))
-    for (parent, at_knots, moments), values in lines:
-        straight = values * at_knots
-        curve = straight + tables.get((parent,), 0)
-        if np.abs(values).max() < weakest or _runs_against(curve, straight):
-            tables[parent,] = curve
-        elif moments:
-            slopes[parent] = values[:, 0] / moments[1]
-            intercept -= slopes[parent] * moments[0]
-    lookups = (Lookup(key, np.ascontiguousarray(values)) for key, values in tables.items())
-    return Predictor(intercept, slopes, tuple(lookups))
+    outputs = coefficients if loadings is None else loadings @ coefficients
+    predictor = predictors.as_predictor(terms, outputs)
+    if covariances is None:
+        return predictor
+    variances, axes = np.linalg.eigh(covariances)
+    roots = axes * np.sqrt(variances.clip(min=0))[:, None]
+    return predictor._replace(uncertainties=(Uncertainty(tuple(terms), roots, loadings),))
 
 
-def _runs_against(curve: Floats, line: Floats) -> bool:
-    """Whether one rises and the other falls over the first or the last quarter of the knots."""
-    n = max(line.shape[1] // 4, 1)
-    rises = [values[:, [n, -1]] - values[:, [0, -1 - n]] for values in (curve, line)]
-    return bool((rises[0] * rises[1] < 0).any())
+def main_terms(parents: Sequence[Bases]) -> list[Term]:
+    """A term for each parent that `select` always keeps, so that every edge is in the fit."""
+    return [
+        Term((own.get("states") or own.get("log") or own["line"],), -math.inf) for own in parents
+    ]

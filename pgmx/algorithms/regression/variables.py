@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from pgmx.algorithms.local_models.distributions import Support, close_up
 from pgmx.algorithms.local_models.predictors import Column
+from pgmx.algorithms.local_models.regressions import Support, close_up
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import N_KNOTS, Marginal
 from pgmx.algorithms.regression.terms import Bases, number_bases, state_bases
@@ -61,7 +61,11 @@ class Variable:
         support = _support(self._natural, self.masses)
         if not support.whole:
             return support
-        return Support(True, *close_up(np.array(support[1:]), self.masses).tolist())
+        return Support(True, *close_up(np.array([*support][1:]), self.masses, 1).tolist(), 1.0)
+
+    @property
+    def open_support(self) -> Support:
+        return _support(self._natural, self.masses)
 
     @cached_property
     def n_options(self) -> int:
@@ -129,4 +133,4 @@ def _support(marginal: Marginal, masses: Floats) -> Support:
     highest = np.inf
     if values[0] >= 0 and (0.97 <= values[-1] <= 1 or values[-1] == 100):  # a share or a percentage
         highest = np.ceil(values[-1])
-    return Support(whole, lowest, rest.values[-1] if is_bound[-1] else highest)
+    return Support(whole, lowest, rest.values[-1] if is_bound[-1] else highest, 1.0 * whole)

@@ -28,7 +28,7 @@ def describe(
     }
     if regression is None:
         return row | dict.fromkeys(("scale", "location", "spread", "noise"), "")
-    scale, location, log_spread, noise, support = regression
+    scale, location, log_spread, noise, support, *_ = regression
     location = _with_lines(location, models)
     if scale.is_straight:  # in the variable's own units
         unit = 1 / scale.slopes[0]
@@ -49,7 +49,7 @@ def _with_lines(predictor: Predictor, models: Sequence[LocalModel]) -> Predictor
     """A curve that is straight wherever there was data reads better as a slope."""
     intercept, slopes, lookups = predictor.intercept, dict(predictor.slopes), []
     for lookup in predictor.lookups:
-        [parent, *others], values = lookup
+        [parent, *others], values, _ = lookup
         if not others and (knots := models[parent].knots) is not None:
             steps = np.diff(values) / np.diff(knots)
             if np.allclose(steps, steps[:, :1], rtol=1e-4, atol=0):
@@ -66,7 +66,7 @@ def _formula(predictor: Predictor, fields: Sequence[Field], with_intercept: bool
     parts = [f"{predictor.intercept[0]:.4g}" if is_single else "intercepts"][:with_intercept]
     for parent, slope in predictor.slopes.items():
         parts.append(f"{slope[0]:.4g} * " * is_single + str(fields[parent].name))
-    for parents, _ in predictor.lookups:
+    for parents, *_ in predictor.lookups:
         kind = "effect" if fields[parents[0]].states else "curve"
         names = ", ".join(str(fields[parent].name) for parent in parents)
         parts.append(f"{'interaction' if len(parents) > 1 else kind}({names})")

@@ -14,12 +14,17 @@ from pgmx.algorithms.local_models.distributions import (
     LocalModel,
     Logit,
     ProbabilityTable,
-    Regression,
-    Support,
-    Warp,
     as_graph,
 )
-from pgmx.algorithms.local_models.predictors import Lookup, Predictor
+from pgmx.algorithms.local_models.predictors import (
+    Basis,
+    Expansion,
+    Lookup,
+    Predictor,
+    Term,
+    Uncertainty,
+)
+from pgmx.algorithms.local_models.regressions import Anchor, Regression, Support, Warp
 from pgmx.data.fields import Field
 from pgmx.data.schema import from_plain, to_plain
 from pgmx.models._json import Format, as_list
@@ -44,9 +49,10 @@ def to_document(
             **to_plain(field),
             "parents": list(model.parents),
             "knots": None if model.knots is None else model.knots.tolist(),
-            "point_masses": model.masses.tolist(),
+            "point_masses": model.masses[~np.isnan(model.masses)].tolist(),
+            "stand_in": model.stand_in,
             "choice": _write_choice(model.choice),
-            "regression": model.regression and _write_regression(model.regression),
+            "regressions": list(map(_write_regression, model.regressions)),
         }
         for field, model in zip(fields, models, strict=True)
     ]
@@ -55,19 +61,25 @@ def to_document(
 
 def _write_choice(choice: ProbabilityTable | Logit | None) -> Document | None:
     if isinstance(choice, ProbabilityTable):
-        return {"parents": list(choice.parents), "table": choice.probabilities.tolist()}
+        table, totals = choice.probabilities.tolist(), _listed(choice.totals)
+        return {"parents": list(choice.parents), "table": table, "totals": totals}
     return choice and {"logit": _write_predictor(choice.predictor)}
 
 
 def _write_regression(regression: Regression) -> Document:
-    scale, location, log_spread, noise, (whole, *bounds) = regression
+    scale, location, log_spread, noise, support, anchor, widening, is_exact = regression
+    bounds = support.lowest, support.highest
     return {
         "scale": {"name": scale.name, "x": scale.x.tolist(), "y": scale.y.tolist()},
         "location": _write_predictor(location),
         "log_spread": _write_predictor(log_spread),
         "noise": {"name": noise.name, "x": noise.x.tolist(), "y": noise.y.tolist()},
-        "whole": whole,
+        "discrete": support.is_discrete,
         "bounds": [float(bound) if np.isfinite(bound) else None for bound in bounds],
+        "grid": [float(support.step), float(support.origin)],
+        "anchor": anchor and list(anchor),
+        "widening": widening and _write_predictor(widening),
+        "exact": is_exact,
     }
 
 
@@ -75,8 +87,28 @@ def _write_predictor(predictor: Predictor) -> Document:
     return {
         "intercept": predictor.intercept.tolist(),
         "slopes": [[parent, slope.tolist()] for parent, slope in predictor.slopes.items()],
-        "lookups": [[list(parents), values.tolist()] for parents, values in predictor.lookups],
+        "lookups": [
+            [list(parents), values.tolist(), _listed(errors)]
+            for parents, values, errors in predictor.lookups
+        ],
+        "expansions": [[_write_term(term), own.tolist()] for term, own in predictor.expansions],
+        "uncertainties": [
+            [list(map(_write_term, terms)), roots.tolist(), _listed(loadings)]
+            for terms, roots, loadings in predictor.uncertainties
+        ],
     }
+
+
+def _write_term(term: Term) -> Document:
+    bases = [
+        [parent, values.tolist(), _listed(line), _listed(wave)]
+        for parent, values, line, wave in term.bases
+    ]
+    return {"bases": bases, "matched": term.is_matched}
+
+
+def _listed(values: Any) -> Any:
+    return None if values is None else np.asarray(values).tolist()
 
 
 def from_document(
@@ -126,17 +158,36 @@ class _Reader:
         self.stored, self.parents = stored, _numbers(stored["parents"], range(len(fields)))
         self.numbers = {p: len(knots[p]) for p in self.parents if knots[p] is not None}
         self.states = {p: len(states) for p in self.parents if (states := fields[p].states)}
+        self.sizes = self.states | {p: size for p, size in self.numbers.items() if size > 1}
 
     def model(self, field: Field, knots: np.ndarray | None) -> LocalModel:
         masses, choice = _increasing(self.stored["point_masses"], 0), self.stored["choice"]
-        regression = self.stored["regression"]
-        regression = None if regression is None else self.regression(regression)
-        n_options = len(masses) + (regression is not None)
-        _require((n_options == 0) == bool(field.states), "the kind of model")
+        if "regressions" in self.stored:
+            regressions = tuple(map(self.regression, as_list(self.stored["regressions"])))
+        else:
+            regressions = self.first_format(masses)
+        if (stand_in := self.stored.get("stand_in")) is not None:
+            stand_in, masses = float(_array(stand_in, ())), np.append(np.nan, masses)
+        n_parts = len(masses) + len(regressions)
+        _require((n_parts == 0) == bool(field.states), "the kind of model")
         if choice is not None:
-            choice = self.choice(choice, len(field.states or ()) or n_options)
-        _require((choice is None) == (n_options == 1 and regression is not None), "the choice")
-        return LocalModel(self.parents, choice, regression, knots, masses)
+            choice = self.choice(choice, len(field.states or ()) or n_parts)
+        _require((choice is None) == (n_parts == len(regressions) == 1), "the choice")
+        return LocalModel(self.parents, choice, regressions, knots, masses, stand_in)
+
+    def first_format(self, masses: np.ndarray) -> tuple[Regression, ...]:
+        """It had one regression at most, of whole numbers renumbered without the point masses."""
+        if (old := self.stored["regression"]) is None:
+            return ()
+        regression = self.regression(
+            {**old, "discrete": old["whole"], "grid": [1 * old["whole"], 0]}
+        )
+        if not (support := regression.support).is_discrete:
+            return (regression,)
+        bounds = np.array([support.lowest, support.highest])
+        bounds += (masses - np.arange(len(masses))).searchsorted(bounds, "right")
+        scale, support = regression.scale.with_holes(masses, 1), Support(True, *bounds, 1.0)
+        return (regression._replace(scale=scale, support=support),)
 
     def choice(self, stored: Document, n_options: int) -> ProbabilityTable | Logit:
         if "logit" in stored:
@@ -145,37 +196,87 @@ class _Reader:
         parents = _numbers(stored["parents"], self.states)
         table = _array(stored["table"], (n_options, *(self.states[p] for p in parents)))
         _require(table.min() > 0 and np.allclose(table.sum(axis=0), 1), "a table's probabilities")
-        return ProbabilityTable(parents, table)
+        return ProbabilityTable(parents, table, _sizes(stored.get("totals"), table.shape[1:]))
 
     def regression(self, stored: Document) -> Regression:
         low, high = as_list(stored["bounds"])
         low = -np.inf if low is None else float(_array(low, ()))
         high = np.inf if high is None else float(_array(high, ()))
-        _require(low <= high and isinstance(stored["whole"], bool), "the support")
+        is_discrete, is_exact = _flags(stored["discrete"], stored.get("exact", False))
+        step, origin = _array(stored["grid"], (2,)).tolist()
+        _require(low <= high and (step > 0 if is_discrete else step >= 0), "the support")
+        if anchor := stored.get("anchor"):
+            parent, is_upper, is_ratio = as_list(anchor)
+            anchor = Anchor(*_numbers([parent], self.numbers), *_flags(is_upper, is_ratio))
+        widening = stored.get("widening")
         return Regression(
-            _read_warp(stored["scale"]),
+            _read_warp(stored["scale"], has_holes=is_discrete),
             self.predictor(stored["location"], 1),
             self.predictor(stored["log_spread"], 1),
             _read_warp(stored["noise"]),
-            Support(stored["whole"], low, high),
+            Support(is_discrete, low, high, step, origin),
+            anchor or None,
+            None if widening is None else self.predictor(widening, 1),
+            is_exact,
         )
 
     def predictor(self, stored: Document, n_outputs: int) -> Predictor:
         slopes = {p: _array(slope, (n_outputs,)) for p, slope in as_list(stored["slopes"])}
         _numbers(list(slopes), self.numbers)
-        sizes = self.states | {p: size for p, size in self.numbers.items() if size > 1}
-        lookups = []
-        for parents, values in as_list(stored["lookups"]):
-            _require(bool(parents := _numbers(parents, sizes)), "a lookup")
-            shape = (n_outputs, *(sizes[parent] for parent in parents))
-            lookups.append(Lookup(parents, _array(values, shape)))
-        return Predictor(_array(stored["intercept"], (n_outputs,)), slopes, tuple(lookups))
+        lookups, expansions, uncertainties = [], [], []
+        for parents, values, *errors in as_list(stored["lookups"]):
+            _require(bool(parents := _numbers(parents, self.sizes)), "a lookup")
+            shape = (n_outputs, *(self.sizes[parent] for parent in parents))
+            lookups.append(
+                Lookup(parents, _array(values, shape), *(_sizes(e, shape) for e in errors))
+            )
+        for term, coefficients in as_list(stored.get("expansions", [])):
+            _require((term := self.term(term)).bases, "a term")
+            expansions.append(Expansion(term, _array(coefficients, (n_outputs, term.size))))
+        for terms, roots, loadings in as_list(stored.get("uncertainties", [])):
+            terms, n_indices = tuple(map(self.term, as_list(terms))), n_outputs
+            if loadings is not None:
+                loadings = _array(loadings, (n_outputs, n_indices := len(as_list(roots))))
+            size = sum(term.size for term in terms)
+            uncertainties.append(
+                Uncertainty(terms, _array(roots, (n_indices, size, size)), loadings)
+            )
+        intercept = _array(stored["intercept"], (n_outputs,))
+        return Predictor(intercept, slopes, *map(tuple, (lookups, expansions, uncertainties)))
+
+    def term(self, stored: Document) -> Term:
+        bases = []
+        for parent, values, *exact in as_list(stored["bases"]):
+            line, wave = (None if own is None else tuple(_array(own, (2,))) for own in exact)
+            _numbers([parent], self.numbers if line or wave else self.sizes)
+            _require(not line or line[1] > 0, "a line")
+            n_functions = 1 if line else 2 if wave else len(as_list(values))
+            values = _array(values, (n_functions, self.sizes[parent]))
+            bases.append(Basis(parent, values, line, wave))
+        [is_matched] = _flags(stored["matched"])
+        _require(not is_matched or len({len(basis.values) for basis in bases}) == 1, "a term")
+        return Term(tuple(bases), is_matched=is_matched)
 
 
-def _read_warp(stored: Document) -> Warp:
-    x, y = _increasing(stored["x"], 2), _increasing(stored["y"], 2)
-    _require(len(x) == len(y) and isinstance(stored["name"], str), "a scale")
+def _read_warp(stored: Document, has_holes: bool = False) -> Warp:
+    x = _increasing(stored["x"], 2)
+    y = _array(stored["y"], x.shape)
+    rises = np.diff(y)
+    are_rising = rises.min() >= 0 and (rises[[0, -1]] if has_holes else rises).all()
+    _require(are_rising and isinstance(stored["name"], str), "a scale")
     return Warp(stored["name"], x, y)
+
+
+def _flags(*stored: Any) -> tuple[bool, ...]:
+    _require(all(isinstance(flag, bool) for flag in stored), "a true or false")
+    return stored
+
+
+def _sizes(stored: Any, shape: tuple[int, ...]) -> np.ndarray | None:
+    if stored is None:
+        return None
+    _require(((values := _array(stored, shape)) >= 0).all(), "an array's signs")
+    return values
 
 
 def _numbers(stored: Any, allowed: Any) -> tuple[int, ...]:
