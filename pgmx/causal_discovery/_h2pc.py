@@ -37,6 +37,8 @@ class H2PC(Stored, BaseCausalDiscovery):
         As in pgmpy, the default is the equivalence class.
     state_names, discrete, continuous, n_bins, counts, weights, interventions
         As for `pgmx.estimators.H2PC`.
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     Attributes
     ----------
@@ -82,6 +84,9 @@ class H2PC(Stored, BaseCausalDiscovery):
         weights: Any = None,
         interventions: pd.DataFrame | None = None,
         effort: int = 1,
+        groups: Any = None,
+        time: Any = None,
+        independent: bool = False,
     ):
         self.ci_test = ci_test
         self.scoring_method = scoring_method
@@ -104,6 +109,9 @@ class H2PC(Stored, BaseCausalDiscovery):
         self.weights = weights
         self.interventions = interventions
         self.effort = effort
+        self.groups = groups
+        self.time = time
+        self.independent = independent
 
     def _restore(self, state: dict[str, Any]) -> None:
         H2PC.__init__(self)  # for the arguments that an older release lacked
@@ -122,6 +130,8 @@ class H2PC(Stored, BaseCausalDiscovery):
         counts: Any = None,
         weights: Any = None,
         interventions: pd.DataFrame | None = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> "H2PC":
         """Learn the graph of `X`.
 
@@ -129,7 +139,7 @@ class H2PC(Stored, BaseCausalDiscovery):
         ----------
         X : DataFrame or array
         y : ignored
-        counts, weights, interventions : optional
+        counts, weights, interventions, groups, time : optional
             For these rows, in place of the constructor's.
 
         Returns
@@ -146,6 +156,7 @@ class H2PC(Stored, BaseCausalDiscovery):
         # pgmpy's own check reads every cell in Python, and refuses missing ones.
         X = _as_frame(X)
         of_rows = {"counts": counts, "weights": weights, "interventions": interventions}
+        of_rows |= {"groups": groups, "time": time}
         options = self.get_params(deep=False) | {k: v for k, v in of_rows.items() if v is not None}
         learner = estimators.H2PC(X, **{name: options.pop(name) for name in TABLE_ARGUMENTS})
         self.causal_graph_ = learner.estimate(**options)
