@@ -6,19 +6,21 @@ their states hold the cut points.
 """
 
 from collections.abc import Hashable
-from copy import deepcopy
 from typing import Any
 from zlib import crc32
 
 import networkx as nx
 from pgmpy.models import DiscreteBayesianNetwork
 
+from pgmx.models._arrows import NO_ARROWS, Arrows, Edge, marked_edges
+from pgmx.models.mixed import attributes
+
 _PREFIX = "pgmx_marks_"
 _NAMELESS_FORMATS = ("net", "uai", "xdsl")
 
 
 class MarkedNetwork(DiscreteBayesianNetwork):
-    """A network whose `graph` attributes, such as bin edges, survive `copy`.
+    """A network whose attributes, such as bin edges and unsettled arrows, survive `copy`.
 
     Users' pickles name this class, so it must stay importable from here.
     """
@@ -28,6 +30,8 @@ class MarkedNetwork(DiscreteBayesianNetwork):
         words = [] if is_exact(self) else ["approximate"]
         if inputs := conditioned_on(self):
             words += ["conditional", *map(_digest, inputs)]
+        if edges := marked_edges(self):
+            words += ["unsettled", *sorted(map(_edge_digest, edges))]
         own = str(self.graph.get("name", ""))
         if not words or _PREFIX in own:
             return own
@@ -39,7 +43,8 @@ class MarkedNetwork(DiscreteBayesianNetwork):
 
     def copy(self) -> DiscreteBayesianNetwork:
         copied = super().copy()
-        copied.__class__, copied.graph = type(self), deepcopy(self.graph)
+        copied.__class__ = type(self)
+        attributes.copy(self, copied)
         return copied
 
     def save(self, filename: str, filetype: str = "bif") -> None:
@@ -65,6 +70,19 @@ def conditioned_on(model: nx.Graph) -> list[Any]:
 def is_exact(model: nx.Graph) -> bool:
     """False for the export of a distribution that had to be approximated."""
     return bool(model.graph.get("is_exact", "approximate" not in _words_in_name(model)))
+
+
+def arrows_of(model: nx.Graph) -> Arrows:
+    """With the marks of its edges, or of a file's name. An undirected model has none."""
+    if not model.is_directed():
+        return NO_ARROWS
+    if "unsettled" not in (words := _words_in_name(model)):
+        return Arrows.of(model)
+    return Arrows(list(model.edges()), [e for e in model.edges() if _edge_digest(e) in words])
+
+
+def _edge_digest(edge: Edge) -> str:
+    return _digest(f"{edge[0]} -> {edge[1]}")
 
 
 def _words_in_name(model: nx.Graph) -> set[str]:

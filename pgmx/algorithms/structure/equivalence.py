@@ -5,6 +5,8 @@ from collections.abc import Collection, Hashable
 from itertools import combinations
 from typing import TypeVar
 
+import networkx as nx
+
 Node = TypeVar("Node", bound=Hashable)
 
 
@@ -43,3 +45,36 @@ def reversible_edges(
     while found := {(u, v) for u, v in edges if (u, v) not in compelled and forced(u, v)}:
         compelled |= found
     return set(edges) - compelled
+
+
+def parents_after_reversal(
+    dag: nx.DiGraph, edge: tuple[Node, Node], reversible: Collection[tuple[Node, Node]]
+) -> dict[Node, set[Node]]:
+    """The parent sets that change in an equivalent DAG in which a `reversible` edge is reversed.
+
+    Sinks are taken off one by one (Dor and Tarsi 1992), the latest first, so that few others turn.
+    """
+    tail, head = edge
+    free = nx.subgraph_view(dag, filter_edge=lambda u, v: (u, v) in reversible)
+    ancestors = nx.ancestors(dag, head) | {head}
+    members = nx.node_connected_component(free.to_undirected(as_view=True), head) & ancestors
+    left = list(nx.lexicographical_topological_sort(dag.subgraph(members)))[::-1]
+    taken: set[Node] = set()
+
+    def parents_as_sink(node: Node) -> set[Node] | None:
+        children = {child for child in dag[node] if child in members and child not in taken}
+        if (node == head and tail not in taken) or children - set(free[node]):
+            return None
+        around = children | set(dag.pred[node]) - taken
+        loose = children | set(free.pred[node]) - taken
+        is_clique = all(b in dag[a] or a in dag[b] for a in loose for b in around - {a})
+        return around if is_clique else None
+
+    changed = {}
+    while tail not in taken:
+        node, parents = next((v, own) for v in left if (own := parents_as_sink(v)) is not None)
+        left.remove(node)
+        taken.add(node)
+        changed[node] = parents
+    changed |= {node: set(dag.pred[node]) - taken for node in left}
+    return {node: own for node, own in changed.items() if own != set(dag.pred[node])}
