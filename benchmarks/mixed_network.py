@@ -1,6 +1,6 @@
-"""Predict each column of a real table from the rest, and fill gaps, beside scikit-learn.
+"""Simulate real tables, predict each of their columns from the rest, and fill gaps, beside peers.
 
-python -m benchmarks.mixed_network [prediction] [imputation] [timing] [table ...]
+python -m benchmarks.mixed_network [simulation] [prediction] [imputation] [timing] [table ...]
 
 Skill is the percent of a constant guess's squared error (the Brier score, for states) that is
 removed, averaged over columns. A column of over ten distinct numbers is scored as a number.
@@ -9,7 +9,7 @@ removed, averaged over columns. A column of over ten distinct numbers is scored 
 import sys
 import time
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import Results, data_folder
@@ -29,10 +32,16 @@ TABLES = [
     "abalone",
     "adult",
     "auto-mpg",
+    "bfi",
     "credit-approval",
     "hungary-chickenpox",
+    "light-tunnel",
+    "nhefs",
+    "nsw-experiment",
     "pima-diabetes",
+    "sachs",
     "seoul-bike",
+    "wagepan",
 ]
 SEEDS = range(3)
 MOST_TRAIN, MOST_TEST, HIDDEN_SHARE = 3000, 500, 0.2
@@ -70,6 +79,11 @@ def timed(function, *arguments, **options):
 def learn(train):
     learner = H2PC(train)
     return learner.to_mixed_network(learner.estimate(show_progress=False), show_progress=False)
+
+
+@cache
+def learned(name, seed):
+    return learn(split(name, seed)[0])
 
 
 def network_guess(network, rows, column, is_number):
@@ -110,19 +124,29 @@ def peer_guess(model, test, column):
     return chances.reindex(columns=range(len(test[column].cat.categories)), fill_value=0).to_numpy()
 
 
-def prediction(name, seed):
+def peer_skills(peer, name, seed):
     train, test, numbers = split(name, seed)
-    columns = [c for c in test if test[c].nunique() > 1]
+    return {
+        c: skill(peer_guess(peer(train, c, numbers), test, c), test[c], train[c])
+        for c in test
+        if test[c].nunique() > 1
+    }
 
-    def mean_skill(guess):
-        return np.mean([skill(guess(c), test[c], train[c]) for c in columns])
 
-    network = learn(train)
-    result = {"pgmx": mean_skill(lambda c: network_guess(network, test, c, c in numbers))}
-    for peer in (booster, linear):
-        result[peer.__name__] = mean_skill(
-            lambda c, fit=peer: peer_guess(fit(train, c, numbers), test, c)
-        )
+def of_peer(measure, peer, name, seed):
+    """Kept apart, since a change to pgmx leaves it as it is."""
+    key = measure.__name__, peer.__name__, name, seed
+    return Results("mixed_network_peers").get(key, partial(measure, peer, name, seed))
+
+
+def prediction(name, seed):
+    (train, test, numbers), network = split(name, seed), learned(name, seed)
+    peers = {peer.__name__: of_peer(peer_skills, peer, name, seed) for peer in (booster, linear)}
+    own = {
+        c: skill(network_guess(network, test, c, c in numbers), test[c], train[c])
+        for c in peers["booster"]
+    }
+    result = {method: np.mean([*each.values()]) for method, each in {"pgmx": own, **peers}.items()}
     with_ends, without_ends = [], []
     for column in network.numbers:
         low, high = network.predict_quantiles(test, [column], show_progress=False).to_numpy().T
@@ -130,6 +154,69 @@ def prediction(name, seed):
         without_ends.append(test[column].between(low, high, "neither").mean())
     result |= {"covered": 100 * np.mean(with_ends), "strictly inside": 100 * np.mean(without_ends)}
     return result | {"edges": network.number_of_edges()}
+
+
+def trees(train, numbers, n_rows):
+    """As synthpop: a tree for each column given the earlier ones, whose leaves give real cells."""
+    rng, real = np.random.default_rng(0), train.apply(target).to_numpy(float)
+    donors = np.empty((n_rows, train.shape[1]), int)
+    for place, column in enumerate(train):
+        if not place:
+            donors[:, 0] = rng.integers(len(train), size=n_rows)
+            continue
+        kind = DecisionTreeRegressor if column in numbers else DecisionTreeClassifier
+        tree = kind(min_samples_leaf=5, random_state=0).fit(real[:, :place], real[:, place])
+        leaves = tree.apply(real[:, :place])
+        reached = tree.apply(np.take_along_axis(real[:, :place], donors[:, :place], axis=0))
+        order = leaves.argsort()
+        ends = (leaves[order].searchsorted(reached, side) for side in ("left", "right"))
+        donors[:, place] = order[rng.integers(*ends)]
+    return pd.DataFrame({c: train[c].array[rows] for c, rows in zip(train, donors.T, strict=True)})
+
+
+def arf(train, numbers, n_rows):
+    """Adversarial random forests, rounded to the table's decimals as a user would round them."""
+    from arfpy.arf import arf
+
+    np.random.seed(0)
+    if not hasattr(np, "in1d"):  # which arfpy calls, and NumPy has removed
+        np.in1d = np.isin
+    forest = arf(train.reset_index(drop=True), verbose=False, random_state=0)
+    forest.forde()
+    rows = forest.forge(n_rows)
+    for c in numbers:
+        decimals = next((n for n in range(6) if train[c].round(n).equals(train[c])), 12)
+        rows[c] = rows[c].astype(float).clip(train[c].min(), train[c].max()).round(decimals)
+    return rows
+
+
+def likeness(simulate, name, seed):
+    """The AUC of telling simulated rows from held-out ones, and how near they lie to training rows.
+
+    That is the median distance to the nearest training row, over the same of the held-out rows.
+    """
+    train, test, numbers = split(name, seed)
+    rows = simulate(train, numbers, 2 * len(test))[list(test)]
+    rows = rows.astype({c: float if c in numbers else test[c].dtype for c in test})
+    both, is_real = pd.concat([test, rows]), np.arange(3 * len(test)) < len(test)
+    judge = HistGradientBoostingClassifier(max_iter=60, random_state=0)
+    folds = StratifiedKFold(4, shuffle=True, random_state=0)
+    auc = cross_val_score(judge, both, is_real, cv=folds, scoring="roc_auc").mean()
+
+    def points(table):
+        return np.hstack(
+            [as_matrix(table[c]) / (train[c].std() if c in numbers else 1) for c in table]
+        )
+
+    distances = pairwise_distances_argmin_min(points(both), points(train))[1]
+    return {"AUC": auc, "distance": np.median(distances[~is_real]) / np.median(distances[is_real])}
+
+
+def simulation(name, seed):
+    network = learned(name, seed)
+    found = {"pgmx": likeness(lambda _, __, n: network.simulate(n, seed=seed), name, seed)}
+    found |= {peer.__name__: of_peer(likeness, peer, name, seed) for peer in (trees, arf)}
+    return {f"{key} {method}": found[method][key] for key in found["pgmx"] for method in found}
 
 
 def timing(name, seed):
@@ -194,7 +281,7 @@ def imputation(name, seed):
 
 def main(arguments):
     warnings.simplefilter("ignore")
-    tasks = {task.__name__: task for task in (prediction, imputation, timing)}
+    tasks = {task.__name__: task for task in (simulation, prediction, imputation, timing)}
     tables = [word for word in arguments if word not in tasks] or TABLES
     for name in ("credit-approval", "pima-diabetes"):  # compiles the kernels
         learn(split(name, 0)[0])
@@ -205,7 +292,7 @@ def main(arguments):
                 results.get((name, seed), partial(tasks[word], name, seed))
         means = results.rows("table", "seed").drop(columns="seed").groupby("table").mean()
         means.loc["mean"] = means.mean()
-        print(means.round(2).to_string(), flush=True)
+        print(means.round(3).to_string(), flush=True)
 
 
 if __name__ == "__main__":
