@@ -50,7 +50,7 @@ class Columns(NamedTuple):
     bitset_codes: Array
     variables: Array
     weights: Array
-    """Whole multiples of `unit`, as all counts are. Empty if each row counts once."""
+    """Whole multiples of `unit`, as all counts are. Empty if each row is one unit."""
     unit: float
     n_samples: float
     n_log_n: Array
@@ -124,6 +124,8 @@ class CountingArrays:
         n_samples = float(n_rows) if weights is None else math.fsum(weights)
         scale = 2.0 ** (48 - round(n_samples).bit_length())
         unit = 1.0 if weights is None or not (weights % 1).any() else 1 / scale
+        if weights is not None and len(weights) and weights.min() == weights.max() > 0:
+            unit, weights = float(weights[0]), None  # so that bitsets can count the rows
         units = np.rint(np.divide([] if weights is None else weights, unit)).astype(np.int64)
         counts = np.arange(min(round(n_samples), max(n_rows, 2**16)) + 1)
         n_log_n = np.rint(counts * np.log(np.maximum(counts, 1)) * scale).astype(np.int64)
