@@ -98,7 +98,8 @@ class Engine(Stored, Inference):
         if isinstance(engine, type) and not planner.sample:
             delegate = partial(delegated_plan, engine, schema.names)
         is_exact = _marked_network.is_exact(model)
-        self._asker = Asker(schema, planner, range(len(schema.names)), is_exact, delegate)
+        arrows = _marked_network.arrows_of(model)
+        self._asker = Asker(schema, planner, range(len(schema.names)), is_exact, delegate, arrows)
 
     def _state(self) -> dict[str, Any]:
         """Only the arguments, so that a pickle does not depend on pgmx's inner workings."""

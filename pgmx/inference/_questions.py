@@ -257,6 +257,7 @@ class FactorizedInference(Engine):
             question.check_states(asked := self._asker.variables(candidates, "candidates"))
         if both := schema.listing(v for v in asked if v in query):
             raise ValueError(f"Both in variables and candidates: {both}.")
+        question.what_if.check(asked)
         with question.solving() as posterior:
             gains = information_gains(posterior, [v for v in asked if v not in known])
         names = pd.Index([schema.names[v] for v in asked], tupleize_cols=False)

@@ -35,7 +35,7 @@ def place(answer):
 @pytest.mark.parametrize("do", [None, {"visits": 7}])
 def test_decisions_given_raw_numbers_equal_enumeration(do):
     flp, fgfm = FLP(shop()), pickle.loads(pickle.dumps(FGFM(shop())))
-    rows, positive = NUMBERS.drop(columns=list(do or ())), {"returns": "yes", "region": "east"}
+    rows, positive = NUMBERS.assign(**do or {}), {"returns": "yes", "region": "east"}
     modes, chances = flp.predict(rows, do=do), flp.predict_probability(rows, ["region"], do=do)
     _, scores = fgfm.predict(rows, STATES, 1, positive, do=do, return_expected_f=True)
     totals = flp.log_probability(rows, do=do)

@@ -34,10 +34,10 @@ INPUTS = {
     "queried column": (TABLE, None),
     "queried cell": (ROW | {"member": True}, None),
     "queried set": (ROW | {"member": {True}}, None),
-    "do a state": (GAPS.drop(columns="region"), {"region": "east"}),
-    "do over a column": (GAPS, {"region": "east", "visits": 9}),
-    "do over a cell": (ROW, pd.Series({"age": 30})),
-    "do over a set": (ROW | {"region": {"north"}}, {"region": "east"}),
+    "do a state": (GAPS.assign(region="east"), {"region": "east"}),
+    "do over a column": (GAPS[["age", "region"]], {"region": "east", "visits": 9}),
+    "do over a cell": ({"age": 52.0, "region": "north"}, pd.Series({"age": 30})),
+    "do over a set": ({"age": 52.0, "region": {"north"}}, {"region": "east"}),
 }
 
 
@@ -68,8 +68,7 @@ def test_the_network_and_the_engines_agree(kind, engine):
         (ROW | {"member": "no such state"}, None, [0, 1, 0]),
         (ROW | {"region": "?"}, None, [1, 1, 1]),
         (ROW | {"region": {"north", "east"}}, None, [0, 1, 1]),
-        (ROW, {"region": "east"}, [0, 0, 1]),
-        (ROW | {"region": {"north"}}, {"region": "east"}, [0, 0, 1]),
+        (ROW | {"region": "east"}, {"region": "east"}, [0, 0, 1]),
     ],
 )
 def test_the_numbers_are_those_of_complete_rows(rows, do, regions):

@@ -66,7 +66,7 @@ def test_every_question_on_a_table_equals_the_full_joint(scattered):
         flp, states, options = FLP(network), network.states, {"do": do, "n_jobs": 1, **QUIET}
         if not (partition := weights(network, [], {}, do)):
             continue
-        frame = pd.DataFrame(rows, index=np.arange(len(rows))[::-1])
+        frame = pd.DataFrame(rows, index=np.arange(len(rows))[::-1]).assign(**do or {})
         rows = [{v: cell for v, cell in row.items() if v not in (do or ())} for row in rows]
         totals = np.array([weights(network, [], row, do) for row in rows]) / partition
         found = flp.log_probability(frame, **options)

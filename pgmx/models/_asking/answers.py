@@ -83,6 +83,7 @@ def imputed(asker: Asker, rows: Any, do: Values, **options: Any) -> pd.DataFrame
     if forced := [j for j, name in enumerate(rows.columns) if do is not None and name in do]:
         gaps[:, forced] = read_evidence(rows.iloc[:, forced], asker.schema).codes < 0
     gappy = np.flatnonzero(gaps.any(axis=0)).tolist()
+    question.what_if.check([variables[j] for j in gappy], rows)
     with question.solving() as posterior:
         found = estimates(posterior.of([variables[j] for j in gappy]))
     columns = [column for _, column in rows.items()]
@@ -94,6 +95,7 @@ def imputed(asker: Asker, rows: Any, do: Values, **options: Any) -> pd.DataFrame
 
 def log_probabilities(question: Question, name: str) -> pd.Series:
     """Of each row's evidence, given the inputs if the network is conditional on some."""
+    question.what_if.check_likelihood()
     posterior, network = question.posterior, question.posterior.planner.network
     if network.inputs:
         planner = replace(posterior.planner, network=network.with_roots(network.inputs))

@@ -22,7 +22,9 @@ from pgmx.data.frames import as_table
 from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import name_list
 from pgmx.data.schema import Schema
+from pgmx.models._arrows import NO_ARROWS, Arrows
 from pgmx.models._asking.question import Question
+from pgmx.models._asking.what_ifs import WhatIf
 
 Names = Iterable[Hashable] | None
 Values = Mapping[Hashable, Any] | None
@@ -37,6 +39,7 @@ class Asker:
     columns: Sequence[int]  # the variables, in the order that the user knows them in
     is_exact: bool = True  # whether the network is the distribution that it stands for
     delegate: Callable[..., Any] | None = None  # plans single cases, in the planner's place
+    arrows: Arrows = NO_ARROWS
 
     @cached_property
     def kept_plan(self) -> Planning:
@@ -65,7 +68,9 @@ class Asker:
         seen = read_evidence(rows, self.schema, "rows", unread)
         if query is None:
             query = self._others(among, {*seen.variables, *settings.variables})
-        return self._question(seen, query, settings, likelihoods, n_jobs, show_progress)
+        question = self._question(seen, query, settings, likelihoods, n_jobs, show_progress)
+        question.what_if.check(query, rows)
+        return question
 
     def about_evidence(
         self, rows: Any, do: Values, *, n_jobs: int | None = 1, show_progress: bool
@@ -108,7 +113,9 @@ class Asker:
             both = self.schema.listing(v for v in query if v in observed)
             raise ValueError(f"Both queried and observed: {both}.")
         one = seen._replace(index=None)
-        return self._question(one, query, settings, likelihoods, 1, show_progress)
+        question = self._question(one, query, settings, likelihoods, 1, show_progress)
+        question.what_if.check(query if has_query else self.columns)
+        return question
 
     def variables(self, variables: Any, role: str = "variables") -> list[int]:
         if not (names := name_list(variables, role)):
@@ -181,7 +188,8 @@ class Asker:
             planner, query, evidence, plan, np.zeros(n_rows), n_jobs, show_progress, is_table
         )
         deadline = time.time() + (planner.time_limit or math.inf)
-        return Question(self.schema, posterior, seen, sensed, deadline, self.is_exact)
+        what_if = WhatIf(self.arrows, self.schema, settings, seen, likelihoods)
+        return Question(self.schema, posterior, seen, sensed, deadline, self.is_exact, what_if)
 
 
 _NOTHING = Observations(None, (), np.zeros((1, 0), np.int8), {}, {})

@@ -19,6 +19,7 @@ from pgmx.data.schema import Schema
 from pgmx.exceptions import ApproximationWarning
 from pgmx.models._accuracy import Accuracy, marked
 from pgmx.models._asking.refusals import explain
+from pgmx.models._asking.what_ifs import WhatIf
 
 
 @dataclass(eq=False)
@@ -29,6 +30,7 @@ class Question:
     sensed: Sequence[int]  # the variables with sets of states, whose sensors follow the model's
     deadline: float
     is_exact: bool  # but for the posterior's own errors
+    what_if: WhatIf
 
     @property
     def index(self) -> pd.Index:

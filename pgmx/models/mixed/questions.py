@@ -15,6 +15,7 @@ from pgmx.data.fields import Field
 from pgmx.data.frames import frame_of
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.data.schema import Schema
+from pgmx.models._arrows import Arrows
 from pgmx.models._asking import answers
 from pgmx.models._asking.answers import EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE
 from pgmx.models._asking.asker import Asker, Names, Values
@@ -233,4 +234,4 @@ class Questions:
             time_limit=time_limit,
             models=self._models,
         )
-        return Asker(self._schema, planner, list(self._index.values()))
+        return Asker(self._schema, planner, list(self._index.values()), arrows=Arrows.of(self))
