@@ -148,7 +148,8 @@ def _surface(X: Floats) -> Predict:
 
 def _boosting(n_rows: int) -> dict[str, Any]:
     n_trees = min(round(2 * math.sqrt(n_rows)), 300)
-    return {"max_iter": n_trees, "max_leaf_nodes": 6, "early_stopping": False, "random_state": 0}
+    size = {"max_iter": n_trees, "max_leaf_nodes": 4, "min_samples_leaf": 10}
+    return {**size, "learning_rate": 0.2, "early_stopping": False, "random_state": 0}
 
 
 def _unless_equal(weights: Floats) -> Floats | None:
