@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import networkx as nx
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from pgmx._memory import blocks
 from pgmx.algorithms.families.base import Rows
-from pgmx.algorithms.gaps.rows import Gaps, Models
-from pgmx.algorithms.inference.potentials import choose
-from pgmx.algorithms.local_models.distributions import LocalModel, Logit, close_up
+from pgmx.algorithms.gaps.rows import Gaps, Models, with_values
+from pgmx.algorithms.inference.potentials import choose, log_sum
+from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Column, Columns
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
@@ -23,8 +22,13 @@ _BURN_IN, _SWEEPS = 6, 2
 # The last fit is to the draws of several sweeps, as far as they stay within so many rows.
 _POOLED_SWEEPS, _MOST_POOLED_ROWS = 4, 50_000
 # For a number's next value. More mix faster, and each costs a density of every child.
-_N_PROPOSALS = 8
-_SHORTEST_STEP = 0.003  # of the spread that a number has given its parents
+_N_PROPOSALS = 3
+# A nearby proposal's step, as a share of the spread that a number has given its parents. Rows
+# differ, so it is drawn within a factor of a variable's own, which is tuned until so many move.
+_FIRST_STEP, _STEP_RANGE, _MOVING, _ADAPTATION = 0.4, 2.5, 0.55, 3
+# A hidden number is integrated at these distances from its draw, which suit a posterior of any
+# width from 0.01 to 1.
+_OFFSETS, _WIDTHS = (0.01 * f(0.4 * np.arange(-17, 18)) for f in (np.sinh, np.cosh))
 # A drawn row that the first fit finds this many nats less likely than any of its own rows comes
 # from a chain that has not settled. Fitted to, it would widen the tails and breed more such rows.
 _UNSETTLED = 15
@@ -33,13 +37,16 @@ _UNSETTLED = 15
 class Chains:
     """A `Filling` with a row for each chain, whose guesses are its present draws."""
 
-    is_exact, n_steps = False, 15
+    most_steps: int | None = None
 
     def __init__(self, gaps: Gaps, n_chains: np.ndarray, rng: np.random.Generator):
         self._given, self._rng, self._n_sweeps = gaps, rng, 0
         self._gaps = self._drawn = gaps.split(n_chains)
         self._order = [v for v in nx.topological_sort(gaps.graph) if v in gaps.gappy]
+        self._informative = {v: self._gaps.informative(v) for v in gaps.touched}
+        self._steps = dict.fromkeys(self._order, _FIRST_STEP)
         self._first: Models = {}
+        self._least: dict[int, float] = {}
 
     @classmethod
     def for_fitting(cls, gaps: Gaps, rng: np.random.Generator) -> "Chains":
@@ -48,20 +55,20 @@ class Chains:
         return cls(gaps, np.maximum(np.rint(weights * per_weight), 1).astype(int), rng)
 
     def update(self, models: Models, is_last: bool = False) -> None:
-        if is_last:
-            self._drawn = self._pooled(models)
-            return
-        for _ in range(_SWEEPS if self._first else _BURN_IN):
+        for _ in range((_SWEEPS if self._first else _BURN_IN) - is_last):
             self._sweep(models)
+        self._drawn = self._pooled(models) if is_last else self._gaps
+        _standardize(self._drawn)
         self._first = self._first or dict(models)
 
     def rows(self, child: int) -> Rows:
         rows, first = self._drawn.rows(child, self._drawn.counted(child)), self._first[child]
-        if first.regression is None:
+        if not first.regressions:
             return rows
-        own = self._given.first_rows(child)
-        least = first.log_density(own.values, own.columns).min() - _UNSETTLED
-        is_settled = first.log_density(rows.values, rows.columns) > least
+        if child not in self._least:
+            own = self._given.first_rows(child)
+            self._least[child] = first.log_density(own.values, own.columns).min() - _UNSETTLED
+        is_settled = first.log_density(rows.values, rows.columns) > self._least[child]
         return rows if is_settled.all() or not is_settled.any() else rows.take(is_settled)
 
     def table(self, models: Models) -> Dataset:
@@ -81,7 +88,25 @@ class Chains:
                 )
                 if v in numbers:
                     numbers[v] = gaps.values[v].copy()
-        return replace(table, codes=codes, numbers=numbers)
+        hidden = {v: gaps.values[v] for v in gaps.hidden}
+        return with_values(replace(table, codes=codes, numbers=numbers), hidden)
+
+    def log_posteriors(self, variable: int, models: Models) -> Floats:
+        """For each row, the log-density of a hidden variable's draw given all the other cells."""
+        gaps, model, found = self._gaps, models[variable], []
+        for rows in self._blocks(variable, np.arange(gaps.table.n_rows), len(_OFFSETS), models):
+            columns = self._blanket(variable, rows)
+            present = columns[variable].values
+            if model.knots is None:
+                options, widths, own = model.constants[:, None], np.ones(1), present
+            else:
+                options, widths = present + _OFFSETS[:, None], 0.4 * _WIDTHS
+                own = np.full(present.shape, len(_OFFSETS) // 2)
+            logs = self._log_likelihoods(variable, options, rows, columns, models)
+            logs += model.log_density(options, columns)
+            total = log_sum(logs + np.log(widths)[:, None])
+            found.append(np.take_along_axis(logs, own, axis=0)[0] - total)
+        return np.concatenate(found)
 
     def _pooled(self, models: Models) -> Gaps:
         """The draws of several sweeps, as one table of the same total weight."""
@@ -100,58 +125,81 @@ class Chains:
         gaps = self._gaps
         for v in self._order:
             rows = np.flatnonzero(gaps.needed[v] & ~gaps.table.known[v])
-            # A child's logit is worked out for all its states, under each candidate value.
-            logits = [u for u in gaps.graph.successors(v) if isinstance(models[u].choice, Logit)]
-            n_states = max((gaps.variables[u].n_options for u in logits), default=1)
-            for block in blocks(
-                len(rows), max(gaps.variables[v].n_options, _N_PROPOSALS) * n_states
-            ):
-                self._redraw(v, rows[block], models)
+            for block in self._blocks(v, rows, _N_PROPOSALS + 1, models):
+                self._redraw(v, block, models)
+
+    def _blocks(
+        self, variable: int, rows: np.ndarray, n_options: int, models: Models
+    ) -> list[np.ndarray]:
+        """A child's logit is worked out for all its states, under each candidate value."""
+        children = [models[child] for child in self._gaps.graph.successors(variable)]
+        n_parts = max((own.n_parts for own in children if isinstance(own.choice, Logit)), default=1)
+        cells = max(models[variable].n_parts, n_options) * n_parts
+        return [rows[block] for block in blocks(len(rows), cells)]
 
     def _columns(self, variables: Iterable[int], rows: np.ndarray) -> dict[int, Column]:
         gaps = self._gaps
         return {v: gaps.variables[v].column(gaps.values[v][None, rows]) for v in variables}
 
+    def _blanket(self, variable: int, rows: np.ndarray) -> dict[int, Column]:
+        families = map(self._gaps.family, (variable, *self._gaps.graph.successors(variable)))
+        return self._columns({v for family in families for v in family}, rows)
+
+    def _log_likelihoods(
+        self, variable: int, options: np.ndarray, rows: np.ndarray, columns: Columns, models: Models
+    ) -> Floats:
+        """[option, row]: of the variable's children."""
+        gaps, total = self._gaps, np.zeros((len(options), len(rows)))
+        columns = {**columns, variable: gaps.variables[variable].column(options)}
+        for child in gaps.graph.successors(variable):
+            logs = models[child].log_density(columns[child].values, columns)
+            np.add(total, logs, out=total, where=self._informative[child][rows])
+        return total
+
     def _redraw(self, variable: int, rows: np.ndarray, models: Models) -> None:
-        gaps, model = self._gaps, models[variable]
-        children = list(gaps.graph.successors(variable))
-        columns = self._columns({v for u in (variable, *children) for v in gaps.family(u)}, rows)
-        if model.knots is None and model.choice is not None:
-            log_weights = model.choice.log_probabilities(columns, 2)[:, 0]
-            options: np.ndarray = np.arange(len(log_weights))[:, None]
+        gaps, model, columns = self._gaps, models[variable], self._blanket(variable, rows)
+        # A hidden number has many children, so that fresh draws would seldom suit them.
+        is_near = bool(model.regressions) and (variable in gaps.hidden or self._n_sweeps % 2 == 0)
+        if model.knots is None:
+            log_priors = model.given(columns, 2).log_weights[:, 0]
+            options: np.ndarray = np.arange(len(log_priors))[:, None]
         else:
             # Choosing among fresh draws and the present value leaves the posterior unchanged.
-            present, log_weights = gaps.values[variable][rows], np.zeros((_N_PROPOSALS, 1))
-            if self._n_sweeps % 2 or model.regression is None:
-                options = model.draw(columns, (_N_PROPOSALS, len(rows)), self._rng)
+            log_priors, shape = np.zeros((1, 1)), (_N_PROPOSALS, len(rows))
+            if is_near:
+                proposals = self._nearby(variable, model, columns)
             else:
-                options = self._nearby(model, present, columns)
-            options[0] = present
-        columns[variable] = gaps.variables[variable].column(options)
-        for child in children:
-            logs = models[child].log_density(columns[child].values, columns)
-            log_weights = log_weights + np.where(gaps.informative(child)[rows], logs, 0)
-        chosen = choose(log_weights, self._rng.random(len(rows)))
+                proposals = model.draw(columns, shape, self._rng)
+            options = np.vstack([columns[variable].values, np.broadcast_to(proposals, shape)])
+        logs = log_priors + self._log_likelihoods(variable, options, rows, columns, models)
+        chosen = choose(logs, self._rng.random(len(rows)))
         gaps.values[variable][rows] = np.take_along_axis(options, chosen[None], axis=0)[0]
+        if is_near:
+            step = self._steps[variable] * np.exp(_ADAPTATION * (np.mean(chosen > 0) - _MOVING))
+            self._steps[variable] = min(step, 1)
 
-    def _nearby(self, model: LocalModel, present: Floats, columns: Columns) -> Floats:
+    def _nearby(self, variable: int, model: LocalModel, columns: Columns) -> Floats:
         """Proposals for a number that its children pin down, where fresh draws would all miss.
 
         Two autoregressive steps, by way of a shared centre, keep them exchangeable with the present
         value under the variable's own distribution.
         """
-        assert model.regression is not None
-        given, rng = model.regression.given(columns, 2), self._rng
-        if (support := model.regression.support).whole:
-            ends = support.interval(close_up(present, model.masses))
-            low, high = (given.to_normal(end).clip(-8, 8) for end in ends)
-            normal = ndtri(ndtr(low) + rng.random(low.shape) * (ndtr(high) - ndtr(low))).clip(
-                low, high
-            )
-        else:
-            normal = given.to_normal(present[None])
-        step = _SHORTEST_STEP ** rng.random(len(present))
+        given, rng = model.given(columns, 2), self._rng
+        normal, parts = given.variates(columns[variable].values, rng)
+        n_rows = normal.shape[1]
+        step = np.minimum(self._steps[variable] * _STEP_RANGE ** rng.uniform(-1, 1, n_rows), 1)
         for n in (1, _N_PROPOSALS):
-            normal = np.sqrt(1 - step**2) * normal + step * rng.standard_normal((n, len(present)))
-        nearby = model.reopen(given.from_normal(normal))
-        return np.where(np.isin(present, model.masses), present, nearby)
+            normal = np.sqrt(1 - step**2) * normal + step * rng.standard_normal((n, n_rows))
+        return given.from_normal(normal, parts)
+
+
+def _standardize(gaps: Gaps) -> None:
+    """Give each hidden number a mean of 0 and a deviation of 1.
+
+    The rows leave both open, so EM would let them drift, and this also speeds it (Liu et al. 1998).
+    """
+    for v in gaps.hidden:
+        if v in gaps.table.numbers and (weights := gaps.table.row_weights * gaps.needed[v]).any():
+            values = gaps.values[v]
+            values -= np.average(values, weights=weights)
+            values /= np.sqrt(np.average(values**2, weights=weights)) or 1

@@ -32,7 +32,7 @@ _STEP_CELLS, _TOTAL_CELLS = 30_000_000, 1_000_000_000
 class ExpectedCounts:
     """A `Filling` whose rows are the cells of each table. Raises TooLarge if they cost too much."""
 
-    is_exact = True
+    most_steps: int | None
 
     def __init__(self, gaps: Gaps):
         # With weights for counts, equal rows merge whatever their sampling weights.
@@ -45,7 +45,7 @@ class ExpectedCounts:
         scopes, budget = self._scopes.values(), _STEP_CELLS // len(self._open)
         hidden = {variable for scope in scopes for variable in scope}
         self._order, self._row_cells = elimination_order(scopes, self._sizes, [hidden], budget)
-        self.n_steps = min(MOST_STEPS, _TOTAL_CELLS // (self._row_cells * len(self._open)))
+        self.most_steps = min(MOST_STEPS, _TOTAL_CELLS // (self._row_cells * len(self._open)))
         self._fixed, self._rows = {}, dict[int, Rows]()
         for child in gaps.incomplete:
             rows = gaps.rows(child, gaps.counted(child) & ~gaps.is_open)

@@ -25,7 +25,7 @@ _COVARIANCE_STEPS, _COVARIANCE_TOLERANCE = 50, 1e-6
 class ExpectedMoments:
     """A `Filling` of standardized lines. A family's rows are a few points with its moments."""
 
-    is_exact = True
+    most_steps: int | None
 
     def __init__(self, gaps: Gaps):
         involved = sorted({v for child in gaps.touched for v in gaps.family(child)})
@@ -41,7 +41,7 @@ class ExpectedMoments:
             dict[int, Rows](),
         )
         work = (np.isnan(self._values).sum(axis=1) ** 3.0).sum()
-        self.n_steps = int(np.clip(_MOST_WORK / work, _FEWEST_STEPS, MOST_STEPS))
+        self.most_steps = int(np.clip(_MOST_WORK / work, _FEWEST_STEPS, MOST_STEPS))
 
     def rows(self, child: int) -> Rows:
         return self._rows[child]

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import networkx as nx
 import numpy as np
+from scipy.special import ndtri
 
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, Parents, as_graph
@@ -24,9 +25,8 @@ MOST_STEPS = 500
 class Filling(Protocol):
     """What the gaps hold under some models, as weighted rows of each family."""
 
-    is_exact: bool
-    n_steps: int
-    """Of EM. An exact one may converge sooner."""
+    most_steps: int | None
+    """Of an exact EM, which may converge sooner. None if the rows are drawn."""
 
     def update(self, models: Models, is_last: bool) -> None: ...
 
@@ -49,7 +49,18 @@ class Gaps:
             values.append(column := table.column(v) if known.all() else table.column(v).copy())
             if not known.all():
                 column[~known] = rng.choice(column[known], np.sum(~known)) if known.any() else 0
-        return cls(table, parents, [Variable(table, v) for v in range(len(values))], values)
+        variables = [Variable(table, v) for v in range(len(values))]
+        gaps = cls(table, parents, variables, values)
+        for v in gaps.hidden:  # its knots and bases are those of a standard normal, or even classes
+            rows = rng.permutation(table.n_rows)
+            is_number = v in table.numbers
+            values[v] = ndtri((rows + 0.5) / len(rows)) if is_number else rows % table.n_states[v]
+            variables[v] = Variable(with_values(table, {v: values[v]}), v)
+        return gaps
+
+    def take(self, rows: np.ndarray) -> "Gaps":
+        values = [column[rows] for column in self.values]
+        return replace(self, table=self.table.take(rows), values=values)
 
     def split(self, n_copies: np.ndarray) -> "Gaps":
         """Each row as so many, which share its weight and have guesses of their own."""
@@ -63,6 +74,12 @@ class Gaps:
     @cached_property
     def gappy(self) -> set[int]:
         return set(np.flatnonzero(~self.table.known.all(axis=1)).tolist())
+
+    @cached_property
+    def hidden(self) -> list[int]:
+        """The variables that are known in no row, and that have children."""
+        unseen = np.flatnonzero(~self.table.known.any(axis=1)).tolist()
+        return [v for v in unseen if self.graph.out_degree(v)]
 
     @cached_property
     def touched(self) -> list[int]:
@@ -121,7 +138,23 @@ class Gaps:
         table = self.table
         if child in table.always_set:  # only its own values are left to learn from
             return replace(self.rows(child, table.known[child]), parents=(), parent_values=())
-        rows = table.counted(child, self.parents[child])
+        rows = self.complete(child, self.parents[child])
         if table.row_weights @ rows < _FEWEST_COMPLETE_ROWS:
-            rows = table.counted(child)
+            rows = self.complete(child, ())
         return self.rows(child, rows if rows.any() else table.known[child])
+
+    def complete(self, child: int, parents: Sequence[int]) -> Mask:
+        """The rows that count for a family as they are. A hidden variable has its start."""
+        observed = [v for v in (child, *parents) if v not in self.hidden]
+        return np.asarray(self.table.known[observed].all(axis=0) & ~self.table.was_set(child))
+
+
+def with_values(table: Dataset, values: Mapping[int, np.ndarray]) -> Dataset:
+    """The table in which some hidden variables are known. Numbers are standardized."""
+    codes, numbers = table.codes.copy(), dict(table.numbers)
+    for v, column in values.items():
+        if v in numbers:
+            numbers[v], n_bins = column.copy(), table.n_states[v]
+            column = ndtri(np.arange(1, n_bins) / n_bins).searchsorted(column)
+        codes[v] = column
+    return replace(table, codes=codes, numbers=numbers)
