@@ -1,0 +1,152 @@
+"""The first values of a graph's hidden variables.
+
+From values that are random, EM would stay where each hidden variable means nothing. These are drawn
+from the posterior of a quick model instead, at the best of several starts.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+
+from pgmx.algorithms.gaps.rows import Gaps, with_values
+from pgmx.algorithms.hidden.classes import Cells, fit_classes, plain_or_logs
+from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of, without_gaps
+from pgmx.algorithms.hidden.factors import Factors
+from pgmx.algorithms.inference.potentials import choose
+from pgmx.algorithms.protocols import Floats
+from pgmx.data.dataset import Dataset
+
+# Of a mixture, and of numbers that share children. Each more lowers the odds of a poor optimum.
+_CLASS_STARTS, _NUMBER_STARTS = 10, 4
+# A mixture is fitted to this many rows, which place even a small class.
+MOST_ROWS = 4_000
+
+
+def started(gaps: Gaps, rng: np.random.Generator, spreading: Collection[int] = ()) -> Gaps:
+    """The gaps with a start for each hidden variable. Those in `spreading` act on spreads."""
+    if not gaps.hidden:
+        return gaps
+    graph, table, values = gaps.graph, gaps.table, list(gaps.values)
+    numbers = [v for v in gaps.hidden if v in table.numbers and v not in spreading]
+    order = reversed(list(nx.topological_sort(graph)))
+    classes = [v for v in order if v in gaps.hidden and v not in table.numbers]
+
+    def add(drawn: dict[int, np.ndarray]) -> None:
+        nonlocal table
+        table = with_values(table, drawn)
+        for v, column in drawn.items():
+            values[v] = column
+
+    # A class above hidden numbers, and no column, can be found only from their draws.
+    late = [v for v in classes if not informative(table, [*graph[v]]) and graph[v].keys() & numbers]
+    for v in classes:
+        if v not in late:
+            add(_class(table, graph, v, rng))
+    add(_numbers(table, graph, numbers, rng))
+    for v in late:
+        add(_class(table, graph, v, rng))
+    for v in spreading:
+        add(_spread(table, graph, v, rng))
+    return replace(gaps, values=values)
+
+
+def _blanket(table: Dataset, graph: nx.DiGraph, hidden: Collection[int]) -> list[int]:
+    """The columns that have something to say of these variables."""
+    families = {*hidden, *(child for v in hidden for child in graph[v])}
+    members = families.union(*map(graph.predecessors, families))
+    return informative(table, sorted(members.difference(hidden)))
+
+
+def _class(
+    table: Dataset, graph: nx.DiGraph, v: int, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    if not (children := informative(table, sorted(graph[v]))):
+        return {}
+    # Numbers that are parents of its children come in by their correlations within each class.
+    others = {p for child in children for p in graph.predecessors(child)} - {v}
+    numbers = informative(table, sorted(others.intersection(table.numbers) - {*children}))
+    cells = Cells.of(table, children + numbers, plain_or_logs)
+    if states := informative(table, sorted(others.difference(table.numbers, children))):
+        cells = _apart_from(cells, Cells.of(table, states, plain_or_logs).levels)
+    if correlated := bool(others & table.numbers.keys()) and len(cells.numbers) > 1:
+        cells = cells.without_gaps(rng)
+    few = cells.take(rng.permutation(table.n_rows)[:MOST_ROWS])
+    mixture = fit_classes(few, int(table.n_states[v]), correlated, _CLASS_STARTS, rng)
+    return {v: choose(mixture.log_joint(cells), rng.random(table.n_rows))}
+
+
+def _apart_from(cells: Cells, levels: Floats) -> Cells:
+    """The numbers less the effects of other parents' states, which the class would find again."""
+    numbers = cells.numbers.copy()
+    for column, known in zip(numbers, cells.known, strict=True):
+        column -= known * (np.linalg.lstsq((levels * known).T, column)[0] @ levels)
+    return cells._replace(numbers=numbers)
+
+
+def _numbers(
+    table: Dataset, graph: nx.DiGraph, hidden: Sequence[int], rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    if not (observed := _blanket(table, graph, hidden)):
+        return {}
+    scores = scores_of(table, observed)
+    correlations = correlations_of(scores, table.row_weights)
+    place = {v: position for position, v in enumerate([*observed, *hidden])}
+    edges = [(place[u], place[v]) for u, v in graph.subgraph(place).edges]
+    below = np.array([np.isin(observed, _nearest_below(graph, v, hidden)) for v in hidden])
+    leading = [np.linalg.eigh(correlations * np.outer(own, own))[1][:, -1] for own in below]
+    starts = [np.array(leading)]
+    if below.sum(axis=0).max() > 1:
+        starts[0] += below * rng.normal(0, 0.1, below.shape)  # equal guesses would stay equal
+        starts += [below * rng.standard_normal(below.shape) for _ in range(_NUMBER_STARTS - 1)]
+    fits = [Factors.along(correlations, own).fitted(edges, table.n_samples) for own in starts]
+    best = max(fits, key=lambda fit: fit.log_likelihood)
+    drawn = best.draw(without_gaps(scores, correlations, rng), rng)
+    return dict(zip(hidden, _signed(drawn, below * (best.weights @ correlations)), strict=True))
+
+
+def _nearest_below(graph: nx.DiGraph, v: int, hidden: Collection[int]) -> list[int]:
+    """The observed children, or with none those of the hidden children."""
+    own = [child for child in graph[v] if child not in hidden]
+    return own or [u for child in graph[v] for u in _nearest_below(graph, child, hidden)]
+
+
+def _signed(drawn: Floats, correlations: Floats) -> Floats:
+    """Each hidden number rises with the child that it is most correlated with."""
+    strongest = np.take_along_axis(correlations, np.abs(correlations).argmax(axis=1)[:, None], 1)
+    return np.where(strongest < 0, -drawn, drawn)
+
+
+def _spread(
+    table: Dataset, graph: nx.DiGraph, v: int, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    if not (children := informative(table, sorted(graph[v]))):
+        return {}
+    sizes = residual_sizes(table, graph, children)
+    correlations = correlations_of(sizes, table.row_weights)
+    edges = [(len(children), child) for child in range(len(children))]
+    fit = Factors.along(correlations, np.ones((1, len(children)))).fitted(edges, table.n_samples)
+    return {v: fit.draw(without_gaps(sizes, correlations, rng), rng)[0]}
+
+
+def residual_sizes(table: Dataset, graph: nx.DiGraph, children: Sequence[int]) -> Floats:
+    """[child, row]: how far each is from what its known parents predict, standardized.
+
+    Near the end of a scale any child is close to it, so what the prediction explains is taken off.
+    """
+    variables = informative(table, sorted({*children}.union(*map(graph.predecessors, children))))
+    scores = dict(zip(variables, scores_of(table, variables), strict=True))
+    sizes, roots = np.full((len(children), table.n_rows), np.nan), np.sqrt(table.row_weights)
+
+    def fitted(design: Floats, target: Floats, rows: np.ndarray) -> Floats:
+        return np.linalg.lstsq((design * roots[rows]).T, target * roots[rows])[0] @ design
+
+    for own, child in zip(sizes, children, strict=True):
+        rows = ~np.isnan(scores[child])
+        parents = [scores[p][rows] for p in graph.predecessors(child) if p in scores]
+        mean = fitted(np.nan_to_num([np.ones(rows.sum()), *parents]), scores[child][rows], rows)
+        size = np.abs(scores[child][rows] - mean)
+        size -= fitted(mean ** np.arange(3)[:, None], size, rows)
+        own[rows] = size / (size.std() or 1)
+    return sizes
