@@ -66,9 +66,6 @@ def total_work(gaps: Gaps) -> int:
     return len(gaps.parents) * _work(gaps.table.n_rows, True) + len(gaps.incomplete) * sum(steps)
 
 
-n_fits = total_work
-
-
 def fit_local_models(
     gaps: Gaps,
     families: Sequence[Family],
