@@ -21,7 +21,9 @@ _RATIOS = 2.0 ** np.arange(-7, 25)
 # The share of levels with any larger variance, so that one exception is not shrunk like the rest.
 _EXCEPTIONS = 0.01
 # Over the parents, of which each step fits one exactly. A later call goes on from there.
-_SWEEPS = 3
+_SWEEPS = 2
+# In logits. Where a level's rows are nearly all alike, Newton's step is far too long.
+_LONGEST_STEP = 2
 
 
 class Shrinkage(NamedTuple):
@@ -81,7 +83,10 @@ class Levels:
         return self._by_row(self.effects)
 
     def lookups(self) -> tuple[Lookup, ...]:
-        return tuple(Lookup((parent,), own[None]) for parent, own in self.effects.items())
+        return tuple(
+            Lookup((parent,), own[None], np.sqrt(self.variances[parent])[None])
+            for parent, own in self.effects.items()
+        )
 
     def solve(self, design: Floats, precisions: Floats, targets: Floats, prior: Floats) -> Solution:
         """Ridge regression on `design` (functions, rows), and the effects with it.
@@ -112,6 +117,14 @@ class Levels:
         uncertainty = ((covariance @ centred) * centred).sum(axis=0) + self._by_row(self.variances)
         fitted = coefficients @ design + self.offset
         return Solution(coefficients, covariance, fitted, uncertainty * precisions)
+
+    def step(self, share: float, *problem: Floats) -> None:
+        """Move the effects this share of the way to those that `solve` a Newton's step."""
+        before = dict(self.effects)
+        self.solve(*problem)
+        for parent, old in before.items():
+            move = share * (self.effects[parent] - old)
+            self.effects[parent] = old + move.clip(-_LONGEST_STEP, _LONGEST_STEP)
 
     def _by_row(self, values: Mapping[int, Floats]) -> Floats | float:
         return sum((values[parent][codes] for parent, codes in self._codes.items()), 0.0)
