@@ -34,6 +34,7 @@ from pgmx.models.mixed.network import MixedBayesianNetwork
 MAX_VARIABLES = 20_000
 TABLE_ARGUMENTS = (
     "state_names", "discrete", "continuous", "n_bins", "counts", "weights", "interventions",
+    "groups", "time", "independent",
 )  # fmt: skip
 
 
@@ -60,6 +61,9 @@ class HybridLearner(Stored, StructureEstimator):
         counts: Any = None,
         weights: Any = None,
         interventions: pd.DataFrame | None = None,
+        groups: Any = None,
+        time: Any = None,
+        independent: bool = False,
     ):
         data = as_frame(data)
         if data.shape[1] > MAX_VARIABLES:
@@ -67,7 +71,8 @@ class HybridLearner(Stored, StructureEstimator):
                 f"The table has {data.shape[1]:,} columns, past the limit of {MAX_VARIABLES:,}."
             )
         given = state_names, discrete, continuous, n_bins, counts, weights, interventions
-        options: dict[str, Any] = dict(zip(TABLE_ARGUMENTS, given, strict=True))
+        rows = groups, time, independent
+        options: dict[str, Any] = dict(zip(TABLE_ARGUMENTS, (*given, *rows), strict=True))
         self._reading = read_table(data, **options)
         self._table = table = with_chosen_bins(self._reading.table, n_bins)
         # A pickle holds these, and must not follow the caller's later edits.
@@ -462,6 +467,13 @@ class H2PC(HybridLearner):
         Sampling weights. Their scale means nothing; their effective sample size does.
     interventions : pandas.DataFrame, optional
         Some of the table's columns, True where the experimenter set the value.
+    groups : name, list of names or array, optional
+        Which rows belong together, as those of one person do. They count as less evidence.
+    time : name or array, optional
+        Each row's date or number. Rows that are close in time count as less evidence. A column
+        that `groups` or `time` names is no variable. Without them, both are looked for.
+    independent : bool
+        Take every row for new evidence, and look for no groups, time or copies.
 
     Attributes
     ----------
@@ -492,6 +504,8 @@ class MMHC(HybridLearner):
     Parameters
     ----------
     data, state_names, discrete, continuous, n_bins, counts, weights, interventions
+        As for `H2PC`.
+    groups, time, independent
         As for `H2PC`.
 
     References

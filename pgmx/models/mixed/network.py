@@ -93,6 +93,9 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
         counts: Any = None,
         weights: Any = None,
         interventions: pd.DataFrame | None = None,
+        groups: Any = None,
+        time: Any = None,
+        independent: bool = False,
         n_jobs: int | None = -1,
         random_state: int | None = 0,
         show_progress: bool = True,
@@ -103,7 +106,7 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
         ----------
         data : pandas.DataFrame
             A column for each node, and any others.
-        state_names, discrete, continuous, counts, weights, interventions
+        state_names, discrete, continuous, counts, weights, interventions, groups, time, independent
             As for `H2PC`.
         n_bins : int or dict, optional
             The bins that `to_discrete` uses by default. The fit keeps the numbers.
@@ -126,6 +129,9 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
             counts=counts,
             weights=weights,
             interventions=interventions,
+            groups=groups,
+            time=time,
+            independent=independent,
         )
         check_known(self.nodes, table.index, "variable in the graph")
         parents = {name: list(self.predecessors(name)) for name in self}
