@@ -1,7 +1,7 @@
 """H2PC and MMHC, as pgmpy structure estimators."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import networkx as nx
@@ -15,6 +15,7 @@ from pgmx._stored import Stored
 from pgmx.algorithms.local_discovery.markov_boundary import markov_boundary
 from pgmx.algorithms.local_discovery.parents_children import parents_children
 from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.directions import unsettled_edges
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.bins import Bins
@@ -26,9 +27,11 @@ from pgmx.data.roles import check_level, draw_seed
 from pgmx.data.table import read_table, with_chosen_bins
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
+from pgmx.models._arrows import LearnedDAG, mark_unsettled, marked_edges
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
 from pgmx.models.mixed import attributes
 from pgmx.models.mixed.network import MixedBayesianNetwork
+from pgmx.structure_score.batch import default_score
 
 # The search holds arrays of variables × variables.
 MAX_VARIABLES = 20_000
@@ -174,6 +177,8 @@ class HybridLearner(Stored, StructureEstimator):
         Returns
         -------
         pgmpy.base.DAG or PDAG
+            In a DAG, an arrow that neither the data nor knowledge settled has the edge attribute
+            `unsettled`. A network fitted on it refuses a `do=` that depends on such an arrow.
 
         Examples
         --------
@@ -359,6 +364,7 @@ class HybridLearner(Stored, StructureEstimator):
         else:
             network = fit_network(self._table.binned(), parents, equivalent_sample_size)
         self._reading.schema.record(network.graph)
+        mark_unsettled(network, marked_edges(dag))
         return network
 
     def to_mixed_network(
@@ -438,7 +444,10 @@ class HybridLearner(Stored, StructureEstimator):
         self, edges: Collection[Edge], constraints: Constraints, return_type: str
     ) -> DAG | PDAG:
         if return_type.lower() == "dag":
-            return self._graph(DAG(), edges)
+            dag, score_of = self._graph(LearnedDAG(), edges), partial(default_score, refine=True)
+            unsettled = unsettled_edges(self._table, edges, constraints, score_of)
+            mark_unsettled(dag, self._named(unsettled))
+            return dag
         undirected = reversible_edges(edges, constraints.fixed_directions(edges))
         pdag = self._graph(PDAG(), {*edges, *((v, u) for u, v in undirected)})
         pdag.directed_edges = set(self._named(set(edges) - undirected))

@@ -20,6 +20,7 @@ from pgmx.data.names import check_known
 from pgmx.data.schema import Schema
 from pgmx.data.table import read_table
 from pgmx.models import _json
+from pgmx.models._arrows import mark_unsettled, marked_edges
 from pgmx.models.mixed import attributes, storage
 from pgmx.models.mixed.description import describe
 from pgmx.models.mixed.discretizing import N_SIMULATED, discretize
@@ -205,6 +206,7 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
         columns, rng = list(self._index.values()), np.random.default_rng(0)
         network = discretize(self._fields, self._models, columns, sample, n_bins, rng)
         self._schema.record(network.graph)
+        mark_unsettled(network, marked_edges(self))
         return network
 
     def to_json(self, path: _json.File) -> None:
