@@ -20,7 +20,7 @@ from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.bins import Bins
 from pgmx.data.frames import as_frame, snapshot
-from pgmx.data.names import check_known
+from pgmx.data.names import check_known, list_names
 from pgmx.data.pgmpy_frames import to_frame
 from pgmx.data.report import without_notices
 from pgmx.data.roles import check_level, draw_seed
@@ -29,7 +29,7 @@ from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._arrows import LearnedDAG, mark_unsettled, marked_edges
 from pgmx.models._fitted_network import fit_gaussian_network, fit_network
-from pgmx.models.mixed import attributes
+from pgmx.models.mixed.hidden import HiddenStates, latents_of
 from pgmx.models.mixed.network import MixedBayesianNetwork
 from pgmx.structure_score.batch import default_score
 
@@ -44,6 +44,13 @@ TABLE_ARGUMENTS = (
 def check_return_type(return_type: str) -> None:
     if str(return_type).lower() not in ("dag", "pdag", "cpdag"):
         raise ValueError(f"return_type must be 'dag', 'pdag' or 'cpdag', not {return_type!r}.")
+
+
+def _check_dag(dag: Any) -> None:
+    if not isinstance(dag, nx.DiGraph):
+        raise TypeError(f"dag must be a DAG, not {type(dag).__name__}.")
+    if isinstance(dag, PDAG) or not nx.is_directed_acyclic_graph(dag):
+        raise ValueError("dag must be directed and acyclic. Use return_type='dag'.")
 
 
 class HybridLearner(Stored, StructureEstimator):
@@ -371,6 +378,7 @@ class HybridLearner(Stored, StructureEstimator):
         self,
         dag: nx.DiGraph,
         *,
+        hidden_states: HiddenStates = None,
         n_jobs: int | None = -1,
         random_state: int | None = 0,
         show_progress: bool = True,
@@ -382,7 +390,10 @@ class HybridLearner(Stored, StructureEstimator):
         Parameters
         ----------
         dag : pgmpy.base.DAG
-            On some or all of the columns.
+            On some or all of the columns, and on its `latents`, which are hidden.
+        hidden_states : dict, optional
+            The number of states of each hidden class: see `MixedBayesianNetwork.fit`. A DAG from
+            `estimate(hidden=True)` knows its own.
         n_jobs, random_state, show_progress
             Workers (-1 for all), the seed of EM's draws, and whether to show a progress bar.
 
@@ -399,23 +410,24 @@ class HybridLearner(Stored, StructureEstimator):
         >>> learner.to_mixed_network(learner.estimate()).predict({"dose": 0.9}).cured.tolist()
         [True]
         """
-        network = MixedBayesianNetwork()._fit(
-            self._reading.table,
-            self._parents(dag),
-            self._reading.schema,
+        _check_dag(dag)
+        return MixedBayesianNetwork()._fit(
+            self._reading,
+            dag,
+            hidden_states,
             n_jobs=n_jobs,
             random_state=random_state,
             show_progress=show_progress,
         )
-        attributes.copy(dag, network)
-        return network
 
     def _parents(self, dag: nx.DiGraph) -> dict[Hashable, list[Hashable]]:
-        if not isinstance(dag, nx.DiGraph):
-            raise TypeError(f"dag must be a DAG, not {type(dag).__name__}.")
+        _check_dag(dag)
+        if hidden := [name for name in latents_of(dag) if name not in self._table.index]:
+            raise ValueError(
+                f"dag has hidden nodes: {list_names(hidden)}. Fit it with to_mixed_network, whose "
+                "to_discrete gives a network of tables."
+            )
         check_known(dag.nodes, self._table.index, "variable in dag")
-        if isinstance(dag, PDAG) or not nx.is_directed_acyclic_graph(dag):
-            raise ValueError("dag must be directed and acyclic. Use return_type='dag'.")
         return {name: list(dag.predecessors(name)) for name in dag}
 
     def _settings(

@@ -16,12 +16,11 @@ from pgmx.algorithms.mixed_inference.density import mixed_network
 from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.data.bins import Bins
 from pgmx.data.fields import Field
-from pgmx.data.names import check_known
 from pgmx.data.schema import Schema
-from pgmx.data.table import read_table
+from pgmx.data.table import Reading, read_table
 from pgmx.models import _json
 from pgmx.models._arrows import mark_unsettled, marked_edges
-from pgmx.models.mixed import attributes, storage
+from pgmx.models.mixed import attributes, hidden, storage
 from pgmx.models.mixed.description import describe
 from pgmx.models.mixed.discretizing import N_SIMULATED, discretize
 from pgmx.models.mixed.fitting import fit_parts
@@ -44,6 +43,8 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
     ----------
     ebunch : DAG, or list of (parent, child), optional
         The graph, which is copied.
+    latents : set, optional
+        The nodes that are in no column, beside the DAG's own `latents`. See `fit`.
 
     Attributes
     ----------
@@ -68,7 +69,7 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
     270.0
     """
 
-    def __init__(self, ebunch: Any = None) -> None:
+    def __init__(self, ebunch: Any = None, *, latents: Collection[Hashable] = ()) -> None:
         if isinstance(ebunch, PDAG) or (isinstance(ebunch, nx.Graph) and not ebunch.is_directed()):
             raise ValueError("The graph must be directed and acyclic. Use return_type='dag'.")
         if isinstance(ebunch, pd.DataFrame):  # networkx would read it as a table of edges
@@ -79,6 +80,8 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
             attributes.copy(ebunch, self)
         else:
             super().__init__(ebunch)
+        if latents:
+            self.with_role("latents", latents, inplace=True)
         self._fields: Sequence[Field] = ()
         self._models: Sequence[LocalModel] = ()
         self._index: dict[Hashable, int] = {}  # in the order of the table's columns
@@ -97,6 +100,7 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
         groups: Any = None,
         time: Any = None,
         independent: bool = False,
+        hidden_states: hidden.HiddenStates = None,
         n_jobs: int | None = -1,
         random_state: int | None = 0,
         show_progress: bool = True,
@@ -111,6 +115,11 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
             As for `H2PC`.
         n_bins : int or dict, optional
             The bins that `to_discrete` uses by default. The fit keeps the numbers.
+        hidden_states : dict, optional
+            The number of states of each hidden class, which are 0, 1, ... from the largest. Any
+            other hidden node is a number with a mean of 0 and a deviation of 1, which rises with
+            the child that it is most correlated with. The hidden nodes are the graph's `latents`,
+            and any empty column that has children.
         n_jobs, random_state, show_progress
             Workers (-1 for all), the seed of EM's draws, and whether to show a progress bar.
 
@@ -121,7 +130,7 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
         """
         if not nx.is_directed_acyclic_graph(self):
             raise ValueError("The graph must be acyclic.")
-        schema, table, *_ = read_table(
+        reading = read_table(
             data,
             state_names=state_names,
             discrete=discrete,
@@ -134,14 +143,20 @@ class MixedBayesianNetwork(Questions, Stored, DAG):
             time=time,
             independent=independent,
         )
-        check_known(self.nodes, table.index, "variable in the graph")
-        parents = {name: list(self.predecessors(name)) for name in self}
         options = {"n_jobs": n_jobs, "random_state": random_state, "show_progress": show_progress}
-        return self._fit(table, parents, schema, **options)
+        return self._fit(reading, self, hidden_states, **options)
 
-    def _fit(self, *arguments: Any, **options: Any) -> Self:
-        """From a table that is already read, with the arguments of `fit_parts`."""
-        return self._hold(*fit_parts(*arguments, **options))
+    def _fit(
+        self, reading: Reading, graph: nx.DiGraph, states: hidden.HiddenStates, **options: Any
+    ) -> Self:
+        """From a table that is already read, with the options of `fit_parts`."""
+        table, schema, kinds = hidden.declare(reading, graph, states)
+        parents = {name: list(graph.predecessors(name)) for name in graph}
+        spreading = [name for name, kind in kinds.items() if kind.spreads]
+        self._hold(*fit_parts(table, parents, schema, spreading=spreading, **options))
+        attributes.copy(graph, self)
+        hidden.mark(self, kinds)
+        return self
 
     def _hold(
         self, fields: Sequence[Field], models: Sequence[LocalModel], columns: Sequence[int]
