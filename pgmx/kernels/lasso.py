@@ -7,11 +7,24 @@ random generator between threads.
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.kernels.compiling import kernel
+from pgmx.kernels.compiling import inlined, kernel
 
 _NEWTON_STEPS, _SWEEPS = 4, 3
 _MAX_STEP = 1.0  # the quadratic model of the loss holds no further
 _SMALL_GAIN = 1e-2  # in nats
+
+
+@inlined
+def _dot(
+    values: NDArray[np.float64], rows: NDArray[np.uint32], other: NDArray[np.float64]
+) -> float:
+    """Of a sparse column. BLAS takes a full one several times as fast."""
+    if len(rows) == len(other):
+        return np.dot(values, other)
+    total = 0.0
+    for k in range(len(rows)):
+        total += values[k] * other[rows[k]]
+    return total
 
 
 @kernel
@@ -30,7 +43,7 @@ def descend(
 
     The first three arguments are a CSC matrix whose first column, the intercept, has no penalty.
     """
-    residuals, curvature = np.empty(len(y)), np.empty(len(y))
+    residuals, curvature, squares = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
     active = np.empty(len(weights), np.int64)
     hessians, before = np.empty(len(weights)), np.empty(len(weights))
     n_active = 0
@@ -40,9 +53,8 @@ def descend(
             residuals[i], curvature[i] = used[i] * (y[i] - p), used[i] * (p * (1 - p) + 1e-4)
         # Only features whose gradient exceeds the penalty at the start take part.
         for j in range(len(weights) if newton_step == 0 else 0):
-            gradient = 0.0
-            for k in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-                gradient += values[k] * residuals[rows[k]]
+            span = slice(starts[j], starts[j + 1])
+            gradient = _dot(values[span], rows[span], residuals)
             if j == 0 or weights[j] != 0 or abs(gradient) > l1:
                 active[n_active] = j
                 n_active += 1
@@ -50,19 +62,17 @@ def descend(
         gain = 0.0
         for sweep in range(_SWEEPS):
             for j in active[:n_active]:
-                first, last = np.uint64(starts[j]), np.uint64(starts[j + 1])
-                gradient = 0.0
-                for k in range(first, last):
-                    gradient += values[k] * residuals[rows[k]]
+                span = slice(starts[j], starts[j + 1])
+                column, places = values[span], rows[span]
+                gradient = _dot(column, places, residuals)
                 if sweep == 0:
                     before[j], hessians[j] = weights[j], -1.0
                 if j and weights[j] == 0 and abs(gradient) <= l1:
                     continue
                 if hessians[j] < 0:
-                    hessian = 1e-9
-                    for k in range(first, last):
-                        hessian += values[k] * values[k] * curvature[rows[k]]
-                    hessians[j] = hessian
+                    for k in range(len(column)):
+                        squares[k] = column[k] * column[k]
+                    hessians[j] = 1e-9 + _dot(squares[: len(column)], places, curvature)
                 unpenalised = gradient + hessians[j] * weights[j]
                 new = (
                     (unpenalised - min(max(unpenalised, -l1), l1)) / (hessians[j] + l2)
@@ -72,8 +82,13 @@ def descend(
                 new = min(max(new, before[j] - _MAX_STEP), before[j] + _MAX_STEP)
                 move, weights[j] = new - weights[j], new
                 gain += hessians[j] * move * move
-                for k in range(first, last):
-                    residuals[rows[k]] -= move * values[k] * curvature[rows[k]]
-                    logits[rows[k]] += move * values[k]
+                if len(column) == len(y):  # a loop without indices is vectorised
+                    for k in range(len(column)):
+                        residuals[k] -= move * column[k] * curvature[k]
+                        logits[k] += move * column[k]
+                    continue
+                for k in range(len(column)):
+                    residuals[places[k]] -= move * column[k] * curvature[places[k]]
+                    logits[places[k]] += move * column[k]
         if gain < _SMALL_GAIN:
             break

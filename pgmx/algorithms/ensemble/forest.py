@@ -20,8 +20,10 @@ from pgmx.data.rows.folds import assign_folds
 from pgmx.kernels.forest import N_TARGETS, NODE, add_leaves, find_leaves, grow_tree
 
 _MOST_CELLS = 500_000_000  # of the binned table, at a byte each
-_MOST_ROWS = 20_000  # for each tree
-_MOST_SPLITS = 2_000  # about so many, so that a large table does not make a huge forest
+_MOST_ROWS = 10_000  # that fill the leaves of each tree
+_MOST_SPLITTING = 5_000  # of those, that choose its splits: more take time, and move them little
+# A long table's nodes are split only if they have a row for so many of its own, up to this size.
+_ROWS_FOR_ONE, _MOST_TO_SPLIT = 2_000, 12
 _COMBINATION_WEIGHT = 0.1  # more finds a parity sooner, and a single label's rule later
 
 
@@ -78,36 +80,31 @@ class BinnedRows(NamedTuple):
         rows = problem.validation_rows().astype(np.uint32)
         return cls(bins, starts, flat, rows, problem.weights, problem.group_ids)
 
-    def grow_round(
-        self, codes: np.ndarray, indicators: Matrix, params: ForestParams, seed: list[int]
-    ) -> list["Tree"]:
-        """One tree for each fold, on the labels that `codes` and `indicators` both describe."""
-        rng = np.random.default_rng(seed)
+    def grow_round(self, labels: "Labels", params: ForestParams, seed: list[int]) -> list["Tree"]:
+        """One tree for each fold."""
+        rng, (classes, indicators) = np.random.default_rng(seed), labels
         (n_features, n_rows), n_targets = self.bins.shape, indicators.shape[1]
-        classes = distinct_rows(codes)[1].astype(np.int64)
+        targets = np.empty((n_rows, N_TARGETS), np.float32)
         n_tries = max(1, int(params.tries * n_features**0.5))
-        min_split = max(params.min_samples_split, min(n_rows, _MOST_ROWS) // _MOST_SPLITS)
+        min_split = max(params.min_samples_split, min(n_rows // _ROWS_FOR_ONE, _MOST_TO_SPLIT))
         order, trees = rng.permutation(n_rows).astype(np.uint32), []
         folds = assign_folds(self.groups, params.n_folds, order)
         if self.sample_weight.min() < 1:
             # Splits take no weights, so a light row takes part with a probability of its weight.
             order = order[rng.random(n_rows) < self.sample_weight[order]]
         for fold in range(params.n_folds):
+            rows = order[folds[order] != fold]
+            rows = rows if len(rows) else order
+            splitting, rows = np.sort(rows[:_MOST_SPLITTING]), np.sort(rows[:_MOST_ROWS])
             # Distances between label sets survive a random rotation into few dimensions. A random
             # point for each combination also tells apart what no label shows alone, as a parity.
             rotation = np.linalg.qr(rng.normal(size=(max(n_targets, N_TARGETS), N_TARGETS)))[0]
-            targets = indicators @ rotation[:n_targets] * (len(rotation) / N_TARGETS) ** 0.5
-            targets += (
-                _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))[classes]
-            )
-            rows = order[folds[order] != fold]
-            rows = np.sort((rows if len(rows) else order)[:_MOST_ROWS])
-            nodes, state = (
-                np.zeros(2 * len(rows), NODE),
-                rng.integers(2**63, size=1, dtype=np.uint64),
-            )
-            targets = np.ascontiguousarray(targets, dtype=np.float32)
-            n_nodes = grow_tree(self, targets, classes, rows, n_tries, min_split, state, nodes)
+            rotation = rotation[:n_targets] * (len(rotation) / N_TARGETS) ** 0.5
+            points = _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))
+            targets[splitting] = indicators[splitting] @ rotation + points[classes[splitting]]
+            nodes = np.zeros(2 * len(splitting), NODE)
+            state = rng.integers(2**63, size=1, dtype=np.uint64)
+            n_nodes = grow_tree(self, targets, classes, splitting, n_tries, min_split, state, nodes)
             tree = Forest(nodes[:n_nodes].copy(), np.array([0, n_nodes]))
             held_out = np.full(len(self.validation_rows), -1, dtype=np.int32)
             groups = self.groups[self.validation_rows], self.groups[rows]
@@ -115,6 +112,17 @@ class BinnedRows(NamedTuple):
             held_out[outside] = tree.leaves(self.bins, self.validation_rows[outside])[:, 0]
             trees.append(Tree(tree.nodes, rows, tree.leaves(self.bins, rows)[:, 0], held_out))
         return trees
+
+
+class Labels(NamedTuple):
+    """What a forest is grown on."""
+
+    classes: np.ndarray  # each row's combination
+    indicators: sparse.csr_matrix
+
+    @classmethod
+    def of(cls, codes: np.ndarray, indicators: sparse.csc_matrix) -> "Labels":
+        return cls(distinct_rows(codes)[1].astype(np.int64), indicators.tocsr())
 
 
 class Tree(NamedTuple):

@@ -19,6 +19,8 @@ from pgmx.algorithms.multilabel.scaling import column_variances, dense, squared
 # More landmarks fit better, in a time that grows with their square. A long table gets fewer.
 _MOST_LANDMARKS, _LEAST_LANDMARKS = 2_000, 200
 _MOST_CELLS = 40_000_000  # of rows × landmarks
+# Of rows × landmarks². Only a wide table gains by more, and it keeps so many for each feature.
+_MOST_WORK, _LANDMARKS_A_FEATURE = 1e10, 4
 _SMOOTHING = 0.01  # without it, the square root would magnify rounding between equal rows
 _JITTER = 1e-4  # equal landmarks make the system singular
 _LARGE_GROUP = 500  # rows; its block of the hat matrix is not worth storing
@@ -76,7 +78,8 @@ class Ridge:
     ) -> "Ridge":
         """`X` is the problem's, scaled. `weights` are of its features."""
         n_rows, sample_weight = X.shape[0], problem.weights
-        n_landmarks = np.clip(_MOST_CELLS // n_rows, _LEAST_LANDMARKS, _MOST_LANDMARKS)
+        useful = max(int(np.sqrt(_MOST_WORK / n_rows)), _LANDMARKS_A_FEATURE * X.shape[1])
+        n_landmarks = np.clip(min(useful, _MOST_CELLS // n_rows), _LEAST_LANDMARKS, _MOST_LANDMARKS)
         chosen = np.sort(np.random.default_rng(problem.seed).permutation(n_rows)[:n_landmarks])
         kernel = Kernel.on(X[chosen], feature_scales(X) * weights, params.sharpness)
         similar = np.empty((n_rows, len(chosen)))

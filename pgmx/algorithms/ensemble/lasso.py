@@ -28,6 +28,9 @@ class Design(NamedTuple):
     def of(cls, X: Matrix) -> "Design":
         blocks = [sparse.csc_matrix(np.ones((X.shape[0], 1))), sparse.csc_matrix(X)]
         matrix = sparse.hstack(blocks, format="csc")
+        # The kernel is quickest on full columns, so the few zeros of a dense one are stored too.
+        is_dense = 2 * np.diff(matrix.indptr) > X.shape[0]
+        matrix = (matrix + blocks[0] @ sparse.csc_matrix(1e-100 * is_dense)).sorted_indices()
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data)
 
 

@@ -287,4 +287,4 @@ def _fit_lasso(column: int, data: TrainingSet) -> Any:
 
 def _grow_round(number: int, data: TrainingSet) -> Any:
     seed = [data.problem.seed, 0, number]
-    return data.binned.grow_round(data.codes, data.one_hot, _SHARED_FOREST, seed)
+    return data.binned.grow_round(data.labels, _SHARED_FOREST, seed)

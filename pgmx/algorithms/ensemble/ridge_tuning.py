@@ -25,6 +25,7 @@ def tune_ridge(X: Matrix, targets: Matrix, problem: Problem) -> RidgeParams:
     errors = {}
     for sharpness in _SHARPNESSES:
         gram = roots * Kernel.on(X, scales, sharpness).similarities(X) * roots.T
+        gram = gram.astype(np.float32)  # twice as fast, and exact enough to choose by
         values, vectors = linalg.eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
         rotated = vectors.T @ targets
         for penalty in _PENALTIES:

@@ -1,11 +1,12 @@
 """The training data as the ensemble's members take it, and the members of one factor alone."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from pgmx.algorithms.ensemble.forest import BinnedRows, ForestParams, GrownForest
+from pgmx.algorithms.ensemble.forest import BinnedRows, ForestParams, GrownForest, Labels
 from pgmx.algorithms.ensemble.kernel_ridge import Ridge, RidgeParams
 from pgmx.algorithms.ensemble.lasso import Design
 from pgmx.algorithms.ensemble.relevance import feature_weights
@@ -32,6 +33,10 @@ class TrainingSet:
     scaled: Matrix
     design: Design
     binned: BinnedRows
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels.of(self.codes, self.one_hot)
 
     def with_targets(self, expected: np.ndarray) -> "TrainingSet":
         """With the gaps filled from the one-hot columns' expected values."""
@@ -60,7 +65,7 @@ class TrainingSet:
         """A small forest for these labels alone, where that is worth its time."""
         if len(self.binned.bins) > _MOST_FEATURES_FOR_OWN:
             return None
-        codes, one_hot = self.codes[:, factor], self.one_hot[:, self.indicators.columns(factor)]
+        labels = Labels.of(self.codes[:, factor], self.one_hot[:, self.indicators.columns(factor)])
         seeds = ([self.problem.seed, 1, number, *factor] for number in range(_OWN_FOREST.n_rounds))
-        rounds = [self.binned.grow_round(codes, one_hot, _OWN_FOREST, seed) for seed in seeds]
+        rounds = [self.binned.grow_round(labels, _OWN_FOREST, seed) for seed in seeds]
         return GrownForest.of([tree for trees in rounds for tree in trees], self.problem.weights)

@@ -14,7 +14,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
 
 from pgmx.algorithms.ensemble import kernel_ridge
-from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, ForestParams, GrownForest
+from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, ForestParams, GrownForest, Labels
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.ensemble.naive_bayes import BayesFit
 from pgmx.algorithms.ensemble.relevance import feature_weights
@@ -127,7 +127,8 @@ def grown_on(X, y, listed=True, **rows):
     if not listed:
         binned = binned._replace(starts=np.zeros_like(binned.starts))
     rounds = [
-        binned.grow_round(y[:, None], one_hot, ForestParams(4, 1, 2, 2), [n]) for n in range(10)
+        binned.grow_round(Labels.of(y[:, None], one_hot), ForestParams(4, 1, 2, 2), [n])
+        for n in range(10)
     ]
     grown = GrownForest.of([tree for trees in rounds for tree in trees], binned.sample_weight)
     return grown, dense(grown.out_of_bag @ grown.members @ one_hot)[:, 0]
