@@ -12,6 +12,7 @@ import numpy as np
 from pgmx.algorithms.local_models.distributions import LocalModel, mass_numbers
 from pgmx.algorithms.local_models.predictors import Columns
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.regression.pooling import MOST_DENSE
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import Bases
 from pgmx.algorithms.regression.variables import Variable
@@ -42,6 +43,15 @@ class Rows:
     @property
     def bases(self) -> list[Bases]:
         return [parent.bases for parent in self.parents if parent.bases]
+
+    @cached_property
+    def pooled(self) -> dict[int, tuple[np.ndarray, int]]:
+        """The values and states of each parent that has random intercepts and no one-hot basis."""
+        return {
+            parent.index: (values, parent.n_options)
+            for parent, values in zip(self.parents, self.parent_values, strict=True)
+            if not parent.is_number and parent.n_options > MOST_DENSE
+        }
 
     @property
     def n_options(self) -> int:

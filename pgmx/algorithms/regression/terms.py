@@ -10,9 +10,8 @@ from pgmx.algorithms.local_models import predictors
 from pgmx.algorithms.local_models.predictors import Basis, Column, Predictor, Term, Uncertainty
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal, normal_scale, power_scale
+from pgmx.algorithms.regression.pooling import MOST_DENSE
 
-# Rarer states of a parent than these share the intercept.
-_MOST_STATES = 200
 # Of one interaction: more are slow to select, and large to store.
 _MOST_PRODUCT_COLUMNS, _MOST_LOOKUP_CELLS = 160, 50_000
 # The quickest cosine of a curve, of its detail, and along each side of a surface.
@@ -26,16 +25,19 @@ Bases = Mapping[str, Basis]
 
 
 def state_bases(parent: int, weights: Floats, ordered: bool) -> Bases:
-    """From the weight of each state. A constant has none."""
-    seen = np.argsort(-weights, kind="stable")[: min(np.count_nonzero(weights), _MOST_STATES)]
-    if len(seen) < 2:
+    """From the weight of each state. A constant has none, and very many states are pooled."""
+    if len(seen := np.flatnonzero(weights)) < 2:
         return {}
-    shares = weights / weights.sum()
-    indicators = (np.sort(seen)[:, None] == np.arange(len(weights))).astype(float)
-    indicators -= (indicators @ shares)[:, None]
-    bases = {"states": indicators[1:] if len(seen) == 2 else indicators}
+    shares, bases = weights / weights.sum(), {}
+    if len(weights) <= 25 * MOST_DENSE:
+        indicators = (seen[:, None] == np.arange(len(weights))) - shares[seen, None]
+        bases["states"] = indicators[1:] if len(seen) == 2 else indicators
     if ordered and len(seen) > 2:
-        bases["curve"] = _waves(shares.cumsum() - shares / 2, 1, _CURVE_WAVES)
+        places, ranks = np.arange(len(weights)), shares.cumsum() - shares / 2
+        places = places - places @ shares
+        bases["trend"] = places[None] / math.sqrt(places**2 @ shares)
+        bases["curve"] = _waves(ranks, 1, _CURVE_WAVES)
+        bases["surface"] = _waves(ranks, 1, _SURFACE_WAVES)
     return {name: Basis(parent, values) for name, values in bases.items()}
 
 
@@ -76,9 +78,9 @@ def product_terms(parents: Sequence[Bases]) -> Iterator[Term]:
     """Interactions of two parents, and of all that have states with each other and with a trend."""
     states = tuple(own["states"] for own in parents if "states" in own)
     options = [
-        tuple(own.get("states") or own[name] for own in pair)
+        tuple(own.get(name) or own["states"] for own in pair)
         for pair in combinations(parents, 2)
-        for name in ("trend", "surface")[: 1 + any("states" not in own for own in pair)]
+        for name in ("trend", "surface")[: 1 + any("trend" in own for own in pair)]
     ]
     options += [
         (first["jump"], second.get("states") or second["trend"])
@@ -89,7 +91,7 @@ def product_terms(parents: Sequence[Bases]) -> Iterator[Term]:
     if len(states) > 2:
         options.append(states)
     if len(states) > 1:
-        options += [(*states, own["trend"]) for own in parents if "trend" in own]
+        options += [(*states, own["trend"]) for own in parents if "states" not in own]
     for bases in options:
         term, n_cells = Term(bases, _COSTS["product"]), math.prod(b.values.shape[1] for b in bases)
         if term.size <= _MOST_PRODUCT_COLUMNS and n_cells <= _MOST_LOOKUP_CELLS:
@@ -129,5 +131,6 @@ def as_predictor(
 def main_terms(parents: Sequence[Bases]) -> list[Term]:
     """A term for each parent that `select` always keeps, so that every edge is in the fit."""
     return [
-        Term((own.get("states") or own.get("log") or own["line"],), -math.inf) for own in parents
+        Term((own.get("log") or own.get("line") or own.get("trend") or own["states"],), -math.inf)
+        for own in parents
     ]
