@@ -4,6 +4,7 @@ Work is often one part of a larger job: a resample of a bootstrap, a fold of a g
 draws no bar, repeats no notice, and never waits on the pool of workers that it is running in.
 """
 
+import os
 import sys
 import traceback
 import warnings
@@ -29,6 +30,7 @@ Result = TypeVar("Result")
 Notice = tuple[str, type[PgmxWarning]]
 
 _BAR_DELAY = 1.0  # Seconds. Quicker work draws no bar.
+_LOG_INTERVAL = 30.0  # Seconds between lines in a log, which keeps each one that is drawn.
 _JOB_RUNNERS = (
     "joblib.", "sklearn.model_selection.", "distributed.", "multiprocessing.pool",
     "concurrent.futures.",
@@ -79,15 +81,27 @@ def _outer_job() -> Any:
 def progress_bar(total: int, description: str, show: bool) -> Iterator[Any]:
     """A bar on stderr for the outermost work. It ends at 100%, even after fewer steps."""
     show = bool(show and total) and not (
-        _has_bar.get() or _task_notices.get() is not None or _outer_job() is not None
+        os.environ.get("TQDM_DISABLE")  # which the argument below would overrule
+        or _has_bar.get()
+        or _task_notices.get() is not None
+        or _outer_job() is not None
     )
+    is_watched = show and _is_watched(sys.stderr)
+    pace = {} if is_watched else {"mininterval": _LOG_INTERVAL}
     token = _has_bar.set(show or _has_bar.get())
     try:
-        with tqdm(total=total, desc=description, disable=not show, delay=_BAR_DELAY) as bar:
+        with tqdm(None, description, total, disable=not show, delay=_BAR_DELAY, **pace) as bar:
             yield bar
             bar.update(total - bar.n)
     finally:
         _has_bar.reset(token)
+
+
+def _is_watched(stream: Any) -> bool:
+    """Whether it leads to a terminal or a notebook, where a bar is drawn over itself."""
+    return type(stream).__module__.startswith("ipykernel") or (
+        hasattr(stream, "isatty") and stream.isatty()
+    )
 
 
 def on_cluster() -> bool:

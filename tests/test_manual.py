@@ -2,7 +2,6 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import nbformat
@@ -10,10 +9,7 @@ import pytest
 
 from docs.write_api import reference
 from docs.write_notebooks import NOTEBOOKS, run
-
-ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+from docs.write_outputs import EXAMPLE, PAGES, ROOT, with_outputs
 
 
 def name_of(path):
@@ -31,15 +27,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=name_of)
-def test_examples_run(page):
-    exec(compile("\n".join(EXAMPLE.findall(page.read_text())), page.name, "exec"), {})
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_readme_shows_what_its_example_prints(capsys):
-    readme = (ROOT / "README.md").read_text()
-    exec(EXAMPLE.search(readme)[1], {})
-    assert f"```text\n{capsys.readouterr().out}```" in readme
+def test_examples_run_and_print_what_is_shown(page):
+    assert with_outputs(page) == page.read_text(), "Run python docs/write_outputs.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -1,7 +1,9 @@
 """Work inside a larger job draws no bar and repeats no notice."""
 
+import re
 import sys
 import threading
+import time
 import warnings
 
 import joblib
@@ -47,6 +49,17 @@ def test_quick_work_draws_no_bar(capsys):
     with progress_bar(3, "Quick", show=True) as bar:
         bar.update()
     assert capsys.readouterr() == ("", "")
+
+
+def test_the_environment_can_silence_bars(instant_bars, capsys, monkeypatch):
+    monkeypatch.setenv("TQDM_DISABLE", "1")
+    run(abs, range(3))
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_log_gets_the_first_and_the_last_bar(instant_bars, capsys):
+    run(time.sleep, [0.12] * 4, n_jobs=1)
+    assert re.findall(r"(\d+)%", capsys.readouterr().err) == ["0", "100"]
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
