@@ -9,9 +9,11 @@ import numpy as np
 from pgmpy.ci_tests import get_ci_test
 
 from pgmx._compat import BaseCITest
+from pgmx.algorithms.dependent_rows.weighing import Weighing
 from pgmx.algorithms.protocols import Floats, Variables
 from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
+from pgmx.ci_tests.weighed import WeighedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.numeric.normality import is_gaussian
@@ -39,6 +41,13 @@ def batch_test(
     A pgmx test object chooses the statistic, which then runs on `table`. `significance_level`
     matters only to functions, which give a verdict and no p-value.
     """
+    test = _chosen_test(ci_test, table, default, min_rows_per_cell, significance_level)
+    return WeighedTest(test, Weighing.of(table)) if table.is_dependent else test
+
+
+def _chosen_test(
+    ci_test: Any, table: Dataset, default: str, min_rows_per_cell: int, significance_level: float
+) -> BatchTest:
     if ci_test is None:
         ci_test = "fisher_z" if is_gaussian(table) else "mixed" if table.numbers else default
     if isinstance(ci_test, str):

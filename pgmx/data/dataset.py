@@ -58,6 +58,8 @@ class Dataset:
     """Rows that share a number depend on each other, as those of one person do."""
     times: Integers | None = None
     """Each row's step in time. Rows of a group depend on each other if their steps are close."""
+    copies: Integers | None = None
+    """Rows that share a number are copies of one, which the weights already allow for."""
 
     @classmethod
     def from_codes(cls, codes: NDArray[np.integer[Any]]) -> "Dataset":
@@ -155,14 +157,30 @@ class Dataset:
     def clusters(self) -> Integers:
         """Numbers from 0, such that rows with different ones are about independent.
 
-        They are the groups; or blocks of time, where the groups are few; or else the rows.
+        They are the groups; or blocks of time, where the groups are few; or else the rows, each
+        with its copies.
         """
-        labels = np.arange(self.n_rows) if self.groups is None else self.groups
+        rows = np.arange(self.n_rows) if self.copies is None else self.copies
+        labels = rows if self.groups is None else self.groups
         if self.times is not None and (self.groups is None or len(np.unique(labels)) < N_BLOCKS):
             steps = np.unique(self.times, return_inverse=True)[1]
             if self.groups is None or steps.max() > len(np.unique(labels)):
                 labels = steps * N_BLOCKS // (steps.max() + 1)
         return np.unique(labels, return_inverse=True)[1]
+
+    @cached_property
+    def ids(self) -> list[int]:
+        """The variables whose states are the groups."""
+        if self.groups is None:
+            return []
+        _, firsts, which = np.unique(self.groups, return_index=True, return_inverse=True)
+        return [
+            v
+            for v, codes in enumerate(self.codes)
+            if v not in self.numbers and self.n_states[v] >= len(firsts) > 1
+            if len(np.unique(codes[firsts])) == len(firsts)
+            and (codes == codes[firsts][which]).all()
+        ]
 
     # Which rows count.
 
@@ -220,7 +238,7 @@ class Dataset:
 
         Rows that depend on each other are drawn by whole clusters.
         """
-        if self.is_dependent:
+        if self.is_dependent or self.copies is not None:
             places = rng.permutation(self.clusters.max() + 1)
             is_drawn = places[self.clusters] < max(round(share * len(places)), 1)
             return self.row_counts.astype(np.int64) * is_drawn
@@ -275,6 +293,7 @@ class Dataset:
             intervened={v: mask[rows] for v, mask in self.intervened.items()},
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            copies=None if self.copies is None else self.copies[rows],
         )
 
     def select(self, variables: Sequence[int]) -> "Dataset":
@@ -289,6 +308,10 @@ class Dataset:
             ordered=frozenset(new for new, v in places if v in self.ordered),
             intervened={new: self.intervened[v] for new, v in places if v in self.intervened},
         )
+
+    def as_independent(self) -> "Dataset":
+        """Without its groups and times."""
+        return replace(self, groups=None, times=None) if self.is_dependent else self
 
     def binned(self, *, quiet: bool = False) -> "Dataset":
         """The table as unordered states, with one notice if that leaves its numbers aside."""

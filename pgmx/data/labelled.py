@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,16 @@ from pgmx._memory import blocks
 from pgmx.data import report
 from pgmx.data.columns import Kind, declared_kinds
 from pgmx.data.dataset import Dataset
+from pgmx.data.deciding import read_columns
 from pgmx.data.frames import as_frame, flat_index, snapshot
 from pgmx.data.label_frames import check_row_order, clean_labels, label_frame
 from pgmx.data.matrices import as_cells, take_rows
 from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
+from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.header import check_header
 from pgmx.data.rows.layout import observations
+from pgmx.data.rows.sampling_design import Design, group_keys, is_name, read_design
 from pgmx.data.schema import Schema
 from pgmx.data.table import MAX_STATES, Options, Reading, read_cells, side_by_side
 
@@ -26,6 +30,8 @@ from pgmx.data.table import MAX_STATES, Options, Reading, read_cells, side_by_si
 MAX_CELLS = 1_000_000_000
 # Eight bytes a cell. Past this, the emptiest columns of a sparse matrix keep only their bins.
 _MOST_NUMBERS = 100_000_000
+# Of the features, and of the labels, in which an id or a time is sought. They are read twice.
+_MOST_SEARCHED = 32
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,11 @@ class Encoding:
         )
         return Encoding(states, discrete, continuous, self.n_bins)
 
-    def read(self, frame: pd.DataFrame, mixed: bool = False) -> Reading:
+    def read(self, frame: pd.DataFrame, mixed: bool = False, independent: bool = False) -> Reading:
         options = Options(**vars(self.within(set(frame.columns.tolist()))))
-        return read_cells(frame, options, asks_quantities=mixed)
+        return read_cells(
+            frame, options, Design(is_independent=independent), mixed, keeps_rows=True
+        )
 
     def in_blocks(self, X: Any) -> Iterator[Dataset]:
         return (self.read(frame).table.binned(quiet=True) for frame in _blocks(X))
@@ -66,14 +74,17 @@ class Encoding:
 class LabelledData:
     """X is a DataFrame, or a numeric matrix whose features are named by their column numbers."""
 
-    def __init__(self, X: Any, Y: Any, encoding: Encoding, *, bin_labels: bool = False):
+    def __init__(
+        self, X: Any, Y: Any, encoding: Encoding, *, bin_labels: bool = False, **of_rows: Any
+    ):
+        """`of_rows` are `groups`, `time` and `independent`."""
         self.X, self.Y = snapshot(_as_features(X)), snapshot(label_frame(Y)[0])
         self.encoding = encoding
         if self.X.shape[0] != len(self.Y):
             raise ValueError(f"X has {self.X.shape[0]} rows but Y has {len(self.Y)}.")
         check_row_order(X, Y)
         self._said: set[str] = set()
-        self._unsaid = self._leave_out_rows()
+        self._unsaid = self._leave_out_rows(of_rows)
         self.schema = Schema([])
         """Of a DataFrame's features and the labels, once a table has been asked for."""
         self.labels = name_list(self.Y.columns, "labels")
@@ -95,15 +106,37 @@ class LabelledData:
                 column.rename(label), declared_discrete=bin_labels or key in self.kinds
             )
 
-    def _leave_out_rows(self) -> list[str]:
+    def _leave_out_rows(self, of_rows: dict[str, Any]) -> list[str]:
         if isinstance(self.X, pd.DataFrame):
             check_header(self.X)
             rows, sentences = observations(self.Y, self.X)
         else:  # a matrix has features in every row, so blank labels are missing ones
             rows, sentences = observations(self.Y, keep_blank=True)
-        if sentences:
-            self.X, self.Y = take_rows(self.X, rows), self.Y.iloc[rows]
+        self.declared = Design()
+        """What the user has said about the rows."""
+        if isinstance(self.X, pd.DataFrame):
+            self.X, self.declared = read_design(self.X, rows, **of_rows)
+        else:  # whose rows are matched by position
+            plain = {k: v.array if isinstance(v, pd.Series) else v for k, v in of_rows.items()}
+            self.declared = read_design(pd.DataFrame(index=range(len(self.Y))), rows, **plain)[1]
+            self.X = take_rows(self.X, rows) if sentences else self.X
+        self.Y = self.Y.iloc[rows] if sentences else self.Y
         return sentences
+
+    @cached_property
+    def _dependence(self) -> tuple[Design, list[str]]:
+        """Sought once, in the labels and some of the features, so that every table has the same."""
+        frame, index = self.Y.iloc[:, :_MOST_SEARCHED], self.Y.index
+        if isinstance(self.X, pd.DataFrame):
+            may_be_ids = np.argsort([dtype.kind == "f" for dtype in self.X.dtypes], kind="stable")
+            features, index = self.X.iloc[:, may_be_ids[:_MOST_SEARCHED]], self.X.index
+            frame = pd.concat([features.set_axis(self.Y.index), frame], axis=1)
+        return with_dependence(read_columns(frame, self.kinds), index, self.declared)
+
+    def _with_dependence(self, table: Dataset) -> Dataset:
+        design, sentences = self._dependence
+        self._unsaid += sentences
+        return replace(table, groups=design.groups, times=design.times)
 
     def _say(self, sentences: list[str]) -> None:
         """One notice, without what an earlier search on this table has said."""
@@ -117,18 +150,31 @@ class LabelledData:
         labels: Iterable[Hashable],
         features: Iterable[Hashable] | None,
         encoding: Encoding,
+        **of_rows: Any,
     ) -> "LabelledData":
         """Split a table. By default, every column that is not a label is a feature."""
         check_header(data := as_frame(data))
         position = {name: j for j, name in enumerate(name_list(data.columns, "columns"))}
         encoding.kinds(position)
         labels = name_list(labels, "labels")
+        named = [
+            key
+            for key in (*group_keys(of_rows.get("groups"), data), of_rows.get("time"))
+            if is_name(key, data)
+        ]
         if features is None:
-            features = sorted(position.keys() - set(labels), key=position.__getitem__)
+            features = sorted(position.keys() - {*labels, *named}, key=position.__getitem__)
         features = name_list(features, "features")
         check_roles(labels, features, position)
-        X, Y = (data.iloc[:, [position[name] for name in names]] for names in (features, labels))
-        return cls(X, Y, encoding.within({*labels, *features}))
+        if both := [name for name in named if name in labels or name in features]:
+            raise ValueError(
+                f"Named in groups or time, so no label or feature: {list_names(both)}."
+            )
+        X, Y = (
+            data.iloc[:, [position[name] for name in names]]
+            for names in ([*features, *named], labels)
+        )
+        return cls(X, Y, encoding.within({*labels, *features}), **of_rows)
 
     @property
     def table(self) -> Dataset:
@@ -148,7 +194,7 @@ class LabelledData:
                 reading = self._beside_labels(
                     self.X.set_axis(flat_index(self.features), axis=1), mixed
                 )
-                table, self.schema = reading.table, reading.schema
+                table, self.schema = self._with_dependence(reading.table), reading.schema
                 self._say(reading.changes + reading.notes)
                 self._tables[mixed] = table if mixed else table.binned()
             else:
@@ -161,7 +207,7 @@ class LabelledData:
             classes = [key for key in self.label_keys if key not in self.kinds]
             discrete = [name for name, kind in self.kinds.items() if kind is Kind.DISCRETE]
             encoding = replace(encoding, discrete=discrete + classes)
-        return encoding.read(frame, mixed)
+        return encoding.read(frame, mixed, self.declared.is_independent)
 
     def _in_blocks(self, mixed: bool) -> Dataset:
         """A matrix. With `mixed`, the labels help each block to tell quantities from codes."""
@@ -177,8 +223,9 @@ class LabelledData:
             numbers = {v: x for v, x in table.numbers.items() if mixed and table.names[v] in kept}
             tables.append(replace(table, numbers=numbers))
             changes += reading.changes
+        table = self._with_dependence(side_by_side(tables))
         self._say(changes + labels.notes)
-        return side_by_side(tables)
+        return table
 
     def take(self, rows: np.ndarray) -> "LabelledData":
         """These rows, with the states and bins of all rows."""
@@ -192,8 +239,9 @@ class LabelledData:
     def label_table(self) -> Dataset:
         """The labels alone."""
         reading = self._beside_labels(self.Y[[]], mixed=False)
+        table = self._with_dependence(reading.table)
         self._say(reading.notes)
-        return reading.table.binned(quiet=True)
+        return table.binned(quiet=True)
 
     def feature_names(self, variables: Iterable[int]) -> list[Hashable]:
         """The features among these variables, in the user's order."""
@@ -209,6 +257,8 @@ class _Rows(LabelledData):
         vars(self).update(vars(whole))
         self._whole, self._rows, self._tables = whole, rows, {}
         self.Y = whole.Y.iloc[rows].reset_index(drop=True)
+        design, sentences = whole._dependence
+        self._dependence = design.without(np.delete(np.arange(len(whole.Y)), rows)), sentences
 
     @property
     def X(self) -> Any:

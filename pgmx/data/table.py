@@ -17,6 +17,7 @@ from pgmx.data.names import list_names, name_order
 from pgmx.data.numeric.quantities import MOST_ORDERED
 from pgmx.data.raw_columns import Column
 from pgmx.data.rows.copies import with_copies_discounted
+from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.header import check_header
 from pgmx.data.rows.layout import observations
 from pgmx.data.rows.sampling_design import Design, read_design
@@ -59,6 +60,7 @@ def read_table(
     time: Any = None,
     independent: bool = False,
     asks_quantities: bool = True,
+    seeks_dependence: bool = True,
     **options: Any,
 ) -> Reading:
     """Read a user's table, with one notice of what was decided. `options` are `Options`."""
@@ -68,19 +70,19 @@ def read_table(
     kept, design = read_design(
         frame, rows, counts, weights, interventions, groups, time, independent
     )
-    reading = read_cells(kept, Options(**options), design, asks_quantities)
+    reading = read_cells(kept, Options(**options), design, asks_quantities, seeks_dependence)
     report.say(sentences + reading.changes + reading.notes)
     return reading
 
 
 def encode_mixed(data: Any, **options: Any) -> Dataset:
     """Each column as states, ordered states or a number."""
-    return read_table(data, **options).table
+    return read_table(data, seeks_dependence=False, **options).table
 
 
 def encode(data: Any, **options: Any) -> Dataset:
     """As states and bins; or as numbers, if all are continuous and `n_bins` is not given."""
-    table = read_table(data, asks_quantities=False, **options).table
+    table = read_table(data, asks_quantities=False, seeks_dependence=False, **options).table
     return table if table.all_continuous else table.binned()
 
 
@@ -92,18 +94,21 @@ def encode_numbers(data: Any) -> Dataset:
 def read_cells(
     frame: pd.DataFrame,
     options: Options,
-    design: Design | None = None,
+    design: Design,
     asks_quantities: bool = True,
+    seeks_dependence: bool = False,
+    keeps_rows: bool = False,
 ) -> Reading:
-    """Read a frame, and give no notice. Without a `design`, even its empty rows are kept."""
-    keeps_rows, design, known = design is None, design or Design(), set(frame.columns.tolist())
+    """Read a frame, and give no notice. With `keeps_rows`, even its empty rows are kept."""
+    known = set(frame.columns.tolist())
     kinds = declared_kinds(known, options.discrete, options.continuous, options.state_names)
     bins = bins_by_column(options.n_bins, known)
     if both := [name for name in bins if kinds.get(name) is Kind.DISCRETE]:
         raise ValueError(f"Declared discrete, and also named in n_bins: {list_names(both)}.")
     columns = deciding.read_columns(frame, kinds, options.state_names, design.counts, bins.keys())
+    index = frame.index
     if not keeps_rows and len(empty := deciding.empty_rows(columns)):
-        design = design.without(empty)
+        design, index = design.without(empty), index.delete(empty)
         for column in columns:
             column.codes = np.delete(column.codes, empty)
             if column.kind is Kind.CONTINUOUS and column.codes.max() < 0:
@@ -111,7 +116,7 @@ def read_cells(
 
     whole = deciding.whole_number_states(columns)
     has_states = any(column.kind is Kind.DISCRETE and column.varies for column in columns)
-    notes = []
+    notes, worth = [], 1.0
     if asks_quantities:
         design, worth = _with_copies_discounted(columns, design)
         counts = np.ones(len(columns[0].codes)) if design.counts is None else design.counts
@@ -119,9 +124,13 @@ def read_cells(
         notes = report.whole_number_notes(whole, MOST_ORDERED)
         if worth < 1 and design.weights is not None:
             notes.append(
-                "Rows repeat far more than chance would have their numbers do. Copies add weight "
-                f"but no evidence, so the table counts as {design.weights.sum():,.0f} rows."
+                "Rows repeat far more than chance would have them do. Copies add weight but no "
+                f"evidence, so the table counts as {design.weights.sum():,.0f} rows. "
+                "To overrule this, pass independent=True."
             )
+    if seeks_dependence and worth == 1:
+        design, signs = with_dependence(columns, index, design)
+        notes += signs
     for column in columns:
         deciding.settle(column)
         column.is_ordered &= asks_quantities
@@ -184,6 +193,7 @@ def _dataset(
         intervened={v: masks[name] for v, name in enumerate(names) if name in masks},
         groups=design.groups,
         times=design.times,
+        copies=design.copies,
     )
 
 
@@ -194,7 +204,7 @@ def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[
         has_many = len(column.values) > MOST_ORDERED and are_whole(column.values)
         return (has_many or column.kind is Kind.CONTINUOUS) and column.varies
 
-    if design.is_independent or not any(map(is_fine, columns)):
+    if design.is_independent or design.times is not None or not any(c.varies for c in columns):
         return design, 1.0
     if design.counts is None and any(len(c.values) == len(c.codes) for c in columns if is_fine(c)):
         return design, 1.0  # no row repeats
@@ -205,10 +215,14 @@ def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[
         codes[v] = 0 if column.kind is Kind.CONTINUOUS else column.codes
     numbers = {v: c.floats() for v, c in enumerate(used) if c.kind is Kind.CONTINUOUS}
     table = replace(
-        Dataset.from_codes(codes), numbers=numbers, counts=design.counts, weights=design.weights
+        Dataset.from_codes(codes),
+        numbers=numbers,
+        counts=design.counts,
+        weights=design.weights,
     )
     discounted = with_copies_discounted(table, fine)
-    return design._replace(weights=discounted.weights), discounted.n_samples / table.n_samples
+    design = design._replace(weights=discounted.weights, copies=discounted.copies)
+    return design, discounted.n_samples / table.n_samples
 
 
 def with_chosen_bins(table: Dataset, n_bins: Bins) -> Dataset:

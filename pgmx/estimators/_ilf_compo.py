@@ -43,6 +43,8 @@ class ILFCompo(LabelFactorEstimator):
         Override the rule that tells the two kinds of column apart.
     n_bins : int, default 2
         Continuous features are cut at quantiles into this many bins, to find Markov boundaries.
+    groups, time, independent
+        As for `H2PC`: rows that depend on each other count as less evidence.
 
     References
     ----------

@@ -26,7 +26,7 @@ class ILFDAG(LabelFactorEstimator):
 
     Parameters
     ----------
-    data, labels, features, state_names, discrete, continuous, n_bins
+    data, labels, features, state_names, discrete, continuous, n_bins, groups, time, independent
         As for `ILFCompo`.
 
     References
@@ -159,7 +159,12 @@ class ILFDAG(LabelFactorEstimator):
         if frame.shape[1] > 1:
             numbers = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
             states = [name for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
-            learned = H2PC(frame, discrete=states, continuous=numbers).estimate(
+            of_rows = {
+                "groups": table.groups,
+                "time": table.times,
+                "independent": not table.is_dependent,
+            }
+            learned = H2PC(frame, discrete=states, continuous=numbers, **of_rows).estimate(
                 ci_test=options.ci_test,
                 significance_level=options.significance_level,
                 n_jobs=options.n_jobs,

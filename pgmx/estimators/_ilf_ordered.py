@@ -112,7 +112,7 @@ class ILFInter(_OrderedSearch):
 
     Parameters
     ----------
-    data, labels, features, state_names, discrete, continuous, n_bins
+    data, labels, features, state_names, discrete, continuous, n_bins, groups, time, independent
         As for `ILFCompo`.
 
     References
@@ -143,7 +143,7 @@ class ILFGeneral(_OrderedSearch):
 
     Parameters
     ----------
-    data, labels, features, state_names, discrete, continuous, n_bins
+    data, labels, features, state_names, discrete, continuous, n_bins, groups, time, independent
         As for `ILFCompo`.
 
     References

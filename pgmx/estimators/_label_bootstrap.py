@@ -42,7 +42,8 @@ def bootstrap_factors(
     """Find the factors in each of many resamples, and count how often two labels share one.
 
     A resample has about 63% of the rows, and none twice, since a test would take a row's copies for
-    evidence. So it finds a weak edge less often than all rows would.
+    evidence. So it finds a weak edge less often than all rows would. Rows that depend on each
+    other are drawn by whole groups, or blocks of time.
 
     Parameters
     ----------
@@ -92,7 +93,8 @@ def bootstrap_factors(
     if not isinstance(data, LabelFactorEstimator):
         if labels is None:
             raise TypeError("labels must list the columns of data that are labels.")
-        reading = {key: options.pop(key) for key in vars(Encoding()) if key in options}
+        of_table = *vars(Encoding()), "groups", "time", "independent"
+        reading = {key: options.pop(key) for key in of_table if key in options}
         data = ILFCompo(data, labels, features, **reading)
     elif labels is not None or features is not None:
         raise TypeError("The estimator has its labels and features. Pass n_resamples by name.")

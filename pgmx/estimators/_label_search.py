@@ -26,6 +26,7 @@ from pgmx.ci_tests.batch import TESTS, batch_test, has_own_data
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.ci_tests.named import ChiSquare, GSq, PermutationGSq
+from pgmx.ci_tests.weighed import unweighed
 from pgmx.data.dataset import Dataset
 from pgmx.data.label_frames import label_frame
 from pgmx.data.labelled import Encoding, LabelledData
@@ -84,8 +85,8 @@ class Options:
             alpha=self.significance_level,
             boundary_method=self.boundary_method,
             seed=draw_seed(self.random_state),
-            most_checked=_MOST_CHECKED if isinstance(test, _ON_A_TABLE) else math.inf,
-            drop_early=isinstance(test, ResidualTest),
+            most_checked=_MOST_CHECKED if isinstance(unweighed(test), _ON_A_TABLE) else math.inf,
+            drop_early=isinstance(unweighed(test), ResidualTest),
         )
 
     def run(
@@ -108,8 +109,8 @@ class Options:
         title: str,
     ) -> list[Neighbourhood]:
         found = self.run(task, search, range(len(labels)), title)
-        if isinstance(search.test, _ON_A_TABLE):
-            point_out_lost_rows(search.test.table, labels, [own.features for own in found])
+        if isinstance(test := unweighed(search.test), _ON_A_TABLE):
+            point_out_lost_rows(test.table, labels, [own.features for own in found])
         return found
 
     def judge(self, p_values: PValues) -> Verdict:
@@ -124,7 +125,8 @@ class Options:
         """ILF-Compo's default tests, and the rows that they ran on."""
         # A row's copy would predict it, and leave no residual to test.
         labels = data.mixed_table.variables(data.label_keys)
-        table = without_copies(data.mixed_table, labels)
+        table = data.mixed_table
+        table = table if data.declared.is_independent else without_copies(table, labels)
         if table is not data.mixed_table:
             notice(f"Rows that repeat are tested once, which leaves {table.n_rows:,}.", DataWarning)
         search = self.search(table.binned(quiet=True), data.label_keys)._replace(drop_early=True)
@@ -195,13 +197,18 @@ class LabelFactorEstimator(Stored):
         discrete: Collection[Hashable] | None = None,
         continuous: Collection[Hashable] | None = None,
         n_bins: int = 2,
+        groups: Any = None,
+        time: Any = None,
+        independent: bool = False,
     ) -> None:
         if isinstance(labels, pd.DataFrame):
             raise TypeError("labels must be a list of names. For two tables, use from_xy(X, Y).")
         encoding = Encoding(state_names, discrete, continuous, n_bins)
         labels = name_list(labels, "labels")
         _check_n_labels(len(labels))
-        self._data = LabelledData.from_frame(data, labels, features, encoding)
+        self._data = LabelledData.from_frame(
+            data, labels, features, encoding, groups=groups, time=time, independent=independent
+        )
 
     @classmethod
     def from_xy(
@@ -213,6 +220,9 @@ class LabelFactorEstimator(Stored):
         discrete: Collection[Hashable] | None = None,
         continuous: Collection[Hashable] | None = None,
         n_bins: int = 2,
+        groups: Any = None,
+        time: Any = None,
+        independent: bool = False,
     ) -> Self:
         """Take features and labels as scikit-learn does, with rows matched by position.
 
@@ -220,7 +230,7 @@ class LabelFactorEstimator(Stored):
         ----------
         X, Y : DataFrame, array or sparse matrix
             The columns of an array or a matrix are named by their numbers.
-        state_names, discrete, continuous, n_bins
+        state_names, discrete, continuous, n_bins, groups, time, independent
             As for the constructor.
 
         Examples
@@ -233,13 +243,22 @@ class LabelFactorEstimator(Stored):
         # A sparse Y is refused before it is made dense.
         _check_n_labels(Y.shape[1] if issparse(Y) and Y.ndim == 2 else label_frame(Y)[0].shape[1])
         estimator = cls.__new__(cls)
-        estimator._data = LabelledData(X, Y, Encoding(state_names, discrete, continuous, n_bins))
+        estimator._data = LabelledData(
+            X,
+            Y,
+            Encoding(state_names, discrete, continuous, n_bins),
+            groups=groups,
+            time=time,
+            independent=independent,
+        )
         return estimator
 
     def _state(self) -> dict[str, Any]:
         """The arguments of `from_xy`, so that a pickle holds no internal class."""
         data = self._data
-        return {"X": data.X, "Y": data.named_labels(), **vars(data.encoding)}
+        rows = data.declared
+        of_rows = {"groups": rows.groups, "time": rows.times, "independent": rows.is_independent}
+        return {"X": data.X, "Y": data.named_labels(), **vars(data.encoding), **of_rows}
 
     def _restore(self, state: dict[str, Any]) -> None:
         with without_notices():

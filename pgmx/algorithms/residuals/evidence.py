@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx._blas import one_blas_thread
+from pgmx.algorithms.dependent_rows.weighing import Weighing
 from pgmx.algorithms.label_factors.searches import Neighbourhood, Search, composition_neighbourhood
 from pgmx.algorithms.label_factors.significance import PValues, are_copies
 from pgmx.algorithms.protocols import Floats
@@ -82,8 +83,21 @@ def given_all_features(table: Dataset, search: Search, run: Run) -> Evidence:
     def effect(i: int, j: int) -> Effect | None:
         return effects.effect(i, j) if by_counts[i, j] else tests.effect(i, j, outcomes[i])
 
+    def residuals(label: int) -> Floats:
+        return tests.residuals.values[:, tests.targets(label)]
+
+    def weighed(log_p: Floats) -> Floats:
+        """The counts' tests have weighed their rows already."""
+        if not table.is_dependent:
+            return log_p
+        weighing, labels = (
+            Weighing(table, [residuals(i).T for i in range(len(log_p))]),
+            range(len(log_p)),
+        )
+        return np.array([weighing.log_p_values(log_p[i], i, labels, []) for i in labels])
+
     def beside_counts(log_p: Floats) -> PValues:
-        log_p = np.where(by_counts, counted.log_p, log_p)
+        log_p = np.where(by_counts, counted.log_p, weighed(log_p))
         return PValues(log_p, by_counts & counted.tested_twice, counted.joinable)
 
     log_p, doubtful = np.array([outcome.log_p_values for outcome in outcomes]), None
@@ -95,7 +109,7 @@ def given_all_features(table: Dataset, search: Search, run: Run) -> Evidence:
         beside_counts(log_p),
         [[features[f] for f in boundary] for boundary in tests.boundaries],
         effect,
-        lambda label: tests.residuals.values[:, tests.targets(label)],
+        residuals,
         doubtful,
     )
 
@@ -113,7 +127,8 @@ def confirming(
     for (i, j), given in proposed.items():
         both_ways = [i, j], [j, i]
         joinable[both_ways] = True
-        if states := [variable for variable in given if variable not in table.numbers]:
+        states = [variable for variable in given if variable not in table.numbers]
+        if states and not table.is_dependent:  # the test of signs takes rows for independent
             residuals, stratum = map(evidence.residuals, (i, j)), strata(table.codes[states])
             log_p[both_ways] = or_changing_sign(valid[i, j], stratum, *residuals)
             tested_twice[both_ways] = False

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pgmx.data.dataset import Dataset
+from pgmx.data.dataset import Dataset, Integers
 from pgmx.data.rows.canonical import row_hashes
 
 # Fewer copies than would lower the sample size to this share are not worth slower counting.
@@ -14,38 +14,84 @@ _NEGLIGIBLE = 0.9
 _BY_CHANCE = 0.1
 # Under 1, since real tables hold a few cases that were labelled twice.
 _UNREPLICATED = 0.98
+# A pattern in the repeats of fewer distinct rows may be chance, or a table written out by hand.
+_FEWEST_DISTINCT = 100
+# So many variables get a first look, and so many rows are compared with all others.
+# More would settle little, and take longer.
+_N_COMPARED = 32
 
 
 def with_copies_discounted(table: Dataset, fine: Collection[int]) -> Dataset:
     """The table itself, or with weights that sum to the sample size that its copies leave.
 
-    `fine` lists the variables with many values, on which alone the chance of a repeat is judged.
+    `fine` lists the variables with many values.
     """
+    is_improbable = _is_any_repeat_improbable(table, fine)
+    if not is_improbable and (table.counts is not None or not _do_most_repeat(table)):
+        return table
+    hashes = row_hashes(table, range(table.n_variables))
+    _, firsts, which, sizes = np.unique(hashes, True, True, True)
+    totals = np.bincount(which, table.row_weights)
+    share = totals.sum() / (totals @ totals)  # by Kish's formula
+    if share > _NEGLIGIBLE or not (is_improbable or _is_joined(table.take(firsts), sizes, fine)):
+        return table
+    return replace(
+        table, weights=table.row_weights * share, copies=which if sizes.max() > 1 else None
+    )
+
+
+def _is_any_repeat_improbable(table: Dataset, fine: Collection[int]) -> bool:
+    """Judged on the fine variables alone, since states may well fix each other."""
     counts = table.row_counts
     by_chance = counts.sum() ** 2 / 2
     for v in fine:
         masses = np.bincount(np.unique(table.column(v), return_inverse=True)[1], counts)
         if masses.max() == 1:
-            return table
+            return False
         by_chance *= masses @ masses / counts.sum() ** 2
         if by_chance <= _BY_CHANCE:
-            break
-    else:
-        return table
-    weights = table.row_weights
-    hashes = row_hashes(table, range(table.n_variables))
-    totals = np.bincount(np.unique(hashes, return_inverse=True)[1], weights)
-    share = totals.sum() / (totals @ totals)  # by Kish's formula
-    return table if share > _NEGLIGIBLE else replace(table, weights=weights * share)
+            return True
+    return False
+
+
+def _do_most_repeat(table: Dataset) -> bool:
+    """A quick look, at some of the variables."""
+    if table.n_rows < 2 * _FEWEST_DISTINCT:
+        return False
+    hashes = np.sort(row_hashes(table, range(min(table.n_variables, _N_COMPARED))))
+    return bool(2 * np.count_nonzero(hashes[1:] != hashes[:-1]) < table.n_rows + _N_COMPARED)
+
+
+def _is_joined(distinct: Dataset, sizes: Integers, fine: Collection[int]) -> bool:
+    """Whether the distinct rows repeat too evenly for chance, or lack the near misses of chance."""
+    if distinct.n_variables < 2 or len(sizes) < _FEWEST_DISTINCT or np.median(sizes) < 2:
+        return False
+    if np.gcd.reduce(sizes) > 1 or (sizes.min() > 1 and 2 * sizes.var() < sizes.mean() - 1):
+        return True
+    compared = np.flatnonzero(sizes > 1)[:_N_COMPARED]
+    distances = np.zeros((len(compared), len(sizes)), np.int32)
+    for column in map(distinct.column, range(distinct.n_variables)):
+        column = np.nan_to_num(column, nan=np.inf)
+        distances += column[compared, None] != column
+    # One change of a state moves two of its indicators.
+    is_near = (distances > 0) & (distances <= (1 if fine else 2))
+    return bool(4 * is_near.any(axis=1).sum() < len(compared))
 
 
 def without_copies(table: Dataset, outcomes: Collection[int]) -> Dataset:
-    """For methods that take no weights: one of each row, where copies would be discounted.
+    """For methods that take no weights: one of all copies, and one row of a group with one outcome.
 
     Rows that often differ in their `outcomes` alone are replicates, and all stay: to drop those
     that happen to agree would tie the outcomes together.
     """
     plain, variables = replace(table, counts=None, weights=None), range(table.n_variables)
+    if table.groups is not None:
+        _, firsts, which = np.unique(table.groups, True, True)
+        codes = table.codes[list(outcomes)]
+        if len(firsts) < table.n_rows and (codes == codes[:, firsts[which]]).all():
+            once = plain.take(np.sort(firsts)).as_independent()
+            once.codes[table.ids] = 0  # which would explain every row
+            return once
     if with_copies_discounted(plain, table.numbers) is plain:
         return table
     firsts = np.unique(row_hashes(table, variables), return_index=True)[1]

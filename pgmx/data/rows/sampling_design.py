@@ -25,6 +25,7 @@ class Design(NamedTuple):
     interventions: dict[Hashable, NDArray[np.bool_]] = {}
     groups: Integers | None = None
     times: Integers | None = None
+    copies: Integers | None = None
     is_independent: bool = False
     """Whether the user has declared that the rows are."""
 

@@ -1,0 +1,137 @@
+"""One rule for every test and score on dependent rows.
+
+A test's result stands as far as one of three things bears it out: its own statistic, cut to what
+the rows are worth; a correlation on as few rows; or a correlation of changes. A score is trusted on
+the pairs that such tests join, and on any other pair pays what chance would gain. So no result is
+stronger than it would have been, and where rows are worth their number, nothing changes.
+"""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc, chdtri
+from scipy.stats import rankdata
+
+from pgmx.algorithms.dependent_rows.correlations import Changes, Levels
+from pgmx.algorithms.dependent_rows.worth import standardized, worth_of_rows
+from pgmx.algorithms.protocols import Floats, Integers, Score, Variables
+from pgmx.data.dataset import Dataset
+from pgmx.data.rows.canonical import sorted_rows
+
+# About the level at which a score admits an edge between independent rows.
+LEVEL = 0.002
+# Of a variable's states, so many of the commonest stand for it. More would only cost time.
+_MOST_STATES = 4
+# A regression on all other columns is tried where each has this many rows.
+_ROWS_A_COLUMN = 5
+# Below this, a p-value is no float. Its log then falls by half of the statistic.
+_LEAST_LOG_P = -600
+# The cells of two other parents of 4 bins, in each of which chance may fit a pair anew.
+_OTHER_CELLS = 16
+
+
+class Weighing:
+    """Of variables that each have some columns of numbers: (columns, rows), NaN for a gap."""
+
+    def __init__(self, table: Dataset, columns: Sequence[Floats]):
+        self.freedom = np.array([len(own) for own in columns])
+        self.n_samples = table.n_samples
+        values, starts = np.vstack(columns), self.freedom.cumsum() - self.freedom
+        ranks = standardized(rankdata(values, axis=1, nan_policy="omit"), table.row_weights)
+        self.worth = worth_of_rows(table, ranks, starts)
+        if _ROWS_A_COLUMN * len(ranks) <= table.n_rows:
+            # What the other columns leave of one may be its slower part.
+            left = np.linalg.solve(
+                ranks @ ranks.T / table.n_rows + 1e-3 * np.eye(len(ranks)), ranks
+            )
+            self.worth = np.minimum(self.worth, worth_of_rows(table, left, starts))
+        levels = Levels(values, starts, table.row_weights, self.worth)
+        self._correlations = levels, Changes(table, values, starts)
+
+    @classmethod
+    def of(cls, table: Dataset) -> "Weighing":
+        """Of the table's own variables."""
+        table = sorted_rows(table)  # so that ties fall alike, whatever the order of the rows
+        weighing = cls(table, [_columns_of(table, v) for v in range(table.n_variables)])
+        n_seen = np.array(
+            [len(np.unique(c[known])) for c, known in zip(table.codes, table.known, strict=True)]
+        )
+        weighing.freedom = np.maximum(n_seen - 1, 1)
+        # Given the column that names the groups, their rows are independent.
+        weighing.worth[table.ids], weighing.worth[:, table.ids] = 1, 1
+        return weighing
+
+    def log_p_values(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
+        """From the log p-values of x and each y that took the rows for independent."""
+        ys, weighed = np.asarray(ys, np.int64), self._tempered(log_p, x, ys, given)
+        # The other tests can only help where that loses more than sharing the level does.
+        weaker = np.flatnonzero(weighed > log_p + np.log(3))
+        weighed[weaker] = self.strongest(log_p[weaker], x, ys[weaker], given)
+        return np.maximum(weighed, log_p)
+
+    def strongest(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
+        """The least of the three tests' log p-values, each with a third of the level."""
+        others = [test.log_p_values(x, ys, given) for test in self._correlations]
+        least = np.min([self._tempered(log_p, x, ys, given), *others], axis=0)
+        return np.minimum(least + np.log(3), 0)
+
+    def _tempered(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
+        ys, given = np.asarray(ys, np.int64), np.asarray(given, np.int64)
+        # Those of a table of bins, which no test exceeds.
+        n_strata = min(np.prod(self.freedom[given] + 1.0), self.n_samples)
+        freedom = self.freedom[x] * self.freedom[ys] * n_strata
+        bounded = np.maximum(log_p, _LEAST_LOG_P)
+        statistics = (chdtri(freedom, np.exp(bounded)) + 2 * (bounded - log_p)) * self.worth[x, ys]
+        beyond = np.maximum(statistics - (most := chdtri(freedom, np.exp(_LEAST_LOG_P))), 0)
+        return np.log(chdtrc(freedom, np.minimum(statistics, most))) - beyond / 2
+
+    def charges(self) -> Floats:
+        """For each pair, the nats that a score may gain by chance beyond what it expects.
+
+        Each parameter gains half the design effect. Once that nears its price, a score takes all
+        the parameters that it can.
+        """
+        effect, parameters = 1 / self.worth, np.outer(self.freedom, self.freedom)
+        unpaid = np.maximum(effect - max(np.log(self.n_samples) / 2, 1), 0)
+        return (
+            (effect - 1) * (chdtri(1, LEVEL) + parameters) + unpaid * parameters * _OTHER_CELLS
+        ) / 2
+
+
+def _columns_of(table: Dataset, variable: int) -> Floats:
+    known, codes = table.known[variable], table.codes[variable]
+    if variable in table.numbers or variable in table.ordered:
+        return np.where(known, table.column(variable), np.nan)[None]
+    sizes = np.bincount(codes[known], minlength=1)
+    n_kept = np.clip(np.count_nonzero(sizes) - 1, 1, _MOST_STATES)
+    return np.where(known, codes == np.argsort(-sizes, kind="stable")[:n_kept, None], np.nan)
+
+
+class WeighedScore(Score):
+    """A score that pays a charge for each pair that it joins, so equivalent graphs score alike."""
+
+    def __init__(self, score: Score, charges: Floats):
+        self._score, self.table = score, score.table
+        self.reads_gaps, self.is_thread_safe = score.reads_gaps, score.is_thread_safe
+        self._charges = np.pad(charges, (0, 1))  # for the padding of parents
+
+    @property
+    def work(self) -> float:
+        return self._score.work
+
+    def rough(self) -> Score | None:
+        rough = self._score.rough()
+        return rough and self._around(rough)
+
+    def stages(self, seed: int) -> list[Score]:
+        return [self._around(stage) for stage in self._score.stages(seed)]
+
+    def _around(self, score: Score) -> Score:
+        weighed = copy.copy(self)
+        weighed._score = score
+        return weighed
+
+    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
+        charges = self._charges[children[:, None], np.column_stack([bases, extras])]
+        return self._score.families(children, bases, extras) - charges.sum(axis=1)

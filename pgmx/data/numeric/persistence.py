@@ -1,0 +1,170 @@
+"""Tests of whether near rows, or those with one id, are more alike than their sorting explains.
+
+Columns come as (columns, rows) of codes, which rank their values, with -1 for a gap.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import fdtrc, log_ndtr, stdtr
+
+from pgmx.data.columns import FEW_VALUES
+from pgmx.data.dataset import Floats, Integers
+
+NEARLY_ALL = 0.9
+# Of each test, over all columns. A false alarm costs time and a notice, and seldom an edge.
+_LEVEL = 0.01
+# A tenth of a column's variance. Less makes little difference to any test.
+_LEAST_SHARE = 0.1
+# What an autocorrelation of 0.3 gives. Below that, rows are worth over 80% of their number.
+_LEAST_RISE = 0.2
+# An autocorrelation at which two columns' rows are worth 88% of their number; at 1 less this, 28%.
+_SLOW = 0.25
+# With fewer rows for each column, a regression explains any drift.
+_ROWS_A_COLUMN = 10
+# The distances at which rows are compared, beside neighbours.
+_DISTANCES = 3, 12
+# And at the longest that leaves so many blocks, for a slow drift under much noise.
+_FEWEST_BLOCKS = 25
+
+
+def is_serial(codes: Integers, runs: Integers) -> bool:
+    """Whether two columns differ less between neighbours than between rows a little further apart.
+
+    In a sorted table, a column is a smooth function of its place plus noise. Its second differences
+    are then the noise alone, at any short distance. A step between stacked tables is one event,
+    which a t-test over blocks of rows cannot take for a pattern. Rows are compared within `runs`.
+    """
+    if len(codes) < 2:
+        return False
+    log_p, pooled = _rise_log_p(np.where(codes < 0, np.nan, codes).astype(np.float32), runs)
+    return _shows_twice(log_p) or pooled < np.log(_LEVEL)
+
+
+def misleads(codes: Integers, chosen: Sequence[bool]) -> bool:
+    """Whether the `chosen` columns stay slow given the others: a third of them, or two by far.
+
+    Rows that were collected by site or by class share one drift, which the columns explain in each
+    other. Only slow residuals make a test wrong.
+    """
+    centred = _centred(codes)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
+    parts = np.array_split(centred, -(-len(codes) * _ROWS_A_COLUMN // codes.shape[1]))
+    left = np.vstack([np.linalg.solve(x @ x.T + 1e-3 * np.eye(len(x)), x) for x in parts])
+    found = (left[:, 1:] * left[:, :-1]).sum(axis=1) / ((left**2).sum(axis=1) + 1e-300)
+    found = np.sort(found[np.array(chosen)])[::-1]
+    return bool(found[1] > 1 - _SLOW or found[max((len(found) - 1) // 3, 1)] > _SLOW)
+
+
+def _centred(codes: Integers) -> Floats:
+    known = codes >= 0
+    return (
+        codes - ((codes * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]
+    ) * known
+
+
+def is_autocorrelated(codes: Integers) -> bool:
+    """Whether two columns are like their last row for any reason, such as a trend."""
+    centred = _centred(codes)
+    products = centred[:, 1:] * centred[:, :-1]
+    sums = products.sum(axis=1)
+    sums *= sums > _LEAST_SHARE * (centred**2).sum(axis=1)
+    return _shows_twice(log_ndtr(-sums / np.sqrt((products**2).sum(axis=1) + 1e-300)))
+
+
+def _shows_twice(log_p: Floats) -> bool:
+    """The k-th smallest of m p-values is judged at k / m of the level, as by Simes."""
+    levels = _LEVEL * np.arange(1, len(log_p) + 1) / len(log_p)
+    return bool((np.sort(log_p) < np.log(levels))[1:].any())
+
+
+def _rise_log_p(values: np.ndarray, runs: Integers) -> tuple[Floats, float]:
+    """Of each column, and of all together, which a short table needs."""
+    log_p = np.zeros(len(values) + 1)
+    distances = {*_DISTANCES, max(len(runs) // _FEWEST_BLOCKS, max(_DISTANCES))}
+    for distance in distances:
+        if (n_blocks := len(runs) // distance - 2) < 5:
+            continue
+        rows = [slice(by, by + n_blocks * distance) for by in range(2 * distance + 1)]
+        middle = 2 * values[:, rows[distance]]
+        near = np.abs(values[:, rows[distance - 1]] + values[:, rows[distance + 1]] - middle)
+        far = np.abs(values[:, rows[0]] + values[:, rows[-1]] - middle)
+        is_unused = np.isnan(near + far) | (runs[rows[0]] != runs[rows[-1]])
+        near[is_unused] = far[is_unused] = 0
+        rises = (far - near).reshape(len(values), n_blocks, distance) @ np.ones(
+            distance, np.float32
+        )
+        rises /= np.maximum(far.sum(axis=1, keepdims=True), 1e-9)
+        rises = np.vstack([rises, rises.mean(axis=0)], dtype=float)
+        shares, errors = rises.sum(axis=1), np.sqrt(rises.var(axis=1, ddof=1) * n_blocks)
+        scores = shares / (errors + 1e-12) * (shares > _LEAST_RISE)
+        found = stdtr(n_blocks // 2, -scores) * len(distances)
+        log_p = np.minimum(log_p, np.log(np.maximum(found, 1e-300)))
+    return log_p[:-1], log_p[-1]
+
+
+def sorting(
+    codes: Integers, are_numbers: Sequence[bool], runs: Integers
+) -> tuple[Integers, list[int]]:
+    """The runs of rows that agree in the columns by which they are sorted, and those columns.
+
+    A last key that tells rows apart makes no runs, and nor do the keys of a calendar.
+    """
+    starts, keys = [np.diff(runs) != 0], []
+    while not starts[-1].all():
+        changes = (np.diff(codes) != 0) & ~starts[-1]
+        fewest_first = changes.sum(axis=1).argsort(kind="stable").tolist()
+        found = (v for v in fewest_first if changes[v].any())
+        key = next((v for v in found if _is_sorted(codes[v], starts[-1], are_numbers[v])), None)
+        if key is None:
+            break
+        keys.append(key)
+        starts.append(starts[-1] | changes[key])
+    if keys and starts[-1].mean() > NEARLY_ALL:
+        starts.pop()
+        while len(starts) > 1 and _are_short_and_even(starts[-1]):
+            starts.pop()
+    return np.append(0, starts[-1].cumsum()), keys
+
+
+def _is_sorted(codes: Integers, starts: np.ndarray, is_number: bool) -> bool:
+    """Within each run, a number only rises or only falls, and no state comes back."""
+    runs = np.append(0, starts.cumsum())
+    steps = np.diff(codes)[~starts]
+    if is_number and np.count_nonzero(steps) >= FEW_VALUES:
+        steps = steps[((codes[1:] >= 0) & (codes[:-1] >= 0))[~starts]]
+        return bool((steps >= 0).all() or (steps <= 0).all())
+    n_pieces = np.count_nonzero(steps) + runs[-1] + 1
+    return bool(n_pieces == len(np.unique(runs * (codes.max() + 2) + codes)))
+
+
+def _are_short_and_even(starts: np.ndarray) -> bool:
+    lengths = np.diff(np.flatnonzero(starts))
+    return len(lengths) > 1 and 4 * lengths.var() < lengths.mean() - 1 < 2 * max(_DISTANCES)
+
+
+def shares_between(codes: Integers, ids: Integers) -> Floats:
+    """The share of each column's variance that lies between ids, or 0 where that is slight.
+
+    Only what sets an id apart from those just below and above it counts. A quantity such as age
+    has smooth effects, which do not.
+    """
+    ids, shares = np.unique(ids, return_inverse=True)[1], np.zeros(len(codes))
+    for v, column in enumerate(codes):
+        known = column >= 0
+        sizes = np.bincount(ids[known])
+        n_ids, n_rows = np.count_nonzero(sizes), known.sum()
+        if n_ids < 10 or n_rows < n_ids + 10 or not (total := column[known].var()):
+            continue
+        means, sizes = np.bincount(ids[known], column[known])[sizes > 0], sizes[sizes > 0]
+        means /= sizes
+        within = max((total + column[known].mean() ** 2) * n_rows - sizes @ means**2, 0)
+        within /= n_rows - n_ids
+        noises = np.convolve(1 / sizes, [1, 4, 1], "valid")
+        rough = (np.diff(means, 2) ** 2 / noises).mean()
+        between = (rough - within) / (6 / noises).mean()
+        # Second differences overlap, so they count for half.
+        p_value = fdtrc(n_ids / 2, n_rows - n_ids, rough / (within + 1e-9 * total))
+        if between > _LEAST_SHARE * total and p_value < _LEVEL / len(codes):
+            shares[v] = between / (between + within)
+    return shares
