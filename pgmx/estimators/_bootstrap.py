@@ -1,7 +1,13 @@
-"""How often each edge is learned from resamples of the rows."""
+"""How often each edge is learned from resamples of the rows.
+
+Rows are drawn without replacement, since a search takes copies for a pattern. That alone would give
+no strength to the real edges that one search just misses, and those are most of its errors. So the
+resamples' rows are also weighted up, by a range of factors: the weaker an edge, the fewer show it.
+"""
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -13,7 +19,7 @@ from pgmpy.causal_discovery import ExpertKnowledge
 
 from pgmx._running import run_tasks
 from pgmx.algorithms.structure.constraints import Constraints, Edge
-from pgmx.algorithms.structure.equivalence import reversible_edges
+from pgmx.algorithms.structure.directions import unsettled_edges
 from pgmx.ci_tests import batch as tests
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
@@ -23,6 +29,16 @@ from pgmx.estimators._hybrid import H2PC, TABLE_ARGUMENTS, HybridLearner, check_
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges
 from pgmx.structure_score import batch as scores
+
+# A smaller share loses weak edges, and a larger one repeats the table's own chance patterns.
+_SHARE = 0.8
+# Of a row. From 1, the resamples count for 0.8 to 1.3 tables. More would let in chance edges.
+_HEAVIEST = 1.6
+
+
+class _Learned(NamedTuple):
+    edges: list[Edge]
+    unsettled: set[Edge]
 
 
 class BootstrapEdges(NamedTuple):
@@ -49,8 +65,8 @@ def bootstrap_edges(
     data : pandas.DataFrame, H2PC or MMHC
         The table, or a learner that holds it.
     n_resamples : int
-        How many times the rows are drawn, with replacement. In a table with numbers, a row that is
-        drawn again still counts once.
+        How many times four fifths of the rows are drawn, without replacement. Each draw costs
+        about one search. Groups and blocks of time are drawn whole.
     threshold : float
         The least strength of an edge in the averaged network.
     max_indegree, expert_knowledge, n_jobs, random_state, show_progress
@@ -63,7 +79,7 @@ def bootstrap_edges(
     edges : pandas.DataFrame
         A row for each `source` and `target` seen, strongest first. `strength` is the share of
         resamples that join the two. `direction` is the share of those that point this way, where
-        an edge that could point either way counts half.
+        an unsettled arrow counts half. Both can be read as probabilities.
     network : pgmpy.base.DAG, or PDAG by `return_type`
         The averaged network. An edge that would close a cycle gives way to stronger ones.
 
@@ -96,15 +112,17 @@ def bootstrap_edges(
         )
     table = learner._table
     constraints = read_knowledge(expert_knowledge, max_indegree, table)
-    dags = run_tasks(
+    seeds = np.random.default_rng(settings.seed).integers(2**32, size=n_resamples)
+    weights = 1 + (_HEAVIEST - 1) * (np.arange(n_resamples) + 0.5) / n_resamples
+    learned = run_tasks(
         _learn_from_resample,
         (distinct_rows(table), settings, constraints),
-        np.random.default_rng(settings.seed).integers(2**32, size=n_resamples).tolist(),
+        zip(seeds.tolist(), weights.tolist(), strict=True),
         n_jobs=n_jobs,
         description="Resampling",
         show_progress=show_progress,
     )
-    votes = _Votes(dags, constraints)
+    votes = _Votes(learned)
     ranked = sorted(votes.pointing, key=lambda arc: (-votes.joined[arc], -votes.pointing[arc], arc))
     edges = pd.DataFrame(
         {
@@ -115,7 +133,7 @@ def bootstrap_edges(
         }
     )
     strong = [arc for arc in ranked if votes.joined[arc] / n_resamples >= threshold]
-    averaged = _average(strong, votes, dags, constraints)
+    averaged = _average(strong, votes, [own.edges for own in learned], constraints)
     return BootstrapEdges(edges, learner._result(averaged, constraints, return_type))
 
 
@@ -133,24 +151,28 @@ def _learner(data: pd.DataFrame | HybridLearner, options: dict[str, Any]) -> Hyb
     return data
 
 
-def _learn_from_resample(shared: tuple[Dataset, Settings, Constraints], seed: int) -> list[Edge]:
-    table, settings, constraints = shared
-    rows = table.resampled(np.random.default_rng(seed))
-    return learn_edges(rows, replace(settings, seed=seed), constraints)
+def _learn_from_resample(
+    shared: tuple[Dataset, Settings, Constraints], draw: tuple[int, float]
+) -> _Learned:
+    (table, settings, constraints), (seed, weight) = shared, draw
+    rows = table.subsampled(np.random.default_rng(seed), _SHARE)
+    weighted = replace(rows, weights=weight * rows.row_weights)
+    edges = learn_edges(weighted, replace(settings, seed=seed), constraints)
+    score_of = partial(scores.default_score, refine=True)
+    return _Learned(edges, unsettled_edges(rows, edges, constraints, score_of))
 
 
 class _Votes:
     """For each arc, the resamples that join its ends, leave it undirected, or point it this way."""
 
-    def __init__(self, dags: list[list[Edge]], constraints: Constraints):
+    def __init__(self, learned: list[_Learned]):
         self.joined: Counter[Edge] = Counter()
         self.undirected: Counter[Edge] = Counter()
         directed: Counter[Edge] = Counter()
-        for edges in dags:
-            reversible = reversible_edges(edges, constraints.fixed_directions(edges))
+        for edges, unsettled in learned:
             self.joined.update(arc for u, v in edges for arc in ((u, v), (v, u)))
-            self.undirected.update(arc for u, v in reversible for arc in ((u, v), (v, u)))
-            directed.update(set(edges) - reversible)
+            self.undirected.update(arc for u, v in unsettled for arc in ((u, v), (v, u)))
+            directed.update(set(edges) - unsettled)
         self.pointing = {
             a: directed[a] + self.undirected[a] / 2 for a in directed + self.undirected
         }
