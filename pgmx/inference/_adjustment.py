@@ -77,7 +77,7 @@ def _read(graph: nx.Graph) -> tuple[Arrows, set[Hashable]]:
         edges = list(graph.to_dag().edges())
     if not nx.is_directed_acyclic_graph(nx.DiGraph(edges)):
         raise ValueError("dag must be acyclic.")
-    marked = {*undirected, *arrows_of(graph).marked}.intersection(edges)
+    marked = {*undirected, *arrows_of(graph).unsettled}.intersection(edges)
     return Arrows(edges, marked), {*getattr(graph, "latents", ()), *common}
 
 

@@ -25,7 +25,7 @@ from pgmx.data.state_lookup import find_state
 from pgmx.data.table import read_table
 from pgmx.exceptions import DataWarning, ModelWarning
 from pgmx.inference._adjustment import adjustment_set
-from pgmx.models._measures import MEAN, PER_UNIT, contrast, measures
+from pgmx.models._measures import MEAN, check_confidence, contrast, measures, per_unit
 
 # A regression costs their number squared.
 MAX_COLUMNS = 2_000
@@ -61,7 +61,7 @@ def estimate_effect(
     It assumes that what is adjusted for holds every common cause of the two, and nothing that they
     change. A treatment with states gets augmented inverse weighting, and a number the slope of a
     partially linear model. Their regressions are cross-fitted blends of a line, a smooth surface
-    and boosted trees. Rows with gaps are left out, and similar complete rows stand for them.
+    and boosted trees. Where cells are missing, similar complete rows stand in.
 
     Parameters
     ----------
@@ -114,8 +114,7 @@ def estimate_effect(
     """
     if population not in ("all", "treated"):
         raise ValueError(f"population must be 'all' or 'treated', not {population!r}.")
-    if not (isinstance(confidence, float) and 0 < confidence < 1):
-        raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}.")
+    check_confidence(confidence)
     data, rng = as_frame(data), np.random.default_rng(draw_seed(random_state))
     given = _given(data, treatment, outcome, dag, adjust_for)
     used = [treatment, outcome, *given]
@@ -145,10 +144,11 @@ def estimate_effect(
     n_fits = 1 + (len(measures(effect)) or 1) + table.has_gaps
     with progress_bar(N_FOLDS * n_fits, "Cross-fitting", show_progress) as bar, one_blas_thread():
         fitting_of = partial(_cross_fitting, rng, n_jobs, bar)
-        table = _complete_rows(table, fitting_of)
+        table = _complete_rows(table, fitting_of, needs_outcome=is_slope)
         X, outcomes = design(table, range(2, table.n_variables)), _outcomes(table, effect)
         if is_slope:
-            labels, values = [PER_UNIT], _doses(table, cause)
+            label, unit = per_unit(cause)
+            labels, values = [label], _doses(table, cause) / unit
             found = doubly_robust.slopes(fitting_of(table), X, values, [*outcomes.values()])
         else:
             arms, states = np.unique(table.codes[0], return_inverse=True)
@@ -211,9 +211,9 @@ def _cross_fitting(
     return CrossFitting(table.folds(N_FOLDS, rng, by=0), table.row_weights, run)
 
 
-def _complete_rows(table: Dataset, fitting_of: Any) -> Dataset:
+def _complete_rows(table: Dataset, fitting_of: Any, needs_outcome: bool) -> Dataset:
     """Weighted by the inverse of their chance to be complete, given the columns without gaps."""
-    rows = np.flatnonzero(is_complete := table.known.all(axis=0))
+    rows = np.flatnonzero(table.known.all(axis=0))
     gappy = np.flatnonzero(~table.known.all(axis=1))
     listing = list_names(table.names[v] for v in gappy)
     if (n_units := len(np.unique(table.clusters[rows]))) < 2 * N_FOLDS:
@@ -224,13 +224,14 @@ def _complete_rows(table: Dataset, fitting_of: Any) -> Dataset:
     if not len(gappy):
         return table
     notice(
-        f"{table.n_rows - len(rows):,} of {table.n_rows:,} rows have gaps in {listing}. They are "
-        "left out, and complete rows that are like them in the other columns stand for them.",
+        f"{table.n_rows - len(rows):,} of {table.n_rows:,} rows have gaps in {listing}. "
+        "Complete rows that are like them in the other columns stand for them.",
         DataWarning,
     )
     X = design(table, np.setdiff1d(range(table.n_variables), gappy).tolist())
-    weights = doubly_robust.weights_of_complete_rows(fitting_of(table), X, is_complete * 1)
-    return replace(table, weights=weights).take(rows)
+    kept = np.delete(table.known, [] if needs_outcome else [1], axis=0).all(axis=0)
+    weights = table.row_weights * doubly_robust.stands_for_gaps(fitting_of(table), X, kept)
+    return replace(table, weights=weights).take(np.flatnonzero(kept))
 
 
 def _units(table: Dataset) -> str:
@@ -238,7 +239,7 @@ def _units(table: Dataset) -> str:
 
 
 def _outcomes(table: Dataset, field: Field) -> dict[str, Floats]:
-    if not np.ptp(table.column(1)):
+    if not np.ptp(table.column(1)[table.known[1]]):
         raise ValueError(f"The outcome {field.name!r} is the same in every row.")
     if not field.states:
         return {MEAN: table.numbers[1]}
@@ -247,7 +248,7 @@ def _outcomes(table: Dataset, field: Field) -> dict[str, Floats]:
             f"The outcome {field.name!r} has {len(found):,} states, past the limit of "
             f"{MOST_MEASURES}. Group them, or pass a column that marks one."
         )
-    return {measure: values[table.codes[1]] for measure, values in found.items()}
+    return {measure: np.append(own, np.nan)[table.codes[1]] for measure, own in found.items()}
 
 
 def _doses(table: Dataset, field: Field) -> Floats:
@@ -264,7 +265,9 @@ def _reference(table: Dataset, field: Field, arms: list[int], reference: Hashabl
     """Its place among `arms`, the states that occur. Each must be in enough rows for the folds."""
     _check_varies(table, field)
     states = [(field.states or ())[arm] for arm in arms]
-    sizes = [len(np.unique(table.clusters[table.codes[0] == arm])) for arm in arms]
+    sizes = [
+        len(np.unique(table.clusters[table.known[1] & (table.codes[0] == arm)])) for arm in arms
+    ]
     if rare := [state for state, size in zip(states, sizes, strict=True) if size < N_FOLDS]:
         raise ValueError(
             f"Fewer than {N_FOLDS} {_units(table)} have {field.name!r} at {list_names(rare, 5)}. "

@@ -10,7 +10,6 @@ from functools import cached_property
 import networkx as nx
 from pgmpy.base import DAG
 
-from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.data.names import list_names, name_order
 from pgmx.models.mixed import attributes
 
@@ -47,18 +46,11 @@ class Arrows:
     """The edges of a DAG as they were when it was read."""
 
     edges: Collection[Edge] = ()
-    marked: Collection[Edge] = ()
+    unsettled: Collection[Edge] = ()
 
     @classmethod
     def of(cls, dag: nx.DiGraph) -> "Arrows":
-        return cls(list(dag.edges()), marked_edges(dag))
-
-    @cached_property
-    def unsettled(self) -> set[Edge]:
-        """An arrow that the user has settled since may settle others."""
-        if not self.marked:
-            return set()
-        return reversible_edges(self.edges, set(self.edges).difference(self.marked))
+        return cls(list(dag.edges()), set(marked_edges(dag)))
 
     @cached_property
     def _dag(self) -> nx.DiGraph:

@@ -4,9 +4,11 @@ import numpy as np
 
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.cells.numbers import is_number
+from pgmx.data.cells.times import DATE
 from pgmx.data.fields import Field
 
-MEAN, PER_UNIT = "mean", "per unit"
+MEAN = "mean"
+_DAY, _HOUR = 86_400, 3_600
 
 
 def measures(field: Field) -> dict[str, Floats]:
@@ -14,7 +16,7 @@ def measures(field: Field) -> dict[str, Floats]:
 
     Numbers have a mean. Otherwise each state has its probability; of two, the second is enough.
     """
-    states = field.states or ()
+    states = [state for state in field.states or () if state is not None]  # where it applies
     if set(states) != {0, 1} and all(map(is_number, states)) and "category" not in field.dtype:
         return {MEAN: np.array(states, float)}
     indicators = zip(states, np.eye(len(states)), strict=True)
@@ -24,3 +26,15 @@ def measures(field: Field) -> dict[str, Floats]:
 def contrast(field: Field, state: int, reference: int) -> str:
     assert field.states
     return f"{field.states[state]} vs {field.states[reference]}"
+
+
+def per_unit(field: Field) -> tuple[str, float]:
+    """How a slope on a number is labelled, and that unit in the number's own. Times are seconds."""
+    if field.clock is None:
+        return "per unit", 1
+    return ("per day", _DAY) if field.clock.kind == DATE else ("per hour", _HOUR)
+
+
+def check_confidence(confidence: object) -> None:
+    if not (isinstance(confidence, float) and 0 < confidence < 1):
+        raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}.")

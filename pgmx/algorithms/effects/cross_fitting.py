@@ -73,7 +73,14 @@ class CrossFitting:
     def _members(self, fit: Fit, X: Floats, y: np.ndarray, settings: Floats) -> Floats:
         """(members, rows, outputs), with X's first columns at each of `settings`."""
         X = X if X.size else np.zeros((len(y), 1))
-        shared = fit, X, y, self.weights / self.weights.mean(), settings, self.folds
+        shared = (
+            fit,
+            X,
+            y,
+            self.weights / self.weights[self.weights > 0].mean(),
+            settings,
+            self.folds,
+        )
         found = self.run(_predict_fold, shared, list(range(len(self.folds))))
         return np.concatenate(found, axis=1)[:, np.concatenate(self.folds).argsort()]
 
@@ -87,6 +94,7 @@ class CrossFitting:
 def _predict_fold(shared: tuple[Any, ...], fold: int) -> Floats:
     fit, X, y, weights, settings, folds = shared
     train = np.concatenate([rows for k, rows in enumerate(folds) if k != fold])
+    train = train[weights[train] > 0]
     train = train[:: math.ceil(len(train) / _MOST_ROWS)]
     members, found = fit(X[train], y[train], weights[train]), []
     for block in blocks(len(folds[fold]), X.shape[1] * _MOST_TO_MULTIPLY):

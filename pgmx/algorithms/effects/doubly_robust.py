@@ -6,12 +6,13 @@ of two regressions: that of the treatment, and that of the outcome. So it is sma
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmx.algorithms.effects.cross_fitting import CrossFitting
-from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.protocols import Floats, Integers, Mask
 
 # A row lacks overlap if rows like it get a state at under this share of the state's usual rate.
 LEAST_RATE = 0.05
@@ -31,20 +32,25 @@ def contrasts(
     reference: int,
     of_treated: bool,
 ) -> Iterator[Effect]:
-    """Augmented inverse weighting, for each outcome and each state against `reference`."""
+    """Augmented inverse weighting, for each outcome and each state against `reference`.
+
+    The outcomes may have gaps, in the same rows.
+    """
     weights, chances = fitting.weights, fitting.probabilities(X, states)
     shares = np.bincount(states, weights) / weights.sum()
     rates = chances / shares
     bounded = shares * np.maximum(rates, _least_rate(len(states)))
-    for y in outcomes:
-        means = fitting.means_by_state(X, y, states)
+    is_seen = ~np.isnan(outcomes[0])
+    followed = stands_for_gaps(fitting, np.hstack([np.eye(len(shares))[states, 1:], X]), is_seen)
+    for y in map(np.nan_to_num, outcomes):
+        means = replace(fitting, weights=weights * is_seen).means_by_state(X, y, states)
         residuals = y - means[np.arange(len(y)), states]
         for state in np.delete(np.arange(len(shares)), reference):
             members = states == state if of_treated else np.ones(len(y), bool)
             values = members * (means[:, state] - means[:, reference])
             for sign, arm in (1, state), (-1, reference):
                 # How many of the population each row of the arm stands for.
-                stands_for = (states == arm) / bounded[:, arm]
+                stands_for = (states == arm) * followed / bounded[:, arm]
                 stands_for *= bounded[:, state] if of_treated else 1
                 scale = (weights @ members) / (weights @ stands_for)
                 values += sign * scale * stands_for * residuals
@@ -72,11 +78,13 @@ def slopes(
         yield Effect(guess + _as_mean(left * rest, left**2, weights), float(overlap))
 
 
-def weights_of_complete_rows(fitting: CrossFitting, X: Floats, is_complete: Integers) -> Floats:
-    """Each complete row also stands for the rows like it in X that have gaps."""
+def stands_for_gaps(fitting: CrossFitting, X: Floats, is_complete: Mask) -> Floats:
+    """How many rows each stands for: a complete one, also for those like it in X that have gaps."""
+    if is_complete.all():
+        return np.ones(len(X))
     share = np.average(is_complete, weights=fitting.weights)
-    chances = fitting.probabilities(X, is_complete)[:, 1]
-    return fitting.weights / np.maximum(chances, share * _least_rate(len(X)))
+    chances = fitting.probabilities(X, is_complete * 1)[:, 1]
+    return np.asarray(is_complete / np.maximum(chances, share * _least_rate(len(X))))
 
 
 def _least_rate(n_rows: int) -> float:

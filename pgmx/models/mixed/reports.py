@@ -1,0 +1,216 @@
+"""What a fitted network says of its own edges, and whether rows agree with them."""
+
+import math
+from collections.abc import Hashable, Sequence
+from html import escape
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from pgmx._blas import one_blas_thread
+from pgmx._running import progress_bar
+from pgmx.algorithms.effects.edges import Simulated
+from pgmx.algorithms.effects.missing_edges import Missing, missing_edges
+from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.ci_tests.batch import batch_test
+from pgmx.data.dataset import Dataset
+from pgmx.data.fields import Field
+from pgmx.data.frames import as_frame
+from pgmx.data.names import check_known
+from pgmx.data.roles import check_level, draw_seed
+from pgmx.data.table import read_table
+from pgmx.models._arrows import Arrows
+from pgmx.models._measures import MEAN, check_confidence, contrast, measures, per_unit
+
+_SUMMARY = "source", "target", "effect", "low", "high", "nats", "measure", "contrast", "settled"
+# A notebook shows the edges into the first nodes, up to about so many: a few seconds' work.
+_EDGES_SHOWN = 30
+
+
+class Reports:
+    """`summary`, `check` and the display of a `MixedBayesianNetwork`."""
+
+    _fields: Sequence[Field]
+    _models: Sequence[LocalModel]
+    _index: dict[Hashable, int]
+    check_model: Any
+    impute: Any
+    latents: Any
+
+    def summary(
+        self, *, confidence: float = 0.95, seed: int | None = 0, show_progress: bool = True
+    ) -> pd.DataFrame:
+        """Each edge's sign, size, interval and information, with the other parents held.
+
+        Intervals take the graph and its terms as given. For an effect to report, use
+        `estimate_effect`.
+
+        Parameters
+        ----------
+        confidence : float
+            The level of the intervals.
+        seed : int, optional
+            Of the simulated rows that the figures are averaged over.
+        show_progress : bool
+
+        Returns
+        -------
+        DataFrame
+            A row for each `source` and `target`. `effect`, from `low` to `high`, is the change in
+            the target's `measure`, which is its mean or a state's probability. `contrast` says
+            whether it is per unit of the source, or between two states; of many, the clearest
+            pair. For a curve it is the slope of the nearest line, so see `nats` too: the mutual
+            information of the two given the other parents, which reads low from about 2 on.
+            `settled` is False if the arrow could point the other way.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd
+        >>> from pgmx.models import MixedBayesianNetwork
+        >>> rng = np.random.default_rng(0)
+        >>> df = pd.DataFrame({"area": rng.normal(80, 15, 1000)})
+        >>> df["price"] = 3 * df.area + rng.normal(0, 40, 1000)
+        >>> net = MixedBayesianNetwork([("area", "price")]).fit(df)
+        >>> net.summary()[["source", "target", "effect"]].round()
+          source target  effect
+        0   area  price     3.0
+        """
+        check_confidence(confidence)
+        return self._summary(list(self._index.values()), confidence, seed, show_progress)
+
+    def _simulated(self, seed: int | None) -> Simulated:
+        self.check_model()
+        fields = self._fields
+        values = [np.array([*measures(f).values()] if f.states else []) for f in fields]
+        quantities = {v: values[v][0] for v, field in enumerate(fields) if field.is_quantity}
+        return Simulated(self._models, values, quantities, draw_seed(seed))
+
+    def _summary(
+        self, children: list[int], confidence: float, seed: int | None, show_progress: bool
+    ) -> pd.DataFrame:
+        simulated, fields, rows = self._simulated(seed), self._fields, []
+        unsettled, z = Arrows.of(self).unsettled, ndtri(0.5 + confidence / 2)
+        children = [v for v in children if self._models[v].parents]
+        n_edges = sum(len(self._models[v].parents) for v in children)
+        with progress_bar(n_edges, "Measuring edges", show_progress) as bar, one_blas_thread():
+            for v in children:
+                labels = list(measures(fields[v])) if fields[v].states else [MEAN]
+                for parent, size in zip(self._models[v].parents, simulated.sizes(v), strict=True):
+                    source, edge = fields[parent], (fields[parent].name, fields[v].name)
+                    label, unit = per_unit(source)
+                    label = contrast(source, *size.states) if size.states else label
+                    figures = unit * (size.effect + z * np.array([0, -size.error, size.error]))
+                    words = labels[size.measure], label, edge not in unsettled
+                    rows.append((*edge, *figures, simulated.information(v, parent), *words))
+                    bar.update()
+        return pd.DataFrame(rows, columns=list(_SUMMARY))
+
+    def check(
+        self,
+        data: pd.DataFrame,
+        *,
+        significance_level: float = 0.05,
+        weights: Any = None,
+        interventions: pd.DataFrame | None = None,
+        groups: Any = None,
+        time: Any = None,
+        independent: bool = False,
+        seed: int | None = 0,
+        show_progress: bool = True,
+    ) -> pd.DataFrame:
+        """The missing edges that the rows ask for, worst first. Empty if they ask for none.
+
+        Given its parents, each variable is tested against all that it does not cause. An edge is
+        left out if a worse one explains it.
+
+        Parameters
+        ----------
+        data : pandas.DataFrame
+            The rows that were fitted, or new ones. Each test uses those complete for it.
+        significance_level : float
+            The chance that a right graph is asked for any edge.
+        weights, interventions, groups, time, independent
+            As for `H2PC`.
+        seed : int, optional
+            Of the draws of hidden nodes.
+        show_progress : bool
+
+        Returns
+        -------
+        DataFrame
+            `source`, `target`, a `p_value` that allows for the number of tests, and about how many
+            `nats` a row the edge would add. Its direction is one that closes no cycle.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd
+        >>> from pgmx.models import MixedBayesianNetwork
+        >>> df = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=[*"abc"])
+        >>> df["c"] += df.a + df.b
+        >>> net = MixedBayesianNetwork([("a", "c")])
+        >>> net.add_node("b")
+        >>> net.fit(df).check(df)[["source", "target"]]
+          source target
+        0      b      c
+        """
+        self.check_model()
+        check_level(significance_level)
+        design = {"weights": weights, "groups": groups, "time": time, "independent": independent}
+        table = self._table_to_check(as_frame(data), seed, interventions=interventions, **design)
+        varying, names = set(table.varying.tolist()), table.names
+        dag = nx.relabel_nodes(nx.DiGraph(Arrows.of(self).edges), table.index)
+        dag.add_nodes_from(varying)
+        test, targets = batch_test(None, table), sorted(varying - table.always_set)
+        with progress_bar(len(targets), "Testing", show_progress) as bar, one_blas_thread():
+            found = missing_edges(
+                test, dag.subgraph(varying), targets, significance_level, bar.update
+            )
+            rows = [
+                (names[m.source], names[m.target], math.exp(m.log_p_value), _nats(test, table, m))
+                for m in found
+            ]
+        return pd.DataFrame(rows, columns=["source", "target", "p_value", "nats"])
+
+    def _table_to_check(self, data: pd.DataFrame, seed: int | None, **design: Any) -> Dataset:
+        """Hidden nodes are drawn given each row, which makes it a whole row of the network."""
+        fields = [field for field in self._fields if not field.is_ignored]
+        observed = [field.name for field in fields if field.name not in self.latents]
+        check_known(observed, set(data.columns), "column of the network in data")
+        if hidden := [field.name for field in fields if field.name in self.latents]:
+            rows = data.loc[:, observed].reindex(columns=[*observed, *hidden])
+            [drawn] = self.impute(rows, n_draws=1, seed=seed, show_progress=False)
+            data = pd.concat([data.drop(columns=hidden, errors="ignore"), drawn[hidden]], axis=1)
+        kinds = {
+            "discrete": [field.name for field in fields if field.states],
+            "continuous": [field.name for field in fields if not field.states],
+        }
+        table = read_table(data, **design, **kinds).table
+        return table.select(table.variables([name for name in table.names if name in self._index]))
+
+    def _repr_html_(self) -> str | None:
+        """None, for the plain text, if the network is not fitted as it stands."""
+        try:
+            self.check_model()
+        except ValueError:
+            return None
+        children = list(self._index.values())
+        before = np.cumsum([0] + [len(self._models[v].parents) for v in children])
+        summary = self._summary(children[: before.searchsorted(_EDGES_SHOWN)], 0.95, 0, False)
+        caption = f"{type(self).__name__} with {len(children):,} nodes and {before[-1]:,} edges"
+        if len(summary) < before[-1]:
+            caption += f". These are the first {len(summary)}; summary() has them all"
+        table = summary.to_html(index=False, float_format="{:.3g}".format) if len(summary) else ""
+        return f"<p>{escape(caption)}.</p>{table}"
+
+
+def _nats(test: Any, table: Dataset, missing: Missing) -> float:
+    """From a partial correlation; or from the G statistic, where all are states."""
+    source, target, given, _ = missing
+    outcome = test.outcome(target, source, given)
+    if not table.numbers.keys().isdisjoint([source, target, *given]):
+        return -math.log1p(-min(outcome.effect_size**2, 1 - 1e-12)) / 2
+    n_samples = table.row_weights @ table.testable([source, target], given)
+    return float(max(outcome.statistic - outcome.dof, 0) / (2 * n_samples))
