@@ -74,10 +74,12 @@ class Canvas:
         """Lines thin out with the font."""
         return {**style, "linewidth": style["linewidth"] * self.font / _FONT_POINTS}
 
-    def write(self, position: np.ndarray, text: str, **options: Any) -> None:
+    def write(self, position: np.ndarray, text: str, scale: float = 1, **options: Any) -> None:
         """A dollar sign in a name starts no formula."""
         options = {"ha": "center", "va": "center_baseline", "color": INK, **options}
-        self.ax.text(*position, text, size=self.font, parse_math=False, usetex=False, **options)
+        self.ax.text(
+            *position, text, size=scale * self.font, parse_math=False, usetex=False, **options
+        )
 
     def _add_legend(self, legend: Mapping[str, Style], top_centre: tuple[float, float]) -> None:
         from matplotlib.lines import Line2D

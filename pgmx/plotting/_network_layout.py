@@ -27,7 +27,7 @@ def lay_out(
     boxes: np.ndarray, arcs: Sequence[Edge], lines: Sequence[Edge], room: np.ndarray
 ) -> Layout:
     """`boxes` holds each node's width and height. Earlier `arcs` are the first to point down."""
-    dag = _acyclic(len(boxes), arcs, lines)
+    dag = acyclic(len(boxes), arcs, lines)
     groups = sorted(map(sorted, nx.weakly_connected_components(dag)), key=len, reverse=True)
     parts = [Layers(_induced(dag, nodes)) for nodes in groups]
     upright, sideways = (
@@ -41,7 +41,7 @@ def lay_out(
     return layout._replace(curves=layout.curves | backwards)
 
 
-def _acyclic(n_nodes: int, arcs: Sequence[Edge], lines: Sequence[Edge]) -> nx.DiGraph:
+def acyclic(n_nodes: int, arcs: Sequence[Edge], lines: Sequence[Edge]) -> nx.DiGraph:
     """Point lines away from the best-connected node, and reverse whatever would close a cycle."""
     undirected, rank = nx.Graph(lines), dict[int, int]()
     for start in sorted(undirected, key=undirected.degree, reverse=True):

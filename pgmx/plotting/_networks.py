@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from pgmx.data.names import list_names, name_order
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._factorization_graphs import edges_by_kind
+from pgmx.models._marked_network import arrows_of
 from pgmx.plotting._canvas import (
     BLUE,
     GREY,
@@ -23,13 +25,22 @@ from pgmx.plotting._canvas import (
     room_in,
     text_size,
 )
+from pgmx.plotting._edge_styles import edge_styles
 from pgmx.plotting._layers import Edge
 from pgmx.plotting._network_layout import lay_out
+from pgmx.plotting._time_layout import is_dynamic, label_in_time, lay_out_in_time
 
 MAX_NODES, MAX_EDGES = 2_000, 3_000
 _PADDING = (1.2, 0.7)  # like every length here, in font sizes
 _ARROW_LENGTH = 0.7
-_STATES_FILL, _NUMBER_FILL = "#eef4f9", "#dcf1e4"
+_LABEL_SIZE = (3, 1)
+# The weights of a cubic Bézier curve's points, at the places where a label may go.
+_ALONG = binom.pmf(np.arange(4), 3, np.array([[0.5], [0.35], [0.65], [0.15]]))
+_NODES: dict[str, Style] = {
+    "number": {"facecolor": "#dcf1e4"},
+    "states": {"facecolor": "#eef4f9"},
+    "hidden": {"facecolor": "white", "linestyle": "--"},
+}
 _VERDICTS: dict[str, Style] = {
     "right": {"color": GREY, "linewidth": 1.1},
     "reversed": {"color": ORANGE, "linewidth": 2.0},
@@ -45,18 +56,22 @@ class _Link(NamedTuple):
     directed: bool
     confounded: bool = False
     """Whether the two have a bidirected edge, alone or beside a directed one."""
+    settled: bool = True
+    label: str = ""
 
 
 def plot_network(graph: nx.Graph, strengths: pd.DataFrame | None = None, ax: Any = None) -> Any:
-    """Draw a graph in layers, with parents before their children.
+    """Draw a graph in layers, with parents before their children. A dynamic one runs in time.
 
     Parameters
     ----------
     graph : DAG, PDAG, MAG, ADMG, Bayesian network, or undirected graph
-        The numbers of a `MixedBayesianNetwork` are in green ovals. A bidirected edge is dashed.
+        The numbers of a `MixedBayesianNetwork` are in green ovals, and hidden nodes have dashed
+        outlines. An unsettled arrow has no head, and a bidirected edge is dashed.
     strengths : pandas.DataFrame, optional
         The columns ``source``, ``target`` and ``strength`` of `bootstrap_edges`. A weaker edge is
-        thinner and paler, and one that is not listed has strength 0.
+        thinner and paler, and one that is not listed has strength 0. Or a network's `summary()`:
+        an edge then has its sign as its colour, its information as its width, and its effect.
     ax : matplotlib.axes.Axes, optional
         The names shrink to fit it. By default, a new figure is sized to fit the names.
 
@@ -78,14 +93,12 @@ def plot_network(graph: nx.Graph, strengths: pd.DataFrame | None = None, ax: Any
     """
     require_matplotlib()
     links = _links(graph, "graph")
-    if strengths is None:
-        plain = {"color": "#55616d", "linewidth": 1.1}
-        return _draw(graph, [(link, plain) for link in links.values()], {}, ax, _numbers(graph))
-    strength = _read_strengths(strengths)
-    styled = [(link, _strength_style(strength.get(pair, 0))) for pair, link in links.items()]
-    legend = {"strength 1": _strength_style(1)}
-    legend |= {f"{level:g}": _strength_style(level) for level in (0.8, 0.6, 0.4, 0.2)}
-    return _draw(graph, styled, legend, ax, _numbers(graph))
+    styles = edge_styles(graph, strengths)
+    styled = [
+        (link._replace(label=styles.labels.get(pair, "")), styles.by_pair.get(pair, styles.default))
+        for pair, link in links.items()
+    ]
+    return _draw(graph, styled, styles.legend, ax, _kinds(graph))
 
 
 def plot_comparison(learned: nx.Graph, true: nx.Graph, ax: Any = None) -> Any:
@@ -124,11 +137,14 @@ def plot_comparison(learned: nx.Graph, true: nx.Graph, ax: Any = None) -> Any:
         if counts[verdict] or verdict != "undirected in one"
     }
     styled = [(links[pair], _VERDICTS[verdict]) for pair, verdict in verdicts.items()]
-    return _draw(true, styled, legend, ax, _numbers(learned) | _numbers(true))
+    return _draw(true, styled, legend, ax, _kinds(learned, true))
 
 
-def _numbers(graph: nx.Graph) -> set[Hashable]:
-    return set(graph.numbers) if isinstance(graph, MixedBayesianNetwork) else set()
+def _kinds(*graphs: nx.Graph) -> dict[Hashable, str]:
+    """The nodes that are not drawn as states."""
+    mixed = [graph for graph in graphs if isinstance(graph, MixedBayesianNetwork)]
+    numbers = {node: "number" for graph in mixed for node in graph.numbers}
+    return numbers | {node: "hidden" for graph in graphs for node in getattr(graph, "latents", ())}
 
 
 def _links(graph: Any, role: str) -> dict[frozenset[Hashable], _Link]:
@@ -144,6 +160,8 @@ def _links(graph: Any, role: str) -> dict[frozenset[Hashable], _Link]:
     links = {frozenset(ends): _Link(*ends, False) for ends in bidirected + undirected}
     links |= {frozenset((u, v)): _Link(u, v, (v, u) not in arcs) for u, v in directed}
     links |= {pair: links[pair]._replace(confounded=True) for pair in map(frozenset, bidirected)}
+    unsettled = map(frozenset, arrows_of(graph).unsettled)
+    links |= {pair: links[pair]._replace(settled=False) for pair in unsettled}
     if len(graph) > MAX_NODES or len(links) > MAX_EDGES:
         raise ValueError(
             f"{role} has {len(graph):,} nodes and {len(links):,} edges. A picture is limited to "
@@ -157,25 +175,7 @@ def _verdict(found: _Link | None, real: _Link | None) -> str:
         return "missing" if found is None else "extra"
     if (found.directed, found.confounded) != (real.directed, real.confounded):
         return "undirected in one"
-    return "reversed" if found.directed and found != real else "right"
-
-
-def _read_strengths(strengths: Any) -> dict[frozenset[Hashable], float]:
-    if not {"source", "target", "strength"} <= set(getattr(strengths, "columns", ())):
-        raise TypeError(
-            "strengths must be a DataFrame with the columns source, target and strength, like the "
-            "edges of bootstrap_edges."
-        )
-    if not strengths["strength"].between(0, 1).all():
-        raise ValueError("Every strength must be between 0 and 1.")
-    rows = strengths.sort_values("strength")[["source", "target", "strength"]]
-    return {frozenset((u, v)): strength for u, v, strength in rows.itertuples(index=False)}
-
-
-def _strength_style(strength: float) -> Style:
-    from matplotlib import colormaps
-
-    return {"color": colormaps["magma"](0.85 - 0.75 * strength**2), "linewidth": 0.6 + strength}
+    return "reversed" if found.directed and found.tail != real.tail else "right"
 
 
 def _draw(
@@ -183,47 +183,67 @@ def _draw(
     styled: Sequence[tuple[_Link, Style]],
     legend: Mapping[str, Style],
     ax: Any,
-    numbers: set[Hashable],
+    kinds: Mapping[Hashable, str],
 ) -> Any:
     """Draw the nodes of `guide` and the links, in layers that follow the arcs of `guide`."""
     from matplotlib.patches import FancyBboxPatch
 
     names = sorted(guide, key=name_order)
     number = {name: position for position, name in enumerate(names)}
-    boxes = np.array([text_size(str(name)) for name in names]) + _PADDING
+    in_time = is_dynamic(names)
+    labels = list(map(label_in_time if in_time else str, names))
+    boxes = np.array([text_size(label) for label in labels]) + _PADDING
     own = _links(guide, "graph")
     arcs, other_arcs, lines = list[Edge](), list[Edge](), list[Edge]()
     for link, _ in styled:
         pair = frozenset((link.tail, link.head))
-        tail, head, directed, _ = own.get(pair, link)
+        tail, head, directed, *_ = own.get(pair, link)
         edge = number[tail], number[head]
         if directed:
             (arcs if pair in own else other_arcs).append(edge)
         else:
             lines.append((min(edge), max(edge)))
-    layout = lay_out(boxes, sorted(arcs) + sorted(other_arcs), sorted(lines), room_in(ax))
+    if in_time:
+        layout = lay_out_in_time(names, boxes, sorted(arcs) + sorted(other_arcs) + sorted(lines))
+    else:
+        layout = lay_out(boxes, sorted(arcs) + sorted(other_arcs), sorted(lines), room_in(ax))
 
-    if numbers and len(numbers) < len(names):
-        legend = {**legend, "number": _key("o", _NUMBER_FILL), "states": _key("s", _STATES_FILL)}
+    shapes = [kinds.get(name, "states") for name in names]
+    # Only a fitted network tells its numbers from its states.
+    keys = [k for k in _NODES if k in shapes and (k != "states" or "number" in shapes)]
+    legend = {**legend, **{kind: _key(kind) for kind in keys if len(set(shapes)) > 1}}
     canvas = Canvas(ax, layout.size, legend)
-    for (tail, head, directed, confounded), style in styled:
-        curve = layout.curves[number[tail], number[head]]
-        if directed or not confounded:
-            _draw_edge(canvas, curve, directed, style)
-        if confounded:
-            _draw_bidirected(canvas, curve, directed, style)
+    for link, style in styled:
+        curve = layout.curves[number[link.tail], number[link.head]]
+        if link.directed or not link.confounded:
+            _draw_edge(canvas, curve, link.directed and link.settled, style)
+        if link.confounded:
+            _draw_bidirected(canvas, curve, link.directed, style)
     outline = canvas.scaled({"edgecolor": GREY, "linewidth": 0.8})
-    for node, (name, box) in enumerate(zip(names, boxes, strict=True)):
+    for node, (label, box, kind) in enumerate(zip(labels, boxes, shapes, strict=True)):
+        rounding = f"round,pad=0,rounding_size={0.5 if kind == 'states' else min(box) / 2}"
         corner = layout.centres[node] - box / 2
-        fill, radius = (_NUMBER_FILL, min(box) / 2) if name in numbers else (_STATES_FILL, 0.5)
-        rounding = f"round,pad=0,rounding_size={radius}"
-        shape = FancyBboxPatch(corner, box[0], box[1], rounding, facecolor=fill, **outline)
+        shape = FancyBboxPatch(corner, box[0], box[1], rounding, **outline, **_NODES[kind])
         canvas.ax.add_artist(shape)
-        canvas.write(layout.centres[node], str(name))
+        canvas.write(layout.centres[node], label)
+    labelled = [(layout.curves[number[e.tail], number[e.head]], e.label, s) for e, s in styled]
+    _write_labels(canvas, [own for own in labelled if own[1]])
     return canvas.ax
 
 
-def _key(marker: str, fill: str) -> Style:
+def _write_labels(canvas: Canvas, edges: Sequence[tuple[np.ndarray, str, Style]]) -> None:
+    """Each goes where its edge is furthest from the labels so far. Short edges choose first."""
+    ground = {"facecolor": "white", "linewidth": 0, "alpha": 0.85, "pad": 0.5}
+    taken = [np.full(2, np.inf)]
+    for curve, label, style in sorted(edges, key=lambda edge: len(edge[0])):
+        places = np.vstack([_ALONG @ curve[k : k + 4] for k in range(0, len(curve) - 1, 6)])
+        room = (np.abs(places[:, None] - taken) / _LABEL_SIZE).max(axis=2).min(axis=1)
+        taken.append(places[room.clip(max=1).argmax()])
+        canvas.write(taken[-1], label, 0.75, color=style["color"], bbox=ground)
+
+
+def _key(kind: str) -> Style:
+    marker, fill = "s" if kind == "states" else "o", _NODES[kind]["facecolor"]
     return {"color": GREY, "linewidth": 0, "marker": marker, "mfc": fill, "markersize": 10}
 
 
