@@ -34,7 +34,8 @@ def holds(found, *truths, width):
 
 def test_everyone_the_treated_and_a_weighted_population():
     df = confounded()
-    assert holds(found := effect(df), 2 + df.z.mean(), width=0.35)
+    found = effect(df)
+    assert holds(found, 2 + df.z.mean(), width=0.35)
     assert found[["contrast", "measure"]].values.tolist() == [["True vs False", "mean"]]
     assert holds(effect(df, population="treated"), 2 + df.z[df.t].mean(), width=0.5)
     weights = np.where(df.z > 0, 4, 1)

@@ -1,4 +1,4 @@
-"""`do=` is refused where its answer rests on an unsettled arrow or on old values, and only there."""
+"""`do=` is refused just where its answer rests on an unsettled arrow or on old values."""
 
 import io
 import pickle

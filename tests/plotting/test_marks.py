@@ -42,7 +42,8 @@ def test_a_dynamic_graph_has_a_column_for_each_step_and_a_row_for_each_variable(
     )
     assert np.allclose(a[:, 0], b[:, 0]) and (np.diff(a[:, 0]) > 0).all()
     assert np.allclose(a[:, 1], a[0, 1]) and np.allclose(b[:, 1], b[0, 1]) and b[0, 1] < a[0, 1]
-    assert len(drawn := edges_drawn(ax)) == 5
+    drawn = edges_drawn(ax)
+    assert len(drawn) == 5
     for ends, curve in drawn.items():
         others = [frame for name, frame in frames.items() if name not in ends]
         assert not any(curve.get_path().intersects_bbox(own, filled=False) for own in others)
