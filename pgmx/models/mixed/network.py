@@ -25,9 +25,10 @@ from pgmx.models.mixed.description import describe
 from pgmx.models.mixed.discretizing import N_SIMULATED, discretize
 from pgmx.models.mixed.fitting import fit_parts
 from pgmx.models.mixed.questions import Questions
+from pgmx.models.mixed.reports import Reports
 
 
-class MixedBayesianNetwork(Questions, Stored, DAG):
+class MixedBayesianNetwork(Questions, Reports, Stored, DAG):
     """A pgmpy DAG with a distribution at each node, for numbers and states alike.
 
     `fit` your own graph, or get one from `H2PC.to_mixed_network` or `from_json`. A variable with
