@@ -77,10 +77,6 @@ class Factors(NamedTuple):
         covariances /= np.outer(units, units)
         return Factors(self.correlations, weights / units[:, None], covariances, value / 2)
 
-    def among(self, hidden: list[int]) -> "Factors":
-        covariances = self.covariances[np.ix_(hidden, hidden)]
-        return Factors(self.correlations, self.weights[hidden], covariances)
-
     def draw(self, scores: Floats, rng: np.random.Generator) -> Floats:
         """[hidden, row]."""
         noise = rng.standard_normal((len(self.weights), scores.shape[1]))

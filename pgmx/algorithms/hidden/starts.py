@@ -125,9 +125,15 @@ def _spread(
         return {}
     sizes = residual_sizes(table, graph, children)
     correlations = correlations_of(sizes, table.row_weights)
-    edges = [(len(children), child) for child in range(len(children))]
-    fit = Factors.along(correlations, np.ones((1, len(children)))).fitted(edges, table.n_samples)
+    fit = spread_factor(correlations, table.n_samples)
     return {v: fit.draw(without_gaps(sizes, correlations, rng), rng)[0]}
+
+
+def spread_factor(correlations: Floats, n_samples: float) -> Factors:
+    """One number behind all of the `residual_sizes`, which rises with them."""
+    n = len(correlations)
+    guess = Factors.along(correlations, np.ones((1, n)))
+    return guess.fitted([(n, child) for child in range(n)], n_samples)
 
 
 def residual_sizes(table: Dataset, graph: nx.DiGraph, children: Sequence[int]) -> Floats:

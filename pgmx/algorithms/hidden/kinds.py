@@ -1,0 +1,136 @@
+"""Propose classes: in the place of hidden numbers, and where the plain graph is dense.
+
+To a correlation matrix, a class of k states looks like up to k - 1 numbers with the same children.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from pgmx.algorithms.hidden.classes import Cells, Mixture, fit_classes, fit_numbers, plain_or_logs
+from pgmx.algorithms.hidden.columns import Kind, informative
+from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of
+from pgmx.algorithms.hidden.numbers import Proposal
+from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.data.dataset import Dataset
+
+# Each further state, start and row costs time.
+MOST_CLASSES, _N_STARTS, _MOST_ROWS = 12, 4, 2_000
+# Within a class, so many numbers may be correlated. More would need too many parameters.
+_MOST_CORRELATED = 12
+# Of the pairs of states of two classes, one with a smaller share of the rows does not occur.
+_EMPTY_SHARE, _PAIRING_STEPS = 0.01, 30
+
+
+class _Group(NamedTuple):
+    columns: list[int]
+    numbers: list[int]
+    """The hidden numbers that a class would replace."""
+
+
+class _Class(NamedTuple):
+    group: _Group
+    mixture: Mixture
+    cells: Cells
+
+
+def with_classes(
+    table: Dataset, proposal: Proposal, rules: Rules, rng: np.random.Generator
+) -> nx.DiGraph:
+    """The proposal's graph, with a class wherever that explains more than normal numbers do."""
+    table, graph = table.take(rng.permutation(table.n_rows)[:_MOST_ROWS]), proposal.graph
+    found = [own for group in _groups(proposal, rules) if (own := _class(table, group, rng))]
+    while pair := next((pair for pair in combinations(found, 2) if _are_one(*pair)), None):
+        (first, _, _), (second, _, _) = pair
+        group = _Group(sorted({*first.columns, *second.columns}), first.numbers + second.numbers)
+        if not (joint := _class(table, group, rng)):
+            break
+        found = [own for own in found if own.group not in (first, second)] + [joint]
+    for group, mixture, _ in found:
+        graph = _replaced(graph, group, mixture, rules)
+    return graph
+
+
+def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
+    """The children of numbers that share most of them, and the triangles that are left."""
+    graph, plain = proposal.graph, rules.plain.to_undirected()
+    below = {v: set(columns_below(graph, v)) for v in kinds_of(graph)}
+    sharing = nx.empty_graph(below)
+    for u, v in combinations(below, 2):
+        if 2 * len(below[u] & below[v]) >= min(len(below[u]), len(below[v])):
+            sharing.add_edge(u, v)
+    left, strengths = set(plain).difference(*below.values()), np.abs(proposal.fit.moments)
+    for numbers in nx.connected_components(sharing):
+        columns = {
+            child
+            for child in set().union(*(below[v] for v in numbers))
+            if max(below.keys() & graph.pred[child], key=strengths[child].__getitem__) in numbers
+        }
+        columns |= {v for v in left if len(columns.intersection(plain[v])) > 1}
+        left -= columns
+        yield _Group(sorted(columns), sorted(numbers))
+    for columns in nx.community.k_clique_communities(plain.subgraph(left), FEWEST_CHILDREN):
+        yield _Group(sorted(columns), [])
+
+
+def _normal(marginal: Marginal) -> Floats:
+    return marginal.normal_scores
+
+
+def _class(table: Dataset, group: _Group, rng: np.random.Generator) -> _Class | None:
+    if len(columns := informative(table, group.columns)) < FEWEST_CHILDREN:
+        return None
+    cells, normal = (Cells.of(table, columns, scale) for scale in (plain_or_logs, _normal))
+    n_numbers, variants = max(len(group.numbers), 1), [(cells, False)]
+    rival = fit_numbers(normal, n_numbers).gain(normal)
+    if len(cells.numbers) > 1:
+        filled = normal.without_gaps(rng)
+        rival = max(rival, fit_classes(filled, 1, True, 1, rng).gain(filled))
+        if len(cells.numbers) <= _MOST_CORRELATED:
+            variants.append((cells.without_gaps(rng), True))
+    best, most = None, max(rival, 0)
+    for own, correlated in variants:
+        before = 0.0
+        for n_classes in range(2, MOST_CLASSES + 1):
+            gain = (mixture := fit_classes(own, n_classes, correlated, _N_STARTS, rng)).gain(own)
+            if gain > most:
+                best, most = _Class(group, mixture, own), gain
+            # Each class gains less than the last, so the search ends when it cannot catch up.
+            if gain <= before or (n_classes > n_numbers + 1 and 2 * gain - before < most):
+                break
+            before = gain
+    # With more states, a class also has room for a cause that no number was found for.
+    if best and len(best.mixture.log_shares) > n_numbers + 1:
+        return best if most > fit_numbers(normal, n_numbers + 1).gain(normal) else None
+    return best
+
+
+def _are_one(first: _Class, second: _Class) -> bool:
+    """Whether so few pairs of their states occur that they are one class, seen in two places."""
+    chances = [own.mixture.posterior(own.cells)[0] for own in (first, second)]
+    ones, others = (own / own.mean(axis=1, keepdims=True).clip(1e-12) for own in chances)
+    shares = np.outer(*(own.mean(axis=1) for own in chances))
+    for _ in range(_PAIRING_STEPS):
+        totals = (ones * (shares @ others)).sum(axis=0).clip(1e-300)
+        shares *= (ones / totals) @ others.T / len(totals)
+    is_empty = shares < _EMPTY_SHARE
+    by_chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))[is_empty].sum()
+    return bool((~is_empty).sum() < sum(shares.shape) and by_chance > 5 * shares[is_empty].sum())
+
+
+def _replaced(graph: nx.DiGraph, group: _Group, mixture: Mixture, rules: Rules) -> nx.DiGraph:
+    """With a class in the place of the group's numbers, and of the edges that it explains."""
+    node, inside = max(graph) + 1, {*group.columns, *group.numbers}
+    kinds = {v: kind for v, kind in kinds_of(graph).items() if v not in inside}
+    found = rules.bare({**kinds, node: Kind(len(mixture.log_shares))})
+    rules.add(found, [(node, column) for column in group.columns])
+    if mixture.covariances is not None:
+        rules.add(found, rules.plain.subgraph(group.columns).edges)
+    outer = [edge for edge in graph.edges if not inside.issuperset(edge)]
+    renamed = dict.fromkeys(group.numbers, node)
+    rules.add(found, [(renamed.get(u, u), renamed.get(v, v)) for u, v in outer])
+    return found
