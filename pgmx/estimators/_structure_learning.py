@@ -23,6 +23,7 @@ from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
+from pgmx.estimators._dependent_rows import weighed_scores
 from pgmx.estimators._pieces import in_pieces
 from pgmx.structure_score.batch import batch_score
 
@@ -99,6 +100,7 @@ def _hint_search(table: Dataset, settings: Settings) -> LocalSearch:
     Chance makes a share of all variables possible children, which makes HPC cubic in the columns.
     More rows allow larger boundaries, and so many more subsets.
     """
+    table = table.as_independent()  # the score weighs dependent rows
     if settings.ci_test is None and not is_gaussian(table):
         table = table.binned(quiet=True)  # the score has the last word, so bins will do
     search = local_search(table, settings)
@@ -195,6 +197,7 @@ def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) ->
         return screened_search(Searches(whole, climb), settings.seed, settings.effort, score, draft)
 
     score_of = partial(batch_score, settings.scoring_method, refine=settings.refine)
+    score_of = weighed_scores(score_of, table)
     return sorted(
         structural_em(score_of, table, search, settings.seed, published=not settings.refine)
     )
