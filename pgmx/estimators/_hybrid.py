@@ -25,6 +25,7 @@ from pgmx.data.pgmpy_frames import to_frame
 from pgmx.data.report import without_notices
 from pgmx.data.roles import check_level, draw_seed
 from pgmx.data.table import read_table, with_chosen_bins
+from pgmx.estimators._hidden import check_hidden, with_hidden_causes
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._arrows import LearnedDAG, mark_unsettled, marked_edges
@@ -142,6 +143,7 @@ class HybridLearner(Stored, StructureEstimator):
         pc_method: str | None = None,
         mb_method: str | None = None,
         effort: int = 1,
+        hidden: bool = False,
     ) -> DAG | PDAG:
         """Learn a graph in which every column is a node.
 
@@ -180,6 +182,9 @@ class HybridLearner(Stored, StructureEstimator):
         effort : int
             Each unit past the first adds candidate parents and a restart. For one table
             and `random_state`, more effort never gives a lower score.
+        hidden : bool
+            Whether to add the hidden numbers and classes that pay, as common causes of three or
+            more columns. They are the DAG's `latents`, named `hidden_1`, `hidden_2`, and so on.
 
         Returns
         -------
@@ -195,6 +200,7 @@ class HybridLearner(Stored, StructureEstimator):
         True
         """
         check_return_type(return_type)
+        check_hidden(hidden, self._table, return_type)
         settings = self._settings(
             ci_test=ci_test,
             scoring_method=scoring_method,
@@ -210,6 +216,10 @@ class HybridLearner(Stored, StructureEstimator):
         )
         constraints = read_knowledge(expert_knowledge, max_indegree, self._table)
         edges = learn_edges(self._table, settings, constraints)
+        if hidden and (
+            dag := with_hidden_causes(self._table, edges, settings, constraints, self.variables)
+        ):
+            return dag
         return self._result(edges, constraints, return_type)
 
     def skeleton(
