@@ -57,8 +57,9 @@ def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
     X = take_rows(training.cells, places[tested])
     if isinstance(training.features, Predictions):
         X, kinds = problem.X[tested], {}
+    groups = None if problem.groups is None else problem.groups[tested]
     with without_notices():  # The table had its notice when it was read for training.
-        return ILFCompo.from_xy(X, Y, **kinds).estimate(
+        return ILFCompo.from_xy(X, Y, **kinds, groups=groups, independent=groups is None).estimate(
             owner.significance_level, conditioning="boundary", **_running(owner, owner.random_state)
         )
 
