@@ -51,7 +51,7 @@ def judge(name, data, edges):
     graph = nx.empty_graph(true.nodes, create_using=nx.DiGraph)
     graph.add_edges_from(edges)
     try:
-        fit = held_out_log_likelihood(H2PC(data).to_bayesian_network(graph), fresh)
+        fit = held_out_log_likelihood(H2PC(data).to_bayesian_network(graph, 1), fresh)
     except ValueError:  # a table too large to build
         fit = np.nan
     return {"shd": cpdag_distance(graph, true), "kl": held_out_log_likelihood(true, fresh) - fit}

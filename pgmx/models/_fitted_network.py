@@ -9,13 +9,18 @@ from pgmpy.factors.continuous import LinearGaussianCPD
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
+from pgmx._blas import one_blas_thread
 from pgmx._running import notice
 from pgmx.algorithms.families.base import Family
 from pgmx.algorithms.families.linear import Linear, line_of
+from pgmx.algorithms.families.logit import Multinomial
+from pgmx.algorithms.families.ordinal import Ordinal
 from pgmx.algorithms.families.table import Table, as_array
 from pgmx.algorithms.gaps.em import fit_local_models
 from pgmx.algorithms.gaps.rows import Gaps
 from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.regression.curvature import is_curved
+from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.data.names import list_names
 from pgmx.exceptions import ModelWarning
@@ -35,25 +40,52 @@ def gaps_of(
 
 
 def _fit(
-    table: Dataset, parents: Mapping[Hashable, Sequence[Hashable]], family: Family
+    table: Dataset, parents: Mapping[Hashable, Sequence[Hashable]], *families: Family
 ) -> list[LocalModel]:
     rng = np.random.default_rng(0)
-    return fit_local_models(gaps_of(table, parents, rng), [family], rng, draft=True)
+    with one_blas_thread():
+        return fit_local_models(gaps_of(table, parents, rng), families, rng)
+
+
+def fit_pgmpy_network(
+    table: Dataset,
+    parents: Mapping[Hashable, Sequence[Hashable]],
+    equivalent_sample_size: float | None,
+) -> DiscreteBayesianNetwork | LinearGaussianBayesianNetwork:
+    """Lines if all columns are numbers and no family is a curve, and otherwise tables."""
+    if table.all_continuous:
+        variables = {name: Variable(table, table.index[name]) for name in parents}
+        curved = [
+            name
+            for name, own in parents.items()
+            if is_curved(variables[name], [variables[parent] for parent in own])
+        ]
+        if not curved:
+            return fit_gaussian_network(table, parents)
+        message = (
+            f"The network is discrete, since no straight line in their parents fits "
+            f"{list_names(curved)}. to_mixed_network keeps both the numbers and the curves."
+        )
+        notice(message, ModelWarning)
+    table.binned()  # gives its notice
+    return fit_network(table, parents, equivalent_sample_size)
 
 
 def fit_network(
     table: Dataset,
     parents: Mapping[Hashable, Sequence[Hashable]],
-    equivalent_sample_size: float = 1,
+    equivalent_sample_size: float | None = None,
 ) -> DiscreteBayesianNetwork:
-    """Posterior means under a BDeu prior, by EM where there are gaps."""
-    if not equivalent_sample_size > 0:
+    """The tables of a mixed network's families, or of a BDeu prior. Bins are ordered states."""
+    if equivalent_sample_size is not None and not equivalent_sample_size > 0:
         raise ValueError(f"equivalent_sample_size must be positive, not {equivalent_sample_size}.")
     shapes = [table.n_states[table.variables([n, *own])].tolist() for n, own in parents.items()]
     for name, shape in zip(parents, shapes, strict=True):
         check_table_size(name, shape)
+    bins = [v for v, name in enumerate(table.names) if len(table.bin_edges.get(name, ())) > 1]
+    table = replace(table.binned(quiet=True), ordered=table.ordered.union(bins))
     family = Table(equivalent_sample_size, MAX_TABLE_CELLS, _MAX_PARENTS)
-    models = _fit(table.binned(quiet=True), parents, family)
+    models = _fit(table, parents, family, Multinomial(), Ordinal())
     tables = [as_array(model, shape).copy() for model, shape in zip(models, shapes, strict=True)]
     states = dict(zip(table.names, table.states, strict=True))
     return tabular_network(parents, states, tables, table.bin_edges)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
-from pgmx.algorithms.local_models.predictors import Predictor
+from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.logit import (
     LogitGain,
@@ -15,9 +15,16 @@ from pgmx.algorithms.regression.logit import (
     log_likelihood,
     softmax,
 )
+from pgmx.algorithms.regression.pooling import Levels
 from pgmx.algorithms.regression.selection import INTERCEPT, Form, select, strongest
 from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.terms import as_predictor, design, product_terms, single_terms
+from pgmx.algorithms.regression.terms import (
+    as_predictor,
+    design,
+    main_terms,
+    product_terms,
+    single_terms,
+)
 from pgmx.algorithms.regression.variables import Variable
 
 # Past this a logit is too slow for a search, and least squares on one-hot columns stands in for it.
@@ -31,11 +38,15 @@ TOLERANCE = 0.1  # nats
 _MOST_WORK = 2e10
 # More would take longer to fit than the search that the draft serves.
 _MOST_DRAFT_COEFFICIENTS = 2000
+# Effects of pooled parents are fitted until a step moves the likelihood by this much a row.
+_MOST_POOLING_STEPS, _POOLING_TOLERANCE = 12, 1e-3
+MOST_OUTCOMES = 64
+"""A logit's time and memory are rows times outcomes."""
 
 
 class Multinomial(Family):
     def suits(self, child: Variable) -> bool:
-        return child.support is None and not child.is_ordered
+        return child.support is None and not child.is_ordered and child.n_options <= MOST_OUTCOMES
 
     def is_iterative(self, child: Variable) -> bool:
         return True
@@ -59,7 +70,7 @@ class Multinomial(Family):
         Its priors are weak: the search pays for the noise in drawn cells, and would lose an edge
         that the draws had also shrunk.
         """
-        form, room = _BASE, _MOST_DRAFT_COEFFICIENTS // rows.child.n_options
+        form, room = _BASE, _MOST_DRAFT_COEFFICIENTS // rows.n_options
         for names, variance in (["trend", "states"], 25.0), (["jump", "curve"], 1.0):
             for term in single_terms(rows.bases, names):
                 if term.size <= room:
@@ -71,7 +82,9 @@ class Multinomial(Family):
         form = _BASE.plus(single_terms(parents, ["trend", "states"]), 1.0)
         first = problem.design(form)
         curved, interacting = strongest(parents, form, first, problem.fit(form, first))
-        candidates = single_terms(parents, ["line", "log", "states"])
+        candidates = main_terms(parents)
+        candidates += single_terms([own for own in parents if "log" in own], ["line"])
+        candidates += single_terms([own for own in parents if "trend" in own], ["states"])
         candidates += single_terms(curved, ["jump", "square", "curve", "detail"])
         products = list(product_terms(interacting))
         if problem.outputs.size * sum(t.size for t in candidates + products) ** 2 < _MOST_WORK:
@@ -80,7 +93,7 @@ class Multinomial(Family):
         for _ in range(_MOST_SELECTIONS):
             form, chosen = select(_BASE, candidates, everything, *problem.working())
             problem.fit(form, chosen)
-            evidence = problem.evidence(form, chosen) - sum(term.cost for term in form.terms)
+            evidence = problem.evidence(form, chosen) - sum(max(t.cost, 0) for t in form.terms)
             gain = evidence - best.evidence
             best = Proposal(form, evidence) if gain > 0 else best
             if gain < _LEAST_GAIN:
@@ -89,8 +102,8 @@ class Multinomial(Family):
 
     def fit(self, rows: Rows, form: Form) -> LocalModel:
         problem = self.problem(rows)
-        coefficients = problem.fit(form, problem.design(form))
-        return rows.model(Logit(problem.predictor(form, coefficients)))
+        design = problem.design(form)
+        return rows.model(Logit(problem.predictor(form, design, problem.fit(form, design))))
 
     def problem(self, rows: Rows) -> "LogitProblem":
         return LogitProblem(rows)
@@ -111,45 +124,83 @@ class LogitProblem:
     """
 
     def __init__(self, rows: Rows):
-        self.columns, self.weights, self.value = rows.columns, rows.weights, -math.inf
-        self.n_states = rows.child.n_options
-        self.indicators = rows.options == np.arange(self.n_states)[:, None]
+        self.indicators = rows.options == np.arange(rows.n_options)[:, None]
         logs = np.log(self.indicators @ rows.weights + 0.5)
         self.is_binary, log_odds = len(logs) == 2, logs - logs.mean()
         if self.is_binary:
             self.indicators, log_odds = self.indicators[1:], np.diff(logs)
-        self.outputs = log_odds[:, None].repeat(len(rows.weights), axis=1)
+        self._start(rows, log_odds)
+
+    def _start(self, rows: Rows, outputs: Floats) -> None:
+        self.rows, self.weights, self.value = rows, rows.weights, -math.inf
+        self.outputs = outputs[:, None].repeat(len(rows.weights), axis=1)
+        self.levels = [Levels(rows.pooled) for _ in outputs]
+        self.offsets = np.zeros((len(outputs), 1))  # what the pooled parents add to the outputs
+        # Of an output for each state, the rows settle all but one, and those that much closer.
+        self.settled = min((rows.n_options - 1) / len(outputs), 1)
 
     def design(self, form: Form) -> Floats:
-        return design(form.terms, self.columns, len(self.weights))
+        return design(form.terms, self.rows.columns, len(self.weights))
 
-    def working(self) -> tuple[Floats, Floats]:
-        """The precisions and weighted responses of a Newton step on each output alone."""
+    def precisions_and_scores(self) -> tuple[Floats, Floats]:
+        """For each output and row, minus the second derivative and the first."""
         chances = softmax(self.outputs, self.is_binary)[0]
         precisions = self.weights * (chances * (1 - chances) + 1e-6)
-        return precisions, precisions * self.outputs + self.weights * (self.indicators - chances)
+        return precisions, self.weights * (self.indicators - chances)
+
+    def working(self) -> tuple[Floats, Floats]:
+        """The precisions and weighted responses of a Newton step on each output's terms alone."""
+        precisions, scores = self.precisions_and_scores()
+        return precisions, precisions * (self.outputs - self.offsets) + scores
 
     def fit(self, form: Form, design: Floats) -> Floats:
-        """The coefficients (outputs, functions)."""
-        problem, start = (design, self.indicators, self.weights), self.nearest(form, design)
-        optimum = fit_logit(*problem, form.precisions, start, TOLERANCE, self.is_binary)
-        self.outputs, self.value = optimum.point @ design, optimum.value
+        """The coefficients (outputs, functions). Pooled effects are fitted in turn with them."""
+        coefficients = self._maximize(form, design, self.nearest(form, design))
+        for _ in range(_MOST_POOLING_STEPS if self.rows.pooled else 0):
+            (precisions, scores), before = self.precisions_and_scores(), self.value
+            for levels, own, targets in zip(
+                self.levels, precisions, precisions * self.outputs + scores, strict=True
+            ):
+                levels.step(self.settled, design, own, targets, form.precisions)
+            self.offsets = np.array([levels.offset for levels in self.levels])
+            coefficients = self._maximize(form, design, coefficients)
+            if abs(self.value - before) < _POOLING_TOLERANCE * self.weights.sum():
+                break
+        return coefficients
+
+    def _maximize(self, form: Form, design: Floats, start: Floats) -> Floats:
+        problem = design, self.indicators, self.weights, form.precisions
+        offsets = self.offsets if self.offsets.any() else None
+        optimum = fit_logit(*problem, start, TOLERANCE, self.is_binary, offsets)
+        self.outputs, self.value = optimum.point @ design + self.offsets, optimum.value
         return optimum.point
 
     def nearest(self, form: Form, design: Floats) -> Floats:
         """The coefficients that come nearest to the present outputs."""
         information = gram(design, self.weights) + np.diag(form.precisions)
-        return np.linalg.solve(information, design @ (self.outputs * self.weights).T).T
+        targets = (self.outputs - self.offsets) * self.weights
+        nearest = np.linalg.solve(information, design @ targets.T).T
+        return nearest - nearest.mean(axis=0) if self.settled < 1 else nearest
+
+    def _information(self, form: Form, design: Floats) -> Floats:
+        own = np.array([gram(design, each) for each in self.precisions_and_scores()[0]])
+        return own / self.settled + np.diag(form.precisions)
 
     def evidence(self, form: Form, design: Floats) -> float:
-        """Of the last fit, by Laplace's approximation, taking each output alone.
+        """Of the last fit, by Laplace's approximation, taking each output alone."""
+        logs = np.linalg.slogdet(self._information(form, design) / form.precisions)[1]
+        return self.value - self.settled * (logs.sum() / 2 + sum(own.price for own in self.levels))
 
-        Of one for each state, the rows settle all but one, and those that much more closely.
-        """
-        settled = min((self.n_states - 1) / len(self.outputs), 1)
-        ratios = np.array([gram(design, own) for own in self.working()[0]]) / form.precisions
-        logs = np.linalg.slogdet(ratios / settled + np.eye(len(design)))[1]
-        return self.value - settled * logs.sum() / 2
-
-    def predictor(self, form: Form, coefficients: Floats) -> Predictor:
-        return as_predictor(form.terms, coefficients)
+    def predictor(
+        self, form: Form, design: Floats, coefficients: Floats, loadings: Floats | None = None
+    ) -> Predictor:
+        """With `loadings` [state, output], the states' logits are made of the outputs."""
+        covariances = np.linalg.inv(self._information(form, design)) * self.rows.doubt
+        lookups = []
+        for each in zip(*(levels.lookups() for levels in self.levels), strict=True):
+            values, errors = (np.vstack(part) for part in list(zip(*each, strict=True))[1:])
+            if loadings is not None:
+                values, errors = loadings @ values, np.sqrt(loadings**2 @ errors**2)
+            lookups.append(Lookup(each[0].parents, values, errors))
+        terms = as_predictor(form.terms, coefficients, covariances, loadings)
+        return terms.plus(Predictor(np.zeros_like(terms.intercept), {}, tuple(lookups)))

@@ -5,21 +5,20 @@ makes an adjacent-category logit. The fit adds a weaker index for the score's sq
 parents move the spread, as in a person's taste for extreme answers.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from pgmx.algorithms.families.base import Rows
-from pgmx.algorithms.families.logit import TOLERANCE, LogitProblem, Multinomial
+from pgmx.algorithms.families.logit import MOST_OUTCOMES, TOLERANCE, LogitProblem, Multinomial
 from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.local_models.predictors import Predictor
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.logit import Design, log_likelihood, softmax
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.newton import SEARCH_RIDGE, SEARCH_TOLERANCE, Derivatives, maximize
-from pgmx.algorithms.regression.selection import Form
+from pgmx.algorithms.regression.selection import INTERCEPT, Form
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import as_predictor
 from pgmx.algorithms.regression.variables import Variable
@@ -39,7 +38,7 @@ class Ordinal(Multinomial):
         return Rounded().rough_gains(search, parents)
 
     def problem(self, rows: Rows) -> LogitProblem:
-        return _OrdinalProblem(rows) if rows.child.n_options > 2 else super().problem(rows)
+        return _OrdinalProblem(rows) if rows.n_options > 2 else super().problem(rows)
 
 
 class _Likelihood:
@@ -58,9 +57,11 @@ class _Likelihood:
         means, products = self.scores @ chances, (self.scores[:, None] * self.scores) @ chances
         return chances, logs, means, products - means[:, None] * means
 
-    def derivatives(self, design: Design, point: Floats) -> Derivatives:
+    def derivatives(
+        self, design: Design, point: Floats, offsets: Floats | float = 0.0
+    ) -> Derivatives:
         n, weights = len(self.masses), self.weights
-        levels, indices = point[:n], point[n:].reshape(-1, len(design)) @ design
+        levels, indices = point[:n], point[n:].reshape(-1, len(design)) @ design + offsets
         chances, logs, means, covariances = self.moments(levels, indices)
         weighted = chances * weights
         expected, residuals = weighted.sum(axis=1), weights * (self.observed - means)
@@ -99,34 +100,46 @@ def _likelihood(search: Stepwise) -> Callable[[Design], float]:
 
 
 class _OrdinalProblem(LogitProblem):
-    """Its outputs are the indices."""
+    """Its outputs are the indices. Of very many states, neighbours share a logit."""
 
     def __init__(self, rows: Rows):
-        self.columns, self.weights, self.value = rows.columns, rows.weights, -math.inf
-        self.n_states = rows.child.n_options
-        self.likelihood = _Likelihood(rows.options, self.n_states, rows.weights, 2)
+        self._masses = np.bincount(rows.options, rows.weights, rows.n_options) + 0.5
+        self._groups = np.arange(rows.n_options)
+        if rows.n_options > MOST_OUTCOMES:
+            self._groups = self._groups * MOST_OUTCOMES // rows.n_options
+        groups = self._groups[rows.options]
+        self.likelihood = _Likelihood(groups, self._groups[-1] + 1, rows.weights, 2)
+        self._within = np.log(self._masses / np.bincount(self._groups, self._masses)[self._groups])
         logs = np.log(self.likelihood.masses + 0.5)
-        self.levels, self.outputs = logs - logs.mean(), np.zeros((2, len(rows.weights)))
+        self._logits = logs - logs.mean()
+        self._start(rows, np.zeros(2))
 
-    def working(self) -> tuple[Floats, Floats]:
-        _, _, means, covariances = self.likelihood.moments(self.levels, self.outputs)
+    def precisions_and_scores(self) -> tuple[Floats, Floats]:
+        _, _, means, covariances = self.likelihood.moments(self._logits, self.outputs)
         variances = np.maximum(np.einsum("iir->ir", covariances), 1e-6)
-        targets = variances * self.outputs + self.likelihood.observed - means
-        return self.weights * variances, self.weights * targets
+        return self.weights * variances, self.weights * (self.likelihood.observed - means)
 
-    def fit(self, form: Form, design: Floats) -> Floats:
-        """The levels have the prior of the intercept."""
-        n, start = len(self.levels), np.append(self.levels, self.nearest(form, design))
+    def _maximize(self, form: Form, design: Floats, start: Floats) -> Floats:
+        """The states' own logits have the prior of the intercept."""
+        n = len(self._logits)
+        derivatives = partial(self.likelihood.derivatives, design, offsets=self.offsets)
         ridge = np.append(np.full(n, form.precisions[0]), np.tile(form.precisions, 2))
-        optimum = maximize(partial(self.likelihood.derivatives, design), start, ridge, TOLERANCE)
-        self.levels, coefficients = optimum.point[:n], optimum.point[n:].reshape(2, -1)
-        self.outputs, self.value = coefficients @ design, optimum.value
+        optimum = maximize(derivatives, np.append(self._logits, start), ridge, TOLERANCE)
+        self._logits, coefficients = optimum.point[:n], optimum.point[n:].reshape(2, -1)
+        self.outputs, self.value = coefficients @ design + self.offsets, optimum.value
         return coefficients
 
     def evidence(self, form: Form, design: Floats) -> float:
-        of_levels = np.log1p(self.likelihood.masses / form.precisions[0]).sum() / 2
-        return super().evidence(form, design) - of_levels
+        of_logits = np.log1p((self._masses - 0.5) / form.precisions[0]).sum() / 2
+        within = (self._masses - 0.5) @ self._within
+        return super().evidence(form, design) + within - of_logits
 
-    def predictor(self, form: Form, coefficients: Floats) -> Predictor:
-        scaled = as_predictor(form.terms, self.likelihood.scores.T @ coefficients)
-        return scaled._replace(intercept=scaled.intercept + self.levels)
+    def predictor(
+        self, form: Form, design: Floats, coefficients: Floats, loadings: Floats | None = None
+    ) -> Predictor:
+        members = np.eye(len(self._logits))[self._groups]
+        variances = self.rows.doubt / (self._masses @ members)
+        own = as_predictor([INTERCEPT], self._logits[:, None], variances[:, None, None], members)
+        own = own._replace(intercept=own.intercept + self._within)
+        scores = members @ self.likelihood.scores.T
+        return super().predictor(form, design, coefficients, scores).plus(own)

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, ProbabilityTable
+from pgmx.algorithms.local_models.predictors import Column
 from pgmx.algorithms.protocols import Floats, Integers, Score
+from pgmx.algorithms.regression.dirichlet import Prior, learn_prior, posterior_means
 from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.kernels.counting import Families, Formula, fit_families
@@ -17,17 +19,25 @@ from pgmx.kernels.counting import Families, Formula, fit_families
 # With this many rows a cell, no other family is tried. Otherwise one must win by this many nats,
 # since inference on tables is exact and quick.
 _WELL_FILLED, _MARGIN = 15, 5
-# States times one-hot columns. With more, a logit is too slow to be tried.
-_MOST_LOGIT_COEFFICIENTS = 20_000
 # Equivalent sample sizes of the default score. None is more than this share of the rows.
 _PRIOR_SIZES, _PRIOR_SHARE = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0), 1 / 5
 
 
+class TableForm(NamedTuple):
+    places: tuple[int, ...]
+    """Of the parents that it reads."""
+    prior: Prior | None = None
+    """None for BDeu's."""
+
+
 @dataclass(frozen=True)
 class Table(Family):
-    """Posterior means under a BDeu prior. Past the limits, the child is left to other families."""
+    """Posterior means under a learned prior, or under BDeu's with `prior_rows` and in a draft.
 
-    prior_rows: float = 1.0
+    Past the limits, the child is left to other families.
+    """
+
+    prior_rows: float | None = None
     most_cells: float = 1_000_000
     most_parents: int = 30
 
@@ -37,52 +47,52 @@ class Table(Family):
         return child.support is None
 
     def draft(self, rows: Rows) -> Proposal | None:
-        """The form is the places of the parents that it reads."""
-        if rows.child.n_options == 1:
-            return Proposal((), math.inf)
+        if rows.n_options == 1:
+            return Proposal(TableForm(()), math.inf)
         if any(parent.is_number and parent.bases for parent in rows.parents):
             return None
         places = tuple(k for k, parent in enumerate(rows.parents) if not parent.is_number)
         fits = math.prod(_shape(rows, places)) <= self.most_cells
-        return Proposal(places, math.inf) if fits and len(places) <= self.most_parents else None
+        is_within = fits and len(places) <= self.most_parents
+        return Proposal(TableForm(places), math.inf) if is_within else None
 
     def choose(self, rows: Rows) -> Proposal | None:
-        if (proposal := self.draft(rows)) is None:
-            return None
-        shape = _shape(rows, proposal.form)
-        is_filled = rows.weights.sum() >= _WELL_FILLED * math.prod(shape)
-        is_huge = shape[0] * sum(shape[1:]) > _MOST_LOGIT_COEFFICIENTS
-        if is_filled or is_huge or len(shape) == 1:
+        proposal = self.draft(rows)
+        if proposal is None or self.prior_rows or rows.n_options == 1:
             return proposal
-        counts = _counts(rows, proposal.form)
-        cell, column = self.prior_rows / counts.size, self.prior_rows * len(counts) / counts.size
-        bdeu = (gammaln(counts[counts > 0] + cell) - gammaln(cell)).sum()
-        bdeu -= (gammaln(counts.sum(axis=0) + column) - gammaln(column)).sum()
-        return Proposal(proposal.form, bdeu + _MARGIN)
+        counts = _counts(rows, places := proposal.form.places)
+        prior, evidence = learn_prior(counts)
+        # The prior shares the parents' effects as a logit would, but knows no order.
+        has_order = any(v.is_ordered for v in (rows.child, *rows.parents))
+        has_rivals = has_order and places and counts.mean() < _WELL_FILLED
+        is_part = rows.child.is_number  # whose evidence is added to that of the other parts
+        evidence = evidence + _MARGIN if has_rivals or is_part else math.inf
+        return Proposal(TableForm(places, prior), evidence)
 
-    def fit(self, rows: Rows, form: tuple[int, ...]) -> LocalModel:
-        parents = tuple(rows.parents[place].index for place in form)
-        return rows.model(ProbabilityTable(parents, smoothed(_counts(rows, form), self.prior_rows)))
+    def fit(self, rows: Rows, form: TableForm) -> LocalModel:
+        counts, parents = _counts(rows, form.places), tuple(rows.indices[k] for k in form.places)
+        prior = form.prior or Prior((self.prior_rows or 1) * len(counts) / counts.size)
+        totals = np.asarray(counts.sum(axis=0) + prior.weight) / rows.doubt
+        return rows.model(ProbabilityTable(parents, posterior_means(counts, prior), totals))
 
 
 def as_array(model: LocalModel, shape: Sequence[int]) -> Floats:
-    """[state, state of each parent]. The table of a child that was always set reads no parent."""
-    assert isinstance(model.choice, ProbabilityTable)
-    return np.broadcast_to(model.choice.probabilities.T, shape[::-1]).T
+    """[state, state of each parent], of states given states. A parent may go unread."""
+    assert model.choice is not None
+    states = np.indices(shape[1:], sparse=True)
+    columns = {parent: Column(own) for parent, own in zip(model.parents, states, strict=True)}
+    if isinstance(model.choice, ProbabilityTable) and model.choice.parents == model.parents:
+        return model.choice.probabilities
+    return np.broadcast_to(np.exp(model.choice.log_probabilities(columns, len(states))), shape)
 
 
 def _shape(rows: Rows, places: Sequence[int]) -> list[int]:
-    return [rows.child.n_options, *(rows.parents[place].n_options for place in places)]
+    return [rows.n_options, *(rows.parents[place].n_options for place in places)]
 
 
 def _counts(rows: Rows, places: Sequence[int]) -> Floats:
     states = [rows.options, *(rows.parent_values[place] for place in places)]
     return count(states, _shape(rows, places), rows.weights)
-
-
-def smoothed(counts: Floats, prior_rows: float) -> Floats:
-    counts = counts + prior_rows / counts.size
-    return counts / counts.sum(axis=0)
 
 
 def count(family: Sequence[np.ndarray], shape: Sequence[int], weights: Floats) -> Floats:

@@ -33,20 +33,24 @@ def fit_logit(
     start: Design,
     tolerance: float,
     has_reference: bool = True,
+    offsets: Floats | None = None,
 ) -> Optimum:
     """Coefficients are (outputs, regressors), and `ridge` has a precision for each regressor.
 
     `indicators` (outputs, rows) mark each output's outcome. A reference outcome has none, and a
     logit of zero. Without one, `start` must sum to zero over the outputs, as the optimum does.
+    `offsets` are added to the logits.
     """
     weights = weights.astype(design.dtype, copy=False)
     sums = (indicators * weights) @ design.T.astype(float, copy=False)
+    of_offsets = 0 if offsets is None else np.vdot(indicators * weights, offsets)
     solver = _ConjugateGradients(design, weights, np.broadcast_to(ridge, len(design)))
 
     def derivatives(point: Floats) -> Derivatives:
         coefficients = point.reshape(start.shape)
-        chances, logs = softmax(coefficients.astype(design.dtype) @ design, has_reference)
-        value = np.vdot(coefficients, sums) - (logs * weights).sum(dtype=float)
+        logits = coefficients.astype(design.dtype) @ design
+        chances, logs = softmax(logits if offsets is None else logits + offsets, has_reference)
+        value = of_offsets + np.vdot(coefficients, sums) - (logs * weights).sum(dtype=float)
         gradient = sums - (chances * weights) @ design.T
         if has_reference or start.size <= _MOST_DENSE:
             return float(value), gradient.ravel(), _information(design, chances, weights)

@@ -11,8 +11,9 @@ import numpy as np
 from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx.algorithms.decision.combinations import all_combinations
-from pgmx.algorithms.families.table import count, smoothed
+from pgmx.algorithms.families.table import as_array, count
 from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.regression.dirichlet import shrunk
 from pgmx.data.bin_names import range_names
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
 from pgmx.data.fields import Field
@@ -78,14 +79,9 @@ class _Binned:
 
     def table(self, child: int, shape: list[int]) -> np.ndarray:
         model, family = self.models[child], (child, *self.models[child].parents)
-        settings = all_combinations(np.array(shape[1:], int)).T.astype(np.intp)
         if self.edges.keys().isdisjoint(family):
-            assert model.choice is not None
-            pairs = zip(model.parents, settings, strict=True)
-            logs = model.choice.log_probabilities(
-                {p: self.models[p].column(s) for p, s in pairs}, 1
-            )
-            return np.exp(np.broadcast_to(logs, (shape[0], settings.shape[1]))).reshape(shape)
+            return as_array(model, shape)
+        settings = all_combinations(np.array(shape[1:], int)).T.astype(np.intp)
         counts = count([self.codes[v] for v in family], shape, np.ones(len(self.codes[child])))
         n_draws = int(np.clip(_DRAWS_A_TABLE // math.prod(shape[1:]), 4, _MOST_DRAWS_A_CELL))
         for start in range(0, settings.shape[1], step := _DRAWS_A_TABLE // n_draws):
@@ -94,7 +90,7 @@ class _Binned:
             columns = {p: self.models[p].column(self._within(p, bins)) for p, bins in pairs}
             drawn = self._codes(child, model.draw(columns, part.shape[1:], self.rng))
             counts += count([drawn, *part], shape, np.full(len(drawn), _WEIGHT_OF_DRAWS / n_draws))
-        return smoothed(counts, 0.01 * math.prod(shape[1:]))
+        return shrunk(counts, 0.01, 1 / len(counts))
 
     def _codes(self, variable: int, values: np.ndarray) -> np.ndarray:
         if variable not in self.edges:
