@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
@@ -38,6 +38,7 @@ _JOB_RUNNERS = (
 
 _task_notices: ContextVar[list[Notice] | None] = ContextVar("task_notices", default=None)
 _has_bar = ContextVar("has_bar", default=False)
+_innermost_bar: ContextVar[Any] = ContextVar("innermost_bar", default=None)
 _notices_given: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
@@ -88,13 +89,26 @@ def progress_bar(total: int, description: str, show: bool) -> Iterator[Any]:
     )
     is_watched = show and _is_watched(sys.stderr)
     pace = {} if is_watched else {"mininterval": _LOG_INTERVAL}
-    token = _has_bar.set(show or _has_bar.get())
+    token, outer = _has_bar.set(show or _has_bar.get()), _innermost_bar.get()
     try:
         with tqdm(None, description, total, disable=not show, delay=_BAR_DELAY, **pace) as bar:
+            _innermost_bar.set(bar)
             yield bar
             bar.update(total - bar.n)
     finally:
+        _innermost_bar.set(outer)
         _has_bar.reset(token)
+
+
+def paced(items: Collection[Item], percent: int) -> Iterator[Item]:
+    """The items, which together move the innermost bar, if there is one, by this much."""
+    bar = _innermost_bar.get()
+    for done, item in enumerate(items):
+        yield item
+        if bar is not None and not bar.disable:
+            steps = bar.total * percent // 100
+            step = steps * (done + 1) // len(items) - steps * done // len(items)
+            bar.update(min(step, bar.total - bar.n))
 
 
 def _is_watched(stream: Any) -> bool:
