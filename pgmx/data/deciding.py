@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgmx._running import paced
 from pgmx.data import cleaning
 from pgmx.data.cells.gap_codes import far_codes, is_top_code, placeholder_dates
 from pgmx.data.cells.times import DATE, Clock
@@ -53,7 +54,7 @@ def read_columns(
         }
         return marks.pop() if len(marks := marks - {""}) == 1 else ""
 
-    for column in texts:
+    for column in paced(texts, 40):
         if column.kind is not Kind.IDENTIFIER:
             cleaning.clean(column, decimal_of_table)
     undeclared = [column for column in columns if column.name not in declared]
@@ -150,7 +151,7 @@ def find_quantities(
         return
     owners, probes = _probes(columns, counts)
     others = quantities.Probes(probes)
-    for column in suspects:
+    for column in paced(suspects, 20):
         values = column.values.astype(float)
         if (column.notation and column.notation.unit) or quantities.measures(
             values, column.codes, counts, others, owners != id(column)
