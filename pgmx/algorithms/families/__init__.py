@@ -5,6 +5,7 @@ that suit a child. A new kind is one more file, and its entry in `FAMILIES`.
 """
 
 from pgmx.algorithms.families.base import Family
+from pgmx.algorithms.families.discriminant import Discriminant
 from pgmx.algorithms.families.hurdle import Hurdle
 from pgmx.algorithms.families.logit import Multinomial
 from pgmx.algorithms.families.normal import Normal
@@ -12,5 +13,13 @@ from pgmx.algorithms.families.ordinal import Ordinal
 from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.families.table import Table
 
-FAMILIES: list[Family] = [Table(), Multinomial(), Ordinal(), Normal(), Rounded(), Hurdle()]
+FAMILIES: list[Family] = [
+    Table(),
+    Multinomial(),
+    Ordinal(),
+    Discriminant(),
+    Normal(),
+    Rounded(),
+    Hurdle(),
+]
 """Those of a mixed network, the quickest first."""
