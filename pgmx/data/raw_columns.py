@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx._memory import blocks
+from pgmx._running import paced
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.times import Clock, clock_of_dtype
 from pgmx.data.columns import (
@@ -107,7 +108,8 @@ def raw_columns(
     # To take many columns out of a frame costs more than to pass over a few.
     is_wanted = [name not in found or 2 * len(found) < len(names) for name in names]
     rest = frame if all(is_wanted) else frame.iloc[:, is_wanted]
-    for name, (_, cells) in zip(compress(names, is_wanted), rest.items(), strict=True):
+    wanted = paced(list(compress(names, is_wanted)), 20)
+    for name, (_, cells) in zip(wanted, rest.items(), strict=True):
         if name in found:
             continue
         found[name] = _start(cells, kinds.get(name), state_names.get(name))
