@@ -29,7 +29,7 @@ from pgmx.estimators._hidden import check_hidden, with_hidden_causes
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._arrows import LearnedDAG, mark_unsettled, marked_edges
-from pgmx.models._fitted_network import fit_gaussian_network, fit_network
+from pgmx.models._fitted_network import fit_pgmpy_network
 from pgmx.models.mixed.hidden import HiddenStates, latents_of
 from pgmx.models.mixed.network import MixedBayesianNetwork
 from pgmx.structure_score.batch import default_score
@@ -350,18 +350,20 @@ class HybridLearner(Stored, StructureEstimator):
         return {table.names[v] for v in found}
 
     def to_bayesian_network(
-        self, dag: nx.DiGraph, equivalent_sample_size: float = 1
+        self, dag: nx.DiGraph, equivalent_sample_size: float | None = None
     ) -> DiscreteBayesianNetwork | LinearGaussianBayesianNetwork:
         """Fit the parameters of `dag` to the table.
 
-        Tables are smoothed with a BDeu prior of `equivalent_sample_size` rows. A continuous table
-        gives a linear Gaussian network. Where there are gaps, both are fitted by EM.
+        The tables are those that `to_mixed_network` would fit, with numbers as ordered bins. A
+        continuous table gives a linear Gaussian network, unless some column is a curve in its
+        parents. Where there are gaps, both are fitted by EM.
 
         Parameters
         ----------
         dag : pgmpy.base.DAG
             On some or all of the columns.
-        equivalent_sample_size : float
+        equivalent_sample_size : float, optional
+            Smooth every table with a BDeu prior of so many rows, in place of the learned prior.
 
         Returns
         -------
@@ -375,11 +377,7 @@ class HybridLearner(Stored, StructureEstimator):
         >>> learner.to_bayesian_network(learner.estimate()).check_model()
         True
         """
-        parents = self._parents(dag)
-        if self._table.all_continuous:
-            network = fit_gaussian_network(self._table, parents)
-        else:
-            network = fit_network(self._table.binned(), parents, equivalent_sample_size)
+        network = fit_pgmpy_network(self._table, self._parents(dag), equivalent_sample_size)
         self._reading.schema.record(network.graph)
         mark_unsettled(network, marked_edges(dag))
         return network
