@@ -137,7 +137,11 @@ def estimate_effect(
             f"{treatment!r} is a number, so it has neither treated rows nor a reference. To "
             "compare its values as states, name it in discrete=."
         )
-    given = [name for name in given if not schema[name].is_ignored]
+    ids = [table.names[v] for v in table.ids]
+    if dag is not None and adjust_for is None:  # an id without edges is no cause
+        given = [n for n in given if not schema[n].is_ignored and (n not in ids or dag.degree(n))]
+    if treatment in ids and groups is None:  # its states only looked like groups
+        table = replace(table, groups=None)
     table = sorted_rows(table.select(table.variables([treatment, outcome, *given])))
     _check_size(table)
 

@@ -49,8 +49,12 @@ class Canvas:
     """Shows the rectangle from (0, 0) to `size`, y downwards, and a legend under it."""
 
     def __init__(self, ax: Any, size: np.ndarray, legend: Mapping[str, Style]):
-        legend_width = sum(text_size(label)[0] + 5 for label in legend)
-        extent = np.array([max(size[0], legend_width), size[1] + _LEGEND_HEIGHT * bool(legend)])
+        widths = [text_size(label)[0] + 5 for label in legend]
+        # In one row, a long legend would shrink a narrow picture.
+        n_rows = 2 if len(legend) > 4 and sum(widths) > size[0] else 1
+        columns = [max(widths[k : k + n_rows]) for k in range(0, len(widths), n_rows)]
+        height = _LEGEND_HEIGHT * (n_rows + 1) / 2 * bool(legend)
+        extent = np.array([max(size[0], sum(columns)), size[1] + height])
         extent = extent + 2 * _MARGIN
         if ax is None:
             import matplotlib.pyplot as plt
@@ -68,7 +72,7 @@ class Canvas:
         ax.set_aspect("equal")
         ax.set_axis_off()
         if legend:
-            self._add_legend(legend, (size[0] / 2, size[1] + _MARGIN))
+            self._add_legend(legend, len(columns), (size[0] / 2, size[1] + _MARGIN))
 
     def scaled(self, style: Style) -> dict[str, Any]:
         """Lines thin out with the font."""
@@ -81,7 +85,9 @@ class Canvas:
             *position, text, size=scale * self.font, parse_math=False, usetex=False, **options
         )
 
-    def _add_legend(self, legend: Mapping[str, Style], top_centre: tuple[float, float]) -> None:
+    def _add_legend(
+        self, legend: Mapping[str, Style], n_columns: int, top_centre: tuple[float, float]
+    ) -> None:
         from matplotlib.lines import Line2D
 
         self.ax.legend(
@@ -90,7 +96,7 @@ class Canvas:
             loc="upper center",
             bbox_to_anchor=top_centre,
             bbox_transform=self.ax.transData,
-            ncols=len(legend),
+            ncols=n_columns,
             fontsize=self.font,
             frameon=False,
         )

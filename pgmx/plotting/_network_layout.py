@@ -12,6 +12,7 @@ from pgmx.plotting._layers import Edge, Layers
 
 _NODE_GAP = 0.9
 _LAYER_GAP = 3.4
+_LABEL_GAP = 2.5
 _PART_GAP = 1.5
 _MIN_SHELF_WIDTH = 40
 _SIDEWAYS_GAIN = 1.3  # how much larger the names must come out to turn the picture on its side
@@ -24,14 +25,18 @@ class Layout(NamedTuple):
 
 
 def lay_out(
-    boxes: np.ndarray, arcs: Sequence[Edge], lines: Sequence[Edge], room: np.ndarray
+    boxes: np.ndarray,
+    arcs: Sequence[Edge],
+    lines: Sequence[Edge],
+    room: np.ndarray,
+    has_labels: bool,
 ) -> Layout:
     """`boxes` holds each node's width and height. Earlier `arcs` are the first to point down."""
     dag = acyclic(len(boxes), arcs, lines)
     groups = sorted(map(sorted, nx.weakly_connected_components(dag)), key=len, reverse=True)
     parts = [Layers(_induced(dag, nodes)) for nodes in groups]
     upright, sideways = (
-        _shelve([_place(part, boxes, turned) for part in parts], room[0] / room[1])
+        _shelve([_place(part, boxes, turned, has_labels) for part in parts], room[0] / room[1])
         for turned in (False, True)
     )
     cramped = min(room / upright.size) < 8  # points
@@ -59,18 +64,20 @@ def _induced(dag: nx.DiGraph, nodes: Sequence[int]) -> nx.DiGraph:
     return part
 
 
-def _place(layers: Layers, boxes: np.ndarray, turned: bool) -> Layout:
+def _place(layers: Layers, boxes: np.ndarray, turned: bool, has_labels: bool) -> Layout:
     """Works in (along the layer, across the layers), and swaps them at the end if `turned`."""
     axes = slice(None, None, -1 if turned else 1)
     breadths, thicknesses = boxes[:, axes].T
-    along = layers.spread(breadths, _NODE_GAP / 2 if turned else _NODE_GAP)
+    along = layers.spread(breadths, _NODE_GAP / (1 + turned) + _LABEL_GAP * has_labels)
     halves = {node: breadths[node] / 2 if node >= 0 else 0 for node in along}
     start = min(along[node] - halves[node] for node in along)
     length = max(along[node] + halves[node] for node in along) - start
     bands = np.array(
         [thicknesses[[v for v in row if v >= 0]].max(initial=0) for row in layers.rows]
     )
-    gap = max(_LAYER_GAP, length / 25)  # long edges need height to be told apart
+    gap = max(
+        _LAYER_GAP + _LABEL_GAP * has_labels / 2, length / 25
+    )  # long edges need height to be told apart
     middles = (bands + gap).cumsum() - gap - bands / 2
     centres = {v: np.array([along[v] - start, middles[layers.depth[v]]]) for v in along}
 

@@ -206,7 +206,8 @@ def _draw(
     if in_time:
         layout = lay_out_in_time(names, boxes, sorted(arcs) + sorted(other_arcs) + sorted(lines))
     else:
-        layout = lay_out(boxes, sorted(arcs) + sorted(other_arcs), sorted(lines), room_in(ax))
+        room, has_labels = room_in(ax), any(link.label for link, _ in styled)
+        layout = lay_out(boxes, sorted(arcs) + sorted(other_arcs), sorted(lines), room, has_labels)
 
     shapes = [kinds.get(name, "states") for name in names]
     # Only a fitted network tells its numbers from its states.

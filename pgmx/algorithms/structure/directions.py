@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection
 import networkx as nx
 import numpy as np
 
+from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.protocols import Edge, Score, padded
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.equivalence import parents_after_reversal, reversible_edges
@@ -71,10 +72,17 @@ def _preferred(
         bases = padded([sorted(place[parent] for parent in own) for own in parents.values()])
         return float(score.families(children, bases, np.full(len(children), -1)).sum())
 
-    # The root is two standard errors (Vuong 1989), if rows differ by half a nat.
-    lead = _MISFIT * table.n_samples + math.sqrt(table.n_samples)
+    worth = np.ones((len(place), len(place)))
+    if table.is_dependent:
+        worth = worth_of_rows(table, np.array([table.column(v) for v in place.values()], float))
+
+    def least_lead(u: int, v: int) -> float:
+        """The root is two standard errors (Vuong 1989), if rows differ by half a nat."""
+        return _MISFIT * table.n_samples + math.sqrt(table.n_samples / worth[place[u], place[v]])
+
     return [
         edge
         for edge, rival in rivals.items()
-        if total({child: set(dag.pred[child]) for child in rival}) > total(rival) + lead
+        if total({child: set(dag.pred[child]) for child in rival})
+        > total(rival) + least_lead(*edge)
     ]

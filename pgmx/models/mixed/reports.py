@@ -16,6 +16,7 @@ from pgmx.algorithms.effects.edges import Simulated
 from pgmx.algorithms.effects.missing_edges import Missing, missing_edges
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.ci_tests.batch import batch_test
+from pgmx.ci_tests.weighed import unweighed
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
@@ -37,6 +38,7 @@ class Reports:
     _models: Sequence[LocalModel]
     _index: dict[Hashable, int]
     check_model: Any
+    degree: Any
     impute: Any
     latents: Any
 
@@ -160,7 +162,10 @@ class Reports:
         check_level(significance_level)
         design = {"weights": weights, "groups": groups, "time": time, "independent": independent}
         table = self._table_to_check(as_frame(data), seed, interventions=interventions, **design)
-        varying, names = set(table.varying.tolist()), table.names
+        names = table.names
+        # Rows of one group are alike in all, which is no missing edge from an id that has none.
+        lone_ids = {v for v in table.ids if not self.degree(names[v])}
+        varying = set(table.varying.tolist()) - lone_ids
         dag = nx.relabel_nodes(nx.DiGraph(Arrows.of(self).edges), table.index)
         dag.add_nodes_from(varying)
         test, targets = batch_test(None, table), sorted(varying - table.always_set)
@@ -169,7 +174,12 @@ class Reports:
                 test, dag.subgraph(varying), targets, significance_level, bar.update
             )
             rows = [
-                (names[m.source], names[m.target], math.exp(m.log_p_value), _nats(test, table, m))
+                (
+                    names[m.source],
+                    names[m.target],
+                    math.exp(m.log_p_value),
+                    _nats(unweighed(test), table, m),
+                )
                 for m in found
             ]
         return pd.DataFrame(rows, columns=["source", "target", "p_value", "nats"])
