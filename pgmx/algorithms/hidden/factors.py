@@ -94,8 +94,8 @@ def regress(moments: Floats, children: Integers, parents: Integers) -> tuple[Flo
     return slopes, np.maximum(variances, _LEAST_VARIANCE)
 
 
-def exploratory(correlations: Floats, n_samples: float) -> Floats:
-    """[observed, factor]: the loadings of as many factors as may be there, each on few variables.
+def exploratory(correlations: Floats, n_samples: float, n_factors: int | None = None) -> Floats:
+    """[observed, factor]: the loadings of so many factors, or of all that may be there.
 
     On the scale of each variable's noise, a factor shows as an eigenvalue past those that chance
     gives (Marchenko and Pastur 1967). What the other variables leave of one bounds its noise.
@@ -106,7 +106,8 @@ def exploratory(correlations: Floats, n_samples: float) -> Floats:
     strengths, axes = np.linalg.eigh(correlations / np.sqrt(np.outer(noise, noise)))
     # With more, a factor model has as many parameters as there are correlations.
     most = int((2 * n + 1 - math.sqrt(8 * n + 1)) / 2)
-    kept = np.flatnonzero(strengths > (1 + math.sqrt(n / n_samples)) ** 2)[::-1][:most]
+    least = 1 if n_factors else (1 + math.sqrt(n / n_samples)) ** 2
+    kept = np.flatnonzero(strengths > least)[::-1][:most][:n_factors]
     loadings = np.sqrt(noise)[:, None] * axes[:, kept] * np.sqrt(strengths[kept] - 1)
     return _promax(loadings) if len(kept) > 1 else loadings
 

@@ -5,6 +5,7 @@ The observed variables keep their numbers, and hidden ones follow. A hidden node
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import combinations
 
 import networkx as nx
 import numpy as np
@@ -24,6 +25,16 @@ def kinds_of(graph: nx.DiGraph) -> dict[int, Kind]:
 
 def columns_below(graph: nx.DiGraph, node: int) -> list[int]:
     return sorted(child for child in graph[node] if "kind" not in graph.nodes[child])
+
+
+def sharing(graph: nx.DiGraph) -> list[list[int]]:
+    """The hidden nodes, in groups that share most of their children."""
+    below = {v: set(columns_below(graph, v)) for v in kinds_of(graph)}
+    joined = nx.empty_graph(below)
+    for u, v in combinations(below, 2):
+        if 2 * len(below[u] & below[v]) >= min(len(below[u]), len(below[v])):
+            joined.add_edge(u, v)
+    return [sorted(group) for group in nx.connected_components(joined)]
 
 
 def total(score: FamilyScore, graph: nx.DiGraph, nodes: Collection[int]) -> float:
@@ -79,6 +90,20 @@ class Rules:
         rest.remove_edges_from({(v, u) for u, v in restored}.difference(self.constraints.required))
         self.add(rest, sorted(restored, key=lambda edge: not around.issuperset(edge)))
         return rest, pairs
+
+    def replaced(
+        self, graph: nx.DiGraph, old: Collection[int], kinds: dict[int, Kind], edges: list[Edge]
+    ) -> nx.DiGraph:
+        """With new hidden nodes for the old, and `edges` for all those among their children.
+
+        The first new node takes over the old ones' other edges.
+        """
+        inside = {*old, *(child for _, child in edges)}
+        found = self.bare({v: kind for v, kind in kinds_of(graph).items() if v not in old} | kinds)
+        outer = [edge for edge in graph.edges if not inside.issuperset(edge)]
+        heir = dict.fromkeys(old, min(kinds))
+        self.add(found, [*edges, *((heir.get(u, u), heir.get(v, v)) for u, v in outer)])
+        return found
 
     def climb(
         self,

@@ -12,7 +12,7 @@ import numpy as np
 
 from pgmx.algorithms.hidden.classes import Cells, Mixture, fit_classes, fit_numbers, plain_or_logs
 from pgmx.algorithms.hidden.columns import Kind, informative
-from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of
+from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of, sharing
 from pgmx.algorithms.hidden.numbers import Proposal
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal
@@ -51,7 +51,12 @@ def with_classes(
             break
         found = [own for own in found if own.group not in (first, second)] + [joint]
     for group, mixture, _ in found:
-        graph = _replaced(graph, group, mixture, rules)
+        node = max(graph) + 1
+        edges = [(node, column) for column in group.columns]
+        if mixture.covariances is not None:
+            order = nx.topological_sort(rules.plain.subgraph(group.columns))
+            edges += combinations([v for v in order if v in table.numbers], 2)
+        graph = rules.replaced(graph, group.numbers, {node: Kind(len(mixture.log_shares))}, edges)
     return graph
 
 
@@ -59,12 +64,8 @@ def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
     """The children of numbers that share most of them, and the triangles that are left."""
     graph, plain = proposal.graph, rules.plain.to_undirected()
     below = {v: set(columns_below(graph, v)) for v in kinds_of(graph)}
-    sharing = nx.empty_graph(below)
-    for u, v in combinations(below, 2):
-        if 2 * len(below[u] & below[v]) >= min(len(below[u]), len(below[v])):
-            sharing.add_edge(u, v)
     left, strengths = set(plain).difference(*below.values()), np.abs(proposal.fit.moments)
-    for numbers in nx.connected_components(sharing):
+    for numbers in sharing(graph):
         columns = {
             child
             for child in set().union(*(below[v] for v in numbers))
@@ -72,7 +73,7 @@ def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
         }
         columns |= {v for v in left if len(columns.intersection(plain[v])) > 1}
         left -= columns
-        yield _Group(sorted(columns), sorted(numbers))
+        yield _Group(sorted(columns), numbers)
     for columns in nx.community.k_clique_communities(plain.subgraph(left), FEWEST_CHILDREN):
         yield _Group(sorted(columns), [])
 
@@ -120,17 +121,3 @@ def _are_one(first: _Class, second: _Class) -> bool:
     is_empty = shares < _EMPTY_SHARE
     by_chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))[is_empty].sum()
     return bool((~is_empty).sum() < sum(shares.shape) and by_chance > 5 * shares[is_empty].sum())
-
-
-def _replaced(graph: nx.DiGraph, group: _Group, mixture: Mixture, rules: Rules) -> nx.DiGraph:
-    """With a class in the place of the group's numbers, and of the edges that it explains."""
-    node, inside = max(graph) + 1, {*group.columns, *group.numbers}
-    kinds = {v: kind for v, kind in kinds_of(graph).items() if v not in inside}
-    found = rules.bare({**kinds, node: Kind(len(mixture.log_shares))})
-    rules.add(found, [(node, column) for column in group.columns])
-    if mixture.covariances is not None:
-        rules.add(found, rules.plain.subgraph(group.columns).edges)
-    outer = [edge for edge in graph.edges if not inside.issuperset(edge)]
-    renamed = dict.fromkeys(group.numbers, node)
-    rules.add(found, [(renamed.get(u, u), renamed.get(v, v)) for u, v in outer])
-    return found

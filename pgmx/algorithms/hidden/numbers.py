@@ -13,7 +13,7 @@ import numpy as np
 
 from pgmx.algorithms.hidden.columns import Kind
 from pgmx.algorithms.hidden.factors import Factors, exploratory, regress
-from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of
+from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of, sharing
 from pgmx.algorithms.protocols import Edge, Floats, Integers
 
 # A smaller loading is no edge at first. A factor needs a few of twice the size.
@@ -22,6 +22,8 @@ SALIENT = 0.15
 MOST_FACTORS = 30
 # Of fitting and searching in turn, and the steps of each fit. Few graphs still change after that.
 _MOST_ROUNDS, _STEPS_A_ROUND = 8, 60
+# The numbers that a group may gain once each is behind all its children.
+_MOST_ADDED = 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Proposal:
     graph: nx.DiGraph
     fit: Factors
     score: float
+    n_unnamed: int = 0
+    """The edges that come as a block, and so need no naming."""
 
 
 class NumberSearch:
@@ -70,7 +74,38 @@ class NumberSearch:
                 best = self._improved(rest.graph, rest.fit)
                 tried = {v for v in tried if v in best.graph and self._has_children(best, v)}
         best, none = self._widened(best), self._improved(plain, nothing)
-        return best if best.score > none.score and kinds_of(best.graph) else none
+        if best.score <= none.score or not kinds_of(best.graph):
+            return none
+        for group in sharing(best.graph):
+            best = self._dense(best, group)
+        return best
+
+    def _dense(self, sparse: Proposal, group: list[int]) -> Proposal:
+        """Try as many numbers, or more, behind all of a group's children.
+
+        Naming each edge has a price, which loses the weak ones where nearly all are there.
+        """
+        children = {child for v in group for child in columns_below(sparse.graph, v)}
+        plain = self._rules.plain.to_undirected()
+        columns = sorted(children | {v for v in plain if len(children.intersection(plain[v])) > 1})
+        best, first = sparse, sum(sparse.fit.weights.shape)
+        correlations = self._correlations[np.ix_(columns, columns)]
+        for n_factors in range(max(len(group), 2), len(group) + _MOST_ADDED + 1):
+            if (found := exploratory(correlations, self._n_samples, n_factors)).shape[
+                1
+            ] < n_factors:
+                break
+            nodes = range(first, first + n_factors)
+            # A rotation can take so many loadings of each to zero, which also fixes it.
+            kept = np.argsort(np.abs(found), axis=0)[n_factors - 1 :].T.tolist()
+            edges = [(v, columns[k]) for v, own in zip(nodes, kept, strict=True) for k in own]
+            edges += combinations(nodes, 2)
+            graph = self._rules.replaced(sparse.graph, group, dict.fromkeys(nodes, Kind()), edges)
+            weights = np.vstack([sparse.fit.weights, self._weights(columns, found)])
+            fit = Factors.along(self._correlations, weights).fitted(graph.edges, self._n_samples)
+            unnamed = sparse.n_unnamed + sum(graph.has_edge(*edge) for edge in edges)
+            best = max(best, self._scored(graph, fit, unnamed), key=lambda own: own.score)
+        return best
 
     def _widened(self, best: Proposal) -> Proposal:
         """Try each column that is joined to several of a node's children as one more child."""
@@ -102,8 +137,9 @@ class NumberSearch:
         found = found[:, (np.abs(found) > 2 * SALIENT).sum(axis=0) >= FEWEST_CHILDREN]
         if not found.size:
             return None
-        loadings = np.zeros((n, min(found.shape[1], MOST_FACTORS)))
-        loadings[joined] = found[:, np.argsort(-(found**2).sum(axis=0))[:MOST_FACTORS]]
+        found = found[:, np.argsort(-(found**2).sum(axis=0))[:MOST_FACTORS]]
+        loadings = np.zeros((n, found.shape[1]))
+        loadings[joined] = found
         graph = self._rules.bare(dict.fromkeys(range(n, n + loadings.shape[1]), Kind()))
         is_child = np.abs(loadings) > SALIENT
         edges = sorted(np.argwhere(is_child).tolist(), key=lambda own: -abs(loadings[*own]))
@@ -113,14 +149,19 @@ class NumberSearch:
         # An edge into a child would deny that its other end is related to the cause.
         kept = [(v, u) if has_cause[v] else (u, v) for u, v in plain.edges]
         self._rules.add(graph, [(u, v) for u, v in kept if not has_cause[v]])
-        noise = 1 / np.linalg.inv(self._correlations).diagonal()
-        weights = np.linalg.pinv(loadings / np.sqrt(noise)[:, None]) / np.sqrt(noise)
-        return graph, Factors.along(self._correlations, weights)
+        return graph, Factors.along(self._correlations, self._weights(joined, found))
+
+    def _weights(self, columns: list[int], loadings: Floats) -> Floats:
+        """Bartlett's estimates of the factors, as sums over all the observed variables."""
+        units = np.sqrt(np.linalg.inv(self._correlations[np.ix_(columns, columns)]).diagonal())
+        weights = np.zeros((loadings.shape[1], len(self._correlations)))
+        weights[:, columns] = np.linalg.pinv(loadings * units[:, None]) * units
+        return weights
 
     def _improved(
         self, graph: nx.DiGraph, fit: Factors, pairs: set[Edge] | None = None
     ) -> Proposal:
-        n, hidden = len(self._correlations), list(kinds_of(graph))
+        n = len(self._correlations)
         for _ in range(_MOST_ROUNDS):
             fit = fit.fitted(graph.edges, self._n_samples, _STEPS_A_ROUND)
             score = _ExpectedScore(fit.moments, n, self._n_samples, self._price)
@@ -130,8 +171,12 @@ class NumberSearch:
                 break
         else:
             fit = fit.fitted(graph.edges, self._n_samples, _STEPS_A_ROUND)
-        price = self._price * (graph.number_of_edges() + len(hidden))
-        return Proposal(graph, fit, self._n_samples * fit.log_likelihood - price)
+        return self._scored(graph, fit)
+
+    def _scored(self, graph: nx.DiGraph, fit: Factors, n_unnamed: int = 0) -> Proposal:
+        price = self._price * (graph.number_of_edges() + len(kinds_of(graph)))
+        price -= n_unnamed * math.log(len(self._correlations))
+        return Proposal(graph, fit, self._n_samples * fit.log_likelihood - price, n_unnamed)
 
     def _pairs(self, graph: nx.DiGraph, moments: Floats) -> set[Edge]:
         """The edges so far, and the pairs that are related given all the other variables."""
