@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pgmx._running import paced, progress_bar
 from pgmx.data import deciding, report
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
 from pgmx.data.columns import MISSING, Kind, are_whole, declared_kinds
@@ -61,6 +62,7 @@ def read_table(
     independent: bool = False,
     asks_quantities: bool = True,
     seeks_dependence: bool = True,
+    show_progress: bool = False,
     **options: Any,
 ) -> Reading:
     """Read a user's table, with one notice of what was decided. `options` are `Options`."""
@@ -70,7 +72,8 @@ def read_table(
     kept, design = read_design(
         frame, rows, counts, weights, interventions, groups, time, independent
     )
-    reading = read_cells(kept, Options(**options), design, asks_quantities, seeks_dependence)
+    with progress_bar(100, "Reading", show_progress):
+        reading = read_cells(kept, Options(**options), design, asks_quantities, seeks_dependence)
     report.say(sentences + reading.changes + reading.notes)
     return reading
 
@@ -162,7 +165,7 @@ def _dataset(
     names = tuple(field.name for _, field in pairs)
     codes = np.zeros((len(pairs), len(columns[0].codes)), dtype=np.int16)
     all_states, bin_edges, numbers = [], {}, {}
-    for variable, (column, field) in enumerate(pairs):
+    for variable, (column, field) in enumerate(paced(pairs, 20)):
         found, states = column.codes, field.states
         if states is None:
             numbers[variable], values = column.floats(), np.asarray(column.values, float)
