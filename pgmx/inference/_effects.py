@@ -287,6 +287,9 @@ def _interval(table: Dataset, values: Floats, confidence: float) -> dict[str, fl
 
     mean = WLS(values, np.ones(len(values)), table.row_weights)
     fit = mean.fit(cov_type="cluster", cov_kwds={"groups": table.clusters}, use_t=True)
+    fit.df_resid_inference = doubly_robust.degrees_of_freedom(
+        np.bincount(table.clusters, table.row_weights * fit.resid)
+    )
     [[low, high]] = fit.conf_int(1 - confidence)
     errors = {"std_error": fit.bse[0], "p_value": fit.pvalues[0]}
     return {"estimate": fit.params[0], "low": low, "high": high, **errors}

@@ -87,6 +87,16 @@ def stands_for_gaps(fitting: CrossFitting, X: Floats, is_complete: Mask) -> Floa
     return np.asarray(is_complete / np.maximum(chances, share * _least_rate(len(X))))
 
 
+def degrees_of_freedom(errors: Floats) -> float:
+    """Of the sum of these squares (Satterthwaite 1946). They are few if a few rows hold most of it.
+
+    That is so for a rare treatment, large weights or a heavy tail.
+    """
+    squares = errors**2
+    spread = squares.var() / squares.mean() ** 2 if squares.any() else 0
+    return float(2 * (len(squares) - 1) / max(spread, 2))
+
+
 def _least_rate(n_rows: int) -> float:
     """The bound of Gruber et al. (2022) on a probability, as a share of an even chance."""
     return min(10 / (math.sqrt(n_rows) * math.log(n_rows)), 0.5)
