@@ -75,6 +75,7 @@ class HybridLearner(Stored, StructureEstimator):
         groups: Any = None,
         time: Any = None,
         independent: bool = False,
+        show_progress: bool = True,
     ):
         data = as_frame(data)
         if data.shape[1] > MAX_VARIABLES:
@@ -84,7 +85,7 @@ class HybridLearner(Stored, StructureEstimator):
         given = state_names, discrete, continuous, n_bins, counts, weights, interventions
         rows = groups, time, independent
         options: dict[str, Any] = dict(zip(TABLE_ARGUMENTS, (*given, *rows), strict=True))
-        self._reading = read_table(data, **options)
+        self._reading = read_table(data, show_progress=show_progress, **options)
         self._table = table = with_chosen_bins(self._reading.table, n_bins)
         # A pickle holds these, and must not follow the caller's later edits.
         self._arguments = {name: snapshot(value) for name, value in options.items()}
@@ -99,7 +100,7 @@ class HybridLearner(Stored, StructureEstimator):
 
     def _restore(self, state: dict[str, Any]) -> None:
         with without_notices():  # they were given when the table was first read
-            HybridLearner.__init__(self, **state)
+            HybridLearner.__init__(self, **state, show_progress=False)
 
     @cached_property
     def data(self) -> pd.DataFrame:
@@ -503,6 +504,8 @@ class H2PC(HybridLearner):
         that `groups` or `time` names is no variable. Without them, both are looked for.
     independent : bool
         Take every row for new evidence, and look for no groups, time or copies.
+    show_progress : bool
+        Whether to show a progress bar while a large table is read.
 
     Attributes
     ----------
@@ -534,7 +537,7 @@ class MMHC(HybridLearner):
     ----------
     data, state_names, discrete, continuous, n_bins, counts, weights, interventions
         As for `H2PC`.
-    groups, time, independent
+    groups, time, independent, show_progress
         As for `H2PC`.
 
     References

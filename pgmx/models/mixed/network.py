@@ -143,6 +143,7 @@ class MixedBayesianNetwork(Questions, Reports, Stored, DAG):
             groups=groups,
             time=time,
             independent=independent,
+            show_progress=show_progress,
         )
         options = {"n_jobs": n_jobs, "random_state": random_state, "show_progress": show_progress}
         return self._fit(reading, self, hidden_states, **options)
