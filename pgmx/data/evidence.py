@@ -13,6 +13,7 @@ from pgmx.data.columns import MISSING, UNSEEN
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_column, as_frame, as_table, check_distinct, in_row
 from pgmx.data.names import check_known, list_names
+from pgmx.data.ranges import ranges_in, read_ends, state_shares
 from pgmx.data.schema import Schema
 from pgmx.exceptions import DataWarning
 
@@ -27,8 +28,15 @@ _FAR = 3
 class StateSets(NamedTuple):
     """The sets of states in one variable's evidence."""
 
-    allowed: np.ndarray  # [set, state]; the first set allows every state
+    allowed: np.ndarray  # [set, state]: how much of it, from 0 to 1. The first set allows all
     choices: np.ndarray  # the set of each row
+
+
+class Ranges(NamedTuple):
+    """The ranges in one number's evidence."""
+
+    ends: np.ndarray  # [range, end]: above the one, and up to the other. The first range is NaN
+    choices: np.ndarray
 
 
 class Observations(NamedTuple):
@@ -36,16 +44,19 @@ class Observations(NamedTuple):
     """None for a single row."""
     variables: tuple[int, ...]
     codes: np.ndarray
-    """[row, place in `variables`]. MISSING for a gap or a set, and 0 for a number that is known."""
+    """[row, place in `variables`]. MISSING for a gap, a set or a range; 0 for a known number."""
     numbers: dict[int, np.ndarray]
     """The values of variables without states, with NaN for a gap."""
-    sets: dict[int, StateSets]
+    sets: dict[int, StateSets | Ranges]
 
 
 def read_evidence(
     rows: Any, schema: Schema, role: str = "evidence", unread: Collection[Hashable] = ()
 ) -> Observations:
-    """A table, or one row as a dict, a Series or None. Of the columns `unread`, only sets count."""
+    """A table, or one row as a dict, a Series or None.
+
+    Of the columns `unread`, only sets and ranges count.
+    """
     if type(rows) is dict and not unread:  # exact states, as in a loop of single queries
         with suppress(KeyError, TypeError):
             exact = [schema.codes[name, type(cell), cell] for name, cell in rows.items()]
@@ -69,7 +80,7 @@ def read_evidence(
     shape = (1 if index is None else len(index), len(variables))
     codes = np.empty(shape, np.min_scalar_type(-max(most_states, 1)))
     numbers: dict[int, np.ndarray] = {}
-    sets = {}
+    sets: dict[int, StateSets | Ranges] = {}
     for place, (v, (name, cells)) in enumerate(zip(variables, rows.items(), strict=True)):
         field = schema.fields[v]
         if index is None:
@@ -84,14 +95,15 @@ def read_evidence(
                 )
             cells = as_column([cells], name)
         if name in unread:
-            is_set = _sets_in(cells, field)
-            if not (field.states and is_set.any()):
+            is_set = ranges_in(cells, field) | (bool(field.states) & _sets_in(cells, field))
+            if not is_set.any():
                 codes[:, place] = MISSING
                 numbers |= {} if field.states else {v: np.full(len(cells), np.nan)}
                 continue
-            cells = cells.where(is_set)
+            cells = cells.astype(object).where(is_set)
         if not field.states:
-            numbers[v] = _read_numbers(field, cells)
+            numbers[v], ranges = _read_numbers(field, cells, index)
+            sets |= {v: ranges} if ranges else {}
             codes[:, place] = np.where(np.isnan(numbers[v]), MISSING, 0)
             continue
         codes[:, place], own_sets = _read_cells(field, cells, index)
@@ -110,9 +122,26 @@ def _sets_in(column: pd.Series, field: Field) -> np.ndarray:
     return np.array([_is_set(cell, field.states or ()) for cell in column])
 
 
-def _read_numbers(field: Field, column: pd.Series) -> np.ndarray:
+def _read_numbers(
+    field: Field, column: pd.Series, index: pd.Index | None
+) -> tuple[np.ndarray, Ranges | None]:
     if _sets_in(column, field).any():
-        raise ValueError(f"{field.name!r} is a number: its evidence must be one value, not a set.")
+        raise ValueError(
+            f"{field.name!r} is a number: its evidence must be one value or a pd.Interval, "
+            "not a set."
+        )
+    if not (is_range := ranges_in(column, field)).any():
+        return _read_values(field, column), None
+    values = _read_values(field, column.astype(object).mask(is_range))
+    ends = np.full((len(column), 2), np.nan)
+    ends[is_range] = read_ends(field, column, is_range, index)
+    is_value = np.nextafter(ends[:, 0], np.inf) == ends[:, 1]  # as from 3 to 3, both included
+    values[is_value], is_range = ends[is_value, 1], is_range & ~is_value
+    ranges = Ranges(np.vstack([[np.nan] * 2, ends[is_range]]), is_range.cumsum() * is_range)
+    return values, ranges if is_range.any() else None
+
+
+def _read_values(field: Field, column: pd.Series) -> np.ndarray:
     values = field.numbers(column)
     if (np.abs(values) > _LARGEST).any():
         raise ValueError(f"Column {field.name!r} holds a value past the limit of {_LARGEST}.")
@@ -164,28 +193,32 @@ def _notice_lost_states(field: Field, column: pd.Series, codes: np.ndarray) -> N
 def _read_cells(
     field: Field, column: pd.Series, index: pd.Index | None
 ) -> tuple[np.ndarray, StateSets | None]:
-    """`_read_states`, with sets. They are rare, so they are looked for only once that fails."""
+    """`_read_states`, with sets and ranges, which are looked for only once that fails."""
     states = field.states or ()
     try:
         return _read_states(field, column, index), None
     except (TypeError, ValueError):
-        is_set = _sets_in(column, field)
-        if not is_set.any():
+        is_set, is_range = _sets_in(column, field), ranges_in(column, field)
+        if not (is_vague := is_set | is_range).any():
             raise
-    codes = _read_states(field, column.astype(object).mask(is_set), index)
+    codes = _read_states(field, column.astype(object).mask(is_vague), index)
     rows, cells = np.flatnonzero(is_set), column[is_set].tolist()
-    row_of = rows.repeat([len(cell) for cell in cells])
+    row_of = rows.repeat(np.array([len(cell) for cell in cells], int))
     members = as_column([member for cell in cells for member in cell], field.name)
     found = _read_states(field, members, index, row_of)
-    allowed = np.zeros((len(column), len(states)), bool)
-    allowed[row_of[found >= 0], found[found >= 0]] = True
+    allowed = np.zeros((len(column), len(states)))
+    allowed[row_of[found >= 0], found[found >= 0]] = 1
     if empty := [row for row in rows if not allowed[row].any()]:
         raise ValueError(f"The set of states of {field.name!r}{in_row(index, empty[0])} is empty.")
+    if is_range.any():
+        allowed[is_range] = state_shares(field, column, is_range, index)
     # Numbered by what they exclude, so that the set of all states comes first.
-    excluded = np.vstack([np.zeros(len(states), bool), ~allowed & is_set[:, None]])
+    excluded = np.vstack([np.zeros(len(states)), (1 - allowed) * is_vague[:, None]])
     distinct, choices = np.unique(excluded, axis=0, return_inverse=True)
     # A sensor needs two states, even where every set allows everything.
-    return codes, StateSets(~distinct[slice(None) if len(distinct) > 1 else [0, 0]], choices[1:])
+    return codes, StateSets(
+        1 - distinct[np.arange(max(len(distinct), 2)) % len(distinct)], choices[1:]
+    )
 
 
 def _is_set(cell: Any, states: Collection[Hashable]) -> bool:

@@ -52,10 +52,8 @@ class Batch:
     ):
         self.network, self.query, self.evidence, self.rule = network, query, evidence, rule
         self.places = {variable: place for place, variable in enumerate(query)}
-        self.first_rows = self.copy_of = np.arange(len(codes := evidence.codes))
-        if not evidence.levels:  # whole rows with numbers seldom repeat
-            self.first_rows, self.copy_of = first_occurrences(codes)
-            codes = codes[self.first_rows]
+        self.first_rows, self.copy_of = first_occurrences(evidence.codes)
+        codes = evidence.codes[self.first_rows]
         self.columns = dict(zip(evidence.variables, np.ascontiguousarray(codes.T), strict=True))
         examples, self.pattern_of = patterns_of(codes < 0)
         self.plans: dict[Factor, Plan] = {}

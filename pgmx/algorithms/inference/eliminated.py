@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -88,8 +89,11 @@ class Eliminated:
         values = product(self.remaining, self.labels).reshape(math.prod(self.sizes), -1)
         return np.exp(values - check_possible(log_sum(values))).T.reshape(-1, *self.sizes)
 
-    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
-        """For each label, (rows, n). The last variable that was summed out is drawn first."""
+    def draw(self, n: Any, rng: np.random.Generator) -> list[np.ndarray]:
+        """For each label, (rows, n). Rows share their random numbers, unless `n` is that shape.
+
+        The last variable that was summed out is drawn first.
+        """
         states: dict[int, np.ndarray] = {}
         for (variable, *_), potentials, _ in reversed(self.buckets):
             states[variable] = choose(weigh_states(potentials, variable, states), rng.random(n))

@@ -13,11 +13,11 @@ def code_type(n_states: int) -> np.dtype:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """A number's code is its place among `levels`, so equal rows have equal codes."""
+    """A number's code is its place among `levels`."""
 
     variables: tuple[int, ...]
     codes: np.ndarray  # [row, variable]; negative where not observed
-    levels: Mapping[int, np.ndarray] = field(default_factory=dict)  # each number's distinct values
+    levels: Mapping[int, np.ndarray] = field(default_factory=dict)  # each number's values
 
     def __len__(self) -> int:
         return len(self.codes)

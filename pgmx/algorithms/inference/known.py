@@ -28,7 +28,7 @@ class Known(NamedTuple):
     def log_total(self) -> np.ndarray:
         return np.zeros(self.n_rows)
 
-    def means(self) -> list[np.ndarray]:
+    def estimates(self) -> list[np.ndarray]:
         return list(self.values)
 
     def quantiles(self, levels: np.ndarray) -> list[np.ndarray]:

@@ -1,12 +1,14 @@
 """Choose how to solve a factor: by plain elimination, as a large one, or by sampling."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.decision.rules import Arrays, Rule, Task
 from pgmx.algorithms.inference.deadlines import deadline, until
+from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factor_plans import Plan, exact_plan
 from pgmx.algorithms.inference.large.fallback import Limits, large_plan
 from pgmx.algorithms.inference.large.sampled_factors import sampling_plan
@@ -32,6 +34,12 @@ class Planner:
     may_sample: bool = False  # where an exact answer is out of reach
     time_limit: float | None = None
     samples_numbers: ClassVar[bool] = False  # whether sampling is its usual way, and no last resort
+
+    def answer(
+        self, query: Sequence[int], evidence: Evidence, rule: Rule, *options: Any
+    ) -> Arrays | None:
+        """What `solve_table` gives, where the planner has a way that needs no plan for a factor."""
+        return None
 
     def plan(self, factor: Factor, task: Task) -> Plan:
         if not factor.labels and task is not Task.TOTAL:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgmx.algorithms.decision.distributions import Admits, Listing
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule
+from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule, Task
 from pgmx.algorithms.inference.batches import Batch, Planning
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.gaps import solve_table
@@ -18,7 +18,7 @@ from pgmx.algorithms.inference.known import Known
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.query_factors import split_query
 from pgmx.algorithms.inference.refusals import Refusal
-from pgmx.algorithms.inference.summaries import Counts, Draws, Means, Quantiles, Ranking, Total
+from pgmx.algorithms.inference.summaries import Counts, Draws, Estimates, Quantiles, Ranking, Total
 
 # A factor's combinations that rules may choose among. With more, fewer rows need a search of their
 # own, but every row that breaks a rule takes longer.
@@ -99,7 +99,9 @@ class Posterior:
         if not len(self.evidence):
             return self._no_answers(rule)
         asked = self.query, self.evidence, rule, self.plan
-        if self.is_table:
+        if found := self.planner.answer(*asked[:3], self.n_jobs, self.show_progress):
+            *answers, errors = found
+        elif self.is_table:
             *answers, errors = solve_table(self.planner, *asked, self.n_jobs, self.show_progress)
         else:
             batch = Batch(self.planner.network, *asked, self.show_progress)
@@ -124,8 +126,11 @@ class Posterior:
     def joint(self) -> np.ndarray:
         return self.decide(Joint())[0]
 
-    def means(self) -> list[np.ndarray]:
-        return list(self.decide(Means()))
+    def estimates(self) -> list[np.ndarray]:
+        """The most probable combination of the states, and the mean of each number."""
+        if all(self.n_states):
+            return list(self.decide(Modes(1, Task.MODES))[0][:, 0].T)
+        return list(self.decide(Estimates()))
 
     def quantiles(self, levels: np.ndarray) -> list[np.ndarray]:
         return list(self.decide(Quantiles(levels)))

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.potentials import Potential, flat
 
 
@@ -77,14 +78,15 @@ class Network:
         """Add a child whose state j, once observed, leaves `variable` the states `allowed[j]`.
 
         Evidence that is a set of states, and differs from row to row, is then plain evidence.
+        A state may be allowed in part.
         """
-        sensor, values = len(self.sizes), np.where(allowed, 0.0, -np.inf)
+        sensor, values = len(self.sizes), log(1.0 * allowed)
         potential = Potential((sensor, variable), values[..., None])
         if self.sizes[variable] == 1:
             potential = Potential((sensor,), values)
         return self.with_variable(len(allowed), potential)
 
-    def with_variable(self, size: int, potential: Potential | None = None) -> "Network":
+    def with_variable(self, size: int, potential: Any = None) -> "Network":
         """Add one, with its own potential: by default, a flat one."""
         new = len(self.sizes)
         potential = potential or flat(new, size)

@@ -23,11 +23,15 @@ class Total:
         return (reduce(np.add, (total for (total,) in summaries)),)
 
 
-class Means(Marginals):
-    """(rows,) for each number."""
+class Estimates(Marginals):
+    """(rows,) for each label: the most probable combination of states, and each number's mean."""
+
+    task = Task.MODES
 
     def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
-        return tuple(distribution.means())
+        if hasattr(distribution, "estimates"):
+            return tuple(distribution.estimates())
+        return tuple(distribution.best(1)[0][:, 0].T)
 
 
 @dataclass
@@ -51,6 +55,18 @@ class Draws(Marginals):
         # The last word keeps this stream apart from that of a sampled factor.
         rng = np.random.default_rng([self.seed, *labels[:1], 1])
         return tuple(distribution.draw(self.n, rng))
+
+
+@dataclass
+class FreshDraws(Marginals):
+    """(rows, n) for each label of a mixed network, with random numbers of each row's own.
+
+    Only the evidence and its ancestors are drawn, as the rest is quicker to draw forwards. Those
+    cells are infinite.
+    """
+
+    n: int
+    rng: np.random.Generator
 
 
 class Ranking(Modes):

@@ -1,7 +1,13 @@
 """What `inference` needs to answer on a network of numbers and states.
 
-A node's `density` stands in for its table, so queries are pruned, split and batched as on any
-network. The `planner` then picks each factor's method: elimination for states alone, the closed
-form for `gaussian` numbers, `quadrature` for one number, and `importance` sampling otherwise. The
-last three work on `problems`, and the last two give weighted `points`. `simulation` draws rows.
+A node's `density` stands in for its table. Rows with gaps seldom share a pattern, so nothing is
+planned for one: `rows` cuts all rows at once into `problems`, each a group of hidden variables that
+depend on each other, and every method works on many unlike problems together. Ranges and sets of
+states are `limits` on a variable's own distribution.
+
+The `planner` picks each problem's method. Few combinations of states are listed as `strata`, within
+which `gaussian` numbers have a closed form and one other number goes to `quadrature`. More states
+are eliminated. The rest is left to `importance` sampling, and what is too tight for that to
+`tempering`; both follow `paths` of standard draws. Each gives weighted `points`. `simulation` draws
+whole rows.
 """

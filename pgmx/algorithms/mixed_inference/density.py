@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pgmx.algorithms.inference.potentials import Potential, aligned
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.protocols import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,19 @@ class Density:
         logs = self.models[child].log_density(columns[child].values, columns)
         # A logit may have left a parent out.
         return Potential(free, np.broadcast_to(logs, (*(sizes[v] for v in free), logs.shape[-1])))
+
+
+class Range(NamedTuple):
+    """A sensor whose state j, once observed, puts a number above `ends[j, 0]`, up to `ends[j, 1]`.
+
+    Ends that are NaN say nothing.
+    """
+
+    scope: tuple[int, ...]  # the sensor and the number; once it is observed, the number
+    ends: Floats
+
+    def observe(self, evidence: Mapping[int, np.ndarray]) -> "Range":
+        return Range(self.scope[1:], self.ends[evidence[self.scope[0]]])
 
 
 def mixed_network(models: Sequence[LocalModel], sizes: Sequence[int]) -> Network:

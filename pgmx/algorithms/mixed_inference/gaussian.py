@@ -1,78 +1,128 @@
-"""The exact posterior of linear Gaussian numbers.
+"""The exact posterior of numbers that are linear Gaussian once the hidden states are given."""
 
-Once every state is known, a regression on lines is linear Gaussian in its hidden numbers.
-"""
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from pgmx.algorithms.local_models.distributions import LOG_ROOT_2PI, Regression
-from pgmx.algorithms.mixed_inference.problems import Component, Problem
+from pgmx._memory import blocks
+from pgmx.algorithms.decision.combinations import first_occurrences
+from pgmx.algorithms.inference.deadlines import check_time
+from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
+from pgmx.algorithms.mixed_inference.points import Points, Solutions
+from pgmx.algorithms.mixed_inference.problems import Problems, typical_values
+from pgmx.algorithms.mixed_inference.strata import Strata, n_combinations
 from pgmx.algorithms.protocols import Floats
 
-
-def is_gaussian(component: Component) -> bool:
-    models, _, hidden, children, *_ = component
-    return all(models[v].is_gaussian_in(hidden) for v in (*hidden, *children))
+_N_HALVINGS = 40  # of the span that holds a mixture's quantile
 
 
-class Gaussian:
-    """Least squares on the families' residuals, which are linear in the hidden numbers."""
+def is_gaussian(problems: Problems) -> np.ndarray:
+    """For each problem. One without numbers is."""
+    numbers, members = problems.numbers, problems.hidden | problems.counted
+    is_curved = (numbers & problems.is_limited).any(axis=1)
+    for v in problems.among(members):
+        model = problems.models[v]
+        curved = [u for u in (v, *model.parents) if not model.is_gaussian_in({u})]
+        is_curved |= members[:, v] & numbers[:, curved].any(axis=1)
+    return ~is_curved
 
-    def __init__(self, problem: Problem):
-        models, _, hidden, children, self.labels, *_ = problem.component
-        self.place = {v: position for position, v in enumerate(hidden)}
-        self.regressions: dict[int, Regression] = {
-            v: own for v in (*hidden, *children) if (own := models[v].regression)
-        }
-        # Measured from typical values, large offsets cost no digits.
-        origin = np.array([self.regressions[v].scale.x[0] for v in hidden])
-        columns = problem.columns((-1,))
-        columns |= {v: models[v].column(origin[[place]]) for v, place in self.place.items()}
-        residuals = np.empty((problem.n_rows, len(self.regressions)))
-        factors = np.empty_like(residuals)  # d residual / d scaled value
-        gradients = np.zeros((len(self.regressions), len(hidden)))
-        log_scale = 0.0
-        for family, (child, regression) in enumerate(self.regressions.items()):
-            given = regression.given(columns, 1)
-            residuals[:, family] = given.to_normal(columns[child].values)
-            factors[:, family] = regression.noise.slopes[0] * np.exp(-given.log_spread)
-            log_scale += np.log(regression.scale.slopes[0])
-            slopes = {v: -slope[0] for v, slope in regression.location.slopes.items()}
-            for v, slope in (slopes | {child: regression.scale.slopes[0]}).items():
-                if v in self.place:
-                    gradients[family, self.place[v]] = slope
-        distinct = factors[:1] if (factors == factors[0]).all() else factors
-        basis, triangle = np.linalg.qr(distinct[:, :, None] * gradients)
-        self.roots = np.linalg.inv(triangle)  # of the covariances
-        along = basis.transpose(0, 2, 1) @ residuals[..., None]
-        self.centres = origin - (self.roots @ along)[..., 0]
-        self._log_total = (
-            log_scale
-            + np.log(factors).sum(axis=1)
-            - ((residuals - (basis @ along)[..., 0]) ** 2).sum(axis=1) / 2
-            - np.log(np.abs(triangle.diagonal(axis1=1, axis2=2))).sum(axis=1)
-            - len(children) * LOG_ROOT_2PI
-        )
 
-    def log_total(self) -> Floats:
-        return self._log_total
+def solve_gaussian(problems: Problems) -> Solutions:
+    width = problems.hidden.shape[1] * (1 + problems.numbers.sum(axis=1).max())
+    for block in blocks(len(problems), width * n_combinations(problems).max()):
+        check_time()
+        strata = Strata.of(problems.take(np.arange(block.start, block.stop)))
+        centres, roots, log_totals = _least_squares(strata.problems)
+        log_totals += strata.log_weights
+        for which, whole, own in strata.joined(np.ones(len(centres), bool)):
+            at = own[:, None], whole.members[..., None]
+            slots = strata.problems.slots[at].clip(min=0)
+            points = Gaussians(whole, centres[at], log_totals[own], roots=roots[at[0], slots])
+            yield block.start + which, points
 
-    def means(self) -> list[Floats]:
-        return self._of_labels(self.centres)
 
-    def quantiles(self, levels: Floats) -> list[Floats]:
-        deviations = np.linalg.norm(self.roots, axis=2, keepdims=True)
-        return self._of_labels(self.centres[..., None] + deviations * ndtri(levels))
+def _least_squares(problems: Problems) -> tuple[Floats, Floats, Floats]:
+    """The mean of each variable, a root [slot, slot] of the covariance, and the log-total.
 
-    def draw(self, n: int, rng: np.random.Generator) -> list[Floats]:
-        normals = rng.standard_normal((len(self.place), n))
-        return self._of_labels(self.centres[..., None] + self.roots @ normals)
+    Each family's residual is linear in the hidden numbers.
+    """
+    models, hidden, members = problems.models, problems.hidden, problems.members
+    # Measured from typical values, large offsets cost no digits.
+    origin = typical_values(models)
+    centres, points = np.where(hidden, origin, problems.values), origin[members, None]
+    involved = problems.among(hidden | problems.counted)
+    residuals, scales = np.zeros((2, len(problems), len(involved)))  # d residual / d scaled value
+    slopes, log_totals = np.zeros((len(models), len(involved))), np.zeros(len(problems))
+    for family, v in enumerate(involved):
+        which = np.flatnonzero(hidden[:, v] | problems.counted[:, v])
+        given, values = problems.given(v, which, points), centres[which, v, None]
+        if not models[v].is_gaussian_in(()):
+            log_totals[which] += given.log_density(problems.typed(v, values))[:, 0]
+            continue
+        [own] = given.conditionals
+        scale, location, _, noise, *_ = own.regression
+        residuals[which, family] = own.to_normal(values)[:, 0]
+        scales[which, family] = noise.slopes[0] * np.exp(-own.log_spread[:, 0])
+        log_totals[which] += np.log(scales[which, family] * scale.slopes[0]) - LOG_ROOT_2PI
+        slopes[v, family] = scale.slopes[0]
+        for parent, slope in location.slopes.items():
+            slopes[parent, family] = -slope[0]
+    if not (width := members.shape[1]):
+        return centres, np.zeros((len(problems), 1, 0)), log_totals - (residuals**2).sum(1) / 2
 
-    def _of_labels(self, values: Floats) -> list[Floats]:
-        """From [row, hidden variable, ...]."""
-        return [self._bounded(v, values[:, self.place[v]]) for v in self.labels]
+    first, copy_of = first_occurrences(np.hstack([scales, hidden]))
+    is_used = np.take_along_axis(hidden, members, axis=1)
+    gradients = scales[first, None] * slopes[members[first]] * is_used[first, :, None]
+    spare = np.eye(width) * ~is_used[first, :, None]
+    basis, triangle = np.linalg.qr(np.concatenate([gradients, spare], axis=2).swapaxes(1, 2))
+    log_volumes = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2))).sum(axis=1)
+    copies: Any = copy_of if len(first) > 1 else slice(None)
+    basis, roots = basis[copies, : len(involved)], np.linalg.inv(triangle)[copies]
+    along = basis.swapaxes(1, 2) @ residuals[..., None]
+    centres[hidden] -= (roots @ along)[..., 0][is_used]
+    log_totals -= ((residuals - (basis @ along)[..., 0]) ** 2).sum(axis=1) / 2
+    log_totals += hidden.sum(axis=1) * LOG_ROOT_2PI - log_volumes[copy_of]
+    return centres, np.broadcast_to(roots, (len(problems), width, width)), log_totals
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Gaussians(Points):
+    """A mixture, with the mean of each normal as its point."""
+
+    roots: Floats  # [problem, slot, point, standard normal draw]
+
+    def _mean(self, variable: int) -> Floats:
+        return self._bounded(variable, super()._mean(variable))
+
+    def _quantiles(self, variable: int, levels: Floats) -> Floats:
+        at = self._places(variable)
+        centres, weights = self.values[at][:, None], self.weights[at[0], None]
+        deviations = np.linalg.norm(self.roots[at], axis=2)[:, None]
+        own = centres + deviations * ndtri(levels)[:, None]
+        low, high = own.min(axis=2), own.max(axis=2)
+        for _ in range(_N_HALVINGS if own.shape[2] > 1 else 0):
+            middle = (low + high) / 2
+            shares = (weights * ndtr((middle[..., None] - centres) / deviations)).sum(axis=2)
+            low, high = np.where(shares < levels, (middle, high), (low, middle))
+        return self._bounded(variable, (low + high) / 2)
+
+    def _around(self, chosen: np.ndarray, size: Any, rng: np.random.Generator) -> Iterator[Floats]:
+        normals = [rng.standard_normal(size) for _ in range(self.roots.shape[3])]
+        for v in self.labels:
+            which, slots = self._places(v)
+            at = which[:, None], slots[:, None], chosen[which]
+            if self.problems.sizes[v]:
+                yield self.values[at]
+                continue
+            steps = (
+                self.roots[(*at, j)] * np.broadcast_to(normal, chosen.shape)[which]
+                for j, normal in enumerate(normals)
+            )
+            yield self._bounded(v, self.values[at] + sum(steps))
 
     def _bounded(self, variable: int, values: Floats) -> Floats:
-        _, lowest, highest = self.regressions[variable].support
-        return values.clip(lowest, highest)
+        support = self.problems.models[variable].regressions[0].support
+        return values.clip(support.lowest, support.highest)

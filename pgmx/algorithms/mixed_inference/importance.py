@@ -1,158 +1,293 @@
-"""Adaptive importance sampling of any component.
+"""Adaptive importance sampling of any problems.
 
-Variables are drawn parents first. The standard normal draws behind the numbers come from one
-multivariate normal, and each choice of a state is tilted, as in AIS-BN (Cheng and Druzdzel 2000).
-Both are refitted to the weighted sample of each row until its effective size is enough. All rows
-share the same scrambled Sobol points, so no row's answer depends on the others.
+The first round draws from the prior. Then the normal draws that the evidence bears on come from one
+correlated, heavy-tailed distribution, and each choice of a part is tilted, as in AIS-BN (Cheng and
+Druzdzel 2000). Both are refitted to each problem's weighted sample until it is precise enough.
+
+A number with a tight child is drawn around its `guides`, and the proposal is fitted to the rest.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import qmc
+from scipy.special import logit, ndtri
 
-from pgmx._memory import blocks
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.potentials import choose, log_sum
-from pgmx.algorithms.mixed_inference.points import Points
-from pgmx.algorithms.mixed_inference.problems import Problem
+from pgmx.algorithms.inference.potentials import finite_or_zero
+from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
+from pgmx.algorithms.mixed_inference.guides import Guides
+from pgmx.algorithms.mixed_inference.limits import Limited
+from pgmx.algorithms.mixed_inference.paths import (
+    Draws,
+    follow,
+    power_of_two,
+    replicated_size,
+    sobol,
+)
+from pgmx.algorithms.mixed_inference.points import Points, Solutions, normalised, shares
+from pgmx.algorithms.mixed_inference.problems import Family, Problems
+from pgmx.algorithms.mixed_inference.tempering import temper, trusted
 from pgmx.algorithms.protocols import Floats
 
 # The first round: fewer points are quicker, but fit the next proposal worse.
-_FEWEST_POINTS, _POINTS_A_NUMBER = 256, 32
-# A hard row stops here, with a thinner sample, rather than take any time and memory.
-_MOST_POINTS_A_SAMPLE, _MOST_CELLS, _MOST_ROUNDS = 32, 1 << 24, 18
-# With a smaller effective share of its points, a proposal is refitted before more are drawn.
-_GOOD_SHARE = 0.1
-# To bound the weights, a share of the points is drawn wider, and a share of the choices evenly.
-_WIDE_SHARE, _WIDTH, _EVEN_SHARE = 0.125, 2.0, 0.03
+_FEWEST_POINTS, _PILOT_POINTS, _POINTS_A_DRAW = 64, 256, 16
+# Tempering takes about as long as this many points for each effective one, so it gets the problems
+# that need more after so many rounds.
+_MOST_POINTS_A_SAMPLE, _N_TRIES = 32, 5
+_MOST_CELLS = 1 << 24  # of one problem's sample, which is left thinner rather than take any memory
+_POINTS_A_PEAK = 4  # for each of its widths in the prior, so that none is missed
+# With a smaller effective share of its points, a proposal is refitted before many more are drawn.
+_GOOD_SHARE = 0.2
+# To bound the weights, this share of the points comes from the prior, and of the choices evenly.
+_SAFE_SHARE = 1 / 8
+_LOGISTIC_SCALE = 0.6  # at which it follows a standard normal best
 
 
-def sample(problem: Problem, n_samples: int, seed: int) -> Iterator[tuple[np.ndarray, Points]]:
-    """Samples whose effective size reaches `n_samples`, if the limits allow."""
-    for block in blocks(problem.n_rows, len(problem.component.hidden) * _FEWEST_POINTS):
-        rows = np.arange(block.start, block.stop)
-        for done, points in _Sampler(problem.take(rows), seed).run(n_samples):
-            yield rows[done], replace(points, wanted_size=n_samples)
+@dataclass(eq=False)
+class _Round:
+    """Arrays are [problem, ..., point], for a batch of problems."""
+
+    values: Floats
+    log_weights: Floats
+    normals: Floats  # the fitted draws, measured from their guides
+    own_shares: Floats | float  # of each point's density, that the fitted proposal gave
+    choices: list[tuple[int, np.ndarray, np.ndarray, Floats]]  # variable, problems, parts, chances
+    families: list[Family]
+
+    def __post_init__(self) -> None:
+        self.weights = normalised(self.log_weights)
+        self.plain_size = _plain_size(self.weights)
 
 
-def _power_of_two(least: float) -> int:
-    return 1 << int(np.ceil(np.log2(max(least, 1))))
+@dataclass
+class Sampler:
+    """Even points are worth more than their weights tell: up to `most_gain` times, if measured."""
 
+    problems: Problems
+    is_asked: np.ndarray
+    n_samples: int
+    most_gain: float
+    seed: int
 
-def _sobol(n_dimensions: int, n_points: int, seed: int) -> Floats:
-    points = qmc.Sobol(n_dimensions, seed=seed).random(n_points).T
-    return np.ascontiguousarray(points.clip(1e-10, 1 - 1e-10))
+    def __post_init__(self) -> None:
+        self.problems = _with_lone_children(self.problems)
+        self.draws, n = Draws.of(self.problems), len(self.problems)
+        width = self.draws.n_fitted.max()
+        self.means, self.roots = np.zeros((n, width, 1)), np.tile(np.eye(width), (n, 1, 1))
+        self.guides, self.least = Guides(self.problems), np.zeros(n)
+        self.tilts: dict[int, Floats] = {}  # [part, problem]
 
+    def run(self) -> Solutions:
+        problems, wanted = self.problems, self.n_samples
+        most = power_of_two(_MOST_CELLS / 2 / problems.hidden.sum(axis=1)).clip(min=_FEWEST_POINTS)
+        first = np.maximum(_POINTS_A_DRAW * self.draws.n_fitted, min(wanted // 4, _PILOT_POINTS))
+        first = np.where(self.draws.n_informed > 0, first, wanted / min(self.most_gain, 2))
+        counts, is_tight = power_of_two(first).clip(_FEWEST_POINTS, most), np.zeros(len(most), bool)
+        # Like problems stand together, so that their batches waste few slots.
+        waiting = np.lexsort((*problems.hidden.T, self.draws.n_fitted))
+        for n_rounds in range(1, 2 * _N_TRIES + 1):
+            asked = counts[waiting]
+            for n_points in np.unique(asked).tolist():
+                for batch in problems.batches(n_points, waiting[asked == n_points]):
+                    check_time()
+                    counts[batch], is_tight[batch], points = self._round(
+                        batch, n_points, n_rounds, most[batch]
+                    )
+                    if points is not None:
+                        yield batch[(counts[batch] == 0) & ~is_tight[batch]], points
+            waiting = waiting[counts[waiting] > 0]
+        if len(rest := np.flatnonzero(is_tight)):
+            own = problems.take(rest)
+            for which, points in temper(own, self.is_asked, wanted, most[rest], self.seed):
+                yield rest[which], points
 
-_kept_sobol = lru_cache(64)(_sobol)
+    def _round(
+        self, batch: np.ndarray, n_points: int, n_rounds: int, most: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Points | None]:
+        """The points that each draws next, if any; which are too tight; and those that are done."""
+        problems, wanted = self.problems.take(batch), self.n_samples
+        drawn = self._draw(problems, batch, n_points, is_first=n_rounds == 1)
+        size, starts_anew = self._effective_size(problems, drawn), np.zeros(len(batch), bool)
+        if n_rounds == 1:
+            tightness = self.guides.survey(batch, drawn.values, drawn.weights, drawn.families)
+            self.least[batch] = np.minimum(
+                _POINTS_A_PEAK * tightness, _MOST_POINTS_A_SAMPLE * wanted
+            )
+            starts_anew = (self.guides.children[batch] >= 0).any(axis=1)
+        is_late = n_rounds >= _N_TRIES
+        is_tight = is_late & (size * _MOST_POINTS_A_SAMPLE < n_points)
+        done = (size >= wanted) & (n_points >= self.least[batch]) & ~starts_anew
+        done |= (is_late & (n_points == most)) | (n_rounds == 2 * _N_TRIES)
+        goes_on, done = ~done & ~is_tight, done & ~is_tight
+        self._refit(problems, batch, drawn, goes_on & ~starts_anew)
+        # Many more points are worth drawing only from a proposal that has settled.
+        is_settled = (is_late | (drawn.plain_size > _GOOD_SHARE * n_points)) & ~starts_anew
+        growth = np.where(is_settled, wanted / size.clip(min=1) / 2, 1).clip(min=2 - starts_anew)
+        counts = np.minimum(power_of_two(growth * n_points), most) * goes_on
+        if not done.any():
+            return counts, is_tight, None
+        found = drawn.values[done], drawn.log_weights[done], trusted(size[done])
+        return counts, is_tight, Points(problems.take(done), *found)
 
+    def _effective_size(self, problems: Problems, drawn: _Round) -> Floats:
+        plain = drawn.plain_size
+        is_near = plain * self.most_gain >= self.n_samples
+        if self.most_gain == 1 or not is_near.any():
+            return plain
+        measured = replicated_size(problems, self.is_asked, drawn.values, drawn.weights)
+        return np.where(is_near, measured.clip(plain, self.most_gain * plain), plain)
 
-class _Sampler:
-    def __init__(self, problem: Problem, seed: int):
-        self.problem, self.seed, self.models = problem, seed, problem.component.models
-        hidden, informed = problem.component.hidden, problem.component.informed
-        numbers = [v for v in hidden if self.models[v].regression is not None]
-        self.fitted = [v for v in numbers if v in informed]
-        self.numbers = [*self.fitted, *(v for v in numbers if v not in informed)]
-        self.choices = [v for v in hidden if self.models[v].choice is not None]
-        self.means = np.zeros((problem.n_rows, len(self.fitted), 1))
-        self.roots = np.tile(np.eye(len(self.fitted)), (problem.n_rows, 1, 1))
-        self.tilts: dict[int, Floats] = {}  # [option, row]
+    def _draw(self, problems: Problems, batch: np.ndarray, n_points: int, is_first: bool) -> _Round:
+        """After the first round, the prior's points come on top of `n_points`, and before them."""
+        draws = self.draws.take(batch)
+        uniforms, width = sobol(draws.width, n_points, self.seed), draws.n_fitted.max()
+        if n_safe := 0 if is_first else int(_SAFE_SHARE * n_points):
+            uniforms = np.hstack([sobol(draws.width, n_safe, self.seed), uniforms])
+        plain, log_weights = ndtri(uniforms), np.zeros((len(batch), uniforms.shape[1]))
+        normals, choices = np.tile(plain[:width], (len(batch), 1, 1)), []
+        means, roots = self.means[batch, :width], self.roots[batch, :width, :width]
+        if not is_first:
+            wide = _LOGISTIC_SCALE * logit(uniforms[:width, n_safe:])
+            normals[..., n_safe:] = means + roots @ wide
+        log_ratios = np.zeros_like(log_weights)  # of the fitted proposal over the prior
+        even = _SAFE_SHARE / (draws.uniform >= 0).sum(axis=1, keepdims=True).clip(min=1)
 
-    def run(self, n_samples: int) -> Iterator[tuple[np.ndarray, Points]]:
-        component, plenty = self.problem.component, _power_of_two(2 * n_samples)
-        first = _power_of_two(max(_FEWEST_POINTS, _POINTS_A_NUMBER * len(self.fitted)))
-        most = _MOST_POINTS_A_SAMPLE * max(n_samples, _FEWEST_POINTS)
-        most = _power_of_two(min(most, _MOST_CELLS // len(component.hidden)) / 2)
-        waiting = [(np.arange(self.problem.n_rows), first if component.informed else plenty, 1)]
-        while waiting:
-            open_rows, n_points, n_rounds = waiting.pop()
-            n_points, poor, good = min(n_points, most), [], []
-            for rows in self.problem.batches(n_points, open_rows):
-                check_time()
-                points, normals, options, offered = self._draw(rows, n_points)
-                is_good = points.effective_size >= _GOOD_SHARE * n_points
-                done = (points.effective_size >= n_samples) | (n_rounds == _MOST_ROUNDS)
-                done |= (n_points == most) & (is_good | (n_rounds % 3 == 0))
-                if done.any():
-                    yield rows[done], points if done.all() else points.take(done)
-                if not done.all():
-                    self._refit(rows, points, normals, options, offered)
-                poor.append(rows[~done & ~is_good])
-                good.append(rows[~done & is_good])
-            again = n_points * (2 if n_rounds % 3 == 0 else 1)
-            for parts, size in ((poor, again), (good, max(2 * n_points, plenty))):
-                if len(rows := np.concatenate(parts)):
-                    waiting.append((rows, size, n_rounds + 1))
+        def draw(v: int, which: np.ndarray, prior: Limited, values: Floats) -> np.ndarray:
+            parts = np.zeros((1, 1), np.intp)
+            if len(logs := prior.log_weights) > 1:
+                tilts = self.tilts.setdefault(v, np.zeros((len(logs), len(self.problems))))
+                chances = _chances(logs, tilts[:, batch[which], None], even[which])
+                parts = _choose(chances, uniforms[draws.uniform[which, v]])
+                prior_logs, own = (
+                    np.take_along_axis(x, parts[None], 0)[0] for x in (logs, chances)
+                )
+                log_weights[which] += prior_logs - np.log(own.clip(min=1e-300))
+                choices.append((v, which, parts, chances))
+            if not problems.models[v].regressions:
+                return problems.models[v].constants[parts]
+            at = draws.normal[which, v]
+            normal, is_fitted = plain[at], at < draws.n_fitted[which]
+            if not is_first and is_fitted.any():
+                own, at = which[is_fitted], at[is_fitted]
+                fitted = normals[own, at]
+                if (self.guides.children[batch[own], v] >= 0).any():
+                    led = self.guides.lead(v, batch[which], values[which], prior, parts)
+                    mean, deviation = (part[is_fitted] for part in led)
+                    normals[own, at, :n_safe] = ((fitted - mean) / deviation)[:, :n_safe]
+                    fitted[:, n_safe:] = (mean + deviation * fitted)[:, n_safe:]
+                    log_ratios[own] -= np.log(deviation)
+                normal[is_fitted] = fitted
+                log_ratios[own] += fitted**2 / 2 + LOG_ROOT_2PI
+            return prior.from_normal(normal, parts)
 
-    def _draw(
-        self, rows: np.ndarray, n_points: int
-    ) -> tuple[Points, Floats, dict[int, np.ndarray], dict[int, Floats]]:
-        """The points, their fitted normal draws, their choices, and the chances of those."""
-        problem, shape, n_fitted = self.problem.take(rows), (len(rows), n_points), len(self.fitted)
-        n_dimensions = 1 + len(self.numbers) + len(self.choices)
-        source = _kept_sobol if n_dimensions * n_points <= 1 << 16 else _sobol
-        uniforms = source(n_dimensions, n_points, self.seed)
-        plain = ndtri(uniforms[1 : 1 + len(self.numbers)])
-        base = plain[:n_fitted] * np.where(uniforms[0] < _WIDE_SHARE, _WIDTH, 1)
-        squares, roots = (base**2).sum(axis=0), self.roots[rows]
-        log_proposal = np.logaddexp(
-            np.log(1 - _WIDE_SHARE) - squares / 2,
-            np.log(_WIDE_SHARE) - n_fitted * np.log(_WIDTH) - squares / (2 * _WIDTH**2),
-        )
-        fitted = self.means[rows] + roots @ base
-        log_volumes = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1, keepdims=True)
-        log_weights = log_volumes - (fitted**2).sum(axis=1) / 2 - (log_proposal + np.log(n_points))
-
-        normals = dict(
-            zip(self.numbers, [*fitted.swapaxes(0, 1), *plain[n_fitted:, None]], strict=True)
-        )
-        picks = dict(zip(self.choices, uniforms[1 + len(self.numbers) :, None], strict=True))
-        even = _EVEN_SHARE * min(1, 10 / max(len(self.choices), 1))
-        columns, options, offered = problem.columns(), {}, {}
-        for v in problem.component.hidden:
-            model = self.models[v]
-            if model.choice is not None:
-                logs = model.choice.log_probabilities(columns, 2)
-                tilts = self.tilts.setdefault(v, np.zeros((len(logs), self.problem.n_rows)))
-                tilted = logs + tilts[:, rows, None]
-                chances = np.exp(tilted - log_sum(tilted))
-                offered[v] = chances.mean(axis=2)
-                proposal = np.log((1 - even) * chances + even / len(logs))
-                options[v] = choose(proposal, picks[v])
-                log_weights += np.take_along_axis(logs - proposal, options[v][None], axis=0)[0]
-            columns[v] = model.column(model.value(options.get(v), normals.get(v), columns))
-        log_weights += problem.log_likelihood(columns)
-        values = {v: np.broadcast_to(columns[v].values, shape) for v in problem.component.hidden}
-        return Points(problem.component, values, log_weights), fitted, options, offered
+        values, log_likelihoods, families = follow(problems, uniforms.shape[1], draw)
+        log_weights += log_likelihoods - np.log(n_points)
+        if is_first:
+            return _Round(values, log_weights, normals, 1.0, choices, families)
+        is_used = 1.0 * (np.arange(width) < draws.n_fitted[:, None])
+        safe = np.linalg.inv(roots) @ (normals[..., :n_safe] - means)
+        log_ratios[:, :n_safe] += (is_used[:, None] @ _log_logistic(safe))[:, 0]
+        log_ratios[:, n_safe:] += is_used @ _log_logistic(wide)
+        log_ratios -= np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1, keepdims=True)
+        ratios = np.exp(log_ratios.clip(max=700))
+        log_weights -= np.log(ratios + _SAFE_SHARE) + (log_ratios - 700).clip(min=0)
+        return _Round(values, log_weights, normals, ratios / (ratios + _SAFE_SHARE), choices, [])
 
     def _refit(
-        self,
-        rows: np.ndarray,
-        points: Points,
-        normals: Floats,
-        options: dict[int, np.ndarray],
-        offered: dict[int, Floats],
+        self, problems: Problems, batch: np.ndarray, drawn: _Round, marks: np.ndarray
     ) -> None:
-        # Clipping the largest weights keeps a few from deciding all (Koblents and Míguez 2015).
-        logs, n_fitted = points.log_weights.clip(min=-1e300), len(self.fitted)
-        rank = min(logs.shape[1] // 12, 20 + 5 * n_fitted + logs.shape[1] // 64)
-        logs = np.minimum(logs - np.partition(logs, -rank, axis=1)[:, [-rank]], 0)
-        points = Points(points.component, {}, logs)
-        weights, size = points.weights[:, None], points.effective_size[:, None, None]
-        # Measured from the old mean, the proposal stays wide along the way that it is moving.
-        centred, roots = normals - self.means[rows], self.roots[rows]
-        self.means[rows] = (weights * normals).sum(axis=2, keepdims=True)
-        # In the old proposal's coordinates, a thin posterior is still well conditioned.
-        centred = np.linalg.inv(roots) @ centred
-        trust = size / (size + n_fitted / 2)
-        covariances = trust * (weights * centred) @ centred.swapaxes(1, 2)
-        self.roots[rows] = roots @ np.linalg.cholesky(covariances + (1 - trust) * np.eye(n_fitted))
-        for v in self.problem.component.informed.intersection(options):
-            n_options, given = len(offered[v]), offered[v].clip(min=1e-12)
-            found = points.shares(options[v], n_options).T
-            self.tilts[v][:, rows] += np.log(found / given + 1 / size[:, 0, 0])
+        if not marks.any():
+            return
+        # Where a few points have all the weight, the best ones count alike, and close in on them.
+        logs, rank = drawn.log_weights, int(2 * np.sqrt(drawn.weights.shape[1]))
+        is_best = logs > np.partition(logs, -rank, axis=1)[:, [-rank]]
+        is_best |= logs == logs.max(axis=1, keepdims=True)
+        is_thin = drawn.plain_size[:, None] < rank / 2
+        weights = np.where(is_thin, is_best / is_best.sum(axis=1, keepdims=True), drawn.weights)
+        size = _plain_size(weights)
+        for v, which, parts, chances in drawn.choices:
+            if (is_informed := problems.informed[which, v] & marks[which]).any():
+                found = shares(parts, weights[which], len(chances)).T
+                change = np.log(found / chances.mean(axis=2).clip(min=1e-12) + 1 / size[which])
+                self.tilts[v][:, batch[which]] += change * is_informed
+        if width := (n_fitted := self.draws.n_fitted[batch[marks]]).max():
+            # What the prior's points cover, such as a heavy tail, need not widen the proposal.
+            weights = (weights * (drawn.own_shares + 1e-9))[marks]
+            is_used, at = np.arange(width) < n_fitted[:, None], batch[marks]
+            normals = drawn.normals[marks, :width] * is_used[..., None]
+            found = _fit(normals, weights / weights.sum(axis=1, keepdims=True), is_used)
+            self.means[at, :width], self.roots[at, :width, :width] = found
+
+
+def _plain_size(weights: Floats) -> Floats:
+    """The effective size, as the weights alone tell it (Kish 1965)."""
+    return weights.sum(axis=1) / np.einsum("pk,pk->p", weights, weights).clip(min=1e-300)
+
+
+def _fit(normals: Floats, weights: Floats, is_used: np.ndarray) -> tuple[Floats, Floats]:
+    """The weighted mean, and a root of the covariance, in as far as chance cannot explain them.
+
+    Both are measured from those of the proposal's points, where even a thin ridge is round.
+    """
+    spare = np.eye(is_used.shape[1]) * ~is_used[..., None]
+    proposed = normals[..., int(_SAFE_SHARE * normals.shape[2]) :]
+    origin = proposed.mean(axis=2, keepdims=True)
+    root = _root((proposed - origin) / np.sqrt(proposed.shape[2]), spare)
+    rounded = np.linalg.inv(root) @ (normals - origin)
+    mean = rounded @ weights[..., None]
+    centred = rounded - mean
+    variances, axes = np.linalg.eigh((centred * weights[:, None]) @ centred.swapaxes(1, 2) + spare)
+    size = _plain_size(weights)[:, None]
+    logs = np.log(variances.clip(min=weights.shape[1] ** -2.0))
+    noise = 2 * np.sqrt(is_used.sum(axis=1, keepdims=True) / size)  # after Marchenko and Pastur
+    variances = np.exp(logs - logs.clip(-noise, noise))[..., None]
+    steps = axes.swapaxes(1, 2) @ mean
+    steps *= steps**2 / (steps**2 + variances / size[..., None])
+    axes = root @ axes
+    return origin + axes @ steps, _root(axes * np.sqrt(variances).swapaxes(1, 2), 0 * spare)
+
+
+def _root(columns: Floats, spare: Floats) -> Floats:
+    """The Cholesky factor of their products, which stays sound where they are nearly dependent."""
+    products = columns @ columns.swapaxes(1, 2) + spare
+    return np.asarray(
+        np.linalg.cholesky(products + np.eye(len(spare.T)) * (1e-14 * products + 1e-30))
+    )
+
+
+def _with_lone_children(problems: Problems) -> Problems:
+    """A child whose only hidden parent has states is worked out once for each, as a limit."""
+    counted, limits = problems.counted.copy(), dict(problems.limits)
+    for child in problems.among(counted):
+        parents = list(problems.models[child].parents)
+        is_lone = counted[:, child] & (problems.hidden[:, parents].sum(axis=1) == 1)
+        for v in (parent for parent in parents if problems.sizes[parent]):
+            size, own = problems.sizes[v], np.flatnonzero(is_lone & problems.hidden[:, v])
+            states = np.broadcast_to(np.arange(size), (*problems.members.shape, size))
+            if len(own):
+                limits[v] = limits.get(v, 0) + np.zeros((len(problems), size))
+            for which in problems.batches(size, own):
+                seen = problems.typed(child, problems.values[which, child, None])
+                limits[v][which] += problems.given(child, which, states).log_density(seen)
+            counted[own, child] = False
+    return replace(problems, counted=counted, limits=limits)
+
+
+def _chances(log_weights: Floats, tilts: Floats, even: Floats) -> Floats:
+    """[part, problem, point]: the tilted weights, with a share spread over all that can occur."""
+    tilted, is_possible = log_weights + tilts, log_weights > -np.inf
+    chances = np.exp(tilted - finite_or_zero(tilted.max(axis=0)))
+    return chances * ((1 - even) / chances.sum(axis=0)) + is_possible * (even / is_possible.sum(0))
+
+
+def _choose(chances: Floats, uniforms: Floats) -> np.ndarray:
+    parts, below = np.zeros(uniforms.shape, np.intp), np.zeros(())
+    for own in chances[:-1]:
+        below = below + own
+        parts += below <= uniforms
+    return parts
+
+
+def _log_logistic(values: Floats) -> Floats:
+    distances = np.abs(values) / _LOGISTIC_SCALE
+    return -distances - 2 * np.log1p(np.exp(-distances)) - np.log(_LOGISTIC_SCALE)

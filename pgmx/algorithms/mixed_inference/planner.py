@@ -1,26 +1,40 @@
-"""Choose how to solve a factor of a network of numbers and states."""
+"""Choose how to solve the problems of a network of numbers and states."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from pgmx._memory import block_size
-from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.decision.combinations import first_occurrences
+from pgmx.algorithms.decision.rules import Arrays, Rule, Task
+from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factor_plans import Plan
-from pgmx.algorithms.inference.planner import Planner
+from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor
-from pgmx.algorithms.inference.refusals import TooLarge
+from pgmx.algorithms.inference.refusals import Impossible, NoSample, Refusal, TooLarge
+from pgmx.algorithms.inference.summaries import Total
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.mixed_inference.density import Density
-from pgmx.algorithms.mixed_inference.gaussian import Gaussian, is_gaussian
-from pgmx.algorithms.mixed_inference.importance import sample
-from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Component, Problem
-from pgmx.algorithms.mixed_inference.quadrature import N_CELLS, integrate
+from pgmx.algorithms.mixed_inference.density import Density, mixed_network
+from pgmx.algorithms.mixed_inference.gaussian import is_gaussian, solve_gaussian
+from pgmx.algorithms.mixed_inference.importance import Sampler
+from pgmx.algorithms.mixed_inference.limits import read_limits
+from pgmx.algorithms.mixed_inference.points import Solutions
+from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Problems
+from pgmx.algorithms.mixed_inference.quadrature import N_CELLS, integrate, n_grids
+from pgmx.algorithms.mixed_inference.rows import Rows
+from pgmx.algorithms.mixed_inference.strata import n_combinations
 
 _WORK_PER_DENSITY = 8  # at one point, in cells of a table; it paces the progress bar
+_STRATA_A_PLAN = 2_000  # listing this many combinations takes as long as planning to eliminate
+_POINTS_A_SAMPLE = 2  # what sampling takes for each effective point, if all goes well
+# Even points give a mean or a probability at most this many times the precision that their weights
+# tell. With more, a few replicates that agree by chance would end the sampling.
+_MOST_GAIN = 8
 
 
 @dataclass(frozen=True)
@@ -30,26 +44,89 @@ class MixedPlanner(Planner):
     models: Sequence[LocalModel] = ()
     samples_numbers = True
 
+    def drawn(self, rng: np.random.Generator) -> "MixedPlanner":
+        """With parameters drawn from their posterior, and a new seed."""
+        models = [model.drawn(rng) for model in self.models]
+        potentials = tuple(
+            replace(own, models=models) if isinstance(own, Density) else own
+            for own in self.network.potentials
+        )
+        network = replace(self.network, potentials=potentials)
+        return replace(self, network=network, models=models, seed=int(rng.integers(2**31)))
+
+    def answer(
+        self, query: Sequence[int], evidence: Evidence, rule: Rule, *options: Any
+    ) -> Arrays | None:
+        if not Rows.can_answer(self.network, len(self.models), rule):
+            return None
+        return Rows(self.network, self.models, query, evidence, rule, self.solve).answer(*options)
+
+    def solve(
+        self, problems: Problems, is_asked: np.ndarray, task: Task, is_smooth: bool
+    ) -> Iterator[tuple[np.ndarray, Sequence[int], Any]]:
+        """Some problems, the asked variables that they hide, and their posterior, until all are.
+
+        The answers are `smooth` if they are means or probabilities.
+        """
+        n_numbers, n_strata = problems.numbers.sum(axis=1), n_combinations(problems)
+        n_points = _POINTS_A_SAMPLE * self.n_samples
+        is_closed = (n_strata * (1 + n_numbers) <= n_points) | (n_strata == 1)
+        is_closed &= (n_numbers > 0) & is_gaussian(problems)
+        is_single = (n_grids(problems) * N_CELLS <= n_points) | (n_strata == 1)
+        is_single &= (n_numbers == 1) & ~is_closed
+        is_sampled = (n_numbers > 0) & ~is_closed & ~is_single
+        for which in _alike(problems, np.flatnonzero(n_numbers == 0)):
+            if n_strata[which[0]] * len(which) <= min(_STRATA_A_PLAN, self.max_cells):
+                is_closed[which] = True
+                continue
+            try:
+                yield from self._eliminate(problems, which, is_asked, task)
+            except TooLarge:
+                is_sampled[which] = True
+
+        def sample(own: Problems) -> Solutions:
+            watched, gain = is_asked & (task is not Task.TOTAL), _MOST_GAIN if is_smooth else 1
+            return Sampler(own, watched, self.n_samples, gain, self.seed).run()
+
+        methods = solve_gaussian, integrate, sample
+        for method, marks in zip(methods, (is_closed, is_single, is_sampled), strict=True):
+            which = np.flatnonzero(marks)
+            for part, points in method(problems.take(which)) if len(which) else ():
+                is_possible = points.log_weights.max(axis=1) > -np.inf
+                if task is not Task.TOTAL and not is_possible.all():
+                    kind = NoSample if method is sample else Impossible
+                    raise kind(int(which[part[is_possible.argmin()]]))
+                labels = np.flatnonzero(is_asked & points.problems.hidden.any(axis=0)).tolist()
+                yield which[part], labels, replace(points, labels=labels)
+
+    def _eliminate(
+        self, problems: Problems, which: np.ndarray, is_asked: np.ndarray, task: Task
+    ) -> Iterator[tuple[np.ndarray, Sequence[int], Any]]:
+        """Problems that hide the same states, and count the same children."""
+        hidden, members = problems.hidden[which[0]], (problems.hidden | problems.counted)[which[0]]
+        marks = hidden & is_asked, hidden & ~is_asked, members
+        factor = Factor(*(tuple(np.flatnonzero(own).tolist()) for own in marks))
+        plan = self.exact(factor, task)
+        densities = [self.network.potentials[v] for v in factor.potentials]
+        known = {v for density in densities for v in density.scope if not hidden[v]}
+        for start in range(0, len(which), plan.rows_at_once):
+            part = which[start : start + plan.rows_at_once]
+            seen = {v: problems.typed(v, problems.values[part, v]) for v in known}
+            terms = [density.observe(seen) for density in densities]
+            terms += [Potential((v,), t[part].T) for v, t in problems.limits.items() if hidden[v]]
+            try:
+                yield part, factor.labels, plan.solve(terms)
+            except Refusal as refusal:
+                refusal.row = int(part[refusal.row])
+                raise
+
     def plan(self, factor: Factor, task: Task) -> Plan:
+        """For the rules that need a factor's labels together."""
         with suppress(TooLarge):
             return self.exact(factor, task)
-
-        component = Component.of(self.network, self.models, factor, task)
-        n_hidden, n_terms = len(component.hidden), len(factor.potentials)
-        method: Any
-        if is_gaussian(component):
-            method, n_points = Gaussian, n_hidden
-        elif n_hidden == 1 and not self.network.sizes[component.hidden[0]]:
-            method, n_points = integrate, N_CELLS
-        else:
-            method = partial(sample, n_samples=self.n_samples, seed=self.seed)
-            n_points = 2 * self.n_samples
-        return Plan(
-            factor.potentials,
-            lambda terms: method(Problem.of(component, terms)),
-            block_size(n_hidden * n_terms),
-            n_points * n_terms * _WORK_PER_DENSITY,
-        )
+        work = _POINTS_A_SAMPLE * self.n_samples * len(factor.potentials) * _WORK_PER_DENSITY
+        solve = partial(self._solve_factor, factor, task)
+        return Plan(factor.potentials, solve, block_size(len(self.models) ** 2), work)
 
     def exact(self, factor: Factor, task: Task) -> Plan:
         if not all(self.network.sizes[v] for v in factor.labels + factor.hidden):
@@ -62,3 +139,45 @@ class MixedPlanner(Planner):
     def _on_tables(self, plan: Plan, terms: Sequence[Density | Potential]) -> Any:
         sizes = self.network.sizes
         return plan.solve([t.table(sizes) if isinstance(t, Density) else t for t in terms])
+
+    def _solve_factor(self, factor: Factor, task: Task, terms: Sequence[Any]) -> Solutions:
+        seen = {v: a for t in terms if isinstance(t, Density) for v, a in t.given.items()}
+        others = [term for term in terms if not isinstance(term, Density)]
+        lengths = (t.values.shape[-1] if isinstance(t, Potential) else len(t.ends) for t in others)
+        variables = np.arange(len(self.models))
+        values = np.zeros((max([1, *map(len, seen.values()), *lengths]), len(variables)))
+        for v, column in seen.items():
+            values[:, v] = column
+        hidden = np.tile(np.isin(variables, factor.labels + factor.hidden), (len(values), 1))
+        counted = np.isin(variables, factor.potentials) & ~hidden
+        limits, _ = read_limits(others, len(values))
+        problems = Problems.of(self.network, self.models, hidden, counted, values, limits)
+        is_asked = np.isin(variables, factor.labels)
+        return ((which, own) for which, _, own in self.solve(problems, is_asked, task, False))
+
+
+def _alike(problems: Problems, which: np.ndarray) -> list[np.ndarray]:
+    """These problems, by what they hide and count."""
+    marks = np.hstack([problems.hidden[which], problems.counted[which]])
+    first, kinds = first_occurrences(np.packbits(marks, axis=1))
+    order = kinds.argsort(kind="stable")
+    return np.split(which[order], np.bincount(kinds).cumsum()[:-1]) if len(first) else []
+
+
+def log_likelihoods(
+    models: Sequence[LocalModel],
+    sizes: Sequence[int],
+    values: Sequence[np.ndarray],
+    known: np.ndarray,
+    seed: int,
+    n_samples: int = 64,
+) -> np.ndarray:
+    """Of rows as arrays [variable, row], with the cells that are not `known` summed out."""
+    network, rows = mixed_network(models, sizes), np.arange(known.shape[1])
+    codes = np.where(
+        known, [own if size else rows for own, size in zip(values, sizes, strict=True)], -1
+    )
+    levels = {v: values[v] for v, size in enumerate(sizes) if not size}
+    evidence = Evidence(tuple(range(len(models))), codes.T.astype(np.int32), levels)
+    planner = MixedPlanner(network, MAX_CELLS, False, n_samples, seed, models=models)
+    return Rows(network, models, (), evidence, Total(), planner.solve).answer(1, False)[0]

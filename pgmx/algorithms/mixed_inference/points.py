@@ -1,74 +1,101 @@
-"""A posterior as weighted points, from quadrature or from sampling."""
+"""The posteriors of some problems as weighted points, from a list, a grid or a sample."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pgmx.algorithms.decision.combinations import all_combinations
 from pgmx.algorithms.decision.distributions import Powerset, choose
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.decision.top_k import TIE_DECIMALS
 from pgmx.algorithms.inference.batches import concatenate
 from pgmx.algorithms.inference.potentials import finite_or_zero, log_sum
-from pgmx.algorithms.mixed_inference.problems import Component
+from pgmx.algorithms.mixed_inference.problems import Problems
 from pgmx.algorithms.protocols import Floats
 
 # Up to this many combinations of states are all listed, for all rows at once.
 _MOST_LISTED = 1024
-# A sample cannot tell its own error below this effective size, or this share of the one wanted.
-_THIN_SIZE, _THIN_SHARE = 30, 0.1
 # A combination of states that fewer samples hold is no likelier than many that were never drawn.
 _SAMPLES_FOR_A_MODE = 8
 
 
+def normalised(log_weights: Floats) -> Floats:
+    """Weights that sum to one along the last axis, unless all are zero."""
+    weights = np.exp(log_weights - finite_or_zero(log_weights.max(axis=-1, keepdims=True)))
+    return weights / weights.sum(axis=-1, keepdims=True).clip(min=1)
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
-    component: Component
-    values: Mapping[int, np.ndarray]  # [row, point]
-    log_weights: Floats  # they sum to the probability of the evidence
-    widths: Floats | None = None  # on a grid of whole numbers, how many each point stands for
-    wanted_size: int = 0  # the effective size that a sample aimed at; 0 for a grid
+    """An answer for a label has a row for each problem that hides it."""
 
-    def take(self, rows: np.ndarray) -> "Points":
-        values = {v: points[rows] for v, points in self.values.items()}
-        widths = None if self.widths is None else self.widths[rows]
-        return replace(self, values=values, log_weights=self.log_weights[rows], widths=widths)
+    problems: Problems
+    values: Floats  # [problem, slot, point]
+    log_weights: Floats  # [problem, point]; they sum to the probability of the evidence
+    # How many independent draws would be as precise. Infinite if exact, and 0 if not known.
+    size: Floats | float = math.inf
+    labels: Sequence[int] = ()
 
     @cached_property
     def weights(self) -> Floats:
-        return np.exp(self.log_weights - finite_or_zero(self.log_total())[:, None])
-
-    @cached_property
-    def effective_size(self) -> Floats:
-        return self.weights.sum(axis=1) / np.maximum((self.weights**2).sum(axis=1), 1e-300)
+        return normalised(self.log_weights)
 
     @property
-    def error(self) -> Floats | float:
+    def error(self) -> Floats:
         """The standard error of a probability, of a log-total, or of a standardised mean."""
-        if not self.wanted_size:
-            return 0.0
-        deviation = 0.5 if any(self._n_states) else 1.0
-        enough = max(_THIN_SIZE, _THIN_SHARE * min(self.wanted_size, 1_000))
-        size = self.effective_size
-        return np.where(size < enough, np.inf, deviation / np.sqrt(size.clip(min=1)))
+        states = [v for v in self.labels if self.problems.sizes[v]]
+        deviations = np.where(self.problems.hidden[:, states].any(axis=1), 0.5, 1)
+        with np.errstate(divide="ignore"):
+            return deviations / np.sqrt(self.size)
 
     def log_total(self) -> Floats:
         return log_sum(self.log_weights.T)
 
+    def marginals(self) -> list[np.ndarray]:
+        return [self._marginal(v) for v in self.labels]
+
+    def estimates(self) -> list[np.ndarray]:
+        """The most probable combination of the states, and the mean of each number."""
+        sizes = self.problems.sizes
+        found = {
+            v: self._marginal(v).round(TIE_DECIMALS).argmax(axis=1) if sizes[v] else self._mean(v)
+            for v in self.labels
+        }
+        states = [v for v in self.labels if sizes[v]]
+        if (has_several := self.problems.hidden[:, states].sum(axis=1) > 1).any():
+            best = np.full(len(self.problems), -1)
+            best[has_several] = self._modes(states, np.flatnonzero(has_several))
+            for v in states:
+                which, slots = self._places(v)
+                found[v] = np.where(
+                    best[which] < 0, found[v], self.values[which, slots, best[which]]
+                )
+        return list(found.values())
+
+    def quantiles(self, levels: Floats) -> list[Floats]:
+        return [self._quantiles(v, levels) for v in self.labels]
+
+    def draw(self, size: Any, rng: np.random.Generator) -> list[np.ndarray]:
+        """`size` is a number of draws, which all problems make alike, or (problems, draws)."""
+        uniforms, weights = np.atleast_2d(rng.random(size)), self.weights
+        order = np.arange(weights.shape[1])
+        if np.isfinite(self.size).all():  # even steps through a shuffled sample seldom repeat
+            order, n = rng.permutation(order), uniforms.shape[1]
+            uniforms = (uniforms.argsort(axis=1) + rng.random((len(uniforms), 1))) / n
+        drawn = self._around(order[choose(weights[:, order], uniforms)], size, rng)
+        return list(map(self.problems.typed, self.labels, drawn))
+
+    # The next three need every problem to hide every label.
+
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         states, scores = concatenate([each.best(k) for each in self._powersets(k)])
-        if self.component.task is Task.MODES:
-            is_rare = np.exp(scores) * self.effective_size[:, None] < _SAMPLES_FOR_A_MODE
-            alone = np.column_stack([marginal.argmax(axis=1) for marginal in self.marginals()])
-            states = np.where(is_rare[..., None], alone[:, None], states)
+        if k == 1:
+            states = np.column_stack(self.estimates()).astype(states.dtype)[:, None]
         return states, scores
-
-    def marginals(self) -> list[np.ndarray]:
-        pairs = zip(self.component.labels, self._n_states, strict=True)
-        return [self.shares(self.values[label], size) for label, size in pairs]
 
     def counts(self, positive: np.ndarray) -> CountDistribution:
         return CountDistribution(*concatenate([p.counts(positive) for p in self._powersets()]))
@@ -76,54 +103,62 @@ class Points:
     def joint(self) -> np.ndarray:
         return np.concatenate([each.joint() for each in self._powersets()])
 
-    def means(self) -> list[Floats]:
-        return [(self.weights * self.values[v]).sum(axis=1) for v in self.component.labels]
+    def _places(self, variable: int) -> tuple[np.ndarray, np.ndarray]:
+        """The problems that hide it, and its slot in each."""
+        which = np.flatnonzero(self.problems.hidden[:, variable])
+        return which, self.problems.slots[which, variable]
 
-    def quantiles(self, levels: Floats) -> list[Floats]:
-        return [self._quantiles(label, levels) for label in self.component.labels]
+    def _marginal(self, variable: int) -> Floats:
+        at = self._places(variable)
+        return shares(self.values[at], self.weights[at[0]], self.problems.sizes[variable])
 
-    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
-        if not self.wanted_size:
-            return self.quantiles(rng.random(n))
-        # Even steps through a shuffled sample repeat as few points as can be.
-        order = rng.permutation(self.weights.shape[1])
-        steps = (rng.permutation(n) + rng.random()) / n
-        chosen = order[choose(self.weights[:, order], steps[None])]
-        return [np.take_along_axis(self.values[v], chosen, axis=1) for v in self.component.labels]
+    def _applying(self, variable: int) -> tuple[Floats, Floats]:
+        """A number's points and weights where it applies. NaN where it more likely does not."""
+        at = self._places(variable)
+        values, weights = self.values[at], self.weights[at[0]]
+        if not (is_void := np.isnan(values)).any():
+            return values, weights
+        weights = weights * ~is_void
+        totals = weights.sum(axis=1, keepdims=True)
+        spare = np.where(is_void, -np.inf, values).max(axis=1, keepdims=True)
+        values = np.where(totals < 0.5, np.nan, np.where(is_void, spare, values))
+        return values, weights / totals.clip(min=0.5)
 
-    def shares(self, states: np.ndarray, n_states: int) -> np.ndarray:
-        """[row, state]: the weight of the points in each state."""
-        cells = states + n_states * np.arange(len(states))[:, None]
-        totals = np.bincount(cells.ravel(), self.weights.ravel(), len(states) * n_states)
-        return totals.reshape(-1, n_states)
-
-    @property
-    def _n_states(self) -> list[int]:
-        return [self.component.sizes[label] for label in self.component.labels]
+    def _mean(self, variable: int) -> Floats:
+        return np.einsum("pk,pk->p", *self._applying(variable))
 
     def _quantiles(self, variable: int, levels: Floats) -> Floats:
-        """Each point's weight is spread over its width, or else halfway to its neighbours."""
-        model, order = self.component.models[variable], self.values[variable].argsort(axis=1)
-        rows = np.arange(len(order))[:, None]
-        values, weights = self.values[variable][rows, order], self.weights[rows, order]
-        cumulative, last = weights.cumsum(axis=1), order.shape[1] - 1
-        at = np.minimum([row.searchsorted(levels) for row in cumulative], last)
-        own = values[rows, at]
-        low, high = ((own + values[rows, (at + step).clip(0, last)]) / 2 for step in (-1, 1))
-        if self.widths is not None:
-            half = self.widths[rows, order[rows, at]] / 2 - 1e-6  # so that rounding stays inside
-            low, high = own - half, own + half
-        beyond = (cumulative[rows, at] - levels) / np.maximum(weights[rows, at], 1e-300)
-        found = np.where(np.isin(own, model.masses), own, high - beyond.clip(0, 1) * (high - low))
-        return np.rint(found) if model.regression and model.regression.support.whole else found
+        values, weights = self._applying(variable)
+        return np.take_along_axis(values, locate(values, weights, levels)[0], axis=1)
+
+    def _around(self, chosen: np.ndarray, size: Any, rng: np.random.Generator) -> Iterator[Floats]:
+        """For each label, draws from what the chosen points [problem, draw] stand for."""
+        for which, slots in map(self._places, self.labels):
+            yield self.values[which[:, None], slots[:, None], chosen[which]]
+
+    def _modes(self, states: Sequence[int], which: np.ndarray) -> np.ndarray:
+        """A point with the likeliest combination, or -1 where the sample is too thin to tell."""
+        problems, codes = self.problems.take(which), np.zeros_like(self.weights[which], np.int64)
+        for v in states:
+            own = np.flatnonzero(problems.hidden[:, v])
+            values = self.values[which[own], problems.slots[own, v]].astype(np.int64)
+            codes[own] = codes[own] * (problems.sizes[v] | 1) + values  # odd, so it may wrap around
+        order = codes.argsort(axis=1)
+        is_new = np.diff(np.take_along_axis(codes, order, axis=1), axis=1) != 0
+        kinds = np.pad(is_new, ((0, 0), (1, 0))).cumsum(axis=1)
+        totals = shares(kinds, np.take_along_axis(self.weights[which], order, 1), order.shape[1])
+        is_best = kinds == totals.round(TIE_DECIMALS).argmax(axis=1)[:, None]
+        sizes = np.broadcast_to(self.size, len(self.problems))[which]
+        is_told = totals.max(axis=1) * sizes >= _SAMPLES_FOR_A_MODE
+        return np.where(is_told, order[np.arange(len(which)), is_best.argmax(axis=1)], -1)
 
     def _powersets(self, least: int = 1) -> Iterator[Powerset]:
         """The labels' distribution for successive rows, over `least` combinations or more."""
-        sizes, n_cells = np.array(self._n_states), math.prod(self._n_states)
-        states = [self.values[label] for label in self.component.labels]
-        if n_cells <= max(least, _MOST_LISTED):
-            cells = np.ravel_multi_index(tuple(states), self._n_states)
-            yield Powerset(all_combinations(sizes), self.shares(cells, n_cells), sizes)
+        sizes = self.problems.sizes[list(self.labels)]
+        states = [self.values[self._places(v)].astype(np.intp) for v in self.labels]
+        if (n_cells := math.prod(sizes.tolist())) <= max(least, _MOST_LISTED):
+            cells = np.ravel_multi_index(tuple(states), sizes.tolist())
+            yield Powerset(all_combinations(sizes), shares(cells, self.weights, n_cells), sizes)
             return
         # Combinations without weight give every row as many to rank.
         rest, spare = np.arange(least), np.empty((least, len(sizes)), int)
@@ -132,3 +167,23 @@ class Points:
         for row, weights in enumerate(self.weights):
             combinations = np.vstack([np.column_stack([own[row] for own in states]), spare])
             yield Powerset.merging(combinations, np.pad(weights, (0, len(spare)))[None], sizes)
+
+
+Solutions = Iterator[tuple[np.ndarray, Points]]
+"""Some of the problems that a method was given, with their posteriors, until all are solved."""
+
+
+def shares(states: np.ndarray, weights: Floats, n_states: int) -> Floats:
+    """[problem, state]: the weight of the points in each state."""
+    cells = states.astype(np.intp) + n_states * np.arange(len(states))[:, None]
+    totals = np.bincount(cells.ravel(), weights.ravel(), len(states) * n_states)
+    return totals.reshape(-1, n_states)
+
+
+def locate(values: Floats, weights: Floats, levels: Floats) -> tuple[np.ndarray, Floats]:
+    """[problem, level]: the point that holds each quantile, and the share of it that lies below."""
+    order, rows = values.argsort(axis=1), np.arange(len(values))[:, None]
+    cumulative = weights[rows, order].cumsum(axis=1)
+    at = np.minimum([row.searchsorted(levels) for row in cumulative], order.shape[1] - 1)
+    beyond = (cumulative[rows, at] - levels) / weights[rows, order[rows, at]].clip(min=1e-300)
+    return order[rows, at], 1 - beyond.clip(0, 1)

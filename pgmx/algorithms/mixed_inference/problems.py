@@ -1,92 +1,162 @@
-"""A factor of a mixed network, as the methods that integrate or sample it see it."""
+"""Groups of hidden variables that depend on each other, each with the evidence around it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgmx._memory import blocks
-from pgmx.algorithms.decision.rules import Task
-from pgmx.algorithms.inference.potentials import Potential
-from pgmx.algorithms.inference.query_factors import Factor, Network
-from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.local_models.predictors import Column, Columns
-from pgmx.algorithms.mixed_inference.density import Density
+from pgmx.algorithms.inference.query_factors import Network
+from pgmx.algorithms.local_models.distributions import Given, LocalModel
+from pgmx.algorithms.mixed_inference.limits import Limited, Limits, is_limited
 from pgmx.algorithms.protocols import Floats
 
 # A density makes dozens of passes over its points, which is far quicker within the processor's
 # cache. So a point counts as this many cells of the memory budget.
 CELLS_A_POINT = 128
+# Python's share of one call of a density is worth this many points.
+_POINTS_A_CALL = 2_000
 
 
-class Component(NamedTuple):
-    models: Sequence[LocalModel]  # of all variables, as are the sizes
-    sizes: Sequence[int]
-    hidden: tuple[int, ...]  # all that are not observed, parents first
-    children: tuple[int, ...]  # the observed variables that have a hidden parent here
-    labels: tuple[int, ...]  # the hidden variables that are asked for
-    informed: frozenset[int]  # the hidden variables that have evidence at or below them
-    task: Task
+class Family(NamedTuple):
+    """A counted variable in some problems, with its values and its distribution there."""
+
+    child: int
+    which: np.ndarray
+    seen: np.ndarray
+    given: Given
+
+
+def typical_values(models: Sequence[LocalModel]) -> Floats:
+    return np.array([0.0 if m.knots is None else m.knots[len(m.knots) // 2] for m in models])
+
+
+@dataclass(frozen=True, eq=False)
+class Problems:
+    """Arrays are [problem, variable]. Hidden values are held apart, as [problem, slot, point]."""
+
+    models: Sequence[LocalModel]
+    sizes: np.ndarray  # the numbers of states, or 0 for a number
+    order: np.ndarray  # of all variables, parents first
+    hidden: np.ndarray
+    counted: np.ndarray  # the known variables whose densities weigh the hidden ones
+    values: Floats  # of the known variables
+    limits: Limits
 
     @classmethod
-    def of(
-        cls, network: Network, models: Sequence[LocalModel], factor: Factor, task: Task
-    ) -> "Component":
+    def of(cls, network: Network, models: Sequence[LocalModel], *arrays: Any) -> "Problems":
         assert network.ranks is not None
-        free = {*factor.labels, *factor.hidden}
-        nodes = sorted(
-            (v for v in factor.potentials if v < len(models)), key=network.ranks.__getitem__
+        sizes, ranks = (np.array(own[: len(models)]) for own in (network.sizes, network.ranks))
+        return cls(models, sizes, ranks.argsort(), *arrays)
+
+    def __len__(self) -> int:
+        return len(self.hidden)
+
+    def take(self, which: np.ndarray) -> "Problems":
+        return replace(
+            self,
+            hidden=self.hidden[which],
+            counted=self.counted[which],
+            values=self.values[which],
+            limits={v: limit[which] for v, limit in self.limits.items()},
         )
-        informed = {
-            v for i in factor.potentials if i not in free for v in network.potentials[i].scope
-        }
-        for v in reversed(nodes):
-            if v in informed:
-                informed.update(models[v].parents)
-        hidden = tuple(v for v in nodes if v in free)
-        children = tuple(v for v in nodes if v not in free)
-        return cls(
-            models, network.sizes, hidden, children, factor.labels, frozenset(informed & free), task
-        )
 
+    def keys(self) -> Floats:
+        """A row for each problem, which only the same problem shares."""
+        members = self.hidden | self.counted
+        is_read = members.copy()
+        for v in self.among(members):
+            is_read[:, list(self.models[v].parents)] |= members[:, [v]]
+        keys = np.where(self.hidden, np.inf, np.where(is_read, self.values, -np.inf))
+        limits = (np.where(self.hidden[:, [v]], limit, 0) for v, limit in self.limits.items())
+        return np.hstack([keys[:, is_read.any(axis=0)], *limits])
 
-@dataclass(frozen=True)
-class Problem:
-    """A component, with the evidence around it in some rows."""
+    def batches(self, n_points: float, which: np.ndarray) -> Iterator[np.ndarray]:
+        """Runs of these problems whose arrays stay within the processor's cache."""
+        involved = (self.hidden[which] | self.counted[which]).any(axis=0)
+        cells = max(CELLS_A_POINT, self.sizes[involved].max(initial=0))
+        return (which[block] for block in blocks(len(which), cells * n_points))
 
-    component: Component
-    values: Mapping[int, np.ndarray]
-    likelihoods: Sequence[Potential]  # on one variable each: sets of states, and virtual evidence
-    n_rows: int
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The hidden variables that are numbers."""
+        return self.hidden & (self.sizes == 0)
 
-    @classmethod
-    def of(cls, component: Component, terms: Sequence[Density | Potential]) -> "Problem":
-        values = {v: a for t in terms if isinstance(t, Density) for v, a in t.given.items()}
-        tables = [term for term in terms if isinstance(term, Potential)]
-        n_rows = max([1, *map(len, values.values()), *(table.shape[1] for _, table in tables)])
-        full = [Potential(s, np.broadcast_to(table, (len(table), n_rows))) for s, table in tables]
-        return cls(component, values, full, n_rows)
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """The place of each hidden variable among those of its problem."""
+        return self.hidden.cumsum(axis=1) - 1
 
-    def take(self, rows: np.ndarray) -> "Problem":
-        values = {v: column[rows] for v, column in self.values.items()}
-        likelihoods = [Potential(scope, table[:, rows]) for scope, table in self.likelihoods]
-        return Problem(self.component, values, likelihoods, len(rows))
+    @cached_property
+    def members(self) -> np.ndarray:
+        """[problem, slot]: the hidden variables, and then any others to fill the widest's slots."""
+        return (~self.hidden).argsort(axis=1, kind="stable")[:, : self.slots[:, -1].max() + 1]
 
-    def batches(self, n_points: int, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """Runs of rows whose arrays stay within the processor's cache."""
-        rows = np.arange(self.n_rows) if rows is None else rows
-        return (rows[block] for block in blocks(len(rows), CELLS_A_POINT * n_points))
+    @cached_property
+    def is_limited(self) -> np.ndarray:
+        """The hidden variables that have a limit."""
+        found = np.zeros_like(self.hidden)
+        for v, limit in self.limits.items():
+            found[:, v] = is_limited(limit, self.sizes[v])
+        return found & self.hidden
 
-    def columns(self, shape: tuple[int, ...] = (-1, 1)) -> dict[int, Column]:
-        models = self.component.models
-        return {v: models[v].column(values.reshape(shape)) for v, values in self.values.items()}
+    @cached_property
+    def informed(self) -> np.ndarray:
+        """The hidden variables that have evidence at or below them."""
+        found = self.counted | self.is_limited
+        for v in self.among(self.hidden | self.counted)[::-1]:
+            for parent in self.models[v].parents:
+                found[:, parent] |= found[:, v] & self.hidden[:, parent]
+        return found & self.hidden
 
-    def log_likelihood(self, columns: Columns) -> Floats:
-        """Of the evidence below the component, given values [row, point] of all its variables."""
-        total, models = np.zeros((1, 1)), self.component.models
-        for child in self.component.children:
-            total = total + models[child].log_density(columns[child].values, columns)
-        for (variable,), table in self.likelihoods:
-            total = total + table[columns[variable].values, np.arange(self.n_rows)[:, None]]
-        return total
+    def among(self, marks: np.ndarray) -> list[int]:
+        """The variables that some problem has marked, parents first."""
+        return list(self.order[marks.any(axis=0)[self.order]].tolist())
+
+    def read(self, variable: int, which: np.ndarray, points: Floats) -> Floats:
+        """[problem, point], with a single point if none of these problems hides it."""
+        is_hidden, known = self.hidden[which, variable], self.values[which, variable, None]
+        if not is_hidden.any():
+            return known
+        drawn = points[which, self.slots[which, variable]]
+        return drawn if is_hidden.all() else np.where(is_hidden[:, None], drawn, known)
+
+    def under(self, variable: int, parents: Mapping[int, Floats]) -> Given:
+        """Its distribution [problem, point], once its parents have these values."""
+        columns = {p: self.models[p].column(self.typed(p, own)) for p, own in parents.items()}
+        return self.models[variable].given(columns, 2)
+
+    def given(self, variable: int, which: np.ndarray, points: Floats) -> Given:
+        parents = self.models[variable].parents
+        return self.under(variable, {p: self.read(p, which, points) for p in parents})
+
+    def limited(self, variable: int, which: np.ndarray, points: Floats) -> Limited:
+        limit = self.limits[variable][which] if self.is_limited[which, variable].any() else None
+        return Limited(self.given(variable, which, points), limit)
+
+    def typed(self, variable: int, values: Floats) -> np.ndarray:
+        return values.astype(np.intp) if self.sizes[variable] else values
+
+    def families(self, marks: np.ndarray, n_points: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each marked variable, parents first, with the problems that have marked it.
+
+        A parent that is known in all of them is looked up once for all their points. So those that
+        hide the same parents come apart from the rest, where they repay a call of their own.
+        """
+        for v in self.among(marks):
+            which, parents = np.flatnonzero(marks[:, v]), list(self.models[v].parents)
+            if len(which) * n_points < 2 * _POINTS_A_CALL or not parents:
+                yield v, which
+                continue
+            patterns = self.hidden[which][:, parents] @ 2.0 ** (np.arange(len(parents)) % 52)
+            _, kinds, counts = np.unique(patterns, return_inverse=True, return_counts=True)
+            kinds[counts[kinds] * n_points < _POINTS_A_CALL] = -1
+            for kind in np.unique(kinds):
+                yield v, which[kinds == kind]
+
+    def children(self, points: Floats) -> Iterator[Family]:
+        for v, which in self.families(self.counted, points.shape[2]):
+            seen = self.typed(v, self.values[which, v, None])
+            yield Family(v, which, seen, self.given(v, which, points))

@@ -1,22 +1,22 @@
 """The answers that come as tables, from a network's methods and from the engines alike."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.decision.rules import Modes, Task
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.data.evidence import read_evidence
 from pgmx.data.frames import as_column, as_table, frame_of
+from pgmx.data.ranges import ranges_in
 from pgmx.models._asking.asker import Asker, Values, refuse_columns
 from pgmx.models._asking.question import Question
 
 # The effective sizes that samples of hidden numbers reach by default. A table's many gaps are
-# worth less time each: the error of a mean is then a sixteenth of the gap's own deviation.
-EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE = 1_000, 250
+# worth less time each: the error of a mean is then at most a tenth of the gap's own deviation.
+EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE = 1_000, 100
 
 
 def probabilities(question: Question) -> pd.DataFrame:
@@ -31,21 +31,6 @@ def probabilities(question: Question) -> pd.DataFrame:
     with question.solving() as posterior:
         table = np.hstack(posterior.marginals())
     return question.finish(pd.DataFrame(table, question.index, columns, copy=False))
-
-
-def estimates(posterior: Posterior) -> list[np.ndarray]:
-    """The most probable combination of the queried states, and the mean of each number."""
-    sizes = posterior.planner.network.sizes
-    states, numbers = (
-        [v for v in posterior.query if bool(sizes[v]) is has] for has in (True, False)
-    )
-    found: dict[int, np.ndarray] = {}
-    if states or not numbers:  # with nothing to estimate, impossible evidence is still refused
-        best, _ = posterior.of(states).decide(Modes(1, Task.MODES))
-        found |= dict(zip(states, best[:, 0].T, strict=True))
-    if numbers:
-        found |= dict(zip(numbers, posterior.of(numbers).means(), strict=True))
-    return [found[v] for v in posterior.query]
 
 
 def quantiles(question: Question, levels: np.ndarray) -> pd.DataFrame:
@@ -71,26 +56,40 @@ def quantiles(question: Question, levels: np.ndarray) -> pd.DataFrame:
     return question.finish(frame_of(names, columns, question.index))
 
 
+class Gaps:
+    """The cells of some rows that are missing, or hold a set or a range."""
+
+    def __init__(self, asker: Asker, rows: Any, do: Values, **options: Any):
+        rows = {} if rows is None else as_table(rows)
+        if isinstance(rows, Mapping | pd.Series):
+            refuse_columns(rows)
+            cells = [as_column([cell]) for _, cell in rows.items()]
+            rows = frame_of(list(rows.keys()), cells, pd.RangeIndex(1))
+        self.rows, self.question = rows, asker.about_evidence(rows, do, **options)
+        self.marks = self.question.seen.codes < 0
+        if forced := [j for j, name in enumerate(rows.columns) if do is not None and name in do]:
+            self.marks[:, forced] = read_evidence(rows.iloc[:, forced], asker.schema).codes < 0
+        self.places = np.flatnonzero(self.marks.any(axis=0)).tolist()
+        self.variables = [self.question.seen.variables[j] for j in self.places]
+        self.question.what_if.check(self.variables, rows)
+
+    def filled(self, found: Sequence[np.ndarray]) -> pd.DataFrame:
+        """A copy of the rows, from values in every row for each of `variables`."""
+        rows, columns = self.rows, [column for _, column in self.rows.items()]
+        for j, v, values in zip(self.places, self.variables, found, strict=True):
+            field, column = self.question.schema.fields[v], columns[j]
+            if (is_range := ranges_in(column, field)).any():
+                column = column.astype(object).mask(is_range)
+            columns[j] = field.fill(column, self.marks[:, j], values)
+        return frame_of(list(rows.columns), columns, rows.index).set_axis(rows.columns, axis=1)
+
+
 def imputed(asker: Asker, rows: Any, do: Values, **options: Any) -> pd.DataFrame:
-    """A copy of the rows, with `estimates` in their gaps."""
-    rows = {} if rows is None else as_table(rows)
-    if isinstance(rows, Mapping | pd.Series):
-        refuse_columns(rows)
-        cells = [as_column([cell]) for _, cell in rows.items()]
-        rows = frame_of(list(rows.keys()), cells, pd.RangeIndex(1))
-    question = asker.about_evidence(rows, do, **options)
-    variables, gaps = question.seen.variables, question.seen.codes < 0
-    if forced := [j for j, name in enumerate(rows.columns) if do is not None and name in do]:
-        gaps[:, forced] = read_evidence(rows.iloc[:, forced], asker.schema).codes < 0
-    gappy = np.flatnonzero(gaps.any(axis=0)).tolist()
-    question.what_if.check([variables[j] for j in gappy], rows)
-    with question.solving() as posterior:
-        found = estimates(posterior.of([variables[j] for j in gappy]))
-    columns = [column for _, column in rows.items()]
-    for j, values in zip(gappy, found, strict=True):
-        columns[j] = asker.schema.fields[variables[j]].fill(columns[j], gaps[:, j], values)
-    filled = frame_of(list(rows.columns), columns, rows.index).set_axis(rows.columns, axis=1)
-    return question.finish(filled, is_mode=True)
+    """A copy of the rows, with the posterior's estimates in their gaps."""
+    gaps = Gaps(asker, rows, do, **options)
+    with gaps.question.solving() as posterior:
+        found = posterior.of(gaps.variables).estimates()
+    return gaps.question.finish(gaps.filled(found), is_mode=True)
 
 
 def log_probabilities(question: Question, name: str) -> pd.Series:

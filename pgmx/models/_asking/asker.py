@@ -16,8 +16,10 @@ from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.algorithms.inference.potentials import Potential
+from pgmx.algorithms.inference.query_factors import Network
+from pgmx.algorithms.mixed_inference.density import Range
 from pgmx.data.columns import MISSING
-from pgmx.data.evidence import Observations, read_evidence
+from pgmx.data.evidence import Observations, Ranges, StateSets, read_evidence
 from pgmx.data.frames import as_table
 from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import name_list
@@ -170,11 +172,7 @@ class Asker:
             evidence = evidence.with_columns(constants, np.zeros((n_rows, len(constants)), int))
         sensed = [v for v in seen.sets if v not in forced]
         for variable in sensed:
-            allowed, choices = seen.sets[variable]
-            # A Bayesian network prunes a sensor that is not observed. Others must observe it.
-            codes = choices if network.ranks is None else np.where(choices > 0, choices, MISSING)
-            evidence = evidence.with_columns([len(network.sizes)], codes[:, None])
-            network = network.with_sensor(variable, allowed)
+            network, evidence = with_sensor(network, evidence, variable, seen.sets[variable])
         if likelihoods:
             network = network.with_likelihoods(likelihoods)
 
@@ -198,18 +196,33 @@ _NOTHING = Observations(None, (), np.zeros((1, 0), np.int8), {}, {})
 def _evidence(seen: Observations) -> Evidence:
     if not seen.numbers:
         return Evidence(seen.variables, seen.codes)
-    codes, levels = seen.codes.astype(np.int32), {}
-    for variable, values in seen.numbers.items():
-        codes[:, seen.variables.index(variable)], levels[variable] = pd.factorize(values)
-    return Evidence(seen.variables, codes, levels)
+    is_number = np.array([v in seen.numbers for v in seen.variables])
+    rows = np.arange(len(seen.codes), dtype=np.int32)[:, None]
+    codes = np.where(is_number & (seen.codes >= 0), rows, seen.codes)
+    return Evidence(seen.variables, codes, seen.numbers)
+
+
+def with_sensor(
+    network: Network, evidence: Evidence, variable: int, sets: StateSets | Ranges
+) -> tuple[Network, Evidence]:
+    """Sets of states and ranges, as plain evidence on one more variable."""
+    sensor, choices = len(network.sizes), sets.choices
+    # A Bayesian network prunes a sensor that is not observed. Others must observe it.
+    codes = choices if network.ranks is None else np.where(choices > 0, choices, MISSING)
+    evidence = evidence.with_columns([sensor], codes[:, None])
+    if isinstance(sets, Ranges):
+        return network.with_variable(len(sets.ends), Range((sensor, variable), sets.ends)), evidence
+    return network.with_sensor(variable, sets.allowed), evidence
 
 
 def _contradicted(seen: Observations, settings: Observations) -> list[int]:
     """The variables whose setting the one row rules out."""
     found = []
     for v, setting in zip(settings.variables, settings.codes[0], strict=True):
-        if v in seen.sets:
-            agrees = seen.sets[v].allowed[seen.sets[v].choices[0], setting]
+        if isinstance(sets := seen.sets.get(v), Ranges):
+            agrees = sets.ends[1, 0] < settings.numbers[v] <= sets.ends[1, 1]
+        elif sets:
+            agrees = sets.allowed[sets.choices[0], setting]
         elif v not in seen.variables or (code := seen.codes[0, seen.variables.index(v)]) < 0:
             continue
         else:

@@ -64,7 +64,11 @@ class Question:
             raise ValueError(explain(refusal, self.posterior.planner, where, listing)) from None
 
     def finish(self, answer: Any, estimate: str = "a probability", is_mode: bool = False) -> Any:
-        """Mark an answer that is not exact, and give notice unless sampling was to be expected."""
+        self.notify(estimate, is_mode)
+        return self.mark(answer)
+
+    def notify(self, estimate: str = "a probability", is_mode: bool = False) -> None:
+        """Give notice of an answer that is not exact, unless sampling was to be expected."""
         errors, planner = self.posterior.errors, self.posterior.planner
         if planner.samples_numbers:
             if (is_thin := np.isinf(errors)).any():
@@ -77,7 +81,6 @@ class Question:
         elif errors.any() and not planner.sample:
             text = Accuracy(errors).describe("within max_cells and time_limit", estimate, is_mode)
             notice(text, ApproximationWarning)
-        return self.mark(answer)
 
     def mark(self, answer: Any) -> Any:
         if self.is_exact:

@@ -1,7 +1,7 @@
 """What a fitted mixed network can be asked."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,11 @@ from pgmx.algorithms.inference.planner import MAX_CELLS
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.planner import MixedPlanner
-from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.data.fields import Field
-from pgmx.data.frames import frame_of
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.data.schema import Schema
 from pgmx.models._arrows import Arrows
-from pgmx.models._asking import answers
+from pgmx.models._asking import answers, draws, events
 from pgmx.models._asking.answers import EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE
 from pgmx.models._asking.asker import Asker, Names, Values
 
@@ -33,6 +31,7 @@ class Questions:
     _network: Network
     numbers: Any
     check_model: Any
+    latents: Any
 
     def predict(
         self,
@@ -67,7 +66,7 @@ class Questions:
             rows, variables, do, among=range(len(self._fields)), show_progress=show_progress
         )
         with question.solving() as posterior:
-            return question.finish(question.as_frame(answers.estimates(posterior)))
+            return question.finish(question.as_frame(posterior.estimates()))
 
     def predict_probability(
         self,
@@ -131,27 +130,82 @@ class Questions:
         )
         return answers.quantiles(question, levels)
 
-    def impute(
+    def probability(
         self,
-        rows: Any,
+        event: Mapping[Hashable, Any],
+        rows: Any = None,
         *,
         do: Values = None,
-        n_samples: int = EFFECTIVE_SIZE_TO_IMPUTE,
+        n_samples: int = EFFECTIVE_SIZE,
         seed: int | None = 0,
         show_progress: bool = True,
-    ) -> pd.DataFrame:
-        """A copy of `rows` with each gap filled as `predict` would fill it.
+    ) -> pd.Series:
+        """The probability of an event, given each row.
 
         Parameters
         ----------
+        event : dict
+            What must all hold: for each variable a state, a set of states, or a `pandas.Interval`.
+            A number may have one value where that has a probability, as a count's does.
         rows, do, n_samples, seed, show_progress
-            As for `predict`. In a column of an integer dtype, expected values are rounded.
+            As for `predict`. A value that a row holds for the event's variables is left aside, but
+            a set or a range is evidence. Without rows, nothing is observed.
 
         Returns
         -------
-        DataFrame
+        Series
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd
+        >>> from pgmx.models import MixedBayesianNetwork
+        >>> rng = np.random.default_rng(0)
+        >>> df = pd.DataFrame({"age": rng.normal(50, 10, 2000)})
+        >>> df["bp"] = 80 + df.age + rng.normal(0, 10, 2000)
+        >>> net = MixedBayesianNetwork([("age", "bp")]).fit(df)
+        >>> net.probability({"bp": pd.Interval(140, np.inf)}, {"age": 60}).round(1).tolist()
+        [0.5]
         """
-        return answers.imputed(self._asker(n_samples, seed), rows, do, show_progress=show_progress)
+        return events.probability(self._asker(n_samples, seed), event, rows, do, show_progress)
+
+    @overload
+    def impute(self, rows: Any, *, n_draws: None = None, **options: Any) -> pd.DataFrame: ...
+
+    @overload
+    def impute(self, rows: Any, *, n_draws: int, **options: Any) -> list[pd.DataFrame]: ...
+
+    def impute(  # type: ignore[misc]
+        self,
+        rows: Any,
+        *,
+        n_draws: int | None = None,
+        do: Values = None,
+        n_samples: int = EFFECTIVE_SIZE_TO_IMPUTE,
+        seed: int | None = None,
+        show_progress: bool = True,
+    ) -> pd.DataFrame | list[pd.DataFrame]:
+        """A copy of `rows` with each gap filled as `predict` would fill it, or with draws.
+
+        Parameters
+        ----------
+        rows, do, n_samples, show_progress
+            As for `predict`. In a column of an integer dtype, expected values are rounded. A set or
+            a range is a gap too, and is filled from within.
+        n_draws : int, optional
+            For multiple imputation: so many copies, each with its own draw of the network's
+            parameters, and of the gaps given those. Analyse each, and pool by Rubin's rules.
+        seed : int, optional
+            Without one, draws are new at each call, and expected values are as with 0.
+
+        Returns
+        -------
+        DataFrame, or with `n_draws` a list of them
+        """
+        if n_draws is None:
+            asker = self._asker(n_samples, 0 if seed is None else seed)
+            return answers.imputed(asker, rows, do, show_progress=show_progress)
+        check_count(n_draws, "n_draws")
+        return draws.imputations(self._asker(n_samples, seed), rows, do, n_draws, show_progress)
 
     def log_likelihood(
         self,
@@ -182,7 +236,14 @@ class Questions:
         return answers.log_probabilities(question, "log_likelihood")
 
     def simulate(
-        self, n_samples: int = 10, evidence: Values = None, do: Values = None, seed: int | None = 0
+        self,
+        n_samples: int = 10,
+        evidence: Values = None,
+        do: Values = None,
+        seed: int | None = None,
+        *,
+        include_latents: bool = False,
+        show_progress: bool = True,
     ) -> pd.DataFrame:
         """Draw rows, with the table's own columns, dtypes and decimals.
 
@@ -190,10 +251,14 @@ class Questions:
         ----------
         n_samples : int
         evidence : dict, optional
-            Values that are observed, and so tell about their causes too.
+            Values, sets or ranges that are observed, and so tell about their causes too.
         do : dict, optional
             Values that are set, and so change only their effects.
         seed : int, optional
+            Without one, each call gives new rows.
+        include_latents : bool
+            Whether the hidden variables get columns too.
+        show_progress : bool
 
         Returns
         -------
@@ -205,16 +270,13 @@ class Questions:
                 f"{n_samples:,} rows are past the limit of {MAX_SIMULATED_CELLS:,} cells. "
                 "Simulate them in parts, with different seeds."
             )
-        asker = self._asker(max(2 * n_samples, EFFECTIVE_SIZE), seed)
-        question = asker.about_case(evidence, None, do, has_query=False, show_progress=False)
-        with question.solving() as posterior:
-            drawn, observed = simulate(posterior, n_samples), posterior.evidence.observed()
-        index, columns = pd.RangeIndex(n_samples), []
-        for v in self._index.values():
-            field = self._fields[v]
-            is_exact = field.states or v in observed
-            columns.append(field.write(drawn[v] if is_exact else field.rounded(drawn[v]), index))
-        return question.finish(frame_of(list(self._index), columns, index))
+        asker = self._asker(EFFECTIVE_SIZE, seed)
+        question = asker.about_case(
+            evidence, None, do, has_query=False, show_progress=show_progress
+        )
+        hidden = set() if include_latents else self.latents
+        columns = [v for name, v in self._index.items() if name not in hidden]
+        return draws.simulated(question, columns, n_samples)
 
     def _asker(
         self,
