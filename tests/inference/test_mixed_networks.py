@@ -76,14 +76,19 @@ def test_each_row_may_have_its_own_set_of_states():
         assert completions[place({**filled.loc[label], "member": True})[:2]] == completions.max()
 
 
-def test_hidden_numbers_are_sampled_and_marked():
+def test_a_hidden_number_is_integrated_or_else_sampled_and_marked():
     ages = np.arange(-10, 100, 0.25)
     grid = pd.DataFrame(product([False, True], ages), columns=["member", "age"])
     grid = grid.assign(visits=6, region="east")
     no, yes = np.exp(shop().log_likelihood(grid)).groupby(grid["member"]).sum()
-    found = FLP(shop(), n_samples=10_000).query(["member"], {"visits": 6, "region": "east"})
+    found = FLP(shop()).query(["member"], {"visits": 6, "region": "east"})
+    assert is_exact(found) and found.values[1] == pytest.approx(yes / (no + yes), abs=1e-3)
+
+    both = pd.DataFrame({"member": [False, True], "spend": 40.0})
+    no, yes = np.exp(shop().log_likelihood(both, n_samples=50_000))
+    found = FLP(shop(), n_samples=10_000).query(["member"], {"spend": 40.0})
     assert not is_exact(found) and found.attrs["standard_error"] <= 0.005
-    assert found.values[1] == pytest.approx(yes / (no + yes), abs=found.attrs["standard_error"])
+    assert found.values[1] == pytest.approx(yes / (no + yes), abs=2 * found.attrs["standard_error"])
 
 
 def test_a_gap_in_a_number_gets_its_expected_value():

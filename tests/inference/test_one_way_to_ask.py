@@ -104,8 +104,8 @@ def test_a_set_weighs_the_states_behind_a_hidden_number():
     ],
 )
 def test_whatever_a_network_sampled_is_marked(ask):
-    sampled = ask(shop(), {"visits": 6})
-    assert not is_exact(sampled) and 0 < sampled.attrs["standard_error"] < 0.07
+    sampled = ask(shop(), {"spend": 40.0})
+    assert not is_exact(sampled) and 0 < sampled.attrs["standard_error"] <= 0.1
     assert is_exact(ask(shop(), ROW | {"member": True}))
 
 

@@ -115,9 +115,9 @@ class Sampler:
             )
             starts_anew = (self.guides.children[batch] >= 0).any(axis=1)
         is_late = n_rounds >= _N_TRIES
-        is_tight = is_late & (size * _MOST_POINTS_A_SAMPLE < n_points)
+        is_tight = is_late & (size > 0) & (size * _MOST_POINTS_A_SAMPLE < n_points)
         done = (size >= wanted) & (n_points >= self.least[batch]) & ~starts_anew
-        done |= (is_late & (n_points == most)) | (n_rounds == 2 * _N_TRIES)
+        done |= (is_late & ((n_points == most) | (size == 0))) | (n_rounds == 2 * _N_TRIES)
         goes_on, done = ~done & ~is_tight, done & ~is_tight
         self._refit(problems, batch, drawn, goes_on & ~starts_anew)
         # Many more points are worth drawing only from a proposal that has settled.

@@ -110,7 +110,7 @@ class Rows:
         is_total = isinstance(self.rule, Total)
         known, values = self._read(evidence)
         limits, totals = self._limits(evidence, known, values)
-        hidden = self._relevant(known, limits) & ~known
+        hidden = self._relevant(known, limits) & ~known & (totals > -np.inf)
         answers = (
             {} if is_total else {v: self._if_known(v, known[v], values[v]) for v in self.query}
         )

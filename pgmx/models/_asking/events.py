@@ -47,8 +47,10 @@ def probability(asker: Asker, event: Any, rows: Any, do: Values, show_progress: 
         if len(totals):
             check_possible(totals)
         chances = np.exp(np.minimum(within.decide(Total())[0] - totals, 0))
-    is_trusted = np.isfinite(posterior.errors)
-    posterior.errors[is_trusted] *= np.sqrt(2) * chances[is_trusted].clip(min=1e-300)
+    # The errors are relative, and of two totals. An event that no point reached is about that rare.
+    errors, rare = posterior.errors, 1 / planner.n_samples
+    errors *= np.sqrt(2) * chances.clip(min=rare)
+    errors[(chances == 0) & (errors > 0)] = rare
     return question.finish(pd.Series(chances, question.index, name="probability"))
 
 

@@ -93,7 +93,7 @@ def test_evidence_far_out_in_a_tail_is_followed(gaussian, evidence):
 def test_simulated_rows_follow_the_conditional_gaussian(gaussian):
     net, _, mean, covariance = gaussian
     means, deviations, _ = conditional(np.array([np.nan] * 4 + [-202]), mean, covariance)
-    drawn = net.simulate(20_000, evidence={"e": -202})
+    drawn = net.simulate(20_000, evidence={"e": -202}, seed=0)
     assert (drawn.e == -202).all()
     assert ((drawn.mean() - means)[:4] / deviations[:4]).abs().max() < 0.03
     assert drawn.std().values[:4] == pytest.approx(deviations[:4], rel=0.03)
@@ -118,7 +118,7 @@ def test_a_discrete_network_matches_the_exact_engine(max_cells, error):
     if max_cells > 1:
         assert net.predict(rows, ["d", "a"]).equals(engine.predict(rows, ["d", "a"]))
         assert FLP(net.to_discrete()).predict(rows, ["a"]).equals(net.predict(rows, ["a"]))
-    drawn = net.simulate(20_000, evidence={"e": 2, "b": 1})
+    drawn = net.simulate(20_000, evidence={"e": 2, "b": 1}, seed=0)
     joint = engine.query(["a", "c"], {"e": 2, "b": 1}).values
     assert pd.crosstab(drawn.a, drawn.c, normalize=True).values == pytest.approx(joint, abs=0.015)
 
@@ -174,10 +174,16 @@ def test_a_row_is_answered_alike_alone_and_among_others():
 
 
 def test_a_thin_sample_gets_a_notice():
+    with pytest.warns(UserWarning, match="too thin to trust in 1 of 1 rows"):
+        thin = shop().predict({"visits": 40, "returns": "no"}, ["age", "spend"], n_samples=1)
+    assert thin.attrs == {"exact": False, "standard_error": None}
+
+
+def test_the_addends_of_a_known_total_add_up():
     rng = np.random.default_rng(2)
     frame = pd.DataFrame(rng.lognormal(size=(500, 3)), columns=list("abc"))
     frame["total"] = frame.sum(axis=1)
     net = fit(frame, {"a": [], "b": [], "c": [], "total": list("abc")})
-    with pytest.warns(UserWarning, match="too thin to trust in 1 of 1 rows"):
-        net.predict({"total": 9.0}, ["a"])
+    means = net.predict({"total": 9.0}).iloc[0]
+    assert means.sum() == pytest.approx(9, abs=1e-3) and means.between(2, 4).all()
     assert net.predict({"total": 9.0, "b": 2, "c": 3}, ["a"]).a[0] == pytest.approx(4, abs=1e-3)

@@ -1,0 +1,72 @@
+"""Simulated rows and multiple imputation."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.models.mixed.networks import fit, shop, shop_table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def test_draws_are_new_without_a_seed():
+    net, rows = shop(), shop_table(6, 1).assign(age=np.nan)
+    assert not net.simulate(20).equals(net.simulate(20))
+    assert net.simulate(20, seed=1).equals(net.simulate(20, seed=1))
+    assert not net.impute(rows, n_draws=1)[0].equals(net.impute(rows, n_draws=1)[0])
+    assert net.impute(rows, n_draws=2, seed=1)[1].equals(net.impute(rows, n_draws=2, seed=1)[1])
+
+
+def test_imputed_tables_keep_their_cells_and_get_values_like_them():
+    table = shop_table(40, 2).astype({"visits": "Int32", "member": "boolean"}).set_axis([7] * 40)
+    rows = table.mask(np.random.default_rng(0).random(table.shape) < 0.3)
+    first, second = shop().impute(rows, n_draws=2, seed=0)
+    assert first.dtypes.equals(rows.dtypes) and first.notna().all(axis=None)
+    assert first.where(rows.notna().to_numpy()).equals(rows) and not first.equals(second)
+    assert first.age.equals(first.age.round(1))
+    assert [len(own) for own in shop().impute(rows[:0], n_draws=2)] == [0, 0]
+    with pytest.raises(ValueError, match="n_draws"):
+        shop().impute(rows, n_draws=0)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"age": None, "member": None, "visits": 6, "region": "east"},
+        {"age": None, "member": None, "visits": None, "spend": 40.0},
+        {"age": 52.0, "member": None, "region": None, "visits": 6, "spend": None},
+    ],
+    ids=["grid", "sample", "states"],
+)
+def test_equal_rows_get_independent_draws_from_their_posterior(row):
+    net = shop()
+    [drawn] = net.impute(pd.DataFrame([row] * 600), n_draws=1, seed=0)
+    chance = net.predict_probability(row, ["member"]).member_True[0]
+    assert drawn.member.astype(bool).mean() == pytest.approx(chance, abs=0.07)
+    number = "spend" if row["age"] else "age"
+    low, high = net.predict_quantiles(row, [number], [0.6, 0.9]).iloc[0]
+    assert drawn[number].between(low, high).mean() == pytest.approx(0.3, abs=0.07)
+
+
+def test_draws_vary_as_much_as_few_rows_leave_the_line_in_doubt():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40)
+    frame = pd.DataFrame({"x": x, "y": x + rng.normal(size=40)})
+    net = fit(frame, {"x": [], "y": ["x"]})
+    tables = net.impute(pd.DataFrame({"x": x.mean(), "y": [np.nan] * 400}), n_draws=60, seed=0)
+    noise = np.std(frame.y - np.polyval(np.polyfit(x, frame.y, 1), x), ddof=2)
+    right = noise * np.sqrt(1 / 40 + 1 / 400)  # with fixed parameters, under a third of this
+    assert np.std([table.y.mean() for table in tables]) == pytest.approx(right, rel=0.3)
+
+
+def test_simulation_takes_little_more_memory_than_its_result():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 12)).cumsum(axis=1))
+    net = fit(frame, {v: [v - 1] if v else [] for v in frame})
+    tracemalloc.start()
+    rows = net.simulate(150_000, seed=0)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.4 * rows.memory_usage().sum() and rows[11].nunique() == len(rows)
