@@ -10,6 +10,8 @@ from pgmx.kernels.counting import SEMI_PARAMETRIC
 
 # Each more multiplies the tests, and a pair that they leave joined still has to convince the score.
 _MOST_GIVEN = 3
+# In nats. To waive a smaller charge is not worth the tests.
+_SLIGHT = 2
 
 
 class WeighedTest(BatchTest):
@@ -46,7 +48,7 @@ def chance_gains(table: Dataset) -> Floats:
     search = LocalSearch(test, table.varying, LEVEL, _MOST_GIVEN, "iapc", "iamb")
     charges = weighing.charges()
     for x in table.varying.tolist():
-        if charges[x].any():
+        if charges[x].max() > _SLIGHT and not table.lags[x]:
             neighbours = parents_children(search, x)
             charges[x, neighbours] = charges[neighbours, x] = 0
     return charges

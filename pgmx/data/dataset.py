@@ -60,6 +60,8 @@ class Dataset:
     """Each row's step in time. Rows of a group depend on each other if their steps are close."""
     copies: Integers | None = None
     """Rows that share a number are copies of one, which the weights already allow for."""
+    n_lags: int = 0
+    """If there are any, each row is a window of time, and variables are named (name, lag)."""
 
     @classmethod
     def from_codes(cls, codes: NDArray[np.integer[Any]]) -> "Dataset":
@@ -87,6 +89,12 @@ class Dataset:
     @cached_property
     def index(self) -> dict[Hashable, int]:
         return {name: variable for variable, name in enumerate(self.names)}
+
+    @cached_property
+    def lags(self) -> Integers:
+        """Of each variable: 0 in the present, -1 a step before."""
+        lags = [name[1] if self.n_lags and isinstance(name, tuple) else 0 for name in self.names]
+        return np.array(lags, np.int64)
 
     @cached_property
     def n_states(self) -> Integers:
@@ -247,17 +255,6 @@ class Dataset:
 
     def subsampled(self, rng: np.random.Generator, share: float = DRAWN_SHARE) -> "Dataset":
         return self._recounted(self.draw(rng, share))
-
-    def resampled(self, rng: np.random.Generator) -> "Dataset":
-        """A bootstrap sample, in which each row keeps its sampling weight.
-
-        A regression would take a row's copies for evidence, so beside numbers none is drawn twice.
-        Nor is a cluster.
-        """
-        if self.is_dependent or not self.is_discrete:
-            return self.subsampled(rng)
-        counts = self.row_counts
-        return self._recounted(rng.multinomial(int(counts.sum()), counts / counts.sum()))
 
     def _recounted(self, counts: Integers) -> "Dataset":
         rows, weights = np.flatnonzero(counts), counts * (self.row_weights / self.row_counts)

@@ -65,6 +65,15 @@ def check_level(significance_level: object) -> None:
         raise ValueError(f"significance_level must be between 0 and 1, not {significance_level!r}.")
 
 
+def check_quantiles(q: Any) -> np.ndarray:
+    """The levels as an array. Refuses any outside (0, 1)."""
+    levels = np.atleast_1d(q)
+    is_numeric = levels.dtype.kind == "f" and levels.ndim == 1 and levels.size
+    if not (is_numeric and ((levels > 0) & (levels < 1)).all()):
+        raise ValueError(f"q must be numbers strictly between 0 and 1, not {q!r}.")
+    return levels
+
+
 def draw_seed(random_state: Any) -> int:
     """One integer for the tasks to derive their own generators from."""
     if isinstance(random_state, np.random.RandomState):

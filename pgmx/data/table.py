@@ -11,7 +11,7 @@ from pgmx._running import paced, progress_bar
 from pgmx.data import deciding, report
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
 from pgmx.data.columns import MISSING, Kind, are_whole, declared_kinds
-from pgmx.data.dataset import Dataset
+from pgmx.data.dataset import Dataset, Integers
 from pgmx.data.fields import ANY_STATE, Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names, name_order
@@ -20,8 +20,9 @@ from pgmx.data.raw_columns import Column
 from pgmx.data.rows.copies import with_copies_discounted
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.header import check_header
+from pgmx.data.rows.lags import Timeline, lagged, place_rows
 from pgmx.data.rows.layout import observations
-from pgmx.data.rows.sampling_design import Design, read_design
+from pgmx.data.rows.sampling_design import Design, is_name, read_design
 from pgmx.data.schema import Schema
 
 # Codes are 16-bit, and a table over two such columns already has 100 million cells.
@@ -49,6 +50,12 @@ class Reading(NamedTuple):
     """Sentences on the cells that were changed."""
     notes: list[str]
     """Sentences on what else was decided."""
+    timeline: Timeline | None = None
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """What a graph of this table must remember."""
+        return self.timeline.record() if self.timeline else {}
 
 
 def read_table(
@@ -60,6 +67,7 @@ def read_table(
     groups: Any = None,
     time: Any = None,
     independent: bool = False,
+    lags: int | None = None,
     asks_quantities: bool = True,
     seeks_dependence: bool = True,
     show_progress: bool = False,
@@ -69,13 +77,43 @@ def read_table(
     frame = as_frame(data)
     check_header(frame)
     rows, sentences = observations(frame)
+    timeline = None
+    if lags is not None:
+        if independent is True:
+            raise ValueError("lags= says that rows are dependent. Drop independent=True.")
+        frame, timeline, groups, time = _over_time(frame, rows, lags, groups, time)
     kept, design = read_design(
         frame, rows, counts, weights, interventions, groups, time, independent
     )
     with progress_bar(100, "Reading", show_progress):
         reading = read_cells(kept, Options(**options), design, asks_quantities, seeks_dependence)
+    if timeline:
+        reading = _with_lags(reading, timeline)
     report.say(sentences + reading.changes + reading.notes)
     return reading
+
+
+def _over_time(
+    frame: pd.DataFrame, rows: Integers, lags: int, groups: Any, time: Any
+) -> tuple[pd.DataFrame, Timeline, Integers | None, Integers]:
+    """The frame without the columns that place its rows; their timeline, groups and steps."""
+    placed = place_rows(frame, lags, groups, time, rows=rows)
+    timeline, (numbers, steps) = placed.timeline, np.zeros((2, len(frame)), np.int64)
+    numbers[rows], steps[rows] = placed.groups, placed.steps
+    named = [name for name in (*timeline.groups, timeline.time) if is_name(name, frame)]
+    if len(named) == frame.shape[1]:
+        raise ValueError(f"The table has no columns but {list_names(named)}.")
+    return frame.drop(columns=named), timeline, numbers if placed.keys else None, steps
+
+
+def _with_lags(reading: Reading, timeline: Timeline) -> Reading:
+    lags = range(0, -timeline.lags - 1, -1)
+    return reading._replace(
+        schema=Schema([f._replace(name=(f.name, k)) for k in lags for f in reading.schema.fields]),
+        table=lagged(reading.table, timeline.lags),
+        facts={heading: own * len(lags) for heading, own in reading.facts.items()},
+        timeline=timeline,
+    )
 
 
 def encode_mixed(data: Any, **options: Any) -> Dataset:
@@ -234,7 +272,9 @@ def with_chosen_bins(table: Dataset, n_bins: Bins) -> Dataset:
         return table
     if not isinstance(n_bins, Mapping):
         return replace(table.binned(quiet=True), ordered=frozenset())
-    kept = {v: values for v, values in table.numbers.items() if table.names[v] not in n_bins}
+    columns: Any = table.names
+    columns = [name for name, _ in columns] if table.n_lags else columns
+    kept = {v: values for v, values in table.numbers.items() if columns[v] not in n_bins}
     return replace(table, numbers=kept)
 
 

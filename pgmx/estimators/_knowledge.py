@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import networkx as nx
 import numpy as np
 from pgmpy.causal_discovery import ExpertKnowledge
 
+from pgmx.algorithms.dependent_rows.trends import wandering_series
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.parent_sets import MOST_CANDIDATES
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
+from pgmx.data.rows.lags import is_lagged
 
 
 def read_knowledge(
@@ -24,7 +27,7 @@ def read_knowledge(
     n_variables = table.n_variables
     limit = MOST_CANDIDATES if max_indegree is None else min(max_indegree, MOST_CANDIDATES)
     if knowledge is None:
-        return Constraints(n_variables, limit, regimes=table.regimes)
+        return _in_time(Constraints(n_variables, limit, regimes=table.regimes), table)
     if not isinstance(knowledge, ExpertKnowledge):
         raise TypeError(
             f"expert_knowledge must be pgmpy's ExpertKnowledge, not {type(knowledge).__name__}."
@@ -44,21 +47,82 @@ def read_knowledge(
         regimes=table.regimes,
     )
     _check_consistent(constraints, table.names)
-    return constraints
+    return _in_time(constraints, table)
+
+
+def _in_time(constraints: Constraints, table: Dataset) -> Constraints:
+    """With lags, no edge leads into the past. What never changes follows only from itself."""
+    if not table.n_lags:
+        return constraints
+    lags, names = table.lags, cast(Any, table.names)
+    barred = (
+        (lags[:, None] == 0) & (lags < 0) if table.has_gaps else np.tile(lags < 0, (len(lags), 1))
+    )
+    for v in np.flatnonzero(lags == 0).tolist():
+        copies = [table.index[names[v][0], -lag] for lag in range(1, table.n_lags + 1)]
+        rows = table.known[v] & table.known[copies[0]]
+        if (table.column(v) == table.column(copies[0]))[rows].all():
+            barred[copies], barred[:, [v, *copies]] = True, True
+            barred[copies[0], v] = False
+    for u, v in constraints.required:
+        if lags[v]:
+            raise ValueError(
+                f"The required edge {names[u], names[v]} must end in the present, at lag 0."
+            )
+        barred[u, v] = False
+    barred.flat[[] if constraints.forbidden is None else constraints.forbidden] = True
+    constraints = replace(constraints, forbidden=np.flatnonzero(barred))
+    # Other series that wander could stand in for its own past, but only within the table.
+    walks = [(table.index[n, -1], table.index[n, 0]) for n in wandering_series(table)]
+    n_required = Counter(child for _, child in constraints.required)
+    walks = [
+        (u, v)
+        for u, v in walks
+        if constraints.allows(np.array([u]), np.array([v]))[0]
+        and n_required[v] < constraints.max_indegree
+    ]
+    return replace(constraints, required=tuple(sorted({*constraints.required, *walks})))
 
 
 def _edges(edges: Iterable[Any], role: str, table: Dataset) -> list[Edge]:
     edges = sorted(edges, key=repr)
     if odd := [edge for edge in edges if not isinstance(edge, tuple | list) or len(edge) != 2]:
         raise TypeError(f"{role} must hold (source, target) pairs, not {odd[0]!r}.")
+    if table.n_lags:
+        edges = [pair for edge in edges for pair in _with_lags(*edge, role, table)] + (
+            _own_pasts(edges, table) if role == "search_space" else []
+        )
     names = dict.fromkeys(name for edge in edges for name in edge)
     check_known(names, table.index, f"variable in {role}")
     return sorted({(table.index[u], table.index[v]) for u, v in edges})
 
 
+def _present(name: Hashable, table: Dataset) -> Hashable:
+    """With lags, a column's name stands for its present."""
+    is_column = (name, 0) in table.index or not is_lagged(name)
+    return (name, 0) if table.n_lags and is_column else name
+
+
+def _with_lags(source: Hashable, target: Hashable, role: str, table: Dataset) -> list[Any]:
+    """A source that is a column stands for all its lags; or, if it is required, for the latest."""
+    child = _present(target, table)
+    if (parent := _present(source, table)) == source:
+        return [(parent, child)]
+    pairs = [((source, -lag), child) for lag in range(table.n_lags + 1) if (source, -lag) != child]
+    return pairs[:1] if role == "required_edges" else pairs
+
+
+def _own_pasts(edges: Iterable[Any], table: Dataset) -> list[Any]:
+    """A search space that names columns leaves each free to follow its own past."""
+    if all(_present(source, table) == source for source, _ in edges):
+        return []
+    return [(name, (name[0], 0)) for name in cast(Any, table.names) if name[1]]
+
+
 def _tiers(temporal_order: Iterable[Iterable[Hashable]], table: Dataset) -> Floats | None:
     tiers = np.full(table.n_variables, np.nan)
     for tier, names in enumerate(temporal_order):
+        names = names if isinstance(names, str) else [_present(name, table) for name in names]
         check_known(names, table.index, "variable in temporal_order")
         for name in names:
             if tiers[table.index[name]] < tier:

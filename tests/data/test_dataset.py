@@ -31,7 +31,7 @@ def test_folds_hold_each_row_once_and_each_state_evenly():
 def test_draws_follow_the_counts_and_keep_the_sampling_weights():
     counts, rng = np.array([9000.0, 1000.0]), np.random.default_rng(0)
     table = replace(Dataset.from_codes(np.array([[0, 1]])), counts=counts, weights=counts * [1, 3])
-    for drawn, share in ((table.resampled(rng), 1), (table.subsampled(rng, 0.5), 0.5)):
+    for drawn, share in ((table.subsampled(rng, 0.9), 0.9), (table.subsampled(rng, 0.5), 0.5)):
         assert drawn.counts == pytest.approx(share * counts, rel=0.1)
         assert drawn.weights / drawn.counts == pytest.approx([1, 3])
 

@@ -8,6 +8,7 @@ stronger than it would have been, and where rows are worth their number, nothing
 
 import copy
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -15,7 +16,7 @@ from scipy.stats import rankdata
 
 from pgmx.algorithms.dependent_rows.correlations import Changes, Levels
 from pgmx.algorithms.dependent_rows.worth import standardized, worth_of_rows
-from pgmx.algorithms.protocols import Floats, Integers, Score, Variables
+from pgmx.algorithms.protocols import Floats, Integers, Mask, Score, Variables
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import sorted_rows
 
@@ -39,13 +40,17 @@ class Weighing:
         self.n_samples = table.n_samples
         values, starts = np.vstack(columns), self.freedom.cumsum() - self.freedom
         ranks = standardized(rankdata(values, axis=1, nan_policy="omit"), table.row_weights)
-        self.worth = worth_of_rows(table, ranks, starts)
-        if _ROWS_A_COLUMN * len(ranks) <= table.n_rows:
+        views = [ranks]
+        if table.n_lags:
+            views = [
+                _beyond_the_past(
+                    standardized(values, table.row_weights), table.lags.repeat(self.freedom) < 0
+                )
+            ]
+        elif _ROWS_A_COLUMN * len(ranks) <= table.n_rows:
             # What the other columns leave of one may be its slower part.
-            left = np.linalg.solve(
-                ranks @ ranks.T / table.n_rows + 1e-3 * np.eye(len(ranks)), ranks
-            )
-            self.worth = np.minimum(self.worth, worth_of_rows(table, left, starts))
+            views.append(np.linalg.solve(_regularized(ranks), ranks))
+        self.worth = np.min([worth_of_rows(table, view, starts) for view in views], axis=0)
         levels = Levels(values, starts, table.row_weights, self.worth)
         self._correlations = levels, Changes(table, values, starts)
 
@@ -60,6 +65,11 @@ class Weighing:
         weighing.freedom = np.maximum(n_seen - 1, 1)
         # Given the column that names the groups, their rows are independent.
         weighing.worth[table.ids], weighing.worth[:, table.ids] = 1, 1
+        if table.n_lags:  # and a series may follow its own past
+            series = np.unique(
+                [repr(name[0]) for name in cast(Any, table.names)], return_inverse=True
+            )[1]
+            weighing.worth[series[:, None] == series] = 1
         return weighing
 
     def log_p_values(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
@@ -97,6 +107,18 @@ class Weighing:
         return (
             (effect - 1) * (chdtri(1, LEVEL) + parameters) + unpaid * parameters * _OTHER_CELLS
         ) / 2
+
+
+def _regularized(columns: Floats) -> Floats:
+    return columns @ columns.T / columns.shape[1] + 1e-4 * np.eye(len(columns))
+
+
+def _beyond_the_past(columns: Floats, is_past: Mask) -> Floats:
+    """The present's columns become what the past leaves of them, since that is what a lag tests."""
+    past, present = columns[is_past], columns[~is_past]
+    slopes = np.linalg.solve(_regularized(past), past @ present.T / columns.shape[1])
+    columns[~is_past] -= slopes.T @ past
+    return columns
 
 
 def _columns_of(table: Dataset, variable: int) -> Floats:

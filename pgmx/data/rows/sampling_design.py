@@ -93,9 +93,14 @@ def _dependence(data: pd.DataFrame, groups: Any, time: Any, independent: bool, r
 
 def group_keys(groups: Any, data: pd.DataFrame) -> list[Any]:
     """`groups` is one name or array, or a list of names that tell a group together."""
-    if isinstance(groups, list) and 0 < len(groups) < len(data):
+    if isinstance(groups, list) and len(groups):
         known = [*data.columns, *data.index.names]
-        if any(pd.api.types.is_hashable(key) and key in known for key in groups):
+        are_known = (pd.api.types.is_hashable(key) and key in known for key in groups)
+        if (
+            any(are_known)
+            if len(groups) != len(data)
+            else all(are_known) and len(set(groups)) == len(groups)
+        ):
             return groups
     return [] if groups is None else [groups]
 

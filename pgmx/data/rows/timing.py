@@ -111,3 +111,23 @@ def _positions(times: pd.Series, unit: str) -> Floats:
     if unit == MONTH:
         return np.asarray(local.astype("M8[M]").astype(np.int64), float)
     return np.asarray(np.busday_count("1970-01-01", local.astype("M8[D]")), float)
+
+
+def later_times(times: pd.Series, n_steps: int, step: Step) -> pd.Index:
+    """The next times after each of these, one's before another's."""
+    ahead = np.tile(np.arange(1, n_steps + 1), len(times))
+    last = pd.Index(times).repeat(n_steps)
+    if step.unit == NUMBER:
+        return last + ahead * step.size
+    if step.unit == SECOND and step.size % _DAY:
+        return last + pd.to_timedelta(ahead * step.size, "s")
+    offset = pd.DateOffset(days=int(step.size // _DAY))  # by the wall clock
+    if step.unit == WEEKDAY:
+        offset = pd.offsets.BusinessDay()
+    elif step.unit == MONTH:
+        months = int(step.size)
+        offset = (
+            pd.offsets.MonthEnd(months) if last.is_month_end.all() else pd.DateOffset(months=months)
+        )
+    by_step = [pd.Index(times) + offset * k for k in range(1, n_steps + 1)]
+    return by_step[0].append(by_step[1:])[np.arange(len(last)).reshape(n_steps, -1).T.ravel()]
