@@ -8,7 +8,11 @@ import networkx as nx
 import pandas as pd
 from pgmpy.base import DAG, PDAG, UndirectedGraph
 from pgmpy.causal_discovery import ExpertKnowledge
-from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
+from pgmpy.models import (
+    DiscreteBayesianNetwork,
+    DynamicBayesianNetwork,
+    LinearGaussianBayesianNetwork,
+)
 
 from pgmx._compat import StructureEstimator
 from pgmx._stored import Stored
@@ -29,6 +33,7 @@ from pgmx.estimators._hidden import check_hidden, with_hidden_causes
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._arrows import LearnedDAG, mark_unsettled, marked_edges
+from pgmx.models._dynamic_network import as_dynamic_network, two_slices
 from pgmx.models._fitted_network import fit_pgmpy_network
 from pgmx.models.mixed.hidden import HiddenStates, latents_of
 from pgmx.models.mixed.network import MixedBayesianNetwork
@@ -38,7 +43,7 @@ from pgmx.structure_score.batch import default_score
 MAX_VARIABLES = 20_000
 TABLE_ARGUMENTS = (
     "state_names", "discrete", "continuous", "n_bins", "counts", "weights", "interventions",
-    "groups", "time", "independent",
+    "groups", "time", "independent", "lags",
 )  # fmt: skip
 
 
@@ -76,6 +81,7 @@ class HybridLearner(Stored, StructureEstimator):
         time: Any = None,
         independent: bool = False,
         show_progress: bool = True,
+        lags: int | None = None,
     ):
         data = as_frame(data)
         if data.shape[1] > MAX_VARIABLES:
@@ -83,7 +89,7 @@ class HybridLearner(Stored, StructureEstimator):
                 f"The table has {data.shape[1]:,} columns, past the limit of {MAX_VARIABLES:,}."
             )
         given = state_names, discrete, continuous, n_bins, counts, weights, interventions
-        rows = groups, time, independent
+        rows = groups, time, independent, lags
         options: dict[str, Any] = dict(zip(TABLE_ARGUMENTS, (*given, *rows), strict=True))
         self._reading = read_table(data, show_progress=show_progress, **options)
         self._table = table = with_chosen_bins(self._reading.table, n_bins)
@@ -429,6 +435,33 @@ class HybridLearner(Stored, StructureEstimator):
             show_progress=show_progress,
         )
 
+    def to_dynamic_network(
+        self, dag: nx.DiGraph, *, show_progress: bool = True
+    ) -> DynamicBayesianNetwork:
+        """Fit a graph with one lag as pgmpy's dynamic network, in which numbers are bins.
+
+        Parameters
+        ----------
+        dag : pgmpy.base.DAG
+            Its `(name, -1)` becomes pgmpy's `(name, 0)`, and its `(name, 0)` pgmpy's `(name, 1)`.
+        show_progress : bool
+
+        Returns
+        -------
+        pgmpy.models.DynamicBayesianNetwork
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> learner = H2PC(pd.DataFrame({"rain": ([0] * 5 + [1] * 5) * 20}), lags=1)
+        >>> learner.to_dynamic_network(learner.estimate()).check_model()
+        True
+        """
+        _check_dag(dag)
+        graph = two_slices(dag, self._table.n_lags)
+        fitted = self.to_mixed_network(graph, show_progress=show_progress)
+        return as_dynamic_network(fitted.to_discrete())
+
     def _parents(self, dag: nx.DiGraph) -> dict[Hashable, list[Hashable]]:
         _check_dag(dag)
         if hidden := [name for name in latents_of(dag) if name not in self._table.index]:
@@ -457,6 +490,7 @@ class HybridLearner(Stored, StructureEstimator):
         return [(self._table.names[u], self._table.names[v]) for u, v in sorted(edges)]
 
     def _graph(self, graph: Any, edges: Collection[Edge]) -> Any:
+        graph.graph.update(self._reading.attributes)
         graph.add_nodes_from(self.variables)
         graph.add_edges_from(self._named(edges))
         return graph
@@ -506,6 +540,9 @@ class H2PC(HybridLearner):
         Take every row for new evidence, and look for no groups, time or copies.
     show_progress : bool
         Whether to show a progress bar while a large table is read.
+    lags : int, optional
+        Learn a dynamic network, whose nodes are `(name, 0)`, `(name, -1)`, ... to this lag, and
+        whose edges end in the present. Without `time`, the index or the rows' order is the time.
 
     Attributes
     ----------
@@ -537,7 +574,7 @@ class MMHC(HybridLearner):
     ----------
     data, state_names, discrete, continuous, n_bins, counts, weights, interventions
         As for `H2PC`.
-    groups, time, independent, show_progress
+    groups, time, independent, lags, show_progress
         As for `H2PC`.
 
     References

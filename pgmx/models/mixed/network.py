@@ -16,6 +16,7 @@ from pgmx.algorithms.mixed_inference.density import mixed_network
 from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.data.bins import Bins
 from pgmx.data.fields import Field
+from pgmx.data.rows.lags import arguments_for
 from pgmx.data.schema import Schema
 from pgmx.data.table import Reading, read_table
 from pgmx.models import _json
@@ -24,11 +25,12 @@ from pgmx.models.mixed import attributes, hidden, storage
 from pgmx.models.mixed.description import describe
 from pgmx.models.mixed.discretizing import N_SIMULATED, discretize
 from pgmx.models.mixed.fitting import fit_parts
+from pgmx.models.mixed.forecasts import Forecasts
 from pgmx.models.mixed.questions import Questions
 from pgmx.models.mixed.reports import Reports
 
 
-class MixedBayesianNetwork(Questions, Reports, Stored, DAG):
+class MixedBayesianNetwork(Questions, Forecasts, Reports, Stored, DAG):
     """A pgmpy DAG with a distribution at each node, for numbers and states alike.
 
     `fit` your own graph, or get one from `H2PC.to_mixed_network` or `from_json`. A variable with
@@ -101,6 +103,7 @@ class MixedBayesianNetwork(Questions, Reports, Stored, DAG):
         groups: Any = None,
         time: Any = None,
         independent: bool = False,
+        lags: int | None = None,
         hidden_states: hidden.HiddenStates = None,
         n_jobs: int | None = -1,
         random_state: int | None = 0,
@@ -114,6 +117,8 @@ class MixedBayesianNetwork(Questions, Reports, Stored, DAG):
             A column for each node, and any others.
         state_names, discrete, continuous, counts, weights, interventions, groups, time, independent
             As for `H2PC`.
+        lags : int, optional
+            As for `H2PC`. By default, the most that the graph's (name, lag) nodes need.
         n_bins : int or dict, optional
             The bins that `to_discrete` uses by default. The fit keeps the numbers.
         hidden_states : dict, optional
@@ -140,10 +145,9 @@ class MixedBayesianNetwork(Questions, Reports, Stored, DAG):
             counts=counts,
             weights=weights,
             interventions=interventions,
-            groups=groups,
-            time=time,
             independent=independent,
             show_progress=show_progress,
+            **arguments_for(self, data, lags, groups, time),
         )
         options = {"n_jobs": n_jobs, "random_state": random_state, "show_progress": show_progress}
         return self._fit(reading, self, hidden_states, **options)
@@ -157,6 +161,7 @@ class MixedBayesianNetwork(Questions, Reports, Stored, DAG):
         spreading = [name for name, kind in kinds.items() if kind.spreads]
         self._hold(*fit_parts(table, parents, schema, spreading=spreading, **options))
         attributes.copy(graph, self)
+        self.graph.update(reading.attributes)
         hidden.mark(self, kinds)
         return self
 
