@@ -22,9 +22,11 @@ from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_level, draw_seed
+from pgmx.data.rows.lags import arguments_for
 from pgmx.data.table import read_table
 from pgmx.models._arrows import Arrows
 from pgmx.models._measures import MEAN, check_confidence, contrast, measures, per_unit
+from pgmx.models.mixed.forecasts import table_to_check
 
 _SUMMARY = "source", "target", "effect", "low", "high", "nats", "measure", "contrast", "settled"
 # A notebook shows the edges into the first nodes, up to about so many: a few seconds' work.
@@ -188,6 +190,9 @@ class Reports:
         """Hidden nodes are drawn given each row, which makes it a whole row of the network."""
         fields = [field for field in self._fields if not field.is_ignored]
         observed = [field.name for field in fields if field.name not in self.latents]
+        design |= arguments_for(self, data, None, design["groups"], design["time"])
+        if design["lags"]:
+            return table_to_check(data, fields, design)
         check_known(observed, set(data.columns), "column of the network in data")
         if hidden := [field.name for field in fields if field.name in self.latents]:
             rows = data.loc[:, observed].reindex(columns=[*observed, *hidden])
