@@ -53,7 +53,7 @@ def mixed_rows(learner=None):
     network = (
         learner(MIXED).to_mixed_network(dag) if learner else MixedBayesianNetwork(dag).fit(MIXED)
     )
-    return network.simulate().round(9).to_dict()
+    return network.simulate(seed=0).round(9).to_dict()
 
 
 WORK = {
