@@ -23,7 +23,7 @@ from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
-from pgmx.estimators._dependent_rows import weighed_scores
+from pgmx.estimators._dependent_rows import over_time, weighed_scores
 from pgmx.estimators._pieces import in_pieces
 from pgmx.structure_score.batch import batch_score
 
@@ -161,6 +161,7 @@ def _neighbourhoods(
     return dict(zip(targets, tasks.run(find, targets), strict=True))
 
 
+@over_time
 @_among_varying
 def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
     is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
