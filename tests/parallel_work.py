@@ -18,7 +18,7 @@ from pgmx.estimators import (
     bootstrap_edges,
     bootstrap_factors,
 )
-from pgmx.inference import FGFM, FLP
+from pgmx.inference import FGFM, FLP, estimate_effect
 from pgmx.models import FactorizedModel, MixedBayesianNetwork
 
 X, Y, TRUTH = make_label_factors(300, (2, 1, 1), n_features=2, n_states=4)
@@ -67,6 +67,9 @@ WORK = {
     "estimators.MMHC.skeleton": lambda: edges(MMHC(TABLE).skeleton()),
     "causal_discovery.H2PC": lambda: sorted(causal_discovery.H2PC().fit(TABLE).causal_graph_.edges),
     "estimators.bootstrap_edges": lambda: bootstrap_edges(TABLE, 3).edges.to_dict(),
+    "inference.estimate_effect": lambda: (
+        estimate_effect(MIXED, "y0", "amount", adjust_for=["y1"]).estimate.round(9).tolist()
+    ),
     "estimators.ILFCompo.estimate": lambda: factors("ILFCompo"),
     "propensity": lambda: factors("ILFCompo", conditioning="propensity"),
     "estimators.bootstrap_factors": lambda: bootstrap_factors(TABLE, LABELS, 3).consensus,
