@@ -4,7 +4,7 @@ Variables are integers. Questions come in batches, so that the algorithms stay p
 the counting is compiled. Several sets of variables make a 2-D array, padded with -1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -71,13 +71,65 @@ class Score(FamilyScore):
         """What a family costs, in rows that are counted. Its overhead is about a thousand."""
         return max(self.table.n_rows, 1000)
 
-    def rough(self) -> "Score | None":
-        """A quicker score that errs by more edges, if this one is too slow to try every set."""
+    def neighbours(self) -> Mapping[int, list[int]] | None:
+        """Each variable's likely Markov boundary, if the score is too slow to try every set."""
         return None
 
-    def stages(self, seed: int) -> list["Score"]:
-        """The scores that a slow one is searched with, each within what the first has found."""
-        return [self]
+    def is_promising(
+        self, children: Integers, bases: Integers, extras: Integers, charges: Floats | float = 0
+    ) -> Mask:
+        """Quickly, whether each extra parent may add more than its `charges` to its base."""
+        return np.ones(len(children), bool)
+
+    def thinned(self, seed: int) -> "Score":
+        """The score on which to search orders: of fewer rows, if each costs a slow one time."""
+        return self
+
+
+class ChargedScore(Score):
+    """Another score, less a charge for each family. A subclass says what that is."""
+
+    def __init__(self, score: Score):
+        self._score, self.table = score, score.table
+        self.reads_gaps, self.is_thread_safe = score.reads_gaps, score.is_thread_safe
+
+    def charges(self, children: Integers, parents: Integers) -> Floats:
+        """`parents` has a row for each child, padded with -1."""
+        raise NotImplementedError
+
+    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
+        charges = self.charges(children, np.column_stack([bases, extras]))
+        return self._score.families(children, bases, extras) - charges
+
+    @property
+    def work(self) -> float:
+        return self._score.work
+
+    def neighbours(self) -> Mapping[int, list[int]] | None:
+        return self._score.neighbours()
+
+    def is_promising(
+        self, children: Integers, bases: Integers, extras: Integers, charges: Floats | float = 0
+    ) -> Mask:
+        own = self.charges(children, np.column_stack([bases, extras]))
+        own = own - self.charges(children, np.column_stack([bases, np.full_like(extras, -1)]))
+        return self._score.is_promising(children, bases, extras, charges + own)
+
+    def thinned(self, seed: int) -> Score:
+        if (few := self._score.thinned(seed)) is self._score:
+            return self
+        return _Thinned(few, self)
+
+
+class _Thinned(ChargedScore):
+    """A part of the rows has its share of the gains, and so of the charges."""
+
+    def __init__(self, few: Score, whole: ChargedScore):
+        super().__init__(few)
+        self._whole, self._share = whole, few.table.n_samples / whole.table.n_samples
+
+    def charges(self, children: Integers, parents: Integers) -> Floats:
+        return self._share * self._whole.charges(children, parents)
 
 
 def padded(sets: Sequence[Variables] | Integers) -> Integers:

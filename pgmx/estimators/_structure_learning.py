@@ -15,7 +15,7 @@ from pgmx.algorithms.local_discovery.parents_children import LocalSearch, Neighb
 from pgmx.algorithms.protocols import Score
 from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
-from pgmx.algorithms.structure.screening import Searches, screened_search
+from pgmx.algorithms.structure.screening import Limit, Searches, screened_search
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.correlation import CorrelationTest
@@ -167,18 +167,26 @@ def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) ->
     is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
     n_stages = _WIDE_STAGES if is_wide else refinement.N_STAGES
 
+    is_brief = settings.pc_method == "hpc" and settings.mb_method is None
+
     @cache  # not before the score is chosen, so that a bad one is refused at once
-    def restrict() -> Any:
+    def tested() -> Any:
         if not settings.refine:
             return learn_skeleton(table, settings, constraints)
-        is_brief = settings.pc_method == "hpc" and settings.mb_method is None
         with _local_tasks(_hint_search(table, settings), table, settings, 1, is_brief) as tasks:
             if is_brief:
                 return _neighbourhoods(tasks, table, parents_children.possible_neighbours)
             return _neighbourhoods(tasks, table)
 
-    def whole(score: Score, seed: int, effort: int, limited: Callable[..., Any]) -> list[Edge]:
-        found, n_steps = restrict(), n_stages + effort - 1 if settings.refine else 1
+    def hints(score: Score) -> Any:
+        """A score's own regressions are as good as the default tests, and need no more kernels."""
+        own = score.neighbours()
+        if own is None or not settings.refine or not is_brief or settings.ci_test is not None:
+            return tested()
+        return {v: Neighbourhood(own.get(v, [])) for v in table.varying.tolist()}
+
+    def whole(score: Score, seed: int, effort: int, limited: Limit) -> list[Edge]:
+        found, n_steps = hints(score), n_stages + effort - 1 if settings.refine else 1
         with (
             progress_bar(n_steps, "Searching", settings.show_progress) as bar,
             in_pieces(score, settings.n_jobs) as pieces,
@@ -188,14 +196,15 @@ def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) ->
             pieces = limited(pieces)  # outside the threads, so that their pace decides nothing
             return refinement.refine(pieces, found, constraints, seed, bar.update, effort, n_stages)
 
-    def climb(score: Score, skeleton: list[Edge], start: list[Edge]) -> list[Edge]:
+    def climb(score: Score, skeleton: list[Edge], start: list[Edge], limited: Limit) -> list[Edge]:
         with in_pieces(score, settings.n_jobs) as pieces:
-            return tabu_search(pieces, skeleton, constraints, set(start))
+            return tabu_search(limited(pieces), skeleton, constraints, set(start))
 
     def search(score: Score, draft: bool) -> list[Edge]:
         if not settings.refine:
             return whole(score, settings.seed, 1, lambda score: score)
-        return screened_search(Searches(whole, climb), settings.seed, settings.effort, score, draft)
+        effort = 1 if draft else settings.effort
+        return screened_search(Searches(whole, climb), settings.seed, effort, score)
 
     score_of = partial(batch_score, settings.scoring_method, refine=settings.refine)
     score_of = weighed_scores(score_of, table)

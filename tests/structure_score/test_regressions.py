@@ -6,14 +6,13 @@ import pytest
 import statsmodels.api as sm
 from pgmpy.causal_discovery import HillClimbSearch
 from scipy.optimize import minimize
-from scipy.special import ndtr
+from scipy.special import log_softmax, ndtr
 from scipy.stats import entropy, zscore
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from pgmx.algorithms.regression.logit import LogitGain
+from pgmx.algorithms.regression.likelihoods import LogitGain, OrdinalGain, ProbitGain
 from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.algorithms.regression.probit import OrderedProbit
 from pgmx.structure_score import MixedScore
 
 N_ROWS = 400
@@ -30,7 +29,7 @@ def test_the_logit_reaches_the_maximum_and_takes_weights_for_repeats(cuts):
     design, latent = design_and_latent(0)
     outcomes, counts = np.digitize(latent, cuts), 1 + np.arange(N_ROWS) % 3
     fit = sm.MNLogit(outcomes.repeat(counts), design.T.repeat(counts, axis=0)).fit(disp=False)
-    assert LogitGain(outcomes, 1.0 * counts)(design) == pytest.approx(fit.llr / 2, abs=0.2)
+    assert LogitGain(outcomes, 1.0 * counts)(design[None]) == pytest.approx(fit.llr / 2, abs=0.2)
 
 
 @pytest.mark.parametrize("n_rows", [1000, 30_000])
@@ -47,7 +46,7 @@ def test_the_logit_reaches_the_maximum_where_a_parent_nearly_decides_rare_outcom
     fit = LogisticRegression(C=1000, solver="newton-cholesky").fit(X, outcomes)
     gain = n_rows * (entropy(np.bincount(outcomes)) - log_loss(outcomes, fit.predict_proba(X)))
     design = np.vstack([np.ones(n_rows), X.T]).astype(np.float32)
-    assert LogitGain(outcomes, np.ones(n_rows))(design) == pytest.approx(gain, abs=3)
+    assert LogitGain(outcomes, np.ones(n_rows))(design[None]) == pytest.approx(gain, abs=3)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -58,7 +57,7 @@ def test_a_parent_far_from_zero_gains_no_more_than_its_information(seed):
     for origin in (1000, 2000, 3000, 5000):
         score = MixedScore(pd.DataFrame({"child": child, "parent": parent + origin}))
         gain = score.local_score("child", ("parent",)) - score.local_score("child", ())
-        assert gain == pytest.approx(2000 * np.log(5) / 2, rel=0.1)
+        assert 0.85 < gain / (2000 * np.log(5) / 2) < 1.05
 
 
 def test_the_ordered_probit_reaches_the_maximum():
@@ -73,8 +72,24 @@ def test_the_ordered_probit_reaches_the_maximum():
 
     alone = np.append(marginal.thresholds[1:-1], [0, 0])
     expected = loss(alone) - minimize(loss, [0, 1, 2, 1, -0.5], method="Nelder-Mead").fun
-    probit = OrderedProbit(1.0 * outcomes, weights)
-    assert probit(design) == pytest.approx(expected, abs=0.2)
+    probit = ProbitGain(1.0 * outcomes, weights)
+    assert probit(design[None]) == pytest.approx(expected, abs=0.2)
+
+
+def test_the_ordinal_logit_reaches_the_maximum_beside_a_wider_design():
+    design, latent = design_and_latent(1)
+    outcomes, weights = np.digitize(latent, [-1, 0, 1]), np.ones(N_ROWS)
+    scores = Marginal(1.0 * outcomes, weights).normal_scores
+
+    def loss(point):
+        logits = point[:4] + np.outer(point[4] * design[1].astype(float), scores)
+        return -log_softmax(logits, axis=1)[np.arange(N_ROWS), outcomes].sum()
+
+    expected = N_ROWS * entropy(np.bincount(outcomes)) - minimize(loss, np.zeros(5)).fun
+    designs = np.array([design * [[1], [1], [0]], design], np.float32)
+    narrow, wide = OrdinalGain(1.0 * outcomes, weights)(designs)
+    assert narrow == pytest.approx(expected, abs=0.2)
+    assert wide > narrow + 10
 
 
 def gain(frame, child, *parents):

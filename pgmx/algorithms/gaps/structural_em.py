@@ -4,7 +4,6 @@ The first search reads a gap as a state of its own, or as its column's mean. Tha
 edges from stand-ins for a missing parent.
 """
 
-import copy
 import math
 from collections.abc import Callable
 
@@ -15,7 +14,7 @@ from pgmx.algorithms.families import FAMILIES
 from pgmx.algorithms.families.table import Table
 from pgmx.algorithms.gaps.em import completed
 from pgmx.algorithms.gaps.rows import Gaps
-from pgmx.algorithms.protocols import Edge, Floats, Integers, Score
+from pgmx.algorithms.protocols import ChargedScore, Edge, Floats, Integers, Score
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.data.rows.canonical import distinct_rows
 
@@ -48,7 +47,7 @@ def structural_em(
     for step in range(_ROUNDS):
         del score  # its Gram matrices are large
         score = score_of(_completed(table, edges, np.random.default_rng(seed + step)))
-        edges = search(ChargedScore(score, table) if charge else score, step < _ROUNDS - 1)
+        edges = search(DrawnScore(score, table) if charge else score, step < _ROUNDS - 1)
     return edges
 
 
@@ -75,7 +74,7 @@ def _completed(table: Dataset, edges: list[Edge], rng: np.random.Generator) -> D
         return completed(Gaps.of(table, parents, rng), [tables, *FAMILIES], rng)
 
 
-class ChargedScore(Score):
+class DrawnScore(ChargedScore):
     """A score of a completed table, which pays for the cells that were drawn.
 
     If a parameter was estimated from a share s of the rows, the draws repeat its error in the
@@ -85,8 +84,8 @@ class ChargedScore(Score):
     """
 
     def __init__(self, score: Score, with_gaps: Dataset):
-        self._score, self.table, table = score, score.table, with_gaps
-        self.is_thread_safe = score.is_thread_safe
+        super().__init__(score)
+        table = with_gaps
         weights, known = table.row_weights, table.known
         incomplete = np.flatnonzero(~known.all(axis=1))
         # Complete variables, and the padding, share the last place.
@@ -104,24 +103,7 @@ class ChargedScore(Score):
         self._freedom[[*table.numbers, *table.ordered]] = 1
         self._is_state = ~np.isin(np.arange(len(self._freedom)), [*table.numbers, *table.ordered])
 
-    @property
-    def work(self) -> float:
-        return self._score.work
-
-    def rough(self) -> Score | None:
-        rough = self._score.rough()
-        return rough and self._around(rough)
-
-    def stages(self, seed: int) -> list[Score]:
-        return [self._around(stage) for stage in self._score.stages(seed)]
-
-    def _around(self, score: Score) -> Score:
-        charged = copy.copy(self)
-        charged._score = score
-        return charged
-
-    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
-        parents = np.column_stack([bases, extras])
+    def charges(self, children: Integers, parents: Integers) -> Floats:
         places, freedom = self._places[parents], self._freedom[parents]
         with_child = self._inverse_shares[self._places[children, None], places].astype(float)
         parameters = self._freedom[children, None] * freedom
@@ -135,4 +117,4 @@ class ChargedScore(Score):
                 inverse = np.sqrt(with_child[:, a] * with_child[:, b] * between)
                 n_parameters = self._freedom[children] * interacting[:, a] * interacting[:, b]
                 surcharge += (inverse - 1) * n_parameters * _INTERACTION_UNIT
-        return self._score.families(children, bases, extras) - surcharge
+        return np.asarray(surcharge)

@@ -66,8 +66,8 @@ class Conditions:
 
     def _regressors(self, numbers: list[int]) -> Floats:
         """Every number's first term, then every second one, and so on while there is room."""
-        terms = [(k, term) for z in numbers for k, term in enumerate(self._columns.columns_of(z))]
-        ranked = [column for _, column in sorted((k, c) for k, term in terms for c in term)]
+        terms = (term for z in numbers for term in enumerate(self._columns.columns_of[z]))
+        ranked = [column for _, column in sorted(terms)]
         room = max(int(self._n_samples / _ROWS_A_REGRESSOR), len(numbers))
         design = self._columns.values(ranked[:room], self._rows)
         most = _MOST_FOR_STATES if self._are_states else _MOST_INTERACTIONS
@@ -158,9 +158,10 @@ class Conditions:
 
     def _terms_of(self, variable: int) -> tuple[list[int], list[int]]:
         """Those of a variable's first term, and of its first few curves."""
-        terms, number = self._columns.columns_of(variable), self._columns.numbers.get(variable)
-        curves = [c for term in terms[len(number.scales) :] for c in term] if number else []
-        return list(terms[0]) if terms else [], curves[:_MOST_CURVE_COLUMNS]
+        own = self._columns.columns_of[variable]
+        if number := self._columns.numbers.get(variable):
+            return own[:1], own[len(number.scales) :][:_MOST_CURVE_COLUMNS]
+        return own, []
 
     def _left_of(self, variables: list[int]) -> "_Residuals":
         parts = [self._terms_of(variable) for variable in variables]

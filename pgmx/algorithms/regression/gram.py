@@ -1,31 +1,49 @@
-"""The terms through which each variable enters a regression, and their Gram matrix.
+"""The terms through which each variable enters a search's regressions, and their Gram matrix.
 
-A number has several terms: itself, its logarithm, its normal scores, and cosines of its ranks,
-which can follow any curve. States are one-hot. A term is a block of columns that enter together.
+A number has several terms: itself, its logarithm, its normal scores, its square, and cosines of its
+ranks, which can follow any curve. States are one-hot. Each term is one column.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgmx import _memory
-from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import Dataset
-from pgmx.kernels.regression import Terms
+from pgmx.kernels.regression import FIRST, FIXED, OPTIONAL
+
+RowIndex = NDArray[np.intp] | slice
 
 ONES = -1
 """The column of an intercept."""
 # Rarer states, and those past the commonest, share one level.
 _FEWEST_ROWS_A_LEVEL, _MOST_LEVELS = 5, 64
-# The orders of each block of cosines, and the rows from which it is offered.
-_COSINES = ((range(1, 2), 100), (range(2, 4), 100), (range(4, 8), 400), (range(8, 16), 3000))
+# Of the cosines that every number has. More follow sharper curves, and cost their number squared.
+N_WAVES = 7
+# With fewer rows for each half-period, a cosine would fit single rows.
+ROWS_A_WAVE = 30
 # With fewer rows off a point mass, they get no regression of their own, and no terms in which
 # one or two of them could match another column's by chance.
 _FEWEST_AMOUNTS = 30
+
+
+class Term(NamedTuple):
+    owner: int
+    partner: int
+    """The other factor of a product, and else the owner."""
+    role: int
+    price: float
+    """In nats: what it pays for having been picked among others."""
+    share: float
+    """Of the rows, which inform its coefficient."""
+    values: Callable[[RowIndex], NDArray[Any]]
 
 
 class Scale(NamedTuple):
@@ -36,127 +54,149 @@ class Scale(NamedTuple):
 
 
 class Number(NamedTuple):
-    """The columns that stand for a number as the child in a regression."""
+    """The columns of a number that have a part of their own."""
 
     marginal: Marginal
     scales: list[Scale]
     """The first is normal, or as near to it as ties allow."""
-    point_mass: int | None
+    trend: int
+    """The scale on which it enters a product: as it is, unless it is skewed."""
+    square: int | None = None
+    point_mass: int | None = None
     """The column that tells the rows at the largest point mass from the others."""
-    amount: int | None
+    amount: int | None = None
     """The normal scores among those others."""
 
 
 class GramColumns:
-    """Columns are numbered: first those of numbers, which are stored, then the one-hot ones.
+    """Ordered states count as numbers. Without `n_waves`, a number has only its first term."""
 
-    Ordered states count as numbers. Without `curves`, a variable has only its first term.
-    """
-
-    def __init__(self, table: Dataset, curves: bool = True):
-        self.table = table
-        self.weights = table.row_weights
+    def __init__(self, table: Dataset, n_waves: int = N_WAVES):
+        self.table, self.weights, self.n_waves = table, table.row_weights, n_waves
         self.variables = [Variable(table, v) for v in range(table.n_variables)]
+        self.terms: list[Term] = []
+        self.columns_of: list[list[int]] = [[] for _ in table.names]
+        """Each variable's own columns, without its products."""
         self.numbers: dict[int, Number] = {}
-        self._columns: list[NDArray[np.float32]] = []
-        blocks: list[list[tuple[int, int]]] = [[] for _ in table.names]
-        varying = table.varying.tolist()
-        for v in varying:
+        self.levels: dict[int, NDArray[np.int16]] = {}
+        """For unordered states: which of the one-hot columns each row sets, from 1, or 0."""
+        for v in table.varying.tolist():
             if self.variables[v].is_ordered:
-                blocks[v] = self._add_number(self.variables[v], curves)
-        self.n_columns = n_stored = len(self._columns)
-        levels, n_levels = np.zeros_like(table.codes), np.zeros(table.n_variables, np.int64)
-        for v in varying:
-            if v not in self.numbers:
-                levels[v] = self._levels(v)
-                n_levels[v] = levels[v].max() + 1
-                blocks[v] = [(self.n_columns, self.n_columns + n_levels[v] - 1)]
-                self.n_columns += int(n_levels[v]) - 1
-        self._one_hot = [(v, level) for v in varying for level in range(1, n_levels[v])]
-        stored = np.empty((n_stored, table.n_rows), np.float32)
-        for column in reversed(range(n_stored)):
-            stored[column] = self._columns.pop()
-        self.terms = Terms(
-            stored,
-            levels,
-            n_levels,
-            np.array([block for own in blocks for block in own], np.int64).reshape(-1, 2),
-            np.cumsum([0, *map(len, blocks)]),
-        )
-
-    def columns_of(self, variable: int) -> list[range]:
-        """The columns of each of a variable's terms."""
-        first, last = self.terms.first_block[variable : variable + 2]
-        return [range(*block) for block in self.terms.blocks[first:last].tolist()]
+                self.numbers[v] = self._add_number(self.variables[v])
+            else:
+                self._add_states(v)
 
     def values(
-        self, columns: Sequence[int], rows: NDArray[np.intp] | slice, dtype: type = np.float64
+        self, columns: Sequence[int], rows: RowIndex, dtype: type = np.float64
     ) -> NDArray[Any]:
-        """(columns, rows), one-hot ones and ONES too."""
-        terms = self.terms
-        values: NDArray[Any] = np.ones((len(columns), len(self.weights[rows])), dtype)
+        """(columns, rows), ONES too."""
+        values: NDArray[Any] = np.empty((len(columns), len(self.weights[rows])), dtype)
         for own, column in zip(values, columns, strict=True):
-            if column >= len(terms.columns):
-                variable, level = self._one_hot[column - len(terms.columns)]
-                own[:] = terms.levels[variable][rows] == level
-            elif column != ONES:
-                own[:] = terms.columns[column][rows]
+            own[:] = 1 if column == ONES else self.terms[column].values(rows)
         return values
 
-    def moments(self, rows: NDArray[np.intp]) -> Floats:
+    def moments(self, rows: Integers | None = None) -> Floats:
         """The weighted products of all columns over these rows, with a column of ones last."""
-        size = self.n_columns + 1
-        moments = np.zeros((size, size))
-        factors = np.flatnonzero(self.terms.n_levels)
-        before = self.terms.blocks[self.terms.first_block[factors], :1] - 1
-        for block in _memory.blocks(len(rows), size):
-            part = rows[block]
-            values, levels = np.zeros((size, len(part))), self.terms.levels[np.ix_(factors, part)]
-            values[: len(self.terms.columns)], values[-1] = self.terms.columns[:, part], 1
-            values[np.where(levels > 0, before + levels, -1), np.arange(len(part))] = 1
-            values *= np.sqrt(self.weights[part])
+        columns = [*range(len(self.terms)), ONES]
+        moments = np.zeros((len(columns), len(columns)))
+        for block in _memory.blocks(len(self.weights if rows is None else rows), len(columns)):
+            part = block if rows is None else rows[block]
+            values = self.values(columns, part)
+            if self.table.weights is not None:
+                values *= np.sqrt(self.weights[part])
             moments += values @ values.T
         return moments
 
-    def _levels(self, variable: int) -> NDArray[np.int16]:
-        """States renumbered by frequency. The commonest is the reference, which gaps join."""
+    def add_wave(self, variable: int, marginal: Marginal, order: int) -> None:
+        self._add(variable, marginal, np.cos(np.pi * order * even_ranks(marginal)))
+
+    def add_product(self, first: int, second: int, price: float) -> None:
+        """Of two variables' columns, each less its mean."""
+        a, b = self.terms[first], self.terms[second]
+        centres = [np.float32(term.share * (term.role == FIXED)) for term in (a, b)]
+
+        def values(rows: RowIndex) -> NDArray[Any]:
+            return np.asarray((a.values(rows) - centres[0]) * (b.values(rows) - centres[1]))
+
+        self.terms.append(Term(a.owner, b.owner, OPTIONAL, price, a.share * b.share, values))
+
+    def _add_states(self, variable: int) -> None:
+        """Levels are numbered by frequency. The commonest is the reference, which gaps join."""
         codes, n_states = self.table.codes[variable], self.table.n_states[variable]
         masses = np.bincount(codes, self.weights, n_states + 1)[:n_states]
         n_kept = np.clip(np.count_nonzero(masses >= _FEWEST_ROWS_A_LEVEL), 1, _MOST_LEVELS)
         ranks = np.argsort(-masses, kind="stable").argsort()
-        return np.append(np.minimum(ranks, n_kept), 0).astype(np.int16)[codes]
+        levels = np.append(np.minimum(ranks, n_kept), 0).astype(np.int16)[codes]
+        self.levels[variable], shares = levels, np.bincount(levels, self.weights)
+        for level, share in enumerate((shares[1:] / shares.sum()).tolist(), 1):
+            self.columns_of[variable].append(len(self.terms))
+            self.terms.append(
+                Term(variable, variable, FIXED, 0, share, partial(_is, levels, level))
+            )
 
-    def _add_number(self, variable: Variable, curves: bool) -> list[tuple[int, int]]:
-        marginal = variable.marginal.winsorized()
-        scales = [Scale(self._add(marginal, values), values) for values in _scales(marginal)]
-        blocks = [(scale.column, scale.column + 1) for scale in scales]
-        point_mass = amount = None
-        if curves:
-            for term in _curves(marginal, scales[0].values):
-                added = [self._add(marginal, values) for values in term]
-                blocks.append((added[0], added[-1] + 1))
-            if marginal.is_tied and variable.support and len(variable.masses):
-                place = marginal.shares.argmax()
-                point_mass = self._add(marginal, 1.0 * (np.arange(len(marginal.values)) != place))
-                blocks.append((point_mass, point_mass + 1))
-                others = self.weights * (marginal.positions != place)
-                amounts = Marginal(self.table.column(variable.index), others)
-                if amounts.n_samples >= _FEWEST_AMOUNTS and not amounts.is_tied:
-                    amount = self._add(amounts, amounts.normal_scores)
-                    blocks.append((amount, amount + 1))
-        else:
-            del self._columns[scales[0].column + 1 :], scales[1:], blocks[1:]
-        self.numbers[variable.index] = Number(marginal, scales, point_mass, amount)
-        return blocks
+    def _add_number(self, variable: Variable) -> Number:
+        v, marginal = variable.index, variable.marginal.winsorized()
+        offered = _scales(marginal)[: None if self.n_waves else 1]
+        scales = [Scale(self._add(v, marginal, values), values) for values in offered]
+        lines = [scale.column for scale in scales if scale.values is marginal.values]
+        trend = lines[0] if lines and not marginal.is_skewed() else scales[0].column
+        number = Number(marginal, scales, trend)
+        if not self.n_waves:
+            return number
+        if len(marginal.values) > 2 and not _is_nearly_constant(marginal):
+            square = marginal.standardized(scales[0].values) ** 2
+            number = number._replace(square=self._add(v, marginal, square))
+        if marginal.is_tied and variable.support and len(variable.masses):
+            place = marginal.shares.argmax()
+            is_rest = 1.0 * (np.arange(len(marginal.values)) != place)
+            number = number._replace(point_mass=self._add(v, marginal, is_rest))
+            amounts = Marginal(self.table.column(v), self.weights * (marginal.positions != place))
+            if amounts.n_samples >= _FEWEST_AMOUNTS and not amounts.is_tied:
+                number = number._replace(amount=self._add(v, amounts, amounts.normal_scores))
+        for order in range(1, min(self.n_waves, highest_wave(marginal)) + 1):
+            self.add_wave(v, marginal, order)
+        return number
 
-    def _add(self, marginal: Marginal, values: Floats) -> int:
-        self._columns.append(marginal.by_row(values).astype(np.float32))
-        return len(self._columns) - 1
+    def _add(self, variable: int, marginal: Marginal, values: Floats) -> int:
+        """A variable's k-th column has a prior that falls as 1 / k, so that more cost little."""
+        own, by_row = self.columns_of[variable], marginal.by_row(values).astype(np.float32)
+        role, price = (OPTIONAL, 1 + math.log(1 + len(own))) if own else (FIRST, 0)
+        own.append(len(self.terms))
+        self.terms.append(Term(variable, variable, role, price, 1, by_row.__getitem__))
+        return own[-1]
+
+
+def covariances(moments: Floats) -> Floats:
+    """From moments with a column of ones last."""
+    means = moments[-1, :-1] / moments[-1, -1]
+    found = moments[:-1, :-1] / moments[-1, -1]
+    found -= np.outer(means, means)
+    return found
+
+
+def even_ranks(marginal: Marginal) -> Floats:
+    """From 0 to 1. Plain ranks would leave the values beside a point mass only a sliver."""
+    if not marginal.is_tied:
+        return marginal.ranks
+    return (marginal.ranks + (np.arange(len(marginal.values)) + 0.5) / len(marginal.values)) / 2
+
+
+def highest_wave(marginal: Marginal) -> int:
+    """The line and the square have taken two of the degrees of freedom."""
+    return int(min(marginal.n_off_mode / ROWS_A_WAVE, len(marginal.values) - 3))
+
+
+def _is(levels: NDArray[np.int16], level: int, rows: RowIndex) -> NDArray[np.bool_]:
+    return np.asarray(levels[rows] == level)
+
+
+def _is_nearly_constant(marginal: Marginal) -> bool:
+    return marginal.is_tied and marginal.n_off_mode < _FEWEST_AMOUNTS
 
 
 def _scales(marginal: Marginal) -> list[Floats]:
     """The values and their logarithms, led by whichever is normal, or else by normal scores."""
-    if marginal.is_tied and marginal.n_off_mode < _FEWEST_AMOUNTS:
+    if _is_nearly_constant(marginal):
         return [marginal.normal_scores]
     plain = [marginal.values] + ([] if marginal.logs is None else [marginal.logs])
     if not marginal.is_tied:
@@ -164,15 +204,3 @@ def _scales(marginal: Marginal) -> list[Floats]:
             if not marginal.non_normality(values):
                 return [values, *(other for other in plain if other is not values)]
     return [marginal.normal_scores, *plain]
-
-
-def _curves(marginal: Marginal, normal: Floats) -> Iterator[list[Floats]]:
-    n_values = len(marginal.values)
-    if n_values > 2 and (marginal.n_off_mode >= _FEWEST_AMOUNTS or not marginal.is_tied):
-        yield [marginal.standardized(normal) ** 2]
-    # A point mass would leave the other values a sliver of the ranks.
-    ranks = (marginal.ranks + (np.arange(n_values) + 0.5) / n_values) / 2
-    ranks = ranks if marginal.is_tied else marginal.ranks
-    for orders, fewest_rows in _COSINES:
-        if marginal.n_off_mode + 1 >= fewest_rows and orders[0] + 2 < n_values:
-            yield [np.cos(np.pi * order * ranks) for order in orders]

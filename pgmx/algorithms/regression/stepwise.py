@@ -7,41 +7,89 @@ distribution, in nats, less BIC's penalty, so that gains of different families c
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from pgmx.algorithms.protocols import Floats, Integers
+from pgmx._memory import blocks
+from pgmx.algorithms.protocols import Floats, Integers, Mask, padded
 from pgmx.algorithms.regression.gram import ONES, GramColumns, Number
+from pgmx.algorithms.regression.likelihoods import Gain
 from pgmx.algorithms.regression.logit import Design
 from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.kernels.regression import select_terms, stratified_gains
+from pgmx.kernels.regression import FIXED, OPTIONAL, list_terms, select_terms
 
 # Past this the effects of states keep their least-squares proportions, which is far quicker.
 _MOST_ONE_HOT = 9
-# For each child, a few megabytes. A search seldom asks for more.
-_CACHED_FITS = 2**14
+# Steps of a search among all variables' terms. Each costs a pass over all that came before.
+_BOUNDARY_STEPS = 40
+N_LEADING = 3
+"""The one-hot columns of so many of a variable's commonest states get products and spreads."""
 
-Likelihood = Callable[["Stepwise"], Callable[[Design], float]]
-"""Makes, once for a child, the function from a design on its rows to the log-likelihood gained."""
-Fit = Callable[[tuple[int, ...], tuple[int, ...]], float]
+Likelihood = Callable[["Stepwise"], Gain]
+"""Makes, once for a child, the function from designs on its rows to the log-likelihoods gained."""
+Columns = tuple[int, ...]
+
+
+class Terms:
+    """What all children's regressions need to know of the columns, as arrays."""
+
+    def __init__(self, columns: GramColumns):
+        self.columns, self.moments, n_variables = columns, columns.moments(), len(columns.variables)
+        self.means = self.moments[-1, :-1] / self.moments[-1, -1]
+        fields = np.array([term[:-1] for term in columns.terms], float).reshape(-1, 5).T
+        self.owners, self.partners, self.roles = fields[:3].astype(np.int64, order="C")
+        self.prices, self.shares = fields[3:]
+        by_owner = self.owners.argsort(kind="stable")
+        self.starts = self.owners[by_owner].searchsorted(np.arange(n_variables + 1))
+        self.listing = np.column_stack([by_owner, self.partners[by_owner]])
+        self.of_states = np.isin([self.owners, self.partners], list(columns.levels)).all(axis=0)
+        # These end with an entry for the padding.
+        self.counts = np.append(np.diff(self.starts), 0)
+        self.n_levels = np.ones(n_variables + 1, np.int64)
+        self.n_levels[list(columns.levels)] = [
+            1 + len(columns.columns_of[v]) for v in columns.levels
+        ]
+        spreading = [own[:N_LEADING] for own in columns.columns_of]
+        for v, number in columns.numbers.items():
+            spreading[v] = [c for c in (number.trend, number.square) if c is not None]
+        self.spreading = padded([*spreading, []])
+
+
+class Selection(NamedTuple):
+    """A row for each set of parents."""
+
+    gains: Floats
+    columns: Integers
+    """The targets, and then the terms that were offered."""
+    slopes: Floats
+    """Those of the first target, and zero for a term that stays out."""
 
 
 class Stepwise:
-    """`weights` are zero in the rows that do not count for this child.
+    """`parents` has a row for each set, padded with -1.
 
-    `parents` has a row for each set, padded with -1, and `chosen` a bit for each term of each.
+    The child's rows are those that are `counted`. `covariances` are of those and the `removed`.
     """
 
-    def __init__(self, columns: GramColumns, child: int, weights: Floats, correlations: Floats):
-        self.columns, self.child, self._terms = columns, columns.variables[child], columns.terms
-        self.weights, self._correlations = weights, correlations
-        self.rows = slice(None) if weights.all() else np.flatnonzero(weights)
-        self.n_samples = float(weights.sum())
+    def __init__(
+        self,
+        terms: Terms,
+        child: int,
+        counted: Mask,
+        covariances: Floats,
+        removed: Sequence[int] | Integers = (),
+    ):
+        self.columns = columns = terms.columns
+        self.terms, self.child = terms, columns.variables[child]
+        self.covariances, self._removed = covariances, np.asarray(removed, np.int64)
+        self.rows = slice(None) if counted.all() else np.flatnonzero(counted)
+        self.weights = columns.weights if counted.all() else columns.weights * counted
+        self.n_samples = float(self.weights.sum())
         self.parameter_cost = math.log(max(self.n_samples, 1)) / 2
-        self.has_states = np.append(columns.terms.n_levels > 0, False)  # the last is padding
-        self._fits: dict[Likelihood, Fit] = {}
+        self.units = np.maximum(self.parameter_cost + np.log(terms.shares) / 2, 1)
+        self._fits: dict[Likelihood, tuple[Gain, dict[Columns, float]]] = {}
 
     @property
     def number(self) -> Number:
@@ -58,96 +106,138 @@ class Stepwise:
 
     def select(
         self, targets: Sequence[int], parents: Integers, given_states: bool = False
-    ) -> tuple[Floats, Integers]:
-        """The gains of least squares, and the chosen terms."""
-        gains, chosen = np.empty(len(parents)), np.zeros_like(parents)
-        sample = self._terms, self._correlations, self.n_samples
-        select_terms(*sample, np.array(targets, np.int64), parents, given_states, gains, chosen)
-        return gains, chosen
+    ) -> Selection:
+        """The terms that least squares keeps. With `given_states`, the gain is the numbers'."""
+        terms, costs = self.terms, self._costs(len(targets))
+        width = len(targets) + terms.counts[parents].sum(axis=1).max(initial=0)
+        listed = np.full((len(parents), width + 1), -1)
+        listed[:, : len(targets)] = targets
+        list_terms(terms.starts, terms.listing, parents, len(targets), listed)
+        if given_states:  # their table has their products
+            costs[terms.of_states & (terms.roles != FIXED)] = math.inf
+        gains, slopes = self._stepwise(listed, len(targets), terms.roles, costs, width)
+        return Selection(gains[:, 0] - given_states * gains[:, 1], listed, slopes)
 
-    def stratified(
-        self,
-        targets: Integers | int,
-        parents: Integers,
-        chosen: Integers,
-        wanted: ArrayLike,
-        *,
-        own_variances: bool = False,
-        weights: Floats | None = None,
-    ) -> Floats:
-        """The wanted sets' gains with a regression for each configuration of their states."""
-        gains, rows = np.full(len(parents), -np.inf), np.flatnonzero(wanted)
-        if len(rows):
-            found, weights = np.empty(len(rows)), self.weights if weights is None else weights
-            sets = np.broadcast_to(targets, len(parents))[rows], parents[rows], chosen[rows]
-            stratified_gains(self._terms, weights, *sets, own_variances, found)
-            gains[rows] = found
-        return gains
+    def on_best_scale(self, parents: Integers) -> Selection:
+        """For each set, on the scale on which the child is likeliest."""
+        fits = [self.select([scale.column], parents) for scale in self.number.scales]
+        gains, columns, slopes = map(np.array, zip(*fits, strict=True))
+        gains -= self.scale_losses[:, None]
+        best = gains.argmax(axis=0), np.arange(len(parents))
+        return Selection(gains[best], columns[best], slopes[best])
+
+    def among_all(self, targets: Sequence[int]) -> Selection:
+        """For each target, the terms of all other variables that tell most of it."""
+        others = np.flatnonzero(self.terms.owners != self.child.index).tolist()
+        listed = np.array([[target, *others, -1] for target in targets])
+        roles = np.full_like(self.terms.roles, OPTIONAL)
+        costs = self._costs(1) + math.log(len(self.columns.variables))
+        gains, slopes = self._stepwise(listed, 1, roles, costs, _BOUNDARY_STEPS)
+        return Selection(gains[:, 0], listed, slopes)
+
+    def residuals(self, fit: Selection) -> Design:
+        """(sets, the child's rows): what is left of the first target."""
+        slopes = -fit.slopes
+        slopes[:, 0] = 1
+        sets, places = np.nonzero(slopes)
+        used, found = np.unique(fit.columns[sets, places], return_inverse=True)
+        coefficients = np.zeros((len(slopes), len(used)), np.float32)
+        coefficients[sets, found] = slopes[sets, places]
+        residuals = coefficients @ self.columns.values(used.tolist(), self.rows, np.float32)
+        residuals -= (residuals @ self.shares)[:, None]
+        return residuals
 
     def refit(
         self,
         likelihood: Likelihood,
         targets: Sequence[int],
         parents: Integers,
-        chosen: Integers,
         given_states: bool = False,
     ) -> Floats:
-        """The gains of the chosen terms under another likelihood, which has an equation a target.
+        """The gains under another likelihood, which has an equation for each target.
 
         With `given_states`, only what the numbers add to the states.
         """
+        _, offered, slopes = self.select(targets, parents, given_states)
+        choices = [
+            self._choices(own[is_in].tolist())
+            for own, is_in in zip(offered, slopes != 0, strict=True)
+        ]
         if likelihood not in self._fits:
-            self._fits[likelihood] = self._penalized(likelihood(self), targets)
-        fit, gains = self._fits[likelihood], np.zeros(len(parents))
-        counted = chosen * ~self.has_states[parents] if given_states else chosen
-        for row in np.flatnonzero(counted.any(axis=1)).tolist():
-            columns, firsts, factors = [], [], []
-            for v, bits in zip(parents[row].tolist(), chosen[row].tolist(), strict=True):
-                if bits and self.has_states[v]:
-                    factors.append(v)
-                elif bits:
-                    own = self.columns.columns_of(v)
-                    columns += [c for bit, term in enumerate(own) if bits >> bit & 1 for c in term]
-                    firsts.append(own[0][0])
-            # Least squares takes curves to follow the link function, where this fit needs none.
-            choices = {tuple(columns), tuple(firsts)}
-            gains[row] = max(fit(choice, tuple(factors)) for choice in choices)
-            gains[row] -= fit((), tuple(factors)) if given_states else 0
-        return gains
+            self._fits[likelihood] = likelihood(self), {(): 0.0}
+        gain, known = self._fits[likelihood]
+        if given_states:
+            choices = [own if own[0] != own[1] else ((),) * 3 for own in choices]
+        new = {choice for own in choices for choice in own[1 - given_states :]}.difference(known)
+        costs, ranked = self._costs(len(targets)), sorted(new, key=lambda own: (len(own), own))
+        # Stacks are small, so that they stay in the processor's cache.
+        for block in blocks(len(ranked), 128 * len(self.shares)):
+            found = gain(self._designs(ranked[block], targets))
+            for choice, value in zip(ranked[block], found.tolist(), strict=True):
+                known[choice] = value - costs[list(choice)].sum()
+        return np.array(
+            [
+                max(known[chosen], known[plain]) - (known[states] if given_states else 0)
+                for states, chosen, plain in choices
+            ]
+        )
 
-    def _penalized(self, gain: Callable[[Design], float], targets: Sequence[int]) -> Fit:
-        @lru_cache(_CACHED_FITS)
-        def fit(columns: tuple[int, ...], factors: tuple[int, ...]) -> float:
-            one_hot = [column for v in factors for column in self.columns.columns_of(v)[0]]
-            if len(one_hot) <= max(_MOST_ONE_HOT, len(targets)):
-                design = self.columns.values([ONES, *columns, *one_hot], self.rows, np.float32)
-            else:
-                design = self.columns.values([ONES, *columns], self.rows, np.float32)
-                design = np.vstack([design, self._effects(factors, one_hot, columns, targets)])
-            n_parameters = (len(columns) + len(one_hot)) * len(targets)
-            return gain(design) - n_parameters * self.parameter_cost
+    def _choices(self, chosen: list[int]) -> tuple[Columns, Columns, Columns]:
+        """The one-hot columns; those with the other chosen terms; and with first terms instead.
 
-        return fit
+        Least squares takes curves to follow the link function, where a refit needs none.
+        """
+        terms, own = self.columns.terms, self.columns.columns_of
+        states = [column for column in chosen if terms[column].role == FIXED]
+        others = [column for column in chosen if terms[column].role != FIXED]
+        firsts = {own[v][0] for column in others for v in terms[column][:2]}.difference(states)
+        return tuple(states), (*states, *sorted(others)), (*states, *sorted(firsts))
 
-    def _effects(
-        self,
-        factors: Sequence[int],
-        one_hot: list[int],
-        columns: Sequence[int],
-        targets: Sequence[int],
-    ) -> Design:
-        """(targets, rows): what the states add to each target, by least squares."""
-        regressors = [*one_hot, *columns]
-        products = self._correlations[np.ix_(regressors, [*regressors, *targets])]
-        gram = products[:, : len(regressors)] + 1e-6 * np.eye(len(regressors))
-        slopes = np.linalg.solve(gram, products[:, len(regressors) :]).T
-        effects, first = np.zeros((len(targets), len(self.weights)), np.float32), 0
-        for v in factors:
-            levels = self._terms.levels[v]
-            shares = np.bincount(levels, self.weights, self._terms.n_levels[v]) / self.n_samples
-            spreads = np.sqrt(np.maximum(shares * (1 - shares), 1e-10))[1:]
-            own = np.pad(slopes[:, first : first + len(spreads)] / spreads, ((0, 0), (1, 0)))
-            effects += (own - (own @ shares)[:, None]).astype(np.float32).take(levels, axis=1)
-            first += len(spreads)
-        effects = effects[:, self.rows]
-        return effects / np.maximum(effects.std(axis=1, keepdims=True), np.float32(1e-6))
+    def _designs(self, choices: Sequence[Columns], targets: Sequence[int]) -> Design:
+        used = sorted({ONES, *(column for choice in choices for column in choice)})
+        values = dict(zip(used, self.columns.values(used, self.rows, np.float32), strict=True))
+        designs = []
+        for choice in choices:
+            rows = [values[column] for column in choice]
+            n_one_hot = sum(self.columns.terms[column].role == FIXED for column in choice)
+            if n_one_hot > max(_MOST_ONE_HOT, len(targets)):
+                effects = self._slopes(choice, targets)[:, :n_one_hot] @ np.array(rows[:n_one_hot])
+                effects -= (effects @ self.shares)[:, None]
+                effects /= np.maximum(effects.std(axis=1, keepdims=True), np.float32(1e-6))
+                rows[:n_one_hot] = effects
+            designs.append([values[ONES], *rows])
+        width, zeros = max(map(len, designs)), np.zeros_like(values[ONES])
+        return np.array([rows + [zeros] * (width - len(rows)) for rows in designs])
+
+    def _costs(self, n_targets: int) -> Floats:
+        return n_targets * self.units + self.terms.prices
+
+    @cached_property
+    def shares(self) -> Design:
+        return (self.weights[self.rows] / self.n_samples).astype(np.float32)
+
+    def _stepwise(
+        self, listed: Integers, n_targets: int, roles: Integers, costs: Floats, n_steps: int
+    ) -> tuple[Floats, Floats]:
+        removed = self._removed_rows()
+        sweeps = np.empty((2, 1 + len(removed) + n_targets + n_steps, listed.shape[1]))
+        gains, slopes = np.zeros((len(listed), 2)), np.zeros(listed.shape)
+        sample = self.covariances, removed, self.n_samples
+        select_terms(*sample, roles, costs, listed, n_targets, sweeps[0], sweeps[1], gains, slopes)
+        return gains, slopes
+
+    def _removed_rows(self) -> Floats:
+        """Their products are what the removed rows, and the shift of the means, add."""
+        if not len(self._removed):
+            return np.empty((0, len(self.covariances)))
+        columns = self.columns
+        shares = columns.weights[self._removed] / columns.table.n_samples
+        rows = columns.values(range(len(columns.terms)), self._removed).T - self.terms.means
+        shift = shares @ rows / math.sqrt(1 - shares.sum())
+        return np.vstack([rows * np.sqrt(shares)[:, None], shift])
+
+    def _slopes(self, regressors: Sequence[int], targets: Sequence[int]) -> Design:
+        """(targets, regressors), by least squares."""
+        products = self.covariances[np.ix_(regressors, [*regressors, *targets])]
+        gram = products[:, : len(regressors)] + 1e-8 * np.eye(len(regressors))
+        return np.linalg.solve(gram, products[:, len(regressors) :]).T.astype(np.float32)

@@ -1,7 +1,7 @@
-"""Spare a slow score most families, by searching with a quick one first.
+"""Spare a slow score most families.
 
-A quick score that fits badly adds edges, and may point them wrongly, but seldom leaves out a real
-dependence. So the slow one need only look within the Markov blankets of the quick one's graph.
+Orders are searched on a part of the rows, and only with the parents that a quick look finds
+promising. A climb on all the rows then adds the edges that need them, and removes those of chance.
 """
 
 from collections.abc import Callable, Collection
@@ -16,60 +16,51 @@ from pgmx.algorithms.protocols import Edge, FamilyScore, Floats, Integers, Mask,
 
 # Finite, so that differences of scores stay numbers.
 _PROHIBITIVE = 1e15
-# Families of so many parents are large. Each child gets so many of them in the first search over
-# orders, and in a later one. More find better orders in dense graphs.
-_LARGE, _FIRST_BUDGET, _LATER_BUDGET = 3, 2500, 300
+# Families of so many parents are large, and each child gets so many of them in a search over
+# orders. More find better orders in dense graphs.
+_LARGE, _BUDGET = 3, 150
+
+Limit = Callable[[FamilyScore], FamilyScore]
 
 
 class Searches(NamedTuple):
-    whole: Callable[[Score, int, int, Callable[[FamilyScore], FamilyScore]], list[Edge]]
+    whole: Callable[[Score, int, int, Limit], list[Edge]]
     """The learner's own search, given a score, a seed, an effort, and what limits the score."""
-    climb: Callable[[Score, list[Edge], list[Edge]], list[Edge]]
-    """A tabu search, given a score, a skeleton and the graph to start from."""
+    climb: Callable[[Score, list[Edge], list[Edge], Limit], list[Edge]]
+    """A tabu search, given a score, a skeleton, the graph to start from, and a limit."""
 
 
-def screened_search(
-    searches: Searches, seed: int, effort: int, score: Score, draft: bool
-) -> list[Edge]:
+def screened_search(searches: Searches, seed: int, effort: int, score: Score) -> list[Edge]:
     """The whole search for a quick score, and for a slow one the best of `effort` in stages."""
-    n_variables, rough = score.table.n_variables, score.rough()
-    if rough is None:
-        return searches.whole(score, seed, 1 if draft else effort, lambda score: score)
-    if draft:
-        return searches.whole(rough, seed, 1, partial(Budgeted, n_variables, _FIRST_BUDGET))
+    if (neighbours := score.neighbours()) is None:
+        return searches.whole(score, seed, effort, lambda score: score)
+    likely = nx.Graph(neighbours)
     with one_blas_thread():
-        found = [_in_stages(score, searches, seed + k) for k in range(effort)]
+        found = [_in_stages(score, likely, searches, seed + k) for k in range(effort)]
         return max(found, key=partial(_total, score))
 
 
-def _in_stages(score: Score, searches: Searches, seed: int) -> list[Edge]:
-    n_variables, (first, *later) = score.table.n_variables, score.stages(seed)
-    edges = searches.whole(first, seed, 1, partial(Budgeted, n_variables, _FIRST_BUDGET))
-    graph = nx.empty_graph(n_variables, nx.DiGraph)
-    graph.add_edges_from(edges)
-    skeleton = [(min(pair), max(pair)) for pair in nx.moral_graph(graph).edges]
+def _in_stages(score: Score, likely: nx.Graph, searches: Searches, seed: int) -> list[Edge]:
+    from pgmx.algorithms.families.score import K
 
-    def limited(score: FamilyScore) -> FamilyScore:
-        return Budgeted(n_variables, _LATER_BUDGET, _WithinSkeleton(n_variables, skeleton, score))
-
-    for stage in later:
-        edges = searches.whole(stage, seed, 1, limited)
-    return searches.climb(score, skeleton, edges)
+    few, n_variables = score.thinned(seed), score.table.n_variables
+    edges = searches.whole(
+        few, seed, 1, lambda own: _Promising(few, Budgeted(n_variables, K["budget"], own))
+    )
+    joined = nx.compose(likely, nx.moral_graph(nx.DiGraph(edges)))
+    skeleton = [(min(pair), max(pair)) for pair in joined.edges]
+    return searches.climb(score, skeleton, edges, partial(_Promising, score))
 
 
-class _WithinSkeleton:
-    """A `FamilyScore` that refuses, unasked, each parent that is no neighbour of its child."""
+class _Promising(NamedTuple):
+    """A `FamilyScore` that refuses, unasked, a family that its own base is likely to outscore."""
 
-    def __init__(self, n_variables: int, skeleton: Collection[Edge], score: FamilyScore):
-        self._score = score
-        self._allowed = np.zeros((n_variables, n_variables + 1), dtype=bool)
-        self._allowed[:, -1] = True  # the padding
-        for u, v in skeleton:
-            self._allowed[u, v] = self._allowed[v, u] = True
+    judge: Score
+    score: FamilyScore
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
-        inside = self._allowed[children[:, None], np.column_stack([bases, extras])].all(axis=1)
-        return _only(np.asarray(inside), self._score, children, bases, extras)
+        asked = self.judge.is_promising(children, bases, extras)
+        return _only(asked, self.score, children, bases, extras)
 
 
 class Budgeted:
@@ -81,8 +72,7 @@ class Budgeted:
 
     def __init__(self, n_variables: int, budget: float, score: FamilyScore):
         self._score = score
-        # Trying every other variable a few times is no runaway, however wide the table.
-        self._left = np.full(n_variables, budget * max(n_variables / 20, 1.0))
+        self._left = np.full(n_variables, float(budget))
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         n_parents = (bases >= 0).sum(axis=1) + (extras >= 0)

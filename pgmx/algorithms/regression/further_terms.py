@@ -1,0 +1,105 @@
+"""Terms too many to offer them all: products of two variables, and quick waves.
+
+Each variable is regressed on all the others. A term is added if it follows what is left, or the
+variable itself, since a near copy leaves nothing. A family then pays for it as for any other.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.fft import dct
+from scipy.sparse import csr_array
+
+from pgmx._memory import blocks
+from pgmx.algorithms.protocols import Integers
+from pgmx.algorithms.regression.gram import GramColumns, even_ranks, highest_wave
+from pgmx.algorithms.regression.logit import Design
+from pgmx.algorithms.regression.stepwise import N_LEADING, Selection, Stepwise
+
+# For each regressed column. More hold more of a real table's interactions, and slow every family.
+_MOST_PRODUCTS = 6
+# In nats, as in the fit. It keeps a sum of effects a sum.
+_PRODUCT_PRICE = 3.5
+# Multiplications for all products against all variables, about a second. Past it, only the
+# variables that tell of each one are tried.
+_MOST_WORK = 1e10
+# The quickest wave has so many half-periods, and a number gets at most so many further waves.
+_HIGHEST_WAVE, _MOST_WAVES = 128, 32
+
+
+def add_further_terms(
+    columns: GramColumns, searches: Mapping[int, Stepwise], fits: Mapping[int, Selection]
+) -> None:
+    """`fits` has each variable's `leading` columns regressed on all other variables."""
+    owners = np.array([v for v, fit in fits.items() for _ in fit.gains], np.int64)
+    left = np.zeros((len(owners), len(columns.weights)), np.float32)
+    for v, fit in fits.items():
+        first = owners.searchsorted(v)
+        left[first : first + len(fit.gains), searches[v].rows] = searches[v].residuals(fit)
+    if len(owners):
+        _add_waves(columns, owners, left)
+        _add_products(columns, fits, owners, left)
+
+
+def leading(columns: GramColumns, variable: int) -> list[int]:
+    number = columns.numbers.get(variable)
+    return [number.trend] if number else columns.columns_of[variable][:N_LEADING]
+
+
+def _add_waves(columns: GramColumns, owners: Integers, left: Design) -> None:
+    """One cosine transform of the sums in fine bins tries all orders against all variables."""
+    weights, n_rows, n_bins = columns.weights, len(columns.weights), 4 * _HIGHEST_WAVE
+    scales = np.sqrt(np.square(left) @ weights / 2 + 1e-30)
+    weighted = np.ascontiguousarray((left * weights / scales[:, None]).T, np.float32)
+    for v, number in columns.numbers.items():
+        marginal = number.marginal
+        orders = np.arange(columns.n_waves + 1, min(highest_wave(marginal), _HIGHEST_WAVE) + 1)
+        if len(orders):
+            bins = np.append(even_ranks(marginal) * n_bins, n_bins).astype(int)[marginal.positions]
+            ones = np.ones(n_rows, np.float32), bins, np.arange(n_rows + 1)
+            sums = (csr_array(ones, (n_rows, n_bins + 1)).T @ weighted)[:n_bins, owners != v]
+            gains = (dct(sums, axis=0)[orders] ** 2).max(axis=1, initial=0) / 8
+            best = np.argsort(-gains, kind="stable")[:_MOST_WAVES]
+            by_chance = math.log(len(orders) * len(owners) * len(columns.numbers))
+            for order in np.sort(orders[best[gains[best] > by_chance]]).tolist():
+                columns.add_wave(v, marginal, order)
+
+
+def _add_products(
+    columns: GramColumns, fits: Mapping[int, Selection], owners: Integers, left: Design
+) -> None:
+    factors = np.concatenate([fit.columns[:, 0] for fit in fits.values()])
+    weights = columns.weights.astype(np.float32)
+    values = columns.values(factors.tolist(), slice(None), np.float32)
+    values -= (values @ weights / weights.sum())[:, None]
+    tries_all, found = 4 * len(factors) ** 2 * values.size <= _MOST_WORK, set()
+    least = math.log(columns.table.n_samples) / 2 + _PRODUCT_PRICE
+    for place, owner in enumerate(owners.tolist()):
+        among = np.flatnonzero(owners != owner)
+        if not tries_all:
+            among = among[np.isin(owners[among], boundary(columns, fits[owner]))]
+        is_pair = owners[among, None] < owners[among]
+        for target in (left[place], values[place]):
+            gains = _product_gains(values, among, target, weights) * is_pair
+            best = np.argsort(-gains, axis=None, kind="stable")[:_MOST_PRODUCTS]
+            firsts, seconds = np.unravel_index(best[gains.flat[best] > least], gains.shape)
+            found.update(zip(among[firsts].tolist(), among[seconds].tolist(), strict=True))
+    for first, second in sorted(found):
+        columns.add_product(factors[first], factors[second], _PRODUCT_PRICE)
+
+
+def _product_gains(values: Design, among: Integers, target: Design, weights: Design) -> Design:
+    """Half the squared z of each product with the target, by a variance that allows any tails."""
+    sums, variances = np.zeros((2, len(among), len(among)), np.float32)
+    for rows in blocks(len(target), 16 * len(among)):  # small, to stay in the processor's cache
+        own, weighted = values[among, rows], target[rows] * weights[rows]
+        sums += (own * weighted) @ own.T
+        squares = np.square(own)
+        variances += (squares * (weighted * target[rows])) @ squares.T
+    return np.asarray(sums**2 / (2 * variances + 1e-20))
+
+
+def boundary(columns: GramColumns, fit: Selection) -> list[int]:
+    """The variables that have a term in these regressions."""
+    return sorted({columns.terms[column].owner for column in fit.columns[fit.slopes != 0]})

@@ -1,0 +1,101 @@
+"""What a normal regression gains besides least squares, from a pass over its residuals.
+
+Its spread may follow the parents; or each configuration of its states may have an intercept, slopes
+and a variance of its own.
+"""
+
+import math
+
+import numpy as np
+
+from pgmx._memory import blocks
+from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.regression.gram import ONES
+from pgmx.algorithms.regression.logit import Design
+from pgmx.algorithms.regression.stepwise import Selection, Stepwise
+from pgmx.kernels.regression import add_moments
+
+# In nats, of a term of the spread. It keeps the many such terms from adding edges by chance.
+_SPREAD_PRICE = 3
+# Smaller residuals are the rounding of single precision, which grows with the values.
+_LEAST_SIZE = 1e-3
+# A stratum's variance is shrunk to the pooled one, as by this many rows.
+_VARIANCE_PRIOR = 8.0
+# With fewer rows for each, strata cannot pay for their parameters.
+_ROWS_A_STRATUM = 8
+
+
+def residual_gains(search: Stepwise, parents: Integers, fit: Selection) -> Floats:
+    """For each set of parents, the better of the two, or zero."""
+    gains, has_states = np.zeros(len(parents)), search.terms.n_levels[parents].max(axis=1) > 1
+    for block in blocks(len(parents), len(search.shares)):
+        residuals = search.residuals(Selection._make(array[block] for array in fit))
+        gains[block] = _of_spread(search, parents[block], residuals)
+        for row in block.start + np.flatnonzero(has_states[block]):
+            chosen = fit.columns[row, fit.slopes[row] != 0]
+            found = _of_strata(search, parents[row], chosen, residuals[row - block.start])
+            gains[row] = max(gains[row], found)
+    return gains
+
+
+def _of_spread(search: Stepwise, parents: Integers, residuals: Design) -> Floats:
+    """By least squares on the residuals' sizes.
+
+    That has nine tenths of a normal spread's evidence, and is not fooled by heavy tails.
+    """
+    offered, shares = search.terms.spreading[parents].reshape(len(parents), -1), search.shares
+    used, places = np.unique(offered, return_inverse=True)
+    sizes, is_term = np.abs(residuals), offered >= 0
+    sizes -= (sizes @ shares)[:, None]
+    products = sizes @ (search.columns.values(used.tolist(), search.rows, np.float32) * shares).T
+    products /= np.sqrt(np.square(sizes) @ shares + _LEAST_SIZE**2)[:, None]
+    products = np.take_along_axis(products, places.reshape(offered.shape), axis=1) * is_term
+    gram = search.covariances[offered[:, :, None], offered[:, None]]
+    gram = gram * (is_term[:, :, None] & is_term[:, None]) + 1e-6 * np.eye(offered.shape[1])
+    explained = np.linalg.solve(np.linalg.cholesky(gram), products[..., None])[..., 0] ** 2
+    costs = search.units[offered] + _SPREAD_PRICE
+    pays = search.n_samples / 2 * explained > costs
+    left = np.maximum(1 - (explained * pays).sum(axis=1), 1 - 2 / math.pi)
+    return np.asarray(-search.n_samples / 2 * np.log(left) - (costs * pays).sum(axis=1))
+
+
+def _of_strata(search: Stepwise, parents: Integers, chosen: Integers, residuals: Design) -> float:
+    """The `chosen` terms that the strata's own parameters replace are paid back."""
+    columns, terms, n_samples = search.columns, search.terms, search.n_samples
+    factors = [v for v in parents.tolist() if v in columns.levels]
+    n_strata = math.prod(terms.n_levels[factors].tolist())
+    if n_strata * _ROWS_A_STRATUM > n_samples:
+        return 0
+    strata = np.zeros(len(residuals), np.int64)
+    for v in factors:
+        strata *= terms.n_levels[v]
+        strata += columns.levels[v][search.rows]
+    trends = [columns.numbers[v].trend for v in parents.tolist() if v in columns.numbers]
+    values = columns.values([ONES, *trends, ONES], search.rows, np.float32)
+    values[-1], moments = residuals, np.zeros((n_strata, len(values), len(values)))
+    add_moments(strata, search.weights[search.rows], values, moments)
+    moments = moments[moments[:, 0, 0] > 0]
+    sizes, total = moments[:, 0, 0], moments[:, -1, -1].sum() + n_samples * _LEAST_SIZE**2
+    ridge = (sizes[:, None, None] * _LEAST_SIZE**2) * np.eye(len(values))
+    parts = np.linalg.cholesky(moments + ridge)[:, -1] ** 2
+    # Each row is one model: the shared one, own intercepts, and own slopes too.
+    has_slopes, units = sizes > 3 * len(values), np.maximum(np.log(sizes) / 2, 1)
+    squares = np.tile(parts.sum(axis=1), (3, 1))
+    squares[1:] -= parts[:, 0]
+    squares[2] -= parts[:, 1:-1].sum(axis=1) * has_slopes
+    paid, unit = search.units[chosen] + terms.prices[chosen], search.parameter_cost
+    of_states = terms.of_states[chosen]
+    is_slope = (terms.n_levels[terms.owners[chosen]] > 1) | (
+        terms.n_levels[terms.partners[chosen]] > 1
+    )
+    intercepts = units.sum() - unit - paid[of_states].sum() + 1
+    slopes = len(trends) * (units @ has_slopes - unit) - paid[is_slope & ~of_states].sum() + 1
+    costs = np.array([0, max(intercepts, 0), max(intercepts, 0) + max(slopes, 0)])
+    left = squares.sum(axis=1)
+    relative = squares * (n_samples / left[:, None])
+    variances = (relative + _VARIANCE_PRIOR) / (sizes + _VARIANCE_PRIOR)
+    spread = (sizes - sizes * np.log(variances) - relative / variances - np.log1p(sizes)).sum(
+        axis=1
+    )
+    gains = n_samples / 2 * np.log(total / left) - costs + np.maximum(spread / 2 + unit - 1, 0)
+    return float(gains.max())
