@@ -100,8 +100,10 @@ def bootstrap_edges(
     check_count(n_resamples, "n_resamples")
     if not 0 <= threshold <= 1:
         raise ValueError(f"threshold must be between 0 and 1, not {threshold!r}.")
-    learner, return_type = _learner(data, options), options.pop("return_type", "dag")
+    learner, return_type = _learner(data, options, show_progress), options.pop("return_type", "dag")
     check_return_type(return_type)
+    if options.pop("hidden", False):
+        raise ValueError("Each resample would have hidden nodes of its own. Drop hidden=True.")
     settings = learner._settings(
         n_jobs=1, random_state=random_state, show_progress=False, **options
     )
@@ -137,7 +139,9 @@ def bootstrap_edges(
     return BootstrapEdges(edges, learner._result(averaged, constraints, return_type))
 
 
-def _learner(data: pd.DataFrame | HybridLearner, options: dict[str, Any]) -> HybridLearner:
+def _learner(
+    data: pd.DataFrame | HybridLearner, options: dict[str, Any], show_progress: bool
+) -> HybridLearner:
     """The learner that holds the table. Its arguments are taken out of `options`."""
     of_table = {name: options.pop(name) for name in TABLE_ARGUMENTS if name in options}
     try:
@@ -145,7 +149,7 @@ def _learner(data: pd.DataFrame | HybridLearner, options: dict[str, Any]) -> Hyb
     except ValueError as error:
         raise TypeError(*error.args) from None
     if not isinstance(data, HybridLearner):
-        return H2PC(data, **of_table)
+        return H2PC(data, show_progress=show_progress, **of_table)
     if of_table:
         raise TypeError(f"Pass {', '.join(of_table)} to the learner, which has read its table.")
     return data

@@ -7,6 +7,7 @@ from pgmpy.base import DAG
 from pgmpy.identification import Adjustment
 
 from pgmx.data.names import check_known, list_names, name_order
+from pgmx.data.rows.lags import Timeline
 from pgmx.models._arrows import Arrows
 from pgmx.models._factorization_graphs import edges_by_kind
 from pgmx.models._marked_network import arrows_of
@@ -25,6 +26,11 @@ def adjustment_set(
     """
     arrows, hidden = _read(graph)
     observed = [node for node in graph if node not in hidden]
+    if Timeline.of(graph) and treatment not in graph:
+        raise ValueError(
+            "dag has lags, and an effect is estimated between columns. Make the lagged columns "
+            "with shift and name them in adjust_for=, or use the network's forecast with do=."
+        )
     check_known(observed, columns, "column in dag (a node without one belongs in dag.latents)")
     check_known([treatment, outcome], observed, "variable to dag")
     causes = arrows.sure_causes(treatment)

@@ -124,7 +124,9 @@ def estimate_effect(
     if is_hashable(groups) and groups in given:
         discrete = [groups] if discrete is None else [*discrete, groups]
     declared = {"state_names": state_names, "discrete": discrete, "continuous": continuous}
-    schema, table, *_ = read_table(data, independent=independent, **roles, **declared)
+    schema, table, *_ = read_table(
+        data, independent=independent, show_progress=show_progress, **roles, **declared
+    )
     cause, effect = schema[treatment], schema[outcome]
     if unread := [n for n in (used[:2] if adjust_for is None else used) if schema[n].is_ignored]:
         raise ValueError(

@@ -163,7 +163,8 @@ class Reports:
         self.check_model()
         check_level(significance_level)
         design = {"weights": weights, "groups": groups, "time": time, "independent": independent}
-        table = self._table_to_check(as_frame(data), seed, interventions=interventions, **design)
+        design |= {"interventions": interventions, "show_progress": show_progress}
+        table = self._table_to_check(as_frame(data), seed, **design)
         names = table.names
         # Rows of one group are alike in all, which is no missing edge from an id that has none.
         lone_ids = {v for v in table.ids if not self.degree(names[v])}
@@ -196,7 +197,7 @@ class Reports:
         check_known(observed, set(data.columns), "column of the network in data")
         if hidden := [field.name for field in fields if field.name in self.latents]:
             rows = data.loc[:, observed].reindex(columns=[*observed, *hidden])
-            [drawn] = self.impute(rows, n_draws=1, seed=seed, show_progress=False)
+            [drawn] = self.impute(rows, n_draws=1, seed=seed, show_progress=design["show_progress"])
             data = pd.concat([data.drop(columns=hidden, errors="ignore"), drawn[hidden]], axis=1)
         kinds = {
             "discrete": [field.name for field in fields if field.states],
