@@ -58,10 +58,10 @@ def arrangements(net):
     return [list(own) for own in sets if 1 <= len(set(own) & set(net.numbers)) <= 2]
 
 
-def grid(drawn, n_cells):
+def grid(drawn, states, n_cells):
     """Values to sum over, and the width that each stands for, from a simulated column."""
-    if drawn.dtype == "category":
-        return np.array(drawn.cat.categories), np.ones(len(drawn.cat.categories))
+    if states:
+        return np.array(states), np.ones(len(states))
     values, counts = np.unique(drawn.to_numpy(float), return_counts=True)
     if (values == values.round()).all():
         values = np.arange(values[0], values[-1] + 1)
@@ -77,7 +77,9 @@ def errors(net, row, hidden, n_cells):
     """Of the log-likelihood, of the worst probability, and of the worst mean in its deviations."""
     n_cells = n_cells if len(set(hidden) & set(net.numbers)) > 1 else 10 * n_cells
     drawn = net.simulate(20_000, seed=0)
-    values, widths = zip(*(grid(drawn[name], n_cells) for name in hidden), strict=True)
+    values, widths = zip(
+        *(grid(drawn[name], net.states.get(name), n_cells) for name in hidden), strict=True
+    )
     cells = pd.MultiIndex.from_product(values, names=hidden).to_frame(index=False)
     seen = row.drop(hidden).to_dict()
     logs = net.log_likelihood(cells.assign(**seen), show_progress=False).to_numpy()
