@@ -9,6 +9,7 @@ import numpy as np
 
 from pgmx._blas import one_blas_thread
 from pgmx._running import Tasks, progress_bar
+from pgmx.algorithms.dependent_rows.trends import wandering_series, with_trends
 from pgmx.algorithms.families import FAMILIES
 from pgmx.algorithms.gaps.em import fit_local_models, total_work
 from pgmx.algorithms.hidden.starts import started
@@ -50,5 +51,9 @@ def fit_parts(
 
         gaps = started(gaps, rng, [place[name] for name in spreading])
         models = fit_local_models(gaps, FAMILIES, rng, run)
+    if table.n_lags:
+        models = with_trends(
+            models, table.select(table.variables(parents)), wandering_series(table)
+        )
     columns = [place[name] for name in schema.names if name in place]
     return fields, models, columns
