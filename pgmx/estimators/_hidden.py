@@ -9,15 +9,12 @@ from pgmpy.base import DAG
 from pgmx._blas import one_blas_thread
 from pgmx._running import progress_bar
 from pgmx.algorithms.hidden.graphs import kinds_of
-from pgmx.algorithms.hidden.search import N_STEPS, find_hidden
+from pgmx.algorithms.hidden.search import MOST_COLUMNS, N_STEPS, find_hidden
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.data.dataset import Dataset
 from pgmx.estimators._structure_learning import Settings
 from pgmx.models.mixed.hidden import mark
 from pgmx.structure_score.batch import default_score
-
-# Each step of the search inverts the correlation matrix.
-MAX_COLUMNS = 1_000
 
 
 def check_hidden(hidden: bool, table: Dataset, return_type: str) -> None:
@@ -28,9 +25,9 @@ def check_hidden(hidden: bool, table: Dataset, return_type: str) -> None:
         )
     if hidden and return_type.lower() != "dag":
         raise ValueError("hidden=True needs return_type='dag'.")
-    if hidden and table.n_variables > MAX_COLUMNS:
+    if hidden and table.n_variables > MOST_COLUMNS:
         raise ValueError(
-            f"hidden=True is limited to {MAX_COLUMNS:,} columns, not {table.n_variables:,}."
+            f"hidden=True is limited to {MOST_COLUMNS:,} columns, not {table.n_variables:,}."
         )
 
 

@@ -207,8 +207,8 @@ class LabelFactorization(Stored):
             plain separation. Any other class is refused.
         labels : list of names
         observed : list of names, optional
-            The features. Variables that are neither labels nor observed are hidden. A network
-            from `to_bayesian_network` needs its features observed.
+            The features. Variables that are neither labels nor observed are hidden, and so are the
+            model's `latents`. A network from `to_bayesian_network` needs its features observed.
 
         Examples
         --------

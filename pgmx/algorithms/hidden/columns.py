@@ -10,7 +10,6 @@ from scipy.special import ndtri
 from pgmx.algorithms.gaps.moments import covariances_of
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.data.bins import DEFAULT_BINS, cut
 from pgmx.data.dataset import Dataset
 
 # Rarer states than these share one level. They tell little of a hidden cause, and cost parameters.
@@ -19,7 +18,8 @@ _MOST_LEVELS = 10
 _RIDGE = 1e-5
 # Passes over the columns, in drawing their gaps.
 _N_PASSES = 3
-BIN_EDGES = ndtri(np.arange(1, DEFAULT_BINS) / DEFAULT_BINS)
+# Where a hidden number is cut into bins.
+BIN_EDGES = ndtri([0.25, 0.5, 0.75])
 
 
 class Kind(NamedTuple):
@@ -31,7 +31,7 @@ class Kind(NamedTuple):
 
 def with_hidden(table: Dataset, kinds: Mapping[Hashable, Kind]) -> Dataset:
     """The table with a column of gaps for each, after its own. No name may be one of theirs."""
-    bins = cut(np.empty(0), BIN_EDGES)[1]
+    bins = tuple(range(len(BIN_EDGES) + 1))
     states = [tuple(range(kind.n_states)) or bins for kind in kinds.values()]
     codes = np.repeat([[len(own)] for own in states], table.n_rows, axis=1).astype(np.int16)
     places = dict(enumerate(kinds, table.n_variables))
@@ -54,8 +54,9 @@ def marginal_of(table: Dataset, variable: int) -> Marginal:
 
 
 def informative(table: Dataset, variables: Sequence[int]) -> list[int]:
-    """Those that vary of their own accord."""
-    cells = {v: table.column(v)[table.counted(v)] for v in variables}
+    """Those that vary of their own accord, and name no groups of rows."""
+    ids = table.ids
+    cells = {v: table.column(v)[table.counted(v)] for v in variables if v not in ids}
     return [v for v, own in cells.items() if len(np.unique(own[own == own])) > 1]
 
 

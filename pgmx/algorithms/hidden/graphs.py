@@ -23,6 +23,11 @@ def kinds_of(graph: nx.DiGraph) -> dict[int, Kind]:
     return dict(sorted(nx.get_node_attributes(graph, "kind").items()))
 
 
+def causes_of(graph: nx.DiGraph) -> list[int]:
+    """The hidden nodes that act on their children's level."""
+    return [v for v, kind in kinds_of(graph).items() if not kind.spreads]
+
+
 def columns_below(graph: nx.DiGraph, node: int) -> list[int]:
     return sorted(child for child in graph[node] if "kind" not in graph.nodes[child])
 

@@ -1,12 +1,15 @@
 """Find hidden causes: propose them, keep those that pay, and check them on held-out rows."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
 
+from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of
-from pgmx.algorithms.hidden.graphs import Rules, kinds_of
+from pgmx.algorithms.hidden.graphs import Rules, causes_of, columns_below, kinds_of
+from pgmx.algorithms.hidden.held_out import holds_up
 from pgmx.algorithms.hidden.kinds import with_classes
 from pgmx.algorithms.hidden.numbers import NumberSearch
 from pgmx.algorithms.hidden.selection import numbered, selected
@@ -17,37 +20,75 @@ from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.rows.canonical import distinct_rows
 
 N_STEPS = 4
+# Each step inverts the correlation matrix of so many columns.
+MOST_COLUMNS = 1_000
 # Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
 _MOST_COPIES = 100_000
+ScoreOf = Callable[[Dataset], Score]
 
 
 def find_hidden(
     table: Dataset,
     edges: Collection[Edge],
     constraints: Constraints,
-    score_of: Callable[[Dataset], Score],
+    score_of: ScoreOf,
     seed: int,
-    on_step: Callable[[], object] = lambda: None,
+    on_step: Callable[[], object],
 ) -> nx.DiGraph:
     """From the `edges` that were learned without any. Hidden nodes follow the columns."""
-    plain = nx.empty_graph(table.n_variables, nx.DiGraph)
-    plain.add_edges_from(sorted(edges))
-    rules, rng = Rules(constraints, plain), np.random.default_rng(seed)
+    rules, rng = _rules(edges, constraints), np.random.default_rng(seed)
     table = distinct_rows(table).expanded(_MOST_COPIES)
-    if not edges:
+    graph = _paying(table, rules, score_of, rng, on_step)
+    if kinds_of(graph) and not (is_gaussian(table) or holds_up(table, graph, rules.plain, rng)):
+        return rules.plain
+    return graph
+
+
+def common_causes(
+    table: Dataset, edges: Collection[Edge], missing: Collection[Edge], score_of: ScoreOf, seed: int
+) -> list[list[int]]:
+    """The groups of variables among which a hidden cause explains several `missing` edges."""
+    graph, ends = nx.DiGraph([*edges, *missing]), {v for edge in missing for v in edge}
+    kept = sorted(ends.union(*(nx.all_neighbors(graph, v) for v in ends)))
+    if len(missing) < 2 or len(kept) > MOST_COLUMNS:
+        return []
+    graph = nx.relabel_nodes(graph.subgraph(kept), {v: place for place, v in enumerate(kept)})
+    rules = _rules(graph.edges, Constraints(len(kept), len(kept)))
+    table = distinct_rows(table.select(kept)).expanded(_MOST_COPIES)
+    found = _paying(table, rules, score_of, np.random.default_rng(seed), lambda: None)
+    groups = [[kept[child] for child in columns_below(found, v)] for v in causes_of(found)]
+    return [group for group in groups if sum({*edge} <= {*group} for edge in missing) > 1]
+
+
+def _rules(edges: Collection[Edge], constraints: Constraints) -> Rules:
+    plain = nx.empty_graph(constraints.n_variables, nx.DiGraph)
+    plain.add_edges_from(sorted(edges))
+    return Rules(constraints, plain)
+
+
+def _paying(
+    table: Dataset,
+    rules: Rules,
+    score_of: ScoreOf,
+    rng: np.random.Generator,
+    on_step: Callable[[], object],
+) -> nx.DiGraph:
+    plain, varying = rules.plain, informative(table, range(table.n_variables))
+    if not (is_edge := nx.to_numpy_array(plain, varying) > 0).any():
         return plain
-    varying, correlations = informative(table, range(len(plain))), np.eye(len(plain))
-    scores = scores_of(table, varying)
+    scores, correlations = scores_of(table, varying), np.eye(len(plain))
+    if table.is_dependent:
+        worth = worth_of_rows(table, scores)[is_edge].mean()
+        table = replace(table, weights=table.row_weights * worth)
     correlations[np.ix_(varying, varying)] = correlations_of(scores, table.row_weights)
     # About so many rows are complete for a pair of columns.
-    n_samples = table.n_samples * np.mean(~np.isnan(scores)) ** 2
+    n_samples = max(table.n_samples * np.mean(~np.isnan(scores)) ** 2, 2)
     proposal = NumberSearch(correlations, n_samples, rules).run()
+    graph = proposal.graph
     on_step()
-    if is_gaussian(table):  # its correlations say it all
-        return numbered(proposal.graph) if kinds_of(proposal.graph) else plain
-    graph = with_classes(table, proposal, rules, rng)
-    on_step()
-    if kinds_of(graph):
-        graph = selected(table, graph, rules, score_of, rng)
-    on_step()
+    if not is_gaussian(table):  # where it is, its correlations say it all
+        graph = with_classes(table, proposal, rules, rng)
+        on_step()
+        graph = selected(table, graph, rules, score_of, rng) if kinds_of(graph) else plain
+        on_step()
     return numbered(graph) if kinds_of(graph) else plain

@@ -15,7 +15,7 @@ from scipy.stats import norm
 
 from pgmx.algorithms.families import FAMILIES
 from pgmx.algorithms.gaps.em import drafted
-from pgmx.algorithms.gaps.rows import Gaps
+from pgmx.algorithms.gaps.rows import Gaps, with_values
 from pgmx.algorithms.hidden.columns import (
     Kind,
     correlations_of,
@@ -74,8 +74,12 @@ def selected(
     rng: np.random.Generator,
 ) -> nx.DiGraph:
     """The graph with the hidden nodes that pay, and with the edges around them searched again."""
+    graph = _with_plain_edges(numbered(graph), rules)
+    # The score sees no ordered child's spread, and would trace it by edges among the children.
+    if spread := _with_spread(table, graph, rules, rng):
+        return spread
     for _ in range(_MOST_ROUNDS):
-        graph = _with_plain_edges(numbered(graph), rules)
+        graph = numbered(graph)
         gaps = gaps_of(table, graph, rng)
         # A draft's curves would put their own noise in the draws, which no graph is paid for.
         for own in (gaps.variables[v] for v in gaps.hidden if gaps.variables[v].is_number):
@@ -97,7 +101,7 @@ def selected(
                 graph = rest
         if len(kinds_of(graph)) in (0, len(surprises)):
             break
-    return _with_spread(drawn, graph, rules) if kinds_of(graph) else rules.plain
+    return graph if kinds_of(graph) else rules.plain
 
 
 def _near(graph: nx.DiGraph) -> set[int]:
@@ -128,27 +132,29 @@ def _log_marginals(table: Dataset, variable: int) -> Floats:
     return np.log(np.bincount(values, table.row_weights)[values] / table.n_samples)
 
 
-def _with_spread(drawn: Dataset, graph: nx.DiGraph, rules: Rules) -> nx.DiGraph:
+def _with_spread(
+    table: Dataset, graph: nx.DiGraph, rules: Rules, rng: np.random.Generator
+) -> nx.DiGraph | None:
     """With one more number, if some rows are far from their traits in all their columns.
 
     In a survey, that is a taste for extreme answers. A plain graph has it in its interactions, so
     hidden numbers alone would predict worse.
     """
     numbers = [v for v, kind in kinds_of(graph).items() if not kind.n_states]
-    children = informative(drawn, sorted({u for v in numbers for u in columns_below(graph, v)}))
-    children = [v for v in children if not is_nominal(drawn, v) and drawn.n_states[v] > 2]
+    children = informative(table, sorted({u for v in numbers for u in columns_below(graph, v)}))
+    children = [v for v in children if not is_nominal(table, v) and table.n_states[v] > 2]
     if len(children) <= FEWEST_CHILDREN:
-        return graph
+        return None
+    gaps = gaps_of(table, graph, rng)
+    drawn = with_values(gaps.table, {v: gaps.values[v] for v in gaps.hidden})
     correlations = correlations_of(residual_sizes(drawn, graph, children), drawn.row_weights)
     fit = spread_factor(correlations, drawn.n_samples)
     spread = np.compress((fit.weights @ correlations)[0] > SALIENT, children).tolist()
     gain = drawn.n_samples * (fit.log_likelihood + len(children) / 2)
     price = len(children) * (math.log(drawn.n_samples) / 2 + math.log(drawn.n_variables))
     if gain <= price or 2 * len(spread) <= max(len(children), 2 * FEWEST_CHILDREN):
-        return graph
+        return None
     graph, node = graph.copy(), max(graph) + 1
     graph.add_node(node, kind=Kind(spreads=True))
     rules.add(graph, [(node, child) for child in spread])
-    if len(columns_below(graph, node)) < FEWEST_CHILDREN:
-        graph.remove_node(node)
-    return graph
+    return graph if len(columns_below(graph, node)) >= FEWEST_CHILDREN else None
