@@ -72,16 +72,20 @@ class Basis(NamedTuple):
     """Functions of one parent, as their values [function, knot or state].
 
     A `line` (mean, deviation) and a `wave` (origin, radians for each unit) are exact instead.
+    So is the log, of what is above `log_floor`.
     """
 
     parent: int
     values: Floats
     line: tuple[float, float] | None = None
     wave: tuple[float, float] | None = None
+    log_floor: float | None = None
 
     def __call__(self, columns: Columns) -> Floats:
         if self.line:
             return (columns[self.parent].numbers[None] - self.line[0]) / self.line[1]
+        if self.log_floor:
+            return np.log(np.maximum(columns[self.parent].numbers[None], self.log_floor))
         if self.wave:
             angles = (columns[self.parent].numbers - self.wave[0]) * self.wave[1]
             return np.array([np.cos(angles), np.sin(angles)])
@@ -209,7 +213,8 @@ def _of_term(term: Term, coefficients: Floats) -> Predictor:
         slope = coefficients[:, 0] / line[1]
         return Predictor(-slope * line[0], {bases[0].parent: slope}, ())
     n_cells = math.prod(basis.values.shape[1] for basis in bases)
-    if any(b.line or b.wave for b in bases) or (len(bases) > 1 and n_cells > _MOST_LOOKUP_CELLS):
+    is_exact = any(basis.line or basis.wave or basis.log_floor for basis in bases)
+    if is_exact or (len(bases) > 1 and n_cells > _MOST_LOOKUP_CELLS):
         return Predictor(zeros, {}, (), (Expansion(term, coefficients),))
     if term.is_matched:
         values = coefficients

@@ -101,8 +101,8 @@ def _write_predictor(predictor: Predictor) -> Document:
 
 def _write_term(term: Term) -> Document:
     bases = [
-        [parent, values.tolist(), _listed(line), _listed(wave)]
-        for parent, values, line, wave in term.bases
+        [parent, values.tolist(), _listed(line), _listed(wave), _listed(log_floor)]
+        for parent, values, line, wave, log_floor in term.bases
     ]
     return {"bases": bases, "matched": term.is_matched}
 
@@ -247,12 +247,14 @@ class _Reader:
     def term(self, stored: Document) -> Term:
         bases = []
         for parent, values, *exact in as_list(stored["bases"]):
-            line, wave = (None if own is None else tuple(_array(own, (2,))) for own in exact)
-            _numbers([parent], self.numbers if line or wave else self.sizes)
+            line, wave = (None if own is None else tuple(_array(own, (2,))) for own in exact[:2])
+            floor = float(_array(exact[2], ())) if exact[2:] and exact[2] is not None else None
+            _require(floor is None or floor > 0, "a log")
+            _numbers([parent], self.numbers if line or wave or floor else self.sizes)
             _require(not line or line[1] > 0, "a line")
-            n_functions = 1 if line else 2 if wave else len(as_list(values))
+            n_functions = 1 if line or floor else 2 if wave else len(as_list(values))
             values = _array(values, (n_functions, self.sizes[parent]))
-            bases.append(Basis(parent, values, line, wave))
+            bases.append(Basis(parent, values, line, wave, floor))
         [is_matched] = _flags(stored["matched"])
         _require(not is_matched or len({len(basis.values) for basis in bases}) == 1, "a term")
         return Term(tuple(bases), is_matched=is_matched)
