@@ -12,6 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from pgmx._memory import blocks
 from pgmx.algorithms.local_models.distributions import LocalModel, as_graph
+from pgmx.algorithms.local_models.predictors import Column
 from pgmx.algorithms.protocols import Floats
 
 # Simulated rows: in all, for an estimate, and for its error, which is repeated for each draw.
@@ -21,6 +22,8 @@ _DRAWS = 150
 # More follow the other parents less closely. The information cannot pass their logarithm.
 _NEIGHBOURS = 128
 _CURVE_POINTS = 40
+# Steps. More would carry a growing series far past its table.
+_WARM_UP = 20
 
 Rows = Mapping[int, np.ndarray]
 
@@ -47,11 +50,23 @@ class Simulated:
     """Of each variable with states, [measure, state]. A state past those does not apply."""
     quantities: Mapping[int, Floats]
     """The states' values, for the variables whose effect is a slope."""
+    past: Mapping[int, tuple[int, int]]
+    """Of a dynamic network: each lagged variable's present one, and how many steps back it is."""
     seed: int
 
     @cached_property
     def pool(self) -> Rows:
-        return _forward(dict(enumerate(self.models)), self._order, self.seed)
+        """A dynamic network knows how its lags go together only by running for some steps."""
+        models, rng = dict(enumerate(self.models)), np.random.default_rng(self.seed)
+        rows = _forward(models, self._order, rng, {})
+        if self.past:
+            steps = [{now: rows[v] for v, (now, _) in self.past.items()}]
+            steps *= max(back for _, back in self.past.values())
+            for _ in range(_WARM_UP):
+                past = {v: steps[-back][now] for v, (now, back) in self.past.items()}
+                rows = _forward(models, self._order, rng, past)
+                steps = [*steps[1:], dict(rows)]
+        return rows
 
     @cached_property
     def _order(self) -> list[int]:
@@ -92,7 +107,7 @@ class Simulated:
             places = np.unique(np.nanquantile(self.pool[source], np.linspace(0.03, 0.97, 15)))
 
         def means(models: Mapping[int, LocalModel]) -> Floats:
-            rows = _forward(models, order, self.seed)
+            rows = _forward(models, order, self._rng(), {v: self.pool[v] for v in self.past})
             kept = self._applies(source, rows[source]) & self._applies(target, rows[target])
             near = ((places[1:] + places[:-1]) / 2).searchsorted(rows[source][kept])
             values = rows[target][kept]
@@ -100,7 +115,7 @@ class Simulated:
             sums = np.array([np.bincount(near, w, len(places)) for w in (None, *own)])
             return np.asarray(sums[1:] / np.where(sums[0], sums[0], np.nan))
 
-        rng, fitted = self._rng(), {v: self.models[v] for v in order}
+        rng, fitted = np.random.default_rng([self.seed, 2]), {v: self.models[v] for v in order}
         draws = [means({v: fitted[v].drawn(rng) for v in order}) for _ in range(_DRAWS // 3)]
         is_known = all(model.has_posterior for model in fitted.values())
         return Curve(places, means(fitted), np.std(draws, axis=0) * (1 if is_known else np.nan))
@@ -213,9 +228,11 @@ class Simulated:
         return np.asarray(np.std([answer(model.drawn(rng)) for _ in range(_DRAWS)], axis=0))
 
 
-def _forward(models: Mapping[int, LocalModel], order: Sequence[int], seed: int) -> Rows:
-    rng, columns = np.random.default_rng(seed), {}  # type: ignore[var-annotated]
+def _forward(
+    models: Mapping[int, LocalModel], order: Sequence[int], rng: np.random.Generator, given: Rows
+) -> Rows:
+    columns: dict[int, Column] = {}
     for v in order:
-        drawn = np.broadcast_to(models[v].draw(columns, (_POOL,), rng), _POOL)
-        columns[v] = models[v].column(drawn)
+        values = given[v] if v in given else models[v].draw(columns, (_POOL,), rng)
+        columns[v] = models[v].column(np.broadcast_to(values, _POOL))
     return {v: column.values for v, column in columns.items()}

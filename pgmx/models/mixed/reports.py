@@ -22,7 +22,7 @@ from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_level, draw_seed
-from pgmx.data.rows.lags import arguments_for
+from pgmx.data.rows.lags import Timeline, arguments_for, is_lagged
 from pgmx.data.table import read_table
 from pgmx.models._arrows import Arrows
 from pgmx.models._measures import MEAN, check_confidence, contrast, measures, per_unit
@@ -90,7 +90,15 @@ class Reports:
         fields = self._fields
         values = [np.array([*measures(f).values()] if f.states else []) for f in fields]
         quantities = {v: values[v][0] for v, field in enumerate(fields) if field.is_quantity}
-        return Simulated(self._models, values, quantities, draw_seed(seed))
+        lagged: list[Any] = (
+            [node for node in self._index if is_lagged(node)] if Timeline.of(self) else []
+        )
+        past = {
+            self._index[name, lag]: (self._index[name, 0], -lag)
+            for name, lag in lagged
+            if lag and (name, 0) in lagged
+        }
+        return Simulated(self._models, values, quantities, past, draw_seed(seed))
 
     def _summary(
         self, children: list[int], confidence: float, seed: int | None, show_progress: bool
