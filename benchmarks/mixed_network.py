@@ -227,7 +227,7 @@ def timing(name, seed):
     _, boosting = timed(lambda: [booster(train, c, numbers) for c in train])
     # Distinct rows, since repeated ones are solved only once.
     rows = pd.concat([test, train])[:1000]
-    rows = pd.concat([rows, network.simulate(1000)[len(rows) :]], ignore_index=True)
+    rows = pd.concat([rows, network.simulate(1000, seed=0)[len(rows) :]], ignore_index=True)
     times = [timed(network.predict, rows, [c], show_progress=False)[1] for c in rows]
     result = {"graph": reading + searching, "fit": fitting, "boosters": boosting}
     return result | {"median column": np.median(times), "slowest column": max(times)}

@@ -26,6 +26,8 @@ from pgmx.exceptions import DataWarning
 ORDERED = "ordered category"
 # The one state of a column that is empty or identifies rows.
 ANY_STATE = "any"
+# The state that stands for all that are too rare to be kept, or were never seen.
+RARE = "(rare)"
 # A code that training lacked is a gap from this size on. A 99 might be a real value.
 _EVIDENT_CODE = 999
 _ARROW_DECIMAL = re.compile(r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]")
@@ -35,7 +37,7 @@ _ARROW_DECIMAL = re.compile(r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]")
 class Field(NamedTuple):
     name: Hashable
     dtype: str = ""  # empty for a model that never saw a table
-    states: tuple[Hashable, ...] | None = None  # None for a number
+    states: tuple[Hashable, ...] | None = None  # None for a number; a last None does not apply
     decimals: int | None = None  # that the table's values were rounded to
     bin_edges: tuple[float, ...] = ()
     is_quantity: bool = False  # whether its states are whole numbers that measure something
@@ -44,6 +46,8 @@ class Field(NamedTuple):
     clock: Clock | None = None
     gap_codes: tuple[float, ...] = ()
     is_binned: bool = False  # whether its states are the bins of a number
+    is_declared: bool = False  # whether the user said what it is
+    pools_rare: bool = False  # whether any cell that names no state is RARE
 
     @property
     def is_ignored(self) -> bool:
@@ -57,6 +61,8 @@ class Field(NamedTuple):
         if self.is_binned and (column.dtype.kind in "iufmM"):
             return self._bins(column)
         codes, unseen = read_states(column, self.states or ())
+        if self.pools_rare:
+            return np.where(codes == UNSEEN, (self.states or ()).index(RARE), codes)
         if unseen:
             others = codes == UNSEEN
             read = self._bins if self.is_binned else self._states_by_number
@@ -164,6 +170,9 @@ class Field(NamedTuple):
         elif self.states is None:
             column = self.clock.write(values) if self.clock else pd.Series(values)
             column = column.set_axis(index)
+        elif self.states[-1] is None:  # the cells that do not apply are gaps
+            applies, plain = values < len(self.states) - 1, self._replace(states=self.states[:-1])
+            return plain.write(np.where(applies, values, 0), index).where(applies)
         elif self.dtype in ("category", ORDERED):
             states = pd.Index(self.states, tupleize_cols=False)
             return pd.Series(
@@ -201,9 +210,15 @@ class Field(NamedTuple):
 
         Outside the gaps, `values` holds what the cells were read as.
         """
+        if self.states and self.states[-1] is None:
+            stays = gaps & (values == len(self.states) - 1)
+            if stays.any():
+                plain, rows = self._replace(states=self.states[:-1]), np.flatnonzero(~stays)
+                filled = plain.fill(column.iloc[rows], gaps[rows], values[rows]).set_axis(rows)
+                return filled.reindex(range(len(column))).set_axis(column.index)
         if self.is_ignored or not gaps.any():
             return column.copy()
-        if self.states and not (self.is_binned or self.is_quantity):
+        if self.states and not (self.is_binned or self.is_quantity or self.pools_rare):
             # Quick, where another row already holds each state that is needed.
             codes, source = values.astype(np.intp), np.full(len(self.states), -1)
             source[codes[~gaps]] = np.flatnonzero(~gaps)

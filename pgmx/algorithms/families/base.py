@@ -2,20 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from pgmx.algorithms.local_models.distributions import LocalModel, mass_numbers
 from pgmx.algorithms.local_models.predictors import Columns
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import MOST_DENSE
+from pgmx.algorithms.regression.selection import Form
 from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.terms import Bases
+from pgmx.algorithms.regression.terms import Bases, design
 from pgmx.algorithms.regression.variables import Variable
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +50,30 @@ class Rows:
 
     @cached_property
     def pooled(self) -> dict[int, tuple[np.ndarray, int]]:
-        """The values and states of each parent that has random intercepts and no one-hot basis."""
+        """The codes and number of states of each parent that has too many for one-hot columns."""
+        pairs = zip(self.parents, self.parent_values, strict=True)
         return {
             parent.index: (values, parent.n_options)
-            for parent, values in zip(self.parents, self.parent_values, strict=True)
+            for parent, values in pairs
             if not parent.is_number and parent.n_options > MOST_DENSE
         }
+
+    @cached_property
+    def marginal(self) -> Marginal:
+        return self.child.ranked(self.values, self.weights)
+
+    def design(self, form: Form) -> Floats:
+        """[function, row]. The values of each basis are worked out once."""
+        return design(
+            form.terms, self.columns, len(self.values), vars(self).setdefault("_bases", {})
+        )
+
+    def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(self, *arguments)`, worked out once for all that build on it."""
+        kept, key = vars(self).setdefault("_kept", {}), (function, *arguments)
+        if key not in kept:
+            kept[key] = function(self, *arguments)
+        return cast(T, kept[key])
 
     @property
     def n_options(self) -> int:

@@ -6,11 +6,11 @@ import numpy as np
 
 from pgmx.algorithms.families.base import Chosen, Family, Proposal, Rows, choose_family
 from pgmx.algorithms.families.logit import Multinomial
+from pgmx.algorithms.families.mixture import Mixture
 from pgmx.algorithms.families.normal import Normal
 from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.families.table import Table
-from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.local_models.regressions import close_up
+from pgmx.algorithms.local_models.distributions import LocalModel, Logit, Nested, ProbabilityTable
 from pgmx.algorithms.protocols import Floats, Integers, Mask
 from pgmx.algorithms.regression.logit import LogitGain
 from pgmx.algorithms.regression.stepwise import Stepwise
@@ -51,20 +51,16 @@ class Hurdle(Family):
         return self.choose(rows, draft=True)
 
     def choose(self, rows: Rows, draft: bool = False) -> Proposal:
-        assert rows.child.support is not None
         choice = choose_family([Table(), Multinomial()], rows, draft)
-        rest = choose_family(
-            [Rounded() if rows.child.support.whole else Normal()], _rest(rows), draft
-        )
+        rest = choose_family([Normal(), Mixture()], _rest(rows), draft)
         return Proposal((choice, rest), choice.proposal.evidence + rest.proposal.evidence)
 
     def fit(self, rows: Rows, form: tuple[Chosen, Chosen]) -> LocalModel:
-        choice, rest = form
-        [regression] = rest.fit(_rest(rows)).regressions
-        if regression.support.is_discrete:
-            scale = regression.scale.with_holes(rows.child.masses, 1)
-            regression = regression._replace(scale=scale, support=rows.child.open_support)
-        return rows.model(choice.fit(rows).choice, regression)
+        choice, rest = form[0].fit(rows).choice, form[1].fit(_rest(rows))
+        if isinstance(rest.choice, Logit):
+            assert isinstance(choice, ProbabilityTable | Logit)
+            choice = Nested(choice, rest.choice)
+        return replace(rest, choice=choice)
 
 
 def _is_rest(search: Stepwise) -> Mask:
@@ -77,13 +73,8 @@ def _likelihood(search: Stepwise) -> LogitGain:
 
 def _rest(rows: Rows) -> Rows:
     child = rows.child
-    assert child.support is not None and child.knots is not None
-    rest = rows.take(rows.options == len(child.masses))
-    if not len(rest.values):  # these rows hold only point masses; EM will bring in the others
-        value = np.setdiff1d(child.knots, child.masses)[:1]
-        rest = replace(rows.take(np.arange(1)), values=value, weights=np.ones(1))
-    return (
-        replace(rest, values=close_up(rest.values, child.masses, 1))
-        if child.support.whole
-        else rest
-    )
+    if (is_rest := rows.options == len(child.masses)).any():
+        return rows.take(is_rest)
+    # These rows hold only point masses; EM will bring in the others.
+    value = child.marginal.without(child.masses).landmarks(np.array([0.5]))
+    return replace(rows.take(np.arange(1)), values=value, weights=np.ones(1))

@@ -11,14 +11,12 @@ import numpy as np
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Predictor
-from pgmx.algorithms.local_models.regressions import Regression, Support, Warp
+from pgmx.algorithms.local_models.regressions import NORMAL_NOISE, Regression, Support, Warp
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.location_scale import LEAST_SPREAD
 from pgmx.algorithms.regression.variables import Variable
 
-# Of a standardized column that is a function of its parents, whose density would be infinite.
-LEAST_SPREAD = 1e-6
-_IDENTITY = Warp("linear", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
-NORMAL_NOISE = Warp("normal", _IDENTITY.x, _IDENTITY.y)
+_IDENTITY = Warp("linear", NORMAL_NOISE.x, NORMAL_NOISE.y)
 
 
 class Linear(Family):

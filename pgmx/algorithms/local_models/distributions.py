@@ -18,7 +18,6 @@ from scipy.special import ndtr, ndtri
 from pgmx.algorithms.inference.potentials import choose, log_sum
 from pgmx.algorithms.local_models.predictors import Column, Columns, Predictor
 from pgmx.algorithms.local_models.regressions import (
-    LOG_ROOT_2PI,  # noqa: F401
     UNSEEN,
     Conditional,
     Regression,
@@ -74,6 +73,22 @@ class Logit(NamedTuple):
         return Logit(self.predictor.drawn(rng))
 
 
+class Nested(NamedTuple):
+    """A choice whose last option is split again: point masses or the rest, and then its parts."""
+
+    outer: ProbabilityTable | Logit
+    inner: Logit
+
+    def log_probabilities(self, columns: Columns, ndim: int) -> Floats:
+        outer, inner = (own.log_probabilities(columns, ndim) for own in self)
+        return np.array(np.broadcast_arrays(*outer[:-1], *(outer[-1] + inner)))
+
+    log_probability = Logit.log_probability
+
+    def drawn(self, rng: np.random.Generator) -> "Nested":
+        return Nested(self.outer.drawn(rng), self.inner.drawn(rng))
+
+
 def log_softmax(outputs: Floats) -> Floats:
     if len(outputs) == 1:
         outputs = np.concatenate([np.zeros_like(outputs), outputs])
@@ -85,20 +100,16 @@ class LocalModel:
     """States have a `choice` alone. A number has `knots`, and a choice if it has several parts."""
 
     parents: tuple[int, ...]
-    choice: ProbabilityTable | Logit | None
+    choice: ProbabilityTable | Logit | Nested | None
     regressions: tuple[Regression, ...] = ()
     knots: Floats | None = None
     masses: Floats = field(default_factory=lambda: np.empty(0))
     stand_in: float | None = None  # what its children read for NaN, which is then the first mass
 
-    @property
-    def regression(self) -> Regression | None:
-        return self.regressions[0] if self.regressions else None
-
     @cached_property
     def constants(self) -> np.ndarray:
         """The value of each constant part."""
-        if self.knots is not None or self.choice is None:
+        if self.knots is not None or not isinstance(self.choice, ProbabilityTable | Logit):
             return self.masses
         if isinstance(self.choice, ProbabilityTable):
             return np.arange(len(self.choice.probabilities))
@@ -125,7 +136,7 @@ class LocalModel:
             return self.is_exact or bool(self.regressions[0].location.uncertainties)
         if isinstance(self.choice, Logit):
             return bool(self.choice.predictor.uncertainties)
-        return self.choice is not None and self.choice.totals is not None
+        return isinstance(self.choice, ProbabilityTable) and self.choice.totals is not None
 
     def drawn(self, rng: np.random.Generator) -> "LocalModel":
         """The same model, with parameters drawn from their approximate posterior."""
@@ -172,24 +183,6 @@ class LocalModel:
 
     def is_gaussian_in(self, hidden: Collection[int]) -> bool:
         return self.choice is None and self.regressions[0].is_gaussian_in(hidden)
-
-    def with_normals(self, values: np.ndarray, columns: Columns) -> tuple[Floats, Floats]:
-        given = self.given(columns, values.ndim)
-        logs = given.log_density(values)
-        if not given.conditionals:
-            return logs, np.zeros((1,) * values.ndim)
-        return logs, given.conditionals[0].to_normal(values) * ~np.isin(values, self.masses)
-
-    def value(
-        self, options: np.ndarray | None, normal: Floats | None, columns: Columns
-    ) -> np.ndarray:
-        if normal is None:
-            return self.constants[options]
-        parts = np.zeros((1,) * normal.ndim, int) if options is None else options
-        return self.given(columns, normal.ndim).from_normal(normal, parts)
-
-    def reopen(self, rest: Floats) -> Floats:
-        return rest
 
 
 class Given:
@@ -287,10 +280,6 @@ def mass_numbers(values: Floats, masses: Floats) -> np.ndarray:
     for option, mass in enumerate(masses):
         options[np.isnan(values) if np.isnan(mass) else values == mass] = option
     return options
-
-
-def close_up(values: Floats, masses: Floats) -> Floats:
-    return values
 
 
 def as_graph(parents: Parents) -> nx.DiGraph:

@@ -182,6 +182,22 @@ class Predictor(NamedTuple):
             self.uncertainties + other.uncertainties,
         )
 
+    def times(self, factors: Floats) -> "Predictor":
+        """Of one output: one with an output for each factor, and no uncertainty but its levels'."""
+
+        def each(values: Floats) -> Floats:
+            return np.multiply.outer(factors, values[0])
+
+        return Predictor(
+            each(self.intercept),
+            {parent: each(slope) for parent, slope in self.slopes.items()},
+            tuple(
+                Lookup(parents, each(values), None if errors is None else np.abs(each(errors)))
+                for parents, values, errors in self.lookups
+            ),
+            tuple(Expansion(term, each(own)) for term, own in self.expansions),
+        )
+
     def drawn(self, rng: np.random.Generator) -> "Predictor":
         lookups = tuple(
             Lookup(parents, values if errors is None else rng.normal(values, errors))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
+from pgmx._memory import blocks
 from pgmx.algorithms.local_models.predictors import Columns, Predictor
 from pgmx.algorithms.protocols import Floats
 
@@ -57,18 +58,8 @@ class Warp:
         piece = 0 if self.is_straight else self.y[1:-1].searchsorted(y)
         return self.x[piece] + (y - self.y[piece]) / self.slopes[piece]
 
-    def with_holes(self, holes: Floats, step: float) -> "Warp":
-        """From a map of values that `close_up` renumbered, one of the values themselves."""
-        starts = holes - step * (np.arange(len(holes)) + 0.5)
-        closed = np.union1d(self.x, np.r_[starts - step, starts, starts + step])
-        sides = [closed + step * starts.searchsorted(closed, side) for side in ("left", "right")]
-        x, first = np.unique(np.concatenate(sides), return_index=True)
-        return Warp(self.name, x, np.tile(self(closed), 2)[first]) if len(holes) else self
 
-
-def close_up(values: Floats, holes: Floats, step: float) -> Floats:
-    """Values on a step, renumbered without those that are point masses."""
-    return values - step * holes.searchsorted(values)
+NORMAL_NOISE = Warp("normal", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 @dataclass(frozen=True)
@@ -84,19 +75,6 @@ class Support:
     highest: float = np.inf
     step: float = 0.0
     origin: float = 0.0
-
-    @property
-    def whole(self) -> bool:
-        return self.is_discrete
-
-    def __iter__(self) -> Any:
-        return iter((self.is_discrete, self.lowest, self.highest))
-
-    def interval(self, values: Floats) -> tuple[Floats, Floats]:
-        return (
-            np.where(values == self.lowest, -np.inf, values - 0.5),
-            np.where(values == self.highest, np.inf, values + 0.5),
-        )
 
     @cached_property
     def _decimals(self) -> int:
@@ -185,11 +163,17 @@ class Conditional(NamedTuple):
         scaled = self.regression.scale(self.relative(values))
         return self.regression.noise((scaled - self.location) * np.exp(-self.log_spread))
 
-    def from_normal(self, normal: Floats) -> Floats:
-        scale, _, _, noise, support, anchor, *_ = self.regression
-        values = scale.inverse(self.location + np.exp(self.log_spread) * noise.inverse(normal))
+    def unrounded(self, normal: Floats) -> Floats:
+        """What these draws give, before any rounding or bound."""
+        scale, _, _, noise, _, anchor, _, is_exact = self.regression
+        residuals = 0 * normal if is_exact else noise.inverse(normal)
+        values = scale.inverse(self.location + np.exp(self.log_spread) * residuals)
         if anchor:
-            values = values * self._unit if anchor.is_ratio else values + self.bound
+            return values * self._unit if anchor.is_ratio else values + self.bound
+        return values
+
+    def from_normal(self, normal: Floats) -> Floats:
+        support, values = self.regression.support, self.unrounded(normal)
         return np.clip(support.rounded(values) if support.is_discrete else values, *self.bounds)
 
     def normal_below(self, values: Floats) -> Floats:
@@ -231,8 +215,11 @@ class Conditional(NamedTuple):
     def mean(self) -> Floats:
         if self.regression.is_gaussian_in(()) and np.isinf(self.bounds).all():
             return self.from_normal(np.zeros(1))
-        pairs = zip(_NODES[:, None], _NODE_WEIGHTS, strict=True)
-        return np.asarray(sum(weight * self.from_normal(node) for node, weight in pairs))
+        shape = np.broadcast(self.location, self.log_spread, *self.bounds).shape
+        nodes, total = _NODES.reshape(-1, *[1] * len(shape)), np.zeros(shape)
+        for block in blocks(len(nodes), 32 * total.size):  # that stay in the processor's cache
+            total += np.tensordot(_NODE_WEIGHTS[block], self.from_normal(nodes[block]), 1)
+        return total
 
     def relative(self, values: Floats) -> Floats:
         """What the scale is applied to."""

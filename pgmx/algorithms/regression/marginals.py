@@ -1,17 +1,16 @@
-"""The distribution of one column of numbers: its ranks, and the scales it may be normal on."""
+"""The distribution of one column of numbers: its ranks, and the landmarks that a model may keep."""
 
 import copy
 import math
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
-from pgmx.algorithms.local_models.regressions import Warp
 from pgmx.algorithms.protocols import Floats
 
-# Of a stored curve or scale. More follow it more closely, and make larger files.
-N_KNOTS = 33
+CROWD = 5
+"""A model keeps a value only if this many rows share it, or it is the mean of so many."""
 # Normal scores with less variance than this have lost too much to ties to pass for continuous.
 _UNTIED_VARIANCE = 0.97
 # A lone outlier is so rare, and so many times as far from the median as the next of so many values.
@@ -21,13 +20,15 @@ _RARE, _FAR, _FEW_VALUES = 0.01, 5, 10
 class Marginal:
     """A weighted column with NaN for gaps. Arrays have an entry for each distinct value."""
 
-    def __init__(self, column: Floats, weights: Floats):
+    def __init__(self, column: Floats, weights: Floats, most_copies: float = math.inf):
         known = ~np.isnan(column) & (weights > 0)
         self.values, found = np.unique(column[known], return_inverse=True)
         self.positions = np.full(len(column), len(self.values))
         """Each row's place among the values. A gap comes after the last."""
         self.positions[known] = found
         self.weights = np.bincount(found, weights[known]).astype(float)
+        self.sizes = np.bincount(found, np.minimum(weights[known], most_copies)).astype(float)
+        """How many rows have each value, where no row stands for more than `most_copies`."""
         self.n_samples = float(self.weights.sum())
         self.shares = self.weights / self.n_samples
         self.ranks = self.shares.cumsum() - self.shares / 2
@@ -112,16 +113,27 @@ class Marginal:
         mean = np.average(values, weights=self.weights)
         return mean, np.sqrt(np.average((values - mean) ** 2, weights=self.weights))
 
-    def spaced(self, n: int) -> np.ndarray:
-        """The positions of up to n values: both ends, and quantiles that crowd towards them."""
-        if len(self.values) <= n:
-            return np.arange(len(self.values))
-        return self.at_levels((1 - np.cos(np.linspace(0, np.pi, n)[1:-1])) / 2)
+    def landmarks(self, levels: Floats) -> Floats:
+        """Distinct values near these quantiles, of which none gives away a row's own."""
+        ends = np.append(0, self.sizes.cumsum())
+        half = min(CROWD, ends[-1]) / 2
+        middles = (levels * ends[-1]).clip(half, ends[-1] - half)
+        at = ends[1:-1].searchsorted(middles)
+        centre = self.values[len(self.values) // 2]
+        sums = np.append(0, (self.sizes * (self.values - centre)).cumsum())
+        totals = np.interp(middles + half, ends, sums) - np.interp(middles - half, ends, sums)
+        means = (centre + totals / (2 * half)).clip(self.values[0], self.values[-1])
+        return np.unique(np.where(self.sizes[at] >= CROWD, self.values[at], means))
 
-    def at_levels(self, levels: Floats) -> np.ndarray:
-        """The positions of these quantiles, and of both ends."""
-        inner = self.weights.cumsum().searchsorted(levels * self.n_samples)
-        return np.unique([0, *inner, len(self.values) - 1])
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """The least and greatest value, rounded outward unless a crowd shares it."""
+        [median], ends = self.landmarks(np.array([0.5])), self.values[[0, -1]]
+        for end, outward in (0, math.floor), (-1, math.ceil):
+            if self.sizes[end] < CROWD and (value := ends[end]):
+                unit = round_unit(min(abs(value - median) or math.inf, 2 * abs(value)) / 4)
+                ends[end] = float(f"{outward(value / unit) * unit:.15g}")
+        return min(ends[0], self.values[0]), max(ends[1], self.values[-1])
 
     def is_skewed(self) -> bool:
         mean, deviation = self.moments()
@@ -129,46 +141,14 @@ class Marginal:
         skew, kurtosis = (np.average(standard**k, weights=self.weights) for k in (3, 4))
         return bool(abs(skew) > 0.5 + 3 * np.sqrt(6 / self.n_samples) or kurtosis > 6)
 
-    def resolution(self, values: Floats) -> Floats:
-        """For each of these values that repeats, the step to the nearest other one. Else zero."""
-        if len(self.values) < 2:
-            return np.zeros(len(values))
-        steps = np.pad(np.diff(self.values), 1, mode="edge")
-        nearest = np.minimum(steps[:-1], steps[1:]) * (self.weights > 1.5)
-        return nearest[self.values.searchsorted(values)]
-
     def without(self, values: Floats) -> "Marginal":
         kept = ~np.isin(self.values, values)
-        return Marginal(self.values[kept], self.weights[kept])
+        rest = Marginal(self.values[kept], self.weights[kept])
+        rest.sizes = self.sizes[kept]
+        return rest
 
 
-def straight_scale(marginal: Marginal) -> Warp:
-    mean, deviation = marginal.moments()
-    return Warp("linear", np.array([mean, mean + (deviation or 1.0)]), np.array([0.0, 1.0]))
-
-
-def power_scale(marginal: Marginal, name: str) -> Warp:
-    """The "log" or the "square root" of values that are not negative, standardized."""
-    values = marginal.values
-    # A value far below the bulk should not become an outlier in logs.
-    bulk = values[max(int(marginal.ranks.searchsorted(0.05)), int(values[0] == 0))]
-    offset = bulk if values[0] < bulk / 10 else 0
-    scaled = np.log(values + offset) if name == "log" else np.sqrt(values)
-    mean, deviation = marginal.moments(scaled)
-    knots = marginal.spaced(N_KNOTS)
-    return _increasing(name, values[knots], (scaled[knots] - mean) / deviation)
-
-
-def normal_scale(marginal: Marginal, name: str = "normal scores", most_knots: int = 20) -> Warp:
-    """The map that makes the values normal, with more knots as there are more rows."""
-    n_rows = marginal.n_samples
-    n_knots, end = int(np.clip(1.2 * n_rows ** (1 / 3), 5, most_knots)), ndtri(0.5 / max(n_rows, 2))
-    # Even steps in the normal, so that one outlier stretches only the last few rows' share.
-    knots = marginal.at_levels(ndtr(np.linspace(end, -end, n_knots)[1:-1]))
-    return _increasing(name, marginal.values[knots], ndtri(marginal.ranks[knots]))
-
-
-def _increasing(name: str, x: Floats, y: Floats) -> Warp:
-    """Rounding can give neighbouring values the same image."""
-    y, first = np.unique(y, return_index=True)
-    return Warp(name, x[first], y)
+def round_unit(size: float) -> float:
+    """The greatest of ..., 0.5, 1, 2, 5, 10, ... that is no more than `size`."""
+    power = 10.0 ** math.floor(math.log10(size))
+    return power * (5 if size >= 5 * power else 2 if size >= 2 * power else 1)

@@ -6,6 +6,7 @@ spread, through their working responses.
 """
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.terms import Bases
 
 INTERCEPT = Term(())
+FLAT = 1e12
+"""A prior variance that leaves least squares as it is."""
 # The prior variances that a term may take, three to a decade.
 _VARIANCES = np.logspace(-5, 3, 25)
 # Of a term that is always kept, over all its functions: less would shrink a weak effect away.
@@ -49,48 +52,70 @@ def select(
     """
     terms = [*required.terms, *candidates]
     places = spans(terms)
-    # Both are kept conditional on the terms chosen so far.
-    information = np.array([gram(design, own) for own in weights])
-    scores = targets @ design.T
+    # Scores and information are conditional on the terms chosen so far. Only their rows of the
+    # Gram matrix are ever needed, which are kept as columns of its Cholesky factor.
+    scores, factor = targets @ design.T, np.empty((len(weights), len(design), 0))
+    blocks = [np.array([gram(design[span], own) for own in weights]) for span in places]
+    ceilings, costs = np.array([b.max() for b in blocks]), np.array([t.cost for t in terms], float)
     chosen: dict[int, float] = {}
 
-    def best(term: int) -> tuple[float, float]:
-        span = places[term]
-        strengths, directions = np.linalg.eigh(information[:, span, span])
-        along = (scores[:, None, span] @ directions).ravel()
+    def information(alike: Sequence[int]) -> tuple[Floats, np.ndarray]:
+        """[output, term, function, function] of terms of one size, and their functions' places."""
+        at = np.array([places[term].start for term in alike])[:, None] + np.arange(
+            terms[alike[0]].size
+        )
+        used = factor[:, at]
+        return np.stack([blocks[term] for term in alike], 1) - used @ used.swapaxes(2, 3), at
+
+    def best(alike: Sequence[int]) -> tuple[Floats, Floats]:
+        """The gain of each, and the prior variance that gives it."""
+        conditional, at = information(alike)
+        strengths, directions = np.linalg.eigh(conditional)
+        along = (scores[:, at[:, None]] @ directions)[:, :, 0]
         # A direction that earlier terms have used up holds only rounding errors.
-        free = strengths.ravel() > 1e-9 * ceilings[term]
-        widening = 1 + _VARIANCES[:, None] * strengths.ravel()[free]
-        gains = (_VARIANCES[:, None] * along[free] ** 2 / widening - np.log(widening)).sum(axis=1)
-        if terms[term].cost == -np.inf:
-            gains[_VARIANCES * terms[term].size < _LEAST_KEPT_VARIANCE] = -np.inf
-        return gains.max() / 2 - terms[term].cost, _VARIANCES[gains.argmax()]
+        is_free = strengths > 1e-9 * ceilings[alike, None]
+        variances = _VARIANCES[:, None, None, None]
+        widening = 1 + variances * (strengths * is_free)
+        gains = (variances * (along**2 * is_free) / widening - np.log(widening)).sum(axis=(1, 3))
+        if costs[alike[0]] == -np.inf:
+            gains[_VARIANCES * at.shape[1] < _LEAST_KEPT_VARIANCE] = -np.inf
+        return gains.max(axis=0) / 2 - costs[alike], _VARIANCES[gains.argmax(axis=0)]
 
     def add(term: int, variance: float) -> None:
+        nonlocal factor
         span, chosen[term] = places[term], variance
-        own = information[:, span, span] + np.eye(terms[term].size) / variance
-        shares = np.linalg.solve(own, information[:, span])
-        scores[:] -= (scores[:, None, span] @ shares)[:, 0]
-        information[:] -= information[:, :, span] @ shares
+        strengths, directions = np.linalg.eigh(information([term])[0][:, 0])
+        ridge = max(1 / variance, 1e-10 * ceilings[term])
+        whitening = directions / np.sqrt(strengths.clip(min=0) + ridge)[:, None]
+        weighted = (weights[:, None] * design[span]).reshape(-1, design.shape[1])
+        products = (weighted @ design.T).reshape(len(weights), -1, len(design)).swapaxes(1, 2)
+        new = (products - factor @ factor[:, span].swapaxes(1, 2)) @ whitening
+        scores[:] -= (new * (scores[:, None, span] @ whitening)).sum(axis=2)
+        factor = np.concatenate([factor, new], axis=2)
 
-    ceilings = [information[:, span, span].max() for span in places]
     for term, variance in enumerate(required.variances):
         add(term, variance)
+    for term in np.flatnonzero(costs == -np.inf).tolist():
+        if term not in chosen:
+            add(term, best([term])[1][0])
     for _ in range(_MOST_PASSES):
-        gains = {term: best(term)[0] for term in range(len(terms)) if term not in chosen}
+        left, gains = sorted(set(range(len(terms))) - set(chosen), key=lambda t: terms[t].size), {}
+        for _, group in groupby(left, lambda term: terms[term].size):
+            alike = list(group)
+            gains |= dict(zip(alike, best(alike)[0], strict=True))
         if not (queue := {term: gain for term, gain in gains.items() if gain > 0}):
             break
         while queue:  # a term's gain seldom grows, so only the leader's is brought up to date
             term = max(queue, key=queue.__getitem__)
             del queue[term]
-            gain, variance = best(term)
+            [gain], [variance] = best([term])
             if gain > 0 and gain >= max(queue.values(), default=0):
                 add(term, variance)
             elif gain > 0:
                 queue[term] = gain
     order = sorted(chosen)
     form = Form(tuple(terms[t] for t in order), tuple(chosen[t] for t in order))
-    return form, np.concatenate([design[places[term]] for term in order])
+    return form, np.concatenate([design[:0], *(design[places[term]] for term in order)])
 
 
 def strongest(

@@ -7,19 +7,27 @@ from itertools import combinations
 import numpy as np
 
 from pgmx.algorithms.local_models import predictors
-from pgmx.algorithms.local_models.predictors import Basis, Column, Predictor, Term, Uncertainty
+from pgmx.algorithms.local_models.predictors import (
+    Basis,
+    Columns,
+    Predictor,
+    Term,
+    Uncertainty,
+    spans,
+)
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import Marginal, normal_scale, power_scale
+from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import MOST_DENSE
+from pgmx.algorithms.regression.scales import scale_of
+from pgmx.algorithms.regression.searched_terms import bumps, waves
 
 # Of one interaction: more are slow to select, and large to store.
-_MOST_PRODUCT_COLUMNS, _MOST_LOOKUP_CELLS = 160, 50_000
+_MOST_PRODUCT_COLUMNS = 160
 # The quickest cosine of a curve, of its detail, and along each side of a surface.
 _CURVE_WAVES, _DETAIL_WAVES, _SURFACE_WAVES = 5, 18, 4
 # Nats of marginal likelihood that a term must gain. They keep a straight line straight.
-_COSTS: dict[str, float] = {"line": 0, "states": 0, "log": 1, "root": 1, "jump": 2, "trend": 2}
+_COSTS: dict[str, float] = {"line": 1, "states": 0, "log": 1, "root": 1, "jump": 2, "trend": 2}
 _COSTS |= {"square": 3, "curve": 2.5, "detail": 2.5, "product": 3.5}
-
 
 Bases = Mapping[str, Basis]
 
@@ -29,7 +37,7 @@ def state_bases(parent: int, weights: Floats, ordered: bool) -> Bases:
     if len(seen := np.flatnonzero(weights)) < 2:
         return {}
     shares, bases = weights / weights.sum(), {}
-    if len(weights) <= 25 * MOST_DENSE:
+    if len(weights) <= MOST_DENSE:
         indicators = (seen[:, None] == np.arange(len(weights))) - shares[seen, None]
         bases["states"] = indicators[1:] if len(seen) == 2 else indicators
     if ordered and len(seen) > 2:
@@ -42,24 +50,25 @@ def state_bases(parent: int, weights: Floats, ordered: bool) -> Bases:
 
 
 def number_bases(parent: int, marginal: Marginal, knots: Floats, masses: Floats) -> Bases:
+    """All but the line are level past the data."""
     if len(knots) < 2:
         return {}
     rest = marginal.without(masses) if len(masses) < len(marginal.values) else marginal
-    ranks, (mean, deviation) = np.interp(knots, rest.values, rest.ranks), marginal.moments()
-    line = (knots - mean) / deviation
-    functions = {"trend": line, "square": line**2 - 1}
+    inside, (mean, deviation) = knots.clip(*marginal.span), marginal.moments()
+    ranks, line = np.interp(inside, rest.values, rest.ranks), (inside - mean) / deviation
+    functions = {"trend": line, "square": line**2 - 1, "rank": ranks}
     if marginal.is_skewed():
-        scale = power_scale(marginal, "log") if knots[0] >= 0 else normal_scale(marginal)
-        functions = {"log": scale(knots), "trend": scale(knots)}
-        if knots[0] >= 0:
-            functions["root"] = power_scale(marginal, "square root")(knots)
+        logs = scale_of(marginal, "log")(inside)
+        functions = {"log": logs, "trend": logs, "slope": line, "rank": ranks}
+        if inside[0] >= 0:
+            functions["root"] = scale_of(marginal, "square root")(inside)
     if len(masses):
-        jumps = (masses[:, None] == knots).astype(float)
-        shares = marginal.weights[marginal.values.searchsorted(masses)] / marginal.weights.sum()
-        functions["jump"] = jumps - shares[:, None]
-    functions["curve"] = _waves(ranks, 1, _CURVE_WAVES)
-    functions["surface"] = _waves(ranks, 1, _SURFACE_WAVES)
-    functions["detail"] = _waves(ranks, _CURVE_WAVES + 1, _DETAIL_WAVES)
+        jumps = (masses[:, None] == inside).astype(float)
+        functions["jump"] = jumps - marginal.shares[marginal.values.searchsorted(masses), None]
+    n_waves = len(rest.values) - 1
+    functions["curve"] = _waves(ranks, 1, min(_CURVE_WAVES, n_waves))
+    functions["surface"] = _waves(ranks, 1, min(_SURFACE_WAVES, max(n_waves, 1)))
+    functions["detail"] = _waves(ranks, _CURVE_WAVES + 1, min(_DETAIL_WAVES, n_waves))
     bases = {name: Basis(parent, np.atleast_2d(f)) for name, f in functions.items() if f.size}
     return {"line": Basis(parent, line[None], (mean, deviation)), **bases}
 
@@ -88,25 +97,54 @@ def product_terms(parents: Sequence[Bases]) -> Iterator[Term]:
         for second in parents
         if first is not second and "jump" in first
     ]
+    options += [(first, own["slope"]) for first in states for own in parents if "slope" in own]
     if len(states) > 2:
         options.append(states)
     if len(states) > 1:
         options += [(*states, own["trend"]) for own in parents if "states" not in own]
     for bases in options:
-        term, n_cells = Term(bases, _COSTS["product"]), math.prod(b.values.shape[1] for b in bases)
-        if term.size <= _MOST_PRODUCT_COLUMNS and n_cells <= _MOST_LOOKUP_CELLS:
+        if (term := Term(bases, _COSTS["product"])).size <= _MOST_PRODUCT_COLUMNS:
             yield term
 
 
-def design(terms: Sequence[Term], columns: Mapping[int, Column], n_rows: int) -> Floats:
-    """[function, row]. A term without bases is the intercept."""
-    distinct = {id(basis): basis for term in terms for basis in term.bases}
-    values = {key: basis(columns) for key, basis in distinct.items()}
+def candidate_terms(
+    curved: Sequence[Bases],
+    interacting: Sequence[Bases],
+    columns: Columns,
+    weights: Floats,
+    residuals: Floats,
+) -> list[Term]:
+    """All that may be added to the main terms. `residuals` [output, row] are of an additive fit.
 
-    ones = np.ones((1, n_rows))
-    return np.concatenate(
-        [term.product([values[id(basis)] for basis in term.bases] or [ones]) for term in terms]
-    )
+    The parents are the strongest first.
+    """
+    terms = single_terms(curved, ["jump", "square", "curve", "detail"])
+    terms += product_terms(interacting)
+    for own in curved:
+        terms += waves(own["line"], columns, weights * residuals) if "detail" in own else []
+    for size in sorted({min(size, len(interacting)) for size in (2, 3, len(interacting))} - {0, 1}):
+        sides = [own.get("rank") or own.get("states") for own in interacting[:size]]
+        sides = [side for side in sides if side]
+        terms += bumps(sides, columns, weights, _COSTS["product"])
+    return terms
+
+
+def design(
+    terms: Sequence[Term],
+    columns: Columns,
+    n_rows: int,
+    known: dict[int, tuple[Basis, Floats]] | None = None,
+) -> Floats:
+    """[function, row]. `known` keeps the values of bases from one call to the next."""
+    known, matrix = {} if known is None else known, np.empty((sum(t.size for t in terms), n_rows))
+    for term, span in zip(terms, spans(terms), strict=True):
+        known |= {
+            id(basis): (basis, basis(columns)) for basis in term.bases if id(basis) not in known
+        }
+        matrix[span] = (
+            term.product([known[id(basis)][1] for basis in term.bases]) if term.bases else 1
+        )
+    return matrix
 
 
 def as_predictor(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.algorithms.local_models.distributions import LocalModel, Logit, ProbabilityTable
+from pgmx.algorithms.local_models.distributions import LocalModel, Logit, Nested, ProbabilityTable
 from pgmx.algorithms.local_models.predictors import Predictor
+from pgmx.algorithms.local_models.regressions import Regression
 from pgmx.data.fields import Field
 
 
@@ -14,50 +15,73 @@ def describe(
     variable: int, models: Sequence[LocalModel], fields: Sequence[Field]
 ) -> dict[str, Any]:
     model = models[variable]
-    regression, choice = model.regression, ""
-    if isinstance(model.choice, Logit):
-        choice = f"logit of {_formula(_with_lines(model.choice.predictor, models), fields)}"
-    elif isinstance(model.choice, ProbabilityTable):
-        given = ", ".join(str(fields[parent].name) for parent in model.choice.parents)
-        choice = f"table given {given}" if given else "table"
+    choice = _choice(model.choice, models, fields)
     row: dict[str, Any] = {
         "parents": [fields[parent].name for parent in model.parents],
-        "model": choice.split()[0] if regression is None else "regression",
+        "model": _kind(model) or choice.split()[0],
         "point_masses": model.masses.tolist(),
         "probabilities": choice,
     }
-    if regression is None:
-        return row | dict.fromkeys(("scale", "location", "spread", "noise"), "")
-    scale, location, log_spread, noise, support, *_ = regression
-    location = _with_lines(location, models)
-    if scale.is_straight:  # in the variable's own units
-        unit = 1 / scale.slopes[0]
-        slopes = {parent: slope * unit for parent, slope in location.slopes.items()}
-        location = Predictor(scale.inverse(location.intercept), slopes, location.lookups)
-    if support.whole:
-        row["model"] = "whole-number regression"
+    parts = [_regression(own, models, fields) for own in model.regressions]
+    for place, heading in enumerate(("scale", "location", "spread", "noise")):
+        row[heading] = "; ".join(dict.fromkeys(part[place] for part in parts))
+    return row
+
+
+def _kind(model: LocalModel) -> str:
+    if model.is_exact:
+        return "exact sum"
+    if len(model.regressions) != 1:
+        return f"mixture of {len(model.regressions)} regressions" if model.regressions else ""
+    return "whole-number regression" if model.step and model.step % 1 == 0 else "regression"
+
+
+def _choice(choice: Any, models: Sequence[LocalModel], fields: Sequence[Field]) -> str:
+    if isinstance(choice, Nested):
+        return ", then ".join(_choice(own, models, fields) for own in choice)
+    if isinstance(choice, Logit):
+        return f"logit of {_formula(_with_lines(choice.predictor, models, fields), fields)}"
+    if isinstance(choice, ProbabilityTable):
+        given = ", ".join(str(fields[parent].name) for parent in choice.parents)
+        return f"table given {given}" if given else "table"
+    return ""
+
+
+def _regression(
+    regression: Regression, models: Sequence[LocalModel], fields: Sequence[Field]
+) -> tuple[str, str, str, str]:
+    scale, location, log_spread, noise, _, anchor, *_ = regression
+    location, name = _with_lines(location, models, fields), scale.name
+    if name == "linear":  # in the variable's own units
+        unit = np.ptp(scale.x) / np.ptp(scale.y)
+        origin = Predictor(scale.x[:1] - unit * scale.y[:1], {}, ())
+        location = location.times(np.array([unit])).plus(origin)
+    if anchor:
+        kind = "ratio to" if anchor.is_ratio else "difference from"
+        name += f", of the {kind} {fields[anchor.parent].name}"
+    if regression.is_exact:
+        return name, _formula(location, fields), "none", "none"
     spread = _formula(log_spread, fields, with_intercept=False) or "constant"
-    return row | {
-        "scale": scale.name,
-        "location": _formula(location, fields),
-        "spread": spread,
-        "noise": noise.name,
-    }
+    return name, _formula(location, fields), spread, noise.name
 
 
-def _with_lines(predictor: Predictor, models: Sequence[LocalModel]) -> Predictor:
+def _with_lines(
+    predictor: Predictor, models: Sequence[LocalModel], fields: Sequence[Field]
+) -> Predictor:
     """A curve that is straight wherever there was data reads better as a slope."""
     intercept, slopes, lookups = predictor.intercept, dict(predictor.slopes), []
     for lookup in predictor.lookups:
         [parent, *others], values, _ = lookup
         if not others and (knots := models[parent].knots) is not None:
+            inside = knots == knots.clip(*fields[parent].span)
+            knots, values = knots[inside], values[:, inside]
             steps = np.diff(values) / np.diff(knots)
             if np.allclose(steps, steps[:, :1], rtol=1e-4, atol=0):
                 slopes[parent] = slopes.get(parent, 0) + steps[:, 0]
                 intercept = intercept + values[:, 0] - steps[:, 0] * knots[0]
                 continue
         lookups.append(lookup)
-    return Predictor(intercept, slopes, tuple(lookups))
+    return Predictor(intercept, slopes, tuple(lookups), predictor.expansions)
 
 
 def _formula(predictor: Predictor, fields: Sequence[Field], with_intercept: bool = True) -> str:
@@ -70,4 +94,10 @@ def _formula(predictor: Predictor, fields: Sequence[Field], with_intercept: bool
         kind = "effect" if fields[parents[0]].states else "curve"
         names = ", ".join(str(fields[parent].name) for parent in parents)
         parts.append(f"{'interaction' if len(parents) > 1 else kind}({names})")
-    return " + ".join(parts).replace("+ -", "- ")
+    for term, coefficients in predictor.expansions:
+        names = ", ".join(str(fields[parent].name) for parent in sorted(term.parents))
+        if term.bases[0].log_floor:
+            parts.append(f"{coefficients[0, 0]:.4g} * log({names})")
+            continue
+        parts.append(f"{'wave' if term.bases[0].wave else 'interaction'}({names})")
+    return " + ".join(dict.fromkeys(parts)).replace("+ -", "- ")

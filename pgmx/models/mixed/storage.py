@@ -13,6 +13,7 @@ import numpy as np
 from pgmx.algorithms.local_models.distributions import (
     LocalModel,
     Logit,
+    Nested,
     ProbabilityTable,
     as_graph,
 )
@@ -25,7 +26,7 @@ from pgmx.algorithms.local_models.predictors import (
     Uncertainty,
 )
 from pgmx.algorithms.local_models.regressions import Anchor, Regression, Support, Warp
-from pgmx.data.fields import Field
+from pgmx.data.fields import RARE, Field
 from pgmx.data.schema import from_plain, to_plain
 from pgmx.models._json import Format, as_list
 
@@ -46,6 +47,8 @@ def to_document(
             "decimals": field.decimals,
             "bin_edges": list(field.bin_edges),
             "is_quantity": field.is_quantity,
+            "span": None if field.states else list(map(float, field.span)),
+            "pools_rare": field.pools_rare,
             **to_plain(field),
             "parents": list(model.parents),
             "knots": None if model.knots is None else model.knots.tolist(),
@@ -59,7 +62,9 @@ def to_document(
     return {"columns": list(columns), "variables": variables}
 
 
-def _write_choice(choice: ProbabilityTable | Logit | None) -> Document | None:
+def _write_choice(choice: ProbabilityTable | Logit | Nested | None) -> Document | None:
+    if isinstance(choice, Nested):
+        return {"outer": _write_choice(choice.outer), "inner": _write_choice(choice.inner)}
     if isinstance(choice, ProbabilityTable):
         table, totals = choice.probabilities.tolist(), _listed(choice.totals)
         return {"parents": list(choice.parents), "table": table, "totals": totals}
@@ -146,6 +151,12 @@ def _read_field(stored: Document, convert: Convert) -> Field:
     are_numbers = all(isinstance(state, Real) for state in states or ())
     _require(is_quantity is False or (is_quantity is True and are_numbers), "a quantity")
     field = Field(name, stored["dtype"], states, decimals, edges, is_quantity, **from_plain(stored))
+    if states is None:  # the first format's knots ended where the data did
+        ends = _array(stored["span"], (2,)) if "span" in stored else _increasing(stored["knots"], 1)
+        field = field._replace(span=(float(ends[0]), float(ends[-1])))
+    [pools_rare] = _flags(stored.get("pools_rare", False))
+    _require(not pools_rare or RARE in (states or ()), "the rare states")
+    field = field._replace(pools_rare=pools_rare)
     _require(all(isinstance(part, str) for part in field.notation or ()), "a notation")
     _require(not field.clock or field.clock.is_valid, "a clock")
     return field
@@ -170,7 +181,12 @@ class _Reader:
             stand_in, masses = float(_array(stand_in, ())), np.append(np.nan, masses)
         n_parts = len(masses) + len(regressions)
         _require((n_parts == 0) == bool(field.states), "the kind of model")
-        if choice is not None:
+        if choice is not None and "outer" in choice:
+            inner = self.choice(choice["inner"], len(regressions))
+            if not isinstance(inner, Logit):
+                raise ValueError("something is wrong with the weights of the parts")
+            choice = Nested(self.choice(choice["outer"], len(masses) + 1), inner)
+        elif choice is not None:
             choice = self.choice(choice, len(field.states or ()) or n_parts)
         _require((choice is None) == (n_parts == len(regressions) == 1), "the choice")
         return LocalModel(self.parents, choice, regressions, knots, masses, stand_in)
@@ -186,7 +202,7 @@ class _Reader:
             return (regression,)
         bounds = np.array([support.lowest, support.highest])
         bounds += (masses - np.arange(len(masses))).searchsorted(bounds, "right")
-        scale, support = regression.scale.with_holes(masses, 1), Support(True, *bounds, 1.0)
+        scale, support = _with_holes(regression.scale, masses), Support(True, *bounds, 1.0)
         return (regression._replace(scale=scale, support=support),)
 
     def choice(self, stored: Document, n_options: int) -> ProbabilityTable | Logit:
@@ -267,6 +283,15 @@ def _read_warp(stored: Document, has_holes: bool = False) -> Warp:
     are_rising = rises.min() >= 0 and (rises[[0, -1]] if has_holes else rises).all()
     _require(are_rising and isinstance(stored["name"], str), "a scale")
     return Warp(stored["name"], x, y)
+
+
+def _with_holes(scale: Warp, holes: np.ndarray) -> Warp:
+    """From a map of whole numbers renumbered without the `holes`, one of the numbers themselves."""
+    starts = holes - np.arange(len(holes)) - 0.5
+    closed = np.union1d(scale.x, np.r_[starts - 1, starts, starts + 1])
+    sides = [closed + starts.searchsorted(closed, side) for side in ("left", "right")]
+    x, first = np.unique(np.concatenate(sides), return_index=True)
+    return Warp(scale.name, x, np.tile(scale(closed), 2)[first])
 
 
 def _flags(*stored: Any) -> tuple[bool, ...]:

@@ -32,7 +32,7 @@ def test_a_network_comes_back_exactly(again):
     net, back = shop(), again(shop())
     assert back == net
     assert back.log_likelihood(ROWS).equals(net.log_likelihood(ROWS))
-    assert back.simulate(50).equals(net.simulate(50))
+    assert back.simulate(50, seed=0).equals(net.simulate(50, seed=0))
     assert back.describe().equals(net.describe())
 
 
@@ -41,7 +41,7 @@ def test_names_and_states_keep_their_types():
     frame = pd.DataFrame({1: days, ("a", 2): [True, False] * 20, "1": ["1", "<b>"] * 20})
     net = fit(frame, {1: [], ("a", 2): [1], "1": [("a", 2)]})
     assert through_json(net).states == net.states
-    assert through_json(net).simulate().dtypes.equals(frame.dtypes)
+    assert through_json(net).simulate(seed=0).dtypes.equals(frame.dtypes)
 
 
 def test_the_stored_file_gives_the_answers_that_it_gave():
@@ -77,7 +77,7 @@ def test_damage_anywhere_is_an_error_or_harmless():
             assert "damaged" in str(error) or "not a mixed network" in str(error)
             n_refused += 1
         else:
-            assert np.isfinite(net.log_likelihood(net.simulate(2))).all()
+            assert np.isfinite(net.log_likelihood(net.simulate(2, seed=0))).all()
     assert n_refused > 0.9 * turn
 
 
@@ -121,4 +121,4 @@ def test_bins_have_the_networks_probabilities_and_survive_bif():
 def test_states_of_any_usual_type_are_stored(states):
     net = fit(pd.DataFrame({"a": list(states) * 20}), {"a": []}, discrete=["a"])
     assert through_json(net).states == {"a": tuple(states)}
-    assert through_json(net).simulate().equals(net.simulate())
+    assert through_json(net).simulate(seed=0).equals(net.simulate(seed=0))

@@ -72,7 +72,7 @@ def test_describe_says_what_was_fitted():
 
 
 def test_simulated_rows_look_like_the_table():
-    real, drawn = shop_table(3000, 0), shop().simulate(20_000)
+    real, drawn = shop_table(3000, 0), shop().simulate(20_000, seed=0)
     assert drawn.dtypes.equals(real.dtypes)
     assert min(drawn.visits.min(), drawn.spend.min()) == 0
     assert (drawn.spend == drawn.spend.round(2)).all()
@@ -80,7 +80,7 @@ def test_simulated_rows_look_like_the_table():
         assert (drawn[name] == 0).mean() == pytest.approx((real[name] == 0).mean(), abs=0.015)
     numbers = ["age", "visits", "spend", "member"]
     assert drawn[numbers].corr().values == pytest.approx(real[numbers].corr().values, abs=0.04)
-    assert drawn.equals(shop().simulate(20_000))
+    assert drawn.equals(shop().simulate(20_000, seed=0))
     assert not drawn[:9].equals(shop().simulate(9, seed=1))
 
 
@@ -90,7 +90,7 @@ def test_simulated_rows_look_like_the_table():
 def test_simulating_with_evidence_agrees_with_rejection(evidence):
     kept = shop().simulate(100_000, seed=1)
     kept = kept[(kept[list(evidence)] == pd.Series(evidence)).all(axis=1)]
-    drawn = shop().simulate(5000, evidence)
+    drawn = shop().simulate(5000, evidence, seed=0)
     for name in ("age", "visits", "spend", "member"):
         assert drawn[name].mean() == pytest.approx(kept[name].mean(), abs=0.07 * kept[name].std())
 
@@ -106,9 +106,11 @@ def test_do_recovers_an_effect_that_a_confounder_hides():
     def effect(mean):
         return mean({"treated": True}) - mean({"treated": False})
 
-    assert effect(lambda t: net.simulate(5000, do=t).health.mean()) == pytest.approx(2, abs=0.15)
+    assert effect(lambda t: net.simulate(5000, do=t, seed=0).health.mean()) == pytest.approx(
+        2, abs=0.15
+    )
     assert effect(lambda t: net.predict({}, do=t).health[0]) == pytest.approx(2, abs=0.15)
-    assert effect(lambda t: net.simulate(5000, t).health.mean()) < -1
+    assert effect(lambda t: net.simulate(5000, t, seed=0).health.mean()) < -1
 
 
 def test_gaps_that_depend_on_a_child_leave_no_bias():
@@ -170,7 +172,7 @@ def test_awkward_columns_are_fitted_and_drawn(share_missing):
     frame = frame.mask(rng.random(frame.shape) < share_missing)
     names = list(frame)
     net = fit(frame, {name: names[:i][-4:] for i, name in enumerate(names)})
-    drawn = net.simulate(500)
+    drawn = net.simulate(500, seed=0)
     assert drawn.dtypes.equals(frame.dtypes)
     assert (set(drawn.constant), set(drawn.three)) == ({1.5}, {0.5, 1.5, 2.5})
     assert drawn.x.corr(drawn["copy"]) > 0.99

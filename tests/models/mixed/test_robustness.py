@@ -66,7 +66,9 @@ def test_the_quantiles_of_a_nearly_certain_count_are_those_of_its_exact_posterio
 @pytest.mark.parametrize("whole", [1, 100])
 def test_a_share_stays_within_the_whole(whole):
     shares = np.append(np.random.default_rng(4).beta(5, 2, 500), 1).round(3)
-    drawn = fit(pd.DataFrame({"share": whole * shares}), {"share": []}).simulate(20_000).share
+    drawn = (
+        fit(pd.DataFrame({"share": whole * shares}), {"share": []}).simulate(20_000, seed=0).share
+    )
     assert drawn.between(0, whole).all()
 
 
@@ -85,7 +87,7 @@ def test_a_value_far_from_the_tables_gets_a_notice(row):
 def test_zeros_keep_their_share_beside_other_common_values():
     rng = np.random.default_rng(6)
     years = np.where(rng.random(700) < 0.1, 0, (rng.exponential(24, 700) + 0.5).round() / 12)
-    drawn = fit(pd.DataFrame({"years": years}), {"years": []}).simulate(20_000).years
+    drawn = fit(pd.DataFrame({"years": years}), {"years": []}).simulate(20_000, seed=0).years
     assert (drawn == 0).mean() == pytest.approx((years == 0).mean(), abs=0.01)
 
 
@@ -95,4 +97,4 @@ def test_marks_for_gaps_are_gaps_in_a_query():
     assert shop().impute(marked).equals(shop().impute(plain))
     assert shop().log_likelihood(marked).equals(shop().log_likelihood(plain))
     with pytest.raises(ValueError, match="do must set 'age'"):
-        shop().simulate(do={"age": "?"})
+        shop().simulate(do={"age": "?"}, seed=0)

@@ -1,0 +1,106 @@
+"""The scales on which a number may be normal. Their knots are landmarks, and no row's value."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtr, ndtri, xlogy
+
+from pgmx.algorithms.local_models.regressions import Warp
+from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.marginals import CROWD, Marginal
+
+# Of a stored logarithm or root. More follow it more closely, and make larger files.
+_N_KNOTS = 48
+# A logarithm goes on for so many doublings past the data, and is straight from there. Without an
+# end, it would turn the noise's tails into a mean without one.
+_DOUBLINGS = 2.0 ** np.arange(1, 5)
+# Between two heaps there is room for this many rows more, so that a new value stays possible.
+_UNSEEN_ROWS = 0.2
+
+
+def scale_names(marginal: Marginal) -> list[str]:
+    names = ["linear", "normal scores"] if len(marginal.values) > 2 else ["linear"]
+    return names if marginal.logs is None else [*names, "log", "square root"]
+
+
+def scale_of(marginal: Marginal, name: str) -> Warp:
+    if name == "linear" or len(marginal.values) < 3:
+        return straight_scale(marginal)
+    if name == "normal scores" or marginal.values[0] < 0:
+        return normal_scale(marginal)
+    return power_scale(marginal, name)
+
+
+def straight_scale(marginal: Marginal, name: str = "linear") -> Warp:
+    mean, deviation = marginal.moments()
+    return Warp(name, np.array([mean, mean + (deviation or 1.0)]), np.array([0.0, 1.0]))
+
+
+def power_scale(marginal: Marginal, name: str) -> Warp:
+    """The "log" or the "square root" of values that are not negative, standardized."""
+    low, high = marginal.span
+    if name == "log":
+        # A value far below the bulk should not become an outlier in logs.
+        bulk = marginal.landmarks(np.linspace(0.05, 1, 20))
+        bulk = bulk[bulk > 0].min(initial=high)
+        offset = bulk if low < bulk / 10 else 0
+        x = np.geomspace(low + offset, high + offset, _N_KNOTS)
+        x = np.r_[x[0] / _DOUBLINGS[::-1], x, x[-1] * _DOUBLINGS]
+        x, y = x - offset, np.log(x)
+    else:
+        y = np.linspace(math.sqrt(low), math.sqrt(high), _N_KNOTS)
+        x = y**2
+    mean, deviation = marginal.moments(np.interp(marginal.values, x, y))
+    return Warp(name, x, (y - mean) / deviation)
+
+
+def normal_scale(marginal: Marginal, name: str = "normal scores", most_knots: int = 20) -> Warp:
+    """The map that makes the values normal, with more knots as there are more rows."""
+    n_rows = marginal.n_samples
+    n_knots = int(np.clip(1.2 * n_rows ** (1 / 3), 5, most_knots))
+    # Even steps in the normal, so that one outlier stretches only the last few rows' share.
+    end = ndtri(min(CROWD / 2 / n_rows, 0.25))
+    x = marginal.landmarks(ndtr(np.linspace(end, -end, n_knots)))
+    ranks = np.interp(x, marginal.values, marginal.ranks).clip(1e-12, 1 - 1e-12)
+    y, first = np.unique(ndtri(ranks), return_index=True)
+    return Warp(name, x[first], y) if len(y) > 1 else straight_scale(marginal)
+
+
+def heaps(marginal: Marginal, step: float) -> Floats:
+    """The values that are far commoner than their neighbourhood, as round numbers often are."""
+    is_common, smooth = marginal.sizes >= CROWD, normal_scale(marginal)
+    values, seen = marginal.values[is_common], marginal.weights[is_common]
+    shares = ndtr(smooth(values + step / 2)) - ndtr(smooth(values - step / 2))
+    expected = marginal.n_samples * shares + 1e-300
+    surprise = xlogy(seen, seen / expected) - seen + expected
+    return values[(seen > expected) & (surprise > math.log(len(marginal.values)))]
+
+
+def respaced(scale: Warp, marginal: Marginal, cells: Floats, step: float) -> Warp:
+    """The scale, with a width for each of the `cells` that is in proportion to its rows.
+
+    So a heap is wide, and a value that a point mass has taken has no width. The values between
+    them give way, and the scale stays as it was at the knots of the normal scores.
+    """
+    if not len(cells):
+        return scale
+    # Neighbouring cells share an edge, which rounding must not split.
+    centres = np.rint(2 * (cells - cells[0]) / step)
+    halves = np.union1d(centres - 1, centres + 1)
+    smooth, edges = normal_scale(marginal), cells[0] + halves * step / 2
+    masses = np.bincount(edges.searchsorted(marginal.values), marginal.weights, len(edges) + 1)
+    masses[1:-1] += _UNSEEN_ROWS * ~np.isin(halves[:-1] + 1, centres)
+    shares = masses.cumsum()[:-1] / masses.cumsum()[-1]
+    is_inner = (shares > 0) & (shares < 1)
+    edges, normals = edges[is_inner], ndtri(shares[is_inner])
+    ends = smooth.inverse(np.array([-6.0, 6.0]))
+    others = np.setdiff1d(np.r_[smooth.x, ends], edges)
+    x, y = np.r_[edges, others], np.r_[normals, smooth(others)]
+    # Where an edge and a knot disagree, the edge holds.
+    below = np.append(-np.inf, normals)[edges.searchsorted(x, "right")]
+    above = np.append(normals, np.inf)[edges.searchsorted(x)]
+    order = [k for k in x.argsort() if k < len(edges) or below[k] < y[k] < above[k]]
+    knots = np.union1d(x[order], np.r_[scale.x, ends - np.ptp(ends) * np.array([1, -1])])
+    moved = np.interp(knots, x[order], smooth.inverse(y[order]))
+    moved = np.where((knots < x[order[0]]) | (knots > x[order[-1]]), knots, moved)
+    return Warp(scale.name, knots, np.maximum.accumulate(scale(moved)))
