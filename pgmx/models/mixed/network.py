@@ -169,10 +169,7 @@ class MixedBayesianNetwork(Questions, Forecasts, Reports, Stored, DAG):
         self, fields: Sequence[Field], models: Sequence[LocalModel], columns: Sequence[int]
     ) -> Self:
         self._models = models
-        self._fields = [
-            field if knots is None else field._replace(span=(knots[0], knots[-1]))
-            for field, knots in zip(fields, (model.knots for model in models), strict=True)
-        ]
+        self._fields = fields
         self._schema = Schema(self._fields)
         self._network = mixed_network(models, [len(field.states or ()) for field in fields])
         self._index = {fields[v].name: v for v in columns}
