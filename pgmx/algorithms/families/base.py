@@ -132,14 +132,6 @@ class Family(ABC):
         """
         return None
 
-    def is_iterative(self, child: Variable) -> bool:
-        """Whether `gains` is so slow that the search should start with `rough_gains`."""
-        return False
-
-    def rough_gains(self, search: Stepwise, parents: Integers) -> Floats | None:
-        """Gains that need no pass over the rows."""
-        return self.gains(search, parents)
-
     @abstractmethod
     def choose(self, rows: Rows) -> Proposal | None:
         """The best form for these rows, or None if the family cannot take their parents."""

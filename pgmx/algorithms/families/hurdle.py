@@ -8,16 +8,12 @@ from pgmx.algorithms.families.base import Chosen, Family, Proposal, Rows, choose
 from pgmx.algorithms.families.logit import Multinomial
 from pgmx.algorithms.families.mixture import Mixture
 from pgmx.algorithms.families.normal import Normal
-from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.families.table import Table
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit, Nested, ProbabilityTable
-from pgmx.algorithms.protocols import Floats, Integers, Mask
-from pgmx.algorithms.regression.logit import LogitGain
+from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.regression.gains import hurdle_gains
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.variables import Variable
-
-# In nats, of giving the two parts their own terms.
-_TWO_PARTS_COST = 1
 
 
 class Hurdle(Family):
@@ -26,26 +22,8 @@ class Hurdle(Family):
     def suits(self, child: Variable) -> bool:
         return child.support is not None and len(child.masses) > 0
 
-    def is_iterative(self, child: Variable) -> bool:
-        return Rounded().is_iterative(child)
-
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
-        together, (_, _, point_mass, amount) = Rounded().gains(search, parents), search.number
-        if point_mass is None or amount is None:
-            return together
-        chosen = search.select([point_mass], parents)[1]
-        of_choice = search.refit(_likelihood, [point_mass], parents, chosen)
-        chosen, weights = search.select([amount], parents)[1], search.weights * _is_rest(search)
-        useful = np.where(chosen > 0, parents, -1)
-        of_rest = search.stratified(amount, useful, chosen, chosen.any(axis=1), weights=weights)
-        return np.maximum(together, of_choice + np.maximum(of_rest, 0) - _TWO_PARTS_COST)
-
-    def rough_gains(self, search: Stepwise, parents: Integers) -> Floats:
-        together, (_, _, point_mass, amount) = Rounded().rough_gains(search, parents), search.number
-        if point_mass is None or amount is None:
-            return together
-        of_choice, of_rest = (search.select([part], parents)[0] for part in (point_mass, amount))
-        return np.maximum(together, of_choice + of_rest - _TWO_PARTS_COST)
+        return hurdle_gains(search, parents)
 
     def draft(self, rows: Rows) -> Proposal:
         return self.choose(rows, draft=True)
@@ -61,14 +39,6 @@ class Hurdle(Family):
             assert isinstance(choice, ProbabilityTable | Logit)
             choice = Nested(choice, rest.choice)
         return replace(rest, choice=choice)
-
-
-def _is_rest(search: Stepwise) -> Mask:
-    return search.number.marginal.positions != search.number.marginal.shares.argmax()
-
-
-def _likelihood(search: Stepwise) -> LogitGain:
-    return LogitGain(_is_rest(search)[search.rows], search.weights[search.rows])
 
 
 def _rest(rows: Rows) -> Rows:

@@ -20,6 +20,7 @@ from pgmx.algorithms.local_models.predictors import Term
 from pgmx.algorithms.local_models.regressions import Anchor, Conditional, Regression, Support, Warp
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.extrapolation import extrapolated
+from pgmx.algorithms.regression.gains import normal_gains
 from pgmx.algorithms.regression.location_scale import LocationScale, Progress
 from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.marginals import Marginal
@@ -71,21 +72,7 @@ class Normal(Family):
         return child.support is not None and not (child.support.is_discrete or len(child.masses))
 
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
-        """On the likeliest scale. States may change the intercept, the slopes and the spread."""
-        targets, losses = np.array([s.column for s in search.number.scales]), search.scale_losses
-        fits = [search.select([target], parents) for target in targets]
-        gains = np.array([gain for gain, _ in fits]) - losses[:, None]
-        if not (has_states := search.has_states[parents].any(axis=1)).any():
-            return gains.max(axis=0)
-        # A parent that only spreads the child leaves every scale level, so the first is tried too.
-        best, rows = gains.argmax(axis=0), np.arange(len(parents))
-        chosen = np.array([terms for _, terms in fits])[best, rows]
-        found = search.stratified(targets[best], parents, chosen, has_states, own_variances=True)
-        return np.maximum(gains[best, rows], found - losses[best])
-
-    def rough_gains(self, search: Stepwise, parents: Integers) -> Floats:
-        gains = np.array([search.select([s.column], parents)[0] for s in search.number.scales])
-        return (gains - search.scale_losses[:, None]).max(axis=0)
+        return normal_gains(search, parents)
 
     def draft(self, rows: Rows) -> Proposal:
         """On the scale on which the child alone is nearest to normal."""
