@@ -80,7 +80,7 @@ class Sampler:
     def run(self) -> Solutions:
         problems, wanted = self.problems, self.n_samples
         most = power_of_two(_MOST_CELLS / 2 / problems.hidden.sum(axis=1)).clip(min=_FEWEST_POINTS)
-        first = np.maximum(_POINTS_A_DRAW * self.draws.n_fitted, min(wanted // 4, _PILOT_POINTS))
+        first = np.maximum(_POINTS_A_DRAW * self.draws.n_fitted, min(wanted / 4, _PILOT_POINTS))
         first = np.where(self.draws.n_informed > 0, first, wanted / min(self.most_gain, 2))
         counts, is_tight = power_of_two(first).clip(_FEWEST_POINTS, most), np.zeros(len(most), bool)
         # Like problems stand together, so that their batches waste few slots.

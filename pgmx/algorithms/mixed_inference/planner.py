@@ -35,6 +35,8 @@ _POINTS_A_SAMPLE = 2  # what sampling takes for each effective point, if all goe
 # Even points give a mean or a probability at most this many times the precision that their weights
 # tell. With more, a few replicates that agree by chance would end the sampling.
 _MOST_GAIN = 8
+# A problem without evidence is solved once for all rows, so it can afford a larger sample.
+_FACTOR_IF_SHARED = 32
 
 
 @dataclass(frozen=True)
@@ -84,17 +86,26 @@ class MixedPlanner(Planner):
             except TooLarge:
                 is_sampled[which] = True
 
-        def sample(own: Problems) -> Solutions:
+        def sample(own: Problems, factor: int = 1) -> Solutions:
             watched, gain = is_asked & (task is not Task.TOTAL), _MOST_GAIN if is_smooth else 1
-            return Sampler(own, watched, self.n_samples, gain, self.seed).run()
+            return Sampler(own, watched, factor * self.n_samples, gain, self.seed).run()
 
-        methods = solve_gaussian, integrate, sample
-        for method, marks in zip(methods, (is_closed, is_single, is_sampled), strict=True):
+        is_seen = [isinstance(own, Density) for own in self.network.potentials[: len(self.models)]]
+        is_shared = (
+            is_sampled & is_smooth & ~(problems.is_read & ~problems.hidden)[:, is_seen].any(1)
+        )
+        is_shared &= ~problems.is_limited.any(axis=1)
+        for method, marks in (
+            (solve_gaussian, is_closed),
+            (integrate, is_single),
+            (sample, is_sampled & ~is_shared),
+            (partial(sample, factor=_FACTOR_IF_SHARED), is_shared),
+        ):
             which = np.flatnonzero(marks)
             for part, points in method(problems.take(which)) if len(which) else ():
                 is_possible = points.log_weights.max(axis=1) > -np.inf
                 if task is not Task.TOTAL and not is_possible.all():
-                    kind = NoSample if method is sample else Impossible
+                    kind = NoSample if is_sampled[which[0]] else Impossible
                     raise kind(int(which[part[is_possible.argmin()]]))
                 labels = np.flatnonzero(is_asked & points.problems.hidden.any(axis=0)).tolist()
                 yield which[part], labels, replace(points, labels=labels)

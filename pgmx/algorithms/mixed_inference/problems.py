@@ -17,7 +17,7 @@ from pgmx.algorithms.protocols import Floats
 # cache. So a point counts as this many cells of the memory budget.
 CELLS_A_POINT = 128
 # Python's share of one call of a density is worth this many points.
-_POINTS_A_CALL = 2_000
+_POINTS_A_CALL = 4_000
 
 
 class Family(NamedTuple):
@@ -63,12 +63,18 @@ class Problems:
             limits={v: limit[which] for v, limit in self.limits.items()},
         )
 
+    @cached_property
+    def is_read(self) -> np.ndarray:
+        """The hidden and the counted variables, and their parents."""
+        members = self.hidden | self.counted
+        found = members.copy()
+        for v in self.among(members):
+            found[:, list(self.models[v].parents)] |= members[:, [v]]
+        return found
+
     def keys(self) -> Floats:
         """A row for each problem, which only the same problem shares."""
-        members = self.hidden | self.counted
-        is_read = members.copy()
-        for v in self.among(members):
-            is_read[:, list(self.models[v].parents)] |= members[:, [v]]
+        is_read = self.is_read
         keys = np.where(self.hidden, np.inf, np.where(is_read, self.values, -np.inf))
         limits = (np.where(self.hidden[:, [v]], limit, 0) for v, limit in self.limits.items())
         return np.hstack([keys[:, is_read.any(axis=0)], *limits])

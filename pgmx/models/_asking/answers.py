@@ -14,9 +14,9 @@ from pgmx.data.ranges import ranges_in
 from pgmx.models._asking.asker import Asker, Values, refuse_columns
 from pgmx.models._asking.question import Question
 
-# The effective sizes that samples of hidden numbers reach by default. A table's many gaps are
-# worth less time each: the error of a mean is then at most a tenth of the gap's own deviation.
-EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE = 1_000, 100
+# The effective sizes that samples of hidden numbers reach by default. An expected value from n adds
+# at most 1/n to the squared error of a prediction, so it needs fewer than a probability or a tail.
+EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_PREDICT, EFFECTIVE_SIZE_TO_IMPUTE = 1_000, 400, 100
 
 
 def probabilities(question: Question) -> pd.DataFrame:

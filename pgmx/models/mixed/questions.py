@@ -15,7 +15,11 @@ from pgmx.data.roles import check_count, draw_seed
 from pgmx.data.schema import Schema
 from pgmx.models._arrows import Arrows
 from pgmx.models._asking import answers, draws, events
-from pgmx.models._asking.answers import EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_IMPUTE
+from pgmx.models._asking.answers import (
+    EFFECTIVE_SIZE,
+    EFFECTIVE_SIZE_TO_PREDICT,
+    EFFECTIVE_SIZE_TO_IMPUTE,
+)
 from pgmx.models._asking.asker import Asker, Names, Values
 
 MAX_SIMULATED_CELLS = 250_000_000  # 2 GB of floats
@@ -39,7 +43,7 @@ class Questions:
         variables: Names = None,
         *,
         do: Values = None,
-        n_samples: int = EFFECTIVE_SIZE,
+        n_samples: int = EFFECTIVE_SIZE_TO_PREDICT,
         seed: int | None = 0,
         show_progress: bool = True,
     ) -> pd.DataFrame:
