@@ -17,8 +17,8 @@ from pgmx.models._arrows import Arrows
 from pgmx.models._asking import answers, draws, events
 from pgmx.models._asking.answers import (
     EFFECTIVE_SIZE,
-    EFFECTIVE_SIZE_TO_PREDICT,
     EFFECTIVE_SIZE_TO_IMPUTE,
+    EFFECTIVE_SIZE_TO_PREDICT,
 )
 from pgmx.models._asking.asker import Asker, Names, Values
 
