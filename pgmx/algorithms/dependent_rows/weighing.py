@@ -6,7 +6,6 @@ the pairs that such tests join, and on any other pair pays what chance would gai
 stronger than it would have been, and where rows are worth their number, nothing changes.
 """
 
-import copy
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -16,7 +15,7 @@ from scipy.stats import rankdata
 
 from pgmx.algorithms.dependent_rows.correlations import Changes, Levels
 from pgmx.algorithms.dependent_rows.worth import standardized, worth_of_rows
-from pgmx.algorithms.protocols import Floats, Integers, Mask, Score, Variables
+from pgmx.algorithms.protocols import ChargedScore, Floats, Integers, Mask, Score, Variables
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import sorted_rows
 
@@ -130,30 +129,12 @@ def _columns_of(table: Dataset, variable: int) -> Floats:
     return np.where(known, codes == np.argsort(-sizes, kind="stable")[:n_kept, None], np.nan)
 
 
-class WeighedScore(Score):
+class WeighedScore(ChargedScore):
     """A score that pays a charge for each pair that it joins, so equivalent graphs score alike."""
 
     def __init__(self, score: Score, charges: Floats):
-        self._score, self.table = score, score.table
-        self.reads_gaps, self.is_thread_safe = score.reads_gaps, score.is_thread_safe
+        super().__init__(score)
         self._charges = np.pad(charges, (0, 1))  # for the padding of parents
 
-    @property
-    def work(self) -> float:
-        return self._score.work
-
-    def rough(self) -> Score | None:
-        rough = self._score.rough()
-        return rough and self._around(rough)
-
-    def stages(self, seed: int) -> list[Score]:
-        return [self._around(stage) for stage in self._score.stages(seed)]
-
-    def _around(self, score: Score) -> Score:
-        weighed = copy.copy(self)
-        weighed._score = score
-        return weighed
-
-    def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
-        charges = self._charges[children[:, None], np.column_stack([bases, extras])]
-        return self._score.families(children, bases, extras) - charges.sum(axis=1)
+    def charges(self, children: Integers, parents: Integers) -> Floats:
+        return np.asarray(self._charges[children[:, None], parents].sum(axis=1))
