@@ -42,6 +42,7 @@ def in_disguise(net):
     net.to_json(text := io.StringIO())
     document = json.loads(text.getvalue())
     for variable in document["variables"]:
+        variable["regressions"][0]["widening"] = None  # which the closed form leaves out
         noise = variable["regressions"][0]["noise"]
         noise |= {axis: np.linspace(*noise[axis], 3).tolist() for axis in "xy"}
     return MixedBayesianNetwork.from_json(io.StringIO(json.dumps(document)))
