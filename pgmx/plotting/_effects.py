@@ -12,6 +12,7 @@ from pgmx.data.names import check_known
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._measures import MEAN, check_confidence, measures
 from pgmx.plotting._canvas import GREY, PALETTE, require_matplotlib
+from pgmx.plotting._time_layout import is_dynamic, label_in_time
 
 _PLAIN = {"parse_math": False, "usetex": False}
 
@@ -88,8 +89,11 @@ def plot_effect(
         else:
             ax.fill_between(along, low, high, color=colour, alpha=0.2, linewidth=0)
     _draw_frequencies(ax, cause, simulated.pool[x], places)
-    ax.set_xlabel(str(source), **_PLAIN)
-    ax.set_ylabel(f"{target}: {labels[0] if len(labels) == 1 else 'probability'}", **_PLAIN)
+    if cause.clock:
+        ax.tick_params("x", labelrotation=30)
+    label = label_in_time if is_dynamic(list(network)) else str
+    ax.set_xlabel(label(source), **_PLAIN)
+    ax.set_ylabel(f"{label(target)}: {labels[0] if len(labels) == 1 else 'probability'}", **_PLAIN)
     if len(labels) > 1:
         for text in ax.legend(frameon=False).texts:
             text.set(**_PLAIN)

@@ -50,6 +50,8 @@ class Simulated:
     """Of each variable with states, [measure, state]. A state past those does not apply."""
     quantities: Mapping[int, Floats]
     """The states' values, for the variables whose effect is a slope."""
+    spans: Mapping[int, tuple[float, float]]
+    """Of each number, in the table."""
     past: Mapping[int, tuple[int, int]]
     """Of a dynamic network: each lagged variable's present one, and how many steps back it is."""
     seed: int
@@ -65,7 +67,7 @@ class Simulated:
             for _ in range(_WARM_UP):
                 past = {v: steps[-back][now] for v, (now, back) in self.past.items()}
                 rows = _forward(models, self._order, rng, past)
-                steps = [*steps[1:], dict(rows)]
+                steps = [*steps[1:], {now: self._in_span(now, rows[now]) for now in steps[0]}]
         return rows
 
     @cached_property
@@ -146,6 +148,9 @@ class Simulated:
             total += (logs[:, 0] - logsumexp(logs, axis=1, b=1 / logs.shape[1])).sum()
         return max(total / _ROWS, 0.0)
 
+    def _in_span(self, v: int, values: np.ndarray) -> np.ndarray:
+        return values.clip(*self.spans[v]) if v in self.spans else values
+
     def _rng(self) -> np.random.Generator:
         """Independent of the pool's."""
         return np.random.default_rng([self.seed, 1])
@@ -163,7 +168,9 @@ class Simulated:
     def _places(self, v: int) -> np.ndarray:
         if self.models[v].knots is None:
             return np.arange(self.measures[v].shape[1])
-        return np.linspace(*np.nanquantile(self.pool[v], [0.005, 0.995]), _CURVE_POINTS)
+        return np.linspace(
+            *self._in_span(v, np.nanquantile(self.pool[v], [0.005, 0.995])), _CURVE_POINTS
+        )
 
     def _means(self, child: int, model: LocalModel, rows: Rows) -> Floats:
         """[measure, row]"""

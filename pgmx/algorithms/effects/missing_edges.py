@@ -1,7 +1,7 @@
 """The edges that a DAG lacks, from tests of each variable against its non-descendants."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import networkx as nx
@@ -20,14 +20,14 @@ class Missing(NamedTuple):
 def missing_edges(
     test: IndependenceTest,
     dag: nx.DiGraph,
-    targets: Collection[int],
+    targets: Mapping[int, int],
     significance_level: float,
     on_target: Callable[[], object],
 ) -> list[Missing]:
     """Given its parents, a variable is independent of all that it does not cause.
 
     One missing edge fails the tests of its ends' relatives too. So the worst is added, and those
-    that it explains are dropped.
+    that it explains are dropped. `targets` maps each variable to the one that is tested for it.
     """
     dag = dag.copy()
 
@@ -35,7 +35,7 @@ def missing_edges(
         barred = {target, *dag.pred[target], *nx.descendants(dag, target)}
         if not (sources := sorted(set(sources) - barred)):
             return {}
-        logs = test.log_p_values(target, sources, sorted(dag.pred[target])).tolist()
+        logs = test.log_p_values(targets[target], sources, sorted(dag.pred[target])).tolist()
         return {(source, target): log for source, log in zip(sources, logs, strict=True)}
 
     logs: dict[tuple[int, int], float] = {}

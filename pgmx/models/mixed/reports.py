@@ -1,11 +1,9 @@
 """What a fitted network says of its own edges, and whether rows agree with them."""
 
-import math
 from collections.abc import Hashable, Sequence
 from html import escape
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -13,10 +11,7 @@ from scipy.special import ndtri
 from pgmx._blas import one_blas_thread
 from pgmx._running import progress_bar
 from pgmx.algorithms.effects.edges import Simulated
-from pgmx.algorithms.effects.missing_edges import Missing, missing_edges
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.ci_tests.batch import batch_test
-from pgmx.ci_tests.weighed import unweighed
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
@@ -26,6 +21,7 @@ from pgmx.data.rows.lags import Timeline, arguments_for, is_lagged
 from pgmx.data.table import read_table
 from pgmx.models._arrows import Arrows
 from pgmx.models._measures import MEAN, check_confidence, contrast, measures, per_unit
+from pgmx.models.mixed.checking import check_graph
 from pgmx.models.mixed.forecasts import table_to_check
 
 _SUMMARY = "source", "target", "effect", "low", "high", "nats", "measure", "contrast", "settled"
@@ -40,7 +36,6 @@ class Reports:
     _models: Sequence[LocalModel]
     _index: dict[Hashable, int]
     check_model: Any
-    degree: Any
     impute: Any
     latents: Any
 
@@ -98,7 +93,8 @@ class Reports:
             for name, lag in lagged
             if lag and (name, 0) in lagged
         }
-        return Simulated(self._models, values, quantities, past, draw_seed(seed))
+        spans = {v: field.span for v, field in enumerate(fields) if not field.states}
+        return Simulated(self._models, values, quantities, spans, past, draw_seed(seed))
 
     def _summary(
         self, children: list[int], confidence: float, seed: int | None, show_progress: bool
@@ -155,6 +151,7 @@ class Reports:
         DataFrame
             `source`, `target`, a `p_value` that allows for the number of tests, and about how many
             `nats` a row the edge would add. Its direction is one that closes no cycle.
+            `hidden_cause` marks edges that one hidden node would explain; a notice names those.
 
         Examples
         --------
@@ -173,27 +170,8 @@ class Reports:
         design = {"weights": weights, "groups": groups, "time": time, "independent": independent}
         design |= {"interventions": interventions, "show_progress": show_progress}
         table = self._table_to_check(as_frame(data), seed, **design)
-        names = table.names
-        # Rows of one group are alike in all, which is no missing edge from an id that has none.
-        lone_ids = {v for v in table.ids if not self.degree(names[v])}
-        varying = set(table.varying.tolist()) - lone_ids
-        dag = nx.relabel_nodes(nx.DiGraph(Arrows.of(self).edges), table.index)
-        dag.add_nodes_from(varying)
-        test, targets = batch_test(None, table), sorted(varying - table.always_set)
-        with progress_bar(len(targets), "Testing", show_progress) as bar, one_blas_thread():
-            found = missing_edges(
-                test, dag.subgraph(varying), targets, significance_level, bar.update
-            )
-            rows = [
-                (
-                    names[m.source],
-                    names[m.target],
-                    math.exp(m.log_p_value),
-                    _nats(unweighed(test), table, m),
-                )
-                for m in found
-            ]
-        return pd.DataFrame(rows, columns=["source", "target", "p_value", "nats"])
+        options = significance_level, draw_seed(seed), show_progress
+        return check_graph(table, self._fields, self._models, *options)
 
     def _table_to_check(self, data: pd.DataFrame, seed: int | None, **design: Any) -> Dataset:
         """Hidden nodes are drawn given each row, which makes it a whole row of the network."""
@@ -208,7 +186,7 @@ class Reports:
             [drawn] = self.impute(rows, n_draws=1, seed=seed, show_progress=design["show_progress"])
             data = pd.concat([data.drop(columns=hidden, errors="ignore"), drawn[hidden]], axis=1)
         kinds = {
-            "discrete": [field.name for field in fields if field.states],
+            "discrete": [field.name for field in fields if field.states and not field.is_quantity],
             "continuous": [field.name for field in fields if not field.states],
         }
         table = read_table(data, **design, **kinds).table
@@ -228,13 +206,3 @@ class Reports:
             caption += f". These are the first {len(summary)}; summary() has them all"
         table = summary.to_html(index=False, float_format="{:.3g}".format) if len(summary) else ""
         return f"<p>{escape(caption)}.</p>{table}"
-
-
-def _nats(test: Any, table: Dataset, missing: Missing) -> float:
-    """From a partial correlation; or from the G statistic, where all are states."""
-    source, target, given, _ = missing
-    outcome = test.outcome(target, source, given)
-    if not table.numbers.keys().isdisjoint([source, target, *given]):
-        return -math.log1p(-min(outcome.effect_size**2, 1 - 1e-12)) / 2
-    n_samples = table.row_weights @ table.testable([source, target], given)
-    return float(max(outcome.statistic - outcome.dof, 0) / (2 * n_samples))

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from pgmpy.base import DAG
 from scipy.special import expit
 from scipy.stats import entropy
 
+from pgmx.exceptions import ModelWarning
 from pgmx.models import MixedBayesianNetwork
 
 EDGES = [("a", "b"), ("a", "y"), ("b", "y"), ("flag", "y"), ("flag", "kind"), ("y", "last")]
@@ -59,13 +61,15 @@ def test_a_curve_without_a_slope_has_information_and_a_logit_a_slope():
 
 
 def test_the_rows_ask_for_the_edges_that_were_left_out_and_no_others():
-    assert list(found := network().check(table())) == ["source", "target", "p_value", "nats"]
+    found = network().check(table())
+    assert list(found)[:4] == ["source", "target", "p_value", "nats"]
     assert found.empty
     lacking = MixedBayesianNetwork([e for e in EDGES if e not in [("b", "y"), ("flag", "kind")]])
     lacking.add_node("kind")
     gappy = table().mask(np.random.default_rng(0).random(table().shape) < 0.05)
     found = lacking.fit(table(), n_jobs=1).check(gappy)
     assert {*map(frozenset, found.values[:, :2])} == {frozenset("by"), frozenset(("flag", "kind"))}
+    assert not found.hidden_cause.any()
     assert found.p_value.is_monotonic_increasing and found.p_value.max() < 1e-20
     assert found.nats.between(0.09, 0.16).all()  # log(1.25) / 2, and 0.13
     with pytest.raises(ValueError, match="'last'"):
@@ -77,3 +81,35 @@ def test_a_notebook_shows_the_summary_as_text():
     assert net._repr_html_() is None
     html = net.fit(table(), n_jobs=1)._repr_html_()
     assert "P(&lt;b&gt;)" in html and "<b>" not in html and "nats" in html
+
+
+def test_a_tight_relation_asks_for_no_edge():
+    rng = np.random.default_rng(0)
+    x, w = rng.uniform(0, 900, 800), rng.uniform(0, 80, 800)
+    df = pd.DataFrame({"x": x, "w": w, "y": x + w + rng.normal(size=800)})
+    df["z"] = x / 100 + w / 20 + rng.normal(size=800)
+    assert MixedBayesianNetwork(["xy", "wy", "xz", "wz"]).fit(df, n_jobs=1).check(df).empty
+
+
+def test_a_hidden_cause_is_named_until_it_is_declared():
+    trait, *noise = np.random.default_rng(0).normal(size=(6, 800))
+    df = pd.DataFrame(np.transpose(trait + noise), columns=[*"abcde"])
+    with pytest.warns(ModelWarning, match="hidden common cause: 'a', 'b', 'c', 'd', 'e'"):
+        found = MixedBayesianNetwork(["ab", "bc", "cd", "de"]).fit(df, n_jobs=1).check(df)
+    assert found.hidden_cause.all()
+    net = MixedBayesianNetwork(DAG([("h", name) for name in df], latents={"h"})).fit(df, n_jobs=1)
+    assert net.check(df).empty
+    assert np.allclose(net.summary().effect, 1, atol=0.15)
+
+
+def test_a_dynamic_network():
+    series = np.random.default_rng(0).normal(size=(1500, 2))
+    for t in range(1, 1500):
+        series[t] += 0.8 * series[t - 1, 0], 0.5 * series[t - 1, 0] + 0.5 * series[t - 1, 1]
+    df, (x, y) = pd.DataFrame(series, columns=[*"xy"]), ([(v, -1), (v, 0)] for v in "xy")
+    lacking = MixedBayesianNetwork([x, y]).fit(df, n_jobs=1)
+    assert lacking.check(df).values[:, :2].tolist() == [[x[0], y[1]]]
+    summary = MixedBayesianNetwork([x, y, (x[0], y[1])]).fit(df, n_jobs=1).summary()
+    assert summary.effect.tolist() == pytest.approx([0.8, 0.5, 0.5], abs=0.05)
+    left = np.var(series[:, 0]) * (1 - df.corr().x.y ** 2)  # of x, given y
+    assert summary.nats[1] == pytest.approx(np.log1p(0.25 * left) / 2, abs=0.04)
