@@ -19,6 +19,7 @@ from pgmx.data.fields import Field
 from pgmx.data.roles import draw_seed
 from pgmx.data.schema import Schema
 from pgmx.models._fitted_network import gaps_of
+from pgmx.models.mixed.preparing import finished, prepared
 
 
 def fit_parts(
@@ -40,7 +41,7 @@ def fit_parts(
     # In the table's own order, so that neither the columns' nor the graph's changes the fit.
     key = table.index.__getitem__
     parents = {name: sorted(parents[name], key=key) for name in sorted(parents, key=key)}
-    fields = [schema[name] for name in parents]
+    table, fields = prepared(table, parents, [schema[name] for name in parents])
     rng = np.random.default_rng(draw_seed(random_state))
     place, gaps = {name: v for v, name in enumerate(parents)}, gaps_of(table, parents, rng)
     with progress_bar(total_work(gaps), "Fitting", show_progress) as bar, one_blas_thread():
@@ -56,4 +57,4 @@ def fit_parts(
             models, table.select(table.variables(parents)), wandering_series(table)
         )
     columns = [place[name] for name in schema.names if name in place]
-    return fields, models, columns
+    return fields, list(map(finished, models, gaps.variables)), columns
