@@ -33,7 +33,7 @@ def with_hidden(table: Dataset, kinds: Mapping[Hashable, Kind]) -> Dataset:
     """The table with a column of gaps for each, after its own. No name may be one of theirs."""
     bins = tuple(range(len(BIN_EDGES) + 1))
     states = [tuple(range(kind.n_states)) or bins for kind in kinds.values()]
-    codes = np.repeat([[len(own)] for own in states], table.n_rows, axis=1).astype(np.int16)
+    codes = np.array([len(own) for own in states], np.int16)[:, None].repeat(table.n_rows, axis=1)
     places = dict(enumerate(kinds, table.n_variables))
     numbers = [v for v, name in places.items() if not kinds[name].n_states]
     return replace(

@@ -80,14 +80,16 @@ class Rules:
         graph.add_nodes_from((v, {"kind": kind}) for v, kind in kinds.items())
         return graph
 
-    def without(self, graph: nx.DiGraph, node: int) -> tuple[nx.DiGraph, set[Edge]]:
+    def without(
+        self, graph: nx.DiGraph, node: int, with_edges: bool = True
+    ) -> tuple[nx.DiGraph, set[Edge]]:
         """The graph with plain edges in a hidden node's place, and the pairs to search from there.
 
-        The hidden nodes beside it may take over its children.
+        The hidden nodes beside it may take over its children, and without edges only they.
         """
         around = set(nx.all_neighbors(graph, node))
         beside = around.union(*(graph.pred[v] for v in around)).intersection(kinds_of(graph))
-        restored = [edge for edge in self.plain.edges if around.intersection(edge)]
+        restored = [edge for edge in self.plain.edges if with_edges and around.intersection(edge)]
         rest = graph.copy()
         rest.remove_node(node)
         offered = {(u, v) for u in beside - {node} for v in around if u != v}

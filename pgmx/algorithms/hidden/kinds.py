@@ -12,8 +12,8 @@ import numpy as np
 
 from pgmx.algorithms.hidden.classes import Cells, Mixture, fit_classes, fit_numbers, plain_or_logs
 from pgmx.algorithms.hidden.columns import Kind, informative
-from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of, sharing
-from pgmx.algorithms.hidden.numbers import Proposal
+from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, kinds_of, sharing
+from pgmx.algorithms.hidden.numbers import Proposal, main_children
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.data.dataset import Dataset
@@ -63,14 +63,9 @@ def with_classes(
 def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
     """The children of numbers that share most of them, and the triangles that are left."""
     graph, plain = proposal.graph, rules.plain.to_undirected()
-    below = {v: set(columns_below(graph, v)) for v in kinds_of(graph)}
-    left, strengths = set(plain).difference(*below.values()), np.abs(proposal.fit.moments)
+    left = set(plain).difference(*(graph[v] for v in kinds_of(graph)))
     for numbers in sharing(graph):
-        columns = {
-            child
-            for child in set().union(*(below[v] for v in numbers))
-            if max(below.keys() & graph.pred[child], key=strengths[child].__getitem__) in numbers
-        }
+        columns = main_children(proposal, numbers)
         columns |= {v for v in left if len(columns.intersection(plain[v])) > 1}
         left -= columns
         yield _Group(sorted(columns), numbers)
