@@ -25,6 +25,7 @@ from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.estimators._dependent_rows import over_time, weighed_scores
 from pgmx.estimators._pieces import in_pieces
+from pgmx.estimators._relations import with_relations
 from pgmx.structure_score.batch import batch_score
 
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
@@ -164,6 +165,8 @@ def _neighbourhoods(
 @over_time
 @_among_varying
 def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
+    if settings.refine and settings.scoring_method is None:
+        constraints = with_relations(constraints, table)
     is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
     n_stages = _WIDE_STAGES if is_wide else refinement.N_STAGES
 
