@@ -38,7 +38,11 @@ def mark_unsettled(graph: nx.DiGraph, edges: Iterable[Edge]) -> None:
 
 
 def marked_edges(graph: nx.Graph) -> list[Edge]:
-    return [(u, v) for u, v, is_marked in graph.edges(data=UNSETTLED) if is_marked]
+    def is_marked(own: object) -> bool:
+        """When pgmpy makes one graph from another, an edge's attributes become its weight."""
+        return isinstance(own, dict) and (own.get(UNSETTLED) or is_marked(own.get("weight")))
+
+    return [(u, v) for u, v, own in graph.edges(data=True) if is_marked(own)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,7 +59,7 @@ def _by_effect(graph: nx.Graph, summary: pd.DataFrame) -> EdgeStyles:
     for row in summary.itertuples(index=False):
         has_order = len(states.get(row.source, ())) < 3 or row.contrast.startswith("per ")
         has_order &= len(states.get(row.target, ())) < 3 or row.measure == MEAN
-        is_signed = has_order and not row.low <= 0 <= row.high
+        is_signed = has_order and row.effect and not row.low <= 0 <= row.high
         sign = "no one sign" if not is_signed else "raises" if row.effect > 0 else "lowers"
         pair, correlation = (
             frozenset((row.source, row.target)),

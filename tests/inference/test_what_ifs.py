@@ -55,7 +55,8 @@ def test_copies_and_files_remember_the_arrow(tmp_path):
                 ask(do={"x": 1.0})
     tables = H2PC(df > 0).to_bayesian_network(dag)
     tables.save(path := str(tmp_path / "tables.bif"))
-    for own in tables.copy(), net.to_discrete(), DiscreteBayesianNetwork.load(path):
+    refitted = DiscreteBayesianNetwork(dag).fit(df > 0)
+    for own in refitted, tables.copy(), net.to_discrete(), DiscreteBayesianNetwork.load(path):
         with pytest.raises(ValueError, match="which way"):
             FLP(own).query(["y"], do={"x": own.states["x"][0]})
 

@@ -44,8 +44,9 @@ class Reports:
     ) -> pd.DataFrame:
         """Each edge's sign, size, interval and information, with the other parents held.
 
-        Intervals take the graph and its terms as given. For an effect to report, use
-        `estimate_effect`.
+        Intervals take the graph and its terms as given: for an effect to report, use
+        `estimate_effect`. They are NaN for a parent that the fit left out, and for a file from
+        before networks stored their uncertainty.
 
         Parameters
         ----------
@@ -111,8 +112,11 @@ class Reports:
                     label, unit = per_unit(source)
                     label = contrast(source, *size.states) if size.states else label
                     figures = unit * (size.effect + z * np.array([0, -size.error, size.error]))
+                    nats = simulated.information(v, parent)
+                    if np.allclose([*figures, nats], 0, atol=1e-12):  # the fit left the parent out
+                        figures = np.array([0, np.nan, np.nan])
                     words = labels[size.measure], label, edge not in unsettled
-                    rows.append((*edge, *figures, simulated.information(v, parent), *words))
+                    rows.append((*edge, *figures, nats, *words))
                     bar.update()
         return pd.DataFrame(rows, columns=list(_SUMMARY))
 
