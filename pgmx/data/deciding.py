@@ -195,6 +195,7 @@ def field_of(column: Column) -> Field:
     written: dict[str, Any] = {"notation": column.notation, "gap_codes": column.gap_codes}
     if column.kind is Kind.DISCRETE:
         is_quantity = column.is_ordered and not is_categorical(column.dtype)
+        written["is_declared"] = column.is_declared
         return Field(name, dtype, as_states(column.values), is_quantity=is_quantity, **written)
     values = np.asarray(column.values, float)
     first = values[:FEW_VALUES].tolist()  # which mostly settle it, and far more quickly
