@@ -158,7 +158,11 @@ class H2PC(Stored, BaseCausalDiscovery):
         of_rows = {"counts": counts, "weights": weights, "interventions": interventions}
         of_rows |= {"groups": groups, "time": time}
         options = self.get_params(deep=False) | {k: v for k, v in of_rows.items() if v is not None}
-        learner = estimators.H2PC(X, **{name: options.pop(name, None) for name in TABLE_ARGUMENTS})
+        learner = estimators.H2PC(
+            X,
+            **{name: options.pop(name, None) for name in TABLE_ARGUMENTS},
+            show_progress=self.show_progress,
+        )
         self.causal_graph_ = learner.estimate(**options)
         adjacency = nx.to_numpy_array(self.causal_graph_, weight=None, dtype=int)
         names = X.columns[[name in self.causal_graph_ for name in X.columns]]

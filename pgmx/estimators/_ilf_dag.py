@@ -164,7 +164,9 @@ class ILFDAG(LabelFactorEstimator):
                 "time": table.times,
                 "independent": not table.is_dependent,
             }
-            learned = H2PC(frame, discrete=states, continuous=numbers, **of_rows).estimate(
+            learned = H2PC(
+                frame, discrete=states, continuous=numbers, show_progress=False, **of_rows
+            ).estimate(
                 ci_test=options.ci_test,
                 significance_level=options.significance_level,
                 n_jobs=options.n_jobs,

@@ -3,6 +3,8 @@
 Columns are as for `worth_of_rows`. Those of a pair are tested one by one, by Bonferroni's rule.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import log_ndtr, stdtr
 
@@ -14,41 +16,50 @@ from pgmx.data.dataset import N_BLOCKS, Dataset
 class _Correlations:
     def __init__(self, columns: Floats, starts: Integers, weights: Floats, worth: Floats):
         self._values = standardized(columns, weights) * np.sqrt(weights / weights.sum())
-        self._columns = np.split(np.arange(len(columns)), starts[1:])
+        self._gram = self._values @ self._values.T
+        self._columns = [own.tolist() for own in np.split(np.arange(len(columns)), starts[1:])]
         self._worth, self._n_samples = worth, weights.sum()
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
         if not len(ys):
             return np.zeros(0)
-        widths = np.array([len(self._columns[y]) for y in ys])
-        left, n_own = self._of([x, *ys]), len(self._columns[x])
-        if len(given):
-            known = self._of(given)
-            left -= (
-                np.linalg.solve(known @ known.T + 1e-12 * np.eye(len(known)), known @ left.T).T
-                @ known
-            )
-        left *= (left**2).sum(axis=1, keepdims=True) > 1e-12
-        worth = self._worth[x, ys].repeat(widths)
-        log_p = self._log_p(left[:n_own], left[n_own:], worth, len(given)).min(axis=0)
+        widths, n_own = np.array([len(self._columns[y]) for y in ys]), len(self._columns[x])
+        tested, known = ([c for v in own for c in self._columns[v]] for own in ([x, *ys], given))
+        of_known = self._gram[known]
+        slopes = np.linalg.solve(
+            of_known[:, known] + 1e-12 * np.eye(len(known)), of_known[:, tested]
+        )
+        left = self._gram[tested, tested] - (slopes * of_known[:, tested]).sum(axis=0)
+        fit = _Fit(tested, known, slopes, np.where(left > 1e-10, left, np.inf), n_own)
+        log_p = self._log_p(fit, self._worth[x, ys].repeat(widths), len(given)).min(axis=0)
         log_p = np.minimum.reduceat(log_p, widths.cumsum() - widths)
         return np.minimum(log_p + np.log(n_own * widths), 0)
 
-    def _of(self, variables: Variables) -> Floats:
-        return self._values[np.concatenate([self._columns[v] for v in variables])]
-
-    def _log_p(self, xs: Floats, ys: Floats, worth: Floats, n_given: int) -> Floats:
-        """(xs, ys), from their residuals."""
+    def _log_p(self, fit: "_Fit", worth: Floats, n_given: int) -> Floats:
+        """(x's columns, the ys' columns)."""
         raise NotImplementedError
+
+
+class _Fit(NamedTuple):
+    """The regression of the `tested` columns on the `known`. The first `n_own` are x's."""
+
+    tested: list[int]
+    known: list[int]
+    slopes: Floats
+    left: Floats
+    """The variance of each residual, or infinity where there is none."""
+    n_own: int
 
 
 class Levels(_Correlations):
     """The likelihood ratio, on as many rows as the pair's are worth."""
 
-    def _log_p(self, xs: Floats, ys: Floats, worth: Floats, n_given: int) -> Floats:
-        explained = (xs @ ys.T) ** 2 / (np.outer((xs**2).sum(1), (ys**2).sum(1)) + 1e-300)
+    def _log_p(self, fit: _Fit, worth: Floats, n_given: int) -> Floats:
+        n, of_own = fit.n_own, self._gram[fit.tested[: fit.n_own]]
+        covariances = of_own[:, fit.tested[n:]] - of_own[:, fit.known] @ fit.slopes[:, n:]
+        explained = np.minimum(covariances**2 / (fit.left[:n, None] * fit.left[n:]), 1 - 1e-12)
         n_rows = np.maximum(self._n_samples * worth - n_given, 0)
-        return np.log(2) + log_ndtr(-np.sqrt(-n_rows * np.log1p(-explained.clip(max=1 - 1e-12))))
+        return np.log(2) + log_ndtr(-np.sqrt(-n_rows * np.log1p(-explained)))
 
 
 class Changes(_Correlations):
@@ -82,12 +93,15 @@ class Changes(_Correlations):
         super().__init__(changes, starts, table.row_weights[rows], worth)
         self._starts = np.flatnonzero(np.diff(clusters, prepend=-1))
 
-    def _log_p(self, xs: Floats, ys: Floats, worth: Floats, n_given: int) -> Floats:
+    def _log_p(self, fit: _Fit, worth: Floats, n_given: int) -> Floats:
         if (n_clusters := len(self._starts)) < n_given + 3:
-            return np.zeros((len(xs), len(ys)))
-        products = xs[:, None] * ys
+            return np.zeros((fit.n_own, len(worth)))
+        left = self._values[fit.tested]
+        left -= fit.slopes.T @ self._values[fit.known]
+        left[np.isinf(fit.left)] = 0
+        products = left[: fit.n_own, None] * left[fit.n_own :]
         sums = np.add.reduceat(products, self._starts, axis=2)
-        by_rows = (products**2).sum(axis=2) / worth
+        by_rows = np.einsum("xyr,xyr->xy", products, products) / worth
         variances = np.maximum(sums.var(axis=2, ddof=1) * n_clusters, by_rows)
         scores = np.abs(sums.sum(axis=2)) / np.sqrt(variances + 1e-300)
         return np.log(np.maximum(2 * stdtr(n_clusters - 1, -scores), 1e-300))

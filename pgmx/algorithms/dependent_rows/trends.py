@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Basis, Term, Uncertainty, as_predictor, spans
@@ -20,12 +21,16 @@ from pgmx.data.dataset import Dataset
 
 # The 5% points of the t-statistic of a level: Dickey and Fuller's, and Engle and Granger's.
 _RETURNS, _COINTEGRATES = 2.86, 3.34
+# Of the rows, the last ones, on which levels must prove themselves.
+_LATE_SHARE = 1 / 3
 # A series has a trend if time explains this share of it. One walk in five passes for that.
 _TREND_SHARE = 0.7
 # Curves are kept if they leave less than this share of what a line does: then it is a poor model.
 _CURVED_SHARE = 0.6
 # The log scale is exact to a few parts in 10,000, until this factor beyond the table's values.
 _LOG_STEP, _REACH = 0.05, 1e4
+# As shares of the table's length, how long ago a change of drift may have been.
+_MEMORIES = np.inf, 1 / 2, 1 / 4, 1 / 8, 1 / 16
 _NORMAL = Warp("normal", np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
@@ -123,6 +128,8 @@ class _Line:
         values, scale = table.numbers[self._child], self._scale()
         places = {v: span.start for v, span in zip(self._parents, spans(terms)[1:], strict=True)}
         coefficients, root, spread = self._estimate(design, scale(values), places)
+        if self._has_trend:
+            coefficients[0] += _recent_mean(scale(values) - coefficients @ design, table)
         errors = (values - scale.inverse(coefficients @ design), values - model.mean(columns, 1))
         if (
             table.row_weights @ (errors[1] ** 2 - _CURVED_SHARE * errors[0] ** 2) < 0
@@ -178,32 +185,64 @@ class _Line:
         own = levels.pop(self._series[self._child], None)
         if own is not None:
             walk[own] = 1
-        kept, others = list(range(len(design))), list(levels.values())
-        while True:
-            fit = _least_squares(mixing.T[kept] @ design, values - walk @ design, self._table)
-            scores = dict(
-                zip(kept, fit[0] / (np.linalg.norm(fit[1], axis=1) + 1e-300), strict=True)
-            )
-            weakest = min(
-                set(others).intersection(kept), key=lambda k: abs(scores[k]), default=None
-            )
-            if weakest is not None and abs(scores[weakest]) < _COINTEGRATES:
-                kept.remove(weakest)
+        regressors, changes = mixing.T @ design, values - walk @ design
+        kept = self._select(regressors, changes, own, set(levels.values()))
+        found, of_kept, spread = _least_squares(regressors[kept], changes, self._table.row_weights)
+        root = np.zeros((len(design), len(design)))
+        root[:, : len(kept)] = mixing[:, kept] @ of_kept
+        return walk + mixing[:, kept] @ found, root, spread
+
+    def _select(
+        self, regressors: Floats, changes: Floats, own: int | None, others: set[int]
+    ) -> list[int]:
+        """Drop levels until each is significant, and helps the first rows to predict the last."""
+        weights, times = self._table.row_weights, self._table.times
+        assert times is not None
+        is_late = times > np.quantile(times, 1 - _LATE_SHARE)
+
+        def late_error(chosen: list[int]) -> float:
+            found = _least_squares(regressors[chosen], changes, weights * ~is_late)[0]
+            return float((weights * is_late) @ (changes - found @ regressors[chosen]) ** 2)
+
+        kept = list(range(len(regressors)))
+        while others:
+            found, root, _ = _least_squares(regressors[kept], changes, weights)
+            scores = np.abs(found) / (np.linalg.norm(root, axis=1) + 1e-300)
+            score, weakest = min((scores[kept.index(k)], k) for k in others)
+            without = [k for k in kept if k not in others and k != own]
+            if score >= _COINTEGRATES and late_error(kept) <= late_error(without):
+                break
+            kept.remove(weakest)
+            others.remove(weakest)
+        if own is not None:
             # A series with a trend can return only to another, and none runs away from itself.
-            elif own in kept and (scores[own] > 0 or (self._has_trend and weakest is None)):
+            pull = _least_squares(regressors[kept], changes, weights)[0][kept.index(own)]
+            if pull > 0 or (self._has_trend and not others):
                 kept.remove(own)
-            else:
-                root = np.zeros((len(design), len(design)))
-                root[:, : len(kept)] = mixing[:, kept] @ fit[1]
-                return walk + mixing[:, kept] @ fit[0], root, fit[2]
+        return kept
 
 
-def _least_squares(design: Floats, values: Floats, table: Dataset) -> tuple[Floats, Floats, float]:
+def _recent_mean(residuals: Floats, table: Dataset) -> float:
+    """By how much the drift has changed: exponential smoothing, at the rate that predicted best."""
+    assert table.times is not None
+    steps = np.unique(table.times, return_inverse=True)[1]
+    means = np.bincount(steps, residuals * table.row_weights) / np.bincount(
+        steps, table.row_weights
+    )
+    found = []
+    for memory in _MEMORIES:
+        kept = [1, -np.exp(-1 / (memory * len(means)))]
+        smoothed = lfilter([1], kept, means) / lfilter([1], kept, np.ones(len(means)))
+        found.append((((means[1:] - smoothed[:-1]) ** 2).sum(), smoothed[-1]))
+    return float(min(found)[1])
+
+
+def _least_squares(design: Floats, values: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
     """As `_estimate`. The first column is of ones."""
-    roots = np.sqrt(table.row_weights)
+    roots = np.sqrt(weights)
     # Centred and scaled, since the levels of a growing series are all but collinear with the ones.
     centring = np.eye(len(design))
-    centring[0, 1:] = -design[1:] @ table.row_weights / table.n_samples
+    centring[0, 1:] = -design[1:] @ weights / weights.sum()
     centred = design.T @ centring * roots[:, None]
     norms = np.maximum(
         np.linalg.norm(centred, axis=0), 1e-6 * np.linalg.norm(design, axis=1) + 1e-300
@@ -212,7 +251,7 @@ def _least_squares(design: Floats, values: Floats, table: Dataset) -> tuple[Floa
     inverse = np.divide(1, singular, out=np.zeros(len(singular)), where=singular > 1e-7)
     root = centring @ (right.T * inverse / norms[:, None])
     coefficients = root @ (left.T @ (values * roots))
-    squares = table.row_weights @ (values - coefficients @ design) ** 2
-    spread = np.sqrt(squares / (table.n_samples - np.count_nonzero(inverse)))
+    squares = weights @ (values - coefficients @ design) ** 2
+    spread = np.sqrt(squares / (max(weights.sum() - np.count_nonzero(inverse), 1)))
     spread = max(spread, 1e-9 * np.abs(design[1:]).max(initial=1))
     return coefficients, root * spread, float(spread)

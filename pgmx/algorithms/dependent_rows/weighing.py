@@ -7,6 +7,7 @@ stronger than it would have been, and where rows are worth their number, nothing
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +26,8 @@ LEVEL = 0.002
 _MOST_STATES = 4
 # A regression on all other columns is tried where each has this many rows.
 _ROWS_A_COLUMN = 5
+# A log p-value that passes any level, so that the slow test of changes is not needed.
+_SETTLED = -25
 # Below this, a p-value is no float. Its log then falls by half of the statistic.
 _LEAST_LOG_P = -600
 # The cells of two other parents of 4 bins, in each of which chance may fit a pair anew.
@@ -38,20 +41,28 @@ class Weighing:
         self.freedom = np.array([len(own) for own in columns])
         self.n_samples = table.n_samples
         values, starts = np.vstack(columns), self.freedom.cumsum() - self.freedom
-        ranks = standardized(rankdata(values, axis=1, nan_policy="omit"), table.row_weights)
-        views = [ranks]
         if table.n_lags:
             views = [
                 _beyond_the_past(
                     standardized(values, table.row_weights), table.lags.repeat(self.freedom) < 0
                 )
             ]
-        elif _ROWS_A_COLUMN * len(ranks) <= table.n_rows:
-            # What the other columns leave of one may be its slower part.
-            views.append(np.linalg.solve(_regularized(ranks), ranks))
+        else:
+            ranks = standardized(rankdata(values, axis=1, nan_policy="omit"), table.row_weights)
+            views = [ranks]
+            if _ROWS_A_COLUMN * len(ranks) <= table.n_rows:
+                # What the other columns leave of one may be its slower part.
+                views.append(np.linalg.solve(_regularized(ranks), ranks))
         self.worth = np.min([worth_of_rows(table, view, starts) for view in views], axis=0)
-        levels = Levels(values, starts, table.row_weights, self.worth)
-        self._correlations = levels, Changes(table, values, starts)
+        self._table, self._columns = table, (values, starts)
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels(*self._columns, self._table.row_weights, self.worth)
+
+    @cached_property
+    def _changes(self) -> Changes:
+        return Changes(self._table, *self._columns)
 
     @classmethod
     def of(cls, table: Dataset) -> "Weighing":
@@ -81,8 +92,11 @@ class Weighing:
 
     def strongest(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
         """The least of the three tests' log p-values, each with a third of the level."""
-        others = [test.log_p_values(x, ys, given) for test in self._correlations]
-        least = np.min([self._tempered(log_p, x, ys, given), *others], axis=0)
+        tempered = self._tempered(log_p, x, ys, given)
+        least = np.minimum(tempered, self._levels.log_p_values(x, ys, given))
+        if len(open_ := np.flatnonzero(least > _SETTLED)):
+            of_changes = self._changes.log_p_values(x, np.take(ys, open_), given)
+            least[open_] = np.minimum(least[open_], of_changes)
         return np.minimum(least + np.log(3), 0)
 
     def _tempered(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:

@@ -10,12 +10,15 @@ their variance in a stratum of m contrasts, their correlation has the variance s
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import chdtrc
 
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.data.dataset import Dataset
 
 # Bartlett's correction: -(n - 2.5) log(1 - r²) is chi-square even for very few rows.
 _LOST_ROWS = 2.5
+# Of the test that a column is slow at all. A false alarm costs a little power and some time.
+_LEVEL = 0.05
 
 
 def worth_of_rows(table: Dataset, columns: Floats, starts: Integers | None = None) -> Floats:
@@ -28,10 +31,13 @@ def worth_of_rows(table: Dataset, columns: Floats, starts: Integers | None = Non
     weights, columns = table.row_weights, standardized(columns, table.row_weights)
     variances = np.zeros((len(starts), len(starts)))
     for partitions in _nestings(table):
-        energies, sizes = _strata(columns, weights, partitions)
+        energies, counts, sizes = _strata(columns, weights, partitions)
         shares = np.add.reduceat(energies, starts)
         shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-        variances = np.maximum(variances, shares / sizes @ shares.T)
+        # Independent rows fill each stratum in proportion to its size, but for chance.
+        misfits = ((shares * counts.sum() - counts) ** 2 / (2 * counts)).sum(axis=1)
+        is_slow = chdtrc(max(len(counts) - 1, 1), misfits) < _LEVEL
+        variances = np.maximum(variances, np.outer(is_slow, is_slow) * (shares / sizes @ shares.T))
     n_rows = 1 + 1 / np.maximum(variances, 1e-300)
     return np.minimum(
         np.maximum(n_rows - _LOST_ROWS, 0.5) / max(table.n_samples - _LOST_ROWS, 0.5), 1
@@ -63,11 +69,13 @@ def _nestings(table: Dataset) -> Iterator[list[Integers]]:
         yield blocks
 
 
-def _strata(columns: Floats, weights: Floats, partitions: list[Integers]) -> tuple[Floats, Floats]:
-    """Each column's sum of squares in each stratum, and the strata's effective sizes."""
+def _strata(
+    columns: Floats, weights: Floats, partitions: list[Integers]
+) -> tuple[Floats, Floats, Floats]:
+    """Each column's sum of squares in each stratum, and the strata's sizes and effective sizes."""
     rows = partitions[0].argsort(kind="stable")
     sums, weights = (columns * weights)[:, rows], weights[rows]
-    energies, sizes, before = [], [], sums**2 @ (1 / weights)
+    energies, counts, sizes, before = [], [], [], sums**2 @ (1 / weights)
     for labels in partitions:
         starts = np.flatnonzero(np.diff(labels[rows], prepend=-1))
         if n_contrasts := len(rows) - len(starts):
@@ -75,5 +83,10 @@ def _strata(columns: Floats, weights: Floats, partitions: list[Integers]) -> tup
             rows, weights = rows[starts], np.add.reduceat(weights, starts)
             sums = np.add.reduceat(sums, starts, axis=1)
             energies.append(before - (before := sums**2 @ (1 / weights)))
+            counts.append(n_contrasts)
             sizes.append(max(n_contrasts * evenness, 1))
-    return np.maximum(energies, 0).reshape(len(sizes), len(columns)).T, np.array(sizes)
+    return (
+        np.maximum(energies, 0).reshape(len(sizes), len(columns)).T,
+        np.array(counts, float),
+        np.array(sizes),
+    )

@@ -144,7 +144,8 @@ def _default_time(
     index = frame.index.to_series()
     if _holds_dates(index) or index.dtype.kind == "m":
         return None, index
-    dated = [name for name, cells in frame.items() if _holds_dates(cells)]
+    others = frame.select_dtypes(exclude=["number", "bool"])
+    dated = [name for name, cells in others.items() if _holds_dates(cells)]
     dated = [name for name in dated if not any(is_name(key, frame) and key == name for key in keys)]
     if len(dated) == 1 and _is_regular(frame[dated[0]], groups, 0.5):
         return dated[0], frame[dated[0]]

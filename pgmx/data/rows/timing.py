@@ -14,6 +14,8 @@ from pgmx.data.names import list_names
 
 NUMBER, SECOND, WEEKDAY, MONTH = "number", "second", "weekday", "month"
 _DAY = 86_400
+# Whole numbers in this range may be dates, written without dashes.
+_FIRST_DATE, _LAST_DATE = 1800_01_01, 2200_12_31
 # Fewer days than two weeks have may miss the weekend by chance.
 _FEWEST_WEEKDAYS = 10
 
@@ -35,13 +37,16 @@ def as_times(cells: pd.Series) -> pd.Series:
         cells = pd.Series(pd.PeriodIndex(cells, freq="Q"), cells.index)
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = cells.dt.start_time
-    times = cells if isinstance(cells.dtype, pd.DatetimeTZDtype) else _parsed(cells)
+    is_read = isinstance(cells.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType)
+    times = cells if is_read else _parsed(cells)
     if times.isna().any():
         raise ValueError(f"time is missing in rows {list_names(times.index[times.isna()], 5)}.")
     return times
 
 
 def _parsed(cells: pd.Series) -> pd.Series:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu" and cells.max() < _FIRST_DATE:
+        return cells.astype(float)
     try:
         [column] = deciding.read_columns(cells.to_frame("time"), {"time": Kind.CONTINUOUS})
     except (TypeError, ValueError) as error:
@@ -49,7 +54,7 @@ def _parsed(cells: pd.Series) -> pd.Series:
     numbers = pd.Series(column.floats(), cells.index)
     if column.clock and column.clock.kind == DATE:
         return pd.to_datetime((numbers * 1e6).round(), unit="us")
-    if numbers.between(18000101, 22001231).all() and not (numbers % 1).any():
+    if numbers.between(_FIRST_DATE, _LAST_DATE).all() and not (numbers % 1).any():
         with suppress(ValueError):
             return pd.to_datetime(numbers.astype(np.int64).astype(str), format="%Y%m%d")
     return numbers
