@@ -161,7 +161,7 @@ class MixedBayesianNetwork(Questions, Forecasts, Reports, Stored, DAG):
         spreading = [name for name, kind in kinds.items() if kind.spreads]
         self._hold(*fit_parts(table, parents, schema, spreading=spreading, **options))
         attributes.copy(graph, self)
-        self.graph.update(reading.attributes)
+        self.graph.update(reading.attributes, n_samples=float(table.n_samples))
         hidden.mark(self, kinds)
         return self
 
