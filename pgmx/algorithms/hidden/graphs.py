@@ -5,7 +5,6 @@ The observed variables keep their numbers, and hidden ones follow. A hidden node
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from itertools import combinations
 
 import networkx as nx
 import numpy as np
@@ -32,16 +31,6 @@ def columns_below(graph: nx.DiGraph, node: int) -> list[int]:
     return sorted(child for child in graph[node] if "kind" not in graph.nodes[child])
 
 
-def sharing(graph: nx.DiGraph) -> list[list[int]]:
-    """The hidden nodes, in groups that share most of their children."""
-    below = {v: set(columns_below(graph, v)) for v in kinds_of(graph)}
-    joined = nx.empty_graph(below)
-    for u, v in combinations(below, 2):
-        if 2 * len(below[u] & below[v]) >= min(len(below[u]), len(below[v])):
-            joined.add_edge(u, v)
-    return [sorted(group) for group in nx.connected_components(joined)]
-
-
 def total(score: FamilyScore, graph: nx.DiGraph, nodes: Collection[int]) -> float:
     parents = padded([sorted(graph.pred[v]) if v in graph else [] for v in nodes])
     return float(score.families(np.array(nodes), parents, np.full(len(nodes), -1)).sum())
@@ -64,6 +53,14 @@ class Rules:
             is_late = np.append(tiers > np.nanmin(tiers), False)[parents.clip(max=n)]
             allowed &= ~(is_late & (children >= n))
         return allowed
+
+    def is_near_clique(self, columns: Collection[int]) -> bool:
+        """Whether the plain graph has about two edges for each of these columns.
+
+        That is the mark of a hidden cause (Elidan et al. 2001). A chain or a hub has one for each.
+        """
+        n_edges = self.plain.subgraph(columns).number_of_edges()
+        return len(columns) > FEWEST_CHILDREN and n_edges >= 2 * len(columns) - 3
 
     def add(self, graph: nx.DiGraph, edges: Iterable[Edge]) -> None:
         """Each edge that is allowed, and that closes no cycle."""

@@ -12,8 +12,8 @@ import numpy as np
 
 from pgmx.algorithms.hidden.classes import Cells, Mixture, fit_classes, fit_numbers, plain_or_logs
 from pgmx.algorithms.hidden.columns import Kind, informative
-from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, kinds_of, sharing
-from pgmx.algorithms.hidden.numbers import Proposal, main_children
+from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, kinds_of
+from pgmx.algorithms.hidden.numbers import Proposal, strong_children
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.data.dataset import Dataset
@@ -62,13 +62,17 @@ def with_classes(
 
 def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
     """The children of numbers that share most of them, and the triangles that are left."""
-    graph, plain = proposal.graph, rules.plain.to_undirected()
-    left = set(plain).difference(*(graph[v] for v in kinds_of(graph)))
-    for numbers in sharing(graph):
-        columns = main_children(proposal, numbers)
+    below = {v: strong_children(proposal, v) for v in kinds_of(proposal.graph)}
+    sharing, plain = nx.empty_graph(below), rules.plain.to_undirected()
+    for u, v in combinations(below, 2):
+        if 2 * len(below[u] & below[v]) >= min(len(below[u]), len(below[v])):
+            sharing.add_edge(u, v)
+    left = set(plain).difference(*below.values())
+    for numbers in nx.connected_components(sharing):
+        columns = set[int]().union(*(below[v] for v in numbers))
         columns |= {v for v in left if len(columns.intersection(plain[v])) > 1}
         left -= columns
-        yield _Group(sorted(columns), numbers)
+        yield _Group(sorted(columns), sorted(numbers))
     for columns in nx.community.k_clique_communities(plain.subgraph(left), FEWEST_CHILDREN):
         yield _Group(sorted(columns), [])
 

@@ -64,19 +64,19 @@ class NumberSearch:
     def run(self) -> Proposal:
         nothing = Factors.along(self._correlations, np.empty((0, self._n_observed)))
         none = self._improved(self._rules.plain, nothing)
-        if (best := self._best_start()) is None:
-            return none
-        best, tried = self._widened(best), set[int]()
+        best, tried = self._widened(self._best_start() or none), set[int]()
         while untried := kinds_of(best.graph).keys() - tried:
             node = min(untried, key=lambda v: (self._support(best, v), v))
-            graph, pairs = self._rules.without(best.graph, node, not self._is_clique(best, node))
+            # No real table has an exact factor, so a near-clique's edges often fit a little better.
+            with_edges = not self._rules.is_near_clique(strong_children(best, node))
+            graph, pairs = self._rules.without(best.graph, node, with_edges)
             rest = self._improved(graph, best.fit, pairs)
             tried.add(node)
             if rest.score > best.score or not _has_children(best.graph, node):
                 best = self._improved(rest.graph, rest.fit)
                 tried = {v for v in tried if v in best.graph and _has_children(best.graph, v)}
-        best = self._widened(best)
-        return best if best.score > none.score and kinds_of(best.graph) else none
+        best = self._widened(self._with_cliques(best if best.score > none.score else none))
+        return best if kinds_of(best.graph) else none
 
     def _best_start(self) -> Proposal | None:
         """From all the factors that may be there, or from fewer while that is better."""
@@ -125,18 +125,20 @@ class NumberSearch:
                 best = max(best, self._improved(graph, best.fit), key=lambda own: own.score)
         return best
 
-    def _is_clique(self, proposal: Proposal, node: int) -> bool:
-        """Whether the plain graph has about two edges for each of the node's strong children.
-
-        Such a near-clique is the mark of a hidden cause (Elidan et al. 2001). No real table has an
-        exact factor, so its edges would often fit a little better, and explain nothing.
-        """
-        children = columns_below(proposal.graph, node)
-        strengths = np.abs(proposal.fit.moments[node, children])
-        strong = np.compress(strengths > strengths.max(initial=0) / 2, children).tolist()
-        own = main_children(proposal, [node]).union(strong)
-        n_edges = self._rules.plain.subgraph(own).number_of_edges()
-        return len(own) > FEWEST_CHILDREN and n_edges >= 2 * len(own) - 3
+    def _with_cliques(self, best: Proposal) -> Proposal:
+        """Try one more number behind each run of triangles that the columns still have."""
+        among = best.graph.subgraph(range(self._n_observed)).to_undirected()
+        for columns in sorted(map(sorted, nx.community.k_clique_communities(among, 3))):
+            node, weights = sum(best.fit.weights.shape), np.zeros(self._n_observed)
+            leading = np.linalg.eigh(self._correlations[np.ix_(columns, columns)])[1][:, -1]
+            weights[columns], edges = leading, [(node, column) for column in columns]
+            graph = self._rules.replaced(best.graph, (), {node: Kind()}, edges)
+            self._rules.add(graph, [(v, node) for v in kinds_of(best.graph)])
+            fit = Factors.along(self._correlations, np.vstack([best.fit.weights, weights]))
+            found = self._improved(graph, fit)
+            if found.score > best.score and _has_children(found.graph, node):
+                best = found
+        return best
 
     def _support(self, proposal: Proposal, node: int) -> float:
         """The correlation with its fourth best child, which is low where it stands for an edge."""
@@ -173,16 +175,11 @@ class NumberSearch:
         return {*graph.edges, *self._rules.plain.edges, *pairs, *combinations(kinds_of(graph), 2)}
 
 
-def main_children(proposal: Proposal, nodes: list[int]) -> set[int]:
-    """The columns whose most correlated hidden parent is one of these."""
-    graph, strengths = proposal.graph, np.abs(proposal.fit.moments)
-    hidden = kinds_of(graph).keys()
-    return {
-        child
-        for node in nodes
-        for child in columns_below(graph, node)
-        if max(sorted(hidden & graph.pred[child]), key=strengths[child].__getitem__) in nodes
-    }
+def strong_children(proposal: Proposal, node: int) -> set[int]:
+    """The columns that are at least half as correlated with it as any is."""
+    children = columns_below(proposal.graph, node)
+    strengths = np.abs(proposal.fit.moments[node, children])
+    return set(np.compress(strengths > strengths.max(initial=0) / 2, children).tolist())
 
 
 def _has_children(graph: nx.DiGraph, node: int) -> bool:

@@ -31,6 +31,9 @@ from pgmx.data.dataset import Dataset
 
 # Of drawing and searching. A round that drops a node leaves the others' draws out of date.
 _MOST_ROUNDS = 3
+# The drafts are not quite the score's models, which costs a node up to about this share of what the
+# rows tell of it. One that stands for a near-clique is given it back.
+_DOUBT = 0.08
 
 
 class _Remembered:
@@ -94,9 +97,9 @@ def selected(
         for v in sorted(surprises, key=graph.out_degree):
             rest = rules.climb(score, *rules.without(graph, v), barred)
             gain = total(score, graph, nodes) - total(score, rest, nodes)
-            gain += drawn.row_weights @ (surprises[v] + _log_marginals(drawn, v))
-            # A hidden node has the price of an edge.
-            gain -= math.log(table.n_samples) / 2 + math.log(table.n_variables)
+            information = -drawn.row_weights @ (surprises[v] + _log_marginals(drawn, v))
+            doubt = _DOUBT * rules.is_near_clique(columns_below(graph, v))
+            gain -= information * (1 - doubt) + math.log(table.n_samples) / 2
             if gain <= 0 or len(columns_below(graph, v)) < FEWEST_CHILDREN:
                 graph = rest
         if len(kinds_of(graph)) in (0, len(surprises)):
