@@ -25,8 +25,10 @@ from pgmx.algorithms.regression.variables import Variable
 
 # Each part slows inference as much as a regression does.
 _MOST_PARTS = 8
-# Steps of EM: for each way to split, and at most for the best. It ends at this gain, in nats.
-_TRIAL_STEPS, _MOST_STEPS, _TOLERANCE = 3, 25, 0.5
+# Nats a row that a part must gain for one more to be tried.
+_WORTHWHILE = 0.02
+# Steps of EM: for each way to split, and at most for the best. It ends at this gain, in nats a row.
+_TRIAL_STEPS, _MOST_STEPS, _TOLERANCE = 2, 20, 0.0005
 # In nats: what a part costs besides its coefficients, for the choice of a split.
 _PART_COST = 4
 # Of a part's own terms: more columns than this are too slow, and only the main terms are kept.
@@ -81,7 +83,7 @@ class Mixture(Family):
             )
             gain = parts.evidence - before.evidence
             best = parts if parts.evidence > best.evidence else best
-            if not gain > max(rival + price - parts.evidence, 2 * _PART_COST):
+            if not gain > max(rival + price - parts.evidence, _WORTHWHILE * fit.n_rows):
                 break
         if len(best.shares) < 2:
             return None
@@ -174,7 +176,9 @@ class _Problem:
             if (new.shares @ self.weights).min() < 2 * CROWD and not is_final:
                 return parts
             gain, parts = new.evidence - parts.evidence, new
-            if gain < max(_TOLERANCE, (goal - new.evidence) / (2 * (n_steps - step))):
+            if gain < max(
+                _TOLERANCE * self.weights.sum(), (goal - new.evidence) / (2 * (n_steps - step))
+            ):
                 break
         return parts
 

@@ -21,7 +21,12 @@ from pgmx.algorithms.local_models.regressions import Anchor, Conditional, Regres
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.extrapolation import extrapolated
 from pgmx.algorithms.regression.gains import normal_gains
-from pgmx.algorithms.regression.location_scale import LocationScale, Progress
+from pgmx.algorithms.regression.location_scale import (
+    GAUSSIAN_MARGIN,
+    PARAMETER_COST,
+    LocationScale,
+    Progress,
+)
 from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.relations import anchors
@@ -32,8 +37,6 @@ from pgmx.algorithms.regression.terms import candidate_terms, main_terms, single
 from pgmx.algorithms.regression.variables import Variable
 
 _BASE = Form((INTERCEPT,), (FLAT,))
-# In nats: what a scale or a term costs besides where it forfeits the Gaussian closed forms.
-_GAUSSIAN_MARGIN = 4
 _SPREAD_COST = 3  # nats, of a term of the spread
 # Slopes are shrunk if there are fewer rows than this for each, or a worse condition number.
 _ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
@@ -171,7 +174,7 @@ def _candidates(rows: Rows, trial: Form, fit: LocationScale) -> tuple[list[Term]
         numbers = {own["line"].parent for own in parents if "line" in own}
         optional, spreads = (
             [
-                t._replace(cost=t.cost + _GAUSSIAN_MARGIN * bool(numbers & {*t.parents}))
+                t._replace(cost=t.cost + GAUSSIAN_MARGIN * bool(numbers & {*t.parents}))
                 for t in terms
             ]
             for terms in (optional, spreads)
@@ -226,11 +229,11 @@ def _scales(rows: Rows) -> Iterator[Scale]:
 
 
 def _score(fit: LocationScale, rows: Rows, scale: Scale) -> float:
-    cost = fit.levels.price + _GAUSSIAN_MARGIN * (scale != Scale("linear"))
+    cost = fit.levels.price + GAUSSIAN_MARGIN * (scale != Scale("linear"))
     if scale.name == "normal scores":
         cost += fit.knot_cost(scale_of(rows.once(_relative, scale.anchor)[1], scale.name))
     if scale.is_heaped:
-        cost += len(rows.once(_heaps, scale.anchor)) * math.log(len(rows.marginal.values))
+        cost += len(rows.once(_heaps, scale.anchor)) * 2 * PARAMETER_COST
     return fit.noise()[1] - cost
 
 

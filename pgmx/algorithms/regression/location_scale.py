@@ -25,6 +25,10 @@ from pgmx.algorithms.regression.terms import as_predictor
 
 LEAST_SPREAD = 1e-6
 """Of a standardized column that is a function of its parents, whose density would be infinite."""
+PARAMETER_COST = 1.5
+"""In nats. One that fits only chance gains half a nat on its own rows, and loses as much on new."""
+GAUSSIAN_MARGIN = 4
+"""In nats: what a scale, a noise or a term costs besides where it forfeits the closed forms."""
 # Outliers lose their pull a step at a time, so a fit goes on while its spread shrinks so much.
 _MOST_EXTRA_STEPS, _SHRINKING = 8, 0.05
 _SPREAD_STEPS = 3
@@ -179,7 +183,7 @@ class LocationScale:
         return options[int(np.argmax(scores))], max(scores)
 
     def knot_cost(self, warp: Warp) -> float:
-        return (len(warp.x) - 2) * math.log(self.n_rows) / 2
+        return (len(warp.x) - 2) * PARAMETER_COST + GAUSSIAN_MARGIN * (not warp.is_straight)
 
     def given(self, noise: Warp) -> Conditional:
         regression = self.shell.regression._replace(noise=noise)

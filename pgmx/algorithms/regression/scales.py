@@ -9,18 +9,19 @@ from pgmx.algorithms.local_models.regressions import Warp
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import CROWD, Marginal
 
+_POWERS = {"square root": 1 / 2, "fourth root": 1 / 4}
 # Of a stored logarithm or root. More follow it more closely, and make larger files.
 _N_KNOTS = 48
-# A logarithm goes on for so many doublings past the data, and is straight from there. Without an
+# A logarithm goes on for these halvings below the data and two doublings above. Without an
 # end, it would turn the noise's tails into a mean without one.
-_DOUBLINGS = 2.0 ** np.arange(1, 5)
+_DOUBLINGS = 2.0 ** np.arange(1, 7)
 # Between two heaps there is room for this many rows more, so that a new value stays possible.
 _UNSEEN_ROWS = 0.2
 
 
 def scale_names(marginal: Marginal) -> list[str]:
     names = ["linear", "normal scores"] if len(marginal.values) > 2 else ["linear"]
-    return names if marginal.logs is None else [*names, "log", "square root"]
+    return names if marginal.logs is None else [*names, "log", *_POWERS]
 
 
 def scale_of(marginal: Marginal, name: str) -> Warp:
@@ -37,7 +38,7 @@ def straight_scale(marginal: Marginal, name: str = "linear") -> Warp:
 
 
 def power_scale(marginal: Marginal, name: str) -> Warp:
-    """The "log" or the "square root" of values that are not negative, standardized."""
+    """The "log" or a root of values that are not negative, standardized."""
     low, high = marginal.span
     if name == "log":
         # A value far below the bulk should not become an outlier in logs.
@@ -45,11 +46,11 @@ def power_scale(marginal: Marginal, name: str) -> Warp:
         bulk = bulk[bulk > 0].min(initial=high)
         offset = bulk if low < bulk / 10 else 0
         x = np.geomspace(low + offset, high + offset, _N_KNOTS)
-        x = np.r_[x[0] / _DOUBLINGS[::-1], x, x[-1] * _DOUBLINGS]
+        x = np.r_[x[0] / _DOUBLINGS[::-1], x, x[-1] * _DOUBLINGS[:2]]
         x, y = x - offset, np.log(x)
     else:
-        y = np.linspace(math.sqrt(low), math.sqrt(high), _N_KNOTS)
-        x = y**2
+        y = np.linspace(low ** _POWERS[name], high ** _POWERS[name], _N_KNOTS)
+        x = y ** (1 / _POWERS[name])
     mean, deviation = marginal.moments(np.interp(marginal.values, x, y))
     return Warp(name, x, (y - mean) / deviation)
 
