@@ -17,7 +17,7 @@ from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names, name_order
 from pgmx.data.numeric.quantities import MOST_ORDERED
 from pgmx.data.raw_columns import Column
-from pgmx.data.rows.copies import with_copies_discounted
+from pgmx.data.rows.copies import do_most_repeat, with_copies_discounted
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.header import check_header
 from pgmx.data.rows.lags import Timeline, lagged, place_rows
@@ -246,6 +246,10 @@ def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[
         return (has_many or column.kind is Kind.CONTINUOUS) and column.varies
 
     if design.is_independent or design.times is not None or not any(c.varies for c in columns):
+        return design, 1.0
+    if not any(map(is_fine, columns)) and not do_most_repeat(
+        [c.codes for c in columns if c.kind is not Kind.IDENTIFIER]
+    ):
         return design, 1.0
     if design.counts is None and any(len(c.values) == len(c.codes) for c in columns if is_fine(c)):
         return design, 1.0  # no row repeats

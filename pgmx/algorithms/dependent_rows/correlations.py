@@ -79,12 +79,12 @@ class Changes(_Correlations):
         is_tied = is_same & (np.diff(times[order]) == 0)
         if 2 * is_tied.sum() >= is_same.sum():
             rows, cells = order, np.append(0, (~is_tied).cumsum())
-            changes = _less_means(columns[:, rows], cells)
+            changes = less_means(columns[:, rows], cells)
             clusters = cells if cells[-1] >= N_BLOCKS else np.arange(len(rows))
         else:
             rows, changes = order[1:][is_same], np.diff(columns[:, order])[:, is_same]
             if len(rows) >= 2 * len(np.unique(times[rows])):
-                changes = _less_means(changes, times[rows])
+                changes = less_means(changes, times[rows])
             # Longer blocks allow for more dependence, and leave the t-test fewer of them.
             blocks = np.arange(len(rows)) // round(len(rows) ** (1 / 3))
             clusters = groups[rows] if len(np.unique(groups)) >= N_BLOCKS else blocks
@@ -107,7 +107,7 @@ class Changes(_Correlations):
         return np.log(np.maximum(2 * stdtr(n_clusters - 1, -scores), 1e-300))
 
 
-def _less_means(columns: Floats, labels: Integers) -> Floats:
+def less_means(columns: Floats, labels: Integers) -> Floats:
     labels, known = np.unique(labels, return_inverse=True)[1], ~np.isnan(columns)
     sums = np.array([np.bincount(labels, column) for column in np.nan_to_num(columns)])
     sizes = np.array([np.bincount(labels, column) for column in known])

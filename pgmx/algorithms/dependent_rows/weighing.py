@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 from scipy.stats import rankdata
 
-from pgmx.algorithms.dependent_rows.correlations import Changes, Levels
+from pgmx.algorithms.dependent_rows.correlations import Changes, Levels, less_means
 from pgmx.algorithms.dependent_rows.worth import standardized, worth_of_rows
 from pgmx.algorithms.protocols import ChargedScore, Floats, Integers, Mask, Score, Variables
 from pgmx.data.dataset import Dataset
@@ -57,8 +57,14 @@ class Weighing:
         self._table, self._columns = table, (values, starts)
 
     @cached_property
-    def _levels(self) -> Levels:
-        return Levels(*self._columns, self._table.row_weights, self.worth)
+    def _levels(self) -> list[Levels]:
+        """In a panel, also between the groups at each time, which no common trend can cause."""
+        table, (values, starts) = self._table, self._columns
+        views = [(values, self.worth)]
+        if table.groups is not None and table.times is not None:
+            across = less_means(values, table.times)
+            views.append((across, worth_of_rows(table, across, starts)))
+        return [Levels(own, starts, table.row_weights, worth) for own, worth in views]
 
     @cached_property
     def _changes(self) -> Changes:
@@ -73,8 +79,13 @@ class Weighing:
             [len(np.unique(c[known])) for c, known in zip(table.codes, table.known, strict=True)]
         )
         weighing.freedom = np.maximum(n_seen - 1, 1)
-        # Given the column that names the groups, their rows are independent.
-        weighing.worth[table.ids], weighing.worth[:, table.ids] = 1, 1
+        if table.ids and table.groups is not None:
+            # Given the column that names the groups, only time ties their rows. For a mean, a slow
+            # column's rows are worth half of what they are for a correlation with its like.
+            values, starts = weighing._columns
+            own = worth_of_rows(table, less_means(values, table.groups), starts).diagonal()
+            own = np.where(own < 1, own / 2, 1)
+            weighing.worth[table.ids], weighing.worth[:, table.ids] = own, own[:, None]
         if table.n_lags:  # and a series may follow its own past
             series = np.unique(
                 [repr(name[0]) for name in cast(Any, table.names)], return_inverse=True
@@ -91,13 +102,15 @@ class Weighing:
         return np.maximum(weighed, log_p)
 
     def strongest(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
-        """The least of the three tests' log p-values, each with a third of the level."""
+        """The least of the tests' log p-values, which share the level equally."""
         tempered = self._tempered(log_p, x, ys, given)
-        least = np.minimum(tempered, self._levels.log_p_values(x, ys, given))
+        least = np.min(
+            [tempered, *(own.log_p_values(x, ys, given) for own in self._levels)], axis=0
+        )
         if len(open_ := np.flatnonzero(least > _SETTLED)):
             of_changes = self._changes.log_p_values(x, np.take(ys, open_), given)
             least[open_] = np.minimum(least[open_], of_changes)
-        return np.minimum(least + np.log(3), 0)
+        return np.minimum(least + np.log(2 + len(self._levels)), 0)
 
     def _tempered(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
         ys, given = np.asarray(ys, np.int64), np.asarray(given, np.int64)
@@ -113,13 +126,12 @@ class Weighing:
         """For each pair, the nats that a score may gain by chance beyond what it expects.
 
         Each parameter gains half the design effect. Once that nears its price, a score takes all
-        the parameters that it can.
+        the parameters that it can: a large table, or one for each independent row.
         """
         effect, parameters = 1 / self.worth, np.outer(self.freedom, self.freedom)
         unpaid = np.maximum(effect - max(np.log(self.n_samples) / 2, 1), 0)
-        return (
-            (effect - 1) * (chdtri(1, LEVEL) + parameters) + unpaid * parameters * _OTHER_CELLS
-        ) / 2
+        most = np.maximum(parameters * _OTHER_CELLS, self.n_samples * self.worth)
+        return ((effect - 1) * (chdtri(1, LEVEL) + parameters) + unpaid * most) / 2
 
 
 def _regularized(columns: Floats) -> Floats:

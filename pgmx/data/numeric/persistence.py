@@ -57,6 +57,8 @@ def misleads(codes: Integers, chosen: Sequence[bool]) -> bool:
 
 
 def _centred(codes: Integers) -> Floats:
+    if codes.min(initial=0) >= 0:
+        return codes - codes.mean(axis=1, keepdims=True)
     known = codes >= 0
     return (
         codes - ((codes * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]
@@ -66,10 +68,9 @@ def _centred(codes: Integers) -> Floats:
 def is_autocorrelated(codes: Integers) -> bool:
     """Whether two columns are like their last row for any reason, such as a trend."""
     centred = _centred(codes)
-    products = centred[:, 1:] * centred[:, :-1]
-    sums = products.sum(axis=1)
-    sums *= sums > _LEAST_SHARE * (centred**2).sum(axis=1)
-    return _shows_twice(log_ndtr(-sums / np.sqrt((products**2).sum(axis=1) + 1e-300)))
+    found = np.einsum("vr,vr->v", centred[:, 1:], centred[:, :-1])
+    found /= np.einsum("vr,vr->v", centred, centred) + 1e-300
+    return _shows_twice(log_ndtr(-found * (found > _LEAST_SHARE) * np.sqrt(codes.shape[1])))
 
 
 def _shows_twice(log_p: Floats) -> bool:
@@ -149,22 +150,18 @@ def shares_between(codes: Integers, ids: Integers) -> Floats:
     Only what sets an id apart from those just below and above it counts. A quantity such as age
     has smooth effects, which do not.
     """
-    ids, shares = np.unique(ids, return_inverse=True)[1], np.zeros(len(codes))
-    for v, column in enumerate(codes):
-        known = column >= 0
-        sizes = np.bincount(ids[known])
-        n_ids, n_rows = np.count_nonzero(sizes), known.sum()
-        if n_ids < 10 or n_rows < n_ids + 10 or not (total := column[known].var()):
-            continue
-        means, sizes = np.bincount(ids[known], column[known])[sizes > 0], sizes[sizes > 0]
-        means /= sizes
-        within = max((total + column[known].mean() ** 2) * n_rows - sizes @ means**2, 0)
-        within /= n_rows - n_ids
-        noises = np.convolve(1 / sizes, [1, 4, 1], "valid")
-        rough = (np.diff(means, 2) ** 2 / noises).mean()
-        between = (rough - within) / (6 / noises).mean()
-        # Second differences overlap, so they count for half.
-        p_value = fdtrc(n_ids / 2, n_rows - n_ids, rough / (within + 1e-9 * total))
-        if between > _LEAST_SHARE * total and p_value < _LEVEL / len(codes):
-            shares[v] = between / (between + within)
-    return shares
+    order = ids.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(ids[order], prepend=-1))
+    # A gap stands at its column's mean.
+    centred, n_ids, n_rows = _centred(codes)[:, order], len(starts), len(ids)
+    if min(n_ids, n_rows - n_ids) < FEW_VALUES / 2:
+        return np.zeros(len(codes))
+    sizes, totals = np.diff(starts, append=n_rows), (centred**2).mean(axis=1) + 1e-100
+    means = np.add.reduceat(centred, starts, axis=1) / sizes
+    within = np.maximum(totals * n_rows - means**2 @ sizes, 1e-9 * totals) / (n_rows - n_ids)
+    noises = np.convolve(1 / sizes, [1, 4, 1], "valid")
+    rough = (np.diff(means, 2) ** 2 / noises).mean(axis=1)
+    between = np.maximum(rough - within, 0) / (6 / noises).mean()
+    # Second differences overlap, so they count for half.
+    is_real = fdtrc(n_ids / 2, n_rows - n_ids, rough / within) < _LEVEL / len(codes)
+    return between / (between + within) * (is_real & (between > _LEAST_SHARE * totals))

@@ -1,6 +1,6 @@
 """Rows that repeat although chance could not have repeated them, as after a join or a resample."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,9 +16,10 @@ _BY_CHANCE = 0.1
 _UNREPLICATED = 0.98
 # A pattern in the repeats of fewer distinct rows may be chance, or a table written out by hand.
 _FEWEST_DISTINCT = 100
-# So many variables get a first look, and so many rows are compared with all others.
-# More would settle little, and take longer.
+# So many rows are compared with all others. More would settle little, and take longer.
 _N_COMPARED = 32
+# A quick hash of a row has one for each of its first variables.
+_MULTIPLIERS = np.random.default_rng(0).integers(2**31, size=128, dtype=np.int32)
 
 
 def with_copies_discounted(table: Dataset, fine: Collection[int]) -> Dataset:
@@ -27,7 +28,7 @@ def with_copies_discounted(table: Dataset, fine: Collection[int]) -> Dataset:
     `fine` lists the variables with many values.
     """
     is_improbable = _is_any_repeat_improbable(table, fine)
-    if not is_improbable and (table.counts is not None or not _do_most_repeat(table)):
+    if not is_improbable and (table.counts is not None or not do_most_repeat(list(table.codes))):
         return table
     hashes = row_hashes(table, range(table.n_variables))
     _, firsts, which, sizes = np.unique(hashes, True, True, True)
@@ -54,12 +55,13 @@ def _is_any_repeat_improbable(table: Dataset, fine: Collection[int]) -> bool:
     return False
 
 
-def _do_most_repeat(table: Dataset) -> bool:
-    """A quick look, at some of the variables."""
-    if table.n_rows < 2 * _FEWEST_DISTINCT:
+def do_most_repeat(codes: Sequence[np.ndarray]) -> bool:
+    """A quick look, at the codes of some of the variables."""
+    if len(codes[0]) < 2 * _FEWEST_DISTINCT:
         return False
-    hashes = np.sort(row_hashes(table, range(min(table.n_variables, _N_COMPARED))))
-    return bool(2 * np.count_nonzero(hashes[1:] != hashes[:-1]) < table.n_rows + _N_COMPARED)
+    first = np.array(codes[: len(_MULTIPLIERS)], np.int32)
+    hashes = np.sort(np.einsum("v,vr->r", _MULTIPLIERS[: len(first)], first))
+    return bool(2 * np.count_nonzero(np.diff(hashes)) < len(hashes) + _N_COMPARED)
 
 
 def _is_joined(distinct: Dataset, sizes: Integers, fine: Collection[int]) -> bool:

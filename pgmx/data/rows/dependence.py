@@ -4,6 +4,7 @@ Each sign must show in two columns, since it takes two slow columns to agree by 
 """
 
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +19,11 @@ from pgmx.data.raw_columns import Column, as_it_is
 from pgmx.data.rows.sampling_design import Design
 
 # So many columns are asked for signs, and so many are tried as an id or a time. More take longer.
-_MOST_WITNESSES, _MOST_CANDIDATES = 64, 8
+_MOST_WITNESSES, _MOST_CANDIDATES = 32, 8
 # Of the rows that are looked at. Dependence that they do not show is too weak to matter.
-_MOST_CELLS = 40_000
+_MOST_CELLS = 30_000
 # An id has many values for its rows. A column with few is a cause like any other.
-_MOST_ROWS_A_VALUE = 4
+_MOST_ROWS_A_VALUE, _MANY_IDS = 4, 100
 
 
 class Found(NamedTuple):
@@ -40,8 +41,8 @@ def with_dependence(
     if is_declared or len(index) < 2 * FEW_VALUES:
         return design, []
     columns = sorted(columns, key=lambda column: name_order(column.name))
-    varying = [column for column in columns if column.varies]
-    witnesses = sorted(varying, key=lambda c: not c.holds_numbers)[:_MOST_WITNESSES]
+    numbers_first = sorted(columns, key=lambda column: not column.holds_numbers)
+    witnesses = list(islice((c for c in numbers_first if c.varies), _MOST_WITNESSES))
     if len(witnesses) < 2:
         return design, []
     labels = [c for c in (*_index_columns(index), *columns) if len(c.values) > 1]
@@ -106,7 +107,9 @@ def _in_given_order(
 ) -> Found | None:
     numbers = np.zeros(len(witnesses[0].codes), np.int64) if groups is None else _numbers(groups)
     rows = _first(order := numbers.argsort(kind="stable"), witnesses)
-    if not persistence.is_serial(_codes(witnesses, rows), numbers[rows]):
+    codes = _codes(witnesses, rows)
+    # The first test is the quick one, which ordinary tables fail.
+    if not (persistence.is_autocorrelated(codes) and persistence.is_serial(codes, numbers[rows])):
         return None
     # Equal rows side by side may be counts that were written out.
     is_new = np.any([np.diff(column.codes[order]) != 0 for column in witnesses], axis=0)
@@ -135,7 +138,7 @@ def _index_columns(index: pd.Index) -> Iterator[Column]:
 
 
 def _codes(columns: Sequence[Column], rows: Integers, but: Column | None = None) -> Integers:
-    return np.array([column.codes[rows] for column in columns if column is not but], np.int64)
+    return np.array([column.codes.take(rows) for column in columns if column is not but], np.int64)
 
 
 def _numbers(column: Column) -> Integers:
@@ -171,8 +174,7 @@ def _find_id(labels: Sequence[Column], witnesses: Sequence[Column]) -> Column | 
     n_rows, best, most = len(witnesses[0].codes), None, 0.0
     fewest = max(FEW_VALUES, (n_rows / _MOST_ROWS_A_VALUE) ** 0.5)
     candidates = [column for column in labels if fewest <= len(column.values) <= 0.6 * n_rows]
-    # By Kish's formula, since a few large values make the many rare ones no id.
-    candidates = [c for c in candidates if n_rows**2 >= 0.9 * fewest * (c.sizes() ** 2.0).sum()]
+    candidates = [column for column in candidates if _is_spread(column, fewest)]
     candidates.sort(key=lambda c: (c.kind is Kind.CONTINUOUS, c.holds_numbers, -len(c.values)))
     for column in candidates[:_MOST_CANDIDATES]:
         n_values = len(column.values) * _MOST_CELLS / len(witnesses) / n_rows
@@ -181,13 +183,32 @@ def _find_id(labels: Sequence[Column], witnesses: Sequence[Column]) -> Column | 
         shares = persistence.shares_between(_codes(witnesses, rows, column), ids)
         if column.holds_numbers and not column.clock and not _is_like_an_id(column):
             shares[shares < persistence.NEARLY_ALL] = 0
-        if np.count_nonzero(shares) >= 2 and shares.sum() > 1.1 * most:
+        # A cause with dozens of states moves a few columns. An id moves most, or looks like one.
+        is_evident = (
+            column.kind is Kind.IDENTIFIER or len(column.values) >= _MANY_IDS or _is_even(column)
+        )
+        if (
+            np.count_nonzero(shares) >= max(2, 0 if is_evident else len(shares) / 2)
+            and shares.sum() > 1.1 * most
+        ):
             best, most = column, shares.sum()
     return best
+
+
+def _is_spread(column: Column, fewest: float) -> bool:
+    """Whether it has that many values by Kish's formula. A few large ones are classes."""
+    sizes = column.sizes().astype(float)
+    n_values = sizes.sum() ** 2 / max(sizes @ sizes, 1)
+    return bool(n_values >= max(0.9 * fewest, min(np.count_nonzero(sizes) / 2, _MANY_IDS)))
 
 
 def _is_like_an_id(column: Column) -> bool:
     """Numbers that have more even shares than chance gives, or follow each other, as serials do."""
     sizes = column.sizes()
     is_serial = are_whole(column.values) and np.ptp(column.values.astype(float)) < 1.1 * len(sizes)
-    return bool(is_serial or 2 * sizes.var() < sizes.mean() - 1)
+    return bool(is_serial or _is_even(column))
+
+
+def _is_even(column: Column) -> bool:
+    sizes = column.sizes()
+    return bool(2 * sizes.var() < sizes.mean() - 1)
