@@ -6,6 +6,7 @@ import numpy as np
 
 from pgmx.data.dataset import Dataset
 from pgmx.data.moments import MAX_CONTINUOUS
+from pgmx.data.numeric.linearity import is_linear_over_time
 
 # In standard errors. A false alarm costs only time, and a near miss costs little accuracy.
 _MOST_SKEW = 6
@@ -19,6 +20,8 @@ def is_gaussian(table: Dataset) -> bool:
         return True  # and so refused, before any matrix is made
     if not table.all_continuous or table.values is None or table.has_gaps or not len(table.varying):
         return False
+    if table.n_lags:
+        return is_linear_over_time(table)
     n_samples = table.n_samples
     shares = table.row_weights / n_samples
     values = table.values[table.varying]
