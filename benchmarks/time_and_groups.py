@@ -58,11 +58,14 @@ INDEPENDENT = {
 
 
 def false_edges(n_seeds=20):
-    """The share of the 28 pairs of 8 independent columns that are joined."""
+    """The share of the 28 pairs of 8 independent columns that are joined.
+
+    The first three tables of each kind are also read as independent rows.
+    """
 
     def measure(name, seed):
         frame, shares = pd.DataFrame(INDEPENDENT[name](np.random.default_rng(seed))), {}
-        for role, independent in ("default", False), ("independent=True", True):
+        for role, independent in [("default", False), ("independent=True", True)][: 1 + (seed < 3)]:
             dag = H2PC(
                 frame.drop(columns="id", errors="ignore") if independent else frame,
                 independent=independent,
@@ -127,11 +130,14 @@ def pcmci_plus(frame, test="linear", level=0.01):
     """An edge that it leaves undirected is given one way."""
     from tigramite.data_processing import DataFrame
     from tigramite.independence_tests.parcorr import ParCorr
+    from tigramite.independence_tests.regressionCI import RegressionCI
     from tigramite.independence_tests.robust_parcorr import RobustParCorr
     from tigramite.pcmci import PCMCI
 
-    chosen = {"linear": ParCorr, "ranks": RobustParCorr}[test]()
-    graph = PCMCI(DataFrame(frame.to_numpy(float)), chosen).run_pcmciplus(
+    is_state = np.broadcast_to(frame.dtypes.map(lambda dtype: dtype.kind == "i"), frame.shape)
+    chosen = {"linear": ParCorr, "ranks": RobustParCorr, "mixed": RegressionCI}[test]()
+    types = is_state.astype(int) if test == "mixed" else None
+    graph = PCMCI(DataFrame(frame.to_numpy(float), data_type=types), chosen).run_pcmciplus(
         tau_max=LAGS, pc_alpha=level
     )["graph"]
     marks = np.argwhere((graph != "") & (graph != "<--")).tolist()
@@ -154,6 +160,8 @@ def granger(frame, level=0.01):
 
 
 METHODS = {"pgmx": ours, "PCMCI+": pcmci_plus, "VAR-LiNGAM": var_lingam, "Granger": granger}
+# PCMCI+ also runs with the test that suits each kind of table, or at a looser level.
+SUITED = {"linear": {"level": 0.05}, "nonlinear": {"test": "ranks"}, "mixed": {"test": "mixed"}}
 
 
 def graphs(n_seeds=5):
@@ -167,14 +175,15 @@ def graphs(n_seeds=5):
 
     def measure(method, *recipe):
         frame, start = simulate(*recipe)[0], time.process_time()
-        return {"edges": METHODS[method](frame), "seconds": time.process_time() - start}
+        learn = METHODS.get(method, partial(pcmci_plus, **SUITED[recipe[0]]))
+        return {"edges": learn(frame), "seconds": time.process_time() - start}
 
     for kind in "linear", "nonlinear", "mixed":  # so that loading kernels is not timed
         ours(simulate(kind, 0, 99)[0])
     peers, own, rows = Results("time_graphs_peers"), Results("time_graphs"), []
     for recipe in product(("linear", "nonlinear", "mixed"), (0, 2), range(n_seeds)):
         true = simulate(*recipe)[1]
-        for method in METHODS:
+        for method in *METHODS, "PCMCI+, suited":
             key = method, *recipe
             result = (own if method == "pgmx" else peers).get(key, partial(measure, *key))
             for edges, keeps in ("all", np.isfinite), ("lagged", bool), ("lag 0", np.logical_not):

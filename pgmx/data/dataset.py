@@ -97,6 +97,15 @@ class Dataset:
         return np.array(lags, np.int64)
 
     @cached_property
+    def series(self) -> Integers:
+        """Variables share a number if they are lags of one column."""
+        names = [
+            name[0] if self.n_lags and isinstance(name, tuple) else name for name in self.names
+        ]
+        numbers: dict[Hashable, int] = {}
+        return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+
+    @cached_property
     def n_states(self) -> Integers:
         return np.array([len(states) for states in self.states], dtype=np.int64)
 

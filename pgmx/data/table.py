@@ -20,9 +20,10 @@ from pgmx.data.raw_columns import Column
 from pgmx.data.rows.copies import do_most_repeat, with_copies_discounted
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.header import check_header
-from pgmx.data.rows.lags import Timeline, lagged, place_rows
+from pgmx.data.rows.lags import Timeline, place_rows
 from pgmx.data.rows.layout import observations
 from pgmx.data.rows.sampling_design import Design, is_name, read_design
+from pgmx.data.rows.windows import lagged
 from pgmx.data.schema import Schema
 
 # Codes are 16-bit, and a table over two such columns already has 100 million cells.

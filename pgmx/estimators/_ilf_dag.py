@@ -159,7 +159,7 @@ class ILFDAG(LabelFactorEstimator):
         if frame.shape[1] > 1:
             numbers = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
             states = [name for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
-            of_rows = {
+            of_rows: dict[str, Any] = {
                 "groups": table.groups,
                 "time": table.times,
                 "independent": not table.is_dependent,

@@ -89,9 +89,8 @@ def _edges(edges: Iterable[Any], role: str, table: Dataset) -> list[Edge]:
     if odd := [edge for edge in edges if not isinstance(edge, tuple | list) or len(edge) != 2]:
         raise TypeError(f"{role} must hold (source, target) pairs, not {odd[0]!r}.")
     if table.n_lags:
-        edges = [pair for edge in edges for pair in _with_lags(*edge, role, table)] + (
-            _own_pasts(edges, table) if role == "search_space" else []
-        )
+        own_pasts = _own_pasts(edges, table) if role == "search_space" else []
+        edges = [*own_pasts, *(pair for u, v in edges for pair in _with_lags(u, v, role, table))]
     names = dict.fromkeys(name for edge in edges for name in edge)
     check_known(names, table.index, f"variable in {role}")
     return sorted({(table.index[u], table.index[v]) for u, v in edges})

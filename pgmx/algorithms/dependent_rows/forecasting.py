@@ -59,7 +59,7 @@ def exact_steps(dynamics: Dynamics, cells: Cells, first: int, n_seen: int) -> It
     """
     models, depths = dynamics.models, dynamics.depths
     axes = [(v, lag) for v, depth in depths.items() for lag in range(depth + 1)]
-    grids = np.ix_([0], *(models[v].constants for v, _ in axes))[1:]
+    grids = np.ix_(np.zeros(1, int), *(models[v].constants for v, _ in axes))[1:]
     states = dict(zip(axes, grids, strict=True))
     places = {**dynamics.past, **{v: (v, 0) for v in depths}}
     columns = {v: models[v].column(states[at]) for v, at in places.items() if at in states}
@@ -81,10 +81,8 @@ def exact_steps(dynamics: Dynamics, cells: Cells, first: int, n_seen: int) -> It
             belief = belief * np.where(is_known, agrees * (table if step < n_seen else 1), table)
         belief /= belief.sum(axis=tuple(range(1, belief.ndim)), keepdims=True)
         if step >= n_seen:
-            yield {
-                v: np.einsum(belief, range(belief.ndim), [0, 1 + axes.index((v, 0))])
-                for v in depths
-            }
+            every = set(range(1, belief.ndim))
+            yield {v: belief.sum(axis=tuple(every - {1 + axes.index((v, 0))})) for v in depths}
         oldest = tuple(1 + axes.index(at) for at in depths.items())
         aged = [len(models[v].constants) if lag else 1 for v, lag in axes]
         belief = belief.sum(axis=oldest).reshape(n_groups, *aged)

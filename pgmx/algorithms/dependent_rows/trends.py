@@ -155,15 +155,14 @@ class _Line:
             return Basis(v, np.eye(n_states) - 1 / n_states)
         values = self._table.numbers[v]
         if self._is_log(v):
-            floor = values.min() / _REACH
+            floor = _reach(values)[0]
             return Basis(v, np.log(np.maximum(knots, floor))[None], log_floor=floor)
         return Basis(v, knots[None], line=(0.0, 1.0))
 
     def _scale(self) -> Warp:
         if not self._is_log(self._child):
             return replace(_NORMAL, name="linear")
-        values = self._table.numbers[self._child]
-        logs = np.arange(np.log(values.min() / _REACH), np.log(values.max() * _REACH), _LOG_STEP)
+        logs = np.arange(*np.log(_reach(self._table.numbers[self._child])), _LOG_STEP)
         # A chord lies below the log, by this much on average.
         return Warp("log", np.exp(logs), logs + _LOG_STEP**2 / 12)
 
@@ -178,7 +177,8 @@ class _Line:
     ) -> tuple[Floats, Floats, float]:
         """The coefficients, a root of their covariance, and the spread."""
         # `mixing` takes the coefficients of levels and differences to those of the parents.
-        mixing, walk, levels = np.eye(len(design)), np.zeros(len(design)), {}
+        mixing, walk = np.eye(len(design)), np.zeros(len(design))
+        levels: dict[Hashable, int] = {}
         for v, place in places.items():
             if self._kinds[v] and (first := levels.setdefault(self._series[v], place)) != place:
                 mixing[first, place] = -1
@@ -222,6 +222,12 @@ class _Line:
         return kept
 
 
+def _reach(values: Floats) -> tuple[float, float]:
+    """In powers of ten, so that a stored model holds no row's value."""
+    low, high = 10 ** np.log10([values.min() / _REACH, values.max() * _REACH]).round()
+    return float(low), float(high)
+
+
 def _recent_mean(residuals: Floats, table: Dataset) -> float:
     """By how much the drift has changed: exponential smoothing, at the rate that predicted best."""
     assert table.times is not None
@@ -253,5 +259,5 @@ def _least_squares(design: Floats, values: Floats, weights: Floats) -> tuple[Flo
     coefficients = root @ (left.T @ (values * roots))
     squares = weights @ (values - coefficients @ design) ** 2
     spread = np.sqrt(squares / (max(weights.sum() - np.count_nonzero(inverse), 1)))
-    spread = max(spread, 1e-9 * np.abs(design[1:]).max(initial=1))
+    spread = max(spread, 1e-9 * np.abs(design[1:]).mean() if len(design) > 1 else 1e-9)
     return coefficients, root * spread, float(spread)

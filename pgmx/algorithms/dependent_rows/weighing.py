@@ -8,7 +8,7 @@ stronger than it would have been, and where rows are worth their number, nothing
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -39,27 +39,25 @@ class Weighing:
 
     def __init__(self, table: Dataset, columns: Sequence[Floats]):
         self.freedom = np.array([len(own) for own in columns])
-        self.n_samples = table.n_samples
-        values, starts = np.vstack(columns), self.freedom.cumsum() - self.freedom
+        values, starts = self._tested = _stacked(columns)
+        self._table = table
         if table.n_lags:
-            views = [
-                _beyond_the_past(
-                    standardized(values, table.row_weights), table.lags.repeat(self.freedom) < 0
-                )
+            views: list[Any] = [
+                _beyond_the_past(values, table.lags.repeat(self.freedom) < 0, table)
             ]
         else:
-            ranks = standardized(rankdata(values, axis=1, nan_policy="omit"), table.row_weights)
+            ranks = rankdata(values, axis=1, nan_policy="omit")
             views = [ranks]
             if _ROWS_A_COLUMN * len(ranks) <= table.n_rows:
                 # What the other columns leave of one may be its slower part.
+                ranks = standardized(ranks, table.row_weights)
                 views.append(np.linalg.solve(_regularized(ranks), ranks))
         self.worth = np.min([worth_of_rows(table, view, starts) for view in views], axis=0)
-        self._table, self._columns = table, (values, starts)
 
     @cached_property
     def _levels(self) -> list[Levels]:
         """In a panel, also between the groups at each time, which no common trend can cause."""
-        table, (values, starts) = self._table, self._columns
+        table, (values, starts) = self._table, self._tested
         views = [(values, self.worth)]
         if table.groups is not None and table.times is not None:
             across = less_means(values, table.times)
@@ -68,29 +66,28 @@ class Weighing:
 
     @cached_property
     def _changes(self) -> Changes:
-        return Changes(self._table, *self._columns)
+        return Changes(self._table, *self._tested)
 
     @classmethod
     def of(cls, table: Dataset) -> "Weighing":
         """Of the table's own variables."""
         table = sorted_rows(table)  # so that ties fall alike, whatever the order of the rows
-        weighing = cls(table, [_columns_of(table, v) for v in range(table.n_variables)])
-        n_seen = np.array(
-            [len(np.unique(c[known])) for c, known in zip(table.codes, table.known, strict=True)]
-        )
-        weighing.freedom = np.maximum(n_seen - 1, 1)
+        columns = [_columns_of(table, v) for v in range(table.n_variables)]
+        weighing = cls(table, columns)
+        weighing.freedom = np.maximum(table.arrays.variables["n_seen"].astype(np.int64) - 1, 1)
+        # A number's square shows the relations that its line misses.
+        for v in table.numbers.keys() & table.varying.tolist():
+            columns[v] = np.vstack([columns[v], (columns[v] - np.nanmean(columns[v])) ** 2])
+        weighing._tested = _stacked(columns)
         if table.ids and table.groups is not None:
             # Given the column that names the groups, only time ties their rows. For a mean, a slow
             # column's rows are worth half of what they are for a correlation with its like.
-            values, starts = weighing._columns
+            values, starts = weighing._tested
             own = worth_of_rows(table, less_means(values, table.groups), starts).diagonal()
             own = np.where(own < 1, own / 2, 1)
             weighing.worth[table.ids], weighing.worth[:, table.ids] = own, own[:, None]
         if table.n_lags:  # and a series may follow its own past
-            series = np.unique(
-                [repr(name[0]) for name in cast(Any, table.names)], return_inverse=True
-            )[1]
-            weighing.worth[series[:, None] == series] = 1
+            weighing.worth[table.series[:, None] == table.series] = 1
         return weighing
 
     def log_p_values(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
@@ -104,9 +101,8 @@ class Weighing:
     def strongest(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
         """The least of the tests' log p-values, which share the level equally."""
         tempered = self._tempered(log_p, x, ys, given)
-        least = np.min(
-            [tempered, *(own.log_p_values(x, ys, given) for own in self._levels)], axis=0
-        )
+        of_levels = [test.log_p_values(x, ys, given) for test in self._levels]
+        least = np.min([tempered, *of_levels], axis=0)
         if len(open_ := np.flatnonzero(least > _SETTLED)):
             of_changes = self._changes.log_p_values(x, np.take(ys, open_), given)
             least[open_] = np.minimum(least[open_], of_changes)
@@ -115,7 +111,7 @@ class Weighing:
     def _tempered(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:
         ys, given = np.asarray(ys, np.int64), np.asarray(given, np.int64)
         # Those of a table of bins, which no test exceeds.
-        n_strata = min(np.prod(self.freedom[given] + 1.0), self.n_samples)
+        n_strata = min(np.prod(self.freedom[given] + 1.0), self._table.n_samples)
         freedom = self.freedom[x] * self.freedom[ys] * n_strata
         bounded = np.maximum(log_p, _LEAST_LOG_P)
         statistics = (chdtri(freedom, np.exp(bounded)) + 2 * (bounded - log_p)) * self.worth[x, ys]
@@ -129,17 +125,23 @@ class Weighing:
         the parameters that it can: a large table, or one for each independent row.
         """
         effect, parameters = 1 / self.worth, np.outer(self.freedom, self.freedom)
-        unpaid = np.maximum(effect - max(np.log(self.n_samples) / 2, 1), 0)
-        most = np.maximum(parameters * _OTHER_CELLS, self.n_samples * self.worth)
+        unpaid = np.maximum(effect - max(np.log(self._table.n_samples) / 2, 1), 0)
+        most = np.maximum(parameters * _OTHER_CELLS, self._table.n_samples * self.worth)
         return ((effect - 1) * (chdtri(1, LEVEL) + parameters) + unpaid * most) / 2
+
+
+def _stacked(columns: Sequence[Floats]) -> tuple[Floats, Integers]:
+    """All the columns, and where each variable's start."""
+    return np.vstack(columns), np.cumsum([0, *map(len, columns[:-1])])
 
 
 def _regularized(columns: Floats) -> Floats:
     return columns @ columns.T / columns.shape[1] + 1e-4 * np.eye(len(columns))
 
 
-def _beyond_the_past(columns: Floats, is_past: Mask) -> Floats:
+def _beyond_the_past(columns: Floats, is_past: Mask, table: Dataset) -> Floats:
     """The present's columns become what the past leaves of them, since that is what a lag tests."""
+    columns = standardized(columns, table.row_weights)
     past, present = columns[is_past], columns[~is_past]
     slopes = np.linalg.solve(_regularized(past), past @ present.T / columns.shape[1])
     columns[~is_past] -= slopes.T @ past

@@ -37,11 +37,17 @@ def worth_of_rows(table: Dataset, columns: Floats, starts: Integers | None = Non
         # Independent rows fill each stratum in proportion to its size, but for chance.
         misfits = ((shares * counts.sum() - counts) ** 2 / (2 * counts)).sum(axis=1)
         is_slow = chdtrc(max(len(counts) - 1, 1), misfits) < _LEVEL
-        variances = np.maximum(variances, np.outer(is_slow, is_slow) * (shares / sizes @ shares.T))
-    n_rows = 1 + 1 / np.maximum(variances, 1e-300)
-    return np.minimum(
-        np.maximum(n_rows - _LOST_ROWS, 0.5) / max(table.n_samples - _LOST_ROWS, 0.5), 1
-    )
+        found = shares / sizes @ shares.T
+        if table.times is not None:
+            # Blocks of time cut across slow swings, and so show about half of their effect.
+            has_groups = table.groups is not None and np.ptp(partitions[-2]) > 1
+            own = slice(len(sizes) - has_groups)
+            found += np.maximum(
+                shares[:, own] / sizes[own] @ shares[:, own].T - 1 / table.n_rows, 0
+            )
+        variances = np.maximum(variances, np.outer(is_slow, is_slow) * found)
+    n_rows = np.maximum(1 + 1 / np.maximum(variances, 1e-300) - _LOST_ROWS, 0.5)
+    return np.minimum(n_rows / max(table.n_samples - _LOST_ROWS, 0.5), 1)
 
 
 def standardized(columns: Floats, weights: Floats) -> Floats:
@@ -85,8 +91,5 @@ def _strata(
             energies.append(before - (before := sums**2 @ (1 / weights)))
             counts.append(n_contrasts)
             sizes.append(max(n_contrasts * evenness, 1))
-    return (
-        np.maximum(energies, 0).reshape(len(sizes), len(columns)).T,
-        np.array(counts, float),
-        np.array(sizes),
-    )
+    squares = np.maximum(energies, 0).reshape(len(sizes), len(columns)).T
+    return squares, np.array(counts, float), np.array(sizes)

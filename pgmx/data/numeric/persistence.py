@@ -14,10 +14,8 @@ from pgmx.data.dataset import Floats, Integers
 NEARLY_ALL = 0.9
 # Of each test, over all columns. A false alarm costs time and a notice, and seldom an edge.
 _LEVEL = 0.01
-# A tenth of a column's variance. Less makes little difference to any test.
+# Of a variance, or of a difference between rows. Less makes little difference to any test.
 _LEAST_SHARE = 0.1
-# What an autocorrelation of 0.3 gives. Below that, rows are worth over 80% of their number.
-_LEAST_RISE = 0.2
 # An autocorrelation at which two columns' rows are worth 88% of their number; at 1 less this, 28%.
 _SLOW = 0.25
 # With fewer rows for each column, a regression explains any drift.
@@ -60,9 +58,8 @@ def _centred(codes: Integers) -> Floats:
     if codes.min(initial=0) >= 0:
         return codes - codes.mean(axis=1, keepdims=True)
     known = codes >= 0
-    return (
-        codes - ((codes * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]
-    ) * known
+    means = (codes * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+    return (codes - means[:, None]) * known
 
 
 def is_autocorrelated(codes: Integers) -> bool:
@@ -92,13 +89,11 @@ def _rise_log_p(values: np.ndarray, runs: Integers) -> tuple[Floats, float]:
         far = np.abs(values[:, rows[0]] + values[:, rows[-1]] - middle)
         is_unused = np.isnan(near + far) | (runs[rows[0]] != runs[rows[-1]])
         near[is_unused] = far[is_unused] = 0
-        rises = (far - near).reshape(len(values), n_blocks, distance) @ np.ones(
-            distance, np.float32
-        )
+        rises = (far - near).reshape(len(values), n_blocks, distance).sum(axis=2)
         rises /= np.maximum(far.sum(axis=1, keepdims=True), 1e-9)
         rises = np.vstack([rises, rises.mean(axis=0)], dtype=float)
         shares, errors = rises.sum(axis=1), np.sqrt(rises.var(axis=1, ddof=1) * n_blocks)
-        scores = shares / (errors + 1e-12) * (shares > _LEAST_RISE)
+        scores = shares / (errors + 1e-12) * (shares > _LEAST_SHARE)
         found = stdtr(n_blocks // 2, -scores) * len(distances)
         log_p = np.minimum(log_p, np.log(np.maximum(found, 1e-300)))
     return log_p[:-1], log_p[-1]

@@ -1,5 +1,8 @@
 """What a table's rows are worth.
 
-`sampling_design` reads their counts, weights and interventions. `copies` discounts repeats that are
-no accident. `canonical` sorts rows and merges equal ones, and `folds` deals them out.
+`sampling_design` reads their counts, weights, interventions, groups and times, and `timing` makes
+steps of those times. `copies` discounts repeats that are no accident, and `dependence` finds the
+groups and times that were not declared. With lags, `lags` places the rows in time, `windows` sets
+each beside its past, and `history` reads those that a forecast starts from.
+`canonical` sorts rows and merges equal ones, and `folds` deals them out.
 """

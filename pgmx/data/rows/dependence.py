@@ -95,11 +95,9 @@ def _in_order_of(
     codes = _codes(witnesses, rows, time)
     # A trend is explained by a date that is a variable, but an index explains nothing.
     is_index = time.clock and all(time is not column for column in witnesses)
-    if (is_index and persistence.is_autocorrelated(codes)) or persistence.is_serial(
-        codes, numbers[rows]
-    ):
-        return Found(series, times, time.name)
-    return None
+    has_trends = is_index and persistence.is_autocorrelated(codes)
+    is_found = has_trends or persistence.is_serial(codes, numbers[rows])
+    return Found(series, times, time.name) if is_found else None
 
 
 def _in_given_order(
@@ -152,11 +150,10 @@ def _may_be_time(column: Column) -> bool:
     """Dates; or whole numbers that count up, each about as often as the next."""
     if column.clock:
         return column.clock.kind == DATE
-    if len(column.values) < FEW_VALUES or not are_whole(column.values):
+    if len(column.values) < FEW_VALUES or not _counts_up(column):
         return False
     sizes = column.sizes()
-    is_dense = np.ptp(column.values.astype(float)) < 1.25 * len(sizes)
-    return bool(is_dense and 4 * sizes.var() < sizes.mean() - (sizes.max() > 1))
+    return bool(4 * sizes.var() < sizes.mean() - (sizes.max() > 1))
 
 
 def _crossed_with(time: Column, labels: Sequence[Column]) -> Column | None:
@@ -181,16 +178,13 @@ def _find_id(labels: Sequence[Column], witnesses: Sequence[Column]) -> Column | 
         rows = np.flatnonzero((column.codes >= 0) & (column.codes < max(n_values, FEW_VALUES)))
         ids = column.codes[rows].astype(np.int64)
         shares = persistence.shares_between(_codes(witnesses, rows, column), ids)
-        if column.holds_numbers and not column.clock and not _is_like_an_id(column):
+        is_even = 2 * column.sizes().var() < column.sizes().mean() - 1
+        if column.holds_numbers and not (column.clock or is_even or _counts_up(column)):
             shares[shares < persistence.NEARLY_ALL] = 0
         # A cause with dozens of states moves a few columns. An id moves most, or looks like one.
-        is_evident = (
-            column.kind is Kind.IDENTIFIER or len(column.values) >= _MANY_IDS or _is_even(column)
-        )
-        if (
-            np.count_nonzero(shares) >= max(2, 0 if is_evident else len(shares) / 2)
-            and shares.sum() > 1.1 * most
-        ):
+        is_evident = is_even or column.kind is Kind.IDENTIFIER or len(column.values) >= _MANY_IDS
+        n_needed = 2 if is_evident else max(2, len(shares) // 2)
+        if np.count_nonzero(shares) >= n_needed and shares.sum() > 1.1 * most:
             best, most = column, shares.sum()
     return best
 
@@ -202,13 +196,7 @@ def _is_spread(column: Column, fewest: float) -> bool:
     return bool(n_values >= max(0.9 * fewest, min(np.count_nonzero(sizes) / 2, _MANY_IDS)))
 
 
-def _is_like_an_id(column: Column) -> bool:
-    """Numbers that have more even shares than chance gives, or follow each other, as serials do."""
-    sizes = column.sizes()
-    is_serial = are_whole(column.values) and np.ptp(column.values.astype(float)) < 1.1 * len(sizes)
-    return bool(is_serial or _is_even(column))
-
-
-def _is_even(column: Column) -> bool:
-    sizes = column.sizes()
-    return bool(2 * sizes.var() < sizes.mean() - 1)
+def _counts_up(column: Column) -> bool:
+    """Whole numbers, with few left out between them."""
+    values = column.values
+    return are_whole(values) and bool(np.ptp(values.astype(float)) < 1.25 * len(values))

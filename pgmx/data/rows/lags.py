@@ -1,11 +1,7 @@
-"""A table over time as a table of windows: each row beside the rows of the steps before it.
+"""Where the rows of a table with lags stand in time, and what its network remembers of that."""
 
-A variable is then a (name, lag) pair, with a lag of 0 for the present and -1 for the step before.
-"""
-
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -13,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pgmx.data.cells.times import DATE, clock_of_dtype, likely_clocks
-from pgmx.data.dataset import Dataset, Integers
+from pgmx.data.dataset import Integers
 from pgmx.data.frames import as_frame
-from pgmx.data.names import list_names, name_order
+from pgmx.data.names import list_names
 from pgmx.data.roles import check_count
 from pgmx.data.rows.sampling_design import cells_of, group_keys, group_numbers, is_name
 from pgmx.data.rows.timing import NUMBER, Step, as_times, find_step, in_steps
@@ -24,8 +20,6 @@ from pgmx.data.rows.timing import NUMBER, Step, as_times, find_step, in_steps
 RECORD = "dynamic"
 # Times are evenly spaced if no larger share of their distances falls between steps.
 _UNEVEN = 0.1
-# Two bytes a code and eight a number: 2 GB.
-MAX_LAGGED_CELLS = 200_000_000
 
 
 class Timeline(NamedTuple):
@@ -42,7 +36,7 @@ class Timeline(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         """As plain values, for a graph's attributes."""
-        return {RECORD: self._replace(step=self.step and tuple(self.step))._asdict()}
+        return {RECORD: {**self._asdict(), "step": self.step and tuple(self.step)}}
 
     @classmethod
     def of(cls, graph: Any) -> "Timeline | None":
@@ -97,41 +91,42 @@ def place_rows(
     With the `known` timeline of a model, the rows are read in its steps.
     """
     check_count(lags, "lags")
-    index = frame.index
-    if time is None and index.nlevels > 1:
-        levels = [index.get_level_values(level) for level in range(index.nlevels)]
-        last = max(range(len(levels)), key=lambda k: (bool(clock_of_dtype(levels[k].dtype)), k))
-        time = levels[last] if index.names[last] is None else index.names[last]
-        if groups is None:
-            groups = [name for k, name in enumerate(index.names) if k != last]
-            groups = pd.factorize(index.droplevel(last))[0] if None in groups else groups
+    if time is None and frame.index.nlevels > 1:
+        groups, time = _of_levels(frame.index, groups)
     given = group_keys(groups, frame)
     keys = [cells_of(frame, key, "groups").iloc[rows] for key in given]
     numbers = group_numbers(frame, groups, rows)
-    cells = None if time is None else cells_of(frame, time, "time").iloc[rows]
-    frame, index = frame.iloc[rows], index[rows]
-    numbers = np.zeros(len(frame), np.int64) if numbers is None else numbers
-    if cells is None:
-        time, cells = _default_time(frame, numbers, given)
-    step = known and known.step
-    if step and time is None and (cells is None or _holds_dates(cells) == (step.unit == NUMBER)):
-        # An index is a time only of its own kind, and too few rows cannot show that it is regular.
-        is_counted = step.unit == NUMBER and index.dtype.kind in "iu" and not keys
-        step = None
-        cells = index.to_series() if is_counted and len(index) == 1 else cells
-    if cells is None:
-        times, step = pd.Series(numbers).groupby(numbers).cumcount().set_axis(index), None
-        steps = times.to_numpy(np.int64)
+    numbers = np.zeros(len(frame.index[rows]), np.int64) if numbers is None else numbers
+    if time is None:
+        time, cells = _default_time(frame.iloc[rows], numbers, given)
     else:
-        times = as_times(cells)
-        step = step or find_step(times, numbers)
+        cells = cells_of(frame, time, "time").iloc[rows]
+    if cells is None:
+        cells = times = pd.Series(numbers).groupby(numbers).cumcount()
+        steps, step = times.to_numpy(np.int64), None
+    else:
+        times, step = as_times(cells), known.step if known else None
+        # An index of row numbers may since have been reset, or replaced by dates.
+        if step is None or (time is None and (step.unit == NUMBER or times.dtype.kind != "M")):
+            step = find_step(times, numbers)
         steps, uneven = in_steps(times, numbers, step)
         _check_times(cells, steps, uneven, numbers, keys)
-    arguments = {"groups": given, "time": [] if time is None else [time]}
-    arrays = [role for role, own in arguments.items() if not all(map(_is_label, own))]
+    arrays = [
+        role for role, own in (("groups", given), ("time", [time])) if not all(map(_is_label, own))
+    ]
     names = () if "groups" in arrays else tuple(given)
     timeline = Timeline(int(lags), None if "time" in arrays else time, names, step, tuple(arrays))
-    return Placed(timeline, keys, numbers, times, steps, (times if cells is None else cells).dtype)
+    return Placed(timeline, keys, numbers, times, steps, cells.dtype)
+
+
+def _of_levels(index: pd.Index, groups: Any) -> tuple[Any, Any]:
+    """The groups and the time of a MultiIndex. The time is its level of dates, or else its last."""
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    last = max(range(len(levels)), key=lambda k: (bool(clock_of_dtype(levels[k].dtype)), k))
+    if groups is None:
+        others = index.droplevel(last)
+        groups = others.to_flat_index() if None in others.names else list(others.names)
+    return groups, levels[last] if index.names[last] is None else index.names[last]
 
 
 def _is_label(argument: Any) -> bool:
@@ -151,9 +146,7 @@ def _default_time(
         return dated[0], frame[dated[0]]
     # Row numbers that rise show where rows were dropped. Shuffled ones may be left from sorting.
     is_time = index.name is not None or (frame.index.is_monotonic_increasing and not keys)
-    is_time &= (
-        index.dtype.kind in "iuf" and not pd.MultiIndex.from_arrays([groups, index]).has_duplicates
-    )
+    is_time = is_time and index.dtype.kind in "iuf" and (bool(keys) or index.is_unique)
     return None, index if is_time and _is_regular(index, groups, 0.75) else None
 
 
@@ -171,7 +164,7 @@ def _is_regular(cells: pd.Series, groups: Integers, share: float) -> bool:
         steps, uneven = in_steps(times, groups, find_step(times, groups))
         distances = np.diff(np.unique(groups * (steps.max() + 2) + steps))
         n_pairs = len(distances) - groups.max()
-        return uneven <= _UNEVEN and np.count_nonzero(distances == 1) >= share * n_pairs > 0
+        return uneven <= _UNEVEN and np.count_nonzero(distances == 1) >= share * n_pairs
     return False
 
 
@@ -190,54 +183,3 @@ def _check_times(
             "The times are not evenly spaced, so a lag would have no one length. Resample the "
             "table, or sort it and pass time=range(len(data)) to take each row for a step."
         )
-
-
-def _earlier_rows(groups: Integers, steps: Integers, n_lags: int) -> Integers:
-    """[k, row]: the row that is k steps earlier in the same group, or -1."""
-    places = groups * (steps.max() + n_lags + 1) + steps
-    find = pd.Index(places).get_indexer
-    return np.array([find(places - lag) for lag in range(n_lags + 1)])
-
-
-def lagged(table: Dataset, n_lags: int) -> Dataset:
-    """The windows of a table that has times, by group and time."""
-    assert table.times is not None
-    if table.codes.size * (n_lags + 1) > MAX_LAGGED_CELLS:
-        raise ValueError(
-            f"lags={n_lags:,} makes a table past the limit of {MAX_LAGGED_CELLS:,} cells."
-        )
-    groups = np.zeros_like(table.times) if table.groups is None else table.groups
-    sources = _earlier_rows(groups, table.times, n_lags)[:, np.lexsort((table.times, groups))]
-    is_whole = (sources >= 0).all(axis=0)
-    if not is_whole.any():
-        raise ValueError(
-            f"lags={n_lags} needs {n_lags + 1} steps in a row, and no series has them. "
-            "Use fewer lags, or check time= and groups=."
-        )
-    # A missing step is a gap. To fill those is slow, and worth it only where most rows have one.
-    starts = pd.Series(table.times).groupby(groups).transform("min").to_numpy()
-    is_inside = (table.times - starts)[sources[0]] >= n_lags
-    is_inside &= (sources[1:] >= 0).any(axis=0)
-    sources = sources[:, is_whole if 2 * is_whole.sum() >= is_inside.sum() else is_inside]
-    pairs = [(v, lag) for v in range(table.n_variables) for lag in range(n_lags + 1)]
-    pairs.sort(key=lambda pair: name_order((table.names[pair[0]], -pair[1])))
-    windows = table.take(sources[0]).select([v for v, _ in pairs])
-    codes, numbers = windows.codes, {}
-    for new, (v, lag) in enumerate(pairs):
-        codes[new] = np.append(table.codes[v], table.n_states[v])[sources[lag]]
-        if v in table.numbers:
-            numbers[new] = np.append(table.numbers[v], np.nan)[sources[lag]]
-    names = tuple((table.names[v], -lag) for v, lag in pairs)
-    return replace(
-        windows,
-        names=names,
-        numbers=numbers,
-        bin_edges=_for_each_lag(table.bin_edges, n_lags),
-        ignored=frozenset(name for name in names if name[0] in table.ignored),
-        intervened={v: mask for v, mask in windows.intervened.items() if not pairs[v][1]},
-        n_lags=n_lags,
-    )
-
-
-def _for_each_lag(of_names: Mapping[Hashable, Any], n_lags: int) -> dict[Hashable, Any]:
-    return {(name, -lag): own for name, own in of_names.items() for lag in range(n_lags + 1)}

@@ -93,14 +93,10 @@ def _dependence(data: pd.DataFrame, groups: Any, time: Any, independent: bool, r
 
 def group_keys(groups: Any, data: pd.DataFrame) -> list[Any]:
     """`groups` is one name or array, or a list of names that tell a group together."""
-    if isinstance(groups, list) and len(groups):
+    if isinstance(groups, list) and len(groups) <= len(data.columns) + data.index.nlevels:
         known = [*data.columns, *data.index.names]
-        are_known = (pd.api.types.is_hashable(key) and key in known for key in groups)
-        if (
-            any(are_known)
-            if len(groups) != len(data)
-            else all(are_known) and len(set(groups)) == len(groups)
-        ):
+        is_known = [pd.api.types.is_hashable(key) and key in known for key in groups]
+        if any(is_known) and (len(groups) != len(data) or len(set(groups)) == sum(is_known)):
             return groups
     return [] if groups is None else [groups]
 
@@ -115,9 +111,8 @@ def group_numbers(data: pd.DataFrame, groups: Any, rows: Any = slice(None)) -> I
             raise ValueError(f"groups is missing in rows {list_names(cells.index[gaps], 5)}.")
     if not codes:
         return None
-    return np.unique(
-        np.ravel_multi_index(codes, [int(c.max()) + 1 for c in codes]), return_inverse=True
-    )[1]
+    combined = np.ravel_multi_index(codes, [int(own.max()) + 1 for own in codes])
+    return np.unique(combined, return_inverse=True)[1]
 
 
 def kish_scaled(counts: Floats, sampling_weights: Floats) -> Floats:
