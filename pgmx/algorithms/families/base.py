@@ -94,7 +94,7 @@ class Rows:
         """
         table, child = self.child.table, self.child.index
         pairs = [table.counted(child, [parent]) for parent in (child, *self.indices)]
-        seen = [table.row_weights @ rows for rows in pairs if rows.any()] or [np.inf]
+        seen = [float(table.row_weights @ rows) for rows in pairs if rows.any()] or [np.inf]
         return table.design_effect * max(self.weights.sum() / min(seen), 1)
 
     def take(self, rows: np.ndarray) -> "Rows":

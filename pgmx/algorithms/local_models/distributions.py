@@ -83,7 +83,8 @@ class Nested(NamedTuple):
         outer, inner = (own.log_probabilities(columns, ndim) for own in self)
         return np.array(np.broadcast_arrays(*outer[:-1], *(outer[-1] + inner)))
 
-    log_probability = Logit.log_probability
+    def log_probability(self, states: np.ndarray, columns: Columns) -> Floats:
+        return np.take_along_axis(self.log_probabilities(columns, states.ndim), states[None], 0)[0]
 
     def drawn(self, rng: np.random.Generator) -> "Nested":
         return Nested(self.outer.drawn(rng), self.inner.drawn(rng))

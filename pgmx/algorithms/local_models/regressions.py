@@ -147,12 +147,12 @@ class Conditional(NamedTuple):
     regression: Regression
     location: Floats
     log_spread: Floats
-    bound: Floats | None = None  # the anchor's values
+    bound: Any = None  # the anchor's values
 
     @property
     def bounds(self) -> tuple[Any, Any]:
         support, anchor = self.regression.support, self.regression.anchor
-        if anchor is None or self.bound is None:
+        if anchor is None:
             return support.lowest, support.highest
         if anchor.is_upper:
             return np.minimum(support.lowest, self.bound), np.minimum(support.highest, self.bound)
@@ -229,7 +229,6 @@ class Conditional(NamedTuple):
 
     @property
     def _unit(self) -> Floats:
-        assert self.bound is not None
         return np.maximum(self.bound, 1e-100)  # a share of nothing is nothing
 
 

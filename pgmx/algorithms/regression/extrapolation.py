@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.scales import scale_of
+from pgmx.algorithms.regression.scales import log_offset
 from pgmx.algorithms.regression.variables import Variable
 
 # A curve keeps the slope of this last share of its knots, and may be off by this share of its rise.
@@ -23,25 +23,15 @@ def extrapolated(
     """
     tables, errors = {lookup.parents: lookup for lookup in location.lookups}, []
     for index, parent in parents.items():
-        if parent.knots is None or len(knots := parent.knots) < 2:
+        if (knots := parent.knots) is None or len(knots) < 2:
             continue
-        inside = knots.clip(*parent.marginal.span)
-        mean, deviation = parent.marginal.moments()
-        trend, line = (
-            (knots - mean) / deviation,
-            location.slopes.get(index, np.zeros(1))[0] * (knots - mean),
-        )
-        curve = line + tables[index,].values[0] if (index,) in tables else line
-        if "root" in parent.bases and (index,) in tables:
-            logs, is_inside = scale_of(parent.marginal, "log")(knots.clip(min=0)), knots == inside
-            if _match(curve[is_inside], logs[is_inside]) > _match(
-                curve[is_inside], trend[is_inside]
-            ):
-                trend = logs
-        edges = knots.searchsorted(inside)
+        edges = knots.searchsorted(knots.clip(*parent.marginal.span))
         # A point mass at an end may jump away from the curve, so its neighbour takes its place.
-        smooth = np.flatnonzero((knots == inside) & ~np.isin(knots, parent.masses))
+        smooth = np.setdiff1d(edges, knots.searchsorted(parent.masses))
         smooth = smooth if len(smooth) > 1 else np.unique(edges)
+        line = location.slopes.get(index, np.zeros(1))[0] * (knots - knots[edges[0]])
+        curve = line + tables[index,].values[0] if (index,) in tables else line
+        trend = _trend(parent, knots, curve, smooth)
         for key, lookup in tables.items():
             if key == (index,):
                 curve = _continued(curve, 0, trend, edges, smooth)
@@ -52,17 +42,23 @@ def extrapolated(
         rise = np.abs(curve - curve[edges]) / spread
         error = np.abs(trend**2 - trend[edges] ** 2) / math.sqrt(2 * parent.marginal.n_samples)
         error += _DOUBT * rise * ((index,) in tables)
-        # On a scale such as logarithms a wider spread raises the mean, and must not turn it back.
-        errors.append(
-            Lookup((index,), (error if is_straight else error.clip(max=rise / 2).clip(max=2))[None])
-        )
-    location = location._replace(lookups=tuple(tables.values()))
-    return location, Predictor(np.zeros(1), {}, tuple(errors)) if errors else None
+        if not is_straight:  # a wider spread raises the mean, and must not turn it back
+            error = 2 * np.log1p(np.minimum(error, rise / 2) / 2)
+        errors.append(Lookup((index,), error[None]))
+    widening = Predictor(np.zeros(1), {}, tuple(errors)) if errors else None
+    return location._replace(lookups=tuple(tables.values())), widening
 
 
-def _match(first: Floats, second: Floats) -> float:
-    """In proportion to their correlation, for one `first`."""
-    return float(abs((first - first.mean()) @ second) / second.std())
+def _trend(parent: Variable, knots: Floats, curve: Floats, smooth: np.ndarray) -> Floats:
+    """The knots or, if the curve follows them more closely, their logarithms: standardized."""
+    marginal, options = parent.marginal, [knots]
+    if "root" in parent.bases:
+        shifted = knots + log_offset(marginal)
+        options.append(np.log(shifted.clip(min=shifted[shifted > 0].min())))
+    centred = curve[smooth] - curve[smooth].mean()
+    trend = max(options, key=lambda own: abs(centred @ own[smooth]) / own[smooth].std())
+    mean, deviation = marginal.moments(np.interp(marginal.values, knots, trend))
+    return (trend - mean) / deviation
 
 
 def _continued(

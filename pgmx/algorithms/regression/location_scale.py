@@ -180,7 +180,7 @@ class LocationScale:
             self.weights @ self.given(noise).log_density(self.values) - self.knot_cost(noise)
             for noise in options
         ]
-        return options[int(np.argmax(scores))], max(scores)
+        return options[int(np.argmax(scores))], float(max(scores))
 
     def knot_cost(self, warp: Warp) -> float:
         return (len(warp.x) - 2) * PARAMETER_COST + GAUSSIAN_MARGIN * (not warp.is_straight)

@@ -85,7 +85,7 @@ def _as_numbers(table: Dataset, variable: int) -> Floats | None:
 def _sums(table: Dataset) -> Iterator[tuple[int, tuple[int, ...]]]:
     """A total has its addends as parents. Of a one-hot group, each has all the earlier ones."""
     columns = {v: c for v in table.varying.tolist() if (c := _as_numbers(table, v)) is not None}
-    rows, kept = np.ones(table.n_rows, bool), []
+    rows, kept = np.ones(table.n_rows, bool), list[int]()
     for v in sorted(columns, key=lambda v: -table.known[v].sum())[:_MOST_COLUMNS]:
         if (both := rows & table.counted(v)).sum() >= len(kept) + _SPARE_ROWS:
             rows, kept = both, [*kept, v]
@@ -94,7 +94,7 @@ def _sums(table: Dataset) -> Iterator[tuple[int, tuple[int, ...]]]:
     order = sorted((v for v in kept if deviations[v]), key=deviations.__getitem__)
     if len(order) < 3:
         return
-    correlations = np.corrcoef([columns[v][rows] for v in order])
+    correlations = np.atleast_2d(np.corrcoef([columns[v][rows] for v in order]))
     with suppress(np.linalg.LinAlgError):
         if np.linalg.cholesky(correlations).diagonal().min() > _EXACT:
             return

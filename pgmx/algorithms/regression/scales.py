@@ -12,9 +12,9 @@ from pgmx.algorithms.regression.marginals import CROWD, Marginal
 _POWERS = {"square root": 1 / 2, "fourth root": 1 / 4}
 # Of a stored logarithm or root. More follow it more closely, and make larger files.
 _N_KNOTS = 48
-# A logarithm goes on for these halvings below the data and two doublings above. Without an
+# A logarithm goes on for so many doublings past the data, and is straight from there. Without an
 # end, it would turn the noise's tails into a mean without one.
-_DOUBLINGS = 2.0 ** np.arange(1, 7)
+_DOUBLINGS = 2.0 ** np.arange(1, 5)
 # Between two heaps there is room for this many rows more, so that a new value stays possible.
 _UNSEEN_ROWS = 0.2
 
@@ -41,18 +41,23 @@ def power_scale(marginal: Marginal, name: str) -> Warp:
     """The "log" or a root of values that are not negative, standardized."""
     low, high = marginal.span
     if name == "log":
-        # A value far below the bulk should not become an outlier in logs.
-        bulk = marginal.landmarks(np.linspace(0.05, 1, 20))
-        bulk = bulk[bulk > 0].min(initial=high)
-        offset = bulk if low < bulk / 10 else 0
+        offset = log_offset(marginal)
         x = np.geomspace(low + offset, high + offset, _N_KNOTS)
-        x = np.r_[x[0] / _DOUBLINGS[::-1], x, x[-1] * _DOUBLINGS[:2]]
+        x = np.r_[x[0] / _DOUBLINGS[::-1], x, x[-1] * _DOUBLINGS]
         x, y = x - offset, np.log(x)
     else:
         y = np.linspace(low ** _POWERS[name], high ** _POWERS[name], _N_KNOTS)
         x = y ** (1 / _POWERS[name])
     mean, deviation = marginal.moments(np.interp(marginal.values, x, y))
     return Warp(name, x, (y - mean) / deviation)
+
+
+def log_offset(marginal: Marginal) -> float:
+    """What is added before a logarithm, so that a value far below the bulk is no outlier in it."""
+    marks = marginal.landmarks(np.linspace(0.05, 1, 20))
+    positive = marks[marks > 0] if marks[-1] > 0 else np.array([marginal.span[1]])
+    bulk, middle = positive[0], positive[len(positive) // 2]
+    return float(bulk) if marginal.values[0] < bulk * (bulk / middle) ** 2 else 0.0
 
 
 def normal_scale(marginal: Marginal, name: str = "normal scores", most_knots: int = 20) -> Warp:
@@ -90,7 +95,7 @@ def respaced(scale: Warp, marginal: Marginal, cells: Floats, step: float) -> War
     halves = np.union1d(centres - 1, centres + 1)
     smooth, edges = normal_scale(marginal), cells[0] + halves * step / 2
     masses = np.bincount(edges.searchsorted(marginal.values), marginal.weights, len(edges) + 1)
-    masses[1:-1] += _UNSEEN_ROWS * ~np.isin(halves[:-1] + 1, centres)
+    masses = masses + np.pad(_UNSEEN_ROWS * ~np.isin(halves[:-1] + 1, centres), 1)
     shares = masses.cumsum()[:-1] / masses.cumsum()[-1]
     is_inner = (shares > 0) & (shares < 1)
     edges, normals = edges[is_inner], ndtri(shares[is_inner])

@@ -29,7 +29,7 @@ def waves(line: Basis, columns: Columns, scores: Floats) -> list[Term]:
         return []
     bins = np.rint((values - values.min()) / width).astype(np.intp)
     sums = np.array([np.bincount(bins, own, _N_BINS) for own in scores])
-    n_periods = min(np.count_nonzero(sums[0]) // 2, _MOST_PERIODS)
+    n_periods = min(int(np.count_nonzero(sums[0])) // 2, _MOST_PERIODS)
     spectrum = np.fft.rfft(sums, _N_BINS * _PADDING)[:, : n_periods * _PADDING + 2]
     # By chance, each is an exponential draw.
     powers = (np.abs(spectrum) ** 2 / ((sums**2).sum(axis=1, keepdims=True) + 1e-300)).max(axis=0)

@@ -99,7 +99,10 @@ def select(
         if term not in chosen:
             add(term, best([term])[1][0])
     for _ in range(_MOST_PASSES):
-        left, gains = sorted(set(range(len(terms))) - set(chosen), key=lambda t: terms[t].size), {}
+        left, gains = (
+            sorted(set(range(len(terms))) - set(chosen), key=lambda t: terms[t].size),
+            dict[int, float](),
+        )
         for _, group in groupby(left, lambda term: terms[term].size):
             alike = list(group)
             gains |= dict(zip(alike, best(alike)[0], strict=True))

@@ -16,9 +16,9 @@ _MOST_MASSES = 4
 # A point mass has this share of the rows, and stands this far above its neighbours.
 _MASS_SHARE, _MASS_RATIO = 0.04, 4
 _NEIGHBOURS = np.arange(-3, 4) != 0  # three values on each side
-# Zero needs a smaller share if it stands out, and at a larger one need not stand out. Among counts
+# Zero needs only this share. As the least of some amounts it need not stand out, but among counts
 # it must, since rounding already gives it a share of its own.
-_RARE_ZERO_SHARE, _COMMON_ZERO_SHARE = 0.005, 0.02
+_ZERO_SHARE = 0.005
 # An end that holds this share of the rows may be a bound.
 _BOUND_SHARE = 0.01
 # With fewer steps than this to a deviation, the likelihood counts the rounding. That is slower,
@@ -35,11 +35,9 @@ def point_masses(marginal: Marginal) -> Floats:
     if len(values) <= FEW_VALUES:
         return values
     around = maximum_filter(weights, footprint=_NEIGHBOURS, mode="constant")
-    stands_out = weights > _MASS_RATIO * around
-    is_zero = values == 0
-    is_mass = stands_out & (shares >= np.where(is_zero, _RARE_ZERO_SHARE, _MASS_SHARE))
-    is_count = (values % 1 == 0).all() and values[1] == 1
-    is_mass[0] |= is_zero[0] and not is_count and shares[0] >= _COMMON_ZERO_SHARE
+    stands_out, is_zero = weights > _MASS_RATIO * around, values == 0
+    stands_out[0] |= is_zero[0] and not ((values % 1 == 0).all() and values[1] == 1)
+    is_mass = stands_out & (shares >= np.where(is_zero, _ZERO_SHARE, _MASS_SHARE))
     found = np.flatnonzero(is_mass & (marginal.sizes >= CROWD))
     return np.sort(values[found[np.argsort(-weights[found], kind="stable")[:_MOST_MASSES]]])
 

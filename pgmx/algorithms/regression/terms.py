@@ -124,8 +124,7 @@ def candidate_terms(
         terms += waves(own["line"], columns, weights * residuals) if "detail" in own else []
     for size in sorted({min(size, len(interacting)) for size in (2, 3, len(interacting))} - {0, 1}):
         sides = [own.get("rank") or own.get("states") for own in interacting[:size]]
-        sides = [side for side in sides if side]
-        terms += bumps(sides, columns, weights, _COSTS["product"])
+        terms += bumps([side for side in sides if side], columns, weights, _COSTS["product"])
     return terms
 
 

@@ -15,7 +15,7 @@ from pgmx.data.dataset import Dataset
 # Knots at quantiles, and at even steps. More follow a curve more closely, and make larger files.
 _N_KNOTS, _N_EVEN_KNOTS = 33, 25
 # Knots past the data, in multiples of its range. Curves are level from the last.
-_BEYOND = np.array([0.25, 1, 4, 64])
+_BEYOND = np.array([0.25, 1, 3, 8, 24, 64])
 
 
 class Variable:
@@ -107,7 +107,7 @@ def _knots(marginal: Marginal, masses: Floats) -> Floats:
     if len(rest.values):
         n_knots = int(np.clip(rest.n_samples / CROWD, 2, _N_KNOTS))
         levels = (1 - np.cos(np.linspace(0, np.pi, n_knots))) / 2
-        few = rest.values[rest.sizes >= CROWD] if len(rest.values) <= _N_KNOTS else []
+        few = rest.values[rest.sizes >= CROWD] if len(rest.values) <= _N_KNOTS else np.empty(0)
         # Quantiles leave long steps in the tails, where a square curves as much as anywhere.
         knots = np.r_[knots, few, rest.landmarks(levels)]
         even = np.linspace(low, high, _N_EVEN_KNOTS)

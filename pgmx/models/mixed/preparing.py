@@ -1,6 +1,4 @@
-"""A table as a mixed network is fitted to it: with nothing in it that singles out a row, and with
-a value of their own for the cells that do not apply.
-"""
+"""The table that a mixed network is fitted to: private, and with the cells that do not apply."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -48,6 +46,7 @@ def finished(model: LocalModel, variable: Variable) -> LocalModel:
 def _blurred(table: Dataset, v: int, field: Field) -> tuple[Dataset, Field]:
     """Where each value is a point mass, a rare one is rounded to a tenth of a deviation or so."""
     marginal = Variable(table, v).marginal
+    edges = [_blurred_edge(edge, marginal) for edge in field.bin_edges]
     rare = marginal.values[marginal.sizes < CROWD]
     if len(marginal.values) <= FEW_VALUES and rare.any():
         unit, values = round_unit((marginal.moments()[1] or abs(rare[0])) / 5), table.numbers[v]
@@ -55,7 +54,6 @@ def _blurred(table: Dataset, v: int, field: Field) -> tuple[Dataset, Field]:
         values = np.where(np.isin(values, rare), rounded, values)
         table = replace(table, numbers={**table.numbers, v: values})
         marginal = Variable(table, v).marginal
-    edges = tuple(_blurred_edge(edge, marginal) for edge in field.bin_edges)
     return table, field._replace(span=marginal.span, bin_edges=tuple(sorted(set(edges))))
 
 

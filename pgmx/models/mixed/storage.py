@@ -202,7 +202,10 @@ class _Reader:
             return (regression,)
         bounds = np.array([support.lowest, support.highest])
         bounds += (masses - np.arange(len(masses))).searchsorted(bounds, "right")
-        scale, support = _with_holes(regression.scale, masses), Support(True, *bounds, 1.0)
+        scale, support = (
+            _with_holes(regression.scale, masses),
+            Support(True, bounds[0], bounds[1], 1.0),
+        )
         return (regression._replace(scale=scale, support=support),)
 
     def choice(self, stored: Document, n_options: int) -> ProbabilityTable | Logit:
@@ -223,7 +226,7 @@ class _Reader:
         _require(low <= high and (step > 0 if is_discrete else step >= 0), "the support")
         if anchor := stored.get("anchor"):
             parent, is_upper, is_ratio = as_list(anchor)
-            anchor = Anchor(*_numbers([parent], self.numbers), *_flags(is_upper, is_ratio))
+            anchor = Anchor(_numbers([parent], self.numbers)[0], *_flags(is_upper, is_ratio))
         widening = stored.get("widening")
         return Regression(
             _read_warp(stored["scale"], has_holes=is_discrete),
@@ -258,7 +261,7 @@ class _Reader:
                 Uncertainty(terms, _array(roots, (n_indices, size, size)), loadings)
             )
         intercept = _array(stored["intercept"], (n_outputs,))
-        return Predictor(intercept, slopes, *map(tuple, (lookups, expansions, uncertainties)))
+        return Predictor(intercept, slopes, tuple(lookups), tuple(expansions), tuple(uncertainties))
 
     def term(self, stored: Document) -> Term:
         bases = []

@@ -1,0 +1,174 @@
+"""EM for a mixture of normal regressions with a logit for their weights: a mixture of experts.
+
+All parts are updated at once. Each is a change to one fitted regression, the *base*. A location or
+a logit has a multiple of the base's location, an intercept and some terms. A log-spread has a
+multiple of the base's and an intercept.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
+from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.location_scale import GAUSSIAN_MARGIN, LocationScale
+from pgmx.algorithms.regression.logit import softmax
+from pgmx.algorithms.regression.marginals import CROWD
+
+FEWEST_ROWS = 2 * CROWD
+"""Of a part. With fewer, its location and spread would give their values away."""
+# Steps for each way to split, and at most in one run. More find better parts, more slowly.
+_TRIAL_STEPS, _MOST_STEPS = 2, 20
+# Prior variances: of the base's multiple, of the intercept, and at first of each term.
+_LOCATION_PRIOR, _GATE_PRIOR, _SPREAD_PRIOR = (1, 4, 0.1), (4, 25, 1), np.array([0.25, 4])
+# Of a logit, in one step. Where the parts are nearly apart, Newton's is far too long.
+_LONGEST_STEP = 10
+
+
+class Parts(NamedTuple):
+    """Coefficients are [part, function]."""
+
+    locations: Floats
+    spreads: Floats
+    gates: Floats
+    shares: Floats  # [part, row]: the chance that a row is in each, given its value
+    variances: Floats  # [2, function]: the priors of the locations and of the gates
+    covariances: tuple[Floats, ...] = ()
+    price: float = 0.0
+    evidence: float = -math.inf
+
+
+class Experts:
+    """`design` [function, row] starts with the intercept, and `sizes` are those of its terms."""
+
+    def __init__(self, base: LocationScale, design: Floats, sizes: Sequence[int]):
+        self._base, self._weights = base, base.weights
+        self._terms = np.repeat(np.arange(1 + len(sizes)), [1, *sizes])
+        self.centre = base.mean(base.log_spread)
+        self._design = np.vstack([base.location, design])
+        self._spread_design = np.array([base.log_spread - self.centre, design[0]])
+        self._priors = np.array([_LOCATION_PRIOR, _GATE_PRIOR])[:, self._terms.clip(max=2)]
+        support, log_slopes = base.support, base.scale.with_log_slope(base.values)[1]
+        # A rounded value lies anywhere in its step, so no part can close in on one value.
+        self._least = base.least_square + (support.step * np.exp(log_slopes)) ** 2 / 12
+        unit = math.log(support.step) - support.log_unit if support.is_discrete else 0
+        self._log_jacobian = log_slopes + unit - LOG_ROOT_2PI
+
+    def first(self) -> Parts:
+        zeros, shares = np.zeros((1, len(self._design))), np.ones((1, len(self._weights)))
+        return self.step(Parts(zeros, np.zeros((1, 2)), zeros, shares, self._priors))
+
+    def split(self, parts: Parts, tolerance: float) -> Parts:
+        """The least normal part is split: by its residuals' sign or size, or by value."""
+        errors = self._base.scaled - self.locations(parts)
+        errors *= np.exp(-self.log_spreads(parts.spreads))
+        weights, squares = parts.shares * self._weights, errors * errors
+        sizes = weights.sum(axis=1)
+        skews, kurtoses = ((weights * squares * e).sum(axis=1) / sizes for e in (errors, squares))
+        part = int((sizes * (skews**2 + (kurtoses - 3) ** 2 / 4)).argmax())
+        sides = [errors[part] > 0, squares[part] > 3]
+        if len(self._design) > 2:
+            sides.append(self._base.scaled > weights[part] @ self._base.scaled / sizes[part])
+        trials, variances = [], np.maximum(parts.variances, self._priors)
+        for side in sides:
+            locations, spreads, gates, shares = (np.vstack([own, own[part]]) for own in parts[:4])
+            shares[-1] *= 0.02 + 0.96 * side
+            shares[part] -= shares[-1]
+            gates[[part, -1], 1] += np.log(shares[[part, -1]] @ self._weights / sizes[part])
+            start = Parts(locations, spreads, gates, shares, variances)
+            trials.append(self.improved(start, 0, _TRIAL_STEPS))
+        return self.improved(max(trials, key=lambda own: own.evidence), tolerance)
+
+    def improved(self, parts: Parts, tolerance: float, n_steps: int = _MOST_STEPS) -> Parts:
+        """By steps of EM, until one gains fewer nats a row than `tolerance`."""
+        for _ in range(n_steps):
+            new = self.step(parts)
+            if (new.shares @ self._weights).min() < FEWEST_ROWS:
+                break
+            gain, parts = new.evidence - parts.evidence, new
+            if gain < tolerance * self._base.n_rows:
+                break
+        return parts
+
+    def step(self, parts: Parts) -> Parts:
+        """Least squares for the locations, a step of Newton's for the rest, and the E-step."""
+        design, weights, n_parts = self._design, parts.shares * self._weights, len(parts.gates)
+        precisions = weights * np.exp(-2 * self.log_spreads(parts.spreads))
+        residuals = self._base.scaled - self._base.location
+        locations = _ridge(design, precisions, precisions * residuals, parts.variances[0])
+        squares = precisions * ((residuals - locations.means @ design) ** 2 + self._least)
+        spreads = self._spreads(parts.spreads, weights, squares, locations.settled.sum(axis=1))
+
+        # A step on each logit alone overshoots, by at most the factor of two that this takes back.
+        logits = parts.gates @ design
+        chances = softmax(logits, False)[0]
+        precisions = 2 * self._weights * (chances * (1 - chances) + 1e-9)
+        targets = precisions * logits + weights - chances * self._weights
+        gates = _ridge(design, precisions, targets, parts.variances[1])
+        move = gates.means - parts.gates
+        move /= max(np.abs(move @ design).max() / _LONGEST_STEP, 1)
+
+        # Each term's prior is fitted as in MacKay (1992), so that one that is not needed is free.
+        variances = self._priors.copy()
+        for own, (means, _, settled, _) in zip(variances, (locations, gates), strict=True):
+            total, count = (np.bincount(self._terms, e.sum(axis=0)) for e in (means**2, settled))
+            own[2:] = (total / (count + 1e-9)).clip(1e-8, 1e3)[self._terms[2:]]
+        price = locations.price + spreads.price
+        price += (n_parts - 1) * (gates.price / n_parts + GAUSSIAN_MARGIN)
+        covariances = locations.covariances, spreads.covariances, gates.covariances
+        coefficients = locations.means, spreads.means, parts.gates + move
+        return self.expected(Parts(*coefficients, parts.shares, variances, covariances, price))
+
+    def expected(self, parts: Parts) -> Parts:
+        log_spreads = self.log_spreads(parts.spreads)
+        squares = (self._base.scaled - self.locations(parts)) ** 2 + self._least
+        logs = self._log_jacobian - log_spreads - squares * np.exp(-2 * log_spreads) / 2
+        shares, likelihood = self.likelihood(parts, logs)
+        return parts._replace(shares=shares, evidence=likelihood - parts.price)
+
+    def likelihood(self, parts: Parts, log_densities: Floats) -> tuple[Floats, float]:
+        """The rows' shares, and their log-likelihood, from their density in each part."""
+        logits = parts.gates @ self._design
+        shares, totals = softmax(logits + log_densities, False)
+        return shares, float(self._weights @ (totals - softmax(logits, False)[1]))
+
+    def locations(self, parts: Parts) -> Floats:
+        return self._base.location + parts.locations @ self._design
+
+    def log_spreads(self, spreads: Floats) -> Floats:
+        return self._base.log_spread + spreads @ self._spread_design
+
+    def _spreads(self, old: Floats, weights: Floats, squares: Floats, used: Floats) -> "_Ridge":
+        """The intercept exactly, and a step of Fisher scoring from there.
+
+        A part's new rows lie further from its location than its own, by the coefficients `used`.
+        """
+        sizes = weights.sum(axis=1, keepdims=True) + 1e-9
+        freedom = np.maximum(sizes - 2 * used[:, None], sizes / 4)
+        ratios = (squares.sum(axis=1, keepdims=True) + 1e-9) / freedom
+        scores = np.minimum(squares / ratios, 25 * weights)
+        scores -= weights * scores.sum(axis=1, keepdims=True) / sizes
+        targets = 2 * weights * (old @ self._spread_design + np.log(ratios) / 2) + scores
+        return _ridge(self._spread_design, 2 * weights, targets, _SPREAD_PRIOR)
+
+
+class _Ridge(NamedTuple):
+    means: Floats  # [part, function]
+    covariances: Floats
+    settled: Floats  # how far the rows, and not the prior, decide each
+    price: float  # by Laplace's method
+
+
+def _ridge(design: Floats, precisions: Floats, targets: Floats, variances: Floats) -> _Ridge:
+    """For each part. `targets` are the responses times `precisions` [part, row]."""
+    information = (precisions[:, None] * design) @ design.T
+    prior = np.maximum(1 / variances, 1e-11 * information.max(axis=2))
+    information += np.eye(len(design)) * prior[:, None]
+    covariances = np.linalg.inv(information)
+    means = (covariances @ (targets @ design.T)[..., None])[..., 0]
+    volumes = np.linalg.slogdet(information)[1] + np.log(variances).sum()
+    settled = 1 - covariances.diagonal(axis1=1, axis2=2) / variances
+    price = float(volumes.sum() + (means**2 / variances).sum()) / 2
+    return _Ridge(means, covariances, settled, price)
