@@ -36,14 +36,14 @@ def contrasts(
 
     The outcomes may have gaps, in the same rows.
     """
-    weights, chances = fitting.weights, fitting.probabilities(X, states)
+    weights, is_seen = fitting.weights, ~np.isnan(outcomes[0])
     shares = np.bincount(states, weights) / weights.sum()
-    rates = chances / shares
-    bounded = shares * np.maximum(rates, _least_rate(len(states)))
-    is_seen = ~np.isnan(outcomes[0])
     followed = stands_for_gaps(fitting, np.hstack([np.eye(len(shares))[states, 1:], X]), is_seen)
-    for y in map(np.nan_to_num, outcomes):
-        means = replace(fitting, weights=weights * is_seen).means_by_state(X, y, states)
+    outcomes, of_seen = list(np.nan_to_num(outcomes)), replace(fitting, weights=weights * is_seen)
+    fitted = [of_seen.means_by_state(X, y, states) for y in outcomes]
+    rates = fitting.probabilities(_beside(X, [own @ shares for own in fitted]), states) / shares
+    bounded = shares * np.maximum(rates, _least_rate(len(states)))
+    for y, means in zip(outcomes, fitted, strict=True):
         residuals = y - means[np.arange(len(y)), states]
         for state in np.delete(np.arange(len(shares)), reference):
             members = states == state if of_treated else np.ones(len(y), bool)
@@ -95,6 +95,12 @@ def degrees_of_freedom(errors: Floats) -> float:
     squares = errors**2
     spread = squares.var() / squares.mean() ** 2 if squares.any() else 0
     return float(2 * (len(squares) - 1) / max(spread, 2))
+
+
+def _beside(X: Floats, predictions: list[Floats]) -> Floats:
+    """A confounder often has one shape in both regressions, so one reads the other."""
+    scores = [(own - own.mean()) / (own.std() or 1) for own in predictions]
+    return np.column_stack([*scores, X]) if X.size else X
 
 
 def _least_rate(n_rows: int) -> float:
