@@ -58,12 +58,18 @@ def _key(child: int, mask: int) -> int:
 
 @kernel
 def propose(
-    candidates: Array, frontier: Frontier, seen: Array, outgrown: Array, out: Proposals
+    candidates: Array,
+    names: Array,
+    frontier: Frontier,
+    seen: Array,
+    outgrown: Array,
+    out: Proposals,
 ) -> int:
     """Write the neighbours of the frontier that were never scored, and return their number.
 
-    `seen` is an open hash table of those that were, with 0 in a free slot; it first takes over
-    the keys of `outgrown`. Additions to one set go side by side, where they share its strata.
+    `seen` is an open hash table of those that were, by their child's name, with 0 in a free slot.
+    It first takes over the keys of `outgrown`. Additions to one set go side by side, where they
+    share its strata.
     """
     for key in outgrown:
         if key:
@@ -81,7 +87,9 @@ def propose(
             while left:
                 other, toggled = candidates[child, lowest_bit(left)], as_int(mask ^ left & -left)
                 left &= left - 1
-                if toggled and _add_key(seen, _key(child, toggled)):  # the empty set is listed
+                if toggled and _add_key(
+                    seen, _key(names[child], toggled)
+                ):  # the empty set is listed
                     out.children[n_found], out.masks[n_found] = child, toggled
                     # A score counts an extra parent more cheaply than a member of the base.
                     extra = members[as_int(members[0] == other)] if removing else other

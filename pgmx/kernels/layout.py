@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,9 @@ N_TOTALS = 4
 _MOST_DENSE_CELLS = 2**16
 # Rows whose keys fit the fastest cache.
 TILE = 2048
-_MOST_LANE_CELLS = 2**14
+QUARTERS = 64 // N_LANES
+# Past these, a score counts without lanes, and then through a hash table.
+_MOST_LANE_CELLS, _MOST_SCORED_CELLS = 2**12, 2**18
 
 VARIABLE = np.dtype(
     [
@@ -63,7 +66,6 @@ class Partition(NamedTuple):
 
     progress: Array
     masks: Array
-    mask_keys: Array
     mask_cells: Array
     keys: Array
     """Two rows: each row's cell, and working space."""
@@ -84,20 +86,39 @@ class Counts(NamedTuple):
     """Its counts are indexed by state, and are all zero between uses. Its states list those met."""
 
 
-class Lanes(NamedTuple):
-    """A dense table with a row for each cell, and a column for each of up to 32 bitsets."""
+class Tallies(NamedTuple):
+    """Where a score counts. `dense`, `hashed` and `counters` are zero between uses."""
 
-    bitsets: Array
-    """The first is that of all rows, so its column holds the cells' sizes."""
+    keys: Array
+    """Several numberings of the rows."""
+    dense: Array
+    """A count for every key."""
+    hashed: Array
+    """An open hash table of pairs: a long key, and its short one."""
+    found: Array
+    ends: Array
+    """Of each cell's sorted rows."""
+    entries: Array
+    """One family's counts: of its cells, then of their margins."""
     words: Array
-    """For each row of a tile, whether it is in each bitset."""
+    """For each row of a tile, the lanes that it adds to."""
     counters: Array
-    """Recent counts, in 16 bits. All zero between uses."""
+    """(cells, lanes): one tile's counts, in 16 bits."""
     totals: Array
-    """A row for each key, and after those one for each stratum. All zero between uses."""
-    cells: Array
-    """The rows of `totals` of the cells that occur."""
-    strata: Array
+    """(cells times QUARTERS, lanes)."""
+    listed: Array
+    """The totals of the cells that occur, and from the number of all cells on, of their strata."""
+    memo: Array
+    """A cache of score terms, with more rows for two sets of totals."""
+
+
+class Words(NamedTuple):
+    """The states of all variables as bits, in words that each fill QUARTERS of a cell's lanes."""
+
+    bits: Array
+    """(words, rows)."""
+    lanes: Array
+    """Each variable's first, counted through all the words; -1 if it has none."""
 
 
 class CountingArrays:
@@ -146,7 +167,6 @@ class CountingArrays:
             partition = Partition(
                 progress=np.zeros(1, _PROGRESS),
                 masks=empty_bitsets(2 * n_masks, n_rows),
-                mask_keys=np.zeros(2 * n_masks, np.int64),
                 mask_cells=np.empty(n_masks + 1, _CELL),
                 keys=np.empty((2, n_rows), np.uint16),
                 dense=np.zeros(n_dense, np.int64),
@@ -159,27 +179,50 @@ class CountingArrays:
             self._local.arguments = self.columns, partition, counts
         return self._local.arguments
 
-    def lanes(self) -> Lanes:
-        """The calling thread's space for counting several variables in one pass."""
-        if not hasattr(self._local, "lanes"):
-            n_cells = min(self.columns.codes.shape[1], _MOST_LANE_CELLS)
-            self._local.lanes = Lanes(
-                bitsets=np.zeros(N_LANES, np.int64),
-                words=np.empty(TILE, np.uint32),
-                counters=empty_bitsets(n_cells, 16 * N_LANES).view(np.uint16),
-                totals=empty_bitsets(2 * n_cells + 1, 32 * N_LANES).view(np.int32),
-                cells=np.empty(n_cells, np.uint32),
-                strata=np.empty(n_cells + 1, np.uint32),
-            )
-        return self._local.lanes
+    @cached_property
+    def words(self) -> Words:
+        """A variable has a lane for each state but the last, and each quarter one for all rows."""
+        codes, variables = self.columns.codes, self.variables
+        sizes = (variables["n_seen"] + variables["gaps"] - 1).tolist()
+        lanes, bits, lane = np.full(len(sizes), -1), [], 0
+        values = np.uint64(1) << np.arange(64, dtype=np.uint64).reshape(8, 8).T.ravel()
+        for v, first in enumerate(variables["first_bitset"].tolist()):
+            if first < 0 or not 0 < sizes[v] < N_LANES:
+                continue
+            if not 0 < lane % N_LANES <= N_LANES - sizes[v]:
+                lane += -lane % N_LANES + 1
+            if lane // 64 == len(bits):
+                bits.append(np.full(codes.shape[1], values[::N_LANES].sum()))
+            own = np.zeros(variables["n_states"][v] + 1, np.uint64)
+            own[self.columns.bitset_codes[first:][: sizes[v]]] = values[lane % 64 :][: sizes[v]]
+            bits[-1] |= own.take(codes[v])
+            lanes[v], lane = lane, lane + sizes[v]
+        return Words(np.array(bits, np.uint64).reshape(len(bits), codes.shape[1]), lanes)
 
-    def memo(self) -> NDArray[np.int64]:
-        """The calling thread's cache of score terms, with more rows for two sets of totals."""
-        if not hasattr(self._local, "memo"):
-            self._local.memo = empty_bitsets(MEMO_ROWS + 2 * N_TOTALS, 64 * BLOCK_WORDS).view(
-                np.int64
+    def tallies(self) -> Tallies:
+        """The calling thread's space for scores."""
+        if not hasattr(self._local, "tallies"):
+            n_rows = self.columns.codes.shape[1]
+            n_cells = min(n_rows // 4 + 1, _MOST_LANE_CELLS)
+
+            def aligned(length: int, width: int, dtype: type) -> Array:
+                n_bytes = length * width * np.dtype(dtype).itemsize
+                return empty_bitsets(1, 8 * n_bytes).view(dtype).reshape(-1, width)[:length]
+
+            self._local.tallies = Tallies(
+                keys=np.zeros((7, n_rows), np.int32),
+                dense=np.zeros(max(n_rows, min(64 * n_rows, _MOST_SCORED_CELLS)), np.int64),
+                hashed=np.zeros((2 << n_rows.bit_length(), 2), np.int64),
+                found=np.empty(n_rows + 1, np.int32),
+                ends=np.empty(n_cells + 1, np.int32),
+                entries=np.empty(2 * n_rows + 2, np.int64),
+                words=np.empty(n_rows, np.uint16),
+                counters=aligned(n_cells, N_LANES, np.uint16),
+                totals=aligned(QUARTERS * n_cells, N_LANES, np.int32),
+                listed=aligned(2 * n_cells + 1, N_LANES, np.int32),
+                memo=aligned(MEMO_ROWS + 2 * N_TOTALS, BLOCK_WORDS, np.int64),
             )
-        return self._local.memo
+        return self._local.tallies
 
 
 def _pack(codes: NDArray[np.int16], variables: Array, most_bitsets: int) -> tuple[Array, Array]:

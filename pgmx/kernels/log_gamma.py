@@ -1,6 +1,6 @@
 """The terms of a Dirichlet score under seven priors at once, as one LLVM vector.
 
-No portable vector logarithm exists, so one is written here. It is compiled into `counting`, whose
+No portable vector logarithm exists, so one is written here. It is compiled into `tables`, whose
 cache does not notice an edit.
 """
 

@@ -1,8 +1,8 @@
-"""AND, popcount, transposition and addition over the rows of arrays, in blocks of 512 bits.
+"""AND, popcount and addition over the rows of arrays, in blocks of 512 bits.
 
 These are written as LLVM vectors because the optimiser leaves a slow scalar tail on loops this
-short. LLVM splits the vectors to fit any processor. They are compiled into `counting` and `orders`,
-whose caches do not notice an edit here.
+short. LLVM splits the vectors to fit any processor. They are compiled into other kernels, whose
+caches do not notice an edit here.
 """
 
 from collections.abc import Callable
@@ -15,8 +15,8 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 BLOCK_WORDS = 8
-# Counters of 16 bits in a block.
-N_LANES = 32
+# Counters of 16 bits in one vector register of most processors.
+N_LANES = 16
 _BIT, _BYTE, _WORD = ir.IntType(1), ir.IntType(8), ir.IntType(64)
 _BLOCK = ir.VectorType(_WORD, BLOCK_WORDS)
 # Callers do not pass the typing context, which numba's own annotation overlooks.
@@ -95,55 +95,53 @@ def add_block(typing_context: Any, source: Any, i: Any, target: Any, k: Any) -> 
     return types.void(source, types.int64, target, types.int64), _emit_sum
 
 
-def _as_lanes(builder: Any, integer: Any) -> Any:
-    return builder.bitcast(integer, ir.VectorType(_BIT, integer.type.width))
-
-
 def _shuffle(builder: Any, left: Any, right: Any, places: list[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(places))(places))
-
-
-def _emit_transposition(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    bits, chosen, target = (
-        context.make_array(signature.args[k])(context, builder, arguments[k]) for k in (0, 1, 3)
-    )
-    n_words, plane_type = builder.extract_value(bits.shape, 1), ir.VectorType(_BYTE, 64)
-    column = builder.gep(bits.data, [arguments[2]])
-    # A plane has a byte for each row, with the bits of eight bitsets.
-    planes = [plane_type(None)] * (N_LANES // 8)
-    for lane in range(N_LANES):
-        bitset = builder.load(builder.gep(chosen.data, [_WORD(lane)]))
-        word = builder.load(builder.gep(column, [builder.mul(bitset, n_words)]))
-        plane = planes[lane // 8]
-        marked = builder.add(plane, plane_type([1 << lane % 8] * 64))
-        planes[lane // 8] = builder.select(_as_lanes(builder, word), marked, plane)
-    halves = [_shuffle(builder, planes[k], planes[k + 1], list(range(128))) for k in (0, 2)]
-    by_row = [64 * k + row for row in range(64) for k in range(4)]
-    rows = _shuffle(builder, halves[0], halves[1], by_row)
-    start = builder.gep(target.data, [arguments[4]])
-    builder.store(rows, builder.bitcast(start, rows.type.as_pointer()), align=4)
-
-
-@intrinsic
-def transpose_word(
-    typing_context: Any, bits: Any, chosen: Any, word: Any, target: Any, start: Any
-) -> Any:
-    """Set bit j of `target[start + r]` to bit r of `bits[chosen[j], word]`, for 32 j and 64 r."""
-    return types.void(bits, chosen, types.int64, target, types.int64), _emit_transposition
 
 
 def _emit_increment(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     counters = context.make_array(signature.args[0])(context, builder, arguments[0])
     lanes = ir.VectorType(ir.IntType(16), N_LANES)
     row = builder.gep(builder.bitcast(counters.data, lanes.as_pointer()), [arguments[1]])
-    ones = builder.zext(_as_lanes(builder, arguments[2]), lanes)
+    first = builder.insert_element(lanes(None), arguments[2], _WORD(0))
+    places = lanes([1 << lane for lane in range(N_LANES)])
+    own = builder.and_(_shuffle(builder, first, first, [0] * N_LANES), places)
+    ones = builder.zext(builder.icmp_unsigned("==", own, places), lanes)
     builder.store(builder.add(builder.load(row, align=2), ones), row, align=2)
 
 
 @intrinsic
 def add_bits(typing_context: Any, counters: Any, i: Any, bits: Any) -> Any:
-    """Add bit j of `bits` to `counters[i, j]`, for the 32 counters of a row."""
-    return types.void(counters, types.int64, types.uint32), _emit_increment
+    """Add bit j of `bits` to `counters[i, j]`, for the counters of a row."""
+    return types.void(counters, types.int64, types.uint16), _emit_increment
+
+
+def _emit_bit_sums(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    words, rows = (
+        context.make_array(signature.args[k])(context, builder, arguments[k]) for k in (0, 1)
+    )
+    sums, shifts = cgutils.alloca_once_value(builder, _BLOCK(None)), _BLOCK(list(range(8)))
+    with cgutils.for_range(builder, builder.extract_value(rows.shape, 0)) as loop:
+        row = builder.zext(builder.load(builder.gep(rows.data, [loop.index])), _WORD)
+        word = builder.load(builder.gep(words.data, [row]))
+        first = builder.insert_element(_BLOCK(None), word, _WORD(0))
+        shifted = builder.lshr(_shuffle(builder, first, first, [0] * 8), shifts)
+        ones = builder.and_(shifted, _BLOCK([0x0101010101010101] * 8))
+        builder.store(builder.add(builder.load(sums), ones), sums)
+    totals = context.make_array(signature.args[2])(context, builder, arguments[2])
+    lanes = ir.VectorType(ir.IntType(32), 64)
+    target = builder.gep(builder.bitcast(totals.data, lanes.as_pointer()), [arguments[3]])
+    added = builder.zext(builder.bitcast(builder.load(sums), ir.VectorType(_BYTE, 64)), lanes)
+    builder.store(builder.add(builder.load(target, align=4), added), target, align=4)
+
+
+@intrinsic
+def add_bit_sums(typing_context: Any, words: Any, rows: Any, totals: Any, k: Any) -> Any:
+    """To the k-th 64 `totals`, add how often each bit is set in `words[rows]`, for up to 255 rows.
+
+    Bit 8 i + j goes to total 8 j + i.
+    """
+    return types.void(words, rows, totals, types.int64), _emit_bit_sums
 
 
 def _emit_lane_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -158,40 +156,21 @@ def _emit_lane_sum(context: Any, builder: Any, signature: Any, arguments: Any) -
 
 @intrinsic
 def add_counts(typing_context: Any, source: Any, i: Any, target: Any, k: Any) -> Any:
-    """`target[k] += source[i]`, for rows of 32 counts. Those of `source` may be narrower."""
+    """`target[k] += source[i]`, for rows of N_LANES counts. Those of `source` may be narrower."""
     return types.void(source, types.int64, target, types.int64), _emit_lane_sum
 
 
 def _emit_clearing(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     [row], _ = row_pointers(context, builder, signature, arguments)
-    for block in range(2 if signature.args[0].dtype.bitwidth == 32 else 1):
-        builder.store(_BLOCK(None), builder.gep(row, [_WORD(block)]), align=2)
+    half = ir.VectorType(_WORD, BLOCK_WORDS // 2)
+    kind = half if signature.args[0].dtype.bitwidth == 16 else _BLOCK
+    builder.store(kind(None), builder.bitcast(row, kind.as_pointer()), align=2)
 
 
 @intrinsic
 def clear_row(typing_context: Any, array: Any, i: Any) -> Any:
-    """`array[i] = 0`, for a row of 32 counts or of one block of words."""
+    """`array[i] = 0`, for a row of N_LANES counts or of one block of words."""
     return types.void(array, types.int64), _emit_clearing
-
-
-def _emit_masked_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    keys, lanes = (
-        context.make_array(signature.args[0])(context, builder, arguments[0]),
-        ir.VectorType(ir.IntType(16), 64),
-    )
-    start = builder.bitcast(builder.gep(keys.data, [arguments[1]]), lanes.as_pointer())
-    first, old = (
-        builder.insert_element(lanes(None), arguments[3], _WORD(0)),
-        builder.load(start, align=2),
-    )
-    raised = builder.add(old, _shuffle(builder, first, first, [0] * 64))
-    builder.store(builder.select(_as_lanes(builder, arguments[2]), raised, old), start, align=2)
-
-
-@intrinsic
-def add_where(typing_context: Any, keys: Any, start: Any, word: Any, value: Any) -> Any:
-    """Add `value` to `keys[start + r]` for each bit r of `word` that is set."""
-    return types.void(keys, types.int64, types.uint64, types.uint16), _emit_masked_sum
 
 
 def _emit_lowest_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -11,7 +11,7 @@ from pgmx.algorithms.families.table import CountedScore
 from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
 from pgmx.estimators._pieces import in_pieces
-from pgmx.kernels.counting import Formula
+from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
 
 N_STATES = [3, 2, 7, 9, 31, 2, 3, 12, 40, 2, 32, 5, 4, 2]
@@ -57,11 +57,15 @@ def averaged_bdeu(codes, parents, sizes):
 def test_a_batch_of_tables_matches_the_formula_in_any_order_of_rows(n_rows, gaps):
     codes, formula = skewed_codes(n_rows, gaps), Formula(table_prior=0.25, n_priors=6)
     sizes = 0.25 * 4.0 ** np.arange(6)
-    found = CountedScore(Dataset.from_codes(codes), formula).families(*FAMILIES)
+    # Many extra parents of one base are counted in another way than few.
+    many = tuple(array.repeat(3, axis=0) for array in FAMILIES)
+    table = Dataset.from_codes(codes)
+    found = CountedScore(table, formula).families(*FAMILIES)
     expected = [averaged_bdeu(codes, parents, sizes) for parents in parent_lists()]
     assert found == pytest.approx(expected, abs=1e-4, rel=0)
     shuffled = Dataset.from_codes(np.random.default_rng(0).permutation(codes, axis=1))
-    assert CountedScore(shuffled, formula).families(*FAMILIES).tolist() == found.tolist()
+    again = CountedScore(shuffled, formula).families(*many)
+    assert again.tolist() == found.repeat(3).tolist()
 
 
 def test_a_batch_of_regressions_matches_least_squares_with_copied_columns():

@@ -14,7 +14,7 @@ from pgmx.algorithms.protocols import Floats, Integers, Score
 from pgmx.algorithms.regression.dirichlet import Prior, learn_prior, posterior_means
 from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
-from pgmx.kernels.counting import Families, Formula, fit_families
+from pgmx.kernels.tables import Families, Formula, fit_families
 
 # With this many rows a cell, no other family is tried. Otherwise one must win by this many nats,
 # since inference on tables is exact and quick.
@@ -127,17 +127,11 @@ class CountedScore(Score):
         self.table = table.binned()
         # As floats throughout, so that one compiled kernel serves every formula.
         self._formula = Formula._make(map(float, formula))
+        counted = "n_states" if formula.count_unused_states else "n_seen"
+        self._sizes = np.maximum(self.table.arrays.variables[counted], 1.0)
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         scores, arrays = np.empty(len(children)), self.table.arrays
-        batch, members = Families(children, bases, extras), np.empty(bases.shape[1] + 1, np.int64)
-        fit_families(
-            *arrays.arguments(),
-            arrays.lanes(),
-            arrays.memo(),
-            self._formula,
-            batch,
-            members,
-            scores,
-        )
+        table, batch = (arrays.columns, arrays.words), Families(children, bases, extras)
+        fit_families(*table, arrays.tallies(), self._formula, self._sizes, batch, scores)
         return scores

@@ -18,13 +18,7 @@ class ParentSets:
     """Sets are kept by child, best first. One that a subset outscores is of no use, and dropped."""
 
     def __init__(self, score: FamilyScore, constraints: Constraints):
-        self._score, self._constraints = score, constraints
-        self._max_indegree = constraints.max_indegree
-        self.clear()
-
-    def clear(self) -> None:
-        """Leave each variable only its required parents."""
-        score, constraints = self._score, self._constraints
+        self._score, self._max_indegree = score, constraints.max_indegree
         n_variables = constraints.n_variables
         self.candidates = np.full((n_variables, MOST_CANDIDATES), -1)
         self.n_candidates = np.zeros(n_variables, dtype=np.int64)
@@ -36,14 +30,33 @@ class ParentSets:
         self._masks = np.append(self._required, [0] * BLOCK_WORDS)  # padded, as a listing's are
         self._tried = self._required.copy()
         self._seen, self._n_seen = np.zeros(1, dtype=np.int64), 0
+        self._names = self.children.copy()  # in `_seen`, where a child that forgets needs a new one
         bases = self.parents(self.children)
         self.scores = score.families(self.children, bases, np.full(n_variables, -1))
 
-    def add_candidates(self, arcs: Iterable[Sequence[int]]) -> None:
-        """Each arc is (parent, child). Those past MOST_CANDIDATES for a child are left out."""
+    def forget(self, children: Integers) -> None:
+        """Leave these variables only their required parents."""
+        is_required = self._masks[:-BLOCK_WORDS] == self._required[self.children]
+        is_forgotten = np.isin(self.children, children)
+        self._tried[np.flatnonzero(is_forgotten)] = self._required[self.children[is_forgotten]]
+        kept = np.flatnonzero(is_required | ~is_forgotten)
+        self.children, self.scores = self.children[kept], self.scores[kept]
+        self._masks, self._tried = (
+            np.append(self._masks[kept], [0] * BLOCK_WORDS),
+            self._tried[kept],
+        )
+        for child in children.tolist():
+            self.n_candidates[child] = size = int(self._required[child]).bit_length()
+            self.candidates[child, size:] = -1
+            self._listed[child] = set(self.candidates[child, :size].tolist())
+        self._followers = ()
+        self._names[children] += len(self._names)
+
+    def add_candidates(self, arcs: Iterable[Sequence[int]], most: int = MOST_CANDIDATES) -> None:
+        """Each arc is (parent, child). Those past `most` for a child are left out."""
         for parent, child in arcs:
             listed = self._listed[child]
-            if parent not in listed and len(listed) < MOST_CANDIDATES:
+            if parent not in listed and len(listed) < most:
                 self.candidates[child, len(listed)] = parent
                 listed.add(parent)
                 self.n_candidates[child], self._followers = len(listed), ()
@@ -124,7 +137,7 @@ class ParentSets:
         width = np.bitwise_count(frontier.masks).max(initial=0)
         children, masks, extras = np.empty((3, most), np.int64)
         out = Proposals(children, masks, extras, np.empty(most), np.empty((most, width), np.int64))
-        n_new = propose(self.candidates, frontier, self._seen, outgrown, out)
+        n_new = propose(self.candidates, self._names, frontier, self._seen, outgrown, out)
         self._n_seen += n_new
         return Proposals._make(array[:n_new] for array in out)
 
