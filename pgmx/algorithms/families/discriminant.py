@@ -49,10 +49,10 @@ def _of_numbers(rows: Rows) -> Predictor:
     if not terms:
         return Predictor(np.zeros(rows.n_options), {}, ())
     states, weights = rows.options, rows.weights
-    values, sizes = design(terms, rows.columns, len(weights)), np.bincount(states, weights)
+    values = design(terms, rows.columns, len(weights))
     centre = values @ weights / weights.sum()
     values -= centre[:, None]
-    sizes = np.pad(sizes, (0, rows.n_options - len(sizes)))
+    sizes = count([states], [rows.n_options], weights)
     sums = level_sums(states, rows.n_options, weights, values)
     residuals = values - (sums / np.maximum(sizes, 1e-300))[:, states]
     within = gram(residuals, weights) / max(weights.sum() - np.count_nonzero(sizes), 1)

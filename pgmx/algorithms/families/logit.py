@@ -8,11 +8,10 @@ from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.regression.gains import logit_gains
 from pgmx.algorithms.regression.logit import (
-    LogitGain,
     fit_logit,
     gram,
-    log_likelihood,
     softmax,
 )
 from pgmx.algorithms.regression.pooling import Levels
@@ -20,15 +19,12 @@ from pgmx.algorithms.regression.selection import INTERCEPT, Form, select, strong
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import (
     as_predictor,
-    design,
+    candidate_terms,
     main_terms,
-    product_terms,
     single_terms,
 )
 from pgmx.algorithms.regression.variables import Variable
 
-# Past this a logit is too slow for a search, and least squares on one-hot columns stands in for it.
-_MOST_SEARCHED_OUTCOMES = 6
 # The intercepts' prior keeps that of a state that was never seen finite.
 _BASE = Form((INTERCEPT,), (25.0,))
 # Terms are chosen again at the new fit, at most so often, while that gains so many nats.
@@ -48,21 +44,8 @@ class Multinomial(Family):
     def suits(self, child: Variable) -> bool:
         return child.support is None and not child.is_ordered and child.n_options <= MOST_OUTCOMES
 
-    def is_iterative(self, child: Variable) -> bool:
-        return True
-
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
-        """Of the numbers, given the parents that are states, whose gain a table gives."""
-        [targets] = search.columns.columns_of(search.child.index)
-        gains, chosen = search.select(targets, parents, given_states=True)
-        if len(targets) < _MOST_SEARCHED_OUTCOMES:
-            return search.refit(_likelihood, targets, parents, chosen, given_states=True)
-        return np.minimum(gains, -log_likelihood(np.bincount(_levels(search), search.weights)))
-
-    def rough_gains(self, search: Stepwise, parents: Integers) -> Floats:
-        """Of all the parents, states too. Least squares flatters, so a number must earn it."""
-        gains, chosen = search.select(search.columns.columns_of(search.child.index)[0], parents)
-        return np.where((chosen * ~search.has_states[parents]).any(axis=1), gains, 0)
+        return logit_gains(search, parents)
 
     def draft(self, rows: Rows) -> Proposal:
         """An additive form. A child of very many states gets only the terms that it can afford.
@@ -80,16 +63,18 @@ class Multinomial(Family):
     def choose(self, rows: Rows) -> Proposal:
         problem, parents = self.problem(rows), rows.bases
         form = _BASE.plus(single_terms(parents, ["trend", "states"]), 1.0)
-        first = problem.design(form)
+        first = rows.design(form)
         curved, interacting = strongest(parents, form, first, problem.fit(form, first))
         candidates = main_terms(parents)
         candidates += single_terms([own for own in parents if "log" in own], ["line"])
         candidates += single_terms([own for own in parents if "trend" in own], ["states"])
-        candidates += single_terms(curved, ["jump", "square", "curve", "detail"])
-        products = list(product_terms(interacting))
-        if problem.outputs.size * sum(t.size for t in candidates + products) ** 2 < _MOST_WORK:
-            candidates += products
-        everything, best = problem.design(_BASE.plus(candidates, 1)), Proposal(form, -math.inf)
+        precisions, scores = problem.precisions_and_scores()
+        residuals = scores / np.maximum(rows.weights, 1e-300)
+        further = candidate_terms(curved, interacting, rows.columns, rows.weights, residuals)
+        if precisions.size * sum(term.size for term in candidates + further) ** 2 > _MOST_WORK:
+            further = [term for term in further if len(term.bases) == 1]
+        candidates += further
+        everything, best = rows.design(_BASE.plus(candidates, 1)), Proposal(form, -math.inf)
         for _ in range(_MOST_SELECTIONS):
             form, chosen = select(_BASE, candidates, everything, *problem.working())
             problem.fit(form, chosen)
@@ -102,19 +87,11 @@ class Multinomial(Family):
 
     def fit(self, rows: Rows, form: Form) -> LocalModel:
         problem = self.problem(rows)
-        design = problem.design(form)
+        design = rows.design(form)
         return rows.model(Logit(problem.predictor(form, design, problem.fit(form, design))))
 
     def problem(self, rows: Rows) -> "LogitProblem":
         return LogitProblem(rows)
-
-
-def _levels(search: Stepwise) -> Integers:
-    return search.columns.terms.levels[search.child.index]
-
-
-def _likelihood(search: Stepwise) -> LogitGain:
-    return LogitGain(_levels(search)[search.rows], search.weights[search.rows])
 
 
 class LogitProblem:
@@ -138,9 +115,6 @@ class LogitProblem:
         self.offsets = np.zeros((len(outputs), 1))  # what the pooled parents add to the outputs
         # Of an output for each state, the rows settle all but one, and those that much closer.
         self.settled = min((rows.n_options - 1) / len(outputs), 1)
-
-    def design(self, form: Form) -> Floats:
-        return design(form.terms, self.rows.columns, len(self.weights))
 
     def precisions_and_scores(self) -> tuple[Floats, Floats]:
         """For each output and row, minus the second derivative and the first."""
@@ -179,7 +153,7 @@ class LogitProblem:
         """The coefficients that come nearest to the present outputs."""
         information = gram(design, self.weights) + np.diag(form.precisions)
         targets = (self.outputs - self.offsets) * self.weights
-        nearest = np.linalg.solve(information, design @ targets.T).T
+        nearest: Floats = np.linalg.solve(information, design @ targets.T).T
         return nearest - nearest.mean(axis=0) if self.settled < 1 else nearest
 
     def _information(self, form: Form, design: Floats) -> Floats:

@@ -5,19 +5,18 @@ makes an adjacent-category logit. The fit adds a weaker index for the score's sq
 parents move the spread, as in a person's taste for extreme answers.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.logit import MOST_OUTCOMES, TOLERANCE, LogitProblem, Multinomial
-from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.local_models.predictors import Predictor
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.logit import Design, log_likelihood, softmax
+from pgmx.algorithms.regression.gains import ordinal_gains
+from pgmx.algorithms.regression.logit import Design, softmax
 from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.algorithms.regression.newton import SEARCH_RIDGE, SEARCH_TOLERANCE, Derivatives, maximize
+from pgmx.algorithms.regression.newton import Derivatives, maximize
 from pgmx.algorithms.regression.selection import INTERCEPT, Form
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import as_predictor
@@ -28,14 +27,8 @@ class Ordinal(Multinomial):
     def suits(self, child: Variable) -> bool:
         return child.support is None and child.is_ordered
 
-    def is_iterative(self, child: Variable) -> bool:
-        return Rounded().is_iterative(child)
-
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
-        return Rounded(_likelihood).gains(search, parents)
-
-    def rough_gains(self, search: Stepwise, parents: Integers) -> Floats:
-        return Rounded().rough_gains(search, parents)
+        return ordinal_gains(search, parents)
 
     def problem(self, rows: Rows) -> LogitProblem:
         return _OrdinalProblem(rows) if rows.n_options > 2 else super().problem(rows)
@@ -44,11 +37,11 @@ class Ordinal(Multinomial):
 class _Likelihood:
     """A point holds each state's level, and then the coefficients of each index."""
 
-    def __init__(self, states: np.ndarray, n_states: int, weights: Floats, n_indices: int):
+    def __init__(self, states: np.ndarray, n_states: int, weights: Floats):
         self.weights, self.masses = weights, np.bincount(states, weights, n_states).astype(float)
         # Half a row each gives the states that were not seen a place too.
         normal = Marginal(np.arange(n_states, dtype=float), self.masses + 0.5).normal_scores
-        self.scores = np.array([normal, (normal**2 - 1) / 2])[:n_indices]
+        self.scores = np.array([normal, (normal**2 - 1) / 2])
         self.observed = self.scores[:, states]
 
     def moments(self, levels: Floats, indices: Floats) -> tuple[Design, ...]:
@@ -79,25 +72,6 @@ class _Likelihood:
         value = self.masses @ levels + weights @ ((self.observed * indices).sum(axis=0) - logs)
         return value, np.append(self.masses - expected, residuals @ design.T), information
 
-    def gain(self, design: Design) -> float:
-        """From the start that is exact where the regressors are normal within each state."""
-        weighted, total = design * self.weights, self.masses @ self.scores[0] ** 2
-        sums = weighted @ self.observed[0]
-        slopes = np.linalg.solve(weighted @ design.T + SEARCH_RIDGE * np.eye(len(design)), sums)
-        left = max(1 - slopes @ sums / total, 0.05)
-        unit = self.masses.sum() / (total * left)
-        levels = (
-            np.log(self.masses / self.masses.mean()) - self.scores[0] ** 2 * (1 - left) * unit / 2
-        )
-        start, derivatives = np.append(levels, slopes * unit), partial(self.derivatives, design)
-        best = maximize(derivatives, start, SEARCH_RIDGE, SEARCH_TOLERANCE).value
-        return max(best - log_likelihood(self.masses), 0)
-
-
-def _likelihood(search: Stepwise) -> Callable[[Design], float]:
-    seen, states = np.unique(search.number.marginal.positions[search.rows], return_inverse=True)
-    return _Likelihood(states, len(seen), search.weights[search.rows], 1).gain
-
 
 class _OrdinalProblem(LogitProblem):
     """Its outputs are the indices. Of very many states, neighbours share a logit."""
@@ -108,7 +82,7 @@ class _OrdinalProblem(LogitProblem):
         if rows.n_options > MOST_OUTCOMES:
             self._groups = self._groups * MOST_OUTCOMES // rows.n_options
         groups = self._groups[rows.options]
-        self.likelihood = _Likelihood(groups, self._groups[-1] + 1, rows.weights, 2)
+        self.likelihood = _Likelihood(groups, self._groups[-1] + 1, rows.weights)
         self._within = np.log(self._masses / np.bincount(self._groups, self._masses)[self._groups])
         logs = np.log(self.likelihood.masses + 0.5)
         self._logits = logs - logs.mean()

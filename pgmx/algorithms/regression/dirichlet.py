@@ -45,7 +45,7 @@ def learn_prior(counts: Floats) -> tuple[Prior, float]:
         return Prior(first), evidence
     marginal = shrunk(own[0][:, 0], first, uniform)
     whole, given = _column_weight(counts.reshape(len(counts), -1), marginal)
-    evidence += given - own[0][:, 0] @ np.log(marginal)
+    evidence += given - float(own[0][:, 0] @ np.log(marginal))
     weights = first, *(_column_weight(table, marginal)[0] for table in own[1:])
     *powers, log_weight = _best_powers(counts, own, weights, whole).tolist()
     return Prior(math.exp(log_weight), weights, tuple(powers)), evidence

@@ -10,13 +10,7 @@ from scipy.special import xlogy
 
 from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.newton import (
-    SEARCH_RIDGE,
-    SEARCH_TOLERANCE,
-    Derivatives,
-    Optimum,
-    maximize,
-)
+from pgmx.algorithms.regression.newton import Derivatives, Optimum, maximize
 
 Design = NDArray[np.floating[Any]]
 # The information of more coefficients costs more to form than conjugate gradients do without it.
@@ -132,33 +126,3 @@ def gram(design: Design, weights: Design) -> Design:
 def log_likelihood(masses: NDArray[Any]) -> float:
     """Of outcomes with these total weights, under their own shares."""
     return float(xlogy(masses, masses / masses.sum()).sum())
-
-
-class LogitGain:
-    """What the logit of these outcomes gains from a design whose first row is ones."""
-
-    def __init__(self, outcomes: NDArray[Any], weights: Floats):
-        seen, outcomes = np.unique(outcomes, return_inverse=True)
-        self._indicators = outcomes == np.arange(len(seen))[:, None]
-        self._weights, self._masses = weights.astype(np.float32), np.bincount(outcomes, weights)
-        self._alone = log_likelihood(self._masses)
-
-    def __call__(self, design: Design) -> float:
-        if len(design) == 1 or len(self._masses) == 1:
-            return 0
-        problem = design, self._indicators[1:], self._weights, SEARCH_RIDGE
-        optimum = fit_logit(*problem, self._discriminant(design[1:]), SEARCH_TOLERANCE)
-        return max(optimum.value - self._alone, 0)
-
-    def _discriminant(self, regressors: Design) -> Floats:
-        """Linear discriminant analysis, with the total covariance for that within outcomes.
-
-        The latter vanishes where a parent nearly decides the child, and would start far out.
-        """
-        weighted = regressors * self._weights
-        means = self._indicators @ weighted.T / self._masses[:, None]
-        covariance = weighted @ regressors.T / self._masses.sum()
-        slopes = np.linalg.solve(covariance + 0.02 * np.eye(len(covariance)), means.T).T
-        intercepts = np.log(self._masses) - (slopes * means).sum(axis=1) / 2
-        coefficients = np.column_stack([intercepts, slopes])
-        return coefficients[1:] - coefficients[0]

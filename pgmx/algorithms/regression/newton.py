@@ -9,10 +9,6 @@ from scipy.linalg.lapack import dposv
 
 from pgmx.algorithms.protocols import Floats
 
-# For a search, which needs thousands of fits, each to a fraction of a nat only: a ridge that just
-# keeps the coefficients finite where a parent decides its child, and a tolerance of two or three
-# passes over the rows.
-SEARCH_RIDGE, SEARCH_TOLERANCE = 0.01, 1.0
 # Over the rows. Only a child that its parents nearly decide needs over a few.
 _MOST_PASSES = 25
 # Of one coefficient. Where an outcome is nearly decided, a full step is far too long.

@@ -51,6 +51,27 @@ def shrinkage(sizes: Floats, sums: Floats) -> Shrinkage:
     return Shrinkage((shares * variances).sum(axis=0), float(logsumexp(fits) - np.log(len(fits))))
 
 
+def left_out_means(
+    codes: np.ndarray, values: Floats, weights: Floats, counts: Floats
+) -> Floats | None:
+    """Each row's shrunk effect of its level, from the other observations. None if levels are alike.
+
+    A row stands for `counts` observations. The result is one column in place of a one-hot block.
+    """
+    sizes = np.bincount(codes, weights).astype(float)
+    if (freedom := weights.sum() - np.count_nonzero(sizes)) < 1:
+        return None
+    values = values - np.average(values, weights=weights)
+    sums, squares = np.bincount(codes, weights * values).astype(float), weights @ values**2
+    within = squares - sums @ (sums / np.maximum(sizes, 1e-300))
+    noise = max(within / freedom, 1e-6 * squares / weights.sum(), 1e-300)
+    variances, evidence = shrinkage(sizes / noise, sums / noise)
+    if evidence <= 0:
+        return None
+    own = weights / counts
+    return (sums[codes] - own * values) / np.maximum(noise / variances[codes] - own, 1e-9)
+
+
 def level_sums(codes: np.ndarray, n_levels: int, weights: Floats, columns: Floats) -> Floats:
     """(columns, levels): the weighted sums of `columns` (columns, rows) within each level."""
     members = csr_array((weights, codes, np.arange(len(codes) + 1)), (len(codes), n_levels))
@@ -102,7 +123,9 @@ class Levels:
             n_levels = len(self.effects[parent])
             self.effects[parent] = np.zeros(n_levels)
             left = targets - precisions * self.offset
-            sizes, sums = (np.bincount(codes, each, n_levels) for each in (precisions, left))
+            sizes, sums = level_sums(
+                codes, n_levels, np.ones(len(codes)), np.array([precisions, left])
+            )
             across = level_sums(codes, n_levels, precisions, design)
             variances, evidence = shrinkage(sizes, sums - coefficients @ across)
             means = across * variances
@@ -111,12 +134,14 @@ class Levels:
             residuals = sums - coefficients @ across
             self.effects[parent], self.variances[parent] = variances * residuals, variances
             gain = self.effects[parent] @ (residuals - sizes * self.effects[parent] / 2)
-            prices[parent] = max(gain - evidence, 0)
+            prices[parent] = max(float(gain) - evidence, 0.0)
         if self._codes:
             centred, self.price = design - means[:, codes], sum(prices.values())
         uncertainty = ((covariance @ centred) * centred).sum(axis=0) + self._by_row(self.variances)
         fitted = coefficients @ design + self.offset
-        return Solution(coefficients, covariance, fitted, uncertainty * precisions)
+        return Solution(
+            coefficients, np.asarray(covariance, float), fitted, uncertainty * precisions
+        )
 
     def step(self, share: float, *problem: Floats) -> None:
         """Move the effects this share of the way to those that `solve` a Newton's step."""

@@ -50,9 +50,11 @@ def refine(
     on_stage: Callable[[], object] = lambda: None,
     effort: int = 1,
     n_stages: int = N_STAGES,
+    joint_causes: Callable[[list[int]], Integers] = lambda alone: np.empty((0, 3), np.int64),
 ) -> list[Edge]:
     """The best DAG found. `around` holds the neighbourhood of each variable that varies.
 
+    `joint_causes` suggests rows of a child and two parents, given the variables without an edge.
     Each unit of `effort` past the first adds a stage and a restart to the same search, and the
     best graph is kept, so more never gives a lower score.
     """
@@ -61,16 +63,21 @@ def refine(
     variables, sets = np.array(list(around)), ParentSets(score, constraints)
     search = _OrderSearch(sets, variables, constraints, seed)
     widening = Widening(score, sets, variables, constraints, search.state)
-    widening.offer((y, x) for x, own in around.items() for y in own.found)
-    widening.offer_pairs((w, x, y) for x, own in around.items() for w, y in own.spouses)
+    widening.offer((y, x) for x, own in around.items() for y in own.found if y in around)
+    spouses = ((w, x, y) for x, own in around.items() for w, y in own.spouses)
+    widening.offer_pairs(family for family in spouses if around.keys() >= set(family))
     widening.offer_lone_parents()
     best, growth = search.improve(_Growth.CONSULTED), _Growth.LISTED
+    alone = around.keys() - {end for edge in search.edges() for end in edge}
+    together = widening.acting_together(joint_causes(sorted(alone)))
 
     def begin_stage() -> None:
         on_stage()
-        if widening.is_crowded():
-            widening.make_room()
-            search.improve(growth)
+        if widening.make_room():
+            search.settle(growth)
+        if len(together):
+            widening.try_together(together)
+            search.settle(growth)
 
     for stage in range(n_stages):
         begin_stage()
@@ -127,11 +134,16 @@ class _OrderSearch:
         parents = self._sets.parents(self.state.chosen).tolist()
         return [(p, child) for child, row in enumerate(parents) for p in row if p >= 0]
 
-    def improve(self, growth: _Growth) -> float:
-        """Search and grow in turn, and return the score reached."""
+    def settle(self, growth: _Growth) -> None:
+        """Search and grow in turn, without perturbing the order."""
         for _ in range(_SETTLING_ROUNDS):
             if not self._grow(self._search(), growth):
-                break
+                return
+        self._search()
+
+    def improve(self, growth: _Growth) -> float:
+        """Search and grow in turn, and return the score reached."""
+        self.settle(growth)
         n_each = _THOROUGH_PERTURBATIONS if growth is _Growth.ALL else _PERTURBATIONS
         self._grow(self._search(n_each * len(self._variables)), growth)
         self._search()

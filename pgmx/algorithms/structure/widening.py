@@ -18,8 +18,12 @@ _PAIRS_A_CHILD = 3
 _SLACK = 12
 # Parents that a restart adds to a small set, one at a time. Each costs a pass over the candidates.
 _CLIMBING_STEPS = 3
-# The share of variables that may have no room for another candidate. A few hubs always lack it.
+# Spouses fill a hub's list only so far, since the variables that join its parents matter more.
+_ROOM_FOR_SPOUSES = 48
+# If a larger share of the variables have no room for another candidate, all start afresh.
 _CROWDED = 0.1
+# Each variable's best lone parents, who may stand in for it or for a parent of it.
+_NEAREST = 12
 # Families scored between two offers. It changes the result, so it is not from the memory budget.
 _BATCH = 2**16
 
@@ -27,8 +31,8 @@ _BATCH = 2**16
 class Widening:
     """Adds candidates to `sets`, around the parent sets that `search` has chosen.
 
-    `try_grandparents`, `restart_from` and `make_room` also list sets, which moves the chosen ones.
-    Of the steps, only `restart_from` may follow them before the next search.
+    `try_grandparents`, `try_together`, `restart_from` and `make_room` also list sets, which moves
+    the chosen ones. Of the steps, only `restart_from` may follow them before the next search.
     """
 
     def __init__(
@@ -44,12 +48,15 @@ class Widening:
         self._widened: set[tuple[int, ...]] = set()
         self._further: dict[tuple[int, ...], float] = {}
         self._lone_scores: dict[int, Floats] = {}
+        self._nearest = np.full((len(self._places), _NEAREST), -1)
+        if len(variables) <= _NEAREST:
+            self._nearest[:, : len(variables)] = variables
 
-    def offer(self, pairs: Iterable[Edge]) -> None:
+    def offer(self, pairs: Iterable[Edge], most: int = MOST_CANDIDATES) -> None:
         """Make each of a pair a candidate parent of the other, where that is allowed."""
         arcs = np.array(list(pairs), dtype=np.int64).reshape(-1, 2)
         arcs = np.concatenate([arcs, arcs[:, ::-1]])
-        self._sets.add_candidates(arcs[self._constraints.allows(*arcs.T)].tolist())
+        self._sets.add_candidates(arcs[self._constraints.allows(*arcs.T)].tolist(), most)
 
     def offer_pairs(self, families: Iterable[tuple[int, int, int]]) -> None:
         """Of these (child, parent, parent), offer each child its best few."""
@@ -73,7 +80,7 @@ class Widening:
     def widen(self, swaps: bool) -> None:
         """Offer each variable its spouses, and the variables that best join its parents.
 
-        With `swaps`, others are also tried in each parent's place, which is slower.
+        With `swaps`, those nearest to the child or to a parent are also tried in its place.
         """
         children, chosen = self._variables, self._chosen[self._variables]
         bases, floors = self._sets.parents(chosen), self._sets.scores[chosen] - _SLACK
@@ -81,9 +88,11 @@ class Widening:
         self._widen_once(children, bases, floors)
         if swaps:
             rows, columns = np.nonzero(bases >= 0)
-            bases = bases[rows]
+            bases, replaced = bases[rows], bases[rows, columns]
             bases[np.arange(len(rows)), columns] = -1
-            self._widen_once(children[rows], bases, floors[rows])
+            likely = np.hstack([self._nearest[children[rows]], self._nearest[replaced]])
+            likely = np.hstack([likely, self._sets.candidates[replaced]])
+            self._widen_once(children[rows], bases, floors[rows], among=likely)
 
     def try_grandparents(self, slack: float) -> None:
         """Widen the sets that reach past a parent to its parents, if they score nearly as well.
@@ -116,47 +125,90 @@ class Widening:
             sets = self._sets.grow(sets)
             sets = sets[np.unique(self._sets.children[sets], return_index=True)[1]]
 
-    def is_crowded(self) -> bool:
-        """Whether many variables can take no more candidates."""
-        return bool((self._sets.n_candidates[self._variables] == MOST_CANDIDATES).mean() > _CROWDED)
+    def acting_together(self, triples: Integers) -> Integers:
+        """Those rows of a child and two parents in which the pair gains, and not both alone."""
+        children, firsts, seconds = triples[np.isin(triples, self._variables).all(axis=1)].T.copy()
+        if not len(children):
+            return triples[:0]
+        nothing = np.full(len(children), -1)
+        bases = np.concatenate([nothing, nothing, nothing, firsts])[:, None]
+        extras = np.concatenate([nothing, firsts, seconds, seconds])
+        scores = self._score.families(np.tile(children, 4), bases, extras).reshape(4, -1)
+        gains = scores[1:] - scores[0]
+        is_joint = (gains[2] > 0) & (gains[:2].min(axis=0) < 0)
+        return np.column_stack([children, firsts, seconds])[is_joint]
 
-    def make_room(self) -> None:
-        """Forget every candidate outside the present graph's Markov blankets.
+    def try_together(self, triples: Integers) -> None:
+        """List each child's two parents as a set, with its present parents and without."""
+        children, pairs = triples[:, 0].copy(), triples[:, 1:]
+        present = self._sets.parents(self._chosen[children])
+        self.offer(zip(pairs.ravel().tolist(), children.repeat(2).tolist(), strict=True))
+        self._sets.add(children, pairs)
+        self._sets.add(children, np.column_stack([present, pairs]))
+
+    def make_room(self) -> bool:
+        """Leave only its Markov blanket to each that can take no more; whether there are any.
 
         The first graphs of a search are dense and wrong, and leave many that are of no more use.
         """
-        children = self._variables
-        parents = self._sets.parents(self._chosen[children])
-        self._sets.clear()
-        self._widened.clear()
-        self._lone_scores.clear()
+        variables = self._variables
+        is_full = self._sets.n_candidates[variables] == MOST_CANDIDATES
+        if not is_full.any():
+            return False
+        parents = self._sets.parents(self._chosen[variables])
+        is_full |= is_full.mean() > _CROWDED
+        self._sets.forget(full := variables[is_full])
+        forgotten = set(full.tolist())
+        self._widened = {key for key in self._widened if key[0] not in forgotten}
+        for child in forgotten:
+            self._lone_scores.pop(child, None)
         rows, columns = np.nonzero(parents >= 0)
-        self.offer(zip(parents[rows, columns].tolist(), children[rows].tolist(), strict=True))
+        self.offer(zip(parents[rows, columns].tolist(), variables[rows].tolist(), strict=True))
         self._offer_spouses(parents)
-        self._sets.add(children, parents)
+        self._sets.add(full, parents[is_full])
+        return True
 
     def _offer_spouses(self, bases: Integers) -> None:
         families = ([parent for parent in row if parent >= 0] for row in bases.tolist())
-        self.offer(pair for parents in families for pair in combinations(parents, 2))
+        pairs = (pair for parents in families for pair in combinations(parents, 2))
+        self.offer(pairs, _ROOM_FOR_SPOUSES)
 
     def _widen_once(
-        self, children: Integers, bases: Integers, floors: Floats, in_order: bool = True
+        self,
+        children: Integers,
+        bases: Integers,
+        floors: Floats,
+        in_order: bool = True,
+        among: Integers | None = None,
     ) -> None:
         rows = np.column_stack([children, bases]).tolist()
         keys = [tuple(member for member in row if member >= 0) for row in rows]
         new = np.flatnonzero([key not in self._widened for key in keys])
         self._widened.update(keys)
         if len(new):
-            self._offer_best(children[new], bases[new], floors[new], in_order)
+            self._offer_best(
+                children[new],
+                bases[new],
+                floors[new],
+                in_order,
+                None if among is None else among[new],
+            )
 
     def _offer_best(
-        self, children: Integers, bases: Integers, floors: Floats, in_order: bool
+        self,
+        children: Integers,
+        bases: Integers,
+        floors: Floats,
+        in_order: bool,
+        among: Integers | None = None,
     ) -> None:
         """Offer each family its two best new candidates, the first an earlier one if `in_order`."""
         variables, size = self._variables, 1 + _BATCH // len(self._variables)
         for start in range(0, len(children), size):
             batch = slice(start, start + size)
-            scores = self._with_each_other(children[batch], bases[batch])
+            scores = self._with_each_other(
+                children[batch], bases[batch], None if among is None else among[batch]
+            )
             for earlier_only in (in_order, False):
                 eligible = scores
                 if earlier_only:
@@ -168,10 +220,15 @@ class Widening:
                 self.offer(zip(parents.tolist(), theirs.tolist(), strict=True))
                 scores[found, best[found]] = -np.inf
 
-    def _with_each_other(self, children: Integers, bases: Integers) -> Floats:
+    def _with_each_other(
+        self, children: Integers, bases: Integers, among: Integers | None
+    ) -> Floats:
         """(children, variables): the score with that variable added, if it could be a candidate."""
         variables = self._variables
-        outside = np.ones((len(children), len(self._places) + 1), dtype=bool)
+        outside = np.full((len(children), len(self._places) + 1), among is None)
+        if among is not None:
+            outside[np.arange(len(children))[:, None], among] = True
+            outside[(bases < 0).all(axis=1)] = True
         outside[np.arange(len(children))[:, None], self._sets.candidates[children]] = False
         asked = outside.take(variables, axis=1)
         asked &= self._constraints.allows(variables, children[:, None])
@@ -185,6 +242,9 @@ class Widening:
         scores[asked] = self._score.families(*families)
         if len(variables) <= block_size(len(variables)):  # all pairs' scores fit
             self._lone_scores.update(zip(children[lone].tolist(), scores[lone], strict=True))
+        if len(variables) > _NEAREST and self._nearest[children[lone], 0].min(initial=0) < 0:
+            best = np.argpartition(-scores[lone], _NEAREST, axis=1)[:, :_NEAREST]
+            self._nearest[children[lone]] = variables[best]
         return scores
 
 
