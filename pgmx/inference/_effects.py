@@ -21,6 +21,7 @@ from pgmx.data.frames import as_frame
 from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import draw_seed, name_list
 from pgmx.data.rows.canonical import sorted_rows
+from pgmx.data.schema import Schema
 from pgmx.data.state_lookup import find_state
 from pgmx.data.table import read_table
 from pgmx.exceptions import DataWarning, ModelWarning
@@ -117,36 +118,17 @@ def estimate_effect(
     check_confidence(confidence)
     data, rng = as_frame(data), np.random.default_rng(draw_seed(random_state))
     given = _given(data, treatment, outcome, dag, adjust_for)
-    used = [treatment, outcome, *given]
-    roles = {"weights": weights, "groups": groups, "time": time}
-    # A column that is passed by its name would be no variable.
-    roles |= {role: data[own] for role, own in roles.items() if is_hashable(own) and own in used}
-    if is_hashable(groups) and groups in given:
-        discrete = [groups] if discrete is None else [*discrete, groups]
-    declared = {"state_names": state_names, "discrete": discrete, "continuous": continuous}
-    schema, table, *_ = read_table(
-        data, independent=independent, show_progress=show_progress, **roles, **declared
-    )
+    options = {"weights": weights, "groups": groups, "time": time, "independent": independent}
+    options |= {"state_names": state_names, "discrete": discrete, "continuous": continuous}
+    options["show_progress"] = show_progress
+    schema, table = _read(data, [treatment, outcome, *given], options, dag)
     cause, effect = schema[treatment], schema[outcome]
-    if unread := [n for n in (used[:2] if adjust_for is None else used) if schema[n].is_ignored]:
-        raise ValueError(
-            f"Empty, or read as an identifier: {list_names(unread)}. If it is a number, name it in "
-            "continuous=."
-        )
     is_slope = not cause.states or (cause.is_quantity and reference is None)
     if is_slope and (population != "all" or reference is not None):
         raise ValueError(
             f"{treatment!r} is a number, so it has neither treated rows nor a reference. To "
             "compare its values as states, name it in discrete=."
         )
-    ids = [table.names[v] for v in table.ids]
-    if dag is not None and adjust_for is None:  # an id without edges is no cause
-        given = [n for n in given if not schema[n].is_ignored and (n not in ids or dag.degree(n))]
-    if treatment in ids and groups is None:  # its states only looked like groups
-        table = replace(table, groups=None)
-    table = sorted_rows(table.select(table.variables([treatment, outcome, *given])))
-    _check_size(table)
-
     n_fits = 1 + (len(measures(effect)) or 1) + table.has_gaps
     with progress_bar(N_FOLDS * n_fits, "Cross-fitting", show_progress) as bar, one_blas_thread():
         fitting_of = partial(_cross_fitting, rng, n_jobs, bar)
@@ -154,8 +136,9 @@ def estimate_effect(
         X, outcomes = design(table, range(2, table.n_variables)), _outcomes(table, effect)
         if is_slope:
             label, unit = per_unit(cause)
-            labels, values = [label], _doses(table, cause) / unit
-            found = doubly_robust.slopes(fitting_of(table), X, values, [*outcomes.values()])
+            doses = np.array(cause.states)[table.codes[0]] if cause.states else table.numbers[0]
+            labels = [label]
+            found = doubly_robust.slopes(fitting_of(table), X, doses / unit, [*outcomes.values()])
         else:
             arms, states = np.unique(table.codes[0], return_inverse=True)
             base = _reference(table, cause, arms.tolist(), reference)
@@ -169,7 +152,7 @@ def estimate_effect(
             for key, own in zip(keys, found, strict=True)
         )
     _report_overlap(float(result.overlap.min()), treatment, is_slope)
-    return result.assign(adjusted_for=[list(given) for _ in keys])
+    return result.assign(adjusted_for=[list(table.names[2:]) for _ in keys])
 
 
 def _given(
@@ -192,13 +175,36 @@ def _given(
     return adjustment_set(dag, treatment, outcome, set(data.columns), chosen)
 
 
-def _check_size(table: Dataset) -> None:
+def _read(
+    data: pd.DataFrame, used: list[Hashable], options: dict[str, Any], dag: Any
+) -> tuple[Schema, Dataset]:
+    """The treatment, the outcome and the rest of `used`. Other columns may still show groups."""
+    if is_hashable(groups := options["groups"]) and groups in used[2:]:
+        declared = options["discrete"]
+        options["discrete"] = [groups] if declared is None else [*declared, groups]
+    for role in "weights", "groups", "time":  # a column that is passed by name is no variable
+        if is_hashable(options[role]) and options[role] in used:
+            options[role] = data[options[role]]
+    schema, table, *_ = read_table(data, **options)
+    ids = {table.names[v] for v in table.ids}
+    if dag is not None:  # an id without edges is no cause
+        lone = {name for name in ids | table.ignored if name in dag and not dag.degree(name)}
+        used = [*used[:2], *(name for name in used[2:] if name not in lone)]
+    if unread := [name for name in used if name in table.ignored]:
+        raise ValueError(
+            f"Empty, or read as an identifier: {list_names(unread)}. If it is a number, name it in "
+            "continuous=."
+        )
+    if used[0] in ids and groups is None:  # the treatment's states only looked like groups
+        table = replace(table, groups=None)
+    table = table.select(table.variables(used))
     widths = [1 if v in table.numbers else int(n) for v, n in enumerate(table.n_states)]
     if sum(widths[2:]) > min(MAX_COLUMNS, 5 * MAX_TABLE_CELLS // table.n_rows):
         raise ValueError(
             f"Adjusting would take {sum(widths[2:]):,} columns, with one for each state. The limit "
             f"is {MAX_COLUMNS:,}, and {5 * MAX_TABLE_CELLS:,} cells: name fewer in adjust_for=."
         )
+    return schema, sorted_rows(table)
 
 
 def _cross_fitting(
@@ -213,7 +219,7 @@ def _cross_fitting(
 
     # A group's own intercept can only be learned from its other rows.
     if table.is_dependent and any(map(names_clusters, range(2, table.n_variables))):
-        table = replace(table, groups=None, times=None)
+        table = table.as_independent()
     return CrossFitting(table.folds(N_FOLDS, rng, by=0), table.row_weights, run)
 
 
@@ -227,6 +233,8 @@ def _complete_rows(table: Dataset, fitting_of: Any, needs_outcome: bool) -> Data
             f"An interval needs {2 * N_FOLDS} independent {_units(table)}, and there are {n_units}"
             + (f" without gaps in {listing}." if listing else ".")
         )
+    if constant := [table.names[v] for v in (0, 1) if not np.ptp(table.column(v)[rows])]:
+        raise ValueError(f"{constant[0]!r} is the same in every complete row.")
     if not len(gappy):
         return table
     notice(
@@ -235,8 +243,8 @@ def _complete_rows(table: Dataset, fitting_of: Any, needs_outcome: bool) -> Data
         DataWarning,
     )
     X = design(table, np.setdiff1d(range(table.n_variables), gappy).tolist())
-    kept = np.delete(table.known, [] if needs_outcome else [1], axis=0).all(axis=0)
-    weights = table.row_weights * doubly_robust.stands_for_gaps(fitting_of(table), X, kept)
+    kept = np.asarray(np.delete(table.known, [] if needs_outcome else [1], axis=0).all(axis=0))
+    weights: Floats = table.row_weights * doubly_robust.stands_for_gaps(fitting_of(table), X, kept)
     return replace(table, weights=weights).take(np.flatnonzero(kept))
 
 
@@ -245,8 +253,6 @@ def _units(table: Dataset) -> str:
 
 
 def _outcomes(table: Dataset, field: Field) -> dict[str, Floats]:
-    if not np.ptp(table.column(1)[table.known[1]]):
-        raise ValueError(f"The outcome {field.name!r} is the same in every row.")
     if not field.states:
         return {MEAN: table.numbers[1]}
     if len(found := measures(field)) > MOST_MEASURES:
@@ -257,19 +263,8 @@ def _outcomes(table: Dataset, field: Field) -> dict[str, Floats]:
     return {measure: np.append(own, np.nan)[table.codes[1]] for measure, own in found.items()}
 
 
-def _doses(table: Dataset, field: Field) -> Floats:
-    _check_varies(table, field)
-    return np.array(field.states, float)[table.codes[0]] if field.states else table.numbers[0]
-
-
-def _check_varies(table: Dataset, field: Field) -> None:
-    if not np.ptp(table.column(0)):
-        raise ValueError(f"The treatment {field.name!r} is the same in every row.")
-
-
 def _reference(table: Dataset, field: Field, arms: list[int], reference: Hashable | None) -> int:
     """Its place among `arms`, the states that occur. Each must be in enough rows for the folds."""
-    _check_varies(table, field)
     states = [(field.states or ())[arm] for arm in arms]
     sizes = [
         len(np.unique(table.clusters[table.known[1] & (table.codes[0] == arm)])) for arm in arms

@@ -55,7 +55,7 @@ def _by_effect(graph: nx.Graph, summary: pd.DataFrame) -> EdgeStyles:
     """Effects have units of their own, so the width is from the information, as a correlation."""
     states = graph.states if isinstance(graph, MixedBayesianNetwork) else {}
     colours = {"raises": BLUE, "lowers": RED, "no one sign": GREY}
-    styles, labels = {}, {}
+    styles, labels = dict[Pair, Style](), dict[Pair, str]()
     for row in summary.itertuples(index=False):
         has_order = len(states.get(row.source, ())) < 3 or row.contrast.startswith("per ")
         has_order &= len(states.get(row.target, ())) < 3 or row.measure == MEAN
@@ -68,5 +68,7 @@ def _by_effect(graph: nx.Graph, summary: pd.DataFrame) -> EdgeStyles:
         styles[pair] = {"color": colours[sign], "linewidth": 0.5 + 3 * correlation}
         if has_order and len(summary) <= _MOST_LABELS:
             labels[pair] = f"{float(f'{row.effect:.2g}'):+g}"
-    legend = {sign: {"color": colour, "linewidth": 2.0} for sign, colour in colours.items()}
+    legend: dict[str, Style] = {
+        sign: {"color": colour, "linewidth": 2.0} for sign, colour in colours.items()
+    }
     return EdgeStyles({"color": GREY, "linewidth": 0.5}, styles, legend, labels)

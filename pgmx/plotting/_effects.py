@@ -9,10 +9,11 @@ from scipy.special import ndtri
 from pgmx.data.cells.times import DATE
 from pgmx.data.fields import Field
 from pgmx.data.names import check_known
+from pgmx.data.rows.lags import is_lagged
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._measures import MEAN, check_confidence, measures
 from pgmx.plotting._canvas import GREY, PALETTE, require_matplotlib
-from pgmx.plotting._time_layout import is_dynamic, label_in_time
+from pgmx.plotting._time_layout import label_in_time
 
 _PLAIN = {"parse_math": False, "usetex": False}
 
@@ -68,9 +69,10 @@ def plot_effect(
     x, y = network._index[source], network._index[target]
     cause, effect = network._fields[x], network._fields[y]
     is_edge = network.has_edge(source, target)
-    places, means, errors = simulated.curve(y, x) if is_edge else simulated.association(y, x)
+    curve = simulated.curve(y, x, simulated.places(x)) if is_edge else simulated.association(y, x)
+    places, means, draws = curve
     labels = list(measures(effect)) if effect.states else [MEAN]
-    margins = ndtri(0.5 + confidence / 2) * errors
+    margins = ndtri(0.5 + confidence / 2) * draws.std(axis=0)
     lines = np.array([means, means - margins, means + margins])
     if labels != [MEAN]:
         lines = lines.clip(0, 1)
@@ -91,7 +93,7 @@ def plot_effect(
     _draw_frequencies(ax, cause, simulated.pool[x], places)
     if cause.clock:
         ax.tick_params("x", labelrotation=30)
-    label = label_in_time if is_dynamic(list(network)) else str
+    label = label_in_time if simulated.past and is_lagged(source) and is_lagged(target) else str
     ax.set_xlabel(label(source), **_PLAIN)
     ax.set_ylabel(f"{label(target)}: {labels[0] if len(labels) == 1 else 'probability'}", **_PLAIN)
     if len(labels) > 1:

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.stats import binom
 
 from pgmx.data.names import list_names, name_order
+from pgmx.data.rows.lags import Timeline, is_lagged
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._factorization_graphs import edges_by_kind
 from pgmx.models._marked_network import arrows_of
@@ -28,7 +29,7 @@ from pgmx.plotting._canvas import (
 from pgmx.plotting._edge_styles import edge_styles
 from pgmx.plotting._layers import Edge
 from pgmx.plotting._network_layout import lay_out
-from pgmx.plotting._time_layout import is_dynamic, label_in_time, lay_out_in_time
+from pgmx.plotting._time_layout import label_in_time, lay_out_in_time
 
 MAX_NODES, MAX_EDGES = 2_000, 3_000
 _PADDING = (1.2, 0.7)  # like every length here, in font sizes
@@ -190,7 +191,7 @@ def _draw(
 
     names = sorted(guide, key=name_order)
     number = {name: position for position, name in enumerate(names)}
-    in_time = is_dynamic(names)
+    in_time = Timeline.of(guide) and all(map(is_lagged, names))
     labels = list(map(label_in_time if in_time else str, names))
     boxes = np.array([text_size(label) for label in labels]) + _PADDING
     own = _links(guide, "graph")

@@ -1,7 +1,6 @@
 """Place a dynamic graph on a grid: a row for each variable, and time from left to right."""
 
-from collections.abc import Hashable, Sequence
-from numbers import Integral
+from collections.abc import Sequence
 from typing import Any
 
 import networkx as nx
@@ -11,12 +10,6 @@ from pgmx.plotting._layers import Edge
 from pgmx.plotting._network_layout import Layout, acyclic
 
 _ROW_GAP, _COLUMN_GAP = 1.6, 7
-
-
-def is_dynamic(names: Sequence[Hashable]) -> bool:
-    """Whether the nodes are (name, 0), (name, -1), ..."""
-    steps = {name[1] if isinstance(name, tuple) and len(name) == 2 else None for name in names}
-    return len(steps) > 1 and all(isinstance(step, Integral) for step in steps) and max(steps) == 0
 
 
 def label_in_time(node: Any) -> str:

@@ -69,13 +69,13 @@ def slopes(
     weights = fitting.weights
     centred = treatment - np.average(treatment, weights=weights)
     left = centred - fitting.means(X, centred)
-    overlap = min(weights @ left**2 / (weights @ centred**2), 1)
+    overlap = min(float(weights @ left**2 / (weights @ centred**2)), 1.0)
     for y in outcomes:
         # Without a first guess, the outcome's regression would have to learn the treatment's too.
         guess = (weights * left) @ y / ((weights * left) @ centred)
         rest = y - guess * centred
         rest -= fitting.means(X, rest)
-        yield Effect(guess + _as_mean(left * rest, left**2, weights), float(overlap))
+        yield Effect(guess + _as_mean(left * rest, left**2, weights), overlap)
 
 
 def stands_for_gaps(fitting: CrossFitting, X: Floats, is_complete: Mask) -> Floats:
@@ -87,7 +87,7 @@ def stands_for_gaps(fitting: CrossFitting, X: Floats, is_complete: Mask) -> Floa
     return np.asarray(is_complete / np.maximum(chances, share * _least_rate(len(X))))
 
 
-def degrees_of_freedom(errors: Floats) -> float:
+def degrees_of_freedom(errors: np.ndarray) -> float:
     """Of the sum of these squares (Satterthwaite 1946). They are few if a few rows hold most of it.
 
     That is so for a rare treatment, large weights or a heavy tail.

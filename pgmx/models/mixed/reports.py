@@ -25,7 +25,7 @@ from pgmx.models.mixed.checking import check_graph
 from pgmx.models.mixed.forecasts import table_to_check
 
 _SUMMARY = "source", "target", "effect", "low", "high", "nats", "measure", "contrast", "settled"
-# A notebook shows the edges into the first nodes, up to about so many: a few seconds' work.
+# A notebook shows so many: a few seconds' work.
 _EDGES_SHOWN = 30
 
 
@@ -79,7 +79,7 @@ class Reports:
         0   area  price     3.0
         """
         check_confidence(confidence)
-        return self._summary(list(self._index.values()), confidence, seed, show_progress)
+        return self._summary(None, confidence, seed, show_progress)
 
     def _simulated(self, seed: int | None) -> Simulated:
         self.check_model()
@@ -98,26 +98,24 @@ class Reports:
         return Simulated(self._models, values, quantities, spans, past, draw_seed(seed))
 
     def _summary(
-        self, children: list[int], confidence: float, seed: int | None, show_progress: bool
+        self, n_edges: int | None, confidence: float, seed: int | None, show_progress: bool
     ) -> pd.DataFrame:
         simulated, fields, rows = self._simulated(seed), self._fields, []
         unsettled, z = Arrows.of(self).unsettled, ndtri(0.5 + confidence / 2)
-        children = [v for v in children if self._models[v].parents]
-        n_edges = sum(len(self._models[v].parents) for v in children)
-        with progress_bar(n_edges, "Measuring edges", show_progress) as bar, one_blas_thread():
-            for v in children:
-                labels = list(measures(fields[v])) if fields[v].states else [MEAN]
-                for parent, size in zip(self._models[v].parents, simulated.sizes(v), strict=True):
-                    source, edge = fields[parent], (fields[parent].name, fields[v].name)
-                    label, unit = per_unit(source)
-                    label = contrast(source, *size.states) if size.states else label
-                    figures = unit * (size.effect + z * np.array([0, -size.error, size.error]))
-                    nats = simulated.information(v, parent)
-                    if np.allclose([*figures, nats], 0, atol=1e-12):  # the fit left the parent out
-                        figures = np.array([0, np.nan, np.nan])
-                    words = labels[size.measure], label, edge not in unsettled
-                    rows.append((*edge, *figures, nats, *words))
-                    bar.update()
+        edges = [(p, v) for v in self._index.values() for p in self._models[v].parents][:n_edges]
+        with progress_bar(len(edges), "Measuring edges", show_progress) as bar, one_blas_thread():
+            for parent, child in edges:
+                source, target = fields[parent], fields[child]
+                size, nats = simulated.size(child, parent), simulated.information(child, parent)
+                label, unit = per_unit(source)
+                label = contrast(source, *size.states) if size.states else label
+                figures = unit * (size.effect + z * np.array([0, -size.error, size.error]))
+                if np.allclose([*figures, nats], 0, atol=1e-12):  # the fit left the parent out
+                    figures = np.array([0, np.nan, np.nan])
+                measure = list(measures(target))[size.measure] if target.states else MEAN
+                edge = source.name, target.name
+                rows.append((*edge, *figures, nats, measure, label, edge not in unsettled))
+                bar.update()
         return pd.DataFrame(rows, columns=list(_SUMMARY))
 
     def check(
@@ -189,11 +187,9 @@ class Reports:
             rows = data.loc[:, observed].reindex(columns=[*observed, *hidden])
             [drawn] = self.impute(rows, n_draws=1, seed=seed, show_progress=design["show_progress"])
             data = pd.concat([data.drop(columns=hidden, errors="ignore"), drawn[hidden]], axis=1)
-        kinds = {
-            "discrete": [field.name for field in fields if field.states and not field.is_quantity],
-            "continuous": [field.name for field in fields if not field.states],
-        }
-        table = read_table(data, **design, **kinds).table
+        discrete = [field.name for field in fields if field.states and not field.is_quantity]
+        continuous = [field.name for field in fields if not field.states]
+        table = read_table(data, discrete=discrete, continuous=continuous, **design).table
         return table.select(table.variables([name for name in table.names if name in self._index]))
 
     def _repr_html_(self) -> str | None:
@@ -202,11 +198,8 @@ class Reports:
             self.check_model()
         except ValueError:
             return None
-        children = list(self._index.values())
-        before = np.cumsum([0] + [len(self._models[v].parents) for v in children])
-        summary = self._summary(children[: before.searchsorted(_EDGES_SHOWN)], 0.95, 0, False)
-        caption = f"{type(self).__name__} with {len(children):,} nodes and {before[-1]:,} edges"
-        if len(summary) < before[-1]:
-            caption += f". These are the first {len(summary)}; summary() has them all"
+        summary, caption = self._summary(_EDGES_SHOWN, 0.95, 0, False), str(self)
+        if len(summary) == _EDGES_SHOWN:
+            caption += f". These are the first {_EDGES_SHOWN}; summary() has them all"
         table = summary.to_html(index=False, float_format="{:.3g}".format) if len(summary) else ""
         return f"<p>{escape(caption)}.</p>{table}"
