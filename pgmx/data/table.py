@@ -82,7 +82,10 @@ def read_table(
     if lags is not None:
         if independent is True:
             raise ValueError("lags= says that rows are dependent. Drop independent=True.")
+        is_given = time is not None
         frame, timeline, groups, time = _over_time(frame, rows, lags, groups, time)
+        if not is_given and timeline.time is not None:
+            sentences.append(f"The time is taken from {timeline.time!r}.")
     kept, design = read_design(
         frame, rows, counts, weights, interventions, groups, time, independent
     )

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from pgmx.data.dataset import Dataset
+from pgmx.data.table import read_table
 from pgmx.estimators import H2PC
 
 
@@ -43,3 +44,16 @@ def test_the_mixed_test_finds_the_effect_of_a_treatment_that_was_always_set():
     frame["cost"] = np.exp(frame.treated + rng.normal(size=300))
     learner = H2PC(frame, interventions=pd.DataFrame({"treated": [True] * 300}))
     assert list(learner.estimate(refine=False).edges()) == [("treated", "cost")]
+
+
+def test_folds_and_draws_keep_groups_and_blocks_of_time_whole():
+    frame, rng = pd.DataFrame({"x": np.arange(400) % 2}), np.random.default_rng(0)
+    for options, units in (
+        ({"groups": np.r_[:400] % 50}, np.r_[:400] % 50),
+        ({"time": range(400)}, np.r_[:400] // 20),
+    ):
+        table = read_table(frame, **options).table
+        folds = [set(units[rows]) for rows in table.folds(5, rng, by=0)]
+        assert sum(map(len, folds)) == len(set(units))
+        drawn = pd.Series(table.draw(rng, 0.5)).groupby(units).mean()
+        assert set(drawn) == {0, 1} and drawn.mean() == 0.5
