@@ -43,7 +43,8 @@ class Timeline(NamedTuple):
         """From its attributes, or else from nodes that are all (name, lag) pairs."""
         if plain := graph.graph.get(RECORD):
             return cls(**{**plain, "step": plain["step"] and Step(*plain["step"])})
-        lags = [node[1] if is_lagged(node) else 1 for node in graph]
+        hidden = getattr(graph, "latents", ())
+        lags = [node[1] if is_lagged(node) else 1 for node in graph if node not in hidden]
         return cls(-int(min(lags))) if lags and min(lags) < 0 and max(lags) == 0 else None
 
 

@@ -130,8 +130,10 @@ class Forecasts:
         if lost := [node for node in nodes if node[0] not in present]:
             raise ValueError(f"To forecast, the graph needs {(lost[0][0], 0)} beside {lost[0]}.")
         past = {v: (present[name], -lag) for (name, lag), v in nodes.items() if lag}
-        if any(parent not in past for v in past for parent in self._models[v].parents):
-            raise ValueError("To forecast, no edge may lead from the present into the past.")
+        for v in past:
+            if wrong := [self._fields[p].name for p in self._models[v].parents if p not in past]:
+                edge = wrong[0], self._fields[v].name
+                raise ValueError(f"To forecast, edges must end in the present, unlike {edge}.")
         return timeline, present, Dynamics(self._models, past)
 
     def _check_plans(self, planned: list[Hashable], asked: list[Hashable], steps: int) -> None:
