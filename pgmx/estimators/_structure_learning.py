@@ -15,6 +15,8 @@ from pgmx.algorithms.local_discovery.parents_children import LocalSearch, Neighb
 from pgmx.algorithms.protocols import Score
 from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.joint_causes import joint_causes
+from pgmx.algorithms.structure.redundancy import copied_columns, without_decided_parents
 from pgmx.algorithms.structure.screening import Limit, Searches, screened_search
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
@@ -197,7 +199,10 @@ def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) ->
             if not settings.refine:
                 return tabu_search(pieces, found, constraints)
             pieces = limited(pieces)  # outside the threads, so that their pace decides nothing
-            return refinement.refine(pieces, found, constraints, seed, bar.update, effort, n_stages)
+            copies = copied_columns(score, constraints)
+            found = {v: found[v] for v in sorted(found.keys() - {copy for _, copy in copies})}
+            options = seed, bar.update, effort, n_stages, partial(joint_causes, table)
+            return copies + refinement.refine(pieces, found, constraints, *options)
 
     def climb(score: Score, skeleton: list[Edge], start: list[Edge], limited: Limit) -> list[Edge]:
         with in_pieces(score, settings.n_jobs) as pieces:
@@ -207,7 +212,10 @@ def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) ->
         if not settings.refine:
             return whole(score, settings.seed, 1, lambda score: score)
         effort = 1 if draft else settings.effort
-        return screened_search(Searches(whole, climb), settings.seed, effort, score)
+        edges = screened_search(Searches(whole, climb), settings.seed, effort, score)
+        if settings.scoring_method is None:
+            edges = without_decided_parents(score.table, edges, constraints)
+        return edges
 
     score_of = partial(batch_score, settings.scoring_method, refine=settings.refine)
     score_of = weighed_scores(score_of, table)

@@ -16,7 +16,7 @@ from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
 from pgmx.data.report import without_notices
 from pgmx.data.table import encode, encode_mixed, encode_numbers
-from pgmx.kernels.counting import Formula
+from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
 
 StateNames = Mapping[Hashable, Sequence[Hashable]] | None

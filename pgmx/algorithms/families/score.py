@@ -17,7 +17,7 @@ from pgmx.algorithms.regression.gram import N_WAVES, GramColumns, covariances
 from pgmx.algorithms.regression.stepwise import Stepwise, Terms
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
-from pgmx.kernels.counting import Formula
+from pgmx.kernels.tables import Formula
 
 # All Gram matrices together: 400 MB.
 MOST_GRAM_CELLS = 50_000_000
@@ -135,6 +135,7 @@ class BestFamilyScore(Score):
     def _regressed(self, children: Integers, parents: Integers) -> Floats:
         # A child's table takes in its parents that are states, if the child is too.
         in_table = ~self._is_ordered[parents] & ~self._is_ordered[children, None] & (parents >= 0)
+        in_table &= ~np.isin(parents, self._columns.pooled)
         scores, with_table = self._alone[children], in_table.any(axis=1)
         states = np.where(in_table, parents, -1)[with_table]
         scores[with_table] = self._in_tables(children[with_table], states)
@@ -198,7 +199,8 @@ def _searches(terms: Terms, own_rows: bool = True) -> dict[int, Stepwise]:
     at its mean, where it says nothing.
     """
     columns, table = terms.columns, terms.columns.table
-    counted = {v: table.counted(v) for v in table.varying.tolist() if columns.columns_of[v]}
+    children = sorted(v for v in (*columns.numbers, *columns.levels) if columns.columns_of[v])
+    counted = {v: table.counted(v) for v in children}
     n_matrices = len({rows.tobytes() for rows in counted.values()})
     has_room = own_rows and n_matrices * terms.moments.size <= MOST_GRAM_CELLS
     matrices: dict[bytes, Floats] = {}

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pgmx import _memory
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.pooling import left_out_means
 from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.regression import FIRST, FIXED, OPTIONAL
@@ -23,8 +24,10 @@ RowIndex = NDArray[np.intp] | slice
 
 ONES = -1
 """The column of an intercept."""
-# Rarer states, and those past the commonest, share one level.
+# Rarer states share one level. A variable with more states is pooled.
 _FEWEST_ROWS_A_LEVEL, _MOST_LEVELS = 5, 64
+# Of one variable's one-hot columns, which get their means within a pooled one's states.
+_MOST_MEANS = 5
 # Of the cosines that every number has. More follow sharper curves, and cost their number squared.
 N_WAVES = 7
 # With fewer rows for each half-period, a cosine would fit single rows.
@@ -83,8 +86,16 @@ class GramColumns:
         for v in table.varying.tolist():
             if self.variables[v].is_ordered:
                 self.numbers[v] = self._add_number(self.variables[v])
-            else:
+            elif table.n_states[v] <= _MOST_LEVELS:
                 self._add_states(v)
+        self.pooled = [
+            v for v in table.varying.tolist() if not (v in self.numbers or v in self.levels)
+        ]
+        """Those of too many states for one-hot columns. They are never a regression's child."""
+        targets = [(v, scale.column) for v, own in self.numbers.items() for scale in own.scales]
+        targets += [(v, column) for v in self.levels for column in self.columns_of[v][:_MOST_MEANS]]
+        for v in self.pooled:
+            self._add_means(v, targets)
 
     def values(
         self, columns: Sequence[int], rows: RowIndex, dtype: type = np.float64
@@ -133,6 +144,18 @@ class GramColumns:
             self.terms.append(
                 Term(variable, variable, FIXED, 0, share, partial(_is, levels, level))
             )
+
+    def _add_means(self, variable: int, targets: Sequence[tuple[int, int]]) -> None:
+        """For each (owner, column) that differs among the states, its mean in a row's state."""
+        table = self.table
+        for owner, column in targets:
+            weights = self.weights * table.counted(owner, [variable])
+            [values] = self.values([column], slice(None))
+            means = left_out_means(table.codes[variable], values, weights, table.row_counts)
+            if means is not None:
+                self.columns_of[variable].append(len(self.terms))
+                by_row = means.astype(np.float32).__getitem__
+                self.terms.append(Term(variable, variable, OPTIONAL, 0, 1, by_row))
 
     def _add_number(self, variable: Variable) -> Number:
         v, marginal = variable.index, variable.marginal.winsorized()
