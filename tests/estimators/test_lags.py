@@ -128,6 +128,13 @@ def test_a_growing_series_is_followed_far_beyond_its_table():
     assert np.allclose(found, np.exp(0.18 + np.array([0, -1.645, 1.645]) * 0.03), rtol=0.025)
 
 
+def test_growth_under_steady_noise_goes_on():
+    x = lfilter([1], [1, -1.02], np.random.default_rng(0).normal(size=260) + 0.5) - 20
+    frame = pd.DataFrame({"x": x})
+    found = network(frame[:200], lags=1).forecast(frame[:250], 10).x
+    assert np.allclose(found, x[250:], rtol=0.02)
+
+
 def test_series_that_wander_together_stay_together():
     steps, noise = np.random.default_rng(0).normal(size=(2, 400))
     frame = pd.DataFrame({"x": (steps + 0.3).cumsum() - 50})

@@ -25,8 +25,8 @@ _RETURNS, _COINTEGRATES = 2.86, 3.34
 _LATE_SHARE = 1 / 3
 # A series has a trend if time explains this share of it. One walk in five passes for that.
 _TREND_SHARE = 0.7
-# Curves are kept if they leave less than this share of what a line does: then it is a poor model.
-_CURVED_SHARE = 0.6
+# A model that is risky beyond the data is kept if it leaves less than this share of the squares.
+_FAR_BETTER = 0.6
 # The log scale is exact to a few parts in 10,000, until this factor beyond the table's values.
 _LOG_STEP, _REACH = 0.05, 1e4
 # As shares of the table's length, how long ago a change of drift may have been.
@@ -59,9 +59,8 @@ def _wandering(table: Dataset, present: int, past: int) -> Wandering | None:
     is_log = False
     if min(now.min(), before.min()) > 0:
         # By likelihood. The sizes of changes, and not their squares, so that no outlier decides.
-        plain, shares = (
-            np.abs(x - np.median(x)).mean() + 1e-300 for x in (now - before, np.log(now / before))
-        )
+        both = now - before, np.log(now / before)
+        plain, shares = (np.abs(x - np.median(x)).mean() + 1e-300 for x in both)
         if is_log := bool(len(now) * (np.log(plain / shares) - np.log(now).mean()) > 1):
             now, before = np.log(now), np.log(before)
     changes = now - before
@@ -130,11 +129,9 @@ class _Line:
         coefficients, root, spread = self._estimate(design, scale(values), places)
         if self._has_trend:
             coefficients[0] += _recent_mean(scale(values) - coefficients @ design, table)
-        errors = (values - scale.inverse(coefficients @ design), values - model.mean(columns, 1))
-        if (
-            table.row_weights @ (errors[1] ** 2 - _CURVED_SHARE * errors[0] ** 2) < 0
-            and not self._has_trend
-        ):
+        means = scale.inverse(coefficients @ design), model.mean(columns, 1)
+        of_line, of_curves = (table.row_weights @ (values - mean) ** 2 for mean in means)
+        if of_curves < _FAR_BETTER * of_line and not self._has_trend:
             return None
         location = as_predictor(terms, coefficients[None])
         location = location._replace(uncertainties=(Uncertainty(tuple(terms), root[None]),))
@@ -214,12 +211,14 @@ class _Line:
                 break
             kept.remove(weakest)
             others.remove(weakest)
-        if own is not None:
-            # A series with a trend can return only to another, and none runs away from itself.
-            pull = _least_squares(regressors[kept], changes, weights)[0][kept.index(own)]
-            if pull > 0 or (self._has_trend and not others):
-                kept.remove(own)
-        return kept
+        if own is None:
+            return kept
+        without = [k for k in kept if k != own]
+        if _least_squares(regressors[kept], changes, weights)[0][kept.index(own)] > 0:
+            # To run away from itself is a bold claim, which the last rows must bear out.
+            return kept if late_error(kept) < _FAR_BETTER * late_error(without) else without
+        # A series with a trend can return only to another.
+        return without if self._has_trend and not others else kept
 
 
 def _reach(values: Floats) -> tuple[float, float]:

@@ -42,9 +42,11 @@ def worth_of_rows(table: Dataset, columns: Floats, starts: Integers | None = Non
             # Blocks of time cut across slow swings, and so show about half of their effect.
             has_groups = table.groups is not None and np.ptp(partitions[-2]) > 1
             own = slice(len(sizes) - has_groups)
-            found += np.maximum(
-                shares[:, own] / sizes[own] @ shares[:, own].T - 1 / table.n_rows, 0
-            )
+            over_time = shares[:, own] / sizes[own] @ shares[:, own].T
+            within = shares[:, own].sum(axis=1)
+            excess = np.maximum(over_time - np.outer(within, within) / table.n_rows, 0)
+            # A swing also moves its group's mean, so those two are added as if they were one.
+            found += excess + 2 * np.sqrt(excess * np.maximum(found - over_time, 0))
         variances = np.maximum(variances, np.outer(is_slow, is_slow) * found)
     n_rows = np.maximum(1 + 1 / np.maximum(variances, 1e-300) - _LOST_ROWS, 0.5)
     return np.minimum(n_rows / max(table.n_samples - _LOST_ROWS, 0.5), 1)

@@ -225,7 +225,7 @@ def _as_frame(
         values = found[v]
         if field.states:
             details += zip((f"{field.name}_{s}" for s in field.states), values.T, strict=True)
-        if field.states and not field.is_quantity:
+        if field.states and (not field.is_quantity or None in field.states):
             estimates.append((field.name, field.estimates(values.argmax(axis=1), index)))
             continue
         if field.states:
