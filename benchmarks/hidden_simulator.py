@@ -78,3 +78,14 @@ def mixture_table(is_correlated, n_rows, seed):
         roots = np.eye(6) * 0.7 + rng.normal(0, 0.3, (n_classes, 6, 6))
         noise = np.einsum("rij,rj->ri", roots[classes], noise)
     return pd.DataFrame(rng.normal(0, 2, (n_classes, 6))[classes] + noise).add_prefix("v")
+
+
+def linear_table(noise, n_rows, seed):
+    """Twenty columns with nothing hidden, in which a fifth of all pairs are joined by a line."""
+    rng = np.random.default_rng(seed)
+    values = getattr(rng, noise)(size=(n_rows, 20))
+    values /= values.std(axis=0)
+    for v in range(20):
+        slopes = (rng.random(v) < 0.2) * rng.uniform(0.4, 1, v) * rng.choice([-1, 1], v)
+        values[:, v] += values[:, :v] @ slopes
+    return pd.DataFrame(rng.permutation(values, axis=1)).add_prefix("v")

@@ -84,16 +84,17 @@ def fit_local_models(
     filling = fill_gaps(gaps, [own.family for own in network.chosen.values()], rng)
     if filling.most_steps is not None:
         network.converge(filling, filling.most_steps)
-        return list(network.models.values())
-    for size, choices in _stages(gaps):
+    for size, choices in _stages(gaps) if filling.most_steps is None else ():
         chains = filling
         if size < n_rows:
             chains = Chains.for_fitting(gaps.take(rng.permutation(n_rows)[:size]), rng)
         for step, choose in enumerate(choices, 1):
             is_last = size == n_rows and step == len(choices)
             chains.update(dict(network.models), is_last)
-            rows = _LargestFirst(chains, gaps) if is_last else chains.rows
-            network.fit(rows, gaps.incomplete, run, _work(size, choose), choose)
+            network.fit(chains.rows, gaps.incomplete, run, _work(size, choose), choose)
+    if (ordered := _LargestFirst(filling, gaps)).numbers:
+        moved = {u for v in ordered.numbers for u in (v, *gaps.graph[v])}
+        network.fit(ordered, sorted(moved.intersection(gaps.incomplete)), run)
     return list(network.models.values())
 
 
@@ -180,24 +181,23 @@ class _Network:
             moves = [_move(filling.rows(v), before[v], self.models[v]) for v in children]
             if np.concatenate(moves).mean() < _TOLERANCE:
                 break
-        if self._gaps.hidden:
-            self.fit(_LargestFirst(filling, self._gaps), children, choose=False)
 
 
 class _LargestFirst:
     """A filling's rows, with the states of each hidden class numbered by their size."""
 
     def __init__(self, filling: Filling, gaps: Gaps):
-        self._filling, self._numbers = filling, {}
+        self._filling, self.numbers = filling, {}
         for v in set(gaps.hidden).intersection(gaps.incomplete).difference(gaps.table.numbers):
             rows = filling.rows(v)
             sizes = np.bincount(rows.values, rows.weights, rows.child.n_options)
-            self._numbers[v] = np.argsort(-sizes, kind="stable").argsort()
+            if (np.diff(sizes) > 0).any():
+                self.numbers[v] = np.argsort(-sizes, kind="stable").argsort()
 
     def __call__(self, child: int) -> Rows:
         rows = self._filling.rows(child)
         family = zip((child, *rows.indices), (rows.values, *rows.parent_values), strict=True)
-        values = [self._numbers[v][own] if v in self._numbers else own for v, own in family]
+        values = [self.numbers[v][own] if v in self.numbers else own for v, own in family]
         return replace(rows, values=values[0], parent_values=tuple(values[1:]))
 
 

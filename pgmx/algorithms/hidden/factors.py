@@ -6,7 +6,7 @@ milliseconds.
 
 import math
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from pgmx.algorithms.protocols import Edge, Floats, Integers, padded
 # Of a standardized variable given its parents. Less would leave no accurate digits.
 _LEAST_VARIANCE = 1e-6
 # A fit ends after so many steps, or when one gains fewer nats.
-_MOST_STEPS, _TOLERANCE = 300, 0.02
+_MOST_STEPS, _TOLERANCE = 300, 0.05
 # The share of a hidden variable's variance that its first guess leaves open. With none, EM could
 # not move it.
 _OPEN_SHARE = 0.25
@@ -68,7 +68,7 @@ class Factors(NamedTuple):
         residuals = np.eye(len(moments), len(moments) + 1)  # the padding lands in the last column
         residuals[children[:, None], parents] = -slopes
         residuals = residuals[:, :-1] / np.sqrt(variances)[:, None]
-        covariances = np.linalg.inv(residuals[:, n:].T @ residuals[:, n:])
+        covariances: Any = np.linalg.inv(residuals[:, n:].T @ residuals[:, n:])
         weights = -covariances @ residuals[:, n:].T @ residuals[:, :n]
         left = residuals[:, :n] + residuals[:, n:] @ weights
         value = np.linalg.slogdet(covariances)[1] - np.log(variances).sum()
@@ -89,7 +89,7 @@ def regress(moments: Floats, children: Integers, parents: Integers) -> tuple[Flo
     among = moments[parents[:, :, None], parents[:, None]] * is_real[:, :, None] * is_real[:, None]
     among += ~is_real[:, None] * np.eye(parents.shape[1])
     across = moments[children[:, None], parents] * is_real
-    slopes = np.linalg.solve(among, across[:, :, None])[:, :, 0]
+    slopes = np.linalg.solve(among, across[:, :, None])[:, :, 0].astype(float, copy=False)
     variances = moments[children, children] - (slopes * across).sum(axis=1)
     return slopes, np.maximum(variances, _LEAST_VARIANCE)
 

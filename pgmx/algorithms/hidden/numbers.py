@@ -26,10 +26,11 @@ SALIENT = 0.15
 # A loading of so many standard errors is an edge at first. The search drops edges more readily
 # than it adds them.
 _FIRST_EDGE = 2.5
+_FEW_COLUMNS = 5
 # The time grows with the square of their number.
 MOST_FACTORS = 30
 # Of fitting and searching in turn, and the steps of each fit. Few graphs still change after that.
-_MOST_ROUNDS, _STEPS_A_ROUND = 8, 60
+_MOST_ROUNDS, _STEPS_A_ROUND = 6, 40
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,9 @@ class NumberSearch:
             rest = self._improved(graph, best.fit, pairs)
             tried.add(node)
             if rest.score > best.score or not _has_children(best.graph, node):
-                best = self._improved(rest.graph, rest.fit)
+                best = rest
                 tried = {v for v in tried if v in best.graph and _has_children(best.graph, v)}
+        best = self._improved(best.graph, best.fit)
         best = self._widened(self._with_cliques(best if best.score > none.score else none))
         return best if kinds_of(best.graph) else none
 
@@ -87,13 +89,19 @@ class NumberSearch:
         most = min(exploratory(correlations, self._n_samples).shape[1], MOST_FACTORS)
         for n_factors in range(most, 0, -1):
             found = exploratory(correlations, self._n_samples, n_factors)
-            found = found[:, (np.abs(found) > SALIENT).sum(axis=0) >= FEWEST_CHILDREN]
+            found = found[:, [self._may_be_cause(joined, own) for own in np.abs(found.T)]]
             if found.size:
                 proposal = self._improved(*self._start(joined, found))
                 if best is not None and proposal.score <= best.score:
                     break
                 best = proposal
         return best
+
+    def _may_be_cause(self, columns: list[int], loadings: Floats) -> bool:
+        """Not if it loads on just a few columns, which the plain graph joins without a cycle."""
+        strong = np.compress(loadings > max(loadings.max() / 2, SALIENT), columns).tolist()
+        has_cycle = self._rules.plain.subgraph(strong).size() >= len(strong) > 0
+        return has_cycle or len(strong) > _FEW_COLUMNS
 
     def _start(self, columns: list[int], loadings: Floats) -> tuple[nx.DiGraph, Factors]:
         n, rules = self._n_observed, self._rules

@@ -97,7 +97,7 @@ def selected(
         for v in sorted(surprises, key=graph.out_degree):
             rest = rules.climb(score, *rules.without(graph, v), barred)
             gain = total(score, graph, nodes) - total(score, rest, nodes)
-            information = -drawn.row_weights @ (surprises[v] + _log_marginals(drawn, v))
+            information = -float(drawn.row_weights @ (surprises[v] + _log_marginals(drawn, v)))
             doubt = _DOUBT * rules.is_near_clique(columns_below(graph, v))
             gain -= information * (1 - doubt) + math.log(table.n_samples) / 2
             if gain <= 0 or len(columns_below(graph, v)) < FEWEST_CHILDREN:

@@ -74,7 +74,8 @@ def _class(
         cells = cells.without_gaps(rng)
     few = cells.take(rng.permutation(table.n_rows)[:MOST_ROWS])
     mixture = fit_classes(few, int(table.n_states[v]), correlated, _CLASS_STARTS, rng)
-    return {v: choose(mixture.log_joint(cells), rng.random(table.n_rows))}
+    largest_first = mixture.log_joint(cells)[np.argsort(-mixture.log_shares)]
+    return {v: choose(largest_first, rng.random(table.n_rows))}
 
 
 def _apart_from(cells: Cells, levels: Floats) -> Cells:
