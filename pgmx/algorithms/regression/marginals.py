@@ -27,7 +27,8 @@ class Marginal:
         """Each row's place among the values. A gap comes after the last."""
         self.positions[known] = found
         self.weights = np.bincount(found, weights[known]).astype(float)
-        self.sizes = np.bincount(found, np.minimum(weights[known], most_copies)).astype(float)
+        # Rounded, since EM splits a row into parts whose weights may sum to just under one.
+        self.sizes = np.bincount(found, np.minimum(weights[known], most_copies)).round(6) * 1.0
         """How many rows have each value, where no row stands for more than `most_copies`."""
         self.n_samples = float(self.weights.sum())
         self.shares = self.weights / self.n_samples
