@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx.algorithms.protocols import Floats
+from pgmx.kernels.interpolation import add_products, add_table, place_among
 
 # A product of bases with a larger table than this is worked out for each row instead.
 _MOST_LOOKUP_CELLS = 5_000
+_LEAST_COMPILED_POINTS = 64  # in a row. With fewer, the kernels save little
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,14 @@ class Column:
         return np.where(np.isnan(self.values), self.stand_in, self.values)
 
     @cached_property
+    def positions(self) -> Floats:
+        """[row, point]: the place of each value among the knots, with a fraction, or its state."""
+        values = np.array(self.numbers, float, order="C", ndmin=2)
+        if self.knots is not None:
+            place_among(np.array(self.knots, float), values.reshape(-1), values.reshape(-1))
+        return values
+
+    @cached_property
     def corners(self) -> list[tuple[np.ndarray, Any]]:
         """The knots on either side of each value, and their weights. Past the ends it is flat."""
         if self.knots is None:
@@ -46,6 +56,11 @@ class Column:
 
 
 Columns = Mapping[int, Column]
+
+
+def _is_long(column: Column) -> bool:
+    """Whether it is a sampler's [row, point], which kernels look up. Other work compiles none."""
+    return column.values.ndim == 2 and column.values.shape[1] >= _LEAST_COMPILED_POINTS
 
 
 class Lookup(NamedTuple):
@@ -80,6 +95,10 @@ class Basis(NamedTuple):
     line: tuple[float, float] | None = None
     wave: tuple[float, float] | None = None
     log_floor: float | None = None
+
+    @property
+    def is_table(self) -> bool:
+        return not (self.line or self.wave or self.log_floor)
 
     def __call__(self, columns: Columns) -> Floats:
         if self.line:
@@ -126,8 +145,26 @@ class Expansion(NamedTuple):
     coefficients: Floats  # [output, function]
 
     def __call__(self, columns: Columns) -> Floats:
-        functions = self.term.product([basis(columns) for basis in self.term.bases])
-        return np.tensordot(self.coefficients, functions, 1)
+        bases = self.term.bases
+        long = [basis for basis in bases if _is_long(columns[basis.parent])]
+        is_plain = all(
+            columns[b.parent].values.shape[1:] == (1,) or _is_long(columns[b.parent]) for b in bases
+        )
+        if not (self.term.is_matched and long and is_plain and all(b.is_table for b in long)):
+            functions = self.term.product([basis(columns) for basis in bases])
+            return np.tensordot(self.coefficients, functions, 1)
+        shape = np.broadcast_shapes(*(columns[basis.parent].values.shape for basis in bases))
+        positions = np.array([np.broadcast_to(columns[b.parent].positions, shape) for b in long])
+        # The other parents have one value in each row, and go into that row's weights.
+        short = (basis(columns) for basis in bases if not _is_long(columns[basis.parent]))
+        rows = reduce(np.multiply, short, np.ones((1, shape[0], 1)))
+        weights = np.ascontiguousarray(rows.transpose(1, 2, 0) * self.coefficients)
+        tables = np.zeros((len(long), max(basis.values.shape[1] for basis in long), self.term.size))
+        for table, basis in zip(tables, long, strict=True):
+            table[: basis.values.shape[1]] = basis.values.T
+        totals = np.zeros((len(self.coefficients), *shape))
+        add_products(tables, positions, weights, np.empty(self.term.size), totals)
+        return totals
 
 
 class Uncertainty(NamedTuple):
@@ -156,8 +193,20 @@ class Predictor(NamedTuple):
         """[output, ...], where the columns have `ndim` axes."""
         parts = [self.intercept.reshape(-1, *[1] * ndim)]
         parts += [np.multiply.outer(slope, columns[p].numbers) for p, slope in self.slopes.items()]
-        parts += [part(columns) for part in (*self.lookups, *self.expansions)]
-        return reduce(np.add, sorted(parts, key=np.size))
+        parts += [expansion(columns) for expansion in self.expansions]
+        totals: dict[tuple[int, ...], Floats] = {}  # of the lookups at many points, by their shape
+        for lookup in self.lookups:
+            own = [columns[parent] for parent in lookup.parents]
+            if len(own) > 2 or not any(map(_is_long, own)):
+                parts.append(lookup(columns))
+                continue
+            first, second, *_ = *(column.positions for column in own), np.zeros((1, 1))
+            shape = len(self.intercept), *map(max, first.shape, second.shape)
+            if shape not in totals:
+                totals[shape] = np.zeros(shape)
+            table = np.array(lookup.values, float, order="C").reshape(*lookup.values.shape[:2], -1)
+            add_table(table, first, second, totals[shape])
+        return reduce(np.add, sorted([*parts, *totals.values()], key=np.size))
 
     def is_nonlinear_in(self, variables: Collection[int]) -> bool:
         parts = [*self.lookups, *(expansion.term for expansion in self.expansions)]

@@ -3,14 +3,15 @@
 Such a child leaves a thin, curved ridge in the posterior. Draws seldom hit it, and if the child's
 noise has heavy tails, those that miss do not even tell where it is. But the child's residual does.
 So for each point, the secant method finds the value that leaves no residual, given the parents that
-are drawn so far, and with the later ones at typical values.
+are drawn so far, and with the later ones at typical values. A hidden number that is pinned down so
+guides its own parents in turn.
 """
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pgmx.algorithms.local_models.distributions import Given
+from pgmx.algorithms.local_models.regressions import Conditional
 from pgmx.algorithms.mixed_inference.limits import Limited
 from pgmx.algorithms.mixed_inference.problems import Family, Problems
 from pgmx.algorithms.protocols import Floats
@@ -28,57 +29,85 @@ class Guides:
     def __init__(self, problems: Problems):
         self.problems, shape = problems, problems.hidden.shape
         self.children, self.parts = np.full(shape, -1), np.zeros(shape, int)
-        # Where a solution starts, the error's slope, and the variance that later parents add.
-        self.starts, self.slopes, self.variances, self._tightness = np.zeros((4, *shape))
+        # Where a solution starts, and the error's slope there.
+        self.starts, self.slopes, self._tightness = np.zeros((3, *shape))
+        # What the child's later and earlier parents add to the variance of its error.
+        self.later, self._earlier = np.zeros((2, *shape))
         self.typical = problems.values.copy()
 
     def survey(
         self, batch: np.ndarray, values: Floats, weights: Floats, families: Sequence[Family]
     ) -> Floats:
-        """From a sample of the prior. Gives the tightness of each problem's worst link with several
-        solutions, which no guide can serve."""
+        """Find the guides from a sample of the prior.
+
+        Gives the tightness of each problem's worst link with several solutions, which has none.
+        """
         problems, unserved = self.problems.take(batch), np.zeros(len(batch))
         best = values[np.arange(len(batch)), :, weights.argmax(axis=1)]
         means = (values @ weights[..., None])[..., 0]
         typical = np.where((problems.sizes[problems.members] > 0) | np.isnan(means), best, means)
         rows, variables = np.nonzero(problems.hidden)
         self.typical[batch[rows], variables] = typical[rows, problems.slots[rows, variables]]
+
+        def examine(child: int, part: int, own: np.ndarray, blurs: Floats | float) -> None:
+            found = self._examine(child, part, batch[own], values[own], blurs)
+            unserved[own] = np.maximum(unserved[own], found)
+
         for child, which, seen, given in families:
             is_rest = (seen != given.model.constants).all(axis=1)
-            for part in range(len(given.conditionals)):
-                errors, spreads = _errors(given, part, seen)
-                is_tight = errors.std(axis=1) > _TIGHT * np.median(spreads, axis=1)
-                if len(own := which[is_rest & is_tight]):
-                    found = self._survey_child(child, part, batch[own], values[own])
-                    unserved[own] = np.maximum(unserved[own], found)
+            for part, conditional in enumerate(given.conditionals):
+                errors, spreads = _errors(conditional, seen)
+                if (
+                    is_tight := is_rest & (errors.std(axis=1) > _TIGHT * spreads.min(axis=1))
+                ).any():
+                    examine(child, part, which[is_tight], 0)
+        for v in problems.among(problems.numbers)[::-1]:
+            if len(own := np.flatnonzero(self.children[batch, v] >= 0)):
+                roots, widths = self._solve(v, batch[own], None)
+                self.typical[batch[own], v] = roots[:, 0]
+                for part in range(len(problems.models[v].regressions)):
+                    ends, _ = self._errors(v, part, batch[own], {v: roots + widths * [-1, 1]})
+                    examine(v, part, own, ends.var(axis=1))
         return unserved
 
-    def _survey_child(self, child: int, part: int, which: np.ndarray, values: Floats) -> Floats:
-        """Move each hidden parent alone, the last first."""
-        problems, parents = self.problems, self.problems.models[child].parents
-        variances, unserved = np.zeros((2, len(which)))  # that the later parents add
-        for v in (v for v in problems.order[::-1].tolist() if v in parents):
-            if not len(own := np.flatnonzero(problems.hidden[which, v])):
+    def _examine(
+        self, child: int, part: int, which: np.ndarray, values: Floats, blurs: Floats | float
+    ) -> Floats:
+        """Let the child guide the parents that move it much more than the later ones do.
+
+        `blurs` is the variance of its own value, on its regression's scale.
+        """
+        problems, unserved = self.problems.take(which), np.zeros(len(which))
+        parents = [
+            v for v in problems.among(problems.hidden) if v in problems.models[child].parents
+        ]
+        drawn = {v: problems.read(v, np.arange(len(which)), values) for v in parents}
+        # The errors as one parent after another leaves its typical value.
+        stages = [
+            self._errors(child, part, which, {v: drawn[v] for v in parents[:n]})[0]
+            for n in range(len(parents) + 1)
+        ]
+        for v, before, after in zip(parents, stages, stages[1:], strict=False):
+            if not problems.models[v].regressions:
                 continue
-            at = which[own]
-            tried = np.sort(values[own, problems.slots[at, v]], axis=1)
+            tried = np.sort(drawn[v], axis=1)
             tried = np.where(np.isnan(tried), tried[:, :1], tried)
-            profile, spreads = self._errors(child, part, at, {v: tried})
-            later, nearest = variances[own], (np.arange(len(at)), np.abs(profile).argmin(axis=1))
-            variances[own] += profile.var(axis=1)
-            if problems.sizes[v]:
-                continue
-            tightness = profile.std(axis=1) / np.sqrt(later + spreads[nearest] ** 2)
-            is_lone = np.diff(profile > 0).sum(axis=1) <= 1
-            unserved[own] = np.maximum(unserved[own], tightness * ~is_lone)
-            is_led = is_lone & (tightness > self._tightness[at, v].clip(min=_TIGHT))
-            if problems.models[v].regressions and is_led.any():
-                self.starts[at[is_led], v] = tried[nearest][is_led]
-                tried, profile, at = tried[is_led], profile[is_led], (at[is_led], v)
-                self.children[at], self.parts[at] = child, part
-                self.variances[at], self._tightness[at] = later[is_led], tightness[is_led]
-                centred = tried - tried.mean(axis=1, keepdims=True)
-                self.slopes[at] = (centred * profile).sum(axis=1) / (centred**2).sum(axis=1)
+            profile, spreads = self._errors(child, part, which, {v: tried})
+            nearest = np.arange(len(which)), np.abs(profile).argmin(axis=1)
+            effect, later = (after - before).std(axis=1), blurs + (stages[-1] - after).var(axis=1)
+            tightness = effect / np.sqrt(later + spreads[nearest] ** 2)
+            # The solution must be the only one, wherever the earlier parents shift the profile.
+            levels = (stages[0] - before[:, :: max(before.shape[1] // 16, 1)])[..., None]
+            is_lone = (np.diff(profile[:, None] > levels).sum(axis=2) > 1).mean(axis=1) < 0.1
+            unserved = np.maximum(unserved, tightness * ~is_lone)
+            is_led = is_lone & (tightness > self._tightness[which, v].clip(min=_TIGHT))
+            slopes = np.copysign(effect, profile[:, -1] - profile[:, 0]) / tried.std(axis=1).clip(
+                min=1e-100
+            )
+            at = which[is_led], v
+            self.children[at], self.parts[at], self._tightness[at] = child, part, tightness[is_led]
+            self.starts[at], self.slopes[at] = tried[nearest][is_led], slopes[is_led]
+            self.later[at], self._earlier[at] = later[is_led], before.var(axis=1)[is_led]
         return unserved
 
     def lead(
@@ -88,54 +117,57 @@ class Guides:
 
         `points` are those of these problems. Without a guide, they are 0 and 1.
         """
-        roots, widths = np.zeros((2, len(which), points.shape[2]))
-        children, own_parts = self.children[which, variable], self.parts[which, variable]
-        for child, part in set(zip(children.tolist(), own_parts.tolist(), strict=True)) - {(-1, 0)}:
-            own = (children == child) & (own_parts == part)
-            roots[own], widths[own] = self._solve(variable, child, part, which[own], points[own])
+        roots, widths = self._solve(variable, which, points)
         widths += self.problems.models[variable].step / 2
         low, high = (
             prior.to_normal(roots + side * widths, parts).clip(-_REACH, _REACH) for side in (-1, 1)
         )
-        is_led = (children[:, None] >= 0) & (low < high)
+        is_led = (self.children[which, variable, None] >= 0) & (low < high)
         variances = np.where(is_led, (high - low) ** 2 / 4, 1)
         means = np.where(is_led, (low + high) / 2 / (1 + variances), 0)
         return means, np.where(is_led, np.sqrt(variances / (1 + variances)), 1)
 
-    def _solve(
-        self, variable: int, child: int, part: int, which: np.ndarray, points: Floats
-    ) -> tuple[Floats, Floats]:
-        """The value that leaves no residual, and the change in it that the noise is worth."""
-        problems, ranks = self.problems.take(which), self.problems.order.argsort()
-        earlier = (p for p in problems.models[child].parents if ranks[p] < ranks[variable])
-        drawn = {p: problems.read(p, np.arange(len(which)), points) for p in earlier}
-        root, first = (own[which, variable, None] for own in (self.starts, self.slopes))
-        slope, step, before = first, None, None
-        for _ in range(_N_SECANTS):
-            errors, spreads = self._errors(child, part, which, {**drawn, variable: root})
-            if step is not None:
-                with np.errstate(divide="ignore", invalid="ignore"):
-                    secant = (errors - before) / step
-                # Once it is within the noise, or off the curve, the last slope is the better one.
-                is_sound = (np.abs(before) > spreads) & (secant / first > 1 / _REACH**2)
+    def _solve(self, variable: int, which: np.ndarray, points: Floats | None) -> Floats:
+        """The value that leaves no error, and the change in it that the noise is worth.
+
+        Without `points`, the earlier parents count as noise too.
+        """
+        found = np.zeros((2, len(which), 1 if points is None else points.shape[2]))
+        guides = np.column_stack([self.children[which, variable], self.parts[which, variable]])
+        ranks = self.problems.order.argsort()
+        for child, part in set(map(tuple, guides.tolist())) - {(-1, 0)}:
+            own = np.flatnonzero((guides == (child, part)).all(axis=1))
+            at, drawn = (which[own], variable, None), {}
+            if points is not None:
+                problems, parents = self.problems.take(which), self.problems.models[child].parents
+                drawn = {
+                    p: problems.read(p, own, points) for p in parents if ranks[p] < ranks[variable]
+                }
+            root, slope, step, before = self.starts[at], self.slopes[at], np.ones(1), np.zeros(1)
+            for _ in range(_N_SECANTS):
+                errors, spreads = self._errors(child, part, which[own], {**drawn, variable: root})
+                secant = (errors - before) / np.where(step == 0, 1, step)
+                # Once within the noise, or on a level stretch, the last slope is the better one.
+                is_sound = (np.abs(before) > spreads) & (np.abs(secant / slope) > 1 / _REACH**2)
                 slope = np.where(is_sound, secant, slope)
-            step, before = -errors / slope, errors
-            root = root + step
-        return root, np.sqrt(self.variances[which, variable, None] + spreads**2) / np.abs(slope)
+                step, before = -errors / slope, errors
+                root = root + step
+            variances = spreads**2 + self.later[at] + self._earlier[at] * (points is None)
+            found[0, own], found[1, own] = root, np.sqrt(variances) / np.abs(slope)
+        return found
 
     def _errors(
         self, child: int, part: int, which: np.ndarray, moved: Mapping[int, Floats]
     ) -> Sequence[Floats]:
-        """With the parents that are not moved at their typical values."""
-        parents = self.problems.models[child].parents
-        values = {p: moved.get(p, self.typical[which, p, None]) for p in parents}
-        seen = self.typical[which, child, None]
-        found = _errors(self.problems.under(child, values), part, seen)
+        """With the variables that are not moved at their typical values."""
+        model = self.problems.models[child]
+        values = {p: moved.get(p, self.typical[which, p, None]) for p in model.parents}
+        conditional = model.regressions[part].given(self.problems.columns(values), 2)
+        found = _errors(conditional, moved.get(child, self.typical[which, child, None]))
         return np.broadcast_arrays(*found, *moved.values())[:2]
 
 
-def _errors(given: Given, part: int, values: Floats) -> tuple[Floats, Floats]:
+def _errors(own: Conditional, values: Floats) -> tuple[Floats, Floats]:
     """How far the values are from a regression's location, and its spread, on its own scale."""
-    own = given.conditionals[part]
     errors = own.regression.scale(own.relative(values)) - own.location
     return errors.clip(-1e100, 1e100), np.exp(own.log_spread)

@@ -8,6 +8,7 @@ A number with a tight child is drawn around its `guides`, and the proposal is fi
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import logit, ndtri
@@ -24,18 +25,18 @@ from pgmx.algorithms.mixed_inference.paths import (
     replicated_size,
     sobol,
 )
-from pgmx.algorithms.mixed_inference.points import Points, Solutions, normalised, shares
+from pgmx.algorithms.mixed_inference.points import THIN_SIZE, Points, Solutions, normalised, shares
 from pgmx.algorithms.mixed_inference.problems import Family, Problems
-from pgmx.algorithms.mixed_inference.tempering import temper, trusted
+from pgmx.algorithms.mixed_inference.tempering import temper
 from pgmx.algorithms.protocols import Floats
 
 # The first round: fewer points are quicker, but fit the next proposal worse.
 _FEWEST_POINTS, _PILOT_POINTS, _POINTS_A_DRAW = 64, 256, 16
-# Tempering takes about as long as this many points for each effective one, so it gets the problems
-# that need more after so many rounds.
-_MOST_POINTS_A_SAMPLE, _N_TRIES = 32, 5
-_MOST_CELLS = 1 << 24  # of one problem's sample, which is left thinner rather than take any memory
+# The limits on one problem's work and memory. Its sample is then left smaller, and says so.
+_MOST_POINTS_A_SAMPLE, _MOST_CELLS, _MOST_ROUNDS = 16, 1 << 24, 8
 _POINTS_A_PEAK = 4  # for each of its widths in the prior, so that none is missed
+# Fits to a sample's best points alone. Each favours the peak that is ahead, so more would lose others.
+_MOST_LEAPS = 2
 # With a smaller effective share of its points, a proposal is refitted before many more are drawn.
 _GOOD_SHARE = 0.2
 # To bound the weights, this share of the points comes from the prior, and of the choices evenly.
@@ -74,60 +75,61 @@ class Sampler:
         self.draws, n = Draws.of(self.problems), len(self.problems)
         width = self.draws.n_fitted.max()
         self.means, self.roots = np.zeros((n, width, 1)), np.tile(np.eye(width), (n, 1, 1))
-        self.guides, self.least = Guides(self.problems), np.zeros(n)
+        self.guides, (self.least, self.n_leaps) = Guides(self.problems), np.zeros((2, n))
+        most = _MOST_POINTS_A_SAMPLE * max(self.n_samples, _FEWEST_POINTS)
+        self.most = power_of_two(
+            np.minimum(most, _MOST_CELLS / 2 / self.problems.hidden.sum(axis=1))
+        )
         self.tilts: dict[int, Floats] = {}  # [part, problem]
 
     def run(self) -> Solutions:
-        problems, wanted = self.problems, self.n_samples
-        most = power_of_two(_MOST_CELLS / 2 / problems.hidden.sum(axis=1)).clip(min=_FEWEST_POINTS)
-        first = np.maximum(_POINTS_A_DRAW * self.draws.n_fitted, min(wanted / 4, _PILOT_POINTS))
-        first = np.where(self.draws.n_informed > 0, first, wanted / min(self.most_gain, 2))
-        counts, is_tight = power_of_two(first).clip(_FEWEST_POINTS, most), np.zeros(len(most), bool)
+        problems, is_thin = self.problems, np.zeros(len(self.problems), bool)
+        enough = min(max(THIN_SIZE, self.n_samples / 4), self.n_samples, _PILOT_POINTS)
+        first = np.maximum(_POINTS_A_DRAW * self.draws.n_fitted, _FEWEST_POINTS)
+        first = first.clip(min=min(self.n_samples / 4, _PILOT_POINTS))
+        first = np.where(self.draws.n_informed > 0, first, first.clip(min=self.n_samples / 2))
+        counts = np.minimum(power_of_two(first), self.most)
         # Like problems stand together, so that their batches waste few slots.
         waiting = np.lexsort((*problems.hidden.T, self.draws.n_fitted))
-        for n_rounds in range(1, 2 * _N_TRIES + 1):
+        for n_rounds in range(1, _MOST_ROUNDS + 1):
             asked = counts[waiting]
             for n_points in np.unique(asked).tolist():
                 for batch in problems.batches(n_points, waiting[asked == n_points]):
                     check_time()
-                    counts[batch], is_tight[batch], points = self._round(
-                        batch, n_points, n_rounds, most[batch]
-                    )
-                    if points is not None:
-                        yield batch[(counts[batch] == 0) & ~is_tight[batch]], points
+                    drawn, size, counts[batch] = self._round(batch, n_points, n_rounds)
+                    is_over = counts[batch] == 0
+                    # No particle could start from a sample without any weight.
+                    is_thin[batch] = is_over & (size > 0) & (size < enough)
+                    if (done := is_over & ~is_thin[batch]).any():
+                        found = drawn.values[done], drawn.log_weights[done], size[done]
+                        yield batch[done], Points(problems.take(batch[done]), *found)
             waiting = waiting[counts[waiting] > 0]
-        if len(rest := np.flatnonzero(is_tight)):
-            own = problems.take(rest)
-            for which, points in temper(own, self.is_asked, wanted, most[rest], self.seed):
-                yield rest[which], points
+        rest = np.flatnonzero(is_thin)
+        for which, points in temper(
+            problems.take(rest), self.is_asked, enough, self.most[rest], self.seed
+        ):
+            yield rest[which], points
 
     def _round(
-        self, batch: np.ndarray, n_points: int, n_rounds: int, most: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, Points | None]:
-        """The points that each draws next, if any; which are too tight; and those that are done."""
-        problems, wanted = self.problems.take(batch), self.n_samples
+        self, batch: np.ndarray, n_points: int, n_rounds: int
+    ) -> tuple[_Round, Floats, Floats]:
+        """A sample, its effective sizes, and how many points each problem draws next, if any."""
+        problems, most = self.problems.take(batch), self.most[batch]
         drawn = self._draw(problems, batch, n_points, is_first=n_rounds == 1)
-        size, starts_anew = self._effective_size(problems, drawn), np.zeros(len(batch), bool)
+        size, is_led = self._effective_size(problems, drawn), np.zeros(len(batch), bool)
         if n_rounds == 1:
             tightness = self.guides.survey(batch, drawn.values, drawn.weights, drawn.families)
-            self.least[batch] = np.minimum(
-                _POINTS_A_PEAK * tightness, _MOST_POINTS_A_SAMPLE * wanted
-            )
-            starts_anew = (self.guides.children[batch] >= 0).any(axis=1)
-        is_late = n_rounds >= _N_TRIES
-        is_tight = is_late & (size > 0) & (size * _MOST_POINTS_A_SAMPLE < n_points)
-        done = (size >= wanted) & (n_points >= self.least[batch]) & ~starts_anew
-        done |= (is_late & ((n_points == most) | (size == 0))) | (n_rounds == 2 * _N_TRIES)
-        goes_on, done = ~done & ~is_tight, done & ~is_tight
-        self._refit(problems, batch, drawn, goes_on & ~starts_anew)
+            self.least[batch] = np.minimum(_POINTS_A_PEAK * tightness, most)
+            is_led = (self.guides.children[batch] >= 0).any(axis=1)
+        goes_on = (size < self.n_samples) | (n_points < self.least[batch])
+        goes_on &= (n_rounds < _MOST_ROUNDS) & ((n_points < most) | (n_rounds <= 2))
+        if (marks := goes_on & ~is_led).any():
+            self._refit(problems, batch, drawn, marks)
         # Many more points are worth drawing only from a proposal that has settled.
-        is_settled = (is_late | (drawn.plain_size > _GOOD_SHARE * n_points)) & ~starts_anew
-        growth = np.where(is_settled, wanted / size.clip(min=1) / 2, 1).clip(min=2 - starts_anew)
+        is_settled = drawn.plain_size > _GOOD_SHARE * n_points
+        growth = np.where(is_settled, self.n_samples / size.clip(min=1) / 2, 1).clip(min=2)
         counts = np.minimum(power_of_two(growth * n_points), most) * goes_on
-        if not done.any():
-            return counts, is_tight, None
-        found = drawn.values[done], drawn.log_weights[done], trusted(size[done])
-        return counts, is_tight, Points(problems.take(done), *found)
+        return drawn, size, np.where(is_led, n_points, counts)
 
     def _effective_size(self, problems: Problems, drawn: _Round) -> Floats:
         plain = drawn.plain_size
@@ -140,9 +142,10 @@ class Sampler:
     def _draw(self, problems: Problems, batch: np.ndarray, n_points: int, is_first: bool) -> _Round:
         """After the first round, the prior's points come on top of `n_points`, and before them."""
         draws = self.draws.take(batch)
-        uniforms, width = sobol(draws.width, n_points, self.seed), draws.n_fitted.max()
+        evenly = partial(sobol, draws.width, seed=self.seed, is_centred=self.most_gain > 1)
+        uniforms, width = evenly(n_points), draws.n_fitted.max()
         if n_safe := 0 if is_first else int(_SAFE_SHARE * n_points):
-            uniforms = np.hstack([sobol(draws.width, n_safe, self.seed), uniforms])
+            uniforms = np.hstack([evenly(n_safe), uniforms])
         plain, log_weights = ndtri(uniforms), np.zeros((len(batch), uniforms.shape[1]))
         normals, choices = np.tile(plain[:width], (len(batch), 1, 1)), []
         means, roots = self.means[batch, :width], self.roots[batch, :width, :width]
@@ -196,23 +199,26 @@ class Sampler:
     def _refit(
         self, problems: Problems, batch: np.ndarray, drawn: _Round, marks: np.ndarray
     ) -> None:
-        if not marks.any():
-            return
         # Where a few points have all the weight, the best ones count alike, and close in on them.
         logs, rank = drawn.log_weights, int(2 * np.sqrt(drawn.weights.shape[1]))
         is_best = logs > np.partition(logs, -rank, axis=1)[:, [-rank]]
         is_best |= logs == logs.max(axis=1, keepdims=True)
-        is_thin = drawn.plain_size[:, None] < rank / 2
-        weights = np.where(is_thin, is_best / is_best.sum(axis=1, keepdims=True), drawn.weights)
+        is_thin = drawn.plain_size < rank / 2
+        self.n_leaps[batch] += is_thin & marks
+        marks = marks & ~(is_thin & (self.n_leaps[batch] > _MOST_LEAPS))
+        weights = np.where(
+            is_thin[:, None], is_best / is_best.sum(axis=1, keepdims=True), drawn.weights
+        )
         size = _plain_size(weights)
         for v, which, parts, chances in drawn.choices:
-            if (is_informed := problems.informed[which, v] & marks[which]).any():
+            if (is_informed := problems.informed[which, v] & (marks & ~is_thin)[which]).any():
                 found = shares(parts, weights[which], len(chances)).T
                 change = np.log(found / chances.mean(axis=2).clip(min=1e-12) + 1 / size[which])
                 self.tilts[v][:, batch[which]] += change * is_informed
-        if width := (n_fitted := self.draws.n_fitted[batch[marks]]).max():
+        if width := (n_fitted := self.draws.n_fitted[batch[marks]]).max(initial=0):
             # What the prior's points cover, such as a heavy tail, need not widen the proposal.
-            weights = (weights * (drawn.own_shares + 1e-9))[marks]
+            is_tail = (drawn.weights * drawn.own_shares).sum(axis=1, keepdims=True) > 0.5
+            weights = (weights * np.where(is_tail, drawn.own_shares + 1e-9, 1))[marks]
             is_used, at = np.arange(width) < n_fitted[:, None], batch[marks]
             normals = drawn.normals[marks, :width] * is_used[..., None]
             found = _fit(normals, weights / weights.sum(axis=1, keepdims=True), is_used)

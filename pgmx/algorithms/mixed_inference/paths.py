@@ -19,7 +19,6 @@ from pgmx.algorithms.protocols import Floats
 # Point k of a sample is in replicate k % 8. They tell its error, and more would tell it better,
 # but each would cover the space less evenly.
 N_REPLICATES = 8
-_BITS = 30
 _MOST_KEPT_CELLS = 1 << 17  # of a set of Sobol points
 
 
@@ -53,18 +52,23 @@ def power_of_two(least: float | Floats) -> np.ndarray:
     return 1 << np.ceil(np.log2(np.maximum(least, 1))).astype(int)
 
 
-def sobol(n_draws: int, n_points: int, seed: int) -> Floats:
-    """[draw, point], under a random digital shift. No draw depends on how many follow it."""
+def sobol(n_draws: int, n_points: int, seed: int, is_centred: bool = False) -> Floats:
+    """[draw, point], under a random digital shift. No draw depends on how many follow it.
+
+    Each draw has one point in every 1/n. In the middle of those, none is far enough out to upset
+    the mean of a heavy tail.
+    """
     source = _kept_digits if n_draws * n_points <= _MOST_KEPT_CELLS else _digits
-    shifts = np.random.default_rng([seed, n_points]).integers(1 << _BITS, size=(n_draws, 1))
-    return ((source(n_draws, n_points) ^ shifts) + 0.5) / (1 << _BITS)
+    shifts = np.random.default_rng([seed, n_points]).random((n_draws, 1)) * n_points
+    offsets = 0.5 if is_centred else (shifts % 1).clip(1e-6, 1 - 1e-6)
+    return ((source(n_draws, n_points) ^ shifts.astype(np.int64)) + offsets) / n_points
 
 
 def _digits(n_draws: int, n_points: int) -> np.ndarray:
-    points = qmc.Sobol(n_draws, scramble=False, bits=_BITS).random(n_points)
+    points = qmc.Sobol(n_draws, scramble=False).random(n_points)
     # Runs of the sequence are even on their own, so they become the replicates.
     dealt = points.reshape(N_REPLICATES, -1, n_draws).T.reshape(n_draws, n_points)
-    return (dealt * (1 << _BITS)).astype(np.int64)
+    return (dealt * n_points).astype(np.int64)
 
 
 _kept_digits = lru_cache(64)(_digits)

@@ -17,6 +17,7 @@ from pgmx.algorithms.inference.potentials import finite_or_zero, log_sum
 from pgmx.algorithms.mixed_inference.problems import Problems
 from pgmx.algorithms.protocols import Floats
 
+THIN_SIZE = 30  # a smaller sample cannot tell its own error
 # Up to this many combinations of states are all listed, for all rows at once.
 _MOST_LISTED = 1024
 # A combination of states that fewer samples hold is no likelier than many that were never drawn.
@@ -36,7 +37,7 @@ class Points:
     problems: Problems
     values: Floats  # [problem, slot, point]
     log_weights: Floats  # [problem, point]; they sum to the probability of the evidence
-    # How many independent draws would be as precise. Infinite if exact, and 0 if not known.
+    # How many independent draws would be as precise. Infinite if exact.
     size: Floats | float = math.inf
     labels: Sequence[int] = ()
 
@@ -49,8 +50,9 @@ class Points:
         """The standard error of a probability, of a log-total, or of a standardised mean."""
         states = [v for v in self.labels if self.problems.sizes[v]]
         deviations = np.where(self.problems.hidden[:, states].any(axis=1), 0.5, 1)
-        with np.errstate(divide="ignore"):
-            return deviations / np.sqrt(self.size)
+        return np.where(
+            self.size < THIN_SIZE, np.inf, deviations / np.sqrt(np.maximum(self.size, 1))
+        )
 
     def log_total(self) -> Floats:
         return log_sum(self.log_weights.T)
@@ -177,7 +179,7 @@ def shares(states: np.ndarray, weights: Floats, n_states: int) -> Floats:
     """[problem, state]: the weight of the points in each state."""
     cells = states.astype(np.intp) + n_states * np.arange(len(states))[:, None]
     totals = np.bincount(cells.ravel(), weights.ravel(), len(states) * n_states)
-    return totals.reshape(-1, n_states)
+    return np.asarray(totals, float).reshape(-1, n_states)
 
 
 def locate(values: Floats, weights: Floats, levels: Floats) -> tuple[np.ndarray, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 from pgmx._memory import blocks
 from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.local_models.distributions import Given, LocalModel
+from pgmx.algorithms.local_models.predictors import Columns
 from pgmx.algorithms.mixed_inference.limits import Limited, Limits, is_limited
 from pgmx.algorithms.protocols import Floats
 
@@ -119,7 +120,7 @@ class Problems:
 
     def among(self, marks: np.ndarray) -> list[int]:
         """The variables that some problem has marked, parents first."""
-        return list(self.order[marks.any(axis=0)[self.order]].tolist())
+        return list(self.order[np.asarray(marks.any(axis=0))[self.order]].tolist())
 
     def read(self, variable: int, which: np.ndarray, points: Floats) -> Floats:
         """[problem, point], with a single point if none of these problems hides it."""
@@ -129,14 +130,13 @@ class Problems:
         drawn = points[which, self.slots[which, variable]]
         return drawn if is_hidden.all() else np.where(is_hidden[:, None], drawn, known)
 
-    def under(self, variable: int, parents: Mapping[int, Floats]) -> Given:
-        """Its distribution [problem, point], once its parents have these values."""
-        columns = {p: self.models[p].column(self.typed(p, own)) for p, own in parents.items()}
-        return self.models[variable].given(columns, 2)
+    def columns(self, values: Mapping[int, Floats]) -> Columns:
+        return {v: self.models[v].column(self.typed(v, own)) for v, own in values.items()}
 
     def given(self, variable: int, which: np.ndarray, points: Floats) -> Given:
-        parents = self.models[variable].parents
-        return self.under(variable, {p: self.read(p, which, points) for p in parents})
+        """Its distribution [problem, point], once its hidden parents have these values."""
+        model = self.models[variable]
+        return model.given(self.columns({p: self.read(p, which, points) for p in model.parents}), 2)
 
     def limited(self, variable: int, which: np.ndarray, points: Floats) -> Limited:
         limit = self.limits[variable][which] if self.is_limited[which, variable].any() else None

@@ -10,6 +10,7 @@ from pgmx.algorithms.inference.evidence import code_type
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.algorithms.inference.summaries import FreshDraws
 from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.local_models.predictors import Column
 from pgmx.algorithms.mixed_inference.planner import MixedPlanner
 
 # Draws come in lots, which fit in the processor's cache. Each has a sample of its own for the
@@ -64,7 +65,7 @@ def _complete(
     order: Sequence[int],
     rng: np.random.Generator,
 ) -> None:
-    columns = {}
+    columns: dict[int, Column] = {}
     for v in order:
         model, is_left = models[v], values[v][:, 0] == np.inf
         if is_left.any():

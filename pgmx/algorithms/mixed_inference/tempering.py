@@ -19,7 +19,6 @@ from pgmx.algorithms.mixed_inference.paths import (
     N_REPLICATES,
     Draws,
     follow,
-    power_of_two,
     replicated_size,
     sobol,
 )
@@ -27,42 +26,31 @@ from pgmx.algorithms.mixed_inference.points import Points, Solutions, normalised
 from pgmx.algorithms.mixed_inference.problems import Problems
 from pgmx.algorithms.protocols import Floats
 
-_THIN_SIZE = 30  # a smaller sample cannot tell its own error
-# Resampling loses this factor or more, and a sample that ends this much too small is drawn again.
-_PARTICLES_A_SAMPLE, _FEWEST_PARTICLES = 4, 1024
+_RULED_OUT = -1e200  # a log-likelihood that stands for zero, and keeps differences finite
 _MOST_STEPS = 60  # each narrows one direction about three times
 _N_MOVES = 4  # after each step. More leave fewer copies of a particle, and take as much longer
 _ACCEPTED_SHARE = 0.3  # of the moves, at which they carry particles farthest
 
 
-def trusted(sizes: Floats) -> Floats:
-    return np.where(sizes < _THIN_SIZE, 0, sizes)
-
-
 def temper(
-    problems: Problems, is_asked: np.ndarray, n_samples: int, most: np.ndarray, seed: int
+    problems: Problems, is_asked: np.ndarray, enough: float, most: np.ndarray, seed: int
 ) -> Solutions:
-    """`most` is the limit on each problem's particles."""
-    waiting, wanted = (
-        np.arange(len(problems)),
-        max(_PARTICLES_A_SAMPLE * n_samples, _FEWEST_PARTICLES),
-    )
-    for is_last in (False, True):
-        counts, again = np.minimum(power_of_two(wanted), most[waiting]), [waiting[:0]]
-        for n_points in np.unique(counts).tolist():
-            for batch in problems.batches(n_points, waiting[counts == n_points]):
+    """A problem gets a share of its `most` points, and all of them if its size is not then `enough`."""
+    waiting = np.arange(len(problems))
+    for is_last, counts in ((False, most // 4), (True, most)):
+        asked, is_thin = counts[waiting], np.zeros(len(problems), bool)
+        for n_points in np.unique(asked).tolist():
+            for batch in problems.batches(n_points, waiting[asked == n_points]):
                 own = problems.take(batch)
                 values, log_weights = _anneal(own, n_points, seed)
                 weights = normalised(log_weights)
-                size = replicated_size(own, is_asked, values, weights).clip(
-                    max=n_points * weights.sum(1)
-                )
-                done = is_last | (size * _PARTICLES_A_SAMPLE >= n_samples)
-                if done.any():
-                    found = values[done], log_weights[done], trusted(size[done])
+                size = replicated_size(own, is_asked, values, weights)
+                size = size.clip(max=n_points * weights.sum(axis=1))
+                is_thin[batch] = (size < enough) & (not is_last)
+                if (done := ~is_thin[batch]).any():
+                    found = values[done], log_weights[done], size[done]
                     yield batch[done], Points(own.take(done), *found)
-                again.append(batch[~done])
-        waiting, wanted = np.concatenate(again), _PARTICLES_A_SAMPLE * wanted
+        waiting = np.flatnonzero(is_thin)
 
 
 def _anneal(problems: Problems, n_points: int, seed: int) -> tuple[Floats, Floats]:
@@ -102,9 +90,6 @@ def _anneal(problems: Problems, n_points: int, seed: int) -> tuple[Floats, Float
     whole = np.tile(start, (len(problems), 1, 1))
     whole[:, :width] = np.where(is_moved, normals, start[:width])
     return _evaluate(problems, draws, whole)[0], np.where(logs > _RULED_OUT, log_weights, -np.inf)
-
-
-_RULED_OUT = -1e200  # a log-likelihood that stands for zero, and keeps differences finite
 
 
 def _evaluate(problems: Problems, draws: Draws, normals: Floats) -> tuple[Floats, Floats]:

@@ -1,19 +1,17 @@
 """Draws from a mixed network as tables: whole rows, or the gaps of the user's own."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pgmx._running import notice, progress_bar
+from pgmx.algorithms.mixed_inference.imputation import draw_gaps
 from pgmx.algorithms.mixed_inference.planner import MixedPlanner
 from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.data.evidence import Ranges
 from pgmx.exceptions import ApproximationWarning
 from pgmx.models._asking.answers import Gaps
-from pgmx.models._asking.asker import Asker, Values
 from pgmx.models._asking.question import Question
 
 
@@ -35,9 +33,8 @@ def simulated(question: Question, variables: Sequence[int], n: int) -> pd.DataFr
     return question.finish(table)
 
 
-def imputations(asker: Asker, rows: Any, do: Values, n: int, show_progress: bool) -> Any:
-    """Copies of the rows. Each has its own draw of the parameters, and of the gaps given those."""
-    gaps = Gaps(asker, rows, do, show_progress=show_progress)
+def imputations(gaps: Gaps, n: int, n_fitted: float | None) -> list[pd.DataFrame]:
+    """Copies of the rows, each with its own draw of the network and of the gaps given that."""
     question, planner, tables = gaps.question, gaps.question.posterior.planner, []
     assert isinstance(planner, MixedPlanner)
     if not any(model.has_posterior for model in planner.models):
@@ -47,9 +44,12 @@ def imputations(asker: Asker, rows: Any, do: Values, n: int, show_progress: bool
             ApproximationWarning,
         )
     rng = np.random.default_rng(planner.seed)
-    with question.solving() as posterior, progress_bar(n, "Imputing", show_progress) as bar:
+    with (
+        question.solving() as posterior,
+        progress_bar(n, "Imputing", posterior.show_progress) as bar,
+    ):
         for _ in range(n):
-            drawn = simulate(replace(posterior, planner=planner.drawn(rng)), 1)
+            drawn = draw_gaps(posterior, n_fitted, rng)
             tables.append(gaps.filled([_as_written(question, v, drawn[v]) for v in gaps.variables]))
             bar.update()
     question.notify()

@@ -36,6 +36,7 @@ class Questions:
     numbers: Any
     check_model: Any
     latents: Any
+    graph: Any
 
     def predict(
         self,
@@ -197,7 +198,8 @@ class Questions:
             a range is a gap too, and is filled from within.
         n_draws : int, optional
             For multiple imputation: so many copies, each with its own draw of the network's
-            parameters, and of the gaps given those. Analyse each, and pool by Rubin's rules.
+            parameters and of the weak edges that its graph may lack, and then of the gaps. Pass the
+            whole table, analyse each copy, and pool by Rubin's rules.
         seed : int, optional
             Without one, draws are new at each call, and expected values are as with 0.
 
@@ -209,7 +211,9 @@ class Questions:
             asker = self._asker(n_samples, 0 if seed is None else seed)
             return answers.imputed(asker, rows, do, show_progress=show_progress)
         check_count(n_draws, "n_draws")
-        return draws.imputations(self._asker(n_samples, seed), rows, do, n_draws, show_progress)
+        gaps = answers.Gaps(self._asker(n_samples, seed), rows, do, show_progress=show_progress)
+        # Rows under an intervention are not the table's, and tell nothing of its missed edges.
+        return draws.imputations(gaps, n_draws, None if do else self.graph.get("n_samples"))
 
     def log_likelihood(
         self,

@@ -1,0 +1,75 @@
+"""Interpolate in small tables at many points, which NumPy does in dozens of passes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmx.kernels.compiling import lean_kernel
+
+Floats = NDArray[np.float64]
+
+
+@lean_kernel
+def place_among(knots: Floats, values: Floats, positions: Floats) -> None:
+    """Each value's place among the knots, with a fraction. Past the ends, it is that of the end."""
+    last = len(knots) - 1
+    for i in range(len(values)):
+        value, below, span = values[i], 0, last
+        while span > 1:  # as many steps for every value, and no branch to mispredict
+            half = span >> 1
+            below += half * (knots[below + half] <= value)
+            span -= half
+        fraction = (value - knots[below]) / (knots[below + 1] - knots[below])
+        positions[i] = below + (min(fraction, 1.0) if fraction > 0 else 0.0)
+
+
+@lean_kernel
+def add_table(table: Floats, first: Floats, second: Floats, totals: Floats) -> None:
+    """Add `table` [output, knot, knot] at these positions to `totals` [output, row, point].
+
+    The positions are [row, point], where an axis of length one serves all.
+    """
+    n_outputs, n_rows, n_points = totals.shape
+    last_first, last_second = table.shape[1] - 1, table.shape[2] - 1
+    step_first, step_second = min(first.shape[1] - 1, 1), min(second.shape[1] - 1, 1)
+    for output in range(n_outputs):
+        cells = table[output]
+        for row in range(n_rows):
+            xs, ys = first[min(row, len(first) - 1)], second[min(row, len(second) - 1)]
+            sums = totals[output, row]
+            for point in range(n_points):
+                x, y = xs[np.uintp(point * step_first)], ys[np.uintp(point * step_second)]
+                i, j = int(x), int(y)
+                a, b = np.uintp(i), np.uintp(min(i + 1, last_first))
+                c, d = np.uintp(j), np.uintp(min(j + 1, last_second))
+                low = cells[a, c] + (x - i) * (cells[b, c] - cells[a, c])
+                if last_second:
+                    low += (y - j) * (cells[a, d] + (x - i) * (cells[b, d] - cells[a, d]) - low)
+                sums[point] += low
+
+
+@lean_kernel
+def add_products(
+    tables: Floats, positions: Floats, weights: Floats, products: Floats, totals: Floats
+) -> None:
+    """Add a weighted sum of products, each of one function from every table, to `totals`.
+
+    The arrays are [table, knot, function], [table, row, point], [row, output, function], room for
+    [function], and [output, row, point].
+    """
+    last = tables.shape[1] - 1
+    for row in range(positions.shape[1]):
+        for point in range(positions.shape[2]):
+            for output in range(len(totals)):
+                own = weights[row, output]
+                for f in range(len(products)):
+                    products[f] = own[f]
+                for t in range(len(tables)):
+                    x = positions[t, row, point]
+                    below, fraction = int(x), x - int(x)
+                    low, high = tables[t, below], tables[t, min(below + 1, last)]
+                    for f in range(len(products)):
+                        products[f] *= low[f] + fraction * (high[f] - low[f])
+                total = 0.0
+                for f in range(len(products)):
+                    total += products[f]
+                totals[output, row, point] += total

@@ -1,0 +1,65 @@
+"""Every arrangement of hidden states and numbers, against sums over the complete rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from benchmarks.brute_force import arrangements, errors, random_network
+from tests.models.mixed.networks import fit
+
+pytestmark = pytest.mark.filterwarnings("ignore::pgmx.exceptions.DataWarning")
+LIMITS = {"log-likelihood": 0.12, "probability": 0.04, "mean": 0.15}
+
+
+def assert_right(found):
+    assert {name: error for name, error in found.items() if not error < LIMITS[name]} == {}
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 30))]
+)
+def test_a_random_network(seed):
+    noise = [0.3, 0.05][seed % 2]
+    net, table = random_network(seed, noise)
+    sets = arrangements(net)
+    for k in np.random.default_rng(seed).permutation(len(sets))[:3]:
+        assert_right(errors(net, table.iloc[k], sets[k], round(60 / noise**0.5)))
+
+
+@pytest.mark.parametrize("noise", [0.2, 0.002])
+@pytest.mark.parametrize("link", [lambda x: x, lambda x: np.exp(x / 2)], ids=["line", "curve"])
+@pytest.mark.parametrize("n_links", [1, 2])
+def test_a_state_behind_hidden_numbers_that_are_tightly_linked(noise, link, n_links):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": rng.random(1500) < 0.5})
+    frame[0] = frame.g + rng.normal(size=1500)
+    for v in range(1, n_links + 1):
+        frame[v] = frame[v - 1] + noise * rng.normal(size=1500)
+    frame[n_links] = link(frame[n_links])
+    net = fit(frame, {"g": [], 0: ["g"]} | {v: [v - 1] for v in range(1, n_links + 1)})
+    seen = np.linspace(-1, 2, 5)
+    found = net.predict_probability(pd.DataFrame({n_links: link(seen)}), ["g"]).g_True
+    assert found.values == pytest.approx(expit((seen - 0.5) / (1 + n_links * noise**2)), abs=0.06)
+
+
+def two_causes(effect):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"g": rng.random(1500) < 0.4})
+    frame["a"], frame["b"] = frame.g + rng.normal(size=1500), rng.normal(0.3, 1, 1500)
+    frame["y"] = effect(frame) + 0.03 * rng.standard_t(4, 1500)
+    return fit(frame, {"g": [], "a": ["g"], "b": [], "y": ["g", "a", "b"]}), frame
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        lambda t: np.tanh(t.a) + t.b + 2 * t.g,
+        lambda t: t.a**2 + t.b**2,
+        lambda t: t.a * t.b,
+    ],
+    ids=["two ridges", "a ring", "a hyperbola"],
+)
+def test_a_thin_ridge_of_two_hidden_numbers(effect):
+    net, frame = two_causes(effect)
+    assert_right(errors(net, frame.iloc[0], ["g", "a", "b"], 350))
