@@ -35,7 +35,7 @@ _FEWEST_POINTS, _PILOT_POINTS, _POINTS_A_DRAW = 64, 256, 16
 # The limits on one problem's work and memory. Its sample is then left smaller, and says so.
 _MOST_POINTS_A_SAMPLE, _MOST_CELLS, _MOST_ROUNDS = 16, 1 << 24, 8
 _POINTS_A_PEAK = 4  # for each of its widths in the prior, so that none is missed
-# Fits to a sample's best points alone. Each favours the peak that is ahead, so more would lose others.
+# Fits to a sample's best points alone. Each favours the leading peak, so more would lose others.
 _MOST_LEAPS = 2
 # With a smaller effective share of its points, a proposal is refitted before many more are drawn.
 _GOOD_SHARE = 0.2

@@ -95,8 +95,6 @@ class Points:
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         states, scores = concatenate([each.best(k) for each in self._powersets(k)])
-        if k == 1:
-            states = np.column_stack(self.estimates()).astype(states.dtype)[:, None]
         return states, scores
 
     def counts(self, positive: np.ndarray) -> CountDistribution:

@@ -35,7 +35,7 @@ _ACCEPTED_SHARE = 0.3  # of the moves, at which they carry particles farthest
 def temper(
     problems: Problems, is_asked: np.ndarray, enough: float, most: np.ndarray, seed: int
 ) -> Solutions:
-    """A problem gets a share of its `most` points, and all of them if its size is not then `enough`."""
+    """A problem gets a share of its `most` points, or all of them to reach `enough` size."""
     waiting = np.arange(len(problems))
     for is_last, counts in ((False, most // 4), (True, most)):
         asked, is_thin = counts[waiting], np.zeros(len(problems), bool)

@@ -1,6 +1,7 @@
 """What a fitted mixed network can be asked."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
@@ -44,7 +45,7 @@ class Questions:
         variables: Names = None,
         *,
         do: Values = None,
-        n_samples: int = EFFECTIVE_SIZE_TO_PREDICT,
+        n_samples: int | None = None,
         seed: int | None = 0,
         show_progress: bool = True,
     ) -> pd.DataFrame:
@@ -57,8 +58,9 @@ class Questions:
             By default, those that `rows` lacks. What `rows` holds for them is left aside.
         do : dict, optional
             Values set by intervention, in every row. They take the place of the rows' own.
-        n_samples : int
-            The effective sample size to reach, where sampling is needed.
+        n_samples : int, optional
+            Where sampling is needed, the answer is as precise as this many independent draws would
+            make it. By default 1,000, or 400 if a number is asked for.
         seed : int, optional
         show_progress : bool
 
@@ -67,10 +69,12 @@ class Questions:
         DataFrame
             With the index of `rows`.
         """
-        question = self._asker(n_samples, seed).about_rows(
+        question = self._asker(EFFECTIVE_SIZE if n_samples is None else n_samples, seed).about_rows(
             rows, variables, do, among=range(len(self._fields)), show_progress=show_progress
         )
         with question.solving() as posterior:
+            if n_samples is None and not all(posterior.n_states):
+                posterior.planner = replace(posterior.planner, n_samples=EFFECTIVE_SIZE_TO_PREDICT)
             return question.finish(question.as_frame(posterior.estimates()))
 
     def predict_probability(
