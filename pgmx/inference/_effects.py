@@ -15,6 +15,7 @@ from pgmx._running import Tasks, notice, progress_bar
 from pgmx.algorithms.effects import doubly_robust
 from pgmx.algorithms.effects.cross_fitting import N_FOLDS, CrossFitting, design
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.relations import absent_cells
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
@@ -204,7 +205,20 @@ def _read(
             f"Adjusting would take {sum(widths[2:]):,} columns, with one for each state. The limit "
             f"is {MAX_COLUMNS:,}, and {5 * MAX_TABLE_CELLS:,} cells: name fewer in adjust_for=."
         )
-    return schema, sorted_rows(table)
+    return schema, sorted_rows(_with_absent_cells(table))
+
+
+def _with_absent_cells(table: Dataset) -> Dataset:
+    """A cell that does not apply is no gap. Any one value will do, as another column marks it."""
+    codes, numbers, given = table.codes.copy(), dict(table.numbers), range(2, table.n_variables)
+    for v in given:
+        known, others = np.flatnonzero(table.known[v]), [u for u in given if u != v]
+        if len(known) < table.n_rows and (found := absent_cells(table, v, others)):
+            typical = known[table.column(v)[known].argsort()[len(known) // 2]]
+            codes[v, found[1]] = codes[v, typical]
+            if v in numbers:
+                numbers[v] = np.where(found[1], numbers[v][typical], numbers[v])
+    return replace(table, codes=codes, numbers=numbers)
 
 
 def _cross_fitting(

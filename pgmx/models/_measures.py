@@ -16,9 +16,10 @@ def measures(field: Field) -> dict[str, Floats]:
 
     Numbers have a mean. Otherwise each state has its probability; of two, the second is enough.
     """
-    states = [state for state in field.states or () if state is not None]  # where it applies
-    if set(states) != {0, 1} and all(map(is_number, states)) and "category" not in field.dtype:
-        return {MEAN: np.array(states, float)}
+    states = field.states or ()
+    numbers = [state for state in states if state is not None]  # where it applies
+    if set(numbers) != {0, 1} and all(map(is_number, numbers)) and "category" not in field.dtype:
+        return {MEAN: np.array(numbers, float)}
     indicators = zip(states, np.eye(len(states)), strict=True)
     return {f"P({state})": own for state, own in list(indicators)[len(states) == 2 :]}
 

@@ -83,6 +83,13 @@ def test_errors_are_those_of_the_groups():
     assert holds(effect(df, adjust_for=["school"], groups="school"), 1, width=0.25)
 
 
+def test_rows_in_which_a_column_does_not_apply_stay_in_the_population():
+    df = confounded(600)
+    df = df.assign(works=df.z > 0, pay=np.exp(df.z.sample(frac=1, random_state=0).values))
+    found = effect(df.assign(pay=df.pay.where(df.works)), adjust_for=["z", "works", "pay"])
+    assert holds(found, 2 + df.z.mean(), width=0.45)
+
+
 def test_poor_overlap_is_reported():
     with pytest.warns(ModelWarning, match="Overlap is poor"):
         assert effect(confounded(400, pull=5)).overlap[0] < 0.7

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from functools import partial
 from itertools import combinations, permutations
 
 import networkx as nx
@@ -12,11 +13,14 @@ from pgmpy.base import DAG
 from pgmpy.causal_discovery import ExpertKnowledge
 from pgmpy.models import DiscreteBayesianNetwork
 
+from pgmx.algorithms.structure.constraints import Constraints
+from pgmx.algorithms.structure.directions import unsettled_edges
 from pgmx.algorithms.structure.equivalence import parents_after_reversal, reversible_edges
 from pgmx.estimators import H2PC
 from pgmx.inference import FLP
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._arrows import Arrows
+from pgmx.structure_score.batch import default_score
 
 
 def unsettled(dag):
@@ -152,3 +156,13 @@ def test_refusals_agree_with_the_answers_of_all_equivalent_dags():
     depends, refused = np.array(verdicts).T
     assert 0.1 < depends.mean() < 0.9
     assert (refused == depends).all()
+
+
+@pytest.mark.parametrize("as_states", [False, True])
+@pytest.mark.parametrize(("weight", "is_settled"), [(1.0, True), (0.0, False)])
+def test_a_collider_settles_arrows_only_if_the_rows_show_it(weight, is_settled, as_states):
+    a, b, *noise = np.random.default_rng(0).normal(size=(4, 1500))
+    df = pd.DataFrame({"a": a, "b": b, "c": (c := a + weight * b + noise[0]), "d": c + noise[1]})
+    table, edges = H2PC(df > 0 if as_states else df)._table, [(0, 2), (1, 2), (2, 3)]
+    found = unsettled_edges(table, edges, Constraints(4, 4), partial(default_score, refine=True))
+    assert found == (set() if is_settled else set(edges))

@@ -1,12 +1,14 @@
 """Which arrows of a learned DAG neither the data nor the user's knowledge settled.
 
-Equivalent DAGs of tables, or of straight lines with normal noise, fit alike. Where a number curves
-or its noise is not normal, one of them may fit far better, and that settles an arrow too.
+An arrow is unsettled if a rival DAG, in which it is reversed, fits about as well. An equivalent DAG
+does, unless a number's curve tells the two apart. And a collider, with all that follows from it,
+may rest on so little that moving or dropping one edge gives such a rival.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -18,13 +20,22 @@ from pgmx.algorithms.structure.equivalence import parents_after_reversal, revers
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 
-# No family is quite right, so either direction may lead by its lesser misfit: by up to 0.04 nats a
-# row on heavy tails or a steep logit. A curve that tells cause from effect gives 0.1 to 0.5.
+_LOG_ODDS = math.log(20)
+# No family is quite right, so either of two equivalent DAGs may lead by its lesser misfit: by up to
+# 0.04 nats a row on heavy tails or a steep logit. A curve that tells them apart gives 0.1 to 0.5.
 _MISFIT = 0.05
-# With more rows than this, chance is small beside that misfit, and they only cost time.
-_MOST_ROWS = 3000
+# Regressions are first compared on so many rows, which settle most arrows.
+_FIRST_ROWS = 3000
 
-Parents = dict[int, set[int]]
+Parents = dict[int, frozenset[int]]
+Rivals = dict[Edge, list[Parents]]
+
+
+class _Lead(NamedTuple):
+    """Of the DAG over an edge's best rival, on so many independent rows."""
+
+    nats: float
+    n_samples: float
 
 
 def unsettled_edges(
@@ -33,56 +44,94 @@ def unsettled_edges(
     constraints: Constraints,
     score_of: Callable[[Dataset], Score],
 ) -> set[Edge]:
-    """The edges that point the other way in an equivalent DAG that fits about as well."""
-    known = constraints.fixed_directions(edges)
+    """The edges that point the other way in some DAG that fits about as well."""
+    dag, known = nx.DiGraph(sorted(edges)), constraints.fixed_directions(edges)
     reversible = reversible_edges(edges, known)
-    if not table.numbers:
-        return reversible
-    dag = nx.DiGraph(sorted(edges))
-    # Scores of different rows do not compare, so rivals are judged on the rows complete for both.
-    by_rows: dict[bytes, dict[Edge, Parents]] = defaultdict(dict)
-    for edge in sorted(reversible):
+    rivals = _near_rivals(dag, set(edges) - reversible - set(known), constraints)
+    for edge in sorted(reversible) if table.numbers else ():
         rival = parents_after_reversal(dag, edge, reversible)
         if not table.numbers.keys().isdisjoint(rival):
-            rows = np.all([table.counted(child, own) for child, own in rival.items()], axis=0)
-            by_rows[rows.tobytes()][edge] = rival
-    for key, rivals in by_rows.items():
-        if len(complete := np.flatnonzero(np.frombuffer(key, bool))):
-            known += _preferred(table.take(complete), dag, rivals, score_of)
-    return reversible_edges(edges, known)
+            rivals[edge] = [rival]
+    first = table
+    if rivals and table.numbers and table.n_samples > 2 * _FIRST_ROWS:
+        share = _FIRST_ROWS / table.n_samples
+        first = distinct_rows(table).subsampled(np.random.default_rng(0), share)
+    doubted = []
+    for edge, (nats, n_samples) in _leads(first, dag, rivals, score_of):
+        # The root is two standard errors (Vuong 1989), if rows differ by half a nat.
+        if edge in reversible and nats > _MISFIT * n_samples + math.sqrt(n_samples):
+            known.append(edge)
+        elif edge not in reversible and nats < _LOG_ODDS:
+            doubted.append(edge)
+    if first is not table:
+        again = _leads(table, dag, {edge: rivals[edge] for edge in doubted}, score_of)
+        doubted = [edge for edge, lead in again if lead.nats < _LOG_ODDS]
+    return reversible_edges(edges, known, doubted)
 
 
-def _preferred(
+def _near_rivals(dag: nx.DiGraph, edges: set[Edge], constraints: Constraints) -> Rivals:
+    """Each edge reversed. One other edge into its ends may go, or give way to a new one."""
+    parents = {v: frozenset(dag.pred[v]) for v in dag}
+    ancestors: dict[int, frozenset[int]] = {}
+    for v in nx.topological_sort(dag):
+        ancestors[v] = parents[v].union(*(ancestors[parent] for parent in parents[v]))
+    rivals, required = {}, set(constraints.required)
+    for u, v in sorted(edges):
+        if any(u in ancestors[parent] for parent in parents[v]):
+            continue  # reversing it would close a cycle
+        turned = {u: parents[u] | {v}, v: parents[v] - {u}}
+        others = [(p, child) for child in (u, v) for p in parents[child] - {u}]
+        fewer = [{**turned, c: turned[c] - {p}} for p, c in others if (p, c) not in required]
+        new = np.array([(p, u + v - c) for p, c in others if p not in turned[u + v - c]], np.int64)
+        allowed = new[constraints.allows(*new.T)].tolist() if len(new) else []
+        moved = [{**own, c: own[c] | {p}} for own in fewer for p, c in allowed]
+        rivals[u, v] = [turned, *fewer, *moved]
+    return rivals
+
+
+def _leads(
+    table: Dataset, dag: nx.DiGraph, rivals: Rivals, score_of: Callable[[Dataset], Score]
+) -> Iterator[tuple[Edge, _Lead]]:
+    """Scores of different rows do not compare, so each edge gets the rows complete for its own."""
+    by_gaps: dict[frozenset[int], Rivals] = defaultdict(dict)
+    gappy = frozenset(np.flatnonzero(~table.known.all(axis=1)).tolist() if table.has_gaps else ())
+    for edge, own in rivals.items():
+        by_gaps[gappy and gappy & _members(own[0])][edge] = own
+    for variables, group in by_gaps.items():
+        members = sorted(frozenset().union(*(_members(own[0]) for own in group.values())))
+        rows = np.flatnonzero(table.known[list(variables)].all(axis=0))
+        if not len(rows):
+            yield from ((edge, _Lead(0, 0)) for edge in group)
+        elif variables or table.numbers:
+            yield from _scored(table.select(members).take(rows), members, dag, group, score_of)
+        else:  # which keeps its bitsets
+            yield from _scored(table, list(range(table.n_variables)), dag, group, score_of)
+
+
+def _members(rival: Parents) -> frozenset[int]:
+    return frozenset(rival).union(*rival.values())
+
+
+def _scored(
     table: Dataset,
+    variables: list[int],
     dag: nx.DiGraph,
-    rivals: dict[Edge, Parents],
+    rivals: Rivals,
     score_of: Callable[[Dataset], Score],
-) -> list[Edge]:
-    """The edges that lead their rivals by more than chance and misfit would."""
-    members = {v for rival in rivals.values() for x, own in rival.items() for v in (x, *own)}
-    place = {v: k for k, v in enumerate(sorted(members))}
-    table = table.select(list(place))
-    if table.n_samples > _MOST_ROWS:
-        share = _MOST_ROWS / table.n_samples
-        table = distinct_rows(table).subsampled(np.random.default_rng(0), share)
-    score = score_of(table)
-
-    def total(parents: Parents) -> float:
-        children = np.array([place[child] for child in parents])
-        bases = padded([sorted(place[parent] for parent in own) for own in parents.values()])
-        return float(score.families(children, bases, np.full(len(children), -1)).sum())
-
-    worth = np.ones((len(place), len(place)))
+) -> Iterator[tuple[Edge, _Lead]]:
+    """`variables` are those of the DAG that the table holds."""
+    place = {v: k for k, v in enumerate(variables)}
+    present = {edge: {v: frozenset(dag.pred[v]) for v in own[0]} for edge, own in rivals.items()}
+    graphs = [graph for edge, own in rivals.items() for graph in (present[edge], *own)]
+    families = list(dict.fromkeys(family for graph in graphs for family in graph.items()))
+    children = np.array([place[child] for child, _ in families])
+    bases = padded([sorted(place[parent] for parent in own) for _, own in families])
+    scores = score_of(table).families(children, bases, np.full(len(children), -1))
+    found = dict(zip(families, scores.tolist(), strict=True))
+    worth = np.broadcast_to(1.0, (len(place), len(place)))
     if table.is_dependent:
         worth = worth_of_rows(table, np.array([table.column(v) for v in place.values()], float))
-
-    def least_lead(u: int, v: int) -> float:
-        """The root is two standard errors (Vuong 1989), if rows differ by half a nat."""
-        return _MISFIT * table.n_samples + math.sqrt(table.n_samples / worth[place[u], place[v]])
-
-    return [
-        edge
-        for edge, rival in rivals.items()
-        if total({child: set(dag.pred[child]) for child in rival})
-        > total(rival) + least_lead(*edge)
-    ]
+    for (u, v), own in rivals.items():
+        total, *others = (sum(map(found.__getitem__, g.items())) for g in (present[u, v], *own))
+        share = worth[place[u], place[v]]
+        yield (u, v), _Lead(share * (total - max(others)), share * table.n_samples)

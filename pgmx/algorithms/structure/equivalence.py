@@ -11,19 +11,25 @@ Node = TypeVar("Node", bound=Hashable)
 
 
 def reversible_edges(
-    edges: Collection[tuple[Node, Node]], known: Collection[tuple[Node, Node]] = ()
+    edges: Collection[tuple[Node, Node]],
+    known: Collection[tuple[Node, Node]] = (),
+    doubted: Collection[tuple[Node, Node]] = (),
 ) -> set[tuple[Node, Node]]:
     """The edges that no v-structure, `known` direction or rule of Meek (1995) orients.
+
+    A `doubted` edge is one of them, and orients no other.
 
     pgmpy's third rule omits its condition of non-adjacency, so the rules are written here.
     """
     parents: dict[Node, set[Node]] = defaultdict(set)
     adjacent: dict[Node, set[Node]] = defaultdict(set)
-    for u, v in edges:
+    trusted = set(edges).difference(doubted)
+    for u, v in trusted:
         parents[v].add(u)
+    for u, v in edges:
         adjacent[u].add(v)
         adjacent[v].add(u)
-    compelled = {(u, v) for u, v in edges if parents[v] - adjacent[u] - {u}} | set(known)
+    compelled = {(u, v) for u, v in trusted if parents[v] - adjacent[u] - {u}} | set(known)
 
     def into(node: Node) -> set[Node]:
         return {parent for parent in parents[node] if (parent, node) in compelled}
@@ -42,14 +48,14 @@ def reversible_edges(
         # Rule 4: u - a -> w -> v, with a and v not adjacent.
         return any(into(w) & adjacent[u] - adjacent[v] for w in shared)
 
-    while found := {(u, v) for u, v in edges if (u, v) not in compelled and forced(u, v)}:
+    while found := {(u, v) for u, v in trusted - compelled if forced(u, v)}:
         compelled |= found
     return set(edges) - compelled
 
 
 def parents_after_reversal(
     dag: nx.DiGraph, edge: tuple[Node, Node], reversible: Collection[tuple[Node, Node]]
-) -> dict[Node, set[Node]]:
+) -> dict[Node, frozenset[Node]]:
     """The parent sets that change in an equivalent DAG in which a `reversible` edge is reversed.
 
     Sinks are taken off one by one (Dor and Tarsi 1992), the latest first, so that few others turn.
@@ -77,4 +83,4 @@ def parents_after_reversal(
         taken.add(node)
         changed[node] = parents
     changed |= {node: set(dag.pred[node]) - taken for node in left}
-    return {node: own for node, own in changed.items() if own != set(dag.pred[node])}
+    return {node: frozenset(own) for node, own in changed.items() if own != set(dag.pred[node])}
