@@ -12,7 +12,6 @@ from pgmx.algorithms.local_models.regressions import Support
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.location_scale import LEAST_SPREAD
 from pgmx.algorithms.regression.relations import amounts, exact_sum
-from pgmx.algorithms.regression.support import grid
 from pgmx.algorithms.regression.variables import Variable
 
 # The spread that keeps the density finite, in steps. The next value is then 50 nats less likely.
@@ -44,18 +43,11 @@ class Exact(Family):
             values = amounts(child.table, child.index)
             assert values is not None
             return rows.model(_nearest(total, values))
-        step, origin = grid(child.marginal.values)
-        is_whole = step > 0 and step % 1 == origin % 1 == 0
-        # The addends may be drawn on a finer step than the totals happened to lie on.
-        support = (
-            Support(True, step=1.0)
-            if is_whole
-            else Support(step=10.0 ** math.floor(math.log10(step)) if step else 0)
-        )
-        spread = _SPREAD if is_whole else LEAST_SPREAD * child.marginal.moments()[1]
-        regression = straight(0, {}, spread)._replace(
-            location=total, support=support, is_exact=True
-        )
+        if not (child.marginal.values % 1).any():
+            regression = straight(0, {}, _SPREAD)._replace(support=Support(True, step=1.0))
+        else:  # drawn addends are on their steps already
+            regression = straight(0, {}, LEAST_SPREAD * child.marginal.moments()[1])
+        regression = regression._replace(location=total, is_exact=True)
         return LocalModel(rows.indices, None, (regression,), child.knots)
 
 

@@ -11,20 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
-from pgmx.algorithms.families.normal import best_regression, continued, start, with_heavy_tails
+from pgmx.algorithms.families.normal import best_regression, continued
+from pgmx.algorithms.families.scaling import start
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Predictor, Term
 from pgmx.algorithms.local_models.regressions import NORMAL_NOISE, Conditional, Regression
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.experts import FEWEST_ROWS, Experts, Parts
 from pgmx.algorithms.regression.location_scale import LocationScale
+from pgmx.algorithms.regression.scales import with_heavy_tails
 from pgmx.algorithms.regression.selection import INTERCEPT, Form
 from pgmx.algorithms.regression.terms import as_predictor, main_terms, single_terms
 from pgmx.algorithms.regression.variables import Variable
 
 # Each part slows inference as much as a regression does.
 _MOST_PARTS = 8
-# Nats a row that a part must gain for one more to be tried.
+# Nats a row that the shape of the noise, and then each part, must gain for one more to be tried.
 _WORTHWHILE = 0.02
 # Of a part's own terms: with more columns, EM is too slow, and the curves are left out.
 _MOST_COLUMNS = 30
@@ -47,15 +49,16 @@ class Mixture(Family):
 
     def choose(self, rows: Rows) -> Proposal | None:
         (form, rival), fit = rows.once(best_regression)
-        (noise, likelihood), is_ranked = fit.noise(), form.scale.name == "normal scores"
-        is_normal = noise.is_straight and not is_ranked
+        likelihood, is_ranked = fit.noise()[1], form.scale.name == "normal scores"
+        gain = likelihood - rows.weights @ fit.given(NORMAL_NOISE).log_density(rows.values)
+        is_normal = gain < _WORTHWHILE * fit.n_rows and not is_ranked
         if is_normal or form.scale.anchor or fit.n_rows < 4 * FEWEST_ROWS:
             return None
         price = likelihood - rival  # of the scale and the terms, which the mixture pays too
         if is_ranked:  # that scale would close the gaps between the modes
             is_amount = rows.marginal.logs is not None and rows.marginal.is_skewed()
             fit = start(rows, form.scale._replace(name="log" if is_amount else "linear"))
-            fit.run(form.location, form.spread, *map(rows.design, (form.location, form.spread)), 2)
+            fit.run(form.location, form.spread, rows.design)
             price = 2 * fit.n_parameters
         location, log_spread = fit.predictors(form.location, form.spread, rows.doubt)
         base = fit.shell.regression._replace(location=location, log_spread=log_spread)

@@ -1,36 +1,31 @@
 """A normal regression of a number's location and spread, on a scale that the data choose.
 
-Every scale is judged by the likelihood of the same values, in their own units. That includes a
-ratio to a parent that bounds the child, or a difference. Where the residuals are not normal, their
-own distribution takes its place.
+The scale is chosen first, and then the terms. Where the residuals are not normal, their own
+distribution takes its place.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import ndtr
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
-from pgmx.algorithms.families.linear import straight
+from pgmx.algorithms.families.scaling import Scale, best_scale, scale_score, start
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Term
-from pgmx.algorithms.local_models.regressions import Anchor, Conditional, Regression, Support, Warp
+from pgmx.algorithms.local_models.regressions import Regression, Support, Warp
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.extrapolation import extrapolated
 from pgmx.algorithms.regression.gains import normal_gains
 from pgmx.algorithms.regression.location_scale import (
     GAUSSIAN_MARGIN,
-    PARAMETER_COST,
     LocationScale,
     Progress,
 )
 from pgmx.algorithms.regression.logit import gram
-from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.algorithms.regression.relations import anchors
-from pgmx.algorithms.regression.scales import heaps, respaced, scale_names, scale_of
+from pgmx.algorithms.regression.scales import with_heavy_tails
 from pgmx.algorithms.regression.selection import FLAT, INTERCEPT, Form, select, strongest
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import candidate_terms, main_terms, single_terms
@@ -40,26 +35,10 @@ _BASE = Form((INTERCEPT,), (FLAT,))
 _SPREAD_COST = 3  # nats, of a term of the spread
 # Slopes are shrunk if there are fewer rows than this for each, or a worse condition number.
 _ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
-# Rounds of the alternating fit. More take longer, and move it little.
-_TRIAL_STEPS, _FINAL_STEPS = 2, 2
 # Terms are chosen again while the logs of the rows' precisions move by more than this.
 _MOST_SELECTIONS, _SETTLED = 2, 0.5
-# Scales are compared on at least this many rows, if there are more: enough to tell those apart
-# that differ by a hundredth of a nat for each.
-_TRIAL_ROWS = 700
 # A bound is real if so many rows would otherwise have passed it. Zero is the likelier beforehand.
 _ROWS_PAST_A_BOUND, _ROWS_PAST_ZERO = 3, 0.001
-_NO_STEP = 1e-9
-# Past the data, the chance of a residual falls as a power of its size: steeply up to the first of
-# these multiples, so that simulated rows look real, and slowly from there.
-_TAIL_KNOTS = np.array([1.35, 2.2, 5, 12, 40, 200, 2e3, 5e4, 3e6])
-_TAIL_LOGS = -13 * np.log(_TAIL_KNOTS[0]) - 5 * np.log(_TAIL_KNOTS / _TAIL_KNOTS[0])
-
-
-class Scale(NamedTuple):
-    name: str
-    anchor: Anchor | None = None
-    is_heaped: bool = False
 
 
 class RegressionForm(NamedTuple):
@@ -87,38 +66,32 @@ class Normal(Family):
         return rows.once(best_regression)[0]
 
     def fit(self, rows: Rows, form: RegressionForm) -> LocalModel:
-        (scale, location, spread, progress), is_draft = form, form.progress is None
-        fit, design = start(rows, scale), rows.design(location)
-        if progress:
-            fit.resume(progress, design, rows.design(spread))
-        fit.run(location, spread, design, rows.design(spread), _FINAL_STEPS)
-        regression = fit.shell.regression._replace(noise=fit.noise()[0])
-        is_normal = regression.scale.is_straight and regression.noise.is_straight
-        if not is_normal and not is_draft:
-            fit.match_means(location, design, regression.noise)
+        scale, location, spread, progress = form
+        fit = start(rows, scale).run(location, spread, rows.design, progress)
+        noise = fit.noise()[0]
+        if progress and not (fit.scale.is_straight and noise.is_straight):
+            fit.match_means(location, rows.design(location), noise)
         first, second = fit.predictors(location, spread, rows.doubt)
-        regression = regression._replace(location=first, log_spread=second)
+        regression = fit.shell.regression._replace(location=first, log_spread=second, noise=noise)
         if not regression.is_gaussian_in([p.index for p in rows.parents if p.is_number]):
-            regression = regression._replace(noise=with_heavy_tails(regression.noise, fit.n_rows))
-        if not is_draft:
+            regression = regression._replace(noise=with_heavy_tails(noise, fit.n_rows))
+        if progress:
             regression = continued(regression, rows, math.exp(fit.mean(fit.log_spread)))
         if regression.widening and scale.name == "linear":
-            regression = regression._replace(support=_shown(fit, regression.noise))
+            regression = regression._replace(support=_evident(fit, regression.noise))
         return rows.model(regression=regression)
 
 
 def best_regression(rows: Rows) -> tuple[Proposal, LocationScale]:
-    """The scale is chosen by additive fits, and then the terms on that scale."""
     required = _required(rows)
     trial = _additive(rows, required)
-    scale, fit = _best_scale(rows, trial)
+    spread = _BASE.plus(single_terms(rows.bases, ["states", "trend", "jump"]), 0.05)
+    scale, fit = best_scale(rows, trial, spread)
     location = spread = _BASE
     if rows.bases:
         candidates, spreads = _candidates(rows, trial, fit)
-        first, second = (
-            rows.design(required.plus(candidates, 1)),
-            rows.design(_BASE.plus(spreads, 1)),
-        )
+        first = rows.design(required.plus(candidates, 1))
+        second = rows.design(_BASE.plus(spreads, 1))
         for _ in range(_MOST_SELECTIONS):
             before = fit.location_problem()
             location, chosen = select(required, candidates, first, *before)
@@ -130,32 +103,7 @@ def best_regression(rows: Rows) -> tuple[Proposal, LocationScale]:
                 break
     price = 2 * fit.n_parameters + len(spread.precisions) * math.log(fit.n_rows) / 2
     form = RegressionForm(scale, location, spread, fit.progress())
-    return Proposal(form, _score(fit, rows, scale) - price), fit
-
-
-def _best_scale(rows: Rows, trial: Form) -> tuple[Scale, LocationScale]:
-    """And the additive fit on it."""
-    spread = _BASE.plus(single_terms(rows.bases, ["states", "trend", "jump"]), 0.05)
-
-    def tried(own: Rows, scale: Scale) -> LocationScale:
-        fit = start(own, scale)
-        fit.run(trial, spread, own.design(trial), own.design(spread), _TRIAL_STEPS)
-        return fit
-
-    stride = max(len(rows.values) // _TRIAL_ROWS, 1)
-    few = (
-        rows.take(rows.values.argsort(kind="stable")[stride // 2 :: stride]) if stride > 1 else rows
-    )
-    fits = {scale: tried(few, scale) for scale in _scales(rows)}
-    scale = max(fits, key=lambda scale: _score(fits[scale], few, scale))
-    fit = fits[scale] if few is rows else tried(rows, scale)
-    if len(rows.once(_heaps, scale.anchor)):
-        heaped = start(rows, other := scale._replace(is_heaped=True))
-        heaped.resume(fit.progress(), rows.design(trial), rows.design(spread))
-        heaped.run(trial, spread, rows.design(trial), rows.design(spread), 1)
-        if _score(heaped, rows, other) > _score(fit, rows, scale):
-            return other, heaped
-    return scale, fit
+    return Proposal(form, scale_score(fit, rows, scale) - price), fit
 
 
 def _candidates(rows: Rows, trial: Form, fit: LocationScale) -> tuple[list[Term], list[Term]]:
@@ -168,36 +116,17 @@ def _candidates(rows: Rows, trial: Form, fit: LocationScale) -> tuple[list[Term]
     optional += single_terms([own for own in parents if "trend" in own], ["states"])
     optional += candidate_terms(curved, interacting, rows.columns, rows.weights, residuals[None])
     spreads = single_terms(curved, ["states", "trend", "jump", "square", "curve"])
-    spreads = [term._replace(cost=max(term.cost, _SPREAD_COST)) for term in spreads]
     is_normal = fit.scale.is_straight and fit.freedom == math.inf and not fit.support.is_discrete
-    if is_normal and not skewed:
-        numbers = {own["line"].parent for own in parents if "line" in own}
-        optional, spreads = (
-            [
-                t._replace(cost=t.cost + GAUSSIAN_MARGIN * bool(numbers & {*t.parents}))
-                for t in terms
-            ]
-            for terms in (optional, spreads)
-        )
-    return main_terms(skewed + [own for own in parents if "line" not in own]) + optional, spreads
+    gaussian = {p.index for p in rows.parents if p.is_number and is_normal and not skewed}
 
+    def priced(terms: list[Term], least: float) -> list[Term]:
+        margins = (GAUSSIAN_MARGIN * bool(gaussian.intersection(term.parents)) for term in terms)
+        return [
+            t._replace(cost=max(t.cost, least) + m) for t, m in zip(terms, margins, strict=True)
+        ]
 
-def start(rows: Rows, scale: Scale) -> LocationScale:
-    support = rows.child.support
-    assert support is not None
-    shell, marginal = rows.once(_relative, scale.anchor)
-    warp, cells = (
-        scale_of(marginal, scale.name),
-        rows.once(_heaps, scale.anchor) if scale.is_heaped else [],
-    )
-    if scale.anchor and support.step and (rows.values == shell.bound).any():
-        support = replace(support, is_discrete=True)  # so that a tie has a probability
-    if support.is_discrete and not scale.anchor:
-        cells = np.union1d(cells, _holes(rows))
-    warp = respaced(warp, marginal, np.asarray(cells), _step(rows, scale.anchor))
-    regression = shell.regression._replace(scale=warp, support=support)
-    shell = shell._replace(regression=regression)
-    return LocationScale(shell, rows.values, rows.weights, marginal, rows.pooled)
+    kept = main_terms(skewed + [own for own in parents if "line" not in own])
+    return kept + priced(optional, 0), priced(spreads, _SPREAD_COST)
 
 
 def continued(regression: Regression, rows: Rows, spread: float) -> Regression:
@@ -207,82 +136,17 @@ def continued(regression: Regression, rows: Rows, spread: float) -> Regression:
     return regression._replace(location=location, widening=widening)
 
 
-def with_heavy_tails(noise: Warp, n_rows: float) -> Warp:
-    """The same noise as far out as so many rows can show it, and with Pareto tails from there.
-
-    Under normal tails one outlying cell would outvote all the other evidence in its row.
-    """
-    ends = ndtri(0.5 / np.clip(n_rows, 100, 5000)) * np.array([1, -1])
-    y = ends if noise.is_straight else np.union1d(noise.y, ends)
-    x = noise.inverse(y)
-    centre = (x[0] + x[-1]) / 2
-    reach = (x[-1] - centre) * _TAIL_KNOTS
-    left, right = (ndtri_exp(log_ndtr(z) + _TAIL_LOGS) for z in (y[0], -y[-1]))
-    return Warp(
-        noise.name, np.r_[centre - reach[::-1], x, centre + reach], np.r_[left[::-1], y, -right]
-    )
-
-
-def _scales(rows: Rows) -> Iterator[Scale]:
-    for anchor in [None, *([] if len(_holes(rows)) else anchors(rows.child, rows.parents))]:
-        yield from (Scale(name, anchor) for name in scale_names(rows.once(_relative, anchor)[1]))
-
-
-def _score(fit: LocationScale, rows: Rows, scale: Scale) -> float:
-    cost = fit.levels.price + GAUSSIAN_MARGIN * (scale != Scale("linear"))
-    if scale.name == "normal scores":
-        cost += fit.knot_cost(scale_of(rows.once(_relative, scale.anchor)[1], scale.name))
-    if scale.is_heaped:
-        cost += len(rows.once(_heaps, scale.anchor)) * 2 * PARAMETER_COST
-    return fit.noise()[1] - cost
-
-
-def _relative(rows: Rows, anchor: Anchor | None) -> tuple[Conditional, Marginal]:
-    """A regression without predictors, and the distribution of what its scale is applied to."""
-    bound = rows.columns[anchor.parent].numbers if anchor else None
-    shell = Conditional(straight(0, {}, 1)._replace(anchor=anchor), np.zeros(1), np.zeros(1), bound)
-    if anchor is None:
-        return shell, rows.marginal
-    return shell, rows.child.ranked(shell.relative(rows.values).round(9), rows.weights)
-
-
-def _step(rows: Rows, anchor: Anchor | None) -> float:
-    """The width of a heap. Values on no step can repeat too, as a ratio does where it is a tie."""
-    assert rows.child.support is not None
-    if anchor and anchor.is_ratio:
-        return _NO_STEP
-    return rows.child.support.step or _NO_STEP * np.abs(rows.values).max()
-
-
-def _heaps(rows: Rows, anchor: Anchor | None) -> Floats:
-    marginal = rows.once(_relative, anchor)[1]
-    found = heaps(marginal, _step(rows, anchor)) if len(marginal.values) > 2 else np.empty(0)
-    return found[found == 1] if anchor and anchor.is_ratio else found
-
-
-def _holes(rows: Rows) -> Floats:
-    """The point masses that a discrete regression could give too, and so must leave out."""
-    support, masses = rows.child.support, rows.child.masses
-    if support is None or not support.is_discrete:
-        return np.empty(0)
-    is_inside = (masses > rows.values.min()) & (masses < rows.values.max())
-    return masses[is_inside & (support.rounded(masses) == masses)]
-
-
-def _shown(fit: LocationScale, noise: Warp) -> Support:
+def _evident(fit: LocationScale, noise: Warp) -> Support:
     """The support, without a bound where the parents explain why the values stop short of it."""
-    given, support = fit.given(noise), fit.support
-    edges = support.lowest - support.step / 2, support.highest + support.step / 2
-    below, above = (
-        fit.weights @ ndtr(s * given.to_normal(np.array(e)))
-        for s, e in zip((1, -1), edges, strict=True)
+    given, (lowest, highest) = fit.given(noise), (fit.support.lowest, fit.support.highest)
+    edges = np.array([[lowest], [highest]]) + np.array([[-0.5], [0.5]]) * fit.support.step
+    below, above = ndtr(given.to_normal(edges) * [[1], [-1]]) @ fit.weights
+    is_zero = 0 <= lowest <= fit.support.step or 0 < lowest < fit.values.min()
+    return replace(
+        fit.support,
+        lowest=lowest if below >= (_ROWS_PAST_ZERO if is_zero else _ROWS_PAST_A_BOUND) else -np.inf,
+        highest=highest if above >= _ROWS_PAST_A_BOUND else np.inf,
     )
-    is_zero = 0 <= support.lowest <= fit.values.min() and (
-        support.lowest <= support.step or support.lowest < fit.values.min()
-    )
-    if below < (_ROWS_PAST_ZERO if is_zero else _ROWS_PAST_A_BOUND):
-        support = replace(support, lowest=0.0 if support.lowest > 0 and not is_zero else -np.inf)
-    return replace(support, highest=np.inf) if above < _ROWS_PAST_A_BOUND else support
 
 
 def _required(rows: Rows) -> Form:

@@ -31,7 +31,7 @@ def extrapolated(
         smooth = smooth if len(smooth) > 1 else np.unique(edges)
         line = location.slopes.get(index, np.zeros(1))[0] * (knots - knots[edges[0]])
         curve = line + tables[index,].values[0] if (index,) in tables else line
-        trend = _trend(parent, knots, curve, smooth)
+        trend = _trend(parent, knots, curve, smooth, is_straight)
         for key, lookup in tables.items():
             if key == (index,):
                 curve = _continued(curve, 0, trend, edges, smooth)
@@ -49,9 +49,17 @@ def extrapolated(
     return location._replace(lookups=tuple(tables.values())), widening
 
 
-def _trend(parent: Variable, knots: Floats, curve: Floats, smooth: np.ndarray) -> Floats:
-    """The knots or, if the curve follows them more closely, their logarithms: standardized."""
-    marginal, options = parent.marginal, [knots]
+def _trend(
+    parent: Variable, knots: Floats, curve: Floats, smooth: np.ndarray, is_straight: bool
+) -> Floats:
+    """The knots or, if the curve follows them more closely, their logarithms: standardized.
+
+    On a child's own logarithms, a line in a heavy-tailed parent would make its mean endless.
+    """
+    marginal, options = (
+        parent.marginal,
+        [knots] if is_straight or "root" not in parent.bases else [],
+    )
     if "root" in parent.bases:
         shifted = knots + log_offset(marginal)
         options.append(np.log(shifted.clip(min=shifted[shifted > 0].min())))

@@ -1,13 +1,13 @@
 """The fit of a number's location and spread in turn, as in Rigby and Stasinopoulos (2005)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from pgmx.algorithms.local_models.predictors import Predictor, spans
+from pgmx.algorithms.local_models.predictors import Predictor
 from pgmx.algorithms.local_models.regressions import (
     LOG_ROOT_2PI,
     NORMAL_NOISE,
@@ -30,7 +30,7 @@ PARAMETER_COST = 1.5
 GAUSSIAN_MARGIN = 4
 """In nats: what a scale, a noise or a term costs besides where it forfeits the closed forms."""
 # Outliers lose their pull a step at a time, so a fit goes on while its spread shrinks so much.
-_MOST_EXTRA_STEPS, _SHRINKING = 8, 0.05
+_FEWEST_STEPS, _MOST_STEPS, _SHRINKING = 2, 10, 0.05
 _SPREAD_STEPS = 3
 # The least spread of a repeated value, as a share of the step to the next value.
 _LEAST_OF_A_STEP = 0.1
@@ -38,6 +38,8 @@ _LEAST_OF_A_STEP = 0.1
 _WIDE = 0.3
 # More follow the residuals' shape more closely, and their chance too.
 _NOISE_KNOTS = 13
+# Nats that a term must gain to move the means: an error of about two and a half standard ones.
+_MEAN_COST = 1.5
 # The normal draws over which a row's mean is taken, while it is fitted.
 _NODES = np.linspace(-4.5, 4.5, 19)[:, None]
 
@@ -83,28 +85,31 @@ class LocationScale:
         self.least_square = np.append(least, 0)[marginal.positions] ** 2 + LEAST_SPREAD**2
 
     def run(
-        self, location: Form, spread: Form, first: Floats, second: Floats, n_steps: int
-    ) -> None:
-        is_plain = len(spread.terms) == 1 and min(location.variances) == FLAT
-        for step in range(n_steps + _MOST_EXTRA_STEPS):
+        self,
+        location: Form,
+        spread: Form,
+        design: Callable[[Form], Floats],
+        progress: Progress | None = None,
+    ) -> Self:
+        first, second = design(location), design(spread)
+        if progress:
+            self.freedom = progress.freedom
+            self.levels.effects.update(progress.effects)
+            self.location = progress.coefficients @ first + self.levels.offset
+            self.log_spread = progress.spread_coefficients @ second
+            self._update_response()
+        is_plain = len(second) == 1 and min(location.variances) == FLAT and not self.levels.effects
+        for step in range(1, _MOST_STEPS + 1):
             before = self.log_spread
-            self.fit_location(location, first, is_plain and not self.levels.effects)
+            self.fit_location(location, first, is_plain)
             self.fit_spread(spread, second)
-            if step + 1 >= n_steps and self.mean(before - self.log_spread) < _SHRINKING:
+            if step >= _FEWEST_STEPS and self.mean(before - self.log_spread) < _SHRINKING:
                 break
+        return self
 
     def progress(self) -> Progress:
-        return Progress(
-            self.coefficients, self.spread_coefficients, self.freedom, dict(self.levels.effects)
-        )
-
-    def resume(self, progress: Progress, first: Floats, second: Floats) -> None:
-        self.freedom = progress.freedom
-        self.levels.effects.update(progress.effects)
-        self.location = progress.coefficients @ first + self.levels.offset
-        self.log_spread = progress.spread_coefficients @ second
-        if self.support.is_discrete:
-            self._update_response()
+        effects = dict(self.levels.effects)
+        return Progress(self.coefficients, self.spread_coefficients, self.freedom, effects)
 
     def location_problem(self) -> tuple[Floats, Floats]:
         """Precisions and weighted responses [1, row], less the effects of pooled parents."""
@@ -145,8 +150,7 @@ class LocationScale:
             self.log_spread = self.spread_coefficients @ design
             self.spread_coefficients[0] += self._rescale()
         self.spread_covariance = covariance
-        if self.support.is_discrete:
-            self._update_response()
+        self._update_response()
         # Student's t has an excess kurtosis of 6 / (freedom - 4). What chance explains is none.
         squares = self._squares()
         excess = self.mean(squares * squares) / max(self.mean(squares) ** 2, 1e-300) - 3
@@ -206,19 +210,15 @@ class LocationScale:
         errors = self.values - means
         precisions = self.weights / variances / max(self.mean(errors**2 / variances), 1)
         problem = (precisions * slopes**2)[None], (precisions * slopes * errors)[None]
-        places = dict(
-            zip(
-                map(id, terms := [t._replace(cost=1) for t in form.terms]),
-                spans(terms),
-                strict=True,
-            )
-        )
-        if (found := select(Form((), ()), terms, design, *problem))[0].terms:
+        terms = [term._replace(cost=_MEAN_COST) for term in form.terms]
+        moved, chosen = select(Form((), ()), terms, design, *problem)
+        if moved.terms:
             # No move is larger than the spread, or a few outliers would shift a tight relation.
-            prior = np.maximum(found[0].precisions, 4 / self.mean(spread) ** 2)
-            information = gram(found[1], problem[0][0]) + np.diag(prior)
-            move = np.linalg.solve(information, found[1] @ problem[1][0])
-            self.coefficients[np.r_[tuple(places[id(term)] for term in found[0].terms)]] += move
+            prior = np.maximum(moved.precisions, 4 / self.mean(spread) ** 2)
+            information = gram(chosen, problem[0][0]) + np.diag(prior)
+            is_moved = [any(term is own for own in moved.terms) for term in terms]
+            places = np.repeat(is_moved, [term.size for term in terms])
+            self.coefficients[places] += np.linalg.solve(information, chosen @ problem[1][0])
 
     def mean(self, values: np.ndarray) -> float:
         return float(self.weights @ values / self.n_rows)
@@ -230,6 +230,8 @@ class LocationScale:
 
     def _update_response(self) -> None:
         """The E-step: the mean and variance of what was rounded to each value."""
+        if not self.support.is_discrete:
+            return
         spread = np.exp(self.log_spread)
         rows = np.flatnonzero(self.cells[1] - self.cells[0] > _WIDE * spread)
         self.response, self.rounding = self.scaled.copy(), np.zeros(len(spread))

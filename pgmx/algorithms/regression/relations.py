@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -30,7 +31,7 @@ _SURPRISE = 12
 
 
 def find_relations(table: Dataset) -> list[tuple[int, tuple[int, ...]]]:
-    """Children, each with parents that it needs. Together they make no cycle of sums."""
+    """Children, each with parents that it needs."""
     found = list(_sums(table))
     for child in np.flatnonzero(~table.known.all(axis=1)).tolist():
         others = [v for v in table.varying.tolist() if v != child]
@@ -54,25 +55,23 @@ def exact_sum(table: Dataset, child: int, parents: Sequence[int]) -> tuple[float
     if columns[0] is None or table.row_counts @ rows < len(parents) + _SPARE_ROWS:
         return None
     values = np.array([np.zeros(table.n_rows) if c is None else c for c in columns])[:, rows]
-    means, deviations = values.mean(axis=1), values.std(axis=1)
-    standard = (values.T - means) / np.where(deviations > 0, deviations, 1)
-    slopes = np.linalg.lstsq(standard[:, 1:].T @ standard[:, 1:], standard[:, 0] @ standard[:, 1:])[
-        0
-    ]
-    if not deviations[0] or np.abs(standard[:, 0] - standard[:, 1:] @ slopes).max() > _EXACT:
-        return None
-    # A column that is nearly constant is matched by chance.
     if (values[0] != np.median(values[0])) @ table.row_counts[rows] < CROWD:
+        return None  # a column that is nearly constant is matched by chance
+    means, deviations = values.mean(axis=1), values.std(axis=1)
+    deviations[deviations == 0] = 1
+    standard = (values.T - means) / deviations
+    products = standard.T @ standard
+    slopes = np.linalg.lstsq(products[1:, 1:], products[0, 1:])[0]
+    if np.abs(standard[:, 0] - standard[:, 1:] @ slopes).max() > _EXACT:
         return None
-    slopes = np.where(
-        np.abs(slopes) > _EXACT, slopes * deviations[0] / (deviations[1:] + 1e-300), 0
-    )
-    slopes = np.where(
-        np.abs(slopes - slopes.round(3)) < 1e-7 * np.abs(slopes), slopes.round(3), slopes
-    )
-    intercept = means[0] - means[1:] @ slopes
-    is_round = abs(intercept - round(intercept)) < _EXACT * deviations[0]
-    return float(round(intercept) if is_round else intercept), slopes
+    units = deviations[0] / deviations[1:]
+    slopes = _tidy(slopes * units, _EXACT * units)
+    return float(_tidy(means[0] - means[1:] @ slopes, _EXACT * deviations[0])), slopes
+
+
+def _tidy(values: Any, errors: Any) -> Floats:
+    """Whole numbers, where that is within the errors."""
+    return np.where(np.abs(values - np.rint(values)) < errors, np.rint(values) + 0.0, values)
 
 
 def _as_numbers(table: Dataset, variable: int) -> Floats | None:
@@ -144,10 +143,10 @@ def absent_cells(table: Dataset, child: int, others: Sequence[int]) -> tuple[int
             continue
         rate = (gaps[~is_empty].sum() + 1) / (n_others + 2)
         is_empty &= sizes * -math.log(rate) > math.log(n_states * len(others))
-        # With few other rows, their rate is no better known than that of all.
-        n_empty = sizes[is_empty].sum()
-        surprise = -n_empty * math.log(gaps.sum() / sizes.sum() or 1)
-        surprise = max(surprise, min(n_empty, n_others) * -math.log(rate)) - math.log(len(others))
+        # The states' rows are all gaps: unlikely at the rate of all rows, or of as many others.
+        n_empty, overall = sizes[is_empty].sum(), gaps.sum() / sizes.sum()
+        surprise = -min(n_empty * math.log(overall), min(n_empty, n_others) * math.log(rate))
+        surprise -= math.log(len(others))
         if rate < 0.5 and surprise > best:
             best, found = surprise, (other, np.append(is_empty, False)[codes])
     return found
@@ -165,12 +164,10 @@ def anchors(child: Variable, parents: Sequence[Variable]) -> Iterator[Anchor]:
         own, bound = own[kept], bound[kept]
         if len(own) < _SPARE_ROWS or (is_upper := (own <= bound).all()) == (own >= bound).all():
             continue
-        if (
-            own > np.sort(bound)[len(own) // 10]
-            if is_upper
-            else own < np.sort(bound)[-len(own) // 10]
-        ).sum() < CROWD:
-            continue  # their ranges are apart anyway
+        # Shuffled, a crowd of the rows would break the order. Else their ranges are just apart.
+        sign = 1 if is_upper else -1
+        if np.sort(sign * bound).searchsorted(sign * own).mean() < CROWD:
+            continue
         for is_ratio in (False, True) if own.min() >= 0 and bound.min() > 0 else (False,):
             gaps = np.abs((own - bound) / (bound if is_ratio else 1))
             if gaps.std() and len(gaps) * ndtr(-gaps.mean() / gaps.std()) > 1:

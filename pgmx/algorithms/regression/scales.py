@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import ndtr, ndtri, xlogy
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp, xlogy
 
 from pgmx.algorithms.local_models.regressions import Warp
 from pgmx.algorithms.protocols import Floats
@@ -17,6 +17,10 @@ _N_KNOTS = 48
 _DOUBLINGS = 2.0 ** np.arange(1, 5)
 # Between two heaps there is room for this many rows more, so that a new value stays possible.
 _UNSEEN_ROWS = 0.2
+# Past the data, the chance of a residual falls as a power of its size: steeply up to the first of
+# these multiples, so that simulated rows look real, and slowly from there.
+_TAIL_KNOTS = np.array([1.35, 2.2, 5, 12, 40, 200, 2e3, 5e4, 3e6])
+_TAIL_LOGS = -13 * np.log(_TAIL_KNOTS[0]) - 5 * np.log(_TAIL_KNOTS / _TAIL_KNOTS[0])
 
 
 def scale_names(marginal: Marginal) -> list[str]:
@@ -70,6 +74,22 @@ def normal_scale(marginal: Marginal, name: str = "normal scores", most_knots: in
     ranks = np.interp(x, marginal.values, marginal.ranks).clip(1e-12, 1 - 1e-12)
     y, first = np.unique(ndtri(ranks), return_index=True)
     return Warp(name, x[first], y) if len(y) > 1 else straight_scale(marginal)
+
+
+def with_heavy_tails(noise: Warp, n_rows: float) -> Warp:
+    """The same noise as far out as so many rows can show it, and with Pareto tails from there.
+
+    Under normal tails one outlying cell would outvote all the other evidence in its row.
+    """
+    ends = ndtri(0.5 / np.clip(n_rows, 100, 5000)) * np.array([1, -1])
+    y = ends if noise.is_straight else np.union1d(noise.y, ends)
+    x = noise.inverse(y)
+    centre = (x[0] + x[-1]) / 2
+    reach = (x[-1] - centre) * _TAIL_KNOTS
+    left, right = (ndtri_exp(log_ndtr(z) + _TAIL_LOGS) for z in (y[0], -y[-1]))
+    return Warp(
+        noise.name, np.r_[centre - reach[::-1], x, centre + reach], np.r_[left[::-1], y, -right]
+    )
 
 
 def heaps(marginal: Marginal, step: float) -> Floats:

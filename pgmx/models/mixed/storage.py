@@ -148,7 +148,7 @@ def _read_field(stored: Document, convert: Convert) -> Field:
     _require(decimals is None or (type(decimals) is int and 0 <= decimals < 20), "the decimals")
     edges = tuple(_increasing(stored["bin_edges"], 0).tolist())
     is_quantity = stored.get("is_quantity", False)
-    are_numbers = all(isinstance(state, Real) for state in states or ())
+    are_numbers = all(isinstance(state, Real | None) for state in states or ())
     _require(is_quantity is False or (is_quantity is True and are_numbers), "a quantity")
     field = Field(name, stored["dtype"], states, decimals, edges, is_quantity, **from_plain(stored))
     if states is None:  # the first format's knots ended where the data did
