@@ -1,5 +1,6 @@
 """Score a search's large batches of families on several threads."""
 
+import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from joblib import cpu_count
 
 from pgmx._running import thread_count
 from pgmx.algorithms.protocols import FamilyScore, Floats, Integers, Score
@@ -59,6 +59,6 @@ class _PiecewiseScore:
 @contextmanager
 def in_pieces(score: Score, n_jobs: int | None) -> Iterator[FamilyScore]:
     """A search asks many times a second, too often for joblib, which polls for its results."""
-    n_threads = min(thread_count(n_jobs), cpu_count()) if score.is_thread_safe else 1
+    n_threads = min(thread_count(n_jobs), os.cpu_count() or 1) if score.is_thread_safe else 1
     with ThreadPoolExecutor(n_threads) as pool:
         yield _PiecewiseScore(score, score.work, n_threads, pool)

@@ -21,7 +21,6 @@ import numpy as np
 from pgmx.kernels.compiling import as_int, kernel, step
 from pgmx.kernels.layout import TILE, Array, Columns, Counts, Partition
 from pgmx.kernels.popcount import count_common, store_common
-from pgmx.kernels.tables import Formula  # noqa: F401
 
 G_TEST, CHI_SQUARE, SEMI_PARAMETRIC = 0, 1, 2
 

@@ -28,6 +28,8 @@ _TILE = 8192
 _COPIES = 4
 # From so many extra parents on, sorting the rows pays. A byte can count so many rows.
 _MANY_EXTRAS, _BYTE_ROWS = 24, 255
+# Up to so many cells, it does not pay to skip those that never occur.
+_FEW_CELLS = 256
 # Finite, so that differences of scores stay numbers where required edges force such a family.
 _PROHIBITIVE = 1e9
 
@@ -83,6 +85,21 @@ def _split(
 
 
 @step
+def _close_up(keys: Array, n_keys: int, numbers: Array) -> int:
+    """Number only the keys that occur, and return how many do. `numbers` is left all zero."""
+    for row in range(len(keys)):
+        numbers[np.uint32(keys[row])] = 1
+    n_found = 0
+    for key in range(n_keys):
+        numbers[key], n_found = n_found, n_found + numbers[key]
+    for row in range(len(keys)):
+        keys[row] = numbers[np.uint32(keys[row])]
+    for key in range(n_keys):
+        numbers[key] = 0
+    return n_found
+
+
+@step
 def _count_sparsely(
     cells: Array, strata: Array, child: Array, gap: int, weights: Array, tallies: Tallies
 ) -> tuple[int, int]:
@@ -123,7 +140,7 @@ def _count_lanes(columns: Columns, cells: Array, n_cells: int, ys: Array, tallie
         n_taken += 1
     for cell in range(n_cells if n_taken else 0):
         clear_row(totals, QUARTERS * cell)
-    stride = n_cells * (16 * _COPIES * n_cells <= min(len(cells), _TILE))
+    stride = n_cells * (_COPIES * n_cells <= min(len(counters), _TILE // 4))
     for start in range(0, len(cells) if n_taken else 0, _TILE):
         keys, lane = cells[start : start + _TILE], 2
         words = tallies.words[: len(keys)]
@@ -297,6 +314,8 @@ def fit_families(
                     at, size = to, size + 1
             child = variables[children[i]].as_child
             radix = variables[child].n_states + variables[child].gaps
+            if size > 1 and n_strata * radix > _FEW_CELLS and n_strata <= 4 * codes.shape[1]:
+                n_strata = _close_up(keys[at], n_strata, tallies.dense)
             n_cells = _split(keys[at], n_strata, codes[child], radix, keys[3], tallies)
             has_lanes = n_strata * radix <= len(tallies.counters) and not len(columns.weights)
             is_sorted = has_lanes and group_end - i >= max(_MANY_EXTRAS, 2 * len(words.bits))

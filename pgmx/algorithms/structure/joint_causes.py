@@ -14,10 +14,9 @@ from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Integers
 from pgmx.data.dataset import Dataset
 
-# Triples that are tried: all of 40 variables. Of more, those whose child has the weakest ties.
-_MOST_TRIPLES = 40**3
-# Triples times rows, a second or so, for the children that have no neighbour.
-_MOST_WORK = 2e11
+# Children are tried from the weakest ties on. Those with an edge get this many triples, which is
+# all of 16 variables. Those without one get this many triples times rows, a second or so.
+_MOST_TRIPLES, _MOST_WORK = 16**3, 2e11
 # In standard errors: a correlation that the search sees anyway, and what a pair must stand out by
 # beyond the largest of chance. The score has the last word.
 _TIE, _MARGIN = 4, 1
@@ -30,22 +29,21 @@ def joint_causes(table: Dataset, alone: Sequence[int]) -> Integers:
     """
     n_variables, n_samples = table.n_variables, table.n_samples
     contrasts = _contrasts(table)
-    correlations = np.abs(whole := contrasts.T @ contrasts)
+    correlations = np.abs(whole := contrasts @ contrasts.T)
     is_tied = correlations * math.sqrt(n_samples) > _TIE
     np.fill_diagonal(correlations, 0)
     n_alone = min(len(alone), _MOST_WORK / (n_variables**2 * table.n_rows))
-    n_children = max(int(n_alone), _MOST_TRIPLES // n_variables**2)
+    n_children = int(n_alone) + math.ceil(_MOST_TRIPLES / n_variables**2)
     ties, found = correlations.max(axis=1), []
     ties[list(alone)] -= 1
     least = math.sqrt(6 * math.log(max(n_variables, 2))) + _MARGIN
     for child in ties.argsort(kind="stable")[:n_children].tolist():
-        rows = np.flatnonzero(contrasts[:, child] > 0)
-        rows = rows if 2 * len(rows) < table.n_rows else np.flatnonzero(contrasts[:, child] < 0)
+        rows = min((np.flatnonzero(sign * contrasts[child] > 0) for sign in (1, -1)), key=len)
         share = table.row_weights[rows].sum() / n_samples
         excess = -np.float32(share) * whole
         for block in blocks(len(rows), n_variables):
-            part = contrasts.take(rows[block], axis=0)
-            excess += part.T @ part
+            part = contrasts.take(rows[block], axis=1)
+            excess += part @ part.T
         excess[is_tied[child]] = excess[:, is_tied[child]] = 0
         np.fill_diagonal(excess := np.abs(excess), 0)
         if excess.max() > least * math.sqrt(share * (1 - share) / n_samples) > 0:
@@ -54,7 +52,7 @@ def joint_causes(table: Dataset, alone: Sequence[int]) -> Integers:
 
 
 def _contrasts(table: Dataset) -> np.ndarray:
-    """(rows, variables): each one's place in its order, or whether it has its commonest state.
+    """(variables, rows): each one's place in its order, or whether it has its commonest state.
 
     They are centred, zero in a gap, and weighted so that their products are correlations.
     """
@@ -70,4 +68,4 @@ def _contrasts(table: Dataset) -> np.ndarray:
         np.append(values, 0).astype(np.float32).take(codes, out=contrasts[v], mode="clip")
     if table.weights is not None:
         contrasts *= np.sqrt(table.weights, dtype=np.float32)
-    return np.ascontiguousarray(contrasts.T)
+    return contrasts

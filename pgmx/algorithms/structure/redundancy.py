@@ -1,14 +1,15 @@
 """Columns of states that others decide, and that so add nothing to them."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from pgmx._memory import BLOCK_CELLS
 from pgmx.algorithms.protocols import Edge, Score
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.dataset import Dataset
+
+# They mostly show at once that a parent is not decided.
+_FIRST_ROWS = 256
 
 
 def copied_columns(score: Score, constraints: Constraints) -> list[Edge]:
@@ -23,13 +24,14 @@ def copied_columns(score: Score, constraints: Constraints) -> list[Edge]:
         return []
     alike: dict[bytes, list[int]] = {}
     edges = []
-    for v in np.setdiff1d(
-        table.varying, [*table.numbers, *table.ordered, *table.intervened]
-    ).tolist():
-        codes = table.codes[v]
-        others = alike.setdefault(np.packbits(codes == codes[0]).tobytes(), [])
-        if originals := [u for u in others if _are_alike(table.codes[u], codes)]:
-            edges.append((originals[0], v))
+    patterns = np.packbits(table.codes == table.codes[:, :1], axis=1)
+    special = {*table.numbers, *table.ordered, *table.intervened}
+    for v in sorted(set(table.varying.tolist()) - special):
+        others = alike.setdefault(patterns[v].tobytes(), [])
+        for u in others:
+            if _is_decided(table.codes[[u, v]]) and _is_decided(table.codes[[v, u]]):
+                edges.append((u, v))
+                break
         else:
             others.append(v)
     edges = [(u, v) for u, v in edges if (table.known[u] == table.known[v]).all()]
@@ -55,21 +57,20 @@ def without_decided_parents(
         families.setdefault(child, []).append(parent)
     ordered = {*table.numbers, *table.ordered}
     for child, parents in families.items():
-        for parent in list(parents) if ordered.isdisjoint([child, *parents]) else ():
-            others = [other for other in parents if other != parent]
-            sizes = (table.n_states[others] + 1).tolist()
-            if 1 < math.prod(sizes) <= BLOCK_CELLS and (parent, child) not in constraints.required:
-                strata = np.ravel_multi_index(tuple(table.codes[others]), sizes)
-                if _decides(strata, table.codes[parent]):
-                    parents.remove(parent)
+        if len(parents) < 2 or not ordered.isdisjoint([child, *parents]):
+            continue
+        for parent in [p for p in parents if (p, child) not in constraints.required]:
+            family = [parent, *(other for other in parents if other != parent)]
+            if all(_is_decided(table.codes[family, :n_rows]) for n_rows in (_FIRST_ROWS, None)):
+                parents.remove(parent)
     return [(parent, child) for child, parents in families.items() for parent in parents]
 
 
-def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
-    return _decides(first, second) and _decides(second, first)
-
-
-def _decides(keys: np.ndarray, values: np.ndarray) -> bool:
-    names = np.empty(keys.max() + 1, values.dtype)
-    names[keys] = values
-    return bool((names[keys] == values).all())
+def _is_decided(codes: np.ndarray) -> bool:
+    """Whether the first of these variables is a function of the others."""
+    keys = np.zeros(codes.shape[1], np.int64)
+    for column in codes[1:]:  # which may wrap around, and is then a hash
+        keys = keys * 10_007 + column
+    order = keys.argsort()
+    keys, values = keys[order], codes[0, order]
+    return not ((keys[1:] == keys[:-1]) & (values[1:] != values[:-1])).any()

@@ -135,15 +135,15 @@ class _OrderSearch:
         return [(p, child) for child, row in enumerate(parents) for p in row if p >= 0]
 
     def settle(self, growth: _Growth) -> None:
-        """Search and grow in turn, without perturbing the order."""
-        for _ in range(_SETTLING_ROUNDS):
-            if not self._grow(self._search(), growth):
-                return
+        """Grow the sets that a search consults, and search again."""
+        self._grow(self._search(), growth)
         self._search()
 
     def improve(self, growth: _Growth) -> float:
         """Search and grow in turn, and return the score reached."""
-        self.settle(growth)
+        for _ in range(_SETTLING_ROUNDS):
+            if not self._grow(self._search(), growth):
+                break
         n_each = _THOROUGH_PERTURBATIONS if growth is _Growth.ALL else _PERTURBATIONS
         self._grow(self._search(n_each * len(self._variables)), growth)
         self._search()

@@ -126,7 +126,7 @@ class Widening:
             sets = sets[np.unique(self._sets.children[sets], return_index=True)[1]]
 
     def acting_together(self, triples: Integers) -> Integers:
-        """Those rows of a child and two parents in which the pair gains, and not both alone."""
+        """Those rows of a child and two parents in which the pair gains, and neither does alone."""
         children, firsts, seconds = triples[np.isin(triples, self._variables).all(axis=1)].T.copy()
         if not len(children):
             return triples[:0]
@@ -135,7 +135,7 @@ class Widening:
         extras = np.concatenate([nothing, firsts, seconds, seconds])
         scores = self._score.families(np.tile(children, 4), bases, extras).reshape(4, -1)
         gains = scores[1:] - scores[0]
-        is_joint = (gains[2] > 0) & (gains[:2].min(axis=0) < 0)
+        is_joint = (gains[2] > 0) & (gains[:2].max(axis=0) < 0)
         return np.column_stack([children, firsts, seconds])[is_joint]
 
     def try_together(self, triples: Integers) -> None:
