@@ -20,7 +20,9 @@ from pgmx.algorithms.structure.equivalence import parents_after_reversal, revers
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 
-_LOG_ODDS = math.log(20)
+# A collider needs odds of 20 to 1, and with numbers so many more nats for each root of the rows:
+# the usual lead of one equivalent DAG over another.
+_LOG_ODDS, _NOISE = math.log(20), 0.1
 # No family is quite right, so either of two equivalent DAGs may lead by its lesser misfit: by up to
 # 0.04 nats a row on heavy tails or a steep logit. A curve that tells them apart gives 0.1 to 0.5.
 _MISFIT = 0.05
@@ -36,6 +38,13 @@ class _Lead(NamedTuple):
 
     nats: float
     n_samples: float
+
+    def settles_equivalents(self) -> bool:
+        """The root is two standard errors (Vuong 1989), if rows differ by half a nat."""
+        return self.nats > _MISFIT * self.n_samples + math.sqrt(self.n_samples)
+
+    def is_slight(self, noise: float) -> bool:
+        return self.nats < _LOG_ODDS + noise * math.sqrt(self.n_samples)
 
 
 def unsettled_edges(
@@ -56,16 +65,13 @@ def unsettled_edges(
     if rivals and table.numbers and table.n_samples > 2 * _FIRST_ROWS:
         share = _FIRST_ROWS / table.n_samples
         first = distinct_rows(table).subsampled(np.random.default_rng(0), share)
-    doubted = []
-    for edge, (nats, n_samples) in _leads(first, dag, rivals, score_of):
-        # The root is two standard errors (Vuong 1989), if rows differ by half a nat.
-        if edge in reversible and nats > _MISFIT * n_samples + math.sqrt(n_samples):
-            known.append(edge)
-        elif edge not in reversible and nats < _LOG_ODDS:
-            doubted.append(edge)
+    leads = dict(_leads(first, dag, rivals, score_of))
+    known += [edge for edge in reversible & leads.keys() if leads[edge].settles_equivalents()]
+    noise = _NOISE * bool(table.numbers)
+    doubted = [edge for edge in rivals if edge not in reversible and leads[edge].is_slight(noise)]
     if first is not table:
         again = _leads(table, dag, {edge: rivals[edge] for edge in doubted}, score_of)
-        doubted = [edge for edge, lead in again if lead.nats < _LOG_ODDS]
+        doubted = [edge for edge, lead in again if lead.is_slight(noise)]
     return reversible_edges(edges, known, doubted)
 
 
