@@ -6,7 +6,6 @@ spread, through their working responses.
 """
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -98,15 +97,16 @@ def select(
     for term in np.flatnonzero(costs == -np.inf).tolist():
         if term not in chosen:
             add(term, best([term])[1][0])
-    for _ in range(_MOST_PASSES):
-        left, gains = (
-            sorted(set(range(len(terms))) - set(chosen), key=lambda t: terms[t].size),
-            dict[int, float](),
-        )
-        for _, group in groupby(left, lambda term: terms[term].size):
-            alike = list(group)
-            gains |= dict(zip(alike, best(alike)[0], strict=True))
-        if not (queue := {term: gain for term, gain in gains.items() if gain > 0}):
+    for turn in range(_MOST_PASSES):
+        # Bumps can stand in for any few terms, at a higher price, so those have the first turn.
+        left = [
+            t for t in range(len(terms)) if t not in chosen and (turn or not terms[t].is_matched)
+        ]
+        queue: dict[int, float] = {}
+        for size in {terms[term].size for term in left}:
+            alike = [term for term in left if terms[term].size == size]
+            queue |= {t: gain for t, gain in zip(alike, best(alike)[0], strict=True) if gain > 0}
+        if turn and not queue:
             break
         while queue:  # a term's gain seldom grows, so only the leader's is brought up to date
             term = max(queue, key=queue.__getitem__)

@@ -45,8 +45,10 @@ def point_masses(marginal: Marginal) -> Floats:
 def grid(values: Floats) -> tuple[float, float]:
     """The step that sorted distinct values lie on, or zero, and its origin."""
     for decimals in range(_MOST_DECIMALS + 1):
-        has_room = np.abs(values).max() * 10**decimals < 2 ** (44 if decimals else 50)
-        if has_room and (values.round(decimals) == values).all():
+        if np.abs(values).max() * 10**decimals > 2 ** (44 if decimals else 50):
+            break  # floats have no digits to spare, so any would pass
+        rounded = values.round(decimals)
+        if ((rounded == values) | (rounded.astype(np.float32) == values)).all():
             whole = np.rint(values * 10**decimals).astype(np.int64)
             step = max(int(np.gcd.reduce(np.diff(whole), initial=0)), 1)
             step = step if (len(values) - 1) * math.log(step) > math.log(_ODDS) else 1

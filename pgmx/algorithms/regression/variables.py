@@ -45,7 +45,14 @@ class Variable:
 
     @cached_property
     def _most_copies(self) -> float:
-        return float(self.table.row_counts.max())
+        """A value that never changes within a group is that group's, however many rows it has."""
+        most, groups = float(self.table.row_counts.max()), self.table.groups
+        if groups is None or not self.is_number:
+            return most
+        _, firsts, which = np.unique(groups, return_index=True, return_inverse=True)
+        values = self.table.numbers[self.index]
+        is_constant = not (np.abs(values - values[firsts[which]]) > 0).any()
+        return most * len(firsts) / len(groups) if is_constant else most
 
     @cached_property
     def stand_in(self) -> float | None:

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.local_models.distributions import LocalModel, Logit, Nested
+from pgmx.algorithms.local_models.predictors import Lookup, Predictor
+from pgmx.algorithms.local_models.regressions import UNSEEN
 from pgmx.algorithms.regression.marginals import CROWD, Marginal, round_unit
 from pgmx.algorithms.regression.relations import absent_cells
 from pgmx.algorithms.regression.support import FEW_VALUES
@@ -37,10 +40,38 @@ def prepared(
 
 
 def finished(model: LocalModel, variable: Variable) -> LocalModel:
-    """The model with NaN for the cells that do not apply, where its fit had a stand-in."""
-    if variable.stand_in is None:
+    """With NaN for a number's stand-in, and sure of where a parent says that it does not apply."""
+    table, v = variable.table, variable.index
+    if not table.states[v] or table.states[v][-1] is not None or model.choice is None:
+        return model
+    part = 0 if variable.is_number else variable.n_options - 1
+    for parent in set(model.parents) - table.numbers.keys():
+        rows, is_absent = table.counted(v, [parent]), table.codes[v] == table.n_states[v] - 1
+        with_it, without = (
+            np.bincount(table.codes[parent, rows & own], minlength=table.n_states[parent]) > 0
+            for own in (is_absent, ~is_absent)
+        )
+        if not (with_it & without).any():
+            is_part = np.arange(variable.n_options)[:, None] == part
+            logs = UNSEEN * np.where(is_part, without, with_it)
+            model = replace(model, choice=_tilted(model.choice, parent, logs))
+    if not variable.is_number:
         return model
     return replace(model, masses=np.append(np.nan, model.masses[1:]), stand_in=variable.stand_in)
+
+
+def _tilted(choice: Any, parent: int, logs: np.ndarray) -> Any:
+    """The choice, with `logs` [option, state of the parent] added to its log-odds."""
+    if isinstance(choice, Nested):
+        return choice._replace(outer=_tilted(choice.outer, parent, logs))
+    if isinstance(choice, Logit):
+        logs = np.diff(logs, axis=0) if len(logs) == 2 else logs
+        return Logit(choice.predictor.plus(Predictor(np.zeros(1), {}, (Lookup((parent,), logs),))))
+    if parent not in choice.parents:
+        return choice
+    shape = [-1 if own == parent else 1 for own in choice.parents]
+    chances = choice.probabilities * np.exp(logs).reshape(len(logs), *shape)
+    return replace(choice, probabilities=chances / chances.sum(axis=0))
 
 
 def _blurred(table: Dataset, v: int, field: Field) -> tuple[Dataset, Field]:

@@ -182,7 +182,7 @@ def test_cells_that_do_not_apply_stay_empty(share_missing):
     net = reopened(learn(job.assign(age=age, works=works)))
     drawn = net.simulate(2000, seed=0)
     for name in job:
-        assert (drawn[name].notna() == drawn.works).mean() > 0.99
+        assert (drawn[name].notna() == drawn.works).all()
     assert net.predict_probability({"age": 70, "wage": 41.0}, ["works"]).works_True[0] > 0.95
     filled = net.impute(
         pd.DataFrame({"age": 40, "works": [False, True], "wage": np.nan, "sector": None})
