@@ -83,7 +83,7 @@ def follow(
     """
     values = np.zeros((*problems.members.shape, n_points))
     log_likelihoods = np.zeros((len(problems), n_points))
-    for v, which in problems.families(problems.hidden, n_points):
+    for v, which in problems.each(problems.hidden):
         prior = problems.limited(v, which, values)
         values[which, problems.slots[which, v]] = draw(v, which, prior, values)
         if v in problems.limits:

@@ -17,8 +17,6 @@ from pgmx.algorithms.protocols import Floats
 # A density makes dozens of passes over its points, which is far quicker within the processor's
 # cache. So a point counts as this many cells of the memory budget.
 CELLS_A_POINT = 128
-# Python's share of one call of a density is worth this many points.
-_POINTS_A_CALL = 4_000
 
 
 class Family(NamedTuple):
@@ -145,24 +143,11 @@ class Problems:
     def typed(self, variable: int, values: Floats) -> np.ndarray:
         return values.astype(np.intp) if self.sizes[variable] else values
 
-    def families(self, marks: np.ndarray, n_points: int) -> Iterator[tuple[int, np.ndarray]]:
-        """Each marked variable, parents first, with the problems that have marked it.
-
-        A parent that is known in all of them is looked up once for all their points. So those that
-        hide the same parents come apart from the rest, where they repay a call of their own.
-        """
-        for v in self.among(marks):
-            which, parents = np.flatnonzero(marks[:, v]), list(self.models[v].parents)
-            if len(which) * n_points < 2 * _POINTS_A_CALL or not parents:
-                yield v, which
-                continue
-            patterns = self.hidden[which][:, parents] @ 2.0 ** (np.arange(len(parents)) % 52)
-            _, kinds, counts = np.unique(patterns, return_inverse=True, return_counts=True)
-            kinds[counts[kinds] * n_points < _POINTS_A_CALL] = -1
-            for kind in np.unique(kinds):
-                yield v, which[kinds == kind]
+    def each(self, marks: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Each marked variable, parents first, with the problems that have marked it."""
+        return ((v, np.flatnonzero(marks[:, v])) for v in self.among(marks))
 
     def children(self, points: Floats) -> Iterator[Family]:
-        for v, which in self.families(self.counted, points.shape[2]):
+        for v, which in self.each(self.counted):
             seen = self.typed(v, self.values[which, v, None])
             yield Family(v, which, seen, self.given(v, which, points))

@@ -16,7 +16,7 @@ from pgmx.models._asking.question import Question
 
 # The effective sizes that samples of hidden numbers reach by default. An expected value from n adds
 # at most 1/n to the squared error of a prediction, so it needs fewer than a probability or a tail.
-EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_PREDICT, EFFECTIVE_SIZE_TO_IMPUTE = 1_000, 400, 100
+EFFECTIVE_SIZE, EFFECTIVE_SIZE_TO_PREDICT, EFFECTIVE_SIZE_TO_IMPUTE = 1_000, 250, 100
 
 
 def probabilities(question: Question) -> pd.DataFrame:

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
-import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.inference.planner import MAX_CELLS
@@ -12,7 +11,7 @@ from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.planner import MixedPlanner
 from pgmx.data.fields import Field
-from pgmx.data.roles import check_count, draw_seed
+from pgmx.data.roles import check_count, check_quantiles, draw_seed
 from pgmx.data.schema import Schema
 from pgmx.models._arrows import Arrows
 from pgmx.models._asking import answers, draws, events
@@ -60,7 +59,7 @@ class Questions:
             Values set by intervention, in every row. They take the place of the rows' own.
         n_samples : int, optional
             Where sampling is needed, the answer is as precise as this many independent draws would
-            make it. By default 1,000, or 400 if a number is asked for.
+            make it. By default 1,000, or 250 if a number is asked for.
         seed : int, optional
         show_progress : bool
 
@@ -129,10 +128,7 @@ class Questions:
         DataFrame
             A column `f"{variable}_{level}"` for each level.
         """
-        levels = np.atleast_1d(q)
-        is_numeric = levels.dtype.kind == "f" and levels.ndim == 1 and levels.size
-        if not (is_numeric and ((levels > 0) & (levels < 1)).all()):
-            raise ValueError(f"q must be numbers strictly between 0 and 1, not {q!r}.")
+        levels = check_quantiles(q)
         numbers = [self._index[name] for name in self.numbers]
         question = self._asker(n_samples, seed).about_rows(
             rows, variables, do, among=numbers, show_progress=show_progress
