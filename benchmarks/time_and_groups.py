@@ -64,7 +64,7 @@ def false_edges(n_seeds=20):
     """
 
     def measure(name, seed):
-        frame, shares = pd.DataFrame(INDEPENDENT[name](np.random.default_rng(seed))), {}
+        frame, shares = pd.DataFrame(INDEPENDENT[name](np.random.default_rng(100 + seed))), {}
         for role, independent in [("default", False), ("independent=True", True)][: 1 + (seed < 3)]:
             dag = H2PC(
                 frame.drop(columns="id", errors="ignore") if independent else frame,

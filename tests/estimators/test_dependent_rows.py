@@ -79,6 +79,13 @@ def test_a_chain_of_series_is_found(learner, autocorrelation):
     assert pairs(frame, learner) == {(0, 1), (1, 2)}
 
 
+def test_slow_noise_under_a_quick_cause_joins_nothing():
+    cause = series(600, 0, 1, seed=1)[0]
+    frame = series(600, 0.98, 5).add(20 * cause, axis=0)
+    frame[5] = cause
+    assert pairs(frame, time=range(600)) == {(v, 5) for v in range(5)}
+
+
 def test_a_curve_between_series_is_found():
     frame = series(800, 0.9, 4)
     frame[1] += frame[0] ** 2

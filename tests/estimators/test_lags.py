@@ -50,6 +50,12 @@ def test_edges_come_from_the_past_and_within_the_present(daily):
     assert net.check(frame, show_progress=False).empty
 
 
+def test_missing_steps_are_gaps_where_most_rows_have_one():
+    frame = system(900).sample(frac=0.6, random_state=0).rename_axis("t")
+    assert H2PC(frame, lags=2).data["a", -1].isna().any()
+    assert edges(frame, lags=2) >= TRUE
+
+
 def test_lags_cross_no_group_and_no_break():
     frame = pd.DataFrame(
         {"shop": [*"aaaabbb"], "week": [1, 2, 4, 5, 6, 7, 8], "x": np.r_[:7] + 0.5}

@@ -20,6 +20,9 @@ from pgmx.data.rows.timing import NUMBER, Step, as_times, find_step, in_steps
 RECORD = "dynamic"
 # Times are evenly spaced if no larger share of their distances falls between steps.
 _UNEVEN = 0.1
+# Unasked, dates or a named index are the time if this share of the rows are a step apart. Mere row
+# numbers are if all but this share are.
+_SELDOM = 0.25
 
 
 class Timeline(NamedTuple):
@@ -143,12 +146,13 @@ def _default_time(
     others = frame.select_dtypes(exclude=["number", "bool"])
     dated = [name for name, cells in others.items() if _holds_dates(cells)]
     dated = [name for name in dated if not any(is_name(key, frame) and key == name for key in keys)]
-    if len(dated) == 1 and _is_regular(frame[dated[0]], groups, 0.5):
+    if len(dated) == 1 and _is_regular(frame[dated[0]], groups, _SELDOM):
         return dated[0], frame[dated[0]]
     # Row numbers that rise show where rows were dropped. Shuffled ones may be left from sorting.
     is_time = index.name is not None or (frame.index.is_monotonic_increasing and not keys)
     is_time = is_time and index.dtype.kind in "iuf" and (bool(keys) or index.is_unique)
-    return None, index if is_time and _is_regular(index, groups, 0.75) else None
+    share = 1 - _SELDOM if index.name is None else _SELDOM
+    return None, index if is_time and _is_regular(index, groups, share) else None
 
 
 def _holds_dates(cells: pd.Series) -> bool:
