@@ -81,6 +81,10 @@ class Score(FamilyScore):
         """Quickly, whether each extra parent may add more than its `charges` to its base."""
         return np.ones(len(children), bool)
 
+    def draft(self) -> "Score":
+        """A quicker score, whose graph is good enough to draw gaps from."""
+        return self
+
     def thinned(self, seed: int) -> "Score":
         """The score on which to search orders: of fewer rows, if each costs a slow one time."""
         return self
@@ -115,14 +119,15 @@ class ChargedScore(Score):
         own = own - self.charges(children, np.column_stack([bases, np.full_like(extras, -1)]))
         return self._score.is_promising(children, bases, extras, charges + own)
 
+    def draft(self) -> Score:
+        return _Share(self._score.draft(), self)
+
     def thinned(self, seed: int) -> Score:
-        if (few := self._score.thinned(seed)) is self._score:
-            return self
-        return _Thinned(few, self)
+        return _Share(self._score.thinned(seed), self)
 
 
-class _Thinned(ChargedScore):
-    """A part of the rows has its share of the gains, and so of the charges."""
+class _Share(ChargedScore):
+    """Another score with the same charges. A part of the rows pays its share of them."""
 
     def __init__(self, few: Score, whole: ChargedScore):
         super().__init__(few)

@@ -217,8 +217,8 @@ def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) ->
             edges = without_decided_parents(score.table, edges, constraints)
         return edges
 
-    score_of = partial(batch_score, settings.scoring_method, refine=settings.refine)
-    score_of = weighed_scores(score_of, table)
+    plain = partial(batch_score, settings.scoring_method, refine=settings.refine)
+    score_of = weighed_scores(plain, table)
     return sorted(
         structural_em(score_of, table, search, settings.seed, published=not settings.refine)
     )

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from pgmpy.structure_score import BaseStructureScore, get_scoring_method
 
-from pgmx.algorithms.families.score import BestFamilyScore, TooWide
+from pgmx.algorithms.families.score import BestFamilyScore
 from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
 from pgmx.algorithms.protocols import Floats, Integers, Score
+from pgmx.algorithms.regression.children import TooWide
+from pgmx.algorithms.structure.joint_causes import joint_causes
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.numeric.normality import is_gaussian
@@ -83,7 +85,7 @@ def default_score(table: Dataset, refine: bool) -> Score:
     formula = averaged_bdeu(table) if refine else BDeu._formula(table)
     if not (table.numbers or (table.ordered and refine)):
         return CountedScore(table, formula)
-    if is_gaussian(table):
+    if is_gaussian(table) and not len(joint_causes(table, [])):
         return GaussianScore(table, formula.parent_cost)
     try:
         return BestFamilyScore(table, formula)

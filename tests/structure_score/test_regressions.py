@@ -1,5 +1,7 @@
 """The regressions behind the mixed score, against statsmodels and least squares."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +13,11 @@ from scipy.stats import entropy, zscore
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from pgmx.algorithms.regression.gram import GramColumns, covariances
 from pgmx.algorithms.regression.likelihoods import LogitGain, OrdinalGain, ProbitGain
 from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.stepwise import Stepwise, Terms
+from pgmx.data.table import encode_mixed
 from pgmx.structure_score import MixedScore
 
 N_ROWS = 400
@@ -124,3 +129,17 @@ def test_pgmpy_searches_with_the_mixed_score():
     frame = pd.DataFrame({"x": np.exp(design[1]), "y": latent > 0, "z": design[0].cumsum() % 2})
     search = HillClimbSearch(MixedScore(frame), return_type="dag", show_progress=False)
     assert [set(edge) for edge in search.fit(frame).causal_graph_.edges()] == [{"x", "y"}]
+
+
+def test_rows_that_were_set_leave_a_shared_matrix_as_if_it_never_had_them():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 3)).cumsum(axis=1), columns=list("abc"))
+    is_set = np.arange(300) < 40
+    frame.loc[is_set, "c"] = rng.normal(3, 1, 40)
+    terms = Terms(GramColumns(replace(encode_mixed(frame), intervened={2: is_set}), n_waves=0))
+    search = Stepwise(terms, 2, covariances(terms.moments), np.ones(300, bool))
+    [gain], _, [slopes] = search.select([2], np.array([[0, 1]]))
+    b, c = terms.columns.values([1, 2], np.flatnonzero(~is_set))
+    fit = sm.OLS(c, sm.add_constant(b)).fit()
+    assert gain == pytest.approx(-(260 - 2) / 2 * np.log(1 - fit.rsquared) - np.log(260) / 2)
+    assert slopes[:3] == pytest.approx([0, 0, fit.params[1]])

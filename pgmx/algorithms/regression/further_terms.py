@@ -37,7 +37,7 @@ def add_further_terms(
     for v, fit in fits.items():
         first = owners.searchsorted(v)
         left[first : first + len(fit.gains), searches[v].rows] = searches[v].residuals(fit)
-    if len(owners):
+    if len(owners) and columns.n_waves:
         _add_waves(columns, owners, left)
         _add_products(columns, fits, owners, left)
 
@@ -73,7 +73,8 @@ def _add_products(
     weights = columns.weights.astype(np.float32)
     values = columns.values(factors.tolist(), slice(None), np.float32)
     values -= (values @ weights / weights.sum())[:, None]
-    tries_all, found = 4 * len(factors) ** 2 * values.size <= _MOST_WORK, set()
+    tries_all = 4 * len(factors) ** 2 * values.size <= _MOST_WORK
+    found: set[tuple[int, int]] = set()
     least = math.log(columns.table.n_samples) / 2 + _PRODUCT_PRICE
     for place, owner in enumerate(owners.tolist()):
         among = np.flatnonzero(owners != owner)

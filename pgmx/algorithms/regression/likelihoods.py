@@ -26,6 +26,9 @@ _TOLERANCE, _MOST_PASSES = 1.0, 25
 _LONGEST_STEP = 5
 # The deviation of a first logit. Newton's method comes back only slowly from further out.
 _WIDEST_START = 2
+# A probit joins values whose normal scores are closer than this, and gives no row less than this
+# chance. Single precision could not tell them apart.
+_FINEST, _LEAST_CHANCE = 0.05, 1e-30
 
 Gain = Callable[[Design], Floats]
 Derivatives = tuple[Floats, Floats, Floats]
@@ -147,57 +150,53 @@ class ProbitGain:
     """
 
     def __init__(self, values: Floats, weights: Floats):
-        marginal = Marginal(values, weights)
-        outcomes = marginal.positions
+        exact = Marginal(values, weights)
+        marginal = Marginal(np.round(exact.normal_scores / _FINEST)[exact.positions], weights)
+        outcomes, self._alone = marginal.positions, log_likelihood(marginal.weights)
         ends = marginal.thresholds[[outcomes, outcomes + 1],]
         # Each interval is mirrored into the lower tail, where a difference keeps its precision.
         self._signs = np.where(ends.sum(axis=0) > 0, -1, 1).astype(np.float32)
         ends = np.where(self._signs > 0, ends, ends[::-1])
         self._is_bounded = np.isfinite(ends[0])
         powers = np.where(np.isfinite(ends), ends, 0)[:, None] ** np.arange(1, 4)[:, None]
-        self._lows, self._highs = powers * self._signs
-        self._weights, self._scores = weights, marginal.normal_scores[outcomes].astype(np.float32)
-        self._alone = log_likelihood(marginal.weights)
+        self._lows, self._highs = (powers * self._signs).astype(np.float32, order="C")
+        self._weights = weights.astype(np.float32)
+        self._scores = marginal.normal_scores[outcomes].astype(np.float32)
 
     def __call__(self, designs: Design) -> Floats:
         """A point holds the cubic's three coefficients, and then minus the regressors'."""
-        slopes, left = _least_squares(designs, self._scores[None], self._weights.astype(np.float32))
+        slopes, left = _least_squares(designs, self._scores[None], self._weights)
         # Ties shrink the scores' variance, and their slopes with it.
-        reliability = np.average(self._scores**2, weights=self._weights)
+        reliability = np.average(self._scores**2, weights=self._weights) + 1e-9
         starts = np.hstack([np.tile([1, 0, 0], (len(designs), 1)), -slopes[:, 0] / reliability])
         starts /= np.sqrt(np.maximum(left, 0.05))
-        return np.maximum(
-            _maxima(self._derivatives, designs * self._signs, starts) - self._alone, 0
-        )
+        maxima = _maxima(self._derivatives, designs * self._signs, starts)
+        return np.maximum(maxima - self._alone, 0)
 
     def _derivatives(self, designs: Design, points: Design) -> Derivatives:
-        """In double precision as far as it takes differences of close ends."""
         weights, bounded, lows, highs = self._weights, self._is_bounded, self._lows, self._highs
         shift = (points[:, None, 3:] @ designs)[:, 0]
-        low, high = points[:, :3] @ lows + shift, points[:, :3] @ highs + shift
+        low, high = ((points[:, :3] @ own + shift).clip(-12, 12) for own in (lows, highs))
         chances = ndtr(high)
         chances[:, bounded] -= ndtr(low[:, bounded])
         # An outlier, or thresholds out of order, makes a step look bad but not undefined.
-        possible = chances > 1e-100
-        chances[~possible] = 1e-100
+        possible = chances > _LEAST_CHANCE
+        chances = np.maximum(chances, _LEAST_CHANCE)
         scale = possible / (chances * math.sqrt(2 * math.pi))
-        at_low = np.exp(np.maximum(-low * low / 2, -300)) * scale * bounded
-        at_high = np.exp(np.maximum(-high * high / 2, -300)) * scale
-        slope, of_cubic = at_high - at_low, at_high[:, None] * highs - at_low[:, None] * lows
-        low, high = low * at_low * weights, high * at_high * weights
-        lower, higher, weighted = low[:, None] * lows, high[:, None] * highs, of_cubic * weights
+        at_low, at_high = np.exp(-low * low / 2) * scale * bounded, np.exp(-high * high / 2) * scale
+        # The information on each end with the shift, and on the two together.
+        slope, of_lows, of_highs = at_high - at_low, at_low * weights, at_high * weights
+        lower, higher, both = -of_lows * (slope + low), of_highs * (slope + high), of_lows * at_high
+        above, below, widths = higher[:, None] * highs, lower[:, None] * lows, highs - lows
         rows, information = designs.swapaxes(1, 2), np.empty((*points.shape, points.shape[1]))
-        information[:, :3, :3] = weighted @ of_cubic.swapaxes(1, 2) + higher @ highs.T
-        information[:, :3, :3] -= lower @ lows.T
-        information[:, :3, 3:] = (weighted * slope[:, None] + higher - lower).astype(
-            np.float32
-        ) @ rows
+        information[:, :3, :3] = above @ highs.T + below @ lows.T
+        information[:, :3, :3] += (both[:, None] * widths) @ widths.T
+        information[:, :3, 3:] = (above + below) @ rows
         information[:, 3:, :3] = information[:, :3, 3:].swapaxes(1, 2)
-        curvatures = (slope * slope * weights + high - low).astype(np.float32)
-        information[:, 3:, 3:] = (designs * curvatures[:, None]) @ rows
-        of_index = (slope * weights).astype(np.float32)[:, None] @ rows
-        gradients = np.hstack([weighted.sum(axis=2), of_index[:, 0]])
-        return np.log(chances) @ weights, gradients, information
+        information[:, 3:, 3:] = (designs * (lower + higher)[:, None]) @ rows
+        of_index = ((slope * weights)[:, None] @ rows)[:, 0]
+        gradients = np.hstack([(slope * weights) @ highs.T + of_lows @ widths.T, of_index])
+        return _total(np.log(chances), weights), gradients, information
 
 
 def _total(logs: Design, weights: Design) -> Floats:
@@ -239,7 +238,8 @@ def _maxima(
         if is_done.all():
             break
         if is_done.any():
-            running, designs, best, moves = (a[~is_done] for a in (running, designs, best, moves))
+            running, designs = running[~is_done], designs[~is_done]
+            best, moves = best[~is_done], moves[~is_done]
     return maxima
 
 

@@ -16,7 +16,9 @@ from pgmx.algorithms.regression.stepwise import Selection, Stepwise
 from pgmx.kernels.regression import add_moments
 
 # In nats, of a term of the spread. It keeps the many such terms from adding edges by chance.
-_SPREAD_PRICE = 3
+_PRICE = 3
+# Of a spread's logarithm about its mean, which an outlier among the parents would throw far.
+_MOST_LOG = 2
 # Smaller residuals are the rounding of single precision, which grows with the values.
 _LEAST_SIZE = 1e-3
 # A stratum's variance is shrunk to the pooled one, as by this many rows.
@@ -39,24 +41,29 @@ def residual_gains(search: Stepwise, parents: Integers, fit: Selection) -> Float
 
 
 def _of_spread(search: Stepwise, parents: Integers, residuals: Design) -> Floats:
-    """By least squares on the residuals' sizes.
+    """Two steps of Fisher scoring on the residuals' sizes, which heavy tails do not fool.
 
-    That has nine tenths of a normal spread's evidence, and is not fooled by heavy tails.
+    The terms are made orthonormal, and each step keeps those that pay.
     """
     offered, shares = search.terms.spreading[parents].reshape(len(parents), -1), search.shares
     used, places = np.unique(offered, return_inverse=True)
-    sizes, is_term = np.abs(residuals), offered >= 0
-    sizes -= (sizes @ shares)[:, None]
-    products = sizes @ (search.columns.values(used.tolist(), search.rows, np.float32) * shares).T
-    products /= np.sqrt(np.square(sizes) @ shares + _LEAST_SIZE**2)[:, None]
-    products = np.take_along_axis(products, places.reshape(offered.shape), axis=1) * is_term
-    gram = search.covariances[offered[:, :, None], offered[:, None]]
-    gram = gram * (is_term[:, :, None] & is_term[:, None]) + 1e-6 * np.eye(offered.shape[1])
-    explained = np.linalg.solve(np.linalg.cholesky(gram), products[..., None])[..., 0] ** 2
-    costs = search.units[offered] + _SPREAD_PRICE
-    pays = search.n_samples / 2 * explained > costs
-    left = np.maximum(1 - (explained * pays).sum(axis=1), 1 - 2 / math.pi)
-    return np.asarray(-search.n_samples / 2 * np.log(left) - (costs * pays).sum(axis=1))
+    regressors = search.columns.values(used.tolist(), search.rows, np.float32)
+    picks = np.eye(len(used))[places.reshape(offered.shape)] * (offered >= 0)[..., None]
+    gram = picks @ search.covariances[np.ix_(used, used)] @ picks.swapaxes(1, 2)
+    terms = np.linalg.solve(np.linalg.cholesky(gram + 1e-6 * np.eye(offered.shape[1])), picks)
+    sizes = left = np.sqrt(np.square(residuals) + np.float32(_LEAST_SIZE**2))
+    slopes, costs = np.zeros(offered.shape), search.units[offered] + _PRICE
+    for _ in range(2):
+        errors = left / (left @ shares)[:, None] - 1
+        slopes += (terms @ ((errors * shares) @ regressors.T)[..., None])[..., 0]
+        slopes *= search.n_samples / 2 * slopes**2 > costs * (np.square(errors) @ shares)[:, None]
+        if not slopes.any():
+            return np.zeros(len(parents))
+        logs = (slopes[:, None] @ terms)[:, 0].astype(np.float32) @ regressors
+        left = sizes * np.exp(-logs.clip(-_MOST_LOG, _MOST_LOG, out=logs))
+    ratios = (np.square(sizes) @ shares) / (np.square(left) @ shares)
+    gains = search.n_samples * (np.log(ratios) / 2 - logs @ shares)
+    return np.maximum(gains - (costs * (slopes != 0)).sum(axis=1), 0)
 
 
 def _of_strata(search: Stepwise, parents: Integers, chosen: Integers, residuals: Design) -> float:
@@ -84,12 +91,9 @@ def _of_strata(search: Stepwise, parents: Integers, chosen: Integers, residuals:
     squares[1:] -= parts[:, 0]
     squares[2] -= parts[:, 1:-1].sum(axis=1) * has_slopes
     paid, unit = search.units[chosen] + terms.prices[chosen], search.parameter_cost
-    of_states = terms.of_states[chosen]
-    is_slope = (terms.n_levels[terms.owners[chosen]] > 1) | (
-        terms.n_levels[terms.partners[chosen]] > 1
-    )
+    of_states, with_states = terms.of_states[chosen], terms.with_states[chosen]
     intercepts = units.sum() - unit - paid[of_states].sum() + 1
-    slopes = len(trends) * (units @ has_slopes - unit) - paid[is_slope & ~of_states].sum() + 1
+    slopes = len(trends) * (units @ has_slopes - unit) - paid[with_states & ~of_states].sum() + 1
     costs = np.array([0, max(intercepts, 0), max(intercepts, 0) + max(slopes, 0)])
     left = squares.sum(axis=1)
     relative = squares * (n_samples / left[:, None])

@@ -44,7 +44,9 @@ class Terms:
         by_owner = self.owners.argsort(kind="stable")
         self.starts = self.owners[by_owner].searchsorted(np.arange(n_variables + 1))
         self.listing = np.column_stack([by_owner, self.partners[by_owner]])
-        self.of_states = np.isin([self.owners, self.partners], list(columns.levels)).all(axis=0)
+        owned, partnered = np.isin([self.owners, self.partners], list(columns.levels))
+        self.of_states: Mask = owned & partnered
+        self.with_states: Mask = owned | partnered
         # These end with an entry for the padding.
         self.counts = np.append(np.diff(self.starts), 0)
         self.n_levels = np.ones(n_variables + 1, np.int64)
@@ -55,6 +57,11 @@ class Terms:
         for v, number in columns.numbers.items():
             spreading[v] = [c for c in (number.trend, number.square) if c is not None]
         self.spreading = padded([*spreading, []])
+
+    @cached_property
+    def by_row(self) -> Design:
+        """(rows, columns), for a table of so many experiments that children share one matrix."""
+        return self.columns.values(range(len(self.roles)), slice(None), np.float32).T.copy()
 
 
 class Selection(NamedTuple):
@@ -70,25 +77,22 @@ class Selection(NamedTuple):
 class Stepwise:
     """`parents` has a row for each set, padded with -1.
 
-    The child's rows are those that are `counted`. `covariances` are of those and the `removed`.
+    `covariances` are those of the rows `in_matrix`. Of these, the ones in which the child was set
+    are taken out again for each family, and a gap in it stands at its mean, where it says nothing.
     """
 
-    def __init__(
-        self,
-        terms: Terms,
-        child: int,
-        counted: Mask,
-        covariances: Floats,
-        removed: Sequence[int] | Integers = (),
-    ):
+    def __init__(self, terms: Terms, child: int, covariances: Floats, in_matrix: Mask):
         self.columns = columns = terms.columns
-        self.terms, self.child = terms, columns.variables[child]
-        self.covariances, self._removed = covariances, np.asarray(removed, np.int64)
+        self.terms, self.child, self.covariances = terms, columns.variables[child], covariances
+        counted, was_set = columns.table.counted(child), columns.table.was_set(child)
         self.rows = slice(None) if counted.all() else np.flatnonzero(counted)
         self.weights = columns.weights if counted.all() else columns.weights * counted
         self.n_samples = float(self.weights.sum())
-        self.parameter_cost = math.log(max(self.n_samples, 1)) / 2
+        self._removed = np.flatnonzero(in_matrix & was_set)
+        self._n_regressed = float(columns.weights @ (in_matrix & ~was_set))
+        self.parameter_cost = math.log(self._n_regressed) / 2
         self.units = np.maximum(self.parameter_cost + np.log(terms.shares) / 2, 1)
+        """BIC's penalty for each column."""
         self._fits: dict[Likelihood, tuple[Gain, dict[Columns, float]]] = {}
 
     @property
@@ -128,8 +132,8 @@ class Stepwise:
 
     def among_all(self, targets: Sequence[int]) -> Selection:
         """For each target, the terms of all other variables that tell most of it."""
-        others = np.flatnonzero(self.terms.owners != self.child.index).tolist()
-        listed = np.array([[target, *others, -1] for target in targets])
+        others = np.flatnonzero(self.terms.owners != self.child.index)
+        listed = np.array([np.r_[target, others, -1] for target in targets])
         roles = np.full_like(self.terms.roles, OPTIONAL)
         costs = self._costs(1) + math.log(len(self.columns.variables))
         gains, slopes = self._stepwise(listed, 1, roles, costs, _BOUNDARY_STEPS)
@@ -222,7 +226,7 @@ class Stepwise:
         removed = self._removed_rows()
         sweeps = np.empty((2, 1 + len(removed) + n_targets + n_steps, listed.shape[1]))
         gains, slopes = np.zeros((len(listed), 2)), np.zeros(listed.shape)
-        sample = self.covariances, removed, self.n_samples
+        sample = self.covariances, removed, self._n_regressed
         select_terms(*sample, roles, costs, listed, n_targets, sweeps[0], sweeps[1], gains, slopes)
         return gains, slopes
 
@@ -232,7 +236,7 @@ class Stepwise:
             return np.empty((0, len(self.covariances)))
         columns = self.columns
         shares = columns.weights[self._removed] / columns.table.n_samples
-        rows = columns.values(range(len(columns.terms)), self._removed).T - self.terms.means
+        rows = self.terms.by_row[self._removed] - self.terms.means
         shift = shares @ rows / math.sqrt(1 - shares.sum())
         return np.vstack([rows * np.sqrt(shares)[:, None], shift])
 

@@ -41,12 +41,12 @@ def screened_search(searches: Searches, seed: int, effort: int, score: Score) ->
 
 
 def _in_stages(score: Score, likely: nx.Graph, searches: Searches, seed: int) -> list[Edge]:
-    from pgmx.algorithms.families.score import K
-
     few, n_variables = score.thinned(seed), score.table.n_variables
-    edges = searches.whole(
-        few, seed, 1, lambda own: _Promising(few, Budgeted(n_variables, K["budget"], own))
-    )
+
+    def limited(own: FamilyScore) -> FamilyScore:
+        return _Promising(few, Budgeted(n_variables, _BUDGET, own))
+
+    edges = searches.whole(few, seed, 1, limited)
     joined = nx.compose(likely, nx.moral_graph(nx.DiGraph(edges)))
     skeleton = [(min(pair), max(pair)) for pair in joined.edges]
     return searches.climb(score, skeleton, edges, partial(_Promising, score))
