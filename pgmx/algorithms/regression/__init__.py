@@ -1,9 +1,12 @@
 """What every regression is made of, whether it scores a family, tests a pair or is kept.
 
 `marginals` ranks one column, and `variables` reads its point masses, bounds and knots off that.
-`newton` is the one optimiser, of the likelihoods in `logit` and `probit`.
 
-A search tries thousands of parent sets, so `gram` multiplies all columns once, and `stepwise` picks
-among them by BIC. A fit has one parent set and affords more: `terms` adds interactions and
-shrinkage, and `selection` picks among those by marginal likelihood.
+A fit has one parent set. `terms` lists what it may contain, `selection` picks among that by
+marginal likelihood, and `newton` maximises it.
+
+A search tries thousands of parent sets, on the same kinds of terms. `gram` multiplies all columns
+once, with the products and waves that `further_terms` finds. `stepwise` picks among them by BIC for
+one child, and `children` holds one for each. `gains` then gives each family's gain, from the
+`likelihoods` or the `residual_gains`, and `misfit` says what an edge must gain besides.
 """
