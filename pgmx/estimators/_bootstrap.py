@@ -5,7 +5,7 @@ no strength to the real edges that one search just misses, and those are most of
 resamples' rows are also weighted up, by a range of factors: the weaker an edge, the fewer show it.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import partial
 from inspect import signature
@@ -20,6 +20,7 @@ from pgmpy.causal_discovery import ExpertKnowledge
 from pgmx._running import run_tasks
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.directions import unsettled_edges
+from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
@@ -38,7 +39,9 @@ _HEAVIEST = 1.6
 
 class _Learned(NamedTuple):
     edges: list[Edge]
-    unsettled: set[Edge]
+    undirected: set[Edge]
+    doubted: set[Edge]
+    """Directed only by a collider that rests on little. About three in four are right."""
 
 
 class BootstrapEdges(NamedTuple):
@@ -79,7 +82,7 @@ def bootstrap_edges(
     edges : pandas.DataFrame
         A row for each `source` and `target` seen, strongest first. `strength` is the share of
         resamples that join the two. `direction` is the share of those that point this way, where
-        an unsettled arrow counts half. Both can be read as probabilities.
+        an unsettled arrow is shared between the two. Both can be read as probabilities.
     network : pgmpy.base.DAG, or PDAG by `return_type`
         The averaged network. An edge that would close a cycle gives way to stronger ones.
 
@@ -162,8 +165,11 @@ def _learn_from_resample(
     rows = table.subsampled(np.random.default_rng(seed), _SHARE)
     weighted = replace(rows, weights=weight * rows.row_weights)
     edges = learn_edges(weighted, replace(settings, seed=seed), constraints)
-    score_of = partial(scores.default_score, refine=True)
-    return _Learned(edges, unsettled_edges(rows, edges, constraints, score_of))
+    unsettled = unsettled_edges(
+        rows, edges, constraints, partial(scores.default_score, refine=True)
+    )
+    reversible = reversible_edges(edges, constraints.fixed_directions(edges))
+    return _Learned(edges, unsettled & reversible, unsettled - reversible)
 
 
 class _Votes:
@@ -172,14 +178,16 @@ class _Votes:
     def __init__(self, learned: list[_Learned]):
         self.joined: Counter[Edge] = Counter()
         self.undirected: Counter[Edge] = Counter()
-        directed: Counter[Edge] = Counter()
-        for edges, unsettled in learned:
-            self.joined.update(arc for u, v in edges for arc in ((u, v), (v, u)))
-            self.undirected.update(arc for u, v in unsettled for arc in ((u, v), (v, u)))
-            directed.update(set(edges) - unsettled)
-        self.pointing = {
-            a: directed[a] + self.undirected[a] / 2 for a in directed + self.undirected
-        }
+        self.pointing: dict[Edge, float] = defaultdict(float)
+        for edges, undirected, doubted in learned:
+            for u, v in edges:
+                self.joined.update([(u, v), (v, u)])
+                if (u, v) in undirected:
+                    self.undirected.update([(u, v), (v, u)])
+                back = 1 / 2 if (u, v) in undirected else 1 / 4 if (u, v) in doubted else 0
+                self.pointing[u, v] += 1 - back
+                if back:
+                    self.pointing[v, u] += back
 
 
 def _average(
