@@ -71,8 +71,9 @@ class Mixture(Family):
         while len(parts.gates) < _MOST_PARTS:
             before, parts = parts, experts.split(parts, _ROUGH)
             best = parts if parts.evidence > best.evidence else best
-            needed = max(goal - parts.evidence, _WORTHWHILE * fit.n_rows)
-            if not parts.evidence - before.evidence > needed:
+            # Far modes gain little until most are apart, so the parts left share the shortfall.
+            needed = (goal - parts.evidence) / (_MOST_PARTS - len(before.gates))
+            if not parts.evidence - before.evidence > max(needed, _WORTHWHILE * fit.n_rows):
                 break
         if len(best.gates) < 2:
             return None

@@ -38,7 +38,7 @@ _ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
 # Terms are chosen again while the logs of the rows' precisions move by more than this.
 _MOST_SELECTIONS, _SETTLED = 2, 0.5
 # A bound is real if so many rows would otherwise have passed it. Zero is the likelier beforehand.
-_ROWS_PAST_A_BOUND, _ROWS_PAST_ZERO = 3, 0.001
+_ROWS_PAST_A_BOUND, _ROWS_PAST_ZERO = 5, 0.001
 
 
 class RegressionForm(NamedTuple):
@@ -77,7 +77,7 @@ class Normal(Family):
             regression = regression._replace(noise=with_heavy_tails(noise, fit.n_rows))
         if progress:
             regression = continued(regression, rows, math.exp(fit.mean(fit.log_spread)))
-        if regression.widening and scale.name == "linear":
+        if regression.widening and scale.name == "linear" and not len(rows.child.masses):
             regression = regression._replace(support=_evident(fit, regression.noise))
         return rows.model(regression=regression)
 

@@ -68,8 +68,8 @@ def test_a_weak_edge_has_the_effect_that_least_squares_finds():
 
 def test_simulated_points_lie_in_the_towns():
     rng = np.random.default_rng(3)
-    towns = rng.uniform(0, 40, (4, 2))
-    points = towns[rng.integers(4, size=1200)] + rng.normal(0, 0.1, (1200, 2))
+    towns = rng.uniform(0, 40, (6, 2))
+    points = towns[rng.integers(6, size=1200)] + rng.normal(0, 0.1, (1200, 2))
     drawn = fit(pd.DataFrame(points, columns=["x", "y"]), X_TO_Y).simulate(2000, seed=0)
     assert (np.linalg.norm(drawn.values[:, None] - towns, axis=2).min(axis=1) > 1).mean() < 0.02
 

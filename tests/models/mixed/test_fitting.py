@@ -132,7 +132,7 @@ def test_counts_are_repeated_rows():
     frame, counts = shop_table(400, 1), np.random.default_rng(4).integers(1, 4, 400)
     counted, repeated = (
         fit(frame, SHOP, counts=counts),
-        fit(frame.loc[frame.index.repeat(counts)], SHOP, counts=np.ones(counts.sum())),
+        fit(frame.loc[frame.index.repeat(counts)], SHOP, independent=True),
     )
     assert counted.log_likelihood(frame).values == pytest.approx(
         repeated.log_likelihood(frame), abs=1e-3
@@ -172,7 +172,7 @@ def test_awkward_columns_are_fitted_and_drawn(share_missing):
     frame = frame.mask(rng.random(frame.shape) < share_missing)
     names = list(frame)
     net = fit(frame, {name: names[:i][-4:] for i, name in enumerate(names)})
-    drawn = net.simulate(500, seed=0)
+    drawn = net.simulate(500, seed=0, include_latents=True)[names]  # the empty one is hidden
     assert drawn.dtypes.equals(frame.dtypes)
     assert (set(drawn.constant), set(drawn.three)) == ({1.5}, {0.5, 1.5, 2.5})
     assert drawn.x.corr(drawn["copy"]) > 0.99
