@@ -42,6 +42,8 @@ class Rules:
 
     constraints: Constraints
     plain: nx.DiGraph
+    roots: tuple[int, ...] = ()
+    """The columns that nothing may cause, such as those of the past."""
 
     def allows(self, edges: Collection[Edge]) -> np.ndarray:
         """A hidden node comes right after the first tier, so that no path leads back in time."""
@@ -49,6 +51,7 @@ class Rules:
         parents, children = np.array(list(edges), np.int64).reshape(-1, 2).T
         allowed, seen = parents != children, (parents < n) & (children < n)
         allowed[seen] = self.constraints.allows(parents[seen], children[seen])
+        allowed &= ~np.isin(children, self.roots)
         if tiers is not None:
             is_late = np.append(tiers > np.nanmin(tiers), False)[parents.clip(max=n)]
             allowed &= ~(is_late & (children >= n))

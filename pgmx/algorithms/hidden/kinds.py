@@ -64,6 +64,7 @@ def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
     """The children of numbers that share most of them, and the triangles that are left."""
     below = {v: strong_children(proposal, v) for v in kinds_of(proposal.graph)}
     sharing, plain = nx.empty_graph(below), rules.plain.to_undirected()
+    plain.remove_nodes_from(rules.roots)
     for u, v in combinations(below, 2):
         if 2 * len(below[u] & below[v]) >= min(len(below[u]), len(below[v])):
             sharing.add_edge(u, v)

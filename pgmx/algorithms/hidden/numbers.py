@@ -83,7 +83,8 @@ class NumberSearch:
     def _best_start(self) -> Proposal | None:
         """From all the factors that may be there, or from fewer while that is better."""
         plain, best = self._rules.plain, None
-        if len(joined := [v for v in plain if plain.degree(v)]) < FEWEST_CHILDREN:
+        joined = [v for v in plain if plain.degree(v) and v not in self._rules.roots]
+        if len(joined) < FEWEST_CHILDREN:
             return None
         correlations = self._correlations[np.ix_(joined, joined)]
         most = min(exploratory(correlations, self._n_samples).shape[1], MOST_FACTORS)
@@ -112,8 +113,8 @@ class NumberSearch:
         rules.add(graph, combinations(kinds_of(graph), 2))
         # An edge into a child would deny that its other end is related to the cause.
         children = {columns[child] for child, _ in places}
-        kept = [(v, u) if v in children else (u, v) for u, v in rules.plain.edges]
-        rules.add(graph, [(u, v) for u, v in kept if v not in children])
+        edges = [edge for edge in rules.plain.edges if not children.issuperset(edge)]
+        rules.add(graph, [(v, u) for u, v in edges if v in children] + edges)
         # Bartlett's estimates of the factors.
         units = np.sqrt(np.linalg.inv(self._correlations[np.ix_(columns, columns)]).diagonal())
         weights = np.zeros((loadings.shape[1], n))
@@ -135,7 +136,7 @@ class NumberSearch:
 
     def _with_cliques(self, best: Proposal) -> Proposal:
         """Try one more number behind each run of triangles that the columns still have."""
-        among = best.graph.subgraph(range(self._n_observed)).to_undirected()
+        among = best.graph.subgraph(self._rules.plain.nodes - self._rules.roots).to_undirected()
         for columns in sorted(map(sorted, nx.community.k_clique_communities(among, 3))):
             node, weights = sum(best.fit.weights.shape), np.zeros(self._n_observed)
             leading = np.linalg.eigh(self._correlations[np.ix_(columns, columns)])[1][:, -1]

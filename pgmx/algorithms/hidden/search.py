@@ -6,6 +6,7 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 
+from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of
 from pgmx.algorithms.hidden.graphs import Rules, causes_of, columns_below, kinds_of
@@ -36,8 +37,8 @@ def find_hidden(
     on_step: Callable[[], object],
 ) -> nx.DiGraph:
     """From the `edges` that were learned without any. Hidden nodes follow the columns."""
-    rules, rng = _rules(edges, constraints), np.random.default_rng(seed)
-    table = distinct_rows(table).expanded(_MOST_COPIES)
+    rules, rng = _rules(table, edges, constraints), np.random.default_rng(seed)
+    table = distinct_rows(on_steady_scales(table) if table.n_lags else table).expanded(_MOST_COPIES)
     graph = _paying(table, rules, score_of, rng, on_step)
     if kinds_of(graph) and not (is_gaussian(table) or holds_up(table, graph, rules.plain, rng)):
         return rules.plain
@@ -53,17 +54,18 @@ def common_causes(
     if len(missing) < 2 or len(kept) > MOST_COLUMNS:
         return []
     graph = nx.relabel_nodes(graph.subgraph(kept), {v: place for place, v in enumerate(kept)})
-    rules = _rules(graph.edges, Constraints(len(kept), len(kept)))
     table = distinct_rows(table.select(kept)).expanded(_MOST_COPIES)
+    rules = _rules(table, graph.edges, Constraints(len(kept), len(kept)))
     found = _paying(table, rules, score_of, np.random.default_rng(seed), lambda: None)
     groups = [[kept[child] for child in columns_below(found, v)] for v in causes_of(found)]
     return [group for group in groups if sum({*edge} <= {*group} for edge in missing) > 1]
 
 
-def _rules(edges: Collection[Edge], constraints: Constraints) -> Rules:
+def _rules(table: Dataset, edges: Collection[Edge], constraints: Constraints) -> Rules:
     plain = nx.empty_graph(constraints.n_variables, nx.DiGraph)
     plain.add_edges_from(sorted(edges))
-    return Rules(constraints, plain)
+    roots = {*np.flatnonzero(table.lags).tolist(), *table.ids, *table.always_set}
+    return Rules(constraints, plain, tuple(v for v in roots if not plain.in_degree(v)))
 
 
 def _paying(
@@ -77,7 +79,7 @@ def _paying(
     if not (is_edge := nx.to_numpy_array(plain, varying) > 0).any():
         return plain
     scores, correlations = scores_of(table, varying), np.eye(len(plain))
-    if table.is_dependent:
+    if table.is_dependent and not table.n_lags:  # given its past, a row is new
         worth = worth_of_rows(table, scores)[is_edge].mean()
         table = replace(table, weights=table.row_weights * worth)
     correlations[np.ix_(varying, varying)] = correlations_of(scores, table.row_weights)
