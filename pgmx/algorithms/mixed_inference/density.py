@@ -55,7 +55,11 @@ class Range(NamedTuple):
 def mixed_network(models: Sequence[LocalModel], sizes: Sequence[int]) -> Network:
     """`sizes` are the numbers of states, or 0 for a number."""
     densities = [Density(models, (v, *model.parents)) for v, model in enumerate(models)]
-    graph = nx.empty_graph(len(models), nx.DiGraph)
-    graph.add_edges_from((p, v) for v, model in enumerate(models) for p in model.parents)
-    ranks = np.argsort(list(nx.topological_sort(graph))).tolist()
+    causes = nx.empty_graph(len(models), nx.DiGraph)
+    causes.add_edges_from((v, p) for v, model in enumerate(models) for p in model.parents)
+    # States come as early as they can, and then numbers on a step. What is drawn last can then be
+    # placed freely, to meet a tight child.
+    coarse_first = sorted(causes, key=lambda v: (not sizes[v], -models[v].step))
+    causes.add_edges_from((-1, v) for v in coarse_first)
+    ranks = np.argsort(list(nx.dfs_postorder_nodes(causes, -1))[:-1]).tolist()
     return Network.build(sizes, densities, ranks, inputs=())

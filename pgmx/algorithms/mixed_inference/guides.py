@@ -34,25 +34,19 @@ class Guides:
         # What the child's later and earlier parents add to the variance of its error.
         self.later, self._earlier = np.zeros((2, *shape))
         self.typical = problems.values.copy()
+        # For each problem, the tightness of its worst link with several solutions, and so no guide.
+        self.unserved = np.zeros(len(problems))
 
     def survey(
         self, batch: np.ndarray, values: Floats, weights: Floats, families: Sequence[Family]
-    ) -> Floats:
-        """Find the guides from a sample of the prior.
-
-        Gives the tightness of each problem's worst link with several solutions, which has none.
-        """
-        problems, unserved = self.problems.take(batch), np.zeros(len(batch))
+    ) -> None:
+        """Find the guides from a sample of the prior."""
+        problems = self.problems.take(batch)
         best = values[np.arange(len(batch)), :, weights.argmax(axis=1)]
         means = (values @ weights[..., None])[..., 0]
         typical = np.where((problems.sizes[problems.members] > 0) | np.isnan(means), best, means)
         rows, variables = np.nonzero(problems.hidden)
         self.typical[batch[rows], variables] = typical[rows, problems.slots[rows, variables]]
-
-        def examine(child: int, part: int, own: np.ndarray, blurs: Floats | float) -> None:
-            found = self._examine(child, part, batch[own], values[own], blurs)
-            unserved[own] = np.maximum(unserved[own], found)
-
         for child, which, seen, given in families:
             is_rest = (seen != given.model.constants).all(axis=1)
             for part, conditional in enumerate(given.conditionals):
@@ -60,24 +54,24 @@ class Guides:
                 if (
                     is_tight := is_rest & (errors.std(axis=1) > _TIGHT * spreads.min(axis=1))
                 ).any():
-                    examine(child, part, which[is_tight], 0)
+                    own = which[is_tight]
+                    self._examine(child, part, batch[own], values[own], 0)
         for v in problems.among(problems.numbers)[::-1]:
             if len(own := np.flatnonzero(self.children[batch, v] >= 0)):
                 roots, widths = self._solve(v, batch[own], None)
                 self.typical[batch[own], v] = roots[:, 0]
                 for part in range(len(problems.models[v].regressions)):
                     ends, _ = self._errors(v, part, batch[own], {v: roots + widths * [-1, 1]})
-                    examine(v, part, own, ends.var(axis=1))
-        return unserved
+                    self._examine(v, part, batch[own], values[own], ends.var(axis=1))
 
     def _examine(
         self, child: int, part: int, which: np.ndarray, values: Floats, blurs: Floats | float
-    ) -> Floats:
+    ) -> None:
         """Let the child guide the parents that move it much more than the later ones do.
 
         `blurs` is the variance of its own value, on its regression's scale.
         """
-        problems, unserved = self.problems.take(which), np.zeros(len(which))
+        problems = self.problems.take(which)
         parents = [
             v for v in problems.among(problems.hidden) if v in problems.models[child].parents
         ]
@@ -99,7 +93,7 @@ class Guides:
             # The solution must be the only one, wherever the earlier parents shift the profile.
             levels = (stages[0] - before[:, :: max(before.shape[1] // 16, 1)])[..., None]
             is_lone = (np.diff(profile[:, None] > levels).sum(axis=2) > 1).mean(axis=1) < 0.1
-            unserved = np.maximum(unserved, tightness * ~is_lone)
+            self.unserved[which] = np.maximum(self.unserved[which], tightness * ~is_lone)
             is_led = is_lone & (tightness > self._tightness[which, v].clip(min=_TIGHT))
             slopes = np.copysign(effect, profile[:, -1] - profile[:, 0]) / tried.std(axis=1).clip(
                 min=1e-100
@@ -108,16 +102,23 @@ class Guides:
             self.children[at], self.parts[at], self._tightness[at] = child, part, tightness[is_led]
             self.starts[at], self.slopes[at] = tried[nearest][is_led], slopes[is_led]
             self.later[at], self._earlier[at] = later[is_led], before.var(axis=1)[is_led]
-        return unserved
 
     def lead(
-        self, variable: int, which: np.ndarray, points: Floats, prior: Limited, parts: np.ndarray
+        self,
+        variable: int,
+        which: np.ndarray,
+        points: Floats,
+        places: np.ndarray,
+        prior: Limited,
+        parts: np.ndarray,
     ) -> tuple[Floats, Floats]:
         """The mean and the deviation [problem, point] of its normal draw, given its guide.
 
-        `points` are those of these problems. Without a guide, they are 0 and 1.
+        These problems have their `points` at these `places`. Without a guide, it is 0 and 1.
         """
-        roots, widths = self._solve(variable, which, points)
+        if (self.children[which, variable] < 0).all():
+            return np.zeros((len(which), 1)), np.ones((len(which), 1))
+        roots, widths = self._solve(variable, which, points[places])
         widths += self.problems.models[variable].step / 2
         low, high = (
             prior.to_normal(roots + side * widths, parts).clip(-_REACH, _REACH) for side in (-1, 1)

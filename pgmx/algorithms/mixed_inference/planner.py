@@ -21,7 +21,7 @@ from pgmx.algorithms.inference.summaries import Total
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.density import Density, mixed_network
 from pgmx.algorithms.mixed_inference.gaussian import is_gaussian, solve_gaussian
-from pgmx.algorithms.mixed_inference.importance import Sampler
+from pgmx.algorithms.mixed_inference.importance import sample
 from pgmx.algorithms.mixed_inference.limits import read_limits
 from pgmx.algorithms.mixed_inference.points import Solutions
 from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Problems
@@ -32,9 +32,6 @@ from pgmx.algorithms.mixed_inference.strata import n_combinations
 _WORK_PER_DENSITY = 8  # at one point, in cells of a table; it paces the progress bar
 _STRATA_A_PLAN = 2_000  # listing this many combinations takes as long as planning to eliminate
 _POINTS_A_SAMPLE = 2  # what sampling takes for each effective point, if all goes well
-# Even points give a mean or a probability at most this many times the precision that their weights
-# tell. With more, a few replicates that agree by chance would end the sampling.
-_MOST_GAIN = 8
 # A problem without evidence is solved once for all rows, so it can afford a larger sample.
 _FACTOR_IF_SHARED = 32
 
@@ -86,10 +83,8 @@ class MixedPlanner(Planner):
             except TooLarge:
                 is_sampled[which] = True
 
-        def sample(own: Problems, factor: int = 1) -> Solutions:
-            watched, gain = is_asked & (task is not Task.TOTAL), _MOST_GAIN if is_smooth else 1
-            return Sampler(own, watched, factor * self.n_samples, gain, self.seed).run()
-
+        watched = is_asked & (task is not Task.TOTAL)
+        sampler = partial(sample, is_asked=watched, is_smooth=is_smooth, seed=self.seed)
         is_seen = [isinstance(own, Density) for own in self.network.potentials[: len(self.models)]]
         is_shared = (
             is_sampled & is_smooth & ~(problems.is_read & ~problems.hidden)[:, is_seen].any(1)
@@ -98,8 +93,8 @@ class MixedPlanner(Planner):
         for method, marks in (
             (solve_gaussian, is_closed),
             (integrate, is_single),
-            (sample, is_sampled & ~is_shared),
-            (partial(sample, factor=_FACTOR_IF_SHARED), is_shared),
+            (partial(sampler, n_samples=self.n_samples), is_sampled & ~is_shared),
+            (partial(sampler, n_samples=_FACTOR_IF_SHARED * self.n_samples), is_shared),
         ):
             which = np.flatnonzero(marks)
             for part, points in method(problems.take(which)) if len(which) else ():

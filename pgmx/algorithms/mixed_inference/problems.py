@@ -84,6 +84,14 @@ class Problems:
         cells = max(CELLS_A_POINT, self.sizes[involved].max(initial=0))
         return (which[block] for block in blocks(len(which), cells * n_points))
 
+    def by_count(self, counts: np.ndarray, order: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """Batches of the problems that want as many points, and that number, unless it is zero."""
+        return [
+            (n_points, batch)
+            for n_points in np.unique(counts[counts > 0]).tolist()
+            for batch in self.batches(n_points, order[counts[order] == n_points])
+        ]
+
     @cached_property
     def numbers(self) -> np.ndarray:
         """The hidden variables that are numbers."""

@@ -33,24 +33,24 @@ _ACCEPTED_SHARE = 0.3  # of the moves, at which they carry particles farthest
 
 
 def temper(
-    problems: Problems, is_asked: np.ndarray, enough: float, most: np.ndarray, seed: int
+    problems: Problems, most: np.ndarray, is_asked: np.ndarray, enough: float, seed: int
 ) -> Solutions:
     """A problem gets a share of its `most` points, or all of them to reach `enough` size."""
-    waiting = np.arange(len(problems))
-    for is_last, counts in ((False, most // 4), (True, most)):
-        asked, is_thin = counts[waiting], np.zeros(len(problems), bool)
-        for n_points in np.unique(asked).tolist():
-            for batch in problems.batches(n_points, waiting[asked == n_points]):
-                own = problems.take(batch)
-                values, log_weights = _anneal(own, n_points, seed)
-                weights = normalised(log_weights)
-                size = replicated_size(own, is_asked, values, weights)
-                size = size.clip(max=n_points * weights.sum(axis=1))
-                is_thin[batch] = (size < enough) & (not is_last)
-                if (done := ~is_thin[batch]).any():
-                    found = values[done], log_weights[done], size[done]
-                    yield batch[done], Points(own.take(done), *found)
-        waiting = np.flatnonzero(is_thin)
+    counts = most // 4
+    while counts.any():
+        for n_points, batch in problems.by_count(counts, np.arange(len(problems))):
+            own = problems.take(batch)
+            values, log_weights = _anneal(own, n_points, seed)
+            weights = normalised(log_weights)
+            size = replicated_size(own, is_asked, values, weights)
+            size = size.clip(max=n_points * weights.sum(axis=1))
+            done = (size >= enough) | (n_points == most[batch])
+            counts[batch] = most[batch] * ~done
+            if done.any():
+                yield (
+                    batch[done],
+                    Points(own.take(done), values[done], log_weights[done], size[done]),
+                )
 
 
 def _anneal(problems: Problems, n_points: int, seed: int) -> tuple[Floats, Floats]:

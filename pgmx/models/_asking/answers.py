@@ -36,7 +36,8 @@ def probabilities(question: Question) -> pd.DataFrame:
 def quantiles(question: Question, levels: np.ndarray) -> pd.DataFrame:
     """A column for each level of each queried variable. States must be numbers."""
     fields = {v: question.schema.fields[v] for v in question.posterior.query}
-    if wrong := [v for v, f in fields.items() if not {int, float} >= {*map(type, f.states or ())}]:
+    kinds = {v: {*map(type, field.states or ())} for v, field in fields.items()}
+    if wrong := [v for v in fields if not kinds[v] <= {int, float, type(None)}]:
         raise ValueError(
             f"States have no quantiles: {question.schema.listing(wrong)}. Use predict_probability."
         )
@@ -44,9 +45,8 @@ def quantiles(question: Question, levels: np.ndarray) -> pd.DataFrame:
     with question.solving() as posterior:
         found = dict(zip(numbers, posterior.of(numbers).quantiles(levels), strict=True))
         for v in fields.keys() - found.keys():
-            order = np.argsort(values := np.array(fields[v].states, float))
-            cumulative = posterior.of([v]).marginals()[0][:, order].cumsum(axis=1)
-            found[v] = values[order][(cumulative[:, :-1, None] < levels).sum(axis=1)]
+            [chances] = posterior.of([v]).marginals()
+            found[v] = _of_states(np.array(fields[v].states, float), chances, levels)
     names: list[Hashable] = [f"{name}_{p}" for name in question.names for p in levels.tolist()]
     columns = [
         column if field.states else field.estimates(column, question.index)
@@ -54,6 +54,15 @@ def quantiles(question: Question, levels: np.ndarray) -> pd.DataFrame:
         for column in found[v].T
     ]
     return question.finish(frame_of(names, columns, question.index))
+
+
+def _of_states(values: np.ndarray, chances: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Quantiles where a value applies, as for a number. NaN where it more likely does not."""
+    order = values.argsort()[: np.isfinite(values).sum()]
+    cumulative = chances[:, order].cumsum(axis=1)
+    applies = cumulative[:, -1:]
+    found = values[order][(cumulative[:, :-1, None] < (applies * levels)[:, None]).sum(axis=1)]
+    return np.where(applies < 0.5, np.nan, found)
 
 
 class Gaps:

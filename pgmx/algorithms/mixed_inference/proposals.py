@@ -1,0 +1,207 @@
+"""What importance sampling draws each problem's points from, and how that is fitted to a sample.
+
+The first sample is of the prior. After it, the normal draws that the evidence bears on come from a
+correlated logistic distribution, measured from their `guides` where they have some. Each choice of
+a part is tilted, as in AIS-BN (Cheng and Druzdzel 2000).
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from pgmx.algorithms.inference.potentials import finite_or_zero
+from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
+from pgmx.algorithms.mixed_inference.guides import Guides
+from pgmx.algorithms.mixed_inference.limits import Limited
+from pgmx.algorithms.mixed_inference.paths import Draws, follow, sobol
+from pgmx.algorithms.mixed_inference.points import normalised, shares
+from pgmx.algorithms.mixed_inference.problems import Problems
+from pgmx.algorithms.protocols import Floats
+
+# To bound the weights, this share of further points comes from the prior, and stands first. The
+# same share of a problem's choices is made evenly.
+_SAFE_SHARE = 1 / 8
+_LOGISTIC_SCALE = 0.6  # at which it follows a standard normal best
+# Fits to a sample's best points alone. Each favours the leading peak, so more would lose others.
+_MOST_LEAPS = 2
+
+
+@dataclass(eq=False)
+class Sample:
+    """Arrays are [problem, ..., point], for a batch of problems. They fill as it is drawn."""
+
+    problems: Problems
+    log_weights: Floats
+    log_ratios: Floats  # of the fitted proposal's density over the prior's
+    normals: Floats  # the fitted draws, measured from their guides
+    n_safe: int
+    values: Floats = field(init=False)
+    # For each variable with several parts: itself, its problems, their parts, and the chances.
+    choices: list[tuple[int, np.ndarray, np.ndarray, Floats]] = field(default_factory=list)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return normalised(self.log_weights)
+
+    @cached_property
+    def plain_size(self) -> Floats:
+        return _plain_size(self.weights)
+
+
+class Proposals:
+    def __init__(self, problems: Problems, is_centred: bool, seed: int):
+        self.problems, self.draws, self.guides = problems, Draws.of(problems), Guides(problems)
+        self._is_centred, self._seed = is_centred, seed
+        n, width = len(problems), self.draws.n_fitted.max()
+        self._means, self._roots = np.zeros((n, width, 1)), np.tile(np.eye(width), (n, 1, 1))
+        self._tilts: dict[int, Floats] = {}  # [part, problem]
+        self._n_leaps = np.zeros(n, int)
+
+    def draw(self, batch: np.ndarray, n_points: int, is_first: bool) -> Sample:
+        problems, draws = self.problems.take(batch), self.draws.take(batch)
+        n_safe, width = 0 if is_first else int(_SAFE_SHARE * n_points), draws.n_fitted.max()
+        uniforms = np.hstack(
+            [sobol(draws.width, n, self._seed, self._is_centred) for n in (n_safe, n_points) if n]
+        )
+        plain, logistic = ndtri(uniforms), _LOGISTIC_SCALE * logit(uniforms[:width, n_safe:])
+        means, roots = self._means[batch, :width], self._roots[batch, :width, :width]
+        normals = np.tile(plain[:width], (len(batch), 1, 1))
+        if not is_first:
+            normals[..., n_safe:] = means + roots @ logistic
+        log_weights, log_ratios = np.zeros((2, len(batch), n_safe + n_points))
+        drawn = Sample(problems, log_weights, log_ratios, normals, n_safe)
+
+        def draw(v: int, which: np.ndarray, prior: Limited, values: Floats) -> np.ndarray:
+            parts = np.zeros((1, 1), np.intp)
+            if len(prior.log_weights) > 1:
+                own = uniforms[draws.uniform[which, v]]
+                parts = self._choose(drawn, v, batch[which], which, prior.log_weights, own)
+            if not problems.models[v].regressions:
+                return problems.models[v].constants[parts]
+            at = draws.normal[which, v]
+            normal, is_fitted = plain[at], (at < draws.n_fitted[which]) & (not is_first)
+            if is_fitted.any():
+                lead = self.guides.lead(v, batch[which], values, which, prior, parts)
+                mean, deviation = (part[is_fitted] for part in lead)
+                normal[is_fitted] = _place(drawn, which[is_fitted], at[is_fitted], mean, deviation)
+            return prior.from_normal(normal, parts)
+
+        drawn.values, log_likelihoods, families = follow(problems, n_safe + n_points, draw)
+        log_weights += log_likelihoods - np.log(n_points)
+        if is_first:
+            self.guides.survey(batch, drawn.values, drawn.weights, families)
+            return drawn
+        is_used = 1.0 * (np.arange(width) < draws.n_fitted[:, None])
+        safe = np.linalg.inv(roots) @ (normals[..., :n_safe] - means)
+        log_ratios[:, :n_safe] += (is_used[:, None] @ _log_logistic(safe))[:, 0]
+        log_ratios[:, n_safe:] += is_used @ _log_logistic(logistic)
+        log_ratios -= np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1, keepdims=True)
+        log_weights -= np.logaddexp(log_ratios, np.log(_SAFE_SHARE))
+        return drawn
+
+    def _choose(
+        self,
+        drawn: Sample,
+        variable: int,
+        owners: np.ndarray,
+        which: np.ndarray,
+        logs: Floats,
+        uniforms: Floats,
+    ) -> np.ndarray:
+        """The parts of these problems of the batch, from log-weights [part, problem, point]."""
+        tilts = self._tilts.setdefault(variable, np.zeros((len(logs), len(self.problems))))
+        tilted, is_possible = logs + tilts[:, owners, None], logs > -np.inf
+        chances = np.exp(tilted - finite_or_zero(tilted.max(axis=0)))
+        even = _SAFE_SHARE / (self.draws.uniform[owners] >= 0).sum(axis=1, keepdims=True)
+        chances *= (1 - even) / chances.sum(axis=0)
+        chances += is_possible * (even / is_possible.sum(axis=0))
+        parts = (chances.cumsum(axis=0)[:-1] <= uniforms).sum(axis=0)
+        wanted, offered = (np.take_along_axis(x, parts[None], axis=0)[0] for x in (logs, chances))
+        drawn.log_weights[which] += wanted - np.log(offered.clip(min=1e-300))
+        drawn.choices.append((variable, which, parts, chances))
+        return np.asarray(parts)
+
+    def refit(self, batch: np.ndarray, drawn: Sample, marks: np.ndarray) -> None:
+        """Those of the batch that are marked."""
+        if not marks.any():
+            return
+        logs, rank = drawn.log_weights, int(2 * np.sqrt(drawn.weights.shape[1]))
+        is_thin = drawn.plain_size < rank / 2
+        for v, which, parts, chances in drawn.choices:
+            if (is_tilted := drawn.problems.informed[which, v] & (marks & ~is_thin)[which]).any():
+                found = shares(parts, drawn.weights[which], len(chances)).T
+                odds = found / chances.mean(axis=2).clip(min=1e-12)
+                change = np.log(odds + 1 / drawn.plain_size[which].clip(min=1))
+                self._tilts[v][:, batch[which]] += change * is_tilted
+
+        self._n_leaps[batch] += is_thin & marks
+        marks = marks & (~is_thin | (self._n_leaps[batch] <= _MOST_LEAPS))
+        if not (width := (n_fitted := self.draws.n_fitted[batch[marks]]).max(initial=0)):
+            return
+        # Where a few points have all the weight, the best ones count alike, and close in on them.
+        is_best = logs > np.partition(logs, -rank, axis=1)[:, [-rank]]
+        is_best |= logs == logs.max(axis=1, keepdims=True)
+        weights = np.where(is_thin[:, None], is_best, drawn.weights)
+        # A heavy tail that the prior's points cover need not widen the proposal.
+        own = expit(drawn.log_ratios - np.log(_SAFE_SHARE))
+        is_tail = (drawn.weights * own).sum(axis=1, keepdims=True) > 0.5
+        weights = (weights * np.where(is_tail, own + 1e-9, 1))[marks]
+        is_used, at = np.arange(width) < n_fitted[:, None], batch[marks]
+        normals = drawn.normals[marks, :width] * is_used[..., None]
+        found = _fit(normals, weights / weights.sum(axis=1, keepdims=True), is_used, drawn.n_safe)
+        self._means[at, :width], self._roots[at, :width, :width] = found
+
+
+def _place(
+    drawn: Sample, which: np.ndarray, draws: np.ndarray, mean: Floats, deviation: Floats
+) -> Floats:
+    """One normal draw of each of these problems, around its guide's mean but at the safe points."""
+    fitted, n_safe = drawn.normals[which, draws], drawn.n_safe
+    normal = mean + deviation * fitted
+    normal[:, :n_safe] = fitted[:, :n_safe]
+    drawn.normals[which, draws, :n_safe] = ((normal - mean) / deviation)[:, :n_safe]
+    drawn.log_ratios[which] += normal**2 / 2 + LOG_ROOT_2PI - np.log(deviation)
+    return normal
+
+
+def _plain_size(weights: Floats) -> Floats:
+    """The effective size, as the weights alone tell it (Kish 1965)."""
+    return weights.sum(axis=1) / np.einsum("pk,pk->p", weights, weights).clip(min=1e-300)
+
+
+def _fit(
+    normals: Floats, weights: Floats, is_used: np.ndarray, n_safe: int
+) -> tuple[Floats, Floats]:
+    """The weighted mean, and a root of the covariance, in as far as chance cannot explain them.
+
+    Both are measured from those of the proposal's points, where even a thin ridge is round.
+    """
+    spare, proposed = np.eye(is_used.shape[1]) * ~is_used[..., None], normals[..., n_safe:]
+    origin = proposed.mean(axis=2, keepdims=True)
+    root = _root((proposed - origin) / np.sqrt(proposed.shape[2]), spare)
+    rounded = np.linalg.inv(root) @ (normals - origin)
+    mean = rounded @ weights[..., None]
+    centred = rounded - mean
+    variances, axes = np.linalg.eigh((centred * weights[:, None]) @ centred.swapaxes(1, 2) + spare)
+    size = _plain_size(weights)[:, None]
+    logs = np.log(variances.clip(min=weights.shape[1] ** -2.0))
+    noise = 2 * np.sqrt(is_used.sum(axis=1, keepdims=True) / size)  # after Marchenko and Pastur
+    variances = np.exp(logs - logs.clip(-noise, noise))[..., None]
+    steps = axes.swapaxes(1, 2) @ mean
+    steps *= steps**2 / (steps**2 + variances / size[..., None])
+    axes = root @ axes
+    return origin + axes @ steps, _root(axes * np.sqrt(variances).swapaxes(1, 2), 0)
+
+
+def _root(columns: Floats, spare: Floats | float) -> Floats:
+    """The Cholesky factor of their products, which stays sound where they are nearly dependent."""
+    products = columns @ columns.swapaxes(1, 2) + spare
+    jitter = np.eye(columns.shape[1]) * (1e-14 * products + 1e-30)
+    return np.asarray(np.linalg.cholesky(products + jitter))
+
+
+def _log_logistic(values: Floats) -> Floats:
+    distances = np.abs(values) / _LOGISTIC_SCALE
+    return -distances - 2 * np.log1p(np.exp(-distances)) - np.log(_LOGISTIC_SCALE)
