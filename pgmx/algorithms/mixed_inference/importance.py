@@ -34,9 +34,9 @@ def sample(
     """`is_smooth` says that only means, probabilities or totals are wanted of the samples."""
     proposals = Proposals(_with_lone_children(problems), is_smooth, seed)
     n_fitted, n_informed = proposals.draws.n_fitted, proposals.draws.n_informed
-    # Tempering takes many times as long, so it is left for samples well short of their size.
     pilot = min(n_samples / 4, _PILOT_POINTS)
-    enough = min(max(pilot, THIN_SIZE), n_samples)
+    # Tempering takes many times as long, so it is left for samples well short of their size.
+    enough = min(max(pilot / 2, THIN_SIZE), n_samples)
     most = _MOST_POINTS_A_SAMPLE * max(n_samples, _FEWEST_POINTS)
     limits = power_of_two(np.minimum(most, _MOST_CELLS / problems.hidden.sum(axis=1)))
     first = np.where(n_informed > 0, np.maximum(_POINTS_A_DRAW * n_fitted, pilot), n_samples / 2)
@@ -57,7 +57,8 @@ def sample(
             proposals.refit(batch, drawn, goes_on & ~is_led)
 
             is_settled = drawn.plain_size > _GOOD_SHARE * n_points
-            growth = np.where(is_settled, n_samples / size.clip(min=1) / 2, 1).clip(min=2)
+            # The precision of a mean grows at best as the square of the number of even points.
+            growth = ((n_samples / size.clip(min=1)) ** (is_settled / (1 + is_smooth))).clip(min=2)
             grown = np.minimum(power_of_two(growth * n_points), limits[batch])
             counts[batch] = np.where(is_led, n_points, grown * goes_on)
             is_over = counts[batch] == 0
