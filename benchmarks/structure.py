@@ -3,6 +3,7 @@
     python -m benchmarks.structure quality [--rows 5000] [--networks alarm ...] [--limit 300]
     python -m benchmarks.structure speed [--rows 50000]
     python -m benchmarks.structure effort [--networks link ...]
+    python -m benchmarks.structure tables --rows 500
     python -m benchmarks.structure gaussian [--seed 1]
     python -m benchmarks.structure thesis [--rows 50000]
 
@@ -28,6 +29,7 @@ from pgmx.structure_score import BIC, BDeu
 
 THESIS = ["child", "insurance", "mildew", "alarm", "hailfinder", "munin1", "pigs", "link"]
 OTHERS = ["asia", "sachs", "water", "barley", "hepar2", "win95pts", "pathfinder", "andes"]
+MANY_STATES = ["hailfinder", "barley", "mildew", "munin1", "pathfinder", "random-many-state"]
 GROUPS = {"thesis": THESIS, "other public": OTHERS, "random": list(RECIPES)}
 # The most variables that each slow peer is given.
 LARGEST = {
@@ -117,6 +119,19 @@ def effort(arguments):
     print(runs.pivot_table(["seconds", "shd", "kl"], "network", "learner", sort=False).round(3))
 
 
+def tables(arguments):
+    """The likelihood that the default graph loses, with its learned tables and with BDeu's."""
+    for name in arguments.networks or MANY_STATES:
+        true, fresh = load_network(name), rows_of(name, 20_000, TEST_SEED)
+        learner = H2PC(rows_of(name, arguments.rows, arguments.seed))
+        dag, best = learner.estimate(show_progress=False), held_out_log_likelihood(true, fresh)
+        learned, bdeu = (
+            best - held_out_log_likelihood(learner.to_bayesian_network(dag, size), fresh)
+            for size in (None, 1)
+        )
+        print(f"{name}: learned {learned:.2f}, BDeu {bdeu:.2f}, ratio {learned / bdeu:.2f}")
+
+
 def on_gaussian(n_columns, degree, seed, learner):
     data, true = linear_gaussian(n_columns, degree, 1_000, seed)
     if learner == "pgmx":
@@ -177,7 +192,7 @@ def thesis(arguments):
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (quality, speed, effort, gaussian, thesis)}
+    tasks = {task.__name__: task for task in (quality, speed, effort, tables, gaussian, thesis)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--rows", type=int, default=5_000)

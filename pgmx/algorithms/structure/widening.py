@@ -22,8 +22,9 @@ _CLIMBING_STEPS = 3
 _ROOM_FOR_SPOUSES = 48
 # If a larger share of the variables have no room for another candidate, all start afresh.
 _CROWDED = 0.1
-# Each variable's best lone parents, who may stand in for it or for a parent of it.
-_NEAREST = 12
+# Each variable's best lone parents, who may stand in for it or for a parent of it. Trying all
+# variables doubles the families that a wide table's widening scores, and seldom finds more.
+_NEAREST = 24
 # Families scored between two offers. It changes the result, so it is not from the memory budget.
 _BATCH = 2**16
 

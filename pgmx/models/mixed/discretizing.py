@@ -37,6 +37,9 @@ def discretize(
 ) -> DiscreteBayesianNetwork:
     edges = _edges(fields, sample, n_bins)
     states = [field.states or range_names(edges[v]) for v, field in enumerate(fields)]
+    for v in edges:
+        if models[v].stand_in is not None:  # a number that does not always apply
+            states[v] = (*states[v], None)
     for field, model, own in zip(fields, models, states, strict=True):
         check_table_size(field.name, [len(own), *(len(states[p]) for p in model.parents)])
     binned = _Binned(fields, models, sample, edges, rng)
@@ -95,16 +98,16 @@ class _Binned:
     def _codes(self, variable: int, values: np.ndarray) -> np.ndarray:
         if variable not in self.edges:
             return values
-        return cut(self.fields[variable].rounded(values), self.edges[variable])[0]
+        codes, bins = cut(self.fields[variable].rounded(values), self.edges[variable])
+        return np.where(np.isnan(values), len(bins), codes)
 
     def _within(self, variable: int, bins: np.ndarray) -> np.ndarray:
         """A simulated value from each bin, or its edge if it has none."""
         if variable not in self.edges:
             return bins
         values, edges = np.sort(self.sample[variable]), self.edges[variable]
-        sizes = np.bincount(self.codes[variable], minlength=len(edges) + 1)
-        places = (sizes.cumsum() - sizes)[bins] + (self.rng.random(len(bins)) * sizes[bins]).astype(
-            int
-        )
-        ends = np.append(edges, edges.max(initial=values[-1]))
+        sizes = np.bincount(self.codes[variable], minlength=len(edges) + 2)  # NaN is sorted last
+        within = (self.rng.random(len(bins)) * sizes[bins]).astype(int)
+        places = (sizes.cumsum() - sizes)[bins] + within
+        ends = np.append(edges, [np.nanmax(np.append(edges, values)), np.nan])
         return np.where(sizes[bins] > 0, values.take(places, mode="clip"), ends[bins])

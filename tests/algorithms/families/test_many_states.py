@@ -107,3 +107,15 @@ def test_only_lines_make_a_gaussian_network(shape):
         network = learner.to_bayesian_network(dag)
     assert isinstance(network, DiscreteBayesianNetwork)
     assert held_out_log_likelihood(network, frame) > -2 * np.log(4) + 0.4
+
+
+def test_a_number_that_does_not_apply_has_a_state_beside_its_bins():
+    rng = np.random.default_rng(0)
+    employed = rng.random(800) < 0.7
+    frame = pd.DataFrame({"employed": employed, "wage": rng.gamma(5, 10, 800)})
+    frame["wage"] = frame.wage.where(employed)
+    dag = nx.DiGraph([("employed", "wage")])
+    net = H2PC(frame).to_mixed_network(dag, n_jobs=1, show_progress=False)
+    cpd = net.to_discrete().get_cpds("wage")
+    assert cpd.state_names["wage"][-1] is None
+    assert cpd.values[-1] == pytest.approx([1, 0], abs=0.02)
