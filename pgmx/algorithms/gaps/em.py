@@ -88,7 +88,8 @@ def drafted(
     """A chain for each row, and the drafts that it was drawn from."""
     table, network = gaps.table, _Network(gaps, families, draft=True)
     network.fit(gaps.first_rows, gaps.touched)
-    chains = Chains(gaps, np.ones(table.n_rows, int), rng)
+    chains = fill_gaps(gaps, families, rng, for_search=True)
+    assert isinstance(chains, Chains)
     chains.update(network.models)
     # A regression on few complete rows is noisy, so it gets a step of EM for each halving of them.
     # A table gains nothing by that: its prior steadies it.
