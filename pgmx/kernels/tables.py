@@ -30,6 +30,8 @@ _COPIES = 4
 _MANY_EXTRAS, _BYTE_ROWS = 24, 255
 # Up to so many cells, it does not pay to skip those that never occur.
 _FEW_CELLS = 256
+# The seventh prior from this one is four rows a cell.
+_LIGHT_CELL_PRIOR = 4.0**-5
 # Finite, so that differences of scores stay numbers where required edges force such a family.
 _PROHIBITIVE = 1e9
 
@@ -56,6 +58,8 @@ class Formula(NamedTuple):
     count_unused_states: bool = True
     most_cells: float = math.inf
     """A family whose table would be larger loses to any other."""
+    large_prior: float = 0
+    """A large table's weight rises up to this, so that its heaviest prior has a few rows a cell."""
 
 
 @step
@@ -358,7 +362,8 @@ def fit_families(
             )
         n_columns = n_configurations * (sizes[y] + variables[y].gaps if y >= 0 else 1)
         n_states = sizes[children[i]]
-        prior = formula.table_prior / (n_columns * n_states) + formula.cell_prior
+        prior = min(formula.large_prior / (n_columns * n_states), _LIGHT_CELL_PRIOR)
+        prior = max(prior, formula.table_prior / (n_columns * n_states)) + formula.cell_prior
         first, second = as_int(MEMO_ROWS), as_int(MEMO_ROWS + N_TOTALS)
         margins = entries[n_entries : n_entries + n_margins]
         _add_terms(memo, prior, n_priors, unit, scale, entries[:n_entries], first)

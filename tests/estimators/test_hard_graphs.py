@@ -70,3 +70,22 @@ def test_a_copied_column_hangs_on_its_original_alone():
     frame = pd.DataFrame({f"y{k}": rng.random(1000) < 0.2 + 0.3 * kind for k in range(6)})
     frame = frame.assign(kind=letters(kind), label=letters(5 - kind))
     assert set(learned(frame).to_undirected()["kind"]) == set(frame) - {"kind"}
+
+
+def test_slight_effects_of_many_states_are_found():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(2000, size=60_000)
+    chances = rng.beta(6, 6, 2000)[shop]
+    frame = pd.DataFrame({"shop": pd.Categorical(shop), "back": rng.random(60_000) < chances})
+    frame["other"] = rng.random(60_000) < 0.5
+    assert [set(edge) for edge in learned(frame, independent=True).edges] == [{"shop", "back"}]
+
+
+def test_many_states_explain_their_effects_on_numbers_and_states_alike():
+    rng = np.random.default_rng(0)
+    shop, effects, x = rng.integers(150, size=3000), rng.normal(size=150), rng.normal(size=3000)
+    frame = pd.DataFrame({"shop": pd.Categorical(shop), "x": x, "region": letters(shop % 5)})
+    frame["sales"] = 2 * effects[shop] + x + rng.normal(size=3000)
+    frame["back"] = rng.logistic(size=3000) < effects[shop]
+    graph = learned(frame, independent=True).to_undirected()
+    assert set(graph["shop"]) == {"region", "sales", "back"} and len(graph.edges) == 4

@@ -20,7 +20,7 @@ from pgmx.kernels.tables import Families, Formula, fit_families
 # since inference on tables is exact and quick.
 _WELL_FILLED, _MARGIN = 15, 5
 # Equivalent sample sizes of the default score. None is more than this share of the rows.
-_PRIOR_SIZES, _PRIOR_SHARE = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0), 1 / 5
+_PRIOR_SIZES, _PRIOR_SHARE = 4.0 ** np.arange(-1, 6), 1 / 5
 
 
 class TableForm(NamedTuple):
@@ -104,7 +104,7 @@ def averaged_bdeu(table: Dataset) -> Formula:
     """BDeu, averaged over the weight of its prior, less the cost of naming each parent.
 
     No one weight suits all families: a near-deterministic one wants a light prior, and a noisy
-    one a heavy prior.
+    one a heavy prior, the heavier the more cells it has.
     """
     sizes = [size for size in _PRIOR_SIZES if size <= max(table.n_samples * _PRIOR_SHARE, 1)]
     return Formula(
@@ -113,6 +113,7 @@ def averaged_bdeu(table: Dataset) -> Formula:
         parent_cost=math.log(max(len(table.varying), 1)),
         count_unused_states=False,
         most_cells=MAX_TABLE_CELLS,
+        large_prior=table.n_samples * _PRIOR_SHARE * _PRIOR_SIZES[0] / _PRIOR_SIZES[-1],
     )
 
 
