@@ -78,7 +78,7 @@ def declare(reading: Reading, graph: nx.DiGraph, hidden_states: HiddenStates) ->
         kind = Kind(len(own)) if len(own) > 1 else _marked_kind(graph, name)
         kinds[name] = kind = Kind(stated[name]) if name in stated else kind
         if not kind.n_states:
-            fields[name] = Field(name, "float64", bin_edges=tuple(BIN_EDGES.tolist()))
+            fields[name] = Field(name, "float64", bin_edges=tuple(BIN_EDGES.tolist()), span=(-4, 4))
         elif kind.n_states != len(own):
             fields[name] = Field(name, "int64", tuple(range(kind.n_states)))
     observed = table.select([v for v, name in enumerate(table.names) if name not in names])

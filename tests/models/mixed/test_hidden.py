@@ -93,16 +93,24 @@ def test_labels_share_their_hidden_cause(symptoms):
         estimate_effect(frame, "a", "b", dag=DAG([*network.edges, ("a", "b")], latents={"h"}))
 
 
-def test_files_and_refits_keep_the_kind(symptoms):
-    frame, network = symptoms
+@pytest.mark.parametrize("case", ["sensors", "symptoms"])
+def test_files_keep_hidden_nodes(request, case):
+    frame, network = request.getfixturevalue(case)
     network.to_json(file := io.StringIO())
     loaded = MixedBayesianNetwork.from_json(io.StringIO(file.getvalue()))
-    refitted = MixedBayesianNetwork(loaded).fit(frame[frame.columns[::-1]], n_jobs=1)
-    for other in loaded, pickle.loads(pickle.dumps(network)), refitted:
+    for other in loaded, pickle.loads(pickle.dumps(network)):
         assert other.latents == {"h"}
         assert other.log_likelihood(frame[:20]).tolist() == pytest.approx(
             network.log_likelihood(frame[:20]).tolist()
         )
+
+
+def test_a_refit_keeps_the_kind_and_repeats(symptoms):
+    frame, network = symptoms
+    refitted = MixedBayesianNetwork(network).fit(frame[frame.columns[::-1]], n_jobs=1)
+    assert refitted.predict_probability(frame, ["h"]).to_numpy() == pytest.approx(
+        network.predict_probability(frame, ["h"]).to_numpy()
+    )
 
 
 def test_an_empty_column_with_children_is_hidden(symptoms):
