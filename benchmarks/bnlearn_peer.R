@@ -1,5 +1,5 @@
 # Usage: Rscript bnlearn_peer.R METHOD TABLE.csv LIMIT_SECONDS
-# Prints the seconds that learning took, then an arc on each line.
+# Prints the CPU seconds that learning took, then an arc on each line.
 suppressMessages(library(bnlearn))
 arguments <- commandArgs(trailingOnly = TRUE)
 table <- read.csv(arguments[2], colClasses = "factor")
@@ -21,7 +21,7 @@ learn <- function() {
 }
 
 setTimeLimit(elapsed = as.numeric(arguments[3]))
-seconds <- system.time(graph <- learn())[["elapsed"]]
-if (seconds < 2) seconds <- min(seconds, replicate(2, system.time(learn())[["elapsed"]]))
+seconds <- system.time(graph <- learn())[["user.self"]]
+if (seconds < 2) seconds <- min(seconds, replicate(2, system.time(learn())[["user.self"]]))
 cat(seconds, "\n")
 write.table(arcs(graph), quote = FALSE, row.names = FALSE, col.names = FALSE)

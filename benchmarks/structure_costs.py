@@ -1,18 +1,20 @@
-"""What H2PC costs: as rows grow, on the largest network, with missing cells, and at start-up.
+"""What H2PC costs: as rows grow, on the largest network, with gaps or many states, and at start-up.
 
-python -m benchmarks.structure_costs growth | largest | missing | start_up
+python -m benchmarks.structure_costs growth | largest | missing | many_states | start_up
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+import time
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.common import load_network, peak_megabytes, sample
-from benchmarks.structure_learners import learn
+from benchmarks.structure_learners import ONE_THREAD, learn
 from pgmx.estimators import H2PC
 from pgmx.metrics import cpdag_distance
 
@@ -58,6 +60,28 @@ def missing():
     print([cpdag_distance(H2PC(data).estimate(show_progress=False), alarm) for data in samples])
 
 
+def many_states():
+    """100,000 rows in 5,000 shops, which move two numbers and two columns of states."""
+    rng = np.random.default_rng(1)
+    shop, effects, x = (
+        rng.integers(5_000, size=100_000),
+        rng.normal(size=(3, 5_000)),
+        rng.normal(size=100_000),
+    )
+    data = pd.DataFrame({"shop": shop, "region": shop % 7}).map("s{}".format).assign(x=x)
+    data["sales"] = 2 * effects[0, shop] + x + rng.normal(size=len(x))
+    data["basket"] = rng.lognormal(effects[1, shop], 0.5)
+    data["returned"] = rng.logistic(size=len(x)) < effects[2, shop] + x
+    start, learner = time.process_time(), H2PC(data)
+    dag, learned = learner.estimate(**ONE_THREAD), time.process_time()
+    learner.to_mixed_network(dag, **ONE_THREAD)
+    print(
+        sorted(dag.edges),
+        f"learn {learned - start:.1f} s, fit {time.process_time() - learned:.1f} s",
+    )
+    print(f"The process has peaked at {peak_megabytes():.0f} MB")
+
+
 START_UP = """
 from time import perf_counter as now
 start = now()
@@ -81,4 +105,6 @@ def start_up():
 
 
 if __name__ == "__main__":
-    {task.__name__: task for task in (growth, largest, missing, start_up)}[sys.argv[1]]()
+    {task.__name__: task for task in (growth, largest, missing, many_states, start_up)}[
+        sys.argv[1]
+    ]()

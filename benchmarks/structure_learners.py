@@ -1,4 +1,4 @@
-"""pgmx and its peers behind one call: a table in, edges and seconds out."""
+"""pgmx and its peers behind one call: a table in, edges and CPU seconds out."""
 
 import subprocess
 import sys
@@ -13,11 +13,12 @@ from pgmpy.base import PDAG
 
 from pgmx.estimators import H2PC, MMHC
 
+ONE_THREAD = {"n_jobs": 1, "show_progress": False}
 OURS = {
-    "pgmx": lambda data: H2PC(data).estimate(show_progress=False),
-    "pgmx published": lambda data: H2PC(data).estimate(refine=False, show_progress=False),
-    "pgmx effort": lambda data: H2PC(data).estimate(effort=10, show_progress=False),
-    "pgmx mmhc": lambda data: MMHC(data).estimate(show_progress=False),
+    "pgmx": lambda data: H2PC(data).estimate(**ONE_THREAD),
+    "pgmx published": lambda data: H2PC(data).estimate(refine=False, **ONE_THREAD),
+    "pgmx effort": lambda data: H2PC(data).estimate(effort=10, **ONE_THREAD),
+    "pgmx mmhc": lambda data: MMHC(data).estimate(**ONE_THREAD),
 }
 PEERS = [
     *(f"bnlearn {method}" for method in ("h2pc", "h2pc-adf", "mmhc", "tabu", "tabu-1")),
@@ -76,9 +77,9 @@ def flop(data: pd.DataFrame, restarts: int) -> tuple[PDAG, float]:
 def _timed(function):
     times = []
     while len(times) < 3 and (not times or times[0] < 2):
-        start = time.perf_counter()
+        start = time.process_time()
         result = function()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return result, min(times)
 
 
@@ -91,7 +92,7 @@ def _python_peer(learner: str, data: pd.DataFrame) -> list:
     import pyagrum
 
     search = pyagrum.BNLearner(data)
-    search.setNumberOfThreads(2)
+    search.setNumberOfThreads(1)
     if learner == "pyagrum greedy":
         search.useGreedyHillClimbing().useScoreBDeu()
     else:
