@@ -94,6 +94,7 @@ class BestFamilyScore(Score):
 
     def _is_mixed(self, children: Integers, parents: Integers) -> Mask:
         has_order = self._is_ordered[parents].any(axis=1) | self._is_ordered[children]
+        has_order |= np.isin(parents, self._children.columns.pooled).any(axis=1)  # as its means
         return np.asarray(has_order & (parents >= 0).any(axis=1))
 
     def _in_tables(self, children: Integers, parents: Integers) -> Floats:
