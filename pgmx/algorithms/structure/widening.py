@@ -22,9 +22,6 @@ _CLIMBING_STEPS = 3
 _ROOM_FOR_SPOUSES = 48
 # If a larger share of the variables have no room for another candidate, all start afresh.
 _CROWDED = 0.1
-# Each variable's best lone parents, who may stand in for it or for a parent of it. Trying all
-# variables doubles the families that a wide table's widening scores, and seldom finds more.
-_NEAREST = 24
 # Families scored between two offers. It changes the result, so it is not from the memory budget.
 _BATCH = 2**16
 
@@ -49,9 +46,6 @@ class Widening:
         self._widened: set[tuple[int, ...]] = set()
         self._further: dict[tuple[int, ...], float] = {}
         self._lone_scores: dict[int, Floats] = {}
-        self._nearest = np.full((len(self._places), _NEAREST), -1)
-        if len(variables) <= _NEAREST:
-            self._nearest[:, : len(variables)] = variables
 
     def offer(self, pairs: Iterable[Edge], most: int = MOST_CANDIDATES) -> None:
         """Make each of a pair a candidate parent of the other, where that is allowed."""
@@ -81,7 +75,7 @@ class Widening:
     def widen(self, swaps: bool) -> None:
         """Offer each variable its spouses, and the variables that best join its parents.
 
-        With `swaps`, those nearest to the child or to a parent are also tried in its place.
+        With `swaps`, others are also tried in each parent's place, which is slower.
         """
         children, chosen = self._variables, self._chosen[self._variables]
         bases, floors = self._sets.parents(chosen), self._sets.scores[chosen] - _SLACK
@@ -89,11 +83,9 @@ class Widening:
         self._widen_once(children, bases, floors)
         if swaps:
             rows, columns = np.nonzero(bases >= 0)
-            bases, replaced = bases[rows], bases[rows, columns]
+            bases = bases[rows]
             bases[np.arange(len(rows)), columns] = -1
-            likely = np.hstack([self._nearest[children[rows]], self._nearest[replaced]])
-            likely = np.hstack([likely, self._sets.candidates[replaced]])
-            self._widen_once(children[rows], bases, floors[rows], among=likely)
+            self._widen_once(children[rows], bases, floors[rows])
 
     def try_grandparents(self, slack: float) -> None:
         """Widen the sets that reach past a parent to its parents, if they score nearly as well.
@@ -175,41 +167,23 @@ class Widening:
         self.offer(pairs, _ROOM_FOR_SPOUSES)
 
     def _widen_once(
-        self,
-        children: Integers,
-        bases: Integers,
-        floors: Floats,
-        in_order: bool = True,
-        among: Integers | None = None,
+        self, children: Integers, bases: Integers, floors: Floats, in_order: bool = True
     ) -> None:
         rows = np.column_stack([children, bases]).tolist()
         keys = [tuple(member for member in row if member >= 0) for row in rows]
         new = np.flatnonzero([key not in self._widened for key in keys])
         self._widened.update(keys)
         if len(new):
-            self._offer_best(
-                children[new],
-                bases[new],
-                floors[new],
-                in_order,
-                None if among is None else among[new],
-            )
+            self._offer_best(children[new], bases[new], floors[new], in_order)
 
     def _offer_best(
-        self,
-        children: Integers,
-        bases: Integers,
-        floors: Floats,
-        in_order: bool,
-        among: Integers | None = None,
+        self, children: Integers, bases: Integers, floors: Floats, in_order: bool
     ) -> None:
         """Offer each family its two best new candidates, the first an earlier one if `in_order`."""
         variables, size = self._variables, 1 + _BATCH // len(self._variables)
         for start in range(0, len(children), size):
             batch = slice(start, start + size)
-            scores = self._with_each_other(
-                children[batch], bases[batch], None if among is None else among[batch]
-            )
+            scores = self._with_each_other(children[batch], bases[batch])
             for earlier_only in (in_order, False):
                 eligible = scores
                 if earlier_only:
@@ -221,15 +195,10 @@ class Widening:
                 self.offer(zip(parents.tolist(), theirs.tolist(), strict=True))
                 scores[found, best[found]] = -np.inf
 
-    def _with_each_other(
-        self, children: Integers, bases: Integers, among: Integers | None
-    ) -> Floats:
+    def _with_each_other(self, children: Integers, bases: Integers) -> Floats:
         """(children, variables): the score with that variable added, if it could be a candidate."""
         variables = self._variables
-        outside = np.full((len(children), len(self._places) + 1), among is None)
-        if among is not None:
-            outside[np.arange(len(children))[:, None], among] = True
-            outside[(bases < 0).all(axis=1)] = True
+        outside = np.ones((len(children), len(self._places) + 1), dtype=bool)
         outside[np.arange(len(children))[:, None], self._sets.candidates[children]] = False
         asked = outside.take(variables, axis=1)
         asked &= self._constraints.allows(variables, children[:, None])
@@ -243,9 +212,6 @@ class Widening:
         scores[asked] = self._score.families(*families)
         if len(variables) <= block_size(len(variables)):  # all pairs' scores fit
             self._lone_scores.update(zip(children[lone].tolist(), scores[lone], strict=True))
-        if len(variables) > _NEAREST and self._nearest[children[lone], 0].min(initial=0) < 0:
-            best = np.argpartition(-scores[lone], _NEAREST, axis=1)[:, :_NEAREST]
-            self._nearest[children[lone]] = variables[best]
         return scores
 
 
