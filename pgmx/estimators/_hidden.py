@@ -1,8 +1,8 @@
 """`estimate(hidden=True)`: the search for hidden causes, with names on its result."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Iterable
 from functools import partial
-from itertools import count
+from itertools import count, islice
 
 from pgmpy.base import DAG
 
@@ -11,8 +11,10 @@ from pgmx._running import progress_bar
 from pgmx.algorithms.hidden.graphs import kinds_of
 from pgmx.algorithms.hidden.search import MOST_COLUMNS, N_STEPS, find_hidden
 from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.data.dataset import Dataset
 from pgmx.estimators._structure_learning import Settings
+from pgmx.models._arrows import mark_unsettled
 from pgmx.models.mixed.hidden import mark
 from pgmx.structure_score.batch import default_score
 
@@ -31,23 +33,29 @@ def check_hidden(hidden: bool, table: Dataset, return_type: str) -> None:
         )
 
 
-def with_hidden_causes(
-    table: Dataset,
-    edges: Collection[Edge],
-    settings: Settings,
-    constraints: Constraints,
-    columns: Sequence[Hashable],
-) -> DAG | None:
-    """The DAG with the hidden nodes that pay, or None if none does."""
+def add_hidden_causes(
+    dag: DAG, table: Dataset, settings: Settings, constraints: Constraints
+) -> None:
+    """Put the hidden nodes that pay in a DAG that was learned without any."""
+    edges = {(table.index[u], table.index[v]) for u, v in dag.edges}
     score_of = partial(default_score, refine=True)
     with progress_bar(N_STEPS, "Hidden causes", settings.show_progress) as bar, one_blas_thread():
         graph = find_hidden(table, edges, constraints, score_of, settings.seed, bar.update)
     if not (kinds := kinds_of(graph)):
-        return None
+        return
     free = (name for k in count(1) if (name := f"hidden_{k}") not in table.index)
-    names = [*table.names, *(next(free) for _ in kinds)]
-    dag = DAG()
-    dag.add_nodes_from([*columns, *names[table.n_variables :]])
-    dag.add_edges_from([(names[u], names[v]) for u, v in sorted(graph.edges)])
+    names = [*table.names, *islice(free, len(kinds))]
+
+    def named(numbered: Iterable[Edge]) -> list[tuple[Hashable, Hashable]]:
+        return [(names[u], names[v]) for u, v in sorted(numbered)]
+
+    found = set(graph.edges)
+    dag.add_nodes_from(names[table.n_variables :])
+    dag.remove_edges_from(named(edges - found))
+    dag.add_edges_from(named(found - edges))
     mark(dag, {names[v]: kind for v, kind in kinds.items()})
-    return dag
+    # A hidden node is taken for its children's cause. No rival was tried for any other new edge.
+    among_columns = {edge for edge in found if kinds.keys().isdisjoint(edge)}
+    known = {*constraints.fixed_directions(among_columns)}
+    known |= {(u, v) for u, v in found if v not in kinds and (u in kinds or table.lags[u])}
+    mark_unsettled(dag, named(reversible_edges(found, known) | (found - edges - known)))

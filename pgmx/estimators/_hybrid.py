@@ -29,7 +29,7 @@ from pgmx.data.pgmpy_frames import to_frame
 from pgmx.data.report import without_notices
 from pgmx.data.roles import check_level, draw_seed
 from pgmx.data.table import read_table, with_chosen_bins
-from pgmx.estimators._hidden import check_hidden, with_hidden_causes
+from pgmx.estimators._hidden import add_hidden_causes, check_hidden
 from pgmx.estimators._knowledge import read_knowledge
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
 from pgmx.models._arrows import LearnedDAG, mark_unsettled, marked_edges
@@ -223,11 +223,10 @@ class HybridLearner(Stored, StructureEstimator):
         )
         constraints = read_knowledge(expert_knowledge, max_indegree, self._table)
         edges = learn_edges(self._table, settings, constraints)
-        if hidden and (
-            dag := with_hidden_causes(self._table, edges, settings, constraints, self.variables)
-        ):
-            return dag
-        return self._result(edges, constraints, return_type)
+        graph = self._result(edges, constraints, return_type)
+        if hidden:
+            add_hidden_causes(graph, self._table, settings, constraints)
+        return graph
 
     def skeleton(
         self,
