@@ -20,7 +20,6 @@ from pgmx.algorithms.gaps.em import fit_local_models
 from pgmx.algorithms.gaps.rows import Gaps
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.regression.curvature import is_curved
-from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.data.names import list_names
 from pgmx.exceptions import ModelWarning
@@ -54,11 +53,10 @@ def fit_pgmpy_network(
 ) -> DiscreteBayesianNetwork | LinearGaussianBayesianNetwork:
     """Lines if all columns are numbers and no family is a curve, and otherwise tables."""
     if table.all_continuous:
-        variables = {name: Variable(table, table.index[name]) for name in parents}
         curved = [
             name
             for name, own in parents.items()
-            if is_curved(variables[name], [variables[parent] for parent in own])
+            if is_curved(table, table.index[name], table.variables(own))
         ]
         if not curved:
             return fit_gaussian_network(table, parents)
