@@ -164,7 +164,7 @@ PARTS = {
     "errors": report_errors,
     "speed": report_speed,
     "coverage": partial(report_coverage, "pgmx", by_pgmx),
-    "miceforest": partial(report_coverage, "miceforest", by_miceforest),
+    "miceforest": partial(report_coverage, "miceforest", by_miceforest, N_RUNS // 2),
 }
 
 if __name__ == "__main__":

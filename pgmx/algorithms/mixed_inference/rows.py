@@ -14,10 +14,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from pgmx._memory import block_size, blocks
+from pgmx._memory import block_size
 from pgmx._running import run_tasks
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.rules import Arrays, Marginals, Modes, Rule, Task
+from pgmx.algorithms.inference.batches import concatenate, take
 from pgmx.algorithms.inference.deadlines import check_time, deadline, until
 from pgmx.algorithms.inference.evidence import Evidence, code_type
 from pgmx.algorithms.inference.known import Known
@@ -31,9 +32,9 @@ from pgmx.algorithms.mixed_inference.points import Points
 from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Problems, typical_values
 from pgmx.algorithms.protocols import Floats
 
-# The hidden cells of one task, for each variable. With more, each call of a density serves more
+# The least hidden cells of a run of rows, for each variable. With more, each call of a density serves more
 # rows, and the progress bar takes longer steps.
-_CELLS_A_VARIABLE = 256
+_CELLS_A_VARIABLE, _ENOUGH_RUNS = 256, 16
 
 
 @dataclass(eq=False)
@@ -67,26 +68,42 @@ class Rows:
                 len(states), len(errors)
             )
             return best.T[:, None], np.zeros((len(errors), 1)), errors
-        self._deadline = deadline()
+        runs, evidence = self._runs(self.evidence), self.evidence
+        first = copy_of = np.arange(len(evidence))
+        if (
+            len(runs) > 1
+            and self._n_hidden(evidence).any()
+            and not isinstance(self.rule, FreshDraws)
+        ):
+            first, copy_of = first_occurrences(evidence.cells())
+            runs = self._runs(evidence.take(first))
         parts = run_tasks(
-            Rows._answer_block,
+            Rows._answer_run,
             self,
-            self._blocks(),
+            [(first[run], deadline()) for run in runs],
             n_jobs=n_jobs,
             description="Answering",
             show_progress=show_progress,
         )
-        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+        return take(concatenate(parts), copy_of)
 
-    def _blocks(self) -> list[slice]:
-        """Runs of rows with about as many hidden cells, whose problems fit in memory."""
-        n_variables, codes = len(self.models), self.evidence.codes
-        is_own = np.array(self.evidence.variables) < n_variables
-        n_hidden = n_variables - ((codes >= 0) & is_own).sum(axis=1)
-        most = min(_CELLS_A_VARIABLE * max(n_variables, 16), block_size(n_variables))
-        shares = n_hidden / most + 1 / block_size(max(CELLS_A_POINT * 4, n_variables))
-        starts = np.flatnonzero(np.diff(shares.cumsum() // 1, prepend=-1)).tolist()
-        return [slice(*ends) for ends in zip(starts, [*starts[1:], len(codes)], strict=True)]
+    def _n_hidden(self, evidence: Evidence) -> np.ndarray:
+        """For each row, at most."""
+        variables = np.array(evidence.variables, np.intp)
+        is_named, is_own = np.zeros((len(self.models), 1), bool), variables < len(self.models)
+        is_named[variables[is_own]] = True
+        return self._relevant(is_named, {}).sum() - ((evidence.codes >= 0) & is_own).sum(axis=1)
+
+    def _runs(self, evidence: Evidence) -> list[np.ndarray]:
+        """Of rows with about as many hidden cells, whose problems fit in memory."""
+        n_variables = len(self.models)
+        n_hidden = self._n_hidden(evidence)
+        most = max(_CELLS_A_VARIABLE * max(n_variables, 16), n_hidden.sum() / _ENOUGH_RUNS)
+        most = min(most, block_size(n_variables))
+        shares = n_hidden / most + 1 / block_size(
+            max(2 * CELLS_A_POINT, n_variables, *self.network.sizes[:n_variables])
+        )
+        return np.split(np.arange(len(shares)), np.flatnonzero(np.diff(shares.cumsum() // 1)) + 1)
 
     @cached_property
     def _densities(self) -> list[int]:
@@ -97,13 +114,14 @@ class Rows:
         assert self.network.ranks is not None
         return sorted(own, key=self.network.ranks.__getitem__, reverse=True)
 
-    def _answer_block(self, block: slice) -> Arrays:
+    def _answer_run(self, task: tuple[np.ndarray, float]) -> Arrays:
+        rows, end = task
         try:
-            with until(self._deadline):
+            with until(end):
                 check_time()
-                return self._answer(self.evidence.take(block))
+                return self._answer(self.evidence.take(rows))
         except Refusal as refusal:
-            refusal.row += block.start
+            refusal.row = int(rows[refusal.row])
             raise
 
     def _answer(self, evidence: Evidence) -> Arrays:
@@ -214,21 +232,15 @@ class Rows:
 
     def _log_densities(self, known: np.ndarray, values: Floats) -> Floats:
         """Of the families that a row holds whole."""
+        sizes, totals = self.network.sizes, np.zeros(known.shape[1])
         columns = {
-            v: model.column(values[v].astype(np.intp) if self.network.sizes[v] else values[v])
+            v: model.column(values[[v]].astype(np.intp if sizes[v] else float, copy=False))
             for v, model in enumerate(self.models)
         }
-        totals = np.zeros(known.shape[1])
         for v in self._densities:
             model = self.models[v]
-            if not (is_whole := known[[v, *model.parents]].all(axis=0)).any():
-                continue
-            for block in blocks(len(totals), model.n_parts):
-                own = columns  # which keep what they have worked out
-                if block != slice(0, len(totals)):
-                    family = (v, *model.parents)
-                    own = {u: replace(own[u], values=own[u].values[block]) for u in family}
-                totals[block] += np.where(is_whole[block], model.log_density(own[v].values, own), 0)
+            if (is_whole := np.asarray(known[[v, *model.parents]].all(axis=0))).any():
+                totals += np.where(is_whole, model.log_density(columns[v].values, columns)[0], 0)
         return totals
 
     def _split(

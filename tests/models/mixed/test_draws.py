@@ -70,3 +70,30 @@ def test_simulation_takes_little_more_memory_than_its_result():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 1.4 * rows.memory_usage().sum() and rows[11].nunique() == len(rows)
+
+
+def test_a_weak_edge_that_the_graph_lacks_is_in_the_draws():
+    rng = np.random.default_rng(0)
+    x, y = rng.multivariate_normal([0, 0], [[1, 0.2], [0.2, 1]], 400).T
+    frame = pd.DataFrame({"x": x, "y": y})
+    frame.loc[:199, "x"] = np.nan
+    tables = fit(frame, {"x": [], "y": []}).impute(frame, n_draws=20, seed=0)
+    found = np.mean([table[:200].x.corr(table[:200].y) for table in tables])
+    assert 0.5 < found / frame.x.corr(frame.y) < 1.1
+
+
+def test_draws_keep_a_sum_a_bound_and_a_cell_that_does_not_apply():
+    rng, n = np.random.default_rng(0), 500
+    works, paid = rng.random(n) < 0.6, rng.lognormal(3, 0.5, n).round(2)
+    frame = pd.DataFrame({"works": works, "paid": paid, "fee": rng.poisson(30, n)})
+    frame["wage"] = np.where(works, rng.normal(30, 4, n).round(2), np.nan)
+    frame["total"] = (frame.paid + frame.fee).round(2)
+    frame["refund"] = (paid * rng.beta(4, 1, n)).round(2)
+    graph = {"wage": ["works"], "total": ["paid", "fee"], "refund": ["paid"]}
+    net, rows = fit(frame, graph), frame[:80].mask(rng.random((80, 6)) < 0.4)
+    for table in net.impute(rows, n_draws=2, seed=0):
+        assert ((table.paid + table.fee - table.total).abs() < 0.02).all()
+        assert (table.refund <= table.paid).mean() > 0.98
+        assert (table.wage.notna() == table.works).all()
+    ends = net.predict_quantiles(pd.DataFrame({"works": [True, False, None]}), ["wage"]).to_numpy()
+    assert np.isnan(ends[1]).all() and ends[2] == pytest.approx(ends[0], abs=0.1)

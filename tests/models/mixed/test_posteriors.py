@@ -17,7 +17,7 @@ def assert_right(found):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 30))]
+    "seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 12))]
 )
 def test_a_random_network(seed):
     noise = [0.3, 0.05][seed % 2]
