@@ -209,12 +209,14 @@ class Predictor(NamedTuple):
         return reduce(np.add, sorted([*parts, *totals.values()], key=np.size))
 
     def is_nonlinear_in(self, variables: Collection[int]) -> bool:
-        parts = [*self.lookups, *(expansion.term for expansion in self.expansions)]
-        return any(parent in variables for part in parts for parent in part.parents)
+        scopes = [own.parents for own in self.lookups]
+        scopes += [own.term.parents for own in self.expansions]
+        return any(parent in variables for scope in scopes for parent in scope)
 
     def plus(self, other: "Predictor") -> "Predictor":
+        zeros = np.zeros_like(self.intercept)
         slopes = {
-            parent: self.slopes.get(parent, 0) + other.slopes.get(parent, 0)
+            parent: self.slopes.get(parent, zeros) + other.slopes.get(parent, zeros)
             for parent in {**self.slopes, **other.slopes}
         }
         lookups = {lookup.parents: lookup for lookup in self.lookups}

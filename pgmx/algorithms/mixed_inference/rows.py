@@ -32,8 +32,8 @@ from pgmx.algorithms.mixed_inference.points import Points
 from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Problems, typical_values
 from pgmx.algorithms.protocols import Floats
 
-# The least hidden cells of a run of rows, for each variable. With more, each call of a density serves more
-# rows, and the progress bar takes longer steps.
+# Rows are answered in runs of at least this many hidden cells for each variable, and in no more
+# runs than a progress bar needs. In longer ones, each call of a density serves more rows.
 _CELLS_A_VARIABLE, _ENOUGH_RUNS = 256, 16
 
 
@@ -96,13 +96,10 @@ class Rows:
 
     def _runs(self, evidence: Evidence) -> list[np.ndarray]:
         """Of rows with about as many hidden cells, whose problems fit in memory."""
-        n_variables = len(self.models)
-        n_hidden = self._n_hidden(evidence)
+        n_variables, n_hidden = len(self.models), self._n_hidden(evidence)
         most = max(_CELLS_A_VARIABLE * max(n_variables, 16), n_hidden.sum() / _ENOUGH_RUNS)
-        most = min(most, block_size(n_variables))
-        shares = n_hidden / most + 1 / block_size(
-            max(2 * CELLS_A_POINT, n_variables, *self.network.sizes[:n_variables])
-        )
+        width = max(2 * CELLS_A_POINT, n_variables, *self.network.sizes[:n_variables])
+        shares = n_hidden / min(most, block_size(n_variables)) + 1 / block_size(width)
         return np.split(np.arange(len(shares)), np.flatnonzero(np.diff(shares.cumsum() // 1)) + 1)
 
     @cached_property
