@@ -17,6 +17,8 @@ from pgmx.data.dataset import Dataset
 
 # Of a draft with hidden variables, whose start was drawn from a simpler model.
 _STEPS_FROM_A_START = 2
+# A regression's draft is fitted to so many rows. More would slow a search, and not change it.
+_DRAFT_ROWS = 5_000
 # Nats gained in a step, for each parameter or so. Sampling error is about half a nat for each.
 _TOLERANCE = 1e-5
 
@@ -162,15 +164,21 @@ def _fit(fitter: Fitter, job: Job) -> Fitted:
         if job[0] in fitter.hidden and rows.child.is_number and Normal().suits(rows.child):
             suited = [Normal()]  # its children can undo any other shape
         chosen = choose_family(suited, rows if fitter.draft else _evidence(rows), fitter.draft)
+    if fitter.draft and chosen.family.statistics is None:
+        rows = _at_most(rows, _DRAFT_ROWS)
     return chosen.fit(rows), chosen
 
 
 def _evidence(rows: Rows) -> Rows:
     """The rows that a form is chosen on."""
-    if len(rows.weights) > MOST_SELECTION_ROWS:
-        few = np.random.default_rng(0).permutation(len(rows.weights))[:MOST_SELECTION_ROWS]
-        rows = rows.take(np.sort(few))
+    rows = _at_most(rows, MOST_SELECTION_ROWS)
     return replace(rows, weights=rows.weights / rows.child.table.design_effect)
+
+
+def _at_most(rows: Rows, n_rows: int) -> Rows:
+    if len(rows.weights) <= n_rows:
+        return rows
+    return rows.take(np.sort(np.random.default_rng(0).permutation(len(rows.weights))[:n_rows]))
 
 
 def _move(rows: Rows, old: LocalModel, new: LocalModel) -> np.ndarray:
