@@ -181,9 +181,11 @@ def arf(train, numbers, n_rows):
     np.random.seed(0)
     if not hasattr(np, "in1d"):  # which arfpy calls, and NumPy has removed
         np.in1d = np.isin
-    forest = arf(train.reset_index(drop=True), verbose=False, random_state=0)
+    # It indexes columns by name and by position alike, which today's pandas needs to be the same.
+    numbered = train.reset_index(drop=True).set_axis(range(train.shape[1]), axis=1)
+    forest = arf(numbered, verbose=False, random_state=0)
     forest.forde()
-    rows = forest.forge(n_rows)
+    rows = forest.forge(n_rows).set_axis(train.columns, axis=1)
     for c in numbers:
         decimals = next((n for n in range(6) if train[c].round(n).equals(train[c])), 12)
         rows[c] = rows[c].astype(float).clip(train[c].min(), train[c].max()).round(decimals)
@@ -215,7 +217,8 @@ def likeness(simulate, name, seed):
 def simulation(name, seed):
     network = learned(name, seed)
     found = {"pgmx": likeness(lambda _, __, n: network.simulate(n, seed=seed), name, seed)}
-    found |= {peer.__name__: of_peer(likeness, peer, name, seed) for peer in (trees, arf)}
+    peers = (trees, arf) if seed == 0 else (trees,)  # ARF takes a minute for a table
+    found |= {peer.__name__: of_peer(likeness, peer, name, seed) for peer in peers}
     return {f"{key} {method}": found[method][key] for key in found["pgmx"] for method in found}
 
 

@@ -29,8 +29,9 @@ PARAMETER_COST = 1.5
 """In nats. One that fits only chance gains half a nat on its own rows, and loses as much on new."""
 GAUSSIAN_MARGIN = 4
 """In nats: what a scale, a noise or a term costs besides where it forfeits the closed forms."""
-# Outliers lose their pull a step at a time, so a fit goes on while its spread shrinks so much.
-_FEWEST_STEPS, _MOST_STEPS, _SHRINKING = 2, 10, 0.05
+# Outliers and rounding lose their pull a step at a time, so a fit with either goes on while its
+# spread shrinks so much.
+_MOST_STEPS, _SHRINKING = 10, 0.05
 _SPREAD_STEPS = 3
 # The least spread of a repeated value, as a share of the step to the next value.
 _LEAST_OF_A_STEP = 0.1
@@ -99,11 +100,12 @@ class LocationScale:
             self.log_spread = progress.spread_coefficients @ second
             self._update_response()
         is_plain = len(second) == 1 and min(location.variances) == FLAT and not self.levels.effects
-        for step in range(1, _MOST_STEPS + 1):
+        for _ in range(_MOST_STEPS):
             before = self.log_spread
             self.fit_location(location, first, is_plain)
             self.fit_spread(spread, second)
-            if step >= _FEWEST_STEPS and self.mean(before - self.log_spread) < _SHRINKING:
+            is_solved = self.freedom == math.inf and not np.any(self.rounding)
+            if is_solved or self.mean(before - self.log_spread) < _SHRINKING:
                 break
         return self
 
