@@ -34,6 +34,7 @@ class Guides:
         # What the child's later and earlier parents add to the variance of its error.
         self.later, self._earlier = np.zeros((2, *shape))
         self.typical = problems.values.copy()
+        self._is_torn = np.zeros(shape, bool)  # between the parts of a mixture
         # For each problem, the tightness of its worst link with several solutions, and so no guide.
         self.unserved = np.zeros(len(problems))
 
@@ -51,12 +52,11 @@ class Guides:
             is_rest = (seen != given.model.constants).all(axis=1)
             for part, conditional in enumerate(given.conditionals):
                 errors, spreads = _errors(conditional, seen)
-                if (
-                    is_tight := is_rest & (errors.std(axis=1) > _TIGHT * spreads.min(axis=1))
-                ).any():
-                    own = which[is_tight]
+                is_tight = errors.std(axis=1) > _TIGHT * spreads.min(axis=1)
+                if len(own := which[is_rest & is_tight]):
                     self._examine(child, part, batch[own], values[own], 0)
         for v in problems.among(problems.numbers)[::-1]:
+            self.children[self._is_torn[:, v], v] = -1
             if len(own := np.flatnonzero(self.children[batch, v] >= 0)):
                 roots, widths = self._solve(v, batch[own], None)
                 self.typical[batch[own], v] = roots[:, 0]
@@ -93,14 +93,20 @@ class Guides:
             # The solution must be the only one, wherever the earlier parents shift the profile.
             levels = (stages[0] - before[:, :: max(before.shape[1] // 16, 1)])[..., None]
             is_lone = (np.diff(profile[:, None] > levels).sum(axis=2) > 1).mean(axis=1) < 0.1
-            self.unserved[which] = np.maximum(self.unserved[which], tightness * ~is_lone)
+            starts, deviations = tried[nearest], tried.std(axis=1).clip(min=1e-100)
+            # Nor may another part of the child have one, farther off than the looser part is wide.
+            looser = np.minimum(tightness, self._tightness[which, v]).clip(max=tried.shape[1] / 2)
+            is_apart = np.abs(starts - self.starts[which, v]) * looser > _TIGHT * deviations
+            is_torn = (self.children[which, v] == child) & is_apart & np.diff(profile > 0).any(1)
+            self._is_torn[which, v] |= is_torn & (looser > _TIGHT)
+            is_unserved = ~is_lone | self._is_torn[which, v]
+            self.unserved[which] = np.maximum(self.unserved[which], tightness * is_unserved)
+
             is_led = is_lone & (tightness > self._tightness[which, v].clip(min=_TIGHT))
-            slopes = np.copysign(effect, profile[:, -1] - profile[:, 0]) / tried.std(axis=1).clip(
-                min=1e-100
-            )
+            slopes = np.copysign(effect, profile[:, -1] - profile[:, 0]) / deviations
             at = which[is_led], v
             self.children[at], self.parts[at], self._tightness[at] = child, part, tightness[is_led]
-            self.starts[at], self.slopes[at] = tried[nearest][is_led], slopes[is_led]
+            self.starts[at], self.slopes[at] = starts[is_led], slopes[is_led]
             self.later[at], self._earlier[at] = later[is_led], before.var(axis=1)[is_led]
 
     def lead(

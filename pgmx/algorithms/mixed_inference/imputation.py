@@ -66,7 +66,7 @@ def _normal_scores(given: Given, values: np.ndarray, rng: np.random.Generator) -
     return np.asarray(ndtri(levels.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)))
 
 
-def _augment(scores: Floats, prior_rows: float, rng: np.random.Generator) -> np.ndarray:
+def _augment(scores: np.ndarray, prior_rows: float, rng: np.random.Generator) -> np.ndarray:
     """Each row's candidate, from scores [row, candidate, variable] and a conjugate normal prior."""
     n_rows, _, width = scores.shape
     chosen, total = np.zeros(n_rows, np.intp), prior_rows + n_rows
@@ -78,7 +78,7 @@ def _augment(scores: Floats, prior_rows: float, rng: np.random.Generator) -> np.
         )
         root = np.linalg.cholesky(np.atleast_2d(invwishart.rvs(total, products, random_state=rng)))
         mean = centre + root @ rng.standard_normal(width) / np.sqrt(total)
-        whitening, uniforms = np.linalg.inv(root).T, rng.random(n_rows)
+        whitening, uniforms = np.linalg.inv(root).T, rng.random(chosen.shape)
         for rows in blocks(n_rows, _N_CANDIDATES * width):
             squares = scores[rows] ** 2 - ((scores[rows] - mean) @ whitening) ** 2
             chosen[rows] = choose(squares.sum(axis=2).T / 2, uniforms[rows])

@@ -57,8 +57,9 @@ def two_causes(effect):
         (lambda t: np.tanh(t.a) + t.b + 2 * t.g, 1),
         (lambda t: t.a**2 + t.b**2, 2),  # no guide serves, so it stops at the limit on work
         (lambda t: t.a * t.b, 1),
+        (lambda t: t.b + 0.3 * t.a + 1.5 * (t.index % 2), 2),
     ],
-    ids=["two ridges", "a ring", "a hyperbola"],
+    ids=["two ridges", "a ring", "a hyperbola", "two parts"],
 )
 def test_a_thin_ridge_of_two_hidden_numbers(effect, slack):
     net, frame = two_causes(effect)
