@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from pgmx.data.cells.times import DATE
 from pgmx.data.fields import Field
@@ -72,7 +71,8 @@ def plot_effect(
     curve = simulated.curve(y, x, simulated.places(x)) if is_edge else simulated.association(y, x)
     places, means, draws = curve
     labels = list(measures(effect)) if effect.states else [MEAN]
-    margins = ndtri(0.5 + confidence / 2) * draws.std(axis=0)
+    ends = (source, target) if is_edge else (target, source)
+    margins = network._margin(*ends, confidence) * draws.std(axis=0)
     lines = np.array([means, means - margins, means + margins])
     if labels != [MEAN]:
         lines = lines.clip(0, 1)

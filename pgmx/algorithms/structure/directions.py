@@ -26,8 +26,10 @@ _LOG_ODDS, _NOISE = math.log(20), 0.1
 # No family is quite right, so either of two equivalent DAGs may lead by its lesser misfit: by up to
 # 0.04 nats a row on heavy tails or a steep logit. A curve that tells them apart gives 0.1 to 0.5.
 _MISFIT = 0.05
-# Regressions are first compared on so many rows, which settle most arrows.
-_FIRST_ROWS = 3000
+# Regressions are compared on so many rows, and again on so many for the arrows still in doubt.
+_FIRST_ROWS, _MOST_ROWS = 3_000, 10_000
+# Where this share of the rows is complete, they serve for every edge.
+_ENOUGH_COMPLETE = 0.75
 
 Parents = dict[int, frozenset[int]]
 Rivals = dict[Edge, list[Parents]]
@@ -61,16 +63,12 @@ def unsettled_edges(
         rival = parents_after_reversal(dag, edge, reversible)
         if not table.numbers.keys().isdisjoint(rival):
             rivals[edge] = [rival]
-    first = table
-    if rivals and table.numbers and table.n_samples > 2 * _FIRST_ROWS:
-        share = _FIRST_ROWS / table.n_samples
-        first = distinct_rows(table).subsampled(np.random.default_rng(0), share)
-    leads = dict(_leads(first, dag, rivals, score_of))
+    leads = dict(_leads(table, dag, rivals, score_of, _FIRST_ROWS))
     known += [edge for edge in reversible & leads.keys() if leads[edge].settles_equivalents()]
     noise = _NOISE * bool(table.numbers)
     doubted = [edge for edge in rivals if edge not in reversible and leads[edge].is_slight(noise)]
-    if first is not table:
-        again = _leads(table, dag, {edge: rivals[edge] for edge in doubted}, score_of)
+    if table.numbers and table.n_samples > _FIRST_ROWS:
+        again = _leads(table, dag, {edge: rivals[edge] for edge in doubted}, score_of, _MOST_ROWS)
         doubted = [edge for edge, lead in again if lead.is_slight(noise)]
     return reversible_edges(edges, known, doubted)
 
@@ -96,13 +94,21 @@ def _near_rivals(dag: nx.DiGraph, edges: set[Edge], constraints: Constraints) ->
 
 
 def _leads(
-    table: Dataset, dag: nx.DiGraph, rivals: Rivals, score_of: Callable[[Dataset], Score]
+    table: Dataset,
+    dag: nx.DiGraph,
+    rivals: Rivals,
+    score_of: Callable[[Dataset], Score],
+    most_rows: int,
 ) -> Iterator[tuple[Edge, _Lead]]:
     """Scores of different rows do not compare, so each edge gets the rows complete for its own."""
+    if rivals and table.numbers and table.n_samples > most_rows:
+        share = most_rows / table.n_samples
+        table = distinct_rows(table).subsampled(np.random.default_rng(0), share)
     by_gaps: dict[frozenset[int], Rivals] = defaultdict(dict)
     gappy = frozenset(np.flatnonzero(~table.known.all(axis=1)).tolist() if table.has_gaps else ())
+    are_shared = table.known[list(gappy)].all(axis=0).mean() >= _ENOUGH_COMPLETE
     for edge, own in rivals.items():
-        by_gaps[gappy and gappy & _members(own[0])][edge] = own
+        by_gaps[gappy if are_shared else gappy & _members(own[0])][edge] = own
     for variables, group in by_gaps.items():
         members = sorted(frozenset().union(*(_members(own[0]) for own in group.values())))
         rows = np.flatnonzero(table.known[list(variables)].all(axis=0))

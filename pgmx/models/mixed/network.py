@@ -163,6 +163,7 @@ class MixedBayesianNetwork(Questions, Forecasts, Reports, Stored, DAG):
         attributes.copy(graph, self)
         self.graph.update(reading.attributes, n_samples=float(table.n_samples))
         hidden.mark(self, kinds)
+        self._note_worth(table)
         return self
 
     def _hold(

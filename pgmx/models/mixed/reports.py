@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from pgmx._blas import one_blas_thread
 from pgmx._running import progress_bar
 from pgmx.algorithms.effects.edges import Simulated
+from pgmx.algorithms.effects.worth import worth_to_edges
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
@@ -27,6 +28,7 @@ from pgmx.models.mixed.forecasts import table_to_check
 _SUMMARY = "source", "target", "effect", "low", "high", "nats", "measure", "contrast", "settled"
 # A notebook shows so many: a few seconds' work.
 _EDGES_SHOWN = 30
+_WORTH = "worth_of_a_row"
 
 
 class Reports:
@@ -36,8 +38,10 @@ class Reports:
     _models: Sequence[LocalModel]
     _index: dict[Hashable, int]
     check_model: Any
+    graph: Any
     impute: Any
     latents: Any
+    pred: Any
 
     def summary(
         self, *, confidence: float = 0.95, seed: int | None = 0, show_progress: bool = True
@@ -81,6 +85,23 @@ class Reports:
         check_confidence(confidence)
         return self._summary(None, confidence, seed, show_progress)
 
+    def _note_worth(self, table: Dataset) -> None:
+        """Leave on each edge the share of a row that each was worth to it, if that is below 1."""
+        for child in self._index:
+            parents = list(self.pred[child])
+            found = worth_to_edges(table, table.index[child], table.variables(parents))
+            for parent, worth in zip(parents, found.tolist(), strict=True):
+                self.pred[child][parent].pop(_WORTH, None)  # of an earlier fit
+                if worth < 1:
+                    self.pred[child][parent][_WORTH] = worth
+
+    def _margin(self, source: Hashable, target: Hashable, confidence: float) -> float:
+        """Half an interval's width, in standard errors of the fit. Few groups make it Student's."""
+        if (worth := self.pred[target].get(source, {}).get(_WORTH)) is None:
+            return float(ndtri(0.5 + confidence / 2))
+        freedom = max(worth * self.graph["n_samples"] - 2, 1)
+        return float(stdtrit(freedom, 0.5 + confidence / 2) / worth**0.5)
+
     def _simulated(self, seed: int | None) -> Simulated:
         self.check_model()
         fields = self._fields
@@ -101,7 +122,7 @@ class Reports:
         self, n_edges: int | None, confidence: float, seed: int | None, show_progress: bool
     ) -> pd.DataFrame:
         simulated, fields, rows = self._simulated(seed), self._fields, []
-        unsettled, z = Arrows.of(self).unsettled, ndtri(0.5 + confidence / 2)
+        unsettled = Arrows.of(self).unsettled
         edges = [(p, v) for v in self._index.values() for p in self._models[v].parents][:n_edges]
         with progress_bar(len(edges), "Measuring edges", show_progress) as bar, one_blas_thread():
             for parent, child in edges:
@@ -109,11 +130,12 @@ class Reports:
                 size, nats = simulated.size(child, parent), simulated.information(child, parent)
                 label, unit = per_unit(source)
                 label = contrast(source, *size.states) if size.states else label
-                figures = unit * (size.effect + z * np.array([0, -size.error, size.error]))
+                edge = source.name, target.name
+                margin = size.error * self._margin(*edge, confidence)
+                figures = unit * (size.effect + np.array([0, -margin, margin]))
                 if np.allclose([*figures, nats], 0, atol=1e-12):  # the fit left the parent out
                     figures = np.array([0, np.nan, np.nan])
                 measure = list(measures(target))[size.measure] if target.states else MEAN
-                edge = source.name, target.name
                 rows.append((*edge, *figures, nats, measure, label, edge not in unsettled))
                 bar.update()
         return pd.DataFrame(rows, columns=list(_SUMMARY))

@@ -113,3 +113,13 @@ def test_a_dynamic_network():
     assert summary.effect.tolist() == pytest.approx([0.8, 0.5, 0.5], abs=0.05)
     left = np.var(series[:, 0]) * (1 - df.corr().x.y ** 2)  # of x, given y
     assert summary.nats[1] == pytest.approx(np.log1p(0.25 * left) / 2, abs=0.04)
+
+
+def test_an_interval_counts_groups_where_a_parent_is_constant_in_them():
+    rng, group = np.random.default_rng(0), np.arange(1000) // 20
+    (size, level), (x, noise) = rng.normal(size=(2, 50))[:, group], rng.normal(size=(2, 1000))
+    df = pd.DataFrame({"size": size, "x": x, "y": size + x + level + noise})
+    net = MixedBayesianNetwork([("size", "y"), ("x", "y")]).fit(df, groups=group, n_jobs=1)
+    summary, line = net.copy().summary(), sm.OLS(df.y, sm.add_constant(df[["size", "x"]]))
+    clustered = line.fit(cov_type="cluster", cov_kwds={"groups": group}).bse[1:]
+    assert np.allclose(summary.high - summary.low, 4 * clustered, rtol=0.3)

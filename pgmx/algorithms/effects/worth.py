@@ -1,0 +1,30 @@
+"""How much of a row each row is worth to an edge. A fit takes them all for independent."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgmx.algorithms.dependent_rows.worth import worth_of_rows
+from pgmx.algorithms.effects.cross_fitting import design
+from pgmx.algorithms.protocols import Floats
+from pgmx.data.dataset import Dataset
+
+
+def worth_to_edges(table: Dataset, child: int, parents: Sequence[int]) -> Floats:
+    """For each parent, the worth of what the others leave of it against the child's residual."""
+    worth, rows = np.ones(len(parents)), np.flatnonzero(table.counted(child, parents))
+    if not (table.is_dependent and len(rows)):
+        return worth
+    table = table.select([child, *parents]).take(rows)
+    own, *columns = (design(table, [v]) for v in range(table.n_variables))
+
+    def left_of(values: Floats, given: list[Floats]) -> Floats:
+        regressors = np.hstack([np.ones((len(rows), 1)), *given])
+        return np.asarray(values - regressors @ np.linalg.lstsq(regressors, values)[0]).T
+
+    residuals = left_of(own, columns)
+    for k, parent in enumerate(columns):
+        if parent.size and own.size:
+            pair = np.vstack([residuals, left_of(parent, columns[:k] + columns[k + 1 :])])
+            worth[k] = worth_of_rows(table, pair, np.array([0, len(residuals)]))[0, 1]
+    return worth
