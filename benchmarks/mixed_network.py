@@ -43,7 +43,7 @@ TABLES = [
     "seoul-bike",
     "wagepan",
 ]
-SEEDS = range(3)
+SEEDS = range(2)
 MOST_TRAIN, MOST_TEST, HIDDEN_SHARE = 3000, 500, 0.2
 
 

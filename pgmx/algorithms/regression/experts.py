@@ -132,7 +132,9 @@ class Experts:
         """The rows' shares, and their log-likelihood, from their density in each part."""
         logits = parts.gates @ self._design
         shares, totals = softmax(logits + log_densities, False)
-        return shares, float(self._weights @ (totals - softmax(logits, False)[1]))
+        return shares.astype(float, copy=False), float(
+            self._weights @ (totals - softmax(logits, False)[1])
+        )
 
     def locations(self, parts: Parts) -> Floats:
         return self._base.location + parts.locations @ self._design
@@ -163,10 +165,10 @@ class _Ridge(NamedTuple):
 
 def _ridge(design: Floats, precisions: Floats, targets: Floats, variances: Floats) -> _Ridge:
     """For each part. `targets` are the responses times `precisions` [part, row]."""
-    information = (precisions[:, None] * design) @ design.T
+    information: Floats = (precisions[:, None] * design) @ design.T
     prior = np.maximum(1 / variances, 1e-11 * information.max(axis=2))
     information += np.eye(len(design)) * prior[:, None]
-    covariances = np.linalg.inv(information)
+    covariances = np.linalg.inv(information).astype(float, copy=False)
     means = (covariances @ (targets @ design.T)[..., None])[..., 0]
     volumes = np.linalg.slogdet(information)[1] + np.log(variances).sum()
     settled = 1 - covariances.diagonal(axis1=1, axis2=2) / variances
