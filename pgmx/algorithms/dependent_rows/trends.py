@@ -159,7 +159,8 @@ class _Line:
     def _scale(self) -> Warp:
         if not self._is_log(self._child):
             return replace(_NORMAL, name="linear")
-        logs = np.arange(*np.log(_reach(self._table.numbers[self._child])), _LOG_STEP)
+        low, high = np.log(_reach(self._table.numbers[self._child]))
+        logs = np.arange(low, high, _LOG_STEP)
         # A chord lies below the log, by this much on average.
         return Warp("log", np.exp(logs), logs + _LOG_STEP**2 / 12)
 
