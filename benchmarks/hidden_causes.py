@@ -147,16 +147,17 @@ def main(arguments):
     tables = [path.stem for path in sorted((data_folder() / "tables").glob("*.tsv"))]
     tables = [name for name in tables if name != "bfi"] + list(multilabel_data.THESIS_SETS)
     with_causes = product(hidden_simulator.CAUSES, hidden_simulator.CHILDREN, range(1, 6))
-    with_none = product((*mixed_simulator.KINDS, *NOISES, *NETWORKS), (SEED, SEED + 1))
+    with_none = product((*mixed_simulator.KINDS, *NOISES, *NETWORKS), [SEED])
     parts = {
-        "counts": (count, with_causes),
-        "nothing": (nothing, with_none),
-        "peers": (beside_peer, product(PEERS, range(SEED, SEED + 5))),
-        "real": (real, [(name,) for name in [a for a in arguments if a in tables] or tables]),
         "survey": (survey, [()]),
+        "nothing": (nothing, with_none),
+        "peers": (beside_peer, product(PEERS, range(SEED, SEED + 3))),
+        "real": (real, [(name,) for name in [a for a in arguments if a in tables] or tables]),
+        "counts": (count, with_causes),
     }
-    for causes in hidden_simulator.CAUSES:  # so that no time includes compiling
-        learn(hidden_simulator.with_causes(causes, "mixed", 1, 200, 0)[0], False)
+    mixed = hidden_simulator.with_causes("both", "mixed", 2, 300, 0)[0]
+    for table in mixed, mixed.select_dtypes(float), mixed.select_dtypes(float) > 1:
+        learn(table, True)  # so that no time includes compiling
     for part in [name for name in parts if name in arguments] or parts:
         results, (measure, keys) = Results(f"hidden_{part}"), parts[part]
         for key in keys:
@@ -166,7 +167,7 @@ def main(arguments):
             print(rows.groupby([0, 1] if part == "counts" else 0).mean(numeric_only=True).round(3))
             print(f"Median and greatest ratio of times: {np.quantile(rows.times, [0.5, 1])}")
         else:
-            print(rows.round(3).to_string())
+            print(rows.round(3).to_string(), flush=True)
 
 
 if __name__ == "__main__":

@@ -22,11 +22,6 @@ def kinds_of(graph: nx.DiGraph) -> dict[int, Kind]:
     return dict(sorted(nx.get_node_attributes(graph, "kind").items()))
 
 
-def causes_of(graph: nx.DiGraph) -> list[int]:
-    """The hidden nodes that act on their children's level."""
-    return [v for v, kind in kinds_of(graph).items() if not kind.spreads]
-
-
 def columns_below(graph: nx.DiGraph, node: int) -> list[int]:
     return sorted(child for child in graph[node] if "kind" not in graph.nodes[child])
 
@@ -80,16 +75,14 @@ class Rules:
         graph.add_nodes_from((v, {"kind": kind}) for v, kind in kinds.items())
         return graph
 
-    def without(
-        self, graph: nx.DiGraph, node: int, with_edges: bool = True
-    ) -> tuple[nx.DiGraph, set[Edge]]:
+    def without(self, graph: nx.DiGraph, node: int) -> tuple[nx.DiGraph, set[Edge]]:
         """The graph with plain edges in a hidden node's place, and the pairs to search from there.
 
-        The hidden nodes beside it may take over its children, and without edges only they.
+        The hidden nodes beside it may take over its children.
         """
         around = set(nx.all_neighbors(graph, node))
         beside = around.union(*(graph.pred[v] for v in around)).intersection(kinds_of(graph))
-        restored = [edge for edge in self.plain.edges if with_edges and around.intersection(edge)]
+        restored = [edge for edge in self.plain.edges if around.intersection(edge)]
         rest = graph.copy()
         rest.remove_node(node)
         offered = {(u, v) for u in beside - {node} for v in around if u != v}

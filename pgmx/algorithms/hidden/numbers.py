@@ -26,6 +26,7 @@ SALIENT = 0.15
 # A loading of so many standard errors is an edge at first. The search drops edges more readily
 # than it adds them.
 _FIRST_EDGE = 2.5
+# The core of a factor. A wider one is tried even without a cycle, as a habit of agreeing needs.
 _FEW_COLUMNS = 5
 # The time grows with the square of their number.
 MOST_FACTORS = 30
@@ -65,20 +66,21 @@ class NumberSearch:
     def run(self) -> Proposal:
         nothing = Factors.along(self._correlations, np.empty((0, self._n_observed)))
         none = self._improved(self._rules.plain, nothing)
-        best, tried = self._widened(self._best_start() or none), set[int]()
+        best, tried = self._best_start() or none, set[int]()
         while untried := kinds_of(best.graph).keys() - tried:
-            node = min(untried, key=lambda v: (self._support(best, v), v))
-            # No real table has an exact factor, so a near-clique's edges often fit a little better.
-            with_edges = not self._rules.is_near_clique(strong_children(best, node))
-            graph, pairs = self._rules.without(best.graph, node, with_edges)
-            rest = self._improved(graph, best.fit, pairs)
+            node = max(untried)  # the weakest, as they were found
             tried.add(node)
+            # No real table has an exact factor, so a near-clique's edges often fit a little better.
+            cores = [*_loadings(best, node)][:_FEW_COLUMNS], strong_children(best, node)
+            if any(map(self._rules.is_near_clique, cores)):
+                continue
+            graph, pairs = self._rules.without(best.graph, node)
+            rest = self._improved(graph, best.fit, pairs)
             if rest.score > best.score or not _has_children(best.graph, node):
                 best = rest
                 tried = {v for v in tried if v in best.graph and _has_children(best.graph, v)}
         best = self._improved(best.graph, best.fit)
-        best = self._widened(self._with_cliques(best if best.score > none.score else none))
-        return best if kinds_of(best.graph) else none
+        return self._with_cliques(best if best.score > none.score else none)
 
     def _best_start(self) -> Proposal | None:
         """From all the factors that may be there, or from fewer while that is better."""
@@ -100,9 +102,9 @@ class NumberSearch:
 
     def _may_be_cause(self, columns: list[int], loadings: Floats) -> bool:
         """Not if it loads on just a few columns, which the plain graph joins without a cycle."""
-        strong = np.compress(loadings > max(loadings.max() / 2, SALIENT), columns).tolist()
-        has_cycle = self._rules.plain.subgraph(strong).size() >= len(strong) > 0
-        return has_cycle or len(strong) > _FEW_COLUMNS
+        salient = np.compress(loadings > SALIENT, columns).tolist()
+        has_cycle = self._rules.plain.subgraph(salient).size() >= len(salient) > 0
+        return has_cycle or len(salient) > _FEW_COLUMNS
 
     def _start(self, columns: list[int], loadings: Floats) -> tuple[nx.DiGraph, Factors]:
         n, rules = self._n_observed, self._rules
@@ -121,19 +123,6 @@ class NumberSearch:
         weights[:, columns] = np.linalg.pinv(loadings * units[:, None]) * units
         return graph, Factors.along(self._correlations, weights)
 
-    def _widened(self, best: Proposal) -> Proposal:
-        """Try each column that is joined to several of a node's children as one more child."""
-        for node in kinds_of(best.graph):
-            graph, children = best.graph.copy(), set(columns_below(best.graph, node))
-            joined = graph.subgraph(range(self._n_observed)).to_undirected()
-            if added := {v for v in joined if len(children.intersection(joined[v])) > 1}:
-                family = graph.subgraph({node, *children, *added})
-                loose = {edge for edge in family.edges if added.intersection(edge)}
-                graph.remove_edges_from(loose.difference(self._rules.constraints.required))
-                self._rules.add(graph, [(node, v) for v in sorted(added)])
-                best = max(best, self._improved(graph, best.fit), key=lambda own: own.score)
-        return best
-
     def _with_cliques(self, best: Proposal) -> Proposal:
         """Try one more number behind each run of triangles that the columns still have."""
         among = best.graph.subgraph(self._rules.plain.nodes - self._rules.roots).to_undirected()
@@ -148,11 +137,6 @@ class NumberSearch:
             if found.score > best.score and _has_children(found.graph, node):
                 best = found
         return best
-
-    def _support(self, proposal: Proposal, node: int) -> float:
-        """The correlation with its fourth best child, which is low where it stands for an edge."""
-        loadings = proposal.fit.moments[node, columns_below(proposal.graph, node)]
-        return float(np.sort(np.append(np.abs(loadings), np.zeros(4)))[-4])
 
     def _improved(
         self, graph: nx.DiGraph, fit: Factors, pairs: set[Edge] | None = None
@@ -184,11 +168,18 @@ class NumberSearch:
         return {*graph.edges, *self._rules.plain.edges, *pairs, *combinations(kinds_of(graph), 2)}
 
 
+def _loadings(proposal: Proposal, node: int) -> dict[int, float]:
+    """The size of its correlation with each of its children, the greatest first."""
+    sizes = np.abs(proposal.fit.moments[node])
+    return {
+        v: sizes[v] for v in sorted(columns_below(proposal.graph, node), key=lambda v: -sizes[v])
+    }
+
+
 def strong_children(proposal: Proposal, node: int) -> set[int]:
     """The columns that are at least half as correlated with it as any is."""
-    children = columns_below(proposal.graph, node)
-    strengths = np.abs(proposal.fit.moments[node, children])
-    return set(np.compress(strengths > strengths.max(initial=0) / 2, children).tolist())
+    loadings = _loadings(proposal, node)
+    return {v for v, size in loadings.items() if size > max(loadings.values()) / 2}
 
 
 def _has_children(graph: nx.DiGraph, node: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of
-from pgmx.algorithms.hidden.graphs import Rules, causes_of, columns_below, kinds_of
+from pgmx.algorithms.hidden.graphs import Rules, columns_below, kinds_of
 from pgmx.algorithms.hidden.held_out import holds_up
 from pgmx.algorithms.hidden.kinds import with_classes
 from pgmx.algorithms.hidden.numbers import NumberSearch
@@ -57,7 +57,8 @@ def common_causes(
     table = distinct_rows(table.select(kept)).expanded(_MOST_COPIES)
     rules = _rules(table, graph.edges, Constraints(len(kept), len(kept)))
     found = _paying(table, rules, score_of, np.random.default_rng(seed), lambda: None)
-    groups = [[kept[child] for child in columns_below(found, v)] for v in causes_of(found)]
+    causes = [v for v, kind in kinds_of(found).items() if not kind.spreads]
+    groups = [[kept[child] for child in columns_below(found, v)] for v in causes]
     return [group for group in groups if sum({*edge} <= {*group} for edge in missing) > 1]
 
 

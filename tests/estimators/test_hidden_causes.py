@@ -1,0 +1,99 @@
+"""`estimate(hidden=True)`, on tables whose hidden causes are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pgmpy.causal_discovery import ExpertKnowledge
+
+from pgmx.estimators import H2PC
+
+N_ROWS = 800
+
+
+def children(dag):
+    return sorted(sorted(set(dag[node]) - dag.latents) for node in dag.latents)
+
+
+def among_columns(dag):
+    return sorted(sorted(edge) for edge in dag.edges if dag.latents.isdisjoint(edge))
+
+
+@pytest.fixture(scope="module")
+def traits():
+    """Two related numbers with five columns each, and a column that follows one of those."""
+    rng = np.random.default_rng(0)
+    causes = rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], N_ROWS)
+    frame = pd.DataFrame(causes.repeat(5, axis=1) + rng.normal(0, 0.8, (N_ROWS, 10)))
+    frame[10] = frame[0] + rng.normal(size=N_ROWS)
+    return frame
+
+
+def test_related_numbers(traits):
+    dag = H2PC(traits).estimate(hidden=True)
+    assert children(dag) == [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]]
+    assert among_columns(dag) == [[0, 10]]
+    [(_, _, link)] = dag.subgraph(dag.latents).edges(data=True)
+    assert link["unsettled"]
+    assert set(H2PC(traits[traits.columns[::-1]]).estimate(hidden=True).edges) == set(dag.edges)
+
+
+def test_knowledge_holds_beside_hidden_nodes(traits):
+    knowledge = ExpertKnowledge(required_edges=[(1, 2)], forbidden_edges=[(0, 10), (10, 0)])
+    dag = H2PC(traits).estimate(hidden=True, expert_knowledge=knowledge, max_indegree=2)
+    assert dag.latents and dag.has_edge(1, 2) and [0, 10] not in among_columns(dag)
+    assert max(degree for _, degree in dag.in_degree) <= 2
+
+
+def test_a_class_and_a_number_in_a_mixed_table_with_gaps():
+    rng = np.random.default_rng(0)
+    kind, trait = rng.choice(3, N_ROWS), rng.normal(size=N_ROWS)
+    frame = pd.DataFrame(2.5 * np.eye(3)[kind] + rng.normal(size=(N_ROWS, 3)), columns=[*"abc"])
+    frame["d"] = np.array([*"xyz"])[np.where(rng.random(N_ROWS) < 0.7, kind, rng.choice(3, N_ROWS))]
+    for name in "efghi":
+        frame[name] = np.digitize(trait + rng.normal(0, 0.8, N_ROWS), [-1.2, -0.4, 0.4, 1.2])
+    frame = frame.rename(columns={"i": "hidden_1"}).mask(rng.random(frame.shape) < 0.05)
+    learner = H2PC(frame)
+    dag = learner.estimate(hidden=True)
+    assert children(dag) == [[*"abcd"], [*"efgh", "hidden_1"]]
+    network = learner.to_mixed_network(dag.copy())
+    assert network.states["hidden_2"] == (0, 1, 2) and "hidden_3" in network.numbers
+    found = network.predict(frame, ["hidden_2", "hidden_3"])
+    assert pd.crosstab(found.hidden_2, kind).max().sum() > 0.9 * N_ROWS
+    assert np.corrcoef(found.hidden_3, trait)[0, 1] > 0.88
+
+
+@pytest.mark.parametrize("shape", ["chain", "hub", "collider", "states", "nothing"])
+def test_none_where_nothing_is_hidden(shape):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(N_ROWS, 8))
+    if shape == "chain":
+        values = values.cumsum(axis=1)
+    elif shape == "hub":
+        values[:, 1:] += values[:, :1]
+    elif shape == "collider":
+        values[:, 0] += values[:, 1:].sum(axis=1)
+    elif shape == "states":
+        hub = rng.choice(4, N_ROWS)
+        values = np.column_stack([hub, values + rng.normal(size=(4, 8))[hub] > 0]).astype(str)
+    learner = H2PC(pd.DataFrame(values))
+    dag = learner.estimate(hidden=True)
+    assert not dag.latents and set(dag.edges) == set(learner.estimate().edges)
+
+
+def test_a_shared_shock_causes_only_the_present():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(N_ROWS, 1)) + rng.normal(0, 0.8, (N_ROWS, 5))
+    for step in range(1, N_ROWS):
+        values[step] += 0.5 * values[step - 1]
+    learner = H2PC(frame := pd.DataFrame(values, columns=[*"abcde"]), lags=1)
+    dag = learner.estimate(hidden=True)
+    assert children(dag) == [[(name, 0) for name in frame]]
+    ahead = learner.to_mixed_network(dag).forecast(frame, 1)
+    assert ahead.iloc[0].tolist() == pytest.approx(0.5 * values[-1], abs=0.3)
+
+
+def test_bad_arguments(traits):
+    with pytest.raises(ValueError, match="return_type='dag'"):
+        H2PC(traits).estimate(hidden=True, return_type="pdag")
+    with pytest.raises(TypeError, match="latents"):
+        H2PC(traits).estimate(hidden=["trait"])
