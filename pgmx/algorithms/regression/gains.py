@@ -3,6 +3,7 @@
 import numpy as np
 
 from pgmx.algorithms.protocols import Floats, Integers, Mask
+from pgmx.algorithms.regression.gram import RowIndex
 from pgmx.algorithms.regression.likelihoods import (
     Gain,
     LeastSquaresGain,
@@ -61,33 +62,28 @@ def _ordered_gains(search: Stepwise, parents: Integers, likelihood: Likelihood) 
     return search.refit(likelihood, [search.number.scales[0].column], parents)
 
 
-def _places(search: Stepwise) -> tuple[Floats, Floats]:
-    return search.number.marginal.positions[search.rows].astype(float), search.weights[search.rows]
+def _probit(search: Stepwise, rows: RowIndex, weights: Floats) -> Gain:
+    return ProbitGain(search.number.marginal.positions[rows].astype(float), weights)
 
 
-def _probit(search: Stepwise) -> Gain:
-    return ProbitGain(*_places(search))
+def _ordinal(search: Stepwise, rows: RowIndex, weights: Floats) -> Gain:
+    return OrdinalGain(search.number.marginal.positions[rows].astype(float), weights)
 
 
-def _ordinal(search: Stepwise) -> Gain:
-    return OrdinalGain(*_places(search))
+def _logit(search: Stepwise, rows: RowIndex, weights: Floats) -> Gain:
+    return LogitGain(search.columns.levels[search.child.index][rows], weights)
 
 
-def _logit(search: Stepwise) -> Gain:
-    levels = search.columns.levels[search.child.index]
-    return LogitGain(levels[search.rows], search.weights[search.rows])
-
-
-def _is_rest(search: Stepwise) -> Mask:
+def _is_rest(search: Stepwise, rows: RowIndex) -> Mask:
     marginal = search.number.marginal
-    return np.asarray(marginal.positions[search.rows] != marginal.shares.argmax())
+    return np.asarray(marginal.positions[rows] != marginal.shares.argmax())
 
 
-def _of_point_mass(search: Stepwise) -> Gain:
-    return LogitGain(_is_rest(search), search.weights[search.rows])
+def _of_point_mass(search: Stepwise, rows: RowIndex, weights: Floats) -> Gain:
+    return LogitGain(_is_rest(search, rows), weights)
 
 
-def _of_amounts(search: Stepwise) -> Gain:
+def _of_amounts(search: Stepwise, rows: RowIndex, weights: Floats) -> Gain:
     assert search.number.amount is not None
-    [amounts] = search.columns.values([search.number.amount], search.rows)
-    return LeastSquaresGain(amounts, search.weights[search.rows] * _is_rest(search))
+    [amounts] = search.columns.values([search.number.amount], rows)
+    return LeastSquaresGain(amounts, weights * _is_rest(search, rows))

@@ -6,7 +6,8 @@ distribution, in nats, less BIC's penalty, so that gains of different families c
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,21 +15,24 @@ import numpy as np
 
 from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Floats, Integers, Mask, padded
-from pgmx.algorithms.regression.gram import ONES, GramColumns, Number
+from pgmx.algorithms.regression.gram import ONES, GramColumns, Number, RowIndex
 from pgmx.algorithms.regression.likelihoods import Gain
 from pgmx.algorithms.regression.logit import Design
 from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.data.rows.canonical import row_hashes
 from pgmx.kernels.regression import FIXED, OPTIONAL, list_terms, select_terms
 
 # Past this the effects of states keep their least-squares proportions, which is far quicker.
 _MOST_ONE_HOT = 9
 # Steps of a search among all variables' terms. Each costs a pass over all that came before.
 _BOUNDARY_STEPS = 40
+# With fewer rows, or fewer for each value of a column, merging equal rows costs more than it saves.
+_ROWS_TO_MERGE, _ROWS_A_VALUE = 5000, 50
 N_LEADING = 3
 """The one-hot columns of so many of a variable's commonest states get products and spreads."""
 
-Likelihood = Callable[["Stepwise"], Gain]
-"""Makes, once for a child, the function from designs on its rows to the log-likelihoods gained."""
+Likelihood = Callable[["Stepwise", RowIndex, Floats], Gain]
+"""Makes, for some of a child's rows and their weights, the function from designs to their gains."""
 Columns = tuple[int, ...]
 
 
@@ -53,8 +57,10 @@ class Terms:
         self.n_levels[list(columns.levels)] = [
             1 + len(columns.columns_of[v]) for v in columns.levels
         ]
+        self.n_values = columns.table.n_states.copy()
         spreading = [own[:N_LEADING] for own in columns.columns_of]
         for v, number in columns.numbers.items():
+            self.n_values[v] = len(number.marginal.values)
             spreading[v] = [c for c in (number.trend, number.square) if c is not None]
         self.spreading = padded([*spreading, []])
 
@@ -93,7 +99,7 @@ class Stepwise:
         self.parameter_cost = math.log(self._n_regressed) / 2
         self.units = np.maximum(self.parameter_cost + np.log(terms.shares) / 2, 1)
         """BIC's penalty for each column."""
-        self._fits: dict[Likelihood, tuple[Gain, dict[Columns, float]]] = {}
+        self._fits: dict[Likelihood, dict[Columns, float]] = {}
 
     @property
     def number(self) -> Number:
@@ -167,18 +173,17 @@ class Stepwise:
             self._choices(own[is_in].tolist())
             for own, is_in in zip(offered, slopes != 0, strict=True)
         ]
-        if likelihood not in self._fits:
-            self._fits[likelihood] = likelihood(self), {(): 0.0}
-        gain, known = self._fits[likelihood]
         if given_states:
             choices = [own if own[0] != own[1] else ((),) * 3 for own in choices]
+        known, costs = self._fits.setdefault(likelihood, {(): 0.0}), self._costs(len(targets))
         new = {choice for own in choices for choice in own[1 - given_states :]}.difference(known)
-        costs, ranked = self._costs(len(targets)), sorted(new, key=lambda own: (len(own), own))
-        # Stacks are small, so that they stay in the processor's cache.
-        for block in blocks(len(ranked), 128 * len(self.shares)):
-            found = gain(self._designs(ranked[block], targets))
-            for choice, value in zip(ranked[block], found.tolist(), strict=True):
-                known[choice] = value - costs[list(choice)].sum()
+        for rows, weights, group in self._on_rows(sorted(new, key=lambda own: (len(own), own))):
+            gain = likelihood(self, rows, weights)
+            # Stacks are small, so that they stay in the processor's cache.
+            for block in blocks(len(group), 128 * len(weights)):
+                found = gain(self._designs(group[block], targets, rows))
+                for choice, value in zip(group[block], found.tolist(), strict=True):
+                    known[choice] = value - costs[list(choice)].sum()
         return np.array(
             [
                 max(known[chosen], known[plain]) - (known[states] if given_states else 0)
@@ -197,21 +202,41 @@ class Stepwise:
         firsts = {own[v][0] for column in others for v in terms[column][:2]}.difference(states)
         return tuple(states), (*states, *sorted(others)), (*states, *sorted(firsts))
 
-    def _designs(self, choices: Sequence[Columns], targets: Sequence[int]) -> Design:
+    def _on_rows(self, choices: list[Columns]) -> Iterator[tuple[RowIndex, Floats, list[Columns]]]:
+        """The rows and weights to fit each choice to: one for all that agree in its variables.
+
+        A long table whose columns have few values, as a census has, shrinks tenfold so.
+        """
+        table, terms, weights = self.columns.table, self.columns.terms, self.weights[self.rows]
+        groups = defaultdict(list)
+        for choice in choices:
+            members = {self.child.index, *(v for column in choice for v in terms[column][:2])}
+            most_values = self.terms.n_values[list(members)].max()
+            repeats = len(weights) > max(_ROWS_TO_MERGE, _ROWS_A_VALUE * most_values)
+            groups[tuple(sorted(members)) if repeats else ()].append(choice)
+        for variables, group in groups.items():
+            if not variables:
+                yield self.rows, weights, group
+                continue
+            hashes = row_hashes(table, variables)[self.rows]
+            _, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
+            yield np.arange(table.n_rows)[self.rows][firsts], np.bincount(places, weights), group
+
+    def _designs(self, choices: list[Columns], targets: Sequence[int], rows: RowIndex) -> Design:
         used = sorted({ONES, *(column for choice in choices for column in choice)})
-        values = dict(zip(used, self.columns.values(used, self.rows, np.float32), strict=True))
+        values = dict(zip(used, self.columns.values(used, rows, np.float32), strict=True))
         designs = []
         for choice in choices:
-            rows = [values[column] for column in choice]
+            own = [values[column] for column in choice]
             n_one_hot = sum(self.columns.terms[column].role == FIXED for column in choice)
             if n_one_hot > max(_MOST_ONE_HOT, len(targets)):
-                effects = self._slopes(choice, targets)[:, :n_one_hot] @ np.array(rows[:n_one_hot])
-                effects -= (effects @ self.shares)[:, None]
+                effects = self._slopes(choice, targets)[:, :n_one_hot] @ np.array(own[:n_one_hot])
+                effects -= effects.mean(axis=1, keepdims=True)
                 effects /= np.maximum(effects.std(axis=1, keepdims=True), np.float32(1e-6))
-                rows[:n_one_hot] = effects
-            designs.append([values[ONES], *rows])
+                own[:n_one_hot] = effects
+            designs.append([values[ONES], *own])
         width, zeros = max(map(len, designs)), np.zeros_like(values[ONES])
-        return np.array([rows + [zeros] * (width - len(rows)) for rows in designs])
+        return np.array([own + [zeros] * (width - len(own)) for own in designs])
 
     def _costs(self, n_targets: int) -> Floats:
         return n_targets * self.units + self.terms.prices
