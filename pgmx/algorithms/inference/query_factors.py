@@ -158,11 +158,8 @@ def _groups(
         for variable in scope:
             holders[variable].append(index)
 
-    constants = [index for index, scope in free.items() if not scope]
-    if tables := tuple(i for i in constants if isinstance(network.potentials[i], Potential)):
-        yield Factor((), (), tables)
-    if len(tables) < len(constants):  # slower to evaluate, so each is shared among all patterns
-        yield from (Factor((), (), (index,)) for index in constants if index not in tables)
+    if constants := tuple(index for index, scope in free.items() if not scope):
+        yield Factor((), (), constants)
     while holders:
         start, members = holders.popitem()
         variables = {start}

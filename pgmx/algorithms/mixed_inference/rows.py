@@ -35,6 +35,7 @@ from pgmx.algorithms.protocols import Floats
 # Rows are answered in runs of at least this many hidden cells for each variable, and in no more
 # runs than a progress bar needs. In longer ones, each call of a density serves more rows.
 _CELLS_A_VARIABLE, _ENOUGH_RUNS = 256, 16
+_RULES = (Marginals, Estimates, Quantiles, FreshDraws, Total)
 
 
 @dataclass(eq=False)
@@ -51,7 +52,7 @@ class Rows:
     @staticmethod
     def can_answer(network: Network, n_models: int, rule: Rule) -> bool:
         """Whether each cell has an answer of its own, and only densities tie variables together."""
-        is_by_cell = isinstance(rule, Marginals | Total) or rule == Modes(1, Task.MODES)
+        is_by_cell = type(rule) in _RULES or rule == Modes(1, Task.MODES)
         likelihoods = network.potentials[len(network.sizes) :]
         sensors = network.potentials[n_models : len(network.sizes)]
         return (
