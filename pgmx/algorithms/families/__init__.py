@@ -1,7 +1,8 @@
 """The kinds of local model, which the search scores and the fit keeps.
 
-`base` says what a `Family` is, and each has a file. `score` gives a search the best gain of those
-that suit a child. A new kind is one more file, and its entry in `FAMILIES`.
+`base` says what a `Family` is, and each has a file. `scaling` picks the scale for those of numbers.
+`score` gives a search the best gain of those that suit a child. A new kind is one more file, and
+its entry in `FAMILIES`.
 """
 
 from pgmx.algorithms.families.base import Family

@@ -31,8 +31,6 @@ class Rows:
     values: np.ndarray
     parent_values: tuple[np.ndarray, ...]
     weights: Floats
-    n_parts: int = 0
-    """If not zero, the values are which of so many parts of a mixture each row is in."""
 
     @property
     def indices(self) -> tuple[int, ...]:
@@ -77,12 +75,12 @@ class Rows:
 
     @property
     def n_options(self) -> int:
-        return self.n_parts or self.child.n_options
+        return self.child.n_options
 
     @property
     def options(self) -> np.ndarray:
         """The child's states, or which point mass each value is."""
-        if self.n_parts or not self.child.is_number:
+        if not self.child.is_number:
             return self.values
         return mass_numbers(self.values, self.child.masses).clip(0, self.child.n_options - 1)
 

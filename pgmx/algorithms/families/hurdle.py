@@ -17,7 +17,7 @@ from pgmx.algorithms.regression.variables import Variable
 
 
 class Hurdle(Family):
-    """The parts often follow one index of the parents, so the search also tries that: a probit."""
+    """The rest is one regression, or a mixture."""
 
     def suits(self, child: Variable) -> bool:
         return child.support is not None and len(child.masses) > 0

@@ -31,7 +31,7 @@ _WORTHWHILE = 0.02
 # Of a part's own terms: with more columns, EM is too slow, and the curves are left out.
 _MOST_COLUMNS = 20
 # Nats a row at which EM stops: while parts are compared, and for those that are kept.
-_ROUGH, _FINE = 2e-3, 1e-4
+_ROUGH, _FINE = 5e-4, 1e-4
 
 
 class MixtureForm(NamedTuple):

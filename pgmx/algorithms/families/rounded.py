@@ -11,7 +11,7 @@ from pgmx.algorithms.regression.variables import Variable
 
 
 class Rounded(Normal):
-    """Where ties are few, rounding changes next to nothing, and least squares gives the gains."""
+    """It is fitted as `Normal` is, which reads the step off the support. Only its gains differ."""
 
     def suits(self, child: Variable) -> bool:
         return child.support is not None and child.support.is_discrete and not len(child.masses)

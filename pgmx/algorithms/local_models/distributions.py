@@ -21,7 +21,6 @@ from pgmx.algorithms.local_models.regressions import (
     UNSEEN,
     Conditional,
     Regression,
-    log_normal_mass,
 )
 from pgmx.algorithms.protocols import Floats
 
@@ -173,12 +172,6 @@ class LocalModel:
         on_step = support.rounded(values).clip(support.lowest, support.highest)
         return np.where(np.isin(values, self.masses), values, on_step)
 
-    def solve(self, parent: int, values: Floats, columns: Columns) -> Floats:
-        """Of an exact model: what a parent that is a number must be, for it to have `values`."""
-        [regression], zero = self.regressions, Column(np.zeros((1,) * values.ndim))
-        others = regression.location({**columns, parent: zero}, values.ndim)[0]
-        return (regression.scale(values) - others) / regression.location.slopes[parent][0]
-
     def column(self, values: np.ndarray) -> Column:
         return Column(values, self.knots, self.stand_in)
 
@@ -237,12 +230,6 @@ class Given:
             return of_rest
         of_masses = np.take_along_axis(self.log_weights, at[None], axis=0)[0]
         return np.where(at < n, of_masses, of_rest)
-
-    def log_mass(self, low: np.ndarray, high: np.ndarray) -> Floats:
-        """log P(low < X <= high)."""
-        parts = np.arange(self.model.n_parts).reshape(-1, *[1] * self._ndim)
-        masses = log_normal_mass(self.to_normal(low, parts), self.to_normal(high, parts))
-        return log_sum(self.log_weights + masses)
 
     def mean(self) -> Floats:
         """Of a number, where it applies."""

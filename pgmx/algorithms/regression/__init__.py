@@ -1,9 +1,11 @@
 """What every regression is made of, whether it scores a family, tests a pair or is kept.
 
-`marginals` ranks one column, and `variables` reads its point masses, bounds and knots off that.
+`marginals` ranks one column, and `variables` reads its knots, `support` and `scales` off that.
+`relations` finds what holds between columns in every row.
 
-A fit has one parent set. `terms` lists what it may contain, `selection` picks among that by
-marginal likelihood, and `newton` maximises it.
+A fit has one parent set. `terms` and `searched_terms` list what it may contain, and `selection`
+picks among that by marginal likelihood. `newton` fits a logit, `location_scale` a number and
+`experts` a mixture. `extrapolation` continues the result past the data.
 
 A search tries thousands of parent sets, on the same kinds of terms. `gram` multiplies all columns
 once, with the products and waves that `further_terms` finds. `stepwise` picks among them by BIC for

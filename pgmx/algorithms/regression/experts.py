@@ -61,20 +61,23 @@ class Experts:
         return self.step(Parts(zeros, np.zeros((1, 2)), zeros, shares, self._priors))
 
     def split(self, parts: Parts, tolerance: float) -> Parts:
-        """The least normal part is split: by its residuals' sign or size, or by value."""
+        """With one part more: by the sharpest cut in a part's residuals or values, or by halves."""
         errors = self._base.scaled - self.locations(parts)
         errors *= np.exp(-self.log_spreads(parts.spreads))
-        weights, squares = parts.shares * self._weights, errors * errors
+        weights = parts.shares * self._weights
         sizes = weights.sum(axis=1)
-        skews, kurtoses = ((weights * squares * e).sum(axis=1) / sizes for e in (errors, squares))
-        part = int((sizes * (skews**2 + (kurtoses - 3) ** 2 / 4)).argmax())
-        sides = [errors[part] > 0, squares[part] > 3]
-        if len(self._design) > 2:
-            sides.append(self._base.scaled > weights[part] @ self._base.scaled / sizes[part])
+        sides = [(largest := int(sizes.argmax()), errors[largest] > 0)]
+        has_parents, scaled = (
+            len(self._design) > 2,
+            np.broadcast_to(self._base.scaled, errors.shape),
+        )
+        for values in [errors, scaled] if has_parents else [errors]:
+            gains, cuts = zip(*map(_sharpest_cut, values, weights), strict=True)
+            sides.append((part := int(np.argmax(gains)), values[part] > cuts[part]))
         trials, variances = [], np.maximum(parts.variances, self._priors)
-        for side in sides:
+        for part, side in sides:
             locations, spreads, gates, shares = (np.vstack([own, own[part]]) for own in parts[:4])
-            shares[-1] *= 0.02 + 0.96 * side
+            shares[-1] *= np.clip(side, 1e-4, 1 - 1e-4)
             shares[part] -= shares[-1]
             gates[[part, -1], 1] += np.log(shares[[part, -1]] @ self._weights / sizes[part])
             start = Parts(locations, spreads, gates, shares, variances)
@@ -88,7 +91,7 @@ class Experts:
             if (new.shares @ self._weights).min() < FEWEST_ROWS:
                 break
             gain, parts = new.evidence - parts.evidence, new
-            if gain < tolerance * self._base.n_rows:
+            if abs(gain) < tolerance * self._base.n_rows:
                 break
         return parts
 
@@ -154,6 +157,20 @@ class Experts:
         scores -= weights * scores.sum(axis=1, keepdims=True) / sizes
         targets = 2 * weights * (old @ self._spread_design + np.log(ratios) / 2) + scores
         return _ridge(self._spread_design, 2 * weights, targets, _SPREAD_PRIOR)
+
+
+def _sharpest_cut(values: Floats, weights: Floats) -> tuple[float, float]:
+    """The nats gained by a normal on each side of a cut, and the cut that gains most."""
+    order = values.argsort()
+    centred = values[order] - weights @ values / weights.sum()
+    below = (weights[order] * np.array([centred**0, centred, centred**2])).cumsum(axis=1)
+    sizes, sums, squares = np.stack([below, below[:, -1:] - below], axis=1)
+    sizes, whole = sizes + 1e-9, squares[0, -1] / sizes[0, -1] + 1e-300
+    # Each side gets one typical row more, so that equal values gain no infinity.
+    variances = ((squares - sums**2 / sizes).clip(min=0) / whole + 1) / sizes
+    gains = (sizes * (np.log(sizes / sizes[0, -1]) - np.log(variances) / 2)).sum(axis=0)
+    gains[sizes.min(axis=0) < FEWEST_ROWS] = -np.inf
+    return float(gains.max()), float(values[order[gains.argmax()]])
 
 
 class _Ridge(NamedTuple):

@@ -137,12 +137,11 @@ def design(
     """[function, row]. `known` keeps the values of bases from one call to the next."""
     known, matrix = {} if known is None else known, np.empty((sum(t.size for t in terms), n_rows))
     for term, span in zip(terms, spans(terms), strict=True):
-        known |= {
-            id(basis): (basis, basis(columns)) for basis in term.bases if id(basis) not in known
-        }
-        matrix[span] = (
-            term.product([known[id(basis)][1] for basis in term.bases]) if term.bases else 1
-        )
+        for basis in term.bases:
+            if id(basis) not in known:
+                known[id(basis)] = basis, basis(columns)
+        factors = [known[id(basis)][1] for basis in term.bases]
+        matrix[span] = term.product(factors) if factors else 1
     return matrix
 
 

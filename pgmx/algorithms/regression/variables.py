@@ -60,9 +60,8 @@ class Variable:
         states = self.table.states[self.index]
         if not self.is_number or not states or states[-1] is not None:
             return None
-        return float(
-            self.table.numbers[self.index][self.table.codes[self.index] == len(states) - 1][0]
-        )
+        is_absent = self.table.codes[self.index] == len(states) - 1
+        return float(self.table.numbers[self.index][is_absent][0])
 
     @cached_property
     def _applying(self) -> Marginal:
@@ -123,6 +122,5 @@ def _knots(marginal: Marginal, masses: Floats) -> Floats:
         knots = np.r_[knots, even[is_apart & (len(few) == 0)], beside.clip(low, high).ravel()]
     # An amount's logarithm has far to go before zero.
     small = low / np.array([4, 32]) if 0 < low < high / 4 else []
-    return np.unique(
-        np.r_[knots, low - (high - low) * _BEYOND, high + (high - low) * _BEYOND, small]
-    )
+    beyond = (high - low) * _BEYOND
+    return np.unique(np.r_[knots, low - beyond, high + beyond, small])
