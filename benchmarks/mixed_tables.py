@@ -98,7 +98,7 @@ def growth(version):
         return {"missed": len(true - found), "added": len(found - true), "seconds": seconds}
 
     ours(simulate("counts", 200, 0)[0])  # compiles
-    for n_rows in (1000, 5000, 50_000, 200_000):
+    for n_rows in (1000, 10_000, 100_000):
         found = [results.get((version, k, n_rows), partial(errors, k, n_rows)) for k in KINDS]
         print(n_rows, "rows, all kinds together:", pd.DataFrame(found).sum().round(1).to_dict())
 

@@ -17,8 +17,8 @@ from pgmx.algorithms.protocols import Edge, FamilyScore, Floats, Integers, Mask,
 # Finite, so that differences of scores stay numbers.
 _PROHIBITIVE = 1e15
 # Families of so many parents are large, and each child gets so many of them in a search over
-# orders. More find better orders in dense graphs.
-_LARGE, _BUDGET = 3, 150
+# orders. Fewer are quicker on dense graphs, but with 600 some sparse ones end in a wrong order.
+_LARGE, _BUDGET = 3, 1000
 
 Limit = Callable[[FamilyScore], FamilyScore]
 
