@@ -69,14 +69,15 @@ def test_only_the_outer_tasks_draw_and_speak(n_jobs, instant_bars, capsys, notic
     assert [(str(w.message), w.filename) for w in notices] == [("Something was decided.", __file__)]
 
 
-def test_a_bootstrap_draws_one_bar(asia_rows, instant_bars, capsys):
+def test_a_bootstrap_draws_no_bar_for_its_searches(asia_rows, instant_bars, capsys):
     bootstrap_edges(asia_rows[:200], 3)
-    assert bars(capsys) == {"Resampling"}
+    assert bars(capsys) == {"Reading", "Resampling"}
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_a_learner_in_a_joblib_loop_draws_none(asia_rows, n_jobs, instant_bars, capsys):
-    joblib.Parallel(n_jobs, "threading")([joblib.delayed(H2PC(asia_rows[:200]).estimate)()] * 2)
+    learn = joblib.delayed(lambda: H2PC(asia_rows[:200]).estimate())
+    joblib.Parallel(n_jobs, "threading")([learn()] * 2)
     assert bars(capsys) == set()
 
 

@@ -58,7 +58,7 @@ def test_what_the_first_version_stored_still_opens():
         ({"factors": [["1"], [1], [False]]}, "damaged.*label in graph"),
         ({"features": [[]]}, "damaged.*each of the 3 factors"),
         ({"features": [[["nested"]], [], []]}, "damaged"),
-        ({"features": [[{"set": []}], [], []]}, "damaged.*not a known type"),
+        ({"features": [[{"bag": []}], [], []]}, "damaged.*not a known type"),
         ({"features": [[{"timestamp": "02/01/2020"}], [], []]}, "damaged.*ISO8601"),
         (
             {"graph": {"attributes": {}, "nodes": [], "edges": [[1, "1", {"p_value": "n/a"}]]}},

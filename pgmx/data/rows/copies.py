@@ -28,16 +28,18 @@ def with_copies_discounted(table: Dataset, fine: Collection[int]) -> Dataset:
     `fine` lists the variables with many values.
     """
     is_improbable = _is_any_repeat_improbable(table, fine)
-    if not is_improbable and (table.counts is not None or not do_most_repeat(list(table.codes))):
+    # A tally of states alone is taken at its word.
+    if not (is_improbable or (do_most_repeat(list(table.codes)) if table.counts is None else fine)):
         return table
     hashes = row_hashes(table, range(table.n_variables))
-    _, firsts, which, sizes = np.unique(hashes, True, True, True)
+    _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
+    sizes = np.bincount(which, table.row_counts).astype(np.int64)
     totals = np.bincount(which, table.row_weights)
     share = totals.sum() / (totals @ totals)  # by Kish's formula
     if share > _NEGLIGIBLE or not (is_improbable or _is_joined(table.take(firsts), sizes, fine)):
         return table
     return replace(
-        table, weights=table.row_weights * share, copies=which if sizes.max() > 1 else None
+        table, weights=table.row_weights * share, copies=which if len(firsts) < len(which) else None
     )
 
 
