@@ -184,7 +184,8 @@ class CountingArrays:
         """A variable has a lane for each state but the last, and each quarter one for all rows."""
         codes, variables = self.columns.codes, self.variables
         sizes = (variables["n_seen"] + variables["gaps"] - 1).tolist()
-        lanes, bits, lane = np.full(len(sizes), -1), [], 0
+        lanes, lane = np.full(len(sizes), -1), 0
+        bits: list[Array] = []
         values = np.uint64(1) << np.arange(64, dtype=np.uint64).reshape(8, 8).T.ravel()
         for v, first in enumerate(variables["first_bitset"].tolist()):
             if first < 0 or not 0 < sizes[v] < N_LANES:

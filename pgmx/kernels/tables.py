@@ -116,10 +116,10 @@ def _count_sparsely(
         dense[cell] = count + (weights[row] if len(weights) else 1)
         n_found += count == 0
     for at in range(n_found):
-        row = np.uint32(firsts[at])
-        count, dense[np.uint32(cells[row])] = dense[np.uint32(cells[row])], 0
-        entries[np.uint64(n_entries)], firsts[np.uint64(n_entries)] = count, strata[row]
-        n_entries += (count > 0) & (child[row] != gap)
+        first = np.uint32(firsts[at])
+        count, dense[np.uint32(cells[first])] = dense[np.uint32(cells[first])], 0
+        entries[np.uint64(n_entries)], firsts[np.uint64(n_entries)] = count, strata[first]
+        n_entries += (count > 0) & (child[first] != gap)
     for at in range(n_entries):
         dense[np.uint32(firsts[at])] += entries[at]
     for at in range(n_entries):
@@ -159,8 +159,8 @@ def _count_lanes(columns: Columns, cells: Array, n_cells: int, ys: Array, tallie
                 lane *= 2
         for turn in range(np.uint64(len(keys) // _COPIES)):
             for copy in range(_COPIES):
-                row = turn * np.uint64(_COPIES) + np.uint64(copy)
-                add_bits(counters, copy * stride + keys[row], words[row])
+                at = turn * np.uint64(_COPIES) + np.uint64(copy)
+                add_bits(counters, copy * stride + keys[at], words[at])
         for row in range(len(keys) - len(keys) % _COPIES, len(keys)):
             add_bits(counters, keys[row], words[row])
         for copy in range(_COPIES if stride else 1):
@@ -242,8 +242,8 @@ def _add_terms(
     first_key = (np.float64(prior).view(np.int64) ^ n_priors) * 0x2545F4914F6CDD1D
     first_key = (first_key ^ first_key >> 32) + 0x5851F42D4C957F2D
     zero = first_key & MEMO_ROWS - 1
-    for row in range(totals, totals + N_TOTALS):
-        clear_row(memo, row)
+    for total in range(totals, totals + N_TOTALS):
+        clear_row(memo, total)
     for at in range(len(counts)):
         key, n = first_key + counts[at], counts[at] * unit
         row = np.uint64(key & MEMO_ROWS - 1)
@@ -261,20 +261,49 @@ def _add_terms(
                     memo[row, k + 1] = (math.lgamma(prior * (1 << 2 * k) + n) - at_zero) * scale
             memo[row, 0] = key
         add_block(memo, row, memo, totals + (at & N_TOTALS - 1))
-    for row in range(totals + 1, totals + N_TOTALS):
-        add_block(memo, row, memo, totals)
+    for total in range(totals + 1, totals + N_TOTALS):
+        add_block(memo, total, memo, totals)
 
 
 @step
-def _log_mean(joint: Array, margin: Array, n_priors: int, scale: float) -> float:
-    """The log of the likelihood, averaged over the priors."""
-    best, total = joint[1] - margin[1], 0.0
+def _score(
+    formula: Formula,
+    shape: tuple[float, float],
+    counts: Array,
+    margins: Array,
+    memo: Array,
+    unit: float,
+    scale: float,
+) -> float:
+    """Of a table of this shape (states, columns), without the cost of its parents."""
+    (n_states, n_columns), n_priors = shape, int(formula.n_priors)
+    if n_states * n_columns > formula.most_cells:
+        return -_PROHIBITIVE
+    prior = min(formula.large_prior / (n_columns * n_states), _LIGHT_CELL_PRIOR)
+    prior = max(prior, formula.table_prior / (n_columns * n_states)) + formula.cell_prior
+    first, second = as_int(MEMO_ROWS), as_int(MEMO_ROWS + N_TOTALS)
+    _add_terms(memo, prior, n_priors, unit, scale, counts, first)
+    _add_terms(memo, prior * n_states, n_priors, unit, scale, margins, second)
+    best, total = memo[first, 1] - memo[second, 1], 0.0
     for k in range(2, n_priors + 1):
-        best = max(best, joint[k] - margin[k])
+        best = max(best, memo[first, k] - memo[second, k])
     for k in range(1, n_priors + 1):
-        behind = (best - joint[k] + margin[k]) / scale
+        behind = (best - memo[first, k] + memo[second, k]) / scale
         total += math.exp(-behind) if 0 < behind < 25 else behind == 0
-    return best / scale + math.log(total / n_priors)
+    penalty = formula.parameter_cost * n_columns * (n_states - 1) if formula.parameter_cost else 0.0
+    return best / scale + math.log(total / n_priors) - penalty - formula.node_cost
+
+
+@step
+def _end_of_group(batch: Families, start: int) -> int:
+    """Where the run of families with one child and one base ends."""
+    for i in range(start + 1, len(batch.children)):
+        same = batch.children[i] == batch.children[start]
+        for column in range(batch.bases.shape[1]):
+            same &= batch.bases[i, column] == batch.bases[start, column]
+        if not same:
+            return i
+    return len(batch.children)
 
 
 @lean_kernel
@@ -292,20 +321,14 @@ def fit_families(
     `sizes` are the numbers of states that the formula counts.
     """
     (children, bases, extras), variables, codes = batch, columns.variables, columns.codes
-    keys, entries, memo, listed = tallies.keys, tallies.entries, tallies.memo, tallies.listed
-    n_priors, unit, scale = int(formula.n_priors), columns.unit, columns.scale
+    keys, entries, listed = tallies.keys, tallies.entries, tallies.listed
     group_end = lanes_end = size = child = at = lane = n_listed = n_summed = as_int(0)
     n_strata = n_cells = word = quarter = as_int(1)
     has_lanes = is_sorted = False
     n_configurations = 1.0  # a float, because it can pass any integer
     for i in range(len(children)):
         if i == group_end:
-            is_same = True
-            while is_same:
-                group_end += 1
-                is_same = group_end < len(children) and children[group_end] == children[i]
-                for column in range(bases.shape[1] * is_same):
-                    is_same &= bases[group_end, column] == bases[i, column]
+            group_end = _end_of_group(batch, as_int(i))
             # The rows of `keys`: zeros, the strata in turn, the cells, two for an extra parent,
             # and the sorted rows.
             at, size, n_strata, n_configurations = as_int(0), as_int(0), as_int(1), 1.0
@@ -361,15 +384,7 @@ def fit_families(
                 cells, within, codes[child], x.n_states, columns.weights, tallies
             )
         n_columns = n_configurations * (sizes[y] + variables[y].gaps if y >= 0 else 1)
-        n_states = sizes[children[i]]
-        prior = min(formula.large_prior / (n_columns * n_states), _LIGHT_CELL_PRIOR)
-        prior = max(prior, formula.table_prior / (n_columns * n_states)) + formula.cell_prior
-        first, second = as_int(MEMO_ROWS), as_int(MEMO_ROWS + N_TOTALS)
-        margins = entries[n_entries : n_entries + n_margins]
-        _add_terms(memo, prior, n_priors, unit, scale, entries[:n_entries], first)
-        _add_terms(memo, prior * n_states, n_priors, unit, scale, margins, second)
-        out[i] = _log_mean(memo[first], memo[second], n_priors, scale)
-        if formula.parameter_cost:
-            out[i] -= formula.parameter_cost * n_columns * (n_states - 1)
-        out[i] -= formula.parent_cost * (size + (y >= 0)) + formula.node_cost
-        out[i] -= _PROHIBITIVE * (n_columns * n_states > formula.most_cells)
+        counts, margins = entries[:n_entries], entries[n_entries : n_entries + n_margins]
+        shape = sizes[children[i]], n_columns
+        out[i] = _score(formula, shape, counts, margins, tallies.memo, columns.unit, columns.scale)
+        out[i] -= formula.parent_cost * (size + (y >= 0))

@@ -153,7 +153,7 @@ class LogitProblem:
         """The coefficients that come nearest to the present outputs."""
         information = gram(design, self.weights) + np.diag(form.precisions)
         targets = (self.outputs - self.offsets) * self.weights
-        nearest: Floats = np.linalg.solve(information, design @ targets.T).T
+        nearest = np.asarray(np.linalg.solve(information, design @ targets.T).T, float)
         return nearest - nearest.mean(axis=0) if self.settled < 1 else nearest
 
     def _information(self, form: Form, design: Floats) -> Floats:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgmx._memory import blocks
+from pgmx._memory import block_size, blocks
 from pgmx.algorithms.protocols import Integers
 from pgmx.data.dataset import Dataset
 
@@ -28,6 +28,8 @@ def joint_causes(table: Dataset, alone: Sequence[int]) -> Integers:
     The variables that are `alone` have no edge so far, and are tried first.
     """
     n_variables, n_samples = table.n_variables, table.n_samples
+    if n_variables > block_size(n_variables):  # all pairs must fit in a block
+        return np.empty((0, 3), np.int64)
     contrasts = _contrasts(table)
     correlations = np.abs(whole := contrasts @ contrasts.T)
     is_tied = correlations * math.sqrt(n_samples) > _TIE
