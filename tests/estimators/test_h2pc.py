@@ -153,8 +153,8 @@ def test_progress_ends_complete_and_can_be_silenced(asia_rows, instant_bars, cap
     H2PC(asia_rows).estimate(refine=refine)
     printed = capsys.readouterr()
     bars = [line.split("\r")[-1] for line in printed.err.split("\n") if "\r" in line]
-    assert [": 100%" in bar for bar in bars] == [True, True]
-    H2PC(asia_rows).estimate(refine=refine, show_progress=False)
+    assert [": 100%" in bar for bar in bars] == [True] * 3
+    H2PC(asia_rows, show_progress=False).estimate(refine=refine, show_progress=False)
     assert printed.out == "".join(capsys.readouterr()) == ""
 
 
