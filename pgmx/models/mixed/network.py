@@ -227,6 +227,7 @@ class MixedBayesianNetwork(Questions, Forecasts, Reports, Stored, DAG):
         network = discretize(self._fields, self._models, columns, sample, n_bins, rng)
         self._schema.record(network.graph)
         mark_unsettled(network, marked_edges(self))
+        network.latents = self.latents
         return network
 
     def to_json(self, path: _json.File) -> None:
