@@ -24,7 +24,7 @@ from pgmx.estimators import H2PC
 QUIET = {"show_progress": False}
 N_NETWORKS, N_ARRANGEMENTS, NOISES = 20, 4, (0.3, 0.03)
 TABLES = ("abalone", "adult", "credit-approval", "pima-diabetes", "seoul-bike")
-N_RUNS, N_ROWS, N_DRAWS, SLOPE = 100, 300, 10, 0.5
+N_RUNS, N_ROWS, N_DRAWS, SLOPE = 200, 300, 10, 0.5
 DESIGNS = ("normal", "skewed and binary")
 
 
@@ -164,7 +164,7 @@ PARTS = {
     "errors": report_errors,
     "speed": report_speed,
     "coverage": partial(report_coverage, "pgmx", by_pgmx),
-    "miceforest": partial(report_coverage, "miceforest", by_miceforest, N_RUNS // 2),
+    "miceforest": partial(report_coverage, "miceforest", by_miceforest, N_RUNS // 4),
 }
 
 if __name__ == "__main__":

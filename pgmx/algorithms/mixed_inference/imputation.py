@@ -3,8 +3,8 @@
 The parameters are drawn from their posterior. But a graph also leaves out the edges that its rows
 were too few to show, and an analysis that has one of them would find it weakened in the filled
 cells. If the graph is right, the variables' normal scores given their parents are independent. So
-they are allowed a correlation, as weak as an edge that could have been missed. It is drawn from the
-table by data augmentation (Tanner and Wong 1987), and chooses among a few draws for each row.
+they are allowed a correlation. It is drawn from the table by data augmentation (Tanner and Wong
+1987), and chooses among a few draws for each row.
 """
 
 from dataclasses import replace
@@ -22,7 +22,7 @@ from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT
 from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.algorithms.protocols import Floats
 
-_N_CANDIDATES = 8  # for a row. About one part in this many of a missed edge stays missed
+_N_CANDIDATES = 16  # for a row. About one part in this many of a missed edge stays missed
 _N_SWEEPS = 12  # each forgets the start by the share of the information that is not missing
 _LEAST_SHARE = 1e-4  # in a tail, so that no wild cell makes a correlation alone
 
@@ -49,8 +49,10 @@ def draw_gaps(
         for rows in blocks(len(evidence), _N_CANDIDATES * max(CELLS_A_POINT, model.n_parts)):
             given = model.given({p: models[p].column(drawn[p][rows]) for p in model.parents}, 2)
             scores[rows, :, place] = _normal_scores(given, drawn[v][rows], rng)
-    # A search keeps an edge from about log(n) nats of evidence, so its square may be 2 log(n) / n.
-    chosen = _augment(scores, n_fitted / (2 * np.log(n_fitted + 2)) + len(scored) + 2, rng)
+    # These rows speak for themselves. Any others behind the graph bound a missed edge: a search
+    # keeps one from about log(n) nats of evidence, so its square may be 2 log(n) / n.
+    prior_rows = max(n_fitted - len(evidence), 0) / (2 * np.log(n_fitted + 2))
+    chosen = _augment(scores, prior_rows + len(scored) + 2, rng)
     return [own[np.arange(len(own)), chosen] for own in drawn]
 
 
