@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmx.algorithms.protocols import Floats, Outcome, Variables
 from pgmx.algorithms.regression.covariance_measure import LOG_OTHER_SHARE, Conditions
-from pgmx.algorithms.regression.gram import N_WAVES, GramColumns
+from pgmx.algorithms.regression.gram import GramColumns
 from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
@@ -17,7 +17,7 @@ from pgmx.kernels.counting import SEMI_PARAMETRIC
 # Outcomes, of about 200 bytes each.
 _MOST_CACHED = 2**18
 # With many rows, what a coarse curve leaves of a condition would pass for dependence.
-_MANY_WAVES, _ROWS_FOR_MANY_WAVES = 15, 3000
+_N_WAVES = 15
 
 
 class ResidualTest(BatchTest):
@@ -26,8 +26,7 @@ class ResidualTest(BatchTest):
     def __init__(self, table: Dataset, min_rows_per_cell: int = 0):
         self.table, self._min_rows_per_cell = table, min_rows_per_cell
         self._counted = CountedTest(table.binned(quiet=True), SEMI_PARAMETRIC, min_rows_per_cell)
-        n_waves = _MANY_WAVES if table.n_samples >= _ROWS_FOR_MANY_WAVES else N_WAVES
-        self._columns = GramColumns(distinct_rows(table), n_waves)
+        self._columns = GramColumns(distinct_rows(table), _N_WAVES)
         self._cache: dict[tuple[int, ...], Outcome] = {}
         # Variables that cost a test no rows can share one regression.
         self._complete = {v for v in range(table.n_variables) if table.testable([v]).all()}

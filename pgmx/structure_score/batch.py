@@ -85,8 +85,10 @@ def default_score(table: Dataset, refine: bool) -> Score:
     formula = averaged_bdeu(table) if refine else BDeu._formula(table)
     if not (table.numbers or (table.ordered and refine)):
         return CountedScore(table, formula)
-    if is_gaussian(table) and not len(joint_causes(table, [])):
-        return GaussianScore(table, formula.parent_cost)
+    if is_gaussian(table):
+        score = GaussianScore(table, formula.parent_cost)  # which refuses a table too wide
+        if not len(joint_causes(table, [])):
+            return score
     try:
         return BestFamilyScore(table, formula)
     except TooWide:

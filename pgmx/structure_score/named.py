@@ -288,8 +288,8 @@ class BICGauss(NamedScore):
 class MixedScore(NamedScore):
     """A score for any mix of numbers and states, `"mixed"`. It is `H2PC`'s default.
 
-    Each family takes the best of a table and of regressions that may curve, depend on states and
-    change their spread. Columns are read as `H2PC` reads them. Only differences between the scores
+    Each family takes the best of a table and of regressions that may curve, interact and change
+    their spread. Columns are read as `H2PC` reads them. Only differences between the scores
     of one variable have a meaning.
 
     Parameters

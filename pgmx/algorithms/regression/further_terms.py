@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Integers
-from pgmx.algorithms.regression.gram import GramColumns, even_ranks, highest_wave
+from pgmx.algorithms.regression.gram import GramColumns, even_ranks
 from pgmx.algorithms.regression.logit import Design
 from pgmx.algorithms.regression.stepwise import N_LEADING, Selection, Stepwise
 
@@ -26,6 +26,8 @@ _PRODUCT_PRICE = 3.5
 _MOST_WORK = 1e10
 # The quickest wave has so many half-periods, and a number gets at most so many further waves.
 _HIGHEST_WAVE, _MOST_WAVES = 128, 32
+# With fewer rows for each half-period, a cosine would fit single rows.
+_ROWS_A_WAVE = 10
 
 
 def add_further_terms(
@@ -54,7 +56,8 @@ def _add_waves(columns: GramColumns, owners: Integers, left: Design) -> None:
     weighted = np.ascontiguousarray((left * weights / scales[:, None]).T, np.float32)
     for v, number in columns.numbers.items():
         marginal = number.marginal
-        orders = np.arange(columns.n_waves + 1, min(highest_wave(marginal), _HIGHEST_WAVE) + 1)
+        highest = min(marginal.n_off_mode // _ROWS_A_WAVE, len(marginal.values) - 3, _HIGHEST_WAVE)
+        orders = np.arange(columns.n_usual_waves(marginal) + 1, int(highest) + 1)
         if len(orders):
             bins = np.append(even_ranks(marginal) * n_bins, n_bins).astype(int)[marginal.positions]
             ones = np.ones(n_rows, np.float32), bins, np.arange(n_rows + 1)

@@ -30,8 +30,8 @@ _FEWEST_ROWS_A_LEVEL, _MOST_LEVELS = 5, 64
 _MOST_MEANS = 5
 # Of the cosines that every number has. More follow sharper curves, and cost their number squared.
 N_WAVES = 7
-# With fewer rows for each half-period, a cosine would fit single rows.
-ROWS_A_WAVE = 30
+# The first and last order of each group of cosines, and the rows from which it is offered.
+_WAVES = ((1, 1, 100), (2, 3, 100), (4, 7, 400), (8, 15, 3000))
 # With fewer rows off a point mass, they get no regression of their own, and no terms in which
 # one or two of them could match another column's by chance.
 _FEWEST_AMOUNTS = 30
@@ -118,6 +118,12 @@ class GramColumns:
             moments += values @ values.T
         return moments
 
+    def n_usual_waves(self, marginal: Marginal) -> int:
+        """The line and the square have taken two of the values' degrees of freedom."""
+        n_values, n_rows = len(marginal.values), marginal.n_off_mode + 1
+        offered = [last for first, last, rows in _WAVES if n_rows >= rows and first + 2 < n_values]
+        return min(max(offered, default=0), self.n_waves)
+
     def add_wave(self, variable: int, marginal: Marginal, order: int) -> None:
         self._add(variable, marginal, np.cos(np.pi * order * even_ranks(marginal)))
 
@@ -169,6 +175,8 @@ class GramColumns:
         if len(marginal.values) > 2 and not _is_nearly_constant(marginal):
             square = marginal.standardized(scales[0].values) ** 2
             number = number._replace(square=self._add(v, marginal, square))
+        for order in range(1, self.n_usual_waves(marginal) + 1):
+            self.add_wave(v, marginal, order)
         if marginal.is_tied and variable.support and len(variable.masses):
             place = marginal.shares.argmax()
             is_rest = 1.0 * (np.arange(len(marginal.values)) != place)
@@ -176,8 +184,6 @@ class GramColumns:
             amounts = Marginal(self.table.column(v), self.weights * (marginal.positions != place))
             if amounts.n_samples >= _FEWEST_AMOUNTS and not amounts.is_tied:
                 number = number._replace(amount=self._add(v, amounts, amounts.normal_scores))
-        for order in range(1, min(self.n_waves, highest_wave(marginal)) + 1):
-            self.add_wave(v, marginal, order)
         return number
 
     def _add(self, variable: int, marginal: Marginal, values: Floats) -> int:
@@ -202,11 +208,6 @@ def even_ranks(marginal: Marginal) -> Floats:
     if not marginal.is_tied:
         return marginal.ranks
     return (marginal.ranks + (np.arange(len(marginal.values)) + 0.5) / len(marginal.values)) / 2
-
-
-def highest_wave(marginal: Marginal) -> int:
-    """The line and the square have taken two of the degrees of freedom."""
-    return int(min(marginal.n_off_mode / ROWS_A_WAVE, len(marginal.values) - 3))
 
 
 def _is(levels: NDArray[np.int16], level: int, rows: RowIndex) -> NDArray[np.bool_]:

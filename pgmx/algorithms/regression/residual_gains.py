@@ -67,7 +67,10 @@ def _of_spread(search: Stepwise, parents: Integers, residuals: Design) -> Floats
 
 
 def _of_strata(search: Stepwise, parents: Integers, chosen: Integers, residuals: Design) -> float:
-    """The `chosen` terms that the strata's own parameters replace are paid back."""
+    """The `chosen` terms that the strata's own parameters replace are paid back.
+
+    Choosing own intercepts, own slopes or own variances costs a nat each.
+    """
     columns, terms, n_samples = search.columns, search.terms, search.n_samples
     factors = [v for v in parents.tolist() if v in columns.levels]
     n_strata = math.prod(terms.n_levels[factors].tolist())
@@ -98,8 +101,7 @@ def _of_strata(search: Stepwise, parents: Integers, chosen: Integers, residuals:
     left = squares.sum(axis=1)
     relative = squares * (n_samples / left[:, None])
     variances = (relative + _VARIANCE_PRIOR) / (sizes + _VARIANCE_PRIOR)
-    spread = (sizes - sizes * np.log(variances) - relative / variances - np.log1p(sizes)).sum(
-        axis=1
-    )
-    gains = n_samples / 2 * np.log(total / left) - costs + np.maximum(spread / 2 + unit - 1, 0)
+    spreads = sizes * (1 - np.log(variances)) - relative / variances - np.log1p(sizes)
+    gains = n_samples / 2 * np.log(total / left) - costs
+    gains += np.maximum(spreads.sum(axis=1) / 2 + unit - 1, 0)
     return float(gains.max())
