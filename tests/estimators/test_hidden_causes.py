@@ -97,3 +97,22 @@ def test_bad_arguments(traits):
         H2PC(traits).estimate(hidden=True, return_type="pdag")
     with pytest.raises(TypeError, match="latents"):
         H2PC(traits).estimate(hidden=["trait"])
+
+
+def test_one_class_that_shows_in_two_places():
+    rng = np.random.default_rng(0)
+    marks = np.eye(3)[rng.choice(3, N_ROWS), :2].repeat(4, axis=1)
+    dag = H2PC(pd.DataFrame(2.5 * marks + rng.normal(size=marks.shape))).estimate(hidden=True)
+    assert children(dag) == [list(range(8))] and dag.get_role("has_3_classes") == ["hidden_1"]
+
+
+@pytest.mark.slow
+def test_a_taste_for_extreme_answers():
+    rng = np.random.default_rng(0)
+    taste, traits = rng.normal(size=(1500, 1)), rng.normal(size=(1500, 2)).repeat(6, axis=1)
+    answers = np.exp(0.6 * taste) * (traits + rng.normal(size=traits.shape))
+    learner = H2PC(frame := pd.DataFrame(np.digitize(answers, [-2, -1, 0, 1, 2])))
+    dag = learner.estimate(hidden=True)
+    [node] = dag.get_role("acts_on_spread")
+    found = learner.to_mixed_network(dag).predict(frame[:300], [node])[node]
+    assert len(dag.latents) == 3 and np.corrcoef(found, taste[:300, 0])[0, 1] > 0.7

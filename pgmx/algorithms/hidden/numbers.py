@@ -36,7 +36,11 @@ _MOST_ROUNDS, _STEPS_A_ROUND = 6, 40
 
 @dataclass(frozen=True)
 class _ExpectedScore:
-    """On expected moments. Where either direction would do, a hidden node is the parent."""
+    """On expected moments.
+
+    A column costs half as much again as the parent of a hidden node or of its child. So where both
+    would do, a hidden node is the cause, and its children are independent given it.
+    """
 
     moments: Floats
     n_observed: int
@@ -46,8 +50,9 @@ class _ExpectedScore:
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
         parents = np.column_stack([bases, extras])
         variances = regress(self.moments, children, parents)[1]
-        upwards = (parents < self.n_observed) & (children >= self.n_observed)[:, None]
-        prices = (self.prices[parents] * (1 + upwards)).sum(axis=1)
+        is_hidden = parents >= self.n_observed
+        has_cause = is_hidden.any(axis=1) | (children >= self.n_observed)
+        prices = (self.prices[parents] * (1 + ~is_hidden * has_cause[:, None] / 2)).sum(axis=1)
         return -self.n_samples / 2 * np.log(variances) - prices
 
 
