@@ -44,6 +44,7 @@ def test_everyone_the_treated_and_a_weighted_population():
     pd.testing.assert_frame_equal(found, shuffled)
 
 
+@pytest.mark.slow
 def test_many_states_a_number_and_a_binary_outcome():
     rng = np.random.default_rng(0)
     z, noise, push = rng.normal(size=(3, 900))
@@ -83,6 +84,7 @@ def test_errors_are_those_of_the_groups():
     assert holds(effect(df, adjust_for=["school"], groups="school"), 1, width=0.25)
 
 
+@pytest.mark.slow
 def test_rows_in_which_a_column_does_not_apply_stay_in_the_population():
     df = confounded(600)
     df = df.assign(works=df.z > 0, pay=np.exp(df.z.sample(frac=1, random_state=0).values))

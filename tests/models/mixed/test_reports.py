@@ -51,6 +51,7 @@ def test_sizes_intervals_and_information():
     assert kind.nats == pytest.approx(information, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_curve_without_a_slope_has_information_and_a_logit_a_slope():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 1500)
@@ -83,6 +84,7 @@ def test_a_notebook_shows_the_summary_as_text():
     assert "P(&lt;b&gt;)" in html and "<b>" not in html and "nats" in html
 
 
+@pytest.mark.slow
 def test_a_tight_relation_asks_for_no_edge():
     rng = np.random.default_rng(0)
     x, w = rng.uniform(0, 900, 800), rng.uniform(0, 80, 800)
