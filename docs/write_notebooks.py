@@ -20,7 +20,9 @@ def run(path):
         if cell.cell_type == "code":
             for output in cell.outputs:
                 if output.get("name") == "stderr":
-                    output.text = "".join(re.findall(r"\w+Warning: .*\n", output.text))
+                    output.text = "".join(
+                        re.findall(r"(?:Data|Model|Approximation)Warning: .*\n", output.text)
+                    )
             cell.outputs = [output for output in cell.outputs if is_worth_keeping(output)]
     return notebook
 
