@@ -4,11 +4,14 @@ A fit has interactions, mixtures and exact relations that no score knows, and th
 plain graph better than the one with hidden nodes.
 """
 
+from collections.abc import Callable
+
 import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.families import FAMILIES
-from pgmx.algorithms.gaps.em import fit_local_models
+from pgmx.algorithms.gaps.em import Fitted, Fitter, Job, fit_local_models
+from pgmx.algorithms.gaps.schedule import total_work
 from pgmx.algorithms.hidden.selection import gaps_of
 from pgmx.algorithms.mixed_inference.planner import log_likelihoods
 from pgmx.algorithms.protocols import Floats
@@ -18,10 +21,12 @@ from pgmx.data.dataset import Dataset
 _N_FOLDS, _MOST_ROWS = 4, 3_000
 # In standard errors.
 _MARGIN = 1.5
+Advance = Callable[[float], object]
+"""Is told of each further part of the work that is done."""
 
 
 def holds_up(
-    table: Dataset, graph: nx.DiGraph, plain: nx.DiGraph, rng: np.random.Generator
+    table: Dataset, graph: nx.DiGraph, plain: nx.DiGraph, rng: np.random.Generator, advance: Advance
 ) -> bool:
     """Whether `graph` predicts new rows better, or about as well with fewer edges."""
     if table.n_rows > _MOST_ROWS:
@@ -32,8 +37,9 @@ def holds_up(
     rows = np.concatenate(rest), held
     # The other families are the same in both, though with gaps they still weigh in.
     changed = {v for v in graph if v not in plain or graph.pred[v].keys() != plain.pred[v].keys()}
-    graphs = (own if table.has_gaps else _only(own, changed) for own in (graph, plain))
-    gains = np.subtract(*(_held_out(table, own, *rows, rng) for own in graphs))
+    first, second = (own if table.has_gaps else _only(own, changed) for own in (graph, plain))
+    gains = _held_out(table, first, *rows, rng, lambda share: advance(0.8 * share))
+    gains -= _held_out(table, second, *rows, rng, lambda share: advance(0.2 * share))
     # One row far out in a tail should not decide.
     gains = gains.clip(*np.quantile(gains, [0.005, 0.995], method="nearest"))
     weights = table.row_weights[held]
@@ -55,10 +61,19 @@ def _held_out(
     fitted: np.ndarray,
     held: np.ndarray,
     rng: np.random.Generator,
+    advance: Advance,
 ) -> Floats:
     """The log-likelihood of each `held` row, without the cells that an experimenter set."""
     gaps = gaps_of(table, graph, rng)
-    models, test = fit_local_models(gaps.take(fitted), FAMILIES, rng), gaps.take(held)
+    train, test = gaps.take(fitted), gaps.take(held)
+    total = total_work(train)
+
+    def run(fit: Callable[[Fitter, Job], Fitted], fitter: Fitter, jobs: list[Job]) -> list[Fitted]:
+        found = [fit(fitter, job) for job in jobs]
+        advance(len(jobs) * fitter.work / total)
+        return found
+
+    models = fit_local_models(train, FAMILIES, rng, run)
     sizes = [0 if own.is_number else own.n_options for own in gaps.variables]
     known = np.array([test.table.counted(v) for v in range(len(models))])
     logs = log_likelihoods(models, sizes, test.values, known, int(rng.integers(2**31)))

@@ -10,7 +10,7 @@ from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of
 from pgmx.algorithms.hidden.graphs import Rules, columns_below, kinds_of
-from pgmx.algorithms.hidden.held_out import holds_up
+from pgmx.algorithms.hidden.held_out import Advance, holds_up
 from pgmx.algorithms.hidden.kinds import with_classes
 from pgmx.algorithms.hidden.numbers import NumberSearch
 from pgmx.algorithms.hidden.selection import numbered, selected
@@ -20,7 +20,9 @@ from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.rows.canonical import distinct_rows
 
-N_STEPS = 4
+# The usual percent of the time for numbers, kinds, the score and the held-out rows.
+_SHARES = 10, 10, 20, 60
+N_STEPS = sum(_SHARES)
 # Each step inverts the correlation matrix of so many columns.
 MOST_COLUMNS = 1_000
 # Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
@@ -34,15 +36,16 @@ def find_hidden(
     constraints: Constraints,
     score_of: ScoreOf,
     seed: int,
-    on_step: Callable[[], object],
+    on_step: Advance,
 ) -> nx.DiGraph:
     """From the `edges` that were learned without any. Hidden nodes follow the columns."""
     rules, rng = _rules(table, edges, constraints), np.random.default_rng(seed)
     table = distinct_rows(on_steady_scales(table) if table.n_lags else table).expanded(_MOST_COPIES)
     graph = _paying(table, rules, score_of, rng, on_step)
-    if kinds_of(graph) and not (is_gaussian(table) or holds_up(table, graph, rules.plain, rng)):
-        return rules.plain
-    return graph
+    if not kinds_of(graph) or is_gaussian(table):
+        return graph
+    is_kept = holds_up(table, graph, rules.plain, rng, lambda done: on_step(int(_SHARES[3] * done)))
+    return graph if is_kept else rules.plain
 
 
 def common_causes(
@@ -56,7 +59,7 @@ def common_causes(
     graph = nx.relabel_nodes(graph.subgraph(kept), {v: place for place, v in enumerate(kept)})
     table = distinct_rows(table.select(kept)).expanded(_MOST_COPIES)
     rules = _rules(table, graph.edges, Constraints(len(kept), len(kept)))
-    found = _paying(table, rules, score_of, np.random.default_rng(seed), lambda: None)
+    found = _paying(table, rules, score_of, np.random.default_rng(seed), lambda _: None)
     causes = [v for v, kind in kinds_of(found).items() if not kind.spreads]
     groups = [[kept[child] for child in columns_below(found, v)] for v in causes]
     return [group for group in groups if sum({*edge} <= {*group} for edge in missing) > 1]
@@ -74,7 +77,7 @@ def _paying(
     rules: Rules,
     score_of: ScoreOf,
     rng: np.random.Generator,
-    on_step: Callable[[], object],
+    on_step: Advance,
 ) -> nx.DiGraph:
     plain, varying = rules.plain, informative(table, range(table.n_variables))
     if not (is_edge := nx.to_numpy_array(plain, varying) > 0).any():
@@ -88,10 +91,10 @@ def _paying(
     n_samples = max(table.n_samples * np.mean(~np.isnan(scores)) ** 2, 2)
     proposal = NumberSearch(correlations, n_samples, rules).run()
     graph = proposal.graph
-    on_step()
+    on_step(_SHARES[0])
     if not is_gaussian(table):  # where it is, its correlations say it all
         graph = with_classes(table, proposal, rules, rng)
-        on_step()
+        on_step(_SHARES[1])
         graph = selected(table, graph, rules, score_of, rng) if kinds_of(graph) else plain
-        on_step()
+        on_step(_SHARES[2])
     return numbered(graph) if kinds_of(graph) else plain

@@ -12,7 +12,7 @@ from pgmx._running import Tasks, progress_bar
 from pgmx.algorithms.dependent_rows.trends import wandering_series, with_trends
 from pgmx.algorithms.families import FAMILIES
 from pgmx.algorithms.gaps.em import fit_local_models
-from pgmx.algorithms.gaps.schedule import schedule
+from pgmx.algorithms.gaps.schedule import total_work
 from pgmx.algorithms.hidden.starts import started
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.dataset import Dataset
@@ -45,8 +45,7 @@ def fit_parts(
     table, fields = prepared(table, parents, [schema[name] for name in parents])
     rng = np.random.default_rng(draw_seed(random_state))
     place, gaps = {name: v for v, name in enumerate(parents)}, gaps_of(table, parents, rng)
-    work = sum(len(step.children) * step.work for step in schedule(gaps))
-    with progress_bar(work, "Fitting", show_progress) as bar, one_blas_thread():
+    with progress_bar(total_work(gaps), "Fitting", show_progress) as bar, one_blas_thread():
 
         def run(function: Any, shared: Any, jobs: list[Any]) -> list[Any]:
             weighted = SimpleNamespace(update=partial(bar.update, shared.work))
