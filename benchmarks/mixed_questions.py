@@ -80,9 +80,8 @@ def speed(name):
     peer = IterativeImputer(random_state=0).set_output(transform="pandas").fit(coded(train))
     filled, seconds = timed(net.impute, rows, **QUIET)
     theirs, their_seconds = timed(peer.transform, coded(rows))
-    _, simulating = timed(net.simulate, 200_000, seed=0, **QUIET)
     tracemalloc.start()
-    drawn = net.simulate(200_000, seed=0, **QUIET)
+    drawn = net.simulate(1_000_000, seed=0, **QUIET)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return {
@@ -92,7 +91,6 @@ def speed(name):
         "IterativeImputer": their_seconds,
         "its error": error(theirs),
         "predict": timed(net.predict, rows, [target], **QUIET)[1],
-        "simulate": simulating,
         "peak over result": peak / drawn.memory_usage().sum(),
         "log_likelihood": timed(net.log_likelihood, drawn[:50_000], **QUIET)[1],
     }

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pgmx._memory import blocks
 from pgmx._running import notice, progress_bar
 from pgmx.algorithms.mixed_inference.imputation import draw_gaps
 from pgmx.algorithms.mixed_inference.planner import MixedPlanner
+from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT
 from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.data.evidence import Ranges
 from pgmx.exceptions import ApproximationWarning
@@ -26,7 +28,9 @@ def simulated(question: Question, variables: Sequence[int], n: int) -> pd.DataFr
     )
     columns = {}
     for v in variables:
-        values = drawn.pop(v) if v in observed else _as_written(question, v, drawn.pop(v))
+        values = drawn.pop(v)
+        for block in () if v in observed else blocks(n, CELLS_A_POINT):
+            values[block] = _as_written(question, v, values[block])
         columns[v] = fields[v].write(values, index)
     table = pd.DataFrame(columns, index, copy=False)
     table.columns = pd.Index([fields[v].name for v in variables], tupleize_cols=False)
