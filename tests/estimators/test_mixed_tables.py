@@ -147,10 +147,11 @@ def test_gaps_are_drawn_in_columns_of_very_many_states():
     assert pairs(found.edges()) >= pairs([("street", "route"), ("x0", "x1"), ("x1", "x2")])
 
 
-def test_a_wave_of_many_periods_is_an_edge():
+@pytest.mark.parametrize("wave", [np.sin, np.cos])
+def test_a_wave_of_many_periods_is_an_edge(wave):
     rng = np.random.default_rng(0)
     x, other = rng.uniform(0, 12, (2, 2000))
-    y = np.sin(2 * np.pi * x) + rng.normal(0, 0.3, 2000)
+    y = wave(2 * np.pi * x) + rng.normal(0, 0.3, 2000)
     assert learned(pd.DataFrame({"x": x, "y": y, "other": other})) == pairs(["xy"])
 
 
