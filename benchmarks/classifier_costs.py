@@ -4,6 +4,7 @@ python -m benchmarks.classifier_costs boomer    # fitting half of scene, beside 
 python -m benchmarks.classifier_costs bibtex    # or corel5k: one fold, both decisions
 python -m benchmarks.classifier_costs row       # predicting one row, beside LightGBM
 python -m benchmarks.classifier_costs rows      # growth at ten times the rows
+python -m benchmarks.classifier_costs long      # 20,000 rows, beside histogram boosting
 """
 
 import sys
@@ -14,6 +15,8 @@ from functools import partial
 
 import numpy as np
 from sklearn.datasets import make_multilabel_classification
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.classifier_peers import timed_boomer
@@ -78,6 +81,21 @@ def growth(kind, n_rows):
     return {"seconds": seconds, "megabytes": megabytes}
 
 
+def long_table(n_rows=20_000, n_held_out=5_000):
+    """Six labels in two factors, from lines, waves and products of 15 features."""
+    rng, n = np.random.default_rng(0), n_rows + n_held_out
+    X = rng.normal(size=(n, 15))
+    slopes = rng.normal(size=(15, 6)) * (rng.random((15, 6)) < 0.4)
+    noise = rng.normal(size=(n, 2)).repeat(3, axis=1) + rng.normal(0, 0.7, (n, 6))
+    Y = X @ slopes + np.sin(2 * X[:, :6]) + X[:, 1:7] * X[:, 3:9] + noise > 0.5
+    found = {}
+    for model in FLPClassifier(**QUIET), MultiOutputClassifier(HistGradientBoostingClassifier()):
+        seconds = timed(model.fit, X[:n_rows], Y[:n_rows])[1]
+        loss = (model.predict(X[n_rows:]) != Y[n_rows:]).any(axis=1).mean()
+        found[type(model).__name__] = {"seconds": seconds, "subset loss": float(loss)}
+    return found
+
+
 def main(task):
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(0)
@@ -88,7 +106,8 @@ def main(task):
             print(name, results.get((task, name), partial(one_row, name)))
         return
     if task != "rows":
-        print(results.get((task,), beside_boomer if task == "boomer" else partial(large_set, task)))
+        tasks = {"boomer": beside_boomer, "long": long_table}
+        print(results.get((task,), tasks.get(task, partial(large_set, task))))
         return
     for kind in (FLPClassifier, FGFMClassifier):
         for n_rows in (200, 2_000, 20_000):
