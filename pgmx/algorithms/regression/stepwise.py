@@ -220,7 +220,8 @@ class Stepwise:
                 continue
             hashes = row_hashes(table, variables)[self.rows]
             _, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
-            yield np.arange(table.n_rows)[self.rows][firsts], np.bincount(places, weights), group
+            merged = np.bincount(places, weights).astype(float)
+            yield np.arange(table.n_rows)[self.rows][firsts], merged, group
 
     def _designs(self, choices: list[Columns], targets: Sequence[int], rows: RowIndex) -> Design:
         used = sorted({ONES, *(column for choice in choices for column in choice)})
