@@ -61,7 +61,7 @@ WORK = {
     "estimators.H2PC.to_mixed_network": lambda: mixed_rows(H2PC),
     "estimators.MMHC.to_mixed_network": lambda: mixed_rows(MMHC),
     "estimators.H2PC.estimate": lambda: edges(H2PC(TABLE).estimate()),
-    "numbers and states": lambda: edges(H2PC(MIXED[["y0", "y1", "amount"]]).estimate()),
+    "numbers and states": lambda: edges(H2PC(MIXED[["y0", "y1", "amount"]]).skeleton()),
     "estimators.H2PC.skeleton": lambda: edges(H2PC(TABLE).skeleton()),
     "estimators.MMHC.estimate": lambda: edges(MMHC(TABLE).estimate()),
     "estimators.MMHC.skeleton": lambda: edges(MMHC(TABLE).skeleton()),

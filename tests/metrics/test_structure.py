@@ -62,7 +62,7 @@ def test_gaussian_log_likelihood_is_the_joint_density():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_new_rows_are_cut_at_the_training_edges():
     estimator = H2PC(pd.DataFrame({"x": [0.5] * 6 + [1.5] * 3, "y": list("aabaabaab")}))
-    network = estimator.to_bayesian_network(nx.empty_graph(["x"], nx.DiGraph)).copy().copy()
+    network = estimator.to_bayesian_network(nx.empty_graph(["x"], nx.DiGraph), 1).copy().copy()
     fresh = pd.DataFrame({"x": [-3.0, 99.9]})
     assert held_out_log_likelihood(network, fresh) == pytest.approx(np.log([0.65, 0.35]).mean())
 

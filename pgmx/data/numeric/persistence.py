@@ -47,11 +47,22 @@ def misleads(codes: Integers, chosen: Sequence[bool]) -> bool:
     """
     centred = _centred(codes)
     centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
-    parts = np.array_split(centred, -(-len(codes) * _ROWS_A_COLUMN // codes.shape[1]))
-    left = np.vstack([np.linalg.solve(x @ x.T + 1e-3 * np.eye(len(x)), x) for x in parts])
+    known, n_parts = codes >= 0, -(-len(codes) * _ROWS_A_COLUMN // codes.shape[1])
+    parts = zip(np.array_split(centred, n_parts), np.array_split(known, n_parts), strict=True)
+    left = np.vstack([_residuals(*part) for part in parts])
     found = (left[:, 1:] * left[:, :-1]).sum(axis=1) / ((left**2).sum(axis=1) + 1e-300)
+    found *= known.mean(axis=1) / np.maximum((known[:, 1:] & known[:, :-1]).mean(axis=1), 1e-9)
     found = np.sort(found[np.array(chosen)])[::-1]
     return bool(found[1] > 1 - _SLOW or found[max((len(found) - 1) // 3, 1)] > _SLOW)
+
+
+def _residuals(columns: Floats, known: np.ndarray) -> Floats:
+    """Of each column given the others, and 0 for a gap. A gap left at the mean would add noise."""
+    columns, gaps = columns.copy(), ~known
+    precision = np.linalg.inv(columns @ columns.T + 1e-3 * np.eye(len(columns)))
+    for v in np.flatnonzero(gaps.any(axis=1)):
+        columns[v, gaps[v]] -= precision[v] @ columns[:, gaps[v]] / precision[v, v]
+    return np.linalg.solve(columns @ columns.T + 1e-3 * np.eye(len(columns)), columns) * known
 
 
 def _centred(codes: Integers) -> Floats:
