@@ -48,6 +48,8 @@ def compare(train, test=None):
         "times": hidden_time / plain_time,
     }
     if test is not None:
+        for name in plain.states.keys() & test.select_dtypes("number"):  # codes that training had
+            test = test[test[name].isin(train[name]) | test[name].isna()]
         logs = [own.log_likelihood(test, show_progress=False) for own in (network, plain)]
         gains = logs[0] - logs[1]
         found |= {"held_out": logs[0].mean(), "gain": gains.mean(), "error": gains.sem()}
