@@ -132,7 +132,7 @@ def test_counts_are_repeated_rows():
     frame, counts = shop_table(400, 1), np.random.default_rng(4).integers(1, 4, 400)
     counted, repeated = (
         fit(frame, SHOP, counts=counts),
-        fit(frame.loc[frame.index.repeat(counts)], SHOP, independent=True),
+        fit(frame.loc[frame.index.repeat(counts)], SHOP),
     )
     assert counted.log_likelihood(frame).values == pytest.approx(
         repeated.log_likelihood(frame), abs=1e-3
