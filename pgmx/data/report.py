@@ -60,7 +60,7 @@ def unused(columns: Sequence[Column], kinds: Sequence[str]) -> list[str]:
     for column, kind in zip(columns, kinds, strict=True):
         names[kind].append(column.name)
     sentences = [
-        f"These columns are {kind}, so they depend on nothing: {listed(names[kind])}."
+        f"These columns are {kind}, so a search gives them no edge: {listed(names[kind])}."
         for kind in ("constant", "empty")
         if names[kind]
     ]

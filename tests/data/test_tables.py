@@ -135,8 +135,8 @@ def test_awkward_columns_stay_as_isolated_nodes(asia_rows, refine):
     with pytest.warns(UserWarning) as notices:
         estimator = H2PC(frame)
     [message] = [str(notice.message) for notice in notices]
-    assert "constant, so they depend on nothing: 'one'" in message
-    assert "empty, so they depend on nothing: 'nothing'" in message
+    assert "constant, so a search gives them no edge: 'one'" in message
+    assert "empty, so a search gives them no edge: 'nothing'" in message
     assert "identifier-like, so they are left out: 'key', 'row'" in message
     network = estimator.to_bayesian_network(estimator.estimate(refine=refine))
     assert set(awkward) <= set(nx.isolates(network))
