@@ -361,7 +361,9 @@ def test_bad_options(search, options, message):
 def test_a_twin_splits_into_its_halves(data_folder, name, conditioning):
     X, Y = load(name)
     with warnings.catch_warnings(action="ignore"):
-        found = ILFCompo.from_xy(X, Y).estimate(1e-4, conditioning=conditioning, **QUIET)
+        found = ILFCompo.from_xy(X, Y).estimate(
+            1e-4, conditioning=conditioning, correction=None, **QUIET
+        )
     assert found.factors == (tuple(Y.columns[:6]), tuple(Y.columns[6:]))
 
 

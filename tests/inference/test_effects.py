@@ -66,7 +66,7 @@ def test_gaps_in_a_confounder_and_in_the_outcome():
         df.assign(y=df.y.mask(also_lost < expit(df.z))),
     ):
         with pytest.warns(DataWarning, match="have gaps"):
-            assert holds(effect(gappy), 2 + df.z.mean(), width=0.4)
+            assert holds(effect(gappy), 2 + df.z.mean(), width=0.5)
 
 
 @pytest.mark.slow

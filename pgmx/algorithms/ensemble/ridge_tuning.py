@@ -26,7 +26,8 @@ def tune_ridge(X: Matrix, targets: Matrix, problem: Problem) -> RidgeParams:
     for sharpness in _SHARPNESSES:
         gram = roots * Kernel.on(X, scales, sharpness).similarities(X) * roots.T
         gram = gram.astype(np.float32)  # twice as fast, and exact enough to choose by
-        values, vectors = linalg.eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
+        driver = "evd" if len(gram) > 1 else "ev"  # SciPy 1.13 fails on one row
+        values, vectors = linalg.eigh(gram, driver=driver, overwrite_a=True, check_finite=False)
         rotated = vectors.T @ targets
         for penalty in _PENALTIES:
             # With A the inverse of the system, a group's held-out residuals are A_gg⁻¹ (A y)_g.

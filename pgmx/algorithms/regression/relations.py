@@ -97,8 +97,9 @@ def _sums(table: Dataset) -> Iterator[tuple[int, tuple[int, ...]]]:
     with suppress(np.linalg.LinAlgError):
         if np.linalg.cholesky(correlations).diagonal().min() > _EXACT:
             return
-    factor, free = np.zeros_like(correlations), list[int]()
-    for place, v in enumerate(order):  # Cholesky's factor, which skips what the earlier ones fix
+    # Cholesky's factor, which skips what the earlier ones fix.
+    factor, free = np.eye(len(order)), [0]
+    for place, v in enumerate(order[1:], 1):
         known = factor[: len(free), : len(free)]
         along = solve_triangular(known, correlations[free, place], lower=True, check_finite=False)
         if (left := 1 - along @ along) > _EXACT**2:
