@@ -50,6 +50,7 @@ MOST_TRAIN, MOST_TEST, HIDDEN_SHARE = 3000, 500, 0.2
 def split(name, seed):
     """Complete rows to train and to test on, and the columns that are scored as numbers."""
     table = pd.read_csv(data_folder() / "tables" / f"{name}.tsv", sep="\t", na_values=["*", "?"])
+    table = table.drop(columns="nr") if name == "wagepan" else table  # it identifies each man
     table = table.dropna().sample(frac=1, random_state=seed)
     numbers = [c for c in table.select_dtypes("number") if table[c].nunique() > 10]
     # As categories, the states that only the test rows have are known to every model.

@@ -166,7 +166,6 @@ def read_cells(
         design, worth = _with_copies_discounted(columns, design)
         counts = np.ones(len(columns[0].codes)) if design.counts is None else design.counts
         deciding.find_quantities(whole, columns, worth * counts)
-        notes = report.whole_number_notes(whole, MOST_ORDERED)
         if worth < 1 and design.weights is not None:
             notes.append(
                 "Rows repeat far more than chance would have them do. Copies add weight but no "
@@ -176,6 +175,8 @@ def read_cells(
     if seeks_dependence and worth == 1:
         design, signs = with_dependence(columns, index, design)
         notes += signs
+    if asks_quantities:
+        notes = report.whole_number_notes(whole, MOST_ORDERED) + notes
     for column in columns:
         deciding.settle(column)
         column.is_ordered &= asks_quantities

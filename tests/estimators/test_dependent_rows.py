@@ -158,3 +158,15 @@ def test_noise_about_each_man_joins_nothing_but_his_id(data_folder):
 def test_bad_groups_and_times_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         H2PC(pd.DataFrame({"person": [*"aabb"], "x": [0.5, 1, 2, 3]}), **options)
+
+
+def test_the_numbers_of_people_are_neither_fitted_nor_simulated():
+    rng = np.random.default_rng(0)
+    numbers = rng.choice(np.arange(700_000, 800_000), 100, replace=False)
+    traits = rng.normal(size=(100, 3)).repeat(6, axis=0) + rng.normal(0, 0.3, (600, 3))
+    frame = pd.DataFrame(traits, columns=list("abc")).assign(patient=numbers.repeat(6))
+    with pytest.warns(DataWarning, match="identifier-like.*'patient'"):
+        learner = H2PC(frame)
+    network = learner.to_mixed_network(learner.estimate())
+    assert not network.edges
+    assert not network.simulate(200, seed=0).patient.isin(numbers).any()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx.data.cells.times import DATE
-from pgmx.data.columns import FEW_VALUES, Kind, are_whole
+from pgmx.data.columns import FEW_VALUES, Kind, are_ids, are_whole
 from pgmx.data.dataset import Integers
 from pgmx.data.names import name_order
 from pgmx.data.numeric import persistence
@@ -36,7 +36,10 @@ class Found(NamedTuple):
 def with_dependence(
     columns: Sequence[Column], index: pd.Index, design: Design
 ) -> tuple[Design, list[str]]:
-    """The design with the groups and times that the table shows, and a sentence on them."""
+    """The design with the groups and times that the table shows, and a sentence on them.
+
+    A column of codes that turns out to name small groups becomes an identifier.
+    """
     is_declared = design.is_independent or design.times is not None
     if is_declared or len(index) < 2 * FEW_VALUES:
         return design, []
@@ -53,6 +56,8 @@ def with_dependence(
     if found.groups is not None and found.groups is not given:
         design = design._replace(groups=_numbers(found.groups))
         signs.append(f"those with the same {found.groups.name!r} are alike")
+        if _numbers_people(found.groups):
+            found.groups.kind = Kind.IDENTIFIER
     if found.times is not None:
         design = design._replace(times=found.times)
         order = "the order given" if found.by is None else f"the order of {found.by!r}"
@@ -62,6 +67,12 @@ def with_dependence(
         "To overrule this, pass groups=, time= or independent=True."
     )
     return design, [sentence] if signs else []
+
+
+def _numbers_people(groups: Column) -> bool:
+    """Codes that name groups of a few rows identify them, as text on so few rows does."""
+    is_code = groups.kind is Kind.DISCRETE and not groups.is_declared and are_whole(groups.values)
+    return is_code and are_ids(groups.sizes())
 
 
 def _find(
