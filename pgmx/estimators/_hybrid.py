@@ -80,8 +80,8 @@ class HybridLearner(Stored, StructureEstimator):
         groups: Any = None,
         time: Any = None,
         independent: bool = False,
-        show_progress: bool = True,
         lags: int | None = None,
+        show_progress: bool = True,
     ):
         data = as_frame(data)
         if data.shape[1] > MAX_VARIABLES:
@@ -537,11 +537,11 @@ class H2PC(HybridLearner):
         that `groups` or `time` names is no variable. Without them, both are looked for.
     independent : bool
         Take every row for new evidence, and look for no groups, time or copies.
-    show_progress : bool
-        Whether to show a progress bar while a large table is read.
     lags : int, optional
         Learn a dynamic network, whose nodes are `(name, 0)`, `(name, -1)`, ... to this lag, and
         whose edges end in the present. Without `time`, the index or the rows' order is the time.
+    show_progress : bool
+        Whether to show a progress bar while a large table is read.
 
     Attributes
     ----------
