@@ -1,6 +1,8 @@
 """Cut a number into bins, where a discrete network or test needs states."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgmx.data.cells.times import likely_clocks
-from pgmx.data.columns import MISSING
+from pgmx.data.columns import FEW_ROWS, MISSING
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
 
@@ -63,6 +65,23 @@ def edges_for(numbers: Floats, bins: Any, masses: NDArray[Any] | None = None) ->
     return _quantile_edges(numbers, masses, n_bins)
 
 
+def round_edges(edges: Floats, distinct: Floats, masses: NDArray[Any]) -> Floats:
+    """For a model, which gets shared: an edge at a value of few rows would give that value away.
+
+    It moves to the roundest number before the next value, so no row changes its bin.
+    """
+    rounded = edges.copy()
+    for k, at in enumerate(distinct.searchsorted(edges).tolist()):
+        if masses[at] < FEW_ROWS:
+            low, high = distinct[at : at + 2].tolist()
+            coarsest = -math.ceil(math.log10(high - low))
+            middles = (
+                round(low / 2 + high / 2, digits) for digits in range(coarsest, coarsest + 3)
+            )
+            rounded[k] = next((middle for middle in middles if low < middle < high), low)
+    return rounded + 0.0
+
+
 def _quantile_edges(distinct: Floats, masses: NDArray[Any], n_bins: int) -> Floats:
     """Edges of `n_bins` bins, none empty, or of one bin for each value if there are fewer."""
     if len(distinct) <= n_bins:
@@ -99,3 +118,41 @@ def _ends_around_ties(masses: NDArray[Any], n_bins: int) -> list[int]:
             end = min(max(nearest, end + 1), size - 1 - share + k)
             ends.append(start + end)
     return sorted(ends)
+
+
+def range_names(edges: Sequence[float] | np.ndarray) -> tuple[str, ...]:
+    """`up_to_40`, `40_to_65.5`, `over_65.5`. Each bin includes its upper end.
+
+    The cut points then survive a BIF file, which keeps only states, of only these characters.
+    """
+    ends = [repr(float(edge)).removesuffix(".0").replace("+", "") for edge in edges]
+    ends = [end.replace("-", "minus", 1) if end[0] == "-" else end for end in ends]
+    if not ends:
+        return ("any_number",)
+    inner = [f"{low}_to_{high}" for low, high in pairwise(ends)]
+    return (f"up_to_{ends[0]}", *inner, f"over_{ends[-1]}")
+
+
+def find_bin_edges(
+    states: Mapping[Hashable, Sequence[Hashable]], recorded: Mapping[Hashable, Sequence[float]]
+) -> dict[Hashable, Sequence[float]]:
+    """Each binned variable's cut points, from its states' names or from the network's record."""
+    found: dict[Hashable, Sequence[float]] = {}
+    for name, own in states.items():
+        if (edges := _named_edges(own)) is not None:
+            found[name] = edges
+        elif name in recorded and cut(np.zeros(0), np.asarray(recorded[name]))[1] == tuple(own):
+            found[name] = recorded[name]
+    return found
+
+
+def _named_edges(states: Sequence[Hashable]) -> list[float] | None:
+    """The cut points, if these states are exactly what `range_names` gives."""
+    if not str(states[0]).startswith(("up_to_", "any_number")):
+        return None
+    try:
+        edges = [float(str(s).rpartition("_")[2].replace("minus", "-")) for s in states[:-1]]
+    except ValueError:
+        return None
+    increasing = all(low < high for low, high in pairwise(edges))
+    return edges if increasing and range_names(edges) == tuple(states) else None

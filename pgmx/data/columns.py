@@ -1,25 +1,29 @@
-"""A column as its distinct values, and the one rule for what those make it."""
+"""A column as its sorted distinct values, and each row's place among them.
 
-from collections.abc import Collection, Hashable
+Cells are looked at once, here. Every later step of reading works on the distinct values.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import is_string_dtype
 
-from pgmx.data.names import check_known, list_names, name_order
+from pgmx.data.cells.numbers import Notation
+from pgmx.data.cells.times import Clock, clock_of_dtype
+from pgmx.data.frames import as_column, as_objects
+from pgmx.data.names import name_order
 
 MISSING = -1
 UNSEEN = -2
 
 # With fewer distinct values than this, their share of the rows says nothing.
 FEW_VALUES = 20
-# More distinct whole numbers than this are measurements, however long the table.
-_MOST_INTEGER_CODES = 1_000
-# A state on fewer rows than this has no estimate worth the name.
-_FEW_ROWS = 10
+# A value on fewer rows than this has no estimate worth the name, and may tell who has it.
+FEW_ROWS = 10
 
 
 class Kind(Enum):
@@ -28,78 +32,136 @@ class Kind(Enum):
     IDENTIFIER = "identifier"
 
 
-def column_kind(column: pd.Series) -> Kind:
-    """What a column is, if its cells are taken as they are."""
-    codes, values = distinct_values(column)
-    return kind_of(values, sizes_of(codes, len(values)), is_categorical(column.dtype))
+@dataclass(eq=False)
+class Column:
+    """A column while it is being read."""
+
+    name: Hashable
+    dtype: Any
+    codes: np.ndarray
+    """Each row's place in `values`, or MISSING."""
+    values: np.ndarray
+    kind: Kind | None = None
+    is_declared: bool = False
+    is_ordered: bool = False
+    notation: Notation | None = None
+    clock: Clock | None = None
+    gap_codes: tuple[float, ...] = ()
+    texts: dict[Hashable, Hashable] = field(default_factory=dict)
+    """How whole numbers were written, in case they turn out to be states."""
+    changes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, name: Hashable, cells: pd.Series) -> "Column":
+        """The cells as they stand. Times are seconds, and categories are declared states."""
+        if is_categorical(dtype := cells.dtype):
+            states = as_objects(_categories(dtype))
+            return cls(name, dtype, cells.array.codes, states, is_declared=True)
+        if clock := clock_of_dtype(dtype):
+            codes, seconds = _sorted_numbers(clock.parse(cells))
+            return cls(name, dtype, codes, seconds, clock=clock.with_step(seconds))
+        return cls(name, dtype, *sorted_values(cells))
+
+    @property
+    def holds_numbers(self) -> bool:
+        return self.values.dtype.kind in "iuf"
+
+    @property
+    def holds_text(self) -> bool:
+        """Or other objects, which nobody has declared to be states."""
+        return self.values.dtype.kind == "O" and not self.is_declared
+
+    @property
+    def varies(self) -> bool:
+        if self.kind is Kind.IDENTIFIER or len(self.values) < 2:
+            return False
+        # Only declared states can be absent from the rows.
+        if not self.is_declared or len(set(self.codes[:FEW_VALUES].tolist()) - {MISSING}) > 1:
+            return True
+        return bool(np.count_nonzero(self.sizes()) > 1)
+
+    def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
+        """How many rows have each value. `counts` says how many each row stands for."""
+        return np.bincount(self.codes.astype(np.intp) + 1, counts, len(self.values) + 1)[1:]
+
+    def by_row(self, of_values: np.ndarray, of_gaps: Any) -> np.ndarray:
+        """An array with an entry for each value, as one with an entry for each row."""
+        return np.append(of_values, np.array(of_gaps, of_values.dtype)).take(self.codes)
+
+    def floats(self) -> np.ndarray:
+        return self.by_row(self.values.astype(float, copy=False), np.nan)
+
+    def at(self, rows: Any) -> list[Hashable]:
+        """The cells of a few rows, with None for a gap."""
+        return [None if code < 0 else self.values.item(code) for code in self.codes[rows].tolist()]
+
+    def cells(self) -> pd.Series:
+        cells = as_column([*as_states(self.values), None]).take(self.codes)
+        return cells if MISSING in self.codes else cells.infer_objects()
+
+    def replace(self, values: Any) -> None:
+        """Give each value a new one. Equal ones merge, and None or NaN is a gap."""
+        new = pd.Series(values) if isinstance(values, np.ndarray) else as_column(values)
+        places, self.values = sorted_values(new)
+        self.codes = self.by_row(places, MISSING)
 
 
-def kind_of(values: NDArray[Any], sizes: NDArray[Any], are_states: bool = False) -> Kind:
-    """Decide from the distinct values and their numbers of rows, and never from their order.
-
-    Numbers with fractions are continuous. Everything else is discrete, unless most rows have a
-    value of their own: then text and serial numbers identify rows, and other numbers measure.
-    """
-    n_known = sizes.sum()
-    mostly_distinct = len(values) >= FEW_VALUES and 2 * len(values) > n_known
-    if are_states or values.dtype.kind not in "iuf":
-        return Kind.IDENTIFIER if mostly_distinct else Kind.DISCRETE
-    if not are_whole(values):
-        return Kind.CONTINUOUS
-    if not mostly_distinct:
-        return Kind.CONTINUOUS if len(values) > _MOST_INTEGER_CODES else Kind.DISCRETE
-    # Measurements this close together would collide, as birthdays do.
-    crowded = float(values.max()) - float(values.min()) < len(values) ** 2 / 10
-    return Kind.IDENTIFIER if crowded and len(values) == n_known else Kind.CONTINUOUS
+def raw_columns(frame: pd.DataFrame) -> Iterator[Column]:
+    """Named by Python's own integers, where pandas would give NumPy's."""
+    for name, (_, cells) in zip(frame.columns.tolist(), frame.items(), strict=True):
+        yield Column.of(name, cells)
 
 
-def are_ids(sizes: NDArray[Any]) -> bool:
-    """Whether most rows share their value with just a few others, of which there are many."""
-    if len(sizes) < FEW_VALUES:
-        return False
-    typical = np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")
-    return bool(typical < _FEW_ROWS and len(sizes) >= _FEW_ROWS * typical)
+def sorted_values(column: pd.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each cell's place among the sorted distinct values, and those in their natural NumPy type."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = pd.Series(dense := column.array.to_dense(), None, dense.dtype, column.name, False)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return _sorted_numbers(column.to_numpy())
+    try:
+        codes, distinct = column.array.factorize()
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(
+            f"Column {column.name!r} holds cells that are not single values."
+        ) from error
+    values = np.asarray(distinct)
+    if values.dtype.kind in "mM" or distinct.dtype.kind in "mM":
+        values = np.asarray(distinct.astype(object))
+    elif values.dtype == object:
+        held = pd.api.types.infer_dtype(values)
+        if held in ("integer", "floating", "mixed-integer-float", "decimal"):
+            values = pd.to_numeric(values)
+    if values.dtype.kind in "biuf":
+        places, values = _sorted_numbers(values)
+    else:
+        keys = list(map(name_order, values.tolist()))
+        order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
+        places, values = order.argsort().astype(_code_type(values)), values[order]
+    return np.append(places, places.dtype.type(MISSING)).take(codes), values
 
 
-def sizes_of(codes: NDArray[Any], n_values: int, counts: Any = None) -> NDArray[Any]:
-    """How many rows have each value. `counts` says how many each row stands for."""
-    return np.bincount(codes.astype(np.intp) + 1, counts, n_values + 1)[1:]
+def _sorted_numbers(cells: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Whole numbers that lie close together are counted, several times as fast as a sort."""
+    if cells.dtype.kind == "f" and (gaps := np.isnan(cells)).any():
+        places, values = _sorted_numbers(cells[~gaps])
+        codes = np.full(len(cells), MISSING, places.dtype)
+        codes[~gaps] = places
+        return codes, values
+    with np.errstate(invalid="ignore"):
+        places = cells.astype(np.intp)
+    least, greatest = (int(places.min()), int(places.max())) if len(cells) else (0, 0)
+    if greatest - least < len(cells) and (places == cells).all():
+        places -= least
+        is_seen = np.bincount(places) > 0 if greatest - least > 1 else np.ones(greatest - least + 1)
+        values = (np.flatnonzero(is_seen) + least).astype(cells.dtype)
+        places = places if is_seen.all() else (is_seen.cumsum() - 1).take(places)
+    else:
+        values, places = np.unique(cells, return_inverse=True)
+    return places.astype(_code_type(values)), values
 
 
-def is_categorical(dtype: Any) -> bool:
-    return isinstance(dtype, pd.CategoricalDtype)
-
-
-def may_hold_text(dtype: Any) -> bool:
-    """Of text or objects. Categoricals are told first, which pandas is slow to rule out."""
-    return dtype.kind in "OSU" and not is_categorical(dtype) and is_string_dtype(dtype)
-
-
-def is_sparse_number(dtype: Any) -> bool:
-    return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
-
-
-def categories_of(dtype: pd.CategoricalDtype) -> tuple[Hashable, ...]:
-    if isinstance(dtype.categories.dtype, pd.StringDtype):  # far quicker than through NumPy
-        return tuple(dtype.categories.tolist())
-    return as_states(dtype.categories.to_numpy())
-
-
-def declared_kinds(
-    known: Collection[Hashable],
-    discrete: Collection[Hashable] | None,
-    continuous: Collection[Hashable] | None,
-    state_names: Collection[Hashable] | None = None,
-) -> dict[Hashable, Kind]:
-    """The kinds that the user has set, by name, checked against the `known` columns."""
-    kinds: dict[Hashable, Kind] = {}
-    roles = {"state_names": state_names, "discrete": discrete, "continuous": continuous}
-    for role, names in roles.items():
-        kind = Kind.CONTINUOUS if role == "continuous" else Kind.DISCRETE
-        check_known(names := () if names is None else names, known, f"column in {role}")
-        if both := [name for name in names if kinds.setdefault(name, kind) is not kind]:
-            raise ValueError(f"Declared both discrete and continuous: {list_names(both)}.")
-    return kinds
+def _code_type(values: NDArray[Any]) -> np.dtype:
+    return np.min_scalar_type(-len(values) - 1)
 
 
 def encode_states(column: pd.Series) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
@@ -108,7 +170,7 @@ def encode_states(column: pd.Series) -> tuple[NDArray[np.int32], tuple[Hashable,
     Declared categories keep their order and their unused levels; other states are sorted.
     """
     if is_categorical(column.dtype):
-        return column.array.codes.astype(np.int32), categories_of(column.dtype)
+        return column.array.codes.astype(np.int32), _categories(column.dtype)
     codes, values = sorted_values(column)
     return codes.astype(np.int32), as_states(values)
 
@@ -119,66 +181,18 @@ def unseen_values(column: pd.Series, codes: NDArray[Any]) -> tuple[Hashable, ...
     return encode_states(column[is_unseen].astype(object))[1] if is_unseen.any() else ()
 
 
-def distinct_values(column: pd.Series) -> tuple[NDArray[np.intp], NDArray[Any]]:
-    """Codes in order of appearance, and the distinct values in their natural NumPy type."""
-    cells = column.array
-    if isinstance(column.dtype, pd.SparseDtype):
-        cells = pd.arrays.NumpyExtensionArray(column.array.to_dense())
-    try:
-        codes, distinct = cells.factorize()
-    except (TypeError, NotImplementedError) as error:
-        raise TypeError(
-            f"Column {column.name!r} holds cells that are not single values."
-        ) from error
-    values = np.asarray(distinct)
-    if values.dtype.kind in "mM" or distinct.dtype.kind in "mM":
-        return codes, np.asarray(distinct.astype(object))
-    if values.dtype == object:
-        held = pd.api.types.infer_dtype(values)
-        if held in ("integer", "floating", "mixed-integer-float", "decimal"):
-            values = pd.to_numeric(values)
-    if values.dtype.kind == "f" and np.isnan(values).any():  # Arrow keeps NaN apart from null
-        return distinct_values(pd.Series(np.append(values, np.nan)[codes], name=column.name))
-    return codes, values
+def is_categorical(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype)
 
 
-def sorted_values(column: pd.Series) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each cell's place among the sorted distinct values, in the narrowest integers, and those."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":
-        cells = column.to_numpy()
-        if len(pd.unique(cells[:FEW_VALUES])) == FEW_VALUES:
-            return _sorted_floats(cells)
-    codes, values = distinct_values(column)
-    if values.dtype.kind in "biuf":
-        order = values.argsort()
-    else:
-        keys = list(map(name_order, values.tolist()))
-        order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
-    ranks = np.full(len(values) + 1, MISSING, np.min_scalar_type(-len(values) - 1))
-    ranks[order] = np.arange(len(values))
-    return ranks.take(codes), values[order]
+def is_sparse_number(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
 
 
-def _sorted_floats(cells: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Where few cells repeat, to hash them first would only double the work."""
-    cells = np.ascontiguousarray(cells)
-    known = np.flatnonzero(~np.isnan(cells))  # NumPy sorts far more slowly beside NaN
-    order = cells.argsort() if len(known) == len(cells) else known[cells[known].argsort()]
-    values = cells.take(order)
-    is_new = np.ones(len(values), bool)
-    is_new[1:] = values[1:] != values[:-1]
-    codes = np.full(len(cells), MISSING, np.min_scalar_type(-len(values) - 1))
-    codes[order] = is_new.cumsum(dtype=codes.dtype) - 1
-    return codes, values[is_new]
-
-
-def are_whole(values: NDArray[Any]) -> bool:
-    if values.dtype.kind != "f":
-        return values.dtype.kind in "iu"
-    return all(
-        ((part == part.round()) & (np.abs(part) < np.float64(2**53))).all()
-        for part in (values[:FEW_VALUES], values[FEW_VALUES:])  # the first few mostly settle it
-    )
+def _categories(dtype: pd.CategoricalDtype) -> tuple[Hashable, ...]:
+    if isinstance(dtype.categories.dtype, pd.StringDtype):  # far quicker than through NumPy
+        return tuple(dtype.categories.tolist())
+    return as_states(dtype.categories.to_numpy())
 
 
 def as_states(values: NDArray[Any]) -> tuple[Hashable, ...]:
@@ -188,3 +202,31 @@ def as_states(values: NDArray[Any]) -> tuple[Hashable, ...]:
     if values.dtype.kind == "f" and are_whole(values):
         values = values.astype(np.int64)
     return tuple(values.tolist())
+
+
+def are_whole(values: NDArray[Any]) -> bool:
+    if values.dtype.kind != "f":
+        return values.dtype.kind in "iu"
+    return bool((values == np.rint(values)).all() and (np.abs(values) < np.float64(2**53)).all())
+
+
+def are_ids(sizes: NDArray[Any]) -> bool:
+    """Whether most rows share their value with just a few others, of which there are many."""
+    if len(sizes) < FEW_VALUES:
+        return False
+    typical = np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")
+    return bool(typical < FEW_ROWS and len(sizes) >= FEW_ROWS * typical)
+
+
+def declared_kinds(known: Any, discrete: Any, continuous: Any, state_names: Any = None) -> Any:
+    """Moved."""
+    from pgmx.data.table import Options
+
+    return Options(state_names, discrete, continuous).kinds(known)
+
+
+def column_kind(column: pd.Series) -> Kind:
+    """Moved."""
+    from pgmx.data.reading.kinds import column_kind
+
+    return column_kind(column)

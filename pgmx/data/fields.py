@@ -14,13 +14,22 @@ from pgmx._running import notice
 from pgmx._stored import stored_as
 from pgmx.data.bins import cut
 from pgmx.data.cells.gap_codes import far_dates, is_code, is_far
-from pgmx.data.cells.marks import is_gap_mark
 from pgmx.data.cells.numbers import Notation, is_number
+from pgmx.data.cells.text import is_gap_mark
 from pgmx.data.cells.times import DATE, Clock, clock_of_dtype, likely_clocks
-from pgmx.data.columns import MISSING, UNSEEN, distinct_values
+from pgmx.data.columns import (
+    MISSING,
+    UNSEEN,
+    Column,
+    Kind,
+    as_states,
+    encode_states,
+    is_categorical,
+    sorted_values,
+)
 from pgmx.data.frames import as_column, as_objects
 from pgmx.data.names import list_names
-from pgmx.data.state_lookup import find_states, read_states
+from pgmx.data.state_lookup import find_states, match_states
 from pgmx.exceptions import DataWarning
 
 ORDERED = "ordered category"
@@ -30,6 +39,8 @@ ANY_STATE = "any"
 RARE = "(rare)"
 # A code that training lacked is a gap from this size on. A 99 might be a real value.
 _EVIDENT_CODE = 999
+# Numbers with more decimals than this were not rounded.
+_MOST_DECIMALS = 6
 _ARROW_DECIMAL = re.compile(r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]")
 
 
@@ -60,11 +71,11 @@ class Field(NamedTuple):
             return np.where(column.isna(), MISSING, 0)
         if self.is_binned and (column.dtype.kind in "iufmM"):
             return self._bins(column)
-        codes, unseen = read_states(column, self.states or ())
+        codes, values = encode_states(column)
+        codes = np.append(match_states(values, self.states or ()), np.int32(MISSING))[codes]
         if self.pools_rare:
             return np.where(codes == UNSEEN, (self.states or ()).index(RARE), codes)
-        if unseen:
-            others = codes == UNSEEN
+        if (others := codes == UNSEEN).any():
             read = self._bins if self.is_binned else self._states_by_number
             codes[others] = read(column[others])
         return codes
@@ -123,7 +134,7 @@ class Field(NamedTuple):
             clock = self.clock or (None if self.dtype else own)
             numbers = clock.parse(column) if clock else np.full(len(column), np.nan)
             return numbers, np.isnan(numbers) & column.notna().to_numpy()
-        codes, distinct = distinct_values(column)
+        codes, distinct = sorted_values(column)
         values = distinct.tolist()
         clock = self.clock or (None if self.dtype else _only(likely_clocks(values)))
         numbers = (clock or self.notation or Notation()).parse(values)
@@ -224,8 +235,11 @@ class Field(NamedTuple):
             source[codes[~gaps]] = np.flatnonzero(~gaps)
             if (rows := np.where(gaps, source[codes], np.arange(len(codes)))).min() >= 0:
                 return column.iloc[rows].set_axis(column.index)
-        is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-        if gaps.all() and not is_categorical and (self.dtype or column.dtype.kind == "f"):
+        if (
+            gaps.all()
+            and not is_categorical(column.dtype)
+            and (self.dtype or column.dtype.kind == "f")
+        ):
             return self.estimates(values, column.index)  # an empty column's dtype says nothing
         if self.states is None:
             column, guesses = self._number_guesses(column, gaps, values[gaps])
@@ -234,7 +248,7 @@ class Field(NamedTuple):
         cells = column.to_numpy(dtype=object, copy=True)
         cells[gaps] = guesses
         filled = pd.Series(cells, column.index, object, column.name)
-        if is_categorical:
+        if is_categorical(column.dtype):
             known = set(column.dtype.categories)
             added = [state for state in pd.unique(guesses) if state not in known]
             return filled.astype(column.cat.add_categories(added).dtype)
@@ -251,7 +265,7 @@ class Field(NamedTuple):
             known = column[~gaps].unique().tolist()
             own = clock_of_dtype(column.dtype) or _only(likely_clocks(known)) or self.clock
             return column, own._replace(step=self.clock.step).write(numbers).to_numpy(object)
-        is_typed = isinstance(column.dtype, pd.CategoricalDtype) or "decimal" in str(column.dtype)
+        is_typed = is_categorical(column.dtype) or "decimal" in str(column.dtype)
         if column.dtype.kind in "OU" and not is_typed:  # text comes back as numbers
             column = pd.Series(self._parse(column)[0], column.index, name=column.name)
         return column, numbers.round() if column.dtype.kind in "iu" else numbers
@@ -260,7 +274,7 @@ class Field(NamedTuple):
         """Each state as these cells write it, or would."""
         states: Sequence[Hashable] = self.states or ()
         spellings = [] if self.is_binned else known.drop_duplicates().tolist()
-        if isinstance(known.dtype, pd.CategoricalDtype):
+        if is_categorical(known.dtype):
             spellings = [*known.cat.categories, *spellings]
         elif pd.api.types.infer_dtype(known) == "boolean":
             spellings = [False, True]
@@ -271,7 +285,23 @@ class Field(NamedTuple):
         return as_objects([spelt.get(code, state) for code, state in enumerate(states)])
 
 
-def dtype_name(dtype: Any) -> str:
+def field_of(column: Column) -> Field:
+    """All that a model needs to know about a column that has been read."""
+    name, dtype = column.name, _dtype_name(column.dtype)
+    if column.kind is Kind.IDENTIFIER or not len(column.values):
+        return Field(name, dtype, (ANY_STATE,))
+    written: dict[str, Any] = {"notation": column.notation, "gap_codes": column.gap_codes}
+    if column.kind is Kind.DISCRETE:
+        is_quantity = column.is_ordered and not is_categorical(column.dtype)
+        written["is_declared"] = column.is_declared
+        return Field(name, dtype, as_states(column.values), is_quantity=is_quantity, **written)
+    values = np.asarray(column.values, float)
+    exact = (n for n in range(_MOST_DECIMALS + 1) if (values.round(n) == values).all())
+    span = float(values[0]), float(values[-1])
+    return Field(name, dtype, None, next(exact, None), span=span, clock=column.clock, **written)
+
+
+def _dtype_name(dtype: Any) -> str:
     if isinstance(dtype, pd.CategoricalDtype):
         return ORDERED if dtype.ordered else "category"
     if isinstance(dtype, pd.SparseDtype):

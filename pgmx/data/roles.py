@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.columns import Kind, column_kind
+from pgmx.data.columns import Kind
 from pgmx.data.names import check_known, list_names, name_order
+from pgmx.data.reading.kinds import column_kind
 
 _NUMPY_SCALARS = (np.number, np.bool_, np.str_)
 

@@ -10,34 +10,23 @@ from decimal import Decimal, InvalidOperation
 from numbers import Real
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from pgmx.data.cells.marks import is_gap_mark
-from pgmx.data.cells.spellings import folded
-from pgmx.data.columns import MISSING, UNSEEN, encode_states
+from pgmx.data.cells.text import folded, is_gap_mark
+from pgmx.data.columns import MISSING, UNSEEN
 
 
-def read_states(
-    column: pd.Series, states: Sequence[Hashable]
-) -> tuple[NDArray[np.int32], list[Hashable]]:
-    """Each cell's position in `states`, or MISSING, or UNSEEN; and the values that are unseen.
+def match_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> NDArray[np.int32]:
+    """Each value's position in `states`, or MISSING, or UNSEEN.
 
-    A cell that is no state may be another spelling of one, or a mark for a gap.
+    A value that is no state may be another spelling of one, or a mark for a gap.
     """
-    codes, values = encode_states(column)
     found = find_states(values, states)
-    if None in found:
-        by_spelling = _unless_shared(map(folded, states))
-        found = [
-            by_spelling.get(folded(value), MISSING if is_gap_mark(value) else None)
-            if place is None
-            else place
-            for value, place in zip(values, found, strict=True)
-        ]
-    places = [UNSEEN if place is None else place for place in found]
-    positions = np.array([*places, MISSING], dtype=np.int32)[codes]
-    return positions, [values[code] for code in np.unique(codes[positions == UNSEEN])]
+    by_spelling = _unless_shared(map(folded, states)) if None in found else {}
+    for k, value in enumerate(values):
+        if found[k] is None:
+            found[k] = by_spelling.get(folded(value), MISSING if is_gap_mark(value) else None)
+    return np.array([UNSEEN if place is None else place for place in found], np.int32)
 
 
 def find_state(value: Hashable, states: Sequence[Hashable]) -> int | None:
@@ -66,9 +55,7 @@ def find_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> list[
 
 def reading(value: Hashable) -> Hashable:
     """What is left of a value once it has been written to a text file and read again."""
-    text = (
-        str(value).strip().removesuffix(" 00:00:00")
-    )  # a column of dates is written without times
+    text = str(value).strip().removesuffix(" 00:00:00")  # dates are written without times
     if text.lower() in ("true", "false"):
         return text.lower()
     if isinstance(value, str | Real | Decimal) and "_" not in text:  # Python reads 1_2 as 12

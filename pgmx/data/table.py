@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import paced, progress_bar
-from pgmx.data import deciding, report
-from pgmx.data.bins import Bins, bins_by_column, cut, edges_for
-from pgmx.data.columns import MISSING, Kind, are_whole, declared_kinds
+from pgmx.data.bins import Bins, bins_by_column, cut, edges_for, round_edges
+from pgmx.data.columns import MISSING, Column, Kind, are_whole, raw_columns
 from pgmx.data.dataset import Dataset, Integers
-from pgmx.data.fields import ANY_STATE, Field
+from pgmx.data.fields import Field, field_of
 from pgmx.data.frames import as_frame
-from pgmx.data.names import list_names, name_order
-from pgmx.data.numeric.quantities import MOST_ORDERED
-from pgmx.data.raw_columns import Column
+from pgmx.data.names import check_known, list_names, name_order
+from pgmx.data.reading import report
+from pgmx.data.reading.header import check_header
+from pgmx.data.reading.kinds import find_quantities, read_columns, settle, whole_number_states
+from pgmx.data.reading.layout import observations
+from pgmx.data.reading.quantities import MOST_ORDERED
 from pgmx.data.rows.copies import do_most_repeat, with_copies_discounted
 from pgmx.data.rows.dependence import with_dependence
-from pgmx.data.rows.header import check_header
 from pgmx.data.rows.lags import Timeline, place_rows
-from pgmx.data.rows.layout import observations
 from pgmx.data.rows.sampling_design import Design, is_name, read_design
 from pgmx.data.rows.windows import lagged
 from pgmx.data.schema import Schema
@@ -40,6 +40,28 @@ class Options(NamedTuple):
     continuous: Collection[Hashable] | None = None
     n_bins: Bins = None
 
+    def kinds(self, known: Collection[Hashable]) -> dict[Hashable, Kind]:
+        """The declared kinds. Refuses a name that is not `known`."""
+        kinds: dict[Hashable, Kind] = {}
+        for role in "state_names", "discrete", "continuous":
+            kind, names = (
+                Kind.CONTINUOUS if role == "continuous" else Kind.DISCRETE,
+                getattr(self, role),
+            )
+            check_known(names := () if names is None else names, known, f"column in {role}")
+            if both := [name for name in names if kinds.setdefault(name, kind) is not kind]:
+                raise ValueError(f"Declared both discrete and continuous: {list_names(both)}.")
+        return kinds
+
+    def within(self, names: Collection[Hashable]) -> "Options":
+        """What it declares about these columns."""
+        states = {name: s for name, s in (self.state_names or {}).items() if name in names}
+        discrete, continuous = (
+            [name for name in (() if listed is None else listed) if name in names]
+            for listed in (self.discrete, self.continuous)
+        )
+        return Options(states, discrete, continuous, self.n_bins)
+
 
 class Reading(NamedTuple):
     schema: Schema
@@ -51,6 +73,8 @@ class Reading(NamedTuple):
     """Sentences on the cells that were changed."""
     notes: list[str]
     """Sentences on what else was decided."""
+    bin_edges: dict[Hashable, list[float]]
+    """Each bin's greatest value, or the user's cut point. Models have round numbers instead."""
     timeline: Timeline | None = None
 
     @property
@@ -76,21 +100,28 @@ def read_table(
 ) -> Reading:
     """Read a user's table, with one notice of what was decided. `options` are `Options`."""
     frame = as_frame(data)
-    check_header(frame)
-    rows, sentences = observations(frame)
-    timeline = None
-    if lags is not None:
-        if independent is True:
-            raise ValueError("lags= says that rows are dependent. Drop independent=True.")
-        is_given = time is not None
-        frame, timeline, groups, time = _over_time(frame, rows, lags, groups, time)
-        if not is_given and timeline.time is not None:
-            sentences.append(f"The time is taken from {timeline.time!r}.")
-    kept, design = read_design(
-        frame, rows, counts, weights, interventions, groups, time, independent
-    )
     with progress_bar(100, "Reading", show_progress):
-        reading = read_cells(kept, Options(**options), design, asks_quantities, seeks_dependence)
+        raw = [
+            column for _, column in zip(paced(frame.columns, 20), raw_columns(frame), strict=True)
+        ]
+        check_header(frame, raw)
+        rows, sentences = observations(frame, raw=raw)
+        timeline = None
+        if lags is not None:
+            if independent is True:
+                raise ValueError("lags= says that rows are dependent. Drop independent=True.")
+            is_given = time is not None
+            frame, timeline, groups, time = _over_time(frame, rows, lags, groups, time)
+            if not is_given and timeline.time is not None:
+                sentences.append(f"The time is taken from {timeline.time!r}.")
+        kept, design = read_design(
+            frame, rows, counts, weights, interventions, groups, time, independent
+        )
+        # Rows that were left out take their values with them, and may have changed a column's type.
+        raw = raw if kept.shape == (len(frame), len(raw)) else []
+        reading = read_cells(
+            kept, Options(**options), design, asks_quantities, seeks_dependence, raw=raw
+        )
     if timeline:
         reading = _with_lags(reading, timeline)
     report.say(sentences + reading.changes + reading.notes)
@@ -116,6 +147,7 @@ def _with_lags(reading: Reading, timeline: Timeline) -> Reading:
         schema=Schema([f._replace(name=(f.name, k)) for k in lags for f in reading.schema.fields]),
         table=lagged(reading.table, timeline.lags),
         facts={heading: own * len(lags) for heading, own in reading.facts.items()},
+        bin_edges={(name, k): own for k in lags for name, own in reading.bin_edges.items()},
         timeline=timeline,
     )
 
@@ -143,29 +175,32 @@ def read_cells(
     asks_quantities: bool = True,
     seeks_dependence: bool = False,
     keeps_rows: bool = False,
+    raw: Sequence[Column] = (),
 ) -> Reading:
-    """Read a frame, and give no notice. With `keeps_rows`, even its empty rows are kept."""
+    """Read a frame, and give no notice. With `keeps_rows`, even its empty rows are kept.
+
+    `raw` are the frame's columns, if they have been taken apart already.
+    """
     known = set(frame.columns.tolist())
-    kinds = declared_kinds(known, options.discrete, options.continuous, options.state_names)
-    bins = bins_by_column(options.n_bins, known)
+    kinds, bins = options.kinds(known), bins_by_column(options.n_bins, known)
     if both := [name for name in bins if kinds.get(name) is Kind.DISCRETE]:
         raise ValueError(f"Declared discrete, and also named in n_bins: {list_names(both)}.")
-    columns = deciding.read_columns(frame, kinds, options.state_names, design.counts, bins.keys())
+    columns = read_columns(frame, kinds, options.state_names, design.counts, bins, raw)
     index = frame.index
-    if not keeps_rows and len(empty := deciding.empty_rows(columns)):
+    if not keeps_rows and len(empty := _empty_rows(columns)):
         design, index = design.without(empty), index.delete(empty)
         for column in columns:
             column.codes = np.delete(column.codes, empty)
             if column.kind is Kind.CONTINUOUS and column.codes.max() < 0:
                 column.values = column.values[:0]
 
-    whole = deciding.whole_number_states(columns)
+    whole = whole_number_states(columns)
     has_states = any(column.kind is Kind.DISCRETE and column.varies for column in columns)
     notes, worth = [], 1.0
     if asks_quantities:
         design, worth = _with_copies_discounted(columns, design)
         counts = np.ones(len(columns[0].codes)) if design.counts is None else design.counts
-        deciding.find_quantities(whole, columns, worth * counts)
+        find_quantities(whole, columns, worth * counts)
         if worth < 1 and design.weights is not None:
             notes.append(
                 "Rows repeat far more than chance would have them do. Copies add weight but no "
@@ -178,43 +213,47 @@ def read_cells(
     if asks_quantities:
         notes = report.whole_number_notes(whole, MOST_ORDERED) + notes
     for column in columns:
-        deciding.settle(column)
+        settle(column)
         column.is_ordered &= asks_quantities
     if not asks_quantities:
         notes = report.whole_number_notes(whole, _MANY_INTEGER_CODES)
 
-    fields = [deciding.field_of(column) for column in columns]
-    table = _dataset(columns, fields, bins, options.n_bins, design)
+    fields, table, bin_edges = _encode(columns, bins, options.n_bins, design)
     if table.numbers and not has_states and options.n_bins is None:
         table = replace(table, all_continuous=True)
-    fields = [
-        f._replace(bin_edges=tuple(table.bin_edges[f.name].tolist())) if not f.states else f
-        for f in fields
-    ]
     facts = report.facts(columns)
     notes = [*report.unused(columns, facts["kind"]), *notes, *report.empty_ends(table, bins)]
-    return Reading(Schema(fields), table, facts, report.changes(columns), notes)
+    return Reading(Schema(fields), table, facts, report.changes(columns), notes, bin_edges)
 
 
-def _dataset(
-    columns: Sequence[Column],
-    fields: Sequence[Field],
-    bins: Mapping[Hashable, Any],
-    n_bins: Bins,
-    design: Design,
-) -> Dataset:
-    """A number is both kept and binned."""
-    pairs = sorted(zip(columns, fields, strict=True), key=lambda pair: name_order(pair[1].name))
-    names = tuple(field.name for _, field in pairs)
-    codes = np.zeros((len(pairs), len(columns[0].codes)), dtype=np.int16)
-    all_states, bin_edges, numbers = [], {}, {}
-    for variable, (column, field) in enumerate(paced(pairs, 20)):
+def _empty_rows(columns: Sequence[Column]) -> np.ndarray:
+    """The rows that have a gap in every column that varies."""
+    rows = np.arange(len(columns[0].codes))
+    for column in columns:
+        if len(rows) and column.varies:
+            rows = rows[column.codes[rows] == MISSING]
+    return rows if len(rows) < len(columns[0].codes) else rows[:0]
+
+
+def _encode(
+    columns: Sequence[Column], bins: Mapping[Hashable, Any], n_bins: Bins, design: Design
+) -> tuple[list[Field], Dataset, dict[Hashable, list[float]]]:
+    """The fields, the rows as arrays, and the exact edges. A number is both kept and binned."""
+    fields = {column.name: field_of(column) for column in columns}
+    columns = sorted(columns, key=lambda column: name_order(column.name))
+    codes = np.zeros((len(columns), len(columns[0].codes)), dtype=np.int16)
+    all_states, exact_edges, bin_edges, numbers = [], {}, {}, {}
+    for variable, column in enumerate(paced(columns, 20)):
+        field = fields[column.name]
         found, states = column.codes, field.states
         if states is None:
             numbers[variable], values = column.floats(), np.asarray(column.values, float)
-            edges = edges_for(values, bins.get(field.name, n_bins), column.sizes(design.weights))
-            (found, states), bin_edges[field.name] = cut(values, edges), edges
-            found = np.append(found, MISSING).take(column.codes)
+            given, masses = bins.get(field.name, n_bins), column.sizes(design.weights)
+            exact_edges[field.name] = (edges := edges_for(values, given, masses)).tolist()
+            bin_edges[field.name] = edges if edges is given else round_edges(edges, values, masses)
+            fields[field.name] = field._replace(bin_edges=tuple(bin_edges[field.name].tolist()))
+            found, states = cut(values, edges)
+            found = column.by_row(found, MISSING)
         if len(states) > MAX_STATES:
             raise ValueError(
                 f"Column {field.name!r} has {len(states):,} states, past the limit of "
@@ -225,15 +264,18 @@ def _dataset(
         all_states.append(states)
     for variable in np.flatnonzero(codes.min(axis=1) < 0).tolist():
         codes[variable, codes[variable] < 0] = len(all_states[variable])
-    masks = design.interventions
-    return Dataset(
+    names, masks = tuple(column.name for column in columns), design.interventions
+    ignored = frozenset(name for name in names if fields[name].is_ignored)
+    table = Dataset(
         names,
         tuple(all_states),
         codes,
         bin_edges,
-        ignored=frozenset(n for n, s in zip(names, all_states, strict=True) if s == (ANY_STATE,)),
-        numbers=numbers,
-        ordered=frozenset(v for v, (c, f) in enumerate(pairs) if c.is_ordered and not f.is_ignored),
+        ignored,
+        numbers,
+        ordered=frozenset(
+            v for v, c in enumerate(columns) if c.is_ordered and c.name not in ignored
+        ),
         counts=design.counts,
         weights=design.weights,
         intervened={v: masks[name] for v, name in enumerate(names) if name in masks},
@@ -241,6 +283,7 @@ def _dataset(
         times=design.times,
         copies=design.copies,
     )
+    return list(fields.values()), table, exact_edges
 
 
 def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[Design, float]:

@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from pgmpy.base import DAG
 
 from pgmx.estimators import H2PC
 
@@ -50,6 +51,19 @@ def test_each_column_may_have_its_own_bins():
         H2PC(frame, n_bins={"a": [0, 40, 65, np.inf]})
     with pytest.raises(ValueError, match="must be increasing"):
         H2PC(frame, n_bins={"a": [65, 40]})
+
+
+def test_a_networks_bin_edges_are_no_ones_value():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"pay": rng.lognormal(10, 1, 300).round(2), "age": rng.permutation(300)})
+    frame["rain"] = rng.exponential(5, 300) * (rng.random(300) < 0.5)
+    learner = H2PC(frame, continuous=list(frame), n_bins={"age": [150]})
+    edges = learner.to_bayesian_network(DAG([("pay", "age"), ("age", "rain")])).graph["bin_edges"]
+    assert edges["age"] == [150] and edges["rain"][0] == 0
+    assert all(edge % 1 == 0 for edge in edges["pay"])
+    assert not frame.isin([*edges["pay"], *edges["rain"][1:]])[["pay", "rain"]].any(axis=None)
+    for name, cells in frame.items():
+        assert (np.searchsorted(edges[name], cells) == learner.data[name].cat.codes).all()
 
 
 def survey():

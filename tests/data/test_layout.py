@@ -276,3 +276,15 @@ def test_subtotals_among_features_are_no_classes():
     frame = with_subtotals("{} Total")
     y = (frame.a > 10).astype(int).mask(frame.g.str.endswith("Total"), pd.Series(range(402)))
     assert classifier().fit(frame, y).classes_.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "cover",
+    [
+        {"Exported by us": ["On 2026-03-01"]},
+        {"Title": ["Author", "Note"], "Survey": ["We", "See the next sheet"]},
+    ],
+)
+def test_the_cover_of_a_workbook_is_refused(cover):
+    with pytest.raises(ValueError, match="sheet_name="):
+        H2PC(pd.DataFrame(cover))

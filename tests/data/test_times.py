@@ -167,3 +167,11 @@ def test_two_digit_years_are_refused_only_where_their_order_would_be_wrong():
     assert H2PC(beside_steps(later.strftime("%d/%m/%y"))).data.equals(
         H2PC(beside_steps(later)).data
     )
+
+
+def test_a_spreadsheets_serial_dates_are_numbers_and_not_ids():
+    days = np.arange(45_000, 45_200)
+    kinds = (
+        H2PC(pd.DataFrame({"Order date": days, "order": days, "y": STEPS + 0.5})).describe().kind
+    )
+    assert kinds.tolist() == ["number", "identifier", "number"]

@@ -12,9 +12,6 @@ _ALONE = re.compile(r"-?(9{2,}(\.9+)?|9{2,}[78]|7{3,}|8{3,})|-[19]|-9\.9+")
 # The limits of 16-bit and 32-bit integers; of 32-bit floats, and netCDF's fill value.
 _LIMITS = {-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1}
 _FILL_VALUES = "3.40e+38", "9.97e+36"
-# Log Bayes factors: for a column to tell the largest values' rows from others, and for coded rows
-# to be like them. A lower second one keeps a top code on fewer rows, and more often a lone 9999.
-_RELATED, _ALIKE = 5, 2
 # The zeros and the limits of spreadsheets, databases and clocks, in seconds since 1970.
 _PLACEHOLDERS = np.array(
     ["0001-01-01", "1601-01-01", "1753-01-01", "1800-01-01", "1899-12-30", "1899-12-31",
@@ -85,22 +82,3 @@ def placeholder_dates(seconds: np.ndarray) -> list[float]:
     if len(real) in (0, 1, len(seconds)):
         return []
     return far_dates(seconds, real[0], real[-1], 3 * np.diff(real).max())
-
-
-def is_top_code(values: np.ndarray, coded: np.ndarray, probes: np.ndarray) -> bool:
-    """Whether the `coded` rows resemble those of the largest values more than ordinary rows.
-
-    `probes` holds the other columns as (rows, probes), standardised, with zero for a gap.
-    """
-    rest = np.flatnonzero(~coded & ~np.isnan(values))
-    threshold = np.quantile(values[rest], 0.95)
-    top = rest[values[rest] > threshold]
-    top = top if len(top) else rest[values[rest] == threshold]
-    centre = probes[rest].mean(axis=0)
-    direction = probes[top].mean(axis=0) - centre
-    direction *= len(top) * direction**2 / 2 > _RELATED
-    if not direction.any():
-        return False
-    scores = probes @ direction - centre @ direction
-    at_top, at_code = scores[top].mean(), scores[coded].mean()
-    return bool(coded.sum() * at_top * (at_code - at_top / 2) > _ALIKE * scores[rest].var())

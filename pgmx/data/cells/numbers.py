@@ -5,6 +5,7 @@ column has one unit and one decimal mark, so all its cells help to read each.
 """
 
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -16,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx._stored import stored_as
-from pgmx.data.cells.spellings import trimmed
+from pgmx.data.cells.text import may_be_value, trimmed
 
 _MONEY = (
     r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|(?:kr|Rs|Rp)\.?"
@@ -69,7 +70,7 @@ def is_number(value: Hashable) -> bool:
 
 def take_apart(value: Hashable) -> Written | None:
     """None, unless the value is text that holds one number."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not may_be_value(value):
         return None
     text = trimmed(value)
     if not text.isascii():
@@ -165,7 +166,7 @@ def fits(value: Hashable, cell: Written | None, notation: Notation) -> bool:
     return cell.unit == notation.unit or (not cell.unit and (may_be_bare or cell.digits == "0"))
 
 
-def rough_numbers(cells: np.ndarray) -> np.ndarray:
+def rough_numbers(cells: Sequence[Hashable]) -> np.ndarray:
     """Each cell's number, or NaN. Enough to find a sum: a mark in doubt is a decimal dot."""
 
     def number(cell: Any) -> float:
@@ -173,7 +174,24 @@ def rough_numbers(cells: np.ndarray) -> np.ndarray:
             return float(written.plain(written.marks[0]))
         return float(cell) if isinstance(cell, int | float) or is_number(cell) else np.nan
 
-    return np.array([number(cell) for cell in cells.tolist()], float)
+    return np.array([number(cell) for cell in cells], float)
+
+
+def are_names(values: Any) -> bool:
+    """Whether these digits would lose their meaning as numbers."""
+    return are_versions(values) or are_codes([cell for cell in map(take_apart, values) if cell])
+
+
+def are_codes(cells: Sequence[Written]) -> bool:
+    """Leading zeros make codes, such as 0012 and the diagnosis 008.45, but not 007.5 and 012.0.
+
+    So do more digits than a float holds.
+    """
+    padded = [cell.digits for cell in cells if cell.digits[0] == "0" and cell.digits[1:2].isdigit()]
+    if padded and len({len(cell.digits.partition(".")[2]) for cell in cells}) > 1:
+        return True
+    long = [cell.digits for cell in cells if len(cell.digits) > sys.float_info.dig]
+    return any(map(str.isdigit, padded + long))
 
 
 def are_versions(values: Sequence[Hashable]) -> bool:

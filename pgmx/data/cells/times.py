@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx._stored import stored_as
-from pgmx.data.cells.spellings import trimmed
+from pgmx.data.cells.text import trimmed
 
 DATE, TIME, DURATION = "date", "time of day", "duration"
 _DAY = 86_400.0

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgmx.data import deciding
 from pgmx.data.cells.times import DATE
 from pgmx.data.columns import Kind, is_categorical
 from pgmx.data.dataset import Floats, Integers
 from pgmx.data.names import list_names
+from pgmx.data.reading.kinds import read_columns
 
 NUMBER, SECOND, WEEKDAY, MONTH = "number", "second", "weekday", "month"
 _DAY = 86_400
@@ -48,7 +48,7 @@ def _parsed(cells: pd.Series) -> pd.Series:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu" and cells.max() < _FIRST_DATE:
         return cells.astype(float)
     try:
-        [column] = deciding.read_columns(cells.to_frame("time"), {"time": Kind.CONTINUOUS})
+        [column] = read_columns(cells.to_frame("time"), {"time": Kind.CONTINUOUS})
     except (TypeError, ValueError) as error:
         raise ValueError(f"time must hold dates or numbers. {error}") from error
     numbers = pd.Series(column.floats(), cells.index)

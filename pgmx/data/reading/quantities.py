@@ -6,16 +6,15 @@ over the values is given two Gaussian priors, a smooth one and a rough one, and 
 are added up. A column that is unrelated has a flat profile, and no say.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import logsumexp
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.integer]
+from pgmx.data.columns import FEW_VALUES, Column
+from pgmx.data.dataset import Floats
+from pgmx.data.names import name_order
 
 # With fewer values, a table of states loses little, and an order is hard to tell from chance.
 FEWEST_ORDERED = 6
@@ -28,69 +27,68 @@ _N_WAVES = 6
 # Log Bayes factors: what makes a column related, and the most that one profile may say. The caps
 # keep one odd profile from outvoting the rest.
 _RELATED, _MOST_FROM_A_COLUMN, _MOST_FROM_FREQUENCIES = 5, 10, 4
+# For coded rows to be like those of the largest values. A lower one keeps a top code on fewer
+# rows, and more often a lone 9999.
+_ALIKE = 2
 # The prior log odds of a quantity, without and with a sign that codes seldom show.
 _PRIOR, _PRIOR_WITH_A_SIGN = -1, 5
 # Among codes drawn evenly from any range, the ninth decile is about nine times the first.
 _WIDEST_CODES = 30
 # More of either would cost time, and only repeat what the first say.
 _INDICATORS_A_COLUMN, _PROFILES = 3, 32
-
-
-def probes(codes: Codes, sizes: Floats, has_order: bool) -> Iterator[Floats]:
-    """Numbers that stand for a column in others' profiles: its ranks, or its commonest states."""
-    if has_order or len(sizes) == 2:
-        yield np.append((sizes.cumsum() - sizes / 2) / sizes.sum(), np.nan)[codes]
-        return
-    for state in np.argsort(-sizes, kind="stable")[:_INDICATORS_A_COLUMN]:
-        yield np.where(codes >= 0, codes == state, np.nan)
-
-
-def standardized(probes: Floats) -> Floats:
-    """(rows, probes) with means of 0 and variances of 1, and 0 in the gaps."""
-    centred = probes - np.nanmean(probes, axis=0)
-    return np.nan_to_num(centred / np.maximum(np.nanstd(probes, axis=0), 1e-12))
+# How many probes are asked about a column, so that time stays linear in the columns; and the
+# cells that they may take together, which leaves fewer of a very long table.
+_MOST_PROBES, _PROBE_CELLS = 500, 50_000_000
 
 
 class Probes:
-    """The probes of a table's columns, as (rows, probes)."""
+    """Numbers that stand for the columns in each other's profiles."""
 
-    def __init__(self, values: Floats):
-        self.values = values
-        self._standard = np.ascontiguousarray(standardized(values))
+    def __init__(self, columns: Sequence[Column], counts: np.ndarray | None):
+        n_rows = len(columns[0].codes)
+        varying = sorted((c for c in columns if c.varies), key=lambda c: name_order(c.name))
+        probes = ((column, probe) for column in varying for probe in _probes(column, counts))
+        found = list(islice(probes, np.clip(_PROBE_CELLS // n_rows, FEW_VALUES, _MOST_PROBES)))
+        self.owners = [column for column, _ in found]
+        self.values = np.array([probe for _, probe in found]).reshape(len(found), n_rows)
+        """(probes, rows), with means of 0 and variances of 1, and 0 in the gaps."""
+        self.by_row = self.values.T.copy()
 
-    def most_related(self, by_value: sparse.csr_array, positions: Floats, allowed: Any) -> Floats:
-        """The few allowed ones whose profiles are furthest from flat, in either way."""
-        if allowed.sum() <= _PROFILES:
-            return self.values[:, allowed]
-        sums, masses = by_value @ self._standard, by_value.sum(axis=1)
-        rough = (1 / masses) @ sums**2
-        waves = np.linalg.qr(np.sqrt(masses)[:, None] * _waves(positions))[0]
-        smooth = (((waves.T / np.sqrt(masses)) @ sums) ** 2).sum(axis=0)
-        # Each is a chi-square statistic, which grows by chance with its degrees of freedom.
-        excess = np.maximum(
-            (rough - len(masses)) / np.sqrt(len(masses)), (smooth - _N_WAVES) / np.sqrt(_N_WAVES)
-        )
-        return self.values[:, np.argsort(np.where(allowed, -excess, np.inf))[:_PROFILES]]
+    def besides(self, column: Column) -> np.ndarray:
+        return np.flatnonzero([owner is not column for owner in self.owners])
 
 
-def measures(values: Floats, codes: Codes, counts: Floats, probes: Probes, others: Any) -> bool:
-    """Whether the sorted distinct `values`, which `codes` index, are a quantity.
+def _probes(column: Column, counts: np.ndarray | None) -> Iterator[Floats]:
+    """A column's ranks; or, if its values have no order, indicators of the commonest."""
+    shares = (sizes := column.sizes(counts)) / sizes.sum()
+    scores = [shares.cumsum() - shares / 2]
+    if not column.holds_numbers and len(sizes) > 2:
+        commonest = np.argsort(-sizes, kind="stable")[:_INDICATORS_A_COLUMN]
+        scores = [np.arange(len(sizes)) == state for state in commonest]
+    for score in scores:
+        centred = score - shares @ score
+        yield column.by_row(centred / max(np.sqrt(shares @ centred**2), 1e-12), 0)
 
-    `others` marks the probes that are not of this column.
-    """
-    n_values, rows = len(values), np.flatnonzero(codes >= 0)
-    by_value = sparse.csr_array((counts[rows], (codes[rows], rows)), (n_values, len(codes)))
-    masses = by_value.sum(axis=1)
+
+def is_top_code(column: Column, coded: np.ndarray, probes: Probes) -> bool:
+    """Whether the `coded` rows, now gaps, resemble those of the largest values more than others."""
+    values, others, rest = column.floats(), probes.values[probes.besides(column)], column.codes >= 0
+    threshold = np.quantile(values[rest], 0.95)
+    top = values > threshold if column.values[-1] > threshold else values == threshold
+    direction = others @ (top / top.sum() - rest / rest.sum())
+    direction *= top.sum() * direction**2 / 2 > _RELATED
+    scores = direction @ others
+    scores -= scores[rest].mean()
+    at_top, at_code = scores[top].mean(), scores[coded].mean()
+    return bool(coded.sum() * at_top * (at_code - at_top / 2) > _ALIKE * scores[rest].var())
+
+
+def measures(column: Column, counts: Floats, probes: Probes) -> bool:
+    """Whether the column's whole numbers are a quantity."""
+    values, masses = column.values.astype(float), column.sizes(counts)
     if _are_amounts(values, masses):
         return True
-    evidence = _from_frequencies(values, masses)
-    # Halfway between even steps and ranks, so that neither the bulk nor a long tail is squeezed.
-    ranks = (masses.cumsum() - masses / 2) / masses.sum()
-    positions = (ranks + (np.arange(n_values) + 0.5) / n_values) / 2
-    if others.any():
-        related = probes.most_related(by_value, positions, others)
-        evidence += _from_columns(by_value, positions, related)
-    return evidence > 0
+    return _from_frequencies(values, masses) + _from_columns(column, counts, probes) > 0
 
 
 def _are_amounts(values: Floats, masses: Floats) -> bool:
@@ -98,10 +96,11 @@ def _are_amounts(values: Floats, masses: Floats) -> bool:
 
     Other columns are not asked then. A town's population names the town, so its profiles are rough.
     """
+    if not _are_scattered(values):
+        return False
     small, large = np.quantile(np.abs(values[values != 0]), [0.1, 0.9])
     is_spread = large > _WIDEST_CODES * small or bool(np.median(masses) <= 1)
-    is_spread &= len(values) > MOST_ORDERED
-    return _are_scattered(values) and (_is_mostly_zero(values, masses) or is_spread)
+    return _is_mostly_zero(values, masses) or (is_spread and len(values) > MOST_ORDERED)
 
 
 def _are_scattered(values: Floats) -> bool:
@@ -133,13 +132,27 @@ def _from_frequencies(values: Floats, masses: Floats) -> float:
     return prior + float(np.clip(shape, -_MOST_FROM_FREQUENCIES, _MOST_FROM_FREQUENCIES))
 
 
-def _from_columns(by_value: sparse.csr_array, positions: Floats, others: Floats) -> float:
-    known = ~np.isnan(others)
-    others = np.where(known, others, 0)
-    sizes, sums = by_value @ known.astype(float), by_value @ others
+def _from_columns(column: Column, counts: Floats, probes: Probes) -> float:
+    """The log Bayes factor for a quantity, from the profiles that are furthest from flat."""
+    n_values, weights = len(column.values), counts * (column.codes >= 0)
+    by_value = sparse.csc_array(
+        (weights, column.codes.clip(0), np.arange(len(counts) + 1)), (n_values, len(counts))
+    )
+    sums, masses = by_value @ probes.by_row, column.sizes(counts)
+    # Halfway between even steps and ranks, so that neither the bulk nor a long tail is squeezed.
+    ranks = (masses.cumsum() - masses / 2) / masses.sum()
+    positions = (ranks + (np.arange(n_values) + 0.5) / n_values) / 2
+    others = probes.besides(column)
+    chosen = others[np.argsort(-_unevenness(sums[:, others], masses, positions))[:_PROFILES]]
+
+    sums, sizes = sums[:, chosen], np.empty((n_values, len(chosen)))
+    for place, probe in enumerate(chosen):
+        known = probes.owners[probe].codes >= 0
+        sizes[:, place] = masses if known.all() else by_value @ known
     means = sums / np.maximum(sizes, 1)
     freedom = sizes.sum(axis=0) - (sizes > 0).sum(axis=0)
-    within = (by_value @ others**2 - sums * means).sum(axis=0) / np.maximum(freedom, 1)
+    squares = probes.values[chosen] ** 2 @ weights - (sums * means).sum(axis=0)
+    within = squares / np.maximum(freedom, 1)
     # A function of the column, such as a coarser code, follows its order whatever it is.
     noisy = (within > 1e-9) & (freedom > 5)
     smooth, rough = _log_bayes_factors(
@@ -147,6 +160,16 @@ def _from_columns(by_value: sparse.csr_array, positions: Floats, others: Floats)
     )
     related = np.maximum(smooth, rough) > _RELATED
     return float(np.clip(smooth - rough, -_MOST_FROM_A_COLUMN, _MOST_FROM_A_COLUMN)[related].sum())
+
+
+def _unevenness(sums: Floats, masses: Floats, positions: Floats) -> Floats:
+    """Of each profile, as a rough or a smooth one: a chi-square statistic's excess over chance."""
+    scores = sums / np.sqrt(masses)[:, None]
+    waves = np.linalg.qr(np.sqrt(masses)[:, None] * _waves(positions))[0]
+    excesses = [
+        ((own**2).sum(axis=0) - len(own)) / len(own) ** 0.5 for own in (scores, waves.T @ scores)
+    ]
+    return np.max(excesses, axis=0)
 
 
 def _waves(positions: Floats) -> Floats:
@@ -183,6 +206,6 @@ def _log_bayes_factors(means: Floats, sizes: Floats, positions: Floats) -> tuple
     smooth = rough + 0.5 * (variances * along**2 / widening - np.log(widening)).sum(axis=3)
     allowed = 2 * roughness <= _SIZES[:, None]
     return (
-        logsumexp(smooth[allowed], axis=0) - np.log(allowed.sum()),
-        logsumexp(rough[1:], axis=0) - np.log(len(_SIZES)),
+        np.logaddexp.reduce(smooth[allowed]) - np.log(allowed.sum()),
+        np.logaddexp.reduce(rough[1:]) - np.log(len(_SIZES)),
     )

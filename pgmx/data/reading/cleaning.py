@@ -1,0 +1,260 @@
+"""What one training column's cells mean: gaps, numbers, times, and spellings of one state."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from pgmx._running import paced
+from pgmx.data.cells import numbers
+from pgmx.data.cells.gap_codes import far_codes, placeholder_dates
+from pgmx.data.cells.numbers import Notation
+from pgmx.data.cells.text import folded, gap_marks, may_be_value, usual_spellings
+from pgmx.data.cells.times import DATE, likely_clocks
+from pgmx.data.columns import FEW_VALUES, Column, Kind, are_whole
+from pgmx.data.names import list_names
+from pgmx.data.reading.quantities import Probes, is_top_code
+
+# So many of a column's values show whether it is worth parsing them all.
+_SAMPLED = 200
+# Fewer may all have three decimals by chance.
+_FEWEST_FRACTIONS = 5
+
+
+def clean(columns: Sequence[Column]) -> None:
+    """Read the cells of all columns but those whose states were declared."""
+    texts = [c for c in columns if c.values.dtype.kind == "O" and c.kind in (None, Kind.CONTINUOUS)]
+
+    @cache
+    def decimal_of_table() -> str:
+        marks = {_shown_decimal_mark(column) for column in texts} - {""}
+        return marks.pop() if len(marks) == 1 else ""
+
+    for column in paced(texts, 40):
+        _read_text(column, decimal_of_table)
+    drop_gap_codes([column for column in columns if not column.is_declared], columns)
+    for column in columns:
+        if column.kind is None and column.dtype.kind == "f":
+            _check_thousands(column, decimal_of_table)
+        if column.is_declared and column.kind is Kind.CONTINUOUS and not column.clock:
+            _point_out_codes(column)
+
+
+def _read_text(column: Column, decimal_of_table: Callable[[], str]) -> None:
+    """As times, as numbers, or else as states."""
+    had_marks = _drop_marks(column)
+    if column.values.dtype.kind != "O" or not len(column.values):
+        return
+    if any(map(may_be_value, _sample(column))) and (
+        _read_times(column) or _read_numbers(column, decimal_of_table, had_marks)
+    ):
+        return
+    if column.kind is None:
+        _merge_spellings(column, had_marks)
+    elif pd.api.types.infer_dtype(column.values) == "boolean":  # numbers only if declared so
+        column.replace(column.values.astype(float))
+    else:
+        raise ValueError(
+            f"Column {column.name!r} cannot be continuous: it holds {list_names(column.values, 3)}."
+        )
+
+
+def clean_classes(column: Column) -> None:
+    """Read a label, whose text stays text unless only its marks kept it from being numbers."""
+    had_marks = _drop_marks(column)
+    if had_marks and column.values.dtype.kind == "O" and not numbers.are_names(column.values):
+        with suppress(TypeError, ValueError):
+            column.replace(pd.to_numeric(column.values))
+    if column.values.dtype.kind == "O":
+        _merge_spellings(column, had_marks)
+
+
+def _sample(column: Column) -> list[Hashable]:
+    return column.values[:: max(1, len(column.values) // _SAMPLED)].tolist()
+
+
+def _drop_marks(column: Column) -> bool:
+    """Make gaps of the marks for unknown, and say whether there were any."""
+    values = column.values.tolist()
+    if marks := gap_marks(values):
+        column.replace([None if value in marks else value for value in values])
+        column.changes.append(_are_gaps(list_names(sorted(map(str, marks)), 5), len(marks)))
+    return bool(marks)
+
+
+def _are_gaps(listing: str, count: int) -> str:
+    return f"{listing} is a gap" if count == 1 else f"{listing} are gaps"
+
+
+def _merge_spellings(column: Column, had_marks: bool) -> None:
+    values = column.values.tolist()
+    usual = usual_spellings(values, column.sizes)
+    if changed := [(old, new) for old, new in zip(values, usual, strict=True) if old != new]:
+        column.replace(usual)
+        shown = ", ".join(f"{old!r} is {new!r}" for old, new in changed[:3])
+        column.changes.append(shown + ", and so on" * (len(changed) > 3))
+    if (had_marks or changed) and set(keys := [*map(folded, column.values[:3])]) == {
+        "false",
+        "true",
+    }:
+        column.replace(np.array(keys) == "true")  # as read_csv would have
+
+
+def _shown_decimal_mark(column: Column) -> str:
+    """The decimal mark that a column of written numbers proves, if any."""
+    if column.notation:
+        return column.notation.decimal
+    sample = _sample(column)
+    cells = [cell for cell in map(numbers.take_apart, sample) if cell]
+    return numbers.shown_decimal_mark(cells) if 2 * len(cells) > len(sample) else ""
+
+
+def _check_thousands(column: Column, decimal_of_table: Callable[[], str]) -> None:
+    """Refuse floats in which `read_csv` took the dot of 1.234 for a decimal point.
+
+    The signs are a 950 among them, or decimal commas in the other columns.
+    """
+    values = np.abs(column.values)
+    fractions = values[values != values.round()]
+    if len(fractions) < _FEWEST_FRACTIONS or fractions.min() < 1 or values.max() >= 1_000:
+        return
+    is_short = fractions.round(2) == fractions
+    if (fractions.round(3) != fractions).any() or is_short.mean() > 0.5:
+        return
+    has_hundreds = fractions.max() < 100 and ((values > 100) & (values % 10 > 0)).any()
+    if has_hundreds or decimal_of_table() == ",":
+        raise ValueError(
+            f"Column {column.name!r} holds numbers such as {fractions[~is_short][0]:.3f}, whose "
+            "dot seems to mark thousands. If it does, read the file with thousands='.' and "
+            "decimal=','. Otherwise name the column in continuous=."
+        )
+
+
+def _read_times(column: Column) -> bool:
+    if not (clocks := likely_clocks(_sample(column))):
+        return False
+    values = column.values.tolist()
+    readings = [clock.parse(values) for clock in clocks]
+    best, *other = sorted(range(len(clocks)), key=lambda k: np.isnan(readings[k]).sum())
+    seconds = readings[best]
+    if odd := column.values[np.isnan(seconds)].tolist():
+        return _keep_or_refuse(column, odd, f"{clocks[best].kind} values")
+    if other and not np.isnan(readings[other[0]]).any():
+        differing = column.values[seconds != readings[other[0]]]
+        if len(differing):
+            raise ValueError(
+                f"Column {column.name!r} holds dates such as {differing[0]!r}, where either day "
+                "or month may come first. Convert it with pandas.to_datetime and format= or "
+                "dayfirst=, or name it in discrete=."
+            )
+    if clocks[best].spans_the_pivot(seconds):
+        raise ValueError(
+            f"Column {column.name!r} holds dates such as {column.values[seconds.argmax()]!r}, "
+            "whose century is in doubt. Write the years in full, or name it in discrete=."
+        )
+    column.clock = clocks[best].with_step(seconds)
+    column.replace(seconds)
+    if any(isinstance(value, str) for value in values):
+        column.changes.append(f"text is read as a {column.clock.kind}")
+    return True
+
+
+def _read_numbers(column: Column, decimal_of_table: Callable[[], str], had_marks: bool) -> bool:
+    sample = _sample(column)
+    if 2 * sum(numbers.is_number(v) or bool(numbers.take_apart(v)) for v in sample) <= len(sample):
+        return False
+    values = column.values.tolist()
+    if column.kind is None and numbers.are_versions(values):
+        column.changes.append("version numbers are kept as states")
+        return False
+    cells = [numbers.take_apart(value) for value in values]
+    written = [cell for cell in cells if cell]
+    if column.kind is None and numbers.are_codes(written):
+        return False
+    decimal = numbers.decimal_mark(written, decimal_of_table)
+    notation = Notation(decimal, numbers.common_unit(values, cells))
+    odd = {v: c for v, c in zip(values, cells, strict=True) if not numbers.fits(v, c, notation)}
+    is_plain = not notation.unit and all(cell.digits.isdigit() for cell in written)
+    if len(values) >= FEW_VALUES:
+        odd.pop("None", None)  # among fewer it may be a state, and mean zero
+    if odd and column.kind is None:
+        # Letters after whole numbers make codes, such as seats. Other units make a mistake.
+        n_codes = sum(cell is None or cell.digits.isdigit() for cell in odd.values())
+        are_many = n_codes >= FEW_VALUES and (is_plain or 4 * n_codes >= len(values))
+        if are_many or 2 * n_codes >= len(values):
+            return False
+    if odd:
+        return _keep_or_refuse(column, list(odd), "numbers")
+    floats = numbers.to_floats(values, cells, decimal)
+    doubtful = [v for v, c in zip(values, cells, strict=True) if c and c.is_ambiguous]
+    if doubtful and not decimal:
+        raise ValueError(
+            f"Column {column.name!r} holds numbers such as {doubtful[0]!r}, whose mark may be "
+            "for thousands or for decimals. Read the file with thousands= or decimal=, or "
+            "name it in discrete=."
+        )
+    if doubtful or notation.unit or decimal == ",":  # kept only where it decided something
+        column.notation = notation
+    # But for its marks, read_csv would have made numbers of a plain column.
+    if are_whole(floats) and len(written) == len(values) and not (had_marks and is_plain):
+        order = column.sizes().argsort(kind="stable")
+        column.texts = {floats[k]: values[k].strip() for k in order}
+    column.replace(floats)
+    if written:
+        column.changes.append(
+            "text is read as numbers" + f" in {notation.unit}" * bool(notation.unit)
+        )
+    return True
+
+
+def _keep_or_refuse(column: Column, odd: Sequence[Hashable], what: str) -> bool:
+    """A few values can be states, such as 1, 2 and "3 or more". Many must all be read."""
+    n_rows = np.count_nonzero(column.codes >= 0)
+    is_short = len(column.values) > FEW_VALUES / 2 and 2 * len(column.values) > n_rows
+    if column.kind is None and len(column.values) < FEW_VALUES and not is_short:
+        column.changes.append(f"{what} are kept as states, because of {list_names(odd, 3)}")
+        return False
+    raise ValueError(
+        f"Column {column.name!r} holds {what}, but also {list_names(odd, 3)}. Correct such cells "
+        "or make them gaps, as with na_values= in read_csv; or name the column in discrete=."
+    )
+
+
+def drop_gap_codes(suspects: Sequence[Column], columns: Sequence[Column]) -> None:
+    """Make gaps of codes such as -999, but not of a top code, which `columns` tell apart."""
+    found = [(column, *_far_codes(column)) for column in suspects]
+    before = [(column.codes, column.values) for column in suspects]
+    for column, low, high in found:
+        _drop_values(column, [*low, *high])
+    probes = Probes(columns, None) if columns and any(high for *_, high in found) else None
+    for (column, low, high), (codes, values) in zip(found, before, strict=True):
+        if probes and high and is_top_code(column, codes >= values.searchsorted(min(high)), probes):
+            column.codes, column.values, high = codes, values, []
+            _drop_values(column, low)
+        if gaps := sorted([*low, *high]):
+            column.gap_codes = tuple(gaps)
+            column.clock = column.clock and column.clock.with_step(column.values)
+            shown = column.clock.days(gaps) if column.clock else [f"{gap:.15g}" for gap in gaps]
+            column.changes.append(_are_gaps(", ".join(shown), len(shown)))
+
+
+def _far_codes(column: Column) -> tuple[list[float], list[float]]:
+    """Those that are gaps in any case, and those that might be a top code."""
+    if not column.holds_numbers or len(column.values) < 3:
+        return [], []
+    if column.clock:
+        return placeholder_dates(column.values) if column.clock.kind == DATE else [], []
+    return far_codes(column.values, of_many=len(column.values) >= FEW_VALUES)
+
+
+def _drop_values(column: Column, values: Sequence[float]) -> None:
+    if values:
+        column.replace(np.where(np.isin(column.values, values), np.nan, column.values))
+
+
+def _point_out_codes(column: Column) -> None:
+    if codes := [f"{code:.15g}" for code in sorted(np.concatenate(_far_codes(column)))]:
+        kept = "is kept as a value" if len(codes) == 1 else "are kept as values"
+        column.changes.append(f"{', '.join(codes)} {kept}, since the column is declared")
