@@ -52,15 +52,15 @@ class Column:
     changes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, name: Hashable, cells: pd.Series) -> "Column":
-        """The cells as they stand. Times are seconds, and categories are declared states."""
+    def of(cls, name: Hashable, cells: Any) -> "Column":
+        """A Series or an array as it stands. Times are seconds, and categories declared states."""
         if is_categorical(dtype := cells.dtype):
-            states = as_objects(_categories(dtype))
-            return cls(name, dtype, cells.array.codes, states, is_declared=True)
+            codes = cells.array.codes if isinstance(cells, pd.Series) else cells.codes
+            return cls(name, dtype, codes, as_objects(_categories(dtype)), is_declared=True)
         if clock := clock_of_dtype(dtype):
             codes, seconds = _sorted_numbers(clock.parse(cells))
             return cls(name, dtype, codes, seconds, clock=clock.with_step(seconds))
-        return cls(name, dtype, *sorted_values(cells))
+        return cls(name, dtype, *sorted_values(cells, name))
 
     @property
     def holds_numbers(self) -> bool:
@@ -86,7 +86,7 @@ class Column:
 
     def by_row(self, of_values: np.ndarray, of_gaps: Any) -> np.ndarray:
         """An array with an entry for each value, as one with an entry for each row."""
-        return np.append(of_values, np.array(of_gaps, of_values.dtype)).take(self.codes)
+        return _looked_up(self.codes, of_values, of_gaps)
 
     def floats(self) -> np.ndarray:
         return self.by_row(self.values.astype(float, copy=False), np.nan)
@@ -101,29 +101,30 @@ class Column:
 
     def replace(self, values: Any) -> None:
         """Give each value a new one. Equal ones merge, and None or NaN is a gap."""
-        new = pd.Series(values) if isinstance(values, np.ndarray) else as_column(values)
+        new = values if isinstance(values, np.ndarray) else as_objects(values)
         places, self.values = sorted_values(new)
         self.codes = self.by_row(places, MISSING)
 
 
 def raw_columns(frame: pd.DataFrame) -> Iterator[Column]:
-    """Named by Python's own integers, where pandas would give NumPy's."""
-    for name, (_, cells) in zip(frame.columns.tolist(), frame.items(), strict=True):
-        yield Column.of(name, cells)
+    """Each is taken apart only when its turn comes."""
+    # The public way makes a Series of each, which is a third of the time to read categoricals.
+    arrays = getattr(frame, "_iter_column_arrays", lambda: (cells for _, cells in frame.items()))
+    return map(Column.of, frame.columns.tolist(), arrays())
 
 
-def sorted_values(column: pd.Series) -> tuple[NDArray[Any], NDArray[Any]]:
+def sorted_values(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each cell's place among the sorted distinct values, and those in their natural NumPy type."""
-    if isinstance(column.dtype, pd.SparseDtype):
-        column = pd.Series(dense := column.array.to_dense(), None, dense.dtype, column.name, False)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return _sorted_numbers(column.to_numpy())
+    if isinstance(cells.dtype, np.dtype | pd.SparseDtype) and cells.dtype.kind in "biuf":
+        return _sorted_numbers(np.asarray(cells))
+    if isinstance(cells, pd.Series):
+        name, cells = cells.name, cells.array
     try:
-        codes, distinct = column.array.factorize()
+        codes, distinct = pd.factorize(
+            np.asarray(cells) if isinstance(cells.dtype, pd.SparseDtype) else cells
+        )
     except (TypeError, NotImplementedError) as error:
-        raise TypeError(
-            f"Column {column.name!r} holds cells that are not single values."
-        ) from error
+        raise TypeError(f"Column {name!r} holds cells that are not single values.") from error
     values = np.asarray(distinct)
     if values.dtype.kind in "mM" or distinct.dtype.kind in "mM":
         values = np.asarray(distinct.astype(object))
@@ -137,7 +138,13 @@ def sorted_values(column: pd.Series) -> tuple[NDArray[Any], NDArray[Any]]:
         keys = list(map(name_order, values.tolist()))
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
         places, values = order.argsort().astype(_code_type(values)), values[order]
-    return np.append(places, places.dtype.type(MISSING)).take(codes), values
+    return _looked_up(codes, places, MISSING), values
+
+
+def _looked_up(codes: NDArray[Any], of_values: NDArray[Any], of_gaps: Any) -> NDArray[Any]:
+    table = np.empty(len(of_values) + 1, of_values.dtype)
+    table[:-1], table[MISSING] = of_values, of_gaps
+    return table.take(codes)
 
 
 def _sorted_numbers(cells: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -150,7 +157,7 @@ def _sorted_numbers(cells: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     with np.errstate(invalid="ignore"):
         places = cells.astype(np.intp)
     least, greatest = (int(places.min()), int(places.max())) if len(cells) else (0, 0)
-    if greatest - least < len(cells) and (places == cells).all():
+    if greatest - least < len(cells) and (cells.dtype.kind == "i" or (places == cells).all()):
         places -= least
         is_seen = np.bincount(places) > 0 if greatest - least > 1 else np.ones(greatest - least + 1)
         values = (np.flatnonzero(is_seen) + least).astype(cells.dtype)

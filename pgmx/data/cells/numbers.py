@@ -10,6 +10,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -68,6 +69,7 @@ def is_number(value: Hashable) -> bool:
     return isinstance(value, Real | Decimal) and not isinstance(value, bool)
 
 
+@lru_cache(1_024)  # several steps look at the same values, and columns share them
 def take_apart(value: Hashable) -> Written | None:
     """None, unless the value is text that holds one number."""
     if not isinstance(value, str) or not may_be_value(value):
@@ -117,7 +119,7 @@ def to_floats(
             return None
         return cell.plain(decimal if decimal and decimal in cell.marks else cell.marks[0])
 
-    floats = pd.to_numeric(pd.Series(map(plain, cells), dtype=object)).to_numpy(float, copy=True)
+    floats = pd.to_numeric(np.array([*map(plain, cells)], object)).astype(float)
     given = [i for i, v in enumerate(values) if isinstance(v, Real | Decimal | np.bool_)]
     floats[given] = [values[i] for i in given]
     return floats
@@ -170,9 +172,10 @@ def rough_numbers(cells: Sequence[Hashable]) -> np.ndarray:
     """Each cell's number, or NaN. Enough to find a sum: a mark in doubt is a decimal dot."""
 
     def number(cell: Any) -> float:
-        if written := take_apart(cell):
-            return float(written.plain(written.marks[0]))
-        return float(cell) if isinstance(cell, int | float) or is_number(cell) else np.nan
+        if isinstance(cell, str):
+            written = take_apart(cell)
+            return float(written.plain(written.marks[0])) if written else np.nan
+        return float(cell) if isinstance(cell, int | float | Decimal | Real) else np.nan
 
     return np.array([number(cell) for cell in cells], float)
 

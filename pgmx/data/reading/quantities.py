@@ -22,7 +22,7 @@ FEWEST_ORDERED = 6
 MOST_ORDERED = 10
 # The priors: sizes of a profile's ups and downs, in standard deviations of one row, and the cosine
 # waves of a smooth one. More waves would let it pass for rough.
-_SIZES = 2.0 ** np.arange(-6, 7)
+_SIZES = 3.0 ** np.arange(-3, 4)
 _N_WAVES = 6
 # Log Bayes factors: what makes a column related, and the most that one profile may say. The caps
 # keep one odd profile from outvoting the rest.
@@ -35,7 +35,7 @@ _PRIOR, _PRIOR_WITH_A_SIGN = -1, 5
 # Among codes drawn evenly from any range, the ninth decile is about nine times the first.
 _WIDEST_CODES = 30
 # More of either would cost time, and only repeat what the first say.
-_INDICATORS_A_COLUMN, _PROFILES = 3, 32
+_INDICATORS_A_COLUMN, _PROFILES = 3, 16
 # How many probes are asked about a column, so that time stays linear in the columns; and the
 # cells that they may take together, which leaves fewer of a very long table.
 _MOST_PROBES, _PROBE_CELLS = 500, 50_000_000

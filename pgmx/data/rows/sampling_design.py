@@ -59,7 +59,8 @@ def read_design(
         data = data.drop(columns=named)
         if data.empty:
             raise ValueError(f"The table has no columns but {list_names(named)}.")
-    masks, data = _masks(data, as_table(interventions), rows), data.iloc[rows]
+    masks = _masks(data, as_table(interventions), rows)
+    data = data.iloc[rows] if len(observed) < len(data) else data
     if repeats is None and sampling is None:
         return data, design._replace(interventions=masks)
     if repeats is not None and (repeats % 1).any():
