@@ -18,7 +18,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.kernels.compiling import as_int, lean_kernel, step
-from pgmx.kernels.layout import MEMO_ROWS, N_TOTALS, QUARTERS, Array, Columns, Tallies, Words
+from pgmx.kernels.layout import (
+    MEMO_ROWS,
+    N_TOTALS,
+    QUARTERS,
+    Array,
+    Columns,
+    CountingArrays,
+    Tallies,
+    Words,
+)
 from pgmx.kernels.log_gamma import MOST_FACTORS, store_log_rising
 from pgmx.kernels.popcount import N_LANES, add_bit_sums, add_bits, add_block, add_counts, clear_row
 
@@ -388,3 +397,17 @@ def fit_families(
         shape = sizes[children[i]], n_columns
         out[i] = _score(formula, shape, counts, margins, tallies.memo, columns.unit, columns.scale)
         out[i] -= formula.parent_cost * (size + (y >= 0))
+
+
+def score_families(
+    arrays: CountingArrays, formula: Formula, children: Array, bases: Array, extras: Array
+) -> Array:
+    """Each child's score, with its base (padded with -1) and its extra parent (or -1)."""
+    # As floats throughout, so that one compiled kernel serves every formula.
+    formula, scores = Formula._make(map(float, formula)), np.empty(len(children))
+    sizes = np.maximum(
+        arrays.variables["n_states" if formula.count_unused_states else "n_seen"], 1.0
+    )
+    batch = Families(children, bases, extras)
+    fit_families(arrays.columns, arrays.words, arrays.tallies(), formula, sizes, batch, scores)
+    return scores
