@@ -22,7 +22,7 @@ FEWEST_ORDERED = 6
 MOST_ORDERED = 10
 # The priors: sizes of a profile's ups and downs, in standard deviations of one row, and the cosine
 # waves of a smooth one. More waves would let it pass for rough.
-_SIZES = 3.0 ** np.arange(-3, 4)
+_SIZES = 2.0 ** np.arange(-6, 7)
 _N_WAVES = 6
 # Log Bayes factors: what makes a column related, and the most that one profile may say. The caps
 # keep one odd profile from outvoting the rest.
@@ -35,7 +35,7 @@ _PRIOR, _PRIOR_WITH_A_SIGN = -1, 5
 # Among codes drawn evenly from any range, the ninth decile is about nine times the first.
 _WIDEST_CODES = 30
 # More of either would cost time, and only repeat what the first say.
-_INDICATORS_A_COLUMN, _PROFILES = 3, 16
+_INDICATORS_A_COLUMN, _PROFILES = 3, 8
 # How many probes are asked about a column, so that time stays linear in the columns; and the
 # cells that they may take together, which leaves fewer of a very long table.
 _MOST_PROBES, _PROBE_CELLS = 500, 50_000_000
@@ -54,9 +54,6 @@ class Probes:
         """(probes, rows), with means of 0 and variances of 1, and 0 in the gaps."""
         self.by_row = self.values.T.copy()
 
-    def besides(self, column: Column) -> np.ndarray:
-        return np.flatnonzero([owner is not column for owner in self.owners])
-
 
 def _probes(column: Column, counts: np.ndarray | None) -> Iterator[Floats]:
     """A column's ranks; or, if its values have no order, indicators of the commonest."""
@@ -72,7 +69,8 @@ def _probes(column: Column, counts: np.ndarray | None) -> Iterator[Floats]:
 
 def is_top_code(column: Column, coded: np.ndarray, probes: Probes) -> bool:
     """Whether the `coded` rows, now gaps, resemble those of the largest values more than others."""
-    values, others, rest = column.floats(), probes.values[probes.besides(column)], column.codes >= 0
+    values, rest = column.floats(), column.codes >= 0
+    others = probes.values[[owner is not column for owner in probes.owners]]
     threshold = np.quantile(values[rest], 0.95)
     top = values > threshold if column.values[-1] > threshold else values == threshold
     direction = others @ (top / top.sum() - rest / rest.sum())
@@ -127,7 +125,7 @@ def _from_frequencies(values: Floats, masses: Floats) -> float:
         masses = masses[1:]
     # The square root of a Poisson count has a variance of a quarter.
     roots, even = 2 * np.sqrt(masses + 3 / 8), (np.arange(len(masses)) + 0.5) / len(masses)
-    smooth, rough = _log_bayes_factors(roots[:, None], np.ones((len(masses), 1)), even)
+    smooth, rough = _log_bayes_factors(roots[None], np.ones((1, len(masses))), even)
     shape = np.logaddexp(0, smooth[0]) - np.logaddexp(0, rough[0])
     return prior + float(np.clip(shape, -_MOST_FROM_FREQUENCIES, _MOST_FROM_FREQUENCIES))
 
@@ -142,22 +140,22 @@ def _from_columns(column: Column, counts: Floats, probes: Probes) -> float:
     # Halfway between even steps and ranks, so that neither the bulk nor a long tail is squeezed.
     ranks = (masses.cumsum() - masses / 2) / masses.sum()
     positions = (ranks + (np.arange(n_values) + 0.5) / n_values) / 2
-    others = probes.besides(column)
-    chosen = others[np.argsort(-_unevenness(sums[:, others], masses, positions))[:_PROFILES]]
 
-    sums, sizes = sums[:, chosen], np.empty((n_values, len(chosen)))
-    for place, probe in enumerate(chosen):
-        known = probes.owners[probe].codes >= 0
-        sizes[:, place] = masses if known.all() else by_value @ known
-    means = sums / np.maximum(sizes, 1)
-    freedom = sizes.sum(axis=0) - (sizes > 0).sum(axis=0)
-    squares = probes.values[chosen] ** 2 @ weights - (sums * means).sum(axis=0)
-    within = squares / np.maximum(freedom, 1)
-    # A function of the column, such as a coarser code, follows its order whatever it is.
-    noisy = (within > 1e-9) & (freedom > 5)
-    smooth, rough = _log_bayes_factors(
-        means[:, noisy] / np.sqrt(within[noisy]), sizes[:, noisy], positions
-    )
+    def profiles() -> Iterator[tuple[Floats, Floats]]:
+        """A probe's means in standard deviations of one row, and their numbers of rows."""
+        for probe in np.argsort(-_unevenness(sums, masses, positions)).tolist():
+            known = probes.owners[probe].codes >= 0
+            sizes = masses if known.all() else by_value @ known
+            means, freedom = sums[:, probe] / np.maximum(sizes, 1), sizes.sum() - (sizes > 0).sum()
+            squares = probes.values[probe] ** 2 @ weights - sums[:, probe] @ means
+            # A function of the column, such as a coarser code, follows its order whatever it is.
+            if probes.owners[probe] is not column and freedom > 5 and squares > 1e-9 * freedom:
+                yield means / np.sqrt(squares / freedom), sizes
+
+    if not (chosen := list(islice(profiles(), _PROFILES))):
+        return 0
+    means, sizes = np.array(chosen).transpose(1, 0, 2)
+    smooth, rough = _log_bayes_factors(means, sizes, positions)
     related = np.maximum(smooth, rough) > _RELATED
     return float(np.clip(smooth - rough, -_MOST_FROM_A_COLUMN, _MOST_FROM_A_COLUMN)[related].sum())
 
@@ -178,7 +176,7 @@ def _waves(positions: Floats) -> Floats:
 
 
 def _log_bayes_factors(means: Floats, sizes: Floats, positions: Floats) -> tuple[Floats, Floats]:
-    """How much likelier each column of `means` is as smooth, and as rough, than as flat.
+    """How much likelier each row of `means` is as smooth, and as rough, than as flat.
 
     A mean has the variance 1 / its size. Roughness adds independent noise to each; smoothness adds
     a few cosine waves, and allows less roughness beside them.
@@ -186,12 +184,12 @@ def _log_bayes_factors(means: Floats, sizes: Floats, positions: Floats) -> tuple
     waves = _waves(positions)
     roughness = np.append(0, _SIZES)
     # Axes from here on: roughness, profile, value.
-    precisions = sizes.T / (1 + roughness[:, None, None] ** 2 * sizes.T)
+    precisions = sizes / (1 + roughness[:, None, None] ** 2 * sizes)
     total = precisions.sum(axis=2)
-    centred = means.T - ((precisions * means.T).sum(axis=2) / total)[..., None]
+    centred = means - ((precisions * means).sum(axis=2) / total)[..., None]
     rough = -0.5 * (
         (precisions * centred**2).sum(axis=2)
-        + np.log1p(roughness[:, None, None] ** 2 * sizes.T).sum(axis=2)
+        + np.log1p(roughness[:, None, None] ** 2 * sizes).sum(axis=2)
         + np.log(total)
     )
     rough -= rough[0].copy()
