@@ -14,7 +14,7 @@ from pgmx.algorithms.protocols import Floats, Integers, Score
 from pgmx.algorithms.regression.dirichlet import Prior, learn_prior, posterior_means
 from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
-from pgmx.kernels.tables import Families, Formula, fit_families
+from pgmx.kernels.tables import Formula, score_families
 
 # With this many rows a cell, no other family is tried. Otherwise one must win by this many nats,
 # since inference on tables is exact and quick.
@@ -125,14 +125,7 @@ class CountedScore(Score):
     """
 
     def __init__(self, table: Dataset, formula: Formula):
-        self.table = table.binned()
-        # As floats throughout, so that one compiled kernel serves every formula.
-        self._formula = Formula._make(map(float, formula))
-        counted = "n_states" if formula.count_unused_states else "n_seen"
-        self._sizes = np.maximum(self.table.arrays.variables[counted], 1.0)
+        self.table, self._formula = table.binned(), formula
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
-        scores, arrays = np.empty(len(children)), self.table.arrays
-        table, batch = (arrays.columns, arrays.words), Families(children, bases, extras)
-        fit_families(*table, arrays.tallies(), self._formula, self._sizes, batch, scores)
-        return scores
+        return score_families(self.table.arrays, self._formula, children, bases, extras)
