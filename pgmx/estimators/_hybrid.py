@@ -99,7 +99,7 @@ class HybridLearner(Stored, StructureEstimator):
         self.independencies = None
         self.variables = list(self._reading.schema.names)
         self.state_names = {name: list(table.states[table.index[name]]) for name in self.variables}
-        self.bin_edges = {name: edges.tolist() for name, edges in table.bin_edges.items()}
+        self.bin_edges = self._reading.bin_edges
 
     def _state(self) -> dict[str, Any]:
         return self._arguments
