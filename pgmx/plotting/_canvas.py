@@ -1,19 +1,22 @@
 """Axes whose unit is the size of the font, so that a layout can make room for names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from scipy.stats import binom
 
 INK, GREY = "#22303c", "#8a949e"
 # Okabe and Ito's colours, which colour-blind readers tell apart.
-PALETTE = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
-BLUE, ORANGE, GREEN, PURPLE, SKY, RED = PALETTE
+COLOURS = {
+    "blue": "#0072b2", "orange": "#e69f00", "green": "#009e73", "purple": "#cc79a7",
+    "sky": "#56b4e9", "red": "#d55e00",
+}  # fmt: skip
+# A dollar sign in a name starts no formula.
+PLAIN = {"parse_math": False, "usetex": False}
 
 _FONT_POINTS = 10
 _LARGEST_FIGURE = (40, 30)  # inches
-_MARGIN = 1
-_LEGEND_HEIGHT = 3
 
 Style = Mapping[str, Any]  # color, linewidth and linestyle
 
@@ -38,6 +41,11 @@ def text_size(text: str) -> tuple[float, float]:
     return max(widths), 1.2 * len(lines)
 
 
+def label_in_time(node: Any) -> str:
+    name, step = node
+    return f"{name} (t{step or ''})"
+
+
 def room_in(ax: Any) -> np.ndarray:
     """The width and height of `ax` in points; without one, those of a page."""
     if ax is None:
@@ -49,13 +57,14 @@ class Canvas:
     """Shows the rectangle from (0, 0) to `size`, y downwards, and a legend under it."""
 
     def __init__(self, ax: Any, size: np.ndarray, legend: Mapping[str, Style]):
+        from matplotlib.lines import Line2D
+
         widths = [text_size(label)[0] + 5 for label in legend]
         # In one row, a long legend would shrink a narrow picture.
         n_rows = 2 if len(legend) > 4 and sum(widths) > size[0] else 1
         columns = [max(widths[k : k + n_rows]) for k in range(0, len(widths), n_rows)]
-        height = _LEGEND_HEIGHT * (n_rows + 1) / 2 * bool(legend)
-        extent = np.array([max(size[0], sum(columns)), size[1] + height])
-        extent = extent + 2 * _MARGIN
+        height = 1.5 * (n_rows + 1) * bool(legend)
+        extent = np.array([max(size[0], sum(columns)), size[1] + height]) + 2  # a margin all round
         if ax is None:
             import matplotlib.pyplot as plt
 
@@ -67,36 +76,45 @@ class Canvas:
 
         # Spare room goes to the margins, so that boxes stay the size of their text.
         width, height = room / self.font
-        top = -_MARGIN - (height - extent[1]) / 2
+        top = -1 - (height - extent[1]) / 2
         ax.set(xlim=((size[0] - width) / 2, (size[0] + width) / 2), ylim=(top + height, top))
         ax.set_aspect("equal")
         ax.set_axis_off()
         if legend:
-            self._add_legend(legend, len(columns), (size[0] / 2, size[1] + _MARGIN))
+            ax.legend(
+                [Line2D([], [], **self.scaled(style)) for style in legend.values()],
+                list(legend),
+                loc="upper center",
+                bbox_to_anchor=(size[0] / 2, size[1] + 1),
+                bbox_transform=ax.transData,
+                ncols=len(columns),
+                fontsize=self.font,
+                frameon=False,
+            )
 
     def scaled(self, style: Style) -> dict[str, Any]:
         """Lines thin out with the font."""
         return {**style, "linewidth": style["linewidth"] * self.font / _FONT_POINTS}
 
     def write(self, position: np.ndarray, text: str, scale: float = 1, **options: Any) -> None:
-        """A dollar sign in a name starts no formula."""
-        options = {"ha": "center", "va": "center_baseline", "color": INK, **options}
-        self.ax.text(
-            *position, text, size=scale * self.font, parse_math=False, usetex=False, **options
-        )
+        options = {"ha": "center", "va": "center_baseline", "color": INK, **options, **PLAIN}
+        self.ax.text(*position, text, size=scale * self.font, **options)
 
-    def _add_legend(
-        self, legend: Mapping[str, Style], n_columns: int, top_centre: tuple[float, float]
-    ) -> None:
-        from matplotlib.lines import Line2D
+    def draw(self, curve: np.ndarray, style: Style) -> Any:
+        """Cubic Bézier curves, end to end."""
+        from matplotlib.patches import PathPatch
+        from matplotlib.path import Path
 
-        self.ax.legend(
-            [Line2D([], [], **self.scaled(style)) for style in legend.values()],
-            list(legend),
-            loc="upper center",
-            bbox_to_anchor=top_centre,
-            bbox_transform=self.ax.transData,
-            ncols=n_columns,
-            fontsize=self.font,
-            frameon=False,
-        )
+        path = Path(curve, [Path.MOVETO] + [Path.CURVE4] * (len(curve) - 1))
+        return self.ax.add_artist(PathPatch(path, fill=False, **self.scaled(style)))
+
+    def write_on(self, labels: Iterable[tuple[np.ndarray, str, Any]]) -> None:
+        """Each text goes where its curve is clear of those so far. Short curves choose first."""
+        ground = {"facecolor": "white", "linewidth": 0, "alpha": 0.85, "pad": 0.5}
+        bernstein = binom.pmf(np.arange(4), 3, np.array([[0.5], [0.35], [0.65], [0.15]]))
+        taken = [np.full(2, np.inf)]
+        for curve, text, colour in sorted(labels, key=lambda label: len(label[0])):
+            places = np.vstack([bernstein @ curve[k : k + 4] for k in range(0, len(curve) - 1, 6)])
+            room = (np.abs(places[:, None] - taken) / text_size(text)).max(axis=2).min(axis=1)
+            taken.append(places[room.clip(max=1).argmax()])
+            self.write(taken[-1], text, 0.85, color=colour, bbox=ground)

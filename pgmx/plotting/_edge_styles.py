@@ -2,30 +2,24 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import networkx as nx
 import pandas as pd
 
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._measures import MEAN
-from pgmx.plotting._canvas import BLUE, GREY, RED, Style
+from pgmx.plotting._canvas import COLOURS, GREY, Style
 
-Pair = frozenset[Hashable]
+# A style for each pair of nodes, which may have a label; that of all other pairs; and the legend.
+EdgeStyles = tuple[dict[frozenset[Hashable], Style], Style, dict[str, Style]]
 # More figures than this would hide each other.
 _MOST_LABELS = 40
 
 
-class EdgeStyles(NamedTuple):
-    default: Style
-    by_pair: dict[Pair, Style]
-    legend: dict[str, Style]
-    labels: dict[Pair, str]
-
-
 def edge_styles(graph: nx.Graph, table: Any) -> EdgeStyles:
     if table is None:
-        return EdgeStyles({"color": "#55616d", "linewidth": 1.1}, {}, {}, {})
+        return {}, {"color": "#55616d", "linewidth": 1.1}, {}
     columns = set(getattr(table, "columns", ()))
     if {"source", "target", "strength"} <= columns:
         return _by_strength(table)
@@ -48,27 +42,26 @@ def _by_strength(strengths: pd.DataFrame) -> EdgeStyles:
     rows = strengths.sort_values("strength")[["source", "target", "strength"]]
     styles = {frozenset((u, v)): style(strength) for u, v, strength in rows.itertuples(index=False)}
     legend = {"strength 1": style(1)} | {f"{s:g}": style(s) for s in (0.8, 0.6, 0.4, 0.2)}
-    return EdgeStyles(style(0), styles, legend, {})
+    return styles, style(0), legend
 
 
 def _by_effect(graph: nx.Graph, summary: pd.DataFrame) -> EdgeStyles:
     """Effects have units of their own, so the width is from the information, as a correlation."""
     states = graph.states if isinstance(graph, MixedBayesianNetwork) else {}
-    colours = {"raises": BLUE, "lowers": RED, "no one sign": GREY}
-    styles, labels = dict[Pair, Style](), dict[Pair, str]()
+    colours = {"raises": COLOURS["blue"], "lowers": COLOURS["red"], "no one sign": GREY}
+    styles: dict[frozenset[Hashable], Style] = {}
     for row in summary.itertuples(index=False):
         has_order = len(states.get(row.source, ())) < 3 or row.contrast.startswith("per ")
         has_order &= len(states.get(row.target, ())) < 3 or row.measure == MEAN
         is_signed = has_order and row.effect and not row.low <= 0 <= row.high
         sign = "no one sign" if not is_signed else "raises" if row.effect > 0 else "lowers"
-        pair, correlation = (
-            frozenset((row.source, row.target)),
-            (1 - math.exp(-2 * row.nats)) ** 0.5,
-        )
-        styles[pair] = {"color": colours[sign], "linewidth": 0.5 + 3 * correlation}
-        if has_order and len(summary) <= _MOST_LABELS:
-            labels[pair] = f"{float(f'{row.effect:.2g}'):+g}"
+        styles[frozenset((row.source, row.target))] = {
+            "color": colours[sign],
+            "linewidth": 0.5 + 3 * (1 - math.exp(-2 * row.nats)) ** 0.5,
+            "label": f"{float(f'{row.effect:.2g}'):+g}"
+            * (has_order and len(summary) <= _MOST_LABELS),
+        }
     legend: dict[str, Style] = {
-        sign: {"color": colour, "linewidth": 2.0} for sign, colour in colours.items()
+        sign: {"color": own, "linewidth": 2} for sign, own in colours.items()
     }
-    return EdgeStyles({"color": GREY, "linewidth": 0.5}, styles, legend, labels)
+    return styles, {"color": GREY, "linewidth": 0.5}, legend

@@ -11,10 +11,7 @@ from pgmx.data.names import check_known
 from pgmx.data.rows.lags import is_lagged
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._measures import MEAN, check_confidence, measures
-from pgmx.plotting._canvas import GREY, PALETTE, require_matplotlib
-from pgmx.plotting._time_layout import label_in_time
-
-_PLAIN = {"parse_math": False, "usetex": False}
+from pgmx.plotting._canvas import COLOURS, GREY, PLAIN, label_in_time, require_matplotlib
 
 
 def plot_effect(
@@ -81,8 +78,8 @@ def plot_effect(
 
         ax = plt.subplots(layout="constrained")[1]
 
-    moving = np.argsort(-np.nanvar(means, axis=1), kind="stable")[: len(PALETTE)]
-    for colour, k in zip(PALETTE, sorted(moving), strict=False):
+    moving = np.argsort(-np.nanvar(means, axis=1), kind="stable")[: len(COLOURS)]
+    for colour, k in zip(COLOURS.values(), sorted(moving), strict=False):
         middle, low, high = (_shown(effect, own) for own in lines[:, k])
         along = _shown(cause, places)
         ax.plot(along, middle, "o" if cause.states else "-", color=colour, label=labels[k])
@@ -94,11 +91,11 @@ def plot_effect(
     if cause.clock:
         ax.tick_params("x", labelrotation=30)
     label = label_in_time if simulated.past and is_lagged(source) and is_lagged(target) else str
-    ax.set_xlabel(label(source), **_PLAIN)
-    ax.set_ylabel(f"{label(target)}: {labels[0] if len(labels) == 1 else 'probability'}", **_PLAIN)
+    ax.set_xlabel(label(source), **PLAIN)
+    ax.set_ylabel(f"{label(target)}: {labels[0] if len(labels) == 1 else 'probability'}", **PLAIN)
     if len(labels) > 1:
         for text in ax.legend(frameon=False).texts:
-            text.set(**_PLAIN)
+            text.set(**PLAIN)
     if not is_edge:
         ax.set_title("Association: no edge leads this way", loc="left", size="medium")
     return ax
@@ -115,7 +112,7 @@ def _draw_frequencies(ax: Any, field: Field, values: np.ndarray, places: np.ndar
     if field.states:
         edges = np.arange(len(places) + 1) - 0.5
         names = [str(state) for state in field.states[: len(places)]]
-        ax.set_xticks(places, names, rotation=90 * (len("".join(names)) > 50), **_PLAIN)
+        ax.set_xticks(places, names, rotation=90 * (len("".join(names)) > 50), **PLAIN)
     else:
         edges = np.linspace(places[0], places[-1], min(len(np.unique(values)), 30) + 1)
     counts = np.histogram(values, edges)[0]

@@ -8,18 +8,12 @@ import networkx as nx
 import numpy as np
 
 from pgmx.models import LabelFactorization
-from pgmx.plotting._canvas import GREY, INK, PALETTE, Canvas, Style, require_matplotlib, text_size
+from pgmx.plotting._canvas import COLOURS, GREY, INK, Canvas, Style, require_matplotlib, text_size
 
-_STEP = 1.8  # between two labels along the ring, in font sizes
-_GAP = 0.6  # between two factors, in steps
-_LEAST_RADIUS = 7
-_NAME_OFFSET = 1.2
+_STEP, _LEAST_RADIUS = 1.8, 7  # between two labels along the ring, and of the ring, in font sizes
 _MOST_LEVEL_NAMES = 12  # more names than this point away from the centre
 _CUT: Style = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
-# Pale, and wider than any edge, so that it is not taken for one.
-_BAND: Style = {"linewidth": 15, "alpha": 0.2, "solid_capstyle": "round"}
-_NEGATIVE = (0, (1, 1))
-_THINNEST, _WIDTH_OF_ONE = 0.3, 8  # in points, at effect sizes of 0 and 1
+_DOTS = (0, (1, 1))
 
 
 def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) -> Any:
@@ -48,42 +42,55 @@ def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) 
     ['cat', 'dog', 'night']
     """
     require_matplotlib()
+    from matplotlib.patheffects import Normal, Stroke
+
     if not isinstance(factorization, LabelFactorization):
         factorization = LabelFactorization(factorization)
     graph = factorization.graph
     factors = [_neighbours_together(f, graph) for f in sorted(factorization, key=len, reverse=True)]
-    palette = cycle(PALETTE)
+    palette = cycle(COLOURS.values())
     colours = [next(palette) if len(factor) > 1 else GREY for factor in factors]
     home = {label: index for index, factor in enumerate(factors) for label in factor}
 
-    step = 2 * np.pi / (len(home) + _GAP * len(factors))
-    angles = {v: step * (i + _GAP * home[v] + 0.5) - np.pi / 2 for i, v in enumerate(home)}
+    step = 2 * np.pi / (len(home) + len(factors) / 2)  # half a step more between two factors
+    angles = {v: step * (i + home[v] / 2 + 0.5) - np.pi / 2 for i, v in enumerate(home)}
     radius = max(_LEAST_RADIUS * (2.5 if annotate else 1), _STEP / step)
     level = len(home) <= _MOST_LEVEL_NAMES
     longest = max(text_size(str(label))[0] for label in home)
-    centre = radius + _NAME_OFFSET + np.array([longest, 1.5 if level else longest])
+    outside = radius + _STEP * 2 / 3
+    centre = outside + np.array([longest, 1.5 if level else longest])
 
     def on_ring(angle: Any, distance: float = radius) -> np.ndarray:
         return centre + distance * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
 
     canvas = Canvas(ax, 2 * centre, _legend(factorization))
+    texts = []
     for u, v, edge in graph.edges(data=True):
         style = {"color": colours[home[u]], "linewidth": _line_width(edge)}
         if home[u] != home[v]:
             style = {**_CUT, "linewidth": style["linewidth"]} if _has_effect(edge) else {**_CUT}
         elif edge.get("effect_size", 0) < 0:
-            style["linestyle"] = _NEGATIVE
-        points = _chord(on_ring(angles[u]), on_ring(angles[v]), centre, radius)
-        _draw_chord(canvas, points, style, edge, annotate)
+            style["linestyle"] = _DOTS
+        chord = _chord(on_ring(np.array([angles[u], angles[v]])), centre, radius)
+        line = canvas.draw(chord, {**style, "alpha": 0.6})
+        if _has_effect(edge):
+            size, low, high = edge["effect_size"], edge["effect_low"], edge["effect_high"]
+            halo = canvas.scaled({"linewidth": _effect_width(max(-low, high)), "alpha": 0.15})
+            solid = {"dash_offset": 0, "dash_list": None}
+            line.set_path_effects([Stroke(dashes=solid, **halo), Normal()])
+            texts.append((chord, f"{size:.2f}\n[{low:.2f}, {high:.2f}]", INK))
+    canvas.write_on(texts if annotate else [])
+    # Pale, and wider than any edge, so that it is not taken for one.
+    pale = canvas.scaled({"linewidth": 15, "alpha": 0.2, "solid_capstyle": "round"})
     for factor, colour in zip(factors, colours, strict=True):
         band = np.linspace(angles[factor[0]], angles[factor[-1]], 200)
-        canvas.ax.plot(*on_ring(band).T, color=colour, **canvas.scaled(_BAND))
+        canvas.ax.plot(*on_ring(band).T, color=colour, **pale)
         dots = on_ring(np.array([angles[label] for label in factor]))
         canvas.ax.plot(*dots.T, "o", color=colour, markersize=0.9 * canvas.font, markeredgewidth=0)
     for label, angle in angles.items():
         on_left = np.cos(angle) < 0
         canvas.write(
-            on_ring(angle, radius + _NAME_OFFSET),
+            on_ring(angle, outside),
             str(label),
             ha="right" if on_left else "left",
             rotation=0 if level else 180 * on_left - np.degrees(angle),
@@ -106,7 +113,7 @@ def _has_effect(edge: Style) -> bool:
 
 
 def _effect_width(size: float) -> float:
-    return _THINNEST + _WIDTH_OF_ONE * min(abs(size), 1)
+    return np.interp(abs(size), [0, 1], [0.3, 8.3])  # points
 
 
 def _line_width(edge: Style) -> float:
@@ -119,15 +126,15 @@ def _line_width(edge: Style) -> float:
 
 
 def _legend(factorization: LabelFactorization) -> dict[str, Style]:
-    legend: dict[str, Style] = {}
+    legend, blue = dict[str, Style](), COLOURS["blue"]
     edges = [edge for _, _, edge in factorization.graph.edges(data=True)]
     if any(map(_has_effect, edges)):
-        legend["effect 0.1"] = {"color": PALETTE[0], "linewidth": _effect_width(0.1)}
-        legend["0.5"] = {"color": PALETTE[0], "linewidth": _effect_width(0.5)}
+        legend["effect 0.1"] = {"color": blue, "linewidth": _effect_width(0.1)}
+        legend["0.5"] = {"color": blue, "linewidth": _effect_width(0.5)}
     elif edges:
-        legend["dependence"] = {"color": PALETTE[0], "linewidth": 1.2}
+        legend["dependence"] = {"color": blue, "linewidth": 1.2}
     if any(edge.get("effect_size", 0) < 0 for edge in edges):
-        legend["negative"] = {"color": PALETTE[0], "linewidth": 2, "linestyle": _NEGATIVE}
+        legend["negative"] = {"color": blue, "linewidth": 2, "linestyle": _DOTS}
     if factorization.cut_edges:
         legend["cut"] = _CUT
     if any(len(factor) == 1 for factor in factorization):
@@ -135,33 +142,8 @@ def _legend(factorization: LabelFactorization) -> dict[str, Style]:
     return legend
 
 
-def _chord(start: np.ndarray, end: np.ndarray, centre: np.ndarray, radius: float) -> np.ndarray:
+def _chord(ends: np.ndarray, centre: np.ndarray, radius: float) -> np.ndarray:
     """A Bézier curve's points. The farther apart its ends, the closer to the centre it passes."""
-    closeness = min(1.0, float(np.linalg.norm(end - start)) / radius)
-    return np.array([start, (1 - closeness) * (start + end) / 2 + closeness * centre, end])
-
-
-def _draw_chord(
-    canvas: Canvas, points: np.ndarray, style: Style, edge: Style, annotate: bool
-) -> None:
-    from matplotlib.patches import PathPatch
-    from matplotlib.path import Path
-    from matplotlib.patheffects import Normal, Stroke
-
-    path = Path(points, [Path.MOVETO, Path.CURVE3, Path.CURVE3])
-    line = canvas.ax.add_artist(PathPatch(path, fill=False, alpha=0.6, **canvas.scaled(style)))
-    if not _has_effect(edge):
-        return
-    size, low, high = edge["effect_size"], edge["effect_low"], edge["effect_high"]
-    halo = canvas.scaled({"linewidth": _effect_width(max(-low, high))})
-    solid = {"dash_offset": 0, "dash_list": None}
-    line.set_path_effects([Stroke(alpha=0.15, dashes=solid, **halo), Normal()])
-    if annotate:
-        # Long chords all meet near the centre, so theirs is a third of the way along.
-        is_long = np.linalg.norm(points[2] - points[0]) > 1.5 * np.linalg.norm(
-            points[1] - points[0]
-        )
-        place = np.average(points, axis=0, weights=[4, 4, 1] if is_long else [1, 2, 1])
-        text = f"{size:.2f}\n[{low:.2f}, {high:.2f}]"
-        box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-        canvas.write(place, text, bbox=box)
+    closeness = min(1.0, float(np.linalg.norm(ends[1] - ends[0])) / radius)
+    pull = (1 - closeness) * ends.mean(axis=0) + closeness * centre
+    return np.array([ends[0], *(ends + 2 * pull) / 3, ends[1]])

@@ -7,36 +7,19 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
 
 from pgmx.data.names import list_names, name_order
 from pgmx.data.rows.lags import Timeline, is_lagged
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._factorization_graphs import edges_by_kind
 from pgmx.models._marked_network import arrows_of
-from pgmx.plotting._canvas import (
-    BLUE,
-    GREY,
-    ORANGE,
-    PURPLE,
-    RED,
-    Canvas,
-    Style,
-    require_matplotlib,
-    room_in,
-    text_size,
-)
+from pgmx.plotting import _canvas
+from pgmx.plotting._canvas import COLOURS, GREY, Canvas, Style, require_matplotlib, text_size
 from pgmx.plotting._edge_styles import edge_styles
-from pgmx.plotting._layers import Edge
-from pgmx.plotting._network_layout import lay_out
-from pgmx.plotting._time_layout import label_in_time, lay_out_in_time
+from pgmx.plotting._layout import acyclic, lay_out, lay_out_in_time
 
 MAX_NODES, MAX_EDGES = 2_000, 3_000
-_PADDING = (1.2, 0.7)  # like every length here, in font sizes
-_ARROW_LENGTH = 0.7
-_LABEL_SIZE = (3, 1)
-# The weights of a cubic Bézier curve's points, at the places where a label may go.
-_ALONG = binom.pmf(np.arange(4), 3, np.array([[0.5], [0.35], [0.65], [0.15]]))
+_PADDING, _ARROW_LENGTH = (1.2, 0.7), 0.7  # in font sizes
 _NODES: dict[str, Style] = {
     "number": {"facecolor": "#dcf1e4"},
     "states": {"facecolor": "#eef4f9"},
@@ -44,10 +27,10 @@ _NODES: dict[str, Style] = {
 }
 _VERDICTS: dict[str, Style] = {
     "right": {"color": GREY, "linewidth": 1.1},
-    "reversed": {"color": ORANGE, "linewidth": 2.0},
-    "undirected in one": {"color": PURPLE, "linewidth": 2.0, "linestyle": "-."},
-    "extra": {"color": RED, "linewidth": 2.0, "linestyle": ":"},
-    "missing": {"color": BLUE, "linewidth": 2.0, "linestyle": "--"},
+    "reversed": {"color": COLOURS["orange"], "linewidth": 2.0},
+    "undirected in one": {"color": COLOURS["purple"], "linewidth": 2.0, "linestyle": "-."},
+    "extra": {"color": COLOURS["red"], "linewidth": 2.0, "linestyle": ":"},
+    "missing": {"color": COLOURS["blue"], "linewidth": 2.0, "linestyle": "--"},
 }
 
 
@@ -58,7 +41,6 @@ class _Link(NamedTuple):
     confounded: bool = False
     """Whether the two have a bidirected edge, alone or beside a directed one."""
     settled: bool = True
-    label: str = ""
 
 
 def plot_network(graph: nx.Graph, strengths: pd.DataFrame | None = None, ax: Any = None) -> Any:
@@ -94,12 +76,9 @@ def plot_network(graph: nx.Graph, strengths: pd.DataFrame | None = None, ax: Any
     """
     require_matplotlib()
     links = _links(graph, "graph")
-    styles = edge_styles(graph, strengths)
-    styled = [
-        (link._replace(label=styles.labels.get(pair, "")), styles.by_pair.get(pair, styles.default))
-        for pair, link in links.items()
-    ]
-    return _draw(graph, styled, styles.legend, ax, _kinds(graph))
+    styles, default, legend = edge_styles(graph, strengths)
+    styled = [(link, styles.get(pair, default)) for pair, link in links.items()]
+    return _draw([graph], styled, links, legend, ax)
 
 
 def plot_comparison(learned: nx.Graph, true: nx.Graph, ax: Any = None) -> Any:
@@ -138,14 +117,7 @@ def plot_comparison(learned: nx.Graph, true: nx.Graph, ax: Any = None) -> Any:
         if counts[verdict] or verdict != "undirected in one"
     }
     styled = [(links[pair], _VERDICTS[verdict]) for pair, verdict in verdicts.items()]
-    return _draw(true, styled, legend, ax, _kinds(learned, true))
-
-
-def _kinds(*graphs: nx.Graph) -> dict[Hashable, str]:
-    """The nodes that are not drawn as states."""
-    mixed = [graph for graph in graphs if isinstance(graph, MixedBayesianNetwork)]
-    numbers = {node: "number" for graph in mixed for node in graph.numbers}
-    return numbers | {node: "hidden" for graph in graphs for node in getattr(graph, "latents", ())}
+    return _draw([learned, true], styled, real, legend, ax)
 
 
 def _links(graph: Any, role: str) -> dict[frozenset[Hashable], _Link]:
@@ -180,92 +152,75 @@ def _verdict(found: _Link | None, real: _Link | None) -> str:
 
 
 def _draw(
-    guide: nx.Graph,
+    graphs: Sequence[nx.Graph],
     styled: Sequence[tuple[_Link, Style]],
+    guides: Mapping[frozenset[Hashable], _Link],
     legend: Mapping[str, Style],
     ax: Any,
-    kinds: Mapping[Hashable, str],
 ) -> Any:
-    """Draw the nodes of `guide` and the links, in layers that follow the arcs of `guide`."""
+    """Draw the nodes of the graphs and the links, in layers that follow the `guides` first."""
     from matplotlib.patches import FancyBboxPatch
 
-    names = sorted(guide, key=name_order)
+    names = sorted(graphs[-1], key=name_order)
     number = {name: position for position, name in enumerate(names)}
-    in_time = Timeline.of(guide) and all(map(is_lagged, names))
-    labels = list(map(label_in_time if in_time else str, names))
+    in_time = Timeline.of(graphs[-1]) and all(map(is_lagged, names))
+    labels = list(map(_canvas.label_in_time if in_time else str, names))
     boxes = np.array([text_size(label) for label in labels]) + _PADDING
-    own = _links(guide, "graph")
-    arcs, other_arcs, lines = list[Edge](), list[Edge](), list[Edge]()
-    for link, _ in styled:
-        pair = frozenset((link.tail, link.head))
-        tail, head, directed, *_ = own.get(pair, link)
-        edge = number[tail], number[head]
-        if directed:
-            (arcs if pair in own else other_arcs).append(edge)
-        else:
-            lines.append((min(edge), max(edge)))
+    links = [guides.get(frozenset(link[:2]), link) for link, _ in styled]
+    links.sort(key=lambda e: (frozenset(e[:2]) not in guides, number[e.tail], number[e.head]))
+    arcs = [(number[e.tail], number[e.head]) for e in links if e.directed]
+    lines = [(number[e.tail], number[e.head]) for e in links if not e.directed]
     if in_time:
-        layout = lay_out_in_time(names, boxes, sorted(arcs) + sorted(other_arcs) + sorted(lines))
+        layout = lay_out_in_time(boxes, names, arcs + lines)
     else:
-        room, has_labels = room_in(ax), any(link.label for link, _ in styled)
-        layout = lay_out(boxes, sorted(arcs) + sorted(other_arcs), sorted(lines), room, has_labels)
+        label_room = max((text_size(style.get("label", ""))[0] for _, style in styled), default=0)
+        layout = lay_out(boxes, acyclic(len(names), arcs, lines), _canvas.room_in(ax), label_room)
+    curves = layout.curves | {(v, u): curve[::-1] for (u, v), curve in layout.curves.items()}
+    drawn = [(curves[number[link.tail], number[link.head]], link, style) for link, style in styled]
 
-    shapes = [kinds.get(name, "states") for name in names]
-    # Only a fitted network tells its numbers from its states.
-    keys = [k for k in _NODES if k in shapes and (k != "states" or "number" in shapes)]
-    legend = {**legend, **{kind: _key(kind) for kind in keys if len(set(shapes)) > 1}}
-    canvas = Canvas(ax, layout.size, legend)
-    for link, style in styled:
-        curve = layout.curves[number[link.tail], number[link.head]]
-        if link.directed or not link.confounded:
-            _draw_edge(canvas, curve, link.directed and link.settled, style)
-        if link.confounded:
-            _draw_bidirected(canvas, curve, link.directed, style)
+    kinds = _kinds(names, graphs)
+    canvas = Canvas(ax, layout.size, {**legend, **_keys(set(kinds))})
+    for curve, link, style in drawn:
+        _draw_link(canvas, curve, link, style)
     outline = canvas.scaled({"edgecolor": GREY, "linewidth": 0.8})
-    for node, (label, box, kind) in enumerate(zip(labels, boxes, shapes, strict=True)):
+    for node, (label, box, kind) in enumerate(zip(labels, boxes, kinds, strict=True)):
         rounding = f"round,pad=0,rounding_size={0.5 if kind == 'states' else min(box) / 2}"
         corner = layout.centres[node] - box / 2
-        shape = FancyBboxPatch(corner, box[0], box[1], rounding, **outline, **_NODES[kind])
-        canvas.ax.add_artist(shape)
+        canvas.ax.add_artist(
+            FancyBboxPatch(corner, box[0], box[1], rounding, **outline, **_NODES[kind])
+        )
         canvas.write(layout.centres[node], label)
-    labelled = [(layout.curves[number[e.tail], number[e.head]], e.label, s) for e, s in styled]
-    _write_labels(canvas, [own for own in labelled if own[1]])
+    canvas.write_on((curve, s["label"], s["color"]) for curve, _, s in drawn if s.get("label"))
     return canvas.ax
 
 
-def _write_labels(canvas: Canvas, edges: Sequence[tuple[np.ndarray, str, Style]]) -> None:
-    """Each goes where its edge is furthest from the labels so far. Short edges choose first."""
-    ground = {"facecolor": "white", "linewidth": 0, "alpha": 0.85, "pad": 0.5}
-    taken = [np.full(2, np.inf)]
-    for curve, label, style in sorted(edges, key=lambda edge: len(edge[0])):
-        places = np.vstack([_ALONG @ curve[k : k + 4] for k in range(0, len(curve) - 1, 6)])
-        room = (np.abs(places[:, None] - taken) / _LABEL_SIZE).max(axis=2).min(axis=1)
-        taken.append(places[room.clip(max=1).argmax()])
-        canvas.write(taken[-1], label, 0.75, color=style["color"], bbox=ground)
+def _kinds(names: Sequence[Hashable], graphs: Sequence[nx.Graph]) -> list[str]:
+    mixed = [graph for graph in graphs if isinstance(graph, MixedBayesianNetwork)]
+    kinds = {node: "number" for graph in mixed for node in graph.numbers}
+    kinds |= {node: "hidden" for graph in graphs for node in getattr(graph, "latents", ())}
+    return [kinds.get(name, "states") for name in names]
 
 
-def _key(kind: str) -> Style:
-    marker, fill = "s" if kind == "states" else "o", _NODES[kind]["facecolor"]
-    return {"color": GREY, "linewidth": 0, "marker": marker, "mfc": fill, "markersize": 10}
+def _keys(kinds: set[str]) -> dict[str, Style]:
+    """For the legend. Only a fitted network tells its numbers from its states."""
+    key = {"color": GREY, "linewidth": 0, "markersize": 10}
+    return {
+        kind: {**key, "marker": "s" if kind == "states" else "o", "mfc": style["facecolor"]}
+        for kind, style in _NODES.items()
+        if kind in kinds and len(kinds) > 1 and (kind != "states" or "number" in kinds)
+    }
 
 
-def _draw_bidirected(canvas: Canvas, curve: np.ndarray, aside: bool, style: Style) -> None:
-    """It bows `aside` where a directed edge has the same ends."""
-    if aside:
-        normal = (curve[-1] - curve[0])[::-1] * (1, -1)
-        curve = curve.copy()
-        curve[1:-1] += 2 * normal / np.linalg.norm(normal)
-    curve = _draw_head(canvas, curve[::-1], style)[::-1]
-    _draw_edge(canvas, curve, True, {"linestyle": "--", **style})
-
-
-def _draw_edge(canvas: Canvas, curve: np.ndarray, directed: bool, style: Style) -> None:
-    from matplotlib.patches import PathPatch
-    from matplotlib.path import Path
-
-    curve = _draw_head(canvas, curve, style) if directed else curve
-    path = Path(curve, [Path.MOVETO] + [Path.CURVE4] * (len(curve) - 1))
-    canvas.ax.add_artist(PathPatch(path, fill=False, **canvas.scaled(style)))
+def _draw_link(canvas: Canvas, curve: np.ndarray, link: _Link, style: Style) -> None:
+    if link.directed or not link.confounded:
+        has_head = link.directed and link.settled
+        canvas.draw(_draw_head(canvas, curve, style) if has_head else curve, style)
+    if link.confounded:
+        if link.directed:  # so it bows aside
+            normal, curve = (curve[-1] - curve[0])[::-1] * (1, -1), curve.copy()
+            curve[1:-1] += 2 * normal / np.linalg.norm(normal)
+        curve = _draw_head(canvas, _draw_head(canvas, curve[::-1], style)[::-1], style)
+        canvas.draw(curve, {"linestyle": "--", **style})
 
 
 def _draw_head(canvas: Canvas, curve: np.ndarray, style: Style) -> np.ndarray:

@@ -9,12 +9,10 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from pgmx.models import LabelFactorization
-from pgmx.plotting._canvas import INK, ORANGE, Canvas, Style, require_matplotlib, text_size
+from pgmx.plotting._canvas import COLOURS, INK, Canvas, require_matplotlib, text_size
 
 _MOST_LABELS = 500
 _MOST_WITH_NUMBERS = 20
-_CELL, _NUMBERED_CELL, _NAME_OFFSET = 1.4, 3.0, 0.5  # in font sizes
-_OUTLINE: Style = {"color": ORANGE, "linewidth": 2.0}
 
 
 def plot_factor_shares(together: Any, consensus: Any = None, ax: Any = None) -> Any:
@@ -55,12 +53,12 @@ def plot_factor_shares(together: Any, consensus: Any = None, ax: Any = None) -> 
     shares, texts = shares[np.ix_(order, order)], [str(names[position]) for position in order]
 
     numbered = len(names) <= _MOST_WITH_NUMBERS
-    cell = _NUMBERED_CELL if numbered else _CELL
-    start = max(text_size(text)[0] for text in texts) + _NAME_OFFSET
+    cell = 3 if numbered else 1.4  # font sizes
+    start = max(text_size(text)[0] for text in texts) + cell / 4
     edges = start + cell * np.arange(len(names) + 1)
     centres, end = edges[:-1] + cell / 2, edges[-1]
-    legend = {"factor": _OUTLINE} if factors else {}
-    canvas = Canvas(ax, np.array([end + 6, end]), legend)
+    outline = {"color": COLOURS["orange"], "linewidth": 2.0}
+    canvas = Canvas(ax, np.array([end + 6, end]), {"factor": outline} if factors else {})
     limits = {"xlim": canvas.ax.get_xlim(), "ylim": canvas.ax.get_ylim()}
     image = canvas.ax.imshow(shares, "Blues", vmin=0, vmax=1, extent=(start, end, end, start))
     canvas.ax.set(**limits)
@@ -68,7 +66,7 @@ def plot_factor_shares(together: Any, consensus: Any = None, ax: Any = None) -> 
     canvas.ax.figure.colorbar(image, bar).set_label("share together", size=canvas.font)
     bar.tick_params(labelsize=canvas.font)
     for centre, text in zip(centres, texts, strict=True):
-        place = np.array([start - _NAME_OFFSET, centre])
+        place = np.array([start - cell / 4, centre])
         canvas.write(place, text, ha="right")
         canvas.write(place[::-1], text, ha="left", rotation=90, rotation_mode="anchor")
     for (row, column), share in np.ndenumerate(shares if numbered else np.empty((0, 0))):
@@ -77,7 +75,7 @@ def plot_factor_shares(together: Any, consensus: Any = None, ax: Any = None) -> 
     bounds = edges[np.cumsum([0, *map(len, factors)])]
     for low, high in pairwise(bounds):
         corners = [low, high, high, low, low], [low, low, high, high, low]
-        canvas.ax.plot(*corners, **canvas.scaled(_OUTLINE))
+        canvas.ax.plot(*corners, **canvas.scaled(outline))
     return canvas.ax
 
 
