@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.times import Clock, clock_of_dtype
-from pgmx.data.frames import as_column, as_objects
+from pgmx.data.frames import as_column, as_objects, column_arrays
 from pgmx.data.names import name_order
 
 MISSING = -1
@@ -55,8 +55,8 @@ class Column:
     def of(cls, name: Hashable, cells: Any) -> "Column":
         """A Series or an array as it stands. Times are seconds, and categories declared states."""
         if is_categorical(dtype := cells.dtype):
-            codes = cells.array.codes if isinstance(cells, pd.Series) else cells.codes
-            return cls(name, dtype, codes, as_objects(_categories(dtype)), is_declared=True)
+            codes, states = encode_states(cells)
+            return cls(name, dtype, codes, as_objects(states), is_declared=True)
         if clock := clock_of_dtype(dtype):
             codes, seconds = _sorted_numbers(clock.parse(cells))
             return cls(name, dtype, codes, seconds, clock=clock.with_step(seconds))
@@ -86,7 +86,7 @@ class Column:
 
     def by_row(self, of_values: np.ndarray, of_gaps: Any) -> np.ndarray:
         """An array with an entry for each value, as one with an entry for each row."""
-        return _looked_up(self.codes, of_values, of_gaps)
+        return looked_up(self.codes, of_values, of_gaps)
 
     def floats(self) -> np.ndarray:
         return self.by_row(self.values.astype(float, copy=False), np.nan)
@@ -108,9 +108,7 @@ class Column:
 
 def raw_columns(frame: pd.DataFrame) -> Iterator[Column]:
     """Each is taken apart only when its turn comes."""
-    # The public way makes a Series of each, which is a third of the time to read categoricals.
-    arrays = getattr(frame, "_iter_column_arrays", lambda: (cells for _, cells in frame.items()))
-    return map(Column.of, frame.columns.tolist(), arrays())
+    return map(Column.of, frame.columns.tolist(), column_arrays(frame))
 
 
 def sorted_values(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -138,10 +136,11 @@ def sorted_values(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], NDAr
         keys = list(map(name_order, values.tolist()))
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
         places, values = order.argsort().astype(_code_type(values)), values[order]
-    return _looked_up(codes, places, MISSING), values
+    return looked_up(codes, places, MISSING), values
 
 
-def _looked_up(codes: NDArray[Any], of_values: NDArray[Any], of_gaps: Any) -> NDArray[Any]:
+def looked_up(codes: NDArray[Any], of_values: NDArray[Any], of_gaps: Any) -> NDArray[Any]:
+    """The entry of each row's value."""
     table = np.empty(len(of_values) + 1, of_values.dtype)
     table[:-1], table[MISSING] = of_values, of_gaps
     return table.take(codes)
@@ -171,15 +170,17 @@ def _code_type(values: NDArray[Any]) -> np.dtype:
     return np.min_scalar_type(-len(values) - 1)
 
 
-def encode_states(column: pd.Series) -> tuple[NDArray[np.int32], tuple[Hashable, ...]]:
+def encode_states(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], tuple[Hashable, ...]]:
     """Each cell's state number, or MISSING, and the states.
 
     Declared categories keep their order and their unused levels; other states are sorted.
     """
-    if is_categorical(column.dtype):
-        return column.array.codes.astype(np.int32), _categories(column.dtype)
-    codes, values = sorted_values(column)
-    return codes.astype(np.int32), as_states(values)
+    if not is_categorical(cells.dtype):
+        codes, values = sorted_values(cells, name)
+        return codes, as_states(values)
+    codes, states = getattr(cells, "array", cells).codes, cells.dtype.categories
+    is_text = isinstance(states.dtype, pd.StringDtype)  # which is slow to pass through NumPy
+    return codes, tuple(states.tolist()) if is_text else as_states(states.to_numpy())
 
 
 def unseen_values(column: pd.Series, codes: NDArray[Any]) -> tuple[Hashable, ...]:
@@ -194,12 +195,6 @@ def is_categorical(dtype: Any) -> bool:
 
 def is_sparse_number(dtype: Any) -> bool:
     return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
-
-
-def _categories(dtype: pd.CategoricalDtype) -> tuple[Hashable, ...]:
-    if isinstance(dtype.categories.dtype, pd.StringDtype):  # far quicker than through NumPy
-        return tuple(dtype.categories.tolist())
-    return as_states(dtype.categories.to_numpy())
 
 
 def as_states(values: NDArray[Any]) -> tuple[Hashable, ...]:

@@ -11,7 +11,7 @@ from pandas.api.types import is_hashable, is_list_like
 from pgmx._running import notice
 from pgmx.data.columns import MISSING, UNSEEN
 from pgmx.data.fields import Field
-from pgmx.data.frames import as_column, as_frame, as_table, check_distinct, in_row
+from pgmx.data.frames import as_frame, as_objects, as_table, check_distinct, column_arrays, in_row
 from pgmx.data.names import check_known, list_names
 from pgmx.data.ranges import ranges_in, read_ends, state_shares
 from pgmx.data.schema import Schema
@@ -69,83 +69,81 @@ def read_evidence(
             f"not {type(rows).__name__}."
         )
     index = rows.index if isinstance(rows, pd.DataFrame) else None
-    if not isinstance(rows, Mapping):
-        check_distinct(rows.keys())
-    if isinstance(rows, pd.DataFrame) and rows.size:
+    if index is not None and rows.size:
         as_frame(rows)
+    elif not isinstance(rows, Mapping):
+        check_distinct(rows.keys())
     where = "the evidence" if role == "evidence" else role
-    check_known(rows.keys(), schema.index, f"variable in {where}")
-    variables = tuple(schema.index[name] for name in rows.keys())  # noqa: SIM118
+    names = list(rows) if isinstance(rows, Mapping) else rows.keys().tolist()
+    check_known(names, schema.index, f"variable in {where}")
+    variables = tuple(schema.index[name] for name in names)
     most_states = max((len(schema.fields[v].states or ()) for v in variables), default=1)
     shape = (1 if index is None else len(index), len(variables))
-    codes = np.empty(shape, np.min_scalar_type(-max(most_states, 1)))
+    codes = np.full(shape, MISSING, np.min_scalar_type(-max(most_states, 1)))
     numbers: dict[int, np.ndarray] = {}
     sets: dict[int, StateSets | Ranges] = {}
-    for place, (v, (name, cells)) in enumerate(zip(variables, rows.items(), strict=True)):
-        field = schema.fields[v]
+    columns = (cell for _, cell in rows.items()) if index is None else column_arrays(rows)
+    for place, (v, cells) in enumerate(zip(variables, columns, strict=True)):
+        field, is_read = schema.fields[v], schema.names[v] not in unread
         if index is None:
-            if is_hashable(cells):
-                code = schema.codes.get((name, type(cells), cells))
-                if code is not None and name not in unread:
-                    codes[0, place] = code
-                    continue
-            elif not _is_set(cells, ()):
-                raise TypeError(
-                    f"The {role} on {name!r} must be one state or a set of them, not {cells!r}."
-                )
-            cells = as_column([cells], name)
-        if name in unread:
-            is_set = ranges_in(cells, field) | (bool(field.states) & _sets_in(cells, field))
-            if not is_set.any():
-                codes[:, place] = MISSING
-                numbers |= {} if field.states else {v: np.full(len(cells), np.nan)}
+            key = field.name, type(cells), cells
+            if is_read and is_hashable(cells) and key in schema.codes:
+                codes[0, place] = schema.codes[key]
                 continue
-            cells = cells.astype(object).where(is_set)
-        if not field.states:
-            numbers[v], ranges = _read_numbers(field, cells, index)
-            sets |= {v: ranges} if ranges else {}
-            codes[:, place] = np.where(np.isnan(numbers[v]), MISSING, 0)
-            continue
-        codes[:, place], own_sets = _read_cells(field, cells, index)
-        if own_sets:
-            sets[v] = own_sets
-        elif name not in unread:
-            _notice_lost_states(field, cells, codes[:, place])
+            cells = _as_array(cells, field, role)
+        codes[:, place], values, own_sets = _read_column(field, cells, index, is_read)
+        numbers |= {} if field.states else {v: values}
+        sets |= {v: own_sets} if own_sets else {}
     return Observations(index, variables, codes, numbers, sets)
 
 
-def _sets_in(column: pd.Series, field: Field) -> np.ndarray:
-    """Which cells list states."""
-    types = set(map(type, column.to_numpy())) if column.dtype == object else ()
-    if not any(issubclass(own, Collection) and own is not str for own in types):
-        return np.zeros(len(column), bool)
-    return np.array([_is_set(cell, field.states or ()) for cell in column])
+def _as_array(cell: Any, field: Field, role: str) -> np.ndarray:
+    if not is_hashable(cell) and not _is_set(cell, ()):
+        raise TypeError(
+            f"The {role} on {field.name!r} must be one state or a set of them, not {cell!r}."
+        )
+    return np.array([cell]) if isinstance(cell, int | float) else as_objects([cell])
 
 
-def _read_numbers(
-    field: Field, column: pd.Series, index: pd.Index | None
-) -> tuple[np.ndarray, Ranges | None]:
-    if _sets_in(column, field).any():
+def _read_column(
+    field: Field, cells: Any, index: pd.Index | None, is_read: bool
+) -> tuple[Any, Any, StateSets | Ranges | None]:
+    """Its codes, its values if it is a number, and its sets or ranges."""
+    is_set, is_range = _sets_in(cells, field), ranges_in(cells, field)
+    if not field.states and is_set.any() and is_read:
         raise ValueError(
             f"{field.name!r} is a number: its evidence must be one value or a pd.Interval, "
             "not a set."
         )
-    if not (is_range := ranges_in(column, field)).any():
-        return _read_values(field, column), None
-    values = _read_values(field, column.astype(object).mask(is_range))
-    ends = np.full((len(column), 2), np.nan)
-    ends[is_range] = read_ends(field, column, is_range, index)
-    is_value = np.nextafter(ends[:, 0], np.inf) == ends[:, 1]  # as from 3 to 3, both included
-    values[is_value], is_range = ends[is_value, 1], is_range & ~is_value
-    ranges = Ranges(np.vstack([[np.nan] * 2, ends[is_range]]), is_range.cumsum() * is_range)
-    return values, ranges if is_range.any() else None
+    is_vague, plain = is_range | (is_set & bool(field.states)), cells
+    if not is_read and not is_vague.any():
+        return MISSING, np.full(len(cells), np.nan), None
+    if is_vague.any():
+        cells = np.asarray(cells.astype(object))
+        plain = np.where(is_vague | (not is_read), as_objects([None]), cells)
+    if field.states:
+        codes = _read_states(field, plain, index)
+        if is_vague.any():
+            return codes, None, _read_sets(field, cells, is_set, is_range, index)
+        _notice_lost_states(field, cells, codes)
+        return codes, None, None
+    values, ranges = _read_values(field, plain), None
+    if is_range.any():
+        ends = np.full((len(cells), 2), np.nan)
+        ends[is_range] = read_ends(field, cells, is_range, index)
+        is_value = np.nextafter(ends[:, 0], np.inf) == ends[:, 1]  # as from 3 to 3, both included
+        values[is_value] = ends[is_value, 1]
+        if (is_range := is_range & ~is_value).any():
+            ranges = Ranges(np.vstack([[np.nan] * 2, ends[is_range]]), is_range.cumsum() * is_range)
+    return np.where(np.isnan(values), MISSING, 0), values, ranges
 
 
-def _read_values(field: Field, column: pd.Series) -> np.ndarray:
-    values = field.numbers(column)
+def _read_values(field: Field, cells: Any) -> np.ndarray:
+    values, (least, greatest) = field.numbers(cells), field.span
+    if not ((values < max(least, -_LARGEST)) | (values > min(greatest, _LARGEST))).any():
+        return values
     if (np.abs(values) > _LARGEST).any():
         raise ValueError(f"Column {field.name!r} holds a value past the limit of {_LARGEST}.")
-    least, greatest = field.span
     margin = _FAR * (greatest - least)
     is_outlier = (values < least - margin) | (values > greatest + margin)
     if not field.clock and (least == 0 or (least > 0 and field.decimals == 0)):
@@ -164,13 +162,13 @@ def _read_values(field: Field, column: pd.Series) -> np.ndarray:
 
 
 def _read_states(
-    field: Field, column: pd.Series, index: pd.Index | None, rows: np.ndarray | None = None
+    field: Field, cells: Any, index: pd.Index | None, rows: np.ndarray | None = None
 ) -> np.ndarray:
     """The state that each cell names. `rows` places the cells in `index`, if they are not all."""
-    codes = field.codes(column)
+    codes = field.codes(cells)
     if len(unseen := np.flatnonzero(codes == UNSEEN)):
         where = in_row(index, unseen[0] if rows is None else rows[unseen[0]])
-        (value,) = column.iloc[unseen[:1]].tolist()
+        (value,) = cells.take(unseen[:1]).tolist()
         fix = " Declare others in state_names= when learning." if field.dtype else ""
         raise ValueError(
             f"Unknown state {value!r} of {field.name!r}{where}. "
@@ -179,9 +177,9 @@ def _read_states(
     return codes
 
 
-def _notice_lost_states(field: Field, column: pd.Series, codes: np.ndarray) -> None:
+def _notice_lost_states(field: Field, cells: Any, codes: np.ndarray) -> None:
     for code, state in enumerate(field.states or ()):
-        if state in _READ_AS_MISSING and code not in codes and column.isna().any():
+        if state in _READ_AS_MISSING and code not in codes and pd.isna(cells).any():
             notice(
                 f"Missing evidence on {field.name!r} counts as not observed, but pandas.read_csv "
                 f"also reads its state {state!r} as missing. To keep that state, read the file "
@@ -190,35 +188,32 @@ def _notice_lost_states(field: Field, column: pd.Series, codes: np.ndarray) -> N
             )
 
 
-def _read_cells(
-    field: Field, column: pd.Series, index: pd.Index | None
-) -> tuple[np.ndarray, StateSets | None]:
-    """`_read_states`, with sets and ranges, which are looked for only once that fails."""
-    states = field.states or ()
-    try:
-        return _read_states(field, column, index), None
-    except (TypeError, ValueError):
-        is_set, is_range = _sets_in(column, field), ranges_in(column, field)
-        if not (is_vague := is_set | is_range).any():
-            raise
-    codes = _read_states(field, column.astype(object).mask(is_vague), index)
-    rows, cells = np.flatnonzero(is_set), column[is_set].tolist()
-    row_of = rows.repeat(np.array([len(cell) for cell in cells], int))
-    members = as_column([member for cell in cells for member in cell], field.name)
+def _read_sets(
+    field: Field, cells: np.ndarray, is_set: np.ndarray, is_range: np.ndarray, index: Any
+) -> StateSets:
+    rows, n_states = np.flatnonzero(is_set), len(field.states or ())
+    row_of = rows.repeat(np.array([len(cell) for cell in cells[rows]], int))
+    members = as_objects([member for cell in cells[rows] for member in cell])
     found = _read_states(field, members, index, row_of)
-    allowed = np.zeros((len(column), len(states)))
+    allowed = np.ones((len(cells), n_states))
+    allowed[rows] = 0
     allowed[row_of[found >= 0], found[found >= 0]] = 1
     if empty := [row for row in rows if not allowed[row].any()]:
         raise ValueError(f"The set of states of {field.name!r}{in_row(index, empty[0])} is empty.")
     if is_range.any():
-        allowed[is_range] = state_shares(field, column, is_range, index)
+        allowed[is_range] = state_shares(field, cells, is_range, index)
     # Numbered by what they exclude, so that the set of all states comes first.
-    excluded = np.vstack([np.zeros(len(states)), (1 - allowed) * is_vague[:, None]])
+    excluded = np.vstack([np.zeros(n_states), 1 - allowed])
     distinct, choices = np.unique(excluded, axis=0, return_inverse=True)
     # A sensor needs two states, even where every set allows everything.
-    return codes, StateSets(
-        1 - distinct[np.arange(max(len(distinct), 2)) % len(distinct)], choices[1:]
-    )
+    return StateSets(1 - np.resize(distinct, (max(len(distinct), 2), n_states)), choices[1:])
+
+
+def _sets_in(cells: Any, field: Field) -> np.ndarray:
+    types = set(map(type, np.asarray(cells))) if cells.dtype == np.dtype(object) else ()
+    if not any(issubclass(own, Collection) and own is not str for own in types):
+        return np.zeros(len(cells), bool)
+    return np.array([_is_set(cell, field.states or ()) for cell in cells])
 
 
 def _is_set(cell: Any, states: Collection[Hashable]) -> bool:

@@ -13,7 +13,7 @@ import pandas as pd
 from pgmx._running import notice
 from pgmx._stored import stored_as
 from pgmx.data.bins import cut
-from pgmx.data.cells.gap_codes import far_dates, is_code, is_far
+from pgmx.data.cells.gap_codes import as_text, far_dates, is_code, is_far
 from pgmx.data.cells.numbers import Notation, is_number
 from pgmx.data.cells.text import is_gap_mark
 from pgmx.data.cells.times import DATE, Clock, clock_of_dtype, likely_clocks
@@ -25,6 +25,7 @@ from pgmx.data.columns import (
     as_states,
     encode_states,
     is_categorical,
+    looked_up,
     sorted_values,
 )
 from pgmx.data.frames import as_column, as_objects
@@ -65,59 +66,56 @@ class Field(NamedTuple):
         """Whether the column was empty, or identified its rows."""
         return self.states == (ANY_STATE,)
 
-    def codes(self, column: pd.Series) -> np.ndarray:
-        """Each cell's state number, or MISSING, or UNSEEN."""
+    def codes(self, cells: Any) -> np.ndarray:
+        """Of a Series or an array: each cell's state number, or MISSING, or UNSEEN."""
         if self.is_ignored:
-            return np.where(column.isna(), MISSING, 0)
-        if self.is_binned and (column.dtype.kind in "iufmM"):
-            return self._bins(column)
-        codes, values = encode_states(column)
-        codes = np.append(match_states(values, self.states or ()), np.int32(MISSING))[codes]
+            return np.where(pd.isna(cells), MISSING, 0)
+        if self.is_binned and cells.dtype.kind in "iufmM":
+            return self._bins(cells)
+        codes, values = encode_states(cells, self.name)
+        codes = looked_up(codes, match_states(values, self.states or ()), MISSING)
         if self.pools_rare:
             return np.where(codes == UNSEEN, (self.states or ()).index(RARE), codes)
         if (others := codes == UNSEEN).any():
-            read = self._bins if self.is_binned else self._states_by_number
-            codes[others] = read(column[others])
+            codes[others] = (self._bins if self.is_binned else self._by_number)(cells[others])
         return codes
 
-    def numbers(self, column: pd.Series) -> np.ndarray:
+    def numbers(self, cells: Any) -> np.ndarray:
         """Each cell as a finite float, with NaN for a gap or its code."""
-        numbers = self.floats(column)
+        numbers = self.floats(cells)
         if np.isinf(numbers).any():
             raise ValueError(f"Column {self.name!r} holds an infinite value.")
         return self.without_codes(numbers)
 
-    def floats(self, column: pd.Series) -> np.ndarray:
+    def floats(self, cells: Any) -> np.ndarray:
         """Each cell as a float, with NaN for a gap. Refuses any other cell."""
-        numbers, unread = self._parse(column)
+        numbers, unread = self._parse(cells)
         if unread.any():
-            cells = list_names(column[unread].drop_duplicates().tolist(), 3)
+            shown = list_names(dict.fromkeys(cells[unread].tolist()), 3)
             unit = f" in {self.notation.unit}" if self.notation and self.notation.unit else ""
             expected = f"a {self.clock.kind}" if self.clock else f"a number{unit}"
-            raise ValueError(f"Column {self.name!r} holds {cells}, where it needs {expected}.")
+            raise ValueError(f"Column {self.name!r} holds {shown}, where it needs {expected}.")
         return numbers
 
     def without_codes(self, numbers: np.ndarray) -> np.ndarray:
         """The numbers, with NaN for the codes of gaps."""
-        least, greatest = self.span
-        outside = np.unique(numbers[(numbers < least) | (numbers > greatest)])
-        new = self._new_codes(np.setdiff1d(outside, self.gap_codes)) if len(outside) else []
-        codes = [*self.gap_codes, *new]
+        codes, (least, greatest) = list(self.gap_codes), self.span
+        if least < greatest and len(outside := numbers[(numbers < least) | (numbers > greatest)]):
+            codes += self._new_codes(np.setdiff1d(outside, codes))
         return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
 
     def _new_codes(self, outside: np.ndarray) -> list[float]:
         """The evident codes among values outside the span, with a notice."""
         least, greatest = self.span
-        if least >= greatest or (self.clock and self.clock.kind != DATE):
-            return []
         if self.clock:
-            codes = far_dates(outside, least, greatest, greatest - least)
+            codes = far_dates(outside, least, greatest, greatest - least) * (
+                self.clock.kind == DATE
+            )
         else:
             large = outside[np.abs(outside) >= _EVIDENT_CODE].tolist()
             codes = [v for v in large if is_code(v, alone=True) and is_far(v, least, greatest)]
         if codes:
-            ends = self.clock.days(self.span) if self.clock else [f"{end:g}" for end in self.span]
-            shown = self.clock.days(codes) if self.clock else [f"{code:.15g}" for code in codes]
+            ends, shown = as_text(self.span, self.clock), as_text(codes, self.clock)
             read = "is read as a missing value" if len(shown) == 1 else "are read as missing values"
             notice(
                 f"Column {self.name!r} ran from {ends[0]} to {ends[-1]}, so "
@@ -126,34 +124,36 @@ class Field(NamedTuple):
             )
         return codes
 
-    def _parse(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    def _parse(self, cells: Any) -> tuple[np.ndarray, np.ndarray]:
         """The floats, and which cells are neither a number nor a gap."""
-        if column.dtype.kind in "biuf" and not self.clock:
-            return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
-        if own := clock_of_dtype(column.dtype):
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf" and not self.clock:
+            return np.array(cells, float), np.zeros(len(cells), bool)
+        if own := clock_of_dtype(cells.dtype):
             clock = self.clock or (None if self.dtype else own)
-            numbers = clock.parse(column) if clock else np.full(len(column), np.nan)
-            return numbers, np.isnan(numbers) & column.notna().to_numpy()
-        codes, distinct = sorted_values(column)
+            numbers = clock.parse(cells) if clock else np.full(len(cells), np.nan)
+            return numbers, np.isnan(numbers) & ~np.asarray(pd.isna(cells))
+        codes, distinct = sorted_values(cells, self.name)
+        if distinct.dtype.kind in "biuf" and not self.clock:
+            return looked_up(codes, distinct.astype(float), np.nan), np.zeros(len(cells), bool)
         values = distinct.tolist()
         clock = self.clock or (None if self.dtype else _only(likely_clocks(values)))
         numbers = (clock or self.notation or Notation()).parse(values)
         unread = np.isnan(numbers)
         unread[unread] = [not is_gap_mark(v) and v != "None" for v in distinct[unread]]
-        return np.append(numbers, np.nan)[codes], np.append(unread, False)[codes]
+        return looked_up(codes, numbers, np.nan), looked_up(codes, unread, False)
 
-    def _bins(self, column: pd.Series) -> np.ndarray:
-        numbers, unread = self._parse(column)
+    def _bins(self, cells: Any) -> np.ndarray:
+        numbers, unread = self._parse(cells)
         codes = cut(self.without_codes(numbers), np.array(self.bin_edges))[0]
         return np.where(unread | np.isinf(numbers), UNSEEN, codes)
 
-    def _states_by_number(self, column: pd.Series) -> np.ndarray:
+    def _by_number(self, cells: Any) -> np.ndarray:
         """For cells that name no state: "$5" for 5, a code for a gap, or a count that is new."""
-        codes = np.full(len(column), UNSEEN)
+        codes = np.full(len(cells), UNSEEN)
         if not self.notation and not self.gap_codes and not all(map(is_number, self.states or ())):
             return codes
         states = (self.notation or Notation()).parse(self.states or ())
-        numbers, unread = self._parse(column)
+        numbers, unread = self._parse(cells)
         spanned = self._replace(span=(states.min(), states.max()))
         is_gap = np.isnan(spanned.without_codes(numbers)) & ~unread
         codes[is_gap] = MISSING
@@ -177,28 +177,16 @@ class Field(NamedTuple):
         """State numbers or floats as a column of the table's dtype, if that can hold them."""
         if self.is_ignored:
             is_serial = self.dtype.lower().startswith(("int", "uint"))
-            column = pd.Series(range(len(index)) if is_serial else None, index, object)
-        elif self.states is None:
-            column = self.clock.write(values) if self.clock else pd.Series(values)
-            column = column.set_axis(index)
-        elif self.states[-1] is None:  # the cells that do not apply are gaps
+            cells = pd.Series(range(len(index)) if is_serial else None, index, object)
+            return _typed(cells, self.dtype, is_lossless=True)
+        if self.clock and self.states is None:
+            return _typed(self.clock.write(values).set_axis(index), self.dtype, is_lossless=True)
+        if self.states is None:
+            return _typed(pd.Series(values, index), self.dtype)
+        if self.states[-1] is None:  # the cells that do not apply are gaps
             applies, plain = values < len(self.states) - 1, self._replace(states=self.states[:-1])
             return plain.write(np.where(applies, values, 0), index).where(applies)
-        elif self.dtype in ("category", ORDERED):
-            states = pd.Index(self.states, tupleize_cols=False)
-            return pd.Series(
-                pd.Categorical.from_codes(values, states, self.dtype == ORDERED), index
-            )
-        else:
-            column = pd.Series(pd.Index(self.states, tupleize_cols=False).take(values), index)
-        if not self.dtype or (self.dtype == "object" and column.dtype.kind == "f"):
-            return column
-        with suppress(TypeError, ValueError, ImportError, OverflowError, NotImplementedError):
-            cast = _cast(column, "category" if self.dtype == ORDERED else self.dtype)
-            is_lossless = self.is_ignored or self.clock or _ARROW_DECIMAL.fullmatch(self.dtype)
-            if is_lossless or cast.dtype.kind in "fmM" or (cast == column).all():
-                return cast
-        return column
+        return _taken(_typed_states(self.states, self.dtype, repr(self.states)), values, index)
 
     def estimates(self, values: np.ndarray, index: pd.Index) -> pd.Series:
         """As `write`, but means and quantiles of plain numbers stay floats."""
@@ -229,12 +217,20 @@ class Field(NamedTuple):
                 return filled.reindex(range(len(column))).set_axis(column.index)
         if self.is_ignored or not gaps.any():
             return column.copy()
+        is_plain = (
+            column.dtype == np.float64 and not self.clock and not (self.states and gaps.all())
+        )
+        if is_plain and all(map(is_number, self.states or ())):
+            numbers = np.take(self.states, values.astype(np.intp)) if self.states else values
+            return pd.Series(
+                np.where(gaps, numbers, column.to_numpy()), column.index, name=column.name
+            )
         if self.states and not (self.is_binned or self.is_quantity or self.pools_rare):
             # Quick, where another row already holds each state that is needed.
             codes, source = values.astype(np.intp), np.full(len(self.states), -1)
             source[codes[~gaps]] = np.flatnonzero(~gaps)
             if (rows := np.where(gaps, source[codes], np.arange(len(codes)))).min() >= 0:
-                return column.iloc[rows].set_axis(column.index)
+                return _taken(column, rows, column.index)
         if (
             gaps.all()
             and not is_categorical(column.dtype)
@@ -314,6 +310,31 @@ _name = lru_cache(str)  # NumPy builds a name anew each time, which a wide table
 
 def _only(clocks: list[Clock]) -> Clock | None:
     return clocks[0] if len(clocks) == 1 else None
+
+
+def _taken(cells: pd.Series, rows: np.ndarray, index: pd.Index) -> pd.Series:
+    return pd.Series(cells.array.take(rows), index, cells.dtype, cells.name, copy=False)
+
+
+@lru_cache(1_024)
+def _typed_states(states: tuple[Hashable, ...], dtype: str, _: str) -> pd.Series:
+    """The last argument is their repr, since equal states may differ in type, as 1 and True do."""
+    cells = pd.Index(states, tupleize_cols=False)
+    if dtype in ("category", ORDERED):
+        return pd.Series(pd.Categorical.from_codes(np.arange(len(cells)), cells, dtype == ORDERED))
+    return _typed(pd.Series(cells), dtype)
+
+
+def _typed(cells: pd.Series, dtype: str, is_lossless: bool = False) -> pd.Series:
+    """In this dtype, if it can hold them."""
+    if dtype in ("", _dtype_name(cells.dtype)) or (dtype == "object" and cells.dtype.kind == "f"):
+        return cells
+    with suppress(TypeError, ValueError, ImportError, OverflowError, NotImplementedError):
+        cast = _cast(cells, "category" if dtype == ORDERED else dtype)
+        is_lossless |= cast.dtype.kind in "fmM" or bool(_ARROW_DECIMAL.fullmatch(dtype))
+        if is_lossless or (cast.array == cells.array).all():
+            return cast
+    return cells
 
 
 def _cast(column: pd.Series, dtype: Any) -> pd.Series:

@@ -1,6 +1,6 @@
 """Whatever a user passes as a table or a row, as a DataFrame."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,11 @@ def one_row(x: Any) -> Any:
     if np.ndim(x) == 1:
         return x.reshape(1, -1) if hasattr(x, "reshape") else [x]
     return x
+
+
+def column_arrays(frame: pd.DataFrame) -> Iterator[Any]:
+    """pandas' public way makes a Series of each column, which can take longer than reading it."""
+    return getattr(frame, "_iter_column_arrays", lambda: (own for _, own in frame.items()))()
 
 
 def as_objects(values: Any) -> np.ndarray:

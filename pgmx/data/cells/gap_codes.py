@@ -1,9 +1,12 @@
 """Numbers that stand for a missing cell, such as -999 and 9999, and dates such as 1900-01-01."""
 
 import re
+from collections.abc import Sequence
 from itertools import takewhile
 
 import numpy as np
+
+from pgmx.data.cells.times import DAY, Clock
 
 # 99, 999.9 and -9; 998 and 7777, which surveys use beside them; and -1 to -8.
 _CODE = re.compile(r"-?(9{2,}(\.9+)?|9+[5-8]|7{2,}|8{2,})|-[1-9]|-9\.9+")
@@ -18,8 +21,6 @@ _PLACEHOLDERS = np.array(
      "1900-01-01", "1901-01-01", "1904-01-01", "1970-01-01", "2099-01-01", "2099-12-31",
      "2199-12-31", "2999-12-31", "9999-01-01", "9999-09-09", "9999-12-31"], "M8[s]"
 ).astype(float)  # fmt: skip
-_DAY = 86_400
-_YEAR = 366 * _DAY
 
 
 def is_code(value: float, alone: bool = False) -> bool:
@@ -29,6 +30,11 @@ def is_code(value: float, alone: bool = False) -> bool:
     # As a 32-bit float, 999.9 is right to seven digits.
     digits = 15 if value.is_integer() else 7
     return bool((_ALONE if alone else _CODE).fullmatch(f"{value:.{digits}g}"))
+
+
+def as_text(codes: Sequence[float], clock: Clock | None = None) -> list[str]:
+    """For a message. Times are given as their distinct dates."""
+    return clock.days(codes) if clock else [f"{code:.15g}" for code in codes]
 
 
 def is_far(value: float, least: float, greatest: float, of_many: bool = True) -> bool:
@@ -62,14 +68,14 @@ def far_codes(values: np.ndarray, of_many: bool) -> tuple[list[float], list[floa
 
 def are_placeholders(seconds: np.ndarray) -> np.ndarray:
     """Which times lie on a date that programs write for none, in whatever time zone."""
-    after = np.searchsorted(_PLACEHOLDERS, seconds - _DAY, "right").clip(max=len(_PLACEHOLDERS) - 1)
-    return np.abs(_PLACEHOLDERS[after] - seconds) < _DAY
+    after = np.searchsorted(_PLACEHOLDERS, seconds - DAY, "right").clip(max=len(_PLACEHOLDERS) - 1)
+    return np.abs(_PLACEHOLDERS[after] - seconds) < DAY
 
 
 def far_dates(seconds: np.ndarray, least: float, greatest: float, step: float) -> list[float]:
     """The placeholders that are over a year, and more than a `step`, outside the real dates."""
     distances = np.maximum(least - seconds, seconds - greatest)
-    return seconds[are_placeholders(seconds) & (distances > max(_YEAR, step))].tolist()
+    return seconds[are_placeholders(seconds) & (distances > max(366 * DAY, step))].tolist()
 
 
 def placeholder_dates(seconds: np.ndarray) -> list[float]:

@@ -13,8 +13,8 @@ from pgmx._stored import stored_as
 from pgmx.data.cells.text import trimmed
 
 DATE, TIME, DURATION = "date", "time of day", "duration"
-_DAY = 86_400.0
-_STEPS = _DAY, 3_600.0, 60.0, 1.0, 1e-3
+DAY = 86_400.0
+_STEPS = DAY, 3_600.0, 60.0, 1.0, 1e-3
 _EPOCH = pd.Timestamp("1970", tz="UTC").as_unit("s")
 
 _HOUR = r"(?P<hour>\d{1,2}):[0-5]\d(?P<second>:[0-5]\d(?P<fraction>\.\d+)?)?(?P<half> ?[AP]M)?"
@@ -81,7 +81,7 @@ class Clock(NamedTuple):
             return self._dates(seconds)
         seconds = (seconds / self.step).round() * self.step
         if self.kind == TIME:
-            return self._dates(seconds.clip(0, _DAY - self.step))
+            return self._dates(seconds.clip(0, DAY - self.step))
         spans = pd.Series((seconds * 1e6).round().astype("m8[us]"))
         writers: dict[str, Any] = {
             "python": pd.Timedelta.to_pytimedelta,
@@ -100,7 +100,7 @@ class Clock(NamedTuple):
         """
         if "%y" not in self.form or len(seconds) < 2:
             return False
-        return bool(np.diff(np.sort(seconds)).max() > 36_525 * _DAY - np.ptp(seconds))
+        return bool(np.diff(np.sort(seconds)).max() > 36_525 * DAY - np.ptp(seconds))
 
     def days(self, seconds: Sequence[float]) -> list[str]:
         """The distinct dates of these times, for a message."""
@@ -151,10 +151,10 @@ class Clock(NamedTuple):
 
     def _dates(self, seconds: np.ndarray) -> pd.Series:
         # A month is written by cutting off the day, so the nearest is half a month on.
-        moments = self._moments(seconds + 15 * _DAY * (self.form in ("%Y-%m", "%b %Y", "%B %Y")))
+        moments = self._moments(seconds + 15 * DAY * (self.form in ("%Y-%m", "%b %Y", "%B %Y")))
         local = moments.dt.tz_localize(None)
         rounded = local.dt.round(pd.Timedelta(microseconds=round(self.step * 1e6)))
-        if self.zone and self.step == _DAY:  # midnight, also where the clocks change
+        if self.zone and self.step == DAY:  # midnight, also where the clocks change
             moments = _localized(rounded, self.zone)
         else:
             moments = moments + (rounded - local)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pgmx._running import paced
 from pgmx.data.cells import numbers
-from pgmx.data.cells.gap_codes import far_codes, placeholder_dates
+from pgmx.data.cells.gap_codes import as_text, far_codes, placeholder_dates
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.text import folded, gap_marks, may_be_value, usual_spellings
 from pgmx.data.cells.times import DATE, likely_clocks
@@ -236,7 +236,7 @@ def drop_gap_codes(suspects: Sequence[Column], columns: Sequence[Column]) -> Non
         if gaps := sorted([*low, *high]):
             column.gap_codes = tuple(gaps)
             column.clock = column.clock and column.clock.with_step(column.values)
-            shown = column.clock.days(gaps) if column.clock else [f"{gap:.15g}" for gap in gaps]
+            shown = as_text(gaps, column.clock)
             column.changes.append(_are_gaps(", ".join(shown), len(shown)))
 
 
@@ -255,6 +255,6 @@ def _drop_values(column: Column, values: Sequence[float]) -> None:
 
 
 def _point_out_codes(column: Column) -> None:
-    if codes := [f"{code:.15g}" for code in sorted(np.concatenate(_far_codes(column)))]:
+    if codes := as_text(sorted(np.concatenate(_far_codes(column)))):
         kept = "is kept as a value" if len(codes) == 1 else "are kept as values"
         column.changes.append(f"{', '.join(codes)} {kept}, since the column is declared")

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.times import DATE
+from pgmx.data.cells.times import DATE, DAY
 from pgmx.data.columns import Kind, is_categorical
 from pgmx.data.dataset import Floats, Integers
 from pgmx.data.names import list_names
 from pgmx.data.reading.kinds import read_columns
 
 NUMBER, SECOND, WEEKDAY, MONTH = "number", "second", "weekday", "month"
-_DAY = 86_400
 # Whole numbers in this range may be dates, written without dashes.
 _FIRST_DATE, _LAST_DATE = 1800_01_01, 2200_12_31
 # Fewer days than two weeks have may miss the weekend by chance.
@@ -66,13 +65,13 @@ def find_step(times: pd.Series, groups: Integers | None) -> Step:
     distances = _distances(_positions(times, unit), groups)[1]
     if not len(distances := distances[distances > 0]):
         return Step(unit)
-    if unit == SECOND and distances.min() > 27 * _DAY and np.median(distances) > 29 * _DAY:
+    if unit == SECOND and distances.min() > 27 * DAY and np.median(distances) > 29 * DAY:
         months = _distances(_positions(times, MONTH), groups)[1]
-        is_weeks = not (distances % (7 * _DAY)).any() and not np.ptp(distances)
+        is_weeks = not (distances % (7 * DAY)).any() and not np.ptp(distances)
         if np.count_nonzero(months) == len(distances) and not is_weeks:
             return Step(MONTH, _commonest(months[months > 0]))
     size = _commonest(distances)
-    is_daily = unit == SECOND and size == _DAY and times.nunique() >= _FEWEST_WEEKDAYS
+    is_daily = unit == SECOND and size == DAY and times.nunique() >= _FEWEST_WEEKDAYS
     return Step(WEEKDAY) if is_daily and times.dt.weekday.max() < 5 else Step(unit, size)
 
 
@@ -126,9 +125,9 @@ def later_times(times: pd.Series, n_steps: int, step: Step) -> pd.Index:
     last = pd.Index(times).repeat(n_steps)
     if step.unit == NUMBER:
         return last + ahead * step.size
-    if step.unit == SECOND and step.size % _DAY:
+    if step.unit == SECOND and step.size % DAY:
         return last + pd.to_timedelta(ahead * step.size, "s")
-    offset = pd.DateOffset(days=int(step.size // _DAY))  # by the wall clock
+    offset = pd.DateOffset(days=int(step.size // DAY))  # by the wall clock
     if step.unit == WEEKDAY:
         offset = pd.offsets.BusinessDay()
     elif step.unit == MONTH:
