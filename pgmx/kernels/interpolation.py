@@ -26,7 +26,8 @@ def place_among(knots: Floats, values: Floats, positions: Floats) -> None:
 def add_table(table: Floats, first: Floats, second: Floats, totals: Floats) -> None:
     """Add `table` [output, knot, knot] at these positions to `totals` [output, row, point].
 
-    The positions are [row, point], where an axis of length one serves all.
+    The positions are [row, point], where an axis of length one serves all. A table with one knot
+    along its last axis ignores the second.
     """
     n_outputs, n_rows, n_points = totals.shape
     last_first, last_second = table.shape[1] - 1, table.shape[2] - 1
@@ -37,9 +38,11 @@ def add_table(table: Floats, first: Floats, second: Floats, totals: Floats) -> N
             xs, ys = first[min(row, len(first) - 1)], second[min(row, len(second) - 1)]
             sums = totals[output, row]
             for point in range(n_points):
-                x, y = xs[np.uintp(point * step_first)], ys[np.uintp(point * step_second)]
-                i, j = int(x), int(y)
+                x = xs[np.uintp(point * step_first)]
+                i = int(x)
                 a, b = np.uintp(i), np.uintp(min(i + 1, last_first))
+                y = ys[np.uintp(point * step_second)] if last_second else 0.0
+                j = int(y)
                 c, d = np.uintp(j), np.uintp(min(j + 1, last_second))
                 low = cells[a, c] + (x - i) * (cells[b, c] - cells[a, c])
                 if last_second:

@@ -19,9 +19,9 @@ from pgmx.algorithms.decision.rules import Arrays, Rule, Task
 from pgmx.algorithms.inference.deadlines import check_time, deadline, until
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factor_plans import Plan
-from pgmx.algorithms.inference.known import Known
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_evidence, split_query
 from pgmx.algorithms.inference.refusals import Impossible, Refusal
+from pgmx.algorithms.inference.summaries import Known
 
 CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two steps of the progress bar
 _WORK_PER_CALL = 2_000  # what Python spends on a potential, whatever the number of rows, in cells

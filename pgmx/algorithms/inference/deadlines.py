@@ -2,13 +2,17 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
-from pgmx.algorithms.inference.refusals import OutOfTime
+import numpy as np
 
-# By the wall clock, which a cluster's workers share. Each task must set it again.
+from pgmx._running import run_tasks
+from pgmx.algorithms.inference.refusals import OutOfTime, among_rows
+
+# By the wall clock, which a cluster's workers share.
 _DEADLINE = ContextVar("deadline", default=math.inf)
 
 
@@ -30,3 +34,24 @@ def until(moment: float) -> Iterator[None]:
         yield
     finally:
         _DEADLINE.reset(token)
+
+
+def run_in_time(
+    function: Callable[[Any, np.ndarray], Any],
+    shared: Any,
+    runs: Sequence[np.ndarray],
+    n_jobs: int | None,
+    show_progress: bool,
+) -> list[Any]:
+    """`function(shared, rows)` for each run of rows, as tasks that keep the deadline."""
+    tasks = [(function, rows, deadline()) for rows in runs]
+    return run_tasks(
+        _run, shared, tasks, n_jobs=n_jobs, description="Answering", show_progress=show_progress
+    )
+
+
+def _run(shared: Any, task: tuple[Callable[[Any, np.ndarray], Any], np.ndarray, float]) -> Any:
+    function, rows, end = task
+    with until(end), among_rows(rows):
+        check_time()
+        return function(shared, rows)

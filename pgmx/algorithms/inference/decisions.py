@@ -43,10 +43,9 @@ def decide_in_blocks(
 
 def best_combination(posterior: Posterior, decider: Decider) -> Decided:
     """The most probable states among those that obey the decider's constraints, if any."""
-    codes = posterior.decide(Modes(1, Task.MODES))[0][:, 0]
+    codes = np.column_stack(posterior.estimates())
     if decider.constraints is None:
         return Decided(codes, True)
-    codes = codes.copy()
     breaking = np.flatnonzero(~decider.constraints.admit(codes == decider.positive))
     unproven = []
     for block in blocks(len(breaking), N_LISTED * len(posterior.query)):

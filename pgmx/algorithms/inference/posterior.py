@@ -14,11 +14,18 @@ from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule
 from pgmx.algorithms.inference.batches import Batch, Planning
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.gaps import solve_table
-from pgmx.algorithms.inference.known import Known
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.query_factors import split_query
-from pgmx.algorithms.inference.refusals import Refusal
-from pgmx.algorithms.inference.summaries import Counts, Draws, Estimates, Quantiles, Ranking, Total
+from pgmx.algorithms.inference.refusals import among_rows
+from pgmx.algorithms.inference.summaries import (
+    Counts,
+    Draws,
+    Estimates,
+    Known,
+    Quantiles,
+    Ranking,
+    Total,
+)
 
 # A factor's combinations that rules may choose among. With more, fewer rows need a search of their
 # own, but every row that breaks a rule takes longer.
@@ -71,11 +78,8 @@ class Posterior:
     def rows(self, rows: np.ndarray | slice) -> Iterator["Posterior"]:
         """That of some rows. Its errors and refusals come back to their places here."""
         part = replace(self, evidence=self.evidence.take(rows), errors=self.errors[rows])
-        try:
+        with among_rows(range(len(self.errors))[rows] if isinstance(rows, slice) else rows):
             yield part
-        except Refusal as refusal:
-            refusal.row = np.arange(len(self.errors))[rows][refusal.row]
-            raise
         self.errors[rows] = part.errors
 
     @cached_property
@@ -128,7 +132,7 @@ class Posterior:
 
     def estimates(self) -> list[np.ndarray]:
         """The most probable combination of the states, and the mean of each number."""
-        if all(self.n_states):
+        if self.planner.network.is_tabular:
             return list(self.decide(Modes(1, Task.MODES))[0][:, 0].T)
         return list(self.decide(Estimates()))
 

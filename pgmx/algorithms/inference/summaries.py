@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, Marginals, Modes, Task
 from pgmx.algorithms.inference.count_propagation import from_roots
 
@@ -99,3 +100,39 @@ class Counts:
             joint = np.hstack([joint * its_counts[:, None], its_joint * counts[:, None]])
             counts = counts * its_counts
         return tuple(from_roots(joint[:, order], counts))
+
+
+class Known(NamedTuple):
+    """Queried variables that the rows observe, as a distribution that any rule can summarise."""
+
+    values: Sequence[np.ndarray]  # (rows,) for each label
+    sizes: Sequence[int]
+    n_rows: int
+
+    def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._states[:, None], np.zeros((self.n_rows, 1))
+
+    def marginals(self) -> list[np.ndarray]:
+        pairs = zip(self.values, self.sizes, strict=True)
+        return [1.0 * (states[:, None] == np.arange(size)) for states, size in pairs]
+
+    def counts(self, positive: np.ndarray) -> CountDistribution:
+        is_positive = self._states == positive
+        counts = 1.0 * (is_positive.sum(axis=1, keepdims=True) == np.arange(len(positive) + 1))
+        return CountDistribution(is_positive[:, :, None] * counts[:, None], counts)
+
+    def log_total(self) -> np.ndarray:
+        return np.zeros(self.n_rows)
+
+    def estimates(self) -> list[np.ndarray]:
+        return list(self.values)
+
+    def quantiles(self, levels: np.ndarray) -> list[np.ndarray]:
+        return [values[:, None].repeat(len(levels), axis=1) for values in self.values]
+
+    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
+        return [values[:, None].repeat(n, axis=1) for values in self.values]
+
+    @property
+    def _states(self) -> np.ndarray:
+        return np.array(self.values, np.intp).reshape(len(self.values), self.n_rows).T

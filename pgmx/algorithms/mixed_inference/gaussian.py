@@ -8,34 +8,20 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from pgmx._memory import blocks
-from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
 from pgmx.algorithms.mixed_inference.points import Points, Solutions
 from pgmx.algorithms.mixed_inference.problems import Problems, typical_values
-from pgmx.algorithms.mixed_inference.strata import Strata, n_combinations
+from pgmx.algorithms.mixed_inference.strata import Strata
 from pgmx.algorithms.protocols import Floats
-
-_N_HALVINGS = 40  # of the span that holds a mixture's quantile
-
-
-def is_gaussian(problems: Problems) -> np.ndarray:
-    """For each problem. One without numbers is."""
-    numbers, members = problems.numbers, problems.hidden | problems.counted
-    is_curved = (numbers & problems.is_limited).any(axis=1)
-    for v in problems.among(members):
-        model = problems.models[v]
-        curved = [u for u in (v, *model.parents) if not model.is_gaussian_in({u})]
-        is_curved |= members[:, v] & numbers[:, curved].any(axis=1)
-    return ~is_curved
 
 
 def solve_gaussian(problems: Problems) -> Solutions:
     width = problems.hidden.shape[1] * (1 + problems.numbers.sum(axis=1).max())
-    for block in blocks(len(problems), width * n_combinations(problems).max()):
+    for block in blocks(len(problems), width * problems.n_combinations.max()):
         check_time()
         strata = Strata.of(problems.take(np.arange(block.start, block.stop)))
-        centres, roots, log_totals = _least_squares(strata.problems)
+        centres, roots, log_totals = _condition(strata.problems)
         log_totals += strata.log_weights
         for which, whole, own in strata.joined(np.ones(len(centres), bool)):
             at = own[:, None], whole.members[..., None]
@@ -44,17 +30,18 @@ def solve_gaussian(problems: Problems) -> Solutions:
             yield block.start + which, points
 
 
-def _least_squares(problems: Problems) -> tuple[Floats, Floats, Floats]:
+def _condition(problems: Problems) -> tuple[Floats, Floats, Floats]:
     """The mean of each variable, a root [slot, slot] of the covariance, and the log-total.
 
-    Each family's residual is linear in the hidden numbers.
+    Each family's residual is linear in the hidden numbers, so the mean is a least-squares fit.
     """
     models, hidden, members = problems.models, problems.hidden, problems.members
     # Measured from typical values, large offsets cost no digits.
     origin = typical_values(models)
     centres, points = np.where(hidden, origin, problems.values), origin[members, None]
     involved = problems.among(hidden | problems.counted)
-    residuals, scales = np.zeros((2, len(problems), len(involved)))  # d residual / d scaled value
+    # A scale is the slope of a residual in the scaled value.
+    residuals, scales = np.zeros((2, len(involved), len(problems))).swapaxes(1, 2)
     slopes, log_totals = np.zeros((len(models), len(involved))), np.zeros(len(problems))
     for family, v in enumerate(involved):
         which = np.flatnonzero(hidden[:, v] | problems.counted[:, v])
@@ -73,19 +60,20 @@ def _least_squares(problems: Problems) -> tuple[Floats, Floats, Floats]:
     if not (width := members.shape[1]):
         return centres, np.zeros((len(problems), 1, 0)), log_totals - (residuals**2).sum(1) / 2
 
-    first, copy_of = first_occurrences(np.hstack([scales, hidden]))
-    is_used = np.take_along_axis(hidden, members, axis=1)
-    gradients = scales[first, None] * slopes[members[first]] * is_used[first, :, None]
-    spare = np.eye(width) * ~is_used[first, :, None]
-    basis, triangle = np.linalg.qr(np.concatenate([gradients, spare], axis=2).swapaxes(1, 2))
-    log_volumes = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2))).sum(axis=1)
-    copies: Any = copy_of if len(first) > 1 else slice(None)
-    basis, roots = basis[copies, : len(involved)], np.linalg.inv(triangle)[copies]
-    along = basis.swapaxes(1, 2) @ residuals[..., None]
-    centres[hidden] -= (roots @ along)[..., 0][is_used]
-    log_totals -= ((residuals - (basis @ along)[..., 0]) ** 2).sum(axis=1) / 2
-    log_totals += hidden.sum(axis=1) * LOG_ROOT_2PI - log_volumes[copy_of]
-    return centres, np.broadcast_to(roots, (len(problems), width, width)), log_totals
+    # `lstsq` takes one problem at a time, and gives no covariance. Neighbours often share a design.
+    is_new = np.append(True, (np.diff(scales, axis=0) != 0).any(1) | np.diff(hidden, axis=0).any(1))
+    is_used, design = np.take_along_axis(hidden, members, axis=1), is_new.cumsum() - 1
+    gradients = scales[is_new, None] * slopes[members[is_new]] * is_used[is_new, :, None]
+    spare = np.eye(width) * ~is_used[is_new, :, None]
+    basis, triangle = np.linalg.qr(np.dstack([gradients, spare]).swapaxes(1, 2))
+    basis, roots = (
+        own.take(design, axis=0) for own in (basis[:, :-width], np.linalg.inv(triangle))
+    )
+    along = np.einsum("pfs,pf->ps", basis, residuals)
+    centres[hidden] -= np.einsum("pts,ps->pt", roots, along)[is_used]
+    log_totals -= ((residuals - np.einsum("pfs,ps->pf", basis, along)) ** 2).sum(axis=1) / 2
+    log_totals += hidden.sum(axis=1) * LOG_ROOT_2PI - np.linalg.slogdet(triangle)[1][design]
+    return centres, roots, log_totals
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,7 +91,7 @@ class Gaussians(Points):
         deviations = np.linalg.norm(self.roots[at], axis=2)[:, None]
         own = centres + deviations * ndtri(levels)[:, None]
         low, high = own.min(axis=2), own.max(axis=2)
-        for _ in range(_N_HALVINGS if own.shape[2] > 1 else 0):
+        for _ in range(np.finfo(float).nmant if own.shape[2] > 1 else 0):  # by bisection
             middle = (low + high) / 2
             shares = (weights * ndtr((middle[..., None] - centres) / deviations)).sum(axis=2)
             low, high = np.where(shares < levels, (middle, high), (low, middle))

@@ -4,7 +4,7 @@ Such a child leaves a thin, curved ridge in the posterior. Draws seldom hit it, 
 noise has heavy tails, those that miss do not even tell where it is. But the child's residual does.
 So for each point, the secant method finds the value that leaves no residual, given the parents that
 are drawn so far, and with the later ones at typical values. A hidden number that is pinned down so
-guides its own parents in turn.
+guides its own parents in turn, and leaves its other children free to guide theirs.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,14 +13,13 @@ import numpy as np
 
 from pgmx.algorithms.local_models.regressions import Conditional
 from pgmx.algorithms.mixed_inference.limits import Limited
-from pgmx.algorithms.mixed_inference.problems import Family, Problems
+from pgmx.algorithms.mixed_inference.problems import REACH, Family, Problems
 from pgmx.algorithms.protocols import Floats
 
 # A link is tight if the parent moves the child by this many of its spreads. With fewer, a fitted
 # proposal finds the posterior in one round, which is quicker than solving at each point.
 _TIGHT = 4
 _N_SECANTS = 3  # each nearly squares the error
-_REACH = 8  # standard deviations: a number is not led farther
 
 
 class Guides:
@@ -30,13 +29,11 @@ class Guides:
         self.problems, shape = problems, problems.hidden.shape
         self.children, self.parts = np.full(shape, -1), np.zeros(shape, int)
         # Where a solution starts, and the error's slope there.
-        self.starts, self.slopes, self._tightness = np.zeros((3, *shape))
+        self.starts, self.slopes, self._tightness, self._grips = np.zeros((4, *shape))
         # What the child's later and earlier parents add to the variance of its error.
         self.later, self._earlier = np.zeros((2, *shape))
         self.typical = problems.values.copy()
         self._is_torn = np.zeros(shape, bool)  # between the parts of a mixture
-        # For each problem, the tightness of its worst link with several solutions, and so no guide.
-        self.unserved = np.zeros(len(problems))
 
     def survey(
         self, batch: np.ndarray, values: Floats, weights: Floats, families: Sequence[Family]
@@ -48,6 +45,7 @@ class Guides:
         typical = np.where((problems.sizes[problems.members] > 0) | np.isnan(means), best, means)
         rows, variables = np.nonzero(problems.hidden)
         self.typical[batch[rows], variables] = typical[rows, problems.slots[rows, variables]]
+        links, values = [], values.copy()
         for child, which, seen, given in families:
             is_rest = (seen != given.model.constants).all(axis=1)
             for part, conditional in enumerate(given.conditionals):
@@ -55,6 +53,7 @@ class Guides:
                 is_tight = errors.std(axis=1) > _TIGHT * spreads.min(axis=1)
                 if len(own := which[is_rest & is_tight]):
                     self._examine(child, part, batch[own], values[own], 0)
+                    links.append((child, part, own))
         for v in problems.among(problems.numbers)[::-1]:
             self.children[self._is_torn[:, v], v] = -1
             if len(own := np.flatnonzero(self.children[batch, v] >= 0)):
@@ -63,6 +62,12 @@ class Guides:
                 for part in range(len(problems.models[v].regressions)):
                     ends, _ = self._errors(v, part, batch[own], {v: roots + widths * [-1, 1]})
                     self._examine(v, part, batch[own], values[own], ends.var(axis=1))
+                signs = np.resize([-1, 1], values.shape[2])
+                values[own, problems.slots[own, v]] = roots + widths * signs
+            for child, part, own in links:
+                own = own[~np.isin(self.children[batch[own], v], (-1, child))]
+                if len(own) and v in problems.models[child].parents:
+                    self._examine(child, part, batch[own], values[own], 0)
 
     def _examine(
         self, child: int, part: int, which: np.ndarray, values: Floats, blurs: Floats | float
@@ -99,15 +104,17 @@ class Guides:
             is_apart = np.abs(starts - self.starts[which, v]) * looser > _TIGHT * deviations
             is_torn = (self.children[which, v] == child) & is_apart & np.diff(profile > 0).any(1)
             self._is_torn[which, v] |= is_torn & (looser > _TIGHT)
-            is_unserved = ~is_lone | self._is_torn[which, v]
-            self.unserved[which] = np.maximum(self.unserved[which], tightness * is_unserved)
 
-            is_led = is_lone & (tightness > self._tightness[which, v].clip(min=_TIGHT))
+            # Of several tight children, the best is one that needs no earlier parent to pin it.
+            earlier = before.var(axis=1)
+            grip = np.sqrt(tightness * effect / np.sqrt(earlier + later + spreads[nearest] ** 2))
+            is_led = is_lone & (tightness > _TIGHT) & (grip > self._grips[which, v])
             slopes = np.copysign(effect, profile[:, -1] - profile[:, 0]) / deviations
             at = which[is_led], v
             self.children[at], self.parts[at], self._tightness[at] = child, part, tightness[is_led]
             self.starts[at], self.slopes[at] = starts[is_led], slopes[is_led]
-            self.later[at], self._earlier[at] = later[is_led], before.var(axis=1)[is_led]
+            self.later[at], self._earlier[at] = later[is_led], earlier[is_led]
+            self._grips[at] = grip[is_led]
 
     def lead(
         self,
@@ -127,7 +134,7 @@ class Guides:
         roots, widths = self._solve(variable, which, points[places])
         widths += self.problems.models[variable].step / 2
         low, high = (
-            prior.to_normal(roots + side * widths, parts).clip(-_REACH, _REACH) for side in (-1, 1)
+            prior.to_normal(roots + side * widths, parts).clip(-REACH, REACH) for side in (-1, 1)
         )
         is_led = (self.children[which, variable, None] >= 0) & (low < high)
         variances = np.where(is_led, (high - low) ** 2 / 4, 1)
@@ -155,7 +162,7 @@ class Guides:
                 errors, spreads = self._errors(child, part, which[own], {**drawn, variable: root})
                 secant = (errors - before) / np.where(step == 0, 1, step)
                 # Once within the noise, or on a level stretch, the last slope is the better one.
-                is_sound = (np.abs(before) > spreads) & (np.abs(secant / slope) > 1 / _REACH**2)
+                is_sound = (np.abs(before) > spreads) & (np.abs(secant / slope) > 1 / REACH**2)
                 slope = np.where(is_sound, secant, slope)
                 step, before = -errors / slope, errors
                 root = root + step

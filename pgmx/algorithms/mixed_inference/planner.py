@@ -10,28 +10,25 @@ import numpy as np
 
 from pgmx._memory import block_size
 from pgmx.algorithms.decision.combinations import first_occurrences
-from pgmx.algorithms.decision.rules import Arrays, Rule, Task
+from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule, Task
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factor_plans import Plan
 from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor
-from pgmx.algorithms.inference.refusals import Impossible, NoSample, Refusal, TooLarge
-from pgmx.algorithms.inference.summaries import Total
+from pgmx.algorithms.inference.refusals import Impossible, NoSample, TooLarge, among_rows
+from pgmx.algorithms.inference.summaries import Draws, Total
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.density import Density, mixed_network
-from pgmx.algorithms.mixed_inference.gaussian import is_gaussian, solve_gaussian
+from pgmx.algorithms.mixed_inference.gaussian import solve_gaussian
 from pgmx.algorithms.mixed_inference.importance import sample
 from pgmx.algorithms.mixed_inference.limits import read_limits
 from pgmx.algorithms.mixed_inference.points import Solutions
 from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Problems
 from pgmx.algorithms.mixed_inference.quadrature import N_CELLS, integrate, n_grids
 from pgmx.algorithms.mixed_inference.rows import Rows
-from pgmx.algorithms.mixed_inference.strata import n_combinations
 
-_WORK_PER_DENSITY = 8  # at one point, in cells of a table; it paces the progress bar
 _STRATA_A_PLAN = 2_000  # listing this many combinations takes as long as planning to eliminate
-_POINTS_A_SAMPLE = 2  # what sampling takes for each effective point, if all goes well
 # A problem without evidence is solved once for all rows, so it can afford a larger sample.
 _FACTOR_IF_SHARED = 32
 
@@ -56,8 +53,8 @@ class MixedPlanner(Planner):
     def answer(
         self, query: Sequence[int], evidence: Evidence, rule: Rule, *options: Any
     ) -> Arrays | None:
-        if not Rows.can_answer(self.network, len(self.models), rule):
-            return None
+        if not isinstance(rule, Marginals | Total) or isinstance(rule, Draws):
+            return None  # the rule needs a factor's labels together
         return Rows(self.network, self.models, query, evidence, rule, self.solve).answer(*options)
 
     def solve(
@@ -67,10 +64,11 @@ class MixedPlanner(Planner):
 
         The answers are `smooth` if they are means or probabilities.
         """
-        n_numbers, n_strata = problems.numbers.sum(axis=1), n_combinations(problems)
-        n_points = _POINTS_A_SAMPLE * self.n_samples
-        is_closed = (n_strata * (1 + n_numbers) <= n_points) | (n_strata == 1)
-        is_closed &= (n_numbers > 0) & is_gaussian(problems)
+        n_numbers, n_strata = problems.numbers.sum(axis=1), problems.n_combinations
+        n_points = 2 * self.n_samples  # what sampling would take, if all went well
+        is_closed = problems.is_gaussian & (
+            (n_strata * (1 + n_numbers) <= n_points) | (n_strata == 1)
+        )
         is_single = (n_grids(problems) * N_CELLS <= n_points) | (n_strata == 1)
         is_single &= (n_numbers == 1) & ~is_closed
         is_sampled = (n_numbers > 0) & ~is_closed & ~is_single
@@ -83,18 +81,13 @@ class MixedPlanner(Planner):
             except TooLarge:
                 is_sampled[which] = True
 
-        watched = is_asked & (task is not Task.TOTAL)
-        sampler = partial(sample, is_asked=watched, is_smooth=is_smooth, seed=self.seed)
-        is_seen = [isinstance(own, Density) for own in self.network.potentials[: len(self.models)]]
-        is_shared = (
-            is_sampled & is_smooth & ~(problems.is_read & ~problems.hidden)[:, is_seen].any(1)
+        sampler = partial(
+            self._sample, is_asked=is_asked & (task is not Task.TOTAL), is_smooth=is_smooth
         )
-        is_shared &= ~problems.is_limited.any(axis=1)
         for method, marks in (
             (solve_gaussian, is_closed),
             (integrate, is_single),
-            (partial(sampler, n_samples=self.n_samples), is_sampled & ~is_shared),
-            (partial(sampler, n_samples=_FACTOR_IF_SHARED * self.n_samples), is_shared),
+            (sampler, is_sampled),
         ):
             which = np.flatnonzero(marks)
             for part, points in method(problems.take(which)) if len(which) else ():
@@ -104,6 +97,12 @@ class MixedPlanner(Planner):
                     raise kind(int(which[part[is_possible.argmin()]]))
                 labels = np.flatnonzero(is_asked & points.problems.hidden.any(axis=0)).tolist()
                 yield which[part], labels, replace(points, labels=labels)
+
+    def _sample(self, problems: Problems, is_asked: np.ndarray, is_smooth: bool) -> Solutions:
+        is_seen = [isinstance(own, Density) for own in self.network.potentials[: len(self.models)]]
+        is_own = (problems.is_read & ~problems.hidden & is_seen | problems.is_limited).any(axis=1)
+        wanted = self.n_samples * np.where(is_smooth & ~is_own, _FACTOR_IF_SHARED, 1)
+        return sample(problems, is_asked, wanted, is_smooth, self.seed)
 
     def _eliminate(
         self, problems: Problems, which: np.ndarray, is_asked: np.ndarray, task: Task
@@ -120,17 +119,15 @@ class MixedPlanner(Planner):
             seen = {v: problems.typed(v, problems.values[part, v]) for v in known}
             terms = [density.observe(seen) for density in densities]
             terms += [Potential((v,), t[part].T) for v, t in problems.limits.items() if hidden[v]]
-            try:
-                yield part, factor.labels, plan.solve(terms)
-            except Refusal as refusal:
-                refusal.row = int(part[refusal.row])
-                raise
+            with among_rows(part):
+                solved = plan.solve(terms)
+            yield part, factor.labels, solved
 
     def plan(self, factor: Factor, task: Task) -> Plan:
         """For the rules that need a factor's labels together."""
         with suppress(TooLarge):
             return self.exact(factor, task)
-        work = _POINTS_A_SAMPLE * self.n_samples * len(factor.potentials) * _WORK_PER_DENSITY
+        work = self.n_samples * len(factor.potentials) ** 2  # a rough guess, which paces the bar
         solve = partial(self._solve_factor, factor, task)
         return Plan(factor.potentials, solve, block_size(len(self.models) ** 2), work)
 

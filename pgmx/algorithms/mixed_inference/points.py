@@ -8,18 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.algorithms.decision.combinations import all_combinations
+from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.decision.distributions import Powerset, choose
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
-from pgmx.algorithms.inference.batches import concatenate
 from pgmx.algorithms.inference.potentials import finite_or_zero, log_sum
 from pgmx.algorithms.mixed_inference.problems import Problems
 from pgmx.algorithms.protocols import Floats
 
 THIN_SIZE = 30  # a smaller sample cannot tell its own error
-# Up to this many combinations of states are all listed, for all rows at once.
-_MOST_LISTED = 1024
 # A combination of states that fewer samples hold is no likelier than many that were never drawn.
 _SAMPLES_FOR_A_MODE = 8
 
@@ -94,14 +91,13 @@ class Points:
     # The next three need every problem to hide every label.
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        states, scores = concatenate([each.best(k) for each in self._powersets(k)])
-        return states, scores
+        return self._powerset(k).best(k)
 
     def counts(self, positive: np.ndarray) -> CountDistribution:
-        return CountDistribution(*concatenate([p.counts(positive) for p in self._powersets()]))
+        return self._powerset().counts(positive)
 
     def joint(self) -> np.ndarray:
-        return np.concatenate([each.joint() for each in self._powersets()])
+        return self._powerset().joint()
 
     def _places(self, variable: int) -> tuple[np.ndarray, np.ndarray]:
         """The problems that hide it, and its slot in each."""
@@ -152,21 +148,15 @@ class Points:
         is_told = totals.max(axis=1) * sizes >= _SAMPLES_FOR_A_MODE
         return np.where(is_told, order[np.arange(len(which)), is_best.argmax(axis=1)], -1)
 
-    def _powersets(self, least: int = 1) -> Iterator[Powerset]:
-        """The labels' distribution for successive rows, over `least` combinations or more."""
-        sizes = self.problems.sizes[list(self.labels)]
-        states = [self.values[self._places(v)].astype(np.intp) for v in self.labels]
-        if (n_cells := math.prod(sizes.tolist())) <= max(least, _MOST_LISTED):
-            cells = np.ravel_multi_index(tuple(states), sizes.tolist())
-            yield Powerset(all_combinations(sizes), shares(cells, self.weights, n_cells), sizes)
-            return
-        # Combinations without weight give every row as many to rank.
-        rest, spare = np.arange(least), np.empty((least, len(sizes)), int)
-        for position, size in enumerate(sizes):
-            rest, spare[:, position] = np.divmod(rest, size)
-        for row, weights in enumerate(self.weights):
-            combinations = np.vstack([np.column_stack([own[row] for own in states]), spare])
-            yield Powerset.merging(combinations, np.pad(weights, (0, len(spare)))[None], sizes)
+    def _powerset(self, least: int = 0) -> Powerset:
+        """Combinations without weight make it list `least`, so that all rows have as many."""
+        sizes, rest, columns = self.problems.sizes[list(self.labels)], np.arange(least), []
+        for v, size in zip(self.labels, sizes, strict=True):
+            rest, spare = np.divmod(rest, size)
+            columns.append(np.append(self.values[self._places(v)].astype(np.intp), spare))
+        combinations, places = distinct_rows(np.column_stack(columns))
+        places = places[: self.weights.size].reshape(self.weights.shape)
+        return Powerset(combinations, shares(places, self.weights, len(combinations)), sizes)
 
 
 Solutions = Iterator[tuple[np.ndarray, Points]]

@@ -1,7 +1,7 @@
 """Groups of hidden variables that depend on each other, each with the evidence around it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from pgmx.algorithms.protocols import Floats
 # A density makes dozens of passes over its points, which is far quicker within the processor's
 # cache. So a point counts as this many cells of the memory budget.
 CELLS_A_POINT = 128
+REACH = 6.0  # standard deviations of a prior: a first grid ends there, and no guide leads farther
 
 
 class Family(NamedTuple):
@@ -54,29 +55,40 @@ class Problems:
         return len(self.hidden)
 
     def take(self, which: np.ndarray) -> "Problems":
-        return replace(
-            self,
-            hidden=self.hidden[which],
-            counted=self.counted[which],
-            values=self.values[which],
-            limits={v: limit[which] for v, limit in self.limits.items()},
+        """Each variable's cells stay together in memory, which makes long batches far quicker."""
+        if np.array_equal(which, np.arange(len(self))):
+            return self
+        hidden, counted, values = (
+            own.T.take(which, axis=1).T for own in (self.hidden, self.counted, self.values)
         )
+        limits = {v: limit[which] for v, limit in self.limits.items()}
+        return Problems(self.models, self.sizes, self.order, hidden, counted, values, limits)
 
     @cached_property
     def is_read(self) -> np.ndarray:
         """The hidden and the counted variables, and their parents."""
         members = self.hidden | self.counted
-        found = members.copy()
+        found = members.copy("F")
         for v in self.among(members):
             found[:, list(self.models[v].parents)] |= members[:, [v]]
         return found
 
+    @cached_property
+    def is_gaussian(self) -> np.ndarray:
+        """Whether each problem has numbers, and they are linear Gaussian given its states."""
+        numbers, members = self.numbers, self.hidden | self.counted
+        is_curved = (numbers & self.is_limited).any(axis=1)
+        for v in self.among(members):
+            model = self.models[v]
+            curved = [u for u in (v, *model.parents) if not model.is_gaussian_in({u})]
+            is_curved |= members[:, v] & numbers[:, curved].any(axis=1)
+        return ~is_curved & numbers.any(axis=1)
+
     def keys(self) -> Floats:
         """A row for each problem, which only the same problem shares."""
-        is_read = self.is_read
-        keys = np.where(self.hidden, np.inf, np.where(is_read, self.values, -np.inf))
+        keys = np.where(self.hidden, np.inf, np.where(self.is_read, self.values, -np.inf))
         limits = (np.where(self.hidden[:, [v]], limit, 0) for v, limit in self.limits.items())
-        return np.hstack([keys[:, is_read.any(axis=0)], *limits])
+        return np.hstack([keys[:, self.is_read.any(axis=0)], *limits])
 
     def batches(self, n_points: float, which: np.ndarray) -> Iterator[np.ndarray]:
         """Runs of these problems whose arrays stay within the processor's cache."""
@@ -84,28 +96,29 @@ class Problems:
         cells = max(CELLS_A_POINT, self.sizes[involved].max(initial=0))
         return (which[block] for block in blocks(len(which), cells * n_points))
 
-    def by_count(self, counts: np.ndarray, order: np.ndarray) -> list[tuple[int, np.ndarray]]:
-        """Batches of the problems that want as many points, and that number, unless it is zero."""
-        return [
-            (n_points, batch)
-            for n_points in np.unique(counts[counts > 0]).tolist()
-            for batch in self.batches(n_points, order[counts[order] == n_points])
-        ]
-
     @cached_property
     def numbers(self) -> np.ndarray:
         """The hidden variables that are numbers."""
         return self.hidden & (self.sizes == 0)
 
     @cached_property
+    def n_combinations(self) -> Floats:
+        """Of each problem's hidden states. Past all use, it is only large."""
+        logs = self.hidden[:, self.sizes > 0] @ np.log(self.sizes[self.sizes > 0])
+        return np.rint(np.exp(logs.clip(max=40)))
+
+    @cached_property
     def slots(self) -> np.ndarray:
         """The place of each hidden variable among those of its problem."""
-        return self.hidden.cumsum(axis=1) - 1
+        return self.hidden.cumsum(axis=1, dtype=np.int32) - 1
 
     @cached_property
     def members(self) -> np.ndarray:
-        """[problem, slot]: the hidden variables, and then any others to fill the widest's slots."""
-        return (~self.hidden).argsort(axis=1, kind="stable")[:, : self.slots[:, -1].max() + 1]
+        """[problem, slot]: the hidden variables, and then any other to fill the widest's slots."""
+        found = self.hidden.argmin(axis=1)[:, None].repeat(self.slots[:, -1].max() + 1, axis=1)
+        for v, which in self.each(self.hidden):
+            found[which, self.slots[which, v]] = v
+        return found
 
     @cached_property
     def is_limited(self) -> np.ndarray:

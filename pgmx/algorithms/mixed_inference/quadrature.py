@@ -1,8 +1,8 @@
 """The posterior of one hidden number, on grids whose cells crowd where the posterior is.
 
-Each combination of the hidden states has a grid for each of the number's regressions. It is on the
-standard normal draw that gives the number, so it follows the prior's skew and tails. Point masses
-are further points, and values on a step get their exact prior probabilities.
+Each combination of the hidden states has a grid for each of the number's parts. It is on the
+standard normal draw that gives the number, so it follows the prior's skew and tails. Values on a
+step get their exact prior probabilities.
 """
 
 from collections.abc import Iterator
@@ -16,40 +16,29 @@ from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.potentials import finite_or_zero, log_sum
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI, log_normal_mass
 from pgmx.algorithms.mixed_inference.points import Points, Solutions, locate
-from pgmx.algorithms.mixed_inference.problems import Problems
-from pgmx.algorithms.mixed_inference.strata import Strata, n_combinations
+from pgmx.algorithms.mixed_inference.problems import REACH, Problems
+from pgmx.algorithms.mixed_inference.strata import Strata
 from pgmx.algorithms.protocols import Floats
 
-# The grid doubles every few rounds, for a posterior with many peaks.
+# A grid's cells, which double every few rounds, for a posterior with many peaks.
 N_CELLS, _ROUNDS_A_SIZE, _MOST_ROUNDS = 100, 3, 15
-_REACH = 6.0  # standard deviations of the first grid
 _NEGLIGIBLE = 7  # nats: a thousandth of the weight may be missed, to spare a finer grid
-# A grid resolves the posterior if it spreads the weight over this many cells.
+# A grid resolves the posterior if it spreads the weight over this many cells. More cost rounds.
 _RESOLVED = 16
-# A summit may lie between two points if the posterior falls by this many nats beside them, or a
-# child's normal draw changes sign by this step. Heavy tails can hide so many more nats of it.
-_SHARP, _LONG_STEP, _UNSEEN = 2, 2.5, 8
-# New cells follow this power of the posterior, but for a share that follows the old cells.
-_TEMPERING, _KEPT_SHARE = 1 / 3, 0.2
-_SLICES = 8  # of each cell, to rank those of grids that overlap
-
-
-class _Cells(NamedTuple):
-    """Arrays are [stratum, point]: the cells, and then the point masses."""
-
-    values: Floats
-    lows: Floats
-    highs: Floats  # on a step, one step past the last value
-    log_weights: Floats
+_LONG_STEP = 2.5  # in a child's normal draw, from one cell to the next: a peak may lie between
 
 
 class _Grid(NamedTuple):
     """Arrays are [stratum, cell]."""
 
     edges: Floats  # one more than there are cells
+    values: Floats
+    lows: Floats
+    highs: Floats  # on a step, one step past the last value
+    log_weights: Floats
     profile: Floats  # the log-posterior at each middle, less a constant for the problem
     rises: Floats  # how much higher it could be nearby
-    is_single: np.ndarray  # whether the cell holds at most one value of a step
+    is_single: np.ndarray  # whether the cell holds at most one value
 
     def is_cut(self, peaks: Floats) -> np.ndarray:
         """[stratum, end]: whether the posterior goes on past the grid."""
@@ -68,13 +57,16 @@ class _Grid(NamedTuple):
         return (strata.pooled(np.add, crowding) < 1 / _RESOLVED) & ~is_rough
 
     def refined(self, n_cells: int) -> Floats:
-        """The edges for the next round: an even grid on a wider span, if this one is cut."""
+        """The edges for the next round: an even grid on a wider span, if this one is cut.
+
+        Cells that follow the cube root of the density leave the least error. A few follow the old.
+        """
         levels, peaks = np.linspace(0, 1, n_cells + 1), finite_or_zero(self.profile.max(axis=1))
         hoped = np.minimum(self.profile + self.rises - peaks[:, None], 0)
-        needs = np.exp(_TEMPERING * maximum_filter1d(hoped, 3)) * np.diff(self.edges) + 1e-300
-        shares = (1 - _KEPT_SHARE) * needs / needs.sum(axis=1, keepdims=True)
+        needs = np.cbrt(np.exp(maximum_filter1d(hoped, 3))) * np.diff(self.edges) + 1e-300
+        shares = needs / needs.sum(axis=1, keepdims=True) + _RESOLVED / N_CELLS / needs.shape[1]
         cumulative = np.zeros(self.edges.shape)
-        cumulative[:, 1:] = (shares + _KEPT_SHARE / needs.shape[1]).cumsum(axis=1)
+        cumulative[:, 1:] = shares.cumsum(axis=1) / shares.sum(axis=1, keepdims=True)
         edges = [np.interp(levels, *pair) for pair in zip(cumulative, self.edges, strict=True)]
         ends, is_cut = self.edges[:, [0, -1]], self.is_cut(peaks)
         ends = ends + np.diff(ends) * is_cut * [-1, 1]
@@ -86,101 +78,79 @@ class _Grid(NamedTuple):
 def n_grids(problems: Problems) -> Floats:
     """For each problem that hides one number."""
     n_regressions = np.array([max(len(model.regressions), 1) for model in problems.models])
-    return n_combinations(problems) * (problems.numbers @ n_regressions)
+    return problems.n_combinations * (problems.numbers @ n_regressions)
 
 
 def integrate(problems: Problems) -> Solutions:
-    counts = n_grids(problems)
-    for v in problems.among(problems.numbers):
-        own, n_copies = np.flatnonzero(problems.numbers[:, v]), len(problems.models[v].regressions)
-        for batch in problems.batches(N_CELLS * counts[own].mean(), own):
-            for which, points in _refine(v, Strata.of(problems.take(batch), max(n_copies, 1))):
-                yield batch[which], points
+    variables = problems.numbers.argmax(axis=1)
+    n_parts = np.take([model.n_parts for model in problems.models], variables)
+    n_points = N_CELLS * (n_parts * problems.n_combinations).mean()
+    for batch in problems.batches(n_points, variables.argsort(kind="stable")):
+        strata = Strata.of(problems.take(batch), n_parts[batch])
+        edges = np.tile(np.linspace(-REACH, REACH, N_CELLS + 1), (len(strata.owners), 1))
+        for n_rounds in range(1, _MOST_ROUNDS + 1):
+            check_time()
+            grid = _evaluate(strata, edges)
+            done = grid.is_fine(strata) | (n_rounds == _MOST_ROUNDS)
+            for which, whole, own in strata.joined(done):
+                yield batch[which], _join(whole, strata.problems.values, grid, own)
+            if done.all():
+                break
+            strata, grid = strata.take(~done), _Grid(*(part[~done] for part in grid))
+            edges = grid.refined(N_CELLS << n_rounds // _ROUNDS_A_SIZE)
 
 
-def _refine(variable: int, strata: Strata) -> Solutions:
-    edges = np.tile(np.linspace(-_REACH, _REACH, N_CELLS + 1), (len(strata.owners), 1))
-    for n_rounds in range(1, _MOST_ROUNDS + 1):
-        check_time()
-        cells, grid = _evaluate(variable, strata, edges)
-        done = np.ones(len(edges), bool)
-        if grid is not None and n_rounds < _MOST_ROUNDS:
-            done = grid.is_fine(strata)
-        for which, whole, own in strata.joined(done):
-            yield which, _join(variable, whole, strata.problems.values, cells, own)
-        if grid is None or done.all():
-            return
-        strata, grid = strata.take(~done), _Grid(*(part[~done] for part in grid))
-        edges = grid.refined(N_CELLS << n_rounds // _ROUNDS_A_SIZE)
+def _join(whole: Problems, known: Floats, grid: _Grid, own: np.ndarray) -> "Grids":
+    values, lows, highs, log_weights = (part[own].reshape(len(own), -1) for part in grid[1:5])
+    points = known[own[:, None], whole.members[..., None]].repeat(grid.values.shape[1], axis=2)
+    points[np.arange(len(own)), whole.slots[whole.numbers]] = values
+    return Grids(whole, points, log_weights, lows=lows, highs=highs, n_grids=own.shape[1])
 
 
-def _join(variable: int, whole: Problems, known: Floats, cells: _Cells, own: np.ndarray) -> "Grids":
-    values, lows, highs, log_weights = (part[own].reshape(len(own), -1) for part in cells)
-    points = values[:, None]
-    if whole.members.shape[1] > 1:
-        points = known[own[:, None], whole.members[..., None]].repeat(cells.values.shape[1], axis=2)
-        points[np.arange(len(own)), whole.slots[:, variable]] = values
-    n_slices = _SLICES if own.shape[1] > 1 else 1
-    return Grids(whole, points, log_weights, lows=lows, highs=highs, n_slices=n_slices)
-
-
-def _evaluate(variable: int, strata: Strata, edges: Floats) -> tuple[_Cells, _Grid | None]:
-    """A number that has only point masses needs no grid."""
-    problems, n = strata.problems, len(edges)
-    model, prior = problems.models[variable], problems.limited(variable, np.arange(n), edges)
-    n_masses, middles = len(model.constants), (edges[:, :-1] + edges[:, 1:]) / 2
-    choice = prior.log_weights[..., 0].T + prior.log_total + strata.log_weights[:, None]
-    values = lows = highs = np.broadcast_to(model.constants, (n, n_masses))
-    log_priors = np.where(strata.copies[:, None] == 0, choice[:, :n_masses], -np.inf)
-    parts, is_single = n_masses + strata.copies[:, None], np.zeros(middles.shape, bool)
-    if model.regressions:
-        if step := model.step:
-            bounds = prior.from_normal(edges, parts)
+def _evaluate(strata: Strata, edges: Floats) -> _Grid:
+    problems, middles = strata.problems, (edges[:, :-1] + edges[:, 1:]) / 2
+    values, lows, highs, logs, rises = np.zeros((5, *middles.shape))
+    log_densities = -(middles**2) / 2 - LOG_ROOT_2PI
+    log_masses = log_densities + np.log(np.diff(edges).clip(min=1e-300))
+    is_single = np.zeros(middles.shape, bool)
+    for v, which in problems.each(problems.hidden):
+        prior, parts = problems.limited(v, which, edges), strata.copies[which, None]
+        chosen = np.take_along_axis(prior.log_weights, parts[None], axis=0)[0]
+        logs[which] = chosen + prior.log_total + strata.log_weights[which, None]
+        is_single[which] = is_mass = parts < len(problems.models[v].constants)
+        values[which] = prior.from_normal(middles[which], parts)
+        own = values[which]
+        bounds = np.hstack([own[:, :1], (own[:, :-1] + own[:, 1:]) / 2, own[:, -1:]])
+        lows[which], highs[which] = bounds[:, :-1], bounds[:, 1:]
+        if step := problems.models[v].step:
+            bounds = prior.from_normal(edges[which], parts)
             bounds[:, 0] -= step
-            ends = prior.to_normal(bounds + step / 4, parts)
-            masses = log_normal_mass(ends[:, :-1], ends[:, 1:])
-            low, high = bounds[:, :-1] + step, bounds[:, 1:] + step
-            rest = (np.minimum(low, bounds[:, 1:]) + bounds[:, 1:]) / 2
-            is_single = high - low < 1.5 * step
-        else:
-            rest = prior.from_normal(middles, parts)
-            masses = np.log(np.diff(edges).clip(min=1e-300)) - middles**2 / 2 - LOG_ROOT_2PI
-            bounds = np.hstack([rest[:, :1], (rest[:, :-1] + rest[:, 1:]) / 2, rest[:, -1:]])
-            low, high = bounds[:, :-1], bounds[:, 1:]
-        choice = np.take_along_axis(choice, parts, axis=1)
-        values, lows, highs = (np.hstack([own, values]) for own in (rest, low, high))
-        log_priors = np.hstack([masses + choice, log_priors])
+            ends, rest = prior.to_normal(bounds + step / 4, parts), ~is_mass[:, 0]
+            which, bounds, ends = which[rest], bounds[rest], ends[rest]
+            log_masses[which] = log_normal_mass(ends[:, :-1], ends[:, 1:])
+            lows[which], highs[which] = bounds[:, :-1] + step, bounds[:, 1:] + step
+            values[which] = (np.minimum(lows[which], bounds[:, 1:]) + bounds[:, 1:]) / 2
+            is_single[which] = np.diff(bounds) < 1.5 * step
 
-    n_cells, log_likelihoods, rises = middles.shape[1], np.zeros(values.shape), 0 * middles
     for _, which, seen, given in problems.children(values[:, None]):
-        log_likelihoods[which] += given.log_density(seen)
-        if model.regressions and variable in given.model.parents:
-            is_rest = (seen != given.model.constants).all(axis=1, keepdims=True)
-            for own in given.conditionals:
-                _add_crossings(rises, which, own.to_normal(seen)[:, :n_cells] * is_rest)
-    cells = _Cells(values, lows, highs, log_priors + log_likelihoods)
-    if not model.regressions:
-        return cells, None
-    profile = log_likelihoods[:, :n_cells] - middles**2 / 2 + choice
-    return cells, _Grid(edges, profile, np.maximum(rises, _summits(profile)), is_single)
+        logs[which] += given.log_density(seen)
+        is_rest = (seen != given.model.constants).all(axis=1, keepdims=True)
+        for conditional in given.conditionals:
+            _add_rises(rises, which, conditional.to_normal(seen) * is_rest)
+    profile = logs + log_densities
+    return _Grid(edges, values, lows, highs, logs + log_masses, profile, rises, is_single)
 
 
-def _add_crossings(rises: Floats, which: np.ndarray, normals: Floats) -> None:
-    """What a child's log-density could gain where the grid steps over its centre."""
-    is_long = (normals[:, 1:] * normals[:, :-1] < 0) & (np.abs(np.diff(normals)) > _LONG_STEP)
-    if is_long.any():
-        is_beside = np.zeros(normals.shape, bool)
-        is_beside[:, 1:] |= is_long
-        is_beside[:, :-1] |= is_long
-        rises[which] += np.where(is_beside, normals**2 / 2 + _UNSEEN, 0)
+def _add_rises(rises: Floats, which: np.ndarray, normals: Floats) -> None:
+    """What a child's log-density could gain where its draw could reach zero within a step.
 
-
-def _summits(profile: Floats) -> Floats:
-    """How far a parabola could rise above each sharp peak."""
-    padded = np.hstack([profile[:, :1], profile, profile[:, -1:]]).clip(min=-1e300)
-    left, right = padded[:, 1:-1] - padded[:, :-2], padded[:, 1:-1] - padded[:, 2:]
-    drop = np.maximum(left, right)
-    return np.where((np.minimum(left, right) >= 0) & (drop > _SHARP), drop / 4, 0)
+    A heavy tail can hide more than the draw tells.
+    """
+    steps = np.abs(np.diff(normals))
+    if (steps > _LONG_STEP).any():
+        steps = np.maximum(np.hstack([steps[:, :1], steps]), np.hstack([steps, steps[:, -1:]]))
+        is_beside = steps > np.maximum(np.abs(normals), _LONG_STEP)
+        rises[which] += np.where(is_beside, normals**2 / 2 + _NEGLIGIBLE, 0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -189,22 +159,26 @@ class Grids(Points):
 
     lows: Floats
     highs: Floats
-    n_slices: int
+    n_grids: int
 
     def _quantiles(self, variable: int, levels: Floats) -> Floats:
-        (values, weights), n = self._applying(variable), self.n_slices
-        spans = np.nan_to_num(self.highs - self.lows)[..., None]
+        # The cells of grids that overlap are ranked in slices.
+        (values, weights), n = self._applying(variable), _RESOLVED // 2 if self.n_grids > 1 else 1
+        spans = np.nan_to_num(self.highs - self.lows)[self.problems.hidden[:, variable], :, None]
         middles = values[..., None] + spans * ((np.arange(n) + 0.5) / n - 0.5)
         at, below = locate(middles.reshape(len(values), -1), weights.repeat(n, axis=1) / n, levels)
         found = self._within(variable, at // n, (at % n + below) / n)
         return np.where(np.isnan(values[:, :1]), np.nan, found)
 
     def _around(self, chosen: np.ndarray, size: Any, rng: np.random.Generator) -> Iterator[Floats]:
+        fractions = np.broadcast_to(rng.random(size), chosen.shape)
         for v, values in zip(self.labels, super()._around(chosen, size, rng), strict=True):
-            yield values if self.problems.sizes[v] else self._within(v, chosen, rng.random(size))
+            own = self.problems.hidden[:, v]
+            yield values if self.problems.sizes[v] else self._within(v, chosen[own], fractions[own])
 
     def _within(self, variable: int, cells: np.ndarray, fractions: Floats) -> Floats:
-        low, high = (np.take_along_axis(end, cells, axis=1) for end in (self.lows, self.highs))
+        at = self._places(variable)[0][:, None], cells
+        low, high = self.lows[at], self.highs[at]
         model, offsets = self.problems.models[variable], (high - low) * fractions
         if not model.step:
             return low + offsets

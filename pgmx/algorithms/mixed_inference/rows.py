@@ -2,11 +2,11 @@
 
 As on any network, only the ancestors of the query and of the evidence matter, and they fall into
 groups that are independent given the known cells. Here the groups of all rows are found at once,
-as the components of one graph with a node for each cell.
+as the components of one graph with a node for each variable in each pattern of gaps.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,27 +15,24 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pgmx._memory import block_size
-from pgmx._running import run_tasks
 from pgmx.algorithms.decision.combinations import first_occurrences
-from pgmx.algorithms.decision.rules import Arrays, Marginals, Modes, Rule, Task
-from pgmx.algorithms.inference.batches import concatenate, take
-from pgmx.algorithms.inference.deadlines import check_time, deadline, until
-from pgmx.algorithms.inference.evidence import Evidence, code_type
-from pgmx.algorithms.inference.known import Known
+from pgmx.algorithms.decision.rules import Arrays, Rule
+from pgmx.algorithms.inference.batches import concatenate, patterns_of
+from pgmx.algorithms.inference.deadlines import run_in_time
+from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.query_factors import Network
-from pgmx.algorithms.inference.refusals import Impossible, Refusal
-from pgmx.algorithms.inference.summaries import Estimates, FreshDraws, Quantiles, Total
+from pgmx.algorithms.inference.refusals import Impossible, among_rows
+from pgmx.algorithms.inference.summaries import FreshDraws, Known, Quantiles, Total
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.density import Density
 from pgmx.algorithms.mixed_inference.limits import Limits, is_limited, log_limit, read_limits
-from pgmx.algorithms.mixed_inference.points import Points
 from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Problems, typical_values
+from pgmx.algorithms.mixed_inference.strata import spread
 from pgmx.algorithms.protocols import Floats
 
-# Rows are answered in runs of at least this many hidden cells for each variable, and in no more
-# runs than a progress bar needs. In longer ones, each call of a density serves more rows.
-_CELLS_A_VARIABLE, _ENOUGH_RUNS = 256, 16
-_RULES = (Marginals, Estimates, Quantiles, FreshDraws, Total)
+# Rows are answered in runs of at least so many, and in no more runs than a progress bar needs. In
+# longer ones, each call of a density serves more rows.
+_SHORTEST_RUN, _ENOUGH_RUNS = 1024, 8
 
 
 @dataclass(eq=False)
@@ -49,59 +46,16 @@ class Rows:
     rule: Rule
     solve: Callable[..., Iterator[tuple[np.ndarray, Sequence[int], Any]]]  # the planner's
 
-    @staticmethod
-    def can_answer(network: Network, n_models: int, rule: Rule) -> bool:
-        """Whether each cell has an answer of its own, and only densities tie variables together."""
-        is_by_cell = type(rule) in _RULES or rule == Modes(1, Task.MODES)
-        likelihoods = network.potentials[len(network.sizes) :]
-        sensors = network.potentials[n_models : len(network.sizes)]
-        return (
-            is_by_cell
-            and all(len(own.scope) < 2 for own in likelihoods)
-            and all(len(own.scope) == 2 for own in sensors)
-        )
-
     def answer(self, n_jobs: int | None, show_progress: bool) -> Arrays:
         """The rule's answers for each row, followed by each row's error."""
-        if isinstance(self.rule, Modes):
-            *states, errors = replace(self, rule=Estimates()).answer(n_jobs, show_progress)
-            best = np.array(states, code_type(max(self.network.sizes))).reshape(
-                len(states), len(errors)
-            )
-            return best.T[:, None], np.zeros((len(errors), 1)), errors
-        runs, evidence = self._runs(self.evidence), self.evidence
-        first = copy_of = np.arange(len(evidence))
-        if (
-            len(runs) > 1
-            and self._n_hidden(evidence).any()
-            and not isinstance(self.rule, FreshDraws)
-        ):
-            first, copy_of = first_occurrences(evidence.cells())
-            runs = self._runs(evidence.take(first))
-        parts = run_tasks(
-            Rows._answer_run,
-            self,
-            [(first[run], deadline()) for run in runs],
-            n_jobs=n_jobs,
-            description="Answering",
-            show_progress=show_progress,
-        )
-        return take(concatenate(parts), copy_of)
-
-    def _n_hidden(self, evidence: Evidence) -> np.ndarray:
-        """For each row, at most."""
-        variables = np.array(evidence.variables, np.intp)
-        is_named, is_own = np.zeros((len(self.models), 1), bool), variables < len(self.models)
-        is_named[variables[is_own]] = True
-        return self._relevant(is_named, {}).sum() - ((evidence.codes >= 0) & is_own).sum(axis=1)
-
-    def _runs(self, evidence: Evidence) -> list[np.ndarray]:
-        """Of rows with about as many hidden cells, whose problems fit in memory."""
-        n_variables, n_hidden = len(self.models), self._n_hidden(evidence)
-        most = max(_CELLS_A_VARIABLE * max(n_variables, 16), n_hidden.sum() / _ENOUGH_RUNS)
-        width = max(2 * CELLS_A_POINT, n_variables, *self.network.sizes[:n_variables])
-        shares = n_hidden / min(most, block_size(n_variables)) + 1 / block_size(width)
-        return np.split(np.arange(len(shares)), np.flatnonzero(np.diff(shares.cumsum() // 1)) + 1)
+        n_rows, n_variables = len(self.evidence), len(self.models)
+        n_hidden = len(self.network.sizes) - (self.evidence.codes >= 0).sum(axis=1).min()
+        n_problems = min(len(self.query) or n_hidden, n_hidden)  # in a row, at most
+        most = block_size(max(CELLS_A_POINT, n_problems * n_variables, *self.network.sizes))
+        is_quick = all(model.is_gaussian_in(model.parents) for model in self.models)
+        step = most if is_quick else min(most, max(_SHORTEST_RUN, n_rows // _ENOUGH_RUNS))
+        runs = np.array_split(np.arange(n_rows), max(round(n_rows / step), 1))
+        return concatenate(run_in_time(Rows._answer, self, runs, n_jobs, show_progress))
 
     @cached_property
     def _densities(self) -> list[int]:
@@ -112,40 +66,21 @@ class Rows:
         assert self.network.ranks is not None
         return sorted(own, key=self.network.ranks.__getitem__, reverse=True)
 
-    def _answer_run(self, task: tuple[np.ndarray, float]) -> Arrays:
-        rows, end = task
-        try:
-            with until(end):
-                check_time()
-                return self._answer(self.evidence.take(rows))
-        except Refusal as refusal:
-            refusal.row = int(rows[refusal.row])
-            raise
-
-    def _answer(self, evidence: Evidence) -> Arrays:
-        is_total = isinstance(self.rule, Total)
+    def _answer(self, run: np.ndarray) -> Arrays:
+        evidence, is_total = self.evidence.take(run), isinstance(self.rule, Total)
         known, values = self._read(evidence)
         limits, totals = self._limits(evidence, known, values)
         hidden = self._relevant(known, limits) & ~known & (totals > -np.inf)
-        answers = (
-            {} if is_total else {v: self._if_known(v, known[v], values[v]) for v in self.query}
-        )
+        answers = {v: self._if_known(v, known[v], values[v]) for v in self.query if not is_total}
         if is_total and not self.query:
             totals += self._log_densities(known, values)
-
-        variances = np.zeros(len(evidence))
-        rows, problems = self._split(hidden, known, values, limits)
-        for copies, places, labels, solved, summary in self._solved(rows, problems):
-            if isinstance(solved, Points):
-                np.add.at(variances, rows[copies], solved.error[places] ** 2)
-            # Elimination gives a single row where all agree.
-            if is_total:
-                np.add.at(totals, rows[copies], summary[0].take(places, mode="clip"))
-                continue
-            for v, found in zip(labels, summary, strict=True):
-                holds = problems.hidden[copies, v]
-                ranks = np.bincount(places[holds]).clip(max=1).cumsum() - 1
-                answers[v][rows[copies[holds]]] = found.take(ranks[places[holds]], 0, mode="clip")
+        variances = np.zeros(len(run))
+        if hidden.any() and len((found := self._split(hidden, known, values, limits))[0]):
+            rows, problems = found
+            with among_rows(rows):
+                log_totals, errors = self._solve(rows, problems, answers)
+            totals += np.bincount(rows, log_totals, len(run))
+            variances += np.bincount(rows, errors**2, len(run))
         return (*([totals] if is_total else answers.values()), np.sqrt(variances))
 
     def _if_known(self, variable: int, known: np.ndarray, values: Floats) -> np.ndarray:
@@ -156,40 +91,44 @@ class Rows:
         certain = Known([values.astype(np.intp if size else float)], [size], len(values))
         return self.rule.summarise([variable], certain)[0]
 
-    def _solved(self, rows: np.ndarray, problems: Problems) -> Iterator[tuple[Any, ...]]:
-        """Some problems, their places in a posterior, its labels, itself, and the rule's summary.
+    def _solve(
+        self, rows: np.ndarray, problems: Problems, answers: dict[int, np.ndarray]
+    ) -> tuple[Floats, Floats]:
+        """Fill in the answers of the problems' rows, and give each one's log-total and error.
 
-        Problems with the same evidence are solved once, unless each needs draws of its own.
+        Equal problems are solved once, unless each needs draws of its own, or a closed form is
+        quicker than finding them.
         """
-        if not len(problems):
-            return
+        rule, distinct = self.rule, problems
         first = copy_of = np.arange(len(problems))
-        if not isinstance(self.rule, FreshDraws):
+        if not (isinstance(rule, FreshDraws) or problems.is_gaussian.all()):
             first, copy_of = first_occurrences(problems.keys())
+            distinct = problems.take(first)
         is_asked = np.isin(np.arange(len(self.models)), self.query)
-        is_smooth = not isinstance(self.rule, Quantiles | FreshDraws)
-        solutions = self.solve(problems.take(first), is_asked, self.rule.task, is_smooth)
+        is_smooth = not isinstance(rule, Quantiles | FreshDraws)
+        log_totals, errors = np.zeros((2, len(first)))
         try:
-            for which, labels, solved in solutions:
-                try:
-                    summary = self._summary(labels, solved, len(which))
-                except Refusal as refusal:  # elimination finds some zeros only now
-                    refusal.row = which[refusal.row]
-                    raise
-                places = np.full(len(first), -1)
-                places[which] = np.arange(len(which))
-                copies = np.flatnonzero(places[copy_of] >= 0)
-                yield copies, places[copy_of[copies]], labels, solved, summary
+            for which, labels, solved in self.solve(distinct, is_asked, rule.task, is_smooth):
+                errors[which] = getattr(solved, "error", 0)
+                with among_rows(which):  # elimination finds some zeros only now
+                    if isinstance(rule, Total):
+                        log_totals[which] = solved.log_total()
+                        continue
+                    if isinstance(rule, FreshDraws):
+                        summary = solved.draw((len(which), rule.n), rule.rng)
+                    else:
+                        summary = rule.summarise(labels, solved)
+                for v, found in zip(labels, summary, strict=True):
+                    answers[v][rows[first[which[distinct.hidden[which, v]]]]] = found
         except Impossible as refusal:
-            at = first[refusal.row]
-            refusal.row = int(rows[at])
-            refusal.variables = tuple(np.flatnonzero((problems.counted | problems.is_limited)[at]))
+            refusal.row = first[refusal.row]
+            is_evidence = (problems.counted | problems.is_limited)[refusal.row]
+            refusal.variables = tuple(np.flatnonzero(is_evidence))
             raise
-
-    def _summary(self, labels: Sequence[int], solved: Any, n_rows: int) -> Arrays:
-        if isinstance(self.rule, FreshDraws):
-            return tuple(solved.draw((n_rows, self.rule.n), self.rule.rng))
-        return self.rule.summarise(labels, solved)
+        for v, answer in answers.items() if len(first) < len(problems) else ():
+            holds = problems.hidden[:, v]
+            answer[rows[holds]] = answer[rows[first[copy_of[holds]]]]
+        return log_totals[copy_of], errors[copy_of]
 
     def _read(self, evidence: Evidence) -> tuple[np.ndarray, Floats]:
         """[variable, row]: which cells are known, and their values, or elsewhere any value."""
@@ -245,20 +184,27 @@ class Rows:
         self, hidden: np.ndarray, known: np.ndarray, values: Floats, limits: Limits
     ) -> tuple[np.ndarray, Problems]:
         """The problems that bear on the answer, and the row of each."""
-        open_rows = np.flatnonzero(hidden.any(axis=0))
-        hidden, is_relevant = hidden[:, open_rows], (hidden | known)[:, open_rows]
+        examples, pattern_of = patterns_of(np.vstack([hidden, known]).T)
+        hidden, is_relevant, n = hidden[:, examples], (hidden | known)[:, examples], len(examples)
         edges = [(p, v) for v in self._densities for p in self.models[v].parents]
         parents, children = np.array(edges, np.intp).reshape(-1, 2).T
-        edge, row = np.nonzero(hidden[parents] & is_relevant[children])
-        ends = parents[edge] * len(open_rows) + row, children[edge] * len(open_rows) + row
-        graph = coo_array((np.ones(len(row), bool), ends), shape=(hidden.size, hidden.size))
+        edge, pattern = np.nonzero(hidden[parents] & is_relevant[children])
+        ends = parents[edge] * n + pattern, children[edge] * n + pattern
+        graph = coo_array((np.ones(len(edge), bool), ends), shape=(hidden.size, hidden.size))
         groups = connected_components(graph, directed=False)[1].reshape(hidden.shape)
 
         asked = slice(None) if isinstance(self.rule, Total) and not self.query else list(self.query)
         wanted, first = np.unique(groups[asked][hidden[asked]], return_index=True)
-        places = np.nonzero(hidden[asked])[1][first]
-        members, rows = groups.T[places] == wanted[:, None], open_rows[places]
-        is_hidden = members & hidden.T[places]
+        patterns = np.nonzero(hidden[asked])[1][first]
+        members = groups[:, patterns] == wanted
+        # Each group is a problem in every row of its pattern.
+        counts = np.bincount(pattern_of)
+        group, rank = spread(counts[patterns])
+        rows = pattern_of.argsort(kind="stable")[(counts.cumsum() - counts)[patterns[group]] + rank]
+        is_hidden, counted = (
+            (members & own).take(group, axis=1).T
+            for own in (hidden[:, patterns], ~hidden[:, patterns])
+        )
         own = {v: limit[rows] for v, limit in limits.items()}
-        counted = members & ~is_hidden
-        return rows, Problems.of(self.network, self.models, is_hidden, counted, values.T[rows], own)
+        values = values.take(rows, axis=1).T
+        return rows, Problems.of(self.network, self.models, is_hidden, counted, values, own)

@@ -11,9 +11,10 @@ from pgmx.algorithms.mixed_inference.problems import Problems
 from pgmx.algorithms.protocols import Floats
 
 
-def n_combinations(problems: Problems) -> Floats:
-    """Of each problem's hidden states. Past all use, it is only large."""
-    return np.rint(np.exp((problems.hidden @ np.log(problems.sizes.clip(min=1))).clip(max=40)))
+def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For so many items of each owner, the owner of each, and its rank among that one's."""
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,32 +28,24 @@ class Strata:
     log_weights: Floats  # what the limits give to its states
 
     @classmethod
-    def of(cls, whole: Problems, n_copies: int = 1) -> "Strata":
-        counts = n_copies * n_combinations(whole).astype(np.intp)
-        owners = np.arange(len(whole)).repeat(counts)
-        ranks = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
-        (rest, copies), problems = np.divmod(ranks, n_copies), whole.take(owners)
+    def of(cls, whole: Problems, n_copies: np.ndarray | int = 1) -> "Strata":
+        combinations = whole.n_combinations.astype(np.intp)
+        owners, ranks = spread(n_copies * combinations)
+        (copies, rest), problems = np.divmod(ranks, combinations[owners]), whole.take(owners)
         states, log_weights = problems.hidden & ~problems.numbers, np.zeros(len(owners))
         for v in np.flatnonzero(states.any(axis=0))[::-1]:
             own, size = states[:, v], whole.sizes[v]
             rest[own], problems.values[own, v] = np.divmod(rest[own], size)
             if v in whole.limits:
-                log_weights[own] += log_limit(
-                    problems.limits[v][own], problems.values[own, v], size
-                )
+                limit = problems.limits[v][own]
+                log_weights[own] += log_limit(limit, problems.values[own, v], size)
         problems = replace(problems, hidden=problems.numbers, counted=problems.counted | states)
         return cls(whole, problems, owners, copies, log_weights)
 
     def take(self, kept: np.ndarray) -> "Strata":
         """`kept` marks whole problems."""
-        own = np.flatnonzero(kept)
-        return Strata(
-            self.whole,
-            self.problems.take(own),
-            self.owners[own],
-            self.copies[own],
-            self.log_weights[own],
-        )
+        arrays = self.owners[kept], self.copies[kept], self.log_weights[kept]
+        return Strata(self.whole, self.problems.take(np.flatnonzero(kept)), *arrays)
 
     @cached_property
     def _runs(self) -> tuple[np.ndarray, np.ndarray]:
