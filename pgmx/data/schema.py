@@ -34,7 +34,7 @@ class Schema:
                 states=tuple(own) if own else None,
                 bin_edges=tuple(bin_edges.get(name, ())),
                 is_binned=name in bin_edges,
-                **from_plain((record or {}).get(name, {})),
+                **_from_record((record or {}).get(name, {})),
             )
             for name, own in states.items()
         ]
@@ -42,7 +42,7 @@ class Schema:
 
     def record(self, graph: MutableMapping[str, Any]) -> None:
         """Leave in a pgmpy network's `graph` what `of_states` cannot tell from its states."""
-        if record := {field.name: plain for field in self.fields if (plain := to_plain(field))}:
+        if record := {field.name: plain for field in self.fields if (plain := _to_record(field))}:
             graph[_RECORD] = record
 
     def __getitem__(self, name: Hashable) -> Field:
@@ -79,7 +79,7 @@ class Schema:
         return list_names(self.names[variable] for variable in variables)
 
 
-def to_plain(field: Field) -> dict[str, Any]:
+def _to_record(field: Field) -> dict[str, Any]:
     """How a field's cells are written, as JSON can hold it. Empty for most."""
     plain = {
         "notation": field.notation and field.notation._asdict(),
@@ -89,8 +89,8 @@ def to_plain(field: Field) -> dict[str, Any]:
     return {key: value for key, value in plain.items() if value}
 
 
-def from_plain(plain: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of `Field` that `to_plain` stored."""
+def _from_record(plain: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `Field` that `_to_record` stored."""
     return {
         "notation": Notation(**plain["notation"]) if "notation" in plain else None,
         "clock": Clock(**plain["clock"]) if "clock" in plain else None,

@@ -1,12 +1,16 @@
 """What pgmx's JSON files share: a format's name and version, and values that JSON lacks."""
 
+import inspect
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import is_dataclass
 from datetime import date, datetime, time, timedelta
+from functools import cache
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from types import NoneType, UnionType
+from typing import IO, Any, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -14,33 +18,32 @@ import pandas as pd
 from pgmx._files import write_text
 
 File = str | os.PathLike[str] | IO[str]
+Convert = Callable[[Any], Any]
 
-# What JSON has no type for is written as {tag: content}.
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "tuple": lambda items: tuple(decode(as_list(items))),
-    "frozenset": lambda items: frozenset(decode(as_list(items))),
-    "set": lambda items: set(decode(as_list(items))),
-    "dict": lambda pairs: dict(decode(as_list(pairs))),
-    "float": float,
-    "bytes": bytes.fromhex,
-    "interval": lambda parts: pd.Interval(*decode(as_list(parts))),
-    "timestamp": lambda text: pd.to_datetime(str(text), format="ISO8601"),
-    "datetime": datetime.fromisoformat,
-    "date": date.fromisoformat,
-    "time": time.fromisoformat,
-    "timedelta": lambda text: pd.Timedelta(str(text)),
-    "period": lambda parts: pd.Period(ordinal=as_list(parts)[0], freq=parts[1]),
+# What JSON has no type for is written as {tag: content}: the type, and the ways there and back.
+_TAGS: dict[str, tuple[type, Convert, Convert]] = {
+    "tuple": (tuple, list, lambda items: tuple(as_list(items))),
+    "frozenset": (frozenset, list, lambda items: frozenset(as_list(items))),
+    "set": (set, list, lambda items: set(as_list(items))),
+    "dict": (dict, lambda own: [*map(list, own.items())], lambda pairs: dict(as_list(pairs))),
+    "float": (float, repr, float),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "interval": (pd.Interval, lambda i: [i.left, i.right, i.closed], lambda own: pd.Interval(*own)),
+    "timestamp": (
+        pd.Timestamp,
+        pd.Timestamp.isoformat,
+        lambda text: pd.to_datetime(str(text), format="ISO8601"),
+    ),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "timedelta": (timedelta, lambda t: pd.Timedelta(t).isoformat(), lambda t: pd.Timedelta(str(t))),
+    "period": (
+        pd.Period,
+        lambda p: [p.ordinal, p.freqstr],
+        lambda p: pd.Period(ordinal=p[0], freq=p[1]),
+    ),
 }
-
-
-_SIGNS_OF_DAMAGE = (
-    TypeError,
-    ValueError,
-    AttributeError,
-    IndexError,
-    OverflowError,
-    RecursionError,
-)
 
 
 class Format(NamedTuple):
@@ -81,42 +84,23 @@ class Format(NamedTuple):
             return build(document)
         except KeyError as error:
             raise ValueError(f"{described} is damaged: it lacks {error}") from None
-        except _SIGNS_OF_DAMAGE as error:
+        except Exception as error:
             raise ValueError(f"{described} is damaged: {error}") from None
 
 
 def encode(value: Any) -> Any:
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
-    match value:
-        case float() if not math.isfinite(value):
-            return {"float": repr(value)}
-        case None | bool() | int() | float() | str():
-            return value
-        case list():
-            return [encode(item) for item in value]
-        case tuple():
-            return {"tuple": encode(list(value))}
-        case frozenset() | set():
-            return {type(value).__name__: sorted(encode(list(value)), key=repr)}
-        case dict():
-            return {"dict": [encode(list(pair)) for pair in value.items()]}
-        case bytes():
-            return {"bytes": value.hex()}
-        case pd.Interval():
-            return {"interval": encode([value.left, value.right, value.closed])}
-        case pd.Timestamp():
-            return {"timestamp": value.isoformat()}
-        case datetime():
-            return {"datetime": value.isoformat()}
-        case date():
-            return {"date": value.isoformat()}
-        case time():
-            return {"time": value.isoformat()}
-        case timedelta():
-            return {"timedelta": pd.Timedelta(value).isoformat()}
-        case pd.Period():
-            return {"period": [value.ordinal, value.freqstr]}
+    if isinstance(value, NoneType | int | str) or (
+        isinstance(value, float) and math.isfinite(value)
+    ):
+        return value
+    if isinstance(value, list):
+        return [encode(item) for item in value]
+    for tag, (kind, write, _) in _TAGS.items():
+        if isinstance(value, kind):
+            content = encode(write(value))
+            return {tag: sorted(content, key=repr) if "set" in tag else content}
     raise TypeError(f"Cannot store {value!r} as JSON: {type(value).__name__} is not supported.")
 
 
@@ -125,13 +109,58 @@ def decode(value: Any) -> Any:
         return [decode(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if len(value) != 1 or not value.keys() <= _READERS.keys():
+    if len(value) != 1 or not value.keys() <= _TAGS.keys():
         raise ValueError(f"an object with the keys {list(value)} is not a known type")
     ((tag, content),) = value.items()
-    return _READERS[tag](content)
+    return _TAGS[tag][2](decode(content))
 
 
 def as_list(content: Any) -> list[Any]:
     if not isinstance(content, list):
         raise ValueError(f"expected a list, not {content!r}")
     return content
+
+
+def to_plain(part: Any) -> Any:
+    """Dataclasses and named tuples as dicts, and arrays as lists."""
+    if isinstance(part, np.ndarray):
+        return part.tolist()
+    if fields := _fields(type(part)):
+        return {field.name: to_plain(getattr(part, field.name)) for field in fields}
+    items = part.items() if isinstance(part, Mapping) else part
+    return [*map(to_plain, items)] if isinstance(part, Mapping | tuple | list) else encode(part)
+
+
+def from_plain(hint: Any, plain: Any) -> Any:
+    """What `to_plain` was given, from its annotation. Refuses anything of another type."""
+    origin, hints = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        if plain is None and NoneType in hints:
+            return None
+        *first, last = (own for own in hints if own is not NoneType)
+        named = (own for own in first if _fields(own)[0].name in plain)
+        return from_plain(next(named, last), plain)
+    if origin is Mapping:
+        return dict(from_plain(tuple[tuple[*hints], ...], plain))
+    if origin is tuple:
+        hints = hints[:1] * len(as_list(plain)) if hints[-1] is ... else hints
+        return tuple(from_plain(*pair) for pair in zip(hints, as_list(plain), strict=True))
+    if fields := _fields(hint):
+        if isinstance(plain, list):  # by position
+            return hint(*map(from_plain, (field.annotation for field in fields), plain))
+        given = {field.name: field.annotation for field in fields if field.name in dict(plain)}
+        return hint(**{name: from_plain(own, plain[name]) for name, own in given.items()})
+    if hint is Hashable or (type(plain) is hint and hint is not float):
+        return plain
+    if hint is float and plain in ({"float": "inf"}, {"float": "-inf"}):
+        return decode(plain)
+    values = np.array(plain)
+    if hint in (bool, int, str) or values.dtype.kind not in "if" or not np.isfinite(values).all():
+        raise ValueError(f"{plain!r:.60} is not what its place needs")
+    return float(plain) if hint is float else values.astype(float)
+
+
+@cache
+def _fields(cls: Any) -> list[inspect.Parameter]:
+    is_part = is_dataclass(cls) or hasattr(cls, "_fields")
+    return list(inspect.signature(cls).parameters.values()) if is_part else []
