@@ -6,7 +6,9 @@ from typing import Any
 
 from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.dependent_rows.weighing import WeighedScore
+from pgmx.algorithms.families.trend import Trend
 from pgmx.algorithms.protocols import Edge, Score
+from pgmx.algorithms.regression.variables import Variable
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.ci_tests.weighed import chance_gains
 from pgmx.data.dataset import Dataset
@@ -34,6 +36,12 @@ def over_time(learn: Learner) -> Learner:
         if not table.n_lags:
             return learn(table, settings, constraints)
         edges = learn(on_steady_scales(table), settings, constraints)
-        return [(u, v) for u, v in edges if not table.lags[v]]
+        trend, kept = Trend(table), []
+        variables = [Variable(table, v) for v in range(table.n_variables)]
+        for v in (v for v in range(table.n_variables) if not table.lags[v]):
+            parents = [u for u, child in edges if child == v]
+            spurious = trend.spurious_parents(variables[v], [variables[u] for u in parents])
+            kept += [(u, v) for u in parents if u not in spurious or (u, v) in constraints.required]
+        return sorted(kept)
 
     return learn_present
