@@ -7,9 +7,8 @@ from itertools import count, islice
 from pgmpy.base import DAG
 
 from pgmx._blas import one_blas_thread
-from pgmx._running import progress_bar
 from pgmx.algorithms.hidden.graphs import kinds_of
-from pgmx.algorithms.hidden.search import MOST_COLUMNS, N_STEPS, find_hidden
+from pgmx.algorithms.hidden.search import MOST_COLUMNS, find_hidden
 from pgmx.algorithms.structure.constraints import Constraints, Edge
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.data.dataset import Dataset
@@ -39,8 +38,9 @@ def add_hidden_causes(
     """Put the hidden nodes that pay in a DAG that was learned without any."""
     edges = {(table.index[u], table.index[v]) for u, v in dag.edges}
     score_of = partial(default_score, refine=True)
-    with progress_bar(N_STEPS, "Hidden causes", settings.show_progress) as bar, one_blas_thread():
-        graph = find_hidden(table, edges, constraints, score_of, settings.seed, bar.update)
+    options = settings.seed, settings.n_jobs, settings.show_progress
+    with one_blas_thread():
+        graph = find_hidden(table, edges, constraints, score_of, *options)
     if not (kinds := kinds_of(graph)):
         return
     free = (name for k in count(1) if (name := f"hidden_{k}") not in table.index)

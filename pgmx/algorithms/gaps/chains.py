@@ -8,8 +8,8 @@ import numpy as np
 
 from pgmx._memory import blocks
 from pgmx.algorithms.families.base import Rows
-from pgmx.algorithms.gaps.rows import Gaps, Models, with_values
-from pgmx.algorithms.inference.potentials import choose, log_sum
+from pgmx.algorithms.gaps.rows import Gaps, Models
+from pgmx.algorithms.inference.potentials import choose
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Column, Columns
 from pgmx.algorithms.protocols import Floats
@@ -17,8 +17,8 @@ from pgmx.data.dataset import Dataset
 
 # A short table gets several chains for each row with gaps, so that their noise averages out.
 _WANTED_CHAINS, _MOST_CHAINS_A_ROW = 3_000, 5
-# Sweeps before the draws are worth fitting to, and between two fits.
-_BURN_IN, _SWEEPS = 6, 2
+# Between two fits, after a first one that replaces the guesses. More are slower, and no better.
+_SWEEPS = 2
 # The last fit is to the draws of several sweeps, as far as they stay within so many rows.
 _POOLED_SWEEPS, _MOST_POOLED_ROWS = 4, 50_000
 # For a number's next value. More mix faster, and each costs a density of every child.
@@ -26,9 +26,6 @@ _N_PROPOSALS = 3
 # A nearby proposal's step, as a share of the spread that a number has given its parents. Rows
 # differ, so it is drawn within a factor of a variable's own, which is tuned until so many move.
 _FIRST_STEP, _STEP_RANGE, _MOVING, _ADAPTATION = 0.4, 2.5, 0.55, 3
-# A hidden number is integrated at these distances from its draw, which suit a posterior of any
-# width from 0.01 to 1.
-_OFFSETS, _WIDTHS = (0.01 * f(0.4 * np.arange(-17, 18)) for f in (np.sinh, np.cosh))
 # A drawn row that the first fit finds this many nats less likely than any of its own rows comes
 # from a chain that has not settled. Fitted to, it would widen the tails and breed more such rows.
 _UNSETTLED = 15
@@ -55,7 +52,7 @@ class Chains:
         return cls(gaps, np.maximum(np.rint(weights * per_weight), 1).astype(int), rng)
 
     def update(self, models: Models, is_last: bool = False) -> None:
-        for _ in range((_SWEEPS if self._first else _BURN_IN) - is_last):
+        for _ in range(_SWEEPS + (not self._n_sweeps) - is_last):
             self._sweep(models)
         self._drawn = self._pooled(models) if is_last else self._gaps
         _standardize(self._drawn)
@@ -88,25 +85,7 @@ class Chains:
                 )
                 if v in numbers:
                     numbers[v] = gaps.values[v].copy()
-        hidden = {v: gaps.values[v] for v in gaps.hidden}
-        return with_values(replace(table, codes=codes, numbers=numbers), hidden)
-
-    def log_posteriors(self, variable: int, models: Models) -> Floats:
-        """For each row, the log-density of a hidden variable's draw given all the other cells."""
-        gaps, model, found = self._gaps, models[variable], []
-        for rows in self._blocks(variable, np.arange(gaps.table.n_rows), len(_OFFSETS), models):
-            columns = self._blanket(variable, rows)
-            present = columns[variable].values
-            if model.knots is None:
-                options, widths, own = model.constants[:, None], np.ones(1), present
-            else:
-                options, widths = present + _OFFSETS[:, None], 0.4 * _WIDTHS
-                own = np.full(present.shape, len(_OFFSETS) // 2)
-            logs = self._log_likelihoods(variable, options, rows, columns, models)
-            logs += model.log_density(options, columns)
-            total = log_sum(logs + np.log(widths)[:, None])
-            found.append(np.take_along_axis(logs, own, axis=0)[0] - total)
-        return np.concatenate(found)
+        return replace(table, codes=codes, numbers=numbers)
 
     def _pooled(self, models: Models) -> Gaps:
         """The draws of several sweeps, as one table of the same total weight."""
@@ -153,7 +132,10 @@ class Chains:
         columns = {**columns, variable: gaps.variables[variable].column(options)}
         for child in gaps.graph.successors(variable):
             logs = models[child].log_density(columns[child].values, columns)
-            np.add(total, logs, out=total, where=self._informative[child][rows])
+            tells = self._informative[child][rows]
+            if self._n_sweeps == 1 and child not in gaps.hidden:  # its gaps hold mere guesses
+                tells = tells & gaps.table.known[child, rows]
+            np.add(total, logs, out=total, where=tells)
         return total
 
     def _redraw(self, variable: int, rows: np.ndarray, models: Models) -> None:

@@ -1,136 +1,116 @@
 """Choose and fit the local model of each variable, by EM where there are gaps."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
+from pgmx._running import Tasks, progress_bar
 from pgmx.algorithms.families.base import Chosen, Family, Rows, choose_family
 from pgmx.algorithms.families.normal import Normal
 from pgmx.algorithms.gaps.chains import Chains
 from pgmx.algorithms.gaps.filling import fill_gaps
-from pgmx.algorithms.gaps.rows import Filling, Gaps, Models
+from pgmx.algorithms.gaps.rows import Filling, Gaps
 from pgmx.algorithms.gaps.schedule import MOST_SELECTION_ROWS, schedule
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.dataset import Dataset
 
-# Of a draft with hidden variables, whose start was drawn from a simpler model.
-_STEPS_FROM_A_START = 2
 # A regression's draft is fitted to so many rows. More would slow a search, and not change it.
 _DRAFT_ROWS = 5_000
 # Nats gained in a step, for each parameter or so. Sampling error is about half a nat for each.
 _TOLERANCE = 1e-5
 
 
-class Fitter(NamedTuple):
+def fit_local_models(
+    gaps: Gaps,
+    families: Sequence[Family],
+    rng: np.random.Generator,
+    n_jobs: int | None = 1,
+    show_progress: bool = False,
+) -> list[LocalModel]:
+    """Hidden numbers end with a mean of 0 and a deviation of 1, and classes the largest first."""
+    first, *steps = plan = schedule(gaps)
+    total, n_rows = sum(len(step.children) * step.work for step in plan), gaps.table.n_rows
+    with progress_bar(total, "Fitting", show_progress) as bar:
+        network = _Network(gaps, families, n_jobs=n_jobs, advance=bar.update)
+        network.fit(gaps.first_rows, first.children, work=first.work)
+        if not gaps.incomplete:
+            return list(network.models.values())
+        filling = fill_gaps(gaps, [own.family for own in network.chosen.values()], rng)
+        if filling.most_steps is not None:
+            replace(network, n_jobs=1).converge(filling, filling.most_steps)
+        else:
+            chains = {n_rows: filling}
+            if (n_sampled := steps[0].n_rows) < n_rows:
+                sample = gaps.take(rng.permutation(n_rows)[:n_sampled])
+                chains[n_sampled] = Chains.for_fitting(sample, rng)
+            for step in steps:
+                chains[step.n_rows].update(dict(network.models), step is steps[-1])
+                network.fit(chains[step.n_rows].rows, step.children, step.chooses, step.work)
+        if (ordered := _LargestFirst(filling, gaps)).numbers:
+            moved = {u for v in ordered.numbers for u in (v, *gaps.graph[v])}
+            network.fit(ordered, sorted(moved.intersection(gaps.incomplete)))
+    return list(network.models.values())
+
+
+def completed(gaps: Gaps, families: Sequence[Family], rng: np.random.Generator) -> Dataset:
+    """The table with its gaps drawn once, for a search. Each child drafts its first family."""
+    table, network = gaps.table, _Network(gaps, families, draft=True)
+    network.fit(gaps.first_rows, gaps.touched)
+    chains = Chains(gaps, np.ones(table.n_rows, int), rng)
+    chains.update(network.models)
+    # A regression on few complete rows is noisy, so it gets a step of EM for each halving of them.
+    # A table gains nothing by that: its prior steadies it.
+    noisy = [v for v in gaps.incomplete if network.chosen[v].family.statistics != "counts"]
+    share = np.mean([gaps.complete(v, gaps.parents[v]).mean() for v in noisy] or [1])
+    for _ in range(int(-np.log2(max(share, 1 / table.n_rows)))):
+        network.fit(chains.rows, noisy, choose=False)
+        chains.update(network.models)
+    return chains.table(network.models)
+
+
+class _Round(NamedTuple):
     """What the fits of one round share."""
 
     rows: Callable[[int], Rows]
     families: Sequence[Family]
     draft: bool
     hidden: Collection[int]
-    work: int
-    """Each job's share of the progress bar."""
 
 
-Job = tuple[int, Chosen | None]  # a child, and its form if that is settled
-Fitted = tuple[LocalModel, Chosen]
-Runner = Callable[[Callable[[Fitter, Job], Fitted], Fitter, list[Job]], list[Fitted]]
-
-
-def _in_turn(
-    function: Callable[[Fitter, Job], Fitted], fitter: Fitter, jobs: list[Job]
-) -> list[Fitted]:
-    return [function(fitter, job) for job in jobs]
-
-
-def fit_local_models(
-    gaps: Gaps,
-    families: Sequence[Family],
-    rng: np.random.Generator,
-    run: Runner = _in_turn,
-    draft: bool = False,
-) -> list[LocalModel]:
-    """With `draft`, each child takes the first family that can fit it.
-
-    Hidden numbers end with a mean of 0 and a deviation of 1, and classes with the largest first.
-    """
-    network, n_rows = _Network(gaps, families, draft), gaps.table.n_rows
-    first, *steps = schedule(gaps)
-    network.fit(gaps.first_rows, first.children, run, first.work)
-    if not gaps.incomplete:
-        return list(network.models.values())
-    filling = fill_gaps(gaps, [own.family for own in network.chosen.values()], rng)
-    if filling.most_steps is not None:
-        network.converge(filling, filling.most_steps)
-    else:
-        chains = {n_rows: filling}
-        if (n_sampled := steps[0].n_rows) < n_rows:
-            sample = gaps.take(rng.permutation(n_rows)[:n_sampled])
-            chains[n_sampled] = Chains.for_fitting(sample, rng)
-        for step in steps:
-            chains[step.n_rows].update(dict(network.models), step is steps[-1])
-            network.fit(chains[step.n_rows].rows, step.children, run, step.work, step.chooses)
-    if (ordered := _LargestFirst(filling, gaps)).numbers:
-        moved = {u for v in ordered.numbers for u in (v, *gaps.graph[v])}
-        network.fit(ordered, sorted(moved.intersection(gaps.incomplete)), run)
-    return list(network.models.values())
-
-
-def completed(gaps: Gaps, families: Sequence[Family], rng: np.random.Generator) -> Dataset:
-    """The table with its gaps drawn once, from drafts of the families, for a search."""
-    chains, models = drafted(gaps, families, rng)
-    return chains.table(models)
-
-
-def drafted(
-    gaps: Gaps, families: Sequence[Family], rng: np.random.Generator
-) -> tuple[Chains, Models]:
-    """A chain for each row, and the drafts that it was drawn from."""
-    table, network = gaps.table, _Network(gaps, families, draft=True)
-    network.fit(gaps.first_rows, gaps.touched)
-    chains = fill_gaps(gaps, families, rng, for_search=True)
-    assert isinstance(chains, Chains)
-    chains.update(network.models)
-    # A regression on few complete rows is noisy, so it gets a step of EM for each halving of them.
-    # A table gains nothing by that: its prior steadies it.
-    noisy = [v for v in gaps.incomplete if network.chosen[v].family.statistics != "counts"]
-    share = np.mean([gaps.complete(v, gaps.parents[v]).mean() for v in noisy] or [1])
-    n_steps = int(-np.log2(max(share, 1 / table.n_rows)))
-    if gaps.hidden:
-        noisy, n_steps = gaps.incomplete, n_steps + _STEPS_FROM_A_START
-    for _ in range(n_steps):
-        network.fit(chains.rows, noisy, choose=False)
-        chains.update(network.models)
-    return chains, network.models
-
-
+@dataclass(frozen=True)
 class _Network:
     """The models fitted so far, and the family and form of each."""
 
-    def __init__(self, gaps: Gaps, families: Sequence[Family], draft: bool):
-        self._gaps, self._families, self._draft = gaps, families, draft
-        self.models: dict[int, LocalModel] = {}
-        self.chosen: dict[int, Chosen] = {}
+    gaps: Gaps
+    families: Sequence[Family]
+    draft: bool = False
+    n_jobs: int | None = 1
+    advance: Callable[[int], object] = lambda work: None
+    models: dict[int, LocalModel] = field(default_factory=dict)
+    chosen: dict[int, Chosen] = field(default_factory=dict)
 
     def fit(
         self,
         rows: Callable[[int], Rows],
         children: Iterable[int],
-        run: Runner = _in_turn,
-        work: int = 0,
         choose: bool = True,
+        work: int = 0,
     ) -> None:
+        """Each child moves the progress bar by `work`."""
         jobs = [(child, None if choose else self.chosen[child]) for child in children]
-        fits = run(_fit, Fitter(rows, self._families, self._draft, self._gaps.hidden, work), jobs)
-        for (child, _), (model, chosen) in zip(jobs, fits, strict=True):
-            self.models[child] = replace(model, parents=self._gaps.parents[child])
+        shared = _Round(rows, self.families, self.draft, self.gaps.hidden)
+        tasks = Tasks(shared, self.n_jobs, SimpleNamespace(update=partial(self.advance, work)))
+        for (child, _), (model, chosen) in zip(jobs, tasks.run(_fit, jobs), strict=True):
+            self.models[child] = replace(model, parents=self.gaps.parents[child])
             self.chosen[child] = chosen
 
     def converge(self, filling: Filling, most_steps: int) -> None:
-        """An exact EM, whose steps are too brief to be worth tasks."""
-        children = self._gaps.incomplete
+        """An exact EM."""
+        children = self.gaps.incomplete
         for _ in range(max(most_steps, 1)):
             filling.update(before := dict(self.models), False)
             self.fit(filling.rows, children, choose=False)
@@ -157,7 +137,8 @@ class _LargestFirst:
         return replace(rows, values=values[0], parent_values=tuple(values[1:]))
 
 
-def _fit(fitter: Fitter, job: Job) -> Fitted:
+def _fit(fitter: _Round, job: tuple[int, Chosen | None]) -> tuple[LocalModel, Chosen]:
+    """`job` is a child, and its form if that is settled."""
     rows, chosen = fitter.rows(job[0]), job[1]
     if chosen is None:
         suited = [family for family in fitter.families if family.suits(rows.child)]

@@ -47,10 +47,6 @@ def schedule(gaps: Gaps) -> list[Step]:
     return steps
 
 
-def total_work(gaps: Gaps) -> int:
-    return sum(len(step.children) * step.work for step in schedule(gaps))
-
-
 def _n_steps(gaps: Gaps, child: int) -> int:
     weights = gaps.table.row_weights
     share = (

@@ -5,12 +5,13 @@ The observed variables keep their numbers, and hidden ones follow. A hidden node
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import compress
 
 import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.hidden.columns import Kind
-from pgmx.algorithms.protocols import Edge, FamilyScore, padded
+from pgmx.algorithms.protocols import Edge, FamilyScore
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.tabu import tabu_search
 
@@ -26,9 +27,11 @@ def columns_below(graph: nx.DiGraph, node: int) -> list[int]:
     return sorted(child for child in graph[node] if "kind" not in graph.nodes[child])
 
 
-def total(score: FamilyScore, graph: nx.DiGraph, nodes: Collection[int]) -> float:
-    parents = padded([sorted(graph.pred[v]) if v in graph else [] for v in nodes])
-    return float(score.families(np.array(nodes), parents, np.full(len(nodes), -1)).sum())
+def numbered(graph: nx.DiGraph) -> nx.DiGraph:
+    """With the hidden nodes right after the columns, in the order of their first children."""
+    hidden = sorted(kinds_of(graph), key=lambda v: columns_below(graph, v))
+    places = {v: place for place, v in enumerate(hidden, len(graph) - len(hidden))}
+    return nx.relabel_nodes(graph, places)
 
 
 @dataclass(frozen=True)
@@ -105,20 +108,11 @@ class Rules:
         self.add(found, [*edges, *((heir.get(u, u), heir.get(v, v)) for u, v in outer)])
         return found
 
-    def climb(
-        self,
-        score: FamilyScore,
-        graph: nx.DiGraph,
-        pairs: Iterable[Edge],
-        barred: Collection[Edge] = (),
-    ) -> nx.DiGraph:
+    def climb(self, score: FamilyScore, graph: nx.DiGraph, pairs: Iterable[Edge]) -> nx.DiGraph:
         """The best graph that a tabu search finds by changing the edges of these pairs."""
         skeleton, n = {(min(pair), max(pair)) for pair in pairs}, max(graph) + 1
         arcs = [*skeleton, *((v, u) for u, v in skeleton)]
-        barred = [
-            *barred,
-            *(arc for arc, ok in zip(arcs, self.allows(arcs), strict=True) if not ok),
-        ]
+        barred = compress(arcs, ~self.allows(arcs))
         fixed = {(u, v) for u, v in graph.edges if (min(u, v), max(u, v)) not in skeleton}
         constraints = Constraints(
             n,

@@ -3,18 +3,21 @@
 To a correlation matrix, a class of k states looks like up to k - 1 numbers with the same children.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 
+from pgmx.algorithms.gaps.rows import with_values
 from pgmx.algorithms.hidden.classes import Cells, Mixture, fit_classes, fit_numbers, plain_or_logs
-from pgmx.algorithms.hidden.columns import Kind, informative
-from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, kinds_of
-from pgmx.algorithms.hidden.numbers import Proposal, strong_children
-from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.hidden.columns import Kind, correlations_of, informative, is_nominal
+from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of
+from pgmx.algorithms.hidden.numbers import SALIENT, Proposal, salient_children
+from pgmx.algorithms.hidden.starts import gaps_of, residual_sizes, spread_factor
+from pgmx.algorithms.protocols import Floats, Score, padded
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.data.dataset import Dataset
 
@@ -39,15 +42,25 @@ class _Class(NamedTuple):
 
 
 def with_classes(
-    table: Dataset, proposal: Proposal, rules: Rules, rng: np.random.Generator
+    table: Dataset,
+    proposal: Proposal,
+    rules: Rules,
+    score_of: Callable[[Dataset], Score],
+    rng: np.random.Generator,
 ) -> nx.DiGraph:
     """The proposal's graph, with a class wherever that explains more than normal numbers do."""
     table, graph = table.take(rng.permutation(table.n_rows)[:_MOST_ROWS]), proposal.graph
-    found = [own for group in _groups(proposal, rules) if (own := _class(table, group, rng))]
+    found = []
+    for group in _groups(proposal, rules):
+        by_edges = (
+            0 if group.numbers else _gain_of_edges(table, rules.plain, group.columns, score_of)
+        )
+        if own := _class(table, group, by_edges, rng):
+            found.append(own)
     while pair := next((pair for pair in combinations(found, 2) if _are_one(*pair)), None):
         (first, _, _), (second, _, _) = pair
         group = _Group(sorted({*first.columns, *second.columns}), first.numbers + second.numbers)
-        if not (joint := _class(table, group, rng)):
+        if not (joint := _class(table, group, 0, rng)):
             break
         found = [own for own in found if own.group not in (first, second)] + [joint]
     for group, mixture, _ in found:
@@ -62,7 +75,7 @@ def with_classes(
 
 def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
     """The children of numbers that share most of them, and the triangles that are left."""
-    below = {v: strong_children(proposal, v) for v in kinds_of(proposal.graph)}
+    below = {v: set(salient_children(proposal, v)) for v in kinds_of(proposal.graph)}
     sharing, plain = nx.empty_graph(below), rules.plain.to_undirected()
     plain.remove_nodes_from(rules.roots)
     for u, v in combinations(below, 2):
@@ -78,11 +91,26 @@ def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
         yield _Group(sorted(columns), [])
 
 
+def _gain_of_edges(
+    table: Dataset, plain: nx.DiGraph, columns: list[int], score_of: Callable[[Dataset], Score]
+) -> float:
+    """Of the plain graph's edges among these columns, whose curves a class could mimic."""
+    if not plain.subgraph(columns).size():
+        return 0
+    score, n = score_of(table.select(columns)), len(columns)
+    parents = [[k for k, u in enumerate(columns) if plain.has_edge(u, v)] for v in columns]
+    scores = score.families(
+        np.tile(np.arange(n), 2), padded(parents + [[]] * n), np.full(2 * n, -1)
+    )
+    return float(scores[:n].sum() - scores[n:].sum())
+
+
 def _normal(marginal: Marginal) -> Floats:
     return marginal.normal_scores
 
 
-def _class(table: Dataset, group: _Group, rng: np.random.Generator) -> _Class | None:
+def _class(table: Dataset, group: _Group, least: float, rng: np.random.Generator) -> _Class | None:
+    """The best class that gains more than `least`, and more than normal numbers do."""
     if len(columns := informative(table, group.columns)) < FEWEST_CHILDREN:
         return None
     cells, normal = (Cells.of(table, columns, scale) for scale in (plain_or_logs, _normal))
@@ -93,7 +121,7 @@ def _class(table: Dataset, group: _Group, rng: np.random.Generator) -> _Class | 
         rival = max(rival, fit_classes(filled, 1, True, 1, rng).gain(filled))
         if len(cells.numbers) <= _MOST_CORRELATED:
             variants.append((cells.without_gaps(rng), True))
-    best, most = None, max(rival, 0)
+    best, most = None, max(rival, least, 0)
     for own, correlated in variants:
         before = 0.0
         for n_classes in range(2, MOST_CLASSES + 1):
@@ -121,3 +149,31 @@ def _are_one(first: _Class, second: _Class) -> bool:
     is_empty = shares < _EMPTY_SHARE
     by_chance = np.outer(shares.sum(axis=1), shares.sum(axis=0))[is_empty].sum()
     return bool((~is_empty).sum() < sum(shares.shape) and by_chance > 5 * shares[is_empty].sum())
+
+
+def with_spread(
+    table: Dataset, graph: nx.DiGraph, rules: Rules, rng: np.random.Generator
+) -> nx.DiGraph:
+    """With one more number, if some rows are far from their traits in all their columns.
+
+    In a survey, that is a taste for extreme answers. A plain graph has it in its interactions, so
+    hidden numbers alone would predict worse.
+    """
+    numbers = [v for v, kind in kinds_of(graph).items() if not kind.n_states]
+    children = informative(table, sorted({u for v in numbers for u in columns_below(graph, v)}))
+    children = [v for v in children if not is_nominal(table, v) and table.n_states[v] > 2]
+    if len(children) <= FEWEST_CHILDREN:
+        return graph
+    gaps = gaps_of(table, graph, rng)
+    drawn = with_values(gaps.table, {v: gaps.values[v] for v in gaps.hidden})
+    correlations = correlations_of(residual_sizes(drawn, graph, children), drawn.row_weights)
+    fit = spread_factor(correlations, drawn.n_samples)
+    spread = np.compress((fit.weights @ correlations)[0] > SALIENT, children).tolist()
+    gain = drawn.n_samples * (fit.log_likelihood + len(children) / 2)
+    price = len(children) * (math.log(drawn.n_samples) / 2 + math.log(drawn.n_variables))
+    if gain <= price or 2 * len(spread) <= max(len(children), 2 * FEWEST_CHILDREN):
+        return graph
+    wider, node = graph.copy(), max(graph) + 1
+    wider.add_node(node, kind=Kind(spreads=True))
+    rules.add(wider, [(node, child) for child in spread])
+    return wider if len(columns_below(wider, node)) >= FEWEST_CHILDREN else graph

@@ -76,8 +76,8 @@ class NumberSearch:
             node = max(untried)  # the weakest, as they were found
             tried.add(node)
             # No real table has an exact factor, so a near-clique's edges often fit a little better.
-            cores = [*_loadings(best, node)][:_FEW_COLUMNS], strong_children(best, node)
-            if any(map(self._rules.is_near_clique, cores)):
+            children = salient_children(best, node)
+            if any(map(self._rules.is_near_clique, (children[:_FEW_COLUMNS], children))):
                 continue
             graph, pairs = self._rules.without(best.graph, node)
             rest = self._improved(graph, best.fit, pairs)
@@ -85,7 +85,7 @@ class NumberSearch:
                 best = rest
                 tried = {v for v in tried if v in best.graph and _has_children(best.graph, v)}
         best = self._improved(best.graph, best.fit)
-        return self._with_cliques(best if best.score > none.score else none)
+        return best if best.score > none.score else none
 
     def _best_start(self) -> Proposal | None:
         """From all the factors that may be there, or from fewer while that is better."""
@@ -128,21 +128,6 @@ class NumberSearch:
         weights[:, columns] = np.linalg.pinv(loadings * units[:, None]) * units
         return graph, Factors.along(self._correlations, weights)
 
-    def _with_cliques(self, best: Proposal) -> Proposal:
-        """Try one more number behind each run of triangles that the columns still have."""
-        among = best.graph.subgraph(self._rules.plain.nodes - self._rules.roots).to_undirected()
-        for columns in sorted(map(sorted, nx.community.k_clique_communities(among, 3))):
-            node, weights = sum(best.fit.weights.shape), np.zeros(self._n_observed)
-            leading = np.linalg.eigh(self._correlations[np.ix_(columns, columns)])[1][:, -1]
-            weights[columns], edges = leading, [(node, column) for column in columns]
-            graph = self._rules.replaced(best.graph, (), {node: Kind()}, edges)
-            self._rules.add(graph, [(v, node) for v in kinds_of(best.graph)])
-            fit = Factors.along(self._correlations, np.vstack([best.fit.weights, weights]))
-            found = self._improved(graph, fit)
-            if found.score > best.score and _has_children(found.graph, node):
-                best = found
-        return best
-
     def _improved(
         self, graph: nx.DiGraph, fit: Factors, pairs: set[Edge] | None = None
     ) -> Proposal:
@@ -173,18 +158,11 @@ class NumberSearch:
         return {*graph.edges, *self._rules.plain.edges, *pairs, *combinations(kinds_of(graph), 2)}
 
 
-def _loadings(proposal: Proposal, node: int) -> dict[int, float]:
-    """The size of its correlation with each of its children, the greatest first."""
+def salient_children(proposal: Proposal, node: int) -> list[int]:
+    """The columns below it that are well correlated with it, the closest first."""
     sizes = np.abs(proposal.fit.moments[node])
-    return {
-        v: sizes[v] for v in sorted(columns_below(proposal.graph, node), key=lambda v: -sizes[v])
-    }
-
-
-def strong_children(proposal: Proposal, node: int) -> set[int]:
-    """The columns that are at least half as correlated with it as any is."""
-    loadings = _loadings(proposal, node)
-    return {v for v, size in loadings.items() if size > max(loadings.values()) / 2}
+    children = [v for v in columns_below(proposal.graph, node) if sizes[v] > SALIENT]
+    return sorted(children, key=lambda v: -sizes[v])
 
 
 def _has_children(graph: nx.DiGraph, node: int) -> bool:

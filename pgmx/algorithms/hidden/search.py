@@ -2,27 +2,27 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 
 import networkx as nx
 import numpy as np
 
+from pgmx._running import progress_bar
 from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
+from pgmx.algorithms.families import FAMILIES
+from pgmx.algorithms.gaps.em import fit_local_models
 from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of
-from pgmx.algorithms.hidden.graphs import Rules, columns_below, kinds_of
-from pgmx.algorithms.hidden.held_out import Advance, holds_up
-from pgmx.algorithms.hidden.kinds import with_classes
+from pgmx.algorithms.hidden.graphs import Rules, columns_below, kinds_of, numbered
+from pgmx.algorithms.hidden.held_out import holds_up
+from pgmx.algorithms.hidden.kinds import with_classes, with_spread
 from pgmx.algorithms.hidden.numbers import NumberSearch
-from pgmx.algorithms.hidden.selection import numbered, selected
 from pgmx.algorithms.protocols import Edge, Score
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.dataset import Dataset
 from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.rows.canonical import distinct_rows
 
-# The usual percent of the time for numbers, kinds, the score and the held-out rows.
-_SHARES = 10, 10, 20, 60
-N_STEPS = sum(_SHARES)
 # Each step inverts the correlation matrix of so many columns.
 MOST_COLUMNS = 1_000
 # Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
@@ -36,16 +36,20 @@ def find_hidden(
     constraints: Constraints,
     score_of: ScoreOf,
     seed: int,
-    on_step: Advance,
+    n_jobs: int | None,
+    show_progress: bool,
 ) -> nx.DiGraph:
     """From the `edges` that were learned without any. Hidden nodes follow the columns."""
     rules, rng = _rules(table, edges, constraints), np.random.default_rng(seed)
     table = distinct_rows(on_steady_scales(table) if table.n_lags else table).expanded(_MOST_COPIES)
-    graph = _paying(table, rules, score_of, rng, on_step)
+    graph = _proposed(table, rules, score_of, rng, show_progress)
     if not kinds_of(graph) or is_gaussian(table):
         return graph
-    is_kept = holds_up(table, graph, rules.plain, rng, lambda done: on_step(int(_SHARES[3] * done)))
-    return graph if is_kept else rules.plain
+    fit = partial(
+        fit_local_models, families=FAMILIES, rng=rng, n_jobs=n_jobs, show_progress=show_progress
+    )
+    graph = with_spread(table, graph, rules, rng)
+    return graph if holds_up(table, graph, rules.plain, rng, fit) else rules.plain
 
 
 def common_causes(
@@ -59,9 +63,8 @@ def common_causes(
     graph = nx.relabel_nodes(graph.subgraph(kept), {v: place for place, v in enumerate(kept)})
     table = distinct_rows(table.select(kept)).expanded(_MOST_COPIES)
     rules = _rules(table, graph.edges, Constraints(len(kept), len(kept)))
-    found = _paying(table, rules, score_of, np.random.default_rng(seed), lambda _: None)
-    causes = [v for v, kind in kinds_of(found).items() if not kind.spreads]
-    groups = [[kept[child] for child in columns_below(found, v)] for v in causes]
+    found = _proposed(table, rules, score_of, np.random.default_rng(seed), False)
+    groups = [[kept[child] for child in columns_below(found, v)] for v in kinds_of(found)]
     return [group for group in groups if sum({*edge} <= {*group} for edge in missing) > 1]
 
 
@@ -72,12 +75,8 @@ def _rules(table: Dataset, edges: Collection[Edge], constraints: Constraints) ->
     return Rules(constraints, plain, tuple(v for v in roots if not plain.in_degree(v)))
 
 
-def _paying(
-    table: Dataset,
-    rules: Rules,
-    score_of: ScoreOf,
-    rng: np.random.Generator,
-    on_step: Advance,
+def _proposed(
+    table: Dataset, rules: Rules, score_of: ScoreOf, rng: np.random.Generator, show_progress: bool
 ) -> nx.DiGraph:
     plain, varying = rules.plain, informative(table, range(table.n_variables))
     if not (is_edge := nx.to_numpy_array(plain, varying) > 0).any():
@@ -89,12 +88,17 @@ def _paying(
     correlations[np.ix_(varying, varying)] = correlations_of(scores, table.row_weights)
     # About so many rows are complete for a pair of columns.
     n_samples = max(table.n_samples * np.mean(~np.isnan(scores)) ** 2, 2)
-    proposal = NumberSearch(correlations, n_samples, rules).run()
-    graph = proposal.graph
-    on_step(_SHARES[0])
-    if not is_gaussian(table):  # where it is, its correlations say it all
-        graph = with_classes(table, proposal, rules, rng)
-        on_step(_SHARES[1])
-        graph = selected(table, graph, rules, score_of, rng) if kinds_of(graph) else plain
-        on_step(_SHARES[2])
-    return numbered(graph) if kinds_of(graph) else plain
+    with progress_bar(2, "Hidden causes", show_progress) as bar:
+        proposal = NumberSearch(correlations, n_samples, rules).run()
+        bar.update()
+        if is_gaussian(table):  # its correlations say it all
+            return numbered(proposal.graph) if kinds_of(proposal.graph) else plain
+        graph = numbered(with_classes(table, proposal, rules, score_of, rng))
+    if not (kinds := kinds_of(graph)):
+        return plain
+    # The plain search knew better away from the hidden nodes, and where no line joins a pair.
+    near, found = set(kinds).union(*(graph[v] for v in kinds)), rules.bare(kinds)
+    is_curved = n_samples * correlations**2 < np.log(n_samples)
+    rules.add(found, [edge for edge in graph.edges if near.intersection(edge)])
+    rules.add(found, [edge for edge in plain.edges if near.isdisjoint(edge) or is_curved[edge]])
+    return found

@@ -12,8 +12,15 @@ import numpy as np
 
 from pgmx.algorithms.gaps.rows import Gaps, with_values
 from pgmx.algorithms.hidden.classes import Cells, fit_classes, plain_or_logs
-from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of, without_gaps
+from pgmx.algorithms.hidden.columns import (
+    correlations_of,
+    informative,
+    scores_of,
+    with_hidden,
+    without_gaps,
+)
 from pgmx.algorithms.hidden.factors import Factors
+from pgmx.algorithms.hidden.graphs import kinds_of
 from pgmx.algorithms.inference.potentials import choose
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
@@ -22,6 +29,15 @@ from pgmx.data.dataset import Dataset
 _CLASS_STARTS, _NUMBER_STARTS = 10, 4
 # A mixture is fitted to this many rows, which place even a small class.
 MOST_ROWS = 4_000
+
+
+def gaps_of(table: Dataset, graph: nx.DiGraph, rng: np.random.Generator) -> Gaps:
+    """Of a `numbered` graph, with a start for each hidden node."""
+    kinds = kinds_of(graph)
+    table = with_hidden(table, {object(): kind for kind in kinds.values()})
+    parents = [tuple(sorted(graph.pred[v])) for v in range(len(graph))]
+    spreading = [v for v, kind in kinds.items() if kind.spreads]
+    return started(Gaps.of(table, parents, rng), rng, spreading)
 
 
 def started(gaps: Gaps, rng: np.random.Generator, spreading: Collection[int] = ()) -> Gaps:

@@ -1,18 +1,13 @@
 """Fit a mixed network with a given structure to a table."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from functools import partial
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
 from pgmx._blas import one_blas_thread
-from pgmx._running import Tasks, progress_bar
-from pgmx.algorithms.dependent_rows.trends import wandering_series, with_trends
 from pgmx.algorithms.families import FAMILIES
+from pgmx.algorithms.families.trend import Trend
 from pgmx.algorithms.gaps.em import fit_local_models
-from pgmx.algorithms.gaps.schedule import total_work
 from pgmx.algorithms.hidden.starts import started
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.dataset import Dataset
@@ -45,17 +40,9 @@ def fit_parts(
     table, fields = prepared(table, parents, [schema[name] for name in parents])
     rng = np.random.default_rng(draw_seed(random_state))
     place, gaps = {name: v for v, name in enumerate(parents)}, gaps_of(table, parents, rng)
-    with progress_bar(total_work(gaps), "Fitting", show_progress) as bar, one_blas_thread():
-
-        def run(function: Any, shared: Any, jobs: list[Any]) -> list[Any]:
-            weighted = SimpleNamespace(update=partial(bar.update, shared.work))
-            return Tasks(shared, n_jobs, weighted).run(function, jobs)
-
+    families = [*FAMILIES, Trend(table)] if table.n_lags else FAMILIES
+    with one_blas_thread():
         gaps = started(gaps, rng, [place[name] for name in spreading])
-        models = fit_local_models(gaps, FAMILIES, rng, run)
-    if table.n_lags:
-        models = with_trends(
-            models, table.select(table.variables(parents)), wandering_series(table)
-        )
+        models = fit_local_models(gaps, families, rng, n_jobs, show_progress)
     columns = [place[name] for name in schema.names if name in place]
     return fields, list(map(finished, models, gaps.variables)), columns
