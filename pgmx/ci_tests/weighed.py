@@ -32,10 +32,8 @@ class _AnyDependence(BatchTest):
     """The three tests of a weighing alone. Bins stand for any dependence that is not linear."""
 
     def __init__(self, table: Dataset, weighing: Weighing):
-        self._counted, self._weighing = (
-            CountedTest(table.binned(quiet=True), SEMI_PARAMETRIC),
-            weighing,
-        )
+        self._counted = CountedTest(table.binned(quiet=True), SEMI_PARAMETRIC)
+        self._weighing = weighing
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
         return self._weighing.strongest(self._counted.log_p_values(x, ys, given), x, ys, given)

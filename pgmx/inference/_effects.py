@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.types import is_hashable
 
 from pgmx._blas import one_blas_thread
-from pgmx._running import Tasks, notice, progress_bar
+from pgmx._running import notice, progress_bar
 from pgmx.algorithms.effects import doubly_robust
 from pgmx.algorithms.effects.cross_fitting import N_FOLDS, CrossFitting, design
 from pgmx.algorithms.protocols import Floats
@@ -224,9 +224,6 @@ def _with_absent_cells(table: Dataset) -> Dataset:
 def _cross_fitting(
     rng: np.random.Generator, n_jobs: int | None, bar: Any, table: Dataset
 ) -> CrossFitting:
-    def run(function: Any, shared: Any, folds: list[int]) -> list[Any]:
-        return Tasks(shared, n_jobs, bar).run(function, folds)
-
     def names_clusters(v: int) -> bool:
         pairs = np.unique(np.column_stack([table.codes[v], table.clusters]), axis=0)
         return v not in table.numbers and len(pairs) == len(np.unique(pairs[:, 0]))
@@ -234,7 +231,7 @@ def _cross_fitting(
     # A group's own intercept can only be learned from its other rows.
     if table.is_dependent and any(map(names_clusters, range(2, table.n_variables))):
         table = table.as_independent()
-    return CrossFitting(table.folds(N_FOLDS, rng, by=0), table.row_weights, run)
+    return CrossFitting(table.folds(N_FOLDS, rng, by=0), table.row_weights, n_jobs, bar)
 
 
 def _complete_rows(table: Dataset, fitting_of: Any, needs_outcome: bool) -> Dataset:

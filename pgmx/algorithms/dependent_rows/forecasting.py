@@ -5,13 +5,15 @@ A few variables with states get the exact forward algorithm, and anything else a
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 from scipy.special import ndtri, softmax
 
+from pgmx._memory import blocks
+from pgmx._running import progress_bar
 from pgmx.algorithms.local_models.distributions import LocalModel, as_graph
 from pgmx.algorithms.protocols import Floats
 
@@ -42,21 +44,57 @@ class Dynamics(NamedTuple):
             depths[series] = max(depths[series], lag)
         return depths
 
-    def n_exact_cells(self, n_runs: int) -> int | None:
-        """Of the exact algorithm's joint table, or None if it is too slow for so many steps."""
-        sizes = [
-            len(self.models[v].constants) for v, d in self.depths.items() for _ in range(d + 1)
-        ]
-        if len(sizes) > _MOST_AXES or any(model.knots is not None for model in self.models):
-            return None
-        return math.prod(sizes) if math.prod(sizes) * n_runs <= _MOST_EXACT_WORK else None
+
+class Forecast(NamedTuple):
+    dynamics: Dynamics
+    cells: Cells
+    """The past from which it starts, the steps that were seen since, and the plans."""
+    n_lags: int
+    n_ahead: int
+    n_samples: int
+    seed: int
+
+    def summaries(
+        self, asked: Collection[int], levels: Floats, show_progress: bool
+    ) -> tuple[dict[int, Floats], bool]:
+        """(groups × steps, ...) of probabilities, or of a mean and quantiles; and if exact."""
+        models, (n_groups, length) = self.dynamics.models, next(iter(self.cells.values())).shape
+        depths = self.dynamics.depths
+        sizes = [len(models[v].constants) for v in depths for _ in range(depths[v] + 1)]
+        is_exact = len(sizes) <= _MOST_AXES and all(model.knots is None for model in models)
+        is_exact &= math.prod(sizes) * n_groups * length <= _MOST_EXACT_WORK
+        found: dict[int, list[Floats]] = {v: [] for v in asked}
+        with progress_bar(n_groups * self.n_ahead, "Forecasting", show_progress) as bar:
+            for block in blocks(
+                n_groups, math.prod(sizes) if is_exact else self.n_samples * len(models)
+            ):
+                part, steps = (
+                    self._replace(cells={v: own[block] for v, own in self.cells.items()}),
+                    [],
+                )
+                for step in _exact_steps(part) if is_exact else _sampled_steps(part):
+                    steps.append(
+                        [
+                            step[v] if is_exact else _summary(step[v], models[v], levels)
+                            for v in asked
+                        ]
+                    )
+                    bar.update(block.stop - block.start)
+                for v, own in zip(asked, zip(*steps, strict=True), strict=True):
+                    found[v].append(np.hstack(own).reshape(-1, own[0].shape[1]))
+        return {v: np.vstack(own) for v, own in found.items()}, is_exact
 
 
-def exact_steps(dynamics: Dynamics, cells: Cells, first: int, n_seen: int) -> Iterator[Cells]:
-    """For each step from `n_seen`, each variable's probabilities: (groups, states).
+def _summary(draws: Floats, model: LocalModel, levels: Floats) -> Floats:
+    if model.knots is None:
+        return np.array([np.bincount(own, minlength=model.n_parts) / len(own) for own in draws])
+    applying = [own[~np.isnan(own)] if (own == own).any() else own for own in draws]
+    return np.array([[own.mean(), *np.quantile(own, levels)] for own in applying])
 
-    The steps before `first` are the past from which it starts.
-    """
+
+def _exact_steps(forecast: Forecast) -> Iterator[Cells]:
+    """For each step ahead, each variable's probabilities: (groups, states)."""
+    dynamics, cells, first, n_ahead, *_ = forecast
     models, depths = dynamics.models, dynamics.depths
     axes = [(v, lag) for v, depth in depths.items() for lag in range(depth + 1)]
     grids = np.ix_(np.zeros(1, int), *(models[v].constants for v, _ in axes))[1:]
@@ -70,7 +108,7 @@ def exact_steps(dynamics: Dynamics, cells: Cells, first: int, n_seen: int) -> It
         cell = cells[v][:, step].reshape(-1, *[1] * len(axes)) if v in cells else np.nan
         return ~np.isnan(cell), states[v, lag] == cell
 
-    belief = np.ones((n_groups, *[1] * len(axes)))
+    belief, n_seen = np.ones((n_groups, *[1] * len(axes))), n_steps - n_ahead
     for v, lag in (at for at in axes if at[1]):
         root = next((models[p] for p, at in dynamics.past.items() if at == (v, lag)), None)
         prior = 1 if root is None or root.parents else np.exp(root.log_density(states[v, lag], {}))
@@ -88,13 +126,12 @@ def exact_steps(dynamics: Dynamics, cells: Cells, first: int, n_seen: int) -> It
         belief = belief.sum(axis=oldest).reshape(n_groups, *aged)
 
 
-def sampled_steps(
-    dynamics: Dynamics, cells: Cells, first: int, n_seen: int, n_samples: int, seed: int
-) -> Iterator[Cells]:
-    """As `exact_steps`, but each variable's draws: (groups, samples)."""
+def _sampled_steps(forecast: Forecast) -> Iterator[Cells]:
+    """For each step ahead, each variable's draws: (groups, samples)."""
+    dynamics, cells, first, n_ahead, n_samples, seed = forecast
     models, depths, rng = dynamics.models, dynamics.depths, _Stratified(np.random.PCG64(seed))
     n_groups, n_steps = next(iter(cells.values())).shape
-    shape = n_groups, n_samples
+    shape, n_seen = (n_groups, n_samples), n_steps - n_ahead
 
     def known_or(drawn: np.ndarray, v: int, step: int) -> np.ndarray:
         cell = cells[v][:, step, None] if v in cells else np.nan

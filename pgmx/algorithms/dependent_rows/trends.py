@@ -20,14 +20,10 @@ class Wandering(NamedTuple):
 
 
 def wandering_series(table: Dataset) -> dict[Hashable, Wandering]:
-    """Of a table with lags, by the names of its series."""
+    """By the names of the table's series. Without lags it has none."""
     names: Any = table.names
-    pairs = {
-        names[v][0]: (v, table.index[names[v][0], -1])
-        for v in table.numbers
-        if table.lags[v] == 0 and isinstance(names[v], tuple) and (names[v][0], -1) in table.index
-    }
-    found = {name: _wandering(table, *pair) for name, pair in pairs.items()}
+    pasts = [v for v in table.numbers if table.lags[v] == -1 and (names[v][0], 0) in table.index]
+    found = {names[v][0]: _wandering(table, table.index[names[v][0], 0], v) for v in pasts}
     return {name: own for name, own in found.items() if own}
 
 
@@ -59,8 +55,6 @@ def on_steady_scales(table: Dataset) -> Dataset:
     """With logs in place of the series that grow by shares."""
     logged = {name for name, own in wandering_series(table).items() if own.is_log}
     names: Any = table.names
-    numbers = {
-        v: np.log(x) if names[v][0] in logged and np.nanmin(x) > 0 else x
-        for v, x in table.numbers.items()
-    }
-    return replace(table, numbers=numbers) if logged else table
+    lagged = [v for v in table.numbers if logged and names[v][0] in logged]
+    logs = {v: np.log(table.numbers[v]) for v in lagged if np.nanmin(table.numbers[v]) > 0}
+    return replace(table, numbers={**table.numbers, **logs}) if logs else table

@@ -15,10 +15,10 @@ from scipy.optimize import nnls
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer, SplineTransformer
+from sklearn.preprocessing import SplineTransformer
 
 from pgmx._memory import blocks
+from pgmx._running import Tasks
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.data.dataset import Dataset
 
@@ -50,8 +50,9 @@ def design(table: Dataset, variables: Sequence[int]) -> Floats:
 class CrossFitting:
     folds: Sequence[Integers]
     weights: Floats
-    run: Callable[[Callable[..., Any], Any, list[int]], list[Any]]
-    """`function(shared, item)` for each item."""
+    n_jobs: int | None
+    bar: Any
+    """It moves by one for each fold of each regression."""
 
     def means(self, X: Floats, y: Floats) -> Floats:
         """E[y | X]."""
@@ -73,15 +74,9 @@ class CrossFitting:
     def _members(self, fit: Fit, X: Floats, y: np.ndarray, settings: Floats) -> Floats:
         """(members, rows, outputs), with X's first columns at each of `settings`."""
         X = X if X.size else np.zeros((len(y), 1))
-        shared = (
-            fit,
-            X,
-            y,
-            self.weights / self.weights[self.weights > 0].mean(),
-            settings,
-            self.folds,
-        )
-        found = self.run(_predict_fold, shared, list(range(len(self.folds))))
+        weights = self.weights / self.weights[self.weights > 0].mean()
+        tasks = Tasks((fit, X, y, weights, settings, self.folds), self.n_jobs, self.bar)
+        found = tasks.run(_predict_fold, list(range(len(self.folds))))
         return np.concatenate(found, axis=1)[:, np.concatenate(self.folds).argsort()]
 
     def _blend(self, members: Floats, errors: Floats) -> Floats:
@@ -140,18 +135,15 @@ def _surface(X: Floats) -> Predict:
     numbers = [j for j, column in enumerate(X.T) if len(np.unique(column)) > 2]
     first, second = np.triu_indices(X.shape[1], 1)
     kept = (first == 0) | (X.shape[1] <= _MOST_TO_MULTIPLY)
+    splines = SplineTransformer(n_knots=round(len(X) ** 0.2) + 3)
+    spline = splines.fit(X[:, numbers].clip(-4, 4)).transform if numbers else np.asarray
 
-    def products(X: Floats) -> Floats:
+    def surface(X: Floats) -> Floats:
+        X = X.clip(-4, 4)
         # Halved, since an interaction is usually weaker than the effects that it joins.
-        return np.hstack([X, X[:, first[kept]] * X[:, second[kept]] / 2])
+        return np.hstack([X, X[:, first[kept]] * X[:, second[kept]] / 2, spline(X[:, numbers])])
 
-    parts = [FunctionTransformer(products)]
-    if numbers:
-        splines = SplineTransformer(n_knots=round(len(X) ** 0.2) + 3)
-        parts.append(make_pipeline(FunctionTransformer(lambda X: X[:, numbers]), splines))
-    clipped = FunctionTransformer(lambda X: X.clip(-4, 4))
-    transform: Predict = make_pipeline(clipped, make_union(*parts)).fit(X).transform
-    return transform
+    return surface
 
 
 def _boosting(n_rows: int) -> dict[str, Any]:

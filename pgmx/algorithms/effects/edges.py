@@ -1,6 +1,7 @@
 """The size of a fitted network's edges, from rows that it simulates and draws of its parameters."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -41,7 +42,7 @@ class Curve(NamedTuple):
     means: Floats
     """[measure, place]"""
     draws: Floats
-    """[draw of the parameters, measure, place]. NaN without a posterior."""
+    """[draw of the parameters, measure, place], spread as the error is. NaN without one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,25 +56,30 @@ class Simulated:
     """Of each number, in the table."""
     past: Mapping[int, tuple[int, int]]
     """Of a dynamic network: each lagged variable's present one, and how many steps back it is."""
+    hidden: Collection[int]
+    n_samples: float
     seed: int
 
     @cached_property
     def pool(self) -> Rows:
         """A dynamic network knows how its lags go together only by running for some steps."""
         models, rng = dict(enumerate(self.models)), np.random.default_rng(self.seed)
-        rows = _forward(models, self._order, rng, {})
+        rows = self._forward(models, rng, {})
         if self.past:
             steps = [{now: rows[v] for v, (now, _) in self.past.items()}]
             steps *= max(back for _, back in self.past.values())
             for _ in range(_WARM_UP):
                 past = {v: steps[-back][now] for v, (now, back) in self.past.items()}
-                rows = _forward(models, self._order, rng, past)
-                steps = [*steps[1:], {now: self._in_span(now, rows[now]) for now in steps[0]}]
+                rows = self._forward(models, rng, past)
+                steps = [
+                    *steps[1:],
+                    {v: rows[v].clip(*self.spans.get(v, (0, None))) for v in steps[0]},
+                ]
         return rows
 
     @cached_property
-    def _order(self) -> list[int]:
-        return list(nx.topological_sort(as_graph([model.parents for model in self.models])))
+    def _graph(self) -> nx.DiGraph:
+        return as_graph([model.parents for model in self.models])
 
     def size(self, child: int, parent: int) -> Size:
         """The slope of the curve over the parent's values, or its rise between two states.
@@ -83,10 +89,8 @@ class Simulated:
         values = self.pool[parent][self._applies(parent, self.pool[parent])]
         places, states = self.places(parent), None
         if parent in self.spans or parent in self.quantities:
-            levels = (np.arange(_CURVE_POINTS) + 0.5) / _CURVE_POINTS
-            places = np.quantile(values, levels, method="inverted_cdf")
-            if not np.ptp(places):  # nearly all are one value
-                places = np.quantile(np.unique(values), levels, method="inverted_cdf")
+            if not np.ptp(places := _quantiles(values)):  # nearly all are one value
+                places = _quantiles(np.unique(values))
             _, means, draws = self.curve(child, parent, places)
             numbers = self.quantities[parent][places] if parent in self.quantities else places
             factors = np.linalg.pinv((numbers - numbers.mean())[:, None])[0]
@@ -116,7 +120,30 @@ class Simulated:
             return np.broadcast_to(found.mean(axis=2), (len(found), len(places)))
 
         draws = np.array([means(fitted.drawn(rng), _FEW_ROWS) for _ in range(_DRAWS)])
-        return Curve(places, means(fitted, _ROWS // 4), draws * (fitted.has_posterior or np.nan))
+        centre = means(fitted, _ROWS // 4)
+        # The fit took the draws of hidden ends for data. As with any error of measurement, they
+        # tell less by their reliability (Fuller 1987), and a number's unit is an estimate too.
+        shares = {v: self._reliability(v, child) for v in (parent, child) if v in self.hidden}
+        share = math.prod(shares.values())
+        unit = 1 / share - 1 + sum(0.5 / own**2 for v, own in shares.items() if v in self.spans)
+        stretches = rng.normal(0, math.sqrt(unit / self.n_samples), (_DRAWS, 1, 1))
+        draws = draws / math.sqrt(share) + stretches * (centre - centre.mean(axis=1, keepdims=True))
+        return Curve(places, centre, draws * (fitted.has_posterior or np.nan))
+
+    def _reliability(self, hidden: int, child: int) -> float:
+        """The share of its variance that its children tell: for a number, all but `child`."""
+        options = _quantiles(self.pool[hidden])
+        rows = {v: values[None, : _ROWS // 4] for v, values in self.pool.items()}
+        columns, logs = (
+            self._columns(rows | {hidden: options[:, None]}),
+            np.zeros((len(options), 1)),
+        )
+        for v in set(self._graph[hidden]) - ({child} if hidden in self.spans else set()):
+            logs = logs + self.models[v].log_density(rows[v], columns)
+        features = options[None] if hidden in self.spans else options == np.c_[np.unique(options)]
+        chances = softmax(logs, axis=0)
+        left = (features**2 @ chances - (features @ chances) ** 2).sum(axis=0).mean()
+        return float(max(1 - left / (features.var(axis=1).sum() or 1), 1 / self.n_samples))
 
     def places(self, v: int) -> np.ndarray:
         """Its states, or even steps over nearly all its values."""
@@ -127,14 +154,13 @@ class Simulated:
 
     def association(self, target: int, source: int) -> Curve:
         """One variable's mean where another is seen at each value, with nothing held."""
-        graph = as_graph([model.parents for model in self.models])
-        needed = {target, source} | nx.ancestors(graph, target) | nx.ancestors(graph, source)
-        order, places = [v for v in self._order if v in needed], self.places(source)
+        needed = {target, source}.union(*(nx.ancestors(self._graph, v) for v in (target, source)))
+        places = self.places(source)
         if source in self.spans:
             places = np.unique(np.nanquantile(self.pool[source], np.linspace(0.03, 0.97, 15)))
 
         def means(models: Mapping[int, LocalModel]) -> Floats:
-            rows = _forward(models, order, self._rng(), {v: self.pool[v] for v in self.past})
+            rows = self._forward(models, self._rng(), {v: self.pool[v] for v in self.past})
             kept = self._applies(source, rows[source]) & self._applies(target, rows[target])
             near = ((places[1:] + places[:-1]) / 2).searchsorted(rows[source][kept])
             values = rows[target][kept]
@@ -142,8 +168,11 @@ class Simulated:
             sums = np.array([np.bincount(near, w, len(places)) for w in (None, *own)])
             return np.asarray(sums[1:] / np.where(sums[0], sums[0], np.nan))
 
-        rng, fitted = np.random.default_rng([self.seed, 2]), {v: self.models[v] for v in order}
-        draws = [means({v: fitted[v].drawn(rng) for v in order}) for _ in range(_DRAWS // 3)]
+        rng, fitted = (
+            np.random.default_rng([self.seed, 2]),
+            {v: self.models[v] for v in sorted(needed)},
+        )
+        draws = [means({v: fitted[v].drawn(rng) for v in fitted}) for _ in range(_DRAWS // 3)]
         is_known = all(model.has_posterior for model in fitted.values())
         return Curve(places, means(fitted), np.array(draws) * (is_known or np.nan))
 
@@ -170,9 +199,6 @@ class Simulated:
             total += (logs[:, 0] - logsumexp(logs, axis=1, b=1 / logs.shape[1])).sum()
         return max(total / _ROWS, 0.0)
 
-    def _in_span(self, v: int, values: np.ndarray) -> np.ndarray:
-        return values.clip(*self.spans[v]) if v in self.spans else values
-
     def _rng(self) -> np.random.Generator:
         """Independent of the pool's."""
         return np.random.default_rng([self.seed, 1])
@@ -190,12 +216,16 @@ class Simulated:
     def _columns(self, rows: Rows) -> dict[int, Column]:
         return {v: self.models[v].column(values) for v, values in rows.items()}
 
+    def _forward(
+        self, models: Mapping[int, LocalModel], rng: np.random.Generator, given: Rows
+    ) -> Rows:
+        columns: dict[int, Column] = {}
+        for v in filter(models.__contains__, nx.topological_sort(self._graph)):
+            values = given[v] if v in given else models[v].draw(columns, (_POOL,), rng)
+            columns[v] = models[v].column(np.broadcast_to(values, _POOL))
+        return {v: column.values for v, column in columns.items()}
 
-def _forward(
-    models: Mapping[int, LocalModel], order: Sequence[int], rng: np.random.Generator, given: Rows
-) -> Rows:
-    columns: dict[int, Column] = {}
-    for v in order:
-        values = given[v] if v in given else models[v].draw(columns, (_POOL,), rng)
-        columns[v] = models[v].column(np.broadcast_to(values, _POOL))
-    return {v: column.values for v, column in columns.items()}
+
+def _quantiles(values: np.ndarray) -> np.ndarray:
+    levels = (np.arange(_CURVE_POINTS) + 0.5) / _CURVE_POINTS
+    return np.asarray(np.quantile(values, levels, method="inverted_cdf"))

@@ -23,9 +23,9 @@ _SWEEPS = 2
 _POOLED_SWEEPS, _MOST_POOLED_ROWS = 4, 50_000
 # For a number's next value. More mix faster, and each costs a density of every child.
 _N_PROPOSALS = 3
-# A nearby proposal's step, as a share of the spread that a number has given its parents. Rows
-# differ, so it is drawn within a factor of a variable's own, which is tuned until so many move.
-_FIRST_STEP, _STEP_RANGE, _MOVING, _ADAPTATION = 0.4, 2.5, 0.55, 3
+# A nearby proposal's step, as a share of the spread that a number has given its parents, is drawn
+# between this and 1. Less suits children that pin it down more tightly, and wastes proposals.
+_LEAST_STEP = 0.05
 # A drawn row that the first fit finds this many nats less likely than any of its own rows comes
 # from a chain that has not settled. Fitted to, it would widen the tails and breed more such rows.
 _UNSETTLED = 15
@@ -41,7 +41,6 @@ class Chains:
         self._gaps = self._drawn = gaps.split(n_chains)
         self._order = [v for v in nx.topological_sort(gaps.graph) if v in gaps.gappy]
         self._informative = {v: self._gaps.informative(v) for v in gaps.touched}
-        self._steps = dict.fromkeys(self._order, _FIRST_STEP)
         self._first: Models = {}
         self._least: dict[int, float] = {}
 
@@ -79,10 +78,8 @@ class Chains:
             if (known := table.known[v]).any():
                 seen, first = np.unique(gaps.values[v][known], return_index=True)
                 nearest = (seen[:-1] + np.diff(seen) / 2).searchsorted(gaps.values[v][~known])
-                codes[v, ~known], gaps.values[v][~known] = (
-                    codes[v, known][first[nearest]],
-                    seen[nearest],
-                )
+                codes[v, ~known] = codes[v, known][first[nearest]]
+                gaps.values[v][~known] = seen[nearest]
                 if v in numbers:
                     numbers[v] = gaps.values[v].copy()
         return replace(table, codes=codes, numbers=numbers)
@@ -104,25 +101,15 @@ class Chains:
         gaps = self._gaps
         for v in self._order:
             rows = np.flatnonzero(gaps.needed[v] & ~gaps.table.known[v])
-            for block in self._blocks(v, rows, _N_PROPOSALS + 1, models):
-                self._redraw(v, block, models)
-
-    def _blocks(
-        self, variable: int, rows: np.ndarray, n_options: int, models: Models
-    ) -> list[np.ndarray]:
-        """A child's logit is worked out for all its states, under each candidate value."""
-        children = [models[child] for child in self._gaps.graph.successors(variable)]
-        n_parts = max((own.n_parts for own in children if isinstance(own.choice, Logit)), default=1)
-        cells = max(models[variable].n_parts, n_options) * n_parts
-        return [rows[block] for block in blocks(len(rows), cells)]
+            # A child's logit is worked out for all its states, under each candidate value.
+            logits = [models[u] for u in gaps.graph[v] if isinstance(models[u].choice, Logit)]
+            n_parts = max((own.n_parts for own in logits), default=1)
+            for block in blocks(len(rows), max(models[v].n_parts, _N_PROPOSALS + 1) * n_parts):
+                self._redraw(v, rows[block], models)
 
     def _columns(self, variables: Iterable[int], rows: np.ndarray) -> dict[int, Column]:
         gaps = self._gaps
         return {v: gaps.variables[v].column(gaps.values[v][None, rows]) for v in variables}
-
-    def _blanket(self, variable: int, rows: np.ndarray) -> dict[int, Column]:
-        families = map(self._gaps.family, (variable, *self._gaps.graph.successors(variable)))
-        return self._columns({v for family in families for v in family}, rows)
 
     def _log_likelihoods(
         self, variable: int, options: np.ndarray, rows: np.ndarray, columns: Columns, models: Models
@@ -139,7 +126,9 @@ class Chains:
         return total
 
     def _redraw(self, variable: int, rows: np.ndarray, models: Models) -> None:
-        gaps, model, columns = self._gaps, models[variable], self._blanket(variable, rows)
+        gaps, model = self._gaps, models[variable]
+        blanket = {v for child in (variable, *gaps.graph[variable]) for v in gaps.family(child)}
+        columns = self._columns(blanket, rows)
         # A hidden number has many children, so that fresh draws would seldom suit them.
         is_near = bool(model.regressions) and (variable in gaps.hidden or self._n_sweeps % 2 == 0)
         if model.knots is None:
@@ -156,9 +145,6 @@ class Chains:
         logs = log_priors + self._log_likelihoods(variable, options, rows, columns, models)
         chosen = choose(logs, self._rng.random(len(rows)))
         gaps.values[variable][rows] = np.take_along_axis(options, chosen[None], axis=0)[0]
-        if is_near:
-            step = self._steps[variable] * np.exp(_ADAPTATION * (np.mean(chosen > 0) - _MOVING))
-            self._steps[variable] = min(step, 1)
 
     def _nearby(self, variable: int, model: LocalModel, columns: Columns) -> Floats:
         """Proposals for a number that its children pin down, where fresh draws would all miss.
@@ -169,7 +155,7 @@ class Chains:
         given, rng = model.given(columns, 2), self._rng
         normal, parts = given.variates(columns[variable].values, rng)
         n_rows = normal.shape[1]
-        step = np.minimum(self._steps[variable] * _STEP_RANGE ** rng.uniform(-1, 1, n_rows), 1)
+        step = _LEAST_STEP ** rng.random(n_rows)
         for n in (1, _N_PROPOSALS):
             normal = np.sqrt(1 - step**2) * normal + step * rng.standard_normal((n, n_rows))
         return given.from_normal(normal, parts)

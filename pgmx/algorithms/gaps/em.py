@@ -14,12 +14,10 @@ from pgmx.algorithms.families.normal import Normal
 from pgmx.algorithms.gaps.chains import Chains
 from pgmx.algorithms.gaps.filling import fill_gaps
 from pgmx.algorithms.gaps.rows import Filling, Gaps
-from pgmx.algorithms.gaps.schedule import MOST_SELECTION_ROWS, schedule
+from pgmx.algorithms.gaps.schedule import MOST_SELECTION_ROWS, SAMPLE_ROWS, schedule
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.dataset import Dataset
 
-# A regression's draft is fitted to so many rows. More would slow a search, and not change it.
-_DRAFT_ROWS = 5_000
 # Nats gained in a step, for each parameter or so. Sampling error is about half a nat for each.
 _TOLERANCE = 1e-5
 
@@ -50,9 +48,9 @@ def fit_local_models(
             for step in steps:
                 chains[step.n_rows].update(dict(network.models), step is steps[-1])
                 network.fit(chains[step.n_rows].rows, step.children, step.chooses, step.work)
-        if (ordered := _LargestFirst(filling, gaps)).numbers:
-            moved = {u for v in ordered.numbers for u in (v, *gaps.graph[v])}
-            network.fit(ordered, sorted(moved.intersection(gaps.incomplete)))
+        if ranks := _ranks_of_classes(filling, gaps):
+            moved = {u for v in ranks for u in (v, *gaps.graph[v])}.intersection(gaps.incomplete)
+            network.fit(partial(_renumbered, filling, ranks), sorted(moved))
     return list(network.models.values())
 
 
@@ -60,7 +58,8 @@ def completed(gaps: Gaps, families: Sequence[Family], rng: np.random.Generator) 
     """The table with its gaps drawn once, for a search. Each child drafts its first family."""
     table, network = gaps.table, _Network(gaps, families, draft=True)
     network.fit(gaps.first_rows, gaps.touched)
-    chains = Chains(gaps, np.ones(table.n_rows, int), rng)
+    chains = fill_gaps(gaps, families, rng, for_search=True)
+    assert isinstance(chains, Chains)
     chains.update(network.models)
     # A regression on few complete rows is noisy, so it gets a step of EM for each halving of them.
     # A table gains nothing by that: its prior steadies it.
@@ -119,22 +118,20 @@ class _Network:
                 break
 
 
-class _LargestFirst:
-    """A filling's rows, with the states of each hidden class numbered by their size."""
+def _ranks_of_classes(filling: Filling, gaps: Gaps) -> dict[int, np.ndarray]:
+    """Of the states of each hidden class by their size, unless the largest are first already."""
+    classes = set(gaps.hidden).intersection(gaps.incomplete).difference(gaps.table.numbers)
+    rows = {v: filling.rows(v) for v in classes}
+    sizes = {v: np.bincount(own.values, own.weights, own.n_options) for v, own in rows.items()}
+    unsorted = [v for v in classes if (np.diff(sizes[v]) > 0).any()]
+    return {v: np.argsort(-sizes[v], kind="stable").argsort() for v in unsorted}
 
-    def __init__(self, filling: Filling, gaps: Gaps):
-        self._filling, self.numbers = filling, {}
-        for v in set(gaps.hidden).intersection(gaps.incomplete).difference(gaps.table.numbers):
-            rows = filling.rows(v)
-            sizes = np.bincount(rows.values, rows.weights, rows.child.n_options)
-            if (np.diff(sizes) > 0).any():
-                self.numbers[v] = np.argsort(-sizes, kind="stable").argsort()
 
-    def __call__(self, child: int) -> Rows:
-        rows = self._filling.rows(child)
-        family = zip((child, *rows.indices), (rows.values, *rows.parent_values), strict=True)
-        values = [self.numbers[v][own] if v in self.numbers else own for v, own in family]
-        return replace(rows, values=values[0], parent_values=tuple(values[1:]))
+def _renumbered(filling: Filling, ranks: dict[int, np.ndarray], child: int) -> Rows:
+    rows = filling.rows(child)
+    family = zip((child, *rows.indices), (rows.values, *rows.parent_values), strict=True)
+    values = [ranks[v][own] if v in ranks else own for v, own in family]
+    return replace(rows, values=values[0], parent_values=tuple(values[1:]))
 
 
 def _fit(fitter: _Round, job: tuple[int, Chosen | None]) -> tuple[LocalModel, Chosen]:
@@ -144,16 +141,12 @@ def _fit(fitter: _Round, job: tuple[int, Chosen | None]) -> tuple[LocalModel, Ch
         suited = [family for family in fitter.families if family.suits(rows.child)]
         if job[0] in fitter.hidden and rows.child.is_number and Normal().suits(rows.child):
             suited = [Normal()]  # its children can undo any other shape
-        chosen = choose_family(suited, rows if fitter.draft else _evidence(rows), fitter.draft)
+        few = _at_most(rows, MOST_SELECTION_ROWS)
+        evidence = replace(few, weights=few.weights / rows.child.table.design_effect)
+        chosen = choose_family(suited, rows if fitter.draft else evidence, fitter.draft)
     if fitter.draft and chosen.family.statistics is None:
-        rows = _at_most(rows, _DRAFT_ROWS)
+        rows = _at_most(rows, SAMPLE_ROWS)
     return chosen.fit(rows), chosen
-
-
-def _evidence(rows: Rows) -> Rows:
-    """The rows that a form is chosen on."""
-    rows = _at_most(rows, MOST_SELECTION_ROWS)
-    return replace(rows, weights=rows.weights / rows.child.table.design_effect)
 
 
 def _at_most(rows: Rows, n_rows: int) -> Rows:

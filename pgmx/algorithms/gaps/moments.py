@@ -35,11 +35,8 @@ class ExpectedMoments:
         self._values = np.column_stack(
             [*(gaps.table.numbers[v] for v in involved), np.ones(gaps.table.n_rows)]
         )
-        self._gaps, self._experiments, self._rows = (
-            gaps,
-            list(_experiments(gaps)),
-            dict[int, Rows](),
-        )
+        self._gaps, self._experiments = gaps, list(_experiments(gaps))
+        self._rows: dict[int, Rows] = {}
         work = (np.isnan(self._values).sum(axis=1) ** 3.0).sum()
         self.most_steps = int(np.clip(_MOST_WORK / work, _FEWEST_STEPS, MOST_STEPS))
 

@@ -17,10 +17,11 @@ _SELECTION_WORK = 5
 _ERROR_LEFT, _MOST_STEPS = 0.005, 15
 # Hidden variables start near their answer, so they need no more steps than this.
 _HIDDEN_STEPS = 7
-# Forms are chosen again when so many steps are left. A long EM does it twice.
-_SELECTIONS = 4, 12
-# A long table takes all but its last steps on so many rows, if each column keeps so many cells.
-_SAMPLE_ROWS, _FEWEST_SAMPLE_CELLS = 5_000, 500
+# Forms are chosen again when so many steps are left: late enough for the draws to have settled.
+_LAST_STEPS = 4
+# Drafts are fitted to so many rows of a long table, and so are all but EM's last steps, or to more
+# if a column would be left with under a tenth as many cells. More are slower, and no better.
+SAMPLE_ROWS = 5_000
 
 
 class Step(NamedTuple):
@@ -38,12 +39,12 @@ def schedule(gaps: Gaps) -> list[Step]:
     """The first fit, and then EM's steps. A family that needs few joins in for the last."""
     n_rows, needs = gaps.table.n_rows, {v: _n_steps(gaps, v) for v in gaps.incomplete}
     sparsest = min((gaps.complete(v, ()).mean() for v in needs), default=1) or 1 / n_rows
-    n_sampled = int(max(_SAMPLE_ROWS, _FEWEST_SAMPLE_CELLS / sparsest))
+    n_sampled = int(SAMPLE_ROWS / min(10 * sparsest, 1))
     steps = [Step(list(range(len(gaps.parents))), n_rows, True)]
     for left in range(max(needs.values(), default=0), 0, -1):
-        is_sampled = left > _SELECTIONS[0] and n_rows > 2 * n_sampled
+        is_sampled = left > _LAST_STEPS and n_rows > 2 * n_sampled
         children = [v for v, n_steps in needs.items() if n_steps >= left]
-        steps.append(Step(children, n_sampled if is_sampled else n_rows, left in _SELECTIONS))
+        steps.append(Step(children, n_sampled if is_sampled else n_rows, left == _LAST_STEPS))
     return steps
 
 

@@ -4,5 +4,5 @@ A hidden variable is a column of gaps, which the EM of `gaps` fits. This subject
 and finds where one is needed, with two quick models of the `columns` around it: `factors`, a linear
 network on their correlations, and `classes`, a mixture. `starts` draws a given graph's hidden
 columns from those. In the `search`, they propose hidden `numbers` and then their `kinds`.
-`selection` keeps the nodes that pay under the score, and `held_out` checks the fitted result.
+`held_out` rows decide whether the fitted result stays.
 """

@@ -15,7 +15,8 @@ from scipy.stats import qmc
 from sklearn.cluster import kmeans_plusplus
 
 from pgmx.algorithms.hidden.columns import (
-    by_row,
+    MOST_STEPS,
+    TOLERANCE,
     correlations_of,
     is_nominal,
     marginal_of,
@@ -27,8 +28,8 @@ from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.data.dataset import Dataset
 
-# Each restart takes a few steps, and the best goes on while a step gains so many nats.
-_TRIAL_STEPS, _MOST_STEPS, _TOLERANCE = 8, 150, 0.05
+# Each restart takes so many steps, and only the best goes on.
+_TRIAL_STEPS = 8
 # Each class holds this many rows of the whole table's, so that none closes in on a few points.
 _PRIOR_ROWS = 0.5
 # Points for one hidden number, and twice as many for each further one.
@@ -45,14 +46,14 @@ class Cells(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(
-        cls, table: Dataset, variables: Sequence[int], scale: Callable[[Marginal], Floats]
-    ) -> "Cells":
+    def of(cls, table: Dataset, variables: Sequence[int], as_normal: bool = False) -> "Cells":
+        """Normal scores suit hidden numbers, but would close the gaps between classes."""
         numbers, blocks = [np.empty((0, table.n_rows))], []
         for v in variables:
             marginal = marginal_of(table, v)
             if v in table.numbers and not marginal.is_tied:
-                numbers.append(by_row(marginal, scale(marginal))[None])
+                values = marginal.normal_scores if as_normal else _plain_or_logs(marginal)
+                numbers.append(np.append(marginal.standardized(values), np.nan)[marginal.positions])
             else:
                 blocks.append(one_hot(marginal, not is_nominal(table, v)))
         values, levels = np.vstack(numbers), np.vstack([numbers[0], *blocks])
@@ -78,8 +79,7 @@ class Cells(NamedTuple):
         return len(self.levels) - len(self.owners)
 
 
-def plain_or_logs(marginal: Marginal) -> Floats:
-    """The scale for classes. Normal scores would close the gaps between them."""
+def _plain_or_logs(marginal: Marginal) -> Floats:
     scales = [marginal.values] + ([] if marginal.logs is None else [marginal.logs])
     return min(scales, key=marginal.non_normality) if marginal.is_skewed() else marginal.values
 
@@ -147,7 +147,7 @@ def fit_classes(
         chances = 0.9 * (nearest == np.arange(n_classes)[:, None]) + 0.1 / n_classes
         trials.append(_climb(cells, maximize, chances, _TRIAL_STEPS))
     best = max(trials, key=lambda trial: trial[1])[0]
-    return _climb(cells, maximize, best.posterior(cells)[0], _MOST_STEPS)[0]
+    return _climb(cells, maximize, best.posterior(cells)[0], MOST_STEPS)[0]
 
 
 def _climb(
@@ -157,7 +157,7 @@ def _climb(
     for _ in range(most_steps):
         before, mixture = value, maximize(chances * cells.weights)
         chances, value = mixture.posterior(cells)
-        if value - before < _TOLERANCE:
+        if value - before < TOLERANCE:
             break
     return mixture, value
 
@@ -222,4 +222,4 @@ def fit_numbers(cells: Cells, n_numbers: int) -> Mixture:
     guesses = np.linalg.eigh(features @ features.T)[1][:, -n_numbers:].T @ features
     guesses /= guesses.std(axis=1, keepdims=True) + 1e-9
     logs = log_shares[:, None] + 3 * (points @ guesses - (points**2).sum(axis=1)[:, None] / 2)
-    return _climb(cells, maximize, np.exp(logs - log_sum(logs)), _MOST_STEPS)[0]
+    return _climb(cells, maximize, np.exp(logs - log_sum(logs)), MOST_STEPS)[0]

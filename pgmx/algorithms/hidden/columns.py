@@ -18,6 +18,11 @@ _MOST_LEVELS = 10
 _RIDGE = 1e-5
 # Passes over the columns, in drawing their gaps.
 _N_PASSES = 3
+# Mixtures, and the networks that are compared, are fitted to so many rows. They place even a small
+# class, and more would take longer than the search did.
+MOST_ROWS = 3_000
+# A quick model's EM ends after so many steps, or when one gains fewer nats.
+MOST_STEPS, TOLERANCE = 150, 0.05
 # Where a hidden number is cut into bins.
 BIN_EDGES = ndtri([0.25, 0.5, 0.75])
 
@@ -62,11 +67,6 @@ def informative(table: Dataset, variables: Sequence[int]) -> list[int]:
 
 def is_nominal(table: Dataset, variable: int) -> bool:
     return variable not in table.numbers and variable not in table.ordered
-
-
-def by_row(marginal: Marginal, values: Floats) -> Floats:
-    """A standardized function of the column, with NaN for a gap."""
-    return np.append(marginal.standardized(values), np.nan)[marginal.positions]
 
 
 def one_hot(marginal: Marginal, is_ordered: bool) -> Floats:

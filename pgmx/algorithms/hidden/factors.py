@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.hidden.columns import MOST_STEPS, TOLERANCE, without_gaps
 from pgmx.algorithms.protocols import Edge, Floats, Integers, padded
 
 # Of a standardized variable given its parents. Less would leave no accurate digits.
 _LEAST_VARIANCE = 1e-6
-# A fit ends after so many steps, or when one gains fewer nats.
-_MOST_STEPS, _TOLERANCE = 300, 0.05
 # The share of a hidden variable's variance that its first guess leaves open. With none, EM could
 # not move it.
 _OPEN_SHARE = 0.25
@@ -49,7 +48,7 @@ class Factors(NamedTuple):
         return moments
 
     def fitted(
-        self, edges: Collection[Edge], n_samples: float, most_steps: int = _MOST_STEPS
+        self, edges: Collection[Edge], n_samples: float, most_steps: int = MOST_STEPS
     ) -> "Factors":
         parents: list[list[int]] = [[] for _ in range(sum(self.weights.shape))]
         for parent, child in edges:
@@ -57,7 +56,7 @@ class Factors(NamedTuple):
         fit, sets = self._replace(log_likelihood=-math.inf), padded(parents)
         for _ in range(most_steps):
             before, fit = fit, fit._step(sets)
-            if (fit.log_likelihood - before.log_likelihood) * n_samples < _TOLERANCE:
+            if (fit.log_likelihood - before.log_likelihood) * n_samples < TOLERANCE:
                 break
         return fit
 
@@ -79,6 +78,7 @@ class Factors(NamedTuple):
 
     def draw(self, scores: Floats, rng: np.random.Generator) -> Floats:
         """[hidden, row]."""
+        scores = without_gaps(scores, self.correlations, rng)
         noise = rng.standard_normal((len(self.weights), scores.shape[1]))
         return self.weights @ scores + np.linalg.cholesky(self.covariances) @ noise
 

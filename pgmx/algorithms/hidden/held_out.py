@@ -10,16 +10,15 @@ import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.gaps.rows import Gaps
+from pgmx.algorithms.hidden.columns import MOST_ROWS
 from pgmx.algorithms.hidden.starts import gaps_of
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.planner import log_likelihoods
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
 
-# A fold is held out. More rows than this would take longer than the search did.
-_N_FOLDS, _MOST_ROWS = 4, 3_000
-# In standard errors.
-_MARGIN = 1.5
+# One fold is held out, and must show a gain of so many standard errors.
+_N_FOLDS, _MARGIN = 4, 1.5
 Fit = Callable[[Gaps], list[LocalModel]]
 
 
@@ -27,8 +26,8 @@ def holds_up(
     table: Dataset, graph: nx.DiGraph, plain: nx.DiGraph, rng: np.random.Generator, fit: Fit
 ) -> bool:
     """Whether `graph` predicts new rows better, or about as well with fewer edges."""
-    if table.n_rows > _MOST_ROWS:
-        table = table.take(rng.permutation(table.n_rows)[:_MOST_ROWS])
+    if table.n_rows > MOST_ROWS:
+        table = table.take(rng.permutation(table.n_rows)[:MOST_ROWS])
     held, *rest = table.folds(_N_FOLDS, rng, by=0)
     if not rest:
         return False

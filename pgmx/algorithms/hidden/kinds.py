@@ -12,17 +12,16 @@ import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.gaps.rows import with_values
-from pgmx.algorithms.hidden.classes import Cells, Mixture, fit_classes, fit_numbers, plain_or_logs
-from pgmx.algorithms.hidden.columns import Kind, correlations_of, informative, is_nominal
+from pgmx.algorithms.hidden.classes import Cells, Mixture, fit_classes, fit_numbers
+from pgmx.algorithms.hidden.columns import MOST_ROWS, Kind, informative, is_nominal
 from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of
 from pgmx.algorithms.hidden.numbers import SALIENT, Proposal, salient_children
 from pgmx.algorithms.hidden.starts import gaps_of, residual_sizes, spread_factor
-from pgmx.algorithms.protocols import Floats, Score, padded
-from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.protocols import Score, padded
 from pgmx.data.dataset import Dataset
 
-# Each further state, start and row costs time.
-MOST_CLASSES, _N_STARTS, _MOST_ROWS = 12, 4, 2_000
+# Each further state and start costs time.
+_MOST_CLASSES, _N_STARTS = 12, 4
 # Within a class, so many numbers may be correlated. More would need too many parameters.
 _MOST_CORRELATED = 12
 # Of the pairs of states of two classes, one with a smaller share of the rows does not occur.
@@ -49,9 +48,9 @@ def with_classes(
     rng: np.random.Generator,
 ) -> nx.DiGraph:
     """The proposal's graph, with a class wherever that explains more than normal numbers do."""
-    table, graph = table.take(rng.permutation(table.n_rows)[:_MOST_ROWS]), proposal.graph
-    found = []
-    for group in _groups(proposal, rules):
+    table, graph = table.take(rng.permutation(table.n_rows)[:MOST_ROWS]), proposal.graph
+    below, found = {v: set(salient_children(proposal, v)) for v in kinds_of(graph)}, []
+    for group in _groups(below, rules):
         by_edges = (
             0 if group.numbers else _gain_of_edges(table, rules.plain, group.columns, score_of)
         )
@@ -69,13 +68,15 @@ def with_classes(
         if mixture.covariances is not None:
             order = nx.topological_sort(rules.plain.subgraph(group.columns))
             edges += combinations([v for v in order if v in table.numbers], 2)
+        # No line does justice to a class, so other numbers took up weak edges to its children.
+        weak = [(v, u) for v in below for u in {*group.columns} - below[v]]
+        graph = nx.restricted_view(graph, [], weak)
         graph = rules.replaced(graph, group.numbers, {node: Kind(len(mixture.log_shares))}, edges)
     return graph
 
 
-def _groups(proposal: Proposal, rules: Rules) -> Iterator[_Group]:
+def _groups(below: dict[int, set[int]], rules: Rules) -> Iterator[_Group]:
     """The children of numbers that share most of them, and the triangles that are left."""
-    below = {v: set(salient_children(proposal, v)) for v in kinds_of(proposal.graph)}
     sharing, plain = nx.empty_graph(below), rules.plain.to_undirected()
     plain.remove_nodes_from(rules.roots)
     for u, v in combinations(below, 2):
@@ -105,15 +106,11 @@ def _gain_of_edges(
     return float(scores[:n].sum() - scores[n:].sum())
 
 
-def _normal(marginal: Marginal) -> Floats:
-    return marginal.normal_scores
-
-
 def _class(table: Dataset, group: _Group, least: float, rng: np.random.Generator) -> _Class | None:
     """The best class that gains more than `least`, and more than normal numbers do."""
     if len(columns := informative(table, group.columns)) < FEWEST_CHILDREN:
         return None
-    cells, normal = (Cells.of(table, columns, scale) for scale in (plain_or_logs, _normal))
+    cells, normal = Cells.of(table, columns), Cells.of(table, columns, as_normal=True)
     n_numbers, variants = max(len(group.numbers), 1), [(cells, False)]
     rival = fit_numbers(normal, n_numbers).gain(normal)
     if len(cells.numbers) > 1:
@@ -124,7 +121,7 @@ def _class(table: Dataset, group: _Group, least: float, rng: np.random.Generator
     best, most = None, max(rival, least, 0)
     for own, correlated in variants:
         before = 0.0
-        for n_classes in range(2, MOST_CLASSES + 1):
+        for n_classes in range(2, _MOST_CLASSES + 1):
             gain = (mixture := fit_classes(own, n_classes, correlated, _N_STARTS, rng)).gain(own)
             if gain > most:
                 best, most = _Class(group, mixture, own), gain
@@ -166,9 +163,8 @@ def with_spread(
         return graph
     gaps = gaps_of(table, graph, rng)
     drawn = with_values(gaps.table, {v: gaps.values[v] for v in gaps.hidden})
-    correlations = correlations_of(residual_sizes(drawn, graph, children), drawn.row_weights)
-    fit = spread_factor(correlations, drawn.n_samples)
-    spread = np.compress((fit.weights @ correlations)[0] > SALIENT, children).tolist()
+    fit = spread_factor(residual_sizes(drawn, graph, children), drawn.row_weights)
+    spread = np.compress(fit.moments[-1, :-1] > SALIENT, children).tolist()
     gain = drawn.n_samples * (fit.log_likelihood + len(children) / 2)
     price = len(children) * (math.log(drawn.n_samples) / 2 + math.log(drawn.n_variables))
     if gain <= price or 2 * len(spread) <= max(len(children), 2 * FEWEST_CHILDREN):

@@ -41,7 +41,7 @@ def find_hidden(
 ) -> nx.DiGraph:
     """From the `edges` that were learned without any. Hidden nodes follow the columns."""
     rules, rng = _rules(table, edges, constraints), np.random.default_rng(seed)
-    table = distinct_rows(on_steady_scales(table) if table.n_lags else table).expanded(_MOST_COPIES)
+    table = distinct_rows(on_steady_scales(table)).expanded(_MOST_COPIES)
     graph = _proposed(table, rules, score_of, rng, show_progress)
     if not kinds_of(graph) or is_gaussian(table):
         return graph

@@ -11,13 +11,13 @@ import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.gaps.rows import Gaps, with_values
-from pgmx.algorithms.hidden.classes import Cells, fit_classes, plain_or_logs
+from pgmx.algorithms.hidden.classes import Cells, fit_classes
 from pgmx.algorithms.hidden.columns import (
+    MOST_ROWS,
     correlations_of,
     informative,
     scores_of,
     with_hidden,
-    without_gaps,
 )
 from pgmx.algorithms.hidden.factors import Factors
 from pgmx.algorithms.hidden.graphs import kinds_of
@@ -27,8 +27,6 @@ from pgmx.data.dataset import Dataset
 
 # Of a mixture, and of numbers that share children. Each more lowers the odds of a poor optimum.
 _CLASS_STARTS, _NUMBER_STARTS = 10, 4
-# A mixture is fitted to this many rows, which place even a small class.
-MOST_ROWS = 4_000
 
 
 def gaps_of(table: Dataset, graph: nx.DiGraph, rng: np.random.Generator) -> Gaps:
@@ -44,35 +42,24 @@ def started(gaps: Gaps, rng: np.random.Generator, spreading: Collection[int] = (
     """The gaps with a start for each hidden variable. Those in `spreading` act on spreads."""
     if not gaps.hidden:
         return gaps
-    graph, table, values = gaps.graph, gaps.table, list(gaps.values)
+    graph, table = gaps.graph, gaps.table
     numbers = [v for v in gaps.hidden if v in table.numbers and v not in spreading]
     order = reversed(list(nx.topological_sort(graph)))
     classes = [v for v in order if v in gaps.hidden and v not in table.numbers]
-
-    def add(drawn: dict[int, np.ndarray]) -> None:
-        nonlocal table
-        table = with_values(table, drawn)
-        for v, column in drawn.items():
-            values[v] = column
-
-    # A class above hidden numbers, and no column, can be found only from their draws.
-    late = [v for v in classes if not informative(table, [*graph[v]]) and graph[v].keys() & numbers]
     for v in classes:
-        if v not in late:
-            add(_class(table, graph, v, rng))
-    add(_numbers(table, graph, numbers, rng))
-    for v in late:
-        add(_class(table, graph, v, rng))
+        table = with_values(table, _class(table, graph, v, rng))
+    table = with_values(table, _numbers(table, graph, numbers, rng))
+    # A class above hidden numbers, and no column, can be found only from their draws.
+    for v in (v for v in classes if not table.known[v].any()):
+        table = with_values(table, _class(table, graph, v, rng))
     for v in spreading:
-        add(_spread(table, graph, v, rng))
-    return replace(gaps, values=values)
-
-
-def _blanket(table: Dataset, graph: nx.DiGraph, hidden: Collection[int]) -> list[int]:
-    """The columns that have something to say of these variables."""
-    families = {*hidden, *(child for v in hidden for child in graph[v])}
-    members = families.union(*map(graph.predecessors, families))
-    return informative(table, sorted(members.difference(hidden)))
+        if children := informative(table, sorted(graph[v])):
+            sizes = residual_sizes(table, graph, children)
+            table = with_values(
+                table, {v: spread_factor(sizes, table.row_weights).draw(sizes, rng)[0]}
+            )
+    drawn = {v: table.column(v).copy() for v in gaps.hidden if table.known[v].all()}
+    return replace(gaps, values=[drawn.get(v, own) for v, own in enumerate(gaps.values)])
 
 
 def _class(
@@ -83,9 +70,9 @@ def _class(
     # Numbers that are parents of its children come in by their correlations within each class.
     others = {p for child in children for p in graph.predecessors(child)} - {v}
     numbers = informative(table, sorted(others.intersection(table.numbers) - {*children}))
-    cells = Cells.of(table, children + numbers, plain_or_logs)
+    cells = Cells.of(table, children + numbers)
     if states := informative(table, sorted(others.difference(table.numbers, children))):
-        cells = _apart_from(cells, Cells.of(table, states, plain_or_logs).levels)
+        cells = _apart_from(cells, Cells.of(table, states).levels)
     if correlated := bool(others & table.numbers.keys()) and len(cells.numbers) > 1:
         cells = cells.without_gaps(rng)
     few = cells.take(rng.permutation(table.n_rows)[:MOST_ROWS])
@@ -105,7 +92,9 @@ def _apart_from(cells: Cells, levels: Floats) -> Cells:
 def _numbers(
     table: Dataset, graph: nx.DiGraph, hidden: Sequence[int], rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
-    if not (observed := _blanket(table, graph, hidden)):
+    families = {*hidden, *(child for v in hidden for child in graph[v])}
+    blanket = families.union(*map(graph.predecessors, families)).difference(hidden)
+    if not (observed := informative(table, sorted(blanket))):
         return {}
     scores = scores_of(table, observed)
     correlations = correlations_of(scores, table.row_weights)
@@ -119,8 +108,10 @@ def _numbers(
         starts += [below * rng.standard_normal(below.shape) for _ in range(_NUMBER_STARTS - 1)]
     fits = [Factors.along(correlations, own).fitted(edges, table.n_samples) for own in starts]
     best = max(fits, key=lambda fit: fit.log_likelihood)
-    drawn = best.draw(without_gaps(scores, correlations, rng), rng)
-    return dict(zip(hidden, _signed(drawn, below * (best.weights @ correlations)), strict=True))
+    # Each rises with the child that it is most correlated with.
+    loadings, drawn = below * (best.weights @ correlations), best.draw(scores, rng)
+    drawn[loadings.max(axis=1) < -loadings.min(axis=1)] *= -1
+    return dict(zip(hidden, drawn, strict=True))
 
 
 def _nearest_below(graph: nx.DiGraph, v: int, hidden: Collection[int]) -> list[int]:
@@ -129,28 +120,10 @@ def _nearest_below(graph: nx.DiGraph, v: int, hidden: Collection[int]) -> list[i
     return own or [u for child in graph[v] for u in _nearest_below(graph, child, hidden)]
 
 
-def _signed(drawn: Floats, correlations: Floats) -> Floats:
-    """Each hidden number rises with the child that it is most correlated with."""
-    strongest = np.take_along_axis(correlations, np.abs(correlations).argmax(axis=1)[:, None], 1)
-    return np.where(strongest < 0, -drawn, drawn)
-
-
-def _spread(
-    table: Dataset, graph: nx.DiGraph, v: int, rng: np.random.Generator
-) -> dict[int, np.ndarray]:
-    if not (children := informative(table, sorted(graph[v]))):
-        return {}
-    sizes = residual_sizes(table, graph, children)
-    correlations = correlations_of(sizes, table.row_weights)
-    fit = spread_factor(correlations, table.n_samples)
-    return {v: fit.draw(without_gaps(sizes, correlations, rng), rng)[0]}
-
-
-def spread_factor(correlations: Floats, n_samples: float) -> Factors:
+def spread_factor(sizes: Floats, weights: Floats) -> Factors:
     """One number behind all of the `residual_sizes`, which rises with them."""
-    n = len(correlations)
-    guess = Factors.along(correlations, np.ones((1, n)))
-    return guess.fitted([(n, child) for child in range(n)], n_samples)
+    guess = Factors.along(correlations_of(sizes, weights), np.ones((1, len(sizes))))
+    return guess.fitted([(len(sizes), child) for child in range(len(sizes))], weights.sum())
 
 
 def residual_sizes(table: Dataset, graph: nx.DiGraph, children: Sequence[int]) -> Floats:

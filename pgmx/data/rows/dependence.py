@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from pgmx.data.cells.times import DATE
-from pgmx.data.columns import FEW_VALUES, Kind, are_ids, are_whole
+from pgmx.data.columns import FEW_VALUES, Column, Kind, are_ids, are_whole
 from pgmx.data.dataset import Integers
 from pgmx.data.names import name_order
-from pgmx.data.numeric import persistence
-from pgmx.data.raw_columns import Column, as_it_is
+from pgmx.data.rows import persistence
 from pgmx.data.rows.sampling_design import Design
 
 # So many columns are asked for signs, and so many are tried as an id or a time. More take longer.
@@ -143,7 +142,7 @@ def _index_columns(index: pd.Index) -> Iterator[Column]:
     for level, name in enumerate(index.names):
         cells = index.get_level_values(level)
         if name is not None or index.nlevels > 1 or cells.dtype.kind not in "iu":
-            yield as_it_is(pd.Series(cells.to_flat_index(), name="index" if name is None else name))
+            yield Column.of("index" if name is None else name, pd.Series(cells.to_flat_index()))
 
 
 def _codes(columns: Sequence[Column], rows: Integers, but: Column | None = None) -> Integers:

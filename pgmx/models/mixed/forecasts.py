@@ -1,26 +1,20 @@
 """What a network with lags says of the steps to come."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgmx._memory import blocks
-from pgmx._running import progress_bar
-from pgmx.algorithms.dependent_rows.forecasting import Cells, Dynamics, exact_steps, sampled_steps
-from pgmx.algorithms.dependent_rows.trends import on_steady_scales
+from pgmx.algorithms.dependent_rows.forecasting import Dynamics, Forecast
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.protocols import Floats
-from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
 from pgmx.data.frames import frame_of
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count, check_quantiles, draw_seed, name_list
 from pgmx.data.rows.history import History, cells_in
 from pgmx.data.rows.lags import Timeline, is_lagged
-from pgmx.data.table import read_table
 from pgmx.models._accuracy import marked
 from pgmx.models._arrows import Arrows
 
@@ -109,17 +103,8 @@ class Forecasts:
             for v, own in seen.items()
         }
         asked = {present[name]: fields[present[name]] for name in names}
-        found, is_exact = _run(
-            dynamics,
-            cells,
-            timeline.lags,
-            steps,
-            asked,
-            levels,
-            n_samples,
-            draw_seed(seed),
-            show_progress,
-        )
+        forecast = Forecast(dynamics, cells, timeline.lags, steps, n_samples, draw_seed(seed))
+        found, is_exact = forecast.summaries(asked, levels, show_progress)
         return marked(_as_frame(found, asked, levels, read.future(steps)), is_exact=is_exact)
 
     def _dynamics(self) -> tuple[Timeline, dict[Hashable, int], Dynamics]:
@@ -146,19 +131,6 @@ class Forecasts:
         Arrows.of(self).check([(name, 0) for name in planned], ends, past, past)
 
 
-def table_to_check(data: pd.DataFrame, fields: Sequence[Any], options: dict[str, Any]) -> Dataset:
-    """The windows of `data`. Their past is taken as given, so that no edge into it is asked for."""
-    are_states = {field.name[0]: bool(field.states) for field in fields}
-    check_known(are_states, set(data.columns), "column of the network in data")
-    discrete = [name for name in are_states if are_states[name]]
-    continuous = [name for name in are_states if not are_states[name]]
-    table = read_table(data, discrete=discrete, continuous=continuous, **options).table
-    table = on_steady_scales(table)
-    table = table.select(sorted(table.variables([field.name for field in fields])))
-    past = dict.fromkeys(np.flatnonzero(table.lags).tolist(), np.ones(table.n_rows, bool))
-    return replace(table, intervened={**table.intervened, **past})
-
-
 def _plans(
     do: Any, present: Mapping[Hashable, int], fields: Mapping[int, Field], steps: int
 ) -> dict[int, Floats]:
@@ -173,47 +145,6 @@ def _plans(
             raise ValueError(f"do has {len(values)} values of {name!r}, for {steps} steps.")
         plans[present[name]] = cells_in(pd.Series(values), fields[present[name]])
     return plans
-
-
-def _run(
-    dynamics: Dynamics,
-    cells: Cells,
-    n_lags: int,
-    steps: int,
-    asked: Mapping[int, Field],
-    levels: Floats,
-    n_samples: int,
-    seed: int,
-    show_progress: bool,
-) -> tuple[dict[int, Floats], bool]:
-    """For each variable, (groups × steps, ...) of probabilities, or of a mean and quantiles."""
-    n_groups, length = next(iter(cells.values())).shape
-    n_exact, n_seen = dynamics.n_exact_cells(n_groups * length), length - steps
-    found = {
-        v: np.empty((n_groups, steps, len(field.states) if field.states else 1 + len(levels)))
-        for v, field in asked.items()
-    }
-    with progress_bar(n_groups * steps, "Forecasting", show_progress) as bar:
-        for block in blocks(n_groups, n_exact or n_samples * len(dynamics.models)):
-            own = {v: values[block] for v, values in cells.items()}
-            if n_exact:
-                run = exact_steps(dynamics, own, n_lags, n_seen)
-            else:
-                run = sampled_steps(dynamics, own, n_lags, n_seen, n_samples, seed)
-            for step, values in enumerate(run):
-                for v, field in asked.items():
-                    found[v][block, step] = (
-                        values[v] if n_exact else _summary(values[v], field, levels)
-                    )
-                bar.update(block.stop - block.start)
-    return {v: own.reshape(n_groups * steps, -1) for v, own in found.items()}, bool(n_exact)
-
-
-def _summary(draws: Floats, field: Field, levels: Floats) -> Floats:
-    if field.states:
-        return np.array([np.bincount(own, minlength=len(field.states)) / len(own) for own in draws])
-    frame = pd.DataFrame(draws.T)  # which skips the draws where a number does not apply
-    return np.column_stack([frame.mean(), *frame.quantile(levels).to_numpy()])
 
 
 def _as_frame(

@@ -10,7 +10,7 @@ import numpy as np
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit, Nested
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.local_models.regressions import UNSEEN
-from pgmx.algorithms.regression.marginals import CROWD, Marginal, round_unit
+from pgmx.algorithms.regression.marginals import CROWD, round_unit
 from pgmx.algorithms.regression.relations import absent_cells
 from pgmx.algorithms.regression.support import FEW_VALUES
 from pgmx.algorithms.regression.variables import Variable
@@ -77,7 +77,6 @@ def _tilted(choice: Any, parent: int, logs: np.ndarray) -> Any:
 def _blurred(table: Dataset, v: int, field: Field) -> tuple[Dataset, Field]:
     """Where each value is a point mass, a rare one is rounded to a tenth of a deviation or so."""
     marginal = Variable(table, v).marginal
-    edges = [_blurred_edge(edge, marginal) for edge in field.bin_edges]
     rare = marginal.values[marginal.sizes < CROWD]
     if len(marginal.values) <= FEW_VALUES and rare.any():
         unit, values = round_unit((marginal.moments()[1] or abs(rare[0])) / 5), table.numbers[v]
@@ -85,16 +84,7 @@ def _blurred(table: Dataset, v: int, field: Field) -> tuple[Dataset, Field]:
         values = np.where(np.isin(values, rare), rounded, values)
         table = replace(table, numbers={**table.numbers, v: values})
         marginal = Variable(table, v).marginal
-    return table, field._replace(span=marginal.span, bin_edges=tuple(sorted(set(edges))))
-
-
-def _blurred_edge(edge: float, marginal: Marginal) -> float:
-    """An edge at a rare value moves to a round number before the next, so no row changes bins."""
-    at = int(marginal.values.searchsorted(edge))
-    if at + 1 >= len(marginal.values) or marginal.values[at] != edge or marginal.sizes[at] >= CROWD:
-        return edge
-    unit = round_unit(marginal.values[at + 1] - edge)
-    return float(f"{math.ceil(edge / unit - 1e-9) * unit:.15g}")
+    return table, field._replace(span=marginal.span)
 
 
 def _pooled(table: Dataset, v: int, field: Field) -> tuple[Dataset, Field]:

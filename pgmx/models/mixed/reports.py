@@ -1,6 +1,7 @@
 """What a fitted network says of its own edges, and whether rows agree with them."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from html import escape
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy.special import ndtri, stdtrit
 
 from pgmx._blas import one_blas_thread
 from pgmx._running import progress_bar
+from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.effects.edges import Simulated
 from pgmx.algorithms.effects.worth import worth_to_edges
 from pgmx.algorithms.local_models.distributions import LocalModel
@@ -23,7 +25,6 @@ from pgmx.data.table import read_table
 from pgmx.models._arrows import Arrows
 from pgmx.models._measures import MEAN, check_confidence, contrast, measures, per_unit
 from pgmx.models.mixed.checking import check_graph
-from pgmx.models.mixed.forecasts import table_to_check
 
 _SUMMARY = "source", "target", "effect", "low", "high", "nats", "measure", "contrast", "settled"
 # A notebook shows so many: a few seconds' work.
@@ -107,16 +108,15 @@ class Reports:
         fields = self._fields
         values = [np.array([*measures(f).values()] if f.states else []) for f in fields]
         quantities = {v: values[v][0] for v, field in enumerate(fields) if field.is_quantity}
-        lagged: list[Any] = (
-            [node for node in self._index if is_lagged(node)] if Timeline.of(self) else []
-        )
-        past = {
-            self._index[name, lag]: (self._index[name, 0], -lag)
-            for name, lag in lagged
-            if lag and (name, 0) in lagged
-        }
+        nodes: dict[Any, int] = self._index if Timeline.of(self) else {}
+        lagged = [node for node in nodes if is_lagged(node) and node[1] and (node[0], 0) in nodes]
+        past = {nodes[name, lag]: (nodes[name, 0], -lag) for name, lag in lagged}
         spans = {v: field.span for v, field in enumerate(fields) if not field.states}
-        return Simulated(self._models, values, quantities, spans, past, draw_seed(seed))
+        hidden, n = (
+            {self._index[name] for name in self.latents},
+            self.graph.get("n_samples", np.inf),
+        )
+        return Simulated(self._models, values, quantities, spans, past, hidden, n, draw_seed(seed))
 
     def _summary(
         self, n_edges: int | None, confidence: float, seed: int | None, show_progress: bool
@@ -200,19 +200,26 @@ class Reports:
     def _table_to_check(self, data: pd.DataFrame, seed: int | None, **design: Any) -> Dataset:
         """Hidden nodes are drawn given each row, which makes it a whole row of the network."""
         fields = [field for field in self._fields if not field.is_ignored]
-        observed = [field.name for field in fields if field.name not in self.latents]
+        hidden = [field.name for field in fields if field.name in self.latents]
         design |= arguments_for(self, data, None, design["groups"], design["time"])
-        if design["lags"]:
-            return table_to_check(data, fields, design)
+        if hidden and design["lags"]:
+            raise ValueError("A network with both lags and hidden nodes cannot be checked.")
+        named: dict[Any, Field] = {field.name: field for field in fields}
+        columns = {name[0]: field for name, field in named.items()} if design["lags"] else named
+        observed = [name for name in columns if name not in hidden]
         check_known(observed, set(data.columns), "column of the network in data")
-        if hidden := [field.name for field in fields if field.name in self.latents]:
+        if hidden:
             rows = data.loc[:, observed].reindex(columns=[*observed, *hidden])
             [drawn] = self.impute(rows, n_draws=1, seed=seed, show_progress=design["show_progress"])
             data = pd.concat([data.drop(columns=hidden, errors="ignore"), drawn[hidden]], axis=1)
-        discrete = [field.name for field in fields if field.states and not field.is_quantity]
-        continuous = [field.name for field in fields if not field.states]
+        discrete = [name for name, own in columns.items() if own.states and not own.is_quantity]
+        continuous = [name for name, own in columns.items() if not own.states]
         table = read_table(data, discrete=discrete, continuous=continuous, **design).table
-        return table.select(table.variables([name for name in table.names if name in self._index]))
+        table = on_steady_scales(table)
+        table = table.select([v for v, name in enumerate(table.names) if name in self._index])
+        # The past is taken as given, so that no edge into it is asked for.
+        past = dict.fromkeys(np.flatnonzero(table.lags).tolist(), np.ones(table.n_rows, bool))
+        return replace(table, intervened={**table.intervened, **past})
 
     def _repr_html_(self) -> str | None:
         """None, for the plain text, if the network is not fitted as it stands."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import fdtrc, log_ndtr, stdtr
 
 from pgmx.data.columns import FEW_VALUES
-from pgmx.data.dataset import Floats, Integers
+from pgmx.data.dataset import N_BLOCKS, Floats, Integers
 
 NEARLY_ALL = 0.9
 # Of each test, over all columns. A false alarm costs time and a notice, and seldom an edge.
@@ -20,10 +20,8 @@ _LEAST_SHARE = 0.1
 _SLOW = 0.25
 # With fewer rows for each column, a regression explains any drift.
 _ROWS_A_COLUMN = 10
-# The distances at which rows are compared, beside neighbours.
+# Rows are compared at these distances, and at a block's length for a slow drift under much noise.
 _DISTANCES = 3, 12
-# And at the longest that leaves so many blocks, for a slow drift under much noise.
-_FEWEST_BLOCKS = 25
 
 
 def is_serial(codes: Integers, runs: Integers) -> bool:
@@ -51,7 +49,9 @@ def misleads(codes: Integers, chosen: Sequence[bool]) -> bool:
     parts = zip(np.array_split(centred, n_parts), np.array_split(known, n_parts), strict=True)
     left = np.vstack([_residuals(*part) for part in parts])
     found = (left[:, 1:] * left[:, :-1]).sum(axis=1) / ((left**2).sum(axis=1) + 1e-300)
-    found *= known.mean(axis=1) / np.maximum((known[:, 1:] & known[:, :-1]).mean(axis=1), 1e-9)
+    paired = np.maximum((known[:, 1:] & known[:, :-1]).mean(axis=1), 1 / codes.shape[1])
+    # Gaps leave it in doubt by a standard error. To miss a series costs more than a false alarm.
+    found = found * known.mean(axis=1) / paired + np.sqrt((1 / paired - 1) / codes.shape[1])
     found = np.sort(found[np.array(chosen)])[::-1]
     return bool(found[1] > 1 - _SLOW or found[max((len(found) - 1) // 3, 1)] > _SLOW)
 
@@ -90,7 +90,7 @@ def _shows_twice(log_p: Floats) -> bool:
 def _rise_log_p(values: np.ndarray, runs: Integers) -> tuple[Floats, float]:
     """Of each column, and of all together, which a short table needs."""
     log_p = np.zeros(len(values) + 1)
-    distances = {*_DISTANCES, max(len(runs) // _FEWEST_BLOCKS, max(_DISTANCES))}
+    distances = {*_DISTANCES, max(len(runs) // N_BLOCKS, max(_DISTANCES))}
     for distance in distances:
         if (n_blocks := len(runs) // distance - 2) < 5:
             continue
