@@ -194,13 +194,12 @@ class Predictor(NamedTuple):
         parts = [self.intercept.reshape(-1, *[1] * ndim)]
         parts += [np.multiply.outer(slope, columns[p].numbers) for p, slope in self.slopes.items()]
         parts += [expansion(columns) for expansion in self.expansions]
-        totals: dict[tuple[int, ...], Floats] = {}  # of the lookups at many points, by their shape
+        totals: dict[tuple[int, ...], Floats] = {}  # of the lookups in a kernel, by their shape
         for lookup in self.lookups:
-            own = [columns[parent] for parent in lookup.parents]
-            if len(own) > 2 or not any(map(_is_long, own)):
+            if ndim != 2 or len(lookup.parents) > 2:
                 parts.append(lookup(columns))
                 continue
-            first, second, *_ = *(column.positions for column in own), np.zeros((1, 1))
+            first, second = (columns[lookup.parents[end]].positions for end in (0, -1))
             shape = len(self.intercept), *map(max, first.shape, second.shape)
             if shape not in totals:
                 totals[shape] = np.zeros(shape)
