@@ -1,13 +1,13 @@
 """From a classifier's `factorization` argument to a `LabelFactorization`."""
 
+import math
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.multilabel.scaling import MOST_COLUMNS, fullest_columns
-from pgmx.algorithms.multilabel.selection import Choice, choose_partition, pair_level
+from pgmx.algorithms.multilabel.selection import choose_partition
 from pgmx.data.matrices import take_rows
 from pgmx.data.report import without_notices
 from pgmx.data.roles import check_level
@@ -36,13 +36,14 @@ def factorize(owner: Any, training: Training) -> LabelFactorization:
     if method == "joint" or len(names) == 1 or too_few_rows:
         return LabelFactorization([names])
 
-    tested = _tested_graph(owner, training)
-    proposed = tuple(sorted(tuple(sorted(part)) for part in nx.connected_components(tested)))
-    choice = choose_partition(training.learner, training.problem, proposed, training.run)
-    training.fitted.update(choice.fitted)
-    graph = nx.relabel_nodes(_evidence(tested, choice), dict(enumerate(names)))
-    factors = [[names[label] for label in factor] for factor in choice.partition]
-    return LabelFactorization(factors, None, graph)
+    partition, log_p_values, fitted = choose_partition(training.learner, training.run)
+    training.fitted.update(fitted)
+    graph, home = nx.empty_graph(names), {label: f for f in partition for label in f}
+    for u, v in np.argwhere(np.triu(log_p_values, 1)).tolist():
+        log_p = float(log_p_values[u, v])
+        edge = {"p_value": math.exp(log_p), "log_p_value": log_p, "cut": home[u] != home[v]}
+        graph.add_edge(names[u], names[v], **edge)
+    return LabelFactorization([[names[label] for label in f] for f in partition], None, graph)
 
 
 def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
@@ -77,40 +78,5 @@ def _on_known_cells(owner: Any, training: Training, rows: np.ndarray) -> LabelFa
     return LabelFactorization(factors, None, nx.relabel_nodes(found.graph, dict(enumerate(names))))
 
 
-def _tested_graph(owner: Any, training: Training) -> nx.Graph:
-    """ILF-Compo's graph on label positions."""
-    problem, rows = training.problem, training.problem.validation_rows()
-    rows = rows[problem.is_tested(rows)]
-    codes, graph = problem.codes[rows], nx.empty_graph(len(problem.n_states))
-    varying = np.flatnonzero(((codes >= 0) & (codes != codes.max(axis=0))).any(axis=0))
-    if len(varying) > 1:
-        X = problem.X[rows]
-        if not isinstance(training.features, Predictions):
-            X = training.features.with_state_numbers(X)
-        X = X[:, fullest_columns(X, MOST_COLUMNS)]
-        options = Options(
-            significance_level=pair_level(len(graph)), **_running(owner, problem.seed)
-        )
-        found = ilf_compo_on_codes(X, codes[:, varying], options).graph
-        graph.update(nx.relabel_nodes(found, dict(enumerate(varying.tolist()))))
-    return graph
-
-
 def _running(owner: Any, seed: Any) -> dict[str, Any]:
     return {"n_jobs": owner.n_jobs, "random_state": seed, "show_progress": owner.show_progress}
-
-
-def _evidence(tested: nx.Graph, choice: Choice) -> nx.Graph:
-    """The pairs that either kind of test found dependent, with the smaller p-value."""
-    log_p_values = np.triu(choice.log_p_values, 1)
-    log_p_values[log_p_values > np.log(pair_level(len(tested)))] = 0
-    for u, v, log_p in tested.edges(data="log_p_value"):
-        pair = min(u, v), max(u, v)
-        log_p_values[pair] = min(log_p_values[pair], log_p)
-    home = {label: number for number, factor in enumerate(choice.partition) for label in factor}
-    graph = nx.empty_graph(len(tested))
-    for u, v in np.argwhere(log_p_values).tolist():
-        log_p = float(log_p_values[u, v])
-        is_cut = home[u] != home[v]
-        graph.add_edge(u, v, p_value=float(np.exp(log_p)), log_p_value=log_p, cut=is_cut)
-    return graph

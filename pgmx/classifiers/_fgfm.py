@@ -9,8 +9,8 @@ from pgmx.algorithms.decision.decider import Decided, Decider, of_states
 from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.decision.thresholds import Thresholds
 from pgmx.algorithms.multilabel.protocols import Partition
+from pgmx.algorithms.multilabel.selection import held_out_marginals
 from pgmx.algorithms.multilabel.two_step import TwoStep
-from pgmx.algorithms.multilabel.validation import held_out_marginals
 from pgmx.classifiers._base import FactorizedClassifier
 from pgmx.data.columns import MISSING, UNSEEN
 from pgmx.data.positive_states import NEVER_POSITIVE
@@ -149,7 +149,7 @@ def _held_out(
     training: Training, partition: Partition, positive: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(validation rows, labels): the probability of a positive, the truth, and its weight."""
-    problem, rows = training.problem, training.problem.validation_rows()
+    problem, rows = training.problem, training.problem.validation_rows
     found = training.run(
         held_out_marginals, training.learner, partition, description="Tuning thresholds"
     )

@@ -44,6 +44,7 @@ def grow_tree(
     binned: Any,
     targets: NDArray[np.float32],
     classes: NDArray[np.int64],
+    is_binary: bool,
     rows: NDArray[np.uint32],
     n_tries: int,
     min_samples_split: int,
@@ -53,13 +54,14 @@ def grow_tree(
     """Fill `nodes` and return how many there are. `rows` is reordered.
 
     `binned` is a `BinnedRows`. A node is a leaf when its rows are of one class, or too few.
+    With `is_binary`, the first target is the class, and the others are zero.
     """
     bins, starts, nonzero_rows = binned.bins, binned.starts, binned.nonzero_rows
     features = np.arange(len(bins))
-    values = np.empty(len(rows), np.uint8)
-    members, above = np.empty(len(rows) + 1, np.uint32), np.empty(len(rows) + 1, np.uint32)
+    values, cases = np.empty(len(rows), np.uint8), np.empty(len(rows), np.bool_)
+    members, side = np.empty(len(rows) + 1, np.uint32), np.empty(len(rows) + 1, np.uint32)
     node_of_row = np.full(bins.shape[1], -1, np.int32)
-    total, right = np.empty(N_TARGETS, np.float32), np.empty(N_TARGETS, np.float32)
+    total, part = np.empty(N_TARGETS, np.float32), np.empty(N_TARGETS, np.float32)
     # Each entry is a node, the span of its rows, and how many leading features are constant there.
     stack = np.empty((len(rows) + 1, 4), np.int32)
     stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, 0, len(rows), 0
@@ -80,7 +82,7 @@ def grow_tree(
         if mixed:
             _add_targets(targets, here, size, total)
             for i in range(size):
-                node_of_row[here[i]] = node
+                node_of_row[here[i]], cases[i] = node, classes[here[i]] > 0
         while mixed and (drawn < n_tries or not tried) and n_constant + tried < len(features):
             drawn += 1
             end = len(features) - tried
@@ -105,17 +107,24 @@ def grow_tree(
             features[place], features[end - 1] = features[end - 1], feature
             tried += 1
             threshold = np.int64(low) + _draw(state, np.int64(high) - np.int64(low))
-            n_above = np.uint64(0)
-            for i in range(n_seen):
-                above[n_above] = seen[i]
-                n_above += np.uint64(values[i] > threshold)
-            n_right = np.int64(n_above)
-            _add_targets(targets, above, n_right, right)
-            share, gain = np.float32(n_right / size), 0.0
-            for t in range(N_TARGETS):
-                excess = right[t] - share * total[t]
+            n_side = np.int64(0)
+            if is_binary and n_seen == size:  # counting is vectorised, and twice as fast
+                n_cases = 0
+                for i in range(size):
+                    n_side += values[i] > threshold
+                    n_cases += (values[i] > threshold) & cases[i]
+                part[0] = n_cases
+            else:  # Either side gives the gain. That without the first row is likely the smaller.
+                takes_left = n_seen == size and values[0] > threshold
+                for i in range(n_seen):
+                    side[np.uint64(n_side)] = seen[i]
+                    n_side += (values[i] > threshold) != takes_left
+                _add_targets(targets, side, n_side, part)
+            share, gain = np.float32(n_side / size), 0.0
+            for t in range(1 if is_binary else N_TARGETS):
+                excess = part[t] - share * total[t]
                 gain += excess * excess
-            gain /= n_right * (size - n_right)
+            gain /= n_side * (size - n_side)
             if gain > best_gain:
                 best_gain, best_feature, best_threshold = gain, feature, threshold
 
@@ -125,15 +134,15 @@ def grow_tree(
             n_leaves += 1
             continue
         n_left = 0
-        for i in range(size):
-            if bins[best_feature, here[i]] <= best_threshold:
-                here[i], here[n_left] = here[n_left], here[i]
-                n_left += 1
+        for i in range(size):  # without a branch, which would be mispredicted half the time
+            row = here[i]
+            here[i], here[n_left] = here[n_left], row
+            n_left += bins[best_feature, row] <= best_threshold
         nodes[node]["left_child"] = n_nodes
-        for side in range(2):
-            stack[depth, 0], stack[depth, 3] = n_nodes + side, n_constant
-            stack[depth, 1] = start + n_left if side else start
-            stack[depth, 2] = stop if side else start + n_left
+        for is_right in range(2):
+            stack[depth, 0], stack[depth, 3] = n_nodes + is_right, n_constant
+            stack[depth, 1] = start + n_left if is_right else start
+            stack[depth, 2] = stop if is_right else start + n_left
             depth += 1
         n_nodes += 2
     return n_nodes
@@ -148,13 +157,21 @@ def find_leaves(
     out: NDArray[np.int32],
 ) -> None:
     """Fill `out` (rows, trees) with the leaf that each of these rows reaches in each tree."""
+    moving, places = np.empty(len(rows), np.uint32), np.empty(len(rows), np.uint32)
     for tree in range(len(roots) - 1):
+        own, n_moving = nodes[roots[tree] : roots[tree + 1]], len(rows)
         for i in range(len(rows)):
-            node = nodes[roots[tree]]
-            while node["feature"] >= 0:
-                goes_right = bins[node["feature"], rows[i]] > node["threshold"]
-                node = nodes[roots[tree] + node["left_child"] + goes_right]
-            out[i, tree] = node["leaf"]
+            moving[i], places[i] = i, 0
+        # All rows go down one level at a time, so that none waits for its last comparison.
+        while n_moving:
+            n_kept = 0
+            for k in range(n_moving):
+                i, node = moving[k], own[places[k]]
+                out[i, tree], moving[n_kept] = node["leaf"], i
+                goes_right = bins[max(node["feature"], 0), rows[i]] > node["threshold"]
+                places[n_kept] = node["left_child"] + goes_right
+                n_kept += node["feature"] >= 0
+            n_moving = n_kept
 
 
 @kernel
@@ -166,9 +183,13 @@ def add_leaves(
     values: NDArray[np.float64],
     out: NDArray[np.float64],
 ) -> None:
-    """Add to each row of `out` the rows of a CSR matrix that its `leaves` (rows, trees) name."""
+    """Add to each row of `out` the rows of a CSR matrix that its `leaves` (rows, trees) name.
+
+    A leaf of -1 adds nothing.
+    """
     for tree in range(leaves.shape[1]):
         for i in range(len(leaves)):
-            leaf = first_leaves[tree] + leaves[i, tree]
-            for k in range(starts[leaf], starts[leaf + 1]):
-                out[i, columns[k]] += values[k]
+            if leaves[i, tree] >= 0:
+                leaf = first_leaves[tree] + leaves[i, tree]
+                for k in range(starts[leaf], starts[leaf + 1]):
+                    out[i, columns[k]] += values[k]

@@ -4,6 +4,5 @@
 out-of-fold predictions with `stacking`. `learner` then builds each factor's distribution on their
 outputs, as a `powerset` or a `chain`. A powerset on sparse features also asks `naive_bayes`.
 It leaves some mass to the combinations that are `unlisted`. `ridge_tuning` suits the kernel to the
-table, and `relevance` weighs the features of a factor's own kernel. `links` corrects a label's
-logit by other labels, for chains and to fill gaps.
+table. `links` corrects a label's logit by other labels, for chains and to fill gaps.
 """

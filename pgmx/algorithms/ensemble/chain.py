@@ -17,8 +17,7 @@ from pgmx.algorithms.ensemble.members import EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.stacking import sigmoid
 from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order
 from pgmx.algorithms.multilabel.indicators import Indicators, over_states
-from pgmx.algorithms.multilabel.protocols import N_FOLDS, Factor, HeldOut
-from pgmx.data.rows.folds import assign_folds
+from pgmx.algorithms.multilabel.protocols import Factor, HeldOut
 
 
 @stored_as("classifier residual chain")
@@ -67,36 +66,26 @@ class ResidualChain:
         return over_states(np.array(found), indicators.n_states[self.order[step]])
 
 
-class ChainFit:
-    """Fits a `ResidualChain`, and keeps what it takes to validate it."""
+def fit_chain(shared: EnsembleFit, factor: Factor) -> tuple[HeldOut, ResidualChain]:
+    problem, order = (
+        shared.data.problem.validated(factor),
+        chain_order(shared.data.codes[:, factor]),
+    )
+    indicators, columns = Indicators(problem.n_states), shared.data.indicators.columns(factor)
+    logits, steps = shared.logits[:, columns], np.argsort(order)[indicators.labels]
 
-    def __init__(self, shared: EnsembleFit, factor: Factor) -> None:
-        data = shared.data
-        self.indicators = Indicators(data.indicators.n_states[list(factor)])
-        self.columns = data.indicators.columns(factor)
-        rows, problem = data.binned.validation_rows, data.problem
-        self.codes, self.weights = problem.codes[:, factor][rows], problem.weights[rows]
-        self.folds = assign_folds(problem.group_ids[rows], N_FOLDS)
-        self.logits = shared.logits[:, self.columns]
-        self.order = chain_order(data.codes[:, factor])
-        self.fitted = self._fit(np.arange(len(rows)))
-
-    def held_out(self) -> HeldOut:
-        for fold in np.unique(self.folds):
-            held = np.flatnonzero(self.folds == fold)
-            yield held, self._fit(self.folds != fold).from_logits(self.logits[held])
-
-    def _fit(self, rows: np.ndarray) -> ResidualChain:
-        indicators, order = self.indicators, self.order
-        residuals = Residuals(indicators, self.codes[rows], self.logits[rows], self.weights[rows])
+    def fit(rows: np.ndarray | slice) -> ResidualChain:
+        residuals = Residuals(indicators, problem.codes[rows], logits[rows], problem.weights[rows])
         counts = _before(residuals.by_label[:, order])
         none_set = np.insert(residuals.is_unset[:, order].cumprod(axis=1), 0, 1, axis=1)
-        steps = np.argsort(order)[indicators.labels]
         links = [
             residuals.fit_link(column, steps < step, counts[:, step], none_set[:, step])[0]
             for column, step in enumerate(steps)
         ]
-        return ResidualChain(indicators, self.columns, order, links)
+        return ResidualChain(indicators, columns, order, links)
+
+    held_out = ((np.flatnonzero(f), fit(~f).from_logits(logits[f])) for f in problem.folds())
+    return held_out, fit(slice(None))
 
 
 def _before(by_step: np.ndarray) -> np.ndarray:

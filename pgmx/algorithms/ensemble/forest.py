@@ -6,24 +6,22 @@ left it out.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from pgmx._memory import blocks
 from pgmx._stored import stored_as
-from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem
 from pgmx.algorithms.multilabel.scaling import MOST_COLUMNS, dense, fullest_columns
 from pgmx.data.rows.folds import assign_folds
 from pgmx.kernels.forest import N_TARGETS, NODE, add_leaves, find_leaves, grow_tree
 
 _MOST_CELLS = 500_000_000  # of the binned table, at a byte each
-_MOST_ROWS = 10_000  # that fill the leaves of each tree
-_MOST_SPLITTING = 5_000  # of those, that choose its splits: more take time, and move them little
-# A long table's nodes are split only if they have a row for so many of its own, up to this size.
-_ROWS_FOR_ONE, _MOST_TO_SPLIT = 2_000, 12
+# That fill the leaves of a tree. Half as many choose its splits: more would move them little.
+_MOST_ROWS = 10_000
+_ROWS_FOR_ONE = 2_000  # in a long table, a node is split only if it has a row for so many
 _COMBINATION_WEIGHT = 0.1  # more finds a parity sooner, and a single label's rule later
 
 
@@ -53,11 +51,11 @@ class Binning:
         return cls(columns, lows, (highs - lows) / 255)
 
     def apply(self, X: Matrix) -> np.ndarray:
-        """(columns, rows)."""
-        bins = np.empty((len(self.columns), X.shape[0]), dtype=np.uint8)
+        """(columns, rows). Without columns there is one of zeros, since `find_leaves` reads it."""
+        bins = np.zeros((max(len(self.columns), 1), X.shape[0]), dtype=np.uint8)
         for rows in blocks(X.shape[0], len(self.columns)):
             places = np.rint((dense(X[rows][:, self.columns]) - self.lows) / self.widths)
-            bins[:, rows] = places.clip(0, 255).T
+            bins[: len(self.columns), rows] = places.clip(0, 255).T
         return bins
 
 
@@ -77,16 +75,18 @@ class BinnedRows(NamedTuple):
         nonzero = [rows if 4 * len(rows) < bins.shape[1] else rows[:0] for rows in nonzero]
         starts = np.cumsum([0, *map(len, nonzero)], dtype=np.int64)
         flat = np.concatenate([np.empty(0, np.uint32), *nonzero])
-        rows = problem.validation_rows().astype(np.uint32)
+        rows = problem.validation_rows.astype(np.uint32)
         return cls(bins, starts, flat, rows, problem.weights, problem.group_ids)
 
-    def grow_round(self, labels: "Labels", params: ForestParams, seed: list[int]) -> list["Tree"]:
-        """One tree for each fold."""
-        rng, (classes, indicators) = np.random.default_rng(seed), labels
-        (n_features, n_rows), n_targets = self.bins.shape, indicators.shape[1]
-        targets = np.empty((n_rows, N_TARGETS), np.float32)
+    def grow_round(
+        self, classes: np.ndarray, indicators: Matrix, params: ForestParams, seed: list[int]
+    ) -> list["Tree"]:
+        """One tree for each fold. `classes` numbers the rows' combinations of `indicators`."""
+        rng, (n_features, n_rows) = np.random.default_rng(seed), self.bins.shape
+        targets, is_binary = np.zeros((n_rows, N_TARGETS), np.float32), bool(classes.max() < 2)
+        targets[:, 0] = classes
         n_tries = max(1, int(params.tries * n_features**0.5))
-        min_split = max(params.min_samples_split, min(n_rows // _ROWS_FOR_ONE, _MOST_TO_SPLIT))
+        min_split = max(params.min_samples_split, min(n_rows, 2 * _MOST_ROWS) // _ROWS_FOR_ONE)
         order, trees = rng.permutation(n_rows).astype(np.uint32), []
         folds = assign_folds(self.groups, params.n_folds, order)
         if self.sample_weight.min() < 1:
@@ -95,16 +95,14 @@ class BinnedRows(NamedTuple):
         for fold in range(params.n_folds):
             rows = order[folds[order] != fold]
             rows = rows if len(rows) else order
-            splitting, rows = np.sort(rows[:_MOST_SPLITTING]), np.sort(rows[:_MOST_ROWS])
-            # Distances between label sets survive a random rotation into few dimensions. A random
-            # point for each combination also tells apart what no label shows alone, as a parity.
-            rotation = np.linalg.qr(rng.normal(size=(max(n_targets, N_TARGETS), N_TARGETS)))[0]
-            rotation = rotation[:n_targets] * (len(rotation) / N_TARGETS) ** 0.5
-            points = _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))
-            targets[splitting] = indicators[splitting] @ rotation + points[classes[splitting]]
+            splitting, rows = np.sort(rows[: _MOST_ROWS // 2]), np.sort(rows[:_MOST_ROWS])
+            if not is_binary:
+                targets[splitting] = _projected(classes[splitting], indicators[splitting], rng)
             nodes = np.zeros(2 * len(splitting), NODE)
             state = rng.integers(2**63, size=1, dtype=np.uint64)
-            n_nodes = grow_tree(self, targets, classes, splitting, n_tries, min_split, state, nodes)
+            n_nodes = grow_tree(
+                self, targets, classes, is_binary, splitting, n_tries, min_split, state, nodes
+            )
             tree = Forest(nodes[:n_nodes].copy(), np.array([0, n_nodes]))
             held_out = np.full(len(self.validation_rows), -1, dtype=np.int32)
             groups = self.groups[self.validation_rows], self.groups[rows]
@@ -114,15 +112,15 @@ class BinnedRows(NamedTuple):
         return trees
 
 
-class Labels(NamedTuple):
-    """What a forest is grown on."""
+def _projected(classes: np.ndarray, indicators: Matrix, rng: np.random.Generator) -> np.ndarray:
+    """Distances between label sets survive a random rotation into few dimensions.
 
-    classes: np.ndarray  # each row's combination
-    indicators: sparse.csr_matrix
-
-    @classmethod
-    def of(cls, codes: np.ndarray, indicators: sparse.csc_matrix) -> "Labels":
-        return cls(distinct_rows(codes)[1].astype(np.int64), indicators.tocsr())
+    A random point for each combination also tells apart what no label shows alone, as a parity.
+    """
+    rotation = np.linalg.qr(rng.normal(size=(max(indicators.shape[1], N_TARGETS), N_TARGETS)))[0]
+    rotation = rotation[: indicators.shape[1]] * (len(rotation) / N_TARGETS) ** 0.5
+    points = _COMBINATION_WEIGHT * rng.normal(size=(classes.max() + 1, N_TARGETS))
+    return indicators @ rotation + points[classes]
 
 
 class Tree(NamedTuple):
@@ -142,6 +140,10 @@ class Forest:
     def of(cls, trees: list[np.ndarray]) -> "Forest":
         return cls(np.concatenate(trees), np.cumsum([0, *map(len, trees)]))
 
+    @property
+    def trees(self) -> list[np.ndarray]:
+        return np.split(self.nodes, self.roots[1:-1])
+
     def leaves(self, bins: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """(rows, trees): the leaf that each row reaches, numbered within its tree."""
         rows = np.arange(bins.shape[1], dtype=np.uint32) if rows is None else rows
@@ -155,25 +157,17 @@ class Forest:
         add_leaves(leaves, self.first_leaves, table.indptr, table.indices, table.data, totals)
         return totals / leaves.shape[1]
 
-    def weights(self, table: np.ndarray) -> sparse.csr_matrix:
-        """(rows, leaves): each leaf's weight, from the rows' leaves. A -1 has no vote."""
-        firsts = self.first_leaves
-        votes = (table >= 0).sum(axis=1)
-        weights = (1 / np.maximum(votes, 1)).repeat(votes)
-        parts = weights, (table + firsts[:-1])[table >= 0], np.r_[0, votes.cumsum()]
-        return sparse.csr_matrix(parts, (len(table), firsts[-1]))
-
     @cached_property
     def first_leaves(self) -> np.ndarray:
         return (self.roots + np.arange(len(self.roots))) // 2  # n nodes hold (n + 1) / 2 leaves
 
 
 class GrownForest(NamedTuple):
-    """For targets T, `members @ T` is the table of leaves, which `out_of_bag` also reads."""
+    """For targets T, `members @ T` is the table of leaves."""
 
     forest: Forest
     members: sparse.csr_matrix  # (leaves, training rows); each row sums to 1
-    out_of_bag: sparse.csr_matrix  # (validation rows, leaves)
+    held_out: np.ndarray  # (validation rows, trees), as `Tree.validation_leaves`
 
     @classmethod
     def of(cls, trees: list[Tree], sample_weight: np.ndarray) -> "GrownForest":
@@ -184,5 +178,9 @@ class GrownForest(NamedTuple):
         weights = np.maximum(sample_weight, 1)[rows]
         shares = weights / np.bincount(leaves, weights)[leaves]
         members = sparse.csr_matrix((shares, (leaves, rows)), (firsts[-1], len(sample_weight)))
-        held_out = np.column_stack([tree.validation_leaves for tree in trees])
-        return cls(forest, members, forest.weights(held_out))
+        return cls(forest, members, np.column_stack([tree.validation_leaves for tree in trees]))
+
+    def out_of_bag(self, table: sparse.csr_matrix, places: Any = slice(None)) -> np.ndarray:
+        """As `Forest.average`, for these validation rows, over the trees that left each out."""
+        shares = (self.held_out[places] >= 0).mean(axis=1, keepdims=True)
+        return self.forest.average(self.held_out[places], table) / np.where(shares, shares, 1)

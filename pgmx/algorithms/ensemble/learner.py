@@ -11,7 +11,7 @@ import numpy as np
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
-from pgmx.algorithms.ensemble.chain import ChainFit
+from pgmx.algorithms.ensemble.chain import fit_chain
 from pgmx.algorithms.ensemble.members import Ensemble, EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.powerset import PowersetFit
 from pgmx.algorithms.ensemble.stacking import sigmoid
@@ -32,19 +32,17 @@ class EnsembleLearner(NamedTuple):
         return self.shared.data.problem
 
     def fit(self, factor: Factor) -> FittedFactor:
-        return self._fit(factor).fitted
+        return self.held_out(factor)[1]
 
     def held_out(self, factor: Factor) -> tuple[HeldOut, FittedFactor]:
-        found = self._fit(factor)
-        return found.held_out(), found.fitted
-
-    def _fit(self, factor: Factor) -> "LabelFit | ChainFit | PowersetFit":
-        data = self.shared.data
-        if len(factor) == 1 and data.indicators.n_states[factor[0]] <= 2:
-            return LabelFit(self.shared, factor[0])
+        data, logits = self.shared.data, self.shared.logits
+        if len(factor) == 1 and (n_states := int(data.indicators.n_states[factor[0]])) <= 2:
+            label = SingleLabel(data.indicators.of(factor[0]).start, n_states)
+            return [(np.arange(len(logits)), label.from_logits(logits))], label
         if wants_chain(self.problem.distribution, data.codes[:, factor]):
-            return ChainFit(self.shared, factor)
-        return PowersetFit(self.shared, factor)
+            return fit_chain(self.shared, factor)
+        powerset = PowersetFit(self.shared, factor)
+        return powerset.held_out(), powerset.fitted
 
 
 @stored_as("classifier single label")
@@ -63,12 +61,3 @@ class SingleLabel:
         probabilities = over_states(sigmoid(logits[None, :, self.column]), self.n_states).T
         states = np.arange(self.n_states, dtype=np.int16)[:, None]
         return Powerset(states, probabilities, np.array([self.n_states]))
-
-
-class LabelFit:
-    def __init__(self, shared: EnsembleFit, label: int) -> None:
-        indicators, self.logits = shared.data.indicators, shared.logits
-        self.fitted = SingleLabel(indicators.of(label).start, int(indicators.n_states[label]))
-
-    def held_out(self) -> HeldOut:
-        yield np.arange(len(self.logits)), self.fitted.from_logits(self.logits)

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx._stored import stored_as
-from pgmx.algorithms.ensemble.stacking import fit_logistic, sigmoid
+from pgmx.algorithms.ensemble.stacking import Prior, fit_logistic, sigmoid
 from pgmx.algorithms.multilabel.dependence import pair_scores
 from pgmx.algorithms.multilabel.indicators import Indicators
 
 # Other labels in a link, and the |z| that each needs. More find weaker links, and fit more noise.
 _MOST_PARENTS, _LEAST_SCORE = 8, 2.5
-# Terms: the indicator's own logit, a constant, the residual of the count, whether none is set.
-_DEFAULT_WEIGHTS, _PRECISION = [1, 0, 0, 0], [20, 3, 10, 1]
-_PARENT_PRECISION = 1.5  # a prior spread of 0.8 in log odds
+# Of the indicator's own logit, a constant, the residual of the count, whether none is set, and
+# each parent.
+_PRIOR = Prior(np.r_[1, 0, 0, 0, [0] * _MOST_PARENTS], np.r_[20, 3, 10, 1, [1.5] * _MOST_PARENTS])
 
 
 @stored_as("classifier link weights")
@@ -47,13 +47,9 @@ class Residuals:
         parents = parents[scores[parents] > _LEAST_SCORE]
         own = self.logits[:, column], np.ones(len(none_set)), count_residual, none_set
         terms = np.vstack([*own, self.by_column[parents]])
-        weights = fit_logistic(
-            terms,
-            self.truth[:, column],
-            self.sample_weight * self.known[:, column],
-            np.r_[_DEFAULT_WEIGHTS, np.zeros(len(parents))],
-            np.r_[_PRECISION, np.full(len(parents), _PARENT_PRECISION)],
-        )
+        prior = Prior(*(part[: len(terms)] for part in _PRIOR))
+        row_weights = self.sample_weight * self.known[:, column]
+        weights = fit_logistic(terms, self.truth[:, column], row_weights, prior)
         return LinkWeights(parents, weights), weights @ terms
 
 
@@ -62,12 +58,10 @@ def dependent_pairs(
 ) -> tuple[tuple[int, int], ...]:
     """The few pairs of indicators whose errors go together more than any would by chance."""
     first, second = np.nonzero(indicators.labels[:, None] < indicators.labels)
-    if not len(first):
-        return ()
     truth = indicators.one_hot(codes).toarray()
     scores = pair_scores(truth, sigmoid(logits) * indicators.known(codes))[first, second]
     best = np.argsort(-scores, kind="stable")[:_MOST_PARENTS]
-    best = best[scores[best] > np.sqrt(2 * np.log(len(scores)))]
+    best = best[scores[best] > np.sqrt(2 * np.log(max(len(scores), 1)))]
     return tuple(zip(first[best].tolist(), second[best].tolist(), strict=True))
 
 

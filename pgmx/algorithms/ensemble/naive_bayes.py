@@ -50,16 +50,13 @@ class BayesFit(NamedTuple):
     def learn(
         cls, X: sparse.csr_matrix, targets: sparse.csr_matrix, problem: Problem
     ) -> "BayesFit":
-        present, rows = presence(X), problem.validation_rows()
-        folds, weighted = assign_folds(problem.group_ids, _N_FOLDS), targets.copy()
-        weighted.data *= problem.weights.repeat(np.diff(targets.indptr))
-        by_feature, cell_folds = present.T.tocsr(), folds.repeat(np.diff(targets.indptr))
-        counts, values = by_feature @ weighted, weighted.data
-        others = []
-        for fold in range(folds.max() + 1):
-            weighted.data = values * (cell_folds != fold)
-            others.append(NaiveBayes.of(by_feature @ weighted))
-        return cls(NaiveBayes.of(counts), others, present[rows], folds[rows])
+        present, rows = presence(X), problem.validation_rows
+        folds, by_feature = assign_folds(problem.group_ids, _N_FOLDS), present.T.tocsr()
+        *others, whole = (
+            NaiveBayes.of(by_feature @ (sparse.diags(problem.weights * (folds != fold)) @ targets))
+            for fold in range(folds.max() + 2)
+        )
+        return cls(whole, others, present[rows], folds[rows])
 
     def held_out(self, places: np.ndarray) -> np.ndarray:
         """The evidence for these validation rows, from fits without their groups."""

@@ -8,16 +8,17 @@ reflects what the features do to its labels, so the pairs whose errors go togeth
 of their own.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit, softmax
+from scipy.special import logit
 
+from pgmx._memory import blocks
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.combinations import (
     all_combinations,
@@ -31,20 +32,26 @@ from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.links import dependent_pairs
 from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
 from pgmx.algorithms.ensemble.naive_bayes import BayesFit, NaiveBayes, presence
-from pgmx.algorithms.ensemble.stacking import STACKED_CELLS, Choices, fit_softmax, sigmoid, soft_log
+from pgmx.algorithms.ensemble.stacking import (
+    STACKED_CELLS,
+    Choices,
+    Prior,
+    fit_softmax,
+    sigmoid,
+    soft_log,
+    softmax,
+)
 from pgmx.algorithms.ensemble.unlisted import Unlisted
 from pgmx.algorithms.multilabel.gaps import combination_posterior
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.protocols import N_FOLDS, Factor, HeldOut
-from pgmx.data.rows.folds import assign_folds
+from pgmx.algorithms.multilabel.protocols import Factor, HeldOut
 
 # A factor with no more combinations than this also lists those that training did not show.
 _MOST_LISTED = 256
-# Where the weights start and what they are drawn to, in the order of `Combinations.terms`.
-_DEFAULT_WEIGHTS = np.array([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05, 0])
+# In the order of `Combinations.terms`. More precision suits a small table, and less a long one.
+_PRIOR = Prior([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05, 0], 5)
 # With another model's probabilities, the members must earn their weight.
-_PRECOMPUTED_WEIGHTS = np.array([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0, 0])
-_PRECISION = 5.0  # of that prior: more suits a small table, and less a long one
+_PRECOMPUTED_PRIOR = Prior([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0, 0], 5)
 _UNLISTED_ROWS = 1_500  # they tell the share of unlisted combinations to about a point
 
 
@@ -86,13 +93,12 @@ class Combinations:
         ]
         if naive_bayes is not None:
             terms.append(naive_bayes)
-        probabilities = sigmoid(logits[:, self.columns])
-        for first, second in self.pairs:
-            errors = [self._paired[i] - probabilities[:, [i]] for i in (first, second)]
-            terms.append(errors[0] * errors[1])
-        stacked = np.empty((len(terms), *ridge.shape))
+        stacked = np.empty((len(terms) + len(self.pairs), *ridge.shape))
         for place, term in enumerate(terms):
             stacked[place] = term
+        columns, values = self._paired
+        errors = values - sigmoid(logits.T[columns])[..., None]
+        np.multiply(*errors, out=stacked[len(terms) :])
         return stacked
 
     def _evidence(self, logits: np.ndarray) -> np.ndarray:
@@ -101,9 +107,10 @@ class Combinations:
         return (one_hot @ np.where(is_binary, logits, -np.logaddexp(0, -logits)).T).T
 
     @cached_property
-    def _paired(self) -> dict[int, np.ndarray]:
-        """The value in each combination of each indicator that is in a pair."""
-        return {i: self._indicators[1][:, i].toarray()[:, 0] for pair in self.pairs for i in pair}
+    def _paired(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs' columns (2, pairs), and their values (2, pairs, 1, combinations)."""
+        ends = np.array(self.pairs, int).reshape(-1, 2).T
+        return self.columns[ends], self._indicators[1].T.toarray()[ends, None]
 
     @cached_property
     def _prior_evidence(self) -> np.ndarray:
@@ -145,8 +152,9 @@ class StackedPowerset:
             self.naive_bayes.evidence(presence(inputs.scaled)) if self.naive_bayes else None,
         )
         terms = listing.terms(inputs.logits, listing.counts, estimates)
-        probabilities = softmax(np.einsum("k,krc->rc", self.weights, terms), axis=1)
-        return self.distribution(probabilities, inputs.logits)
+        return self.distribution(
+            softmax(np.einsum("k,krc->rc", self.weights, terms)), inputs.logits
+        )
 
     def distribution(self, probabilities: np.ndarray, logits: np.ndarray) -> PredictiveDistribution:
         """From the probabilities of the listed combinations, and the logits of all labels."""
@@ -160,100 +168,94 @@ class PowersetFit:
     """Fits a `StackedPowerset`, and keeps what it takes to validate it."""
 
     def __init__(self, shared: EnsembleFit, factor: Factor) -> None:
-        data = shared.data
-        problem, n_states = data.problem, data.indicators.n_states[list(factor)]
-        self.lists_all = prod(n_states.tolist()) <= _MOST_LISTED
+        data, self.shared = shared.data, shared
+        self.problem = problem = data.problem.validated(factor)
+        self.lists_all = prod(problem.n_states.tolist()) <= _MOST_LISTED
         combinations, self.filled, self.targets = _classes(shared, factor, self.lists_all)
-        columns, counts = data.indicators.columns(factor), self.targets.T @ problem.weights
-        prior_logits = logit(shared.ensemble.priors[columns])
+        columns, counts = data.indicators.columns(factor), self.targets.T @ data.problem.weights
+        self.logits, priors = shared.logits[:, columns], logit(shared.ensemble.priors[columns])
+        pairs = dependent_pairs(Indicators(problem.n_states), problem.codes, self.logits)
+        self.listing = Combinations(combinations, problem.n_states, columns, priors, counts, pairs)
 
         own = None if len(factor) == data.codes.shape[1] else data.own_forest(factor)
-        self.shared, rows = shared, data.binned.validation_rows
-        self.codes, self.sample_weight = problem.codes[:, factor][rows], problem.weights[rows]
-        pairs = dependent_pairs(Indicators(n_states), self.codes, shared.logits[:, columns])
-        self.listing = Combinations(combinations, n_states, columns, prior_logits, counts, pairs)
-        self.folds = assign_folds(problem.group_ids[rows], N_FOLDS)
-        self.ridge = data.own_ridge(factor, shared.ridge.params) or shared.ridge
-        self.projection = self.ridge.project(self.targets)
         self.forests = [shared.forest] if own is None else [shared.forest, own]
         self.tables = [forest.members @ self.targets for forest in self.forests]
+        self.ridge = data.own_ridge(factor, shared.ridge.params) or shared.ridge
+        self.projection = self.ridge.project(self.targets)
         is_sparse = sparse.issparse(data.scaled) and data.scaled.shape[1] > 0
-        self.bayes = BayesFit.learn(data.scaled, self.targets, problem) if is_sparse else None
-        self.batch_rows = 1 + STACKED_CELLS // len(combinations)
+        self.bayes = BayesFit.learn(data.scaled, self.targets, data.problem) if is_sparse else None
 
-        stacked = np.arange(0, len(rows), 1 + len(rows) // self.batch_rows)
-        self.stacked, self.stacked_folds = self._labelled_choices(stacked), self.folds[stacked]
-        default = _PRECOMPUTED_WEIGHTS if shared.ensemble.is_precomputed else _DEFAULT_WEIGHTS
-        self.default = np.r_[default[: len(self.stacked.terms) - len(pairs)], np.zeros(len(pairs))]
+        step = 1 + len(self.logits) // (1 + STACKED_CELLS // len(combinations))
+        self.rows = np.arange(0, len(self.logits), step)  # those that the weights are fitted on
+        self.stacked = self._labelled_choices(self.rows)
+        means, precision = _PRECOMPUTED_PRIOR if shared.ensemble.is_precomputed else _PRIOR
+        means = np.r_[means[: len(self.stacked.terms) - len(pairs)], np.zeros(len(pairs))]
+        self.prior = Prior(means, precision)
+        weights, unlisted = fit_softmax(self.stacked, self.prior, means), None
+        if not self.lists_all:
+            weights, unlisted = self._fit_mixture(weights)
         self.fitted = StackedPowerset(
             self.listing,
             None if self.ridge is shared.ridge else self.ridge.kernel,
             self.ridge.coefficients(self.projection),
             self.tables,
             None if own is None else own.forest,
-            fit_softmax(self.stacked, self.default, _PRECISION, self.default),
+            weights,
             self.bayes.fitted if self.bayes else None,
+            unlisted,
         )
-        if not self.lists_all:
-            self._fit_mixture(stacked)
 
     def held_out(self) -> HeldOut:
         # Even eight weights flatter the rows they were fitted on, enough to sway a close choice.
-        for fold in np.unique(self.folds):
-            rest = self.stacked.of_rows(self.stacked_folds != fold)
-            weights = fit_softmax(rest, self.default, _PRECISION, self.fitted.weights)
-            held = np.flatnonzero(self.folds == fold)
-            for rows in np.array_split(held, -(-len(held) // self.batch_rows)):
-                probabilities = self._held_out_choices(rows).probabilities(weights)
+        for is_held in self.problem.folds():
+            rest = self.stacked.of_rows(~is_held[self.rows])
+            weights = fit_softmax(rest, self.prior, self.fitted.weights)
+            for rows, probabilities in self._predictions(np.flatnonzero(is_held), weights):
                 yield rows, self.fitted.distribution(probabilities, self.shared.logits[rows])
 
-    def _fit_mixture(self, stacked: np.ndarray) -> None:
+    def _fit_mixture(self, weights: np.ndarray) -> tuple[np.ndarray, Unlisted]:
         """One step of EM, in which the list learns from the rows that it accounts for."""
-        others = np.setdiff1d(np.arange(len(self.codes)), stacked)
-        more = np.random.default_rng(0).permutation(others)[: max(0, _UNLISTED_ROWS - len(stacked))]
-        unlisted, listed = self._fit_unlisted([stacked], self.fitted.weights)
-        mixture = unlisted.smooth(listed, self.shared.logits[stacked][:, self.listing.columns])
-        shares = mixture.given(self.codes[stacked]).shares[0]
-        row_weights = self.sample_weight[stacked] * np.maximum(shares, 1e-9)
-        self.stacked = self.stacked._replace(sample_weight=row_weights)
-        weights = fit_softmax(self.stacked, self.default, _PRECISION, self.fitted.weights)
-        batches = [more[i : i + self.batch_rows] for i in range(0, len(more), self.batch_rows)]
-        unlisted = self._fit_unlisted([stacked, *batches], weights)[0]
-        self.fitted = replace(self.fitted, weights=weights, unlisted=unlisted)
-
-    def _fit_unlisted(
-        self, batches: list[np.ndarray], weights: np.ndarray
-    ) -> tuple[Unlisted, Powerset]:
-        """From batches of validation rows, of which the first is `stacked`; and their list."""
-        choices = chain([self.stacked], map(self._held_out_choices, batches[1:]))
-        probabilities = np.vstack([each.probabilities(weights) for each in choices])
-        listing, rows = self.listing, np.concatenate(batches)
-        listed = Powerset(listing.combinations, probabilities, listing.n_states)
-        logits, indicators = (
-            self.shared.logits[rows][:, listing.columns],
-            Indicators(listing.n_states),
+        rows, problem, listing = self.rows, self.problem, self.listing
+        listed = Powerset(
+            listing.combinations, self.stacked.probabilities(weights), problem.n_states
         )
-        return Unlisted.learn(
-            indicators, listed, logits, self.codes[rows], self.sample_weight[rows]
-        ), listed
+        unlisted = Unlisted.learn(listed, self.logits[rows], problem.of_rows(rows))
+        shares = unlisted.smooth(listed, self.logits[rows]).given(problem.codes[rows]).shares[0]
+        row_weights = problem.weights[rows] * np.maximum(shares, 1e-9)
+        self.stacked = self.stacked._replace(sample_weight=row_weights)
+        weights = fit_softmax(self.stacked, self.prior, weights)
+
+        others = np.random.default_rng(0).permutation(np.delete(range(len(self.logits)), rows))
+        more = others[: max(0, _UNLISTED_ROWS - len(rows))]
+        found = [
+            self.stacked.probabilities(weights),
+            *(p for _, p in self._predictions(more, weights)),
+        ]
+        listed, rows = replace(listed, probabilities=np.vstack(found)), np.r_[rows, more]
+        return weights, Unlisted.learn(listed, self.logits[rows], problem.of_rows(rows))
+
+    def _predictions(self, rows: np.ndarray, weights: np.ndarray) -> Iterator[tuple[Any, Any]]:
+        """Blocks of these validation rows, and their probabilities of the listed combinations."""
+        has_all = len(self.rows) == len(self.logits)
+        choices_of = self.stacked.of_rows if has_all else self._held_out_choices
+        for block in blocks(len(rows), len(weights) * len(self.listing.combinations)):
+            yield rows[block], choices_of(rows[block]).probabilities(weights)
 
     def _held_out_choices(self, rows: np.ndarray) -> Choices:
         """These validation rows, unlabelled, among the combinations that other groups list."""
-        counts = self.shared.data.totals(self.targets, rows)
-        pairs = zip(self.forests, self.tables, strict=True)
+        data, pairs = self.shared.data, zip(self.forests, self.tables, strict=True)
         estimates = Estimates(
             self.ridge.held_out(self.projection, self.targets, rows),
-            [(forest.out_of_bag[rows] @ table).toarray() for forest, table in pairs],
+            [forest.out_of_bag(table, rows) for forest, table in pairs],
             self.bayes.held_out(rows) if self.bayes else None,
         )
+        counts = data.totals(self.targets, rows)
         terms = self.listing.terms(self.shared.logits[rows], counts, estimates)
         # With gaps, a combination that only this row lists still draws some weight from others.
-        listed = (
-            counts if self.filled is self.targets else self.shared.data.totals(self.filled, rows)
-        )
+        listed = counts if self.filled is self.targets else data.totals(self.filled, rows)
         allowed = self.lists_all | (listed > 1e-9)
         allowed |= ~allowed.any(axis=1, keepdims=True)
-        return Choices(terms, allowed, allowed, self.sample_weight[rows])
+        return Choices(terms, allowed, allowed, self.problem.weights[rows])
 
     def _labelled_choices(self, rows: np.ndarray) -> Choices:
         """Where a row's own combination is not listed, the nearest ones stand for it.
@@ -261,7 +263,7 @@ class PowersetFit:
         That is only a start, from which `_fit_mixture` finds the rows that the list accounts for.
         """
         choices = self._held_out_choices(rows)
-        distances = mismatches(self.codes[rows], self.listing.combinations)
+        distances = mismatches(self.problem.codes[rows], self.listing.combinations)
         distances = np.where(choices.allowed, distances, np.inf)
         return choices._replace(observed=distances == distances.min(axis=1, keepdims=True))
 

@@ -4,15 +4,22 @@ The terms are held-out predictions, so the weights both choose between learners 
 them. With few rows, the defaults prevail.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
+from pgmx.algorithms.regression.logit import fit_logit
 from pgmx.algorithms.regression.newton import Derivatives, maximize
 
 STACKED_CELLS = 300_000  # rows × classes that a dozen weights are fitted on; more only take longer
 _TOLERANCE = 0.01  # in nats
+
+
+class Prior(NamedTuple):
+    """Independent normal distributions of the terms' weights."""
+
+    means: Any
+    precisions: Any
 
 
 class Choices(NamedTuple):
@@ -29,14 +36,12 @@ class Choices(NamedTuple):
 
     def probabilities(self, weights: np.ndarray) -> np.ndarray:
         scores = np.tensordot(weights, self.terms, 1)
-        return softmax(np.where(self.allowed, scores, -np.inf), axis=1)
+        return softmax(np.where(self.allowed, scores, -np.inf))
 
 
-def fit_softmax(
-    choices: Choices, default: np.ndarray, precision: float, start: np.ndarray
-) -> np.ndarray:
+def fit_softmax(choices: Choices, prior: Prior, start: np.ndarray) -> np.ndarray:
     """Weights for p(class) ∝ exp(weights · terms)."""
-    terms, _, observed, sample_weight = choices
+    (terms, _, observed, sample_weight), (default, precision) = choices, prior
     if not len(observed):
         return default
     flat, (rows, classes) = terms.reshape(len(terms), -1), np.nonzero(observed)
@@ -54,27 +59,22 @@ def fit_softmax(
     return default + maximize(derivatives, start - default, precision, _TOLERANCE).point
 
 
-def fit_logistic(
-    terms: np.ndarray,
-    y: np.ndarray,
-    sample_weight: np.ndarray,
-    default: np.ndarray,
-    precision: np.ndarray,
-) -> np.ndarray:
+def fit_logistic(terms: np.ndarray, y: np.ndarray, weights: np.ndarray, prior: Prior) -> np.ndarray:
     """Weights for logit p(y) = weights · terms, from `terms` (k, rows)."""
-
-    def derivatives(offsets: np.ndarray) -> Derivatives:
-        logits = (default + offsets) @ terms
-        p, likelihood = sigmoid(logits), sample_weight @ (y * logits - np.logaddexp(0, logits))
-        information = (terms * (sample_weight * p * (1 - p))) @ terms.T
-        return likelihood, terms @ (sample_weight * (y - p)), information
-
-    return default + maximize(derivatives, np.zeros(len(terms)), precision, _TOLERANCE).point
+    start, offsets = np.zeros((1, len(terms))), (prior.means @ terms)[None]
+    found = fit_logit(terms, y[None], weights, prior.precisions, start, _TOLERANCE, offsets=offsets)
+    return prior.means + found.point[0]
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     """Never quite 0 or 1."""
     return 1 / (1 + np.exp(-np.minimum(np.maximum(logits, -30), 30)))
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Of each row. SciPy's takes several times as long on one."""
+    values = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return values / values.sum(axis=1, keepdims=True)
 
 
 def soft_log(estimates: np.ndarray, floor: np.ndarray) -> np.ndarray:

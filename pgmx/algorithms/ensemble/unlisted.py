@@ -15,11 +15,11 @@ from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import Powerset
 from pgmx.algorithms.decision.independent import Independent
 from pgmx.algorithms.decision.smoothed import SmoothedPowerset, log_probabilities
-from pgmx.algorithms.ensemble.stacking import sigmoid
+from pgmx.algorithms.ensemble.stacking import Prior, sigmoid
 from pgmx.algorithms.multilabel.indicators import Indicators
+from pgmx.algorithms.multilabel.protocols import Problem
 
-# A Gaussian prior, in the order of `Unlisted.weights`. With few rows, its means prevail.
-_MEANS, _PRECISIONS = np.array([-1, 0.5, 1, 0]), np.array([0.2, 2, 10, 2])
+_PRIOR = Prior(np.array([-1, 0.5, 1, 0]), np.array([0.2, 2, 10, 2]))  # of `Unlisted.weights`
 
 
 @stored_as("classifier unlisted")
@@ -29,24 +29,19 @@ class Unlisted:
     weights: np.ndarray  # the share's intercept and slope, then the logits' slope and intercept
 
     @classmethod
-    def learn(
-        cls,
-        indicators: Indicators,
-        held_out: Powerset,
-        logits: np.ndarray,
-        codes: np.ndarray,
-        sample_weight: np.ndarray,
-    ) -> "Unlisted":
+    def learn(cls, held_out: Powerset, logits: np.ndarray, problem: Problem) -> "Unlisted":
+        """`problem` has the factor's labels, and just these rows."""
+        indicators, codes = Indicators(problem.n_states), problem.codes
         listed = held_out.log_probability(codes)
         outside = _log_odds_outside(indicators, held_out, logits)
 
         def loss(weights: np.ndarray) -> float:
             log_odds, independent = cls(indicators, weights)._parts(outside, logits)
             spread = log_expit(log_odds) + independent.log_probability(codes)
-            likelihood = sample_weight @ np.logaddexp(log_expit(-log_odds) + listed, spread)
-            return _PRECISIONS @ (weights - _MEANS) ** 2 / 2 - likelihood
+            likelihood = problem.weights @ np.logaddexp(log_expit(-log_odds) + listed, spread)
+            return _PRIOR.precisions @ (weights - _PRIOR.means) ** 2 / 2 - likelihood
 
-        return cls(indicators, minimize(loss, _MEANS, method="L-BFGS-B", tol=1e-4).x)
+        return cls(indicators, minimize(loss, _PRIOR.means, method="L-BFGS-B", tol=1e-4).x)
 
     def smooth(self, listed: Powerset, logits: np.ndarray) -> SmoothedPowerset:
         outside = _log_odds_outside(self.indicators, listed, logits)
@@ -61,7 +56,6 @@ class Unlisted:
 
 def _log_odds_outside(indicators: Indicators, listed: Powerset, logits: np.ndarray) -> np.ndarray:
     """That independent labels would miss the list. A row is held out of that too."""
-    chances = np.exp(
-        log_probabilities(indicators.independent(sigmoid(logits)), listed.combinations)
-    )
+    independent = indicators.independent(sigmoid(logits))
+    chances = np.exp(log_probabilities(independent, listed.combinations))
     return -logit(chances.sum(axis=1, where=listed.probabilities > 0).clip(1e-6, 1 - 1e-6))

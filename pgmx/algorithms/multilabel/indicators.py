@@ -41,12 +41,9 @@ class Indicators:
 
     def independent(self, probabilities: np.ndarray) -> Independent:
         """The same, for all labels in one array."""
-        padded = np.zeros((len(probabilities), len(self.n_states), self.n_states.max()))
-        padded[:, self.labels, self.states] = probabilities
-        if (is_binary := self.n_states == 2).any():
-            padded[:, is_binary, 0] = 1 - padded[:, is_binary, 1]
-        padded[:, ~is_binary] /= padded[:, ~is_binary].sum(axis=2, keepdims=True)
-        return Independent(padded)
+        if (self.n_states == 2).all():
+            return Independent(np.stack([1 - probabilities, probabilities], axis=2))
+        return Independent.of(self.marginals(probabilities))
 
     def known(self, codes: np.ndarray) -> np.ndarray:
         """(rows, columns): whether the row has the column's label."""

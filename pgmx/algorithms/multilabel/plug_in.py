@@ -18,16 +18,8 @@ from pgmx.algorithms.decision.smoothed import SmoothedPowerset
 from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order, wants_chain
 from pgmx.algorithms.multilabel.classifier import Classifier
 from pgmx.algorithms.multilabel.gaps import combination_posterior, likeliest_states, state_shares
-from pgmx.algorithms.multilabel.protocols import (
-    N_FOLDS,
-    Factor,
-    FittedFactor,
-    HeldOut,
-    Matrix,
-    Problem,
-)
+from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, HeldOut, Matrix, Problem
 from pgmx.algorithms.multilabel.scaling import dense
-from pgmx.data.rows.folds import assign_folds
 
 
 @stored_as("classifier good turing")
@@ -124,7 +116,7 @@ class PlugInLearner(NamedTuple):
         return _fit(self.problem.of_labels(factor))
 
     def held_out(self, factor: Factor) -> tuple[HeldOut, None]:
-        return _cross_validate(self.problem.of_labels(factor), self.problem.validation_rows()), None
+        return _cross_validate(self.problem.of_labels(factor)), None
 
 
 def completed(problem: Problem) -> np.ndarray:
@@ -157,11 +149,8 @@ def _fit(problem: Problem) -> FittedFactor:
         classifier = Classifier.fit(problem._replace(codes=codes), classes, len(combinations))
         unlisted = None
         if len(combinations) < prod(n_states.tolist()):
-            unlisted = GoodTuring.learn(
-                combinations,
-                np.bincount(classes[classes >= 0], minlength=len(combinations)),
-                n_states,
-            )
+            counts = np.bincount(classes[classes >= 0], minlength=len(combinations))
+            unlisted = GoodTuring.learn(combinations, counts, n_states)
         return PlugInPowerset(classifier, combinations, n_states, unlisted)
     order, classifiers = chain_order(codes), []
     for step, label in enumerate(order):
@@ -177,13 +166,12 @@ def _wants_chain(problem: Problem) -> bool:
     return wants_chain("chain" if prefers_chain else problem.distribution, problem.codes)
 
 
-def _cross_validate(problem: Problem, rows: np.ndarray) -> HeldOut:
+def _cross_validate(problem: Problem) -> HeldOut:
     # Folds have fewer rows, and must not change the kind of distribution being validated.
     problem = problem._replace(distribution="chain" if _wants_chain(problem) else "powerset")
-    groups, order = problem.group_ids, np.random.default_rng(problem.seed).permutation(len(rows))
-    folds = assign_folds(groups[rows], N_FOLDS, order)
-    for fold in np.unique(folds):
-        held = np.flatnonzero(folds == fold)
+    groups, rows = problem.group_ids, problem.validation_rows
+    order = np.random.default_rng(problem.seed).permutation(len(rows))
+    for held in map(np.flatnonzero, problem.of_rows(rows).folds(order)):
         kept = ~np.isin(groups, groups[rows[held]])
         yield held, _fit(problem.of_rows(kept)).given(problem.X[rows[held]])
 

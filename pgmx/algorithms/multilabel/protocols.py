@@ -1,22 +1,26 @@
 """What a learner, a fitted factor and its distribution promise each other."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pgmx.algorithms.decision.combinations import UNKNOWN
 from pgmx.algorithms.decision.distributions import PredictiveDistribution
+from pgmx.data.rows.folds import assign_folds
 
 Matrix = Any  # an array of floats, or a CSR matrix
 Factor = tuple[int, ...]
 Partition = tuple[Factor, ...]
 
-HeldOut = Iterator[tuple[np.ndarray, PredictiveDistribution]]
+HeldOut = Iterable[tuple[np.ndarray, PredictiveDistribution]]
 """Batches of places among the validation rows, each with the distribution of a fit without them."""
 
+Run = Callable[..., list[Any]]
+"""`run(function, shared, items, description=)` lists `function(shared, item)` for each item."""
+
 PRECOMPUTED = "precomputed"
-N_FOLDS = 3  # to validate a factor; each costs a fit, and more hardly change a choice
+_N_FOLDS = 3  # to validate a factor; each costs a fit, and more hardly change a choice
 _MAX_VALIDATION_ROWS = 5_000  # they tell a rate to under a point
 
 
@@ -26,9 +30,7 @@ class Problem(NamedTuple):
     X: Matrix
     codes: np.ndarray  # UNKNOWN for a gap
     n_states: np.ndarray
-    estimator: (
-        Any  # None for the ensemble; PRECOMPUTED if X holds the one-hot columns' probabilities
-    )
+    estimator: Any  # None for the ensemble; PRECOMPUTED if X holds the indicators' probabilities
     distribution: str
     seed: int
     sample_weight: np.ndarray | None = None
@@ -49,6 +51,7 @@ class Problem(NamedTuple):
     def has_gaps(self) -> bool:
         return bool((self.codes == UNKNOWN).any())
 
+    @property
     def validation_rows(self) -> np.ndarray:
         """Enough rows for validation, whose cost then stops growing with the table.
 
@@ -56,6 +59,15 @@ class Problem(NamedTuple):
         """
         order = np.random.default_rng(self.seed).permutation(len(self.codes))
         return np.sort(order if self.has_gaps else order[:_MAX_VALIDATION_ROWS])
+
+    def validated(self, labels: Factor) -> "Problem":
+        """These labels in the validation rows, without the features."""
+        return self.of_labels(labels)._replace(X=None).of_rows(self.validation_rows)
+
+    def folds(self, order: np.ndarray | None = None) -> np.ndarray:
+        """(folds, rows): a mask of the rows that each fold holds out."""
+        folds = assign_folds(self.group_ids, _N_FOLDS, order)
+        return np.unique(folds)[:, None] == folds
 
     def is_tested(self, rows: np.ndarray) -> np.ndarray:
         """Tests take no weights, so a light row takes part with a probability of its weight."""
@@ -115,11 +127,3 @@ class Learner(Protocol):
 
     def held_out(self, factor: Factor) -> tuple[HeldOut, FittedFactor | None]:
         """Its predictions of the validation rows, and the fit on all rows if that comes free."""
-
-
-class RunTasks(Protocol):
-    """Calls `function(shared, item)` for each item, perhaps in parallel, and lists the results."""
-
-    def __call__(
-        self, function: Callable[[Any, Any], Any], shared: Any, items: Any, *, description: str
-    ) -> list[Any]: ...

@@ -5,11 +5,12 @@ labels whose dependence is too weak to be worth learning. So a few candidates ar
 once however many candidates hold it.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
+from pgmx.algorithms.multilabel.chain import Chain
 from pgmx.algorithms.multilabel.dependence import Hierarchy, merge_order, pair_log_p_values
 from pgmx.algorithms.multilabel.gaps import state_shares
 from pgmx.algorithms.multilabel.indicators import Indicators
@@ -19,45 +20,41 @@ from pgmx.algorithms.multilabel.protocols import (
     Learner,
     Matrix,
     Partition,
-    Problem,
-    RunTasks,
+    Run,
 )
-from pgmx.algorithms.multilabel.validation import Validation, validate
 
 _LOOSE_LEVEL = 0.05  # proposes the dependences that are too weak to prove
+_N_PATHS = 32  # to sum a chain's gaps out, which is asked of every row and candidate
 
 
 class Choice(NamedTuple):
     partition: Partition
-    log_p_values: np.ndarray  # (labels, labels), from the tests of held-out errors
+    log_p_values: np.ndarray  # (labels, labels): of the dependent pairs, and zero for others
     fitted: dict[Factor, FittedFactor]  # those of its factors that need no further fitting
 
 
-def pair_level(n_labels: int) -> float:
-    """A level for tests of pairs at which a false edge anywhere is unlikely."""
-    return min(0.01, 0.1 / n_labels**2)
+class _Validation(NamedTuple):
+    likelihood: np.ndarray  # the log-probability of each row's known labels
+    marginals: list[np.ndarray]
+    fitted: FittedFactor | None
 
 
-def choose_partition(
-    learner: Learner, problem: Problem, proposed: Partition, run: RunTasks
-) -> Choice:
-    """The best of `proposed`, some cuts of hierarchies of errors, one factor, and singletons."""
-    n_labels = len(problem.n_states)
+def choose_partition(learner: Learner, run: Run) -> Choice:
+    """The best of some cuts of hierarchies of errors, one factor, and singletons."""
+    problem, n_labels = learner.problem, len(learner.problem.n_states)
     singles: Partition = tuple((label,) for label in range(n_labels))
-    alone = run(validate, learner, singles, description="Validating labels")
-    rows = problem.validation_rows()
-    tested_rows = problem.is_tested(rows)
-    codes, X = problem.codes[rows[tested_rows]], problem.X[rows[tested_rows]]
-    given_x = _hierarchy([found.marginals[0][tested_rows] for found in alone], codes, X)
+    alone = run(_validate, learner, singles, description="Validating labels")
+    rows = problem.validation_rows
+    is_tested = problem.is_tested(rows)
+    codes, X = problem.codes[rows[is_tested]], problem.X[rows[is_tested]]
+    given_x = _hierarchy([found.marginals[0][is_tested] for found in alone], codes, X)
     # Where x predicts the labels well, their errors are too few to show what belongs together.
-    without_x = _hierarchy(_frequencies(codes, problem.n_states), codes, X[:, :0])
+    shares = map(state_shares, codes.T, problem.n_states)
+    without_x = _hierarchy([np.tile(own, (len(codes), 1)) for own in shares], codes, X[:, :0])
 
-    level = pair_level(n_labels)
-    strict = given_x.significant_groups(level)
+    level = min(0.01, 0.1 / n_labels**2)  # at which a false edge anywhere is unlikely
     candidates = [
-        strict,
-        proposed,
-        _join(strict, proposed),
+        given_x.significant_groups(level),
         singles,
         given_x.significant_groups(_LOOSE_LEVEL),
         given_x.largest_groups(level),
@@ -66,12 +63,36 @@ def choose_partition(
     ]
     candidates = [tuple(sorted(problem.with_constants_apart(p))) for p in candidates]
     larger = list({factor: None for p in candidates for factor in p if len(factor) > 1})
-    together = run(validate, learner, larger, description="Validating factors")
+    together = run(_validate, learner, larger, description="Validating factors")
     results = dict(zip([*singles, *larger], alone + together, strict=True))
 
     partition = _best(candidates, results, problem.weights[rows])
     fitted = {f: found for f in partition if (found := results[f].fitted) is not None}
-    return Choice(partition, given_x.pair_log_p, fitted)
+    return Choice(partition, given_x.pair_log_p * (given_x.pair_log_p <= np.log(level)), fitted)
+
+
+def held_out_marginals(learner: Learner, factor: Factor) -> list[np.ndarray]:
+    """For each label of the factor, (validation rows, states)."""
+    return _in_row_order([[rows, *f.marginals()] for rows, f in learner.held_out(factor)[0]])
+
+
+def _validate(learner: Learner, factor: Factor) -> _Validation:
+    """Only a factor of one label gets marginals."""
+    codes, (batches, fitted) = learner.problem.validated(factor).codes, learner.held_out(factor)
+    parts = []
+    for rows, found in batches:
+        if isinstance(found, Chain):
+            found = replace(found, n_paths=_N_PATHS)
+        marginals = found.marginals() if len(factor) == 1 else []
+        parts.append([rows, found.log_probability(codes[rows]), *marginals])
+    likelihood, *marginals = _in_row_order(parts)
+    return _Validation(likelihood, marginals, fitted)
+
+
+def _in_row_order(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
+    """Join batches whose first array says which rows they hold."""
+    rows, *arrays = map(np.concatenate, zip(*parts, strict=True))
+    return [array[np.argsort(rows)] for array in arrays]
 
 
 def _hierarchy(marginals: list[np.ndarray], codes: np.ndarray, X: Matrix) -> Hierarchy:
@@ -91,36 +112,16 @@ def _hierarchy(marginals: list[np.ndarray], codes: np.ndarray, X: Matrix) -> Hie
     return Hierarchy(log_p_values, merge_order(log_p_values, errors), (errors**2).sum(axis=0))
 
 
-def _frequencies(codes: np.ndarray, n_states: np.ndarray) -> list[np.ndarray]:
-    """What can be predicted of each label without x."""
-    return [
-        np.broadcast_to(state_shares(column, n), (len(codes), n))
-        for column, n in zip(codes.T, n_states, strict=True)
-    ]
-
-
-def _join(first: Partition, second: Partition) -> Partition:
-    """The finest partition that splits no factor of either."""
-    linked = np.zeros((sum(map(len, first)),) * 2, dtype=bool)
-    for factor in first + second:
-        linked[factor[0], factor] = True
-    n_parts, part_of = connected_components(linked, directed=False)
-    return tuple(sorted(tuple(np.flatnonzero(part_of == p).tolist()) for p in range(n_parts)))
-
-
 def _best(
-    candidates: list[Partition], results: dict[Factor, Validation], weights: np.ndarray
+    candidates: list[Partition], results: dict[Factor, _Validation], weights: np.ndarray
 ) -> Partition:
     """The first, which the tests support, unless the likeliest beats it by two standard errors."""
     shares = weights / weights.sum()
-    scores = [_log_score(partition, results) for partition in candidates]
+    # No label costs more than a state seen once: a user's estimator may be far too sure.
+    least = -np.log(len(weights) + 1)
+    of_factors = {f: np.maximum(found.likelihood, len(f) * least) for f, found in results.items()}
+    scores = [np.sum([of_factors[f] for f in partition], axis=0) for partition in candidates]
     likeliest = int(np.argmax(np.dot(scores, shares)))
     gains = scores[likeliest] - scores[0]
     standard_error = np.linalg.norm(shares * (gains - shares @ gains))
     return candidates[likeliest if shares @ gains > 2 * standard_error else 0]
-
-
-def _log_score(partition: Partition, results: dict[Factor, Validation]) -> np.ndarray:
-    """No label costs more than a state seen once: a user's estimator may be far too sure."""
-    least = -np.log(len(results[partition[0]].likelihood) + 1)
-    return np.sum([np.maximum(results[f].likelihood, len(f) * least) for f in partition], axis=0)

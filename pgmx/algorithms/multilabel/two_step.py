@@ -24,7 +24,7 @@ from pgmx.algorithms.multilabel.protocols import (
     Matrix,
     Partition,
     Problem,
-    RunTasks,
+    Run,
     Transform,
 )
 from pgmx.algorithms.multilabel.scaling import Scaling
@@ -89,7 +89,7 @@ class TwoStep:
     @classmethod
     @one_blas_thread()
     def learn(
-        cls, problem: Problem, partition: Partition, positive: np.ndarray, run: RunTasks
+        cls, problem: Problem, partition: Partition, positive: np.ndarray, run: Run
     ) -> "TwoStep":
         transform: Transform = PlugInLearner(problem).transform
         if problem.estimator is None or problem.estimator == PRECOMPUTED:

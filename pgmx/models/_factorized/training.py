@@ -23,7 +23,7 @@ from pgmx.algorithms.multilabel.protocols import (
     Learner,
     Partition,
     Problem,
-    RunTasks,
+    Run,
 )
 from pgmx.algorithms.multilabel.repeats import group_copies, merge_copies
 from pgmx.algorithms.multilabel.scaling import dense
@@ -48,7 +48,7 @@ class Training:
     features: Features | Predictions
     labels: Labels
     problem: Problem
-    run: RunTasks
+    run: Run
     fitted: dict[Factor, FittedFactor] = field(default_factory=dict)
     """Factors that `learner` has fitted already, while a partition was being chosen."""
 
@@ -79,7 +79,7 @@ class Training:
             matrix, codes, n_states, estimator, owner.distribution, seed, weights, groups
         )
         problem = problem._replace(places=np.arange(len(rows)))
-        run: RunTasks = partial(run_tasks, n_jobs=owner.n_jobs, show_progress=owner.show_progress)
+        run: Run = partial(run_tasks, n_jobs=owner.n_jobs, show_progress=owner.show_progress)
         if estimator is None or isinstance(features, Predictions):
             return cls(cells, features, labels, merge_copies(problem), run)
         # Not every classifier takes a sparse matrix, so it is one only by choice or by need.
@@ -139,7 +139,7 @@ def _fit_alone(problem: Problem, task: tuple[Factor, np.ndarray]) -> Group:
     return Group(columns, learner.transform, {factor: learner.fit(tuple(range(len(factor))))})
 
 
-def _learner(problem: Problem, run: RunTasks) -> Learner:
+def _learner(problem: Problem, run: Run) -> Learner:
     if problem.estimator is not None and problem.estimator != PRECOMPUTED:
         return PlugInLearner(problem)
     return EnsembleLearner(fit_ensemble(problem, run))

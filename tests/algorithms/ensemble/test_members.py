@@ -14,12 +14,11 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
 
 from pgmx.algorithms.ensemble import kernel_ridge
-from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, ForestParams, GrownForest, Labels
+from pgmx.algorithms.ensemble.forest import BinnedRows, Binning, ForestParams, GrownForest
 from pgmx.algorithms.ensemble.lasso import Design, fit_lasso
 from pgmx.algorithms.ensemble.naive_bayes import BayesFit
-from pgmx.algorithms.ensemble.relevance import feature_weights
-from pgmx.algorithms.ensemble.ridge_tuning import tune_ridge
-from pgmx.algorithms.ensemble.stacking import Choices, fit_logistic, fit_softmax
+from pgmx.algorithms.ensemble.ridge_tuning import feature_weights, tune_ridge
+from pgmx.algorithms.ensemble.stacking import Choices, Prior, fit_logistic, fit_softmax
 from pgmx.algorithms.multilabel.protocols import Problem
 from pgmx.algorithms.multilabel.scaling import Scaling, dense
 from pgmx.kernels.lasso import descend
@@ -30,7 +29,7 @@ def problem_of(X, **rows):
 
 
 def lasso(X, y):
-    return fit_lasso(Design.of(X), y, np.ones(len(y)), np.arange(len(y)), seed=0)
+    return fit_lasso(Design.of(X), y, np.ones(len(y)), problem_of(X))
 
 
 @pytest.fixture
@@ -52,7 +51,7 @@ def test_ridge_equals_scikit_learn_and_a_refit_without_each_group(rng, group_siz
     X, targets = rng.normal(size=(n, 3)), rng.integers(2, size=(n, 2)).astype(float)
     weights, groups = rng.uniform(0.5, 2, n), rng.permutation(n) // group_size
     problem = problem_of(X, sample_weight=weights, groups=groups)
-    ridge = kernel_ridge.Ridge.learn(X, problem, kernel_ridge.RidgeParams(1, 0.2))
+    ridge = kernel_ridge.Ridge(X, problem, kernel_ridge.RidgeParams(1, 0.2, n))
     squares = cdist(X, X, "sqeuclidean", w=(X.var(axis=0) + 1 / n) ** -0.5)
     gram = 1 + np.exp(-np.sqrt(squares / squares.mean() + 0.01))
     projection = ridge.project(sparse.csr_matrix(targets))
@@ -64,6 +63,21 @@ def test_ridge_equals_scikit_learn_and_a_refit_without_each_group(rng, group_siz
         rest = groups != groups[row]
         reference.fit(gram[np.ix_(rest, rest)], targets[rest], weights[rest])
         assert_allclose(found, reference.predict(gram[[row]][:, rest])[0], atol=1e-2)
+
+
+@pytest.mark.parametrize("group_size", [1, 4, 30])
+def test_ridge_on_landmarks_equals_a_refit_in_which_a_group_has_no_weight(rng, group_size):
+    X, targets = rng.normal(size=(90, 3)), sparse.csr_matrix(rng.random((90, 2)))
+    weights, groups = rng.uniform(0.5, 2, 90), rng.permutation(90) // group_size
+    whole, without = (
+        kernel_ridge.Ridge(
+            X, problem_of(X, sample_weight=own, groups=groups), kernel_ridge.RidgeParams(1, 0.2, 10)
+        )
+        for own in (weights, np.where(groups == 0, 1e-12, weights))
+    )
+    expected = without.kernel.similarities(X) @ without.coefficients(without.project(targets))
+    found = whole.held_out(whole.project(targets), targets, slice(None))
+    assert_allclose(found[groups == 0], expected[groups == 0], atol=1e-8)
 
 
 @pytest.mark.parametrize("noise", [0.1, 3])
@@ -78,7 +92,7 @@ def test_tuning_picks_what_refitting_without_each_group_would(rng, noise):
         found = cross_val_predict(model, gram, y, cv=folds, params={"sample_weight": weights})
         errors[sharpness, penalty] = weights @ (found - y)[:, 0] ** 2
     problem = problem_of(X, sample_weight=weights, groups=groups)
-    assert tune_ridge(X, sparse.csr_matrix(y), problem) == min(errors, key=errors.get)
+    assert tune_ridge(X, sparse.csr_matrix(y), problem)[:2] == min(errors, key=errors.get)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
@@ -121,17 +135,23 @@ def test_lasso_finds_one_word_among_many_and_holds_rows_out(rng):
     assert roc_auc_score(noise, lasso(X, noise)[1]) < 0.6
 
 
+def test_lasso_holds_the_validation_rows_of_a_long_table_out(rng):
+    X, y = sparse.identity(12_000, format="csr"), rng.integers(2, size=12_000).astype(float)
+    X = sparse.hstack([X, (y + rng.normal(size=12_000))[:, None]], format="csr")
+    problem = Problem(X, y[:, None], np.array([2]), None, "auto", 0)
+    held_out = fit_lasso(Design.of(X), y, problem.weights, problem)[1]
+    # Each row has a feature of its own, and the last one alone gives an area of Φ(1/√2).
+    assert roc_auc_score(y[problem.validation_rows], held_out) == pytest.approx(0.76, abs=0.02)
+
+
 def grown_on(X, y, listed=True, **rows):
     bins, one_hot = Binning.learn(X).apply(X), sparse.csr_matrix(y[:, None], dtype=float)
     binned = BinnedRows.of(bins, problem_of(X, **rows))
     if not listed:
         binned = binned._replace(starts=np.zeros_like(binned.starts))
-    rounds = [
-        binned.grow_round(Labels.of(y[:, None], one_hot), ForestParams(4, 1, 2, 2), [n])
-        for n in range(10)
-    ]
+    rounds = [binned.grow_round(y, one_hot, ForestParams(4, 1, 2, 2), [n]) for n in range(10)]
     grown = GrownForest.of([tree for trees in rounds for tree in trees], binned.sample_weight)
-    return grown, dense(grown.out_of_bag @ grown.members @ one_hot)[:, 0]
+    return grown, grown.out_of_bag(grown.members @ one_hot)[:, 0]
 
 
 def test_forest_learns_an_interaction_and_holds_rows_out(rng):
@@ -139,7 +159,7 @@ def test_forest_learns_an_interaction_and_holds_rows_out(rng):
     y = (X[:, 0] * X[:, 1] > 0).astype(int)
     grown, held_out = grown_on(X, y)
     assert np.mean((held_out > 0.5) == y) > 0.9
-    neighbours = dense(grown.out_of_bag @ grown.members)
+    neighbours = grown.out_of_bag(grown.members)
     assert_allclose(neighbours.sum(axis=1), 1)
     assert not neighbours.diagonal().any()
 
@@ -147,7 +167,7 @@ def test_forest_learns_an_interaction_and_holds_rows_out(rng):
 def test_a_forest_holds_whole_groups_out(rng):
     X, groups = rng.normal(size=(60, 3)), rng.integers(9, size=60)
     grown = grown_on(X, rng.integers(2, size=60), groups=groups)[0]
-    neighbours = dense(grown.out_of_bag @ grown.members)
+    neighbours = grown.out_of_bag(grown.members)
     assert_allclose(neighbours.sum(axis=1), 1)
     assert not neighbours[groups[:, None] == groups].any()
 
@@ -171,10 +191,10 @@ def test_stacking_maximises_the_posterior(rng):
         return row_weights @ fit + 2.5 * np.sum((weights - default) ** 2)
 
     choices = Choices(terms, np.ones((500, 4), dtype=bool), observed, row_weights)
-    found = fit_softmax(choices, default, 5.0, start=np.zeros(3))
+    found = fit_softmax(choices, Prior(default, 5.0), start=np.zeros(3))
     assert_allclose(found, optimize.minimize(loss, default, (terms, observed)).x, atol=0.04)
     pairs, is_first = terms[:, :, :2] * [0, 1], y == 1
-    found = fit_logistic(terms[:, :, 1], is_first, row_weights, default, np.full(3, 5.0))
+    found = fit_logistic(terms[:, :, 1], is_first, row_weights, Prior(default, np.full(3, 5.0)))
     expected = optimize.minimize(loss, default, (pairs, np.c_[~is_first, is_first])).x
     assert_allclose(found, expected, atol=0.03)
 
