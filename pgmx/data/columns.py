@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pgmx._running import paced
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.times import Clock, clock_of_dtype
 from pgmx.data.frames import as_column, as_objects, column_arrays
@@ -108,7 +109,7 @@ class Column:
 
 def raw_columns(frame: pd.DataFrame) -> Iterator[Column]:
     """Each is taken apart only when its turn comes."""
-    return map(Column.of, frame.columns.tolist(), column_arrays(frame))
+    return map(Column.of, paced(frame.columns.tolist(), 20), column_arrays(frame))
 
 
 def sorted_values(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], NDArray[Any]]:

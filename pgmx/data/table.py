@@ -19,17 +19,15 @@ from pgmx.data.reading.header import check_header
 from pgmx.data.reading.kinds import find_quantities, read_columns, settle, whole_number_states
 from pgmx.data.reading.layout import observations
 from pgmx.data.reading.quantities import MOST_ORDERED
-from pgmx.data.rows.copies import do_most_repeat, with_copies_discounted
+from pgmx.data.rows.copies import with_copies_discounted
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.lags import Timeline, place_rows
-from pgmx.data.rows.sampling_design import Design, is_name, read_design
+from pgmx.data.rows.sampling_design import Design, read_design, without_named
 from pgmx.data.rows.windows import lagged
 from pgmx.data.schema import Schema
 
 # Codes are 16-bit, and a table over two such columns already has 100 million cells.
 MAX_STATES = 10_000
-# Where nothing asks whether whole numbers measure, the user is told of more values than this.
-_MANY_INTEGER_CODES = 30
 
 
 class Options(NamedTuple):
@@ -101,18 +99,15 @@ def read_table(
     """Read a user's table, with one notice of what was decided. `options` are `Options`."""
     frame = as_frame(data)
     with progress_bar(100, "Reading", show_progress):
-        raw = [
-            column for _, column in zip(paced(frame.columns, 20), raw_columns(frame), strict=True)
-        ]
+        raw = list(raw_columns(frame))
         check_header(frame, raw)
         rows, sentences = observations(frame, raw=raw)
-        timeline = None
+        timeline, is_timed = None, time is not None
         if lags is not None:
             if independent is True:
                 raise ValueError("lags= says that rows are dependent. Drop independent=True.")
-            is_given = time is not None
             frame, timeline, groups, time = _over_time(frame, rows, lags, groups, time)
-            if not is_given and timeline.time is not None:
+            if not is_timed and timeline.time is not None:
                 sentences.append(f"The time is taken from {timeline.time!r}.")
         kept, design = read_design(
             frame, rows, counts, weights, interventions, groups, time, independent
@@ -135,10 +130,8 @@ def _over_time(
     placed = place_rows(frame, lags, groups, time, rows=rows)
     timeline, (numbers, steps) = placed.timeline, np.zeros((2, len(frame)), np.int64)
     numbers[rows], steps[rows] = placed.groups, placed.steps
-    named = [name for name in (*timeline.groups, timeline.time) if is_name(name, frame)]
-    if len(named) == frame.shape[1]:
-        raise ValueError(f"The table has no columns but {list_names(named)}.")
-    return frame.drop(columns=named), timeline, numbers if placed.keys else None, steps
+    frame = without_named(frame, [*timeline.groups, timeline.time])
+    return frame, timeline, numbers if placed.keys else None, steps
 
 
 def _with_lags(reading: Reading, timeline: Timeline) -> Reading:
@@ -199,24 +192,20 @@ def read_cells(
     notes, worth = [], 1.0
     if asks_quantities:
         design, worth = _with_copies_discounted(columns, design)
-        counts = np.ones(len(columns[0].codes)) if design.counts is None else design.counts
+        counts = np.ones(len(index)) if design.counts is None else design.counts
         find_quantities(whole, columns, worth * counts)
-        if worth < 1 and design.weights is not None:
-            notes.append(
-                "Rows repeat far more than chance would have them do. Copies add weight but no "
-                f"evidence, so the table counts as {design.weights.sum():,.0f} rows. "
-                "To overrule this, pass independent=True."
-            )
-    if seeks_dependence and worth == 1:
-        design, signs = with_dependence(columns, index, design)
-        notes += signs
-    if asks_quantities:
-        notes = report.whole_number_notes(whole, MOST_ORDERED) + notes
+    if worth < 1 and design.weights is not None:
+        notes = [
+            "Rows repeat far more than chance would have them do. Copies add weight but no "
+            f"evidence, so the table counts as {design.weights.sum():,.0f} rows. "
+            "To overrule this, pass independent=True."
+        ]
+    elif seeks_dependence:
+        design, notes = with_dependence(columns, index, design)
+    notes = report.whole_numbers(whole, asks_quantities) + notes
     for column in columns:
         settle(column)
         column.is_ordered &= asks_quantities
-    if not asks_quantities:
-        notes = report.whole_number_notes(whole, _MANY_INTEGER_CODES)
 
     fields, table, bin_edges = _encode(columns, bins, options.n_bins, design)
     if table.numbers and not has_states and options.n_bins is None:
@@ -288,31 +277,20 @@ def _encode(
 
 def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[Design, float]:
     """The design with weights that discount copies, and the share of a row that each is worth."""
-
-    def is_fine(column: Column) -> bool:
-        has_many = len(column.values) > MOST_ORDERED and are_whole(column.values)
-        return (has_many or column.kind is Kind.CONTINUOUS) and column.varies
-
-    if design.is_independent or design.times is not None or not any(c.varies for c in columns):
-        return design, 1.0
-    if not any(map(is_fine, columns)) and not do_most_repeat(
-        [c.codes for c in columns if c.kind is not Kind.IDENTIFIER]
-    ):
-        return design, 1.0
-    if design.counts is None and any(len(c.values) == len(c.codes) for c in columns if is_fine(c)):
-        return design, 1.0  # no row repeats
     used = sorted((c for c in columns if c.varies), key=lambda column: name_order(column.name))
-    fine = [v for v, column in enumerate(used) if is_fine(column)]
-    codes = np.zeros((len(used), len(used[0].codes)), np.int16)
-    for v, column in enumerate(used):
-        codes[v] = 0 if column.kind is Kind.CONTINUOUS else column.codes
-    numbers = {v: c.floats() for v, c in enumerate(used) if c.kind is Kind.CONTINUOUS}
-    table = replace(
-        Dataset.from_codes(codes),
-        numbers=numbers,
-        counts=design.counts,
-        weights=design.weights,
-    )
+    fine = [
+        v
+        for v, c in enumerate(used)
+        if c.kind is Kind.CONTINUOUS or (len(c.values) > MOST_ORDERED and are_whole(c.values))
+    ]
+    if design.is_independent or design.times is not None or not used:
+        return design, 1.0
+    if design.counts is None and any(
+        len(c.values) == len(c.codes) for c in used if not c.is_declared
+    ):
+        return design, 1.0  # no row repeats
+    codes = np.array([column.codes for column in used])
+    table = Dataset((), (), codes, counts=design.counts, weights=design.weights)
     discounted = with_copies_discounted(table, fine)
     design = design._replace(weights=discounted.weights, copies=discounted.copies)
     return design, discounted.n_samples / table.n_samples

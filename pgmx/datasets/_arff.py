@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_matrix
 
+from pgmx.data.columns import are_whole
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
 from pgmx.datasets._arff_rows import Contents, read_contents
@@ -27,7 +28,6 @@ _Source = str | os.PathLike[str] | IO[Any]
 
 # Dense labels and categoricals are easier to work with, so they are sparse only past this size.
 _MAX_DENSE_CELLS = 10_000_000
-_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 _BINARY = {"0": 0, "1": 1, "0.0": 0, "1.0": 1}
 
 
@@ -104,8 +104,7 @@ def load_arff(
     position = {name: index for index, name in enumerate(names)}
     label_columns = [position.pop(name) for name in label_names]
 
-    if sparse is None:
-        sparse = isinstance(contents.values, csc_matrix)
+    sparse = isinstance(contents.values, csc_matrix) if sparse is None else sparse
     many_labels = contents.values.shape[0] * len(label_columns) > _MAX_DENSE_CELLS
     return (
         _frame(contents, position.values(), sparse=sparse, are_labels=False),
@@ -123,7 +122,7 @@ def _text_lines(source: _Source, encoding: str, max_bytes: int) -> Iterator[Iter
     """Lines in which bytes that do not decode are escaped, so the error can name their line."""
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        unpack = _UNPACKERS.get(path.suffix.lower())
+        unpack: Any = {".gz": gzip.open, ".bz2": bz2.open}.get(path.suffix.lower())
         with (unpack or open)(path, "rb") as file:
             if unpack:
                 _check_unpacked_size(file, path.name, max_bytes)
@@ -228,26 +227,26 @@ def _as_numbers(attribute: Attribute) -> list[int | None]:
 def _column(
     attribute: Attribute, matrix: Any, j: int, sparse: bool, sparse_words: bool, is_label: bool
 ) -> Any:
-    numbers = _as_numbers(attribute)
-    is_number = attribute.kind == "numeric" or numbers in ([0], [0, 1])
-    whole = is_label or attribute.kind == "nominal"
     if isinstance(matrix, csc_matrix):
         stored = slice(*matrix.indptr[j : j + 2])
         rows, cells = matrix.indices[stored], matrix.data[stored]
-        if sparse and is_number:
-            cells = _whole_if_possible(cells) if whole else cells
-            column = csc_matrix((cells, rows, [0, len(rows)]), shape=(matrix.shape[0], 1))
-            return pd.arrays.SparseArray.from_spmatrix(column)
-        values = np.zeros(matrix.shape[0])
-        values[rows] = cells
     else:
-        values = matrix[:, j].copy()
-
-    if numbers in ([1], [1, 0]):
-        is_number, values = True, 1 - values
+        rows = np.flatnonzero(matrix[:, j])
+        cells = matrix[rows, j]
+    cells = attribute.settle(cells) if attribute.readings else cells
+    numbers = _as_numbers(attribute)
+    is_number = attribute.kind == "numeric" or numbers in ([0], [0, 1])
+    if is_label or attribute.kind == "nominal":
+        cells = cells.astype(np.int64) if are_whole(cells) else cells
+    if sparse and is_number:
+        column = csc_matrix((cells, rows, [0, len(rows)]), shape=(matrix.shape[0], 1))
+        return pd.arrays.SparseArray.from_spmatrix(column)
+    values = np.zeros(matrix.shape[0], cells.dtype)
+    values[rows] = cells
+    if numbers in ([1], [1, 0]):  # what a sparse row leaves out is then a 1
+        return pd.arrays.SparseArray(1 - values, fill_value=0) if sparse else 1 - values
     if is_number:
-        values = _whole_if_possible(values) if whole else values
-        return pd.arrays.SparseArray(values, fill_value=0) if sparse else values
+        return values
     if attribute.dates:
         return pd.to_datetime(values, unit="ms", utc=attribute.dates.has_zone)
     return _words(attribute, np.where(np.isnan(values), -1, values).astype(np.int64), sparse_words)
@@ -260,14 +259,8 @@ def _words(attribute: Attribute, codes: np.ndarray, sparse: bool) -> Any:
     if attribute.kind == "nominal" and not sparse:
         return pd.Categorical.from_codes(codes, states)
     cells = np.array([*states, np.nan], dtype=object)[codes]
-    return (
-        pd.arrays.SparseArray(cells, dtype=pd.SparseDtype(object, states[0])) if sparse else cells
-    )
-
-
-def _whole_if_possible(values: np.ndarray) -> np.ndarray:
-    exact = (values == np.round(values)) & (np.abs(values) < 2**53)
-    return values.astype(np.int64) if exact.all() else values
+    dtype = pd.SparseDtype(object, states[0])
+    return pd.arrays.SparseArray(cells, dtype=dtype) if sparse else cells
 
 
 def _categories(values: list[str]) -> list[str] | list[int]:

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from operator import call
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,8 +19,6 @@ from pgmx.datasets._arff_syntax import (
     strip_comment,
     unquote,
 )
-
-_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Contents(NamedTuple):
@@ -40,7 +38,7 @@ def read_contents(lines: Iterable[str], source: str, encoding: str) -> Contents:
         if not text:
             continue
         try:
-            if not text.isascii() and _UNDECODED.search(text):
+            if not text.isascii() and re.search("[\udc80-\udcff]", text):  # bytes that were escaped
                 raise ValueError(f"this is not {encoding} text; pass encoding=")
             if rows is not None:
                 rows.add(text)
@@ -68,32 +66,39 @@ def read_contents(lines: Iterable[str], source: str, encoding: str) -> Contents:
 
 
 class _Rows:
-    """Dense and sparse rows, kept apart in flat buffers until the file ends."""
+    """The flat buffers of a CSR matrix. Columns are listed only once a row is sparse."""
 
     def __init__(self, attributes: list[Attribute]) -> None:
-        self.attributes = attributes
+        self.attributes, self._is_sparse = attributes, False
         self._readers = [attribute.quick_reader() for attribute in attributes]
-        self._is_sparse = bytearray()
-        self._dense = array("d")
+        self._all_columns = array("i", range(len(attributes)))
         self._values, self._columns, self._row_ends = array("d"), array("i"), array("q", [0])
 
     def add(self, text: str) -> None:
         text, weight = split_weight(text)
         if float(weight) != 1:
             raise ValueError(f"the row has the weight {weight}; weights are not supported")
-        self._is_sparse.append(text.startswith("{"))
-        if self._is_sparse[-1]:
+        if text.startswith("{"):
+            if not self._is_sparse:
+                self._is_sparse, self._columns = True, self._all_columns * (len(self._row_ends) - 1)
             self._add_sparse(text.rstrip(", \t"))
         else:
-            self._dense.extend(self._read_dense(text))
+            self._values.extend(self._read_dense(text))
+            self._columns.extend(self._all_columns * self._is_sparse)
+        self._row_ends.append(len(self._values))
+
+    def matrix(self) -> np.ndarray | sparse.csc_matrix:
+        shape = len(self._row_ends) - 1, len(self.attributes)
+        if not self._is_sparse:
+            return np.frombuffer(self._values).reshape(shape)
+        matrix = sparse.csr_matrix((self._values, self._columns, self._row_ends), shape)
+        matrix.eliminate_zeros()
+        return matrix.tocsc()
 
     def _read_dense(self, text: str) -> list[float]:
         # The quick readers know no quotes, and `float` would take 1_0 for 10.
-        if (
-            _is_plain(text)
-            and "_" not in text
-            and len(fields := text.split(",")) == len(self.attributes)
-        ):
+        fields = text.split(",")
+        if _is_plain(text) and "_" not in text and len(fields) == len(self.attributes):
             with suppress(KeyError, ValueError):
                 return list(map(call, self._readers, map(str.strip, fields)))
         fields = split_fields(text)
@@ -123,33 +128,6 @@ class _Rows:
             row[column] = self.attributes[column].read(parts[1])
         self._columns.extend(row)
         self._values.extend(row.values())
-        self._row_ends.append(len(self._values))
-
-    def matrix(self) -> np.ndarray | sparse.csc_matrix:
-        matrix = self._stacked()
-        for j, attribute in enumerate(self.attributes):
-            if attribute.readings:
-                is_dense = isinstance(matrix, np.ndarray)
-                cells = matrix[:, j] if is_dense else matrix.data[slice(*matrix.indptr[j : j + 2])]
-                known = ~np.isnan(cells)
-                cells[known] = np.take(attribute.settle(), cells[known].astype(int))
-        if sparse.issparse(matrix):
-            matrix.eliminate_zeros()
-        return matrix
-
-    def _stacked(self) -> Any:
-        dense = np.frombuffer(self._dense).reshape(-1, len(self.attributes))
-        is_sparse = np.frombuffer(self._is_sparse, dtype=bool)
-        if not is_sparse.any():
-            return dense
-        matrix = sparse.csr_matrix(
-            (self._values, self._columns, self._row_ends),
-            shape=(is_sparse.sum(), len(self.attributes)),
-        )
-        if len(dense):
-            stacked = sparse.vstack([sparse.csr_matrix(dense), matrix], format="csr")
-            matrix = stacked[np.argsort(np.argsort(is_sparse, kind="stable"))]
-        return matrix.tocsc()
 
 
 def _pairs(entries: list[str]) -> Iterator[list[str]]:

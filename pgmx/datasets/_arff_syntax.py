@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from pgmx.datasets._arff_dates import DatePattern
 
 # No two ways to match one text, which keeps matching linear. Possessive patterns would do that
@@ -24,7 +26,6 @@ _WORD = re.compile(rf"{_QUOTED}|[^\s,]+", re.ASCII)
 _DECLARATION = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(\S.*)")
 _WEIGHT = re.compile(r"\{\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*\}")
 _ESCAPE = re.compile(r"\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)")
-_ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 
 @dataclass
@@ -61,10 +62,11 @@ class Attribute:
         except (KeyError, ValueError):
             raise ValueError(f"{self.name!r} takes {self._expected()}, not {value!r}") from None
 
-    def settle(self) -> list[int]:
-        """Take the first reading that fits every row. Return the new code for each old one."""
+    def settle(self, cells: np.ndarray) -> np.ndarray:
+        """Take the first reading that fits every row, and number these cells by it."""
         seen, self.codes, self.readings = self.codes, self.readings[0], []
-        return [self.codes.get(value, 0) for value in seen]
+        codes = np.array([*(self.codes.get(value, 0) for value in seen), np.nan])
+        return codes[np.nan_to_num(cells, nan=-1).astype(int)]
 
     def quick_reader(self) -> Callable[[str], float]:
         """Return a faster `read` for unquoted text. When it raises, `read` has the last word."""
@@ -96,8 +98,12 @@ def unquote(text: str) -> str:
 
 
 def _unescape(escape: re.Match[str]) -> str:
-    text = escape[1]
-    return chr(int(text, 8)) if text[0] in "01234567" else _ESCAPED.get(text, text)
+    """Java's escapes are Python's, but that any other character stands for itself."""
+    return (
+        escape[0].encode().decode("unicode_escape")
+        if escape[1][0] in "01234567abfnrtv"
+        else escape[1]
+    )
 
 
 def split_words(text: str) -> list[str]:

@@ -1,7 +1,7 @@
 """What was decided in reading a table: one notice that sums it up, and a table with it all."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -12,6 +12,7 @@ from pgmx._running import notice
 from pgmx.data.columns import Column, Kind
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import list_names, name_order
+from pgmx.data.reading.quantities import MOST_ORDERED
 from pgmx.exceptions import DataWarning
 
 # Past this many kinds of change, a notice is no longer read.
@@ -19,7 +20,7 @@ _MOST_CHANGES = 8
 is_read_again = ContextVar("is_read_again", default=False)
 
 
-def kind_name(column: Column) -> str:
+def _kind_name(column: Column) -> str:
     if column.kind is Kind.IDENTIFIER:
         return "identifier"
     if not column.varies:
@@ -32,7 +33,7 @@ def kind_name(column: Column) -> str:
 def facts(columns: Sequence[Column]) -> dict[str, list[Any]]:
     """What `describe` shows."""
     return {
-        "kind": [kind_name(column) for column in columns],
+        "kind": [_kind_name(column) for column in columns],
         "values": [len(column.values) for column in columns],
         "gaps": [np.count_nonzero(column.codes < 0) / len(column.codes) for column in columns],
         "changes": ["; ".join(column.changes) for column in columns],
@@ -47,35 +48,62 @@ def changes(columns: Sequence[Column]) -> list[str]:
             names[change].append(column.name)
     # A number that became a gap is the change that a user would most want to know of.
     ranked = sorted(names, key=lambda change: not change.lstrip("-")[0].isdigit())
-    sentences = [f"In {listed(names[change])}, {change}." for change in ranked[:_MOST_CHANGES]]
-    if rest := {name for change in ranked[_MOST_CHANGES:] for name in names[change]}:
-        sentences.append(f"There are further changes in {listed(rest)}.")
-    return sentences
+    rest = {name for change in ranked[_MOST_CHANGES:] for name in names[change]}
+    sentences = [
+        _about(names[change], "In {}, ")[0] + f"{change}." for change in ranked[:_MOST_CHANGES]
+    ]
+    return sentences + _about(rest, "There are further changes in {}.")
 
 
 def unused(columns: Sequence[Column], kinds: Sequence[str]) -> list[str]:
     """A sentence for each kind of column that can depend on nothing."""
-    names: dict[str, list[Hashable]] = defaultdict(list)
-    for column, kind in zip(columns, kinds, strict=True):
-        names[kind].append(column.name)
-    sentences = [
-        f"These columns are {kind}, so a search gives them no edge: {listed(names[kind])}."
-        for kind in ("constant", "empty")
-        if names[kind]
+
+    def of(kind: str) -> list[Hashable]:
+        return [column.name for column, own in zip(columns, kinds, strict=True) if own == kind]
+
+    return [
+        *_about(of("constant"), "These columns are constant, so a search gives them no edge: {}."),
+        *_about(of("empty"), "These columns are empty, so a search gives them no edge: {}."),
+        *identifiers(of("identifier")),
     ]
-    return sentences + identifiers(names["identifier"])
 
 
-def identifiers(names: Sequence[Hashable]) -> list[str]:
-    sentence = (
-        f"These columns are identifier-like, so they are left out: {listed(names)}. "
-        "Name one in discrete= or continuous= to use it."
+def identifiers(names: Collection[Hashable]) -> list[str]:
+    advice = "Name one in discrete= or continuous= to use it."
+    return _about(names, "These columns are identifier-like, so they are left out: {}. " + advice)
+
+
+def whole_numbers(whole: Sequence[Column], were_asked: bool) -> list[str]:
+    """Unless they `were_asked` whether they measure, only very many states are worth a word."""
+    readings = [
+        *_about([c.name for c in whole if c.kind is Kind.CONTINUOUS], "as quantities in {}"),
+        *_about([c.name for c in whole if c.is_ordered], "as ordered states in {}"),
+    ]
+    read = f"Whole numbers are read {', and '.join(readings)}. Name any codes in discrete=."
+    many = MOST_ORDERED if were_asked else 3 * MOST_ORDERED
+    return [read] * bool(readings) + _about(
+        [c.name for c in whole if c.kind is Kind.DISCRETE and len(c.values) > many],
+        "Each whole number in {} is taken as a state of its own. "
+        "Name quantities in continuous=, and codes in discrete=.",
     )
-    return [sentence] if names else []
 
 
-def listed(names: Sequence[Hashable] | set[Hashable]) -> str:
-    return list_names(sorted(names, key=name_order))
+def empty_ends(table: Dataset, bins: Mapping[Hashable, Any]) -> list[str]:
+    cut = table.variables([name for name, own in bins.items() if not isinstance(own, int)])
+    return _about(
+        [
+            table.names[v]
+            for v in cut
+            if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all()
+        ],
+        "No value of {} is beyond its outer cut point, so a bin is empty. "
+        "Unlike pandas.cut, n_bins takes only the cuts between bins.",
+    )
+
+
+def _about(names: Collection[Hashable], sentence: str) -> list[str]:
+    """The sentence with these names in it, if there are any."""
+    return [sentence.replace("{}", list_names(sorted(names, key=name_order)), 1)] if names else []
 
 
 def say(sentences: Sequence[str]) -> None:
@@ -91,34 +119,3 @@ def without_notices() -> Iterator[None]:
         yield
     finally:
         is_read_again.reset(token)
-
-
-def whole_number_notes(whole: Sequence[Column], many: int) -> list[str]:
-    numbers = [column.name for column in whole if column.kind is Kind.CONTINUOUS]
-    ordered = [column.name for column in whole if column.is_ordered]
-    readings = [
-        f"{reading} in {listed(names)}"
-        for reading, names in (("as quantities", numbers), ("as ordered states", ordered))
-        if names
-    ]
-    notes = []
-    if readings:
-        notes.append(
-            f"Whole numbers are read {', and '.join(readings)}. Name any codes in discrete=."
-        )
-    if codes := [c.name for c in whole if c.kind is Kind.DISCRETE and len(c.values) > many]:
-        notes.append(
-            f"Each whole number in {listed(codes)} is taken as a state of its own. "
-            "Name quantities in continuous=, and codes in discrete=."
-        )
-    return notes
-
-
-def empty_ends(table: Dataset, bins: Mapping[Hashable, Any]) -> list[str]:
-    with_cut_points = [name for name, own in bins.items() if not isinstance(own, int)]
-    return [
-        f"No value of {name!r} is beyond its outer cut point, so a bin is empty. "
-        "Unlike pandas.cut, n_bins takes only the cuts between bins."
-        for name, v in zip(with_cut_points, table.variables(with_cut_points), strict=True)
-        if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all()
-    ]

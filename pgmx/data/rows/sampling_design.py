@@ -36,7 +36,7 @@ class Design(NamedTuple):
             if isinstance(own, np.ndarray)
         }
         masks = {name: np.delete(mask, rows) for name, mask in self.interventions.items()}
-        return Design(**{**self._asdict(), **arrays, "interventions": masks})
+        return self._replace(**arrays, interventions={n: m for n, m in masks.items() if m.any()})
 
 
 def read_design(
@@ -53,16 +53,20 @@ def read_design(
     rows = observed if len(observed) < len(data) else slice(None)
     repeats = _per_row(data, counts, "counts", rows)
     sampling = _per_row(data, weights, "weights", rows)
-    design = _dependence(data, groups, time, independent, rows)
-    arguments = counts, weights, *group_keys(groups, data), time
-    if named := [name for name in arguments if is_name(name, data)]:
-        data = data.drop(columns=named)
-        if data.empty:
-            raise ValueError(f"The table has no columns but {list_names(named)}.")
-    masks = _masks(data, as_table(interventions), rows)
+    if not isinstance(independent, bool | np.bool_):
+        raise TypeError(f"independent must be True or False, not {independent!r}.")
+    if independent and not (groups is None and time is None):
+        raise ValueError("groups= and time= say that rows are dependent. Drop independent=True.")
+    numbers, steps = group_numbers(data, groups, rows), None
+    if time is not None:
+        times = as_times(cells_of(data, time, "time").iloc[rows])
+        steps = in_steps(times, numbers, find_step(times, numbers))[0]
+    data = without_named(data, [counts, weights, *group_keys(groups, data), time])
+    masks = {} if interventions is None else _masks(data, as_table(interventions), rows)
     data = data.iloc[rows] if len(observed) < len(data) else data
+    design = Design(None, None, masks, numbers, steps, is_independent=bool(independent))
     if repeats is None and sampling is None:
-        return data, design._replace(interventions=masks)
+        return data, design
     if repeats is not None and (repeats % 1).any():
         raise ValueError("counts must be whole numbers. Pass sampling weights as weights=.")
     if repeats is not None and repeats.sum() > MAX_SAMPLES:
@@ -72,24 +76,21 @@ def read_design(
     if not (kept := (repeats > 0) & (sampling > 0)).any():
         raise ValueError("The counts or weights of all rows are zero.")
     repeats, sampling = repeats[kept], sampling[kept] / sampling[kept].max()
-    totals = kish_scaled(repeats, sampling)
+    totals = repeats * sampling
+    totals *= totals.sum() / (totals @ sampling)  # to the effective sample size (Kish 1965)
     return data if kept.all() else data[kept], design.without(np.flatnonzero(~kept))._replace(
         counts=None if (repeats == 1).all() else repeats,
         weights=None if (totals == 1).all() else totals,
-        interventions={name: mask[kept] for name, mask in masks.items() if mask[kept].any()},
     )
 
 
-def _dependence(data: pd.DataFrame, groups: Any, time: Any, independent: bool, rows: Any) -> Design:
-    if not isinstance(independent, bool | np.bool_):
-        raise TypeError(f"independent must be True or False, not {independent!r}.")
-    if independent and not (groups is None and time is None):
-        raise ValueError("groups= and time= say that rows are dependent. Drop independent=True.")
-    numbers, steps = group_numbers(data, groups, rows), None
-    if time is not None:
-        times = as_times(cells_of(data, time, "time").iloc[rows])
-        steps = in_steps(times, numbers, find_step(times, numbers))[0]
-    return Design(groups=numbers, times=steps, is_independent=bool(independent))
+def without_named(data: pd.DataFrame, arguments: list[Any]) -> pd.DataFrame:
+    """Without the columns that these arguments name, which are no variables."""
+    if not (named := [name for name in arguments if is_name(name, data)]):
+        return data
+    if (data := data.drop(columns=named)).empty:
+        raise ValueError(f"The table has no columns but {list_names(named)}.")
+    return data
 
 
 def group_keys(groups: Any, data: pd.DataFrame) -> list[Any]:
@@ -116,12 +117,6 @@ def group_numbers(data: pd.DataFrame, groups: Any, rows: Any = slice(None)) -> I
     return np.unique(combined, return_inverse=True)[1]
 
 
-def kish_scaled(counts: Floats, sampling_weights: Floats) -> Floats:
-    """Each row's weight, scaled so that all sum to the effective sample size (Kish 1965)."""
-    totals = counts * sampling_weights
-    return totals * (totals.sum() / (totals @ sampling_weights))
-
-
 def is_name(argument: Any, data: pd.DataFrame) -> bool:
     is_hashable = argument is not None and pd.api.types.is_hashable(argument)
     return is_hashable and argument in data.columns
@@ -141,8 +136,14 @@ def cells_of(data: pd.DataFrame, argument: Any, role: str) -> pd.Series:
             f"{role} must have one value for each of the table's {len(data)} rows, "
             f"not the shape {np.shape(argument)}."
         )
-    column = _in_row_order(argument, data, role) if isinstance(argument, pd.Series) else argument
-    return pd.Series(column).set_axis(data.index)
+    if isinstance(argument, pd.Series) and not argument.index.equals(data.index):
+        are_unique = argument.index.is_unique and data.index.is_unique
+        if not (are_unique and data.index.isin(argument.index).all()):
+            raise ValueError(
+                f"The index of {role} is not the table's, so their rows cannot be matched."
+            )
+        argument = argument.loc[data.index]
+    return pd.Series(argument).set_axis(data.index)
 
 
 def _per_row(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Floats | None:
@@ -161,8 +162,6 @@ def _per_row(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Floats 
 
 
 def _masks(data: pd.DataFrame, interventions: Any, rows: Any) -> dict[Hashable, NDArray[np.bool_]]:
-    if interventions is None:
-        return {}
     if not isinstance(interventions, pd.DataFrame):
         raise TypeError(
             "interventions must be a boolean DataFrame with some of the table's columns, "
@@ -171,23 +170,11 @@ def _masks(data: pd.DataFrame, interventions: Any, rows: Any) -> dict[Hashable, 
     check_known(interventions.columns, data.columns, "column in interventions")
     if interventions.columns.has_duplicates:
         raise ValueError("interventions has duplicate column names.")
-    if len(interventions) != len(data):
-        raise ValueError(
-            f"interventions has {len(interventions)} rows, but the table has {len(data)}."
-        )
     masks = {}
-    for name, column in _in_row_order(interventions, data, "interventions").iloc[rows].items():
+    for name, cells in interventions.items():
+        column = cells_of(data, cells, "interventions").iloc[rows]
         if column.isna().any() or not set(column.unique()) <= {False, True}:
             raise ValueError(f"interventions[{name!r}] must be boolean: True or False in each row.")
         if column.any():
             masks[name] = column.to_numpy(dtype=bool, copy=True)
     return masks
-
-
-def _in_row_order(values: Any, data: pd.DataFrame, role: str) -> Any:
-    """A Series or DataFrame as long as `data`, matched to its rows by index, as pandas would."""
-    if values.index.equals(data.index):
-        return values
-    if values.index.is_unique and data.index.is_unique and data.index.isin(values.index).all():
-        return values.loc[data.index]
-    raise ValueError(f"The index of {role} is not the table's, so their rows cannot be matched.")
