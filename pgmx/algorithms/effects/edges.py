@@ -122,12 +122,12 @@ class Simulated:
         draws = np.array([means(fitted.drawn(rng), _FEW_ROWS) for _ in range(_DRAWS)])
         centre = means(fitted, _ROWS // 4)
         # The fit took the draws of hidden ends for data. As with any error of measurement, they
-        # tell less by their reliability (Fuller 1987), and a number's unit is an estimate too.
+        # tell less by their reliability, and a number's unit is an estimate too.
         shares = {v: self._reliability(v, child) for v in (parent, child) if v in self.hidden}
-        share = math.prod(shares.values())
-        unit = 1 / share - 1 + sum(0.5 / own**2 for v, own in shares.items() if v in self.spans)
+        unit = sum(0.5 / share for v, share in shares.items() if v in self.spans)
         stretches = rng.normal(0, math.sqrt(unit / self.n_samples), (_DRAWS, 1, 1))
-        draws = draws / math.sqrt(share) + stretches * (centre - centre.mean(axis=1, keepdims=True))
+        draws /= math.sqrt(math.prod(shares.values()))
+        draws += stretches * (centre - centre.mean(axis=1, keepdims=True))
         return Curve(places, centre, draws * (fitted.has_posterior or np.nan))
 
     def _reliability(self, hidden: int, child: int) -> float:
