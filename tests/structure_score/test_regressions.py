@@ -14,8 +14,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from pgmx.algorithms.regression.gram import GramColumns, covariances
-from pgmx.algorithms.regression.likelihoods import LogitGain, OrdinalGain, ProbitGain
+from pgmx.algorithms.regression.likelihoods import ProbitLikelihood
+from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood
 from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.newton import maximize_each
 from pgmx.algorithms.regression.stepwise import Stepwise, Terms
 from pgmx.data.table import encode_mixed
 from pgmx.structure_score import MixedScore
@@ -29,12 +31,21 @@ def design_and_latent(seed):
     return design, design[1] - 0.5 * design[2] + rng.normal(size=N_ROWS)
 
 
+def maximum_gains(likelihood, designs, n_targets=1):
+    """From no effects at all, in single precision as in a search."""
+    n_fits, width, _ = designs.shape
+    nothing = np.zeros((n_fits, n_targets, width)), np.zeros((n_fits, n_targets, n_targets))
+    best = maximize_each(likelihood.derivatives, designs, likelihood.start(*nothing), 0.01, 1)
+    return best.value - likelihood.alone
+
+
 @pytest.mark.parametrize("cuts", [[1], [-1, 0, 1]])
 def test_the_logit_reaches_the_maximum_and_takes_weights_for_repeats(cuts):
     design, latent = design_and_latent(0)
     outcomes, counts = np.digitize(latent, cuts), 1 + np.arange(N_ROWS) % 3
     fit = sm.MNLogit(outcomes.repeat(counts), design.T.repeat(counts, axis=0)).fit(disp=False)
-    assert LogitGain(outcomes, 1.0 * counts)(design[None]) == pytest.approx(fit.llr / 2, abs=0.2)
+    logit = MultinomialLikelihood(outcomes, len(cuts) + 1, counts.astype(np.float32))
+    assert maximum_gains(logit, design[None], len(cuts)) == pytest.approx(fit.llr / 2, abs=0.2)
 
 
 @pytest.mark.parametrize("n_rows", [1000, 30_000])
@@ -51,7 +62,8 @@ def test_the_logit_reaches_the_maximum_where_a_parent_nearly_decides_rare_outcom
     fit = LogisticRegression(C=1000, solver="newton-cholesky").fit(X, outcomes)
     gain = n_rows * (entropy(np.bincount(outcomes)) - log_loss(outcomes, fit.predict_proba(X)))
     design = np.vstack([np.ones(n_rows), X.T]).astype(np.float32)
-    assert LogitGain(outcomes, np.ones(n_rows))(design[None]) == pytest.approx(gain, abs=3)
+    logit = MultinomialLikelihood(outcomes, 5, np.ones(n_rows, np.float32))
+    assert maximum_gains(logit, design[None], 4) == pytest.approx(gain, abs=3)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -77,8 +89,8 @@ def test_the_ordered_probit_reaches_the_maximum():
 
     alone = np.append(marginal.thresholds[1:-1], [0, 0])
     expected = loss(alone) - minimize(loss, [0, 1, 2, 1, -0.5], method="Nelder-Mead").fun
-    probit = ProbitGain(1.0 * outcomes, weights)
-    assert probit(design[None]) == pytest.approx(expected, abs=0.2)
+    probit = ProbitLikelihood(outcomes, weights.astype(np.float32))
+    assert maximum_gains(probit, design[None]) == pytest.approx(expected, abs=0.2)
 
 
 def test_the_ordinal_logit_reaches_the_maximum_beside_a_wider_design():
@@ -92,7 +104,8 @@ def test_the_ordinal_logit_reaches_the_maximum_beside_a_wider_design():
 
     expected = N_ROWS * entropy(np.bincount(outcomes)) - minimize(loss, np.zeros(5)).fun
     designs = np.array([design * [[1], [1], [0]], design], np.float32)
-    narrow, wide = OrdinalGain(1.0 * outcomes, weights)(designs)
+    ordinal = OrdinalLikelihood(outcomes, 4, weights.astype(np.float32))
+    narrow, wide = maximum_gains(ordinal, designs)
     assert narrow == pytest.approx(expected, abs=0.2)
     assert wide > narrow + 10
 

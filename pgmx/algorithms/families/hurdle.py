@@ -8,10 +8,13 @@ from pgmx.algorithms.families.base import Chosen, Family, Proposal, Rows, choose
 from pgmx.algorithms.families.logit import Multinomial
 from pgmx.algorithms.families.mixture import Mixture
 from pgmx.algorithms.families.normal import Normal
+from pgmx.algorithms.families.rounded import Rounded
 from pgmx.algorithms.families.table import Table
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit, Nested, ProbabilityTable
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.gains import hurdle_gains
+from pgmx.algorithms.regression.likelihoods import NormalLikelihood
+from pgmx.algorithms.regression.logit import MultinomialLikelihood
+from pgmx.algorithms.regression.refit import Refit
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.variables import Variable
 
@@ -23,7 +26,13 @@ class Hurdle(Family):
         return child.support is not None and len(child.masses) > 0
 
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
-        return hurdle_gains(search, parents)
+        """The point mass and the rest often follow one index, so that is tried too: a probit."""
+        together = Rounded().gains(search, parents)
+        if search.number.amount is None:
+            return together
+        of_choice, of_rest = (part.gains(parents) for part in search.once(_two_parts))
+        # Giving the parts their own terms costs a nat.
+        return np.maximum(together, of_choice + np.maximum(of_rest, 0) - 1)
 
     def draft(self, rows: Rows) -> Proposal:
         return self.choose(rows, draft=True)
@@ -39,6 +48,17 @@ class Hurdle(Family):
             assert isinstance(choice, ProbabilityTable | Logit)
             choice = Nested(choice, rest.choice)
         return replace(rest, choice=choice)
+
+
+def _two_parts(search: Stepwise) -> tuple[Refit, Refit]:
+    marginal, *_, point_mass, amount = search.number
+    assert point_mass is not None and amount is not None
+    is_rest = marginal.positions != marginal.shares.argmax()
+    [amounts] = search.columns.values([amount], slice(None))
+    return (
+        Refit(search, [point_mass], lambda at, own: MultinomialLikelihood(is_rest[at], 2, own)),
+        Refit(search, [amount], lambda at, own: NormalLikelihood(amounts[at], own * is_rest[at])),
+    )
 
 
 def _rest(rows: Rows) -> Rows:

@@ -8,13 +8,10 @@ from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.gains import logit_gains
-from pgmx.algorithms.regression.logit import (
-    fit_logit,
-    gram,
-    softmax,
-)
+from pgmx.algorithms.regression.likelihoods import log_likelihood
+from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood, gram
 from pgmx.algorithms.regression.pooling import Levels
+from pgmx.algorithms.regression.refit import Refit
 from pgmx.algorithms.regression.selection import INTERCEPT, Form, select, strongest
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import (
@@ -29,13 +26,15 @@ from pgmx.algorithms.regression.variables import Variable
 _BASE = Form((INTERCEPT,), (25.0,))
 # Terms are chosen again at the new fit, at most so often, while that gains so many nats.
 _MOST_SELECTIONS, _LEAST_GAIN = 3, 2
-TOLERANCE = 0.1  # nats
+_TOLERANCE = 0.1  # nats
 # States x rows x columns squared: a few seconds. Past it, interactions are not offered.
 _MOST_WORK = 2e10
 # More would take longer to fit than the search that the draft serves.
 _MOST_DRAFT_COEFFICIENTS = 2000
 # Effects of pooled parents are fitted until a step moves the likelihood by this much a row.
 _MOST_POOLING_STEPS, _POOLING_TOLERANCE = 12, 1e-3
+# Past this a logit is too slow for a search, and least squares on one-hot columns stands in for it.
+_MOST_SCORED_OUTCOMES = 6
 MOST_OUTCOMES = 64
 """A logit's time and memory are rows times outcomes."""
 
@@ -45,7 +44,13 @@ class Multinomial(Family):
         return child.support is None and not child.is_ordered and child.n_options <= MOST_OUTCOMES
 
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
-        return logit_gains(search, parents)
+        """Of the numbers, given the parents that are states, whose gain a table gives."""
+        targets = search.columns.columns_of[search.child.index]
+        if len(targets) < _MOST_SCORED_OUTCOMES:
+            return search.once(_logit).gains(parents, given_states=True)
+        masses = np.bincount(search.columns.levels[search.child.index], search.weights)
+        gains = search.select(targets, parents, given_states=True).gains
+        return np.minimum(gains, -log_likelihood(masses))
 
     def draft(self, rows: Rows) -> Proposal:
         """An additive form. A child of very many states gets only the terms that it can afford.
@@ -91,24 +96,35 @@ class Multinomial(Family):
         return rows.model(Logit(problem.predictor(form, design, problem.fit(form, design))))
 
     def problem(self, rows: Rows) -> "LogitProblem":
-        return LogitProblem(rows)
+        """Two states have one output. More have one each, so that the prior treats them alike."""
+        is_binary = rows.n_options == 2
+        likelihood = MultinomialLikelihood(rows.options, rows.n_options, rows.weights, is_binary)
+        logs = np.log(likelihood.masses + 0.5)
+        outputs = np.diff(logs) if is_binary else logs - logs.mean()
+        return LogitProblem(rows, likelihood, np.empty(0), outputs)
+
+
+def _logit(search: Stepwise) -> Refit:
+    child, columns = search.child.index, search.columns
+    levels, targets = columns.levels[child], columns.columns_of[child]
+    n_levels = 1 + len(targets)
+    return Refit(search, targets, lambda at, own: MultinomialLikelihood(levels[at], n_levels, own))
 
 
 class LogitProblem:
     """A logit's rows, and its present `outputs` (outputs, rows), from which the next fit starts.
 
-    Two states have one output. More have one each, so that the prior treats them alike.
+    `own` are the likelihood's own parameters.
     """
 
-    def __init__(self, rows: Rows):
-        self.indicators = rows.options == np.arange(rows.n_options)[:, None]
-        logs = np.log(self.indicators @ rows.weights + 0.5)
-        self.is_binary, log_odds = len(logs) == 2, logs - logs.mean()
-        if self.is_binary:
-            self.indicators, log_odds = self.indicators[1:], np.diff(logs)
-        self._start(rows, log_odds)
-
-    def _start(self, rows: Rows, outputs: Floats) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        likelihood: MultinomialLikelihood | OrdinalLikelihood,
+        own: Floats,
+        outputs: Floats,
+    ):
+        self.likelihood, self.own = likelihood, own
         self.rows, self.weights, self.value = rows, rows.weights, -math.inf
         self.outputs = outputs[:, None].repeat(len(rows.weights), axis=1)
         self.levels = [Levels(rows.pooled) for _ in outputs]
@@ -118,9 +134,7 @@ class LogitProblem:
 
     def precisions_and_scores(self) -> tuple[Floats, Floats]:
         """For each output and row, minus the second derivative and the first."""
-        chances = softmax(self.outputs, self.is_binary)[0]
-        precisions = self.weights * (chances * (1 - chances) + 1e-6)
-        return precisions, self.weights * (self.indicators - chances)
+        return self.likelihood.by_row(self.own, self.outputs)
 
     def working(self) -> tuple[Floats, Floats]:
         """The precisions and weighted responses of a Newton step on each output's terms alone."""
@@ -143,11 +157,14 @@ class LogitProblem:
         return coefficients
 
     def _maximize(self, form: Form, design: Floats, start: Floats) -> Floats:
-        problem = design, self.indicators, self.weights, form.precisions
-        offsets = self.offsets if self.offsets.any() else None
-        optimum = fit_logit(*problem, start, TOLERANCE, self.is_binary, offsets)
-        self.outputs, self.value = optimum.point @ design + self.offsets, optimum.value
-        return optimum.point
+        """The likelihood's own parameters have the prior of the intercept."""
+        n_own, offsets = len(self.own), self.offsets if self.offsets.any() else None
+        ridge = np.append(np.full(n_own, form.precisions[0]), np.tile(form.precisions, len(start)))
+        problem = design, np.append(self.own, start), ridge, _TOLERANCE
+        point, self.value, _ = self.likelihood.maximum(*problem, offsets=offsets)
+        self.own, coefficients = point[:n_own], point[n_own:].reshape(start.shape)
+        self.outputs = coefficients @ design + self.offsets
+        return coefficients
 
     def nearest(self, form: Form, design: Floats) -> Floats:
         """The coefficients that come nearest to the present outputs."""

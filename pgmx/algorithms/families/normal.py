@@ -18,13 +18,13 @@ from pgmx.algorithms.local_models.predictors import Term
 from pgmx.algorithms.local_models.regressions import Regression, Support, Warp
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.extrapolation import extrapolated
-from pgmx.algorithms.regression.gains import normal_gains
 from pgmx.algorithms.regression.location_scale import (
     GAUSSIAN_MARGIN,
     LocationScale,
     Progress,
 )
 from pgmx.algorithms.regression.logit import gram
+from pgmx.algorithms.regression.residual_gains import residual_gains
 from pgmx.algorithms.regression.scales import with_heavy_tails
 from pgmx.algorithms.regression.selection import FLAT, INTERCEPT, Form, select, strongest
 from pgmx.algorithms.regression.stepwise import Stepwise
@@ -54,7 +54,9 @@ class Normal(Family):
         return child.support is not None and not (child.support.is_discrete or len(child.masses))
 
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
-        return normal_gains(search, parents)
+        """On the likeliest scale. The parents may change the spread, and states the slopes."""
+        fit = search.on_best_scale(parents)
+        return fit.gains + residual_gains(search, parents, fit)
 
     def draft(self, rows: Rows) -> Proposal:
         """On the scale on which the child alone is nearest to normal."""

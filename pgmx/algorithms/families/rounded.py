@@ -5,7 +5,8 @@ That is an ordered probit, whose thresholds are the halves between steps, on som
 
 from pgmx.algorithms.families.normal import Normal
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.gains import rounded_gains
+from pgmx.algorithms.regression.likelihoods import ProbitLikelihood
+from pgmx.algorithms.regression.refit import Refit
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.variables import Variable
 
@@ -17,4 +18,12 @@ class Rounded(Normal):
         return child.support is not None and child.support.is_discrete and not len(child.masses)
 
     def gains(self, search: Stepwise, parents: Integers) -> Floats:
-        return rounded_gains(search, parents)
+        """Where ties are few they change next to nothing, and least squares gives the gains."""
+        if not search.child.marginal.is_tied:
+            return super().gains(search, parents)
+        return search.once(_probit).gains(parents)
+
+
+def _probit(search: Stepwise) -> Refit:
+    places, scores = search.number.marginal.positions, search.number.scales[0].column
+    return Refit(search, [scores], lambda rows, weights: ProbitLikelihood(places[rows], weights))

@@ -34,6 +34,7 @@ class BestFamilyScore(Score):
 
     def __init__(self, table: Dataset, formula: Formula, families: Sequence[Family] = FAMILIES):
         self.table, self._formula, self._all = table, formula, families
+        self._known: dict[tuple[int, ...], float] = {}
         self._tables = CountedScore(table.binned(quiet=True), formula)
         # Sorted, so that rounding depends neither on the order of rows nor on how they are counted.
         self._children = Children(distinct_rows(table))
@@ -62,7 +63,7 @@ class BestFamilyScore(Score):
         is_table |= ~is_mixed | ~(self._is_factor | self._is_ordered)[children]
         scores[is_table] = self._in_tables(children[is_table], parents[is_table])
         if is_mixed.any():
-            regressed = self._regressed(children[is_mixed], np.sort(parents[is_mixed], axis=1))
+            regressed = self._remembered(children[is_mixed], np.sort(parents[is_mixed], axis=1))
             scores[is_mixed] = np.maximum(scores[is_mixed], regressed)
         return scores - self._misfit[children[:, None], parents].sum(axis=1)
 
@@ -101,6 +102,14 @@ class BestFamilyScore(Score):
         if not len(children):
             return np.empty(0)
         return self._tables.families(children, parents[:, :-1].copy(), parents[:, -1].copy())
+
+    def _remembered(self, children: Integers, parents: Integers) -> Floats:
+        rows = np.column_stack([children, parents]).tolist()
+        keys = [tuple(v for v in row if v >= 0) for row in rows]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
+            scores = self._regressed(children[at := list(new.values())], parents[at])
+            self._known.update(zip(new, scores.tolist(), strict=True))
+        return np.array([self._known[key] for key in keys])
 
     def _regressed(self, children: Integers, parents: Integers) -> Floats:
         # A child's table takes in its parents that are states, if the child is too.

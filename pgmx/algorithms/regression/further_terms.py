@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Integers
 from pgmx.algorithms.regression.gram import GramColumns, even_ranks
-from pgmx.algorithms.regression.logit import Design
+from pgmx.algorithms.regression.likelihoods import Design
 from pgmx.algorithms.regression.stepwise import N_LEADING, Selection, Stepwise
 
 # For each regressed column. More hold more of a real table's interactions, and slow every family.

@@ -1,11 +1,13 @@
-"""Newton's method, for any concave log-likelihood with a ridge penalty."""
+"""Newton's method, for concave log-likelihoods with a ridge penalty.
 
-import math
+A search needs thousands of small fits, so a stack of them takes its steps side by side, which
+shares NumPy's overhead among them. The first axis of every array is that of the fits.
+"""
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from pgmx.algorithms.protocols import Floats
 
@@ -14,18 +16,18 @@ _MOST_PASSES = 25
 # Of one coefficient. Where an outcome is nearly decided, a full step is far too long.
 _LONGEST_STEP = 5
 
-Information = Floats | Callable[[Floats], Floats]
-"""Fisher's. Where that is too large to form, a function from the gradient to Newton's step."""
-Derivatives = tuple[float, Floats, Information]
+Information = Floats | Callable[[Floats, Floats], Floats]
+"""Fisher's. Where that is too large to form, a function from ridge and gradient to the step."""
+Derivatives = tuple[Any, Floats, Information]
 """The log-likelihood, its gradient and the information."""
 
 
 class Optimum(NamedTuple):
     point: Floats
-    value: float
+    value: Any
     """The log-likelihood less the penalty."""
-    information: Any
-    """One short step before `point`, and without the penalty."""
+    information: Floats
+    """One short step before `point`, and without the penalty. Empty if it was never formed."""
 
 
 def maximize(
@@ -34,40 +36,65 @@ def maximize(
     ridge: Floats | float,
     tolerance: float,
 ) -> Optimum:
-    """It ends when the next step promises fewer nats than `tolerance`, which are counted in."""
-    best, move = Optimum(start, -math.inf, np.empty(0)), np.zeros_like(start)
+    """One fit alone, whose arrays lack the first axis."""
+
+    def stacked(_: Floats, points: Floats) -> Derivatives:
+        value, gradient, information = map(np.asarray, derivatives(points[0]))
+        return value[None], gradient[None], information[None]
+
+    found = maximize_each(stacked, np.empty(1), start[None], ridge, tolerance)
+    return Optimum._make(array[0] for array in found)
+
+
+def maximize_each(
+    derivatives: Callable[[Any, Floats], Derivatives],
+    designs: np.ndarray,
+    starts: Floats,
+    ridge: Floats | float,
+    tolerance: float,
+) -> Optimum:
+    """A fit ends when its next step promises fewer nats than `tolerance`, which are counted in."""
+    best, moves, maxima = starts.copy(), np.zeros_like(starts), np.full(len(starts), -np.inf)
+    running, kept = np.arange(len(starts)), np.empty((len(starts), 0))
     for _ in range(_MOST_PASSES):
-        value, gradient, information = derivatives(point := best.point + move)
-        value -= float((ridge * point) @ point) / 2
-        if not value > best.value:
-            move = move / 4
-            continue
-        best, gradient = Optimum(point, value, information), gradient - ridge * point
-        move, promised = _step(information, ridge, gradient)
-        if promised < tolerance:
-            return Optimum(point + move, value + promised, information)
-    return best
+        points = best[running] + moves
+        values, gradients, information = derivatives(designs, points)
+        values = values - (ridge * points**2).sum(axis=1) / 2
+        is_better = values > maxima[running]
+        steps, promised = _steps(information, ridge, gradients - ridge * points)
+        moves = np.where(is_better[:, None], steps, moves / 4)
+        is_done, better = is_better & (np.abs(promised) < tolerance), running[is_better]
+        best[better] = (points + steps * is_done[:, None])[is_better]
+        maxima[better] = (values + promised * is_done)[is_better]
+        if not callable(information):
+            kept = kept if kept.size else information.astype(float)
+            kept[better] = information[is_better]
+        if is_done.all():
+            break
+        if is_done.any():
+            running, designs, moves = running[~is_done], designs[~is_done], moves[~is_done]
+    return Optimum(best, maxima, kept)
 
 
-def _step(
-    information: Information, ridge: Floats | float, gradient: Floats
-) -> tuple[Floats, float]:
-    """Newton's step, shortened if need be, and the nats that the full one promises."""
+def solve(information: np.ndarray, ridge: Floats | float, right: Floats) -> Floats:
+    """Sums may be in single precision, so the diagonal is raised past their rounding."""
+    matrices = information.astype(float)
+    diagonals = np.einsum("...ii->...i", matrices)
+    diagonals += 1e-5 * np.abs(diagonals) + ridge
+    return np.asarray(np.linalg.solve(matrices, right[..., None])[..., 0], float)
+
+
+def _steps(
+    information: Information, ridge: Floats | float, gradients: Floats
+) -> tuple[Floats, Floats]:
+    """Newton's steps, shortened if need be, and the nats that the full ones promise."""
     if callable(information):
-        move = information(gradient)
-        return move / max(np.abs(move).max() / _LONGEST_STEP, 1), float(gradient @ move) / 2
-    move = _solve(information, ridge, gradient)
-    promised = float(gradient @ move) / 2
-    # Levenberg's damping shortens the step along flat directions, and spares the others.
-    damping = np.abs(gradient).max() / (_LONGEST_STEP * 4**5)
-    while np.abs(move).max() > _LONGEST_STEP:
-        move, damping = _solve(information, ridge + damping, gradient), damping * 4
-    return move, promised
-
-
-def _solve(information: Floats, ridge: Floats | float, gradient: Floats) -> Floats:
-    matrix = information.copy()
-    # Sums may be in single precision, so the diagonal is raised past their rounding.
-    matrix.flat[:: len(matrix) + 1] = information.diagonal() * (1 + 1e-5) + ridge
-    _, step, failed = dposv(matrix, gradient, overwrite_a=True)
-    return np.zeros(len(matrix)) if failed else step
+        steps = information(np.broadcast_to(ridge, gradients.shape), gradients)
+        return steps / max(np.abs(steps).max() / _LONGEST_STEP, 1), (gradients * steps).sum(1) / 2
+    steps = solve(information, ridge, gradients)
+    promised, damping = (gradients * steps).sum(axis=1) / 2, 4.0**-4 / _LONGEST_STEP
+    # Levenberg's damping shortens a step along flat directions, and spares the others.
+    while (far := np.abs(steps).max(axis=1) > _LONGEST_STEP).any():
+        more = damping * np.abs(gradients[far]).max(axis=1, keepdims=True)
+        steps[far], damping = solve(information[far], ridge + more, gradients[far]), damping * 4
+    return steps, promised

@@ -11,7 +11,7 @@ import numpy as np
 from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.gram import ONES
-from pgmx.algorithms.regression.logit import Design
+from pgmx.algorithms.regression.likelihoods import Design
 from pgmx.algorithms.regression.stepwise import Selection, Stepwise
 from pgmx.kernels.regression import add_moments
 

@@ -1,39 +1,28 @@
 """What one child gains from many sets of parents, quickly enough for a search.
 
-Least squares on a Gram matrix picks the parents' terms. A family whose likelihood is not normal
-then fits those terms again, once for each choice of them. Every gain is over the child's marginal
+Least squares on a Gram matrix picks the parents' terms. Every gain is over the child's marginal
 distribution, in nats, less BIC's penalty, so that gains of different families compare.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Floats, Integers, Mask, padded
-from pgmx.algorithms.regression.gram import ONES, GramColumns, Number, RowIndex
-from pgmx.algorithms.regression.likelihoods import Gain
-from pgmx.algorithms.regression.logit import Design
+from pgmx.algorithms.regression.gram import GramColumns, Number
+from pgmx.algorithms.regression.likelihoods import Design
 from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.data.rows.canonical import row_hashes
 from pgmx.kernels.regression import FIXED, OPTIONAL, list_terms, select_terms
 
-# Past this the effects of states keep their least-squares proportions, which is far quicker.
-_MOST_ONE_HOT = 9
 # Steps of a search among all variables' terms. Each costs a pass over all that came before.
 _BOUNDARY_STEPS = 40
-# With fewer rows, or fewer for each value of a column, merging equal rows costs more than it saves.
-_ROWS_TO_MERGE, _ROWS_A_VALUE = 5000, 50
 N_LEADING = 3
 """The one-hot columns of so many of a variable's commonest states get products and spreads."""
 
-Likelihood = Callable[["Stepwise", RowIndex, Floats], Gain]
-"""Makes, for some of a child's rows and their weights, the function from designs to their gains."""
-Columns = tuple[int, ...]
+T = TypeVar("T")
 
 
 class Terms:
@@ -99,7 +88,13 @@ class Stepwise:
         self.parameter_cost = math.log(self._n_regressed) / 2
         self.units = np.maximum(self.parameter_cost + np.log(terms.shares) / 2, 1)
         """BIC's penalty for each column."""
-        self._fits: dict[Likelihood, dict[Columns, float]] = {}
+        self._kept: dict[Callable[..., Any], Any] = {}
+
+    def once(self, function: Callable[["Stepwise"], T]) -> T:
+        """`function(self)`, worked out once for all batches."""
+        if function not in self._kept:
+            self._kept[function] = function(self)
+        return cast(T, self._kept[function])
 
     @property
     def number(self) -> Number:
@@ -118,7 +113,7 @@ class Stepwise:
         self, targets: Sequence[int], parents: Integers, given_states: bool = False
     ) -> Selection:
         """The terms that least squares keeps. With `given_states`, the gain is the numbers'."""
-        terms, costs = self.terms, self._costs(len(targets))
+        terms, costs = self.terms, self.costs(len(targets))
         width = len(targets) + terms.counts[parents].sum(axis=1).max(initial=0)
         listed = np.full((len(parents), width + 1), -1)
         listed[:, : len(targets)] = targets
@@ -141,7 +136,7 @@ class Stepwise:
         others = np.flatnonzero(self.terms.owners != self.child.index)
         listed = np.array([np.r_[target, others, -1] for target in targets])
         roles = np.full_like(self.terms.roles, OPTIONAL)
-        costs = self._costs(1) + math.log(len(self.columns.variables))
+        costs = self.costs(1) + math.log(len(self.columns.variables))
         gains, slopes = self._stepwise(listed, 1, roles, costs, _BOUNDARY_STEPS)
         return Selection(gains[:, 0], listed, slopes)
 
@@ -157,89 +152,8 @@ class Stepwise:
         residuals -= (residuals @ self.shares)[:, None]
         return residuals
 
-    def refit(
-        self,
-        likelihood: Likelihood,
-        targets: Sequence[int],
-        parents: Integers,
-        given_states: bool = False,
-    ) -> Floats:
-        """The gains under another likelihood, which has an equation for each target.
-
-        With `given_states`, only what the numbers add to the states.
-        """
-        _, offered, slopes = self.select(targets, parents, given_states)
-        choices = [
-            self._choices(own[is_in].tolist())
-            for own, is_in in zip(offered, slopes != 0, strict=True)
-        ]
-        if given_states:
-            choices = [own if own[0] != own[1] else ((),) * 3 for own in choices]
-        known, costs = self._fits.setdefault(likelihood, {(): 0.0}), self._costs(len(targets))
-        new = {choice for own in choices for choice in own[1 - given_states :]}.difference(known)
-        for rows, weights, group in self._on_rows(sorted(new, key=lambda own: (len(own), own))):
-            gain = likelihood(self, rows, weights)
-            # Stacks are small, so that they stay in the processor's cache.
-            for block in blocks(len(group), 128 * len(weights)):
-                found = gain(self._designs(group[block], targets, rows))
-                for choice, value in zip(group[block], found.tolist(), strict=True):
-                    known[choice] = value - costs[list(choice)].sum()
-        return np.array(
-            [
-                max(known[chosen], known[plain]) - (known[states] if given_states else 0)
-                for states, chosen, plain in choices
-            ]
-        )
-
-    def _choices(self, chosen: list[int]) -> tuple[Columns, Columns, Columns]:
-        """The one-hot columns; those with the other chosen terms; and with first terms instead.
-
-        Least squares takes curves to follow the link function, where a refit needs none.
-        """
-        terms, own = self.columns.terms, self.columns.columns_of
-        states = [column for column in chosen if terms[column].role == FIXED]
-        others = [column for column in chosen if terms[column].role != FIXED]
-        firsts = {own[v][0] for column in others for v in terms[column][:2]}.difference(states)
-        return tuple(states), (*states, *sorted(others)), (*states, *sorted(firsts))
-
-    def _on_rows(self, choices: list[Columns]) -> Iterator[tuple[RowIndex, Floats, list[Columns]]]:
-        """The rows and weights to fit each choice to: one for all that agree in its variables.
-
-        A long table whose columns have few values, as a census has, shrinks tenfold so.
-        """
-        table, terms, weights = self.columns.table, self.columns.terms, self.weights[self.rows]
-        groups = defaultdict(list)
-        for choice in choices:
-            members = {self.child.index, *(v for column in choice for v in terms[column][:2])}
-            most_values = self.terms.n_values[list(members)].max()
-            repeats = len(weights) > max(_ROWS_TO_MERGE, _ROWS_A_VALUE * most_values)
-            groups[tuple(sorted(members)) if repeats else ()].append(choice)
-        for variables, group in groups.items():
-            if not variables:
-                yield self.rows, weights, group
-                continue
-            hashes = row_hashes(table, variables)[self.rows]
-            _, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
-            merged = np.bincount(places, weights).astype(float)
-            yield np.arange(table.n_rows)[self.rows][firsts], merged, group
-
-    def _designs(self, choices: list[Columns], targets: Sequence[int], rows: RowIndex) -> Design:
-        used = sorted({ONES, *(column for choice in choices for column in choice)})
-        values = dict(zip(used, self.columns.values(used, rows, np.float32), strict=True))
-        designs = []
-        for choice in choices:
-            own = [values[column] for column in choice]
-            n_one_hot = sum(self.columns.terms[column].role == FIXED for column in choice)
-            if n_one_hot > max(_MOST_ONE_HOT, len(targets)):
-                effects = self._slopes(choice, targets)[:, :n_one_hot] @ np.array(own[:n_one_hot])
-                effects -= effects.mean(axis=1, keepdims=True)
-                effects /= np.maximum(effects.std(axis=1, keepdims=True), np.float32(1e-6))
-                own[:n_one_hot] = effects
-            designs.append([values[ONES], *own])
-        width, zeros = max(map(len, designs)), np.zeros_like(values[ONES])
-        return np.array([own + [zeros] * (width - len(own)) for own in designs])
-
-    def _costs(self, n_targets: int) -> Floats:
+    def costs(self, n_targets: int) -> Floats:
+        """Of each column, in nats."""
         return n_targets * self.units + self.terms.prices
 
     @cached_property
@@ -265,9 +179,3 @@ class Stepwise:
         rows = self.terms.by_row[self._removed] - self.terms.means
         shift = shares @ rows / math.sqrt(1 - shares.sum())
         return np.vstack([rows * np.sqrt(shares)[:, None], shift])
-
-    def _slopes(self, regressors: Sequence[int], targets: Sequence[int]) -> Design:
-        """(targets, regressors), by least squares."""
-        products = self.covariances[np.ix_(regressors, [*regressors, *targets])]
-        gram = products[:, : len(regressors)] + 1e-8 * np.eye(len(regressors))
-        return np.linalg.solve(gram, products[:, len(regressors) :]).T.astype(np.float32)

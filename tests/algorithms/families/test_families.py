@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from pgmx.algorithms.families import FAMILIES
 from pgmx.algorithms.families.base import Family, Proposal
 from pgmx.algorithms.families.linear import straight
-from pgmx.algorithms.regression.logit import fit_logit
+from pgmx.algorithms.regression.logit import MultinomialLikelihood
 from pgmx.estimators import H2PC
 from pgmx.structure_score import MixedScore
 from tests.models.mixed.networks import fit
@@ -73,9 +73,9 @@ def test_a_logit_without_a_reference_is_scikit_learns(n_states):
     X, weights = rng.normal(size=(2000, 4)), rng.uniform(0.5, 2, 2000)
     y = (X @ rng.normal(size=(4, n_states)) + rng.gumbel(size=(2000, n_states))).argmax(axis=1)
     peer = LogisticRegression(C=2, fit_intercept=False, tol=1e-8, max_iter=999).fit(X, y, weights)
-    indicators, start = y == np.arange(n_states)[:, None], np.zeros((n_states, 4))
-    found = fit_logit(X.T, indicators, weights, 0.5, start, 1e-6, has_reference=False)
-    assert found.point == pytest.approx(peer.coef_, abs=2e-3)
+    likelihood = MultinomialLikelihood(y, n_states, weights, has_reference=False)
+    found = likelihood.maximum(X.T, np.zeros(n_states * 4), 0.5, 1e-6)
+    assert found.point == pytest.approx(peer.coef_.ravel(), abs=2e-3)
 
 
 def answers(n_rows, seed, spread):
