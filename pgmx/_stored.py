@@ -6,25 +6,16 @@ is marked with `stored_as`. Modules and classes can then move without breaking u
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar
 
 FORMAT = 3
 """Raise it, and add a migration, when a released state or part changes. 1 had no such mark."""
 
 Part = TypeVar("Part", bound=type)
-PARTS: dict[str, type] = {}
-
-
-class Reader(Protocol):
-    """Brings what any format stored up to today's."""
-
-    def state(self, cls: type, version: int, state: dict[str, Any]) -> dict[str, Any]: ...
-
-    def part(self, name: str, version: int, values: dict[str, Any]) -> Any: ...
-
-
-# Set by `pgmx/__init__.py`: it must know every layer, and this module lies below them all.
-reader = cast(Reader, None)
+parts: dict[str, type] = {}
+# `_migration`, which brings any stored state or part up to today's. `pgmx/__init__.py` sets it:
+# it must know every layer, and this module lies below them all.
+reader: Any = None
 
 
 class Stored:
@@ -61,8 +52,8 @@ def stored_as(name: str) -> Callable[[Part], Part]:
     """
 
     def register(cls: Any) -> Any:
-        if PARTS.get(name, cls).__qualname__ != cls.__qualname__:
-            raise ValueError(f"{PARTS[name]} is already stored as {name!r}.")
+        if parts.get(name, cls).__qualname__ != cls.__qualname__:
+            raise ValueError(f"{parts[name]} is already stored as {name!r}.")
         names = getattr(cls, "_fields", None) or [field.name for field in fields(cls) if field.init]
 
         def reduce(part: Any, protocol: int) -> Any:
@@ -70,7 +61,7 @@ def stored_as(name: str) -> Callable[[Part], Part]:
                 raise TypeError(f"{type(part)} needs a stored name of its own.")
             return load_part, (FORMAT, name, {field: getattr(part, field) for field in names})
 
-        PARTS[name], cls.__reduce_ex__ = cls, reduce
+        parts[name], cls.__reduce_ex__ = cls, reduce
         return cls
 
     return register

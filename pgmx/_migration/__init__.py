@@ -13,11 +13,11 @@ from importlib import import_module
 from typing import Any
 
 from pgmx._migration.old_names import OldNames
-from pgmx._stored import FORMAT, PARTS
+from pgmx._stored import FORMAT, parts
 
 State = dict[str, Any]
-_STATE_STEPS: dict[tuple[str, int], list[Callable[[State], State]]] = {}
-_PART_BUILDERS: dict[tuple[str, int], Callable[..., Any]] = {}
+_state_steps: dict[tuple[str, int], list[Callable[[State], State]]] = {}
+_part_builders: dict[tuple[str, int], Callable[..., Any]] = {}
 
 
 def upgrades_state(version: int, *class_names: str) -> Callable[[Any], Any]:
@@ -25,7 +25,7 @@ def upgrades_state(version: int, *class_names: str) -> Callable[[Any], Any]:
 
     def register(step: Any) -> Any:
         for name in class_names:
-            _STATE_STEPS.setdefault((name, version), []).append(step)
+            _state_steps.setdefault((name, version), []).append(step)
         return step
 
     return register
@@ -33,28 +33,32 @@ def upgrades_state(version: int, *class_names: str) -> Callable[[Any], Any]:
 
 def upgrades_part(version: int, name: str) -> Callable[[Any], Any]:
     """Mark a function from a part's fields, up to this format, to the object that stands for it."""
-    return lambda build: _PART_BUILDERS.setdefault((name, version), build)
+    return lambda build: _part_builders.setdefault((name, version), build)
+
+
+def state(cls: type, version: int, stored: State) -> State:
+    names = [base.__name__ for base in cls.__mro__ if base.__module__.startswith("pgmx.")]
+    for old in range(version, FORMAT):
+        _import_subjects()
+        for name in names:
+            for step in _state_steps.get((name, old), ()):
+                stored = step(stored)
+    return stored
+
+
+def part(name: str, version: int, values: State) -> Any:
+    for old in range(version, FORMAT):
+        _import_subjects()
+        if (name, old) in _part_builders:
+            return _part_builders[name, old](**values)
+    if name not in parts:  # A new worker process can be sent a part before its owner.
+        for package in ("classifiers", "estimators", "inference"):
+            import_module(f"pgmx.{package}")
+    return parts[name](**values)
 
 
 class Migrations:
-    def state(self, cls: type, version: int, state: State) -> State:
-        names = [base.__name__ for base in cls.__mro__ if base.__module__.startswith("pgmx.")]
-        for old in range(version, FORMAT):
-            _import_subjects()
-            for name in names:
-                for step in _STATE_STEPS.get((name, old), ()):
-                    state = step(state)
-        return state
-
-    def part(self, name: str, version: int, values: State) -> Any:
-        for old in range(version, FORMAT):
-            _import_subjects()
-            if (name, old) in _PART_BUILDERS:
-                return _PART_BUILDERS[name, old](**values)
-        if name not in PARTS:  # A new worker process can be sent a part before its owner.
-            for package in ("classifiers", "estimators", "inference"):
-                import_module(f"pgmx.{package}")
-        return PARTS[name](**values)
+    state, part = staticmethod(state), staticmethod(part)
 
 
 @cache

@@ -10,7 +10,6 @@ from scipy import sparse
 from pgmx.data.names import list_names
 
 SEPARATORS = ";\t|,"
-_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 def as_table(data: Any) -> Any:
@@ -56,7 +55,7 @@ def snapshot(data: Any) -> Any:
     """The data as it is now, whatever its owner does to it later."""
     data = as_table(data)
     if isinstance(data, pd.DataFrame | pd.Series):
-        return data.copy(deep=not _COPIES_ON_WRITE)
+        return data.copy(deep=pd.__version__.startswith("2."))  # later ones copy on write
     if isinstance(data, dict):
         return {key: snapshot(value) for key, value in data.items()}
     return (

@@ -12,8 +12,6 @@ from pgmx.data.columns import Kind
 from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.reading.kinds import column_kind
 
-_NUMPY_SCALARS = (np.number, np.bool_, np.str_)
-
 
 def name_list(names: Iterable[Hashable], role: str) -> list[Hashable]:
     """The names as a list of Python values. A set is sorted, so that runs repeat."""
@@ -21,7 +19,7 @@ def name_list(names: Iterable[Hashable], role: str) -> list[Hashable]:
         raise TypeError(f"{role} must be a list of names, not {type(names).__name__}.")
     if isinstance(names, pd.Index):
         names = names.tolist()  # far quicker than iterating over Arrow strings
-    listed = [name.item() if isinstance(name, _NUMPY_SCALARS) else name for name in names]
+    listed = [n.item() if isinstance(n, np.number | np.bool_ | np.str_) else n for n in names]
     return sorted(listed, key=name_order) if isinstance(names, set | frozenset) else listed
 
 

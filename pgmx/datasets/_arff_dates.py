@@ -8,9 +8,8 @@ import re
 from datetime import UTC, date, datetime
 
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, None)}
 _WORDS = {"a": "[ap]m", "E": "[a-z]{3,9}", "MMM": "[a-z]{3,9}"}
-_ZONE = r"z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|utc|gmt"
+_WORDS |= dict.fromkeys("ZX", r"z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|utc|gmt")
 _NUMBERS = "yMdHhmsS"
 
 
@@ -31,8 +30,6 @@ class DatePattern:
             return re.escape("'" if piece == "''" else piece[1:-1].replace("''", "'"))
         if not re.match("[A-Za-z]", letter):
             return re.escape(piece)
-        if letter in "ZX":
-            return f"(?P<zone>{_ZONE})"
         if words := _WORDS.get(piece[:3], _WORDS.get(letter)):
             return f"(?P<{letter}>{words})"
         if letter not in _NUMBERS:
@@ -42,19 +39,20 @@ class DatePattern:
         return rf" ?(?P<{letter}>\d{{{len(piece) if touches else '1,4'}}})"
 
     def milliseconds(self, text: str) -> int:
-        """Since 1970. Raises ValueError or KeyError for text that is no such date."""
+        """Since 1970. Raises ValueError for text that is no such date."""
         if not (match := self._regex.fullmatch(text)):
             raise ValueError(text)
         found = {letter: value.lower() for letter, value in match.groupdict().items()}
         number = {letter: int(value) for letter, value in found.items() if value.isdecimal()}
         year, day = number.get("y", 1970), number.get("d", 1)
-        month = number["M"] if "M" in number else _MONTH_NUMBERS[found.get("M", "jan")]
+        names = [name[:n] for n in (3, None) for name in _MONTHS.split()]
+        month = number["M"] if "M" in number else names.index(found.get("M", "jan")) % 12 + 1
         if ("y" in self._fields or "yy" in self._fields) and len(found["y"]) == 2:
             year = _full_year(year, month, day)
         if not 1 <= number.get("h", 12) <= 12:
             raise ValueError(text)
         hour = number.get("H", number.get("h", 0) % 12 + 12 * (found.get("a") == "pm"))
-        offset = found.get("zone", "").lstrip("utcgmz")
+        offset = found.get("Z", found.get("X", "")).lstrip("utcgmz")
         zone = datetime.fromisoformat(f"2000-01-01T00:00{offset}").tzinfo if offset else UTC
         minute, second, milli = (number.get(letter, 0) for letter in "msS")
         moment = datetime(year, month, day, hour, minute, second, 1000 * milli, zone)

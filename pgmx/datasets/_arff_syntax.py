@@ -23,9 +23,7 @@ _COMMENT = re.compile(rf"{_SKIP_QUOTED}|(%)")
 _COMMA = re.compile(rf"{_SKIP_QUOTED}|(,)")
 _COMMA_OR_TAB = re.compile(rf"{_SKIP_QUOTED}|(,\s*|\t\s*(?:,\s*)?)")
 _WORD = re.compile(rf"{_QUOTED}|[^\s,]+", re.ASCII)
-_DECLARATION = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(\S.*)")
 _WEIGHT = re.compile(r"\{\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*\}")
-_ESCAPE = re.compile(r"\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)")
 
 
 @dataclass
@@ -94,16 +92,13 @@ def unquote(text: str) -> str:
         return text
     if not re.fullmatch(_QUOTED, text):
         raise ValueError(f"the quotes of {text[:60]} do not match")
-    return _ESCAPE.sub(_unescape, text[1:-1])
+    return re.sub(r"\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)", _unescape, text[1:-1])
 
 
 def _unescape(escape: re.Match[str]) -> str:
     """Java's escapes are Python's, but that any other character stands for itself."""
-    return (
-        escape[0].encode().decode("unicode_escape")
-        if escape[1][0] in "01234567abfnrtv"
-        else escape[1]
-    )
+    is_known = escape[1][0] in "01234567abfnrtv"
+    return escape[0].encode().decode("unicode_escape") if is_known else escape[1]
 
 
 def split_words(text: str) -> list[str]:
@@ -135,7 +130,7 @@ def split_weight(text: str) -> tuple[str, str]:
 
 def parse_attribute(declaration: str) -> Attribute:
     """Parse what follows ``@attribute``. Its weight changes no value, and is dropped."""
-    match = _DECLARATION.fullmatch(declaration)
+    match = re.fullmatch(rf"({_QUOTED}|[^\s{{]+)\s*(\S.*)", declaration)
     if not match or not re.search(r"""[\s{'"]""", declaration):
         raise ValueError("an attribute needs a name and a type")
     name, kind = unquote(match[1]), split_weight(match[2])[0].rstrip(", \t")

@@ -13,7 +13,6 @@ from pgmx.plotting._canvas import COLOURS, GREY, INK, Canvas, Style, require_mat
 _STEP, _LEAST_RADIUS = 1.8, 7  # between two labels along the ring, and of the ring, in font sizes
 _MOST_LEVEL_NAMES = 12  # more names than this point away from the centre
 _CUT: Style = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
-_DOTS = (0, (1, 1))
 
 
 def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) -> Any:
@@ -70,7 +69,7 @@ def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) 
         if home[u] != home[v]:
             style = {**_CUT, "linewidth": style["linewidth"]} if _has_effect(edge) else {**_CUT}
         elif edge.get("effect_size", 0) < 0:
-            style["linestyle"] = _DOTS
+            style["linestyle"] = ":"
         chord = _chord(on_ring(np.array([angles[u], angles[v]])), centre, radius)
         line = canvas.draw(chord, {**style, "alpha": 0.6})
         if _has_effect(edge):
@@ -134,7 +133,7 @@ def _legend(factorization: LabelFactorization) -> dict[str, Style]:
     elif edges:
         legend["dependence"] = {"color": blue, "linewidth": 1.2}
     if any(edge.get("effect_size", 0) < 0 for edge in edges):
-        legend["negative"] = {"color": blue, "linewidth": 2, "linestyle": _DOTS}
+        legend["negative"] = {"color": blue, "linewidth": 2, "linestyle": ":"}
     if factorization.cut_edges:
         legend["cut"] = _CUT
     if any(len(factor) == 1 for factor in factorization):

@@ -8,13 +8,15 @@ import numpy as np
 
 from pgmx.data.cells.times import DAY, Clock
 
-# 99, 999.9 and -9; 998 and 7777, which surveys use beside them; and -1 to -8.
-_CODE = re.compile(r"-?(9{2,}(\.9+)?|9+[5-8]|7{2,}|8{2,})|-[1-9]|-9\.9+")
-# These can be a code with no other beside them.
-_ALONE = re.compile(r"-?(9{2,}(\.9+)?|9{2,}[78]|7{3,}|8{3,})|-[19]|-9\.9+")
-# The limits of 16-bit and 32-bit integers; of 32-bit floats, and netCDF's fill value.
+_CODE = re.compile(
+    r"""(?P<alone>  # These can be a code with no other beside them.
+        -?(9{2,}(\.9+)? | 9{2,}[78] | 7{3,} | 8{3,}) | -[19] | -9\.9+
+        | -?(3\.40\d*e\+38 | 9\.9[67]\d*e\+36)  # the greatest 32-bit float; netCDF's fill value
+    ) | -?(9+[5-8] | 77 | 88) | -[2-8]  # Surveys use these beside them.""",
+    re.VERBOSE,
+)
+# The limits of 16-bit and 32-bit integers.
 _LIMITS = {-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1}
-_FILL_VALUES = "3.40e+38", "9.97e+36"
 # The zeros and the limits of spreadsheets, databases and clocks, in seconds since 1970.
 _PLACEHOLDERS = np.array(
     ["0001-01-01", "1601-01-01", "1753-01-01", "1800-01-01", "1899-12-30", "1899-12-31",
@@ -24,12 +26,9 @@ _PLACEHOLDERS = np.array(
 
 
 def is_code(value: float, alone: bool = False) -> bool:
-    value = float(value)
-    if value in _LIMITS or (abs(value) > 1e36 and f"{abs(value):.2e}" in _FILL_VALUES):
-        return True
     # As a 32-bit float, 999.9 is right to seven digits.
-    digits = 15 if value.is_integer() else 7
-    return bool((_ALONE if alone else _CODE).fullmatch(f"{value:.{digits}g}"))
+    found = _CODE.fullmatch(f"{float(value):.{15 if float(value).is_integer() else 7}g}")
+    return float(value) in _LIMITS or bool(found and (found["alone"] or not alone))
 
 
 def as_text(codes: Sequence[float], clock: Clock | None = None) -> list[str]:

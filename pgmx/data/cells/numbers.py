@@ -20,30 +20,28 @@ import pandas as pd
 from pgmx._stored import stored_as
 from pgmx.data.cells.text import may_be_value, trimmed
 
-_MONEY = (
-    r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|(?:kr|Rs|Rp)\.?"
+_CURRENCY = re.compile(
+    r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|(?:kr|Rs|Rp)\.?",
+    re.IGNORECASE,
 )
 # One word, as in "kg" and "mg/dL", so that "12 High Street" has none.
 _UNIT = r"(?:(?:sq|cu|fl)\.?\ )?[^\W\d_]+[23]?\.?"
-_CURRENCY = re.compile(_MONEY, re.IGNORECASE)
 _CELL = re.compile(
-    rf"""'?(?P<before>[-+(]?)\ ?(?P<currency>{_MONEY})?\ ?(?P<inside>[-(]?)
+    rf"""'?(?P<before>[-+(]?)\ ?(?P<currency>{_CURRENCY.pattern})?\ ?(?P<inside>[-(]?)
     (?P<digits>[.,]?[0-9](?:[0-9.,']|\ (?=[0-9]))*)(?P<exponent>[eE][-+]?[0-9]+)?(?P<close>\)?)
-    \ ?(?P<unit>(?:{_MONEY}|[%‰]|°\ ?[CF]?|{_UNIT})?(?:(?:/|\ ?per\ ){_UNIT})?)
+    \ ?(?P<unit>(?:{_CURRENCY.pattern}|[%‰]|°\ ?[CF]?|{_UNIT})?
+    (?:(?:/|\ ?per\ ){_UNIT})?)
     \ ?(?P<after>[-)]?)""",
     re.VERBOSE,
 )
-_VERSION = re.compile(r"[0-9]+(?:\.(0|[1-9][0-9]*))?")
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _LOOKALIKES = str.maketrans("−–’", "--'")
-_OTHER_MARK = {".": ",", ",": "."}
 _VALID = {
     mark: re.compile(
         rf"([0-9]*|[1-9][0-9]{{0,2}}(([{other}' ])([0-9]{{2,3}}\3)*[0-9]{{3}}))([{mark}][0-9]*)?"
     )
-    for mark, other in _OTHER_MARK.items()
+    for mark, other in (".,", ",.")
 }
-_TO_PLAIN = {mark: str.maketrans(mark, ".", other + "' ") for mark, other in _OTHER_MARK.items()}
 # Beside these, a number without its unit may be on another scale: 0.5 among percentages.
 _SCALES = {"%", "‰", "k", "m", "b", "mn", "bn"}
 
@@ -58,11 +56,13 @@ class Written(NamedTuple):
     marks: str  # the decimal marks under which its digits are a number
 
     def plain(self, mark: str) -> str:
-        return self.sign + self.digits.translate(_TO_PLAIN[mark]) + self.exponent
+        return (
+            self.sign + re.sub(f"[^0-9{mark}]", "", self.digits).replace(",", ".") + self.exponent
+        )
 
     @property
     def is_ambiguous(self) -> bool:
-        return len(self.marks) == 2 and self.plain(".") != self.plain(",")
+        return len(self.marks) == 2 and ("." in self.digits or "," in self.digits)
 
 
 def is_number(value: Hashable) -> bool:
@@ -119,9 +119,11 @@ def to_floats(
             return None
         return cell.plain(decimal if decimal and decimal in cell.marks else cell.marks[0])
 
-    floats = pd.to_numeric(np.array([*map(plain, cells)], object)).astype(float)
-    given = [i for i, v in enumerate(values) if isinstance(v, Real | Decimal | np.bool_)]
-    floats[given] = [values[i] for i in given]
+    given = int, float, Decimal, np.bool_, Real
+    floats = np.array([v if isinstance(v, given) else np.nan for v in values], float)
+    if any(cells):
+        texts = np.array([*map(plain, cells)], object)
+        floats = np.where(np.isnan(floats), pd.to_numeric(texts).astype(float), floats)
     return floats
 
 
@@ -170,14 +172,7 @@ def fits(value: Hashable, cell: Written | None, notation: Notation) -> bool:
 
 def rough_numbers(cells: Sequence[Hashable]) -> np.ndarray:
     """Each cell's number, or NaN. Enough to find a sum: a mark in doubt is a decimal dot."""
-
-    def number(cell: Any) -> float:
-        if isinstance(cell, str):
-            written = take_apart(cell)
-            return float(written.plain(written.marks[0])) if written else np.nan
-        return float(cell) if isinstance(cell, int | float | Decimal | Real) else np.nan
-
-    return np.array([number(cell) for cell in cells], float)
+    return to_floats(cells, [take_apart(cell) for cell in cells], ".")
 
 
 def are_names(values: Any) -> bool:
@@ -199,7 +194,8 @@ def are_codes(cells: Sequence[Written]) -> bool:
 
 def are_versions(values: Sequence[Hashable]) -> bool:
     """Whether the dot parts two counts, as in "1.9" and "1.10", which is then not 1.1."""
-    found = [_VERSION.fullmatch(trimmed(v)) if isinstance(v, str) else None for v in values]
+    texts = (trimmed(value) for value in values if isinstance(value, str))
+    found = [re.fullmatch(r"[0-9]+(?:\.(0|[1-9][0-9]*))?", text) for text in texts]
     minors = [int(version[1] or 0) for version in found if version]
     if len(minors) < len(values) or not any(0 < minor < 10 for minor in minors):
         return False

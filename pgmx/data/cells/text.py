@@ -18,12 +18,11 @@ _MARKS = _DASHES | _WORDS | {
 _SALES_REGIONS = {"EMEA", "APAC", "LATAM"}
 _SPREADSHEET_ERROR = re.compile(r"#[\w/¡¿]+[!?]|#n/?[adv]|#{3,}|err:\d+")
 _GENOTYPE = re.compile(r"(([a-z])[/|]?\2 ?)+")
-_DIGIT = re.compile(r"\d")
 
 
 def may_be_value(cell: Hashable) -> bool:
     """False for text without a digit, which spares states the patterns of numbers and times."""
-    return not isinstance(cell, str) or not cell.isascii() or bool(_DIGIT.search(cell))
+    return not isinstance(cell, str) or any(map(str.isdigit, cell))
 
 
 def trimmed(text: str) -> str:

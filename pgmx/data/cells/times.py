@@ -1,6 +1,7 @@
 """Dates, times of day and durations as seconds, and back in the form that they came in."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
@@ -15,11 +16,11 @@ from pgmx.data.cells.text import trimmed
 DATE, TIME, DURATION = "date", "time of day", "duration"
 DAY = 86_400.0
 _STEPS = DAY, 3_600.0, 60.0, 1.0, 1e-3
-_EPOCH = pd.Timestamp("1970", tz="UTC").as_unit("s")
 
-_HOUR = r"(?P<hour>\d{1,2}):[0-5]\d(?P<second>:[0-5]\d(?P<fraction>\.\d+)?)?(?P<half> ?[AP]M)?"
-_OFFSET = r"(?P<offset> ?(Z|UTC|[-+]\d\d(:?\d\d)?))?"
-_AT = rf"((?P<joint>T|,? ){_HOUR}{_OFFSET})?"
+_TIME = re.compile(
+    r"(?P<hour>\d{1,2}):[0-5]\d(?P<second>:[0-5]\d(?P<fraction>\.\d+)?)?(?P<half> ?[AP]M)?", re.I
+)
+_AT = rf"((?P<joint>T|,? ){_TIME.pattern}(?P<offset> ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?"
 _ISO = re.compile(rf"(?P<day>\d{{4}}-(0[1-9]|1[0-2])(-\d\d)?){_AT}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOCAL = re.compile(
@@ -29,7 +30,6 @@ _LOCAL = re.compile(
     + _AT.replace(" ", r"\ "),
     re.VERBOSE | re.IGNORECASE,
 )
-_TIME = re.compile(_HOUR, re.IGNORECASE)
 _DURATION = re.compile(
     r"-?\d+ days?(,? \+?\d+:\d\d:[\d.]+)|-?P(?=\d+[DW]|T\d)(\d+[DW])?(T([\d.]+[HMS])+)?"
 )
@@ -66,15 +66,26 @@ class Clock(NamedTuple):
             return self._seconds(pd.Series([_span(cell) for cell in cells], dtype="m8[ns]"))
         seconds = np.full(len(cells), np.nan)
         # pandas parses each way of writing quickly, but not a mixture of them.
-        ways = np.array([self._way(cell) for cell in cells], object)
-        for way in set(ways) - {""}:
-            form, is_aware = way.removeprefix("aware "), way.startswith("aware ")
-            own = pd.Series([cells[i] for i in np.flatnonzero(ways == way)], dtype=object)
-            if form != "period":
-                text_format = None if form == "object" else form
-                own = pd.to_datetime(own, format=text_format, utc=is_aware, errors="coerce")
-            seconds[ways == way] = self._seconds(own.infer_objects())
+        ways, ones = defaultdict(list), str.maketrans("0123456789", "1" * 10)
+        for row, cell in enumerate(cells):
+            kind = type(cell), getattr(cell, "tzinfo", None) is None
+            ways[cell.translate(ones) if isinstance(cell, str) else kind].append(row)
+        for way, rows in ways.items():
+            example = way if isinstance(way, str) else cells[rows[0]]
+            seconds[rows] = self._parse_alike([cells[row] for row in rows], clocks_of(example))
         return seconds
+
+    def _parse_alike(self, dates: list[Any], clocks: list["Clock"]) -> Any:
+        if len(clocks) > 1:  # the order of day and month must be the column's own
+            clocks = [clock for clock in clocks if clock.form[:2] == self.form[:2]]
+        if not clocks or clocks[0].kind != DATE:
+            return np.nan
+        own, (_, form, zone, _) = pd.Series(dates, dtype=object), clocks[0]
+        if not isinstance(dates[0], pd.Period):
+            own = pd.to_datetime(
+                own, "coerce", format=form if "%" in form else None, utc=bool(zone)
+            )
+        return self._seconds(own.infer_objects())
 
     def write(self, seconds: np.ndarray) -> pd.Series:
         if self.kind == DATE:
@@ -116,24 +127,6 @@ class Clock(NamedTuple):
         exact = (step for step in _STEPS if not (micros % (step * 1e6)).any())
         return self._replace(step=next(exact, 1e-6))
 
-    def _way(self, cell: Any) -> str:
-        if isinstance(cell, pd.Period):
-            return "period"
-        if isinstance(cell, date | np.datetime64):
-            return "aware object" if getattr(cell, "tzinfo", None) else "object"
-        if not isinstance(cell, str):
-            return ""
-        if found := _ISO.fullmatch(cell):
-            form = text_formats(found)[0] if found["half"] else "ISO8601"
-        elif found := _LOCAL.fullmatch(cell):
-            formats = text_formats(found)
-            if len(formats) > 1:  # the order of day and month must be the column's own
-                formats = [form for form in formats if form[:2] == self.form[:2]]
-            form = formats[0] if formats else ""
-        else:
-            return ""
-        return f"aware {form}" if form and found["offset"] else form
-
     def _seconds(self, column: pd.Series) -> np.ndarray:
         if isinstance(column.dtype, pd.PeriodDtype):  # by its middle, so that rounding is even
             start, end = (self._seconds((column + n).dt.start_time) for n in (0, 1))
@@ -143,7 +136,7 @@ class Clock(NamedTuple):
         moments = pd.Series(pd.DatetimeIndex(pd.to_datetime(column)))
         if moments.dt.tz is None:
             moments = _localized(moments, self.zone or "UTC")
-        return (moments - _EPOCH).dt.total_seconds().to_numpy(float)
+        return (moments - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy(float)
 
     def _moments(self, seconds: np.ndarray) -> pd.Series:
         moments = pd.Series((seconds * 1e6).round().astype("M8[us]"))
@@ -191,7 +184,7 @@ def clocks_of(value: Hashable) -> list[Clock]:
     text = trimmed(value)
     if found := _ISO.fullmatch(text) or _LOCAL.fullmatch(text):
         offset = found["offset"] and pd.Timestamp("2000-01-01 00:00" + found["offset"]).tzinfo
-        return [Clock(DATE, form, _zone_name(offset)) for form in text_formats(found)]
+        return [Clock(DATE, form, _zone_name(offset)) for form in _text_formats(found)]
     if found := _TIME.fullmatch(text):
         is_long = int(found["hour"]) > 23
         return [Clock(DURATION, "hours") if is_long else Clock(TIME, _time_format(found))]
@@ -214,7 +207,7 @@ def likely_clocks(values: Sequence[Hashable]) -> list[Clock]:
     return clocks
 
 
-def text_formats(found: re.Match[str]) -> list[str]:
+def _text_formats(found: re.Match[str]) -> list[str]:
     """The strftime formats of a date, day first and month first where it might be either."""
     day = found["day"]
     parts, template = re.findall(r"\w+", day), re.sub(r"\w+", "{}", day)

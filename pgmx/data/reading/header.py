@@ -18,8 +18,6 @@ from pgmx.data.reading.report import is_read_again
 
 # The rows that names are compared with. More show rarer states, and take longer.
 _COMPARED_ROWS = 300
-# read_csv tells equal names apart as "0", "0.1" and "0.2".
-_NUMBERED_COPY = re.compile(r"(.+)\.\d+")
 
 
 def check_header(frame: pd.DataFrame, raw: Iterable[Column] | None = None) -> None:
@@ -143,7 +141,8 @@ def _names_are_cells(columns: Sequence[Column]) -> bool:
 
 
 def _before_renaming(name: Hashable, earlier: Sequence[Hashable]) -> Hashable:
-    found = _NUMBERED_COPY.fullmatch(name) if isinstance(name, str) else None
+    """`read_csv` tells equal names apart as "0", "0.1" and "0.2"."""
+    found = re.fullmatch(r"(.+)\.\d+", name) if isinstance(name, str) else None
     return found[1] if found and found[1] in map(str, earlier) else name
 
 

@@ -18,8 +18,6 @@ from pgmx.data.names import list_names
 # How far a header is looked for, how many columns are asked, and the rows that are compared.
 LOOKED_AT = 30
 _MOST_SUMMARIES = 4
-# Subtotals are labelled in the first few columns of text. Further right, "all" is a state.
-_LABELLING_COLUMNS = 5
 # Among fewer rows, one is easily the sum of the others by chance.
 _FEWEST_SUMMED = 6
 # How far a printed total may be from the sum of its printed parts.
@@ -146,7 +144,7 @@ def _subtotals(columns: Sequence[Column], rows: np.ndarray, summaries: list[int]
     The label alone is not enough: an operation may be "total" or "subtotal".
     """
     masks = []
-    for column in [column for column in columns if column.holds_text][:_LABELLING_COLUMNS]:
+    for column in (column for column in columns if column.holds_text):
         is_label = [isinstance(v, str) and bool(_SUBTOTAL.search(v)) for v in column.values]
         if any(is_label):
             masks.append(column.by_row(np.array(is_label), False)[rows])

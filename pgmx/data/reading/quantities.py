@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from pgmx.data.columns import FEW_VALUES, Column
-from pgmx.data.dataset import Floats
+from pgmx.data.dataset import MAX_TABLE_CELLS, Floats
 from pgmx.data.names import name_order
 
 # With fewer values, a table of states loses little, and an order is hard to tell from chance.
@@ -24,21 +24,20 @@ MOST_ORDERED = 10
 # waves of a smooth one. More waves would let it pass for rough.
 _SIZES = 2.0 ** np.arange(-6, 7)
 _N_WAVES = 6
-# Log Bayes factors: what makes a column related, and the most that one profile may say. The caps
-# keep one odd profile from outvoting the rest.
-_RELATED, _MOST_FROM_A_COLUMN, _MOST_FROM_FREQUENCIES = 5, 10, 4
+# The log Bayes factor that counts as a clear sign. One profile may say twice as much and no more,
+# so that an odd one cannot outvote the rest.
+_CLEAR = 5
 # For coded rows to be like those of the largest values. A lower one keeps a top code on fewer
 # rows, and more often a lone 9999.
 _ALIKE = 2
-# The prior log odds of a quantity, without and with a sign that codes seldom show.
-_PRIOR, _PRIOR_WITH_A_SIGN = -1, 5
+# The prior log odds of a quantity, without a sign that codes seldom show.
+_PRIOR = -1
 # Among codes drawn evenly from any range, the ninth decile is about nine times the first.
 _WIDEST_CODES = 30
 # More of either would cost time, and only repeat what the first say.
 _INDICATORS_A_COLUMN, _PROFILES = 3, 8
-# How many probes are asked about a column, so that time stays linear in the columns; and the
-# cells that they may take together, which leaves fewer of a very long table.
-_MOST_PROBES, _PROBE_CELLS = 500, 50_000_000
+# How many probes are asked about a column, so that time stays linear in the columns.
+_MOST_PROBES = 500
 
 
 class Probes:
@@ -48,7 +47,7 @@ class Probes:
         n_rows = len(columns[0].codes)
         varying = sorted((c for c in columns if c.varies), key=lambda c: name_order(c.name))
         probes = ((column, probe) for column in varying for probe in _probes(column, counts))
-        found = list(islice(probes, np.clip(_PROBE_CELLS // n_rows, FEW_VALUES, _MOST_PROBES)))
+        found = list(islice(probes, np.clip(MAX_TABLE_CELLS // n_rows, FEW_VALUES, _MOST_PROBES)))
         self.owners = [column for column, _ in found]
         self.values = np.array([probe for _, probe in found]).reshape(len(found), n_rows)
         """(probes, rows), with means of 0 and variances of 1, and 0 in the gaps."""
@@ -74,7 +73,7 @@ def is_top_code(column: Column, coded: np.ndarray, probes: Probes) -> bool:
     threshold = np.quantile(values[rest], 0.95)
     top = values > threshold if column.values[-1] > threshold else values == threshold
     direction = others @ (top / top.sum() - rest / rest.sum())
-    direction *= top.sum() * direction**2 / 2 > _RELATED
+    direction *= top.sum() * direction**2 / 2 > _CLEAR
     scores = direction @ others
     scores -= scores[rest].mean()
     at_top, at_code = scores[top].mean(), scores[coded].mean()
@@ -116,7 +115,7 @@ def _from_frequencies(values: Floats, masses: Floats) -> float:
     # Codes are dense, or of one length. They are not negative, mostly zero, or seldom repeated.
     is_seldom_repeated = masses.sum() < 3 * len(values)
     has_a_sign = _are_scattered(values) or values[1] < 0 or is_mostly_zero or is_seldom_repeated
-    prior = _PRIOR_WITH_A_SIGN if has_a_sign else _PRIOR
+    prior = _CLEAR if has_a_sign else _PRIOR
 
     span = values[-1] - values[0] + 1
     if span <= 3 * len(values):  # values that never occur belong to the profile
@@ -127,7 +126,7 @@ def _from_frequencies(values: Floats, masses: Floats) -> float:
     roots, even = 2 * np.sqrt(masses + 3 / 8), (np.arange(len(masses)) + 0.5) / len(masses)
     smooth, rough = _log_bayes_factors(roots[None], np.ones((1, len(masses))), even)
     shape = np.logaddexp(0, smooth[0]) - np.logaddexp(0, rough[0])
-    return prior + float(np.clip(shape, -_MOST_FROM_FREQUENCIES, _MOST_FROM_FREQUENCIES))
+    return prior + float(np.clip(shape, 1 - _CLEAR, _CLEAR - 1))  # which leaves a sign standing
 
 
 def _from_columns(column: Column, counts: Floats, probes: Probes) -> float:
@@ -156,8 +155,8 @@ def _from_columns(column: Column, counts: Floats, probes: Probes) -> float:
         return 0
     means, sizes = np.array(chosen).transpose(1, 0, 2)
     smooth, rough = _log_bayes_factors(means, sizes, positions)
-    related = np.maximum(smooth, rough) > _RELATED
-    return float(np.clip(smooth - rough, -_MOST_FROM_A_COLUMN, _MOST_FROM_A_COLUMN)[related].sum())
+    related = np.maximum(smooth, rough) > _CLEAR
+    return float(np.clip(smooth - rough, -2 * _CLEAR, 2 * _CLEAR)[related].sum())
 
 
 def _unevenness(sums: Floats, masses: Floats, positions: Floats) -> Floats:

@@ -14,7 +14,7 @@ from pgmx.data.reading.kinds import read_columns
 
 NUMBER, SECOND, WEEKDAY, MONTH = "number", "second", "weekday", "month"
 # Whole numbers in this range may be dates, written without dashes.
-_FIRST_DATE, _LAST_DATE = 1800_01_01, 2200_12_31
+_DATES = 1800_01_01, 2200_12_31
 # Fewer days than two weeks have may miss the weekend by chance.
 _FEWEST_WEEKDAYS = 10
 
@@ -44,8 +44,6 @@ def as_times(cells: pd.Series) -> pd.Series:
 
 
 def _parsed(cells: pd.Series) -> pd.Series:
-    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu" and cells.max() < _FIRST_DATE:
-        return cells.astype(float)
     try:
         [column] = read_columns(cells.to_frame("time"), {"time": Kind.CONTINUOUS})
     except (TypeError, ValueError) as error:
@@ -53,7 +51,7 @@ def _parsed(cells: pd.Series) -> pd.Series:
     numbers = pd.Series(column.floats(), cells.index)
     if column.clock and column.clock.kind == DATE:
         return pd.to_datetime((numbers * 1e6).round(), unit="us")
-    if numbers.between(_FIRST_DATE, _LAST_DATE).all() and not (numbers % 1).any():
+    if numbers.between(*_DATES).all() and not (numbers % 1).any():
         with suppress(ValueError):
             return pd.to_datetime(numbers.astype(np.int64).astype(str), format="%Y%m%d")
     return numbers

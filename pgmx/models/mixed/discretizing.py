@@ -23,7 +23,6 @@ N_SIMULATED = 100_000  # a cell that a hundredth of them reach has an error of 0
 # Parents' bins that are seldom simulated together still get the child's own model, from this many
 # draws within them, which count for this many rows.
 _MOST_DRAWS_A_CELL, _WEIGHT_OF_DRAWS = 200, 5
-_DRAWS_A_TABLE = 200_000  # so a large table gets fewer for each cell, and takes no longer
 
 
 def discretize(
@@ -85,8 +84,9 @@ class _Binned:
             return as_array(model, shape)
         settings = all_combinations(np.array(shape[1:], int)).T.astype(np.intp)
         counts = count([self.codes[v] for v in family], shape, np.ones(len(self.codes[child])))
-        n_draws = int(np.clip(_DRAWS_A_TABLE // math.prod(shape[1:]), 4, _MOST_DRAWS_A_CELL))
-        for start in range(0, settings.shape[1], step := _DRAWS_A_TABLE // n_draws):
+        # A large table gets fewer draws for each cell, and takes no longer.
+        n_draws = int(np.clip(2 * N_SIMULATED // math.prod(shape[1:]), 4, _MOST_DRAWS_A_CELL))
+        for start in range(0, settings.shape[1], step := 2 * N_SIMULATED // n_draws):
             part = settings[:, start : start + step].repeat(n_draws, axis=1)
             pairs = zip(model.parents, part, strict=True)
             columns = {p: self.models[p].column(self._within(p, bins)) for p, bins in pairs}
