@@ -16,8 +16,6 @@ from pgmx.models._asking.asker import Names, Values
 from pgmx.models._asking.question import Question
 from pgmx.models._decisions import Loss, PositiveStates
 
-_KEPT_QUERIES = 64  # a loop over rows meets a few patterns of gaps; each holds views of tables
-
 
 class FLP(FactorizedInference):
     """MAP decisions as the product of the modes of independent factors (F-LP).
@@ -261,7 +259,7 @@ class FLP(FactorizedInference):
     @cached_property
     def _kept_modes(self) -> Any:
         network, plan = self._asker.planner.network, self._asker.kept_plan
-        return lru_cache(_KEPT_QUERIES)(partial(SmallModes.plan, network, plan))
+        return lru_cache(partial(SmallModes.plan, network, plan))
 
     def _small_mode(self, question: Question) -> dict[Hashable, Any] | None:
         """The answer by the quick route, if that applies. Errors are left to the full one."""

@@ -15,8 +15,7 @@ from pgmx.kernels.compiling import as_int, kernel, step
 _NONE = -1
 _MOST_AXES = 64  # of a message, since variables that share a table have two states or more
 _TIE = 0.5e-10  # as `top_k.TIE_DECIMALS`
-_MARGIN = 1e-9  # in logs, by which a state must beat another to rule it out
-_TINY = 1e-100  # stands in for a message of zero, which can then be divided out again
+TINY = 1e-100  # stands in for a message of zero, which can then be divided out again
 
 
 class FlatNetwork(NamedTuple):
@@ -112,16 +111,15 @@ def eliminate_rows(
     states: np.ndarray,
     queried: np.ndarray,
     maximised: np.ndarray,
-    turns: np.ndarray,
     found: np.ndarray,
 ) -> None:
     """Fill each row's record of `found`, which has the dtype `OUTCOME`.
 
     `states` [row, variable] is negative where not observed, and gets the best states of the
-    `maximised` variables. `turns` fixes the order; if it is empty, the smallest table goes first.
+    `maximised` variables. The smallest table goes first.
     """
     for row in range(len(states)):
-        n_buckets = _eliminate(network, work, states[row], queried, maximised, turns, found[row])
+        n_buckets = _eliminate(network, work, states[row], queried, maximised, found[row])
         found[row].tied = _trace_back(work, n_buckets, states[row], maximised)
 
 
@@ -132,13 +130,12 @@ def propagate_rows(
     states: np.ndarray,
     queried: np.ndarray,
     maximised: np.ndarray,
-    turns: np.ndarray,
     found: np.ndarray,
     counting: Counting,
 ) -> None:
     """`eliminate_rows` with nothing maximised, and then `counting.expectations`."""
     for row in range(len(states)):
-        n_buckets = _eliminate(network, work, states[row], queried, maximised, turns, found[row])
+        n_buckets = _eliminate(network, work, states[row], queried, maximised, found[row])
         _make_conditional(work, n_buckets)
         for k in range(len(counting.roots)):
             total = _pass_up(work, n_buckets, counting.positive, counting.roots[k], counting.up)
@@ -153,7 +150,6 @@ def _eliminate(
     states: np.ndarray,
     queried: np.ndarray,
     maximised: np.ndarray,
-    turns: np.ndarray,
     found: Any,
 ) -> int:
     """Returns the number of buckets, or 0 if they do not fit."""
@@ -161,7 +157,7 @@ def _eliminate(
     found.total, n_free, n_potentials = _observe(network, work, states, queried)
     for place in range(n_free):
         variable = variables[place].free
-        variables[variable].cost = turns[variable] if len(turns) else _gather(work, variable)[1]
+        variables[variable].cost = _gather(work, variable)[1]
 
     found.cells, end = 0, len(network.values)
     for b in range(n_free):
@@ -191,10 +187,9 @@ def _eliminate(
         if n_neighbours == 0:
             found.total += work.values[end + cells]
         end += cells + stride
-        if not len(turns):
-            for entry in range(potentials[message].start, potentials[message + 1].start):
-                neighbour = work.entries[entry].variable
-                variables[neighbour].cost = _gather(work, neighbour)[1]
+        for entry in range(potentials[message].start, potentials[message + 1].start):
+            neighbour = work.entries[entry].variable
+            variables[neighbour].cost = _gather(work, neighbour)[1]
     return n_free
 
 
@@ -240,10 +235,10 @@ def _dominant_state(work: Workspace, variable: int) -> int:
     """The state that beats each other one whatever the neighbours' states, if there is one."""
     best = as_int(0)
     for state in range(1, work.variables[variable].size):
-        if not _least_gain(work, variable, best, state) > _MARGIN:
+        if not _least_gain(work, variable, best, state) > 2 * _TIE:
             best = state
     for state in range(best):
-        if not _least_gain(work, variable, best, state) > _MARGIN:
+        if not _least_gain(work, variable, best, state) > 2 * _TIE:
             return _NONE
     return best
 
@@ -304,12 +299,8 @@ def _gather(work: Workspace, variable: int) -> tuple[int, int]:
 @step
 def _line_up(work: Workspace, b: int, potential: int) -> int:
     """Fill `work.lookup` for a potential whose variables are all in bucket b. Returns its cells."""
-    lookup, potentials, entries, bucket = (
-        work.lookup,
-        work.potentials,
-        work.entries,
-        work.buckets[b],
-    )
+    lookup, potentials, entries = work.lookup, work.potentials, work.entries
+    bucket = work.buckets[b]
     for entry in range(potentials[potential].start, potentials[potential + 1].start):
         work.variables[entries[entry].variable].stride = entries[entry].stride
     lookup[0], length, first = potentials[potential].offset, 1, potentials[bucket.message].start
@@ -404,7 +395,7 @@ def _pass_up(
             term = 0.0j
             for cell in range(table + group * size, table + (group + 1) * size):
                 term += up[cell]
-            up[message + group] = term if abs(term.real) + abs(term.imag) > _TINY else _TINY
+            up[message + group] = term if abs(term.real) + abs(term.imag) > TINY else TINY
         parent = work.potentials[own].bucket
         if parent == _NONE:
             total *= up[message]

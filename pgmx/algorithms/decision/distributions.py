@@ -115,6 +115,10 @@ class Powerset:
     def sample(self, uniforms: np.ndarray) -> np.ndarray:
         return self.combinations[choose(self.probabilities, uniforms[:, :, 0])]
 
+    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """For each label, (rows, n). Rows share their random numbers."""
+        return list(np.moveaxis(self.sample(rng.random((1, n, 1))), -1, 0))
+
 
 def choose(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """(rows, samples): columns of `weights`, drawn by uniform numbers (rows or 1, samples)."""

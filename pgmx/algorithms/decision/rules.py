@@ -29,6 +29,10 @@ class Task(Enum):
     JOINT = auto()
     TOTAL = auto()  # `log_total`, the probability of a network's evidence
 
+    @property
+    def maximises(self) -> bool:
+        return self in (Task.MODES, Task.RANKING)
+
 
 class Rule(Protocol):
     task: Task

@@ -6,26 +6,23 @@ each factor is solved once for each distinct setting of its own evidence, all se
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmx._running import progress_bar, run_tasks
+from pgmx._running import progress_bar
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.rules import Arrays, Rule, Task
-from pgmx.algorithms.inference.deadlines import check_time, deadline, until
+from pgmx.algorithms.inference.deadlines import CHUNK_WORK, check_time, deadline, run_in_time, until
+from pgmx.algorithms.inference.elimination_order import WORK_PER_VARIABLE
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factor_plans import Plan
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_evidence, split_query
-from pgmx.algorithms.inference.refusals import Impossible, Refusal
+from pgmx.algorithms.inference.refusals import Impossible, Refusal, among_rows
 from pgmx.algorithms.inference.summaries import Known
-
-CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two steps of the progress bar
-_WORK_PER_CALL = 2_000  # what Python spends on a potential, whatever the number of rows, in cells
-
 
 Planning = Callable[[Factor, Task], Plan]
 
@@ -61,21 +58,14 @@ class Batch:
         show_progress = show_progress and len(examples) > 1
         with progress_bar(len(examples), "Planning", show_progress) as bar:
             for row in examples:
-                try:
+                with among_rows(self.first_rows[row:]):
                     check_time()
                     self.patterns.append(self._plan_pattern(codes[row], plan))
-                except Refusal as refusal:
-                    refusal.row = int(self.first_rows[row])
-                    raise
                 bar.update()
         n_anytime = [sum(self.plans[f].anytime for f in p.factors) for p in self.patterns]
         self.n_anytime = int(np.take(n_anytime, self.pattern_of).sum())
-        self.most_work = max(pattern.work for pattern in self.patterns)
-
-    @property
-    def has_long_rows(self) -> bool:
-        """Whether a single row takes long, and may take much memory."""
-        return self.most_work > CHUNK_WORK
+        # Such a row takes long, and may take much memory.
+        self.has_long_rows = any(pattern.work > CHUNK_WORK for pattern in self.patterns)
 
     def solve(self, n_jobs: int | None, show_progress: bool) -> Arrays:
         """The rule's answers for each row of evidence, followed by each row's error.
@@ -83,15 +73,8 @@ class Batch:
         That is 0 if exact, a standard error if sampled, and infinite if a search was cut short.
         """
         rows = self.pattern_of.argsort(kind="stable")
-        self.deadline = deadline()
-        answers = run_tasks(
-            Batch._solve_chunk,
-            self,
-            self._chunks(rows),
-            n_jobs=1 if self.has_long_rows else n_jobs,
-            description="Deciding",
-            show_progress=show_progress,
-        )
+        n_jobs = 1 if self.has_long_rows else n_jobs
+        answers = run_in_time(Batch._solve_chunk, self, self._chunks(rows), n_jobs, show_progress)
         return take(concatenate(answers), rows.argsort()[self.copy_of])
 
     def _plan_pattern(self, codes: np.ndarray, plan: Planning) -> _Pattern:
@@ -116,8 +99,8 @@ class Batch:
     def _chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         """Cut `rows` into runs of about equal work."""
         per_row = np.array([pattern.work for pattern in self.patterns], float)
-        calls = [sum(len(f.potentials) for f in p.factors + p.checks) for p in self.patterns]
-        per_row += _WORK_PER_CALL * np.array(calls) / np.bincount(self.pattern_of)
+        steps = [sum(len(f.labels + f.hidden) for f in p.factors + p.checks) for p in self.patterns]
+        per_row += WORK_PER_VARIABLE * np.array(steps) / np.bincount(self.pattern_of)
         chunk_of = per_row[self.pattern_of[rows]].cumsum() // CHUNK_WORK
         return _runs(rows, chunk_of)
 
@@ -135,8 +118,7 @@ class Batch:
         shares, refusals = {}, []
         for factor, runs in users.items():
             try:
-                with until(self.deadline):
-                    shares[factor] = iter(self._summarise(factor, runs))
+                shares[factor] = iter(self._summarise(factor, runs))
             except Impossible as refusal:
                 refusals.append(refusal)
         if refusals:
@@ -192,15 +174,13 @@ class Batch:
         bounds = pairwise(accumulate(map(len, runs), initial=0))
         return [take(summary, slice(start, end)) for start, end in bounds]
 
-    def _summary(self, labels: Sequence[int], solved: Any, n_rows: int) -> Arrays:
+    def _summary(self, labels: Sequence[int], solved: Any, n_rows: int = 1) -> Arrays:
         """The rule's summary of what a plan gave, and then the error, for each row."""
-        if isinstance(solved, Iterator):
-            parts = [(rows, self._summary(labels, part, len(rows))) for rows, part in solved]
-            places, summaries = zip(*parts, strict=True)
-            return take(concatenate(summaries), np.concatenate(places).argsort())
+        if callable(solved):
+            return solved(partial(self._summary, labels))
         summary = self.rule.summarise([self.places[v] for v in labels], solved)
         errors = np.array(getattr(solved, "error", 0.0), ndmin=1)
-        return tuple(_for_each_row(values, n_rows) for values in (*summary, errors))
+        return tuple(a if len(a) == n_rows else a.repeat(n_rows, 0) for a in (*summary, errors))
 
     def _codes(self, rows: np.ndarray, variables: Sequence[int]) -> np.ndarray:
         columns = [self.columns[v][rows] for v in variables]
@@ -208,10 +188,8 @@ class Batch:
 
     def _allowance(self, plan: Plan) -> float:
         """When a solution must end. Those that can stop early share the remaining time."""
-        if not plan.anytime:
-            return self.deadline
-        self.n_anytime -= 1
-        return deadline(1 / (max(self.n_anytime, 0) + 1))
+        self.n_anytime -= plan.anytime
+        return deadline(1 / (max(self.n_anytime, 0) + 1) if plan.anytime else 1)
 
 
 def patterns_of(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -223,10 +201,6 @@ def patterns_of(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _runs(values: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
     """Split `values` wherever their key changes."""
     return np.split(values, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
-
-
-def _for_each_row(values: np.ndarray, n_rows: int) -> np.ndarray:
-    return values if len(values) == n_rows else values.repeat(n_rows, axis=0)
 
 
 def concatenate(parts: Sequence[Arrays]) -> Arrays:

@@ -8,47 +8,29 @@ rather than a convolution, no value exceeds 1, and an inverse FFT returns the co
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
-from itertools import accumulate
 
 import numpy as np
 
 from pgmx._memory import blocks
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.elimination import Bucket
-from pgmx.algorithms.inference.potentials import Potential, aligned, finite_or_zero, product
-
-
-def conditional_tree(buckets: Sequence[Bucket], labels: Collection[int]) -> list[Potential]:
-    """p(scope[0] | scope[1:]), not in logs, for the buckets between the labels and the root."""
-    needed, tree = set(labels), []
-    for scope, potentials, (message,) in buckets:
-        if scope[0] in needed:
-            needed.update(scope[1:2])
-            tree.append(
-                Potential(
-                    scope, np.exp(product(potentials, scope) - finite_or_zero(message.values))
-                )
-            )
-    return tree
+from pgmx.algorithms.inference.potentials import Potential, aligned
+from pgmx.kernels.elimination import TINY
 
 
 def marginals(tree: Sequence[Potential], labels: Sequence[int]) -> list[np.ndarray]:
-    """p(label) as [row, state], for each label."""
+    """p(label) as [row, state], from the tables p(scope[0] | scope[1:]), children first."""
     children = defaultdict(list)
     for node in tree:
         for parent in node.scope[1:2]:
             children[parent].append(node.scope)
-    # Without weights every upward message is 1, which leaves only the pass down.
     found, from_parent = {}, dict[int, np.ndarray]()
     for scope, values in reversed(tree):
         check_time()
         belief = Potential(scope, values * from_parent.pop(scope[0], 1.0))
-        found[scope[0]] = belief.values.reshape(len(values), -1, belief.values.shape[-1]).sum(
-            axis=1
-        )
+        found[scope[0]] = _summed_onto(belief, scope[:1])
         for child, *separator in children[scope[0]]:
             from_parent[child] = _summed_onto(belief, separator)
     return [found[label].T for label in labels]
@@ -71,18 +53,14 @@ def count_positives(
     """`positives` tells, for each label in order, which of its states are positive."""
     n_rows = max(node.values.shape[-1] for node in tree)
     roots = count_roots(len(positives))
-    place = {label: position for position, label in enumerate(positives)}
     joint = np.empty((n_rows, len(positives), len(roots)), complex)
     counts = np.empty((n_rows, len(roots)), complex)
-
-    cells = sum(node.values[..., 0].size for node in tree)
-    for part in blocks(len(roots), cells * n_rows):
+    for part in blocks(len(roots), n_rows * sum(node.values[..., 0].size for node in tree)):
         weights = {v: np.where(p[:, None, None], roots[part], 1) for v, p in positives.items()}
-        for variable, expectation in _weighted_marginals(tree, weights):
-            if variable in place:
-                joint[:, place[variable], part] = expectation[positives[variable]].sum(axis=0)
-        counts[:, part] = expectation.sum(axis=0)  # the same for every variable
-    return from_roots(joint, counts)
+        tilted, counts[:, part] = _tilted(tree, weights, (n_rows, len(roots[part])))
+        shares = map(np.matmul, marginals(tilted, [*positives]), positives.values())
+        joint[..., part] = np.stack([own.reshape(n_rows, -1) for own in shares], axis=1)
+    return from_roots(joint * counts[:, None], counts)
 
 
 def count_roots(n_labels: int) -> np.ndarray:
@@ -96,42 +74,21 @@ def from_roots(joint: np.ndarray, counts: np.ndarray) -> CountDistribution:
     return CountDistribution(*(np.fft.irfft(f, n_counts).clip(min=0) for f in (joint, counts)))
 
 
-def _weighted_marginals(
-    tree: Sequence[Potential], weights: Mapping[int, np.ndarray]
-) -> Iterator[tuple[int, np.ndarray]]:
-    """E[product of all weights; variable = state] as [state, row, z], for each variable."""
-
-    def own_terms(node: Potential) -> np.ndarray:
-        variable, values = node.scope[0], node.values[..., None]
-        if variable not in weights:
-            return values
-        return values * aligned(Potential((variable,), weights[variable]), node.scope)
-
-    from_children: dict[int, list[tuple[int, Potential]]] = defaultdict(list)
-    totals = {}  # of each tree, since pruning can leave a forest
-    for node in tree:
+def _tilted(
+    tree: Sequence[Potential], weights: Mapping[int, np.ndarray], shape: tuple[int, int]
+) -> tuple[list[Potential], np.ndarray]:
+    """The tree once the states are weighed, with a row for each [row, z], and the mean weight."""
+    below, tilted, total = defaultdict(list), [], np.ones(shape, complex)
+    for scope, values in tree:
         check_time()
-        variable = node.scope[0]
-        below = [aligned(message, node.scope) for _, message in from_children[variable]]
-        total = reduce(np.multiply, below, own_terms(node)).sum(axis=0)
-        if len(node.scope) > 1:
-            from_children[node.scope[1]].append((variable, Potential(node.scope[1:], total)))
-        else:
-            totals[variable] = total
-
-    from_parent = {
-        root: reduce(np.multiply, (totals[other] for other in totals if other != root), np.ones(()))
-        for root in totals
-    }
-    for node in reversed(tree):
-        check_time()
-        variable, children = node.scope[0], from_children.pop(node.scope[0], [])
-        below = [aligned(message, node.scope) for _, message in children]
-        # A child needs all its siblings' messages. Dividing its own out would fail at zeros.
-        later = list(accumulate(below[:0:-1], np.multiply, initial=np.ones(())))
-        belief = own_terms(node) * from_parent.pop(variable)
-        for (child, message), values in zip(children, below, strict=True):
-            others = Potential(node.scope, belief * later.pop())
-            from_parent[child] = _summed_onto(others, message.scope)
-            belief = belief * values
-        yield variable, belief.sum(axis=tuple(range(1, len(node.scope))))
+        own = Potential(scope[:1], weights.get(scope[0], np.ones((1, 1, 1))))
+        terms = (aligned(term, scope) for term in (own, *below.pop(scope[0], ())))
+        values = reduce(np.multiply, terms, values[..., None] * np.ones(shape, complex))
+        message = values.sum(axis=0)
+        message[np.abs(message) < TINY] = TINY
+        tilted.append(Potential(scope, (values / message).reshape(*values.shape[:-2], -1)))
+        if len(scope) > 1:
+            below[scope[1]].append(Potential(scope[1:], message))
+        else:  # pruning can leave a forest
+            total *= message
+    return tilted, total

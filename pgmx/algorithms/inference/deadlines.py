@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from pgmx._running import run_tasks
-from pgmx.algorithms.inference.refusals import OutOfTime, among_rows
+from pgmx.algorithms.inference.refusals import OutOfTime
 
+CHUNK_WORK = 1 << 24  # cells: some tenths of a second, between two looks at the clock or the bar
 # By the wall clock, which a cluster's workers share.
 _DEADLINE = ContextVar("deadline", default=math.inf)
 
@@ -52,6 +53,6 @@ def run_in_time(
 
 def _run(shared: Any, task: tuple[Callable[[Any, np.ndarray], Any], np.ndarray, float]) -> Any:
     function, rows, end = task
-    with until(end), among_rows(rows):
+    with until(end):
         check_time()
         return function(shared, rows)

@@ -14,8 +14,8 @@ Neighbours = Mapping[int, set[int]]
 Sizes = Sequence[int] | Mapping[int, int]
 Cost = Callable[[int, Neighbours, Sizes], float]
 
-CHEAP_CELLS = 1 << 14  # below this, looking for a better order costs more than it saves
-WORK_PER_VARIABLE = 10_000  # what Python spends on ordering or pruning one, in cells
+WORK_PER_VARIABLE = 10_000  # what Python spends on ordering, pruning or eliminating one, in cells
+ANY_WORK = 1 << 45  # an order that is too costly to run still shows where to split or to branch
 _NEAR_MISS = 32  # an order that passes the limit by less than this factor may yet be bettered
 _RANDOM_ATTEMPTS = 12  # each may find a cheaper order, and delays a refusal
 _MOST_AXES = 60  # NumPy allows 64, and no table of that many would fit
@@ -31,40 +31,32 @@ def elimination_order(
     sizes: Sizes,
     stages: Sequence[Collection[int]],
     max_cells: int,
+    is_quick: bool = False,
 ) -> Order:
-    """A cheap order that finishes each stage before the next. Other variables stay."""
-    neighbours, best = _neighbours(scopes), None
-    for cost in (_cells, _new_edges, _weighted_new_edges):
+    """A cheap order that finishes each stage before the next. Other variables stay.
+
+    Unless it `is_quick`, the search goes on while that costs less than the order would.
+    """
+    neighbours: dict[int, set[int]] = {}
+    for scope in scopes:
+        for variable in scope:
+            neighbours.setdefault(variable, set()).update(v for v in scope if v != variable)
+    best = None
+    for cost in [_new_edges] if is_quick else [_cells, _new_edges, _weighted_new_edges]:
         limit = _NEAR_MISS * max_cells if best is None else best.cells - 1
         best = _greedy_order(neighbours, sizes, stages, cost, limit) or best
-        if best is not None and best.cells <= min(CHEAP_CELLS, max_cells):
+        if best is not None and best.cells <= min(WORK_PER_VARIABLE, max_cells):
             return best
     if best is None:
         raise TooLarge
 
-    for attempt, noisy_cost in enumerate(_noisy_costs(), start=1):
+    for attempt, noisy_cost in enumerate(() if is_quick else _noisy_costs(), start=1):
         if best.cells <= min(attempt * WORK_PER_VARIABLE * len(neighbours), max_cells):
             break
         best = _greedy_order(neighbours, sizes, stages, noisy_cost, best.cells - 1) or best
     if best.cells > max_cells:
         raise TooLarge
     return best
-
-
-def min_fill_order(scopes: Iterable[Sequence[int]], sizes: Sizes, max_cells: int) -> Order:
-    """One greedy order of all the variables, where there is no time to look for a better one."""
-    neighbours = _neighbours(scopes)
-    if not (order := _greedy_order(neighbours, sizes, [neighbours], _new_edges, max_cells)):
-        raise TooLarge
-    return order
-
-
-def _neighbours(scopes: Iterable[Sequence[int]]) -> Neighbours:
-    neighbours: dict[int, set[int]] = {}
-    for scope in scopes:
-        for variable in scope:
-            neighbours.setdefault(variable, set()).update(v for v in scope if v != variable)
-    return neighbours
 
 
 def _noisy_costs() -> Iterator[Cost]:

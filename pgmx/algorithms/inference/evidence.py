@@ -40,13 +40,6 @@ class Evidence:
             codes=np.hstack([self.codes[:, kept], narrow]),
         )
 
-    def cells(self) -> np.ndarray:
-        """[row, variable]: states and numbers as floats, with NaN for a gap."""
-        columns = self.values(self.variables, self.codes.clip(min=0)).values()
-        return np.where(
-            self.codes < 0, np.nan, np.array([*columns], float).T.reshape(self.codes.shape)
-        )
-
     def values(self, variables: Sequence[int], codes: np.ndarray) -> dict[int, np.ndarray]:
         """The states and numbers that `codes` [row, variable] stand for. None may be a gap."""
         return {

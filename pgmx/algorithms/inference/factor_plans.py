@@ -10,25 +10,26 @@ import numpy as np
 from pgmx._memory import block_size
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.distributions import Distribution
-from pgmx.algorithms.decision.rules import Task
-from pgmx.algorithms.inference.eliminated import Eliminated
+from pgmx.algorithms.decision.rules import Arrays, Task
+from pgmx.algorithms.inference.elimination import Eliminated
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.hubs import Hub
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import TooLarge
 
-# Counting positives reuses its memory, so it may compute more cells than it may hold.
-_COUNTING_WORK_PER_CELL = 8
-
+WORK_PER_CELL = 64  # how many cells a factor may compute, for each that it may hold
 # Passing messages down a tree holds copies of each table, and complex ones to count positives.
 COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
+
+Reader = Callable[..., Arrays]
+"""From a factor's distribution, and its number of rows unless one, to its summary and errors."""
 
 
 class Plan(NamedTuple):
     potentials: tuple[int, ...]  # the network's, to hand to `solve` once observed
-    # It gives the factor's posterior or, where some rows take longer than others, an iterator of
-    # rows and their posterior. One that is not exact has an `error`.
+    # It gives the factor's distribution, which has an `error` unless it is exact. Or, where that
+    # takes several tries or parts, a function from a `Reader` to what it reads.
     solve: Callable[[Sequence[Any]], Any]
     rows_at_once: int  # how many rows of evidence `solve` should be given
     work: int  # cells computed for one row
@@ -56,7 +57,7 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
     scopes = free_scopes(network, factor)
     sizes = [network.sizes[label] for label in factor.labels]
     maximised: Collection[int] = ()
-    if task in (Task.MODES, Task.RANKING):
+    if task.maximises:
         maximised = {*factor.labels, *_identified(network, factor)}
         stages = [variables.difference(maximised), maximised]
         order, cells = elimination_order(scopes, network.sizes, stages, max_cells)
@@ -73,7 +74,7 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
         cells = work * copies
         if task is Task.COUNTS:
             work *= 2 + (len(sizes) + 1) // 2
-            if work > _COUNTING_WORK_PER_CELL * max_cells:
+            if work > WORK_PER_CELL * max_cells:
                 raise TooLarge
 
     n_summed = len(order) - len(maximised)

@@ -7,32 +7,29 @@ they are too large, impossible or tied, come back to `Batch`.
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pgmx._memory import block_size
-from pgmx._running import progress_bar, run_tasks
+from pgmx._memory import block_size, blocks
+from pgmx._running import progress_bar
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Rule, Task
 from pgmx.algorithms.inference.batches import (
-    CHUNK_WORK,
     Batch,
     Planning,
-    concatenate,
     patterns_of,
     take,
 )
 from pgmx.algorithms.inference.count_propagation import count_roots, from_roots
-from pgmx.algorithms.inference.deadlines import check_time, deadline, until
-from pgmx.algorithms.inference.elimination_order import CHEAP_CELLS, elimination_order
+from pgmx.algorithms.inference.deadlines import deadline, run_in_time, until
+from pgmx.algorithms.inference.elimination_order import WORK_PER_VARIABLE
 from pgmx.algorithms.inference.evidence import Evidence, code_type
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.query_factors import Network
-from pgmx.algorithms.inference.refusals import Refusal, TooLarge
+from pgmx.algorithms.inference.refusals import among_rows
 from pgmx.algorithms.inference.summaries import Counts, Total
 from pgmx.kernels.elimination import (
     OUTCOME,
@@ -46,7 +43,6 @@ from pgmx.kernels.elimination import (
 
 _SHARED_ROWS = 200  # a pattern with this many rows is worth planning
 _FEW_PATTERNS = 32  # planning this many takes less time than loading the kernel
-_GREEDY_CELLS = 1 << 15  # past this, a row does better with the order planned for all rows
 _HELD_PER_CELL = 8  # the kernel holds each cell several times, some as complex numbers
 _KERNEL_RULES = (Total, Modes, Marginals, Counts, BestF)  # `Modes` for one combination alone
 
@@ -64,77 +60,39 @@ def solve_table(
 
     It takes a block of rows at a time, so only the evidence and the answers grow with the table.
     """
-    network, n_rows = planner.network, len(evidence.codes)
-    step = block_size(len(evidence.variables) + len(query) + 1)
-    starts, end, answers = range(0, n_rows, step), deadline(), list[np.ndarray]()
-    with progress_bar(len(starts), "Deciding", show_progress and len(starts) > 1) as bar:
-        for start in starts:
-            block = replace(evidence, codes=evidence.codes[start : start + step].astype(np.int32))
-            rare = _rows_of_rare_patterns(planner, block, rule)
-            solver = _RowSolver(network, query, block, rule, np.zeros(0, np.int64), _GREEDY_CELLS)
-            end += solver.compile() if len(rare) else 0
-            try:
-                with until(end):
-                    found = _solve_block(planner, solver, rare, plan, n_jobs, show_progress)
-            except Refusal as refusal:
-                refusal.row += start
-                raise
-            answers = answers or [_room_for(part, n_rows, network) for part in found]
-            for whole, part in zip(answers, found, strict=True):
-                whole[start : start + step] = part
+    network, n_rows, end = planner.network, len(evidence), deadline()
+    # A larger row repays the search for a better order than the kernel's greedy one.
+    max_cells = min(block_size(2), planner.max_cells) // _HELD_PER_CELL + 1
+    answers: list[np.ndarray] = []
+
+    def keep(rows: np.ndarray, found: Arrays) -> None:
+        for part in found[len(answers) :]:
+            dtype = float if part.dtype.kind == "f" else code_type(max(network.sizes))
+            answers.append(np.empty((n_rows, *part.shape[1:]), dtype))
+        for whole, part in zip(answers, found, strict=False):
+            whole[rows] = part
+
+    parts = list(blocks(n_rows, len(evidence.variables) + len(query) + 1))
+    with progress_bar(len(parts), "Answering", show_progress and len(parts) > 1) as bar:
+        for part in parts:
+            block, waiting = evidence.take(part), np.ones(part.stop - part.start, bool)
+            if len(rare := _rows_of_rare_patterns(planner, block, rule)):
+                solver = _RowSolver(network, query, block, rule, max_cells)
+                end += solver.compile()
+                with until(end), among_rows(part.start + rare):
+                    runs = solver.chunks(rare)
+                    outcomes = run_in_time(_RowSolver.solve, solver, runs, n_jobs, show_progress)
+                for solved, impossible, found in outcomes:
+                    keep(part.start + solved, found)
+                    waiting[solved] = False
+                    if len(impossible):  # `Batch` will refuse that row, or an earlier one
+                        waiting[impossible[0] + 1 :] = False
+            if len(rest := part.start + np.flatnonzero(waiting)):
+                with until(end), among_rows(rest):
+                    batch = Batch(network, query, evidence.take(rest), rule, plan, show_progress)
+                    keep(rest, batch.solve(n_jobs, show_progress))
             bar.update()
     return tuple(answers)
-
-
-def _room_for(part: np.ndarray, n_rows: int, network: Network) -> np.ndarray:
-    dtype = float if part.dtype.kind == "f" else code_type(max(network.sizes))
-    return np.empty((n_rows, *part.shape[1:]), dtype)
-
-
-def _solve_block(
-    planner: Planner,
-    solver: "_RowSolver",
-    rare: np.ndarray,
-    plan: Planning,
-    n_jobs: int | None,
-    show_progress: bool,
-) -> Arrays:
-    """The `rare` rows go to the kernel, and what is left to `Batch`."""
-    evidence, end = solver.evidence, deadline()
-    waiting = np.ones(len(evidence.codes), bool)
-    parts, places = [], []
-    for is_greedy in (True, False):
-        if len(rare) <= (0 if is_greedy else _FEW_PATTERNS):
-            break
-        if not is_greedy:
-            solver = replace(solver, turns=solver.common_order(), max_cells=block_size(1))
-        solver.max_cells = min(solver.max_cells, planner.max_cells // _HELD_PER_CELL + 1)
-        outcomes = run_tasks(
-            _RowSolver.solve,
-            solver,
-            [(rows, end) for rows in solver.chunks(rare)],
-            n_jobs=n_jobs,
-            description="Deciding",
-            show_progress=show_progress,
-        )
-        solved, too_large, impossible, answers = zip(*outcomes, strict=True)
-        parts += [part for part in answers if part]
-        places += solved
-        waiting[np.concatenate(solved)] = False
-        rare = np.concatenate(too_large)
-        if len(wrong := np.concatenate(impossible)):
-            waiting[wrong[0] + 1 :] = False  # `Batch` will refuse that row, or an earlier one
-            break
-
-    if len(rest := np.flatnonzero(waiting)):
-        try:
-            left = evidence.take(rest)
-            batch = Batch(planner.network, solver.query, left, solver.rule, plan, show_progress)
-            parts.append(batch.solve(n_jobs, show_progress))
-        except Refusal as refusal:
-            refusal.row = rest[refusal.row]
-            raise
-    return take(concatenate(parts), np.concatenate([*places, rest]).argsort())
 
 
 def _rows_of_rare_patterns(planner: Planner, evidence: Evidence, rule: Rule) -> np.ndarray:
@@ -156,21 +114,19 @@ class _RowSolver:
     query: Sequence[int]
     evidence: Evidence
     rule: Rule
-    turns: np.ndarray  # each variable's place in the order; empty to choose it for each row
     max_cells: int
 
     @cached_property
     def flat(self) -> FlatNetwork:
         network = self.network
         tables = [values[..., 0].copy(order="C") for _, values in network.potentials]
-        children_first = np.argsort(network.ranks or ())[::-1]
         integers = (
             network.sizes,
             np.cumsum([0, *(table.ndim for table in tables)]),
             [variable for scope, _ in network.potentials for variable in scope],
             [stride // table.itemsize for table in tables for stride in table.strides],
             np.cumsum([0, *(table.size for table in tables[:-1])]),
-            children_first,
+            network.order[::-1],
         )
         *layout, children_first = (np.array(numbers, np.int64) for numbers in integers)
         values = np.concatenate([table.ravel() for table in tables])
@@ -179,24 +135,8 @@ class _RowSolver:
     def compile(self) -> float:
         """Have the kernels ready. Returns the seconds that took, which no time limit counts."""
         start = time.time()
-        self.rule.summarise(range(len(self.query)), _Rows(self, np.zeros(1, np.intp), max_cells=1))
+        self.rule.summarise(range(len(self.query)), _Rows(self, np.zeros(1, np.intp)))
         return time.time() - start
-
-    def common_order(self) -> np.ndarray:
-        """An order for the case that every column with a gap is missing. No row costs more."""
-        free = set(range(len(self.network.sizes))) - self.evidence.observed(every_row=True)
-        scopes = [[v for v in scope if v in free] for scope, _ in self.network.potentials]
-        last = free.intersection(self.query if self.maximises else ())
-        turns = np.zeros(len(self.network.sizes), np.int64)
-        with suppress(TooLarge):
-            order, _ = elimination_order(scopes, self.network.sizes, [free - last, last], 1 << 40)
-            turns[list(order)] = np.arange(len(order))
-            return turns
-        return turns[:0]
-
-    @property
-    def maximises(self) -> bool:
-        return self.rule.task in (Task.MODES, Task.RANKING)
 
     @cached_property
     def fills_gaps(self) -> bool:
@@ -206,40 +146,30 @@ class _RowSolver:
     def chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         n_passes = len(self.query) // 2 + 1 if self.rule.task is Task.COUNTS else 1
         answer_cells = n_passes * sum(self.network.sizes[v] for v in self.query)
-        n_rows = min(
-            CHUNK_WORK // self.max_cells,
-            block_size(_HELD_PER_CELL * (answer_cells + len(self.network.sizes))),
-        )
-        return np.array_split(rows, -(-len(rows) // max(1, n_rows)))
+        cells = _HELD_PER_CELL * (answer_cells + len(self.network.sizes))
+        return [rows[part] for part in blocks(len(rows), max(cells, WORK_PER_VARIABLE))]
 
-    def solve(
-        self, task: tuple[np.ndarray, float]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Arrays]:
-        """The rows that were solved, too large, and impossible; and the answers of the first."""
-        rows, end = task
-        with until(end):
-            check_time()
-        found = _Rows(self, rows, self.max_cells)
-        summary = self.rule.summarise(range(len(self.query)), found)
+    def solve(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Arrays]:
+        """The rows that were solved, those that are impossible, and the answers of the first."""
+        found, places = _Rows(self, rows), np.arange(len(self.query))
+        summary = self.rule.summarise(places.tolist(), found)
         impossible = found.impossible & (self.rule.task is not Task.TOTAL)
-        solved = ~(found.too_large | impossible | found.unsettled)
-        answers: Arrays = ()
+        solved, answers = ~(found.unsettled | impossible), Arrays()
         if solved.any():
-            answers = self.rule.combine([take(summary, solved)], np.arange(len(self.query)))
-            answers = (*answers, np.zeros(solved.sum()))
-        return rows[solved], rows[found.too_large], rows[impossible], answers
+            answers = *self.rule.combine([take(summary, solved)], places), np.zeros(solved.sum())
+        return rows[solved], rows[impossible], answers
 
 
 class _Rows:
     """The distribution of the whole query, for some rows. It notes the rows that it gets wrong."""
 
-    def __init__(self, solver: _RowSolver, rows: np.ndarray, max_cells: int):
+    def __init__(self, solver: _RowSolver, rows: np.ndarray):
         self.solver, self.query, n_variables = solver, list(solver.query), len(solver.flat.sizes)
         self.states = np.full((len(rows), n_variables), -1, np.int32)
         self.states[:, list(solver.evidence.variables)] = solver.evidence.codes[rows]
         self.queried = np.isin(np.arange(n_variables), self.query)
-        self.work = make_workspace(solver.flat, max_cells)
-        self.too_large, self.impossible, self.unsettled = np.zeros((3, len(rows)), bool)
+        self.work = make_workspace(solver.flat, solver.max_cells)
+        self.impossible, self.unsettled = np.zeros((2, len(rows)), bool)
         self.sizes = solver.flat.sizes[self.query]
         self.columns = np.cumsum(self.sizes) - self.sizes  # of each label's first state
         self.probabilities: np.ndarray | None = None
@@ -262,10 +192,10 @@ class _Rows:
                 states = given[again]
                 found[again] = self._run(eliminate_rows, states, self.queried)
                 self.states[again] = states
-            same_order = (found["cells"] <= CHEAP_CELLS) & (not len(self.solver.turns))
+            same_order = found["cells"] <= WORK_PER_VARIABLE
             for label in functions.keys() & self.query:
                 same_order &= given[:, functions[label].argument] >= 0
-            self.unsettled = found["tied"] & ~same_order
+            self.unsettled |= found["tied"] & ~same_order
         self._note(found)
         scores = found["total"] - np.where(self.impossible, 0.0, totals)
         return self.states[:, None, self.query], scores[:, None]
@@ -285,11 +215,11 @@ class _Rows:
         self, kernel: Callable[..., None], states: np.ndarray, maximised: np.ndarray, *more: Any
     ) -> np.ndarray:
         solver, found = self.solver, np.zeros(len(states), OUTCOME)
-        kernel(solver.flat, self.work, states, self.queried, maximised, solver.turns, found, *more)
+        kernel(solver.flat, self.work, states, self.queried, maximised, found, *more)
         return found
 
     def _note(self, found: np.ndarray) -> None:
-        self.too_large |= found["cells"] < 0
+        self.unsettled |= found["cells"] < 0
         self.impossible |= found["total"] == -np.inf
 
     def _propagate(self, positive: np.ndarray, roots: np.ndarray) -> np.ndarray:

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from pgmx.algorithms.decision.distributions import Distribution
+from pgmx.algorithms.decision.distributions import Distribution, Powerset
 from pgmx.algorithms.decision.independent import Independent
 from pgmx.algorithms.decision.smoothed import SmoothedPowerset
 from pgmx.algorithms.decision.top_k import log
-from pgmx.algorithms.inference.eliminated import Listed
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor, Network
 
@@ -56,11 +55,11 @@ class Hub(NamedTuple):
     def spell(self, shares: np.ndarray, potentials: Sequence[Potential]) -> Distribution:
         """The labels' distribution, from the hub's (rows, states) and the potentials around it."""
         if not self.chances:
-            return Listed.merging(self.combinations, shares, self.n_states)
+            return Powerset.merging(self.combinations, shares, self.n_states)
         is_listed = (self.combinations >= 0).all(axis=1)
         of_list = shares[:, is_listed].sum(axis=1)
         weights = shares[:, is_listed] / np.where(of_list > 0, of_list, 1)[:, None]
-        listed = Listed.merging(self.combinations[is_listed], weights, self.n_states)
+        listed = Powerset.merging(self.combinations[is_listed], weights, self.n_states)
         marginals = []
         for label, chances in zip(self.labels, self.chances, strict=True):
             logs = sum((values.T for scope, values in potentials if scope == (label,)), chances)

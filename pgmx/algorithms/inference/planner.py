@@ -1,27 +1,37 @@
 """Choose how to solve a factor: by plain elimination, as a large one, or by sampling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
+
 from pgmx.algorithms.decision.rules import Arrays, Rule, Task
 from pgmx.algorithms.inference.deadlines import deadline, until
+from pgmx.algorithms.inference.elimination_order import ANY_WORK
 from pgmx.algorithms.inference.evidence import Evidence
-from pgmx.algorithms.inference.factor_plans import Plan, exact_plan
-from pgmx.algorithms.inference.large.fallback import Limits, large_plan
-from pgmx.algorithms.inference.large.sampled_factors import sampling_plan
+from pgmx.algorithms.inference.factor_plans import WORK_PER_CELL, Plan, Reader, exact_plan
+from pgmx.algorithms.inference.large.branch_and_bound import Search
+from pgmx.algorithms.inference.large.conditioning import Conditioned
+from pgmx.algorithms.inference.large.pruning import Pruned
+from pgmx.algorithms.inference.large.sampling import sampling_plan
+from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor, Network
-from pgmx.algorithms.inference.refusals import MissingInputs, OutOfTime, TooLarge
+from pgmx.algorithms.inference.refusals import (
+    Impossible,
+    MissingInputs,
+    NoSample,
+    OutOfTime,
+    TooLarge,
+)
 
 MAX_CELLS = 50_000_000  # the default of `max_cells`: under 1 GB
-WORK_PER_CELL = 64  # how many cells a large factor may compute, for each that it may hold
 # Bounds on the speed, in cells a second. Plans follow from the time limit, never from a clock.
-_SLOW_RATE = 10**7
-_FAST_RATE = 10**8
-_PLANNING_SHARE = 0.25  # of the time, where a rough answer would be better than none
-_ROUGH_SAMPLES = 200  # quick, with a standard error of 0.035
+_SLOW_RATE, _FAST_RATE = 10**7, 10**8
+# Of the time, where sampling may have to follow: for planning, and what is left for the sample.
+_SPARE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -42,37 +52,73 @@ class Planner:
         return None
 
     def plan(self, factor: Factor, task: Task) -> Plan:
+        sampler = partial(sampling_plan, self.network, factor, self.n_samples, self.seed)
         if not factor.labels and task is not Task.TOTAL:
-            return self._plan_check(factor)
+            try:
+                return self.exact(factor, task)
+            except TooLarge:  # it need only be possible, and a single sample proves that
+                return sampler()
         if missing := self.network.inputs.intersection(factor.labels + factor.hidden):
             raise MissingInputs(variables=tuple(sorted(missing)))
         if self.sample and (factor.labels or factor.hidden):
-            return self._plan_sampling(factor, rough=False)
+            return sampler()
 
         seconds = self.time_limit or 0
         # A mode always has a "best so far". A probability has one only where it may be sampled.
-        may_sample = self.may_sample or (seconds > 0 and task in (Task.MODES, Task.RANKING))
-        share = _PLANNING_SHARE if may_sample else 1
-        with suppress(TooLarge, OutOfTime), until(deadline(share)):
+        may_sample = self.may_sample or (seconds > 0 and task.maximises)
+        with suppress(TooLarge, OutOfTime), until(deadline(_SPARE_SHARE if may_sample else 1)):
             plan = self.exact(factor, task)
             if not (may_sample and 0 < seconds < plan.work / _SLOW_RATE):
                 return plan
-        max_work = max(WORK_PER_CELL * self.max_cells, _FAST_RATE * seconds)
-        sampler = partial(self._plan_sampling, factor) if may_sample else None
-        return large_plan(factor, task, Limits(self.max_cells, max_work, seconds > 0), sampler)
+
+        def solve(potentials: Sequence[Potential]) -> Callable[[Reader], Arrays]:
+            spare = sampler if may_sample else None
+            return partial(self._solve_large, factor, task, potentials, spare, deadline())
+
+        return Plan(factor.potentials, solve, rows_at_once=1, work=ANY_WORK, anytime=True)
 
     def exact(self, factor: Factor, task: Task) -> Plan:
         """Plain elimination. Raises TooLarge."""
         task = task if factor.labels or task is Task.TOTAL else Task.MARGINALS
         return exact_plan(self.network, factor, task, self.max_cells)
 
-    def _plan_sampling(self, factor: Factor, rough: bool) -> Plan:
-        n_samples = min(self.n_samples, _ROUGH_SAMPLES) if rough else self.n_samples
-        return sampling_plan(self.network, factor, n_samples, self.seed, rough)
+    def _solve_large(
+        self,
+        factor: Factor,
+        task: Task,
+        potentials: Sequence[Potential],
+        sampler: Callable[..., Plan] | None,
+        end: float,
+        read: Reader,
+    ) -> Arrays:
+        """Under a time limit a rough sample comes first, to have something to fall back on.
 
-    def _plan_check(self, factor: Factor) -> Plan:
-        """A factor without labels need only be possible, and a single sample proves that."""
+        Then comes the exact solution, and if that fails, a full sample in the time that remains.
+        """
         try:
-            return self.exact(factor, Task.MARGINALS)
-        except TooLarge:
-            return self._plan_sampling(factor, rough=False)
+            problem, rough = Pruned.of(potentials), None
+        except Impossible:
+            if task is Task.TOTAL:
+                return np.array([-np.inf]), np.zeros(1)
+            raise
+        if sampler and self.time_limit:
+            with suppress(NoSample):
+                rough = read(sampler(rough=True).solve(potentials))
+        max_work = max(WORK_PER_CELL * self.max_cells, _FAST_RATE * (self.time_limit or 0))
+        limits = task, self.max_cells, max_work
+        try:
+            with until(end), until(deadline(1 - _SPARE_SHARE if sampler else 1)):
+                if task.maximises:
+                    is_timed = bool(self.time_limit)
+                    return read(Search(problem, factor.labels, *limits, is_timed, bool(sampler)))
+                return read(Conditioned.within(problem, factor.labels, *limits))
+        except (TooLarge, OutOfTime):
+            if not sampler:
+                raise
+        try:
+            with until(end if rough else deadline()):
+                return read(sampler().solve(potentials))
+        except (NoSample, OutOfTime):
+            if not rough:
+                raise
+            return rough

@@ -62,6 +62,11 @@ class Network:
     def is_tabular(self) -> bool:
         return all(isinstance(potential, Potential) for potential in self.potentials)
 
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The variables of a Bayesian network, parents first, or else none."""
+        return np.argsort(self.ranks or ())
+
     def with_roots(self, roots: Collection[int]) -> "Network":
         """Cut these variables from their parents, and give each of their values a weight of 1."""
         potentials, has_zeros = list(self.potentials), list(self.has_zeros)
@@ -120,13 +125,8 @@ def split_query(
     query = set(query)
     groups = list(_groups(network, _relevant(network, query, observed), query, observed))
     factors = [group for group in groups if group.labels]
-    with_zeros = [
-        index
-        for group in groups
-        if not group.labels
-        for index in group.potentials
-        if network.has_zeros[index]
-    ]
+    rest = (index for group in groups if not group.labels for index in group.potentials)
+    with_zeros = [index for index in rest if network.has_zeros[index]]
     return sorted(factors), list(_groups(network, with_zeros, query, observed))
 
 

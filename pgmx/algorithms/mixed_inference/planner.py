@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pgmx._memory import block_size
-from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule, Task
+from pgmx.algorithms.inference.batches import concatenate, patterns_of, take
 from pgmx.algorithms.inference.evidence import Evidence
-from pgmx.algorithms.inference.factor_plans import Plan
+from pgmx.algorithms.inference.factor_plans import Plan, Reader
 from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.query_factors import Factor
@@ -66,9 +66,8 @@ class MixedPlanner(Planner):
         """
         n_numbers, n_strata = problems.numbers.sum(axis=1), problems.n_combinations
         n_points = 2 * self.n_samples  # what sampling would take, if all went well
-        is_closed = problems.is_gaussian & (
-            (n_strata * (1 + n_numbers) <= n_points) | (n_strata == 1)
-        )
+        is_few = (n_strata * (1 + n_numbers) <= n_points) | (n_strata == 1)
+        is_closed = problems.is_gaussian & is_few
         is_single = (n_grids(problems) * N_CELLS <= n_points) | (n_strata == 1)
         is_single &= (n_numbers == 1) & ~is_closed
         is_sampled = (n_numbers > 0) & ~is_closed & ~is_single
@@ -81,14 +80,9 @@ class MixedPlanner(Planner):
             except TooLarge:
                 is_sampled[which] = True
 
-        sampler = partial(
-            self._sample, is_asked=is_asked & (task is not Task.TOTAL), is_smooth=is_smooth
-        )
-        for method, marks in (
-            (solve_gaussian, is_closed),
-            (integrate, is_single),
-            (sampler, is_sampled),
-        ):
+        sampler = partial(self._sample, is_asked & (task is not Task.TOTAL), is_smooth)
+        methods = (solve_gaussian, is_closed), (integrate, is_single), (sampler, is_sampled)
+        for method, marks in methods:
             which = np.flatnonzero(marks)
             for part, points in method(problems.take(which)) if len(which) else ():
                 is_possible = points.log_weights.max(axis=1) > -np.inf
@@ -98,7 +92,7 @@ class MixedPlanner(Planner):
                 labels = np.flatnonzero(is_asked & points.problems.hidden.any(axis=0)).tolist()
                 yield which[part], labels, replace(points, labels=labels)
 
-    def _sample(self, problems: Problems, is_asked: np.ndarray, is_smooth: bool) -> Solutions:
+    def _sample(self, is_asked: np.ndarray, is_smooth: bool, problems: Problems) -> Solutions:
         is_seen = [isinstance(own, Density) for own in self.network.potentials[: len(self.models)]]
         is_own = (problems.is_read & ~problems.hidden & is_seen | problems.is_limited).any(axis=1)
         wanted = self.n_samples * np.where(is_smooth & ~is_own, _FACTOR_IF_SHARED, 1)
@@ -128,7 +122,7 @@ class MixedPlanner(Planner):
         with suppress(TooLarge):
             return self.exact(factor, task)
         work = self.n_samples * len(factor.potentials) ** 2  # a rough guess, which paces the bar
-        solve = partial(self._solve_factor, factor, task)
+        solve = partial(partial, self._solve_factor, factor, task)
         return Plan(factor.potentials, solve, block_size(len(self.models) ** 2), work)
 
     def exact(self, factor: Factor, task: Task) -> Plan:
@@ -136,14 +130,16 @@ class MixedPlanner(Planner):
             raise TooLarge  # no table holds a number
         plan = super().exact(factor, task)
         cached = block_size(CELLS_A_POINT * (1 + plan.work / len(plan.potentials)))
-        solve = partial(self._on_tables, plan)
+
+        def solve(terms: Sequence[Density | Potential]) -> Any:
+            sizes = self.network.sizes
+            return plan.solve([t.table(sizes) if isinstance(t, Density) else t for t in terms])
+
         return plan._replace(solve=solve, rows_at_once=min(plan.rows_at_once, cached), stages=None)
 
-    def _on_tables(self, plan: Plan, terms: Sequence[Density | Potential]) -> Any:
-        sizes = self.network.sizes
-        return plan.solve([t.table(sizes) if isinstance(t, Density) else t for t in terms])
-
-    def _solve_factor(self, factor: Factor, task: Task, terms: Sequence[Any]) -> Solutions:
+    def _solve_factor(
+        self, factor: Factor, task: Task, terms: Sequence[Any], read: Reader
+    ) -> Arrays:
         seen = {v: a for t in terms if isinstance(t, Density) for v, a in t.given.items()}
         others = [term for term in terms if not isinstance(term, Density)]
         lengths = (t.values.shape[-1] if isinstance(t, Potential) else len(t.ends) for t in others)
@@ -156,13 +152,14 @@ class MixedPlanner(Planner):
         limits, _ = read_limits(others, len(values))
         problems = Problems.of(self.network, self.models, hidden, counted, values, limits)
         is_asked = np.isin(variables, factor.labels)
-        return ((which, own) for which, _, own in self.solve(problems, is_asked, task, False))
+        solved = self.solve(problems, is_asked, task, False)
+        rows, parts = zip(*((rows, read(own, len(rows))) for rows, _, own in solved), strict=True)
+        return take(concatenate(parts), np.concatenate(rows).argsort())
 
 
 def _alike(problems: Problems, which: np.ndarray) -> list[np.ndarray]:
     """These problems, by what they hide and count."""
-    marks = np.hstack([problems.hidden[which], problems.counted[which]])
-    first, kinds = first_occurrences(np.packbits(marks, axis=1))
+    first, kinds = patterns_of(np.hstack([problems.hidden[which], problems.counted[which]]))
     order = kinds.argsort(kind="stable")
     return np.split(which[order], np.bincount(kinds).cumsum()[:-1]) if len(first) else []
 

@@ -47,9 +47,8 @@ class Problems:
 
     @classmethod
     def of(cls, network: Network, models: Sequence[LocalModel], *arrays: Any) -> "Problems":
-        assert network.ranks is not None
-        sizes, ranks = (np.array(own[: len(models)]) for own in (network.sizes, network.ranks))
-        return cls(models, sizes, ranks.argsort(), *arrays)
+        n = len(models)
+        return cls(models, np.array(network.sizes[:n]), network.order[:n], *arrays)
 
     def __len__(self) -> int:
         return len(self.hidden)

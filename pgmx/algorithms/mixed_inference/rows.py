@@ -60,16 +60,14 @@ class Rows:
     @cached_property
     def _densities(self) -> list[int]:
         """The variables that no intervention has set, children first."""
-        own = [
-            v for v in range(len(self.models)) if isinstance(self.network.potentials[v], Density)
-        ]
-        assert self.network.ranks is not None
-        return sorted(own, key=self.network.ranks.__getitem__, reverse=True)
+        order = self.network.order[::-1].tolist()
+        return [v for v in order if isinstance(self.network.potentials[v], Density)]
 
     def _answer(self, run: np.ndarray) -> Arrays:
         evidence, is_total = self.evidence.take(run), isinstance(self.rule, Total)
         known, values = self._read(evidence)
-        limits, totals = self._limits(evidence, known, values)
+        with among_rows(run):
+            limits, totals = self._limits(evidence, known, values)
         hidden = self._relevant(known, limits) & ~known & (totals > -np.inf)
         answers = {v: self._if_known(v, known[v], values[v]) for v in self.query if not is_total}
         if is_total and not self.query:
@@ -77,7 +75,7 @@ class Rows:
         variances = np.zeros(len(run))
         if hidden.any() and len((found := self._split(hidden, known, values, limits))[0]):
             rows, problems = found
-            with among_rows(rows):
+            with among_rows(run[rows]):
                 log_totals, errors = self._solve(rows, problems, answers)
             totals += np.bincount(rows, log_totals, len(run))
             variances += np.bincount(rows, errors**2, len(run))

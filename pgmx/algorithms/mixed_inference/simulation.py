@@ -24,9 +24,9 @@ def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
     All are independent, and follow from the planner's seed.
     """
     planner, n_rows = posterior.planner, len(posterior.evidence)
-    assert isinstance(planner, MixedPlanner) and planner.network.ranks is not None
+    assert isinstance(planner, MixedPlanner)
     models, sizes, rng = planner.models, planner.network.sizes, np.random.default_rng(planner.seed)
-    order = sorted(range(len(models)), key=planner.network.ranks.__getitem__)
+    order = planner.network.order[: len(models)].tolist()
     drawn = [np.empty((n_rows, n), code_type(s) if s else float) for s in sizes[: len(models)]]
     lots = list(_lots(n_rows, n))
     with progress_bar(len(lots), "Drawing", posterior.show_progress) as bar:

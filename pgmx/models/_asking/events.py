@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.inference.eliminated import check_possible
+from pgmx.algorithms.inference.elimination import check_possible
 from pgmx.algorithms.inference.summaries import Total
 from pgmx.algorithms.mixed_inference.planner import MixedPlanner
 from pgmx.data.evidence import Observations, Ranges, StateSets, read_evidence

@@ -10,15 +10,22 @@ import pandas as pd
 
 from pgmx._running import notice
 from pgmx.algorithms.inference.deadlines import until
+from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.posterior import Posterior
-from pgmx.algorithms.inference.refusals import Refusal
+from pgmx.algorithms.inference.refusals import (
+    MissingInputs,
+    NoSample,
+    OutOfTime,
+    Refusal,
+    TooLarge,
+    TooManySamples,
+)
 from pgmx.data.evidence import Observations
 from pgmx.data.frames import frame_of, in_row
 from pgmx.data.names import list_names
 from pgmx.data.schema import Schema
 from pgmx.exceptions import ApproximationWarning
 from pgmx.models._accuracy import Accuracy, marked
-from pgmx.models._asking.refusals import explain
 from pgmx.models._asking.what_ifs import WhatIf
 
 
@@ -61,7 +68,7 @@ class Question:
             owners = [*range(len(self.schema.names)), *self.sensed]
             listing = self.schema.listing(dict.fromkeys(owners[v] for v in refusal.variables))
             where = in_row(self.seen.index, min(refusal.row, len(self.index) - 1))
-            raise ValueError(explain(refusal, self.posterior.planner, where, listing)) from None
+            raise ValueError(_explain(refusal, self.posterior.planner, where, listing)) from None
 
     def finish(self, answer: Any, estimate: str = "a probability", is_mode: bool = False) -> Any:
         self.notify(estimate, is_mode)
@@ -97,3 +104,38 @@ class Question:
         pairs = zip(fields, columns, strict=True)
         found = [field.estimates(values, pd.RangeIndex(len(values))) for field, values in pairs]
         return frame_of(self.names, found, self.index)
+
+
+def _explain(refusal: Refusal, planner: Planner, where: str, listing: str) -> str:
+    """`where` names the row, if there are several, and `listing` the variables at fault."""
+    if isinstance(refusal, OutOfTime):
+        may_sample = planner.may_sample or planner.sample or planner.samples_numbers
+        hint = "" if may_sample else ", or pass engine='auto' to allow sampling"
+        what = "an answer for every row" if where else "an answer"
+        return (
+            f"time_limit={planner.time_limit:g} seconds passed before there was {what}. "
+            f"Raise it{hint}."
+        )
+    if isinstance(refusal, TooLarge):
+        return (
+            f"The factor of {listing} is too large to solve exactly given the evidence{where}: "
+            f"it is past the limit of max_cells={planner.max_cells:,}. Pass "
+            "engine='auto' or ApproxInference to sample it, or raise max_cells."
+        )
+    if isinstance(refusal, TooManySamples):
+        return (
+            f"n_samples={planner.n_samples:,} is past the limit of {refusal.most:,} for "
+            f"the factor of {listing}."
+        )
+    if isinstance(refusal, MissingInputs):
+        return (
+            "This network is conditional on its features, and knows nothing of their "
+            f"distribution. The evidence{where} must include {listing}."
+        )
+    among = f" The conflict involves {listing}." if listing else ""
+    if isinstance(refusal, NoSample):
+        return (
+            f"The evidence{where} is impossible, or so unlikely that none of "
+            f"n_samples={planner.n_samples:,} agrees with it.{among}"
+        )
+    return f"The evidence{where} is impossible: the model gives it probability zero.{among}"

@@ -8,12 +8,15 @@ left is still too costly, the search branches on one variable, likeliest state f
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import log
+from pgmx.algorithms.inference.deadlines import CHUNK_WORK
 from pgmx.algorithms.inference.elimination import eliminate
+from pgmx.algorithms.inference.elimination_order import ANY_WORK
 from pgmx.algorithms.inference.large.conditioning import (
     Conditioned,
     Cutset,
@@ -30,30 +33,48 @@ from pgmx.algorithms.inference.potentials import (
     product,
     sizes_in,
 )
-from pgmx.algorithms.inference.refusals import Impossible, TooLarge
+from pgmx.algorithms.inference.refusals import Impossible, OutOfTime, TooLarge
 
 _BOUND_COST = 32  # bounding and branching cost about this many plain eliminations
 _SURE_WORK = 1 << 30  # past this many cells, bounding is worth a try whatever it costs
-_ANY_WORK = 1 << 45  # an order that is too costly to run still shows where to branch
-_RELAXED_CELLS = 1 << 24  # larger tables give tighter bounds, at a higher cost for each
+_MOST_BRANCHED = 16  # among more labels, the search seldom ends, and a refusal would be slow
 
 
+@dataclass(eq=False)
 class Search:
-    """`states` and `scores` (logs of weights) hold the k best so far, even if it is cut short."""
+    """A factor's distribution, as far as `best` goes. Raises TooLarge once its work is used up."""
 
-    def __init__(self, labels: Sequence[int], k: int, max_cells: int, max_work: float):
-        self.labels, self.k, self.max_cells, self.work_left = labels, k, max_cells, max_work
-        self.states, self.scores = np.zeros((0, len(labels)), np.intp), np.zeros(0)
-        self._direct_orders: list[tuple[int, ...]] | None = None
+    problem: Pruned
+    labels: Sequence[int]
+    task: Task
+    max_cells: int
+    work_left: float
+    is_timed: bool
+    may_stop: bool  # with the best so far, and an infinite error
+    error = 0.0
+    _direct_orders: list[tuple[int, ...]] | None = None
 
-    def run(self, problem: Pruned, may_branch: bool) -> None:
-        """Raises TooLarge once the work is used up."""
-        if may_branch:
-            self._visit(problem)
-        else:
-            self._solve(problem, self._plan(problem, Task.MODES, self.work_left))
+    def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        problem, labels, total = self.problem, self.labels, np.zeros(1)
+        if self.task is Task.RANKING:
+            limits = self.max_cells, self.work_left
+            total = Conditioned.within(problem, labels, Task.TOTAL, *limits).log_total()
+        # The best so far, and the logs of their weights.
+        self.k, self.states, self.scores = k, np.zeros((0, len(labels)), np.intp), np.zeros(0)
+        try:
+            problem = problem.without_dead_ends(labels) if k == 1 else problem
+            is_few = sum(problem.sizes[label] > 1 for label in labels) <= _MOST_BRANCHED
+            if len(problem.sizes) > len(labels) and (self.is_timed or is_few):
+                self._visit(problem)
+            else:
+                self._solve(problem, self._plan(problem, Task.MODES, self.work_left))
+        except (TooLarge, OutOfTime):
+            if not self.may_stop or len(self.scores) < k:
+                raise
+            self.error = math.inf
         if not len(self.scores):
             raise Impossible
+        return self.states[None], (self.scores - total)[None]
 
     @property
     def _threshold(self) -> float:
@@ -96,7 +117,7 @@ class Search:
             return None
         cheap = min(_BOUND_COST * plain.work, _SURE_WORK, self.work_left)
         try:
-            direct = self._plan(problem, Task.MODES, _ANY_WORK if plain.fixed else cheap)
+            direct = self._plan(problem, Task.MODES, ANY_WORK if plain.fixed else cheap)
         except TooLarge:
             return open_labels[0]
         branch = direct.fixed[0] if direct.fixed else open_labels[0]
@@ -121,7 +142,7 @@ class Search:
         if self._direct_orders is None:
             self._direct_orders = []
             with suppress(TooLarge):
-                direct = self._plan(problem, Task.MODES, _ANY_WORK)
+                direct = self._plan(problem, Task.MODES, ANY_WORK)
                 self._direct_orders = [direct.summed] if direct.work < math.inf else []
         return [plain.summed, *self._direct_orders]
 
@@ -131,7 +152,7 @@ class Search:
         Maximising a label before a sum overstates the best weight. It does so less, the later it
         happens. So each label is carried along until a table would grow too large.
         """
-        potentials, cap = problem.potentials, min(_RELAXED_CELLS, self.max_cells // 4)
+        potentials, cap = problem.potentials, min(CHUNK_WORK, self.max_cells // 4)
         labels = [label for label in self.labels if problem.sizes[label] > 1]
         hidden = [v for v in order if v not in self.labels]
         turn = {variable: position for position, variable in enumerate(hidden)}

@@ -14,7 +14,7 @@ from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
-from pgmx.algorithms.inference.eliminated import Eliminated
+from pgmx.algorithms.inference.elimination import Eliminated
 from pgmx.algorithms.inference.elimination_order import (
     WORK_PER_VARIABLE,
     bucket_scopes,
@@ -23,8 +23,6 @@ from pgmx.algorithms.inference.elimination_order import (
 from pgmx.algorithms.inference.factor_plans import COPIES
 from pgmx.algorithms.inference.large.pruning import Pruned
 from pgmx.algorithms.inference.refusals import Impossible, TooLarge
-
-_MOST_FIXED = 24  # Python would take days over so many parts, so the search stops here
 
 T = TypeVar("T")
 
@@ -47,7 +45,7 @@ def plan_cutset(
 ) -> Cutset:
     """Raises TooLarge where it must find the `order`, and none comes near `max_work`."""
     sizes, scopes = problem.sizes, [scope for scope, _ in problem.potentials]
-    maximised = set(labels) if task in (Task.MODES, Task.RANKING) else set()
+    maximised = set(labels) if task.maximises else set()
     kept = set(labels) if task is Task.JOINT else set()
     stages = [sizes.keys() - maximised - kept, maximised]
     order = order or elimination_order(scopes, sizes, stages, int(max_work)).variables
@@ -74,7 +72,7 @@ def _choose_fixed(
             for v in table:
                 if v in allowed and sizes[v] > 1 and v not in fixed:
                     saved[v] += its_cells * (1 - 1 / sizes[v])
-        if not saved or len(fixed) == _MOST_FIXED:
+        if not saved:
             return tuple(fixed), math.inf
         best = min(saved, key=lambda v: (math.log1p(-saved[v] / total) / math.log(sizes[v]), v))
         fixed.append(best)
@@ -86,12 +84,19 @@ class Conditioned:
     """The distribution of `labels`, put together from its parts. Only one part is held at once."""
 
     def __init__(self, problem: Pruned, labels: Sequence[int], cutset: Cutset):
-        if cutset.work == math.inf:
-            raise TooLarge
         self.problem, self.labels, self.cutset = problem, labels, cutset
         self.n_states = [problem.full_sizes[label] for label in labels]
         self._total: float | None = None
         self._marginals: list[np.ndarray] | None = None
+
+    @classmethod
+    def within(
+        cls, problem: Pruned, labels: Sequence[int], task: Task, max_cells: int, max_work: float
+    ) -> "Conditioned":
+        cutset = plan_cutset(problem, labels, task, max_cells, max_work)
+        if cutset.work > max_work:
+            raise TooLarge
+        return cls(problem, labels, cutset)
 
     def log_total(self) -> np.ndarray:
         if self._total is None:
