@@ -47,7 +47,7 @@ def sample(
                 # A sample that had no guides yet tells nothing of how they will do.
                 is_led = (proposals.guides.children[batch] >= 0).any(axis=1) & (not n_rounds)
                 proposals.refit(batch, drawn, goes_on & ~is_led)
-                if (done := ~goes_on & ~is_led).any():
+                if (done := ~goes_on).any():
                     counts[batch[done]] = 0
                     found = drawn.values[done], drawn.log_weights[done], size[done]
                     yield batch[done], Points(problems.take(batch[done]), *found)
