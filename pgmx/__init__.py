@@ -7,4 +7,4 @@ from pgmx import _migration, _stored
 
 __version__ = "0.1.0"
 
-_stored.reader = _migration.Migrations()
+_stored.reader = _migration
