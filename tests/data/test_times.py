@@ -99,6 +99,7 @@ def test_evidence_may_write_a_date_in_any_way():
         day.date(),
         "2023-06-15",
         "2023-06-14T22:00Z",
+        "2023-06-15T00:00+02",
         "15 Jun 2023",
     ]
     for network in learner.to_mixed_network(dag, **QUIET), learner.to_bayesian_network(dag):

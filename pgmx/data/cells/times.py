@@ -81,6 +81,8 @@ class Clock(NamedTuple):
         if not clocks or clocks[0].kind != DATE:
             return np.nan
         own, (_, form, zone, _) = pd.Series(dates, dtype=object), clocks[0]
+        if "%z" in form:  # which needs minutes
+            own = own.str.replace(r"([-+]\d\d)$", r"\1:00", regex=True)
         if not isinstance(dates[0], pd.Period):
             own = pd.to_datetime(
                 own, "coerce", format=form if "%" in form else None, utc=bool(zone)
