@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.logit import diagonal_blocks, fit_logit
+from pgmx.algorithms.regression.logit import MultinomialLikelihood
 from pgmx.algorithms.residuals.regressors import Regressors, quantiles
 
 _LEVEL = 0.01  # of each search for a term, corrected for the number of its candidates
@@ -57,12 +57,10 @@ def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fi
     weights[0] = np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5))
     n_linear = design.shape[1]
     search = _TermSearch(regressors, boundary, thorough=n_cases >= _LEAST_CASES)
+    likelihood = MultinomialLikelihood(y.astype(np.intp), 2, np.ones(len(y)))
     for n_terms in range(_MOST_TERMS + 1):
-        optimum = fit_logit(
-            design.T, y[None], np.ones(len(y)), penalties, weights[None], _TOLERANCE
-        )
-        weights = optimum.point[0]
-        root = linalg.cholesky(diagonal_blocks(optimum)[0] + np.diag(penalties), lower=True)
+        weights, _, information = likelihood.maximum(design.T, weights, penalties, _TOLERANCE)
+        root = linalg.cholesky(information + np.diag(penalties), lower=True)
         logits = design @ weights
         p = expit(logits)
         whitened = linalg.solve_triangular(root, design.T, lower=True, check_finite=False)
