@@ -57,10 +57,6 @@ def part(name: str, version: int, values: State) -> Any:
     return parts[name](**values)
 
 
-class Migrations:
-    state, part = staticmethod(state), staticmethod(part)
-
-
 @cache
 def _import_subjects() -> None:
     for module in pkgutil.iter_modules(__path__):

@@ -1,16 +1,15 @@
-"""From tables as users have them to arrays. Internal.
+"""From tables as users have them to arrays, and back. Internal.
 
-A `Schema` is a `Field` for each column, which reads new cells and writes answers back. A training
-table decides it once, in `table.read_table`, which also gives the `Dataset` of its rows:
+`table.read_table` is the door. It reads a training table once, into the two things that the rest of
+pgmx knows:
 
-1. `frames` takes what the user passed. `rows.header` checks its names, and `rows.layout` leaves out
-   what is no observation.
-2. `raw_columns` finds each column's distinct values.
-3. `cleaning` reads those, with what `cells` knows of how people write.
-4. `deciding` gives each column its kind, asking the other columns where it must.
-5. `report` sums up what was decided.
+- A `Schema`, which a model keeps. It has a `Field` for each column, which reads new cells and
+  writes answers. `evidence` reads queries with it, helped by `state_lookup`, `bins` and `ranges`.
+- A `Dataset`, which the algorithms work on. `rows` knows what its rows are worth, `gaussian`
+  whether a covariance matrix describes it, and `pgmpy_frames` hands it to pgmpy.
 
-`features` and `labels` take the same steps for the classifiers, and `labelled` for the label factor
-searches; `matrices` and `label_frames` take their arrays.
-`evidence` reads the rows that a network is asked about.
+On the way, `frames` takes what the user passed, `columns` finds each column's distinct values, and
+the steps in `reading` decide what those are, with what `cells` knows of how people write.
+`names` and `roles` check arguments. The other modules take the same steps for the classifiers and
+the label factor searches, whose features may be a sparse matrix.
 """

@@ -217,26 +217,18 @@ class Field(NamedTuple):
                 return filled.reindex(range(len(column))).set_axis(column.index)
         if self.is_ignored or not gaps.any():
             return column.copy()
-        is_plain = (
-            column.dtype == np.float64 and not self.clock and not (self.states and gaps.all())
-        )
-        if is_plain and all(map(is_number, self.states or ())):
-            numbers = np.take(self.states, values.astype(np.intp)) if self.states else values
-            return pd.Series(
-                np.where(gaps, numbers, column.to_numpy()), column.index, name=column.name
-            )
+        is_typed = is_categorical(column.dtype) or not (self.dtype or column.dtype.kind == "f")
+        if gaps.all() and not is_typed:  # an empty column's dtype says nothing
+            return self.estimates(values, column.index)
+        if column.dtype == np.float64 and not self.clock and (self.is_quantity or not self.states):
+            numbers = np.array(self.states, float)[values.astype(int)] if self.states else values
+            return pd.Series(np.where(gaps, numbers, column.array), column.index, name=column.name)
         if self.states and not (self.is_binned or self.is_quantity or self.pools_rare):
             # Quick, where another row already holds each state that is needed.
             codes, source = values.astype(np.intp), np.full(len(self.states), -1)
             source[codes[~gaps]] = np.flatnonzero(~gaps)
             if (rows := np.where(gaps, source[codes], np.arange(len(codes)))).min() >= 0:
                 return _taken(column, rows, column.index)
-        if (
-            gaps.all()
-            and not is_categorical(column.dtype)
-            and (self.dtype or column.dtype.kind == "f")
-        ):
-            return self.estimates(values, column.index)  # an empty column's dtype says nothing
         if self.states is None:
             column, guesses = self._number_guesses(column, gaps, values[gaps])
         else:
@@ -298,7 +290,7 @@ def field_of(column: Column) -> Field:
 
 
 def _dtype_name(dtype: Any) -> str:
-    if isinstance(dtype, pd.CategoricalDtype):
+    if is_categorical(dtype):
         return ORDERED if dtype.ordered else "category"
     if isinstance(dtype, pd.SparseDtype):
         return f"Sparse[{_name(dtype.subtype)}, {dtype.fill_value!r}]"
@@ -343,7 +335,5 @@ def _cast(column: pd.Series, dtype: Any) -> pd.Series:
     import pyarrow  # pandas cannot make this type from its name
 
     maker, precision, scale = decimal[1], int(decimal[2]), int(decimal[3])
-    exact = column.astype(object).map(
-        lambda value: round(Decimal(value), scale), na_action="ignore"
-    )
+    exact = column.astype(object).map(lambda cell: round(Decimal(cell), scale), na_action="ignore")
     return exact.astype(pd.ArrowDtype(getattr(pyarrow, maker)(precision, scale)))

@@ -97,7 +97,7 @@ def read_table(
     **options: Any,
 ) -> Reading:
     """Read a user's table, with one notice of what was decided. `options` are `Options`."""
-    frame = as_frame(data)
+    frame, given = as_frame(data), Options(**options)
     with progress_bar(100, "Reading", show_progress):
         raw = list(raw_columns(frame))
         check_header(frame, raw)
@@ -113,10 +113,9 @@ def read_table(
             frame, rows, counts, weights, interventions, groups, time, independent
         )
         # Rows that were left out take their values with them, and may have changed a column's type.
-        raw = raw if kept.shape == (len(frame), len(raw)) else []
-        reading = read_cells(
-            kept, Options(**options), design, asks_quantities, seeks_dependence, raw=raw
-        )
+        names = set(kept.columns.tolist()) if len(kept) == len(frame) else ()
+        raw = [column for column in raw if column.name in names]
+        reading = read_cells(kept, given, design, asks_quantities, seeks_dependence, raw=raw)
     if timeline:
         reading = _with_lags(reading, timeline)
     report.say(sentences + reading.changes + reading.notes)
@@ -262,9 +261,7 @@ def _encode(
         bin_edges,
         ignored,
         numbers,
-        ordered=frozenset(
-            v for v, c in enumerate(columns) if c.is_ordered and c.name not in ignored
-        ),
+        ordered=frozenset(v for v, column in enumerate(columns) if column.is_ordered),
         counts=design.counts,
         weights=design.weights,
         intervened={v: masks[name] for v, name in enumerate(names) if name in masks},
@@ -283,12 +280,10 @@ def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[
         for v, c in enumerate(used)
         if c.kind is Kind.CONTINUOUS or (len(c.values) > MOST_ORDERED and are_whole(c.values))
     ]
-    if design.is_independent or design.times is not None or not used:
+    n_rows = len(columns[0].codes)
+    may_repeat = design.counts is not None or all(len(used[v].values) < n_rows for v in fine)
+    if design.is_independent or design.times is not None or not (used and may_repeat):
         return design, 1.0
-    if design.counts is None and any(
-        len(c.values) == len(c.codes) for c in used if not c.is_declared
-    ):
-        return design, 1.0  # no row repeats
     codes = np.array([column.codes for column in used])
     table = Dataset((), (), codes, counts=design.counts, weights=design.weights)
     discounted = with_copies_discounted(table, fine)

@@ -66,10 +66,10 @@ def _declare(column: Column, kind: Kind | None, states: Sequence[Hashable] | Non
     elif column.is_declared and kind is Kind.CONTINUOUS:  # a categorical, which is none after all
         column.replace(np.where(column.sizes() > 0, column.values, None).tolist())
     elif column.is_declared and kind is None:
-        column.is_ordered = bool(column.dtype.ordered) and len(column.values) > 2
         # A file's list of nominal values may be of row names.
         are_names = len(column.values) >= FEW_VALUES and _mostly_differ(column.sizes())
         kind = Kind.IDENTIFIER if are_names else Kind.DISCRETE
+        column.is_ordered = bool(column.dtype.ordered) and len(column.values) > 2 and not are_names
     column.kind, column.is_declared = kind, kind is not None
 
 
