@@ -80,7 +80,7 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         sample_weight : array, optional
         """
         rows = self._rows(X)
-        true = self.model_._truth(rows, y)
+        true = self.model_._labels.encode(y, rows.cells)
         weights = read_weights(sample_weight, rows.cells)
         weights = (true != MISSING).any(axis=1) * (1.0 if weights is None else weights)
         if not weights.any():

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.multilabel.selection import choose_partition
+from pgmx.data.labelled import LabelledData
 from pgmx.data.matrices import take_rows
-from pgmx.data.report import without_notices
+from pgmx.data.reading.report import without_notices
 from pgmx.data.roles import check_level
-from pgmx.estimators._ilf_compo import ILFCompo, ilf_compo_on_codes
-from pgmx.estimators._label_search import Options
+from pgmx.data.table import Options
+from pgmx.estimators._label_search import LabelSearch
 from pgmx.models._factorized.predictions import Predictions
 from pgmx.models._factorized.training import Training, as_factorization, check_choice
 from pgmx.models.label_factorization import LabelFactorization
 
-_METHODS = ("auto", "ilf-compo", "joint", "independent")
 _LEAST_ROWS_TO_VALIDATE = 10  # fewer leave a fold too little to fit
 
 
@@ -27,7 +27,11 @@ def factorize(owner: Any, training: Training) -> LabelFactorization:
     check_level(owner.significance_level)
     if not isinstance(method, str):
         return as_factorization(method)
-    check_choice(method, "factorization, unless it is a partition,", _METHODS)
+    check_choice(
+        method,
+        "factorization, unless it is a partition,",
+        ("auto", "ilf-compo", "joint", "independent"),
+    )
     if method == "independent":
         return LabelFactorization([[name] for name in names])
     if method == "ilf-compo":
@@ -51,32 +55,14 @@ def _as_in_the_thesis(owner: Any, training: Training) -> LabelFactorization:
     problem, places = training.problem, training.problem.places
     assert places is not None
     tested = problem.is_tested(np.arange(len(places)))
-    if problem.has_gaps:
-        return _on_known_cells(owner, training, tested)
-    Y = pd.DataFrame(problem.codes[tested], columns=training.labels.names).astype("category")
-    kinds = {"discrete": owner.discrete, "continuous": owner.continuous}
-    X = take_rows(training.cells, places[tested])
+    X, codes = take_rows(training.cells, places[tested]), problem.codes[tested]
+    Y = pd.DataFrame(np.where(codes < 0, np.nan, codes), columns=training.labels.names)
+    options = Options(None, owner.discrete, owner.continuous, n_bins=2)
     if isinstance(training.features, Predictions):
-        X, kinds = problem.X[tested], {}
+        X, options = problem.X[tested], Options(n_bins=2)
     groups = None if problem.groups is None else problem.groups[tested]
     with without_notices():  # The table had its notice when it was read for training.
-        return ILFCompo.from_xy(X, Y, **kinds, groups=groups, independent=groups is None).estimate(
-            owner.significance_level, conditioning="boundary", **_running(owner, owner.random_state)
-        )
-
-
-def _on_known_cells(owner: Any, training: Training, rows: np.ndarray) -> LabelFactorization:
-    """`ILFCompo` refuses labels with gaps, but its tests can use the rows that know a pair."""
-    problem, features, names = training.problem, training.features, training.labels.names.tolist()
-    X, discrete = problem.X[rows], range(0)
-    if not isinstance(features, Predictions):
-        X = features.with_state_numbers(X)
-        discrete = range(X.shape[1] - len(features.states), X.shape[1])
-    options = Options(significance_level=owner.significance_level, **_running(owner, problem.seed))
-    found = ilf_compo_on_codes(X, problem.codes[rows], options, discrete)
-    factors = [[names[label] for label in factor] for factor in found]
-    return LabelFactorization(factors, None, nx.relabel_nodes(found.graph, dict(enumerate(names))))
-
-
-def _running(owner: Any, seed: Any) -> dict[str, Any]:
-    return {"n_jobs": owner.n_jobs, "random_state": seed, "show_progress": owner.show_progress}
+        data = LabelledData(X, Y, options, "gaps", groups=groups, independent=groups is None)
+        running = owner.n_jobs, owner.random_state, owner.show_progress
+        call = LabelSearch(data, owner.significance_level, running)
+        return call.with_features(call.given_boundaries(data.table()))

@@ -5,7 +5,7 @@ discrete become one indicator for each state. A missing number becomes its colum
 marked in a further column if training had such gaps. A missing or unseen state sets no indicator.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,10 +16,9 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data import deciding, report
-from pgmx.data.cells.gap_codes import are_placeholders, is_code
-from pgmx.data.columns import Kind, declared_kinds, is_sparse_number, unseen_values
-from pgmx.data.fields import Field
+from pgmx.data.cells.gap_codes import is_code
+from pgmx.data.columns import Column, Kind, is_sparse_number, unseen_values
+from pgmx.data.fields import Field, field_of
 from pgmx.data.matrices import (
     Cells,
     Matrix,
@@ -30,8 +29,10 @@ from pgmx.data.matrices import (
     find_cells,
 )
 from pgmx.data.names import check_known, list_names
-from pgmx.data.raw_columns import Column
-from pgmx.data.rows.header import check_header
+from pgmx.data.reading import report
+from pgmx.data.reading.header import check_header
+from pgmx.data.reading.kinds import find_quantities, read_columns, settle, whole_number_states
+from pgmx.data.table import Options
 from pgmx.exceptions import DataWarning
 
 # Past this many indicators the matrix is sparse, even if the table was not.
@@ -62,16 +63,12 @@ class Features:
         fields = (self.fields.get(position, Field(None)) for position in self.numeric.tolist())
         return np.array([field.span for field in fields]).reshape(-1, 2).T
 
-    @property
-    def origins(self) -> np.ndarray:
-        """For each column of the matrix, the position of the feature that it comes from."""
-        indicators = [[column] * len(states) for column, states in self.states.items()]
-        return np.concatenate([self.numeric, self.numeric[self.gapped], *indicators]).astype(int)
-
     def matrix_columns(self, names: Iterable[Hashable]) -> np.ndarray:
         """The columns of the matrix that come from these features."""
         check_known(names, self.names, "feature")
-        return np.flatnonzero(np.isin(self.origins, [self.names.get_loc(name) for name in names]))
+        indicators = [[column] * len(states) for column, states in self.states.items()]
+        origins = np.concatenate([self.numeric, self.numeric[self.gapped], *indicators])
+        return np.flatnonzero(np.isin(origins, [self.names.get_loc(name) for name in names]))
 
     def align(self, X: Any, owner: str) -> Cells:
         return align(X, self.names, owner)
@@ -97,12 +94,6 @@ class Features:
             return numbers
         return np.hstack([numbers, *(block.toarray() for block in blocks[1:])])
 
-    def with_state_numbers(self, matrix: Matrix) -> Matrix:
-        """An encoded matrix with each category's indicators folded into one column of codes."""
-        plain = sparse.identity(len(self.numeric) + len(self.gapped))
-        codes = [np.arange(1.0, len(states) + 1)[:, None] for states in self.states.values()]
-        return matrix @ sparse.block_diag([plain, *codes], format="csr") if codes else matrix
-
     def _numbers(self, cells: Cells) -> Matrix:
         numbers = as_numbers(cells, self.numeric, self.names, self.fields)
         if sparse.issparse(numbers):
@@ -113,14 +104,13 @@ class Features:
             return numbers
         least, greatest = self._spans
         rows, places = np.nonzero((numbers < least) | (numbers > greatest))
-        if not len(rows):
-            return numbers
-        values, which = np.unique(numbers[rows, places], return_inverse=True)
-        may_be_code = np.array([*map(is_code, values)], bool) | are_placeholders(values)
-        outside = np.unique(places[may_be_code[which]])
-        numbers = numbers.copy() if len(outside) else numbers
-        for place in outside:
-            numbers[:, place] = self.fields[self.numeric[place]].without_codes(numbers[:, place])
+        # Most new rows leave some span, and a look at those cells alone is far quicker.
+        fields = {place: self.fields[self.numeric[place]] for place in set(places.tolist())}
+        outside = set(zip(places.tolist(), numbers[rows, places].tolist(), strict=True))
+        suspect = {place for place, value in outside if fields[place].clock or is_code(value)}
+        numbers = numbers.copy() if suspect else numbers
+        for place in sorted(suspect):
+            numbers[:, place] = fields[place].without_codes(numbers[:, place])
         return numbers
 
     def _indicators(self, cells: Cells) -> sparse.csr_matrix:
@@ -142,14 +132,10 @@ class Features:
         return sparse.csr_matrix((np.ones(len(ones[0])), ones), (cells.shape[0], width))
 
 
-def learn_features(
-    cells: Cells,
-    discrete: Collection[Hashable] | None = None,
-    continuous: Collection[Hashable] | None = None,
-) -> Features:
+def learn_features(cells: Cells, discrete: Any = None, continuous: Any = None) -> Features:
     """Decide how to read each column, with one notice of what was changed or left out."""
     names = column_names(cells)
-    kinds = declared_kinds(names, discrete, continuous)
+    kinds = Options(None, discrete, continuous).kinds(names)
     fields = _spans_of_array(cells) if isinstance(cells, np.ndarray) else {}
     positions = _positions_to_read(cells, {names.get_loc(name) for name in kinds}, fields)
     columns = _read_columns(cells, positions, kinds) if positions else []
@@ -157,7 +143,7 @@ def learn_features(
     for position, column in zip(positions, columns, strict=True):
         is_numeric[position] = column.kind is Kind.CONTINUOUS
         fields.pop(position, None)
-        if not (field := deciding.field_of(column)).is_ignored:
+        if not (field := field_of(column)).is_ignored:
             fields[position] = field
     left_out = [column.name for column in columns if column.kind is Kind.IDENTIFIER]
     report.say(report.changes(columns) + report.identifiers(left_out))
@@ -193,17 +179,13 @@ def _read_columns(
 ) -> list[Column]:
     """As for any table, except that whole numbers keep their order."""
     is_frame = isinstance(cells, pd.DataFrame)
-    if is_frame:
-        frame = cells.iloc[:, positions]
-    else:
-        chosen = cells[:, positions]
-        frame = pd.DataFrame(
-            chosen.toarray() if sparse.issparse(chosen) else chosen, None, positions
-        )
-    columns = deciding.read_columns(frame, kinds)
+    frame = cells.iloc[:, positions] if is_frame else cells[:, positions]
+    if not is_frame:
+        frame = pd.DataFrame(frame.toarray() if sparse.issparse(frame) else frame, None, positions)
+    columns = read_columns(frame, kinds)
     # Digits that came as text may have been made so because they are codes.
-    spelt = [column for column in deciding.whole_number_states(columns) if column.texts]
-    deciding.find_quantities(spelt, columns, np.ones(len(frame)))
+    spelt = [column for column in whole_number_states(columns) if column.texts]
+    find_quantities(spelt, columns, np.ones(len(frame)))
     for column in columns:
         is_plain = column.kind is Kind.DISCRETE and not column.is_declared
         is_plain &= bool(column.notation) or not column.texts
@@ -212,7 +194,7 @@ def _read_columns(
             is_frame or column.is_declared
         ):
             column.kind = Kind.CONTINUOUS
-        deciding.settle(column)
+        settle(column)
     return columns
 
 

@@ -1,7 +1,7 @@
 """Whatever a user passes as labels, as a DataFrame of clean cells."""
 
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Set
 from math import prod
 from typing import Any
 
@@ -9,15 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx.data import cleaning
-from pgmx.data.columns import is_categorical
-from pgmx.data.deciding import drop_gap_codes
-from pgmx.data.frames import as_frame, as_table, frame_of, is_dict, one_row
-from pgmx.data.raw_columns import Column, raw_columns
+from pgmx.data.columns import Column, is_categorical, raw_columns
+from pgmx.data.frames import as_frame, as_table, is_dict, one_row
+from pgmx.data.reading.cleaning import clean_classes, drop_gap_codes
 
-# A limit on what the learners hold in memory: see docs/limits.md.
-MAX_LABEL_CELLS = 250_000_000
-_CONTAINERS = list, tuple, set, frozenset, dict, np.ndarray
+# Limits on what is held in memory, as the tests of all pairs of labels are: see docs/limits.md.
+_MAX_LABELS, _MAX_LABEL_CELLS = 5_000, 250_000_000
 _WRITTEN_LIST = re.compile(r"""[\[({]['"].*['"],?[\])}]""")
 # A column of lists shows itself long before this.
 _INSPECTED_CELLS = 1_000
@@ -37,13 +34,13 @@ def label_frame(Y: Any) -> tuple[pd.DataFrame, str]:
     elif isinstance(Y, pd.Series):
         frame, form = Y.to_frame(), "series"
     elif sparse.issparse(Y):
-        check_label_cells("Rows × labels", *Y.shape)
+        check_size(Y.shape[0], prod(Y.shape[1:]))  # before it is made dense
         frame = pd.DataFrame(Y.toarray(), copy=False)
         form = "sparse matrix" if sparse.isspmatrix(Y) else "sparse array"
     else:
         array = label_array(Y)
         frame, form = pd.DataFrame(array, copy=False), "vector" if array.ndim == 1 else "array"
-    as_frame(frame)
+    check_size(0, as_frame(frame).shape[1])
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O" and _holds_lists(frame.iloc[:, position]):
             raise ValueError(_ONE_COLUMN_A_LABEL)
@@ -70,9 +67,11 @@ def label_array(Y: Any) -> np.ndarray:
 
 def _holds_lists(column: pd.Series) -> bool:
     """Also where a CSV file has turned them into text."""
-    cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    cells = column.cat.categories if is_categorical(column.dtype) else column
     return any(
-        _WRITTEN_LIST.fullmatch(cell) if isinstance(cell, str) else isinstance(cell, _CONTAINERS)
+        _WRITTEN_LIST.fullmatch(cell)
+        if isinstance(cell, str)
+        else isinstance(cell, list | tuple | Set | dict | np.ndarray)
         for cell in cells.dropna().array[:_INSPECTED_CELLS].tolist()
     )
 
@@ -81,39 +80,45 @@ def clean_labels(
     frame: pd.DataFrame, declared: Collection[Hashable]
 ) -> tuple[pd.DataFrame, list[Column]]:
     """The labels with gaps for their marks and one spelling a state, and those that changed."""
-    places = [
-        place
-        for place, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True))
-        if name not in declared and not is_categorical(dtype) and dtype.kind in "iufOU"
-    ]
-    chosen = frame if len(places) == frame.shape[1] else frame.iloc[:, places]
     changed = {}
-    for place, column in zip(places, raw_columns(chosen, {}, {}), strict=True):
+    for place, column in enumerate(raw_columns(frame)):
+        if (
+            column.name in declared
+            or is_categorical(column.dtype)
+            or column.dtype.kind not in "iufOU"
+        ):
+            continue
         if not column.holds_numbers:
-            cleaning.clean_classes(column)
+            clean_classes(column)
         drop_gap_codes([column], [])
         if column.changes:
             changed[place] = column
-    if not changed:
-        return frame, []
-    columns = [
-        changed[j].cells() if j in changed else cells for j, (_, cells) in enumerate(frame.items())
-    ]
-    cleaned = frame_of(frame.columns.tolist(), columns, frame.index).set_axis(frame.columns, axis=1)
-    return cleaned, list(changed.values())
+    frame = frame.copy(deep=False)
+    for place, column in changed.items():
+        frame.isetitem(place, pd.Series(column.cells()).set_axis(frame.index))
+    return frame, list(changed.values())
+
+
+def check_size(n_rows: int, n_labels: int, what: str = "labels") -> None:
+    if n_labels > _MAX_LABELS:
+        raise ValueError(
+            f"{n_labels:,} {what} are past the limit of {_MAX_LABELS:,}. Drop rare ones."
+        )
+    check_label_cells(f"Rows × {what}", n_rows, n_labels)
 
 
 def check_label_cells(what: str, *sizes: int) -> None:
     """Refuse a table of labels that is too large to hold."""
-    if (n_cells := prod(map(int, sizes))) > MAX_LABEL_CELLS:
-        raise ValueError(f"{what} is {n_cells:,}, past the limit of {MAX_LABEL_CELLS:,}.")
+    if (n_cells := prod(map(int, sizes))) > _MAX_LABEL_CELLS:
+        raise ValueError(f"{what} is {n_cells:,}, past the limit of {_MAX_LABEL_CELLS:,}.")
 
 
-def check_row_order(X: Any, Y: Any, role: str = "Y") -> None:
-    """Refuse tables whose indexes say that their rows do not match by position."""
-    if not isinstance(X, pd.DataFrame) or not isinstance(Y, pd.DataFrame | pd.Series):
-        return
-    if len(X) == len(Y) and not X.index.equals(Y.index) and set(X.index) == set(Y.index):
+def check_rows(X: Any, Y: Any, n_rows: int, role: str = "Y") -> None:
+    """Refuse a `Y` of so many rows, if their number or its index says that they are not X's."""
+    if X.shape[0] != n_rows:
+        raise ValueError(f"X has {X.shape[0]} rows but {role} has {n_rows}.")
+    have_indexes = isinstance(X, pd.DataFrame) and isinstance(Y, pd.DataFrame | pd.Series)
+    if have_indexes and not X.index.equals(Y.index) and set(X.index) == set(Y.index):
         raise ValueError(
             f"X and {role} have the same index in different orders. Pass {role}.loc[X.index] to "
             f"match rows by index, or {role}.set_axis(X.index) to match them by position."

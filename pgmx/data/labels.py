@@ -1,6 +1,6 @@
 """Labels as state numbers, and state numbers back in the form that the labels came in."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,27 +11,19 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data import report
 from pgmx.data.columns import MISSING, encode_states, unseen_values
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_table, one_row
-from pgmx.data.label_frames import (
-    check_label_cells,
-    check_row_order,
-    clean_labels,
-    label_array,
-    label_frame,
-)
+from pgmx.data.label_frames import check_rows, check_size, clean_labels, label_array, label_frame
 from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.positive_states import positive_indices
+from pgmx.data.reading import report
+from pgmx.data.reading.layout import observations
 from pgmx.data.roles import check_label_column
-from pgmx.data.rows.layout import observations
 from pgmx.data.state_lookup import reading
 from pgmx.exceptions import DataWarning
 
-# Limits on what the learners hold in memory: see docs/limits.md.
-MAX_LABEL_STATES = 1_000
-_MAX_COLUMNS = 5_000
+MAX_LABEL_STATES = 1_000  # learners hold a column for each
 States = tuple[Hashable, ...]
 
 
@@ -62,10 +54,8 @@ class Labels:
 
         As text, "+1" sorts before "-1". A constant 1 has no second state.
         """
-        starts_with_yes = [
-            _is_yes_or_no(s[::-1]) or (len(s) == 1 and reading(s[0]) in (1, "true"))
-            for s in self.states
-        ]
+        yes_first = [1, 0], [1, -1], ["true", "false"], [1], ["true"]
+        starts_with_yes = [[*map(reading, states)] in yes_first for states in self.states]
         return np.where(starts_with_yes, 0, 1)
 
     def shown_states(self, positive_states: Mapping[Hashable, Hashable] | None) -> np.ndarray:
@@ -81,23 +71,27 @@ class Labels:
     def classes(self) -> list[np.ndarray]:
         """Each label's states, as an array of the label's own type."""
         return [
-            np.asarray(
-                pd.Series(states, dtype=dtype), dtype if isinstance(dtype, np.dtype) else None
-            )
-            for states, dtype in zip(self.states, self.dtypes, strict=True)
+            np.array(own, dtype if isinstance(dtype, np.dtype) else None)
+            for own, dtype in zip(self._typed_states, self.dtypes, strict=True)
         ]
 
-    def encode(self, Y: Any) -> np.ndarray:
+    @cached_property
+    def _typed_states(self) -> list[pd.Series]:
+        return [
+            pd.Series(s, dtype=dtype) for s, dtype in zip(self.states, self.dtypes, strict=True)
+        ]
+
+    def encode(self, Y: Any, X: Any = None) -> np.ndarray:
         """The codes of `Y`, with MISSING for a gap and UNSEEN for a value that is not a state."""
         frame, form = label_frame(Y)
+        if X is not None:
+            check_rows(X, Y, len(frame))
         if form == self.form == "frame":
             places = frame.columns.get_indexer(self.names)
             if (places < 0).any():
                 raise ValueError(f"Y lacks the labels {list_names(self.names[places < 0])}.")
             frame = frame.iloc[:, places]
-        if frame.shape[1] != len(self.names):
-            raise ValueError(f"Y has {frame.shape[1]} labels, but the model has {len(self.names)}.")
-        codes, unseen = self._read(frame, range(len(self.names)))
+        codes, unseen = self._read(frame, "Y")
         if unseen:
             notice(
                 f"These (label, value) pairs were not seen in training: {list_names(unseen, 5)}.",
@@ -125,18 +119,8 @@ class Labels:
         if form == "vector" and n_rows == 1:
             frame = frame.T
         if not is_row:
-            if len(frame) != n_rows:
-                raise ValueError(f"X has {n_rows} rows but known has {len(frame)}.")
-            check_row_order(X, known, "known")
-        places: Sequence[int] = range(frame.shape[1])
-        if form == "frame":
-            check_known(frame.columns, self.names, "label in known")
-            places = self.names.get_indexer(frame.columns)
-        elif frame.shape[1] != len(self.names):
-            raise ValueError(
-                f"known has {frame.shape[1]} labels, but the model has {len(self.names)}."
-            )
-        codes, unseen = self._read(frame, places)
+            check_rows(X, known, len(frame), "known")
+        codes, unseen = self._read(frame, "known", by_name=form == "frame")
         if unseen:
             name, value = unseen[0]
             raise ValueError(
@@ -145,10 +129,13 @@ class Labels:
             )
         return codes.repeat(n_rows, axis=0) if is_row else codes
 
-    def _read(
-        self, frame: pd.DataFrame, places: Sequence[int]
-    ) -> tuple[np.ndarray, list[tuple[Hashable, Hashable]]]:
-        """The codes of the labels at `places`, and the (label, value) pairs that are no state."""
+    def _read(self, frame: pd.DataFrame, role: str, by_name: bool = False) -> tuple[Any, list[Any]]:
+        """The codes, and the (label, value) pairs that are no state."""
+        if by_name:
+            check_known(frame.columns, self.names, f"label in {role}")
+        elif (width := frame.shape[1]) != len(self.names):
+            raise ValueError(f"{role} has {width} labels, but the model has {len(self.names)}.")
+        places = self.names.get_indexer(frame.columns) if by_name else range(len(self.names))
         codes, unseen = np.full((len(frame), len(self.names)), MISSING, dtype=np.int16), []
         for label, (_, column) in zip(places, frame.items(), strict=True):
             name = self.names[label]
@@ -178,10 +165,8 @@ class Labels:
         if self.form == "frame" and all(dtype == self._values.dtype for dtype in self.dtypes):
             return pd.DataFrame(self.values(codes), index, self.names.copy(), self._values.dtype)
         if self.form in ("frame", "series"):
-            columns = [
-                pd.Series(pd.Series(states, dtype=dtype).array.take(column), index, dtype)
-                for states, dtype, column in zip(self.states, self.dtypes, codes.T, strict=True)
-            ]
+            pairs = zip(self._typed_states, codes.T, strict=True)
+            columns = [pd.Series(own.array.take(column), index, own.dtype) for own, column in pairs]
             if self.form == "series":
                 return columns[0].rename(self.names[0])
             return pd.DataFrame(dict(enumerate(columns)), index).set_axis(self.names, axis=1)
@@ -196,24 +181,24 @@ def learn_labels(
 ) -> tuple[Labels, np.ndarray]:
     """The labels of `Y` and its codes. Labels named in `discrete` may have any values.
 
-    Only the `rows` of a mask are read, if one is given. The features `X` may show which are totals.
+    Only the `rows` of a mask are read, if one is given; the others get gaps. The features `X` may
+    show which rows are totals.
     """
-    if sparse.issparse(Y) and Y.ndim == 2:  # before it is made dense
-        _check_size(Y.shape[0], Y.shape[1], "labels")
     frame, form = label_frame(Y)
-    _check_size(len(frame), frame.shape[1], "labels")
-    frame = frame if rows is None else frame[rows]
-    # Rows that are no observations get no labels, which leaves them out of a fit.
-    beside = [X if rows is None else X[rows]] if isinstance(X, pd.DataFrame) else []
-    beside = [features for features in beside if len(features) == len(frame)]
-    kept, notes = observations(frame, *beside, keep_blank=True)
+    check_size(*frame.shape)
+    if X is not None:
+        check_rows(X, Y, len(frame))
     codes = np.full(frame.shape, MISSING, np.int16)
-    frame, cleaned = clean_labels(frame.iloc[kept] if notes else frame, discrete)
+    tables = [t if rows is None else t[rows] for t in (frame, X) if isinstance(t, pd.DataFrame)]
+    # Rows that are no observations get no labels, which leaves them out of a fit.
+    kept, notes = observations(*tables, keep_blank=True)
+    kept = kept if rows is None else np.flatnonzero(rows)[kept]
+    frame, cleaned = clean_labels(frame.iloc[kept] if len(kept) < len(frame) else frame, discrete)
     notes += report.changes(cleaned)
     alone = frame.shape[1] == 1
     seen = [_label_states(column, name in discrete, alone) for name, column in frame.items()]
     n_columns = sum(len(states) if len(states) > 2 else 1 for states in seen)
-    _check_size(len(frame), n_columns, "labels (counting each state of a non-binary one)")
+    check_size(len(frame), n_columns, "labels (counting each state of a non-binary one)")
     pairs: set[States] = {states for states in seen if len(states) == 2}
     states = tuple(
         _completed(found[0], dtype, pairs) if len(found) == 1 and frame.shape[1] > 1 else found
@@ -243,24 +228,14 @@ def _without_gaps(dtype: Any, states: States) -> Any:
 
 
 def _ticks(gapped: pd.Index, seen: Mapping[Hashable, States]) -> list[str]:
-    if ticked := [name for name in gapped if len(seen[name]) == 1 and _is_tick(seen[name][0])]:
-        return [
-            f"These labels have one value and gaps: {list_names(ticked, 5)}. A gap means unknown. "
-            "If it means no, fill it in, as with Y.fillna(0)."
-        ]
-    return []
-
-
-def _is_tick(state: Hashable) -> bool:
-    return str(reading(state)).lower() not in ("0", "0.0", "-1", "-1.0", "false", "no")
-
-
-def _check_size(n_rows: int, n_columns: int, what: str) -> None:
-    if n_columns > _MAX_COLUMNS:
-        raise ValueError(
-            f"{n_columns:,} {what} are past the limit of {_MAX_COLUMNS:,}. Drop rare ones."
-        )
-    check_label_cells(f"Rows × {what}", n_rows, n_columns)
+    blanks = "0", "0.0", "-1", "-1.0", "false", "no"
+    alone = {name: seen[name][0] for name in gapped if len(seen[name]) == 1}
+    ticked = [name for name, state in alone.items() if str(reading(state)).lower() not in blanks]
+    sentence = (
+        f"These labels have one value and gaps: {list_names(ticked, 5)}. A gap means unknown. "
+        "If it means no, fill it in, as with Y.fillna(0)."
+    )
+    return [sentence] if ticked else []
 
 
 def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> States:
@@ -274,24 +249,15 @@ def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> St
         states = tuple(states[code] for code in np.unique(codes[codes >= 0]))
     if any(isinstance(state, complex) for state in states):
         raise ValueError(f"Complex data not supported: see label {column.name!r}.")
-    states = _sorted(states)
     if len(states) > MAX_LABEL_STATES:
         raise ValueError(
             f"Label {column.name!r} has {len(states):,} states, past the limit of "
             f"{MAX_LABEL_STATES:,}. Group its states."
         )
-    return states
-
-
-def _sorted(states: Any) -> States:
     try:
         return tuple(sorted(states))
     except TypeError:
         return tuple(sorted(states, key=name_order))
-
-
-def _is_yes_or_no(states: Sequence[Hashable]) -> bool:
-    return [reading(state) for state in states] in ([0, 1], [-1, 1], ["false", "true"])
 
 
 def _completed(only: Hashable, dtype: Any, pairs: set[States]) -> States:

@@ -1,28 +1,13 @@
 """ILF-Compo: label factors from tests of pairs."""
 
-from collections.abc import Collection, Hashable
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from pgmx.algorithms.label_factors.searches import (
-    composition_neighbourhood,
-    propensity_neighbourhood,
-)
-from pgmx.algorithms.label_factors.significance import PValues
-from pgmx.algorithms.residuals.evidence import Evidence
-from pgmx.data.dataset import Dataset
-from pgmx.data.labelled import Encoding, check_cells
-from pgmx.data.report import without_notices
-from pgmx.data.table import side_by_side
-from pgmx.estimators._label_graph import label_graph, split_graph
-from pgmx.estimators._label_propensity import propensity_search
-from pgmx.estimators._label_search import LabelFactorEstimator, Options, point_out_lost_rows
+from pgmx.data.reading.report import without_notices
+from pgmx.estimators._label_propensity import given_propensities
+from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch
+from pgmx.models._factorized.training import check_choice
 from pgmx.models.label_factorization import LabelFactorization
-
-_CONDITIONINGS = ("auto", "boundary", "propensity")
 
 
 class ILFCompo(LabelFactorEstimator):
@@ -135,10 +120,7 @@ class ILFCompo(LabelFactorEstimator):
         >>> list(found.graph.edges)
         [('y0', 'y1')]
         """
-        if conditioning not in _CONDITIONINGS:
-            raise ValueError(
-                f"conditioning must be 'auto', 'boundary' or 'propensity', not {conditioning!r}."
-            )
+        check_choice(conditioning, "conditioning", ("auto", "boundary", "propensity"))
         if conditioning != "propensity" and (estimator is not None or n_strata is not None):
             raise ValueError("estimator and n_strata need conditioning='propensity'.")
         by_residuals = conditioning == "auto" and ci_test is None
@@ -146,58 +128,18 @@ class ILFCompo(LabelFactorEstimator):
             boundary_method = "iamb" if by_residuals else "kiamb"
         if correction == "auto":
             correction = None if conditioning == "boundary" else "holm"
-        options = Options(
-            significance_level=significance_level,
-            ci_test=ci_test,
-            boundary_method=boundary_method,
-            correction=correction,
-            max_factor_size=max_factor_size,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            show_progress=show_progress,
+        data, level, running = self._data, significance_level, (n_jobs, random_state, show_progress)
+        call = LabelSearch(
+            data, level, running, ci_test, correction, max_factor_size, boundary_method
         )
-        data, labels = self._data, self._data.labels
         if conditioning == "propensity":
             with without_notices() if self._was_scored else nullcontext():
-                search, table = propensity_search(data, options, estimator, n_folds, n_strata)
+                evidence = given_propensities(call, estimator, n_folds, n_strata)
             self._was_scored = True
-            found = options.neighbourhoods(propensity_neighbourhood, search, labels, "ILF-Compo")
-            evidence = Evidence.of(table, search.labels, found)
-            p_values = evidence.p_values.with_copies(table.codes[search.labels])
-            evidence = evidence._replace(p_values=p_values)
-        elif by_residuals:
-            evidence, table = options.given_all_features(data)
-            point_out_lost_rows(table, labels, evidence.features)
+            return call.factorization(evidence)
+        if by_residuals:
+            evidence, table = call.given_all_features()
+            call.point_out_lost_rows(table, evidence)
         else:
-            table = data.table if ci_test is None else options.table(data)
-            search = options.search(table, data.label_keys)
-            found = options.neighbourhoods(composition_neighbourhood, search, labels, "ILF-Compo")
-            evidence = Evidence.of(table, search.labels, found)
-        graph, tests = label_graph(labels, options.judge(evidence.p_values), evidence)
-        factors = split_graph(graph, max_factor_size)
-        features = (
-            None if conditioning == "propensity" else self._pooled(factors, evidence.features)
-        )
-        return LabelFactorization(factors, features, graph)._with_tests(tests)
-
-
-def ilf_compo_on_codes(
-    X: Any, codes: np.ndarray, options: Options, discrete: Collection[int] = ()
-) -> LabelFactorization:
-    """The published ILF-Compo on a classifier's encoded data, naming everything by position.
-
-    `X` is an array or a sparse matrix, whose `discrete` columns hold state numbers. `codes` is
-    (rows, labels), and negative where a label is unknown.
-    """
-    check_cells(len(codes), X.shape[1] + codes.shape[1])
-    labels = range(codes.shape[1])
-    keys = tuple(f"label {label}" for label in labels)
-    label_table = replace(Dataset.from_codes(codes.T), names=keys)
-    table = side_by_side([*Encoding(discrete=discrete).in_blocks(X), label_table])
-    search = options.search(table, keys)
-    found = options.neighbourhoods(composition_neighbourhood, search, labels, "ILF-Compo")
-    graph, tests = label_graph(labels, options.judge(PValues.of(found)))
-    factors = split_graph(graph, options.max_factor_size)
-    used: dict[Hashable, list[int]] = dict(enumerate(own.features for own in found))
-    features = [sorted({v for label in factor for v in used[label]}) for factor in factors]
-    return LabelFactorization(factors, features, graph)._with_tests(tests)
+            evidence = call.given_boundaries(data.table() if ci_test is None else call.table())
+        return call.with_features(evidence)

@@ -1,21 +1,19 @@
 """ILF-DAG: label factors read off the structure of a Bayesian network."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import networkx as nx
 import numpy as np
 
 from pgmx._running import notice
-from pgmx.algorithms.label_factors.searches import composition_neighbourhood
 from pgmx.algorithms.protocols import Mask
-from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.names import list_names
 from pgmx.data.pgmpy_frames import to_frame
 from pgmx.estimators._hybrid import H2PC
-from pgmx.estimators._label_graph import label_graph, split_graph
-from pgmx.estimators._label_search import LabelFactorEstimator, Options
+from pgmx.estimators._label_graph import split_graph
+from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch
 from pgmx.exceptions import DataWarning
-from pgmx.models._factorization_tests import PairTable
 from pgmx.models.label_factorization import LabelFactorization
 
 
@@ -88,133 +86,90 @@ class ILFDAG(LabelFactorEstimator):
         >>> ILFDAG(df, ["a", "b"]).estimate(dag=nx.DiGraph([("a", "x"), ("b", "x")])).factors
         (('a', 'b'),)
         """
-        options = Options(
-            significance_level=significance_level,
-            ci_test=ci_test,
-            correction=correction if dag is None else None,
-            max_factor_size=max_factor_size,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            show_progress=show_progress,
-        )
+        data, running = self._data, (n_jobs, random_state, show_progress)
+        correction = correction if dag is None else None
+        call = LabelSearch(data, significance_level, running, ci_test, correction, max_factor_size)
         if dag is None:
-            whole, tests = self._from_learned_dag(options, h2pc_options)
+            dag, names = _learned_dag(call, h2pc_options), data.label_keys
+            found = _tested(call, dag, h2pc_options.get("expert_knowledge"))
+            # A label's features are read without the edges that failed.
+            joined = nx.relabel_nodes(found.graph, dict(zip(data.labels, names, strict=True)))
+            dag.remove_edges_from([e for e in dag.subgraph(names).edges if e not in joined.edges])
+            whole = LabelFactorization.from_model(dag, names, data.features)
         elif h2pc_options:
             raise TypeError(f"With a given dag, these have no use: {list_names(h2pc_options)}.")
         else:
-            whole, tests = self._from_given_dag(dag), None
+            _check_dag(dag, [*(names := data.labels), *data.features])
+            whole = LabelFactorization.from_model(dag, names, data.features)
+            found = LabelFactorization(split_graph(whole.graph, None), None, whole.graph)
             if max_factor_size is not None and max(map(len, whole)) > max_factor_size:
-                kept = self._adjacency(whole)
-                whole.graph, tests = self._tested(self._by_boundaries(options), options, kept, kept)
-        graph = whole.graph
-        factors = split_graph(graph, max_factor_size)
-        features = {
-            label: group
-            for factor, group in zip(whole.factors, whole.features or (), strict=True)
-            for label in factor
-        }
-        pooled = [set().union(*map(features.__getitem__, factor)) for factor in factors]
-        needed = [[name for name in self._data.features if name in own] for own in pooled]
-        return LabelFactorization(factors, needed, graph)._with_tests(tests)
+                found = _as_joined(call, nx.to_numpy_array(whole.graph, names, dtype=bool))
+        pairs = zip(whole.factors, whole.features or (), strict=True)
+        needed = {name: features for factor, features in pairs for name in factor}
+        return found._with(data.pooled(found, map(needed.get, names)))
 
-    def _from_learned_dag(
-        self, options: Options, more: dict[str, Any]
-    ) -> tuple[LabelFactorization, PairTable]:
-        data, dag = self._data, self._learned_dag(options, more)
-        joined = kept = self._adjacency(self._read(dag))
-        if options.correction is not None:
-            required = nx.empty_graph(dag, create_using=nx.DiGraph)
-            required.add_edges_from(getattr(more.get("expert_knowledge"), "required_edges", ()))
-            kept = self._adjacency(self._read(required))
-        if options.confirms_edges:
-            table = data.mixed_table
-            children = [set(table.variables(dag[key])) for key in data.label_keys]
-            pairs = np.argwhere(np.triu(joined)).tolist()
-            evidence = options.confirmation(
-                data, {(i, j): sorted(children[i] & children[j]) for i, j in pairs}
-            )
-            joined = evidence.p_values.joinable
-        else:
-            evidence = self._by_boundaries(options)
-        graph, tests = self._tested(evidence, options, joined, kept)
-        # A label's features are read without the edges that failed.
-        label = dict(zip(data.label_keys, data.labels, strict=True))
-        between = dag.subgraph(label).edges
-        dag.remove_edges_from(
-            [(u, v) for u, v in between if not graph.has_edge(label[u], label[v])]
+
+def _learned_dag(call: LabelSearch, more: dict[str, Any]) -> nx.DiGraph:
+    """On the table's own names."""
+    table = call.table()
+    frame = to_frame(table)
+    for variable, values in table.numbers.items():
+        frame.isetitem(variable, values)
+    # The other columns have had their notice, and stay isolated unless knowledge names them.
+    if more.get("expert_knowledge") is None:
+        frame = frame.iloc[:, table.varying]
+    dag = nx.empty_graph(table.names, create_using=nx.DiGraph)
+    if frame.shape[1] > 1:
+        learner = H2PC(
+            frame,
+            discrete=[name for name, dtype in frame.dtypes.items() if dtype.kind != "f"],
+            continuous=[name for name, dtype in frame.dtypes.items() if dtype.kind == "f"],
+            groups=table.groups,
+            time=table.times,
+            independent=not table.is_dependent,
+            show_progress=False,
         )
-        whole = self._read(dag)
-        whole.graph = graph
-        return whole, tests
-
-    def _learned_dag(self, options: Options, more: dict[str, Any]) -> nx.DiGraph:
-        table = options.table(self._data)
-        frame = to_frame(table)
-        for variable, values in table.numbers.items():
-            frame.isetitem(variable, values)
-        # The other columns have had their notice, and stay isolated unless knowledge names them.
-        if more.get("expert_knowledge") is None:
-            frame = frame.iloc[:, table.varying]
-        dag = nx.empty_graph(table.names, create_using=nx.DiGraph)
-        if frame.shape[1] > 1:
-            numbers = [name for name, dtype in frame.dtypes.items() if dtype.kind == "f"]
-            states = [name for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
-            of_rows: dict[str, Any] = {
-                "groups": table.groups,
-                "time": table.times,
-                "independent": not table.is_dependent,
-            }
-            learned = H2PC(
-                frame, discrete=states, continuous=numbers, show_progress=False, **of_rows
-            ).estimate(
-                ci_test=options.ci_test,
-                significance_level=options.significance_level,
-                n_jobs=options.n_jobs,
-                random_state=options.random_state,
-                show_progress=options.show_progress,
-                **more,
-            )
-            dag.add_edges_from(learned.edges)
-        return dag
-
-    def _read(self, dag: nx.DiGraph) -> LabelFactorization:
-        """From a DAG on the table's own names."""
-        data, keys = self._data, self._data.label_keys
-        found = LabelFactorization.from_model(dag, keys, data.features)
-        label = dict(zip(keys, data.labels, strict=True))
-        factors = [[label[key] for key in factor] for factor in found]
-        return LabelFactorization(factors, found.features, nx.relabel_nodes(found.graph, label))
-
-    def _from_given_dag(self, dag: nx.DiGraph) -> LabelFactorization:
-        if not isinstance(dag, nx.DiGraph):
-            raise TypeError(f"dag must be a directed graph, not {type(dag).__name__}.")
-        labels, features = self._data.labels, self._data.features
-        if absent := [name for name in [*labels, *features] if name not in dag]:
-            raise ValueError(
-                f"dag has no node for {list_names(absent)}. Add it, or leave it out of features=."
-            )
-        expected = {*labels, *features, *getattr(dag, "latents", ())}
-        if hidden := [node for node in dag if node not in expected]:
-            notice(
-                f"Neither labels nor features, so taken as hidden: {list_names(hidden)}.",
-                DataWarning,
-            )
-        return LabelFactorization.from_model(dag, labels, features)
-
-    def _adjacency(self, found: LabelFactorization) -> Mask:
-        return nx.to_numpy_array(found.graph, self._data.labels, dtype=bool)
-
-    def _by_boundaries(self, options: Options) -> Evidence:
-        search = self._search(options)
-        found = options.run(
-            composition_neighbourhood, search, range(len(search.labels)), "Strengths"
+        more = more | dict(
+            zip(("n_jobs", "random_state", "show_progress"), call.running, strict=True)
         )
-        return Evidence.of(options.table(self._data), search.labels, found)
+        level = call.significance_level
+        dag.add_edges_from(
+            learner.estimate(ci_test=call.ci_test, significance_level=level, **more).edges
+        )
+    return dag
 
-    def _tested(
-        self, evidence: Evidence, options: Options, joined: Mask, kept: Mask
-    ) -> tuple[nx.Graph, PairTable]:
-        """The `joined` pairs that are dependent, and those that are `kept` in any case."""
-        verdict = options.judge(evidence.p_values._replace(joinable=joined))
-        dependent = verdict.dependent | kept[np.triu_indices(len(kept), 1)]
-        return label_graph(self._data.labels, verdict._replace(dependent=dependent), evidence)
+
+def _tested(call: LabelSearch, dag: nx.DiGraph, knowledge: Any) -> LabelFactorization:
+    """The pairs that a learned DAG joins, if they pass their test or are required."""
+    data, keys = call.data, call.data.label_keys
+
+    def joined_by(graph: nx.DiGraph) -> Mask:
+        links = LabelFactorization.from_model(graph, keys, data.features).graph
+        return nx.to_numpy_array(links, keys, dtype=bool)
+
+    joined, required = joined_by(dag), nx.empty_graph(dag, create_using=nx.DiGraph)
+    required.add_edges_from(getattr(knowledge, "required_edges", ()))
+    if not call.confirms_edges:
+        return _as_joined(call, joined, None if call.correction is None else joined_by(required))
+    table = data.table(mixed=True)
+    children = [set(table.variables(dag[key])) for key in keys]
+    pairs = np.argwhere(np.triu(joined)).tolist()
+    evidence = call.confirmation({(i, j): sorted(children[i] & children[j]) for i, j in pairs})
+    return call.factorization(evidence, joined_by(required))
+
+
+def _as_joined(call: LabelSearch, joined: Mask, kept: Mask | None = None) -> LabelFactorization:
+    """Tested given boundaries, for their strengths. By default all `joined` pairs are kept."""
+    evidence = call.given_boundaries(call.table())
+    evidence = evidence._replace(p_values=evidence.p_values._replace(joinable=joined))
+    return call.factorization(evidence, joined if kept is None else kept)
+
+
+def _check_dag(dag: Any, names: list[Hashable]) -> None:
+    if not isinstance(dag, nx.DiGraph):
+        raise TypeError(f"dag must be a directed graph, not {type(dag).__name__}.")
+    if absent := list_names(name for name in names if name not in dag):
+        raise ValueError(f"dag has no node for {absent}. Add it, or leave it out of features=.")
+    expected = {*names, *getattr(dag, "latents", ())}
+    if hidden := list_names(node for node in dag if node not in expected):
+        notice(f"Neither labels nor features, so taken as hidden: {hidden}.", DataWarning)

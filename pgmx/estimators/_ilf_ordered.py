@@ -1,6 +1,5 @@
 """The two searches that take the labels in order: ILF-Inter and the general procedure."""
 
-from collections.abc import Callable
 from typing import Any
 
 import networkx as nx
@@ -8,21 +7,19 @@ import numpy as np
 
 from pgmx._running import notice
 from pgmx.algorithms.label_factors.searches import (
-    Neighbourhood,
     Search,
     general_neighbourhood,
     intersection_neighbourhood,
     ordered_boundary,
     set_boundary,
 )
-from pgmx.algorithms.label_factors.significance import judge, listed_pairs
+from pgmx.algorithms.label_factors.significance import judge
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
-from pgmx.estimators._label_graph import label_graph, split_graph
-from pgmx.estimators._label_search import LabelFactorEstimator, Options
+from pgmx.data.dataset import Dataset
+from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch
 from pgmx.exceptions import ModelWarning
-from pgmx.models._factorization_tests import PairTable
 from pgmx.models.label_factorization import LabelFactorization
 
 _FEW_ROWS_A_STRATUM = 2  # a row alone in its stratum is no evidence
@@ -68,40 +65,14 @@ class _OrderedSearch(LabelFactorEstimator):
         >>> len(ILFInter.from_xy(X, Y).estimate(0.001, show_progress=False))
         2
         """
-        options = Options(
-            significance_level=significance_level,
-            ci_test=ci_test,
-            boundary_method=boundary_method,
-            correction=correction,
-            max_factor_size=max_factor_size,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            show_progress=show_progress,
+        data, level, running = self._data, significance_level, (n_jobs, random_state, show_progress)
+        call = LabelSearch(
+            data, level, running, ci_test, correction, max_factor_size, boundary_method
         )
-        return self._factorize(self._search(options), options)
+        return self._factorize(call, call.table())
 
-    def _factorize(self, search: Search, options: Options) -> LabelFactorization:
+    def _factorize(self, call: LabelSearch, table: Dataset) -> LabelFactorization:
         raise NotImplementedError
-
-    def _graph(
-        self,
-        task: Callable[[Search, int], Neighbourhood],
-        search: Search,
-        options: Options,
-        title: str,
-    ) -> tuple[nx.Graph, PairTable, list[list[int]]]:
-        """The graph of the labels, the tests of their pairs, and each one's features."""
-        data, table = self._data, options.table(self._data)
-        found = options.neighbourhoods(task, search, data.labels, title)
-        evidence = Evidence.of(table, search.labels, found)
-        features, effect = evidence.features, evidence.effect
-        if options.confirms_edges:
-            proposed = judge(evidence.p_values, search.alpha, correction=None).dependent
-            given = {(i, j): found[i].given(j) for i, j in listed_pairs(proposed, len(found))}
-            evidence = options.confirmation(data, given)._replace(
-                effect=lambda *pair: effect(*sorted(pair))
-            )
-        return *label_graph(data.labels, options.judge(evidence.p_values), evidence), features
 
 
 class ILFInter(_OrderedSearch):
@@ -128,12 +99,12 @@ class ILFInter(_OrderedSearch):
     (('y0', 'y1'), ('y2',))
     """
 
-    def _factorize(self, search: Search, options: Options) -> LabelFactorization:
-        graph, tests, used = self._graph(intersection_neighbourhood, search, options, "ILF-Inter")
-        factors = split_graph(graph, options.max_factor_size)
+    def _factorize(self, call: LabelSearch, table: Dataset) -> LabelFactorization:
+        evidence = call.evidence(intersection_neighbourhood, call.search(table), table, "ILF-Inter")
+        found, used = _confirmed(call, evidence), map(call.data.feature_names, evidence.features)
         # A label's boundary leans on the labels that it is joined to, even if the edge was cut.
-        wholes = [nx.node_connected_component(graph, factor[0]) for factor in factors]
-        return LabelFactorization(factors, self._pooled(wholes, used), graph)._with_tests(tests)
+        wholes = [nx.node_connected_component(found.graph, factor[0]) for factor in found]
+        return found._with(call.data.pooled(wholes, used))
 
 
 class ILFGeneral(_OrderedSearch):
@@ -159,20 +130,25 @@ class ILFGeneral(_OrderedSearch):
     (('y0', 'y1'), ('y2',))
     """
 
-    def _factorize(self, search: Search, options: Options) -> LabelFactorization:
-        labels = self._data.labels
+    def _factorize(self, call: LabelSearch, table: Dataset) -> LabelFactorization:
+        search = call.search(table)
         # p(y|x) depends only on a Markov blanket of Y, which leaves the tests larger strata than X.
-        boundaries = options.run(ordered_boundary, search, range(len(labels)), "Markov boundaries")
+        boundaries = call.run(ordered_boundary, search, "Markov boundaries")
         search = search._replace(features=sorted(set().union(*boundaries) - set(search.labels)))
         _point_out_thin_strata(search)
-        graph, tests, _ = self._graph(general_neighbourhood, search, options, "Label factors")
-        factors = split_graph(graph, options.max_factor_size)
+        found = _confirmed(call, call.evidence(general_neighbourhood, search, table, "Factors"))
+        variable = dict(zip(call.data.labels, search.labels, strict=True))
+        targets = [[variable[label] for label in factor] for factor in found]
+        features = call.run(set_boundary, search, "Features", targets)
+        return found._with(map(call.data.feature_names, features))
 
-        variable = dict(zip(labels, search.labels, strict=True))
-        targets = [[variable[label] for label in factor] for factor in factors]
-        features = options.run(set_boundary, search, targets, "Features")
-        names = map(self._data.feature_names, features)
-        return LabelFactorization(factors, names, graph)._with_tests(tests)
+
+def _confirmed(call: LabelSearch, evidence: Evidence) -> LabelFactorization:
+    if not call.confirms_edges:
+        return call.factorization(evidence)
+    proposed = judge(evidence.p_values, call.significance_level, correction=None).pairs
+    decided = call.confirmation({(i, j): evidence.found[i].given(j) for i, j in proposed})
+    return call.factorization(decided._replace(effect=lambda *pair: evidence.effect(*sorted(pair))))
 
 
 def _point_out_thin_strata(search: Search) -> None:

@@ -13,8 +13,8 @@ from pgmx._running import run_tasks
 from pgmx.algorithms.protocols import Floats
 from pgmx.ci_tests.batch import has_own_data
 from pgmx.data.dataset import Dataset
-from pgmx.data.labelled import Encoding
 from pgmx.data.roles import check_count, draw_seed
+from pgmx.data.table import Options
 from pgmx.estimators._ilf_compo import ILFCompo
 from pgmx.estimators._label_graph import split_weighted
 from pgmx.estimators._label_search import LabelFactorEstimator
@@ -93,12 +93,15 @@ def bootstrap_factors(
     if not isinstance(data, LabelFactorEstimator):
         if labels is None:
             raise TypeError("labels must list the columns of data that are labels.")
-        of_table = *vars(Encoding()), "groups", "time", "independent"
+        of_table = *Options._fields, "groups", "time", "independent"
         reading = {key: options.pop(key) for key in of_table if key in options}
         data = ILFCompo(data, labels, features, **reading)
     elif labels is not None or features is not None:
         raise TypeError("The estimator has its labels and features. Pass n_resamples by name.")
-    _check_options(data, options)
+    try:
+        signature(data.estimate).bind(**options)  # type: ignore[attr-defined]
+    except TypeError as error:
+        raise TypeError(f"bootstrap_factors() {error}.") from None
     seeds = np.random.default_rng(draw_seed(random_state)).integers(2**31, size=n_resamples)
     found = run_tasks(
         _search_resample,
@@ -122,16 +125,9 @@ def bootstrap_factors(
         factors,
         _common_features(found, factors, data._data.features, threshold),
         _common_edges(strengths, factors, names, threshold),
-    )._with_tests(PairTable(tuple(names), {"strength": strengths[np.triu_indices(len(names), 1)]}))
+    )._with(tests=PairTable(tuple(names), {"strength": strengths[np.triu_indices(len(names), 1)]}))
     index = pd.Index(names, tupleize_cols=False)
     return BootstrapFactors(pd.DataFrame(shares, index, index), consensus)
-
-
-def _check_options(estimator: Any, options: dict[str, Any]) -> None:
-    try:
-        signature(estimator.estimate).bind(**options)
-    except TypeError as error:
-        raise TypeError(f"bootstrap_factors() {error}.") from None
 
 
 def _search_resample(shared: tuple[Any, Dataset, dict[str, Any]], seed: int) -> LabelFactorization:

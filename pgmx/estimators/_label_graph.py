@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.label_factors.bounded_partition import bounded_partition
-from pgmx.algorithms.label_factors.significance import Verdict, listed_pairs
+from pgmx.algorithms.label_factors.significance import Verdict
 from pgmx.algorithms.residuals.effects import all_effects
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.names import name_order
@@ -17,24 +17,20 @@ _WEAKEST, _STRONGEST = 1e-6, 1e6
 
 
 def label_graph(
-    labels: Sequence[Hashable], verdict: Verdict, evidence: Evidence | None = None
+    labels: Sequence[Hashable], verdict: Verdict, evidence: Evidence
 ) -> tuple[nx.Graph, PairTable]:
-    """The dependent pairs, and the tests of all pairs. With `evidence`, they have effect sizes."""
+    """The dependent pairs, and the tests of all pairs."""
     columns = {"log_p_value": verdict.log_p}
     if verdict.adjusted_p is not None:
         columns["adjusted_p_value"] = verdict.adjusted_p
-    graph = nx.empty_graph(labels)
-    pairs = listed_pairs(verdict.dependent, len(labels)).tolist()
-    for row, (i, j) in zip(np.flatnonzero(verdict.dependent), pairs, strict=True):
+    graph, log_p = nx.empty_graph(labels), evidence.p_values.log_p
+    for row, (i, j) in zip(np.flatnonzero(verdict.dependent), verdict.pairs, strict=True):
         edge = {key: float(values[row]) for key, values in columns.items()}
-        if evidence is not None:
-            # The effect is that in the test which gave the p-value.
-            log_p = evidence.p_values.log_p
-            effect = evidence.effect(i, j) if log_p[i, j] <= log_p[j, i] else evidence.effect(j, i)
-            edge |= effect._asdict() if effect else {}
+        # The effect is that in the test which gave the p-value.
+        effect = evidence.effect(i, j) if log_p[i, j] <= log_p[j, i] else evidence.effect(j, i)
+        edge |= effect._asdict() if effect else {}
         graph.add_edge(labels[i], labels[j], p_value=float(np.exp(verdict.log_p[row])), **edge)
-    if evidence is not None:
-        columns |= all_effects(map(evidence.residuals, range(len(labels))))
+    columns |= all_effects(map(evidence.residuals, range(len(labels))))
     return graph, PairTable(tuple(labels), columns)
 
 

@@ -1,6 +1,7 @@
 """Feature selection by Markov boundaries, as a scikit-learn transformer."""
 
 from collections.abc import Collection, Hashable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 from pgmx._stored import Stored
 from pgmx.algorithms.label_factors.searches import feature_boundary, ordered_boundary
 from pgmx.data.frames import as_table
-from pgmx.data.labelled import Encoding, LabelledData
+from pgmx.data.labelled import LabelledData
 from pgmx.data.matrices import as_cells
 from pgmx.data.names import list_names
-from pgmx.estimators._label_search import Options
+from pgmx.data.table import Options
+from pgmx.estimators._label_search import LabelSearch
+from pgmx.models._factorized.training import check_choice
 
-_BOUNDARIES = {"composition": feature_boundary, "intersection": ordered_boundary}
 
-
+@dataclass(eq=False, repr=False)
 class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
     """Keep the features given which the others say nothing more about one or many targets.
 
@@ -64,30 +66,17 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
     array([False,  True])
     """
 
-    def __init__(
-        self,
-        significance_level: float = 0.01,
-        *,
-        assumption: str = "composition",
-        ci_test: Any = None,
-        boundary_method: str = "kiamb",
-        discrete: Collection[Hashable] | None = None,
-        continuous: Collection[Hashable] | None = None,
-        n_bins: int = 2,
-        n_jobs: int | None = -1,
-        random_state: int | None = 0,
-        show_progress: bool = True,
-    ) -> None:
-        self.significance_level = significance_level
-        self.assumption = assumption
-        self.ci_test = ci_test
-        self.boundary_method = boundary_method
-        self.discrete = discrete
-        self.continuous = continuous
-        self.n_bins = n_bins
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.show_progress = show_progress
+    significance_level: float = 0.01
+    _: KW_ONLY
+    assumption: str = "composition"
+    ci_test: Any = None
+    boundary_method: str = "kiamb"
+    discrete: Collection[Hashable] | None = None
+    continuous: Collection[Hashable] | None = None
+    n_bins: int = 2
+    n_jobs: int | None = -1
+    random_state: int | None = 0
+    show_progress: bool = True
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the boundaries.
@@ -103,27 +92,13 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
         >>> MarkovBoundarySelector(show_progress=False).fit(X, y).boundaries_
         {0: [1]}
         """
-        if self.assumption not in _BOUNDARIES:
-            raise ValueError(
-                f"assumption must be in {tuple(_BOUNDARIES)}, not {self.assumption!r}."
-            )
-        options = Options(
-            significance_level=self.significance_level,
-            ci_test=self.ci_test,
-            boundary_method=self.boundary_method,
-            n_jobs=self.n_jobs,
-            random_state=self.random_state,
-            show_progress=self.show_progress,
-        )
-        X, encoding = as_table(X), Encoding(None, self.discrete, self.continuous, self.n_bins)
-        data = LabelledData(as_cells(X), y, encoding, bin_labels=True)
-        task, positions = _BOUNDARIES[self.assumption], range(len(data.labels))
-        found = options.run(
-            task,
-            options.search(options.table(data), data.label_keys),
-            positions,
-            "Markov boundaries",
-        )
+        tasks = {"composition": feature_boundary, "intersection": ordered_boundary}
+        check_choice(self.assumption, "assumption", tasks)
+        X, options = as_table(X), Options(None, self.discrete, self.continuous, self.n_bins)
+        data, level = LabelledData(as_cells(X), y, options, "numbers"), self.significance_level
+        running = self.n_jobs, self.random_state, self.show_progress
+        call = LabelSearch(data, level, running, self.ci_test, boundary_method=self.boundary_method)
+        found = call.run(tasks[self.assumption], call.search(call.table()), "Markov boundaries")
 
         self.boundaries_ = dict(zip(data.labels, map(data.feature_names, found), strict=True))
         kept = set().union(*self.boundaries_.values())

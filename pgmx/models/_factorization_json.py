@@ -40,7 +40,7 @@ def read(file: File, build: Callable[[Any, Any, nx.Graph], Any]) -> Any:
         factorization = build(factors, features, _decode_graph(document["graph"]))
         if document["version"] == 1 or document["tests"] is None:
             return factorization
-        return factorization._with_tests(_decode_tests(document["tests"], factorization.labels))
+        return factorization._with(tests=_decode_tests(document["tests"], factorization.labels))
 
     return FORMAT.read(file, from_document)
 

@@ -9,9 +9,10 @@ from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx._running import notice
 from pgmx.algorithms.label_factors.graph_factors import GraphFactors, read_factors
-from pgmx.data.labelled import Encoding, LabelledData
+from pgmx.data.labelled import LabelledData
 from pgmx.data.names import list_names
 from pgmx.data.roles import check_count, check_roles, name_list
+from pgmx.data.table import Options
 from pgmx.exceptions import ModelWarning
 from pgmx.models._factorization_graphs import cliques_of, variables_of
 from pgmx.models._fitted_network import fit_network
@@ -47,18 +48,18 @@ def conditional_network(
     factors: Groups,
     features: Groups | None,
     data: pd.DataFrame,
-    encoding: Encoding,
+    options: Options,
     equivalent_sample_size: float,
     max_cells: int,
 ) -> DiscreteBayesianNetwork:
     check_count(max_cells, "max_cells")
     labels = [label for factor in factors for label in factor]
-    labelled = LabelledData.from_frame(data, labels, None, encoding)
+    labelled = LabelledData.from_frame(data, labels, None, options)
     if features is None:
         features = [labelled.features] * len(factors)
     needed = list(dict.fromkeys(name for group in features for name in group))
     check_roles(labels, needed, {*labels, *labelled.features})
-    table = labelled.table
+    table = labelled.table()
 
     # Features that no factor needs are nodes too, so that a whole row serves as evidence.
     parents: dict[Hashable, list[Hashable]] = {name: [] for name in labelled.features}

@@ -22,20 +22,14 @@ from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.product import FittedProduct
 from pgmx.algorithms.multilabel.protocols import Matrix
 from pgmx.data.frames import one_row
-from pgmx.data.label_frames import check_label_cells, check_row_order
+from pgmx.data.label_frames import check_label_cells
 from pgmx.data.matrices import Cells
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.models._accuracy import marked
 from pgmx.models._decisions import Decision, Loss, make_decision
 from pgmx.models._factorized.export import as_network
 from pgmx.models._factorized.predictions import Predictions
-from pgmx.models._factorized.training import (
-    Training,
-    as_factorization,
-    check_same_rows,
-    fit_product,
-    named_states,
-)
+from pgmx.models._factorized.training import Training, as_factorization, fit_product, named_states
 from pgmx.models.label_constraints import LabelConstraints
 
 _MAX_LISTED = 100_000  # each is a dict, or a column of a table
@@ -216,7 +210,7 @@ class FactorizedModel(Stored, BaseEstimator):
             As for `predict`. The result is then that of the other labels, given these.
         """
         rows = self._rows(X, known)
-        codes = self._truth(rows, Y)
+        codes = self._labels.encode(Y, rows.cells)
 
         def likelihood(product: Product, block: slice) -> tuple[np.ndarray, bool]:
             is_exact = product.is_exact
@@ -290,12 +284,6 @@ class FactorizedModel(Stored, BaseEstimator):
             return Rows(cells, None)
         codes = self._labels.encode_known(known, cells)
         return Rows(cells, codes if (codes != UNKNOWN).any() else None)
-
-    def _truth(self, rows: Rows, Y: Any) -> np.ndarray:
-        codes = self._labels.encode(Y)
-        check_same_rows(rows.cells, codes)
-        check_row_order(rows.cells, Y)
-        return codes
 
     def _probabilities(self, rows: Rows, shown: np.ndarray | None) -> np.ndarray | list[np.ndarray]:
         """For binary labels, of the states in `shown`. A state that a label lacks gets zero."""

@@ -11,9 +11,9 @@ import pandas as pd
 from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx._stored import Stored
-from pgmx.data.labelled import Encoding
 from pgmx.data.names import check_known, list_names
 from pgmx.data.roles import name_list
+from pgmx.data.table import Options
 from pgmx.models import _factorization_display as display
 from pgmx.models import _factorization_json as json_format
 from pgmx.models import _factorization_pgmpy as networks
@@ -85,8 +85,10 @@ class LabelFactorization(Stored):
         self.graph.add_nodes_from(self.labels)
         self._tests: PairTable | None = None
 
-    def _with_tests(self, tests: PairTable | None) -> "LabelFactorization":
-        self._tests = tests
+    def _with(self, features: Any = None, tests: PairTable | None = None) -> "LabelFactorization":
+        """For a search to fill in what it finds once the factors are known."""
+        self.features = self.features if features is None else _as_groups(features, "features")
+        self._tests = tests or self._tests
         return self
 
     @property
@@ -255,9 +257,9 @@ class LabelFactorization(Stored):
         >>> sorted(LabelFactorization([["a", "b"]]).to_bayesian_network(df).edges)
         [('a', 'b'), ('x', 'a'), ('x', 'b')]
         """
-        encoding = Encoding(state_names, discrete, continuous, n_bins)
+        options = Options(state_names, discrete, continuous, n_bins)
         return networks.conditional_network(
-            self.factors, self.features, data, encoding, equivalent_sample_size, max_cells
+            self.factors, self.features, data, options, equivalent_sample_size, max_cells
         )
 
     def to_json(self, path: json_format.File) -> None:

@@ -12,6 +12,7 @@ import pytest
 from pgmpy.causal_discovery import ExpertKnowledge
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
@@ -20,10 +21,9 @@ from statsmodels.stats.multitest import multipletests
 from benchmarks.label_factors_toy import LABELS, toy_problem
 from benchmarks.multilabel_data import load
 from pgmx.ci_tests import PermutationGSq
+from pgmx.classifiers import FLPClassifier
 from pgmx.datasets import make_label_factors
 from pgmx.estimators import ILFDAG, ILFCompo, ILFGeneral, ILFInter
-from pgmx.estimators._ilf_compo import ilf_compo_on_codes
-from pgmx.estimators._label_search import Options
 
 QUIET = {"n_jobs": 1, "show_progress": False}
 PUBLISHED = QUIET | {"conditioning": "boundary"}
@@ -367,13 +367,13 @@ def test_a_twin_splits_into_its_halves(data_folder, name, conditioning):
     assert found.factors == (tuple(Y.columns[:6]), tuple(Y.columns[6:]))
 
 
-def test_encoded_data_gives_the_same_factors_and_may_have_unknown_labels():
-    matrix, codes = X.to_numpy(float), np.array(Y, np.int16)
-    options = Options(significance_level=1e-4, random_state=0, **QUIET)
-    found = ilf_compo_on_codes(matrix, codes, options)
-    expected = ILFCompo.from_xy(matrix, codes).estimate(1e-4, **PUBLISHED)
-    assert (found.factors, found.features) == (expected.factors, expected.features)
-    pd.testing.assert_frame_equal(found.edges, expected.edges[found.edges.columns])
-    codes[np.random.default_rng(0).random(codes.shape) < 0.3] = -1
-    gapped = ilf_compo_on_codes(sparse.csr_array(matrix), codes, options)
+def test_a_classifier_finds_the_same_factors_and_may_have_unknown_labels():
+    matrix, codes = X.to_numpy(float), np.array(Y, float)
+    classifier = FLPClassifier(DummyClassifier(), "ilf-compo", significance_level=1e-4, **QUIET)
+    found = classifier.fit(matrix, codes).factorization_
+    assert found == ILFCompo.from_xy(matrix, codes).estimate(1e-4, **PUBLISHED)
+    codes[np.random.default_rng(0).random(codes.shape) < 0.3] = np.nan
+    gapped = classifier.fit(sparse.csr_array(matrix), codes).factorization_
     assert (gapped.factors, gapped.features) == (found.factors, found.features)
+    for u, v, size in gapped.graph.edges(data="effect_size"):
+        assert size == pytest.approx(found.graph[u][v]["effect_size"], abs=0.1)

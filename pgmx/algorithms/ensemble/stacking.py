@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.regression.logit import fit_logit
+from pgmx.algorithms.regression.logit import MultinomialLikelihood
 from pgmx.algorithms.regression.newton import Derivatives, maximize
 
 STACKED_CELLS = 300_000  # rows × classes that a dozen weights are fitted on; more only take longer
@@ -61,9 +61,10 @@ def fit_softmax(choices: Choices, prior: Prior, start: np.ndarray) -> np.ndarray
 
 def fit_logistic(terms: np.ndarray, y: np.ndarray, weights: np.ndarray, prior: Prior) -> np.ndarray:
     """Weights for logit p(y) = weights · terms, from `terms` (k, rows)."""
-    start, offsets = np.zeros((1, len(terms))), (prior.means @ terms)[None]
-    found = fit_logit(terms, y[None], weights, prior.precisions, start, _TOLERANCE, offsets=offsets)
-    return prior.means + found.point[0]
+    likelihood, start = MultinomialLikelihood(y.astype(np.intp), 2, weights), np.zeros(len(terms))
+    offsets = prior.means @ terms
+    found = likelihood.maximum(terms, start, prior.precisions, _TOLERANCE, offsets=offsets)
+    return prior.means + found.point
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 from statsmodels.stats.multitest import multipletests, multitest_alias
 
 from pgmx.algorithms.label_factors.searches import Neighbourhood
-from pgmx.algorithms.protocols import Floats, Integers, Mask
+from pgmx.algorithms.protocols import Floats, Mask
 
 
 class PValues(NamedTuple):
@@ -56,6 +56,13 @@ class Verdict(NamedTuple):
     log_p: Floats
     adjusted_p: Floats | None
     dependent: Mask
+    n_labels: int
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The dependent ones."""
+        ends = (own[self.dependent].tolist() for own in np.triu_indices(self.n_labels, 1))
+        return list(zip(*ends, strict=True))
 
 
 def judge(p_values: PValues, alpha: float, correction: str | None) -> Verdict:
@@ -64,14 +71,9 @@ def judge(p_values: PValues, alpha: float, correction: str | None) -> Verdict:
     log_p = np.minimum(p_values.log_p, p_values.log_p.T)[pairs]
     dependent = (log_p < math.log(alpha)) & p_values.joinable[pairs]
     if correction is None or not len(log_p):
-        return Verdict(log_p, None, dependent)
+        return Verdict(log_p, None, dependent, len(p_values.log_p))
     rejected, adjusted = _corrected(np.exp(p_values.valid_log_p()[pairs]), alpha, correction)
-    return Verdict(log_p, adjusted, dependent & rejected)
-
-
-def listed_pairs(chosen: Mask, n_labels: int) -> Integers:
-    """(pairs, 2): the labels of these of a verdict's pairs."""
-    return np.column_stack([ends[chosen] for ends in np.triu_indices(n_labels, 1)])
+    return Verdict(log_p, adjusted, dependent & rejected, len(p_values.log_p))
 
 
 def check_correction(correction: str | None) -> None:

@@ -61,15 +61,16 @@ def pair_log_p_values(
     indicators: Indicators, truth: np.ndarray, probabilities: np.ndarray, X: Matrix
 ) -> np.ndarray:
     """(labels, labels), from the stronger of the two tests of a pair."""
-    steady, changing = (
-        _log_p(pair_scores(truth, probabilities)),
-        _changing_log_p(truth, probabilities, X),
-    )
-    log_p = np.minimum(steady, changing + np.log(2))
-    firsts = np.flatnonzero(np.diff(indicators.labels, prepend=-1))
-    log_p = np.minimum.reduceat(np.minimum.reduceat(log_p, firsts, axis=0), firsts, axis=1)
-    widths = np.log(np.bincount(indicators.labels))
-    return np.minimum(log_p + widths[:, None] + widths, 0)
+    steady = _log_p(pair_scores(truth, probabilities))
+    changing = _changing_log_p(truth, probabilities, X) + np.log(2)
+    return by_label(np.minimum(steady, changing), np.bincount(indicators.labels))
+
+
+def by_label(log_p: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """(labels, labels) from the pairs of their so many columns, with Bonferroni's correction."""
+    firsts = widths.cumsum() - widths
+    least = np.minimum.reduceat(np.minimum.reduceat(log_p, firsts), firsts, axis=1)
+    return np.minimum(least + np.log(np.outer(widths, widths)), 0)
 
 
 def merge_order(pair_log_p: np.ndarray, errors: np.ndarray) -> list[Merge]:

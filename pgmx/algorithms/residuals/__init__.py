@@ -4,5 +4,5 @@
 residuals. `regressors` lays the features out. `regression` fits one label at a time, and
 `smoothing` takes what is left of the features out of its residuals. `pair_tests` then compares two
 labels' residuals, allowing for the `weak_features` that no fit could learn. `effects` says how
-strong a dependence is, and `boundary_effects` does so for tests that were given a few variables.
+strong a dependence is.
 """

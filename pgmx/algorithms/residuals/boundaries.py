@@ -1,4 +1,4 @@
-"""Whether a Markov boundary can stand for all features, in a test on counts.
+"""Tests given a Markov boundary: their effect sizes, and whether it can stand for all features.
 
 The search for a boundary tries one feature at a time, and loses its power as strata multiply. So
 the other features may together explain much of a label. A score test finds that if it is gross, and
@@ -6,14 +6,20 @@ what it could have missed is allowed for pair by pair.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.residuals.effects import orthonormal
-from pgmx.algorithms.residuals.pair_tests import HARMLESS_BIAS
+from pgmx._blas import one_blas_thread
+from pgmx.algorithms.label_factors.searches import Neighbourhood
+from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.residuals.effects import Effect, count_table, effect_in_counts, orthonormal
+from pgmx.algorithms.residuals.pair_tests import HARMLESS_BIAS, PairTests, residual_tests
+from pgmx.algorithms.residuals.regression import fit_target
 from pgmx.algorithms.residuals.regressors import Regressors, strata, within_strata
+from pgmx.algorithms.residuals.smoothing import Residuals, one_hot, residuals_of
+from pgmx.data.dataset import Dataset
 
 _LEVEL = 1e-3  # a higher one sends more labels to the slower test of residuals
 _ROWS_A_COLUMN = 3  # with fewer, the allowance costs more power than the test of residuals does
@@ -65,3 +71,59 @@ def allowing_for_the_rest(
 def _rank_outside(regressors: Regressors, boundary: Sequence[int]) -> int:
     n_inside = int(np.isin(regressors.owners, boundary).sum())
     return max(len(regressors.spectrum.variances) - n_inside, 0)
+
+
+class BoundaryEffects:
+    """Labels, known by their positions, given what their tests were given."""
+
+    def __init__(self, table: Dataset, labels: Sequence[int], found: Sequence[Neighbourhood]):
+        self._table, self._labels, self._found = table, labels, found
+        # Edges come label by label, and a label's tests are mostly given the same variables.
+        self._strata = lru_cache(maxsize=256)(self._stratify)
+        self._regressors = lru_cache(maxsize=4)(lambda given: Regressors(table.select(given)))
+
+    def counts(self, label: int, other: int) -> Floats | None:
+        rows, stratum = self._strata(tuple(self._found[label].given(other)))
+        first, second = self._labels[label], self._labels[other]
+        both = (self._table.known[first] & self._table.known[second])[rows]
+        return count_table(
+            stratum[both], *(self._table.codes[v][rows[both]] for v in (first, second))
+        )
+
+    def effect(self, label: int, other: int) -> Effect | None:
+        given = tuple(self._found[label].given(other))
+        if self._table.numbers.keys().isdisjoint(given):
+            counts = self.counts(label, other)
+            return None if counts is None else effect_in_counts(counts)
+        first, second = self._targets(label), self._targets(other)
+        regressors = self._regressors(given)
+        residuals = _regressed(regressors, np.c_[first, second])
+        starts = np.cumsum([0, first.shape[1], second.shape[1]])
+        states_first = sorted(range(len(given)), key=regressors.table.numbers.__contains__)
+        tests = PairTests.of(regressors, residuals, starts, [states_first] * 2)
+        return tests.effect(0, 1, residual_tests(tests, 0))
+
+    def residuals(self, label: int) -> Floats:
+        """(rows, targets): what its boundary leaves of a label, and zero where that has a gap."""
+        given, targets = tuple(self._found[label].boundary), self._targets(label)
+        if not self._table.numbers.keys().isdisjoint(given):
+            return _regressed(self._regressors(given), targets).values
+        (rows, stratum), residuals = self._strata(given), np.zeros(targets.shape)
+        is_known = self._table.known[self._labels[label]]
+        rows, stratum = rows[is_known[rows]], stratum[is_known[rows]]
+        residuals[rows] = within_strata(targets[rows], stratum)
+        return residuals
+
+    def _targets(self, label: int) -> Floats:
+        codes, known = (own[self._labels[label]] for own in (self._table.codes, self._table.known))
+        return one_hot(np.where(known, codes, codes.min()))
+
+    def _stratify(self, given: tuple[int, ...]) -> tuple[Integers, Integers]:
+        rows = np.flatnonzero(self._table.known[list(given)].all(axis=0))
+        return rows, strata(self._table.codes[list(given)][:, rows])
+
+
+def _regressed(regressors: Regressors, targets: Floats) -> Residuals:
+    with one_blas_thread():
+        fits = [fit_target(regressors, y, range(regressors.table.n_variables)) for y in targets.T]
+    return residuals_of(regressors, targets, fits, smooth=False)[0]

@@ -11,9 +11,13 @@ from pgmx._blas import one_blas_thread
 from pgmx.algorithms.dependent_rows.weighing import Weighing
 from pgmx.algorithms.label_factors.searches import Neighbourhood, Search, composition_neighbourhood
 from pgmx.algorithms.label_factors.significance import PValues, are_copies
+from pgmx.algorithms.multilabel.dependence import by_label
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.residuals.boundaries import allowing_for_the_rest, boundary_suffices
-from pgmx.algorithms.residuals.boundary_effects import BoundaryEffects
+from pgmx.algorithms.residuals.boundaries import (
+    BoundaryEffects,
+    allowing_for_the_rest,
+    boundary_suffices,
+)
 from pgmx.algorithms.residuals.effects import Effect, log_table_probability
 from pgmx.algorithms.residuals.pair_tests import (
     PairTests,
@@ -27,8 +31,8 @@ from pgmx.algorithms.residuals.smoothing import one_hot, residuals_of
 from pgmx.algorithms.residuals.weak_features import outnumber_rows, weak_feature_bias
 from pgmx.data.dataset import Dataset
 
-Run = Callable[[Callable[[Any, Any], Any], Any, Sequence[Any], str], list[Any]]
-"""`run(task, shared, items, title)` gives `task(shared, item)` for each item."""
+Run = Callable[..., list[Any]]
+"""`run(task, shared, title, items)` gives `task(shared, item)` for each item, or each label."""
 Proposals = Mapping[tuple[int, int], list[int]]
 """Pairs of labels that a search found dependent, and the variables that it was given."""
 
@@ -42,6 +46,7 @@ class Evidence(NamedTuple):
     """Of a pair, in the first label's test."""
     residuals: Callable[[int], Floats]
     """(rows, targets) of a label."""
+    found: Sequence[Neighbourhood]
     doubtful: PValues | None = None
     """Where the features outnumber the rows: what the tests say if the fits are trusted."""
 
@@ -49,12 +54,12 @@ class Evidence(NamedTuple):
     def of(cls, table: Dataset, labels: list[int], found: Sequence[Neighbourhood]) -> "Evidence":
         effects = BoundaryEffects(table, labels, found)
         features = [own.features for own in found]
-        return cls(PValues.of(found), features, effects.effect, effects.residuals)
+        return cls(PValues.of(found), features, effects.effect, effects.residuals, found)
 
 
 def given_all_features(table: Dataset, search: Search, run: Run) -> Evidence:
     """`table` keeps its numbers, and `search` tests its bins."""
-    found = run(composition_neighbourhood, search, range(len(search.labels)), "ILF-Compo")
+    found = run(composition_neighbourhood, search, "ILF-Compo")
     features = sorted(set(search.features).intersection(table.varying.tolist()))
     place = {variable: index for index, variable in enumerate(features)}
     regressors = Regressors(table.select(features))
@@ -74,11 +79,9 @@ def given_all_features(table: Dataset, search: Search, run: Run) -> Evidence:
             pair = targets[i], targets[j]
             counted.log_p[i, j] = allowing_for_the_rest(log_p, regressors, *pair, boundaries[i])
         if by_counts.all():
-            return Evidence(
-                counted, [own.features for own in found], effects.effect, effects.residuals
-            )
+            return Evidence.of(table, search.labels, found)._replace(p_values=counted)
         tests = _fit_labels(regressors, targets, boundaries, run)
-        outcomes = run(residual_tests, tests, range(len(found)), "Residual tests")
+        outcomes = run(residual_tests, tests, "Residual tests")
 
     def effect(i: int, j: int) -> Effect | None:
         return effects.effect(i, j) if by_counts[i, j] else tests.effect(i, j, outcomes[i])
@@ -86,32 +89,20 @@ def given_all_features(table: Dataset, search: Search, run: Run) -> Evidence:
     def residuals(label: int) -> Floats:
         return tests.residuals.values[:, tests.targets(label)]
 
-    def weighed(log_p: Floats) -> Floats:
-        """The counts' tests have weighed their rows already."""
-        if not table.is_dependent:
-            return log_p
-        weighing, labels = (
-            Weighing(table, [residuals(i).T for i in range(len(log_p))]),
-            range(len(log_p)),
-        )
-        return np.array([weighing.log_p_values(log_p[i], i, labels, []) for i in labels])
-
     def beside_counts(log_p: Floats) -> PValues:
-        log_p = np.where(by_counts, counted.log_p, weighed(log_p))
+        if table.is_dependent:  # The counts' tests have weighed their rows already.
+            labels = range(len(log_p))
+            weighing = Weighing(table, [residuals(i).T for i in labels])
+            log_p = np.array([weighing.log_p_values(log_p[i], i, labels, []) for i in labels])
+        log_p = np.where(by_counts, counted.log_p, log_p)
         return PValues(log_p, by_counts & counted.tested_twice, counted.joinable)
 
     log_p, doubtful = np.array([outcome.log_p_values for outcome in outcomes]), None
     if outnumber_rows(regressors):
-        doubtful = beside_counts(
-            np.minimum(log_p, tests.by_label(covariance_log_p(tests.residuals)))
-        )
-    return Evidence(
-        beside_counts(log_p),
-        [[features[f] for f in boundary] for boundary in tests.boundaries],
-        effect,
-        residuals,
-        doubtful,
-    )
+        trusting = by_label(covariance_log_p(tests.residuals), np.diff(tests.starts))
+        doubtful = beside_counts(np.minimum(log_p, trusting))
+    used = [[features[f] for f in boundary] for boundary in tests.boundaries]
+    return Evidence(beside_counts(log_p), used, effect, residuals, found, doubtful)
 
 
 def confirming(
@@ -140,7 +131,7 @@ def _fit_labels(
 ) -> PairTests:
     _ = regressors.components  # computed once, before the tasks share it
     items = [(y, known) for ys, known in zip(targets, boundaries, strict=True) for y in ys.T]
-    fits = run(_fit, regressors, items, "Regressions")
+    fits = run(_fit, regressors, "Regressions", items)
     starts = np.cumsum([0, *(ys.shape[1] for ys in targets)])
     needed = [
         sorted({feature for fit in fits[start:stop] for feature in fit.features})

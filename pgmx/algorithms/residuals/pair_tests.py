@@ -65,12 +65,6 @@ class PairTests(NamedTuple):
     def targets(self, label: int) -> slice:
         return slice(self.starts[label], self.starts[label + 1])
 
-    def by_label(self, log_p: Floats) -> Floats:
-        """(labels, labels) from (targets, targets), with Bonferroni's correction."""
-        firsts, widths = self.starts[:-1], np.diff(self.starts)
-        least = np.minimum.reduceat(np.minimum.reduceat(log_p, firsts), firsts, axis=1)
-        return np.minimum(least + np.log(np.outer(widths, widths)), 0)
-
     def partition(self, label: int, number: int) -> Integers:
         """The groups of a switch. After the switches come the strata of the label's boundary."""
         if number < len(self.switches):

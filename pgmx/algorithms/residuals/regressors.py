@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from pgmx._memory import blocks
-from pgmx.algorithms.multilabel.protocols import Matrix
 from pgmx.algorithms.multilabel.scaling import (
+    MOST_COLUMNS,
     Scaling,
     column_sums,
     column_variances,
@@ -21,7 +21,6 @@ from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.data.dataset import Dataset
 
 _N_QUANTILES = 6  # more groups see finer shapes, and each has fewer rows
-_MOST_COLUMNS = 2_500  # their Gram matrix takes time as their cube
 _MOST_COMPONENTS = 300  # in a label's regression, whose time grows as their square
 
 
@@ -78,11 +77,27 @@ class Spectrum(NamedTuple):
     """(columns, components). They turn the centred columns into components of length 1."""
 
 
-@dataclass(frozen=True, eq=False)
 class Regressors:
-    """The variables of `table`, which are all features."""
+    """The variables of `table`, which are all features.
 
-    table: Dataset
+    `matrix` (rows, columns) has scaled numbers and one-hot states, and `owners` each column's
+    feature. `left_out_variance` is that of the emptiest columns, for which it has no room.
+    """
+
+    def __init__(self, table: Dataset) -> None:
+        self.table, self.left_out_variance = table, 0.0
+        self.groups = Groups.of([self.levels(f) for f in range(table.n_variables)], table.n_rows)
+        is_state = ~np.isin(self.groups.owners, list(table.numbers))
+        parts = [sparse.csr_matrix(self.filled(feature)) for feature in table.numbers]
+        matrix = sparse.vstack([*parts, self.groups.members[is_state]]).T.tocsr()
+        owners = np.array([*table.numbers, *self.groups.owners[is_state]], np.int64)
+        kept = fullest_columns(matrix, MOST_COLUMNS)
+        scaling = Scaling.learn(matrix[:, kept])
+        self.matrix, self.owners = scaling.apply(matrix[:, kept]), owners[kept][scaling.columns]
+        self._centre = column_sums(self.matrix) / table.n_rows
+        if len(kept) < len(owners):
+            rest = matrix[:, np.setdiff1d(range(len(owners)), kept)]
+            self.left_out_variance = column_variances(Scaling.learn(rest).apply(rest)).sum()
 
     def levels(self, feature: int) -> Integers:
         """Each row's state, or its quantile of a number."""
@@ -97,45 +112,6 @@ class Regressors:
         values = self.table.numbers[feature]
         missing = np.isnan(values)
         return np.where(missing, np.nanmedian(values), values) if missing.any() else values
-
-    @cached_property
-    def groups(self) -> Groups:
-        return Groups.of([self.levels(f) for f in range(self.table.n_variables)], self.table.n_rows)
-
-    @property
-    def matrix(self) -> Matrix:
-        """(rows, columns): scaled numbers and one-hot states."""
-        return self._columns[0]
-
-    @property
-    def owners(self) -> Integers:
-        """The feature of each column."""
-        return self._columns[1]
-
-    @property
-    def left_out_variance(self) -> float:
-        """The total variance of the emptiest columns, for which the matrix has no room."""
-        return self._columns[2]
-
-    @cached_property
-    def _columns(self) -> tuple[Matrix, Integers, float]:
-        numbers = list(self.table.numbers)
-        is_state = ~np.isin(self.groups.owners, numbers)
-        parts = [sparse.csr_matrix(self.filled(feature)) for feature in numbers]
-        matrix = sparse.vstack([*parts, self.groups.members[is_state]]).T.tocsr()
-        owners = np.array([*numbers, *self.groups.owners[is_state]], np.int64)
-        kept = fullest_columns(matrix, _MOST_COLUMNS)
-        if not len(kept):
-            return np.empty((self.table.n_rows, 0)), owners, 0.0
-        scaling, left_out = Scaling.learn(matrix[:, kept]), 0.0
-        if len(kept) < len(owners):
-            rest = matrix[:, np.setdiff1d(range(len(owners)), kept)]
-            left_out = float(column_variances(Scaling.learn(rest).apply(rest)).sum())
-        return scaling.apply(matrix[:, kept]), owners[kept][scaling.columns], left_out
-
-    @cached_property
-    def _centre(self) -> Floats:
-        return column_sums(self.matrix) / self.table.n_rows
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -180,7 +156,7 @@ def _leading_eigenvectors(gram: Floats) -> tuple[Floats, Floats]:
 
 def within_strata(values: Floats, stratum: Integers) -> Floats:
     """(rows, columns), less the mean of each row's stratum."""
-    sizes = np.bincount(stratum)
+    sizes = np.maximum(np.bincount(stratum), 1)
     return values - np.column_stack([(np.bincount(stratum, v) / sizes)[stratum] for v in values.T])
 
 

@@ -25,10 +25,9 @@ from pgmx.algorithms.multilabel.protocols import (
     Problem,
     Run,
 )
-from pgmx.algorithms.multilabel.repeats import group_copies, merge_copies
 from pgmx.algorithms.multilabel.scaling import dense
+from pgmx.algorithms.multilabel.weighing import group_copies, merge_copies
 from pgmx.data.features import Features, learn_features
-from pgmx.data.label_frames import check_row_order, label_frame
 from pgmx.data.labels import Labels, learn_labels
 from pgmx.data.matrices import Cells, as_cells, column_names, take_rows
 from pgmx.data.names import check_known, list_names
@@ -38,7 +37,6 @@ from pgmx.models._factorized.estimator import checked_estimator, for_labels
 from pgmx.models._factorized.predictions import Predictions, refuse_tables_by_label
 from pgmx.models.label_factorization import LabelFactorization
 
-_DISTRIBUTIONS = ("auto", "powerset", "chain")
 _DENSE_CELLS = 100_000_000  # 800 MB
 
 
@@ -57,17 +55,17 @@ class Training:
         cls, owner: Any, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None
     ) -> "Training":
         """Check the data, and the parameters that the model and the classifiers have in common."""
-        check_choice(owner.distribution, "distribution", _DISTRIBUTIONS)
+        check_choice(owner.distribution, "distribution", ("auto", "powerset", "chain"))
         seed = draw_seed(owner.random_state)
         estimator = checked_estimator(owner.estimator, seed)
         if isinstance(estimator, str):
             refuse_tables_by_label(X)
         cells, discrete = as_cells(X), _listed(owner.discrete, "discrete")
-        check_row_order(cells, Y)
         weights, groups = read_weights(sample_weight, cells), read_groups(groups, cells)
-        labels, codes, rows = _read_labels(Y, discrete, cells, weights)
-        if len(rows) < cells.shape[0]:
-            cells = take_rows(cells, rows)
+        has_weight = None if weights is None or weights.all() else weights > 0
+        labels, codes = learn_labels(Y, discrete, has_weight, cells)
+        if len(rows := np.flatnonzero((codes >= 0).any(axis=1))) < len(codes):
+            cells, codes = take_rows(cells, rows), codes[rows]
         weights = None if weights is None or (weights[rows] == 1).all() else weights[rows]
         if groups is not None and (groups := pd.factorize(groups[rows])[0]).max() == 0:
             raise ValueError("groups needs at least two groups, so that one can be held out.")
@@ -114,7 +112,7 @@ def fit_product(
             partition = training.problem.with_constants_apart(partition)
         learner = training.learner
         new = [factor for factor in partition if factor not in training.fitted]
-        found = training.run(_fit_factor, learner, new, description="Fitting factors")
+        found = training.run(type(learner).fit, learner, new, description="Fitting factors")
         fitted = training.fitted | dict(zip(new, found, strict=True))
         group = Group(None, learner.transform, {factor: fitted[factor] for factor in partition})
         return FittedProduct(partition, [group])
@@ -126,10 +124,6 @@ def fit_product(
     tasks = list(zip(partition, columns, strict=True))
     groups = training.run(_fit_alone, training.problem, tasks, description="Fitting factors")
     return FittedProduct(partition, groups)
-
-
-def _fit_factor(learner: Learner, factor: Factor) -> FittedFactor:
-    return learner.fit(factor)
 
 
 def _fit_alone(problem: Problem, task: tuple[Factor, np.ndarray]) -> Group:
@@ -158,31 +152,10 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {list_names(choices)}, not {value!r}.")
 
 
-def check_same_rows(cells: Cells, codes: np.ndarray) -> None:
-    if cells.shape[0] != len(codes):
-        raise ValueError(f"X has {cells.shape[0]} rows but Y has {len(codes)}.")
-
-
 def _listed(names: Any, role: str) -> list[Hashable]:
     if isinstance(names, str):
         raise TypeError(f"Expected a list of names for {role}, not the string {names!r}.")
     return [] if names is None else list(names)
-
-
-def _read_labels(
-    Y: Any, discrete: list[Hashable], cells: Cells, weights: np.ndarray | None
-) -> tuple[Labels, np.ndarray, np.ndarray]:
-    """The labels, codes and places of the rows that have a weight and know some label."""
-    rows = np.arange(cells.shape[0])
-    if weights is None or weights.all():
-        labels, codes = learn_labels(Y, discrete, X=cells)
-        check_same_rows(cells, codes)
-    else:
-        check_same_rows(cells, label_frame(Y)[0])
-        labels, codes = learn_labels(Y, discrete, weights > 0, cells)
-        rows = rows[weights > 0]
-    is_labelled = (codes >= 0).any(axis=1)
-    return labels, codes[is_labelled], rows[is_labelled]
 
 
 def _read_features(
