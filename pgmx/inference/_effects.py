@@ -33,8 +33,8 @@ from pgmx.models._measures import MEAN, check_confidence, contrast, measures, pe
 MAX_COLUMNS = 2_000
 # Each state of an outcome costs a regression.
 MOST_MEASURES = 20
-# Overlap gets a notice below this: for states, and for a number.
-_POOR_OVERLAP, _POOR_VARIANCE_LEFT = 0.9, 0.05
+# Overlap between states gets a notice below this.
+_POOR_OVERLAP = 0.9
 
 
 def estimate_effect(
@@ -309,7 +309,7 @@ def _report_overlap(overlap: float, treatment: Hashable, is_slope: bool) -> None
             f"There is no overlap: what is adjusted for fixes {treatment!r}, so their effects "
             "cannot be told apart."
         )
-    if overlap < (_POOR_VARIANCE_LEFT if is_slope else _POOR_OVERLAP):
+    if overlap < (doubly_robust.LEAST_RATE if is_slope else _POOR_OVERLAP):
         fault = (
             f"what is adjusted for explains {1 - overlap:.1%} of the variance of {treatment!r}"
             if is_slope

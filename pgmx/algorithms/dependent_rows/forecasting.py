@@ -63,26 +63,21 @@ class Forecast(NamedTuple):
         sizes = [len(models[v].constants) for v in depths for _ in range(depths[v] + 1)]
         is_exact = len(sizes) <= _MOST_AXES and all(model.knots is None for model in models)
         is_exact &= math.prod(sizes) * n_groups * length <= _MOST_EXACT_WORK
-        found: dict[int, list[Floats]] = {v: [] for v in asked}
+        widths = {
+            v: models[v].n_parts if models[v].knots is None else 1 + len(levels) for v in asked
+        }
+        found = {v: np.empty((n_groups, self.n_ahead, width)) for v, width in widths.items()}
+        n_cells = math.prod(sizes) if is_exact else self.n_samples * len(models)
         with progress_bar(n_groups * self.n_ahead, "Forecasting", show_progress) as bar:
-            for block in blocks(
-                n_groups, math.prod(sizes) if is_exact else self.n_samples * len(models)
-            ):
-                part, steps = (
-                    self._replace(cells={v: own[block] for v, own in self.cells.items()}),
-                    [],
-                )
-                for step in _exact_steps(part) if is_exact else _sampled_steps(part):
-                    steps.append(
-                        [
+            for block in blocks(n_groups, n_cells):
+                part = self._replace(cells={v: own[block] for v, own in self.cells.items()})
+                for k, step in enumerate((_exact_steps if is_exact else _sampled_steps)(part)):
+                    for v, own in found.items():
+                        own[block, k] = (
                             step[v] if is_exact else _summary(step[v], models[v], levels)
-                            for v in asked
-                        ]
-                    )
+                        )
                     bar.update(block.stop - block.start)
-                for v, own in zip(asked, zip(*steps, strict=True), strict=True):
-                    found[v].append(np.hstack(own).reshape(-1, own[0].shape[1]))
-        return {v: np.vstack(own) for v, own in found.items()}, is_exact
+        return {v: own.reshape(-1, widths[v]) for v, own in found.items()}, is_exact
 
 
 def _summary(draws: Floats, model: LocalModel, levels: Floats) -> Floats:

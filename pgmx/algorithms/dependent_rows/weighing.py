@@ -8,13 +8,12 @@ stronger than it would have been, and where rows are worth their number, nothing
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
 from scipy.stats import rankdata
 
-from pgmx.algorithms.dependent_rows.correlations import Changes, Levels, less_means
+from pgmx.algorithms.dependent_rows.correlations import Correlations, less_means, of_changes
 from pgmx.algorithms.dependent_rows.worth import standardized, worth_of_rows
 from pgmx.algorithms.protocols import ChargedScore, Floats, Integers, Mask, Score, Variables
 from pgmx.data.dataset import Dataset
@@ -42,9 +41,7 @@ class Weighing:
         values, starts = self._tested = _stacked(columns)
         self._table = table
         if table.n_lags:
-            views: list[Any] = [
-                _beyond_the_past(values, table.lags.repeat(self.freedom) < 0, table)
-            ]
+            views = [_beyond_the_past(values, table.lags.repeat(self.freedom) < 0, table)]
         else:
             ranks = rankdata(values, axis=1, nan_policy="omit")
             views = [ranks]
@@ -55,18 +52,18 @@ class Weighing:
         self.worth = np.min([worth_of_rows(table, view, starts) for view in views], axis=0)
 
     @cached_property
-    def _levels(self) -> list[Levels]:
+    def _levels(self) -> list[Correlations]:
         """In a panel, also between the groups at each time, which no common trend can cause."""
         table, (values, starts) = self._table, self._tested
         views = [(values, self.worth)]
         if table.groups is not None and table.times is not None:
             across = less_means(values, table.times)
             views.append((across, worth_of_rows(table, across, starts)))
-        return [Levels(own, starts, table.row_weights, worth) for own, worth in views]
+        return [Correlations(own, starts, table.row_weights, worth) for own, worth in views]
 
     @cached_property
-    def _changes(self) -> Changes:
-        return Changes(self._table, *self._tested)
+    def _changes(self) -> Correlations:
+        return of_changes(self._table, *self._tested)
 
     @classmethod
     def of(cls, table: Dataset) -> "Weighing":
@@ -104,8 +101,8 @@ class Weighing:
         of_levels = [test.log_p_values(x, ys, given) for test in self._levels]
         least = np.min([tempered, *of_levels], axis=0)
         if len(open_ := np.flatnonzero(least > _SETTLED)):
-            of_changes = self._changes.log_p_values(x, np.take(ys, open_), given)
-            least[open_] = np.minimum(least[open_], of_changes)
+            found = self._changes.log_p_values(x, np.take(ys, open_), given)
+            least[open_] = np.minimum(least[open_], found)
         return np.minimum(least + np.log(2 + len(self._levels)), 0)
 
     def _tempered(self, log_p: Floats, x: int, ys: Variables, given: Variables) -> Floats:

@@ -14,7 +14,8 @@ import numpy as np
 from pgmx.algorithms.effects.cross_fitting import CrossFitting
 from pgmx.algorithms.protocols import Floats, Integers, Mask
 
-# A row lacks overlap if rows like it get a state at under this share of the state's usual rate.
+# A row lacks overlap if rows like it get a state at under this share of the state's usual rate. A
+# number lacks it if under this share of its variance is left.
 LEAST_RATE = 0.05
 
 

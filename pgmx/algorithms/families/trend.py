@@ -120,19 +120,15 @@ class _Line:
         return Regression(self._scale, location, log_spread, NORMAL_NOISE, support)
 
     def _needless_levels(self) -> set[int]:
-        """Drop levels until each is significant, and helps the first rows to predict the last.
+        """Those that are not significant, or do not help the first rows to predict the last.
 
         The lone ones stay, so that every edge is in the fit.
         """
-        optional, dropped, own = self._others - self.lone, set[int](), self.own
-        while left := sorted(optional - dropped):
-            found, root, _ = self._fit(dropped)
-            scores = np.abs(found) / (np.linalg.norm(root, axis=1) + 1e-300)
-            score, weakest = min((scores[self._places[v]], v) for v in left)
-            helps = self.late_error(dropped) <= self.late_error(optional | own)
-            if score >= _COINTEGRATES and helps:
-                break
-            dropped.add(weakest)
+        optional, own, (found, root, _) = self._others - self.lone, self.own, self._fit(set())
+        is_weak = np.abs(found) < _COINTEGRATES * np.linalg.norm(root, axis=1)
+        dropped = {v for v in optional if is_weak[self._places[v]]}
+        if self.late_error(dropped) > self.late_error(optional | own):
+            dropped = optional
         if any(self._fit(dropped)[0][self._places[v]] > 0 for v in own):
             # To run away from itself is a bold claim, which the last rows must bear out.
             is_kept = self.late_error(dropped) < _FAR_BETTER * self.late_error(dropped | own)

@@ -15,12 +15,11 @@ from pgmx.algorithms.local_models.predictors import Column, Columns
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
 
-# A short table gets several chains for each row with gaps, so that their noise averages out.
-_WANTED_CHAINS, _MOST_CHAINS_A_ROW = 3_000, 5
+# So that their noise averages out, a short table gets several chains for each row with gaps, and
+# the last fit pools several sweeps, until there are so many chains and pooled rows.
+_MOST_REPEATS, _WANTED_CHAINS, _MOST_POOLED_ROWS = 4, 3_000, 50_000
 # Between two fits, after a first one that replaces the guesses. More are slower, and no better.
 _SWEEPS = 2
-# The last fit is to the draws of several sweeps, as far as they stay within so many rows.
-_POOLED_SWEEPS, _MOST_POOLED_ROWS = 4, 50_000
 # For a number's next value. More mix faster, and each costs a density of every child.
 _N_PROPOSALS = 3
 # A nearby proposal's step, as a share of the spread that a number has given its parents, is drawn
@@ -47,7 +46,7 @@ class Chains:
     @classmethod
     def for_fitting(cls, gaps: Gaps, rng: np.random.Generator) -> "Chains":
         weights = gaps.table.row_weights * gaps.is_open
-        per_weight = min(_WANTED_CHAINS / weights.sum(), _MOST_CHAINS_A_ROW)
+        per_weight = min(_WANTED_CHAINS / weights.sum(), _MOST_REPEATS)
         return cls(gaps, np.maximum(np.rint(weights * per_weight), 1).astype(int), rng)
 
     def update(self, models: Models, is_last: bool = False) -> None:
@@ -87,7 +86,7 @@ class Chains:
     def _pooled(self, models: Models) -> Gaps:
         """The draws of several sweeps, as one table of the same total weight."""
         n_rows = self._gaps.table.n_rows
-        n_sweeps = int(np.clip(_MOST_POOLED_ROWS // n_rows, 1, _POOLED_SWEEPS))
+        n_sweeps = int(np.clip(_MOST_POOLED_ROWS // n_rows, 1, _MOST_REPEATS))
         pool = self._gaps.split(np.full(n_rows, n_sweeps))
         for sweep in range(n_sweeps):
             self._sweep(models)
@@ -154,8 +153,7 @@ class Chains:
         """
         given, rng = model.given(columns, 2), self._rng
         normal, parts = given.variates(columns[variable].values, rng)
-        n_rows = normal.shape[1]
-        step = _LEAST_STEP ** rng.random(n_rows)
+        step = _LEAST_STEP ** rng.random(n_rows := normal.shape[1])
         for n in (1, _N_PROPOSALS):
             normal = np.sqrt(1 - step**2) * normal + step * rng.standard_normal((n, n_rows))
         return given.from_normal(normal, parts)

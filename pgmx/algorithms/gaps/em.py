@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import call
 from types import SimpleNamespace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,10 @@ from pgmx.algorithms.families.base import Chosen, Family, Rows, choose_family
 from pgmx.algorithms.families.normal import Normal
 from pgmx.algorithms.gaps.chains import Chains
 from pgmx.algorithms.gaps.filling import fill_gaps
-from pgmx.algorithms.gaps.rows import Filling, Gaps
+from pgmx.algorithms.gaps.rows import TOLERANCE, Filling, Gaps
 from pgmx.algorithms.gaps.schedule import MOST_SELECTION_ROWS, SAMPLE_ROWS, schedule
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.dataset import Dataset
-
-# Nats gained in a step, for each parameter or so. Sampling error is about half a nat for each.
-_TOLERANCE = 1e-5
 
 
 def fit_local_models(
@@ -71,15 +68,6 @@ def completed(gaps: Gaps, families: Sequence[Family], rng: np.random.Generator) 
     return chains.table(network.models)
 
 
-class _Round(NamedTuple):
-    """What the fits of one round share."""
-
-    rows: Callable[[int], Rows]
-    families: Sequence[Family]
-    draft: bool
-    hidden: Collection[int]
-
-
 @dataclass(frozen=True)
 class _Network:
     """The models fitted so far, and the family and form of each."""
@@ -101,9 +89,9 @@ class _Network:
     ) -> None:
         """Each child moves the progress bar by `work`."""
         jobs = [(child, None if choose else self.chosen[child]) for child in children]
-        shared = _Round(rows, self.families, self.draft, self.gaps.hidden)
+        shared = partial(_fit, rows, self.families, self.draft, self.gaps.hidden)
         tasks = Tasks(shared, self.n_jobs, SimpleNamespace(update=partial(self.advance, work)))
-        for (child, _), (model, chosen) in zip(jobs, tasks.run(_fit, jobs), strict=True):
+        for (child, _), (model, chosen) in zip(jobs, tasks.run(call, jobs), strict=True):
             self.models[child] = replace(model, parents=self.gaps.parents[child])
             self.chosen[child] = chosen
 
@@ -114,7 +102,7 @@ class _Network:
             filling.update(before := dict(self.models), False)
             self.fit(filling.rows, children, choose=False)
             moves = [_move(filling.rows(v), before[v], self.models[v]) for v in children]
-            if np.concatenate(moves).mean() < _TOLERANCE:
+            if np.concatenate(moves).mean() < TOLERANCE:
                 break
 
 
@@ -134,17 +122,23 @@ def _renumbered(filling: Filling, ranks: dict[int, np.ndarray], child: int) -> R
     return replace(rows, values=values[0], parent_values=tuple(values[1:]))
 
 
-def _fit(fitter: _Round, job: tuple[int, Chosen | None]) -> tuple[LocalModel, Chosen]:
+def _fit(
+    rows_of: Callable[[int], Rows],
+    families: Sequence[Family],
+    draft: bool,
+    hidden: Collection[int],
+    job: tuple[int, Chosen | None],
+) -> tuple[LocalModel, Chosen]:
     """`job` is a child, and its form if that is settled."""
-    rows, chosen = fitter.rows(job[0]), job[1]
+    rows, chosen = rows_of(job[0]), job[1]
     if chosen is None:
-        suited = [family for family in fitter.families if family.suits(rows.child)]
-        if job[0] in fitter.hidden and rows.child.is_number and Normal().suits(rows.child):
+        suited = [family for family in families if family.suits(rows.child)]
+        if job[0] in hidden and rows.child.is_number and Normal().suits(rows.child):
             suited = [Normal()]  # its children can undo any other shape
-        few = _at_most(rows, MOST_SELECTION_ROWS)
+        few = _at_most(rows, SAMPLE_ROWS if draft else MOST_SELECTION_ROWS)
         evidence = replace(few, weights=few.weights / rows.child.table.design_effect)
-        chosen = choose_family(suited, rows if fitter.draft else evidence, fitter.draft)
-    if fitter.draft and chosen.family.statistics is None:
+        chosen = choose_family(suited, evidence, draft)
+    if draft and chosen.family.statistics is None:
         rows = _at_most(rows, SAMPLE_ROWS)
     return chosen.fit(rows), chosen
 

@@ -1,5 +1,6 @@
 """The exact E-step for a multivariate normal: expected products of the columns."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +10,7 @@ from pgmx._memory import blocks
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.linear import line_of
-from pgmx.algorithms.gaps.rows import MOST_STEPS, Gaps, Models
+from pgmx.algorithms.gaps.rows import MOST_STEPS, TOLERANCE, Gaps, Models
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.protocols import Floats, Mask
 from pgmx.algorithms.regression.logit import gram
@@ -17,9 +18,9 @@ from pgmx.algorithms.regression.logit import gram
 # A smaller one would leave the precision matrix without accurate digits.
 _LEAST_SPREAD = 1e-4
 # Each row costs the cube of its number of gaps. This much, over all steps, takes about a minute.
-_MOST_WORK, _FEWEST_STEPS = 2e11, 3
+_MOST_WORK = 2e11
 # A covariance matrix has no graph to keep its steps cheap, and only ranks parent sets.
-_COVARIANCE_STEPS, _COVARIANCE_TOLERANCE = 50, 1e-6
+_COVARIANCE_STEPS = 50
 
 
 class ExpectedMoments:
@@ -38,7 +39,7 @@ class ExpectedMoments:
         self._gaps, self._experiments = gaps, list(_experiments(gaps))
         self._rows: dict[int, Rows] = {}
         work = (np.isnan(self._values).sum(axis=1) ** 3.0).sum()
-        self.most_steps = int(np.clip(_MOST_WORK / work, _FEWEST_STEPS, MOST_STEPS))
+        self.most_steps = min(math.ceil(_MOST_WORK / work), MOST_STEPS)
 
     def rows(self, child: int) -> Rows:
         return self._rows[child]
@@ -77,7 +78,7 @@ def covariances_of(values: Floats, weights: Floats) -> Floats:
         precision = centring.T @ np.linalg.solve(covariances + 1e-9 * np.eye(len(means)), centring)
         previous = covariances
         means, covariances = _centred(_expected_products(precision, rows, weights))
-        if np.abs(covariances - previous).max() < _COVARIANCE_TOLERANCE:
+        if np.abs(covariances - previous).max() < TOLERANCE:
             break
     return covariances
 

@@ -20,6 +20,8 @@ Models = Mapping[int, LocalModel]
 _FEWEST_COMPLETE_ROWS = 30
 # Of an exact EM, which only a parameter that the rows leave nearly open keeps going so long.
 MOST_STEPS = 500
+# It ends when a step moves each parameter by about so many nats, far less than sampling does.
+TOLERANCE = 1e-5
 
 
 class Filling(Protocol):

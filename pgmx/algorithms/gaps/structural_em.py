@@ -23,7 +23,7 @@ from pgmx.data.rows.canonical import distinct_rows
 # Of the tables that cells are drawn from. Under a lighter prior, chance in a sparse cell spreads.
 _PRIOR_ROWS = 10
 # Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
-_MOST_COPIES = 1_000_000
+MOST_COPIES = 1_000_000
 # Less than BIC's unit, as most cells of a large table are empty and cannot fit noise.
 _INTERACTION_UNIT = 1.5
 
@@ -39,7 +39,7 @@ def structural_em(
     score = score_of(table)
     if score.reads_gaps or not table.has_gaps:
         return search(score, False)
-    table = distinct_rows(score.table).expanded(_MOST_COPIES)
+    table = distinct_rows(score.table).expanded(MOST_COPIES)
     # Where most pairs of cells have a draw, those repeat the first graph's false edges.
     is_thin = np.average(table.known[table.varying].mean(axis=0), weights=table.weights) ** 2 < 0.5
     for step in range(2 if is_thin else 1):

@@ -14,8 +14,8 @@ from pgmx.data.dataset import Dataset
 
 # Rarer states than these share one level. They tell little of a hidden cause, and cost parameters.
 _MOST_LEVELS = 10
-# Added to the correlations' diagonal, so that a copied column leaves them invertible.
-_RIDGE = 1e-5
+# The least variance of a standardized column given others, so that a copy leaves them invertible.
+RIDGE = 1e-5
 # Passes over the columns, in drawing their gaps.
 _N_PASSES = 3
 # Mixtures, and the networks that are compared, are fitted to so many rows. They place even a small
@@ -111,7 +111,7 @@ def scores_of(table: Dataset, variables: Sequence[int]) -> Floats:
 
 
 def correlations_of(scores: Floats, weights: Floats) -> Floats:
-    return covariances_of(scores, weights) + _RIDGE * np.eye(len(scores))
+    return covariances_of(scores, weights) + RIDGE * np.eye(len(scores))
 
 
 def without_gaps(scores: Floats, correlations: Floats, rng: np.random.Generator) -> Floats:

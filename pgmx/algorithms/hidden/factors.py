@@ -10,16 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.hidden.columns import MOST_STEPS, TOLERANCE, without_gaps
+from pgmx.algorithms.hidden.columns import MOST_STEPS, RIDGE, TOLERANCE, without_gaps
 from pgmx.algorithms.protocols import Edge, Floats, Integers, padded
 
-# Of a standardized variable given its parents. Less would leave no accurate digits.
-_LEAST_VARIANCE = 1e-6
 # The share of a hidden variable's variance that its first guess leaves open. With none, EM could
 # not move it.
 _OPEN_SHARE = 0.25
-# Of the oblique rotation, and the power that sharpens its target (Hendrickson and White 1964).
-_ROTATION_STEPS, _PROMAX_POWER = 50, 3
+# It sharpens the target of the oblique rotation (Hendrickson and White 1964).
+_PROMAX_POWER = 3
 
 
 class Factors(NamedTuple):
@@ -34,7 +32,7 @@ class Factors(NamedTuple):
     @classmethod
     def along(cls, correlations: Floats, weights: Floats) -> "Factors":
         """A first guess, in which each hidden variable follows a weighted sum."""
-        variances = np.maximum(((weights @ correlations) * weights).sum(axis=1), _LEAST_VARIANCE)
+        variances = np.maximum(((weights @ correlations) * weights).sum(axis=1), RIDGE)
         scaled = weights * np.sqrt((1 - _OPEN_SHARE) / variances)[:, None]
         return cls(correlations, scaled, _OPEN_SHARE * np.eye(len(weights)))
 
@@ -91,7 +89,7 @@ def regress(moments: Floats, children: Integers, parents: Integers) -> tuple[Flo
     across = moments[children[:, None], parents] * is_real
     slopes = np.linalg.solve(among, across[:, :, None])[:, :, 0].astype(float, copy=False)
     variances = moments[children, children] - (slopes * across).sum(axis=1)
-    return slopes, np.maximum(variances, _LEAST_VARIANCE)
+    return slopes, np.maximum(variances, RIDGE)
 
 
 def exploratory(correlations: Floats, n_samples: float, n_factors: int | None = None) -> Floats:
@@ -115,7 +113,7 @@ def exploratory(correlations: Floats, n_samples: float, n_factors: int | None = 
 def _promax(loadings: Floats) -> Floats:
     """Varimax, and then the oblique factors that come nearest to a power of its loadings."""
     rotated = loadings
-    for _ in range(_ROTATION_STEPS):
+    for _ in range(MOST_STEPS):
         gradient = loadings.T @ (rotated**3 - rotated * (rotated**2).mean(axis=0))
         left, _, right = np.linalg.svd(gradient)
         rotated = loadings @ left @ right

@@ -4,26 +4,28 @@ A fit has interactions, mixtures and exact relations that no score knows, and th
 plain graph better than the one with hidden nodes.
 """
 
-from collections.abc import Callable
-
 import networkx as nx
 import numpy as np
 
-from pgmx.algorithms.gaps.rows import Gaps
+from pgmx.algorithms.families import FAMILIES
+from pgmx.algorithms.gaps.em import fit_local_models
 from pgmx.algorithms.hidden.columns import MOST_ROWS
 from pgmx.algorithms.hidden.starts import gaps_of
-from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.mixed_inference.planner import log_likelihoods
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
 
 # One fold is held out, and must show a gain of so many standard errors.
 _N_FOLDS, _MARGIN = 4, 1.5
-Fit = Callable[[Gaps], list[LocalModel]]
 
 
 def holds_up(
-    table: Dataset, graph: nx.DiGraph, plain: nx.DiGraph, rng: np.random.Generator, fit: Fit
+    table: Dataset,
+    graph: nx.DiGraph,
+    plain: nx.DiGraph,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    show_progress: bool,
 ) -> bool:
     """Whether `graph` predicts new rows better, or about as well with fewer edges."""
     if table.n_rows > MOST_ROWS:
@@ -38,7 +40,8 @@ def holds_up(
         """The log-likelihood of each held row, without the cells that an experimenter set."""
         differing = nx.restricted_view(whole, [], whole.in_edges(same))
         gaps = gaps_of(table, differing, rng)
-        models, test = fit(gaps.take(np.concatenate(rest))), gaps.take(held)
+        train, test = gaps.take(np.concatenate(rest)), gaps.take(held)
+        models = fit_local_models(train, FAMILIES, rng, n_jobs, show_progress)
         sizes = [0 if own.is_number else own.n_options for own in gaps.variables]
         known = np.array([test.table.counted(v) for v in range(len(models))])
         logs = log_likelihoods(models, sizes, test.values, known, int(rng.integers(2**31)))

@@ -13,7 +13,7 @@ import numpy as np
 
 from pgmx.algorithms.gaps.rows import with_values
 from pgmx.algorithms.hidden.classes import Cells, Mixture, fit_classes, fit_numbers
-from pgmx.algorithms.hidden.columns import MOST_ROWS, Kind, informative, is_nominal
+from pgmx.algorithms.hidden.columns import MOST_ROWS, MOST_STEPS, Kind, informative, is_nominal
 from pgmx.algorithms.hidden.graphs import FEWEST_CHILDREN, Rules, columns_below, kinds_of
 from pgmx.algorithms.hidden.numbers import SALIENT, Proposal, salient_children
 from pgmx.algorithms.hidden.starts import gaps_of, residual_sizes, spread_factor
@@ -25,7 +25,7 @@ _MOST_CLASSES, _N_STARTS = 12, 4
 # Within a class, so many numbers may be correlated. More would need too many parameters.
 _MOST_CORRELATED = 12
 # Of the pairs of states of two classes, one with a smaller share of the rows does not occur.
-_EMPTY_SHARE, _PAIRING_STEPS = 0.01, 30
+_EMPTY_SHARE = 0.01
 
 
 class _Group(NamedTuple):
@@ -51,10 +51,9 @@ def with_classes(
     table, graph = table.take(rng.permutation(table.n_rows)[:MOST_ROWS]), proposal.graph
     below, found = {v: set(salient_children(proposal, v)) for v in kinds_of(graph)}, []
     for group in _groups(below, rules):
-        by_edges = (
-            0 if group.numbers else _gain_of_edges(table, rules.plain, group.columns, score_of)
-        )
-        if own := _class(table, group, by_edges, rng):
+        # A number has beaten the plain edges already.
+        edges_gain = 0 if group.numbers else _gain(table, rules.plain, group.columns, score_of)
+        if own := _class(table, group, edges_gain, rng):
             found.append(own)
     while pair := next((pair for pair in combinations(found, 2) if _are_one(*pair)), None):
         (first, _, _), (second, _, _) = pair
@@ -92,18 +91,17 @@ def _groups(below: dict[int, set[int]], rules: Rules) -> Iterator[_Group]:
         yield _Group(sorted(columns), [])
 
 
-def _gain_of_edges(
+def _gain(
     table: Dataset, plain: nx.DiGraph, columns: list[int], score_of: Callable[[Dataset], Score]
 ) -> float:
     """Of the plain graph's edges among these columns, whose curves a class could mimic."""
-    if not plain.subgraph(columns).size():
-        return 0
     score, n = score_of(table.select(columns)), len(columns)
     parents = [[k for k, u in enumerate(columns) if plain.has_edge(u, v)] for v in columns]
-    scores = score.families(
-        np.tile(np.arange(n), 2), padded(parents + [[]] * n), np.full(2 * n, -1)
+    children, none = np.arange(n), np.full(n, -1)
+    joined, apart = (
+        score.families(children, own, none) for own in (padded(parents), none[:, None])
     )
-    return float(scores[:n].sum() - scores[n:].sum())
+    return float((joined - apart).sum())
 
 
 def _class(table: Dataset, group: _Group, least: float, rng: np.random.Generator) -> _Class | None:
@@ -140,7 +138,7 @@ def _are_one(first: _Class, second: _Class) -> bool:
     chances = [own.mixture.posterior(own.cells)[0] for own in (first, second)]
     ones, others = (own / own.mean(axis=1, keepdims=True).clip(1e-12) for own in chances)
     shares = np.outer(*(own.mean(axis=1) for own in chances))
-    for _ in range(_PAIRING_STEPS):
+    for _ in range(MOST_STEPS):
         totals = (ones * (shares @ others)).sum(axis=0).clip(1e-300)
         shares *= (ones / totals) @ others.T / len(totals)
     is_empty = shares < _EMPTY_SHARE

@@ -1,8 +1,7 @@
-"""Find hidden causes: propose them, keep those that pay, and check them on held-out rows."""
+"""Find hidden causes: propose them, and check them on held-out rows."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -10,8 +9,7 @@ import numpy as np
 from pgmx._running import progress_bar
 from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
-from pgmx.algorithms.families import FAMILIES
-from pgmx.algorithms.gaps.em import fit_local_models
+from pgmx.algorithms.gaps.structural_em import MOST_COPIES
 from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of
 from pgmx.algorithms.hidden.graphs import Rules, columns_below, kinds_of, numbered
 from pgmx.algorithms.hidden.held_out import holds_up
@@ -20,13 +18,11 @@ from pgmx.algorithms.hidden.numbers import NumberSearch
 from pgmx.algorithms.protocols import Edge, Score
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.dataset import Dataset
-from pgmx.data.numeric.normality import is_gaussian
+from pgmx.data.gaussian import is_gaussian
 from pgmx.data.rows.canonical import distinct_rows
 
 # Each step inverts the correlation matrix of so many columns.
 MOST_COLUMNS = 1_000
-# Each copy of a counted row needs a draw of its own. Past this many, the counts are scaled down.
-_MOST_COPIES = 100_000
 ScoreOf = Callable[[Dataset], Score]
 
 
@@ -41,15 +37,12 @@ def find_hidden(
 ) -> nx.DiGraph:
     """From the `edges` that were learned without any. Hidden nodes follow the columns."""
     rules, rng = _rules(table, edges, constraints), np.random.default_rng(seed)
-    table = distinct_rows(on_steady_scales(table)).expanded(_MOST_COPIES)
+    table = distinct_rows(on_steady_scales(table)).expanded(MOST_COPIES)
     graph = _proposed(table, rules, score_of, rng, show_progress)
     if not kinds_of(graph) or is_gaussian(table):
         return graph
-    fit = partial(
-        fit_local_models, families=FAMILIES, rng=rng, n_jobs=n_jobs, show_progress=show_progress
-    )
     graph = with_spread(table, graph, rules, rng)
-    return graph if holds_up(table, graph, rules.plain, rng, fit) else rules.plain
+    return graph if holds_up(table, graph, rules.plain, rng, n_jobs, show_progress) else rules.plain
 
 
 def common_causes(
@@ -61,7 +54,7 @@ def common_causes(
     if len(missing) < 2 or len(kept) > MOST_COLUMNS:
         return []
     graph = nx.relabel_nodes(graph.subgraph(kept), {v: place for place, v in enumerate(kept)})
-    table = distinct_rows(table.select(kept)).expanded(_MOST_COPIES)
+    table = distinct_rows(table.select(kept)).expanded(MOST_COPIES)
     rules = _rules(table, graph.edges, Constraints(len(kept), len(kept)))
     found = _proposed(table, rules, score_of, np.random.default_rng(seed), False)
     groups = [[kept[child] for child in columns_below(found, v)] for v in kinds_of(found)]

@@ -26,7 +26,7 @@ from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
 
 # Of a mixture, and of numbers that share children. Each more lowers the odds of a poor optimum.
-_CLASS_STARTS, _NUMBER_STARTS = 10, 4
+_N_STARTS = 10
 
 
 def gaps_of(table: Dataset, graph: nx.DiGraph, rng: np.random.Generator) -> Gaps:
@@ -55,9 +55,8 @@ def started(gaps: Gaps, rng: np.random.Generator, spreading: Collection[int] = (
     for v in spreading:
         if children := informative(table, sorted(graph[v])):
             sizes = residual_sizes(table, graph, children)
-            table = with_values(
-                table, {v: spread_factor(sizes, table.row_weights).draw(sizes, rng)[0]}
-            )
+            [values] = spread_factor(sizes, table.row_weights).draw(sizes, rng)
+            table = with_values(table, {v: values})
     drawn = {v: table.column(v).copy() for v in gaps.hidden if table.known[v].all()}
     return replace(gaps, values=[drawn.get(v, own) for v, own in enumerate(gaps.values)])
 
@@ -76,7 +75,7 @@ def _class(
     if correlated := bool(others & table.numbers.keys()) and len(cells.numbers) > 1:
         cells = cells.without_gaps(rng)
     few = cells.take(rng.permutation(table.n_rows)[:MOST_ROWS])
-    mixture = fit_classes(few, int(table.n_states[v]), correlated, _CLASS_STARTS, rng)
+    mixture = fit_classes(few, int(table.n_states[v]), correlated, _N_STARTS, rng)
     largest_first = mixture.log_joint(cells)[np.argsort(-mixture.log_shares)]
     return {v: choose(largest_first, rng.random(table.n_rows))}
 
@@ -105,7 +104,7 @@ def _numbers(
     starts = [np.array(leading)]
     if below.sum(axis=0).max() > 1:
         starts[0] += below * rng.normal(0, 0.1, below.shape)  # equal guesses would stay equal
-        starts += [below * rng.standard_normal(below.shape) for _ in range(_NUMBER_STARTS - 1)]
+        starts += [below * rng.standard_normal(below.shape) for _ in range(_N_STARTS - 1)]
     fits = [Factors.along(correlations, own).fitted(edges, table.n_samples) for own in starts]
     best = max(fits, key=lambda fit: fit.log_likelihood)
     # Each rises with the child that it is most correlated with.
