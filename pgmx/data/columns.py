@@ -114,14 +114,13 @@ def raw_columns(frame: pd.DataFrame) -> Iterator[Column]:
 
 def sorted_values(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each cell's place among the sorted distinct values, and those in their natural NumPy type."""
-    if isinstance(cells.dtype, np.dtype | pd.SparseDtype) and cells.dtype.kind in "biuf":
-        return _sorted_numbers(np.asarray(cells))
-    if isinstance(cells, pd.Series):
-        name, cells = cells.name, cells.array
+    name = cells.name if isinstance(cells, pd.Series) else name
+    if isinstance(cells.dtype, np.dtype | pd.SparseDtype) and cells.dtype.kind not in "mM":
+        cells = np.asarray(cells)
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        return _sorted_numbers(cells)
     try:
-        codes, distinct = pd.factorize(
-            np.asarray(cells) if isinstance(cells.dtype, pd.SparseDtype) else cells
-        )
+        codes, distinct = pd.factorize(getattr(cells, "array", cells))
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"Column {name!r} holds cells that are not single values.") from error
     values = np.asarray(distinct)
