@@ -40,9 +40,11 @@ class Column:
     def positions(self) -> Floats:
         """[row, point]: the place of each value among the knots, with a fraction, or its state."""
         values = np.array(self.numbers, float, order="C", ndmin=2)
-        if self.knots is not None:
-            place_among(np.array(self.knots, float), values.reshape(-1), values.reshape(-1))
-        return values
+        if self.knots is None:
+            return values
+        positions = np.zeros_like(values)
+        place_among(np.array(self.knots, float), values.reshape(-1), positions.reshape(-1))
+        return positions
 
     @cached_property
     def corners(self) -> list[tuple[np.ndarray, Any]]:
