@@ -19,7 +19,7 @@ from pgmx.data.reading.header import check_header
 from pgmx.data.reading.kinds import find_quantities, read_columns, settle, whole_number_states
 from pgmx.data.reading.layout import observations
 from pgmx.data.reading.quantities import MOST_ORDERED
-from pgmx.data.rows.copies import with_copies_discounted
+from pgmx.data.rows.copies import discount
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.lags import Timeline, place_rows
 from pgmx.data.rows.sampling_design import Design, read_design, without_named
@@ -280,15 +280,13 @@ def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[
         for v, c in enumerate(used)
         if c.kind is Kind.CONTINUOUS or (len(c.values) > MOST_ORDERED and are_whole(c.values))
     ]
-    n_rows = len(columns[0].codes)
-    may_repeat = design.counts is not None or all(len(used[v].values) < n_rows for v in fine)
-    if design.is_independent or design.times is not None or not (used and may_repeat):
+    if design.is_independent or design.times is not None or not used:
         return design, 1.0
-    codes = np.array([column.codes for column in used])
-    table = Dataset((), (), codes, counts=design.counts, weights=design.weights)
-    discounted = with_copies_discounted(table, fine)
-    design = design._replace(weights=discounted.weights, copies=discounted.copies)
-    return design, discounted.n_samples / table.n_samples
+    worth, copies = discount([c.codes for c in used], fine, design.counts, design.weights)
+    if worth == 1:
+        return design, 1.0
+    weights = np.ones(len(used[0].codes)) if design.weights is None else design.weights
+    return design._replace(weights=worth * weights, copies=copies), worth
 
 
 def with_chosen_bins(table: Dataset, n_bins: Bins) -> Dataset:
