@@ -218,17 +218,3 @@ def are_ids(sizes: NDArray[Any]) -> bool:
         return False
     typical = np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")
     return bool(typical < FEW_ROWS and len(sizes) >= FEW_ROWS * typical)
-
-
-def declared_kinds(known: Any, discrete: Any, continuous: Any, state_names: Any = None) -> Any:
-    """Moved."""
-    from pgmx.data.table import Options
-
-    return Options(state_names, discrete, continuous).kinds(known)
-
-
-def column_kind(column: pd.Series) -> Kind:
-    """Moved."""
-    from pgmx.data.reading.kinds import column_kind
-
-    return column_kind(column)

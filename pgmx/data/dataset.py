@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from pgmx._running import notice
 from pgmx.data.names import check_known, list_names
 from pgmx.data.rows.folds import assign_folds
-from pgmx.exceptions import DataWarning
 from pgmx.kernels.layout import CountingArrays
 
 Floats = NDArray[np.float64]
@@ -99,11 +98,9 @@ class Dataset:
     @cached_property
     def series(self) -> Integers:
         """Variables share a number if they are lags of one column."""
-        names = [
-            name[0] if self.n_lags and isinstance(name, tuple) else name for name in self.names
-        ]
         numbers: dict[Hashable, int] = {}
-        return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+        columns = [n[0] if self.n_lags and isinstance(n, tuple) else n for n in self.names]
+        return np.array([numbers.setdefault(name, len(numbers)) for name in columns], np.int64)
 
     @cached_property
     def n_states(self) -> Integers:
@@ -263,9 +260,7 @@ class Dataset:
         return drawn if drawn.any() else self.row_counts.astype(np.int64)
 
     def subsampled(self, rng: np.random.Generator, share: float = DRAWN_SHARE) -> "Dataset":
-        return self._recounted(self.draw(rng, share))
-
-    def _recounted(self, counts: Integers) -> "Dataset":
+        counts = self.draw(rng, share)
         rows, weights = np.flatnonzero(counts), counts * (self.row_weights / self.row_counts)
         table = replace(self.take(rows), counts=counts[rows].astype(float), weights=weights[rows])
         # Rows without weights are counted about four times as fast.
@@ -325,16 +320,14 @@ class Dataset:
             return self
         if self.numbers and not quiet and not vars(self).get("_is_noticed"):
             vars(self)["_is_noticed"] = True
-            _notice_bins({self.names[v]: self.bin_edges[self.names[v]] for v in self.numbers})
+            most, names = (
+                self.n_states[[*self.numbers]].max(),
+                (self.names[v] for v in self.numbers),
+            )
+            notice(f"Continuous columns are cut into up to {most} bins: {list_names(names)}.")
         return self._as_bins
 
     @cached_property
     def _as_bins(self) -> "Dataset":
         """Kept, so that tests and scores share its arrays."""
         return replace(self, numbers={}, ordered=frozenset(), all_continuous=False)
-
-
-def _notice_bins(bin_edges: Mapping[Hashable, NDArray[np.float64]]) -> None:
-    most = max(len(edges) for edges in bin_edges.values()) + 1
-    message = f"Continuous columns are cut into up to {most} bins: {list_names(bin_edges)}."
-    notice(message, DataWarning)

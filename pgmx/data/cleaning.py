@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.reading.cleaning import clean_classes  # noqa: F401

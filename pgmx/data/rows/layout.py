@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.reading.layout import observations  # noqa: F401
