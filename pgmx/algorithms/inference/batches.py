@@ -27,6 +27,21 @@ from pgmx.algorithms.inference.summaries import Known
 Planning = Callable[[Factor, Task], Plan]
 
 
+class Request(NamedTuple):
+    """A rule's answers are wanted for each row, followed by each row's error.
+
+    That is 0 if exact, a standard error if sampled, and infinite if a search was cut short.
+    """
+
+    network: Network
+    query: Sequence[int]
+    evidence: Evidence
+    rule: Rule
+    plan: Planning
+    n_jobs: int | None = 1
+    show_progress: bool = False
+
+
 class _Pattern(NamedTuple):
     factors: list[Factor]
     checks: list[Factor]  # those without labels
@@ -38,20 +53,13 @@ class _Pattern(NamedTuple):
 class Batch:
     """A planned query, whose variables the rule knows by their places. Planning builds no table."""
 
-    def __init__(
-        self,
-        network: Network,
-        query: Sequence[int],
-        evidence: Evidence,
-        rule: Rule,
-        plan: Planning,
-        show_progress: bool,
-    ):
-        self.network, self.query, self.evidence, self.rule = network, query, evidence, rule
-        self.places = {variable: place for place, variable in enumerate(query)}
-        self.first_rows, self.copy_of = first_occurrences(evidence.codes)
-        codes = evidence.codes[self.first_rows]
-        self.columns = dict(zip(evidence.variables, np.ascontiguousarray(codes.T), strict=True))
+    def __init__(self, request: Request):
+        self.network, self.query, self.evidence, self.rule, plan, _, show_progress = request
+        self.places = {variable: place for place, variable in enumerate(self.query)}
+        self.first_rows, self.copy_of = first_occurrences(self.evidence.codes)
+        codes = self.evidence.codes[self.first_rows]
+        columns = np.ascontiguousarray(codes.T)
+        self.columns = dict(zip(self.evidence.variables, columns, strict=True))
         examples, self.pattern_of = patterns_of(codes < 0)
         self.plans: dict[Factor, Plan] = {}
         self.patterns = []
@@ -68,10 +76,6 @@ class Batch:
         self.has_long_rows = any(pattern.work > CHUNK_WORK for pattern in self.patterns)
 
     def solve(self, n_jobs: int | None, show_progress: bool) -> Arrays:
-        """The rule's answers for each row of evidence, followed by each row's error.
-
-        That is 0 if exact, a standard error if sampled, and infinite if a search was cut short.
-        """
         rows = self.pattern_of.argsort(kind="stable")
         n_jobs = 1 if self.has_long_rows else n_jobs
         answers = run_in_time(Batch._solve_chunk, self, self._chunks(rows), n_jobs, show_progress)
@@ -165,10 +169,8 @@ class Batch:
                     parts.append(self._summary(factor.labels, solved, len(rows[part])))
             except Refusal as refusal:
                 refusal.row = self.first_rows[rows[part][refusal.row]]
-                is_impossible = isinstance(refusal, Impossible)
-                refusal.variables = (
-                    tuple(observed) if is_impossible else factor.labels or factor.hidden
-                )
+                unknown = factor.labels or factor.hidden
+                refusal.variables = tuple(observed) if isinstance(refusal, Impossible) else unknown
                 raise
         summary = take(concatenate(parts), copy_of)
         bounds = pairwise(accumulate(map(len, runs), initial=0))

@@ -6,9 +6,6 @@ they are too large, impossible or tied, come back to `Batch`.
 """
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,19 +13,12 @@ import numpy as np
 from pgmx._memory import block_size, blocks
 from pgmx._running import progress_bar
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Rule, Task
-from pgmx.algorithms.inference.batches import (
-    Batch,
-    Planning,
-    patterns_of,
-    take,
-)
+from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Task
+from pgmx.algorithms.inference.batches import Batch, Request, patterns_of, take
 from pgmx.algorithms.inference.count_propagation import count_roots, from_roots
 from pgmx.algorithms.inference.deadlines import deadline, run_in_time, until
 from pgmx.algorithms.inference.elimination_order import WORK_PER_VARIABLE
-from pgmx.algorithms.inference.evidence import Evidence, code_type
-from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.query_factors import Network
+from pgmx.algorithms.inference.evidence import code_type
 from pgmx.algorithms.inference.refusals import among_rows
 from pgmx.algorithms.inference.summaries import Counts, Total
 from pgmx.kernels.elimination import (
@@ -44,25 +34,15 @@ from pgmx.kernels.elimination import (
 _SHARED_ROWS = 200  # a pattern with this many rows is worth planning
 _FEW_PATTERNS = 32  # planning this many takes less time than loading the kernel
 _HELD_PER_CELL = 8  # the kernel holds each cell several times, some as complex numbers
-_KERNEL_RULES = (Total, Modes, Marginals, Counts, BestF)  # `Modes` for one combination alone
 
 
-def solve_table(
-    planner: Planner,
-    query: Sequence[int],
-    evidence: Evidence,
-    rule: Rule,
-    plan: Planning,
-    n_jobs: int | None,
-    show_progress: bool,
-) -> Arrays:
-    """The answers of `Batch.solve`.
+def solve_table(request: Request, max_cells: int) -> Arrays:
+    """It takes a block of rows at a time, so only the evidence and the answers grow with the table.
 
-    It takes a block of rows at a time, so only the evidence and the answers grow with the table.
+    The kernel may hold `max_cells`, or is left out if that is zero.
     """
-    network, n_rows, end = planner.network, len(evidence), deadline()
-    # A larger row repays the search for a better order than the kernel's greedy one.
-    max_cells = min(block_size(2), planner.max_cells) // _HELD_PER_CELL + 1
+    network, query, evidence, _, _, n_jobs, show_progress = request
+    n_rows, end = len(evidence), deadline()
     answers: list[np.ndarray] = []
 
     def keep(rows: np.ndarray, found: Arrays) -> None:
@@ -75,9 +55,10 @@ def solve_table(
     parts = list(blocks(n_rows, len(evidence.variables) + len(query) + 1))
     with progress_bar(len(parts), "Answering", show_progress and len(parts) > 1) as bar:
         for part in parts:
-            block, waiting = evidence.take(part), np.ones(part.stop - part.start, bool)
-            if len(rare := _rows_of_rare_patterns(planner, block, rule)):
-                solver = _RowSolver(network, query, block, rule, max_cells)
+            block = request._replace(evidence=evidence.take(part))
+            waiting = np.ones(len(block.evidence), bool)
+            if max_cells and len(rare := _rows_of_rare_patterns(block)):
+                solver = _RowSolver(block, max_cells)
                 end += solver.compile()
                 with until(end), among_rows(part.start + rare):
                     runs = solver.chunks(rare)
@@ -89,17 +70,17 @@ def solve_table(
                         waiting[impossible[0] + 1 :] = False
             if len(rest := part.start + np.flatnonzero(waiting)):
                 with until(end), among_rows(rest):
-                    batch = Batch(network, query, evidence.take(rest), rule, plan, show_progress)
+                    batch = Batch(request._replace(evidence=evidence.take(rest)))
                     keep(rest, batch.solve(n_jobs, show_progress))
             bar.update()
     return tuple(answers)
 
 
-def _rows_of_rare_patterns(planner: Planner, evidence: Evidence, rule: Rule) -> np.ndarray:
-    """Those that the kernel should take."""
-    if planner.sample or type(rule) not in _KERNEL_RULES or not planner.network.is_tabular:
+def _rows_of_rare_patterns(request: Request) -> np.ndarray:
+    """Those that the kernel should take. It finds one mode alone, so no `Ranking`."""
+    if type(request.rule) not in (Total, Modes, Marginals, Counts, BestF):
         return np.zeros(0, np.intp)
-    gaps, inputs = evidence.codes < 0, planner.network.inputs
+    evidence, gaps, inputs = request.evidence, request.evidence.codes < 0, request.network.inputs
     _, pattern_of = patterns_of(gaps)
     is_rare = np.bincount(pattern_of) < _SHARED_ROWS
     if is_rare.sum() <= _FEW_PATTERNS or not inputs <= set(evidence.variables):
@@ -108,17 +89,13 @@ def _rows_of_rare_patterns(planner: Planner, evidence: Evidence, rule: Rule) -> 
     return np.flatnonzero(is_rare[pattern_of] & ~lacks_input)
 
 
-@dataclass
 class _RowSolver:
-    network: Network
-    query: Sequence[int]
-    evidence: Evidence
-    rule: Rule
-    max_cells: int
-
-    @cached_property
-    def flat(self) -> FlatNetwork:
-        network = self.network
+    def __init__(self, request: Request, max_cells: int):
+        network, self.query, self.evidence, self.rule, *_ = request
+        # A larger row repays the search for a better order than the kernel's greedy one.
+        self.max_cells = min(block_size(2), max_cells) // _HELD_PER_CELL + 1
+        self.functions = network.functions
+        self.fills_gaps = not self.evidence.observed().isdisjoint(self.query)
         tables = [values[..., 0].copy(order="C") for _, values in network.potentials]
         integers = (
             network.sizes,
@@ -130,7 +107,7 @@ class _RowSolver:
         )
         *layout, children_first = (np.array(numbers, np.int64) for numbers in integers)
         values = np.concatenate([table.ravel() for table in tables])
-        return FlatNetwork._make([*layout, values, children_first])
+        self.flat = FlatNetwork._make([*layout, values, children_first])
 
     def compile(self) -> float:
         """Have the kernels ready. Returns the seconds that took, which no time limit counts."""
@@ -138,15 +115,10 @@ class _RowSolver:
         self.rule.summarise(range(len(self.query)), _Rows(self, np.zeros(1, np.intp)))
         return time.time() - start
 
-    @cached_property
-    def fills_gaps(self) -> bool:
-        """Whether some rows observe a queried variable."""
-        return not self.evidence.observed().isdisjoint(self.query)
-
     def chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         n_passes = len(self.query) // 2 + 1 if self.rule.task is Task.COUNTS else 1
-        answer_cells = n_passes * sum(self.network.sizes[v] for v in self.query)
-        cells = _HELD_PER_CELL * (answer_cells + len(self.network.sizes))
+        answer_cells = n_passes * sum(self.flat.sizes[v] for v in self.query)
+        cells = _HELD_PER_CELL * (answer_cells + len(self.flat.sizes))
         return [rows[part] for part in blocks(len(rows), max(cells, WORK_PER_VARIABLE))]
 
     def solve(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Arrays]:
@@ -175,13 +147,11 @@ class _Rows:
         self.probabilities: np.ndarray | None = None
 
     def log_total(self) -> np.ndarray:
-        found = self._run(eliminate_rows, self.states, np.zeros_like(self.queried))
-        self._note(found)
-        return found["total"]
+        return self._run(eliminate_rows, self.states, np.zeros_like(self.queried))["total"]
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         totals = self.log_total() if self.solver.rule.task is Task.RANKING else 0.0
-        given, functions = self.states.copy(), self.solver.network.functions
+        given, functions = self.states.copy(), self.solver.functions
         settle_rows(self.solver.flat, self.work, self.states, self.queried)
         is_settled = (self.states != given).any(axis=1)
         found = self._run(eliminate_rows, self.states, self.queried)
@@ -190,13 +160,12 @@ class _Rows:
         if not self.solver.fills_gaps:
             if (again := found["tied"] & is_settled).any():
                 states = given[again]
-                found[again] = self._run(eliminate_rows, states, self.queried)
+                found[again] = self._run(eliminate_rows, states, self.queried, rows=again)
                 self.states[again] = states
             same_order = found["cells"] <= WORK_PER_VARIABLE
             for label in functions.keys() & self.query:
                 same_order &= given[:, functions[label].argument] >= 0
             self.unsettled |= found["tied"] & ~same_order
-        self._note(found)
         scores = found["total"] - np.where(self.impossible, 0.0, totals)
         return self.states[:, None, self.query], scores[:, None]
 
@@ -212,15 +181,13 @@ class _Rows:
         return from_roots(joint.transpose(0, 2, 1), expectations[:, :, : self.sizes[0]].sum(axis=2))
 
     def _run(
-        self, kernel: Callable[..., None], states: np.ndarray, maximised: np.ndarray, *more: Any
+        self, kernel: Any, states: np.ndarray, maximised: np.ndarray, *more: Any, rows: Any = ...
     ) -> np.ndarray:
-        solver, found = self.solver, np.zeros(len(states), OUTCOME)
-        kernel(solver.flat, self.work, states, self.queried, maximised, found, *more)
+        found = np.zeros(len(states), OUTCOME)
+        kernel(self.solver.flat, self.work, states, self.queried, maximised, found, *more)
+        self.unsettled[rows] |= found["cells"] < 0
+        self.impossible[rows] |= found["total"] == -np.inf
         return found
-
-    def _note(self, found: np.ndarray) -> None:
-        self.unsettled |= found["cells"] < 0
-        self.impossible |= found["total"] == -np.inf
 
     def _propagate(self, positive: np.ndarray, roots: np.ndarray) -> np.ndarray:
         positives, columns = np.full((2, len(self.queried)), -1, np.int64)
@@ -228,6 +195,6 @@ class _Rows:
         expectations = np.zeros((len(self.states), len(roots), self.sizes.sum()), complex)
         up, down = np.empty((2, len(self.work.values)), complex)
         counting = Counting(positives, columns, roots, expectations, up, down)
-        self._note(self._run(propagate_rows, self.states, np.zeros_like(self.queried), counting))
+        self._run(propagate_rows, self.states, np.zeros_like(self.queried), counting)
         self.probabilities = expectations[:, 0].real.copy()
         return expectations

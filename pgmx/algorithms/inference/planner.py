@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from pgmx.algorithms.decision.rules import Arrays, Rule, Task
+from pgmx.algorithms.decision.rules import Arrays, Task
+from pgmx.algorithms.inference.batches import Batch, Request
 from pgmx.algorithms.inference.deadlines import deadline, until
 from pgmx.algorithms.inference.elimination_order import ANY_WORK
-from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factor_plans import WORK_PER_CELL, Plan, Reader, exact_plan
+from pgmx.algorithms.inference.gaps import solve_table
 from pgmx.algorithms.inference.large.branch_and_bound import Search
 from pgmx.algorithms.inference.large.conditioning import Conditioned
 from pgmx.algorithms.inference.large.pruning import Pruned
@@ -45,11 +46,13 @@ class Planner:
     time_limit: float | None = None
     samples_numbers: ClassVar[bool] = False  # whether sampling is its usual way, and no last resort
 
-    def answer(
-        self, query: Sequence[int], evidence: Evidence, rule: Rule, *options: Any
-    ) -> Arrays | None:
-        """What `solve_table` gives, where the planner has a way that needs no plan for a factor."""
-        return None
+    def answer(self, request: Request, is_table: bool) -> Arrays:
+        """One case takes less bookkeeping than a table, and draws a bar only if it is long."""
+        if is_table:
+            is_compiled = self.network.is_tabular and not self.sample
+            return solve_table(request, self.max_cells if is_compiled else 0)
+        batch = Batch(request)
+        return batch.solve(1, request.show_progress and batch.has_long_rows)
 
     def plan(self, factor: Factor, task: Task) -> Plan:
         sampler = partial(sampling_plan, self.network, factor, self.n_samples, self.seed)

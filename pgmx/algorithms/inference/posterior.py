@@ -11,9 +11,8 @@ import numpy as np
 from pgmx.algorithms.decision.distributions import Admits, Listing
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule, Task
-from pgmx.algorithms.inference.batches import Batch, Planning
+from pgmx.algorithms.inference.batches import Planning, Request
 from pgmx.algorithms.inference.evidence import Evidence
-from pgmx.algorithms.inference.gaps import solve_table
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.query_factors import split_query
 from pgmx.algorithms.inference.refusals import among_rows
@@ -49,7 +48,7 @@ class Posterior:
     errors: np.ndarray
     n_jobs: int | None = 1
     show_progress: bool = False
-    is_table: bool = True  # or one case, which takes less bookkeeping
+    is_table: bool = True  # or one case
     listed: Listing | None = field(default=None, init=False)  # once `listing` has been asked
     known = None  # as a `Product`, it is given no labels beyond its evidence
 
@@ -102,14 +101,8 @@ class Posterior:
             rule = Ranking(min(rule.k, self.n_outcomes), rule.task)
         if not len(self.evidence):
             return self._no_answers(rule)
-        asked = self.query, self.evidence, rule, self.plan
-        if found := self.planner.answer(*asked[:3], self.n_jobs, self.show_progress):
-            *answers, errors = found
-        elif self.is_table:
-            *answers, errors = solve_table(self.planner, *asked, self.n_jobs, self.show_progress)
-        else:
-            batch = Batch(self.planner.network, *asked, self.show_progress)
-            *answers, errors = batch.solve(1, self.show_progress and batch.has_long_rows)
+        asked = self.query, self.evidence, rule, self.plan, self.n_jobs, self.show_progress
+        *answers, errors = self.planner.answer(Request(self.planner.network, *asked), self.is_table)
         np.maximum(self.errors, errors, out=self.errors)
         return tuple(answers)
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pgmx._memory import block_size
-from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule, Task
-from pgmx.algorithms.inference.batches import concatenate, patterns_of, take
+from pgmx.algorithms.decision.rules import Arrays, Marginals, Task
+from pgmx.algorithms.inference.batches import Request, concatenate, patterns_of, take
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factor_plans import Plan, Reader
 from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
@@ -50,12 +50,10 @@ class MixedPlanner(Planner):
         network = replace(self.network, potentials=potentials)
         return replace(self, network=network, models=models, seed=int(rng.integers(2**31)))
 
-    def answer(
-        self, query: Sequence[int], evidence: Evidence, rule: Rule, *options: Any
-    ) -> Arrays | None:
-        if not isinstance(rule, Marginals | Total) or isinstance(rule, Draws):
-            return None  # the rule needs a factor's labels together
-        return Rows(self.network, self.models, query, evidence, rule, self.solve).answer(*options)
+    def answer(self, request: Request, is_table: bool) -> Arrays:
+        if isinstance(request.rule, Marginals | Total) and not isinstance(request.rule, Draws):
+            return Rows(request, self.models, self.solve).answer()
+        return super().answer(request, is_table)  # the rule needs a factor's labels together
 
     def solve(
         self, problems: Problems, is_asked: np.ndarray, task: Task, is_smooth: bool
@@ -180,4 +178,4 @@ def log_likelihoods(
     levels = {v: values[v] for v, size in enumerate(sizes) if not size}
     evidence = Evidence(tuple(range(len(models))), codes.T.astype(np.int32), levels)
     planner = MixedPlanner(network, MAX_CELLS, False, n_samples, seed, models=models)
-    return Rows(network, models, (), evidence, Total(), planner.solve).answer(1, False)[0]
+    return planner.answer(Request(network, (), evidence, Total(), planner.plan), True)[0]

@@ -6,8 +6,6 @@ as the components of one graph with a node for each variable in each pattern of 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +14,10 @@ from scipy.sparse.csgraph import connected_components
 
 from pgmx._memory import block_size
 from pgmx.algorithms.decision.combinations import first_occurrences
-from pgmx.algorithms.decision.rules import Arrays, Rule
-from pgmx.algorithms.inference.batches import concatenate, patterns_of
+from pgmx.algorithms.decision.rules import Arrays
+from pgmx.algorithms.inference.batches import Request, concatenate, patterns_of
 from pgmx.algorithms.inference.deadlines import run_in_time
 from pgmx.algorithms.inference.evidence import Evidence
-from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.inference.refusals import Impossible, among_rows
 from pgmx.algorithms.inference.summaries import FreshDraws, Known, Quantiles, Total
 from pgmx.algorithms.local_models.distributions import LocalModel
@@ -35,19 +32,20 @@ from pgmx.algorithms.protocols import Floats
 _SHORTEST_RUN, _ENOUGH_RUNS = 1024, 8
 
 
-@dataclass(eq=False)
 class Rows:
     """`Total` is that of the groups that hold the query, or without one of all the evidence."""
 
-    network: Network
-    models: Sequence[LocalModel]
-    query: Sequence[int]
-    evidence: Evidence
-    rule: Rule
-    solve: Callable[..., Iterator[tuple[np.ndarray, Sequence[int], Any]]]  # the planner's
+    def __init__(
+        self, request: Request, models: Sequence[LocalModel], solve: Callable[..., Iterator[Any]]
+    ):
+        """`solve` is the planner's."""
+        self.network, self.query, self.evidence, self.rule, _, self.n_jobs, self.has_bar = request
+        self.models, self.solve, potentials = models, solve, self.network.potentials
+        # The variables that no intervention has set, children first.
+        order = self.network.order[::-1].tolist()
+        self._densities = [v for v in order if isinstance(potentials[v], Density)]
 
-    def answer(self, n_jobs: int | None, show_progress: bool) -> Arrays:
-        """The rule's answers for each row, followed by each row's error."""
+    def answer(self) -> Arrays:
         n_rows, n_variables = len(self.evidence), len(self.models)
         n_hidden = len(self.network.sizes) - (self.evidence.codes >= 0).sum(axis=1).min()
         n_problems = min(len(self.query) or n_hidden, n_hidden)  # in a row, at most
@@ -55,13 +53,7 @@ class Rows:
         is_quick = all(model.is_gaussian_in(model.parents) for model in self.models)
         step = most if is_quick else min(most, max(_SHORTEST_RUN, n_rows // _ENOUGH_RUNS))
         runs = np.array_split(np.arange(n_rows), max(round(n_rows / step), 1))
-        return concatenate(run_in_time(Rows._answer, self, runs, n_jobs, show_progress))
-
-    @cached_property
-    def _densities(self) -> list[int]:
-        """The variables that no intervention has set, children first."""
-        order = self.network.order[::-1].tolist()
-        return [v for v in order if isinstance(self.network.potentials[v], Density)]
+        return concatenate(run_in_time(Rows._answer, self, runs, self.n_jobs, self.has_bar))
 
     def _answer(self, run: np.ndarray) -> Arrays:
         evidence, is_total = self.evidence.take(run), isinstance(self.rule, Total)

@@ -188,3 +188,13 @@ def test_the_addends_of_a_known_total_add_up():
     means = net.predict({"total": 9.0}).iloc[0]
     assert means.sum() == pytest.approx(9, abs=1e-3) and means.between(2, 4).all()
     assert net.predict({"total": 9.0, "b": 2, "c": 3}, ["a"]).a[0] == pytest.approx(4, abs=1e-3)
+
+
+def test_a_number_that_one_total_pins_leaves_another_total_to_the_rest():
+    frame = pd.DataFrame(np.random.default_rng(3).lognormal(size=(500, 4)), columns=list("abcd"))
+    frame["abc"], frame["cd"] = frame.a + frame.b + frame.c, frame.c + frame.d
+    net = fit(frame, {"abc": list("abc"), "cd": list("cd")})
+    means = net.predict({"abc": 5.0, "cd": 3.0, "d": 1.0}, list("abc")).iloc[0]
+    grid = pd.DataFrame({"a": np.linspace(0.005, 2.995, 300)}).eval("b = 3 - a")
+    weights = np.exp(net.log_likelihood(grid))
+    assert means.tolist() == pytest.approx([*(weights @ grid / weights.sum()), 2], abs=0.06)

@@ -1,4 +1,4 @@
-"""Estimate a factor that is too large to eliminate from samples.
+"""Estimate from samples a factor that is too large to eliminate.
 
 Rejection sampling never ends on unlikely evidence. Here the variables are first eliminated, in
 mini-buckets wherever a table would grow too large (Dechter and Rish 2003), and then drawn
@@ -45,8 +45,7 @@ from pgmx.exceptions import ApproximationWarning
 _GOOD_SURVIVAL = 0.02  # with a smaller effective share, another proposal is worth its time
 # Larger parts look further ahead to the evidence, and take longer to build.
 _SMALL_MINI_BUCKET_CELLS, _LARGE_MINI_BUCKET_CELLS = 1 << 12, 1 << 16
-
-MAX_SAMPLED_CELLS = 200_000_000  # about 1 GB of states
+_MAX_SAMPLED_CELLS = 200_000_000  # about 1 GB of states
 _ROUGH_SAMPLES = 200  # quick, with a standard error of 0.035
 _GIBBS_SWEEPS = 2  # each parts resampled copies further, and costs as much as drawing them
 _CLIMBS = 500  # samples that are improved one variable at a time, in search of the mode
@@ -79,29 +78,9 @@ def _proposals(network: Network, factor: Factor, rough: bool) -> list[Proposal]:
         order, cells = elimination_order(scopes, network.sizes, [variables], ANY_WORK, rough)
     except TooLarge:
         return [plain]
-    # Where no bucket need be split, the samples are independent.
-    return (
-        [(order, cells)] if cells < CHUNK_WORK / 2 else [plain, (order, _LARGE_MINI_BUCKET_CELLS)]
-    )
-
-
-def _draw_samples(
-    potentials: Sequence[Potential],
-    proposals: Sequence[Proposal],
-    n_samples: int,
-    rng: np.random.Generator,
-) -> Samples:
-    """From the first proposal whose samples survive well, or else from the best."""
-    draws = []
-    for order, mini_bucket_cells in proposals:
-        buckets, _ = eliminate(potentials, order, log_sum, mini_bucket_cells)
-        with suppress(NoSample):
-            draws.append(_draw(buckets, n_samples, rng))
-            if draws[-1].effective_size >= _GOOD_SURVIVAL * n_samples:
-                break
-    if not draws:
-        raise NoSample
-    return max(draws, key=lambda samples: samples.effective_size)
+    if cells < CHUNK_WORK / 2:  # no bucket need be split, so the samples are independent
+        return [(order, cells)]
+    return [plain, (order, _LARGE_MINI_BUCKET_CELLS)]
 
 
 def _draw(buckets: Sequence[Bucket], n_samples: int, rng: np.random.Generator) -> Samples:
@@ -142,8 +121,8 @@ def sampling_plan(
     variables = factor.labels + factor.hidden
     n_samples = min(n_samples, _ROUGH_SAMPLES) if rough else n_samples
     cells_per_sample = len(variables) + 4 * max(network.sizes[v] for v in variables)
-    if n_samples * cells_per_sample > MAX_SAMPLED_CELLS:
-        raise TooManySamples(variables=variables, most=MAX_SAMPLED_CELLS // cells_per_sample)
+    if n_samples * cells_per_sample > _MAX_SAMPLED_CELLS:
+        raise TooManySamples(variables=variables, most=_MAX_SAMPLED_CELLS // cells_per_sample)
     solve = partial(Sampled, factor, _proposals(network, factor, rough), n_samples, seed, rough)
     work = n_samples * len(variables) * (1 + _GIBBS_SWEEPS)
     return Plan(factor.potentials, solve, rows_at_once=1, work=work)
@@ -171,8 +150,17 @@ class Sampled(Powerset):
 
         # A stream of its own for each factor keeps the factors' errors independent.
         rng = np.random.default_rng([seed, order[0]])
-        samples = _draw_samples(potentials, proposals, n_samples, rng)
-        self.states, self.total, effective_size, independent, ancestors = samples
+        draws = []
+        for order, mini_bucket_cells in proposals:
+            buckets, _ = eliminate(potentials, order, log_sum, mini_bucket_cells)
+            with suppress(NoSample):
+                draws.append(_draw(buckets, n_samples, rng))
+                if draws[-1].effective_size >= _GOOD_SURVIVAL * n_samples:
+                    break
+        if not draws:
+            raise NoSample
+        best = max(draws, key=lambda samples: samples.effective_size)
+        self.states, self.total, effective_size, independent, ancestors = best
         if factor.labels:
             if not rough and effective_size < min(_RELIABLE_COUNT, _GOOD_SURVIVAL * n_samples):
                 notice(
@@ -255,7 +243,7 @@ class Sampled(Powerset):
             return (), 0
         scopes = [[v for v in potential.scope if v in hidden] for potential in self.potentials]
         try:
-            most = 2 * CHUNK_WORK // _RELIABLE_COUNT  # it is worth it only for several candidates
+            most = 2 * CHUNK_WORK // _RELIABLE_COUNT  # it pays only for several candidates
             order, cells = elimination_order(scopes, self.sizes, [hidden], most)
         except TooLarge:
             return (), 0
