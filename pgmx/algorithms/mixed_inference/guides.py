@@ -18,7 +18,7 @@ from pgmx.algorithms.protocols import Floats
 
 # A link is tight if the parent moves the child by this many of its spreads. With fewer, a fitted
 # proposal finds the posterior in one round, which is quicker than solving at each point.
-_TIGHT = 8
+_TIGHT = 4
 _N_SECANTS = 3  # each nearly squares the error
 
 
