@@ -109,6 +109,8 @@ def _read_column(
     field: Field, cells: Any, index: pd.Index | None, is_read: bool
 ) -> tuple[Any, Any, StateSets | Ranges | None]:
     """Its codes, its values if it is a number, and its sets or ranges."""
+    if field.is_ignored:  # whatever its cells hold
+        return field.codes(cells) if is_read else MISSING, None, None
     is_set, is_range = _sets_in(cells, field), ranges_in(cells, field)
     if not field.states and is_set.any() and is_read:
         raise ValueError(

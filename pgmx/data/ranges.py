@@ -50,8 +50,6 @@ def _ends(field: Field, ranges: Any) -> np.ndarray:
 
 def state_shares(field: Field, cells: np.ndarray, is_range: np.ndarray, index: Any) -> np.ndarray:
     """[range, state]: how much of each state lies in each range."""
-    if field.is_ignored:
-        return np.ones((is_range.sum(), 1))
     spans, ends = _spans(field), read_ends(field, cells, is_range, index)
     below = _shares_below(spans, ends[..., None])
     shares = (below[:, 1] - below[:, 0]).round(12)  # an end that is an edge leaves no sliver
