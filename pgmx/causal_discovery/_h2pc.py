@@ -17,7 +17,7 @@ from pgmx.ci_tests import MixedTest
 from pgmx.data.bins import Bins
 from pgmx.data.frames import as_table
 from pgmx.data.pgmpy_frames import to_frame
-from pgmx.data.report import without_notices
+from pgmx.data.reading.report import without_notices
 from pgmx.data.table import Options, read_table
 from pgmx.estimators._hybrid import TABLE_ARGUMENTS
 

@@ -15,8 +15,8 @@ from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
 from pgmx.ci_tests.weighed import WeighedTest
 from pgmx.data.dataset import Dataset
+from pgmx.data.gaussian import is_gaussian
 from pgmx.data.names import check_known
-from pgmx.data.numeric.normality import is_gaussian
 from pgmx.data.pgmpy_frames import to_frame
 
 TESTS = {

@@ -9,7 +9,7 @@ from pgmx.algorithms.protocols import Floats, Integers, Outcome, Variables, padd
 from pgmx.algorithms.regression.logit import gram
 from pgmx.ci_tests.base import Asker, BatchTest
 from pgmx.data.dataset import Dataset
-from pgmx.data.moments import standardized
+from pgmx.data.gaussian import standardized
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 
 # So many tests cost less in one call than a few of them in several.

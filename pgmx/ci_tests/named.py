@@ -15,7 +15,7 @@ from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
-from pgmx.data.report import without_notices
+from pgmx.data.reading.report import without_notices
 from pgmx.data.table import encode, encode_mixed, encode_numbers
 from pgmx.kernels import counting
 

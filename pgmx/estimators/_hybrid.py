@@ -26,7 +26,7 @@ from pgmx.data.bins import Bins
 from pgmx.data.frames import as_frame, snapshot
 from pgmx.data.names import check_known, list_names
 from pgmx.data.pgmpy_frames import to_frame
-from pgmx.data.report import without_notices
+from pgmx.data.reading.report import without_notices
 from pgmx.data.roles import check_level, draw_seed
 from pgmx.data.table import read_table, with_chosen_bins
 from pgmx.estimators._hidden import add_hidden_causes, check_hidden

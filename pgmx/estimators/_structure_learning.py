@@ -23,7 +23,7 @@ from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
-from pgmx.data.numeric.normality import is_gaussian
+from pgmx.data.gaussian import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.estimators._dependent_rows import over_time, weighed_scores
 from pgmx.estimators._pieces import in_pieces

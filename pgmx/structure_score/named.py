@@ -14,7 +14,7 @@ from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
 from pgmx.algorithms.protocols import Score
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
-from pgmx.data.report import without_notices
+from pgmx.data.reading.report import without_notices
 from pgmx.data.table import encode, encode_mixed, encode_numbers
 from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
