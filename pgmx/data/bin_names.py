@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.bins import range_names  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.gaussian import standardized  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.gaussian import is_gaussian  # noqa: F401
