@@ -141,7 +141,6 @@ def padded(sets: Sequence[Variables] | Integers) -> Integers:
     """Sets of variables as the rows of one array, padded with -1."""
     if isinstance(sets, np.ndarray):
         return np.ascontiguousarray(sets, np.int64)
-    rows = np.full((len(sets), max(map(len, sets), default=0)), -1, dtype=np.int64)
-    for row, members in zip(rows, sets, strict=True):
-        row[: len(members)] = members
-    return rows
+    width = max(map(len, sets), default=0)
+    rows = [[*members, *[-1] * (width - len(members))] for members in sets]
+    return np.array(rows, np.int64).reshape(len(rows), width)

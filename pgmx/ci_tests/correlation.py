@@ -46,26 +46,23 @@ class CorrelationTest(BatchTest):
         if self._reads_rows or not 0 < len(ys) * len(sets) <= _TESTS_AT_ONCE:
             return super()._asker(x, ys, sets)
         found = self.log_p_values_each(x, np.tile(ys, len(sets)), sets.repeat(len(ys), axis=0))
-        table, columns = (
-            found.reshape(len(sets), -1).tolist(),
-            {int(y): i for i, y in enumerate(ys)},
-        )
+        table = found.reshape(len(sets), -1).tolist()
+        columns = {int(y): i for i, y in enumerate(ys)}
         return lambda row, asked, given: [table[row][columns[y]] for y in asked]
 
     def _test(self, x: int, ys: Variables, givens: Integers) -> tuple[Floats, ...]:
-        sets = np.empty((len(ys), givens.shape[1] + 2), dtype=np.int64)
-        sets[:, :-2], sets[:, -2], sets[:, -1] = givens, x, ys
-        moments = np.empty((3, len(ys)))
-        residual_moments(self._correlations, sets, moments)
+        xs, ys = np.full(len(ys), x), np.array(ys, np.int64)
+        residual_moments(self._correlations, xs, givens, ys, moments := np.empty((4, len(ys))))
         n_rows = np.full(len(ys), float(self.table.n_samples))
         if self._reads_rows:
+            sets = np.column_stack([givens, xs, ys])
             partial = self._has_gaps[sets].any(1) | self._sometimes_set[sets[:, -2:]].any(1)
             for i in np.flatnonzero(partial):
                 moments[:, i], n_rows[i] = self._on_complete_rows(sets[i][sets[i] >= 0])
-        left_x, left_y, covariance = moments
+        left_x, left_y, covariance, _ = moments
         varies = np.minimum(left_x, left_y) > EXPLAINED
         if self._always_set[x]:
-            varies &= ~self._always_set[sets[:, -1]]
+            varies &= ~self._always_set[ys]
         correlation = varies * covariance / np.sqrt(np.where(varies, left_x * left_y, 1))
         freedom = np.maximum(n_rows - (givens >= 0).sum(axis=1) - 3, 0)
         z = np.sqrt(freedom) * np.arctanh(np.clip(correlation, -1 + 1e-15, 1 - 1e-15))
@@ -74,9 +71,12 @@ class CorrelationTest(BatchTest):
     def _on_complete_rows(self, variables: Integers) -> tuple[Floats, float]:
         rows = self._rows.testable(variables[-2:].tolist(), variables[:-2].tolist())
         values = np.array([self._rows.numbers[v][rows] for v in variables.tolist()])
-        weights, moments = self._rows.row_weights[rows], np.zeros((3, 1))
+        weights, moments = self._rows.row_weights[rows], np.zeros((4, 1))
         if len(weights) > 1:
             aweights = None if self.table.weights is None else weights
             covariances = np.cov(values, bias=True, aweights=aweights)
-            residual_moments(covariances, np.arange(len(values))[None], moments)
+            places = np.arange(len(values))
+            residual_moments(
+                covariances, places[-2:-1], places[None, :-2].copy(), places[-1:], moments
+            )
         return moments[:, 0], weights.sum()

@@ -9,7 +9,7 @@ from pgmx._memory import block_size
 from pgmx.algorithms.protocols import Floats, Integers, Outcome, Variables, padded
 from pgmx.ci_tests.base import BatchTest
 from pgmx.data.dataset import Dataset
-from pgmx.kernels.counting import Tester, Tests, run_tests
+from pgmx.kernels.independence import Tester, Tests, run_tests
 
 # 16 bytes each.
 _MOST_CACHE_SLOTS = 2**20
@@ -53,7 +53,7 @@ class CountedTest(BatchTest):
         return log_p, rows.astype(np.int64)
 
     def outcome(self, x: int, y: int, given: Variables) -> Outcome:
-        tests, found = Tests(int(x), np.array([y], np.int64), padded([given])), np.empty((5, 1))
+        tests, found = Tests(int(x), np.array([y], np.int64), padded([given])), np.zeros((5, 1))
         uncached = self._tester._replace(cache=np.zeros((1, 2), dtype=np.uint64))
         run_tests(*self.table.arrays.arguments(), uncached, tests, found)
         log_p, _, statistic, freedom, n_rows = found[:, 0].tolist()

@@ -12,7 +12,7 @@ from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
-from pgmx.kernels.counting import SEMI_PARAMETRIC
+from pgmx.kernels.independence import SEMI_PARAMETRIC
 
 # Outcomes, of about 200 bytes each.
 _MOST_CACHED = 2**18

@@ -17,7 +17,7 @@ from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
 from pgmx.data.reading.report import without_notices
 from pgmx.data.table import encode, encode_mixed, encode_numbers
-from pgmx.kernels import counting
+from pgmx.kernels import independence
 
 
 class _Latest(threading.local):
@@ -139,7 +139,7 @@ class GSq(NamedTest):
     """
 
     _tags = {"name": "g_sq", "data_types": ("discrete",)}
-    _kind = counting.G_TEST
+    _kind = independence.G_TEST
 
 
 class ChiSquare(NamedTest):
@@ -158,7 +158,7 @@ class ChiSquare(NamedTest):
     """
 
     _tags = {"name": "chi_square", "data_types": ("discrete",)}
-    _kind = counting.CHI_SQUARE
+    _kind = independence.CHI_SQUARE
 
 
 class PermutationGSq(NamedTest):
@@ -185,7 +185,7 @@ class PermutationGSq(NamedTest):
     """
 
     _tags = {"name": "permutation_g_sq", "data_types": ("discrete",)}
-    _kind = counting.SEMI_PARAMETRIC
+    _kind = independence.SEMI_PARAMETRIC
 
 
 class FisherZ(NamedTest):

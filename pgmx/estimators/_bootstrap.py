@@ -18,7 +18,8 @@ from pgmpy.base import DAG, PDAG
 from pgmpy.causal_discovery import ExpertKnowledge
 
 from pgmx._running import run_tasks
-from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.protocols import Edge
+from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.directions import unsettled_edges
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
@@ -107,9 +108,8 @@ def bootstrap_edges(
     check_return_type(return_type)
     if options.pop("hidden", False):
         raise ValueError("Each resample would have hidden nodes of its own. Drop hidden=True.")
-    settings = learner._settings(
-        n_jobs=1, random_state=random_state, show_progress=False, **options
-    )
+    of_resamples = {"n_jobs": 1, "random_state": random_state, "show_progress": False}
+    settings = learner._settings(options | of_resamples)
     if tests.has_own_data(settings.ci_test) or scores.has_own_data(settings.scoring_method):
         raise ValueError(
             "A test or score from outside pgmx reads its own data, which cannot be resampled. "
@@ -139,7 +139,7 @@ def bootstrap_edges(
     )
     strong = [arc for arc in ranked if votes.joined[arc] / n_resamples >= threshold]
     averaged = _average(strong, votes, [own.edges for own in learned], constraints)
-    return BootstrapEdges(edges, learner._result(averaged, constraints, return_type))
+    return BootstrapEdges(edges, learner._result(averaged, settings, constraints, return_type))
 
 
 def _learner(

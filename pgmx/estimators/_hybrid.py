@@ -1,6 +1,7 @@
 """H2PC and MMHC, as pgmpy structure estimators."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import fields
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -18,7 +19,8 @@ from pgmx._compat import StructureEstimator
 from pgmx._stored import Stored
 from pgmx.algorithms.local_discovery.markov_boundary import markov_boundary
 from pgmx.algorithms.local_discovery.parents_children import parents_children
-from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.protocols import Edge
+from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.directions import unsettled_edges
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
@@ -208,22 +210,10 @@ class HybridLearner(Stored, StructureEstimator):
         """
         check_return_type(return_type)
         check_hidden(hidden, self._table, return_type)
-        settings = self._settings(
-            ci_test=ci_test,
-            scoring_method=scoring_method,
-            significance_level=significance_level,
-            refine=refine,
-            max_cond_vars=max_cond_vars,
-            pc_method=pc_method,
-            mb_method=mb_method,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            show_progress=show_progress,
-            effort=effort,
-        )
+        settings = self._settings(locals())
         constraints = read_knowledge(expert_knowledge, max_indegree, self._table)
         edges = learn_edges(self._table, settings, constraints)
-        graph = self._result(edges, constraints, return_type)
+        graph = self._result(edges, settings, constraints, return_type)
         if hidden:
             add_hidden_causes(graph, self._table, settings, constraints)
         return graph
@@ -261,16 +251,7 @@ class HybridLearner(Stored, StructureEstimator):
         >>> list(H2PC(df).skeleton().edges())
         [('rain', 'wet')]
         """
-        settings = self._settings(
-            ci_test=ci_test,
-            significance_level=significance_level,
-            max_cond_vars=max_cond_vars,
-            pc_method=pc_method,
-            mb_method=mb_method,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            show_progress=show_progress,
-        )
+        settings = self._settings(locals())
         constraints = read_knowledge(expert_knowledge, None, self._table)
         return self._graph(UndirectedGraph(), learn_skeleton(self._table, settings, constraints))
 
@@ -305,14 +286,7 @@ class HybridLearner(Stored, StructureEstimator):
         {'wet'}
         """
         [target] = self._table.variables([variable])
-        settings = self._settings(
-            ci_test=ci_test,
-            significance_level=significance_level,
-            max_cond_vars=max_cond_vars,
-            pc_method=pc_method,
-            mb_method=mb_method,
-            random_state=random_state,
-        )
+        settings = self._settings(locals())
         found = parents_children(local_search(self._table, settings), target)
         return {self._table.names[v] for v in found}
 
@@ -471,19 +445,12 @@ class HybridLearner(Stored, StructureEstimator):
         check_known(dag.nodes, self._table.index, "variable in dag")
         return {name: list(dag.predecessors(name)) for name in dag}
 
-    def _settings(
-        self,
-        random_state: int | None,
-        refine: bool | None = None,
-        pc_method: str | None = None,
-        **others: Any,
-    ) -> Settings:
-        return Settings(
-            refine=self._refine if refine is None else refine,
-            pc_method=pc_method or self._pc_method,
-            seed=draw_seed(random_state),
-            **others,
-        )
+    def _settings(self, arguments: Mapping[str, Any]) -> Settings:
+        """From the arguments of a call, among which some are for other uses."""
+        given = {f.name: arguments[f.name] for f in fields(Settings) if f.name in arguments}
+        for name, default in ("refine", self._refine), ("pc_method", self._pc_method):
+            given[name] = default if given.get(name) is None else given[name]
+        return Settings(**given, seed=draw_seed(arguments["random_state"]))
 
     def _named(self, edges: Collection[Edge]) -> list[tuple[Hashable, Hashable]]:
         return [(self._table.names[u], self._table.names[v]) for u, v in sorted(edges)]
@@ -495,10 +462,16 @@ class HybridLearner(Stored, StructureEstimator):
         return graph
 
     def _result(
-        self, edges: Collection[Edge], constraints: Constraints, return_type: str
+        self,
+        edges: Collection[Edge],
+        settings: Settings,
+        constraints: Constraints,
+        return_type: str,
     ) -> DAG | PDAG:
         if return_type.lower() == "dag":
-            dag, score_of = self._graph(LearnedDAG(), edges), partial(default_score, refine=True)
+            dag = self._graph(LearnedDAG(), edges)
+            is_default = settings.refine and settings.scoring_method is None
+            score_of = settings.score_of if is_default else partial(default_score, refine=True)
             unsettled = unsettled_edges(self._table, edges, constraints, score_of)
             mark_unsettled(dag, self._named(unsettled))
             return dag

@@ -1,4 +1,4 @@
-"""A user's `ExpertKnowledge`, checked and put into numbers. It is read, never changed."""
+"""What a search is told: a user's `ExpertKnowledge`, the order of time, and exact relations."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -10,13 +10,14 @@ import numpy as np
 from pgmpy.causal_discovery import ExpertKnowledge
 
 from pgmx.algorithms.dependent_rows.trends import wandering_series
-from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.structure.constraints import Constraints, Edge
-from pgmx.algorithms.structure.parent_sets import MOST_CANDIDATES
+from pgmx.algorithms.protocols import Edge, Floats, Integers
+from pgmx.algorithms.regression.relations import find_relations
+from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
 from pgmx.data.rows.lags import is_lagged
+from pgmx.kernels.orders import MOST_CANDIDATES
 
 
 def read_knowledge(
@@ -48,6 +49,21 @@ def read_knowledge(
     )
     _check_consistent(constraints, table.names)
     return _in_time(constraints, table)
+
+
+def with_relations(constraints: Constraints, table: Dataset) -> Constraints:
+    """An exact relation's edges are required, unless the user's knowledge rules one of them out."""
+    if table.is_discrete:
+        return constraints
+    graph = nx.DiGraph(constraints.required)
+    for child, parents in find_relations(table):
+        wider = nx.compose(graph, nx.DiGraph([(parent, child) for parent in parents]))
+        is_allowed = constraints.allows(np.array(parents), np.full(len(parents), child)).all()
+        has_room = wider.in_degree(child) <= constraints.max_indegree
+        if is_allowed and has_room and nx.is_directed_acyclic_graph(wider):
+            graph = wider
+    added = sorted(set(graph.edges) - set(constraints.required))
+    return replace(constraints, required=(*constraints.required, *added))
 
 
 def _in_time(constraints: Constraints, table: Dataset) -> Constraints:

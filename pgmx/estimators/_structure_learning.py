@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial, wraps
+from functools import cache, cached_property, lru_cache, partial, wraps
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,21 @@ import numpy as np
 from pgmx._running import Tasks, on_cluster, progress_bar
 from pgmx.algorithms.gaps.structural_em import structural_em
 from pgmx.algorithms.local_discovery import markov_boundary, parents_children
-from pgmx.algorithms.local_discovery.parents_children import LocalSearch, Neighbourhood
-from pgmx.algorithms.protocols import Score
+from pgmx.algorithms.local_discovery.parents_children import LocalSearch
+from pgmx.algorithms.protocols import Edge, Score
 from pgmx.algorithms.structure import refinement
-from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.joint_causes import joint_causes
 from pgmx.algorithms.structure.redundancy import copied_columns, without_decided_parents
 from pgmx.algorithms.structure.screening import Limit, Searches, screened_search
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
-from pgmx.ci_tests.correlation import CorrelationTest
-from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.gaussian import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.estimators._dependent_rows import over_time, weighed_scores
+from pgmx.estimators._knowledge import with_relations
 from pgmx.estimators._pieces import in_pieces
-from pgmx.estimators._relations import with_relations
 from pgmx.structure_score.batch import batch_score
 
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
@@ -36,10 +34,8 @@ _MIN_ROWS_PER_CELL = 5
 _HINT_CHILDREN, _HINT_COND_VARS = 4, 2
 # With so many columns for each row, later stages fit chance, and predict new rows worse.
 _WIDE_COLUMNS_A_ROW, _WIDE_STAGES = 4, 2
-# Work is counted in rows times tests. Below this, threads cost more than they save.
-_TESTS_WORTH_THREADS = 3e7
-# A task that makes one pass over the variables is mostly Python, unless that pass is this long.
-_BRIEF_TASK_WORTH_THREADS = 2e6
+# In rows times tests. A smaller task is mostly Python, which threads only slow down.
+_WORK_WORTH_THREADS = 2e6
 
 
 @dataclass(frozen=True)
@@ -72,8 +68,19 @@ class Settings:
             )
         markov_boundary.check_method(self.mb_method or "iamb")
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether HPC's first stage is hint enough, as it is unless the user names a method."""
+        return self.pc_method == "hpc" and self.mb_method is None
+
+    @cached_property
+    def score_of(self) -> Callable[[Dataset], Score]:
+        """The last score is kept, since marking the arrows asks much that the search has asked."""
+        return lru_cache(1)(partial(batch_score, self.scoring_method, refine=self.refine))
+
 
 Learner = Callable[[Dataset, Settings, Constraints], list[Edge]]
+Search = Callable[[Score, bool], list[Edge]]
 
 
 def local_search(table: Dataset, settings: Settings) -> LocalSearch:
@@ -97,8 +104,8 @@ def local_search(table: Dataset, settings: Settings) -> LocalSearch:
     )
 
 
-def _hint_search(table: Dataset, settings: Settings) -> LocalSearch:
-    """The refinement needs only hints, so it is spared the tests that grow fastest.
+def _hints(table: Dataset, settings: Settings) -> dict[int, list[int]]:
+    """Each variable's likely neighbours. The refinement is spared the tests that grow fastest.
 
     Chance makes a share of all variables possible children, which makes HPC cubic in the columns.
     More rows allow larger boundaries, and so many more subsets.
@@ -106,9 +113,17 @@ def _hint_search(table: Dataset, settings: Settings) -> LocalSearch:
     table = table.as_independent()  # the score weighs dependent rows
     if settings.ci_test is None and not is_gaussian(table):
         table = table.binned(quiet=True)  # the score has the last word, so bins will do
-    search = local_search(table, settings)
+    search, targets = local_search(table, settings), table.varying.tolist()
     largest = min(search.max_cond_vars, _HINT_COND_VARS)
-    return search._replace(most_children=_HINT_CHILDREN, max_cond_vars=largest)
+    search = search._replace(most_children=_HINT_CHILDREN, max_cond_vars=largest)
+    # A test of correlations reads no rows.
+    n_tests = len(targets) * table.is_discrete if settings.is_brief else len(targets) ** 2
+    with _local_tasks(search, n_tests * table.n_rows, settings, n_rounds=1) as tasks:
+        if settings.is_brief:
+            found = tasks.run(parents_children.likely_neighbours, targets)
+        else:
+            found = [own.found for own in tasks.run(parents_children.neighbourhood, targets)]
+    return dict(zip(targets, found, strict=True))
 
 
 def _among_varying(learn: Learner) -> Learner:
@@ -128,8 +143,9 @@ def _among_varying(learn: Learner) -> Learner:
 @_among_varying
 def learn_skeleton(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
     """The pairs that name each other as neighbours, and that `constraints` may or must join."""
-    with _local_tasks(local_search(table, settings), table, settings, n_rounds=2) as tasks:
-        around = _neighbourhoods(tasks, table)
+    search, targets = local_search(table, settings), table.varying.tolist()
+    with _local_tasks(search, len(targets) ** 2 * table.n_rows, settings, n_rounds=2) as tasks:
+        around = dict(zip(targets, tasks.run(parents_children.neighbourhood, targets), strict=True))
         named = {(x, y) for x, own in around.items() for y in (*own.found, *own.doubtful)}
         # Only pairs that could pass the AND filter are worth HPC's costly second look.
         possible = np.array([(x, y) for x, y in sorted(named) if x < y and (y, x) in named], int)
@@ -144,81 +160,72 @@ def learn_skeleton(table: Dataset, settings: Settings, constraints: Constraints)
 
 @contextmanager
 def _local_tasks(
-    search: LocalSearch, table: Dataset, settings: Settings, n_rounds: int, is_brief: bool = False
+    search: LocalSearch, work: float, settings: Settings, n_rounds: int
 ) -> Iterator[Tasks[LocalSearch]]:
-    n_targets = len(table.varying)
-    small = n_targets**2 * table.n_rows < _TESTS_WORTH_THREADS
-    if is_brief and isinstance(search.test, CountedTest):
-        small |= n_targets * table.n_rows < _BRIEF_TASK_WORTH_THREADS
-    small |= is_brief and isinstance(search.test, CorrelationTest)
-    with progress_bar(n_rounds * n_targets, "Finding neighbours", settings.show_progress) as bar:
-        yield Tasks(search, 1 if small and not on_cluster() else settings.n_jobs, bar)
-
-
-def _neighbourhoods(
-    tasks: Tasks[LocalSearch],
-    table: Dataset,
-    find: Callable[[LocalSearch, int], Neighbourhood] = parents_children.neighbourhood,
-) -> dict[int, Neighbourhood]:
-    targets = table.varying.tolist()
-    return dict(zip(targets, tasks.run(find, targets), strict=True))
+    n_jobs = settings.n_jobs if work >= _WORK_WORTH_THREADS or on_cluster() else 1
+    n_tasks = n_rounds * len(search.variables)
+    with progress_bar(n_tasks, "Finding neighbours", settings.show_progress) as bar:
+        yield Tasks(search, n_jobs, bar)
 
 
 @over_time
 @_among_varying
 def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
-    if settings.refine and settings.scoring_method is None:
+    plain = partial(batch_score, settings.scoring_method, refine=settings.refine)
+    score_of = weighed_scores(plain if table.has_gaps else settings.score_of, table)
+    search = (_refined_search if settings.refine else _published_search)(
+        table, settings, constraints
+    )
+    return sorted(structural_em(score_of, table, search, settings.seed, not settings.refine))
+
+
+def _published_search(table: Dataset, settings: Settings, constraints: Constraints) -> Search:
+    # The tests wait for the score, so that a bad one is refused at once.
+    skeleton = cache(partial(learn_skeleton, table, settings, constraints))
+
+    def search(score: Score, is_draft: bool) -> list[Edge]:
+        pairs = skeleton()
+        with (
+            progress_bar(1, "Searching", settings.show_progress),
+            in_pieces(score, settings.n_jobs) as pieces,
+        ):
+            return tabu_search(pieces, pairs, constraints)
+
+    return search
+
+
+def _refined_search(table: Dataset, settings: Settings, constraints: Constraints) -> Search:
+    if settings.scoring_method is None:
         constraints = with_relations(constraints, table)
     is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
     n_stages = _WIDE_STAGES if is_wide else refinement.N_STAGES
-
-    is_brief = settings.pc_method == "hpc" and settings.mb_method is None
-
-    @cache  # not before the score is chosen, so that a bad one is refused at once
-    def tested() -> Any:
-        if not settings.refine:
-            return learn_skeleton(table, settings, constraints)
-        with _local_tasks(_hint_search(table, settings), table, settings, 1, is_brief) as tasks:
-            if is_brief:
-                return _neighbourhoods(tasks, table, parents_children.possible_neighbours)
-            return _neighbourhoods(tasks, table)
-
-    def hints(score: Score) -> Any:
-        """A score's own regressions are as good as the default tests, and need no more kernels."""
-        own = score.neighbours()
-        if own is None or not settings.refine or not is_brief or settings.ci_test is not None:
-            return tested()
-        return {v: Neighbourhood(own.get(v, [])) for v in table.varying.tolist()}
+    tested = cache(partial(_hints, table, settings))
 
     def whole(score: Score, seed: int, effort: int, limited: Limit) -> list[Edge]:
-        found, n_steps = hints(score), n_stages + effort - 1 if settings.refine else 1
+        # A score's own regressions are as good as the default tests, and need no more kernels.
+        own = score.neighbours()
+        if own is None or not settings.is_brief or settings.ci_test is not None:
+            own = tested()
+        copies = copied_columns(score, constraints)
+        variables = sorted(set(table.varying.tolist()) - {copy for _, copy in copies})
+        hints = {v: own.get(v, []) for v in variables}
         with (
-            progress_bar(n_steps, "Searching", settings.show_progress) as bar,
+            progress_bar(n_stages + effort - 1, "Searching", settings.show_progress) as bar,
             in_pieces(score, settings.n_jobs) as pieces,
         ):
-            if not settings.refine:
-                return tabu_search(pieces, found, constraints)
-            pieces = limited(pieces)  # outside the threads, so that their pace decides nothing
-            copies = copied_columns(score, constraints)
-            found = {v: found[v] for v in sorted(found.keys() - {copy for _, copy in copies})}
             options = seed, bar.update, effort, n_stages, partial(joint_causes, table)
-            return copies + refinement.refine(pieces, found, constraints, *options)
+            # The limit is outside the threads, so that their pace decides nothing.
+            return copies + refinement.refine(limited(pieces), hints, constraints, *options)
 
     def climb(score: Score, skeleton: list[Edge], start: list[Edge], limited: Limit) -> list[Edge]:
         with in_pieces(score, settings.n_jobs) as pieces:
             return tabu_search(limited(pieces), skeleton, constraints, set(start))
 
-    def search(score: Score, draft: bool) -> list[Edge]:
-        if not settings.refine:
-            return whole(score, settings.seed, 1, lambda score: score)
-        effort = 1 if draft else settings.effort
+    def search(score: Score, is_draft: bool) -> list[Edge]:
+        effort = 1 if is_draft else settings.effort
         edges = screened_search(Searches(whole, climb), settings.seed, effort, score)
         if settings.scoring_method is None:
             edges = without_decided_parents(score.table, edges, constraints)
         return edges
 
-    plain = partial(batch_score, settings.scoring_method, refine=settings.refine)
-    score_of = weighed_scores(plain, table)
-    return sorted(
-        structural_em(score_of, table, search, settings.seed, published=not settings.refine)
-    )
+    return search

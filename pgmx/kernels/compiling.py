@@ -1,5 +1,6 @@
 """How kernels are compiled: lazily, without the GIL, and once for each installation."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -17,7 +18,7 @@ as_int = cast(Callable[[Any], int], np.int64)
 def kernel(function: Function, allocates: bool = True) -> Function:
     """A compiled function that Python calls."""
     options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    options["_nrt"] = allocates
+    options |= {"_nrt": allocates, "no_rewrites": True}
     try:
         return cast(Function, njit(cache=True, **options)(function))
     except RuntimeError:  # numba found no writable folder for its cache
@@ -35,7 +36,10 @@ def step(function: Function, inline: bool = False) -> Function:
     Doing without wrappers saves compile time, and without reference counts, run time.
     """
     options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, njit(error_model="numpy", forceinline=inline, **options)(function))
+    return cast(
+        Function,
+        njit(error_model="numpy", forceinline=inline, no_rewrites=True, **options)(function),
+    )
 
 
 def inlined(function: Function) -> Function:
@@ -44,18 +48,25 @@ def inlined(function: Function) -> Function:
 
 
 class _Announcer(event.Listener):
-    """Explains the pause, once, when a kernel is not in numba's cache."""
+    """Explains the pause, once, when a kernel is not in numba's cache.
+
+    It also pauses the garbage collector, whose passes over all modules would add a fifth.
+    """
 
     announced = False
+    collects: list[bool] = []
 
     def on_start(self, compilation: event.Event) -> None:
+        self.collects.append(gc.isenabled())
+        gc.disable()
         module = str(compilation.data["dispatcher"].py_func.__module__)
         if module.startswith("pgmx.") and not self.announced:
             self.announced = True
             print("pgmx is compiling its kernels; later runs reuse them.", file=sys.stderr)
 
     def on_end(self, compilation: event.Event) -> None:
-        pass
+        if self.collects.pop():
+            gc.enable()
 
 
 event.register("numba:compile", _Announcer())

@@ -8,16 +8,16 @@ An order is a *place* for each variable, on a line so long that there is room be
 move shifts no other variable, and its cost does not grow with their number.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pgmx.kernels.compiling import as_int, inlined, lean_kernel, step
-from pgmx.kernels.popcount import BLOCK_WORDS, disjoint_words, lowest_bit
+from pgmx.kernels.compiling import as_int, lean_kernel, step
+from pgmx.kernels.intrinsics import lowest_bit, pointers
+from pgmx.kernels.layout import Array
 
-Array = NDArray[Any]
-
+# The bits of a signed 64-bit mask.
+MOST_CANDIDATES = 63
 _END = 2**60
 _TOLERANCE = 1e-5
 # A perturbation is undone unless it pays before this many moves in a row have gained nothing.
@@ -29,11 +29,11 @@ class Listing(NamedTuple):
 
     starts: Array
     masks: Array
-    """With a block of padding at the end."""
     scores: Array
     consulted: Array
     """Set for each parent set on which a decision rested."""
     candidates: Array
+    """MOST_CANDIDATES places for each variable."""
     n_candidates: Array
     follower_starts: Array
     followers: Array
@@ -41,68 +41,61 @@ class Listing(NamedTuple):
 
 
 class Search(NamedTuple):
-    """The state of a search. Its first three fields are the rows of one array, `solution`."""
+    """The state of a search. Its first three fields lie end to end, as `saved` does."""
 
     place: Array
     chosen: Array
     """Each variable's parent set."""
     earlier: Array
     """For each variable, the mask of the candidates that come before it."""
-    solution: Array
     saved: Array
     queue: Array
-    flags: Array
-    events: Array
+    """A ring of the variables that may have a better place."""
+    is_queued: Array
+    is_marked: Array
     scratch: Array
-    counters: Array
+    tail: Array
+    random: Array
+    event_places: Array
+    event_gains: Array
+    n: int
 
 
 def new_search(order: Array) -> Search:
-    def records(length: int, **fields: Any) -> Array:
-        return np.zeros(length, list(fields.items()))
-
     n = len(order)
     solution = np.tile((order.argsort() + 1) * (_END // (n + 1)), (3, 1))
-    flags, events = records(n, queued="i4", marked="i4"), records(2 * n + 1, place="i8", gain="f8")
-    counters = records(1, random="i8", head="i8", n_queued="i8", recording="i8")
-    queue, scratch = np.zeros_like(order), np.zeros_like(order)
-    return Search._make(
-        [*solution, solution, solution.copy(), queue, flags, events, scratch, counters]
-    )
+    return Search._make([*solution, *np.zeros((8, 3 * n), np.int64), np.zeros(3 * n), n])
 
 
 @step
 def _random_below(search: Search, bound: int) -> int:
     """From the high bits of a linear congruential generator."""
-    counters = search.counters[0]
-    counters.random = counters.random * 6364136223846793005 + 1442695040888963407
-    return int((counters.random >> 33 & 0x7FFFFFFF) / 2**31 * bound)
+    search.random[0] = search.random[0] * 6364136223846793005 + 1442695040888963407
+    return int((search.random[0] >> 33 & 0x7FFFFFFF) / 2**31 * bound)
+
+
+@step
+def _candidate(listing: Listing, child: int, bit: int) -> int:
+    return int(listing.candidates[child * MOST_CANDIDATES + bit])
 
 
 @step
 def _first_within(listing: Listing, child: int, start: int, allowed: int) -> int:
     """The best parent set from `start` on that holds only `allowed` candidates, or -1."""
-    end = listing.starts[np.uint64(child + 1)]
-    while start < end:
-        within = disjoint_words(listing.masks, start, ~allowed)
-        if within:
-            start += lowest_bit(within)
-            return start if start < end else -1
-        start += BLOCK_WORDS
+    for index in range(start, listing.starts[child + 1]):
+        if not listing.masks[index] & ~allowed:
+            return index
     return -1
 
 
 @step
 def _enqueue(search: Search, variable: int) -> None:
-    counters = search.counters[0]
-    if not search.flags[variable].queued:
-        search.flags[variable].queued = 1
-        # Past the end, this index starts again from the front.
-        search.queue[counters.head + counters.n_queued - len(search.queue)] = variable
-        counters.n_queued += 1
+    if not search.is_queued[variable]:
+        search.is_queued[variable], search.queue[search.tail[0]] = 1, variable
+        search.tail[0] = (search.tail[0] + 1) % (search.n + 1)
 
 
-@inlined
+@step
 def _choose(listing: Listing, search: Search, child: int, earlier: int) -> float:
     """Let `child` pick among its `earlier` candidates, queue all whom that affects; the gain."""
     old, new = search.chosen[child], _first_within(listing, child, listing.starts[child], earlier)
@@ -113,7 +106,7 @@ def _choose(listing: Listing, search: Search, child: int, earlier: int) -> float
     _enqueue(search, child)
     parents = listing.masks[old] | listing.masks[new]
     while parents:
-        _enqueue(search, listing.candidates[child, lowest_bit(parents)])
+        _enqueue(search, _candidate(listing, child, lowest_bit(parents)))
         parents &= parents - 1
     return listing.scores[new] - listing.scores[old]
 
@@ -122,7 +115,7 @@ def _choose(listing: Listing, search: Search, child: int, earlier: int) -> float
 def _earlier(listing: Listing, places: Array, child: int, place: int) -> int:
     mask = 0
     for bit in range(listing.n_candidates[child]):
-        mask |= (places[np.uint64(listing.candidates[child, bit])] < place) << bit
+        mask |= (places[_candidate(listing, child, bit)] < place) << bit
     return mask
 
 
@@ -139,12 +132,12 @@ def _move(listing: Listing, search: Search, variable: int, place: int) -> float:
 
 
 @step
-def _add_event(events: Array, n_events: int, place: int, gain: float) -> int:
+def _add_event(search: Search, n_events: int, place: int, gain: float) -> int:
     """Keep the events sorted by place, and return their number."""
-    at = n_events
-    while at and events[at - 1].place > place:
-        events[at], at = events[at - 1], at - 1
-    events[at].place, events[at].gain = place, gain
+    places, gains, at = search.event_places, search.event_gains, n_events
+    while at and places[at - 1] > place:
+        places[at], gains[at], at = places[at - 1], gains[at - 1], at - 1
+    places[at], gains[at] = place, gain
     return n_events + 1
 
 
@@ -154,27 +147,25 @@ def _pick_place(listing: Listing, search: Search, variable: int, perturb: int) -
 
     The score changes only at *events*: where it gains a parent, or a child loses it.
     """
-    recording = search.counters[0].recording
-    here, lowest, highest, n_events = search.place[variable], 0, _END, 0
-    index, places = listing.starts[variable], search.scratch[: listing.n_candidates[variable]]
-    for bit in range(len(places)):
-        places[bit] = search.place[np.uint64(listing.candidates[variable, bit])]
+    here, lowest, highest, n_events = search.place[variable], 0, _END, as_int(0)
+    index, places = listing.starts[variable], search.scratch
+    for bit in range(listing.n_candidates[variable]):
+        places[bit] = search.place[_candidate(listing, variable, bit)]
     while index >= 0:
-        if recording:
-            listing.consulted[index] = 1
+        listing.consulted[index] = 1
         parents, last, earlier = listing.masks[index], -1, 0
         while parents:
             last, parents = max(last, places[lowest_bit(parents)]), parents & parents - 1
         if last < 0:
             break
-        for bit in range(len(places)):
+        for bit in range(listing.n_candidates[variable]):
             earlier |= (places[bit] < last) << bit
         worse = _first_within(listing, variable, index, as_int(earlier))
         if worse < 0:  # a required parent
             lowest = last
         else:
             gain = listing.scores[index] - listing.scores[worse]
-            n_events = _add_event(search.events, as_int(n_events), as_int(last), gain)
+            n_events = _add_event(search, n_events, as_int(last), gain)
         index = worse
     for at in range(listing.follower_starts[variable], listing.follower_starts[variable + 1]):
         child, bit = listing.followers[at], listing.follower_bits[at]
@@ -187,13 +178,12 @@ def _pick_place(listing: Listing, search: Search, variable: int, perturb: int) -
         if after < 0:  # a required child
             highest = min(highest, place)
         elif before != after:
-            if recording:
-                listing.consulted[before] = listing.consulted[after] = 1
+            listing.consulted[before] = listing.consulted[after] = 1
             gain = listing.scores[after] - listing.scores[before]
-            n_events = _add_event(search.events, as_int(n_events), place, gain)
+            n_events = _add_event(search, n_events, place, gain)
     best, value, n_tied, picked, start = -np.inf, 0.0, 0, here, lowest
     for event in range(n_events + 1):
-        end = min(search.events[event].place, highest) if event < n_events else highest
+        end = min(search.event_places[event], highest) if event < n_events else highest
         if end > start + 1 and not (perturb and start < here < end):
             if not perturb and value > best + _TOLERANCE:
                 best, n_tied = value, 0
@@ -202,25 +192,22 @@ def _pick_place(listing: Listing, search: Search, variable: int, perturb: int) -
                 if _random_below(search, as_int(n_tied)) == 0:
                     picked = start + 1 + _random_below(search, end - start - 1)
         start = max(start, end)
-        value += search.events[event].gain
+        value += search.event_gains[event]
     return picked
 
 
 @step
 def _descend(listing: Listing, search: Search, patience: int) -> float:
     """Move queued variables, until `patience` moves in a row gain nothing."""
-    counters = search.counters[0]
-    total, idle = 0.0, 0
-    while counters.n_queued:
-        variable = search.queue[counters.head]
-        counters.head = counters.head + 1 if counters.head + 1 < len(search.queue) else 0
-        counters.n_queued -= 1
+    total, idle, head = 0.0, 0, 0
+    while head != search.tail[0]:
+        variable, head = search.queue[head], (head + 1) % (search.n + 1)
         if idle < patience:
-            gain = _move(
-                listing, search, variable, _pick_place(listing, search, variable, as_int(0))
-            )
+            place = _pick_place(listing, search, variable, as_int(0))
+            gain = _move(listing, search, variable, place)
             total, idle = total + gain, 0 if gain > _TOLERANCE else idle + 1
-        search.flags[variable].queued = 0
+        search.is_queued[variable] = 0
+    search.tail[0] = 0
     return total
 
 
@@ -228,24 +215,24 @@ def _descend(listing: Listing, search: Search, patience: int) -> float:
 def _tuck(listing: Listing, search: Search, variable: int, other: int) -> float:
     """Bring `other`, with its ancestors that come after `variable`, just in front of it."""
     end, moved = search.place[variable], search.scratch
-    start, n_moved, at = max(end - _END // len(moved), 0), 1, 0
-    moved[0], search.flags[other].marked = other, 1
+    start, n_moved, at = max(end - _END // search.n, 0), 1, 0
+    moved[0], search.is_marked[other] = other, 1
     while at < n_moved:
         child = moved[at]
         parents, at = listing.masks[search.chosen[child]], at + 1
         while parents:
             bit, parents = lowest_bit(parents), parents & parents - 1
-            parent = listing.candidates[child, bit]
+            parent = _candidate(listing, child, bit)
             if search.place[parent] < end:
                 start = max(start, search.place[parent])
             elif parent == variable:
                 if _first_within(listing, child, search.chosen[child], ~(1 << bit)) < 0:
                     start = end  # the edge is required, so there is no room
-            elif not search.flags[parent].marked:
-                moved[n_moved], search.flags[parent].marked, n_moved = parent, 1, n_moved + 1
+            elif not search.is_marked[parent]:
+                moved[n_moved], search.is_marked[parent], n_moved = parent, 1, n_moved + 1
     for at in range(n_moved):  # an insertion sort, from the last place to the first
         child = moved[at]
-        search.flags[child].marked = 0
+        search.is_marked[child] = 0
         while at and search.place[moved[at - 1]] < search.place[child]:
             moved[at], at = moved[at - 1], at - 1
         moved[at] = child
@@ -262,11 +249,10 @@ def _perturb(listing: Listing, search: Search, variable: int) -> float:
     for _ in range(1 + _random_below(search, as_int(2))):
         if listing.n_candidates[variable] == 0:
             break
-        other = listing.candidates[variable, _random_below(search, listing.n_candidates[variable])]
+        other = _candidate(listing, variable, _random_below(search, listing.n_candidates[variable]))
         if _random_below(search, as_int(2)):
-            gain += _move(
-                listing, search, variable, _pick_place(listing, search, variable, as_int(1))
-            )
+            place = _pick_place(listing, search, variable, as_int(1))
+            gain += _move(listing, search, variable, place)
         else:
             pair = (variable, other) if places[variable] < places[other] else (other, variable)
             gain += _tuck(listing, search, *pair)
@@ -275,33 +261,30 @@ def _perturb(listing: Listing, search: Search, variable: int) -> float:
 
 
 @step
-def _copy(source: Array, target: Array) -> None:
-    for row in range(len(source)):
-        for at in range(source.shape[1]):
-            target[row, at] = source[row, at]
+def _copy(source: Array, target: Array, n: int) -> None:
+    for at in range(n):
+        target[at] = source[at]
 
 
 @lean_kernel
-def improve_order(listing: Listing, search: Search, seed: int, perturbed: Array) -> None:
+def improve_order(sets: Listing, state: Search, seed: int, perturbed: Array) -> None:
     """Perturb each of `perturbed` and descend, keeping what is no worse; then settle them all."""
-    n, counters = len(search.place), search.counters[0]
-    counters.random, counters.recording = seed, 0
-    for variable in range(n):
-        earlier = _earlier(listing, search.place, variable, search.place[variable])
-        search.earlier[variable] = earlier
-        search.chosen[variable] = _first_within(
-            listing, variable, listing.starts[variable], earlier
-        )
-    _copy(search.solution, search.saved)
-    for variable in perturbed:
-        gain = _perturb(listing, search, variable)
+    listing, search, n = pointers(sets), pointers(state), state.n
+    search.random[0] = seed
+    for v in range(n):
+        search.earlier[v] = _earlier(listing, search.place, v, search.place[v])
+        search.chosen[v] = _first_within(listing, v, listing.starts[v], search.earlier[v])
+    _copy(search.place, search.saved, 3 * n)
+    for v in perturbed:
+        gain = _perturb(listing, search, v)
         if gain + _descend(listing, search, as_int(_PATIENCE)) < -_TOLERANCE:
-            _copy(search.saved, search.solution)
+            _copy(search.saved, search.place, 3 * n)
         else:
-            _copy(search.solution, search.saved)
-    counters.recording = 1
-    for variable in range(n):
-        _enqueue(search, variable)
+            _copy(search.place, search.saved, 3 * n)
+    for index in range(listing.starts[n]):
+        listing.consulted[index] = 0
+    for v in range(n):
+        _enqueue(search, v)
     _descend(listing, search, 2 * n)
-    for variable in range(n):
-        listing.consulted[search.chosen[variable]] = 1
+    for v in range(n):
+        listing.consulted[search.chosen[v]] = 1

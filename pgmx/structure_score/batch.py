@@ -49,11 +49,13 @@ class ForeignScore(Score):
 
 
 def batch_score(scoring_method: Any, table: Dataset, refine: bool = True) -> Score:
-    """None, a name, or a pgmx or pgmpy score, as a score of `table`'s variables.
+    """None, a name, or a pgmx or pgmpy score, as a score for a search on `table`.
 
     A pgmx score object chooses the formula, which then runs on `table`.
     """
     if scoring_method is None:
+        if refine and table.is_discrete:
+            return CountedScore(table, averaged_bdeu(table)._replace(screens=True))
         return default_score(table, refine)
     is_own = has_own_data(scoring_method)
     if isinstance(scoring_method, str):

@@ -9,7 +9,7 @@ from pgmx.algorithms.gaps.moments import covariances_of
 from pgmx.algorithms.protocols import Floats, Integers, Score
 from pgmx.data.dataset import Dataset
 from pgmx.data.gaussian import standardized
-from pgmx.kernels.gaussian import EXPLAINED, residual_variances
+from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 
 # Variables that were set in different rows each need a covariance matrix: 800 MB at this limit.
 _MOST_COVARIANCES = 10**8
@@ -42,26 +42,21 @@ class GaussianScore(Score):
         self._parent_cost = parent_cost
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
-        if len(self._moments) == 1:
-            return self._score(children, bases, extras, *self._moments[0])
         scores, regimes = np.empty(len(children)), self._regimes[children]
-        for regime in np.unique(regimes):
-            rows = regimes == regime
+        for regime in np.flatnonzero(np.bincount(regimes)):
+            rows = slice(None) if len(self._moments) == 1 else regimes == regime
             scores[rows] = self._score(
                 children[rows], bases[rows], extras[rows], *self._moments[regime]
             )
         return scores
 
     def _score(
-        self,
-        children: Integers,
-        bases: Integers,
-        extras: Integers,
-        covariances: Floats,
-        n_rows: float,
+        self, children: Integers, bases: Integers, extras: Integers, matrix: Floats, n_rows: float
     ) -> Floats:
-        variances, n_parents = found = np.empty((2, len(children)))
-        residual_variances(covariances, children, bases, extras, found)
+        variances, of_extras, covariances, n_parents = found = np.empty((4, len(children)))
+        residual_moments(matrix, children, bases, extras, found)
+        variances -= (of_extras > EXPLAINED) * covariances**2 / np.maximum(of_extras, EXPLAINED)
+        n_parents += extras >= 0
         log_variances = np.log(np.maximum(variances, EXPLAINED)) + self._log_variances[children]
         parameter_cost = math.log(max(n_rows, 1)) / 2
         scores: Floats = -n_rows / 2 * (log_variances + (math.log(2 * math.pi) + 1))

@@ -12,7 +12,7 @@ from pgmx.ci_tests.correlation import CorrelationTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
-from pgmx.kernels.counting import CHI_SQUARE, G_TEST, SEMI_PARAMETRIC
+from pgmx.kernels.independence import CHI_SQUARE, G_TEST, SEMI_PARAMETRIC
 from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.algorithms.local_discovery.markov_boundary import markov_boundary
-from pgmx.algorithms.protocols import Floats, IndependenceTest, Integers
+from pgmx.algorithms.protocols import IndependenceTest, Integers
 
 METHODS = ("hpc", "iapc", "mmpc", "cmmpc")
 # Subsets of one size are drawn from as many of the strongest members as keep them this few.
@@ -25,6 +25,7 @@ _MOST_SUBSETS = 20_000
 # As first candidates for the refinement: how many variables are tested, and how many are kept.
 # Tests grow as the square of the first; what they miss, the refinement has to find itself.
 _STRONGEST, _MOST_HINTS = 12, 6
+_NEAR = -2
 
 
 class LocalSearch(NamedTuple):
@@ -46,8 +47,6 @@ class Neighbourhood(NamedTuple):
     doubtful: tuple[int, ...] = ()
     """Those that HPC adds if they find this variable from their own end, within `scope`."""
     scope: Integers = np.empty(0, dtype=np.int64)
-    spouses: tuple[tuple[int, int], ...] = ()
-    """Each possible child, with its likeliest other parent."""
 
 
 def parents_children(search: LocalSearch, x: int) -> list[int]:
@@ -65,24 +64,22 @@ def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
     if search.method != "hpc":
         return Neighbourhood(_mmpc(search, x, others))
     # HPC narrows the field with tests of order at most 2, and runs IAPC inside it.
-    near, far, separators = _neighbour_superset(
-        search, x, others, search.test.log_p_values(x, others, [])
-    )
+    ranked, separators = _first_stage(search, x, others)
+    is_near = separators == _NEAR
+    near, far, separators = ranked[is_near], ranked[~is_near], separators[~is_near]
     spouses = _spouse_superset(search, x, near[: search.most_children], far, separators)
     scope = np.array(sorted({x, *near.tolist()}.union(*spouses.values())))
     found = _iapc(search, x, scope)
     doubtful = tuple(y for y in near.tolist() if y not in found)
-    return Neighbourhood(found, doubtful, scope, tuple((w, ys[0]) for w, ys in spouses.items()))
+    return Neighbourhood(found, doubtful, scope)
 
 
-def possible_neighbours(search: LocalSearch, x: int) -> Neighbourhood:
+def likely_neighbours(search: LocalSearch, x: int) -> list[int]:
     """HPC's first stage, among the variables that depend on x most strongly."""
-    others = search.variables[search.variables != x]
-    log_p = search.test.log_p_values(x, others, [])
-    last = min(_STRONGEST, len(others)) - 1
-    strongest = np.flatnonzero(log_p <= np.partition(log_p, last)[last]) if len(others) else others
-    near = _neighbour_superset(search, x, others[strongest], log_p[strongest], _STRONGEST)[0]
-    return Neighbourhood(near[:_MOST_HINTS].tolist())
+    ranked, separators = _first_stage(
+        search, x, search.variables[search.variables != x], _STRONGEST
+    )
+    return list(ranked[separators == _NEAR][:_MOST_HINTS].tolist())
 
 
 def mutual_neighbours(
@@ -102,22 +99,20 @@ def _names(search: LocalSearch, x: int, own: Neighbourhood, y: int) -> bool:
     return y in own.found or (y in own.doubtful and bool(_iapc(search, y, own.scope, only=x)))
 
 
-def _neighbour_superset(
-    search: LocalSearch, x: int, others: Integers, log_p: Floats, most: int | None = None
-) -> tuple[Integers, Integers, Integers]:
-    """Those that no single variable separates from x, the rest, and their separators (or -1)."""
-    log_alpha = math.log(search.alpha)
-    ranked = others[log_p.argsort(kind="stable")]
+def _first_stage(
+    search: LocalSearch, x: int, others: Integers, most: int | None = None
+) -> tuple[Integers, Integers]:
+    """The others, strongest first, and the one variable that separates each from x.
+
+    That is -1 where none is needed, and _NEAR where none does. Only the `most` first are tried.
+    """
+    log_alpha, log_p = math.log(search.alpha), search.test.log_p_values(x, others, [])
+    ranked, separators = others[log_p.argsort(kind="stable")], np.full(len(others), -1)
     dependent = ranked[: np.count_nonzero(log_p < log_alpha)][:most]
     sets = dependent[: len(dependent) if search.max_cond_vars else 0, None]
     log_p, rows = search.test.weakest(x, dependent, sets, log_alpha, shrink=True)
-    separated = log_p >= log_alpha
-    rows = rows[separated]
-    by_separator = rows.argsort(kind="stable")
-    far = np.concatenate([dependent[separated][by_separator], ranked[len(dependent) :]])
-    separators = np.full(len(far), -1)
-    separators[: len(rows)] = dependent[rows[by_separator]]
-    return dependent[~separated], far, separators
+    separators[: len(dependent)] = np.where(log_p >= log_alpha, dependent[rows], _NEAR)
+    return ranked, separators
 
 
 def _spouse_superset(
@@ -125,6 +120,8 @@ def _spouse_superset(
 ) -> dict[int, list[int]]:
     """For each possible child, those that it makes dependent on x again, strongest first."""
     log_alpha = math.log(search.alpha)
+    by_separator = separators.argsort(kind="stable")  # so that equal sets are side by side
+    far, separators = far[by_separator], separators[by_separator]
     rows, columns = np.nonzero(near[:, None] != separators)
     children, others = near[rows], far[columns]
     log_p = search.test.log_p_values_each(x, others, np.array([children, separators[columns]]).T)

@@ -1,15 +1,16 @@
 """Columns of states that others decide, and that so add nothing to them."""
 
+from collections import Counter
 from collections.abc import Sequence
+from hashlib import blake2b
+from itertools import compress
 
 import numpy as np
 
-from pgmx.algorithms.protocols import Edge, Score
+from pgmx.algorithms.protocols import Edge, Score, padded
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.dataset import Dataset
-
-# They mostly show at once that a parent is not decided.
-_FIRST_ROWS = 256
+from pgmx.kernels.tables import Formula, score_families
 
 
 def copied_columns(score: Score, constraints: Constraints) -> list[Edge]:
@@ -22,19 +23,19 @@ def copied_columns(score: Score, constraints: Constraints) -> list[Edge]:
     lists = constraints.forbidden, constraints.search_space, constraints.tiers
     if constraints.required or not constraints.max_indegree or any(x is not None for x in lists):
         return []
-    alike: dict[bytes, list[int]] = {}
+    firsts: dict[bytes, int] = {}
     edges = []
     patterns = np.packbits(table.codes == table.codes[:, :1], axis=1)
+    alike = Counter(map(bytes, patterns))
     special = {*table.numbers, *table.ordered, *table.intervened}
     for v in sorted(set(table.varying.tolist()) - special):
-        others = alike.setdefault(patterns[v].tobytes(), [])
-        for u in others:
-            if _is_decided(table.codes[[u, v]]) and _is_decided(table.codes[[v, u]]):
+        if alike[bytes(patterns[v])] > 1:
+            # Each state is named by the first row that has it.
+            codes, names = table.codes[v], np.full(table.n_states[v] + 1, table.n_rows)
+            np.minimum.at(names, codes, np.arange(table.n_rows))
+            names[-1] = -1
+            if (u := firsts.setdefault(blake2b(names[codes]).digest(), v)) != v:
                 edges.append((u, v))
-                break
-        else:
-            others.append(v)
-    edges = [(u, v) for u, v in edges if (table.known[u] == table.known[v]).all()]
     if not edges:
         return []
     # Two rare states can share their few rows by chance.
@@ -56,21 +57,19 @@ def without_decided_parents(
     for parent, child in edges:
         families.setdefault(child, []).append(parent)
     ordered = {*table.numbers, *table.ordered}
-    for child, parents in families.items():
-        if len(parents) < 2 or not ordered.isdisjoint([child, *parents]):
-            continue
-        for parent in [p for p in parents if (p, child) not in constraints.required]:
-            family = [parent, *(other for other in parents if other != parent)]
-            if all(_is_decided(table.codes[family, :n_rows]) for n_rows in (_FIRST_ROWS, None)):
-                parents.remove(parent)
+    doubted = [
+        (parent, child)
+        for parent, child in edges
+        if len(families[child]) > 1 and ordered.isdisjoint([child, *families[child]])
+        if (parent, child) not in constraints.required and parent not in table.intervened
+    ]
+    while doubted:  # one at a time for each child, since two may decide each other
+        others = [[p for p in families[child] if p != parent] for parent, child in doubted]
+        parents, nothing = np.array(doubted)[:, 0], np.full(len(doubted), -1)
+        arrays = table.binned(quiet=True).arrays
+        fits = score_families(arrays, Formula(), parents, padded(others), nothing)
+        doubted = list(compress(doubted, (fits == 0) & (arrays.variables["gaps"][parents] == 0)))
+        for child, parent in {child: parent for parent, child in reversed(doubted)}.items():
+            families[child].remove(parent)
+            doubted.remove((parent, child))
     return [(parent, child) for child, parents in families.items() for parent in parents]
-
-
-def _is_decided(codes: np.ndarray) -> bool:
-    """Whether the first of these variables is a function of the others."""
-    keys = np.zeros(codes.shape[1], np.int64)
-    for column in codes[1:]:  # which may wrap around, and is then a hash
-        keys = keys * 10_007 + column
-    order = keys.argsort()
-    keys, values = keys[order], codes[0, order]
-    return not ((keys[1:] == keys[:-1]) & (values[1:] != values[:-1])).any()

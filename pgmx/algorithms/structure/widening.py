@@ -6,18 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
-from pgmx._memory import block_size
-from pgmx.algorithms.protocols import FamilyScore, Floats, Integers, padded
-from pgmx.algorithms.structure.constraints import Constraints, Edge
-from pgmx.algorithms.structure.parent_sets import MOST_CANDIDATES, ParentSets
-from pgmx.kernels.orders import Search
+from pgmx.algorithms.protocols import Edge, FamilyScore, Floats, Integers, padded
+from pgmx.algorithms.structure.constraints import Constraints
+from pgmx.algorithms.structure.parent_sets import ParentSets
+from pgmx.kernels.orders import MOST_CANDIDATES, Search
 
-# Of the pairs of spouses that the tests suggest. More give longer and slower lists.
-_PAIRS_A_CHILD = 3
-# A new candidate that lowers a family's score by more than this is not worth listing.
+# In nats. A new candidate that lowers a family's score by more is not worth listing.
 _SLACK = 12
-# Parents that a restart adds to a small set, one at a time. Each costs a pass over the candidates.
-_CLIMBING_STEPS = 3
 # Spouses fill a hub's list only so far, since the variables that join its parents matter more.
 _ROOM_FOR_SPOUSES = 48
 # If a larger share of the variables have no room for another candidate, all start afresh.
@@ -29,8 +24,8 @@ _BATCH = 2**16
 class Widening:
     """Adds candidates to `sets`, around the parent sets that `search` has chosen.
 
-    `try_grandparents`, `try_together`, `restart_from` and `make_room` also list sets, which moves
-    the chosen ones. Of the steps, only `restart_from` may follow them before the next search.
+    `try_grandparents`, `try_together` and `make_room` also list sets, which moves the chosen ones.
+    So a search must follow each of them.
     """
 
     def __init__(
@@ -44,26 +39,12 @@ class Widening:
         self._score, self._sets, self._variables = score, sets, variables
         self._constraints, self._places, self._chosen = constraints, search.place, search.chosen
         self._widened: set[tuple[int, ...]] = set()
-        self._further: dict[tuple[int, ...], float] = {}
-        self._lone_scores: dict[int, Floats] = {}
 
     def offer(self, pairs: Iterable[Edge], most: int = MOST_CANDIDATES) -> None:
         """Make each of a pair a candidate parent of the other, where that is allowed."""
         arcs = np.array(list(pairs), dtype=np.int64).reshape(-1, 2)
         arcs = np.concatenate([arcs, arcs[:, ::-1]])
         self._sets.add_candidates(arcs[self._constraints.allows(*arcs.T)].tolist(), most)
-
-    def offer_pairs(self, families: Iterable[tuple[int, int, int]]) -> None:
-        """Of these (child, parent, parent), offer each child its best few."""
-        distinct = sorted({(w, min(x, y), max(x, y)) for w, x, y in families})
-        if not distinct:
-            return
-        children, firsts, seconds = np.array(distinct, dtype=np.int64).T.copy()
-        scores = self._score.families(children, firsts[:, None], seconds)
-        ranking = np.lexsort((-scores, children))
-        ranks = np.arange(len(children)) - children.searchsorted(children)
-        best = [distinct[i] for i in ranking[ranks < _PAIRS_A_CHILD]]
-        self.offer((parent, child) for child, *parents in best for parent in parents)
 
     def offer_lone_parents(self) -> None:
         """Offer each variable its two best lone parents, whom tests on few rows can overlook."""
@@ -87,7 +68,7 @@ class Widening:
             bases[np.arange(len(rows)), columns] = -1
             self._widen_once(children[rows], bases, floors[rows])
 
-    def try_grandparents(self, slack: float) -> None:
+    def try_grandparents(self) -> None:
         """Widen the sets that reach past a parent to its parents, if they score nearly as well.
 
         A summary or another effect of the true parents can stand in for them, and hide the rest.
@@ -98,25 +79,16 @@ class Widening:
             for child, parents in enumerate(families)
             for base in _with_grandparents(parents, families)
         ]
-        if new := [family for family in dict.fromkeys(further) if family not in self._further]:
-            scores = self._score.families(*_as_arrays(new), np.full(len(new), -1))
-            self._further.update(zip(new, scores.tolist(), strict=True))
-        floors = (self._sets.scores[self._chosen] - slack).tolist()
-        if close := [family for family in further if self._further[family] > floors[family[0]]]:
-            self.offer((parent, child) for child, *base in close for parent in base)
-            children, bases = _as_arrays(close)
-            bars = self._sets.scores[self._chosen[children]] - _SLACK
-            self._widen_once(children, bases, bars)
-            self._sets.extend(children, bases, bars)
-
-    def restart_from(self, size: int, rank: int) -> None:
-        """Widen a small parent set of each variable, whatever the order, and climb from it."""
-        sets = self._sets.ranked(size, rank)
-        children, bases = self._sets.children[sets], self._sets.parents(sets)
-        self._widen_once(children, bases, self._sets.scores[sets], in_order=False)
-        for _ in range(_CLIMBING_STEPS):
-            sets = self._sets.grow(sets)
-            sets = sets[np.unique(self._sets.children[sets], return_index=True)[1]]
+        if not further:
+            return
+        rows = padded(further)
+        children, bases = rows[:, 0].copy(), rows[:, 1:].copy()
+        scores = self._score.families(children, bases, np.full(len(children), -1))
+        floors = self._sets.scores[self._chosen[children]] - _SLACK
+        close = np.flatnonzero(scores > floors - _SLACK)
+        self.offer((parent, further[k][0]) for k in close.tolist() for parent in further[k][1:])
+        self._widen_once(children[close], bases[close], floors[close])
+        self._sets.extend(children[close], bases[close], floors[close])
 
     def acting_together(self, triples: Integers) -> Integers:
         """Those rows of a child and two parents in which the pair gains, and neither does alone."""
@@ -153,8 +125,6 @@ class Widening:
         self._sets.forget(full := variables[is_full])
         forgotten = set(full.tolist())
         self._widened = {key for key in self._widened if key[0] not in forgotten}
-        for child in forgotten:
-            self._lone_scores.pop(child, None)
         rows, columns = np.nonzero(parents >= 0)
         self.offer(zip(parents[rows, columns].tolist(), variables[rows].tolist(), strict=True))
         self._offer_spouses(parents)
@@ -166,15 +136,13 @@ class Widening:
         pairs = (pair for parents in families for pair in combinations(parents, 2))
         self.offer(pairs, _ROOM_FOR_SPOUSES)
 
-    def _widen_once(
-        self, children: Integers, bases: Integers, floors: Floats, in_order: bool = True
-    ) -> None:
+    def _widen_once(self, children: Integers, bases: Integers, floors: Floats) -> None:
         rows = np.column_stack([children, bases]).tolist()
         keys = [tuple(member for member in row if member >= 0) for row in rows]
         new = np.flatnonzero([key not in self._widened for key in keys])
         self._widened.update(keys)
         if len(new):
-            self._offer_best(children[new], bases[new], floors[new], in_order)
+            self._offer_best(children[new], bases[new], floors[new], in_order=True)
 
     def _offer_best(
         self, children: Integers, bases: Integers, floors: Floats, in_order: bool
@@ -202,16 +170,10 @@ class Widening:
         outside[np.arange(len(children))[:, None], self._sets.candidates[children]] = False
         asked = outside.take(variables, axis=1)
         asked &= self._constraints.allows(variables, children[:, None])
-        scores, lone = np.full(asked.shape, -np.inf), np.flatnonzero((bases < 0).all(axis=1))
-        for row, child in zip(lone.tolist(), children[lone].tolist(), strict=True):
-            if child in self._lone_scores:
-                np.copyto(scores[row], self._lone_scores[child], where=asked[row])
-                asked[row] = False
+        scores = np.full(asked.shape, -np.inf)
         n_asked, extras = asked.sum(axis=1), np.broadcast_to(variables, asked.shape)[asked]
         families = children.repeat(n_asked), bases.repeat(n_asked, axis=0), extras
         scores[asked] = self._score.families(*families)
-        if len(variables) <= block_size(len(variables)):  # all pairs' scores fit
-            self._lone_scores.update(zip(children[lone].tolist(), scores[lone], strict=True))
         return scores
 
 
@@ -225,9 +187,3 @@ def _with_grandparents(parents: set[int], families: list[set[int]]) -> Iterator[
         shared = {grandparent for grandparent, n in n_children.items() if n > 1}
         if shared - parents:
             yield shared
-
-
-def _as_arrays(families: list[tuple[int, ...]]) -> tuple[Integers, Integers]:
-    """The children and the padded bases of families that are each a child and its parents."""
-    rows = padded(families)
-    return rows[:, 0].copy(), rows[:, 1:].copy()

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 from benchmarks.random_networks import random_network
-from pgmx.algorithms.local_discovery.parents_children import Neighbourhood
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.algorithms.structure.refinement import refine
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.data.table import encode
-from pgmx.structure_score.batch import batch_score
+from pgmx.structure_score.batch import batch_score, default_score
 from tests.support import random_dag, sample
 
 
@@ -68,7 +67,7 @@ class Problem:
 @pytest.mark.parametrize("seed", range(10))
 def test_refinement_reaches_the_optimum_from_no_candidates_at_all(seed):
     problem = Problem(seed)
-    around = dict.fromkeys(range(7), Neighbourhood([]))
+    around = {v: [] for v in range(7)}
     edges = refine(problem.score, around, Constraints(7, 6), seed)
     assert problem.total(edges) == pytest.approx(problem.optimum(lambda child, parents: True))
 
@@ -81,7 +80,7 @@ def test_refinement_reaches_the_optimum_under_constraints(seed):
 
     problem = Problem(seed)
     constraints = Constraints(7, 2, ((3, 0),), np.array([2 * 7 + 1, 4 * 7 + 2]))
-    around = {v: Neighbourhood([u for u in range(7) if u != v]) for v in range(7)}
+    around = {v: [u for u in range(7) if u != v] for v in range(7)}
     edges = refine(problem.score, around, constraints, seed)
     assert problem.total(edges) == pytest.approx(problem.optimum(permitted))
 
@@ -89,7 +88,7 @@ def test_refinement_reaches_the_optimum_under_constraints(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_tabu_search_ends_in_the_skeleton_where_no_single_move_helps(seed):
     problem, skeleton = Problem(seed), list(random_dag(7, 15, seed).edges)
-    edges = set(tabu_search(problem.score, skeleton, Constraints(7, 6)))
+    edges = set(tabu_search(default_score(problem.score.table, True), skeleton, Constraints(7, 6)))
     arcs = {*skeleton, *((v, u) for u, v in skeleton)}
     assert edges <= arcs
     assert nx.is_directed_acyclic_graph(nx.DiGraph(edges))
