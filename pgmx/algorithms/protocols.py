@@ -85,8 +85,8 @@ class Score(FamilyScore):
         """A quicker score, whose graph is good enough to draw gaps from."""
         return self
 
-    def thinned(self, seed: int) -> "Score":
-        """The score on which to search orders: of fewer rows, if each costs a slow one time."""
+    def thinned(self, n_rows: int, seed: int = 0) -> "Score":
+        """The score of about so many of the rows, if each row costs it time."""
         return self
 
 
@@ -122,8 +122,8 @@ class ChargedScore(Score):
     def draft(self) -> Score:
         return _Share(self._score.draft(), self)
 
-    def thinned(self, seed: int) -> Score:
-        return _Share(self._score.thinned(seed), self)
+    def thinned(self, n_rows: int, seed: int = 0) -> Score:
+        return _Share(self._score.thinned(n_rows, seed), self)
 
 
 class _Share(ChargedScore):

@@ -7,7 +7,6 @@ resamples' rows are also weighted up, by a range of factors: the weaker an edge,
 
 from collections import Counter, defaultdict
 from dataclasses import replace
-from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -165,9 +164,7 @@ def _learn_from_resample(
     rows = table.subsampled(np.random.default_rng(seed), _SHARE)
     weighted = replace(rows, weights=weight * rows.row_weights)
     edges = learn_edges(weighted, replace(settings, seed=seed), constraints)
-    unsettled = unsettled_edges(
-        rows, edges, constraints, partial(scores.default_score, refine=True)
-    )
+    unsettled = unsettled_edges(rows, edges, constraints, scores.default_score)
     reversible = reversible_edges(edges, constraints.fixed_directions(edges))
     return _Learned(edges, unsettled & reversible, unsettled - reversible)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import fields
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar
 
 import networkx as nx
@@ -471,7 +471,7 @@ class HybridLearner(Stored, StructureEstimator):
         if return_type.lower() == "dag":
             dag = self._graph(LearnedDAG(), edges)
             is_default = settings.refine and settings.scoring_method is None
-            score_of = settings.score_of if is_default else partial(default_score, refine=True)
+            score_of = settings.score_of if is_default else default_score
             unsettled = unsettled_edges(self._table, edges, constraints, score_of)
             mark_unsettled(dag, self._named(unsettled))
             return dag

@@ -82,7 +82,7 @@ def has_own_data(scoring_method: Any) -> bool:
     return is_object and type(scoring_method) not in SCORES.values()
 
 
-def default_score(table: Dataset, refine: bool) -> Score:
+def default_score(table: Dataset, refine: bool = True) -> Score:
     """The score that suits the table's columns. Without `refine`, states get the published BDeu."""
     formula = averaged_bdeu(table) if refine else BDeu._formula(table)
     if not (table.numbers or (table.ordered and refine)):

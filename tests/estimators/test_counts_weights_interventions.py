@@ -99,7 +99,7 @@ def test_a_column_of_counts_is_no_node():
         ({"counts": pd.Series([1, 2, 3], index=[7, 8, 9])}, "index of counts"),
         ({"interventions": np.ones((3, 2), bool)}, "must be a boolean DataFrame"),
         ({"interventions": pd.DataFrame({"c": [True] * 3})}, "column in interventions: 'c'"),
-        ({"interventions": pd.DataFrame({"a": [True] * 2})}, "has 2 rows"),
+        ({"interventions": pd.DataFrame({"a": [True] * 2})}, "each of the table's 3 rows"),
         ({"interventions": pd.DataFrame({"a": [0, 2, 1]})}, "must be boolean"),
     ],
 )

@@ -17,9 +17,6 @@ from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 from pgmx.kernels.tables import Formula
 
-# Orders are searched on so many rows of a long table. Fewer are quicker, and lose weak edges'
-# say in the directions.
-_ROWS_FOR_ORDERS = 2000
 # In nats: how far least squares may leave a parent short of its price, and still be fitted.
 _LENIENCE = 1.5
 # A table over bins shows what least squares misses, with up to so many parents.
@@ -35,6 +32,7 @@ class BestFamilyScore(Score):
     def __init__(self, table: Dataset, formula: Formula, families: Sequence[Family] = FAMILIES):
         self.table, self._formula, self._all = table, formula, families
         self._known: dict[tuple[int, ...], float] = {}
+        self._thinned: dict[tuple[int, int], Score] = {}
         self._tables = CountedScore(table.binned(quiet=True), formula)
         # Sorted, so that rounding depends neither on the order of rows nor on how they are counted.
         self._children = Children(distinct_rows(table))
@@ -86,12 +84,14 @@ class BestFamilyScore(Score):
     def draft(self) -> Score:
         return _LeastSquaresScore(self, self._children, self._misfit + self._price)
 
-    def thinned(self, seed: int) -> Score:
+    def thinned(self, n_rows: int, seed: int = 0) -> Score:
         rows = self._children.columns.table
-        if rows.n_rows <= 1.5 * _ROWS_FOR_ORDERS:  # a second score would cost what it saves
+        if rows.n_rows <= 1.5 * n_rows:  # a second score would cost what it saves
             return self
-        few = rows.subsampled(np.random.default_rng(seed), _ROWS_FOR_ORDERS / rows.row_counts.sum())
-        return BestFamilyScore(few, self._formula, self._all)
+        if (n_rows, seed) not in self._thinned:
+            few = rows.subsampled(np.random.default_rng(seed), n_rows / rows.row_counts.sum())
+            self._thinned[n_rows, seed] = BestFamilyScore(few, self._formula, self._all)
+        return self._thinned[n_rows, seed]
 
     def _is_mixed(self, children: Integers, parents: Integers) -> Mask:
         has_order = self._is_ordered[parents].any(axis=1) | self._is_ordered[children]

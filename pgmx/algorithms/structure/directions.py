@@ -8,6 +8,7 @@ may rest on so little that moving or dropping one edge gives such a rival.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import networkx as nx
@@ -17,6 +18,7 @@ from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.protocols import Edge, Score, padded
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.equivalence import parents_after_reversal, reversible_edges
+from pgmx.algorithms.structure.screening import ROWS_FOR_ORDERS
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 
@@ -26,8 +28,8 @@ _LOG_ODDS, _NOISE = math.log(20), 0.1
 # No family is quite right, so either of two equivalent DAGs may lead by its lesser misfit: by up to
 # 0.04 nats a row on heavy tails or a steep logit. A curve that tells them apart gives 0.1 to 0.5.
 _MISFIT = 0.05
-# Regressions are compared on so many rows, and again on so many for the arrows still in doubt.
-_FIRST_ROWS, _MOST_ROWS = 3_000, 10_000
+# Regressions are compared on the search's rows, and again on so many for the arrows still in doubt.
+_MOST_ROWS = 10_000
 # Where this share of the rows is complete, they serve for every edge.
 _ENOUGH_COMPLETE = 0.75
 
@@ -63,11 +65,11 @@ def unsettled_edges(
         rival = parents_after_reversal(dag, edge, reversible)
         if not table.numbers.keys().isdisjoint(rival):
             rivals[edge] = [rival]
-    leads = dict(_leads(table, dag, rivals, score_of, _FIRST_ROWS))
+    leads = dict(_leads(table, dag, rivals, score_of, ROWS_FOR_ORDERS))
     known += [edge for edge in reversible & leads.keys() if leads[edge].settles_equivalents()]
     noise = _NOISE * bool(table.numbers)
     doubted = [edge for edge in rivals if edge not in reversible and leads[edge].is_slight(noise)]
-    if table.numbers and table.n_samples > _FIRST_ROWS:
+    if table.numbers and table.n_samples > ROWS_FOR_ORDERS:
         again = _leads(table, dag, {edge: rivals[edge] for edge in doubted}, score_of, _MOST_ROWS)
         doubted = [edge for edge, lead in again if lead.is_slight(noise)]
     return reversible_edges(edges, known, doubted)
@@ -86,8 +88,8 @@ def _near_rivals(dag: nx.DiGraph, edges: set[Edge], constraints: Constraints) ->
         turned = {u: parents[u] | {v}, v: parents[v] - {u}}
         others = [(p, child) for child in (u, v) for p in parents[child] - {u}]
         fewer = [{**turned, c: turned[c] - {p}} for p, c in others if (p, c) not in required]
-        new = np.array([(p, u + v - c) for p, c in others if p not in turned[u + v - c]], np.int64)
-        allowed = new[constraints.allows(*new.T)].tolist() if len(new) else []
+        new = [(p, u + v - c) for p, c in others if p not in turned[u + v - c]]
+        allowed = list(compress(new, constraints.allows(*np.reshape(new, (-1, 2)).T)))
         moved = [{**own, c: own[c] | {p}} for own in fewer for p, c in allowed]
         rivals[u, v] = [turned, *fewer, *moved]
     return rivals
@@ -101,11 +103,17 @@ def _leads(
     most_rows: int,
 ) -> Iterator[tuple[Edge, _Lead]]:
     """Scores of different rows do not compare, so each edge gets the rows complete for its own."""
-    if rivals and table.numbers and table.n_samples > most_rows:
+    if not rivals:
+        return
+    if not table.has_gaps:  # so the search's own score may answer, from what it remembers
+        score = score_of(table).thinned(most_rows if table.numbers else table.n_rows)
+        yield from _scored(score, list(range(table.n_variables)), dag, rivals)
+        return
+    if table.numbers and table.n_samples > most_rows:
         share = most_rows / table.n_samples
         table = distinct_rows(table).subsampled(np.random.default_rng(0), share)
     by_gaps: dict[frozenset[int], Rivals] = defaultdict(dict)
-    gappy = frozenset(np.flatnonzero(~table.known.all(axis=1)).tolist() if table.has_gaps else ())
+    gappy = frozenset(np.flatnonzero(~table.known.all(axis=1)).tolist())
     are_shared = table.known[list(gappy)].all(axis=0).mean() >= _ENOUGH_COMPLETE
     for edge, own in rivals.items():
         by_gaps[gappy if are_shared else gappy & _members(own[0])][edge] = own
@@ -114,10 +122,8 @@ def _leads(
         rows = np.flatnonzero(table.known[list(variables)].all(axis=0))
         if not len(rows):
             yield from ((edge, _Lead(0, 0)) for edge in group)
-        elif variables or table.numbers:
-            yield from _scored(table.select(members).take(rows), members, dag, group, score_of)
-        else:  # which keeps its bitsets
-            yield from _scored(table, list(range(table.n_variables)), dag, group, score_of)
+        else:
+            yield from _scored(score_of(table.select(members).take(rows)), members, dag, group)
 
 
 def _members(rival: Parents) -> frozenset[int]:
@@ -125,20 +131,16 @@ def _members(rival: Parents) -> frozenset[int]:
 
 
 def _scored(
-    table: Dataset,
-    variables: list[int],
-    dag: nx.DiGraph,
-    rivals: Rivals,
-    score_of: Callable[[Dataset], Score],
+    score: Score, variables: list[int], dag: nx.DiGraph, rivals: Rivals
 ) -> Iterator[tuple[Edge, _Lead]]:
-    """`variables` are those of the DAG that the table holds."""
-    place = {v: k for k, v in enumerate(variables)}
+    """`variables` are those of the DAG that the score's table holds."""
+    table, place = score.table, {v: k for k, v in enumerate(variables)}
     present = {edge: {v: frozenset(dag.pred[v]) for v in own[0]} for edge, own in rivals.items()}
     graphs = [graph for edge, own in rivals.items() for graph in (present[edge], *own)]
     families = list(dict.fromkeys(family for graph in graphs for family in graph.items()))
     children = np.array([place[child] for child, _ in families])
     bases = padded([sorted(place[parent] for parent in own) for _, own in families])
-    scores = score_of(table).families(children, bases, np.full(len(children), -1))
+    scores = score.families(children, bases, np.full(len(children), -1))
     found = dict(zip(families, scores.tolist(), strict=True))
     worth = np.broadcast_to(1.0, (len(place), len(place)))
     if table.is_dependent:

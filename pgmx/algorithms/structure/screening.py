@@ -20,6 +20,9 @@ _PROHIBITIVE = 1e15
 # orders. Fewer are quicker on dense graphs, but with 600 some sparse ones end in a wrong order.
 _LARGE, _BUDGET = 3, 1000
 
+ROWS_FOR_ORDERS = 2000
+"""Of a long table. Fewer are quicker, and lose weak edges' say in the directions."""
+
 Limit = Callable[[FamilyScore], FamilyScore]
 
 
@@ -36,17 +39,19 @@ def screened_search(searches: Searches, seed: int, effort: int, score: Score) ->
         return searches.whole(score, seed, effort, lambda score: score)
     likely = nx.Graph(neighbours)
     with one_blas_thread():
-        found = [_in_stages(score, likely, searches, seed + k) for k in range(effort)]
+        found = [_in_stages(score, likely, searches, seed, k) for k in range(effort)]
         return max(found, key=partial(_total, score))
 
 
-def _in_stages(score: Score, likely: nx.Graph, searches: Searches, seed: int) -> list[Edge]:
-    few, n_variables = score.thinned(seed), score.table.n_variables
+def _in_stages(
+    score: Score, likely: nx.Graph, searches: Searches, seed: int, turn: int
+) -> list[Edge]:
+    few, n_variables = score.thinned(ROWS_FOR_ORDERS, turn), score.table.n_variables
 
     def limited(own: FamilyScore) -> FamilyScore:
         return _Promising(few, Budgeted(n_variables, _BUDGET, own))
 
-    edges = searches.whole(few, seed, 1, limited)
+    edges = searches.whole(few, seed + turn, 1, limited)
     joined = nx.compose(likely, nx.moral_graph(nx.DiGraph(edges)))
     skeleton = [(min(pair), max(pair)) for pair in joined.edges]
     return searches.climb(score, skeleton, edges, partial(_Promising, score))
