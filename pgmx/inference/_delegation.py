@@ -14,13 +14,12 @@ from pgmx.algorithms.inference.elimination import eliminate
 from pgmx.algorithms.inference.elimination_order import elimination_order
 from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
 from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.potentials import Potential, flat, log_max, product
+from pgmx.algorithms.inference.potentials import LOG_RANGE, Potential, flat, log_max, product
 from pgmx.algorithms.inference.query_factors import Factor
 from pgmx.algorithms.inference.refusals import TooLarge
 
 _MOST_CELLS = 1 << 14  # pgmpy builds the joint of the labels
 _MOST_VARIABLES = 50  # pgmpy's calibration takes quadratic time
-_LOG_RANGE = 600  # floats reach e^709, and pgmpy multiplies plain ones
 
 
 def delegated_plan(
@@ -77,7 +76,7 @@ def _junction_tree(
         return None
     # With no weight between 0 and 1, pgmpy's absolute tolerance cannot end calibration early.
     scaled = [Potential(scope, v - v[v > -np.inf].min()) for scope, v in potentials]
-    if sum(values.max() + math.log(values.size) for _, values in scaled) > _LOG_RANGE:
+    if sum(values.max() + math.log(values.size) for _, values in scaled) > LOG_RANGE:
         return None
 
     tree = JunctionTree()

@@ -13,8 +13,8 @@ import numpy as np
 from pgmx.kernels.compiling import as_int, kernel, step
 
 _NONE = -1
-_MOST_AXES = 64  # of a message, since variables that share a table have two states or more
-_TIE = 0.5e-10  # as `top_k.TIE_DECIMALS`
+MOST_AXES = 60  # of a table, which could never fit: each axis has two states or more
+TIE = 0.5e-10  # as `top_k.TIE_DECIMALS`
 TINY = 1e-100  # stands in for a message of zero, which can then be divided out again
 
 
@@ -76,7 +76,7 @@ def make_workspace(network: FlatNetwork, max_cells: int) -> Workspace:
         np.empty(len(network.values) + 2 * max_cells),
         np.empty(max_cells, np.int64),
         np.zeros(len(network.starts) + n_variables, _POTENTIAL),
-        np.zeros(len(network.variables) + _MOST_AXES * n_variables, _ENTRY),
+        np.zeros(len(network.variables) + MOST_AXES * n_variables, _ENTRY),
         np.zeros(n_variables, _VARIABLE),
         np.zeros(n_variables, _BUCKET),
     )
@@ -235,10 +235,10 @@ def _dominant_state(work: Workspace, variable: int) -> int:
     """The state that beats each other one whatever the neighbours' states, if there is one."""
     best = as_int(0)
     for state in range(1, work.variables[variable].size):
-        if not _least_gain(work, variable, best, state) > 2 * _TIE:
+        if not _least_gain(work, variable, best, state) > 2 * TIE:
             best = state
     for state in range(best):
-        if not _least_gain(work, variable, best, state) > 2 * _TIE:
+        if not _least_gain(work, variable, best, state) > 2 * TIE:
             return _NONE
     return best
 
@@ -357,7 +357,7 @@ def _trace_back(work: Workspace, n_buckets: int, states: np.ndarray, maximised: 
         for entry in range(work.potentials[own].start, work.potentials[own + 1].start):
             group += states[work.entries[entry].variable] * work.entries[entry].stride
         for state in range(size - 1, -1, -1):
-            if work.values[table + group * size + state] >= work.values[message + group] - _TIE:
+            if work.values[table + group * size + state] >= work.values[message + group] - TIE:
                 tied |= states[variable] >= 0
                 states[variable] = state
     return tied

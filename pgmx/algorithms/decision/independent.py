@@ -58,9 +58,8 @@ class Independent:
         It is taken at an odd number of roots of unity, where no term is zero.
         """
         n_labels = len(positive)
-        chances = (self.probabilities[:, np.arange(n_labels), positive] * (positive >= 0))[
-            ..., None
-        ]
+        chances = self.probabilities[:, np.arange(n_labels), positive, None]
+        chances = chances * (positive >= 0)[:, None]
         n_points = n_labels + 1 + n_labels % 2
         roots = np.exp(-2j * np.pi * np.arange(n_points // 2 + 1) / n_points)
         if_positive = chances * roots

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.refusals import TooLarge
+from pgmx.kernels.elimination import MOST_AXES
 
 Neighbours = Mapping[int, set[int]]
 Sizes = Sequence[int] | Mapping[int, int]
@@ -18,7 +19,6 @@ WORK_PER_VARIABLE = 10_000  # what Python spends on ordering, pruning or elimina
 ANY_WORK = 1 << 45  # an order that is too costly to run still shows where to split or to branch
 _NEAR_MISS = 32  # an order that passes the limit by less than this factor may yet be bettered
 _RANDOM_ATTEMPTS = 12  # each may find a cheaper order, and delays a refusal
-_MOST_AXES = 60  # NumPy allows 64, and no table of that many would fit
 
 
 class Order(NamedTuple):
@@ -119,7 +119,7 @@ def _remove(variable: int, neighbours: dict[int, set[int]]) -> set[int]:
 
 
 def _cells(variable: int, neighbours: Neighbours, sizes: Sizes) -> float:
-    if len(neighbours[variable]) > _MOST_AXES:
+    if len(neighbours[variable]) > MOST_AXES:
         return math.inf
     return sizes[variable] * math.prod(sizes[other] for other in neighbours[variable])
 

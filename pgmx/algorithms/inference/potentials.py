@@ -9,7 +9,7 @@ import numpy as np
 
 MARGIN = 1e-9  # in logs, so that rounding never rules out one of two equal weights
 _LARGE_CELLS = 1 << 16  # from here on, a product of matrices repays the work of laying them out
-_LEAST_LOG = -700.0  # floats keep their precision down to e^-708
+LOG_RANGE = 600  # of weights that are multiplied as plain floats, which reach e^708 either way
 
 
 class Potential(NamedTuple):
@@ -103,7 +103,7 @@ def contract(potentials: Sequence[Potential], scope: Sequence[int]) -> np.ndarra
         peaks = peaks + peak.ravel()
         shape = len(table), cells(shared), sizes[scope[0]], -1
         matrices.append(np.exp(table, out=table).reshape(shape))
-    if lowest < _LEAST_LOG:
+    if lowest < -LOG_RANGE:
         return None
     total = matrices[0].swapaxes(2, 3) @ matrices[1]
     with np.errstate(divide="ignore"):

@@ -13,16 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx.algorithms.decision.rules import Task
-from pgmx.algorithms.decision.top_k import TIE_DECIMALS
 from pgmx.algorithms.inference.elimination_order import bucket_scopes
 from pgmx.algorithms.inference.factor_plans import Plan
 from pgmx.algorithms.inference.potentials import aligned, log_sum
 from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
 from pgmx.algorithms.inference.refusals import Refusal
+from pgmx.kernels.elimination import TIE
 
 _SMALL_WORK = 1 << 16  # past this many cells, computing outweighs lining up the axes
 _FEW_CELLS = 512  # about where the two ways to sum take equally long
-_TIE = 0.5 * 10.0**-TIE_DECIMALS
 
 _Table = tuple[np.ndarray, Callable[[dict[int, int]], Any]]  # with its index, from the evidence
 
@@ -117,7 +116,7 @@ class SmallModes:
         for position in reversed(range(self.n_summed, len(products))):
             scope = self.steps[position].scope
             weights = products[position].T[tuple(map(state_of, scope[:0:-1]))].tolist()
-            tied = max(weights) - _TIE
+            tied = max(weights) - TIE
             state = 0
             while weights[state] < tied:
                 state += 1

@@ -62,6 +62,7 @@ class Guides:
                 for part in range(len(problems.models[v].regressions)):
                     ends, _ = self._errors(v, part, batch[own], {v: roots + widths * [-1, 1]})
                     self._examine(v, part, batch[own], values[own], ends.var(axis=1))
+                # Its other children now see it as pinned, and may guide their earlier parents.
                 signs = np.resize([-1, 1], values.shape[2])
                 values[own, problems.slots[own, v]] = roots + widths * signs
             for child, part, own in links:

@@ -30,8 +30,10 @@ def sample(
     proposals = Proposals(_with_lone_children(problems), is_smooth, seed)
     most = _MOST_POINTS_A_SAMPLE * wanted.clip(min=_FEWEST_POINTS)
     room = BLOCK_CELLS / problems.hidden.sum(axis=1)
-    # A sample without evidence needs no second round, and any other starts with a smaller pilot.
-    first = np.where(problems.informed.any(axis=1), wanted / N_REPLICATES, wanted / 2)
+    # A sample without evidence needs no second round. Any other starts with a smaller pilot, which
+    # has a point for each entry of the covariance that is fitted to it.
+    pilot = np.maximum(wanted / 4, proposals.n_fitted**2).clip(max=most / 4)
+    first = np.where(problems.informed.any(axis=1), pilot, wanted / 2)
     counts = 1 << np.ceil(np.log2(np.minimum(first, room).clip(min=_FEWEST_POINTS))).astype(int)
     # Like problems stand together, so that their batches waste few slots.
     left = np.lexsort((*problems.hidden.T, proposals.n_fitted))
@@ -41,7 +43,8 @@ def sample(
                 check_time()
                 drawn = proposals.draw(batch, n_points << n_rounds, is_first=not n_rounds)
                 size = _effective_size(drawn, is_asked) if is_smooth else drawn.plain_size
-                limit = most[batch] * np.where(size < THIN_SIZE, _MOST_POINTS_A_SAMPLE, 1)
+                is_thin = (size > 0) & (size < THIN_SIZE)
+                limit = most[batch] * np.where(is_thin, _MOST_POINTS_A_SAMPLE, 1)
                 goes_on = size < wanted[batch]
                 goes_on &= n_points << n_rounds < np.minimum(limit, room[batch])
                 # A sample that had no guides yet tells nothing of how they will do.

@@ -12,13 +12,12 @@ from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.decision.distributions import Powerset, choose
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
+from pgmx.algorithms.inference.large.sampling import RELIABLE_COUNT
 from pgmx.algorithms.inference.potentials import finite_or_zero, log_sum
 from pgmx.algorithms.mixed_inference.problems import Problems
 from pgmx.algorithms.protocols import Floats
 
 THIN_SIZE = 30  # a smaller sample cannot tell its own error
-# A combination of states that fewer samples hold is no likelier than many that were never drawn.
-_SAMPLES_FOR_A_MODE = 8
 
 
 def normalised(log_weights: Floats) -> Floats:
@@ -145,7 +144,7 @@ class Points:
         totals = shares(kinds, np.take_along_axis(self.weights[which], order, 1), order.shape[1])
         is_best = kinds == totals.round(TIE_DECIMALS).argmax(axis=1)[:, None]
         sizes = np.broadcast_to(self.size, len(self.problems))[which]
-        is_told = totals.max(axis=1) * sizes >= _SAMPLES_FOR_A_MODE
+        is_told = totals.max(axis=1) * sizes >= RELIABLE_COUNT
         return np.where(is_told, order[np.arange(len(which)), is_best.argmax(axis=1)], -1)
 
     def _powerset(self, least: int = 0) -> Powerset:

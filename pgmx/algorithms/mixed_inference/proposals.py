@@ -172,13 +172,8 @@ class Proposals:
         weights = (weights * np.where(is_tail, own + 1e-9, 1))[marks]
         is_used, at = np.arange(width) < n_fitted[:, None], batch[marks]
         normals = drawn.normals[marks, :width] * is_used[..., None]
-        fitted = _fit(
-            normals,
-            weights / weights.sum(axis=1, keepdims=True),
-            is_used,
-            is_thin[marks],
-            drawn.n_safe,
-        )
+        weights /= weights.sum(axis=1, keepdims=True)
+        fitted = _fit(normals, weights, is_used, is_thin[marks], drawn.n_safe)
         self._means[at, :width], self._roots[at, :width, :width] = fitted
 
 

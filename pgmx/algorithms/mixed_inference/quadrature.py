@@ -114,10 +114,11 @@ def _evaluate(strata: Strata, edges: Floats) -> _Grid:
     log_masses = log_densities + np.log(np.diff(edges).clip(min=1e-300))
     is_single = np.zeros(middles.shape, bool)
     for v, which in problems.each(problems.hidden):
-        prior, parts = problems.limited(v, which, edges), strata.copies[which, None]
+        prior, parts = problems.limited(v, which, edges), strata.parts[which, None]
         chosen = np.take_along_axis(prior.log_weights, parts[None], axis=0)[0]
         logs[which] = chosen + prior.log_total + strata.log_weights[which, None]
         is_single[which] = is_mass = parts < len(problems.models[v].constants)
+        log_masses[which[is_mass[:, 0]]] = -np.log(middles.shape[1])  # so that its total is exact
         values[which] = prior.from_normal(middles[which], parts)
         own = values[which]
         bounds = np.hstack([own[:, :1], (own[:, :-1] + own[:, 1:]) / 2, own[:, -1:]])

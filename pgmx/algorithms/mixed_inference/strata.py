@@ -24,14 +24,14 @@ class Strata:
     whole: Problems
     problems: Problems
     owners: np.ndarray  # in `whole`
-    copies: np.ndarray  # which copy of its combination each is
+    parts: np.ndarray  # of the one number, where those are listed too
     log_weights: Floats  # what the limits give to its states
 
     @classmethod
-    def of(cls, whole: Problems, n_copies: np.ndarray | int = 1) -> "Strata":
+    def of(cls, whole: Problems, n_parts: np.ndarray | int = 1) -> "Strata":
         combinations = whole.n_combinations.astype(np.intp)
-        owners, ranks = spread(n_copies * combinations)
-        (copies, rest), problems = np.divmod(ranks, combinations[owners]), whole.take(owners)
+        owners, ranks = spread(n_parts * combinations)
+        (parts, rest), problems = np.divmod(ranks, combinations[owners]), whole.take(owners)
         states, log_weights = problems.hidden & ~problems.numbers, np.zeros(len(owners))
         for v in np.flatnonzero(states.any(axis=0))[::-1]:
             own, size = states[:, v], whole.sizes[v]
@@ -40,11 +40,11 @@ class Strata:
                 limit = problems.limits[v][own]
                 log_weights[own] += log_limit(limit, problems.values[own, v], size)
         problems = replace(problems, hidden=problems.numbers, counted=problems.counted | states)
-        return cls(whole, problems, owners, copies, log_weights)
+        return cls(whole, problems, owners, parts, log_weights)
 
     def take(self, kept: np.ndarray) -> "Strata":
         """`kept` marks whole problems."""
-        arrays = self.owners[kept], self.copies[kept], self.log_weights[kept]
+        arrays = self.owners[kept], self.parts[kept], self.log_weights[kept]
         return Strata(self.whole, self.problems.take(np.flatnonzero(kept)), *arrays)
 
     @cached_property

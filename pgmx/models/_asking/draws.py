@@ -21,11 +21,8 @@ def simulated(question: Question, variables: Sequence[int], n: int) -> pd.DataFr
     """The table takes over each column in turn, so it is never held twice."""
     with question.solving() as posterior:
         drawn = dict(enumerate(simulate(posterior, n)))
-    fields, index, observed = (
-        question.schema.fields,
-        pd.RangeIndex(n),
-        posterior.evidence.observed(),
-    )
+    fields, index = question.schema.fields, pd.RangeIndex(n)
+    observed = posterior.evidence.observed()
     columns = {}
     for v in variables:
         values = drawn.pop(v)

@@ -24,10 +24,8 @@ def probability(asker: Asker, event: Any, rows: Any, do: Values, show_progress: 
             "event must be a dict from variable to a state, a set of states or a pd.Interval, "
             f"not {type(event).__name__}."
         )
-    variables, asked = (
-        asker.variables(list(event), "event"),
-        read_evidence(event, asker.schema, "event"),
-    )
+    variables = asker.variables(list(event), "event")
+    asked = read_evidence(event, asker.schema, "event")
     question = asker.about_rows(
         {} if rows is None else rows, list(event), do, show_progress=show_progress
     )
@@ -37,9 +35,8 @@ def probability(asker: Asker, event: Any, rows: Any, do: Values, show_progress: 
         sets = _as_sets(asker, asked, v)
         sets = sets._replace(choices=sets.choices.repeat(len(evidence)))
         network, evidence = with_sensor(network, evidence, v, sets)
-    planner = replace(
-        posterior.planner, n_samples=_POINTS_FOR_A_RATIO * posterior.planner.n_samples
-    )
+    n_samples = _POINTS_FOR_A_RATIO * posterior.planner.n_samples
+    planner = replace(posterior.planner, n_samples=n_samples)
     without = replace(posterior, planner=planner)
     within = replace(without, planner=replace(planner, network=network), evidence=evidence)
     with question.solving():
@@ -48,7 +45,7 @@ def probability(asker: Asker, event: Any, rows: Any, do: Values, show_progress: 
             check_possible(totals)
         chances = np.exp(np.minimum(within.decide(Total())[0] - totals, 0))
     # The errors are relative, and of two totals. An event that no point reached is about that rare.
-    errors, rare = posterior.errors, 1 / planner.n_samples
+    errors, rare = posterior.errors, 1 / n_samples
     errors *= np.sqrt(2) * chances.clip(min=rare)
     errors[(chances == 0) & (errors > 0)] = rare
     return question.finish(pd.Series(chances, question.index, name="probability"))

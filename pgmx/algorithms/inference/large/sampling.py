@@ -49,7 +49,7 @@ _MAX_SAMPLED_CELLS = 200_000_000  # about 1 GB of states
 _ROUGH_SAMPLES = 200  # quick, with a standard error of 0.035
 _GIBBS_SWEEPS = 2  # each parts resampled copies further, and costs as much as drawing them
 _CLIMBS = 500  # samples that are improved one variable at a time, in search of the mode
-_RELIABLE_COUNT = 10  # a share that rests on so few samples is off by a third
+RELIABLE_COUNT = 10  # a share that rests on so few samples is off by a third
 
 States = dict[int, np.ndarray]  # variable -> [1, sample]
 Proposal = tuple[tuple[int, ...], int]  # an order of elimination, and the cells of a mini-bucket
@@ -162,9 +162,9 @@ class Sampled(Powerset):
         best = max(draws, key=lambda samples: samples.effective_size)
         self.states, self.total, effective_size, independent, ancestors = best
         if factor.labels:
-            if not rough and effective_size < min(_RELIABLE_COUNT, _GOOD_SURVIVAL * n_samples):
+            if not rough and effective_size < min(RELIABLE_COUNT, _GOOD_SURVIVAL * n_samples):
                 notice(
-                    f"Fewer than {_RELIABLE_COUNT} samples of a factor agree well with the "
+                    f"Fewer than {RELIABLE_COUNT} samples of a factor agree well with the "
                     "evidence, so the answer may be far off. Raise n_samples.",
                     ApproximationWarning,
                 )
@@ -186,7 +186,7 @@ class Sampled(Powerset):
         """
         shares = np.bincount(ancestors) / self.n_samples
         concentration = float(shares @ shares)
-        if concentration > 1 / _RELIABLE_COUNT:  # too few families to measure their spread
+        if concentration > 1 / RELIABLE_COUNT:  # too few families to measure their spread
             return math.sqrt(concentration) / 2 if self.factor.labels else math.inf
         if not self.factor.labels:
             return math.sqrt(concentration)
@@ -208,10 +208,10 @@ class Sampled(Powerset):
         candidates = candidates[first_occurrences(candidates)[0]]
         order, affordable = self._plan_scoring()
         top_count = np.exp(log_shares[0, 0]) * self.n_samples
-        if not self.rough and affordable < len(candidates) and top_count < _RELIABLE_COUNT:
+        if not self.rough and affordable < len(candidates) and top_count < RELIABLE_COUNT:
             notice(
                 f"No combination of a factor's {len(self.n_states)} variables was drawn "
-                f"{_RELIABLE_COUNT} times, so the answer may not be the most probable. Raise "
+                f"{RELIABLE_COUNT} times, so the answer may not be the most probable. Raise "
                 "n_samples, or query fewer variables.",
                 ApproximationWarning,
             )
@@ -243,7 +243,7 @@ class Sampled(Powerset):
             return (), 0
         scopes = [[v for v in potential.scope if v in hidden] for potential in self.potentials]
         try:
-            most = 2 * CHUNK_WORK // _RELIABLE_COUNT  # it pays only for several candidates
+            most = 2 * CHUNK_WORK // RELIABLE_COUNT  # it pays only for several candidates
             order, cells = elimination_order(scopes, self.sizes, [hidden], most)
         except TooLarge:
             return (), 0
