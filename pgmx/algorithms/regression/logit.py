@@ -189,13 +189,3 @@ def softmax(logits: Design, has_reference: bool = False) -> tuple[Design, Design
 def gram(design: Design, weights: Design) -> Design:
     scaled = design * np.sqrt(weights)
     return scaled @ scaled.T
-
-
-def fit_logit(design: Any, y: Any, weights: Any, ridge: Any, start: Any, tolerance: float) -> Any:
-    likelihood = MultinomialLikelihood(y[0].astype(np.intp), 2, weights)
-    found = likelihood.maximum(design, start[0], ridge, tolerance)
-    return found._replace(point=found.point[None])
-
-
-def diagonal_blocks(optimum: Any) -> Any:
-    return optimum.information[None]
