@@ -30,8 +30,6 @@ _MOST_PARTS = 8
 _WORTHWHILE = 0.02
 # Of a part's own terms: with more columns, EM is too slow, and the curves are left out.
 _MOST_COLUMNS = 20
-# Nats a row at which EM stops: while parts are compared, and for those that are kept.
-_ROUGH, _FINE = 5e-4, 1e-4
 
 
 class MixtureForm(NamedTuple):
@@ -69,7 +67,7 @@ class Mixture(Family):
         experts, goal = _experts(rows, base, terms), rival + price
         best = parts = experts.first()
         while len(parts.gates) < _MOST_PARTS:
-            before, parts = parts, experts.split(parts, _ROUGH)
+            before, parts = parts, experts.split(parts)
             best = parts if parts.evidence > best.evidence else best
             # Far modes gain little until most are apart, so the parts left share the shortfall.
             needed = (goal - parts.evidence) / (_MOST_PARTS - len(before.gates))
@@ -77,7 +75,6 @@ class Mixture(Family):
                 break
         if len(best.gates) < 2:
             return None
-        best = experts.improved(best, _FINE) if best.evidence > goal else best
         # EM takes a rounded value for a point, and the rival is judged on its interval.
         pairs = zip(experts.locations(best), experts.log_spreads(best.spreads), strict=True)
         logs = [Conditional(base, *pair).log_density(rows.values) for pair in pairs]

@@ -137,7 +137,8 @@ class Levels:
             prices[parent] = max(float(gain) - evidence, 0.0)
         if self._codes:
             centred, self.price = design - means[:, codes], sum(prices.values())
-        uncertainty = ((covariance @ centred) * centred).sum(axis=0) + self._by_row(self.variances)
+        uncertainty = np.einsum("fr,fr->r", covariance @ centred, centred)
+        uncertainty += self._by_row(self.variances)
         fitted = coefficients @ design + self.offset
         return Solution(
             coefficients, np.asarray(covariance, float), fitted, uncertainty * precisions

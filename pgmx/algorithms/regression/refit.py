@@ -13,7 +13,6 @@ from pgmx.algorithms.regression.gram import ONES, RowIndex
 from pgmx.algorithms.regression.likelihoods import Design, Likelihood
 from pgmx.algorithms.regression.newton import Optimum, maximize_each, solve
 from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.data.rows.canonical import row_hashes
 from pgmx.kernels.regression import FIXED
 
 # It just keeps the coefficients finite where a parent decides its child.
@@ -101,8 +100,7 @@ class Refit:
             groups[tuple(members) if repeats else ()].append(choice)
         for variables, group in groups.items():
             if variables:
-                hashes = row_hashes(table, variables)[search.rows]
-                places = np.unique(hashes, return_inverse=True)[1]
+                places = np.unique(self._cells(variables), return_inverse=True)[1]
                 merged = np.bincount(places, weights).astype(np.float32)
                 rows = np.empty(len(merged), np.intp)
                 rows[places] = np.arange(table.n_rows)[search.rows]
@@ -111,6 +109,16 @@ class Refit:
             if self._of_all_rows is None:
                 self._of_all_rows = self._likelihood(search.rows, weights.astype(np.float32))
             yield search.rows, self._of_all_rows, group
+
+    def _cells(self, variables: Sequence[int]) -> Integers:
+        """Equal for the child's rows that agree in these variables."""
+        columns, cells = self._search.columns, np.zeros(1, np.int64)
+        for v in variables:
+            own = columns.numbers.get(v)
+            codes = own.marginal.positions if own else columns.table.codes[v]
+            # An odd base keeps every digit's say if the sum wraps around.
+            cells = cells * (self._search.terms.n_values[v] + 1 | 1) + codes
+        return cells[self._search.rows]
 
     def _fit(self, likelihood: Likelihood, rows: RowIndex, choices: list[_Choice]) -> Floats:
         search, targets = self._search, np.array(self._targets)

@@ -23,7 +23,7 @@ _VARIANCES = np.logspace(-5, 3, 25)
 # Of a term that is always kept, over all its functions: less would shrink a weak effect away.
 _LEAST_KEPT_VARIANCE = 0.25
 # Over all candidates. A term seldom starts to pay after that.
-_MOST_PASSES = 3
+_MOST_PASSES = 2
 # Pairs grow as the square of the parents, so only the strongest are offered curves and products.
 _MOST_INTERACTING, _MOST_CURVED = 6, 16
 
@@ -47,7 +47,8 @@ def select(
 ) -> tuple[Form, Floats]:
     """The required terms and the candidates that are worth their cost, and their rows of `design`.
 
-    `weights` [output, row] are precisions, and `targets` are the responses times those.
+    Candidates that are always kept come first. `weights` [output, row] are precisions, and
+    `targets` are the responses times those.
     """
     terms = [*required.terms, *candidates]
     places = spans(terms)
@@ -57,6 +58,12 @@ def select(
     blocks = [np.array([gram(design[span], own) for own in weights]) for span in places]
     ceilings, costs = np.array([b.max() for b in blocks]), np.array([t.cost for t in terms], float)
     chosen: dict[int, float] = {}
+
+    def products_with(span: slice) -> Floats:
+        """[output, function, function in the span]."""
+        weighted = (weights[:, None] * design[span]).reshape(-1, design.shape[1])
+        products = (weighted @ design.T).reshape(len(weights), span.stop - span.start, len(design))
+        return products.swapaxes(1, 2)
 
     def information(alike: Sequence[int]) -> tuple[Floats, np.ndarray]:
         """[output, term, function, function] of terms of one size, and their functions' places."""
@@ -86,17 +93,16 @@ def select(
         strengths, directions = np.linalg.eigh(information([term])[0][:, 0])
         ridge = max(1 / variance, 1e-10 * ceilings[term])
         whitening = directions / np.sqrt(strengths.clip(min=0) + ridge)[:, None]
-        weighted = (weights[:, None] * design[span]).reshape(-1, design.shape[1])
-        products = (weighted @ design.T).reshape(len(weights), -1, len(design)).swapaxes(1, 2)
+        products = leading[..., span] if term < n_leading else products_with(span)
         new = (products - factor @ factor[:, span].swapaxes(1, 2)) @ whitening
         scores[:] -= (new * (scores[:, None, span] @ whitening)).sum(axis=2)
         factor = np.concatenate([factor, new], axis=2)
 
-    for term, variance in enumerate(required.variances):
-        add(term, variance)
-    for term in np.flatnonzero(costs == -np.inf).tolist():
-        if term not in chosen:
-            add(term, best([term])[1][0])
+    # The terms that are always kept lead, and share one pass over the design.
+    n_leading = len(required.terms) + sum(term.cost == -np.inf for term in candidates)
+    leading = products_with(slice(0, sum(term.size for term in terms[:n_leading])))
+    for term in range(n_leading):
+        add(term, required.variances[term] if term < len(required.terms) else best([term])[1][0])
     for turn in range(_MOST_PASSES):
         # Bumps can stand in for any few terms, at a higher price, so those have the first turn.
         left = [
@@ -106,8 +112,6 @@ def select(
         for size in {terms[term].size for term in left}:
             alike = [term for term in left if terms[term].size == size]
             queue |= {t: gain for t, gain in zip(alike, best(alike)[0], strict=True) if gain > 0}
-        if turn and not queue:
-            break
         while queue:  # a term's gain seldom grows, so only the leader's is brought up to date
             term = max(queue, key=queue.__getitem__)
             del queue[term]

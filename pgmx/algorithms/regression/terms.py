@@ -91,12 +91,6 @@ def product_terms(parents: Sequence[Bases]) -> Iterator[Term]:
         for pair in combinations(parents, 2)
         for name in ("trend", "surface")[: 1 + any("trend" in own for own in pair)]
     ]
-    options += [
-        (first["jump"], second.get("states") or second["trend"])
-        for first in parents
-        for second in parents
-        if first is not second and "jump" in first
-    ]
     options += [(first, own["slope"]) for first in states for own in parents if "slope" in own]
     if len(states) > 2:
         options.append(states)
