@@ -7,12 +7,15 @@ forth between the two, as L-BFGS does, can be ten times slower with the pools th
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
-from threadpoolctl import threadpool_limits
+import scipy.linalg  # noqa: F401  Its BLAS must be loaded before the pools are looked for.
+from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _limit = ExitStack()
 _n_callers = 0
+_pools = cache(ThreadpoolController)  # looking for them takes longer than a small search
 
 
 @contextmanager
@@ -21,7 +24,7 @@ def one_blas_thread() -> Iterator[None]:
     global _n_callers
     with _lock:
         if not _n_callers:
-            _limit.enter_context(threadpool_limits(1, user_api="blas"))
+            _limit.enter_context(_pools().limit(limits=1, user_api="blas"))
         _n_callers += 1
     try:
         yield
