@@ -6,7 +6,7 @@ from pgmx.algorithms.protocols import Floats, IndependenceTest, Variables
 from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.data.dataset import Dataset
-from pgmx.kernels.counting import SEMI_PARAMETRIC
+from pgmx.kernels.independence import SEMI_PARAMETRIC
 
 # Each more multiplies the tests, and a pair that they leave joined still has to convince the score.
 _MOST_GIVEN = 3
