@@ -135,6 +135,12 @@ def test_states_that_repeat_by_chance_or_by_sorting_are_no_copies(alarm_rows, as
         assert not notices(frame.sort_values(list(frame.columns[:8]), ignore_index=True))
 
 
+def test_gaps_do_not_hide_that_counties_are_series(data_folder):
+    frame = pd.read_csv(data_folder / "tables" / "hungary-chickenpox.tsv", sep="\t")
+    for seed in range(12):
+        assert notices(frame.mask(np.random.default_rng(seed).random(frame.shape) < 0.2))
+
+
 def test_noise_about_each_man_joins_nothing_but_his_id(data_folder):
     frame = pd.read_csv(data_folder / "tables" / "wagepan.tsv", sep="\t")
     men = frame.pop("nr").factorize()[0]

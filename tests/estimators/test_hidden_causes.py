@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from pgmpy.causal_discovery import ExpertKnowledge
 
+from benchmarks.hidden_simulator import linear_table, with_causes
 from pgmx.estimators import H2PC
 
 N_ROWS = 800
@@ -104,6 +105,22 @@ def test_one_class_that_shows_in_two_places():
     marks = np.eye(3)[rng.choice(3, N_ROWS), :2].repeat(4, axis=1)
     dag = H2PC(pd.DataFrame(2.5 * marks + rng.normal(size=marks.shape))).estimate(hidden=True)
     assert children(dag) == [list(range(8))] and dag.get_role("has_3_classes") == ["hidden_1"]
+
+
+def test_a_class_that_correlations_take_for_two_numbers():
+    rng = np.random.default_rng(0)
+    levels = np.array([rng.permutation(4) for _ in range(6)]).T
+    frame = pd.DataFrame(1.2 * levels[rng.choice(4, N_ROWS)] + rng.normal(size=(N_ROWS, 6)))
+    dag = H2PC(frame).estimate(hidden=True)
+    assert children(dag) == [list(range(6))] and dag.get_role("has_4_classes") == ["hidden_1"]
+
+
+@pytest.mark.slow
+def test_a_true_cause_carries_no_false_one():
+    plain = linear_table("uniform", 1000, 10)
+    caused = with_causes("classes", "mixed", 1, 1000, 10)[0].add_prefix("own ")
+    [found] = children(H2PC(plain.join(caused)).estimate(hidden=True))
+    assert set(found) <= set(caused)
 
 
 @pytest.mark.slow

@@ -149,6 +149,20 @@ def test_series_that_wander_together_stay_together():
     assert net.forecast(frame, 1, do={"x": 1000}).y.item() == pytest.approx(2000, rel=0.01)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_level_of_a_growing_parent_has_its_effect(seed):
+    steps, noise = np.random.default_rng(seed).normal(size=(2, 200))
+    x = (steps + 0.5).cumsum()
+    frame = pd.DataFrame(
+        {"x": x, "y": lfilter([1], [1, -0.9], 0.05 * np.append(0, x[:-1]) + noise)}
+    )
+    dag = [(("x", -1), ("x", 0)), (("y", -1), ("y", 0)), (("x", -1), ("y", 0))]
+    net = MixedBayesianNetwork(dag).fit(frame, **QUIET)
+    low, high = (net.forecast(frame, 2, do={"x": [value, None]}).y.iloc[1] for value in (90, 110))
+    design = np.column_stack([x[:-1], frame.y[:-1], np.ones(199)])
+    assert (high - low) / 20 == pytest.approx(np.linalg.lstsq(design, frame.y[1:])[0][0], rel=0.01)
+
+
 def test_the_money_supply_is_forecast_as_well_as_by_least_squares():
     frame = macrodata.load_pandas().data[["m1", "cpi", "tbilrate"]]
     net, m1 = network(frame[:150], lags=1), frame.m1.to_numpy()

@@ -12,7 +12,7 @@ from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.gaps.structural_em import MOST_COPIES
 from pgmx.algorithms.hidden.columns import correlations_of, informative, scores_of
 from pgmx.algorithms.hidden.graphs import Rules, columns_below, kinds_of, numbered
-from pgmx.algorithms.hidden.held_out import holds_up
+from pgmx.algorithms.hidden.held_out import held_up
 from pgmx.algorithms.hidden.kinds import with_classes, with_spread
 from pgmx.algorithms.hidden.numbers import NumberSearch
 from pgmx.algorithms.protocols import Edge, Score
@@ -42,7 +42,7 @@ def find_hidden(
     if not kinds_of(graph) or is_gaussian(table):
         return graph
     graph = with_spread(table, graph, rules, rng)
-    return graph if holds_up(table, graph, rules.plain, rng, n_jobs, show_progress) else rules.plain
+    return numbered(held_up(table, graph, rules, rng, n_jobs, show_progress))
 
 
 def common_causes(

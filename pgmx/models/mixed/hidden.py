@@ -5,7 +5,6 @@ A kind is kept as a role of its node, since pgmpy's copies of a DAG keep nothing
 
 import re
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple
 
 import networkx as nx
 
@@ -27,12 +26,6 @@ MOST_STATES = 100
 _FEWEST_ROWS = 10
 
 
-class Declared(NamedTuple):
-    table: Dataset
-    schema: Schema
-    kinds: dict[Hashable, Kind]
-
-
 def latents_of(graph: nx.Graph) -> list[Hashable]:
     return [node for node, own in graph.nodes.items() if _LATENT in own.get("roles", ())]
 
@@ -47,8 +40,10 @@ def mark(graph: nx.DiGraph, kinds: Mapping[Hashable, Kind]) -> None:
         graph.nodes[name]["roles"] = roles
 
 
-def declare(reading: Reading, graph: nx.DiGraph, hidden_states: HiddenStates) -> Declared:
-    """The table and its schema, with a column of gaps for each hidden node.
+def declare(
+    reading: Reading, graph: nx.DiGraph, hidden_states: HiddenStates
+) -> tuple[Dataset, Schema, dict[Hashable, Kind]]:
+    """The table and its schema, with a column of gaps for each hidden node; and their kinds.
 
     Those are the graph's latents, and the empty columns that have children.
     """
@@ -59,7 +54,7 @@ def declare(reading: Reading, graph: nx.DiGraph, hidden_states: HiddenStates) ->
     names_in_order = sorted(names, key=name_order)
     stated = _checked(hidden_states, names)
     if not names:
-        return Declared(table, schema, {})
+        return table, schema, {}
     if childless := [name for name in names_in_order if not graph.out_degree(name)]:
         raise ValueError(
             f"The rows say nothing of a hidden node without children: {list_names(childless)}."
@@ -82,7 +77,7 @@ def declare(reading: Reading, graph: nx.DiGraph, hidden_states: HiddenStates) ->
         elif kind.n_states != len(own):
             fields[name] = Field(name, "int64", tuple(range(kind.n_states)))
     observed = table.select([v for v, name in enumerate(table.names) if name not in names])
-    return Declared(with_hidden(observed, kinds), Schema(list(fields.values())), kinds)
+    return with_hidden(observed, kinds), Schema(list(fields.values())), kinds
 
 
 def _checked(hidden_states: HiddenStates, hidden: set[Hashable]) -> dict[Hashable, int]:

@@ -71,6 +71,17 @@ def test_a_summary_gives_the_loadings(sensors):
     assert summary.effect.to_numpy() == pytest.approx(-LOADINGS, abs=0.12)
 
 
+def test_the_intervals_of_loadings_are_those_of_factor_analysis(sensors):
+    """Their errors follow from the Fisher information of the covariances."""
+    frame, axes = sensors[0], np.eye(4)
+    summary = MixedBayesianNetwork(star(frame)).fit(frame).summary()
+    slopes = [np.outer(a, LOADINGS) + np.outer(LOADINGS, a) for a in axes] + [*map(np.diag, axes)]
+    whitened = np.linalg.inv(np.outer(LOADINGS, LOADINGS) + axes) @ slopes
+    information = len(frame) / 2 * np.einsum("aij,bji->ab", whitened, whitened)
+    errors = np.sqrt(np.linalg.inv(information).diagonal()[:4])
+    assert ((summary.high - summary.low) / 3.92).tolist() == pytest.approx(errors, rel=0.2)
+
+
 def test_classes_are_numbered_from_the_largest(symptoms):
     network = symptoms[1]
     assert network.predict_probability({}, ["h"]).iloc[0].tolist() == pytest.approx(
