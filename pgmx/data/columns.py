@@ -179,8 +179,9 @@ def encode_states(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], tupl
         codes, values = sorted_values(cells, name)
         return codes, as_states(values)
     codes, states = getattr(cells, "array", cells).codes, cells.dtype.categories
-    is_text = isinstance(states.dtype, pd.StringDtype)  # which is slow to pass through NumPy
-    return codes, tuple(states.tolist()) if is_text else as_states(states.to_numpy())
+    if isinstance(states.dtype, pd.StringDtype) and states.dtype.storage == "pyarrow":
+        return codes, tuple(states.array.__arrow_array__().to_pylist())  # pandas is far slower
+    return codes, as_states(states.to_numpy())
 
 
 def unseen_values(column: pd.Series, codes: NDArray[Any]) -> tuple[Hashable, ...]:

@@ -160,5 +160,5 @@ def settle(column: Column) -> None:
         column.values = as_objects([column.texts[v] for v in column.values.tolist()])
         column.changes = [c for c in column.changes if not c.startswith("text is read")]
         column.texts = {}
-        if are_ids(column.sizes()):
+        if len(column.values) >= FEW_VALUES and are_ids(column.sizes()):
             column.kind = Kind.IDENTIFIER
