@@ -84,7 +84,7 @@ class Powerset:
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         scores = log(self.probabilities)
         places, _ = largest_first(scores.round(TIE_DECIMALS), k)
-        return self.combinations[places], np.take_along_axis(scores, places, axis=1)
+        return self.combinations[places], scores[np.arange(len(scores))[:, None], places]
 
     def marginals(self) -> list[np.ndarray]:
         pairs = zip(self.combinations.T, self.n_states, strict=True)

@@ -19,7 +19,6 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from pgmx._memory import blocks
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
@@ -103,8 +102,7 @@ def expected_gains(
     """gain[row, k - 1, label] for k up to `max_size`, and each row's probability of no label."""
     tree = _count_tree([CountDistribution(f.joint[rows], f.counts[rows]) for f in factors])
     worth = _worth_of_a_hit(tree.counts.shape[1] - 1, max_size, _bounded(beta))
-    worth = np.broadcast_to(worth, (len(rows), *worth.shape))
-    return np.concatenate(_gains(tree, worth), axis=2), tree.counts[:, 0]
+    return np.concatenate(_gains(tree, worth[None]), axis=2), tree.counts[:, 0]
 
 
 def _bounded(beta: float) -> float:
@@ -143,10 +141,11 @@ def _average_out(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _windows(values: np.ndarray, width: int) -> np.ndarray:
-    """A view [row, s, k, t] of values[row, s + t, k]. `sliding_window_view` is slower to start."""
+    """A view [row, s, k, t] of values[row, s + t, k]. NumPy's stride tricks are slow to start."""
+    values = np.ascontiguousarray(values)
     n_rows, length, depth = values.shape
     shape = n_rows, length - width + 1, depth, width
-    return as_strided(values, shape, (*values.strides, values.strides[1]), writeable=False)
+    return np.ndarray(shape, float, values, 0, (*values.strides, depth * values.itemsize))
 
 
 def _gains(tree: _Branch | CountDistribution, worth: np.ndarray) -> list[np.ndarray]:
@@ -162,7 +161,7 @@ def _gains(tree: _Branch | CountDistribution, worth: np.ndarray) -> list[np.ndar
 def _best_prediction(gains: np.ndarray, p_empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n_rows, max_size, n_labels = gains.shape
     largest = np.sort(gains, axis=2)[:, :, : -max_size - 1 : -1]
-    by_size = np.column_stack([p_empty, np.einsum("rki,ki->rk", largest, np.tri(max_size))])
+    by_size = np.concatenate([p_empty[:, None], largest.cumsum(axis=2).diagonal(0, 1, 2)], axis=1)
     size = by_size.round(TIE_DECIMALS).argmax(axis=1)
 
     rows = np.arange(n_rows)

@@ -88,7 +88,7 @@ class BestF:
     def summarise(self, labels: Sequence[int], distribution: Distribution) -> Arrays:
         positive, n_states = self.positive[list(labels)], self.n_states[list(labels)]
         joint, counts = distribution.counts(positive)
-        negative = np.tile((positive == 0).astype(np.int32), (len(counts), 1))
+        negative = (positive[None] == 0).astype(np.int32).repeat(len(counts), axis=0)
         if (n_states != 2).any() or (positive < 0).any():
             negative = likeliest_negatives(distribution.marginals(), positive)
         return joint, counts, negative, np.where(positive < 0, negative, positive)
@@ -96,7 +96,9 @@ class BestF:
     def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
         joints, counts, negatives, positives = zip(*summaries, strict=True)
         chosen, expected = best_f_decision(list(map(CountDistribution, joints, counts)), self.beta)
-        return np.where(chosen, np.hstack(positives), np.hstack(negatives))[:, order], expected
+        return np.where(chosen, np.concatenate(positives, 1), np.concatenate(negatives, 1))[
+            :, order
+        ], expected
 
 
 class Marginals:

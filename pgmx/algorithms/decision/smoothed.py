@@ -51,7 +51,7 @@ class SmoothedPowerset:
         """An unlisted combination among the k best is also among the independent part's."""
         places = largest_first(self._listed_scores.round(TIE_DECIMALS), k)[0]
         found = self.listed.combinations[places]
-        scores = np.take_along_axis(self._listed_scores, places, axis=1)
+        scores = self._listed_scores[np.arange(len(places))[:, None], places]
         others, other_scores = self.independent.best(k)
         other_scores = other_scores + self._log_shares[1, :, None]
         competes = other_scores > (scores[:, -1:] if scores.shape[1] == k else -np.inf)

@@ -24,9 +24,8 @@ def log(probabilities: np.ndarray) -> np.ndarray:
 def largest_first(values: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The places and values of the k largest along the last axis. Ties go to the earlier place."""
     if k == 1:
-        places = values.argmax(axis=-1, keepdims=True)
-    else:
-        places = np.argsort(-values, axis=-1, kind="stable")[..., :k]
+        return values.argmax(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)
+    places = np.argsort(-values, axis=-1, kind="stable")[..., :k]
     return places, np.take_along_axis(values, places, axis=-1)
 
 
