@@ -65,14 +65,14 @@ def edges_for(numbers: Floats, bins: Any, masses: NDArray[Any] | None = None) ->
     return _quantile_edges(numbers, masses, n_bins)
 
 
-def round_edges(edges: Floats, distinct: Floats, masses: NDArray[Any]) -> Floats:
+def round_edges(edges: Floats, distinct: Floats, sizes: NDArray[Any]) -> Floats:
     """For a model, which gets shared: an edge at a value of few rows would give that value away.
 
     It moves to the roundest number before the next value, so no row changes its bin.
     """
     rounded = edges.copy()
     for k, at in enumerate(distinct.searchsorted(edges).tolist()):
-        if masses[at] < FEW_ROWS:
+        if sizes[at] < FEW_ROWS:
             low, high = distinct[at : at + 2].tolist()
             coarsest = -math.ceil(math.log10(high - low))
             middles = (

@@ -238,7 +238,8 @@ def _encode(
             numbers[variable], values = column.floats(), np.asarray(column.values, float)
             given, masses = bins.get(field.name, n_bins), column.sizes(design.weights)
             exact_edges[field.name] = (edges := edges_for(values, given, masses)).tolist()
-            bin_edges[field.name] = edges if edges is given else round_edges(edges, values, masses)
+            sizes = np.minimum(masses, column.sizes(design.counts))  # a heavy row is still one
+            bin_edges[field.name] = edges if edges is given else round_edges(edges, values, sizes)
             fields[field.name] = field._replace(bin_edges=tuple(bin_edges[field.name].tolist()))
             found, states = cut(values, edges)
             found = column.by_row(found, MISSING)
