@@ -96,9 +96,8 @@ class BestF:
     def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
         joints, counts, negatives, positives = zip(*summaries, strict=True)
         chosen, expected = best_f_decision(list(map(CountDistribution, joints, counts)), self.beta)
-        return np.where(chosen, np.concatenate(positives, 1), np.concatenate(negatives, 1))[
-            :, order
-        ], expected
+        states = np.where(chosen, np.concatenate(positives, 1), np.concatenate(negatives, 1))
+        return states[:, order], expected
 
 
 class Marginals:

@@ -44,8 +44,10 @@ def _condition(problems: Problems) -> tuple[Floats, Floats, Floats]:
     residuals, scales = np.zeros((2, len(involved), len(problems))).swapaxes(1, 2)
     slopes, log_totals = np.zeros((len(models), len(involved))), np.zeros(len(problems))
     for family, v in enumerate(involved):
-        which = np.flatnonzero(hidden[:, v] | problems.counted[:, v])
-        given, values = problems.given(v, which, points), centres[which, v, None]
+        which: Any = np.flatnonzero(hidden[:, v] | problems.counted[:, v])
+        given = problems.given(v, which, points)
+        which = which if len(which) < len(problems) else slice(None)  # which copies nothing
+        values = centres[which, v, None]
         if not models[v].is_gaussian_in(()):
             log_totals[which] += given.log_density(problems.typed(v, values))[:, 0]
             continue
@@ -70,8 +72,10 @@ def _condition(problems: Problems) -> tuple[Floats, Floats, Floats]:
         own.take(design, axis=0) for own in (basis[:, :-width], np.linalg.inv(triangle))
     )
     along = np.einsum("pfs,pf->ps", basis, residuals)
-    centres[hidden] -= np.einsum("pts,ps->pt", roots, along)[is_used]
-    log_totals -= ((residuals - np.einsum("pfs,ps->pf", basis, along)) ** 2).sum(axis=1) / 2
+    steps = np.einsum("pts,ps->pt", roots, along) * is_used
+    centres[np.arange(len(members))[:, None], members] -= steps
+    residuals -= np.einsum("pfs,ps->pf", basis, along)
+    log_totals -= np.einsum("pf,pf->p", residuals, residuals) / 2
     log_totals += hidden.sum(axis=1) * LOG_ROOT_2PI - np.linalg.slogdet(triangle)[1][design]
     return centres, roots, log_totals
 

@@ -142,7 +142,7 @@ class Problems:
 
     def read(self, variable: int, which: np.ndarray, points: Floats) -> Floats:
         """[problem, point], with a single point if none of these problems hides it."""
-        is_hidden, known = self.hidden[which, variable], self.values[which, variable, None]
+        is_hidden, known = self.hidden[:, variable][which], self.values[:, variable][which, None]
         if not is_hidden.any():
             return known
         drawn = points[which, self.slots[which, variable]]

@@ -39,7 +39,8 @@ class Strata:
             if v in whole.limits:
                 limit = problems.limits[v][own]
                 log_weights[own] += log_limit(limit, problems.values[own, v], size)
-        problems = replace(problems, hidden=problems.numbers, counted=problems.counted | states)
+        if states.any():  # or else it keeps what it has cached
+            problems = replace(problems, hidden=problems.numbers, counted=problems.counted | states)
         return cls(whole, problems, owners, parts, log_weights)
 
     def take(self, kept: np.ndarray) -> "Strata":
