@@ -18,8 +18,6 @@ from pgmx.kernels.compiling import as_int, step
 from pgmx.kernels.intrinsics import count_common
 from pgmx.kernels.layout import Columns, Space
 
-SEMI_PARAMETRIC = 2
-
 
 @step
 def _tally(columns: Columns, space: Space, first: int, end: int, v: int, k: int, n: int) -> int:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,18 +133,18 @@ class CountingArrays:
         lengths = np.concatenate(self._listed)
         starts = np.append(0, lengths[lengths > 0].cumsum())
         rows, bits = np.empty(starts[-1], np.int32), _empty_bitsets(n_bitsets.sum(), n_rows)
-        places = variables[["first_list", "first_bitset"]].tolist()
-        for column, own, (first, bitset) in zip(self._codes, states, places, strict=False):
+        bitsets = iter(bits.view(np.uint8)[:, : -(-n_rows // 8)])
+        lists = (rows[start:end] for start, end in pairwise(starts.tolist()))
+        for column, own, is_packed in zip(self._codes, states, has_bitsets.tolist(), strict=False):
             if len(own) < _MOST_BITSETS:
-                marks = column == own[:, None]
-                found = np.flatnonzero(marks) % n_rows
-                if bitset >= 0:
-                    packed = np.packbits(marks, axis=1, bitorder="little")
-                    bits.view(np.uint8)[bitset : bitset + len(own), : packed.shape[1]] = packed
+                for marks in column == own[:, None]:
+                    next(lists)[:] = marks.nonzero()[0]
+                    if is_packed:
+                        next(bitsets)[:] = np.packbits(marks, bitorder="little")
             else:
-                found = column.argsort(kind="stable")
-                found = found[np.isin(column[found], own)]
-            rows[starts[first] : starts[first + len(own)]] = found
+                order = column.argsort(kind="stable")
+                for start, end in column[order].searchsorted(own[:, None] + (0, 1)).tolist():
+                    next(lists)[:] = order[start:end]
         sizes = n_rows, bits.shape[1], weights is not None, int(units.sum()) or n_rows
         return Columns(variables, starts, rows, bits, units, n_log_n, *sizes, unit, scale)
 

@@ -67,12 +67,19 @@ class ParentSets:
         """The members of these sets, padded with -1."""
         return self._members(self.children[sets], self._masks[sets])
 
-    def grow(self, sets: Integers) -> int:
-        """List each set with one more candidate, where that scores higher; how many do."""
-        tried, everyone = self._tried[sets], (1 << self.n_candidates[self.children[sets]]) - 1
-        self._tried[sets] = everyone
-        sets, added = sets[tried != everyone], (everyone & ~tried)[tried != everyone]
-        return self._extend(self.children[sets], self._masks[sets], added, self.scores[sets])
+    def revise(self, consulted: Integers, chosen: Integers) -> int:
+        """List the sets near these, and return how many. `chosen` has a set for each child.
+
+        A consulted set gains a candidate, where that scores higher. A chosen one loses a member,
+        which later ones may have made useless.
+        """
+        sets, masks = consulted, self._masks[chosen]
+        untried = (1 << self.n_candidates[self.children[sets]]) - 1 & ~self._tried[sets]
+        sets, untried = sets[untried != 0], untried[untried != 0]
+        self._tried[sets] |= untried
+        n_grown = self._extend(self.children[sets], self._masks[sets], untried, self.scores[sets])
+        children, bits = np.nonzero(_bits(masks & ~self._required))
+        return n_grown + self._add(children, masks[children] ^ 1 << bits)
 
     def extend(self, children: Integers, bases: Integers, floors: Floats) -> None:
         """List the sets of a base and one more candidate that score above the base's floor."""
@@ -81,12 +88,17 @@ class ParentSets:
 
     def add(self, children: Integers, parents: Integers) -> None:
         """List these sets of candidates, whatever they score."""
-        masks = self._masks_of(children, parents)
+        self._add(children, self._masks_of(children, parents))
+
+    def _add(self, children: Integers, masks: Integers) -> int:
         new = self._unseen(children, masks)
-        new = new[np.bitwise_count(masks[new]) <= self._max_indegree]
-        children, masks = children[new], masks[new]
-        families = children, self._members(children, masks), np.full(len(new), -1)
-        self._insert(children, masks, self._score.families(*families))
+        sizes = np.bitwise_count(masks[new])
+        new = new[(masks[new] != self._required[children[new]]) & (sizes <= self._max_indegree)]
+        if len(new):
+            children, masks = children[new], masks[new]
+            families = children, self._members(children, masks), np.full(len(new), -1)
+            self._insert(children, masks, self._score.families(*families))
+        return len(new)
 
     def _extend(self, children: Integers, masks: Integers, added: Integers, floors: Floats) -> int:
         """Additions to one set go side by side, where they share its strata."""

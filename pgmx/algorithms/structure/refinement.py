@@ -110,16 +110,19 @@ class _OrderSearch:
 
     def settle(self, n_perturbations: int = 0) -> None:
         """Grow the sets that a search consults, and choose again."""
-        if self._sets.grow(self._search(n_perturbations)):
+        if self._revise(n_perturbations):
             self._search()
 
     def improve(self, is_thorough: bool = False) -> float:
         """Search and grow in turn, and return the score reached."""
         # Two plain rounds come first, since perturbing the order costs far more.
-        if self._sets.grow(self._search()):
-            self._sets.grow(self._search())
+        if self._revise():
+            self._revise()
         self.settle(_THOROUGH_PERTURBATIONS if is_thorough else _PERTURBATIONS)
         return float(self._sets.scores[self.state.chosen].sum())
+
+    def _revise(self, n_perturbations: int = 0) -> int:
+        return self._sets.revise(self._search(n_perturbations), self.state.chosen)
 
     def _search(self, n_perturbations: int = 0) -> Integers:
         """Perturb each variable about so often, improve the order, and tell the sets consulted."""
