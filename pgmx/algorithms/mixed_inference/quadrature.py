@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.potentials import finite_or_zero, log_sum
@@ -143,15 +143,15 @@ def _evaluate(strata: Strata, edges: Floats) -> _Grid:
 
 
 def _add_rises(rises: Floats, which: np.ndarray, normals: Floats) -> None:
-    """What a child's log-density could gain where its draw could reach zero within a step.
+    """What a child's log-density could gain where its draw is least, and a step could reach zero.
 
     A heavy tail can hide more than the draw tells.
     """
-    steps = np.abs(np.diff(normals))
-    if (steps > _LONG_STEP).any():
+    if ((steps := np.abs(np.diff(normals))) > _LONG_STEP).any():
         steps = np.maximum(np.hstack([steps[:, :1], steps]), np.hstack([steps, steps[:, -1:]]))
-        is_beside = steps > np.maximum(np.abs(normals), _LONG_STEP)
-        rises[which] += np.where(is_beside, normals**2 / 2 + _NEGLIGIBLE, 0)
+        distances = np.abs(normals)
+        is_beside = (distances == minimum_filter1d(distances, 3)) & (steps > distances)
+        rises[which] += np.where(is_beside & (steps > _LONG_STEP), normals**2 / 2 + _NEGLIGIBLE, 0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
