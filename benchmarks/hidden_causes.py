@@ -24,8 +24,8 @@ from benchmarks.common import Results, data_folder, load_network, sample
 from pgmx.estimators import H2PC
 
 N_ROWS, MOST_TEST = 1000, 500
-# Those that the search was developed on are below 20.
-SEED = 20
+# Those that the search was developed on are below 30.
+SEED = 30
 NETWORKS = ("child", "insurance", "alarm", "hailfinder")
 NOISES = ("normal", "uniform", "laplace", "exponential")
 N_BINARY_FEATURES = 20

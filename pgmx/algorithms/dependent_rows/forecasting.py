@@ -72,10 +72,9 @@ class Forecast(NamedTuple):
             for block in blocks(n_groups, n_cells):
                 part = self._replace(cells={v: own[block] for v, own in self.cells.items()})
                 for k, step in enumerate((_exact_steps if is_exact else _sampled_steps)(part)):
-                    for v, own in found.items():
-                        own[block, k] = (
-                            step[v] if is_exact else _summary(step[v], models[v], levels)
-                        )
+                    for v in asked:
+                        own = step[v] if is_exact else _summary(step[v], models[v], levels)
+                        found[v][block, k] = own
                     bar.update(block.stop - block.start)
         return {v: own.reshape(-1, widths[v]) for v, own in found.items()}, is_exact
 

@@ -71,10 +71,8 @@ class Simulated:
             for _ in range(_WARM_UP):
                 past = {v: steps[-back][now] for v, (now, back) in self.past.items()}
                 rows = self._forward(models, rng, past)
-                steps = [
-                    *steps[1:],
-                    {v: rows[v].clip(*self.spans.get(v, (0, None))) for v in steps[0]},
-                ]
+                kept = {v: rows[v].clip(*self.spans.get(v, (0, None))) for v in steps[0]}
+                steps = [*steps[1:], kept]
         return rows
 
     @cached_property
@@ -134,10 +132,8 @@ class Simulated:
         """The share of its variance that its children tell: for a number, all but `child`."""
         options = _quantiles(self.pool[hidden])
         rows = {v: values[None, : _ROWS // 4] for v, values in self.pool.items()}
-        columns, logs = (
-            self._columns(rows | {hidden: options[:, None]}),
-            np.zeros((len(options), 1)),
-        )
+        columns = self._columns(rows | {hidden: options[:, None]})
+        logs = np.zeros((len(options), 1))
         for v in set(self._graph[hidden]) - ({child} if hidden in self.spans else set()):
             logs = logs + self.models[v].log_density(rows[v], columns)
         features = options[None] if hidden in self.spans else options == np.c_[np.unique(options)]
@@ -168,10 +164,8 @@ class Simulated:
             sums = np.array([np.bincount(near, w, len(places)) for w in (None, *own)])
             return np.asarray(sums[1:] / np.where(sums[0], sums[0], np.nan))
 
-        rng, fitted = (
-            np.random.default_rng([self.seed, 2]),
-            {v: self.models[v] for v in sorted(needed)},
-        )
+        rng = np.random.default_rng([self.seed, 2])
+        fitted = {v: self.models[v] for v in sorted(needed)}
         draws = [means({v: fitted[v].drawn(rng) for v in fitted}) for _ in range(_DRAWS // 3)]
         is_known = all(model.has_posterior for model in fitted.values())
         return Curve(places, means(fitted), np.array(draws) * (is_known or np.nan))

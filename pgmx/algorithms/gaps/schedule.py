@@ -49,10 +49,8 @@ def schedule(gaps: Gaps) -> list[Step]:
 
 
 def _n_steps(gaps: Gaps, child: int) -> int:
-    weights = gaps.table.row_weights
-    share = (
-        weights @ gaps.complete(child, gaps.parents[child]) / (weights @ gaps.counted(child) or 1)
-    )
+    weights, is_complete = gaps.table.row_weights, gaps.complete(child, gaps.parents[child])
+    share = weights @ is_complete / (weights @ gaps.counted(child) or 1)
     needed = np.ceil(np.log(_ERROR_LEFT) / np.log1p(-np.clip(share, 0.01, 0.99)))
     is_hidden = not set(gaps.hidden).isdisjoint(gaps.family(child))
     return int(np.clip(needed, _HIDDEN_STEPS * is_hidden, _MOST_STEPS))

@@ -98,10 +98,8 @@ def _gain(
     score, n = score_of(table.select(columns)), len(columns)
     parents = [[k for k, u in enumerate(columns) if plain.has_edge(u, v)] for v in columns]
     children, none = np.arange(n), np.full(n, -1)
-    joined, apart = (
-        score.families(children, own, none) for own in (padded(parents), none[:, None])
-    )
-    return float((joined - apart).sum())
+    apart = score.families(children, none[:, None], none)
+    return float((score.families(children, padded(parents), none) - apart).sum())
 
 
 def _class(table: Dataset, group: _Group, least: float, rng: np.random.Generator) -> _Class | None:

@@ -8,6 +8,7 @@ of all the columns. So a cause of nearly everything is cheap, and so is a hub.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -68,7 +69,8 @@ class NumberSearch:
         self._slope_price, self._n_observed = math.log(n_samples) / 2, len(correlations)
         self._edge_price = self._slope_price + math.log(self._n_observed)
 
-    def run(self) -> Proposal:
+    def run(self, is_checked: bool) -> Proposal:
+        """If held-out rows will judge the result, it need not pay for naming its children."""
         nothing = Factors.along(self._correlations, np.empty((0, self._n_observed)))
         none = self._improved(self._rules.plain, nothing)
         best, tried = self._best_start() or none, set[int]()
@@ -85,7 +87,8 @@ class NumberSearch:
                 best = rest
                 tried = {v for v in tried if v in best.graph and _has_children(best.graph, v)}
         best = self._improved(best.graph, best.fit)
-        return best if best.score > none.score else none
+        shortfall = is_checked * self._naming(best.graph, kinds_of(best.graph))
+        return best if best.score + shortfall > none.score else none
 
     def _best_start(self) -> Proposal | None:
         """From all the factors that may be there, or from fewer while that is better."""
@@ -143,11 +146,17 @@ class NumberSearch:
             if set(graph.edges) == set(before.edges):
                 break
             fit = fit.fitted(graph.edges, self._n_samples, _STEPS_A_ROUND)
-        below = np.array([len(columns_below(graph, v)) for v in graph])
+        n_below = sum(len(columns_below(graph, v)) for v in graph)
         # A hidden node has the price of a slope, so that it does not stand for a mere triangle.
-        price = self._slope_price * (below.sum() + len(graph) - n) + np.log(binom(n, below)).sum()
-        price += self._edge_price * (graph.number_of_edges() - below.sum())
+        price = self._slope_price * (n_below + len(graph) - n) + self._naming(graph, graph)
+        caused = {child for v in kinds_of(graph) for child in columns_below(graph, v)}
+        n_rivals = graph.subgraph(caused).size()
+        price += self._edge_price * (graph.size() - n_below + n_rivals / 2)
         return Proposal(graph, fit, self._n_samples * fit.log_likelihood - price)
+
+    def _naming(self, graph: nx.DiGraph, nodes: Iterable[int]) -> float:
+        sizes = [len(columns_below(graph, v)) for v in nodes]
+        return float(np.log(binom(self._n_observed, sizes)).sum())
 
     def _pairs(self, graph: nx.DiGraph, moments: Floats) -> set[Edge]:
         """The edges so far, and the pairs that are related given all the other variables."""

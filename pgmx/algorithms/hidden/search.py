@@ -82,16 +82,19 @@ def _proposed(
     # About so many rows are complete for a pair of columns.
     n_samples = max(table.n_samples * np.mean(~np.isnan(scores)) ** 2, 2)
     with progress_bar(2, "Hidden causes", show_progress) as bar:
-        proposal = NumberSearch(correlations, n_samples, rules).run()
+        proposal = NumberSearch(correlations, n_samples, rules).run(
+            is_checked=not is_gaussian(table)
+        )
         bar.update()
         if is_gaussian(table):  # its correlations say it all
             return numbered(proposal.graph) if kinds_of(proposal.graph) else plain
         graph = numbered(with_classes(table, proposal, rules, score_of, rng))
     if not (kinds := kinds_of(graph)):
         return plain
-    # The plain search knew better away from the hidden nodes, and where no line joins a pair.
+    # The plain search knew better away from the hidden nodes, and beside them where no line fits.
     near, found = set(kinds).union(*(graph[v] for v in kinds)), rules.bare(kinds)
     is_curved = n_samples * correlations**2 < np.log(n_samples)
+    outer = [edge for edge in plain.edges if not near.issuperset(edge)]
     rules.add(found, [edge for edge in graph.edges if near.intersection(edge)])
-    rules.add(found, [edge for edge in plain.edges if near.isdisjoint(edge) or is_curved[edge]])
+    rules.add(found, [edge for edge in outer if near.isdisjoint(edge) or is_curved[edge]])
     return found

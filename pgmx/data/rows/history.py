@@ -24,13 +24,9 @@ class History:
         for role, given in ("groups", groups), ("time", time):
             if given is None and role in timeline.had_arrays:
                 raise ValueError(f"The table's {role} were given as values, so pass {role}= again.")
-        known = {*frame.columns, *frame.index.names}
-        if groups is None and known.issuperset(timeline.groups):
-            groups = list(timeline.groups) or None
+        groups, time = timeline.completed(frame, groups, time)
         if time is None and timeline.time is not None:
-            if timeline.time not in known:
-                raise ValueError(f"The rows lack their time, {timeline.time!r}.")
-            time = timeline.time
+            raise ValueError(f"The rows lack their time, {timeline.time!r}.")
         self._n_lags = timeline.lags
         self._placed = placed = place_rows(frame, timeline.lags, groups, time, timeline)
         self._last = pd.Series(placed.steps).groupby(placed.groups).idxmax().to_numpy()

@@ -41,6 +41,13 @@ class Timeline(NamedTuple):
         """As plain values, for a graph's attributes."""
         return {RECORD: {**self._asdict(), "step": self.step and tuple(self.step)}}
 
+    def completed(self, frame: pd.DataFrame, groups: Any, time: Any) -> tuple[Any, Any]:
+        """`groups` and `time`, or for each that is None the table's own, if the frame has it."""
+        names = {*frame.columns, *frame.index.names}
+        if groups is None and names.issuperset(self.groups):
+            groups = list(self.groups) or None
+        return groups, self.time if time is None and self.time in names else time
+
     @classmethod
     def of(cls, graph: Any) -> "Timeline | None":
         """From its attributes, or else from nodes that are all (name, lag) pairs."""
@@ -61,11 +68,8 @@ def arguments_for(
     """Those of `read_table`, with what a dynamic graph knows of the ones that were not given."""
     known, frame = Timeline.of(graph), as_frame(data)
     if known and not all(node in frame.columns for node in graph):
-        names = {*frame.columns, *frame.index.names}
         lags = known.lags if lags is None else lags
-        if groups is None and known.groups and names.issuperset(known.groups):
-            groups = list(known.groups)
-        time = known.time if time is None and known.time in names else time
+        groups, time = known.completed(frame, groups, time)
     return {"lags": lags, "groups": groups, "time": time}
 
 

@@ -112,10 +112,8 @@ class Reports:
         lagged = [node for node in nodes if is_lagged(node) and node[1] and (node[0], 0) in nodes]
         past = {nodes[name, lag]: (nodes[name, 0], -lag) for name, lag in lagged}
         spans = {v: field.span for v, field in enumerate(fields) if not field.states}
-        hidden, n = (
-            {self._index[name] for name in self.latents},
-            self.graph.get("n_samples", np.inf),
-        )
+        hidden = {self._index[name] for name in self.latents}
+        n = self.graph.get("n_samples", np.inf)
         return Simulated(self._models, values, quantities, spans, past, hidden, n, draw_seed(seed))
 
     def _summary(
