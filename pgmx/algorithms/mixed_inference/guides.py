@@ -56,17 +56,19 @@ class Guides:
                     links.append((child, part, own))
         for v in problems.among(problems.numbers)[::-1]:
             self.children[self._is_torn[:, v], v] = -1
-            if len(own := np.flatnonzero(self.children[batch, v] >= 0)):
-                roots, widths = self._solve(v, batch[own], None)
-                self.typical[batch[own], v] = roots[:, 0]
-                for part in range(len(problems.models[v].regressions)):
-                    ends, _ = self._errors(v, part, batch[own], {v: roots + widths * [-1, 1]})
-                    self._examine(v, part, batch[own], values[own], ends.var(axis=1))
-                # Its other children now see it as pinned, and may guide their earlier parents.
-                signs = np.resize([-1, 1], values.shape[2])
-                values[own, problems.slots[own, v]] = roots + widths * signs
-            for child, part, own in links:
-                own = own[~np.isin(self.children[batch[own], v], (-1, child))]
+            if not len(own := np.flatnonzero(self.children[batch, v] >= 0)):
+                continue
+            roots, widths = self._solve(v, batch[own], None)
+            self.typical[batch[own], v] = roots[:, 0]
+            for part in range(len(problems.models[v].regressions)):
+                ends, _ = self._errors(v, part, batch[own], {v: roots + widths * [-1, 1]})
+                self._examine(v, part, batch[own], values[own], ends.var(axis=1))
+            # Its other children now see it as pinned, and may guide their earlier parents.
+            signs = np.resize([-1, 1], values.shape[2])
+            values[own, problems.slots[own, v]] = roots + widths * signs
+            for child, part, which in links:
+                guide = self.children[batch[which], v]
+                own = which[(guide >= 0) & (guide != child)]
                 if len(own) and v in problems.models[child].parents:
                     self._examine(child, part, batch[own], values[own], 0)
 
