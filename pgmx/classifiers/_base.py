@@ -16,7 +16,7 @@ from pgmx.data.columns import MISSING
 from pgmx.data.labels import Labels
 from pgmx.data.rows.sample_weights import read_weights
 from pgmx.models._decisions import make_decider, make_decision
-from pgmx.models._factorized.training import Training, named_states
+from pgmx.models._factorized.training import Training
 from pgmx.models._factorized_model import FactorizedModel, Rows
 from pgmx.models.label_constraints import LabelConstraints
 
@@ -141,12 +141,10 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         return self.model_._labels.shown_states(self.positive_states)
 
     def _decider(self, labels: Labels, needs_positives: bool = False) -> Decider:
-        return make_decider(
-            named_states(labels), self.positive_states, self.constraints, needs_positives
-        )
+        return make_decider(labels.by_name, self.positive_states, self.constraints, needs_positives)
 
     def _decide(self, rows: Rows) -> Decided:
-        states = named_states(self.model_._labels)
+        states = self.model_._labels.by_name
         decision = make_decision(states, "subset", self.positive_states, self.constraints)
         return self.model_._decide(rows, decision)
 

@@ -16,7 +16,7 @@ from pgmx.data.table import Options
 from pgmx.estimators._label_search import LabelSearch
 from pgmx.models._factorized.predictions import Predictions
 from pgmx.models._factorized.training import Training, as_factorization, check_choice
-from pgmx.models.label_factorization import LabelFactorization
+from pgmx.models.label_factorization import LabelFactorization, homes
 
 _LEAST_ROWS_TO_VALIDATE = 10  # fewer leave a fold too little to fit
 
@@ -42,7 +42,7 @@ def factorize(owner: Any, training: Training) -> LabelFactorization:
 
     partition, log_p_values, fitted = choose_partition(training.learner, training.run)
     training.fitted.update(fitted)
-    graph, home = nx.empty_graph(names), {label: f for f in partition for label in f}
+    graph, home = nx.empty_graph(names), homes(partition)
     for u, v in np.argwhere(np.triu(log_p_values, 1)).tolist():
         log_p = float(log_p_values[u, v])
         edge = {"p_value": math.exp(log_p), "log_p_value": log_p, "cut": home[u] != home[v]}

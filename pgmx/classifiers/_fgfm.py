@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 import numpy as np
+from sklearn.metrics import fbeta_score
 
 from pgmx.algorithms.decision.decider import Decided, Decider, of_states
 from pgmx.algorithms.decision.f_measure import check_beta
@@ -132,17 +133,9 @@ class FGFMClassifier(FactorizedClassifier):
         # Where training never showed the positive state, it is the one that was not seen.
         wanted = true == np.where(self._positive == NEVER_POSITIVE, UNSEEN, self._positive)
         chosen = (predicted == self._positive) & (true != MISSING)
-        cells = np.stack([(1 + self.beta**2) * (wanted & chosen), self.beta**2 * wanted + chosen])
-        if self.average == "samples":
-            hits, sizes = cells.sum(axis=2)
-        else:
-            by_label = weights @ cells
-            hits, sizes = (
-                by_label if self.average == "macro" else by_label.sum(axis=1, keepdims=True)
-            )
-            weights = np.ones(len(sizes))
-        scores = np.divide(hits, sizes, out=np.ones(len(sizes)), where=sizes > 0)
-        return float(np.average(scores, weights=weights))
+        # Each column twice changes no average, and keeps one label from passing for two classes.
+        options = {"beta": self.beta, "average": self.average, "zero_division": 1}
+        return fbeta_score(np.tile(wanted, 2), np.tile(chosen, 2), sample_weight=weights, **options)
 
 
 def _held_out(

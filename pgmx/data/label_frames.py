@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx.data.columns import Column, is_categorical, raw_columns
+from pgmx.data.columns import Column, Kind, is_categorical, raw_columns
 from pgmx.data.frames import as_frame, as_table, is_dict, one_row
 from pgmx.data.reading.cleaning import clean_classes, drop_gap_codes
+from pgmx.data.reading.kinds import column_kind
 
 # Limits on what is held in memory, as the tests of all pairs of labels are: see docs/limits.md.
 _MAX_LABELS, _MAX_LABEL_CELLS = 5_000, 250_000_000
@@ -97,6 +98,16 @@ def clean_labels(
     for place, column in changed.items():
         frame.isetitem(place, pd.Series(column.cells()).set_axis(frame.index))
     return frame, list(changed.values())
+
+
+def check_classes(column: pd.Series) -> None:
+    """Refuse a label that does not hold classes."""
+    if (kind := column_kind(column)) is not Kind.DISCRETE:
+        looks = "continuous" if kind is Kind.CONTINUOUS else "like an identifier"
+        raise ValueError(
+            f"Label {column.name!r} looks {looks}. Bin it, or list it in discrete= if its values "
+            "are classes."
+        )
 
 
 def check_size(n_rows: int, n_labels: int, what: str = "labels") -> None:

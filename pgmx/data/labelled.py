@@ -14,14 +14,14 @@ from pgmx._memory import blocks
 from pgmx.data.columns import Kind
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import as_frame, flat_index, snapshot
-from pgmx.data.label_frames import check_rows, clean_labels, label_frame
+from pgmx.data.label_frames import check_classes, check_rows, clean_labels, label_frame
 from pgmx.data.matrices import as_cells, take_rows
 from pgmx.data.names import list_names
 from pgmx.data.reading import report
 from pgmx.data.reading.header import check_header
 from pgmx.data.reading.kinds import read_columns
 from pgmx.data.reading.layout import observations
-from pgmx.data.roles import check_count, check_label_column, check_roles, name_list
+from pgmx.data.roles import check_count, check_roles, name_list
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.sampling_design import Design, group_keys, is_name, read_design
 from pgmx.data.schema import Schema
@@ -66,9 +66,13 @@ class LabelledData:
         self.Y, cleaned = clean_labels(self.Y, self.kinds)
         self._unsaid += report.changes(cleaned)
         for label, (key, column) in zip(self.labels, self.Y.items(), strict=True):
-            if allowed != "gaps":
-                is_declared = allowed == "numbers" or key in self.kinds
-                check_label_column(column.rename(label), declared_discrete=is_declared)
+            if allowed != "gaps" and (n_missing := len(column) - column.count()):
+                raise ValueError(
+                    f"Label {label!r} is missing in {n_missing} of {len(column)} rows. "
+                    "Drop those rows or fill them in."
+                )
+            if not allowed and key not in self.kinds:
+                check_classes(column.rename(label))
 
     @classmethod
     def from_frame(

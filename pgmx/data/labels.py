@@ -14,12 +14,18 @@ from pgmx._stored import stored_as
 from pgmx.data.columns import MISSING, encode_states, unseen_values
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_table, one_row
-from pgmx.data.label_frames import check_rows, check_size, clean_labels, label_array, label_frame
+from pgmx.data.label_frames import (
+    check_classes,
+    check_rows,
+    check_size,
+    clean_labels,
+    label_array,
+    label_frame,
+)
 from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.positive_states import positive_indices
 from pgmx.data.reading import report
 from pgmx.data.reading.layout import observations
-from pgmx.data.roles import check_label_column
 from pgmx.data.state_lookup import reading
 from pgmx.exceptions import DataWarning
 
@@ -43,6 +49,10 @@ class Labels:
     def n_states(self) -> np.ndarray:
         return np.array([len(states) for states in self.states])
 
+    @cached_property
+    def by_name(self) -> dict[Hashable, States]:
+        return dict(zip(self.names.tolist(), self.states, strict=True))
+
     @property
     def is_flat(self) -> bool:
         """Whether there was one label, given without a second axis."""
@@ -60,12 +70,12 @@ class Labels:
 
     def shown_states(self, positive_states: Mapping[Hashable, Hashable] | None) -> np.ndarray:
         """The second states, or the positive ones of the labels that the user names."""
-        by_name = dict(zip(self.names, self.states, strict=True))
-        named = {n: s for n, s in by_name.items() if n in (positive_states or ())}
-        found = dict(
-            zip(named, positive_indices(named, positive_states, known=by_name), strict=True)
+        named = {n: s for n, s in self.by_name.items() if n in (positive_states or ())}
+        shown = self.second_states.copy()
+        shown[[name in named for name in self.by_name]] = positive_indices(
+            named, positive_states, known=self.by_name
         )
-        return np.array(list(map(found.get, self.names, self.second_states)))
+        return shown
 
     @property
     def classes(self) -> list[np.ndarray]:
@@ -125,7 +135,7 @@ class Labels:
             name, value = unseen[0]
             raise ValueError(
                 f"known gives label {name!r} the value {value!r}, which training lacked. Its "
-                f"states are {list_names(self.states[self.names.get_loc(name)])}."
+                f"states are {list_names(self.by_name[name])}."
             )
         return codes.repeat(n_rows, axis=0) if is_row else codes
 
@@ -243,8 +253,8 @@ def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> St
     codes, states = encode_states(column)
     if (codes < 0).all():
         raise ValueError(f"Label {column.name!r} is missing in all {len(column)} rows. Drop it.")
-    if states != (0, 1):  # most labels, which need no closer look
-        check_label_column(column[codes >= 0], declared_discrete=declared_discrete)
+    if states != (0, 1) and not declared_discrete:  # most labels, which need no closer look
+        check_classes(column[codes >= 0])
     if alone:  # ordinary classes, which scorers count in y itself
         states = tuple(states[code] for code in np.unique(codes[codes >= 0]))
     if any(isinstance(state, complex) for state in states):

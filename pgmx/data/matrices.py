@@ -128,10 +128,9 @@ def _sparse_numbers(
     return sparse.csc_matrix(parts, (len(frame), len(positions))).tocsr()
 
 
-def find_cells(numbers: Matrix, condition: np.ufunc) -> tuple[np.ndarray, np.ndarray]:
+def find_cells(numbers: Matrix, condition: Any) -> tuple[np.ndarray, ...]:
     """The rows and columns of the cells that meet a condition, row by row."""
     if not sparse.issparse(numbers):
-        rows, columns = np.nonzero(condition(numbers))
-        return rows, columns
+        return condition(numbers).nonzero()
     found = np.flatnonzero(condition(numbers.data))
     return np.searchsorted(numbers.indptr, found, side="right") - 1, numbers.indices[found]

@@ -133,13 +133,13 @@ class ILFGeneral(_OrderedSearch):
     def _factorize(self, call: LabelSearch, table: Dataset) -> LabelFactorization:
         search = call.search(table)
         # p(y|x) depends only on a Markov blanket of Y, which leaves the tests larger strata than X.
-        boundaries = call.run(ordered_boundary, search, "Markov boundaries")
+        boundaries = call.run(ordered_boundary, search, description="Markov boundaries")
         search = search._replace(features=sorted(set().union(*boundaries) - set(search.labels)))
         _point_out_thin_strata(search)
         found = _confirmed(call, call.evidence(general_neighbourhood, search, table, "Factors"))
         variable = dict(zip(call.data.labels, search.labels, strict=True))
         targets = [[variable[label] for label in factor] for factor in found]
-        features = call.run(set_boundary, search, "Features", targets)
+        features = call.run(set_boundary, search, targets, description="Features")
         return found._with(map(call.data.feature_names, features))
 
 

@@ -19,7 +19,7 @@ from pgmx.estimators._ilf_compo import ILFCompo
 from pgmx.estimators._label_graph import split_weighted
 from pgmx.estimators._label_search import LabelFactorEstimator
 from pgmx.models._factorization_tests import PairTable
-from pgmx.models.label_factorization import LabelFactorization
+from pgmx.models.label_factorization import LabelFactorization, homes
 
 
 class BootstrapFactors(NamedTuple):
@@ -112,11 +112,7 @@ def bootstrap_factors(
         show_progress=show_progress,
     )
     names = data._data.labels
-    shares = np.zeros((len(names), len(names)))
-    for factorization in found:
-        homes = _homes(factorization, names)
-        shares += homes[:, None] == homes
-    shares /= n_resamples
+    shares: Any = sum(_together(own, names) for own in found) / n_resamples
     pairs = np.argwhere(np.triu(shares, 1) > threshold)
     joined = [(names[i], names[j], shares[i, j]) for i, j in pairs]
     factors = split_weighted(names, joined, options.get("max_factor_size"))
@@ -138,9 +134,9 @@ def _search_resample(shared: tuple[Any, Dataset, dict[str, Any]], seed: int) -> 
     return resampled.estimate(n_jobs=1, random_state=seed, show_progress=False, **options)
 
 
-def _homes(factors: Iterable[Iterable[Hashable]], labels: Sequence[Hashable]) -> np.ndarray:
-    home = {label: index for index, factor in enumerate(factors) for label in factor}
-    return np.array([home[label] for label in labels])
+def _together(factors: Iterable[Iterable[Hashable]], labels: Sequence[Hashable]) -> np.ndarray:
+    numbers = np.array([*map(homes(factors).get, labels)])
+    return numbers[:, None] == numbers
 
 
 def _common_features(
@@ -163,8 +159,7 @@ def _common_features(
 def _common_edges(
     strengths: Floats, factors: list[list[Hashable]], labels: list[Hashable], threshold: float
 ) -> nx.Graph:
-    homes, seen = _homes(factors, labels), nx.empty_graph(labels)
-    is_cut = homes[:, None] != homes
+    is_cut, seen = ~_together(factors, labels), nx.empty_graph(labels)
     for i, j in np.argwhere(np.triu(strengths > threshold * is_cut)):
         seen.add_edge(labels[i], labels[j], strength=float(strengths[i, j]), cut=bool(is_cut[i, j]))
     backbone = nx.maximum_spanning_tree(seen, weight="strength")

@@ -11,9 +11,9 @@ from pgmx.algorithms.residuals.effects import all_effects
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.data.names import name_order
 from pgmx.models._factorization_tests import PairTable
+from pgmx.models.label_factorization import homes
 
-# Weights of edges whose p-value is 1 or 0, which must still join their ends, and add up.
-_WEAKEST, _STRONGEST = 1e-6, 1e6
+_STRONGEST = 1e6  # an edge whose p-value is 0 must still add up, and one of 1 still join its ends
 
 
 def label_graph(
@@ -40,9 +40,9 @@ def split_graph(graph: nx.Graph, max_factor_size: int | None) -> list[list[Hasha
     An edge weighs minus its log p-value, which grows as rows times conditional mutual information.
     """
     edges = graph.edges(data="log_p_value", default=0)
-    weighted = [(u, v, min(max(-log_p, _WEAKEST), _STRONGEST)) for u, v, log_p in edges]
+    weighted = [(u, v, min(max(-log_p, 1 / _STRONGEST), _STRONGEST)) for u, v, log_p in edges]
     factors = split_weighted(graph, weighted, max_factor_size)
-    home = {label: index for index, factor in enumerate(factors) for label in factor}
+    home = homes(factors)
     for u, v, attributes in graph.edges(data=True):
         attributes["cut"] = home[u] != home[v]
     return factors
@@ -61,7 +61,7 @@ def split_weighted(
     for u, v, weight in edges:
         weights[number[u], number[v]] = weights[number[v], number[u]] = weight
     parts = bounded_partition(weights, max_factor_size)
-    home = {names[member]: index for index, part in enumerate(parts) for member in part}
+    home = homes([names[member] for member in part] for part in parts)
     factors: dict[int, list[Hashable]] = {}
     for label in labels:
         factors.setdefault(home[label], []).append(label)

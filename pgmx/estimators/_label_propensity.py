@@ -55,7 +55,7 @@ def given_propensities(call: LabelSearch, estimator: Any, n_folds: int, n_strata
     estimator = LogisticRegression(max_iter=1000) if estimator is None else seeded(estimator, seed)
     model = PropensityModel(estimator, matrix, table, n_folds, n_strata, seed)
     with one_blas_thread():
-        strata = call.run(binned_propensity, model, "Propensity scores")
+        strata = call.run(binned_propensity, model, description="Propensity scores")
     scores = [table.n_variables + label for label in labels]
     table = replace(
         table,

@@ -89,7 +89,7 @@ class LabelSearch:
             drop_early=isinstance(unweighed(test), ResidualTest),
         )
 
-    def run(self, task: Any, shared: Any, description: str, items: Any = None) -> list[Any]:
+    def run(self, task: Any, shared: Any, items: Any = None, *, description: str) -> list[Any]:
         """`task(shared, item)` for each item, by default for each label's position."""
         n_jobs, _, shown = self.running
         items = range(len(self.data.labels)) if items is None else items
@@ -99,7 +99,7 @@ class LabelSearch:
 
     def evidence(self, task: Any, search: Search, table: Dataset, title: str) -> Evidence:
         """From a `task` that gives a label's `Neighbourhood`."""
-        evidence = Evidence.of(table, search.labels, self.run(task, search, title))
+        evidence = Evidence.of(table, search.labels, self.run(task, search, description=title))
         if _reads_table(search.test):
             self.point_out_lost_rows(table, evidence)
         return evidence

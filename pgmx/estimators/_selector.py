@@ -98,7 +98,8 @@ class MarkovBoundarySelector(Stored, SelectorMixin, BaseEstimator):
         data, level = LabelledData(as_cells(X), y, options, "numbers"), self.significance_level
         running = self.n_jobs, self.random_state, self.show_progress
         call = LabelSearch(data, level, running, self.ci_test, boundary_method=self.boundary_method)
-        found = call.run(tasks[self.assumption], call.search(call.table()), "Markov boundaries")
+        search = call.search(call.table())
+        found = call.run(tasks[self.assumption], search, description="Markov boundaries")
 
         self.boundaries_ = dict(zip(data.labels, map(data.feature_names, found), strict=True))
         kept = set().union(*self.boundaries_.values())

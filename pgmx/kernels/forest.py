@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pgmx.kernels.compiling import kernel, step
 
 N_TARGETS = 16
+_N_WALKERS = 256  # enough to hide the time of a step, and few enough for the cache
 NODE = np.dtype([("feature", "i2"), ("threshold", "i2"), ("left_child", "i4"), ("leaf", "i4")])
 """A row goes left if its bin is at most the threshold. The right child follows the left.
 
@@ -157,39 +158,48 @@ def find_leaves(
     out: NDArray[np.int32],
 ) -> None:
     """Fill `out` (rows, trees) with the leaf that each of these rows reaches in each tree."""
-    moving, places = np.empty(len(rows), np.uint32), np.empty(len(rows), np.uint32)
-    for tree in range(len(roots) - 1):
-        own, n_moving = nodes[roots[tree] : roots[tree + 1]], len(rows)
-        for i in range(len(rows)):
-            moving[i], places[i] = i, 0
-        # All rows go down one level at a time, so that none waits for its last comparison.
-        while n_moving:
-            n_kept = 0
-            for k in range(n_moving):
-                i, node = moving[k], own[places[k]]
-                out[i, tree], moving[n_kept] = node["leaf"], i
-                goes_right = bins[max(node["feature"], 0), rows[i]] > node["threshold"]
-                places[n_kept] = node["left_child"] + goes_right
-                n_kept += node["feature"] >= 0
-            n_moving = n_kept
+    # Many (row, tree, node) go down a level in turn, so that none waits for its last comparison.
+    walkers, n_moving, row, tree = np.empty((_N_WALKERS, 3), np.uint32), 0, 0, 0
+    n_waiting = out.size
+    while n_moving or n_waiting:
+        while n_moving < len(walkers) and n_waiting:
+            walkers[n_moving, 0], walkers[n_moving, 1], walkers[n_moving, 2] = (
+                row,
+                tree,
+                roots[tree],
+            )
+            row, tree = (row + 1, tree) if row + 1 < len(rows) else (0, tree + 1)
+            n_waiting, n_moving = n_waiting - 1, n_moving + 1
+        n_kept = 0
+        for k in range(n_moving):
+            i, own, node = walkers[k, 0], walkers[k, 1], nodes[walkers[k, 2]]
+            out[i, own], walkers[n_kept, 0], walkers[n_kept, 1] = node["leaf"], i, own
+            goes_right = bins[max(node["feature"], 0), rows[i]] > node["threshold"]
+            walkers[n_kept, 2] = roots[own] + node["left_child"] + goes_right
+            n_kept += node["feature"] >= 0
+        n_moving = n_kept
 
 
 @kernel
-def add_leaves(
-    leaves: NDArray[np.int32],
-    first_leaves: NDArray[np.int64],
-    starts: NDArray[np.int32],
-    columns: NDArray[np.int32],
-    values: NDArray[np.float64],
-    out: NDArray[np.float64],
-) -> None:
-    """Add to each row of `out` the rows of a CSR matrix that its `leaves` (rows, trees) name.
-
-    A leaf of -1 adds nothing.
-    """
-    for tree in range(leaves.shape[1]):
-        for i in range(len(leaves)):
+def average_leaves(leaves: Any, firsts: Any, table: Any, out: NDArray[np.float64]) -> None:
+    """Add to `out` the mean of the rows of a CSR `table` that `leaves` name. -1 has no vote."""
+    starts, columns, values = table
+    for i in range(len(leaves)):
+        n_votes = 0
+        for tree in range(leaves.shape[1]):
             if leaves[i, tree] >= 0:
-                leaf = first_leaves[tree] + leaves[i, tree]
+                leaf, n_votes = firsts[tree] + leaves[i, tree], n_votes + 1
                 for k in range(starts[leaf], starts[leaf + 1]):
                     out[i, columns[k]] += values[k]
+        for column in range(out.shape[1]):
+            out[i, column] /= max(n_votes, 1)
+
+
+@kernel
+def add_product(left: Any, right: Any, out: NDArray[np.float64]) -> None:
+    """Add the product of two CSR matrices, each as (starts, columns, values), to `out`."""
+    (row_starts, inner, factors), (starts, columns, values) = left, right
+    for i in range(len(out)):
+        for j in range(row_starts[i], row_starts[i + 1]):
+            for k in range(starts[inner[j]], starts[inner[j] + 1]):
+                out[i, columns[k]] += factors[j] * values[k]

@@ -10,7 +10,7 @@ Edge = tuple[Hashable, Hashable, dict[str, Any]]
 
 EFFECT = "effect_size", "effect_low", "effect_high"
 _TEXT_FACTORS, _TEXT_NAMES = 10, 6
-_HTML_FACTORS, _HTML_NAMES, _HTML_EDGES = 50, 30, 30
+_HTML_FACTORS, _HTML_ITEMS = 50, 30  # items are the names in a cell, and the edges
 
 
 def as_text(factors: Groups, features: Groups | None, n_cut: int) -> str:
@@ -28,7 +28,7 @@ def as_text(factors: Groups, features: Groups | None, n_cut: int) -> str:
 def as_html(factors: Groups, features: Groups | None, n_cut: int) -> str:
     columns = {"Labels": factors} if features is None else {"Labels": factors, "Features": features}
     rows = [
-        [str(i), *(_listed(groups[i], _HTML_NAMES, str) for groups in columns.values())]
+        [str(i), *(_listed(groups[i], _HTML_ITEMS, str) for groups in columns.values())]
         for i in _largest(factors, _HTML_FACTORS)
     ]
     if len(factors) > _HTML_FACTORS:
@@ -38,13 +38,13 @@ def as_html(factors: Groups, features: Groups | None, n_cut: int) -> str:
 
 def edges_as_html(edges: Sequence[Edge]) -> str:
     """A table of the first edges, if they have an effect size or a strength to show."""
-    rows = [_edge_cells(edge) for edge in edges[:_HTML_EDGES]]
+    rows = [_edge_cells(edge) for edge in edges[:_HTML_ITEMS]]
     heads = list(dict.fromkeys(head for row in rows for head in row))
     if not {"Effect size", "Share of resamples"} & set(heads):
         return ""
     caption = _counted(len(edges), "edge")
-    if len(edges) > _HTML_EDGES:
-        caption = f"The {_HTML_EDGES} best supported of {caption}"
+    if len(edges) > _HTML_ITEMS:
+        caption = f"The {_HTML_ITEMS} best supported of {caption}"
     return _html_table(caption, heads, [[row.get(head, "") for head in heads] for row in rows])
 
 

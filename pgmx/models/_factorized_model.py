@@ -18,6 +18,7 @@ from pgmx.algorithms.decision.decider import Decided, of_states
 from pgmx.algorithms.decision.distributions import Powerset
 from pgmx.algorithms.decision.product import Product
 from pgmx.algorithms.decision.rules import Modes
+from pgmx.algorithms.ensemble.ridge_tuning import MOST_LANDMARKS
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.product import FittedProduct
 from pgmx.algorithms.multilabel.protocols import Matrix
@@ -29,11 +30,10 @@ from pgmx.models._accuracy import marked
 from pgmx.models._decisions import Decision, Loss, make_decision
 from pgmx.models._factorized.export import as_network
 from pgmx.models._factorized.predictions import Predictions
-from pgmx.models._factorized.training import Training, as_factorization, fit_product, named_states
+from pgmx.models._factorized.training import Training, as_factorization, fit_product
 from pgmx.models.label_constraints import LabelConstraints
 
 _MAX_LISTED = 100_000  # each is a dict, or a column of a table
-_LEARNER_CELLS = 2_000  # what a learner holds for a row besides the factors: a kernel's landmarks
 
 
 class Rows(NamedTuple):
@@ -144,14 +144,13 @@ class FactorizedModel(Stored, BaseEstimator):
             Labels that are already known: shaped like `Y`, with gaps for the others.
         """
         rows, labels = self._rows(X, known), self._labels
-        options: dict[str, Any] = {"beta": beta, "n_samples": n_samples, "seed": self._seed}
+        sampling: dict[str, Any] = {
+            "n_samples": n_samples,
+            "seed": self._seed,
+            "values": labels.values,
+        }
         decision = make_decision(
-            named_states(labels),
-            loss,
-            positive_states,
-            constraints,
-            values=labels.values,
-            **options,
+            labels.by_name, loss, positive_states, constraints, beta=beta, **sampling
         )
         return self._decode(self._decide(rows, decision), rows)
 
@@ -310,12 +309,9 @@ class FactorizedModel(Stored, BaseEstimator):
     def _decide(
         self, rows: Rows, decision: Decision, given: Callable[[Matrix], Product] | None = None
     ) -> Decided:
-        decider = decision.decider
-        if rows.known is not None and decider.constraints is not None:
-            decider.constraints.check()
-            if (
-                row := decider.constraints.first_contradicted(decider.fixed(rows.known))
-            ) is not None:
+        if rows.known is not None and (rules := decision.decider.constraints) is not None:
+            rules.check()
+            if (row := rules.first_contradicted(decision.decider.fixed(rows.known))) is not None:
                 raise ValueError(
                     f"No label set obeys the constraints and has the known labels of row {row}."
                 )
@@ -338,7 +334,7 @@ class FactorizedModel(Stored, BaseEstimator):
         """The `answer` for each block of rows given their known labels, and if all are exact."""
         matrix, n_rows = self._features.encode(rows.cells), rows.n_rows
         given = given or self._product.given
-        size = block_size(_LEARNER_CELLS + self._product.cells_per_row + cells_per_row)
+        size = block_size(MOST_LANDMARKS + self._product.cells_per_row + cells_per_row)
         if n_rows <= size:  # A bar and a slice would each take as long as one row's prediction.
             found = [answer(_conditioned(given(matrix), rows.known), slice(0, n_rows))]
         else:
@@ -356,10 +352,8 @@ def _conditioned(product: Product, known: np.ndarray | None) -> Product:
     if known is None:
         return product
     for factor, labels in zip(product.factors, product.partition, strict=True):
-        if (
-            isinstance(factor, Powerset)
-            and np.isinf(factor.log_probability(known[:, labels])).any()
-        ):
+        is_listed = isinstance(factor, Powerset)
+        if is_listed and np.isinf(factor.log_probability(known[:, labels])).any():
             raise ValueError(
                 "This model gives the known labels probability 0, as those of earlier releases do "
                 "to a combination that training lacked. Fit it again."

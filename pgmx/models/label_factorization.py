@@ -21,8 +21,6 @@ from pgmx.models._factorization_tests import PairTable
 
 Groups = tuple[tuple[Hashable, ...], ...]
 
-_NUMBERS = ("p_value", "log_p_value", "adjusted_p_value", *display.EFFECT)
-
 
 class LabelFactorization(Stored):
     """A split of p(y|x) into a product with one term for each group of labels.
@@ -112,7 +110,7 @@ class LabelFactorization(Stored):
         >>> LabelFactorization([["a", "b"], ["c"]], graph=nx.path_graph("abc")).cut_edges
         [('b', 'c')]
         """
-        home = {label: index for index, factor in enumerate(self.factors) for label in factor}
+        home = homes(self.factors)
         return [(u, v) for u, v, _ in self._strongest_first() if home[u] != home[v]]
 
     @property
@@ -338,6 +336,11 @@ class LabelFactorization(Stored):
         return table + display.edges_as_html(self._strongest_first())
 
 
+def homes(factors: Iterable[Iterable[Hashable]]) -> dict[Hashable, int]:
+    """The number of each label's factor."""
+    return {label: index for index, factor in enumerate(factors) for label in factor}
+
+
 def _weakness(edge: display.Edge) -> tuple[float, float, float]:
     attributes = edge[2]
     p_values = attributes.get("log_p_value", 0), attributes.get("p_value", 1)
@@ -351,7 +354,7 @@ def _edge_table(edges: list[display.Edge]) -> pd.DataFrame:
 
 
 def _check_numbers(graph: nx.Graph) -> None:
-    for key in _NUMBERS:
+    for key in ("p_value", "log_p_value", "adjusted_p_value", *display.EFFECT):
         for u, v, value in graph.edges(data=key, default=0):
             if not isinstance(value, Real) or value != value:
                 raise ValueError(f"The {key} of the edge {(u, v)} is {value!r}, not a number.")

@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 from pgmx.data.columns import encode_states
-from pgmx.data.labelled import Encoding, LabelledData
-from pgmx.data.table import encode
+from pgmx.data.labelled import LabelledData
+from pgmx.data.table import Options, encode
 
 
 def test_the_short_cut_for_flags_encodes_as_the_general_rule_does(small_blocks):
@@ -32,9 +32,9 @@ def test_a_matrix_is_encoded_in_blocks_as_a_frame_is_whole(small_blocks, contain
     rng = np.random.default_rng(0)
     X = np.c_[rng.integers(2, size=(50, 2)), rng.random((50, 2)), rng.integers(3, size=(50, 3))]
     X[0, [1, 3, 4]] = np.nan
-    Y, encoding = pd.DataFrame({"y": X[:, 0]}), Encoding({5: [2, 1, 0]}, None, [6])
+    Y, options = pd.DataFrame({"y": X[:, 0]}), Options({5: [2, 1, 0]}, None, [6], 2)
     with warnings.catch_warnings(action="ignore"):
-        expected = LabelledData(pd.DataFrame(X), Y, encoding).table
-    found = LabelledData(container(X), Y, encoding).table
+        expected = LabelledData(pd.DataFrame(X), Y, options).table()
+    found = LabelledData(container(X), Y, options).table()
     assert (found.names, found.states) == (expected.names, expected.states)
     np.testing.assert_array_equal(found.codes, expected.codes, strict=True)

@@ -334,7 +334,7 @@ def test_bad_matrices():
         (ILFCompo, {"significance_level": 5}, "between 0 and 1"),
         (ILFCompo, {"correction": "hlom"}, "Unknown correction 'hlom'"),
         (ILFCompo, {"max_factor_size": 0}, "max_factor_size"),
-        (ILFCompo, {"conditioning": "score"}, "'boundary' or 'propensity'"),
+        (ILFCompo, {"conditioning": "score"}, "'boundary', 'propensity'"),
         (ILFCompo, {"estimator": KNeighborsClassifier()}, "conditioning='propensity'"),
         (ILFCompo, {"conditioning": "propensity", "estimator": LinearSVC()}, "predict_proba"),
         (ILFCompo, {"conditioning": "propensity", "n_folds": 1}, "n_folds"),

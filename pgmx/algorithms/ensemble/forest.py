@@ -16,7 +16,7 @@ from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem
 from pgmx.algorithms.multilabel.scaling import MOST_COLUMNS, dense, fullest_columns
 from pgmx.data.rows.folds import assign_folds
-from pgmx.kernels.forest import N_TARGETS, NODE, add_leaves, find_leaves, grow_tree
+from pgmx.kernels.forest import N_TARGETS, NODE, average_leaves, find_leaves, grow_tree
 
 _MOST_CELLS = 500_000_000  # of the binned table, at a byte each
 # That fill the leaves of a tree. Half as many choose its splits: more would move them little.
@@ -54,8 +54,11 @@ class Binning:
         """(columns, rows). Without columns there is one of zeros, since `find_leaves` reads it."""
         bins = np.zeros((max(len(self.columns), 1), X.shape[0]), dtype=np.uint8)
         for rows in blocks(X.shape[0], len(self.columns)):
-            places = np.rint((dense(X[rows][:, self.columns]) - self.lows) / self.widths)
-            bins[: len(self.columns), rows] = places.clip(0, 255).T
+            # Slicing a sparse matrix takes as long as one row's prediction.
+            block = X if rows.stop - rows.start == X.shape[0] else X[rows]
+            block = block if len(self.columns) == X.shape[1] else block[:, self.columns]
+            places = np.rint((dense(block) - self.lows) / self.widths)
+            bins[: len(self.columns), rows] = np.minimum(np.maximum(places, 0), 255).T
         return bins
 
 
@@ -152,10 +155,10 @@ class Forest:
         return found
 
     def average(self, leaves: np.ndarray, table: sparse.csr_matrix) -> np.ndarray:
-        """(rows, targets): the mean over the trees of a table (leaves, targets)."""
-        totals = np.zeros((len(leaves), table.shape[1]))
-        add_leaves(leaves, self.first_leaves, table.indptr, table.indices, table.data, totals)
-        return totals / leaves.shape[1]
+        """(rows, targets): the mean over the trees of a table (leaves, targets). -1 has no vote."""
+        found = np.zeros((len(leaves), table.shape[1]))
+        average_leaves(leaves, self.first_leaves, (table.indptr, table.indices, table.data), found)
+        return found
 
     @cached_property
     def first_leaves(self) -> np.ndarray:
@@ -181,6 +184,4 @@ class GrownForest(NamedTuple):
         return cls(forest, members, np.column_stack([tree.validation_leaves for tree in trees]))
 
     def out_of_bag(self, table: sparse.csr_matrix, places: Any = slice(None)) -> np.ndarray:
-        """As `Forest.average`, for these validation rows, over the trees that left each out."""
-        shares = (self.held_out[places] >= 0).mean(axis=1, keepdims=True)
-        return self.forest.average(self.held_out[places], table) / np.where(shares, shares, 1)
+        return self.forest.average(self.held_out[places], table)

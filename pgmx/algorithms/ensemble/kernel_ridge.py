@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 from pgmx._memory import blocks
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix, Problem
-from pgmx.algorithms.multilabel.scaling import column_variances, dense, squared
+from pgmx.algorithms.multilabel.scaling import column_variances, product, squared
 
 _SMOOTHING = 0.01  # without it, the square root would magnify rounding between equal rows
 _JITTER = 1e-4  # equal landmarks make the system singular
@@ -47,7 +47,7 @@ class Kernel:
     def similarities(self, X: Matrix) -> np.ndarray:
         """(rows, landmarks). The added 1 stands for an intercept."""
         factor, constant = self._expansion
-        values = dense(X @ factor)
+        values = product(X, factor)
         values += (squared(X) @ self.weights)[:, None]
         values += constant
         np.sqrt(values, out=values)
@@ -85,7 +85,7 @@ class Ridge:
     def held_out(self, projection: np.ndarray, targets: Matrix, places: Any) -> np.ndarray:
         """What a fit without its group predicts for each of these validation rows."""
         basis = self._basis[places]
-        found = basis @ projection - (self._own_share[places] @ targets).toarray()
+        found = basis @ projection - product(self._own_share[places], targets)
         for validated, members in self._large_groups:
             if (inside := validated[places]).any():
                 found[inside] -= basis[inside] @ self.project(targets, members)

@@ -5,31 +5,31 @@ partition costs little, and its validation needs no refitting.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
 from pgmx.algorithms.ensemble.chain import fit_chain
-from pgmx.algorithms.ensemble.members import Ensemble, EnsembleFit, MemberOutputs
+from pgmx.algorithms.ensemble.members import MemberOutputs, fit_ensemble
 from pgmx.algorithms.ensemble.powerset import PowersetFit
 from pgmx.algorithms.ensemble.stacking import sigmoid
 from pgmx.algorithms.multilabel.chain import wants_chain
 from pgmx.algorithms.multilabel.indicators import over_states
-from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, HeldOut, Problem
+from pgmx.algorithms.multilabel.protocols import (
+    Factor,
+    FittedFactor,
+    HeldOut,
+    Problem,
+    Run,
+    Transform,
+)
 
 
-class EnsembleLearner(NamedTuple):
-    shared: EnsembleFit
-
-    @property
-    def transform(self) -> Ensemble:
-        return self.shared.ensemble
-
-    @property
-    def problem(self) -> Problem:
-        return self.shared.data.problem
+class EnsembleLearner:
+    def __init__(self, problem: Problem, run: Run) -> None:
+        self.problem, self.shared = problem, fit_ensemble(problem, run)
+        self.transform: Transform = self.shared.ensemble
 
     def fit(self, factor: Factor) -> FittedFactor:
         return self.held_out(factor)[1]

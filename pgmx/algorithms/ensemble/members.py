@@ -25,7 +25,7 @@ from pgmx.algorithms.ensemble.stacking import STACKED_CELLS, Prior, fit_logistic
 from pgmx.algorithms.ensemble.training_set import TrainingSet
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import PRECOMPUTED, Matrix, Problem, Run
-from pgmx.algorithms.multilabel.scaling import Scaling, dense
+from pgmx.algorithms.multilabel.scaling import Scaling, dense, product
 
 # Time grows in step with the trees and tries, for ever smaller gains.
 _SHARED_FOREST = ForestParams(n_folds=4, n_rounds=32, tries=2, min_samples_split=3)
@@ -83,7 +83,7 @@ class Ensemble:
         leaves, (intercepts, slopes) = self.forest.leaves(bins), self._lasso
         terms = _terms(
             self.priors,
-            dense(scaled @ slopes) + intercepts,
+            product(scaled, slopes) + intercepts,
             similarities @ self.ridge_weights,
             self.forest.average(leaves, self.leaf_table),
             [self._own_estimates(bins)] if self.own_forests else [],
@@ -205,15 +205,13 @@ def _terms(
     damps_lasso: bool = True,
 ) -> np.ndarray:
     """(terms, rows, indicators), all on the scale of logits."""
-    own_or_shared = forest.copy()
+    terms, base = np.empty((6 if given is None else 8, *lasso.shape)), logit(priors)
+    terms[0], terms[1], terms[2], terms[3:5], terms[5] = base, lasso - base, ridge, forest, 1
     for span, estimates in own:
-        own_or_shared[:, span] = estimates
-    estimates, base = np.array([ridge, forest, own_or_shared]), logit(priors)
-    terms = np.empty((6 if given is None else 8, *lasso.shape))
-    terms[0], terms[1], terms[5] = base, lasso - base, 1
+        terms[4][:, span] = estimates
     floors = np.array([RIDGE_FLOOR, FOREST_FLOOR, FOREST_FLOOR])[:, None, None]
-    terms[2:5] = soft_log(estimates, floors * np.sqrt(priors)) - base
-    terms[2:5] -= soft_log(1 - estimates, floors * np.sqrt(1 - priors))
+    of_no = soft_log(1 - terms[2:5], floors * np.sqrt(1 - priors))
+    terms[2:5] = soft_log(terms[2:5], floors * np.sqrt(priors)) - of_no - base
     if damps_lasso:
         terms[1] = _LASSO_SCALE * np.arcsinh(terms[1] / _LASSO_SCALE)
     if given is not None:

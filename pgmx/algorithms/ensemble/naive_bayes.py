@@ -12,6 +12,7 @@ from scipy import sparse
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Problem
+from pgmx.algorithms.multilabel.scaling import product
 from pgmx.data.rows.folds import assign_folds
 
 _SMOOTHING = 0.3  # pseudo-counts for each feature, shared out by the features' frequencies
@@ -37,7 +38,7 @@ class NaiveBayes:
     def evidence(self, present: sparse.csr_matrix) -> np.ndarray:
         """(rows, classes): log-likelihood ratios, tempered since words repeat each other."""
         lengths = np.diff(present.indptr)[:, None]
-        return ((present @ self.gains).toarray() - lengths * self.costs) / np.sqrt(lengths + 1)
+        return (product(present, self.gains) - lengths * self.costs) / np.sqrt(lengths + 1)
 
 
 class BayesFit(NamedTuple):

@@ -104,22 +104,24 @@ class Combinations:
     def _evidence(self, logits: np.ndarray) -> np.ndarray:
         """Each combination's log-probability under independent labels, up to a constant."""
         is_binary, one_hot = self._indicators
-        return (one_hot @ np.where(is_binary, logits, -np.logaddexp(0, -logits)).T).T
+        return np.where(is_binary, logits, -np.logaddexp(0, -logits)) @ one_hot
 
     @cached_property
     def _paired(self) -> tuple[np.ndarray, np.ndarray]:
         """The pairs' columns (2, pairs), and their values (2, pairs, 1, combinations)."""
         ends = np.array(self.pairs, int).reshape(-1, 2).T
-        return self.columns[ends], self._indicators[1].T.toarray()[ends, None]
+        return self.columns[ends], self._indicators[1][ends, None]
 
     @cached_property
     def _prior_evidence(self) -> np.ndarray:
         return self._evidence(self.prior_logits)
 
     @cached_property
-    def _indicators(self) -> tuple[np.ndarray, sparse.csr_matrix]:
+    def _indicators(self) -> tuple[np.ndarray, np.ndarray]:
         indicators = Indicators(self.n_states)
-        return self.n_states[indicators.labels] == 2, indicators.one_hot(self.combinations)
+        return self.n_states[indicators.labels] == 2, indicators.one_hot(
+            self.combinations
+        ).T.toarray()
 
 
 @stored_as("classifier stacked powerset")

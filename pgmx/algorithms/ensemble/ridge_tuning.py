@@ -11,7 +11,7 @@ _SHARPNESSES = (1, 3, 0.1)  # the last is nearly linear; each costs an eigendeco
 _PENALTIES = (0.2, 0.06, 0.6, 0.02, 2, 6)  # a tie goes to the first
 _MOST_ROWS = 1_000  # time grows with their cube; more hardly change the choice
 # More landmarks fit better, in a time that grows with their square. A long table gets fewer.
-_MOST_LANDMARKS = 2_000
+MOST_LANDMARKS = 2_000
 # Of rows × landmarks². Only a wide table gains by more, and it keeps so many for each feature.
 _MOST_WORK, _LANDMARKS_A_FEATURE = 1e10, 4
 _MOST_CELLS = 40_000_000  # of rows × landmarks, unless that leaves under a tenth of the most
@@ -29,7 +29,7 @@ def tune_ridge(X: Matrix, targets: Matrix, problem: Problem) -> RidgeParams:
     """
     useful = max(int(np.sqrt(_MOST_WORK / X.shape[0])), _LANDMARKS_A_FEATURE * X.shape[1])
     n_landmarks = np.clip(
-        min(useful, _MOST_CELLS // X.shape[0]), _MOST_LANDMARKS // 10, _MOST_LANDMARKS
+        min(useful, _MOST_CELLS // X.shape[0]), MOST_LANDMARKS // 10, MOST_LANDMARKS
     )
     rows = np.sort(np.random.default_rng(problem.seed).permutation(X.shape[0])[:_MOST_ROWS])
     scales, X, weights = feature_scales(X), X[rows], problem.weights[rows]

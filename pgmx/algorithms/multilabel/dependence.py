@@ -14,10 +14,9 @@ from scipy.special import log_ndtr
 
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition
-from pgmx.algorithms.multilabel.scaling import Scaling, dense, fullest_columns
+from pgmx.algorithms.multilabel.scaling import MOST_PAIRED, Scaling, dense, fullest_columns
 
-_MOST_SWITCHES, _MOST_SWITCHED = 300, 40  # features and indicators, in the test of changing signs
-_TINY = 1e-12  # for a label without any error
+_MOST_SWITCHED = 40  # indicators in the test of changing signs, whose time grows with their square
 
 
 class Merge(NamedTuple):
@@ -54,7 +53,7 @@ def pair_scores(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     squares = errors**2
     # The observed variance alone is too small where two rare labels happen never to meet.
     spread = np.maximum(squares.T @ squares, variances.T @ variances)
-    return np.abs(errors.T @ errors) / np.sqrt(spread + _TINY)
+    return _scores(errors.T @ errors, spread)
 
 
 def pair_log_p_values(
@@ -92,7 +91,7 @@ def merge_order(pair_log_p: np.ndarray, errors: np.ndarray) -> list[Merge]:
 
         totals = squares.sum(axis=1)
         spread = np.maximum(squares @ squares[keep], totals * totals[keep] / n_rows)
-        as_wholes = _log_p(np.abs(sums @ sums[keep]) / np.sqrt(spread + _TINY))
+        as_wholes = _log_p(_scores(sums @ sums[keep], spread))
         log_p = np.minimum(as_wholes, strongest[keep] + np.log(sizes * sizes[keep]))
         log_p[[not group or place == keep for place, group in enumerate(groups)]] = np.inf
         between[keep] = between[:, keep] = log_p
@@ -112,7 +111,7 @@ def cut(merges: list[Merge], n_merges: int) -> Partition:
 def _changing_log_p(truth: np.ndarray, probabilities: np.ndarray, X: Matrix) -> np.ndarray:
     """Whether any feature moves the product of two columns' errors. Zero where not tested."""
     log_p = np.zeros((truth.shape[1],) * 2)
-    X = X[:, fullest_columns(X, _MOST_SWITCHES)]
+    X = X[:, fullest_columns(X, MOST_PAIRED)]
     switches = dense(Scaling.learn(X).apply(X))
     if not switches.shape[1]:
         return log_p
@@ -127,10 +126,14 @@ def _changing_log_p(truth: np.ndarray, probabilities: np.ndarray, X: Matrix) -> 
         products = errors[:, others] * errors[:, [column]]
         expected = variances[:, others] * variances[:, [column]]
         spread = np.maximum(squares.T @ products**2, squares.T @ expected)
-        scores = np.abs(switches.T @ products) / np.sqrt(spread + _TINY)
+        scores = _scores(switches.T @ products, spread)
         log_p[column, others] = _log_p(scores.max(axis=0)) + np.log(switches.shape[1])
         log_p[others, column] = log_p[column, others]
     return log_p
+
+
+def _scores(sums: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    return np.abs(sums) / np.sqrt(variances + 1e-12)  # a label may have no error at all
 
 
 def _log_p(scores: np.ndarray) -> np.ndarray:

@@ -18,7 +18,14 @@ from pgmx.algorithms.decision.smoothed import SmoothedPowerset
 from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order, wants_chain
 from pgmx.algorithms.multilabel.classifier import Classifier
 from pgmx.algorithms.multilabel.gaps import combination_posterior, likeliest_states, state_shares
-from pgmx.algorithms.multilabel.protocols import Factor, FittedFactor, HeldOut, Matrix, Problem
+from pgmx.algorithms.multilabel.protocols import (
+    Factor,
+    FittedFactor,
+    HeldOut,
+    Matrix,
+    Problem,
+    Transform,
+)
 from pgmx.algorithms.multilabel.scaling import dense
 
 
@@ -105,12 +112,10 @@ class Container(NamedTuple):
         return X if self.allows_sparse else dense(X)
 
 
-class PlugInLearner(NamedTuple):
-    problem: Problem
-
-    @property
-    def transform(self) -> Container:
-        return Container(sparse.issparse(self.problem.X))
+class PlugInLearner:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.transform: Transform = Container(sparse.issparse(problem.X))
 
     def fit(self, factor: Factor) -> FittedFactor:
         return _fit(self.problem.of_labels(factor))

@@ -115,12 +115,8 @@ class FittedFactor(Protocol):
 class Learner(Protocol):
     """Holds the training data, and whatever work the factors can share."""
 
-    @property
-    def problem(self) -> Problem: ...
-
-    @property
-    def transform(self) -> Transform:
-        """It outlives the learner."""
+    problem: Problem
+    transform: Transform  # it outlives the learner
 
     def fit(self, factor: Factor) -> FittedFactor:
         """Learn the distribution of these labels."""

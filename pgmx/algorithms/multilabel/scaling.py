@@ -7,9 +7,11 @@ from scipy import sparse
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import Matrix
+from pgmx.kernels.forest import add_product
 
 # Trees and tests see so many of the fullest columns: their time grows in step with the number.
 MOST_COLUMNS = 2_500
+MOST_PAIRED = 300  # columns or components, where time grows with their square
 _DENSE_SHARE = 0.2  # of cells that are not zero, past which dense products are the faster
 _TYPICAL_RANGE = 3  # in typical deviations; gives a bell curve about the variance of a fair coin
 
@@ -45,14 +47,22 @@ class Scaling:
         deviations = _centred(X[:, self.columns], self.medians)
         if self.is_dense:
             return np.arcsinh(np.ascontiguousarray(dense(deviations)) / self.spreads)
-        scaled = sparse.csr_matrix(deviations)
-        scaled.sort_indices()
+        scaled = _as_csr(deviations)
         scaled.data = np.arcsinh(scaled.data / self.spreads[scaled.indices])
         return scaled
 
 
 def dense(X: Matrix) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def product(X: Matrix, Y: Matrix) -> np.ndarray:
+    """As an array. SciPy would build a sparse result first, which takes far longer."""
+    if isinstance(X, np.ndarray) or isinstance(Y, np.ndarray):
+        return X @ Y
+    found = np.zeros((X.shape[0], Y.shape[1]))
+    add_product((X.indptr, X.indices, X.data), (Y.indptr, Y.indices, Y.data), found)
+    return found
 
 
 def squared(X: Matrix) -> Matrix:
@@ -70,6 +80,14 @@ def column_variances(X: Matrix) -> np.ndarray:
 def fullest_columns(X: Matrix, most: int) -> np.ndarray:
     """The columns with the fewest zeros, in their own order."""
     return np.sort(np.argsort(-column_sums(X != 0), kind="stable")[:most])
+
+
+def _as_csr(X: Matrix) -> sparse.csr_matrix:
+    if sparse.issparse(X):
+        return sparse.csr_matrix(X).sorted_indices()
+    rows, columns = np.nonzero(X)  # SciPy's own way takes longer than one row's prediction
+    starts = rows.searchsorted(np.arange(len(X) + 1))
+    return sparse.csr_matrix((X[rows, columns], columns, starts), X.shape)
 
 
 def _centred(X: Matrix, medians: np.ndarray) -> Matrix:

@@ -4,7 +4,7 @@ p(y_i = 1, s | x) = p(s | x) p(y_i = 1 | s, x), where s is the number of positiv
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -48,7 +48,8 @@ class TwoStepFactor:
         return CountDistribution(joint, counts)
 
 
-class _Estimate(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Estimate:
     """Stands in for a factor's distribution under the F-measure's rule.
 
     Counts cannot be conditioned, so a row with a known label takes the distribution's.
@@ -66,11 +67,8 @@ class _Estimate(NamedTuple):
         is_conditioned = (known != UNKNOWN).any(axis=1)
         return _Estimate(self.estimated, self.distribution.given(known), is_conditioned)
 
-    def log_probability(self, codes: np.ndarray) -> np.ndarray:
-        return self.distribution.log_probability(codes)
-
-    def marginals(self) -> list[np.ndarray]:
-        return self.distribution.marginals()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.distribution, name)
 
     def counts(self, positive: np.ndarray) -> CountDistribution:
         if not (rows := self.is_conditioned).any():
@@ -101,15 +99,9 @@ class TwoStep:
 
     def replacing(self, fitted: FittedProduct, X: Matrix) -> Product:
         """The product for these rows, with these estimates in place of the factors' own counts."""
-        product, inputs, no_rows = (
-            fitted.given(X),
-            self.transform.apply(X),
-            np.zeros(X.shape[0], bool),
-        )
-        pairs = zip(self.factors, product.factors, strict=True)
-        estimates: list[Any] = [
-            _Estimate(own.counts(inputs), other, no_rows) for own, other in pairs
-        ]
+        product, inputs = fitted.given(X), self.transform.apply(X)
+        pairs, none = zip(self.factors, product.factors, strict=True), np.zeros(X.shape[0], bool)
+        estimates: list[Any] = [_Estimate(own.counts(inputs), other, none) for own, other in pairs]
         return product._replace(factors=estimates)
 
 

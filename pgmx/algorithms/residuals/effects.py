@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from pgmx._memory import blocks
+from pgmx._memory import BLOCK_CELLS, blocks
 from pgmx.algorithms.protocols import Floats, Integers
 
 CORRELATION, CRAMERS_V = "partial correlation", "Cramér's V"
 _Z = 1.96  # standard errors to each side of a 95% interval
-_MOST_CELLS = 10_000_000  # a larger table has about as many strata as rows, and shows nothing
 
 
 class Effect(NamedTuple):
@@ -31,7 +30,9 @@ class Effect(NamedTuple):
 def count_table(strata: Integers, first: Integers, second: Integers) -> Floats | None:
     """(strata, states, states), or None if that is empty or too large."""
     shape = [int(codes.max(initial=-1)) + 1 for codes in (strata, first, second)]
-    if not 0 < math.prod(shape) <= _MOST_CELLS:
+    if (
+        not 0 < math.prod(shape) <= BLOCK_CELLS
+    ):  # with about as many strata as rows, it shows nothing
         return None
     cells = (strata * shape[1] + first) * shape[2] + second
     return np.bincount(cells, minlength=math.prod(shape)).reshape(shape).astype(float)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from pgmx.algorithms.dependent_rows.weighing import Weighing
 from pgmx.algorithms.label_factors.searches import Neighbourhood, Search, composition_neighbourhood
 from pgmx.algorithms.label_factors.significance import PValues, are_copies
 from pgmx.algorithms.multilabel.dependence import by_label
+from pgmx.algorithms.multilabel.protocols import Run
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.residuals.boundaries import (
     BoundaryEffects,
-    allowing_for_the_rest,
     boundary_suffices,
 )
 from pgmx.algorithms.residuals.effects import Effect, log_table_probability
@@ -31,8 +32,6 @@ from pgmx.algorithms.residuals.smoothing import one_hot, residuals_of
 from pgmx.algorithms.residuals.weak_features import outnumber_rows, weak_feature_bias
 from pgmx.data.dataset import Dataset
 
-Run = Callable[..., list[Any]]
-"""`run(task, shared, title, items)` gives `task(shared, item)` for each item, or each label."""
 Proposals = Mapping[tuple[int, int], list[int]]
 """Pairs of labels that a search found dependent, and the variables that it was given."""
 
@@ -59,29 +58,24 @@ class Evidence(NamedTuple):
 
 def given_all_features(table: Dataset, search: Search, run: Run) -> Evidence:
     """`table` keeps its numbers, and `search` tests its bins."""
-    found = run(composition_neighbourhood, search, "ILF-Compo")
+    found = run(composition_neighbourhood, search, description="ILF-Compo")
     features = sorted(set(search.features).intersection(table.varying.tolist()))
     place = {variable: index for index, variable in enumerate(features)}
     regressors = Regressors(table.select(features))
     targets = [one_hot(table.codes[label]) for label in search.labels]
     boundaries = [[place[v] for v in own.features] for own in found]
     with one_blas_thread():
-        suffices = [
-            boundary_suffices(regressors, *own) for own in zip(targets, boundaries, strict=True)
-        ]
+        suffices = [*map(partial(boundary_suffices, regressors), targets, boundaries)]
         by_counts = np.outer(suffices, suffices)
         counted, effects = PValues.of(found), BoundaryEffects(table, search.labels, found)
         for i, j in np.argwhere(by_counts & (counted.log_p < math.log(search.alpha))):
-            log_p = counted.log_p[i, j]
             # The chi-square's tail is too light where two rare labels meet once or twice.
             if (counts := effects.counts(i, j)) is not None:
-                log_p = max(log_p, log_table_probability(counts))
-            pair = targets[i], targets[j]
-            counted.log_p[i, j] = allowing_for_the_rest(log_p, regressors, *pair, boundaries[i])
+                counted.log_p[i, j] = max(counted.log_p[i, j], log_table_probability(counts))
         if by_counts.all():
             return Evidence.of(table, search.labels, found)._replace(p_values=counted)
         tests = _fit_labels(regressors, targets, boundaries, run)
-        outcomes = run(residual_tests, tests, "Residual tests")
+        outcomes = run(residual_tests, tests, description="Residual tests")
 
     def effect(i: int, j: int) -> Effect | None:
         return effects.effect(i, j) if by_counts[i, j] else tests.effect(i, j, outcomes[i])
@@ -131,7 +125,7 @@ def _fit_labels(
 ) -> PairTests:
     _ = regressors.components  # computed once, before the tasks share it
     items = [(y, known) for ys, known in zip(targets, boundaries, strict=True) for y in ys.T]
-    fits = run(_fit, regressors, "Regressions", items)
+    fits = run(_fit, regressors, items, description="Regressions")
     starts = np.cumsum([0, *(ys.shape[1] for ys in targets)])
     needed = [
         sorted({feature for fit in fits[start:stop] for feature in fit.features})

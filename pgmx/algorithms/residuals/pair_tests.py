@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import log_ndtr
 from scipy.stats import chi2
 
+from pgmx.algorithms.multilabel.scaling import MOST_PAIRED
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.residuals.effects import Effect, effect_in_residuals
 from pgmx.algorithms.residuals.regressors import Groups, Regressors, strata, within_strata
@@ -24,7 +25,7 @@ _SIGN_SHARE = 0.1  # of the significance level, for the test of changing signs
 _UNLEARNED_SHARE = 0.1
 HARMLESS_BIAS = 1  # in standard errors; allowing for less would cost every pair some power
 _MOST_BIAS = 2  # likewise; without a bound, more rows would bring no more power
-_MOST_SWITCHES, _MOST_PRODUCTS = 300, 2e9  # features in the test of signs; and its work in all
+_MOST_PRODUCTS = 2e9  # the work of the test of signs, past which it looks at fewer features
 _ROWS_A_STRATUM = 30  # on average; thinner strata add more degrees of freedom than evidence
 
 
@@ -55,7 +56,7 @@ class PairTests(NamedTuple):
         groups, (n_rows, n_targets) = regressors.groups, residuals.values.shape
         sizes = np.bincount(groups.owners, np.diff(groups.members.indptr), groups.n_partitions)
         uses = np.bincount([f for found in boundaries for f in found], minlength=len(sizes))
-        ranked = np.lexsort((-sizes, -uses))[:_MOST_SWITCHES]
+        ranked = np.lexsort((-sizes, -uses))[:MOST_PAIRED]
         ranked = ranked[sizes[ranked] > 0]
         switches = ranked[sizes[ranked].cumsum() * n_targets**2 <= _MOST_PRODUCTS]
         groups = Groups.of([regressors.levels(feature) for feature in switches], n_rows)

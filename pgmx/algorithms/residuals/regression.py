@@ -8,8 +8,7 @@ The fit sees all rows and no other label. Labels that are independent given x th
 residuals (Shah and Peters 2020), so no folds are drawn and nothing depends on a seed.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from scipy import linalg
 from scipy.special import chdtrc, expit, ndtri
 from sklearn.tree import DecisionTreeRegressor
 
-from pgmx.algorithms.multilabel.scaling import dense, fullest_columns
+from pgmx.algorithms.multilabel.scaling import MOST_PAIRED, dense, fullest_columns
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.logit import MultinomialLikelihood
 from pgmx.algorithms.residuals.regressors import Regressors, quantiles
@@ -29,8 +28,7 @@ _MOST_TERMS = 20  # each costs a refit
 _LOGIT_VARIANCE = 6
 _TERM_PENALTY = 0.1  # weak, since shrinkage leaves the same error in labels that are alike
 # The sizes of terms. Larger ones follow finer shapes, and take more of the rows' freedom.
-_MOST_KNOTS, _SURFACE_KNOTS, _MOST_STATES, _MOST_LEAVES = 25, 5, 100, 16
-_MOST_PAIRED_COLUMNS = 300  # the search for an interaction takes time as their square
+_SURFACE_KNOTS, _MOST_STATES, _MOST_LEAVES = 5, 100, 16
 _LEAST_CASES = 10  # of the rarer outcome, to search for steps and interactions
 _SPLIT_CHI_SQUARE = 20  # what a split must gain, as the best of thousands
 _TOLERANCE = 0.05  # nats that a fit may leave; a test feels only whole ones
@@ -56,7 +54,7 @@ def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fi
     weights = np.zeros(len(penalties))
     weights[0] = np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5))
     n_linear = design.shape[1]
-    search = _TermSearch(regressors, boundary, thorough=n_cases >= _LEAST_CASES)
+    search = _TermSearch(regressors, boundary, thorough=n_linear > 1 and n_cases >= _LEAST_CASES)
     likelihood = MultinomialLikelihood(y.astype(np.intp), 2, np.ones(len(y)))
     for n_terms in range(_MOST_TERMS + 1):
         weights, _, information = likelihood.maximum(design.T, weights, penalties, _TOLERANCE)
@@ -90,12 +88,10 @@ class _TermSearch:
 
     def next_term(self, y: Floats, p: Floats, held_out: Floats) -> Floats | None:
         """Columns that explain some of y - p, or None."""
-        if not self._regressors.components.size:
-            return None
-        searches: list[Callable[[Floats, Floats], Floats | None]] = [self._single]
-        if self._thorough:
-            searches += [partial(self._tree, held_out=held_out), self._pair]
-        return next((term for search in searches if (term := search(y, p)) is not None), None)
+        term = self._single(y, p) if self._regressors.components.size else None
+        if term is not None or not self._thorough:
+            return term
+        return self._pair(y, p) if (term := self._tree(y, p, held_out)) is None else term
 
     def _single(self, y: Floats, p: Floats) -> Floats | None:
         residuals, variances = (y - p)[:, None], (p * (1 - p))[:, None]
@@ -129,7 +125,7 @@ class _TermSearch:
 
     def _pair(self, y: Floats, p: Floats) -> Floats | None:
         matrix, owners = self._regressors.matrix, self._regressors.owners
-        chosen = fullest_columns(matrix, _MOST_PAIRED_COLUMNS)
+        chosen = fullest_columns(matrix, MOST_PAIRED)
         columns = dense(matrix[:, chosen]).astype(np.float32)
         centred, residuals = columns - columns.mean(axis=0), (y - p).astype(np.float32)[:, None]
         spread = centred**2 * np.sqrt((residuals**2 + (p * (1 - p))[:, None]) / 2, dtype=np.float32)
@@ -147,7 +143,7 @@ class _TermSearch:
 
     def _spline(self, feature: int) -> Floats:
         values = self._regressors.filled(feature)
-        n_knots = min(_MOST_KNOTS, 2 + round(len(values) ** (1 / 3) / 2))
+        n_knots = 2 + round(len(values) ** (1 / 3) / 2)
         return np.c_[_linear_spline(values, n_knots), ~self._regressors.table.known[feature]]
 
     def _states(self, feature: int) -> Floats:

@@ -11,6 +11,7 @@ from scipy import sparse
 from pgmx._memory import blocks
 from pgmx.algorithms.multilabel.scaling import (
     MOST_COLUMNS,
+    MOST_PAIRED,
     Scaling,
     column_sums,
     column_variances,
@@ -21,7 +22,6 @@ from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.data.dataset import Dataset
 
 _N_QUANTILES = 6  # more groups see finer shapes, and each has fewer rows
-_MOST_COMPONENTS = 300  # in a label's regression, whose time grows as their square
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +143,7 @@ class Regressors:
     @cached_property
     def components(self) -> Floats:
         """(rows, components): the largest, on the scale of the columns."""
-        lengths = np.sqrt(self.spectrum.variances[:_MOST_COMPONENTS])
+        lengths = np.sqrt(self.spectrum.variances[:MOST_PAIRED])
         return self.scores(slice(None), len(lengths)) * lengths
 
 

@@ -62,6 +62,10 @@ def discount(
     """
     if counts is not None and not fine:
         return 1.0, None
+    if not fine:  # Then most rows must repeat, which a quick look at some columns mostly denies.
+        hashes = np.sort(row_hashes(columns[:_N_COMPARED]))
+        if 2 * np.count_nonzero(np.diff(hashes)) > len(hashes):
+            return 1.0, None
     first, same = equal_rows(columns)
     sizes, totals = np.bincount(same, counts).astype(np.int64), np.bincount(same, weights)
     share = totals.sum() / (totals @ totals)  # by Kish's formula
@@ -210,13 +214,3 @@ def _mostly_agree(labels: np.ndarray, one: Integers, other: Integers) -> bool:
     codes = labels[np.array([one, other])]
     agree = ((codes[0] == codes[1]) | (codes < 0).any(axis=0)).all(axis=1)
     return bool(agree.sum() >= _LEAST_AGREEMENT * len(agree))
-
-
-def do_most_repeat(codes: Sequence[np.ndarray]) -> bool:
-    return True
-
-
-def with_copies_discounted(table: Dataset, fine: Collection[int]) -> Dataset:
-    columns = [table.column(v) for v in range(table.n_variables)]
-    share, copies = discount(columns, fine, table.counts, table.weights)
-    return replace(table, weights=table.row_weights * share, copies=copies) if share < 1 else table

@@ -13,7 +13,6 @@ from sklearn.frozen import FrozenEstimator
 from pgmx._blas import one_blas_thread
 from pgmx._running import notice, run_tasks
 from pgmx.algorithms.ensemble.learner import EnsembleLearner
-from pgmx.algorithms.ensemble.members import fit_ensemble
 from pgmx.algorithms.multilabel.plug_in import PlugInLearner
 from pgmx.algorithms.multilabel.product import FittedProduct, Group
 from pgmx.algorithms.multilabel.protocols import (
@@ -136,11 +135,7 @@ def _fit_alone(problem: Problem, task: tuple[Factor, np.ndarray]) -> Group:
 def _learner(problem: Problem, run: Run) -> Learner:
     if problem.estimator is not None and problem.estimator != PRECOMPUTED:
         return PlugInLearner(problem)
-    return EnsembleLearner(fit_ensemble(problem, run))
-
-
-def named_states(labels: Labels) -> dict[Hashable, tuple[Hashable, ...]]:
-    return dict(zip(labels.names.tolist(), labels.states, strict=True))
+    return EnsembleLearner(problem, run)
 
 
 def as_factorization(given: Any) -> LabelFactorization:
