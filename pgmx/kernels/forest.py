@@ -129,9 +129,9 @@ def grow_tree(
             if gain > best_gain:
                 best_gain, best_feature, best_threshold = gain, feature, threshold
 
-        nodes[node]["feature"], nodes[node]["threshold"] = best_feature, best_threshold
+        nodes[node].feature, nodes[node].threshold = best_feature, best_threshold
         if best_feature < 0:
-            nodes[node]["leaf"] = n_leaves
+            nodes[node].leaf = n_leaves
             n_leaves += 1
             continue
         n_left = 0
@@ -139,7 +139,7 @@ def grow_tree(
             row = here[i]
             here[i], here[n_left] = here[n_left], row
             n_left += bins[best_feature, row] <= best_threshold
-        nodes[node]["left_child"] = n_nodes
+        nodes[node].left_child = n_nodes
         for is_right in range(2):
             stack[depth, 0], stack[depth, 3] = n_nodes + is_right, n_constant
             stack[depth, 1] = start + n_left if is_right else start
@@ -173,10 +173,10 @@ def find_leaves(
         n_kept = 0
         for k in range(n_moving):
             i, own, node = walkers[k, 0], walkers[k, 1], nodes[walkers[k, 2]]
-            out[i, own], walkers[n_kept, 0], walkers[n_kept, 1] = node["leaf"], i, own
-            goes_right = bins[max(node["feature"], 0), rows[i]] > node["threshold"]
-            walkers[n_kept, 2] = roots[own] + node["left_child"] + goes_right
-            n_kept += node["feature"] >= 0
+            out[i, own], walkers[n_kept, 0], walkers[n_kept, 1] = node.leaf, i, own
+            goes_right = bins[max(node.feature, 0), rows[i]] > node.threshold
+            walkers[n_kept, 2] = roots[own] + node.left_child + goes_right
+            n_kept += node.feature >= 0
         n_moving = n_kept
 
 
