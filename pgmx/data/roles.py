@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.columns import Kind
 from pgmx.data.names import check_known, list_names, name_order
-from pgmx.data.reading.kinds import column_kind
 
 
 def name_list(names: Iterable[Hashable], role: str) -> list[Hashable]:
@@ -35,21 +33,6 @@ def check_roles(
         raise ValueError(f"A label cannot also be a feature: {list_names(both)}.")
     if repeated := [name for name, count in Counter([*labels, *features]).items() if count > 1]:
         raise ValueError(f"Named more than once: {list_names(repeated)}.")
-
-
-def check_label_column(column: pd.Series, *, declared_discrete: bool = False) -> None:
-    """Refuse a label with a missing cell, or one that does not hold classes."""
-    if n_missing := len(column) - column.count():
-        raise ValueError(
-            f"Label {column.name!r} is missing in {n_missing} of {len(column)} rows. "
-            "Drop those rows or fill them in."
-        )
-    if not declared_discrete and (kind := column_kind(column)) is not Kind.DISCRETE:
-        looks = "continuous" if kind is Kind.CONTINUOUS else "like an identifier"
-        raise ValueError(
-            f"Label {column.name!r} looks {looks}. Bin it, or list it in discrete= if its values "
-            "are classes."
-        )
 
 
 def check_count(value: object, name: str, least: int = 1) -> None:

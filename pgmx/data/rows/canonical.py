@@ -1,6 +1,5 @@
 """One form for all tables that differ only in the order of their rows or the names of states."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -26,8 +25,10 @@ def canonical(table: Dataset) -> Dataset:
             np.add.at(hashes, column, repeated)
             hashes[n_states] = 0  # a missing cell
             state_hashes.append(hashes)
-        cells = zip(state_hashes, table.codes, strict=True)
-        of_rows = _scrambled(_combined(_scrambled(hashes)[column] for hashes, column in cells))
+        of_rows = np.zeros(table.n_rows, np.uint64)
+        for hashes, column in zip(state_hashes, table.codes, strict=True):
+            of_rows = of_rows * np.uint64(0x9E3779B97F4A7C15) + _scrambled(hashes)[column]
+        of_rows = _scrambled(of_rows)
     codes, states = table.codes.copy(), list(table.states)
     for variable, hashes in enumerate(state_hashes):
         if variable not in table.ordered and variable not in table.numbers:
@@ -57,20 +58,6 @@ def merged(table: Dataset) -> Dataset:
     firsts = np.flatnonzero(is_new)
     counts, weights = (np.add.reduceat(a, firsts) for a in (table.row_counts, table.row_weights))
     return replace(table.take(firsts), counts=counts, weights=weights)
-
-
-def row_hashes(table: Dataset, variables: Iterable[int]) -> Hashes:
-    """Equal for rows that agree in these variables."""
-    columns = map(table.column, variables)
-    hashes = _combined(_scrambled(column.view(f"u{column.itemsize}")) for column in columns)
-    return np.broadcast_to(hashes, table.n_rows)
-
-
-def _combined(columns: Iterable[Hashes]) -> Hashes:
-    hashes = np.zeros(1, np.uint64)
-    for column in columns:
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + column
-    return hashes
 
 
 def _scrambled(words: np.ndarray) -> Hashes:
