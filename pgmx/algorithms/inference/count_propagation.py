@@ -78,7 +78,8 @@ def _tilted(
     tree: Sequence[Potential], weights: Mapping[int, np.ndarray], shape: tuple[int, int]
 ) -> tuple[list[Potential], np.ndarray]:
     """The tree once the states are weighed, with a row for each [row, z], and the mean weight."""
-    below, tilted, total = defaultdict(list), [], np.ones(shape, complex)
+    below: dict[int, list[Potential]] = defaultdict(list)
+    tilted, total = [], np.ones(shape, complex)
     for scope, values in tree:
         check_time()
         own = Potential(scope[:1], weights.get(scope[0], np.ones((1, 1, 1))))

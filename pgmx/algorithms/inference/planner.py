@@ -99,11 +99,12 @@ class Planner:
         Then comes the exact solution, and if that fails, a full sample in the time that remains.
         """
         try:
-            problem, rough = Pruned.of(potentials), None
+            problem = Pruned.of(potentials)
         except Impossible:
             if task is Task.TOTAL:
                 return np.array([-np.inf]), np.zeros(1)
             raise
+        rough: Arrays | None = None
         if sampler and self.time_limit:
             with suppress(NoSample):
                 rough = read(sampler(rough=True).solve(potentials))

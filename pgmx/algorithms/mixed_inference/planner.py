@@ -1,6 +1,6 @@
 """Choose how to solve the problems of a network of numbers and states."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -119,8 +119,11 @@ class MixedPlanner(Planner):
         """For the rules that need a factor's labels together."""
         with suppress(TooLarge):
             return self.exact(factor, task)
+
+        def solve(terms: Sequence[Any]) -> Callable[[Reader], Arrays]:
+            return partial(self._solve_factor, factor, task, terms)
+
         work = self.n_samples * len(factor.potentials) ** 2  # a rough guess, which paces the bar
-        solve = partial(partial, self._solve_factor, factor, task)
         return Plan(factor.potentials, solve, block_size(len(self.models) ** 2), work)
 
     def exact(self, factor: Factor, task: Task) -> Plan:
