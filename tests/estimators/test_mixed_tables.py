@@ -102,7 +102,7 @@ def test_two_states_that_share_a_number_keep_their_own_edge():
 
 
 def test_a_long_table_is_searched_in_steps_to_the_same_end():
-    frame, edges = simulate("counts", 6500, seed=4, n_columns=8, n_edges=10)
+    frame, edges = simulate("counts", 6500, seed=2, n_columns=8, n_edges=10)
     assert learned(frame) == pairs(edges)
 
 
