@@ -150,7 +150,7 @@ def test_without_features_every_other_column_is_one():
     with pytest.warns(UserWarning, match="Continuous"):
         network = LabelFactorization([["big"]]).to_bayesian_network(frame)
     assert list(network.edges) == [("size", "big")]
-    assert network.graph["bin_edges"] == {"size": [frame["size"][19]]}
+    assert network.graph["bin_edges"] == {"size": [0.5]}
 
 
 def test_a_table_that_is_too_large_is_refused_by_name():
