@@ -132,7 +132,7 @@ class LogitProblem:
         # Of an output for each state, the rows settle all but one, and those that much closer.
         self.settled = min((rows.n_options - 1) / len(outputs), 1)
 
-    def precisions_and_scores(self) -> tuple[Floats, Floats]:
+    def precisions_and_scores(self) -> tuple[np.ndarray, np.ndarray]:
         """For each output and row, minus the second derivative and the first."""
         return self.likelihood.by_row(self.own, self.outputs)
 

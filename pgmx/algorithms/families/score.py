@@ -32,7 +32,7 @@ class BestFamilyScore(Score):
     def __init__(self, table: Dataset, formula: Formula, families: Sequence[Family] = FAMILIES):
         self.table, self._formula, self._all = table, formula, families
         self._known: dict[tuple[int, ...], float] = {}
-        self._thinned: dict[tuple[int, int], Score] = {}
+        self._thinned: dict[int, Score] = {}
         self._tables = CountedScore(table.binned(quiet=True), formula)
         # Sorted, so that rounding depends neither on the order of rows nor on how they are counted.
         self._children = Children(distinct_rows(table))
@@ -88,10 +88,12 @@ class BestFamilyScore(Score):
         rows = self._children.columns.table
         if rows.n_rows <= 1.5 * n_rows:  # a second score would cost what it saves
             return self
-        if (n_rows, seed) not in self._thinned:
+        if seed or n_rows not in self._thinned:
             few = rows.subsampled(np.random.default_rng(seed), n_rows / rows.row_counts.sum())
-            self._thinned[n_rows, seed] = BestFamilyScore(few, self._formula, self._all)
-        return self._thinned[n_rows, seed]
+            score = BestFamilyScore(few, self._formula, self._all)
+            # The first draw is asked for again, to judge the arrows. Each holds large matrices.
+            return score if seed else self._thinned.setdefault(n_rows, score)
+        return self._thinned[n_rows]
 
     def _is_mixed(self, children: Integers, parents: Integers) -> Mask:
         has_order = self._is_ordered[parents].any(axis=1) | self._is_ordered[children]

@@ -14,6 +14,7 @@ import numpy as np
 
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.likelihoods import Design
 from pgmx.algorithms.regression.location_scale import GAUSSIAN_MARGIN, LocationScale
 from pgmx.algorithms.regression.logit import softmax
 from pgmx.algorithms.regression.marginals import CROWD
@@ -36,7 +37,7 @@ class Parts(NamedTuple):
     locations: Floats
     spreads: Floats
     gates: Floats
-    shares: Floats  # [part, row]: the chance that a row is in each, given its value
+    shares: Design  # [part, row]: the chance that a row is in each, given its value
     variances: Floats  # [2, function]: the priors of the locations and of the gates
     covariances: tuple[Floats, ...] = ()
     price: float = 0.0
@@ -132,7 +133,7 @@ class Experts:
         shares, likelihood = self.likelihood(parts, logs)
         return parts._replace(shares=shares, evidence=likelihood - parts.price)
 
-    def likelihood(self, parts: Parts, log_densities: Floats) -> tuple[Floats, float]:
+    def likelihood(self, parts: Parts, log_densities: Design) -> tuple[Design, float]:
         """The rows' shares, and their log-likelihood, from their density in each part."""
         logits = _times(parts.gates, self._design)
         shares, totals = softmax(logits + log_densities)
@@ -141,13 +142,13 @@ class Experts:
     def locations(self, parts: Parts) -> Floats:
         return self._base.location + parts.locations @ self._design
 
-    def log_spreads(self, spreads: Floats) -> Floats:
+    def log_spreads(self, spreads: Floats) -> Design:
         return _times(spreads + np.array([1, self.centre]), self._spread_design)
 
-    def _errors(self, locations: Floats) -> Floats:
+    def _errors(self, locations: Floats) -> Design:
         return self._residuals - _times(locations, self._design)
 
-    def _spreads(self, old: Floats, weights: Floats, squares: Floats, used: Floats) -> "_Ridge":
+    def _spreads(self, old: Floats, weights: Design, squares: Design, used: Floats) -> "_Ridge":
         """The intercept exactly, and a step of Fisher scoring from there.
 
         A part's new rows lie further from its location than its own, by the coefficients `used`.
@@ -161,7 +162,7 @@ class Experts:
         return _ridge(self._spread_design, 2 * weights, targets, _SPREAD_PRIOR)
 
 
-def _times(coefficients: Floats, design: Floats) -> Floats:
+def _times(coefficients: Floats, design: Design) -> Design:
     return coefficients.astype(design.dtype) @ design
 
 
@@ -186,7 +187,7 @@ class _Ridge(NamedTuple):
     price: float  # by Laplace's method
 
 
-def _ridge(design: Floats, precisions: Floats, targets: Floats, variances: Floats) -> _Ridge:
+def _ridge(design: Design, precisions: Design, targets: Design, variances: Floats) -> _Ridge:
     """For each part. `targets` are the responses times `precisions` [part, row]."""
     information = ((precisions[:, None] * design) @ design.T).astype(float)
     prior = np.maximum(1 / variances, 1e-5 * information.diagonal(axis1=1, axis2=2))

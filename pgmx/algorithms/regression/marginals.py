@@ -20,7 +20,7 @@ _RARE, _FAR, _FEW_VALUES = 0.01, 5, 10
 class Marginal:
     """A weighted column with NaN for gaps. Arrays have an entry for each distinct value."""
 
-    def __init__(self, column: Floats, weights: Floats, most_copies: float = math.inf):
+    def __init__(self, column: Floats, weights: np.ndarray, most_copies: float = math.inf):
         known = ~np.isnan(column) & (weights > 0)
         self.values, found = np.unique(column[known], return_inverse=True)
         self.positions = np.full(len(column), len(self.values))

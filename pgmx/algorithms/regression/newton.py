@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgmx.algorithms.protocols import Floats
 
@@ -16,7 +17,7 @@ _MOST_PASSES = 25
 # Of one coefficient. Where an outcome is nearly decided, a full step is far too long.
 _LONGEST_STEP = 5
 
-Information = Floats | Callable[[Floats, Floats], Floats]
+Information = NDArray[Any] | Callable[[Floats, Floats], Floats]
 """Fisher's. Where that is too large to form, a function from ridge and gradient to the step."""
 Derivatives = tuple[Any, Floats, Information]
 """The log-likelihood, its gradient and the information."""
