@@ -140,8 +140,10 @@ def n_log_n(columns: Columns, n_units: int, unit: float) -> int:
 @step
 def log_likelihood(columns: Columns, space: Space, n_entries: int) -> int:
     """The maximal log-likelihood of x given the rest of the table, in fixed point."""
-    total = 0
-    for entry in range(n_entries):
+    total, is_listed = 0, columns.unit == 1 and columns.n_units <= columns.n_rows
+    for entry in range(n_entries * is_listed):
+        total += columns.n_log_n[space.counts[entry]] - columns.n_log_n[space.margins[entry]]
+    for entry in range(0 if is_listed else n_entries):
         total += n_log_n(columns, space.counts[entry], columns.unit)
         total -= n_log_n(columns, space.margins[entry], columns.unit)
     return total

@@ -6,6 +6,7 @@ by one candidate. Then each variable's candidates are *widened*, by trying every
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -47,13 +48,12 @@ def refine(
     search = _OrderSearch(sets, variables, constraints, seed)
     widening = Widening(score, sets, variables, constraints, search.state)
     widening.offer((y, x) for x, own in hints.items() for y in own if y in hints)
-    widening.offer_lone_parents()
+    widening.widen_around(variables)  # their empty sets: tests on few rows overlook lone parents
     best, is_thorough = search.improve(), False
     alone = hints.keys() - {end for edge in search.edges() for end in edge}
     together = widening.acting_together(joint_causes(sorted(alone)))
 
     def stage(is_hard: bool, is_thorough: bool) -> float:
-        on_stage()
         if widening.make_room():
             search.settle()
         if len(together):
@@ -65,24 +65,19 @@ def refine(
         return search.improve(is_thorough)
 
     for done in range(n_stages):
+        on_stage()
         previous, best = best, stage(done >= _EASY_STAGES, is_thorough)
         if best < previous + 1:  # it has stalled
             if done < _EASY_STAGES or is_thorough:
                 break
             is_thorough = True
-    edges = search.edges()
+    best, edges = search.restart(), search.edges()
     for _ in range(effort - 1):
-        if (reached := stage(True, True)) > best:
+        on_stage()
+        widening.widen_around(search.draw_sets())
+        stage(is_hard=True, is_thorough=True)
+        if (reached := search.restart(partial(stage, False, False))) > best:
             best, edges = reached, search.edges()
-        # No perturbation leaves some optima, but the sets listed so far make a new start cheap.
-        places = search.state.place.copy()
-        search.return_to(new_search(search.random_order()).place)
-        search.improve(True)
-        widening.widen(swaps=False)
-        if (restarted := search.improve(True)) > best:
-            best, edges = restarted, search.edges()
-        if restarted < reached:
-            search.return_to(places)
     return edges
 
 
@@ -90,9 +85,9 @@ class _OrderSearch:
     def __init__(self, sets: ParentSets, variables: Integers, constraints: Constraints, seed: int):
         self._sets, self._variables, self._rng = sets, variables, np.random.default_rng(seed)
         self._constraints = constraints
-        self.state = new_search(self.random_order())
+        self.state = new_search(self._random_order())
 
-    def random_order(self) -> Integers:
+    def _random_order(self) -> Integers:
         order = self._rng.permutation(self._constraints.n_variables).tolist()
         if self._constraints.required:
             required = nx.empty_graph(order, nx.DiGraph)
@@ -100,9 +95,23 @@ class _OrderSearch:
             order = list(nx.topological_sort(required))
         return np.array(order, dtype=np.int64)
 
-    def return_to(self, places: Integers) -> None:
-        self.state.place[:] = places
-        self._search()
+    def draw_sets(self) -> Integers:
+        """Some of the sets that the search consults, one for each variable on average."""
+        return self._rng.choice(self._search(), len(self._variables))
+
+    def restart(self, further: Callable[[], object] = lambda: None) -> float:
+        """Search from a new order, and keep the better of the two; its score.
+
+        No perturbation leaves some optima, but the sets listed so far make a new start cheap.
+        """
+        places, before = self.state.place.copy(), self._total()
+        self.state.place[:] = new_search(self._random_order()).place
+        self._search(_PERTURBATIONS)
+        further()
+        if self._total() < before:
+            self.state.place[:] = places
+            self._search()
+        return self._total()
 
     def edges(self) -> list[Edge]:
         parents = self._sets.parents(self.state.chosen).tolist()
@@ -119,6 +128,9 @@ class _OrderSearch:
         if self._revise():
             self._revise()
         self.settle(_THOROUGH_PERTURBATIONS if is_thorough else _PERTURBATIONS)
+        return self._total()
+
+    def _total(self) -> float:
         return float(self._sets.scores[self.state.chosen].sum())
 
     def _revise(self, n_perturbations: int = 0) -> int:

@@ -46,12 +46,11 @@ class Widening:
         arcs = np.concatenate([arcs, arcs[:, ::-1]])
         self._sets.add_candidates(arcs[self._constraints.allows(*arcs.T)].tolist(), most)
 
-    def offer_lone_parents(self) -> None:
-        """Offer each variable its two best lone parents, whom tests on few rows can overlook."""
-        children = self._variables
-        bases = np.empty((len(children), 0), dtype=np.int64)
-        floors = self._score.families(children, bases, np.full(len(children), -1))
-        self._offer_best(children, bases, floors, in_order=False)
+    def widen_around(self, sets: Integers) -> None:
+        """Offer each of these listed sets the two new candidates that raise its score most."""
+        sets = sets[np.isin(self._sets.children[sets], self._variables)]
+        listed = self._sets.children[sets], self._sets.parents(sets), self._sets.scores[sets]
+        self._offer_best(*listed, in_order=False)
 
     def widen(self, swaps: bool) -> None:
         """Offer each variable its spouses, and the variables that best join its parents.
