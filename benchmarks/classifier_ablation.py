@@ -11,7 +11,7 @@ import time
 import warnings
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import copy
 from functools import partial
 from unittest.mock import patch
 
@@ -26,7 +26,7 @@ from benchmarks.classifiers import QUIET, SETS, split, table
 from benchmarks.common import Results
 from benchmarks.multilabel_data import THESIS_SETS
 from pgmx.algorithms.ensemble import forest, kernel_ridge, members, powerset
-from pgmx.algorithms.ensemble.training_set import TrainingSet
+from pgmx.algorithms.ensemble import training_set as factors
 from pgmx.classifiers import FLPClassifier
 from pgmx.data.rows.folds import assign_folds
 from pgmx.models._factorized.training import Training
@@ -35,9 +35,9 @@ FITTED_BY = {
     "lasso": (members, "_fit_lasso"),
     "ridge": (members, "_fit_ridge"),
     "shared forest": (members, "_grow_round"),
-    "own forests": (TrainingSet, "own_forest"),
-    "own ridge": (TrainingSet, "own_ridge"),
-    "naive Bayes": (powerset.BayesFit, "learn"),
+    "own forests": (factors.TrainingSet, "own_forest"),
+    "own ridge": (factors.TrainingSet, "own_ridge"),
+    "naive Bayes": (powerset, "BayesFit"),
 }
 
 
@@ -56,13 +56,11 @@ def without(part):
             *rest,
         )
 
-    def of_combinations(listing, logits, counts, estimates):
-        flat = np.broadcast_to(counts / listing.counts.sum(), estimates.ridge.shape)
-        if part == "ridge":
-            estimates = estimates._replace(ridge=flat)
-        if part == "shared forest":
-            estimates = estimates._replace(forests=[flat, *estimates.forests[1:]])
-        return combination_terms(listing, logits, counts, estimates)
+    def of_combinations(listing, logits, counts, ridge, forests, naive_bayes):
+        flat = np.broadcast_to(counts / listing.counts.sum(), ridge.shape)
+        ridge = flat if part == "ridge" else ridge
+        forests = [flat, *forests[1:]] if part == "shared forest" else forests
+        return combination_terms(listing, logits, counts, ridge, forests, naive_bayes)
 
     patches = [
         patch.object(members, "_terms", of_labels),
@@ -73,7 +71,7 @@ def without(part):
     return patches
 
 
-def scikit_learn_tree(binned, targets, classes, rows, n_tries, min_samples_split, state, nodes):
+def scikit_learn_tree(binned, targets, classes, _, rows, n_tries, min_samples_split, state, nodes):
     """`grow_tree`, on the same bins and projected targets."""
     model = ExtraTreeRegressor(
         max_features=min(n_tries, len(binned.bins)),
@@ -121,17 +119,19 @@ class ScikitLearnRidge:
 
 def fold_of(name, fold):
     (X, Y), (train, test) = table(name), split(name, fold)
-    return Training.of(FLPClassifier(**QUIET), X.iloc[train], Y.iloc[train]), test
+    return Training(FLPClassifier(**QUIET), X.iloc[train], Y.iloc[train]), test
 
 
 def measured(name, training, test, patches, factorization="auto"):
     """The scores and seconds under these patches, and the partition."""
     (X, Y), classifier = table(name), FLPClassifier(None, factorization, **QUIET)
+    fresh = copy(training)
+    fresh.fitted = {}
     with ExitStack() as stack:
         for each in patches:
             stack.enter_context(each)
         start = time.process_time()
-        classifier._fit(replace(training, fitted={}))
+        classifier._fit(fresh)
         seconds, model = time.process_time() - start, classifier.model_
         product = model._product.given(model._features.encode(X.iloc[test]))
     decider = classifier._decider(model._labels, needs_positives=True)
@@ -168,10 +168,12 @@ def replaced(name, fold):
     training, test = fold_of(name, fold)
     whole = measured(name, training, test, [])[0]
     patches = {
-        "scikit-learn's trees": patch.object(forest, "grow_tree", scikit_learn_tree),
-        "scikit-learn's ridge": patch.object(kernel_ridge.Ridge, "learn", ScikitLearnRidge),
+        "scikit-learn's trees": [patch.object(forest, "grow_tree", scikit_learn_tree)],
+        "scikit-learn's ridge": [
+            patch.object(m, "Ridge", ScikitLearnRidge) for m in (members, factors)
+        ],
     }
-    found = {part: measured(name, training, test, [each])[0] for part, each in patches.items()}
+    found = {part: measured(name, training, test, each)[0] for part, each in patches.items()}
     return {
         p: _lost(f, whole) | {"time": f["seconds"] / whole["seconds"]} for p, f in found.items()
     }

@@ -74,7 +74,7 @@ def scores(Y, for_subset, for_f):
 def shared_training(name, fold):
     """What `fit` does before it looks at the factorization, kept for the three that we compare."""
     (X, Y), train = table(name), split(name, fold)[0]
-    return Training.of(FLPClassifier(**QUIET), X.iloc[train], Y.iloc[train])
+    return Training(FLPClassifier(**QUIET), X.iloc[train], Y.iloc[train])
 
 
 def peer_probabilities(method, name, fold):
@@ -115,11 +115,11 @@ def run_fold(method, name, fold):
     if method == "gaps":
         is_hidden = np.random.default_rng(fold).random(Y.iloc[train].shape) < HIDDEN_SHARE
         gapped = Y.iloc[train].astype(float).mask(is_hidden)
-        training = Training.of(FLPClassifier(**QUIET), X.iloc[train], gapped)
+        training = Training(FLPClassifier(**QUIET), X.iloc[train], gapped)
         return our_scores(training, X.iloc[test], Y.iloc[test])
     if method in PRECOMPUTED:
         out_of_fold, found = peer_probabilities(PRECOMPUTED[method], name, fold)
-        training = Training.of(FLPClassifier("precomputed", **QUIET), out_of_fold, Y.iloc[train])
+        training = Training(FLPClassifier("precomputed", **QUIET), out_of_fold, Y.iloc[train])
         return our_scores(training, found, Y.iloc[test])
     if method == "two-step":
         classifier = FGFMClassifier(None, "joint", two_step=True, **QUIET)

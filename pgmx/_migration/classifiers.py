@@ -1,6 +1,6 @@
-"""Fitted classifiers and models of format 1, which held their internal parts as they were.
+"""Label factorizations, fitted classifiers and their models.
 
-Each old part is rebuilt from its attributes, innermost first.
+Format 1 held internal parts as they were. Each is rebuilt from its attributes, innermost first.
 """
 
 from collections.abc import Callable
@@ -36,6 +36,11 @@ def _add_rules(state: State) -> State:
 @upgrades_state(1, "FGFMClassifier")
 def _add_average(state: State) -> State:
     return {"average": "samples"} | state | ({"_thresholds": {}} if "_two_step" in state else {})
+
+
+@upgrades_state(2, "LabelFactorization")
+def _add_tests(state: State) -> State:
+    return state | {"tests": None}
 
 
 def _part(old: Any) -> Any:

@@ -50,7 +50,7 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
         groups : array, optional
             Rows that share a value, such as one patient's, are held out together in validation.
         """
-        self._fit(Training.of(self, X, y, sample_weight, groups))
+        self._fit(Training(self, X, y, sample_weight, groups))
         return self
 
     def predict_proba(self, X: Any, *, known: Any = None) -> np.ndarray | list[np.ndarray]:
@@ -114,11 +114,10 @@ class FactorizedClassifier(Stored, ClassifierMixin, BaseEstimator):
             linear.check()
         if self.constraints:
             self.constraints._point_out_impossible_labels()
-        factorization = factorize(self, training)
-        model = FactorizedModel(factorization)
+        model = FactorizedModel(factorize(self, training))
         shared = (vars(model).keys() & vars(self).keys()) - {"factorization"}
         self.model_ = model.set_params(**{n: getattr(self, n) for n in shared})._fit(training)
-        self.factorization_ = factorization
+        self.factorization_ = model.factorization = model.factorization_
         classes, names = self.model_.classes_, training.features.names
         # scikit-learn takes a list here to mean that probabilities come as a list too.
         alike = all(len(states) == 2 and states.dtype == classes[0].dtype for states in classes)

@@ -15,30 +15,30 @@ from pgmx.data.roles import check_level
 from pgmx.data.table import Options
 from pgmx.estimators._label_search import LabelSearch
 from pgmx.models._factorized.predictions import Predictions
-from pgmx.models._factorized.training import Training, as_factorization, check_choice
+from pgmx.models._factorized.training import Training, check_choice
 from pgmx.models.label_factorization import LabelFactorization, homes
 
 _LEAST_ROWS_TO_VALIDATE = 10  # fewer leave a fold too little to fit
 
 
-def factorize(owner: Any, training: Training) -> LabelFactorization:
-    """Factors that "auto" fits on the way are left in `training.fitted`."""
+def factorize(owner: Any, training: Training) -> Any:
+    """A `LabelFactorization` or its factors. "auto" leaves those it fits in `training.fitted`."""
     method, names = owner.factorization, training.labels.names.tolist()
     check_level(owner.significance_level)
     if not isinstance(method, str):
-        return as_factorization(method)
+        return method
     check_choice(
         method,
         "factorization, unless it is a partition,",
         ("auto", "ilf-compo", "joint", "independent"),
     )
     if method == "independent":
-        return LabelFactorization([[name] for name in names])
+        return [[name] for name in names]
     if method == "ilf-compo":
         return _as_in_the_thesis(owner, training)
     too_few_rows = len(training.problem.codes) < _LEAST_ROWS_TO_VALIDATE
     if method == "joint" or len(names) == 1 or too_few_rows:
-        return LabelFactorization([names])
+        return [names]
 
     partition, log_p_values, fitted = choose_partition(training.learner, training.run)
     training.fitted.update(fitted)

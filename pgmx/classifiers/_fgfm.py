@@ -97,11 +97,8 @@ class FGFMClassifier(FactorizedClassifier):
         if positive is not None and self.two_step:
             self._two_step = TwoStep.learn(training.problem, partition, positive, training.run)
         if positive is not None and self.average != "samples":
-            held_out = _held_out(training, partition, positive)
-            for average in ("micro", "macro"):
-                self._thresholds[average, self.beta] = Thresholds.learn(
-                    *held_out, self.beta, average
-                )
+            learn = partial(Thresholds.learn, *_held_out(training, partition, positive), self.beta)
+            self._thresholds = {(each, self.beta): learn(each) for each in ("micro", "macro")}
 
     def _shown_states(self) -> np.ndarray:
         return super()._shown_states() if self._positive is None else self._positive
@@ -115,11 +112,11 @@ class FGFMClassifier(FactorizedClassifier):
         if self.constraints is not None:
             decider = self._decider(labels, needs_positives=True)
         if self.average == "samples":
-            best_f = partial(decider.best_f, beta=self.beta)
-            given = partial(two_step.replacing, self.model_._product) if two_step else None
-            return self.model_._decide(
-                rows, Decision(decider, best_f, len(self._positive) ** 2), given
+            best_f = Decision(
+                decider, partial(decider.best_f, beta=self.beta), len(labels.names) ** 2
             )
+            given = partial(two_step.replacing, self.model_._product) if two_step else None
+            return self.model_._decide(rows, best_f, given)
         if not (thresholds := self._thresholds.get((self.average, self.beta))):
             raise ValueError(
                 "average or beta has changed since the thresholds were learned: fit again."

@@ -6,33 +6,51 @@ which turns m-separation into d-separation (Richardson and Spirtes 2002).
 """
 
 from collections.abc import Collection, Hashable, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import networkx as nx
 from pgmpy.base import ADMG, DAG, PDAG, AncestralBase, UndirectedGraph
 from pgmpy.models import ClusterGraph
 
-from pgmx.algorithms.label_factors.graph_factors import ancestral_families
+from pgmx._running import notice
+from pgmx.algorithms.label_factors.graph_factors import read_factors
 from pgmx.data.names import list_names
+from pgmx.data.roles import check_roles, name_list
+from pgmx.exceptions import ModelWarning
+from pgmx.models._marked_network import conditioned_on
+from pgmx.models.mixed.hidden import latents_of
 
 Edges = list[tuple[Hashable, Hashable]]
 
-_KNOWN = (ADMG, DAG, PDAG, AncestralBase, UndirectedGraph)
 
-
-def variables_of(model: Any) -> set[Hashable]:
-    """Refuses a class whose rule is not known."""
+def read_model(model: Any, labels: Any, observed: Any) -> tuple[list[Any], list[Any], nx.Graph]:
+    """The factors, their features and their links. Refuses a class whose rule is not known."""
     from_pgmpy = any(base.__module__.startswith("pgmpy.") for base in type(model).__mro__)
-    if not isinstance(model, _KNOWN if from_pgmpy else nx.Graph):
+    known = (ADMG, DAG, PDAG, AncestralBase, UndirectedGraph) if from_pgmpy else nx.Graph
+    if not isinstance(model, known):
         raise TypeError(
             f"Cannot read independences off a {type(model).__name__}. Expected a Bayesian or "
             "Markov network, a DAG, PDAG, MAG or ADMG, or a factor or cluster graph."
         )
-    return set().union(*model) if isinstance(model, ClusterGraph) else set(model)
+    variables = set().union(*model) if isinstance(model, ClusterGraph) else set(model)
+    labels, observed = name_list(labels, "labels"), name_list(observed, "observed")
+    check_roles(labels, observed, variables)
+    if latents := [name for name in latents_of(model) if name in observed]:
+        message = f"The model's latents stay hidden, though observed names {list_names(latents)}."
+        notice(message, ModelWarning)
+        observed = [name for name in observed if name not in latents]
+    cliques = _cliques(model, labels + observed)
+    hidden = set().union(*cliques).difference(observed)
+    if needed := [name for name in conditioned_on(model) if name in hidden]:
+        raise ValueError(
+            f"The network is conditional: it knows nothing of how {list_names(needed)} are "
+            "distributed, so they must be observed."
+        )
+    return read_factors(cliques, labels, observed)
 
 
-def cliques_of(model: nx.Graph, relevant: Sequence[Hashable]) -> list[list[Hashable]]:
+def _cliques(model: nx.Graph, relevant: Sequence[Hashable]) -> list[list[Hashable]]:
     """The cliques of a graph that separates the `relevant` variables just as `model` does."""
     # A variable with one state carries nothing between its neighbours.
     constant = _one_state_variables(model)
@@ -56,7 +74,8 @@ def cliques_of(model: nx.Graph, relevant: Sequence[Hashable]) -> list[list[Hasha
             f"The {type(model).__name__} is not ancestral: an undirected edge and an arrowhead "
             f"meet at {list_names(pointed)}."
         )
-    return [*ancestral_families(dag, relevant), *map(list, undirected)]
+    ancestors = chain(*nx.bfs_layers(nx.reverse_view(dag), list(relevant)))
+    return [*([node, *dag.predecessors(node)] for node in ancestors), *map(list, undirected)]
 
 
 def edges_by_kind(graph: nx.Graph) -> tuple[Edges, Edges, Edges]:

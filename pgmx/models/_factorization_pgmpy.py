@@ -1,47 +1,20 @@
-"""Label factors from a pgmpy model, and back to one."""
+"""p(y|x) of a label factorization, as a pgmpy network of tables."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
-import networkx as nx
 import pandas as pd
 from pgmpy.models import DiscreteBayesianNetwork
 
-from pgmx._running import notice
-from pgmx.algorithms.label_factors.graph_factors import GraphFactors, read_factors
 from pgmx.data.labelled import LabelledData
 from pgmx.data.names import list_names
-from pgmx.data.roles import check_count, check_roles, name_list
+from pgmx.data.roles import check_count, check_roles
 from pgmx.data.table import Options
-from pgmx.exceptions import ModelWarning
-from pgmx.models._factorization_graphs import cliques_of, variables_of
 from pgmx.models._fitted_network import fit_network
-from pgmx.models._marked_network import conditioned_on
-from pgmx.models.mixed.hidden import latents_of
 
 Groups = Sequence[Sequence[Hashable]]
 
 DEFAULT_MAX_CELLS = 10_000_000
-
-
-def read_model(
-    model: nx.Graph, labels: Iterable[Hashable], observed: Iterable[Hashable]
-) -> GraphFactors:
-    variables = variables_of(model)
-    labels, observed = name_list(labels, "labels"), name_list(observed, "observed")
-    check_roles(labels, observed, variables)
-    if latents := [name for name in latents_of(model) if name in observed]:
-        message = f"The model's latents stay hidden, though observed names {list_names(latents)}."
-        notice(message, ModelWarning)
-        observed = [name for name in observed if name not in latents]
-    cliques = cliques_of(model, labels + observed)
-    hidden = set().union(*cliques).difference(observed)
-    if needed := [name for name in conditioned_on(model) if name in hidden]:
-        raise ValueError(
-            f"The network is conditional: it knows nothing of how {list_names(needed)} are "
-            "distributed, so they must be observed."
-        )
-    return read_factors(cliques, labels, observed)
 
 
 def conditional_network(

@@ -30,8 +30,9 @@ from pgmx.models._accuracy import marked
 from pgmx.models._decisions import Decision, Loss, make_decision
 from pgmx.models._factorized.export import as_network
 from pgmx.models._factorized.predictions import Predictions
-from pgmx.models._factorized.training import Training, as_factorization, fit_product
+from pgmx.models._factorized.training import Training, fit_product
 from pgmx.models.label_constraints import LabelConstraints
+from pgmx.models.label_factorization import LabelFactorization
 
 _MAX_LISTED = 100_000  # each is a dict, or a column of a table
 
@@ -110,7 +111,7 @@ class FactorizedModel(Stored, BaseEstimator):
         sample_weight, groups : array, optional
             As for `FLPClassifier.fit`.
         """
-        return self._fit(Training.of(self, X, Y, sample_weight, groups))
+        return self._fit(Training(self, X, Y, sample_weight, groups))
 
     def predict(
         self,
@@ -267,7 +268,8 @@ class FactorizedModel(Stored, BaseEstimator):
         return as_network(_conditioned(product, rows.known), self._labels, max_combinations)
 
     def _fit(self, training: Training) -> Self:
-        factorization = as_factorization(self.factorization)
+        if not isinstance(factorization := self.factorization, LabelFactorization):
+            factorization = LabelFactorization(factorization)
         self._product: FittedProduct = fit_product(training, factorization, self.select_features)
         self._features, self._labels = training.features, training.labels
         self._seed = training.problem.seed
@@ -286,25 +288,20 @@ class FactorizedModel(Stored, BaseEstimator):
 
     def _probabilities(self, rows: Rows, shown: np.ndarray | None) -> np.ndarray | list[np.ndarray]:
         """For binary labels, of the states in `shown`. A state that a label lacks gets zero."""
-        marginals, is_exact = self._marginals(rows)
+        marginals, is_exact = None, True
+        if isinstance(self._features, Predictions) and self._features.model is not None:
+            marginals = Indicators(self._labels.n_states).marginals(
+                self._features.encode(rows.cells)
+            )
+        if marginals is None or rows.known is not None:
+            found, is_exact = self._map(rows, lambda p, _: (p.marginals(), p.is_exact))
+            own, marginals = marginals, [np.concatenate(each) for each in zip(*found, strict=True)]
+            if own:  # A frozen model speaks where no label is known.
+                is_own = np.all(rows.known == UNKNOWN, axis=1, keepdims=True)
+                marginals = [np.where(is_own, *pair) for pair in zip(own, marginals, strict=True)]
         if shown is None or (self._labels.n_states > 2).any():
             return marked([marked(marginal, is_exact) for marginal in marginals], is_exact)
         return marked(of_states(marginals, shown), is_exact)
-
-    def _marginals(self, rows: Rows) -> tuple[list[np.ndarray], bool]:
-        own = None
-        if isinstance(self._features, Predictions) and self._features.model is not None:
-            own = Indicators(self._labels.n_states).marginals(self._features.encode(rows.cells))
-            if rows.known is None:
-                return own, True
-        found, is_exact = self._map(
-            rows, lambda product, _: (product.marginals(), product.is_exact)
-        )
-        marginals = [np.concatenate(parts) for parts in zip(*found, strict=True)]
-        if own is not None and rows.known is not None:  # A frozen model speaks where none is known.
-            is_own = (rows.known == UNKNOWN).all(axis=1, keepdims=True)
-            marginals = [np.where(is_own, *pair) for pair in zip(own, marginals, strict=True)]
-        return marginals, is_exact
 
     def _decide(
         self, rows: Rows, decision: Decision, given: Callable[[Matrix], Product] | None = None

@@ -17,6 +17,7 @@ from pgmx.data.table import Options
 from pgmx.models import _factorization_display as display
 from pgmx.models import _factorization_json as json_format
 from pgmx.models import _factorization_pgmpy as networks
+from pgmx.models._factorization_graphs import read_model
 from pgmx.models._factorization_tests import PairTable
 
 Groups = tuple[tuple[Hashable, ...], ...]
@@ -219,7 +220,7 @@ class LabelFactorization(Stored):
         >>> LabelFactorization.from_model(dag, ["a", "b"]).factors
         (('a', 'b'),)
         """
-        return cls(*networks.read_model(model, labels, observed))
+        return cls(*read_model(model, labels, observed))
 
     def to_bayesian_network(
         self,

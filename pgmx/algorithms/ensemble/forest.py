@@ -4,6 +4,7 @@ Each tree leaves out one fold of the rows. A row's out-of-bag prediction comes f
 left it out.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -165,23 +166,19 @@ class Forest:
         return (self.roots + np.arange(len(self.roots))) // 2  # n nodes hold (n + 1) / 2 leaves
 
 
-class GrownForest(NamedTuple):
-    """For targets T, `members @ T` is the table of leaves."""
+class GrownForest:
+    """For targets T, `members @ T` is the table of leaves. Each row of `members` sums to 1."""
 
-    forest: Forest
-    members: sparse.csr_matrix  # (leaves, training rows); each row sums to 1
-    held_out: np.ndarray  # (validation rows, trees), as `Tree.validation_leaves`
-
-    @classmethod
-    def of(cls, trees: list[Tree], sample_weight: np.ndarray) -> "GrownForest":
-        forest = Forest.of([tree.nodes for tree in trees])
-        firsts = forest.first_leaves
+    def __init__(self, rounds: Iterable[list[Tree]], sample_weight: np.ndarray) -> None:
+        trees = [tree for trees in rounds for tree in trees]
+        self.forest = Forest.of([tree.nodes for tree in trees])
+        firsts = self.forest.first_leaves
         leaves = np.concatenate([t.leaves + first for t, first in zip(trees, firsts, strict=False)])
         rows = np.concatenate([tree.rows for tree in trees])
         weights = np.maximum(sample_weight, 1)[rows]
         shares = weights / np.bincount(leaves, weights)[leaves]
-        members = sparse.csr_matrix((shares, (leaves, rows)), (firsts[-1], len(sample_weight)))
-        return cls(forest, members, np.column_stack([tree.validation_leaves for tree in trees]))
+        self.members = sparse.csr_matrix((shares, (leaves, rows)), (firsts[-1], len(sample_weight)))
+        self._held_out = np.column_stack([tree.validation_leaves for tree in trees])
 
     def out_of_bag(self, table: sparse.csr_matrix, places: Any = slice(None)) -> np.ndarray:
-        return self.forest.average(self.held_out[places], table)
+        return self.forest.average(self._held_out[places], table)

@@ -86,23 +86,21 @@ class Ensemble:
             product(scaled, slopes) + intercepts,
             similarities @ self.ridge_weights,
             self.forest.average(leaves, self.leaf_table),
-            [self._own_estimates(bins)] if self.own_forests else [],
+            [(span, own.average(own.leaves(bins), table)) for span, own, table in self._joined],
             X if self.is_precomputed else None,
             self.damps_lasso,
         )
         logits = np.einsum("kri,ki->ri", terms, self.weights)
         return MemberOutputs(logits, similarities, self.forest, leaves, bins, scaled)
 
-    def _own_estimates(self, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        columns, forest, table = self._joined_forests
-        return columns, forest.average(forest.leaves(bins), table)
-
     @cached_property
-    def _joined_forests(self) -> tuple[np.ndarray, Forest, sparse.csr_matrix]:
-        """The labels' own, which have equally many trees. A call for each would slow one row."""
+    def _joined(self) -> list[tuple[Any, Forest, sparse.csr_matrix]]:
+        """The own forests, which have equally many trees, as one: each call slows a single row."""
+        if not self.own_forests:
+            return []
         spans, forests, tables = zip(*self.own_forests, strict=True)
         joined = Forest.of([tree for forest in forests for tree in forest.trees])
-        return np.r_[spans], joined, len(tables) * sparse.block_diag(tables, "csr")
+        return [(np.r_[spans], joined, len(tables) * sparse.block_diag(tables, "csr"))]
 
     @cached_property
     def _lasso(self) -> tuple[np.ndarray, Matrix]:
@@ -186,7 +184,7 @@ def _fit_members(data: TrainingSet, run: Run) -> tuple[Any, ...]:
     ridge = next(results)
     own = [(data.indicators.of(label), found) for label in owners if (found := next(results))]
     weights, logits = zip(*(next(results) for _ in columns), strict=True)
-    forest = GrownForest.of([tree for trees in results for tree in trees], data.problem.weights)
+    forest = GrownForest(results, data.problem.weights)
     return ridge, forest, own, sparse.vstack(weights).T.tocsr(), np.column_stack(logits)
 
 

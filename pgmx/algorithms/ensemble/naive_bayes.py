@@ -5,7 +5,6 @@ Its evidence is zero for a word that a class never had, so the table is as spars
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -41,23 +40,15 @@ class NaiveBayes:
         return (product(present, self.gains) - lengths * self.costs) / np.sqrt(lengths + 1)
 
 
-class BayesFit(NamedTuple):
-    fitted: NaiveBayes
-    without_fold: list[NaiveBayes]
-    present: sparse.csr_matrix  # of the validation rows
-    folds: np.ndarray  # likewise
-
-    @classmethod
-    def learn(
-        cls, X: sparse.csr_matrix, targets: sparse.csr_matrix, problem: Problem
-    ) -> "BayesFit":
-        present, rows = presence(X), problem.validation_rows
-        folds, by_feature = assign_folds(problem.group_ids, _N_FOLDS), present.T.tocsr()
-        *others, whole = (
+class BayesFit:
+    def __init__(self, X: sparse.csr_matrix, targets: sparse.csr_matrix, problem: Problem) -> None:
+        folds, by_feature = assign_folds(problem.group_ids, _N_FOLDS), presence(X).T.tocsr()
+        *self.without_fold, self.fitted = (
             NaiveBayes.of(by_feature @ (sparse.diags(problem.weights * (folds != fold)) @ targets))
             for fold in range(folds.max() + 2)
         )
-        return cls(whole, others, present[rows], folds[rows])
+        rows = problem.validation_rows
+        self.present, self.folds = presence(X[rows]), folds[rows]
 
     def held_out(self, places: np.ndarray) -> np.ndarray:
         """The evidence for these validation rows, from fits without their groups."""

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +45,7 @@ from pgmx.algorithms.ensemble.unlisted import Unlisted
 from pgmx.algorithms.multilabel.gaps import combination_posterior
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import Factor, HeldOut
+from pgmx.algorithms.protocols import Floats
 
 # A factor with no more combinations than this also lists those that training did not show.
 _MOST_LISTED = 256
@@ -53,14 +54,6 @@ _PRIOR = Prior([0.5, -0.3, 0.3, -0.5, 0.15, 0.1, 0.15, 0.05, 0], 5)
 # With another model's probabilities, the members must earn their weight.
 _PRECOMPUTED_PRIOR = Prior([0.9, -0.6, 0.6, -0.5, 0, 0, 0, 0, 0], 5)
 _UNLISTED_ROWS = 1_500  # they tell the share of unlisted combinations to about a point
-
-
-class Estimates(NamedTuple):
-    """What the members say of each (row, combination)."""
-
-    ridge: np.ndarray
-    forests: list[np.ndarray]
-    naive_bayes: np.ndarray | None
 
 
 @stored_as("classifier combinations")
@@ -75,10 +68,14 @@ class Combinations:
     counts: np.ndarray
     pairs: tuple[tuple[int, int], ...] = ()  # of indicators, whose errors are multiplied
 
-    def terms(self, logits: np.ndarray, counts: np.ndarray, estimates: Estimates) -> np.ndarray:
-        """(terms, rows, combinations). Without a forest of its own, the shared one counts twice."""
+    def terms(
+        self, logits: Floats, counts: Floats, ridge: Floats, forests: list[Floats], naive_bayes: Any
+    ) -> np.ndarray:
+        """(terms, rows, combinations), from what the members say of each row and combination.
+
+        Without a forest of its own, the shared one counts twice.
+        """
         shares = np.maximum(counts, 1) / self.counts.sum()
-        ridge, forests, naive_bayes = estimates
         roots = np.sqrt(shares)
         votes = [soft_log(found, FOREST_FLOOR * roots) for found in forests]
         terms = [
@@ -148,15 +145,11 @@ class StackedPowerset:
         similarities = inputs.similarities
         if self.own_kernel is not None:
             similarities = self.own_kernel.similarities(inputs.scaled)
-        estimates = Estimates(
-            similarities @ self.ridge_weights,
-            forests,
-            self.naive_bayes.evidence(presence(inputs.scaled)) if self.naive_bayes else None,
-        )
-        terms = listing.terms(inputs.logits, listing.counts, estimates)
-        return self.distribution(
-            softmax(np.einsum("k,krc->rc", self.weights, terms)), inputs.logits
-        )
+        ridge, bayes = similarities @ self.ridge_weights, self.naive_bayes
+        evidence = bayes and bayes.evidence(presence(inputs.scaled))
+        terms = listing.terms(inputs.logits, listing.counts, ridge, forests, evidence)
+        probabilities = softmax(np.einsum("k,krc->rc", self.weights, terms))
+        return self.distribution(probabilities, inputs.logits)
 
     def distribution(self, probabilities: np.ndarray, logits: np.ndarray) -> PredictiveDistribution:
         """From the probabilities of the listed combinations, and the logits of all labels."""
@@ -185,7 +178,7 @@ class PowersetFit:
         self.ridge = data.own_ridge(factor, shared.ridge.params) or shared.ridge
         self.projection = self.ridge.project(self.targets)
         is_sparse = sparse.issparse(data.scaled) and data.scaled.shape[1] > 0
-        self.bayes = BayesFit.learn(data.scaled, self.targets, data.problem) if is_sparse else None
+        self.bayes = BayesFit(data.scaled, self.targets, data.problem) if is_sparse else None
 
         step = 1 + len(self.logits) // (1 + STACKED_CELLS // len(combinations))
         self.rows = np.arange(0, len(self.logits), step)  # those that the weights are fitted on
@@ -246,13 +239,13 @@ class PowersetFit:
     def _held_out_choices(self, rows: np.ndarray) -> Choices:
         """These validation rows, unlabelled, among the combinations that other groups list."""
         data, pairs = self.shared.data, zip(self.forests, self.tables, strict=True)
-        estimates = Estimates(
+        terms = self.listing.terms(
+            self.shared.logits[rows],
+            counts := data.totals(self.targets, rows),
             self.ridge.held_out(self.projection, self.targets, rows),
             [forest.out_of_bag(table, rows) for forest, table in pairs],
-            self.bayes.held_out(rows) if self.bayes else None,
+            self.bayes and self.bayes.held_out(rows),
         )
-        counts = data.totals(self.targets, rows)
-        terms = self.listing.terms(self.shared.logits[rows], counts, estimates)
         # With gaps, a combination that only this row lists still draws some weight from others.
         listed = counts if self.filled is self.targets else data.totals(self.filled, rows)
         allowed = self.lists_all | (listed > 1e-9)

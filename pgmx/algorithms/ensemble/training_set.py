@@ -70,4 +70,4 @@ class TrainingSet:
         one_hot = self.one_hot[:, self.indicators.columns(factor)]
         seeds = ([self.problem.seed, 1, number, *factor] for number in range(_OWN_FOREST.n_rounds))
         rounds = [self.binned.grow_round(classes, one_hot, _OWN_FOREST, seed) for seed in seeds]
-        return GrownForest.of([tree for trees in rounds for tree in trees], self.problem.weights)
+        return GrownForest(rounds, self.problem.weights)

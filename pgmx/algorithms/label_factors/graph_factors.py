@@ -8,29 +8,16 @@ are taken out, and its features are the observed nodes that it touches.
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from itertools import combinations
-from typing import NamedTuple
 
 import networkx as nx
-
-
-class GraphFactors(NamedTuple):
-    factors: list[list[Hashable]]
-    features: list[list[Hashable]]
-    links: nx.Graph
-
-
-def ancestral_families(dag: nx.DiGraph, nodes: Iterable[Hashable]) -> list[list[Hashable]]:
-    """Each of `nodes` and of their ancestors, with its parents: the cliques of the moral graph."""
-    layers = nx.bfs_layers(nx.reverse_view(dag), list(nodes))
-    return [[node, *dag.predecessors(node)] for layer in layers for node in layer]
 
 
 def read_factors(
     cliques: Iterable[Collection[Hashable]],
     labels: Sequence[Hashable],
     observed: Sequence[Hashable],
-) -> GraphFactors:
-    """Split `labels` in the graph made of `cliques`. Results keep the order of the arguments.
+) -> tuple[list[list[Hashable]], list[list[Hashable]], nx.Graph]:
+    """The factors in the graph made of `cliques`, their features and links, in the order given.
 
     Two labels are linked if a path joins them whose inner nodes are all hidden.
     """
@@ -57,4 +44,4 @@ def read_factors(
     for factor in factors:
         region = nx.node_connected_component(unobserved, factor[0])
         features.append(sorted(nx.node_boundary(graph, region), key=feature_rank.__getitem__))
-    return GraphFactors(factors, features, links)
+    return factors, features, links

@@ -35,9 +35,9 @@ class Problem(NamedTuple):
     seed: int
     sample_weight: np.ndarray | None = None
     groups: np.ndarray | None = None  # numbered from 0; the rows of one are held out together
+    places: np.ndarray | None = None  # of the rows in the user's table
     class_weight: Mapping[str, list[np.ndarray]] = {}
     """For each such parameter of the estimator, the weights of each label's states."""
-    places: np.ndarray | None = None  # of the rows in the user's table
 
     @property
     def weights(self) -> np.ndarray:

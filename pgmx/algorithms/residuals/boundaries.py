@@ -72,8 +72,8 @@ class BoundaryEffects:
         residuals = _regressed(regressors, np.c_[first, second])
         starts = np.cumsum([0, first.shape[1], second.shape[1]])
         states_first = sorted(range(len(given)), key=regressors.table.numbers.__contains__)
-        tests = PairTests.of(regressors, residuals, starts, [states_first] * 2)
-        return tests.effect(0, 1, residual_tests(tests, 0))
+        tests = PairTests(regressors, residuals, starts, [states_first] * 2)
+        return tests.effect(0, 1, residual_tests(tests, 0)[1][1])
 
     def residuals(self, label: int) -> Floats:
         """(rows, targets): what its boundary leaves of a label, and zero where that has a gap."""

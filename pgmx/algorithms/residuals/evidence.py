@@ -76,27 +76,25 @@ def given_all_features(table: Dataset, search: Search, run: Run) -> Evidence:
             return Evidence.of(table, search.labels, found)._replace(p_values=counted)
         tests = _fit_labels(regressors, targets, boundaries, run)
         outcomes = run(residual_tests, tests, description="Residual tests")
+    log_p, partitions = map(np.array, zip(*outcomes, strict=True))
 
     def effect(i: int, j: int) -> Effect | None:
-        return effects.effect(i, j) if by_counts[i, j] else tests.effect(i, j, outcomes[i])
-
-    def residuals(label: int) -> Floats:
-        return tests.residuals.values[:, tests.targets(label)]
+        return effects.effect(i, j) if by_counts[i, j] else tests.effect(i, j, partitions[i, j])
 
     def beside_counts(log_p: Floats) -> PValues:
         if table.is_dependent:  # The counts' tests have weighed their rows already.
             labels = range(len(log_p))
-            weighing = Weighing(table, [residuals(i).T for i in labels])
+            weighing = Weighing(table, [tests.of_label(i).T for i in labels])
             log_p = np.array([weighing.log_p_values(log_p[i], i, labels, []) for i in labels])
         log_p = np.where(by_counts, counted.log_p, log_p)
         return PValues(log_p, by_counts & counted.tested_twice, counted.joinable)
 
-    log_p, doubtful = np.array([outcome.log_p_values for outcome in outcomes]), None
+    doubtful = None
     if outnumber_rows(regressors):
         trusting = by_label(covariance_log_p(tests.residuals), np.diff(tests.starts))
         doubtful = beside_counts(np.minimum(log_p, trusting))
     used = [[features[f] for f in boundary] for boundary in tests.boundaries]
-    return Evidence(beside_counts(log_p), used, effect, residuals, found, doubtful)
+    return Evidence(beside_counts(log_p), used, effect, tests.of_label, found, doubtful)
 
 
 def confirming(
@@ -134,7 +132,7 @@ def _fit_labels(
     stacked = np.hstack(targets)
     residuals, smoothed = residuals_of(regressors, stacked, fits)
     bias = None if smoothed is None else weak_feature_bias(regressors, stacked, fits, smoothed)
-    return PairTests.of(regressors, residuals, starts, needed, bias)
+    return PairTests(regressors, residuals, starts, needed, bias)
 
 
 def _fit(regressors: Regressors, item: tuple[Floats, list[int]]) -> Fit:

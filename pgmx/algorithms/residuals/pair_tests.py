@@ -6,8 +6,6 @@ is blind to a dependence whose sign changes with x, so a second compares its mea
 rows: those of each feature, and the strata of each label's boundary.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import log_ndtr
 from scipy.stats import chi2
@@ -29,42 +27,28 @@ _MOST_PRODUCTS = 2e9  # the work of the test of signs, past which it looks at fe
 _ROWS_A_STRATUM = 30  # on average; thinner strata add more degrees of freedom than evidence
 
 
-class PairTests(NamedTuple):
-    """What the labels' tasks share."""
+class PairTests:
+    """What the labels' tasks share. Label i has the targets from `starts[i]` to `starts[i + 1]`."""
 
-    regressors: Regressors
-    residuals: Residuals
-    starts: Integers
-    """Label i has the targets from `starts[i]` up to `starts[i + 1]`."""
-    boundaries: list[list[int]]
-    switches: Integers
-    """The features along which a sign may change."""
-    groups: Groups
-    steady_log_p: Floats
-    """(targets, targets), from the test over all rows."""
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         regressors: Regressors,
         residuals: Residuals,
         starts: Integers,
         boundaries: list[list[int]],
         bias: Bias | None = None,
-    ) -> "PairTests":
-        """With many labels, only the most used and the fullest features are switches."""
+    ) -> None:
+        self.regressors, self.residuals = regressors, residuals
+        self.starts, self.boundaries = starts, boundaries
+        self.steady_log_p = covariance_log_p(residuals, bias)
+        # The features along which a sign may change: with many labels, the most used and fullest.
         groups, (n_rows, n_targets) = regressors.groups, residuals.values.shape
         sizes = np.bincount(groups.owners, np.diff(groups.members.indptr), groups.n_partitions)
         uses = np.bincount([f for found in boundaries for f in found], minlength=len(sizes))
         ranked = np.lexsort((-sizes, -uses))[:MOST_PAIRED]
         ranked = ranked[sizes[ranked] > 0]
-        switches = ranked[sizes[ranked].cumsum() * n_targets**2 <= _MOST_PRODUCTS]
-        groups = Groups.of([regressors.levels(feature) for feature in switches], n_rows)
-        steady = covariance_log_p(residuals, bias)
-        return cls(regressors, residuals, starts, boundaries, switches, groups, steady)
-
-    def targets(self, label: int) -> slice:
-        return slice(self.starts[label], self.starts[label + 1])
+        self.switches = ranked[sizes[ranked].cumsum() * n_targets**2 <= _MOST_PRODUCTS]
+        self.groups = Groups([regressors.levels(feature) for feature in self.switches], n_rows)
 
     def partition(self, label: int, number: int) -> Integers:
         """The groups of a switch. After the switches come the strata of the label's boundary."""
@@ -75,29 +59,25 @@ class PairTests(NamedTuple):
             boundary = boundary[:-1]
         return found
 
-    def effect(self, label: int, other: int, outcome: "ResidualTests") -> Effect:
-        """`outcome` is that of `label`, and says whether the sign changes."""
-        first, second = (self.residuals.values[:, self.targets(i)] for i in (label, other))
-        number = outcome.partitions[other]
+    def of_label(self, label: int) -> Floats:
+        return self.residuals.values[:, self.starts[label] : self.starts[label + 1]]
+
+    def effect(self, label: int, other: int, number: int) -> Effect:
+        """`number` is that of the partition in which the sign changes, or -1."""
         groups = None if number < 0 else self.partition(label, number)
-        return effect_in_residuals(first, second, groups)
+        return effect_in_residuals(self.of_label(label), self.of_label(other), groups)
 
 
-class ResidualTests(NamedTuple):
-    """One label against every label."""
+def residual_tests(tests: PairTests, label: int) -> tuple[Floats, Integers]:
+    """Against every label: the log p-value, and the partition that gave it, or -1 for all rows.
 
-    log_p_values: Floats
-    partitions: Integers
-    """Where a changing sign gave the p-value, the number of its partition; elsewhere -1."""
-
-
-def residual_tests(tests: PairTests, label: int) -> ResidualTests:
-    """Labels with many states are tested state against state, with Bonferroni's correction."""
-    residuals, own = tests.residuals, tests.targets(label)
+    Labels with many states are tested state against state, with Bonferroni's correction.
+    """
+    residuals = tests.residuals
     n_rows, n_targets = residuals.values.shape
-    own_strata = Groups.of([tests.partition(label, len(tests.switches))], n_rows)
+    own_strata = Groups([tests.partition(label, len(tests.switches))], n_rows)
     log_p, partitions = np.zeros(n_targets), np.full(n_targets, -1)
-    for target in range(own.start, own.stop):
+    for target in range(*tests.starts[label : label + 2]):
         products, *variances = (field * field[:, [target]] for field in residuals[:3])
         changing = np.vstack(
             [_heterogeneity_log_p(g, products, variances) for g in (tests.groups, own_strata)]
@@ -109,9 +89,7 @@ def residual_tests(tests: PairTests, label: int) -> ResidualTests:
         log_p = np.minimum(log_p, found.min(axis=0))
     widths = np.diff(tests.starts)
     best = np.lexsort((log_p, np.arange(len(widths)).repeat(widths)))[tests.starts[:-1]]
-    return ResidualTests(
-        np.minimum(log_p[best] + np.log(widths * widths[label]), 0), partitions[best]
-    )
+    return np.minimum(log_p[best] + np.log(widths * widths[label]), 0), partitions[best]
 
 
 def or_changing_sign(log_p: float, stratum: Integers, first: Floats, second: Floats) -> float:
@@ -124,7 +102,7 @@ def or_changing_sign(log_p: float, stratum: Integers, first: Floats, second: Flo
         (a[:, :, None] * b[:, None]).reshape(len(a), -1) for a, b in ((first, second), spreads)
     )
     variances = [inflation * products**2, inflation * expected]
-    changing = _heterogeneity_log_p(Groups.of([stratum], len(stratum)), products, variances)
+    changing = _heterogeneity_log_p(Groups([stratum], len(stratum)), products, variances)
     changing += np.log(changing.size / _SIGN_SHARE)
     return min(log_p - np.log1p(-_SIGN_SHARE), changing.min(), 0)
 

@@ -1,7 +1,6 @@
 """The features as the residual tests read them: as a matrix, and as groups of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,18 +23,14 @@ from pgmx.data.dataset import Dataset
 _N_QUANTILES = 6  # more groups see finer shapes, and each has fewer rows
 
 
-@dataclass(frozen=True, eq=False)
 class Groups:
-    """Several partitions of the rows, side by side: one for each feature, say."""
+    """Several partitions of the rows, side by side: one for each feature, say.
 
-    members: sparse.csr_matrix
-    """(groups, rows). Each partition's largest group is left out, so sparse data stays sparse."""
-    owners: Integers
-    """The partition of each group, in increasing order."""
-    n_partitions: int
+    `members` (groups, rows) leaves each partition's largest group out, so sparse data stays sparse.
+    `owners` has the partition of each group, in increasing order.
+    """
 
-    @classmethod
-    def of(cls, partitions: Sequence[Integers], n_rows: int) -> "Groups":
+    def __init__(self, partitions: Sequence[Integers], n_rows: int) -> None:
         rows, sizes, owners = [np.empty(0, np.intp)], [0], []
         for number, codes in enumerate(partitions):
             counts = np.bincount(codes)
@@ -46,8 +41,8 @@ class Groups:
             owners += [number] * np.count_nonzero(counts)
         indices = np.concatenate(rows)
         parts = np.ones(len(indices)), indices, np.cumsum(sizes)
-        members = sparse.csr_matrix(parts, (len(owners), n_rows))
-        return cls(members, np.array(owners, np.int64), len(partitions))
+        self.members = sparse.csr_matrix(parts, (len(owners), n_rows))
+        self.owners, self.n_partitions = np.array(owners, np.int64), len(partitions)
 
     def heterogeneity(self, values: Floats, *variances: Floats) -> tuple[Floats, Integers]:
         """Cochran's Q (partitions, columns) for equal means of `values`, and degrees of freedom.
@@ -86,7 +81,7 @@ class Regressors:
 
     def __init__(self, table: Dataset) -> None:
         self.table, self.left_out_variance = table, 0.0
-        self.groups = Groups.of([self.levels(f) for f in range(table.n_variables)], table.n_rows)
+        self.groups = Groups([self.levels(f) for f in range(table.n_variables)], table.n_rows)
         is_state = ~np.isin(self.groups.owners, list(table.numbers))
         parts = [sparse.csr_matrix(self.filled(feature)) for feature in table.numbers]
         matrix = sparse.vstack([*parts, self.groups.members[is_state]]).T.tocsr()

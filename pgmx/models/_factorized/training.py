@@ -1,7 +1,6 @@
 """Training data, checked and encoded once, and the learner that every factor draws on."""
 
 from collections.abc import Collection, Hashable
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -39,21 +38,10 @@ from pgmx.models.label_factorization import LabelFactorization
 _DENSE_CELLS = 100_000_000  # 800 MB
 
 
-@dataclass(frozen=True, eq=False)
 class Training:
-    cells: Cells
-    features: Features | Predictions
-    labels: Labels
-    problem: Problem
-    run: Run
-    fitted: dict[Factor, FittedFactor] = field(default_factory=dict)
-    """Factors that `learner` has fitted already, while a partition was being chosen."""
+    """Checks the data, and the parameters that the model and the classifiers have in common."""
 
-    @classmethod
-    def of(
-        cls, owner: Any, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> "Training":
-        """Check the data, and the parameters that the model and the classifiers have in common."""
+    def __init__(self, owner: Any, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None):
         check_choice(owner.distribution, "distribution", ("auto", "powerset", "chain"))
         seed = draw_seed(owner.random_state)
         estimator = checked_estimator(owner.estimator, seed)
@@ -69,21 +57,23 @@ class Training:
         if groups is not None and (groups := pd.factorize(groups[rows])[0]).max() == 0:
             raise ValueError("groups needs at least two groups, so that one can be held out.")
 
-        features = _read_features(owner, estimator, cells, labels, discrete)
+        self.cells, self.labels = cells, labels
+        self.features = features = _read_features(owner, estimator, cells, labels, discrete)
+        self.fitted: dict[Factor, FittedFactor] = {}  # while a partition was being chosen
+        self.run: Run = partial(run_tasks, n_jobs=owner.n_jobs, show_progress=owner.show_progress)
         estimator = PRECOMPUTED if isinstance(features, Predictions) else estimator
-        matrix, n_states = features.encode(cells), labels.n_states
+        X, places = features.encode(cells), np.arange(len(rows))
         problem = Problem(
-            matrix, codes, n_states, estimator, owner.distribution, seed, weights, groups
+            X, codes, labels.n_states, estimator, owner.distribution, seed, weights, groups, places
         )
-        problem = problem._replace(places=np.arange(len(rows)))
-        run: Run = partial(run_tasks, n_jobs=owner.n_jobs, show_progress=owner.show_progress)
         if estimator is None or isinstance(features, Predictions):
-            return cls(cells, features, labels, merge_copies(problem), run)
+            self.problem = merge_copies(problem)
+            return
         # Not every classifier takes a sparse matrix, so it is one only by choice or by need.
-        if not features.came_sparse and prod(matrix.shape) <= _DENSE_CELLS:
-            problem = problem._replace(X=dense(matrix))
-        problem = for_labels(group_copies(problem), labels)
-        return cls(cells, features, labels, problem, one_blas_thread()(run))
+        if not features.came_sparse and prod(X.shape) <= _DENSE_CELLS:
+            problem = problem._replace(X=dense(X))
+        self.problem = for_labels(group_copies(problem), labels)
+        self.run = one_blas_thread()(self.run)
 
     @cached_property
     def learner(self) -> Learner:
@@ -136,10 +126,6 @@ def _learner(problem: Problem, run: Run) -> Learner:
     if problem.estimator is not None and problem.estimator != PRECOMPUTED:
         return PlugInLearner(problem)
     return EnsembleLearner(problem, run)
-
-
-def as_factorization(given: Any) -> LabelFactorization:
-    return given if isinstance(given, LabelFactorization) else LabelFactorization(given)
 
 
 def check_choice(value: Any, name: str, choices: Collection[str]) -> None:

@@ -150,7 +150,7 @@ def grown_on(X, y, listed=True, **rows):
     if not listed:
         binned = binned._replace(starts=np.zeros_like(binned.starts))
     rounds = [binned.grow_round(y, one_hot, ForestParams(4, 1, 2, 2), [n]) for n in range(10)]
-    grown = GrownForest.of([tree for trees in rounds for tree in trees], binned.sample_weight)
+    grown = GrownForest(rounds, binned.sample_weight)
     return grown, grown.out_of_bag(grown.members @ one_hot)[:, 0]
 
 
@@ -203,9 +203,7 @@ def test_naive_bayes_is_the_textbook_model_fitted_without_a_rows_group(rng):
     X, y = sparse.csr_matrix(rng.random((60, 9)) < 0.3, dtype=float), rng.integers(3, size=60)
     weights, groups = rng.uniform(0.5, 2, 60), np.arange(60) % 6
     problem = Problem(X, y[:, None], np.array([3]), None, "auto", 0, weights, groups)
-    found = BayesFit.learn(X, sparse.csr_matrix(np.eye(3)[y]), problem).held_out(
-        np.arange(0, 60, 6)
-    )
+    found = BayesFit(X, sparse.csr_matrix(np.eye(3)[y]), problem).held_out(np.arange(0, 60, 6))
 
     kept, held = groups != 0, X[groups == 0].toarray()
     frequencies = weights[kept] @ X[kept] + 1
