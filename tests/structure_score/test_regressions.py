@@ -17,7 +17,7 @@ from pgmx.algorithms.regression.gram import GramColumns, covariances
 from pgmx.algorithms.regression.likelihoods import ProbitLikelihood
 from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood
 from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.algorithms.regression.newton import maximize_each
+from pgmx.algorithms.regression.newton import loss_without, maximize_each
 from pgmx.algorithms.regression.stepwise import Stepwise, Terms
 from pgmx.data.table import encode_mixed
 from pgmx.structure_score import MixedScore
@@ -46,6 +46,16 @@ def test_the_logit_reaches_the_maximum_and_takes_weights_for_repeats(cuts):
     fit = sm.MNLogit(outcomes.repeat(counts), design.T.repeat(counts, axis=0)).fit(disp=False)
     logit = MultinomialLikelihood(outcomes, len(cuts) + 1, counts.astype(np.float32))
     assert maximum_gains(logit, design[None], len(cuts)) == pytest.approx(fit.llr / 2, abs=0.2)
+
+
+def test_the_loss_without_a_regressor_is_half_of_walds_statistic():
+    design, latent = design_and_latent(0)
+    design[2] += design[1]  # so that the other must make up for it
+    fit = sm.Logit(latent > 0, design.T.astype(float)).fit(disp=False)
+    logit = MultinomialLikelihood(latent > 0, 2, np.ones(N_ROWS))
+    best = maximize_each(logit.derivatives, design[None].astype(float), np.zeros((1, 3)), 0, 1e-9)
+    losses = loss_without(best, np.eye(3, dtype=bool)[:, None], 0)
+    assert losses[:, 0] == pytest.approx(fit.tvalues**2 / 2, rel=1e-3)
 
 
 @pytest.mark.parametrize("n_rows", [1000, 30_000])

@@ -51,7 +51,8 @@ class Hurdle(Family):
 
 
 def _two_parts(search: Stepwise) -> tuple[Refit, Refit]:
-    marginal, *_, point_mass, amount = search.number
+    number = search.number
+    marginal, point_mass, amount = number.marginal, number.point_mass, number.amount
     assert point_mass is not None and amount is not None
     is_rest = marginal.positions != marginal.shares.argmax()
     [amounts] = search.columns.values([amount], slice(None))

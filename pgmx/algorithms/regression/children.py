@@ -59,10 +59,8 @@ class Children:
         matrices: dict[bytes, Floats] = {}
         searches = {}
         for v, rows in in_matrix.items():
-            codes, has_rows = (
-                table.codes[v, counted[v]],
-                columns.weights @ counted[v] >= _FEWEST_SAMPLES,
-            )
+            codes = table.codes[v, counted[v]]
+            has_rows = columns.weights @ counted[v] >= _FEWEST_SAMPLES
             if has_rows and columns.columns_of[v] and codes.min() < codes.max():
                 if (key := rows.tobytes()) not in matrices:
                     matrices[key] = covariances(

@@ -56,10 +56,8 @@ def _trend(
 
     On a child's own logarithms, a line in a heavy-tailed parent would make its mean endless.
     """
-    marginal, options = (
-        parent.marginal,
-        [knots] if is_straight or "root" not in parent.bases else [],
-    )
+    marginal = parent.marginal
+    options = [knots] if is_straight or "root" not in parent.bases else []
     if "root" in parent.bases:
         shifted = knots + log_offset(marginal)
         options.append(np.log(shifted.clip(min=shifted[shifted > 0].min())))
@@ -80,7 +78,6 @@ def _continued(
         (places > edges, smooth[-1], smooth[-1 - back]),
     ):
         reach = (trend[is_outer] - trend[end]) / (trend[end] - trend[inner])
-        values[..., is_outer] = values[..., [end]] + reach * (
-            values[..., [end]] - values[..., [inner]]
-        )
+        last, before = values[..., [end]], values[..., [inner]]
+        values[..., is_outer] = last + reach * (last - before)
     return np.ascontiguousarray(np.moveaxis(values, -1, axis))

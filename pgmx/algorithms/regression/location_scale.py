@@ -32,6 +32,7 @@ GAUSSIAN_MARGIN = 4
 # Outliers and rounding lose their pull a step at a time, so a fit with either goes on while its
 # spread shrinks so much.
 _MOST_STEPS, _SHRINKING = 10, 0.05
+# Of Fisher scoring on the spread. With fewer, a heavy-tailed mean can be far off.
 _SPREAD_STEPS = 3
 # The least spread of a repeated value, as a share of the step to the next value.
 _LEAST_OF_A_STEP = 0.1
@@ -65,11 +66,8 @@ class LocationScale:
         marginal: Marginal,
         pooled: Mapping[int, tuple[np.ndarray, int]],
     ):
-        self.shell, self.scale, self.support = (
-            shell,
-            shell.regression.scale,
-            shell.regression.support,
-        )
+        self.shell = shell
+        self.scale, self.support = shell.regression.scale, shell.regression.support
         self.values, self.weights, self.n_rows = values, weights, weights.sum()
         self.scaled = self.scale(shell.relative(values))
         self.response, self.levels = self.scaled, Levels(pooled)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.protocols import Floats, Mask
 
 # Over the rows. Only a child that its parents nearly decide needs over a few.
 _MOST_PASSES = 25
@@ -75,6 +75,16 @@ def maximize_each(
         if is_done.any():
             running, designs, moves = running[~is_done], designs[~is_done], moves[~is_done]
     return Optimum(best, maxima, kept)
+
+
+def loss_without(optimum: Optimum, is_dropped: Mask, ridge: float) -> Floats:
+    """The nats lost with these coefficients at zero and the rest fitted again: Wald's, halved."""
+    information = optimum.information + ridge * np.eye(is_dropped.shape[-1])
+    dropped, is_kept = optimum.point * is_dropped, ~is_dropped
+    pulls = (information @ dropped[..., None])[..., 0]
+    of_kept = information * (is_kept[..., None] & is_kept[..., None, :])
+    made_up = solve(of_kept, 1.0 * is_dropped, pulls * is_kept)
+    return np.asarray((pulls * (dropped - made_up)).sum(axis=-1).clip(min=0) / 2)
 
 
 def solve(information: np.ndarray, ridge: Floats | float, right: Floats) -> Floats:

@@ -123,9 +123,7 @@ class Levels:
             n_levels = len(self.effects[parent])
             self.effects[parent] = np.zeros(n_levels)
             left = targets - precisions * self.offset
-            sizes, sums = level_sums(
-                codes, n_levels, np.ones(len(codes)), np.array([precisions, left])
-            )
+            sizes, sums = (np.bincount(codes, own, n_levels) * 1.0 for own in (precisions, left))
             across = level_sums(codes, n_levels, precisions, design)
             variances, evidence = shrinkage(sizes, sums - coefficients @ across)
             means = across * variances

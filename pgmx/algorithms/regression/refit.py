@@ -11,7 +11,7 @@ from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Floats, Integers, padded
 from pgmx.algorithms.regression.gram import ONES, RowIndex
 from pgmx.algorithms.regression.likelihoods import Design, Likelihood
-from pgmx.algorithms.regression.newton import Optimum, maximize_each, solve
+from pgmx.algorithms.regression.newton import Optimum, loss_without, maximize_each, solve
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.kernels.regression import FIXED
 
@@ -162,19 +162,15 @@ class Refit:
         return first + n_targets
 
     def _least_costs(self, choices: list[_Choice], best: Optimum, n_own: int, width: int) -> Floats:
-        """Of the chosen terms or the first ones, with what the rest are worth by Wald's test."""
+        """Of keeping the chosen terms, or else the first ones, and losing what the others gave."""
         costs = np.append(self._costs, 0)
-        paid = np.array([costs[padded(own)].sum(axis=1) for own in zip(*choices, strict=True)])
-        is_left = np.zeros((2, len(choices), width), bool)
+        of_states, *of_kept = (costs[padded(own)].sum(axis=1) for own in zip(*choices, strict=True))
+        is_dropped, losses = np.zeros((2, len(choices), width), bool), np.zeros((2, 1))
         for k, choice in enumerate(choices):
             for slot, column in enumerate(choice.others, 1):
-                is_left[:, k, slot] = column not in choice.chosen, column not in choice.firsts
-        if is_left.any():
-            is_left = np.tile(is_left, (best.point.shape[1] - n_own) // width)
-            is_left = np.dstack([np.zeros((2, len(choices), n_own), bool), is_left])
-            information = best.information + _RIDGE * np.eye(is_left.shape[2])
-            pulls = (information @ (best.point * is_left)[..., None])[..., 0]
-            of_kept = information * ~(is_left[..., None] | is_left[..., None, :])
-            made_up = solve(of_kept, 1.0 * is_left, pulls * ~is_left)
-            paid[1:] += (pulls * (best.point * is_left - made_up)).sum(axis=2).clip(min=0) / 2
-        return np.asarray(paid[0] + paid[1:].min(axis=0))
+                is_dropped[:, k, slot] = column not in choice.chosen, column not in choice.firsts
+        if is_dropped.any():
+            in_points = np.zeros((2, *best.point.shape), bool)
+            in_points[..., n_own:] = np.tile(is_dropped, len(self._targets))
+            losses = loss_without(best, in_points, _RIDGE)
+        return np.asarray(of_states + (of_kept + losses).min(axis=0))

@@ -9,6 +9,7 @@ from pgmx.algorithms.local_models.regressions import Warp
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import CROWD, Marginal
 
+# Between the line and the logarithm. Without the fourth root, long tails fit far worse.
 _POWERS = {"square root": 1 / 2, "fourth root": 1 / 4}
 # Of a stored logarithm or root. More follow it more closely, and make larger files.
 _N_KNOTS = 48

@@ -22,8 +22,6 @@ FLAT = 1e12
 _VARIANCES = np.logspace(-5, 3, 25)
 # Of a term that is always kept, over all its functions: less would shrink a weak effect away.
 _LEAST_KEPT_VARIANCE = 0.25
-# Over all candidates. A term seldom starts to pay after that.
-_MOST_PASSES = 2
 # Pairs grow as the square of the parents, so only the strongest are offered curves and products.
 _MOST_INTERACTING, _MOST_CURVED = 6, 16
 
@@ -67,9 +65,8 @@ def select(
 
     def information(alike: Sequence[int]) -> tuple[Floats, np.ndarray]:
         """[output, term, function, function] of terms of one size, and their functions' places."""
-        at = np.array([places[term].start for term in alike])[:, None] + np.arange(
-            terms[alike[0]].size
-        )
+        starts = np.array([places[term].start for term in alike])
+        at = starts[:, None] + np.arange(terms[alike[0]].size)
         used = factor[:, at]
         return np.stack([blocks[term] for term in alike], 1) - used @ used.swapaxes(2, 3), at
 
@@ -103,11 +100,9 @@ def select(
     leading = products_with(slice(0, sum(term.size for term in terms[:n_leading])))
     for term in range(n_leading):
         add(term, required.variances[term] if term < len(required.terms) else best([term])[1][0])
-    for turn in range(_MOST_PASSES):
-        # Bumps can stand in for any few terms, at a higher price, so those have the first turn.
-        left = [
-            t for t in range(len(terms)) if t not in chosen and (turn or not terms[t].is_matched)
-        ]
+    # Bumps can stand in for any few terms, at a higher price, so those have a first turn alone.
+    for offered in ([not term.is_matched for term in terms], [True] * len(terms)):
+        left = [t for t in range(len(terms)) if offered[t] and t not in chosen]
         queue: dict[int, float] = {}
         for size in {terms[term].size for term in left}:
             alike = [term for term in left if terms[term].size == size]

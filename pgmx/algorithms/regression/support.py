@@ -26,6 +26,7 @@ _BOUND_SHARE = 0.01
 _COARSE = 8
 # A step needs these odds against the values' lying on it by chance.
 _ODDS = 1000
+# Of a step. Values with more are taken to lie on none.
 _MOST_DECIMALS = 10
 
 
