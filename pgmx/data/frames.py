@@ -107,7 +107,8 @@ def frame_of(names: list[Hashable], columns: list[Any], index: pd.Index) -> pd.D
         for c in columns
     ]
     frame = pd.DataFrame(dict(enumerate(plain)), rows)
-    return frame.set_axis(index).set_axis(pd.Index(names, tupleize_cols=False), axis=1)
+    frame.index, frame.columns = index, pd.Index(names, tupleize_cols=False)
+    return frame
 
 
 def in_row(index: pd.Index | None, row: Any) -> str:
