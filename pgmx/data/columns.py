@@ -76,10 +76,10 @@ class Column:
     def varies(self) -> bool:
         if self.kind is Kind.IDENTIFIER or len(self.values) < 2:
             return False
-        # Only declared states can be absent from the rows.
-        if not self.is_declared or len(set(self.codes[:FEW_VALUES].tolist()) - {MISSING}) > 1:
+        if not self.is_declared:  # only declared states can be absent from the rows
             return True
-        return bool(np.count_nonzero(self.sizes()) > 1)
+        unsigned = self.codes.view(f"u{self.codes.itemsize}")  # in which a gap is the greatest code
+        return bool(unsigned.min() < self.codes.max())
 
     def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
         """How many rows have each value. `counts` says how many each row stands for."""

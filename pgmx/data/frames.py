@@ -82,8 +82,11 @@ def one_row(x: Any) -> Any:
 
 
 def column_arrays(frame: pd.DataFrame) -> Iterator[Any]:
-    """pandas' public way makes a Series of each column, which can take longer than reading it."""
-    return getattr(frame, "_iter_column_arrays", lambda: (own for _, own in frame.items()))()
+    """Each column's array, which is quicker to work on than its Series."""
+    for _, column in frame.items():
+        dtype = column.dtype
+        is_numpy = isinstance(dtype, np.dtype) and dtype.kind not in "mM"
+        yield column.values if is_numpy else column.array
 
 
 def as_objects(values: Any) -> np.ndarray:
