@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import is_dataclass
 from datetime import date, datetime, time, timedelta
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import IO, Any, NamedTuple, Union, get_args, get_origin
@@ -20,7 +20,7 @@ from pgmx._files import write_text
 File = str | os.PathLike[str] | IO[str]
 Convert = Callable[[Any], Any]
 
-# What JSON has no type for is written as {tag: content}: the type, and the ways there and back.
+# What JSON has no type for is written as {tag: content}: the type, its writer and its reader.
 _TAGS: dict[str, tuple[type, Convert, Convert]] = {
     "tuple": (tuple, list, lambda items: tuple(as_list(items))),
     "frozenset": (frozenset, list, lambda items: frozenset(as_list(items))),
@@ -60,7 +60,7 @@ class Format(NamedTuple):
             file.write(text)
 
     def read(self, file: File, build: Callable[[dict[str, Any]], Any]) -> Any:
-        """Return `build(document)`. Whatever it stumbles over is reported as damage."""
+        """Return `build(document)`. Any error in it becomes a ValueError on a damaged file."""
         content: str | bytes
         if isinstance(file, str | os.PathLike):
             described, content = str(file), Path(file).expanduser().read_bytes()
@@ -91,9 +91,8 @@ class Format(NamedTuple):
 def encode(value: Any) -> Any:
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
-    if isinstance(value, NoneType | int | str) or (
-        isinstance(value, float) and math.isfinite(value)
-    ):
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    if is_finite or isinstance(value, NoneType | int | str):
         return value
     if isinstance(value, list):
         return [encode(item) for item in value]
@@ -122,45 +121,60 @@ def as_list(content: Any) -> list[Any]:
 
 
 def to_plain(part: Any) -> Any:
-    """Dataclasses and named tuples as dicts, and arrays as lists."""
+    """Dataclasses and named tuples as dicts, and arrays, tuples and mappings as lists."""
     if isinstance(part, np.ndarray):
         return part.tolist()
-    if fields := _fields(type(part)):
-        return {field.name: to_plain(getattr(part, field.name)) for field in fields}
-    items = part.items() if isinstance(part, Mapping) else part
-    return [*map(to_plain, items)] if isinstance(part, Mapping | tuple | list) else encode(part)
+    if names := _annotations(part.__class__):
+        return {name: to_plain(getattr(part, name)) for name in names}
+    if isinstance(part, Mapping):
+        return [to_plain(pair) for pair in part.items()]
+    return [to_plain(item) for item in part] if isinstance(part, tuple | list) else encode(part)
 
 
-def from_plain(hint: Any, plain: Any) -> Any:
-    """What `to_plain` was given, from its annotation. Refuses anything of another type."""
+def from_plain(hint: Any, plain: Any, is_partial: bool = False) -> Any:
+    """What `to_plain` was given, from its type hint. Refuses anything of another type.
+
+    Only classes that the hints name are built, so a file cannot choose what is called. If it
+    `is_partial`, an object may lack attributes that have defaults, or list them by position.
+    """
     origin, hints = get_origin(hint), get_args(hint)
+    read = partial(from_plain, is_partial=is_partial)
     if origin in (Union, UnionType):
         if plain is None and NoneType in hints:
             return None
+        # The classes of a union are told apart by their first attributes.
         *first, last = (own for own in hints if own is not NoneType)
-        named = (own for own in first if _fields(own)[0].name in plain)
-        return from_plain(next(named, last), plain)
+        matching = (own for own in first if next(iter(_annotations(own))) in plain)
+        return read(next(matching, last), plain)
     if origin is Mapping:
-        return dict(from_plain(tuple[tuple[*hints], ...], plain))
+        key_hint, value_hint = hints
+        return {read(key_hint, key): read(value_hint, value) for key, value in as_list(plain)}
     if origin is tuple:
         hints = hints[:1] * len(as_list(plain)) if hints[-1] is ... else hints
-        return tuple(from_plain(*pair) for pair in zip(hints, as_list(plain), strict=True))
-    if fields := _fields(hint):
-        if isinstance(plain, list):  # by position
-            return hint(*map(from_plain, (field.annotation for field in fields), plain))
-        given = {field.name: field.annotation for field in fields if field.name in dict(plain)}
-        return hint(**{name: from_plain(own, plain[name]) for name, own in given.items()})
+        return tuple(read(*pair) for pair in zip(hints, as_list(plain), strict=True))
+    if annotations := _annotations(hint):
+        if is_partial and isinstance(plain, list):
+            return hint(*map(read, annotations.values(), plain))
+        names = [name for name in annotations if not is_partial or name in dict(plain)]
+        return hint(**{name: read(annotations[name], plain[name]) for name in names})
+    return _plain_value(hint, plain)
+
+
+def _plain_value(hint: Any, plain: Any) -> Any:
+    """A name, a scalar, or else an array of finite floats."""
     if hint is Hashable or (type(plain) is hint and hint is not float):
         return plain
     if hint is float and plain in ({"float": "inf"}, {"float": "-inf"}):
         return decode(plain)
     values = np.array(plain)
     if hint in (bool, int, str) or values.dtype.kind not in "if" or not np.isfinite(values).all():
-        raise ValueError(f"{plain!r:.60} is not what its place needs")
+        raise ValueError(f"{plain!r:.60} is of the wrong type, or not finite")
     return float(plain) if hint is float else values.astype(float)
 
 
 @cache
-def _fields(cls: Any) -> list[inspect.Parameter]:
-    is_part = is_dataclass(cls) or hasattr(cls, "_fields")
-    return list(inspect.signature(cls).parameters.values()) if is_part else []
+def _annotations(cls: Any) -> dict[str, Any]:
+    """The type of each attribute of a dataclass or a named tuple. Empty for other classes."""
+    if not is_dataclass(cls) and not hasattr(cls, "_fields"):
+        return {}
+    return {name: own.annotation for name, own in inspect.signature(cls).parameters.items()}

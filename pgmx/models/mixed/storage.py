@@ -1,8 +1,8 @@
 """A mixed network as plain lists and dicts, for JSON and pickles. Old versions must stay readable.
 
 A variable is the attributes of its `Field` and its `LocalModel`, and so on down, by their names: to
-rename one is to change the format. Reading checks every type, shape and range, so that a damaged
-file fails at once, not in a later query.
+add or rename one is to change the format, and the test of the stored files then fails. Reading
+checks every key, type, shape and range, so that a damaged file fails at once, not in a later query.
 """
 
 from collections.abc import Sequence
@@ -49,12 +49,14 @@ def from_document(
 ) -> tuple[list[Field], list[LocalModel], list[int]]:
     fields, models, columns = [], [], as_list(document["columns"])
     for stored in as_list(document["variables"]):
-        field = from_plain(
-            Field, stored | {key: convert(stored[key]) for key in ("name", "states")}
-        )
-        model = _first_format(stored) if "regression" in stored else from_plain(LocalModel, stored)
-        if "regression" in stored and model.knots is not None:  # they ended where the data did
-            field = field._replace(span=(float(model.knots[0]), float(model.knots[-1])))
+        names = {key: convert(stored[key]) for key in ("name", "states")}
+        if "regression" in stored:
+            field = from_plain(Field, stored | names, is_partial=True)
+            model = _model_of_format_1(stored)
+            if model.knots is not None:  # format 1 had no span, but its knots ended with the data
+                field = field._replace(span=(float(model.knots[0]), float(model.knots[-1])))
+        else:
+            field, model = from_plain(Field, stored | names), from_plain(LocalModel, stored)
         if model.stand_in is not None:
             model = replace(model, masses=np.append(np.nan, model.masses))
         fields.append(field)
@@ -71,23 +73,25 @@ def from_document(
     return fields, models, columns
 
 
-def _first_format(stored: Document) -> LocalModel:
+def _model_of_format_1(stored: Document) -> LocalModel:
     """It had one regression at most, of whole numbers renumbered without the point masses."""
     if choice := stored["choice"]:
         table = "table" in choice and {**choice, "probabilities": choice["table"]}
         choice = table or {"predictor": choice["logit"]}
-    model = from_plain(LocalModel, {**stored, "choice": choice, "masses": stored["point_masses"]})
+    renamed = {**stored, "choice": choice, "masses": stored["point_masses"]}
+    model = from_plain(LocalModel, renamed, is_partial=True)
     if (old := stored["regression"]) is None:
         return model
     ends = zip(("lowest", "highest"), old["bounds"], strict=True)
     support = {"is_discrete": old["whole"], **{end: at for end, at in ends if at is not None}}
-    regression = from_plain(Regression, {**old, "support": support})
+    regression = from_plain(Regression, {**old, "support": support}, is_partial=True)
     if regression.support.is_discrete:
         bounds = np.array([regression.support.lowest, regression.support.highest])
         bounds += (model.masses - np.arange(len(model.masses))).searchsorted(bounds, "right")
         _check_warp(regression.scale, has_holes=True)
         scale = _with_holes(regression.scale, model.masses)
-        regression = regression._replace(scale=scale, support=Support(True, *bounds, 1.0))
+        whole = Support(is_discrete=True, lowest=bounds[0], highest=bounds[1], step=1.0)
+        regression = regression._replace(scale=scale, support=whole)
     return replace(model, regressions=(regression,))
 
 
