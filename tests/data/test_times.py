@@ -170,9 +170,26 @@ def test_two_digit_years_are_refused_only_where_their_order_would_be_wrong():
     )
 
 
-def test_a_spreadsheets_serial_dates_are_numbers_and_not_ids():
-    days = np.arange(45_000, 45_200)
-    kinds = (
-        H2PC(pd.DataFrame({"Order date": days, "order": days, "y": STEPS + 0.5})).describe().kind
-    )
-    assert kinds.tolist() == ["number", "identifier", "number"]
+def serial(dates):
+    return (dates - pd.Timestamp("1899-12-30")).days
+
+
+@pytest.mark.parametrize(
+    ("name", "frequency"),
+    [("Order date", "D"), ("OrderDate", "D"), ("DOB", "D"), ("a", "W"), ("a", "B"), ("a", "ME")],
+)
+def test_serial_dates_are_known_by_their_name_or_their_calendar(name, frequency):
+    dates = pd.date_range("2001", periods=200, freq=frequency)
+    with pytest.warns(UserWarning, match="serial dates stay numbers"):
+        saved = H2PC(pd.DataFrame({name: serial(dates), "y": STEPS + 0.5}))
+    clean = H2PC(pd.DataFrame({name: dates, "y": STEPS + 0.5}))
+    assert saved.describe().kind[name] == "number"
+    assert saved.estimate().to_undirected().edges == clean.estimate().to_undirected().edges
+
+
+@pytest.mark.parametrize("name", ["order", "candidate"])
+def test_days_that_could_be_ids_get_the_call_that_converts_them(name):
+    days = serial(pd.date_range("2001", periods=200))
+    with pytest.warns(UserWarning, match=f"'{name}'.*if serial dates.*origin='1899-12-30'"):
+        learner = H2PC(pd.DataFrame({name: days, "y": STEPS + 0.5}))
+    assert learner.describe().kind[name] == "identifier"

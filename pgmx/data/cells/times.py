@@ -34,6 +34,17 @@ _DURATION = re.compile(
     r"-?\d+ days?(,? \+?\d+:\d\d:[\d.]+)|-?P(?=\d+[DW]|T\d)(\d+[DW])?(T([\d.]+[HMS])+)?"
 )
 
+# A spreadsheet's serial dates count days from this one.
+SERIAL_ORIGIN = np.datetime64("1899-12-30")
+# Those of 1950 to 2064. A wider range would take more ids and amounts for dates.
+_SERIAL_RANGE = 18_264, 60_000
+_DATE_NAME = re.compile(
+    r"(?<![A-Z])(DATES?|DATUM|FECHA|DOB)(?![A-Z])|(Dates?|Datum|Fecha)(?![a-z])"
+    r"|(?<![A-Za-z])(dates?|datum|fecha|dob)(?![a-z])|(?i:^(day|week|month|period)$)"
+)
+# So many other numbers avoid two days of the week by chance in one column of 30,000.
+_FEWEST_FOR_CALENDAR = 40
+
 
 @stored_as("clock")
 class Clock(NamedTuple):
@@ -207,6 +218,26 @@ def likely_clocks(values: Sequence[Hashable]) -> list[Clock]:
     if len({own[0].zone for own, _ in found} - {None}) > 1:  # offsets that change with the season
         return [clock._replace(zone="UTC") for clock in clocks]
     return clocks
+
+
+def may_be_serial_dates(values: np.ndarray) -> bool:
+    """Whether these sorted distinct values lie where a spreadsheet's serial dates do."""
+    least, greatest = _SERIAL_RANGE
+    is_numeric = values.dtype.kind in "iuf" and len(values) > 1
+    return bool(is_numeric and least <= values[0] and values[-1] <= greatest)
+
+
+def are_serial_dates(name: Hashable, values: np.ndarray) -> bool:
+    """Whether the column's name says so, or its values are weekly, monthly or on business days."""
+    if not may_be_serial_dates(values):
+        return False
+    if _DATE_NAME.search(str(name)):
+        return True
+    if len(values) < _FEWEST_FOR_CALENDAR or (values % 1).any():
+        return False
+    dates = pd.DatetimeIndex(SERIAL_ORIGIN + values.astype(np.int64))
+    is_monthly = dates.day.nunique() == 1 or dates.is_month_end.all()
+    return bool(is_monthly or dates.day_of_week.nunique() <= 5)
 
 
 def _text_formats(found: re.Match[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Whether a column holds states, numbers or identifiers. What the user declares comes first."""
 
-import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import paced
+from pgmx.data.cells.times import are_serial_dates
 from pgmx.data.columns import (
     FEW_VALUES,
     UNSEEN,
@@ -27,7 +27,6 @@ from pgmx.data.state_lookup import match_states
 
 # More distinct whole numbers than this are measurements, however long the table.
 _MOST_INTEGER_CODES = 1_000
-_NAMES_A_DATE = re.compile(r"(?<![a-z])(date|day|week|time|datum|fecha)(?![a-z])", re.IGNORECASE)
 
 
 def read_columns(
@@ -64,7 +63,8 @@ def _declare(column: Column, kind: Kind | None, states: Sequence[Hashable] | Non
     if states is not None:
         _name_states(column, tuple(states))
     elif column.is_declared and kind is Kind.CONTINUOUS:  # a categorical, which is none after all
-        column.replace(np.where(column.sizes() > 0, column.values, None).tolist())
+        levels = zip(column.values, column.sizes(), strict=True)
+        column.replace([level if size else None for level, size in levels])
     elif column.is_declared and kind is None:
         # A file's list of nominal values may be of row names.
         are_names = len(column.values) >= FEW_VALUES and _mostly_differ(column.sizes())
@@ -95,14 +95,14 @@ def kind_of(column: Column, counts: np.ndarray | None = None) -> Kind:
     values = column.values
     if column.clock or (column.holds_numbers and not are_whole(values)):
         return Kind.CONTINUOUS
+    if are_serial_dates(column.name, values):
+        return Kind.CONTINUOUS
     if len(values) < FEW_VALUES:
         return Kind.DISCRETE
     sizes = column.sizes(counts)
     if not column.holds_numbers:
         are_names = _mostly_differ(sizes) or (column.holds_text and are_ids(sizes))
         return Kind.IDENTIFIER if are_names else Kind.DISCRETE
-    if _are_serial_dates(column):
-        return Kind.CONTINUOUS
     if not _mostly_differ(sizes):
         return Kind.CONTINUOUS if len(values) > _MOST_INTEGER_CODES else Kind.DISCRETE
     # Measurements this close together would collide, as birthdays do.
@@ -122,12 +122,6 @@ def _mostly_differ(sizes: np.ndarray) -> bool:
 
 def _has_unit(column: Column) -> bool:
     return bool(column.notation and column.notation.unit)
-
-
-def _are_serial_dates(column: Column) -> bool:
-    """Spreadsheets count days from 1900. Only the name tells those of 1950 to 2064 from ids."""
-    are_days = column.values[0] > 18_263 and column.values[-1] < 60_000
-    return bool(are_days and _NAMES_A_DATE.search(str(column.name)))
 
 
 def whole_number_states(columns: Sequence[Column]) -> list[Column]:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from pgmx._running import notice
-from pgmx.data.columns import Column, Kind
+from pgmx.data.cells.times import SERIAL_ORIGIN, are_serial_dates, may_be_serial_dates
+from pgmx.data.columns import FEW_VALUES, Column, Kind
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import list_names, name_order
 from pgmx.data.reading.quantities import MOST_ORDERED
@@ -30,13 +31,25 @@ def _kind_name(column: Column) -> str:
     return "ordered states" if column.is_ordered else "states"
 
 
+def _changes_of(column: Column) -> list[str]:
+    """With a word on serial dates, which stay numbers where they are told from ids at all."""
+    if column.is_declared or column.clock or not may_be_serial_dates(column.values):
+        return column.changes
+    convert = f"pandas.to_datetime(column, unit='D', origin='{SERIAL_ORIGIN}')"
+    if are_serial_dates(column.name, column.values):
+        return [*column.changes, f"serial dates stay numbers of days (for dates, use {convert})"]
+    if column.kind is not Kind.CONTINUOUS and len(column.values) >= FEW_VALUES:
+        return [*column.changes, f"numbers are taken for codes (if serial dates, use {convert})"]
+    return column.changes
+
+
 def facts(columns: Sequence[Column]) -> dict[str, list[Any]]:
     """What `describe` shows."""
     return {
         "kind": [_kind_name(column) for column in columns],
         "values": [len(column.values) for column in columns],
         "gaps": [np.count_nonzero(column.codes < 0) / len(column.codes) for column in columns],
-        "changes": ["; ".join(column.changes) for column in columns],
+        "changes": ["; ".join(_changes_of(column)) for column in columns],
     }
 
 
@@ -44,7 +57,7 @@ def changes(columns: Sequence[Column]) -> list[str]:
     """A sentence for each change to cells, with the columns that had it."""
     names: dict[str, list[Hashable]] = defaultdict(list)
     for column in columns:
-        for change in column.changes:
+        for change in _changes_of(column):
             names[change].append(column.name)
     # A number that became a gap is the change that a user would most want to know of.
     ranked = sorted(names, key=lambda change: not change.lstrip("-")[0].isdigit())
