@@ -69,7 +69,7 @@ def read_evidence(
             f"not {type(rows).__name__}."
         )
     index = rows.index if isinstance(rows, pd.DataFrame) else None
-    if index is not None and rows.size:
+    if isinstance(rows, pd.DataFrame) and not rows.empty:
         as_frame(rows)
     elif not isinstance(rows, Mapping):
         check_distinct(rows.keys())

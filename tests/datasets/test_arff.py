@@ -4,7 +4,6 @@ import io
 import json
 import tracemalloc
 from contextlib import suppress
-from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -150,15 +149,13 @@ def test_dates(declaration, value, expected):
     assert dates[1] is pd.NaT
 
 
-def test_a_short_year_lies_from_80_years_ago_to_20_years_ahead(monkeypatch):
-    class Fixed(date):
-        @classmethod
-        def today(cls):
-            return cls(2026, 6, 15)
-
-    monkeypatch.setattr("pgmx.datasets._arff_dates.date", Fixed)
-    dates = column("date yy-MM-dd", "0,55-03-01", "0,46-06-16", "0,46-06-14", "0,00-02-29")
-    assert dates.dt.year.tolist() == [1955, 1946, 2046, 2000]
+def test_a_short_year_lies_from_80_years_ago_to_20_years_ahead():
+    earliest = pd.Timestamp.today().normalize() - pd.DateOffset(years=80)
+    margin = pd.Timedelta(days=3)
+    expected = [earliest + margin, earliest + pd.DateOffset(years=100) - margin]
+    dates = column("date yy-MM-dd", *(f"0,{day:%y-%m-%d}" for day in expected))
+    assert dates.tolist() == expected
+    assert column("date yy-MM-dd", "0,00-02-29").dt.year.tolist() == [2000]
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def usual_spellings(values: Sequence[Hashable], sizes: Callable[[], Any]) -> lis
     keys = [str(s) if key in cased else key for key, s in zip(keys, spellings, strict=True)]
     rows: dict[str, Counter[Hashable]] = defaultdict(Counter)
     for key, spelling, size in zip(keys, spellings, sizes(), strict=True):
-        rows[key][spelling] += size  # type: ignore[assignment]
+        rows[key][spelling] += size
     usual = {key: max(own, key=lambda s: (own[s], name_order(s))) for key, own in rows.items()}
     return [usual[key] for key in keys]
 

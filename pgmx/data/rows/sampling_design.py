@@ -30,7 +30,7 @@ class Design(NamedTuple):
     """Whether the user has declared that the rows are."""
 
     def without(self, rows: NDArray[np.intp]) -> "Design":
-        arrays = {
+        arrays: dict[str, Any] = {
             role: np.delete(own, rows)
             for role, own in self._asdict().items()
             if isinstance(own, np.ndarray)
