@@ -48,7 +48,7 @@ class Weighing:
             if _ROWS_A_COLUMN * len(ranks) <= table.n_rows:
                 # What the other columns leave of one may be its slower part.
                 ranks = standardized(ranks, table.row_weights)
-                views.append(np.linalg.solve(_regularized(ranks), ranks))
+                views.append(np.linalg.solve(_regularized(ranks), ranks).astype(float, copy=False))
         self.worth = np.min([worth_of_rows(table, view, starts) for view in views], axis=0)
 
     @cached_property

@@ -6,7 +6,7 @@ shares. Levels enter as in an error-correction model (Engle and Granger 1987).
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +36,7 @@ class Trend(Family):
     def __init__(self, table: Dataset):
         """`table` has lags, and may hold more variables than the network."""
         lags, series = range(-table.n_lags, 1), wandering_series(table)
+        self._kinds: dict[Hashable, Wandering]
         self._kinds = {(name, lag): own for name, own in series.items() for lag in lags}
 
     def suits(self, child: Variable) -> bool:
@@ -48,7 +49,7 @@ class Trend(Family):
         if line.has_trend or len(rows.child.masses):  # a density does not compare with masses
             return Proposal(model, math.inf)
         logs = model.log_density(rows.values, rows.columns) - math.log(_FAR_BETTER) / 2
-        return Proposal(model, rows.weights @ logs)
+        return Proposal(model, float(rows.weights @ logs))
 
     def fit(self, rows: Rows, form: LocalModel) -> LocalModel:
         return form
@@ -147,7 +148,7 @@ class _Line:
         squares = weights @ (self._changes - found @ self._design) ** 2
         spread = math.sqrt(squares / max(weights.sum() - np.isfinite(norms).sum(), 1))
         spread = max(spread, 1e-9 * np.abs(self._design[1:]).mean())
-        return found, np.linalg.qr(inverse.T, mode="r").T * spread, spread
+        return found, np.asarray(np.linalg.qr(inverse.T, mode="r")).T * spread, spread
 
     def late_error(self, dropped: set[int]) -> float:
         """Of the last third of the rows, as the others predict them."""
@@ -176,7 +177,7 @@ def _basis(parent: Variable, kind: Wandering | None) -> Basis:
 def _scale(child: Variable, kind: Wandering | None) -> Warp:
     if (reach := _reach(child, kind)) is None:
         return replace(NORMAL_NOISE, name="linear")
-    logs = np.arange(*np.log(reach), _LOG_STEP)
+    logs = np.arange(math.log(reach[0]), math.log(reach[1]), _LOG_STEP)
     # A chord lies below the log, by this much on average.
     return Warp("log", np.exp(logs), logs + _LOG_STEP**2 / 12)
 
