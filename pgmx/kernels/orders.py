@@ -52,6 +52,7 @@ class Search(NamedTuple):
     queue: Array
     """A ring of the variables that may have a better place."""
     is_queued: Array
+    is_marked: Array
     scratch: Array
     tail: Array
     random: Array
@@ -63,7 +64,7 @@ class Search(NamedTuple):
 def new_search(order: Array) -> Search:
     n = len(order)
     solution = np.tile((order.argsort() + 1) * (_END // (n + 1)), (3, 1))
-    return Search._make([*solution, *np.zeros((7, 3 * n), np.int64), np.zeros(3 * n), n])
+    return Search._make([*solution, *np.zeros((8, 3 * n), np.int64), np.zeros(3 * n), n])
 
 
 @step
@@ -211,6 +212,55 @@ def _descend(listing: Listing, search: Search, patience: int) -> float:
 
 
 @step
+def _tuck(listing: Listing, search: Search, variable: int, other: int) -> float:
+    """Bring `other`, with its ancestors that come after `variable`, just in front of it."""
+    end, moved = search.place[variable], search.scratch
+    start, n_moved, at = max(end - _END // search.n, 0), 1, 0
+    moved[0], search.is_marked[other] = other, 1
+    while at < n_moved:
+        child = moved[at]
+        parents, at = listing.masks[search.chosen[child]], at + 1
+        while parents:
+            bit, parents = lowest_bit(parents), parents & parents - 1
+            parent = _candidate(listing, child, bit)
+            if search.place[parent] < end:
+                start = max(start, search.place[parent])
+            elif parent == variable:
+                if _first_within(listing, child, search.chosen[child], ~(1 << bit)) < 0:
+                    start = end  # the edge is required, so there is no room
+            elif not search.is_marked[parent]:
+                moved[n_moved], search.is_marked[parent], n_moved = parent, 1, n_moved + 1
+    for at in range(n_moved):  # an insertion sort, from the last place to the first
+        child = moved[at]
+        search.is_marked[child] = 0
+        while at and search.place[moved[at - 1]] < search.place[child]:
+            moved[at], at = moved[at - 1], at - 1
+        moved[at] = child
+    gap, gain = (end - start) // (n_moved + 1), 0.0
+    for at in range(n_moved - 1 if gap else -1, -1, -1):
+        gain += _move(listing, search, moved[at], end - (at + 1) * gap)
+    return gain
+
+
+@step
+def _perturb(listing: Listing, search: Search, variable: int) -> float:
+    """Displace `variable`, and half the time one of its candidates too; the gain."""
+    places, gain = search.place, 0.0
+    for _ in range(1 + _random_below(search, as_int(2))):
+        if listing.n_candidates[variable] == 0:
+            break
+        other = _candidate(listing, variable, _random_below(search, listing.n_candidates[variable]))
+        if _random_below(search, as_int(2)):
+            place = _pick_place(listing, search, variable, as_int(1))
+            gain += _move(listing, search, variable, place)
+        else:
+            pair = (variable, other) if places[variable] < places[other] else (other, variable)
+            gain += _tuck(listing, search, *pair)
+        variable = other
+    return gain
+
+
+@step
 def _copy(source: Array, target: Array, n: int) -> None:
     for at in range(n):
         target[at] = source[at]
@@ -218,10 +268,7 @@ def _copy(source: Array, target: Array, n: int) -> None:
 
 @lean_kernel
 def improve_order(sets: Listing, state: Search, seed: int, perturbed: Array) -> None:
-    """Perturb each of `perturbed` and descend, keeping what is no worse; then settle them all.
-
-    A perturbation displaces the variable, and half the time one of its candidates too.
-    """
+    """Perturb each of `perturbed` and descend, keeping what is no worse; then settle them all."""
     listing, search, n = pointers(sets), pointers(state), state.n
     search.random[0] = seed
     for v in range(n):
@@ -229,11 +276,7 @@ def improve_order(sets: Listing, state: Search, seed: int, perturbed: Array) -> 
         search.chosen[v] = _first_within(listing, v, listing.starts[v], search.earlier[v])
     _copy(search.place, search.saved, 3 * n)
     for v in perturbed:
-        gain = 0.0
-        for _ in range(1 + _random_below(search, as_int(2))):
-            gain += _move(listing, search, v, _pick_place(listing, search, v, as_int(1)))
-            if listing.n_candidates[v]:
-                v = _candidate(listing, v, _random_below(search, listing.n_candidates[v]))
+        gain = _perturb(listing, search, v)
         if gain + _descend(listing, search, as_int(_PATIENCE)) < -_TOLERANCE:
             _copy(search.saved, search.place, 3 * n)
         else:
