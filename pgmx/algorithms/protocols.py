@@ -4,7 +4,7 @@ Variables are integers. Questions come in batches, so that the algorithms stay p
 the counting is compiled. Several sets of variables make a 2-D array, padded with -1.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -82,7 +82,7 @@ class Score(FamilyScore):
         return np.ones(len(children), bool)
 
     def draft(self) -> "Score":
-        """A quicker score, whose graph is good enough to draw gaps from."""
+        """A quicker score, whose graph is good enough to start a search or to draw gaps from."""
         return self
 
     def thinned(self, n_rows: int, seed: int = 0) -> "Score":
@@ -120,7 +120,8 @@ class ChargedScore(Score):
         return self._score.is_promising(children, bases, extras, charges + own)
 
     def draft(self) -> Score:
-        return _Share(self._score.draft(), self)
+        draft = self._score.draft()
+        return self if draft is self._score else _Share(draft, self)
 
     def thinned(self, n_rows: int, seed: int = 0) -> Score:
         return _Share(self._score.thinned(n_rows, seed), self)
@@ -135,6 +136,13 @@ class _Share(ChargedScore):
 
     def charges(self, children: Integers, parents: Integers) -> Floats:
         return self._share * self._whole.charges(children, parents)
+
+
+def parents_of(edges: Iterable[Edge], n_variables: int) -> list[list[int]]:
+    parents: list[list[int]] = [[] for _ in range(n_variables)]
+    for parent, child in edges:
+        parents[child].append(parent)
+    return parents
 
 
 def padded(sets: Sequence[Variables] | Integers) -> Integers:

@@ -13,11 +13,10 @@ from pgmx.algorithms.gaps.structural_em import structural_em
 from pgmx.algorithms.local_discovery import markov_boundary, parents_children
 from pgmx.algorithms.local_discovery.parents_children import LocalSearch
 from pgmx.algorithms.protocols import Edge, Score
-from pgmx.algorithms.structure import refinement
 from pgmx.algorithms.structure.constraints import Constraints
-from pgmx.algorithms.structure.joint_causes import joint_causes
-from pgmx.algorithms.structure.redundancy import copied_columns, without_decided_parents
-from pgmx.algorithms.structure.screening import Limit, Searches, screened_search
+from pgmx.algorithms.structure.pieces import in_pieces
+from pgmx.algorithms.structure.redundancy import without_decided_parents
+from pgmx.algorithms.structure.search import Search
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.dataset import Dataset
@@ -25,15 +24,12 @@ from pgmx.data.gaussian import is_gaussian
 from pgmx.data.roles import check_count, check_level
 from pgmx.estimators._dependent_rows import over_time, weighed_scores
 from pgmx.estimators._knowledge import with_relations
-from pgmx.estimators._pieces import in_pieces
 from pgmx.structure_score.batch import batch_score
 
 # The thesis's experiments did not run a test with fewer rows than this for each cell.
 _MIN_ROWS_PER_CELL = 5
 # The refinement's hints try so many children for spouses, and separators of so many variables.
 _HINT_CHILDREN, _HINT_COND_VARS = 4, 2
-# With so many columns for each row, later stages fit chance, and predict new rows worse.
-_WIDE_COLUMNS_A_ROW, _WIDE_STAGES = 4, 2
 # In rows times tests. A smaller task is mostly Python, which threads only slow down.
 _WORK_WORTH_THREADS = 2e6
 
@@ -80,7 +76,6 @@ class Settings:
 
 
 Learner = Callable[[Dataset, Settings, Constraints], list[Edge]]
-Search = Callable[[Score, bool], list[Edge]]
 
 
 def local_search(table: Dataset, settings: Settings) -> LocalSearch:
@@ -173,17 +168,13 @@ def _local_tasks(
 def learn_edges(table: Dataset, settings: Settings, constraints: Constraints) -> list[Edge]:
     plain = partial(batch_score, settings.scoring_method, refine=settings.refine)
     score_of = weighed_scores(plain if table.has_gaps else settings.score_of, table)
-    search = (_refined_search if settings.refine else _published_search)(
-        table, settings, constraints
-    )
-    return sorted(structural_em(score_of, table, search, settings.seed, not settings.refine))
-
-
-def _published_search(table: Dataset, settings: Settings, constraints: Constraints) -> Search:
+    if settings.refine and settings.scoring_method is None:
+        constraints = with_relations(constraints, table)
     # The tests wait for the score, so that a bad one is refused at once.
     skeleton = cache(partial(learn_skeleton, table, settings, constraints))
+    hints = cache(partial(_hints, table, settings))
 
-    def search(score: Score, is_draft: bool) -> list[Edge]:
+    def published(score: Score, is_draft: bool) -> list[Edge]:
         pairs = skeleton()
         with (
             progress_bar(1, "Searching", settings.show_progress),
@@ -191,41 +182,16 @@ def _published_search(table: Dataset, settings: Settings, constraints: Constrain
         ):
             return tabu_search(pieces, pairs, constraints)
 
-    return search
-
-
-def _refined_search(table: Dataset, settings: Settings, constraints: Constraints) -> Search:
-    if settings.scoring_method is None:
-        constraints = with_relations(constraints, table)
-    is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
-    n_stages = _WIDE_STAGES if is_wide else refinement.N_STAGES
-    tested = cache(partial(_hints, table, settings))
-
-    def whole(score: Score, seed: int, effort: int, limited: Limit) -> list[Edge]:
+    def refined(score: Score, is_draft: bool) -> list[Edge]:
         # A score's own regressions are as good as the default tests, and need no more kernels.
-        own = score.neighbours()
-        if own is None or not settings.is_brief or settings.ci_test is not None:
-            own = tested()
-        copies = copied_columns(score, constraints)
-        variables = sorted(set(table.varying.tolist()) - {copy for _, copy in copies})
-        hints = {v: own.get(v, []) for v in variables}
-        with (
-            progress_bar(n_stages + effort - 1, "Searching", settings.show_progress) as bar,
-            in_pieces(score, settings.n_jobs) as pieces,
-        ):
-            options = seed, bar.update, effort, n_stages, partial(joint_causes, table)
-            # The limit is outside the threads, so that their pace decides nothing.
-            return copies + refinement.refine(limited(pieces), hints, constraints, *options)
-
-    def climb(score: Score, skeleton: list[Edge], start: list[Edge], limited: Limit) -> list[Edge]:
-        with in_pieces(score, settings.n_jobs) as pieces:
-            return tabu_search(limited(pieces), skeleton, constraints, set(start))
-
-    def search(score: Score, is_draft: bool) -> list[Edge]:
-        effort = 1 if is_draft else settings.effort
-        edges = screened_search(Searches(whole, climb), settings.seed, effort, score)
+        likely = score.neighbours()
+        if likely is None or not settings.is_brief or settings.ci_test is not None:
+            likely = hints()
+        search = Search(table, likely, constraints, settings.seed, settings.n_jobs)
+        edges = search.run(score, 1 if is_draft else settings.effort, settings.show_progress)
         if settings.scoring_method is None:
             edges = without_decided_parents(score.table, edges, constraints)
         return edges
 
-    return search
+    search = refined if settings.refine else published
+    return sorted(structural_em(score_of, table, search, settings.seed, not settings.refine))

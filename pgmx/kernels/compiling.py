@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -15,10 +15,19 @@ as_int = cast(Callable[[Any], int], np.int64)
 """numba compiles a step again for each constant or integer type, unless it is passed so."""
 
 
+def _options(allocates: bool) -> Any:
+    """numba's rewrites of array expressions only cost time here, where loops are explicit."""
+    return {
+        "_nrt": allocates,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+        "no_rewrites": True,
+    }
+
+
 def kernel(function: Function, allocates: bool = True) -> Function:
     """A compiled function that Python calls."""
-    options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    options |= {"_nrt": allocates, "no_rewrites": True}
+    options = _options(allocates) | {"nogil": True}
     try:
         return cast(Function, njit(cache=True, **options)(function))
     except RuntimeError:  # numba found no writable folder for its cache
@@ -35,11 +44,8 @@ def step(function: Function, inline: bool = False) -> Function:
 
     Doing without wrappers saves compile time, and without reference counts, run time.
     """
-    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(
-        Function,
-        njit(error_model="numpy", forceinline=inline, no_rewrites=True, **options)(function),
-    )
+    options = _options(allocates=False) | {"no_cpython_wrapper": True, "forceinline": inline}
+    return cast(Function, njit(**options)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -54,7 +60,7 @@ class _Announcer(event.Listener):
     """
 
     announced = False
-    collects: list[bool] = []
+    collects: ClassVar[list[bool]] = []
 
     def on_start(self, compilation: event.Event) -> None:
         self.collects.append(gc.isenabled())

@@ -156,17 +156,18 @@ class CountingArrays:
             popcount_cost = 4 + self.columns.n_words // 3
             n_masks = 2 + 3 * n_rows // 2 // popcount_cost
             n_cells = n_masks + n_rows + 8
-            members, ends = np.zeros(len(self._variables), np.int64), np.zeros(2, np.int64)
+            spare = ("sizes", "strata", "rests", "tallies", "cells", "counts", "margins")
             self._local.space = Space(
-                members,
-                ends,
-                _empty_bitsets(n_masks, n_rows),
-                np.empty(n_rows, np.int32),
-                *(np.zeros(n_cells, np.int64) for _ in range(7)),
-                *np.zeros((2, 2 * n_cells)),
-                np.empty(n_cells, _SUMS),
-                n_masks,
-                popcount_cost,
+                members=np.zeros(len(self._variables), np.int64),
+                ends=np.zeros(2, np.int64),
+                masks=_empty_bitsets(n_masks, n_rows),
+                keys=np.empty(n_rows, np.int32),
+                **{name: np.zeros(n_cells, np.int64) for name in spare},
+                values=np.zeros(2 * n_cells),
+                repeats=np.zeros(2 * n_cells),
+                sums=np.empty(n_cells, _SUMS),
+                n_masks=n_masks,
+                popcount_cost=popcount_cost,
             )
         return self.columns, self._local.space
 

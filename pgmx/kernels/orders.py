@@ -243,24 +243,6 @@ def _tuck(listing: Listing, search: Search, variable: int, other: int) -> float:
 
 
 @step
-def _perturb(listing: Listing, search: Search, variable: int) -> float:
-    """Displace `variable`, and half the time one of its candidates too; the gain."""
-    places, gain = search.place, 0.0
-    for _ in range(1 + _random_below(search, as_int(2))):
-        if listing.n_candidates[variable] == 0:
-            break
-        other = _candidate(listing, variable, _random_below(search, listing.n_candidates[variable]))
-        if _random_below(search, as_int(2)):
-            place = _pick_place(listing, search, variable, as_int(1))
-            gain += _move(listing, search, variable, place)
-        else:
-            pair = (variable, other) if places[variable] < places[other] else (other, variable)
-            gain += _tuck(listing, search, *pair)
-        variable = other
-    return gain
-
-
-@step
 def _copy(source: Array, target: Array, n: int) -> None:
     for at in range(n):
         target[at] = source[at]
@@ -268,7 +250,10 @@ def _copy(source: Array, target: Array, n: int) -> None:
 
 @lean_kernel
 def improve_order(sets: Listing, state: Search, seed: int, perturbed: Array) -> None:
-    """Perturb each of `perturbed` and descend, keeping what is no worse; then settle them all."""
+    """Perturb each of `perturbed` and descend, keeping what is no worse; then settle them all.
+
+    A perturbation displaces the variable, and half the time one of its candidates too.
+    """
     listing, search, n = pointers(sets), pointers(state), state.n
     search.random[0] = seed
     for v in range(n):
@@ -276,7 +261,16 @@ def improve_order(sets: Listing, state: Search, seed: int, perturbed: Array) -> 
         search.chosen[v] = _first_within(listing, v, listing.starts[v], search.earlier[v])
     _copy(search.place, search.saved, 3 * n)
     for v in perturbed:
-        gain = _perturb(listing, search, v)
+        gain = 0.0
+        for _ in range(1 + _random_below(search, as_int(2)) if listing.n_candidates[v] else 0):
+            other = _candidate(listing, v, _random_below(search, listing.n_candidates[v]))
+            if _random_below(search, as_int(2)):
+                gain += _move(listing, search, v, _pick_place(listing, search, v, as_int(1)))
+            else:
+                pair = (v, other) if search.place[v] < search.place[other] else (other, v)
+                gain += _tuck(listing, search, *pair)
+            if not listing.n_candidates[v := other]:
+                break
         if gain + _descend(listing, search, as_int(_PATIENCE)) < -_TOLERANCE:
             _copy(search.saved, search.place, 3 * n)
         else:

@@ -160,6 +160,8 @@ def _score_batch(
         if is_screened and not n_base_entries:
             n_base_entries = count(columns, space, size + 1, as_int(-1), one)[0]
             base_fit = log_likelihood(columns, space, n_base_entries)
+        if is_screened and -base_fit < formula.parent_cost * columns.scale:
+            continue  # the base leaves too little to explain
         n_entries = count(columns, space, size + 1, extra, one)[0]
         fit = log_likelihood(columns, space, n_entries)
         price = (n_entries - n_base_entries) * (1 - 1 / n_states) + formula.parent_cost

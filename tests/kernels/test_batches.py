@@ -8,9 +8,9 @@ import pytest
 from scipy.special import gammaln, logsumexp
 
 from pgmx.algorithms.families.table import CountedScore
+from pgmx.algorithms.structure.pieces import in_pieces
 from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
-from pgmx.estimators._pieces import in_pieces
 from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
 

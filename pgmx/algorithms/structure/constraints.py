@@ -56,12 +56,6 @@ class Constraints:
             None if self.regimes is None else self.regimes[variables],
         )
 
-    def required_parents(self) -> list[list[int]]:
-        parents: list[list[int]] = [[] for _ in range(self.n_variables)]
-        for parent, child in self.required:
-            parents[child].append(parent)
-        return parents
-
     def fixed_directions(self, edges: Collection[Edge]) -> list[Edge]:
         """Those of `edges` that knowledge or an experiment directs.
 

@@ -18,7 +18,7 @@ from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.protocols import Edge, Score, padded
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.equivalence import parents_after_reversal, reversible_edges
-from pgmx.algorithms.structure.screening import ROWS_FOR_ORDERS
+from pgmx.algorithms.structure.search import ROWS_FOR_ORDERS
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 

@@ -73,9 +73,9 @@ class ParentSets:
         A consulted set gains a candidate, where that scores higher. A chosen one loses a member,
         which later ones may have made useless.
         """
-        sets, masks = consulted, self._masks[chosen]
-        untried = (1 << self.n_candidates[self.children[sets]]) - 1 & ~self._tried[sets]
-        sets, untried = sets[untried != 0], untried[untried != 0]
+        masks = self._masks[chosen]
+        untried = ((1 << self.n_candidates[self.children[consulted]]) - 1) & ~self._tried[consulted]
+        sets, untried = consulted[untried != 0], untried[untried != 0]
         self._tried[sets] |= untried
         n_grown = self._extend(self.children[sets], self._masks[sets], untried, self.scores[sets])
         children, bits = np.nonzero(_bits(masks & ~self._required))
@@ -151,5 +151,5 @@ class ParentSets:
         self._masks, self._tried = self._masks[sets], self._tried[sets]
 
 
-def _bits(masks: Integers) -> np.ndarray:
+def _bits(masks: np.ndarray) -> np.ndarray:
     return np.asarray(masks[:, None] & 1 << np.arange(int(masks.max(initial=0)).bit_length()) != 0)

@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from pgmx.algorithms.protocols import Edge, Score, padded
+from pgmx.algorithms.protocols import Edge, Score, padded, parents_of
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.tables import Formula, score_families
@@ -53,9 +53,7 @@ def without_decided_parents(
     Such a parent splits no rows, but it changes the prior's weight on each cell. In a large table
     that alone can be worth more than a parent costs.
     """
-    families: dict[int, list[int]] = {}
-    for parent, child in edges:
-        families.setdefault(child, []).append(parent)
+    families = parents_of(edges, table.n_variables)
     ordered = {*table.numbers, *table.ordered}
     doubted = [
         (parent, child)
@@ -72,4 +70,4 @@ def without_decided_parents(
         for child, parent in {child: parent for parent, child in reversed(doubted)}.items():
             families[child].remove(parent)
             doubted.remove((parent, child))
-    return [(parent, child) for child, parents in families.items() for parent in parents]
+    return [(parent, child) for child, parents in enumerate(families) for parent in parents]

@@ -5,13 +5,13 @@ the variables, given the parent sets scored so far. The sets on which that searc
 by one candidate. Then each variable's candidates are *widened*, by trying every other variable.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 import networkx as nx
 import numpy as np
 
-from pgmx.algorithms.protocols import Edge, FamilyScore, Integers
+from pgmx.algorithms.protocols import Edge, FamilyScore, Integers, padded, parents_of
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.parent_sets import ParentSets
 from pgmx.algorithms.structure.widening import Widening
@@ -35,10 +35,12 @@ def refine(
     effort: int = 1,
     n_stages: int = N_STAGES,
     joint_causes: Callable[[list[int]], Integers] = lambda alone: np.empty((0, 3), np.int64),
+    start: Collection[Edge] = (),
 ) -> list[Edge]:
     """The best DAG found. `hints` holds the likely neighbours of each variable that varies.
 
     `joint_causes` suggests rows of a child and two parents, given the variables without an edge.
+    A graph to `start` from takes the place of the hints.
     Each unit of `effort` past the first adds a stage and a restart to the same search, and the
     best graph is kept, so more never gives a lower score.
     """
@@ -47,8 +49,12 @@ def refine(
     variables, sets = np.array(list(hints)), ParentSets(score, constraints)
     search = _OrderSearch(sets, variables, constraints, seed)
     widening = Widening(score, sets, variables, constraints, search.state)
-    widening.offer((y, x) for x, own in hints.items() for y in own if y in hints)
-    widening.widen_around(variables)  # their empty sets: tests on few rows overlook lone parents
+    if start := [edge for edge in start if hints.keys() >= set(edge)]:
+        widening.offer(start)
+        search.start_from(start)
+    else:
+        widening.offer((y, x) for x, own in hints.items() for y in own if y in hints)
+        widening.widen_around(variables)  # the first sets: tests on few rows overlook lone parents
     best, is_thorough = search.improve(), False
     alone = hints.keys() - {end for edge in search.edges() for end in edge}
     together = widening.acting_together(joint_causes(sorted(alone)))
@@ -87,13 +93,19 @@ class _OrderSearch:
         self._constraints = constraints
         self.state = new_search(self._random_order())
 
-    def _random_order(self) -> Integers:
+    def _random_order(self, edges: Collection[Edge] = ()) -> Integers:
+        """One that respects these edges, and the required ones."""
         order = self._rng.permutation(self._constraints.n_variables).tolist()
-        if self._constraints.required:
-            required = nx.empty_graph(order, nx.DiGraph)
-            required.add_edges_from(self._constraints.required)
-            order = list(nx.topological_sort(required))
+        if edges := [*edges, *self._constraints.required]:
+            dag = nx.empty_graph(order, nx.DiGraph)
+            dag.add_edges_from(edges)
+            order = list(nx.topological_sort(dag))
         return np.array(order, dtype=np.int64)
+
+    def start_from(self, edges: list[Edge]) -> None:
+        parents = parents_of(edges, self._constraints.n_variables)
+        self._sets.add(np.arange(len(parents)), padded(parents))
+        self.state.place[:] = new_search(self._random_order(edges)).place
 
     def draw_sets(self) -> Integers:
         """Some of the sets that the search consults, one for each variable on average."""

@@ -5,12 +5,12 @@ algorithm", Machine Learning 65, 2006.
 """
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
-from pgmx.algorithms.protocols import FamilyScore
-from pgmx.algorithms.structure.constraints import Constraints, Edge
+from pgmx.algorithms.protocols import Edge, FamilyScore, parents_of
+from pgmx.algorithms.structure.constraints import Constraints
 
 # As published: the graphs that may not recur, and the moves without gain that end the search.
 _TABU_LENGTH, _PATIENCE = 100, 15
@@ -25,6 +25,7 @@ def tabu_search(
     skeleton: Collection[Edge],
     constraints: Constraints,
     start: Collection[Edge] = (),
+    on_move: Callable[[], object] = lambda: None,
 ) -> list[Edge]:
     """Add, delete or reverse the best edge that leads to no recent graph; keep the best graph."""
     graph = _Graph(score, skeleton, constraints, start)
@@ -38,6 +39,7 @@ def tabu_search(
         else:
             break
         graph.toggle(toggled)
+        on_move()
         recent.append(outcome)
         lead, idle = lead + gain, idle + 1
         if lead > _TOLERANCE:
@@ -61,7 +63,7 @@ class _Graph:
         self.arcs = [arc for u, v in free for arc in ((u, v), (v, u))]
         self.present = 0
         """A bit for each arc."""
-        self._parents = constraints.required_parents()
+        self._parents = parents_of(constraints.required, constraints.n_variables)
         self._arcs_into: list[list[int]] = [[] for _ in self._parents]
         ends = np.array(self.arcs, dtype=np.int64).reshape(-1, 2)
         for arc in np.flatnonzero(constraints.allows(*ends.T)).tolist():
