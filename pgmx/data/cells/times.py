@@ -38,7 +38,7 @@ _DURATION = re.compile(
 SERIAL_ORIGIN = np.datetime64("1899-12-30")
 # Those of 1950 to 2064. A wider range would take more ids and amounts for dates.
 _SERIAL_RANGE = 18_264, 60_000
-_DATE_NAME = re.compile(
+DATE_NAME = re.compile(
     r"(?<![A-Z])(DATES?|DATUM|FECHA|DOB)(?![A-Z])|(Dates?|Datum|Fecha)(?![a-z])"
     r"|(?<![A-Za-z])(dates?|datum|fecha|dob)(?![a-z])|(?i:^(day|week|month|period)$)"
 )
@@ -223,7 +223,7 @@ def likely_clocks(values: Sequence[Hashable]) -> list[Clock]:
 def may_be_serial_dates(values: np.ndarray) -> bool:
     """Whether these sorted distinct values lie where a spreadsheet's serial dates do."""
     least, greatest = _SERIAL_RANGE
-    is_numeric = values.dtype.kind in "iuf" and len(values) > 1
+    is_numeric = values.dtype.kind in "iuf" and len(values) > 0
     return bool(is_numeric and least <= values[0] and values[-1] <= greatest)
 
 
@@ -231,7 +231,7 @@ def are_serial_dates(name: Hashable, values: np.ndarray) -> bool:
     """Whether the column's name says so, or its values are weekly, monthly or on business days."""
     if not may_be_serial_dates(values):
         return False
-    if _DATE_NAME.search(str(name)):
+    if DATE_NAME.search(str(name)):
         return True
     if len(values) < _FEWEST_FOR_CALENDAR or (values % 1).any():
         return False

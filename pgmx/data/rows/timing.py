@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.times import DATE, DAY
+from pgmx.data.cells.times import DATE, DATE_NAME, DAY, SERIAL_ORIGIN, may_be_serial_dates
 from pgmx.data.columns import Kind, is_categorical
 from pgmx.data.dataset import Floats, Integers
 from pgmx.data.names import list_names
@@ -51,6 +51,9 @@ def _parsed(cells: pd.Series) -> pd.Series:
     numbers = pd.Series(column.floats(), cells.index)
     if column.clock and column.clock.kind == DATE:
         return pd.to_datetime((numbers * 1e6).round(), unit="us")
+    # By the name alone, since the few rows that a forecast starts from show no calendar.
+    if DATE_NAME.search(str(cells.name)) and may_be_serial_dates(column.values):
+        return pd.to_datetime(numbers, unit="D", origin=SERIAL_ORIGIN).dt.round("ms")
     if numbers.between(*_DATES).all() and not (numbers % 1).any():
         with suppress(ValueError):
             return pd.to_datetime(numbers.astype(np.int64).astype(str), format="%Y%m%d")
