@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from pgmx.algorithms.multilabel.protocols import LEAST_ROWS
 from pgmx.algorithms.multilabel.selection import choose_partition
 from pgmx.data.labelled import LabelledData
 from pgmx.data.matrices import take_rows
@@ -18,8 +19,6 @@ from pgmx.models._factorized.predictions import Predictions
 from pgmx.models._factorized.training import Training, check_choice
 from pgmx.models.label_factorization import LabelFactorization, homes
 
-_LEAST_ROWS_TO_VALIDATE = 10  # fewer leave a fold too little to fit
-
 
 def factorize(owner: Any, training: Training) -> Any:
     """A `LabelFactorization` or its factors. "auto" leaves those it fits in `training.fitted`."""
@@ -27,16 +26,13 @@ def factorize(owner: Any, training: Training) -> Any:
     check_level(owner.significance_level)
     if not isinstance(method, str):
         return method
-    check_choice(
-        method,
-        "factorization, unless it is a partition,",
-        ("auto", "ilf-compo", "joint", "independent"),
-    )
+    methods = "auto", "ilf-compo", "joint", "independent"
+    check_choice(method, "factorization, unless it is a partition,", methods)
     if method == "independent":
         return [[name] for name in names]
     if method == "ilf-compo":
         return _as_in_the_thesis(owner, training)
-    too_few_rows = len(training.problem.codes) < _LEAST_ROWS_TO_VALIDATE
+    too_few_rows = len(training.problem.codes) < LEAST_ROWS
     if method == "joint" or len(names) == 1 or too_few_rows:
         return [names]
 

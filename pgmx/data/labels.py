@@ -265,7 +265,7 @@ def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> St
             f"{MAX_LABEL_STATES:,}. Group its states."
         )
     try:
-        return tuple(sorted(states))
+        return tuple(sorted(states))  # type: ignore[type-var]
     except TypeError:
         return tuple(sorted(states, key=name_order))
 

@@ -162,8 +162,8 @@ class ILFCompo(LabelFactorEstimator):
             self._was_scored = True
             return call.factorization(evidence)
         if by_residuals:
-            evidence, table = call.given_all_features()
-            call.point_out_lost_rows(table, evidence)
+            evidence = call.given_all_features()
+            call.point_out_lost_rows(evidence)
         else:
             evidence = call.given_boundaries(data.table() if ci_test is None else call.table())
         return call.with_features(evidence)
@@ -204,7 +204,8 @@ def _given_propensities(call: LabelSearch, estimator: Any, n_folds: int, n_strat
     )
     search = call.search(table)._replace(features=scores)
     evidence = call.evidence(propensity_neighbourhood, search, table, "ILF-Compo")
-    return evidence._replace(p_values=evidence.p_values.with_copies(table.codes[labels]))
+    evidence.p_values = evidence.p_values.with_copies(table.codes[labels])
+    return evidence
 
 
 def _feature_matrix(data: LabelledData, is_linear: bool) -> Any:

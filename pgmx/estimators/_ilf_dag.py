@@ -161,7 +161,7 @@ def _tested(call: LabelSearch, dag: nx.DiGraph, knowledge: Any) -> LabelFactoriz
 def _as_joined(call: LabelSearch, joined: Mask, kept: Mask | None = None) -> LabelFactorization:
     """Tested given boundaries, for their strengths. By default all `joined` pairs are kept."""
     evidence = call.given_boundaries(call.table())
-    evidence = evidence._replace(p_values=evidence.p_values._replace(joinable=joined))
+    evidence.p_values.joinable[:] = joined
     return call.factorization(evidence, joined if kept is None else kept)
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import networkx as nx
-import numpy as np
 
 from pgmx._running import notice
 from pgmx.algorithms.label_factors.searches import (
@@ -15,14 +14,13 @@ from pgmx.algorithms.label_factors.searches import (
 )
 from pgmx.algorithms.label_factors.significance import judge
 from pgmx.algorithms.residuals.evidence import Evidence
+from pgmx.algorithms.residuals.regressors import strata
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.data.dataset import Dataset
 from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch
 from pgmx.exceptions import ModelWarning
 from pgmx.models.label_factorization import LabelFactorization
-
-_FEW_ROWS_A_STRATUM = 2  # a row alone in its stratum is no evidence
 
 
 class _OrderedSearch(LabelFactorEstimator):
@@ -148,7 +146,7 @@ def _confirmed(call: LabelSearch, evidence: Evidence) -> LabelFactorization:
         return call.factorization(evidence)
     proposed = judge(evidence.p_values, call.significance_level, correction=None).pairs
     decided = call.confirmation({(i, j): evidence.found[i].given(j) for i, j in proposed})
-    return call.factorization(decided._replace(effect=lambda *pair: evidence.effect(*sorted(pair))))
+    return call.factorization(decided, proposer=evidence)
 
 
 def _point_out_thin_strata(search: Search) -> None:
@@ -156,10 +154,11 @@ def _point_out_thin_strata(search: Search) -> None:
         return
     table = search.test.table
     given = table.codes[[v for v in search.features + search.labels[:-2] if v not in table.numbers]]
-    n_rows = given.shape[1]
-    if len(given) and np.unique(given, axis=1).shape[1] * _FEW_ROWS_A_STRATUM > n_rows:
+    # A stratum needs two rows to show anything.
+    if len(given) and 2 * (strata(given).max() + 1) > table.n_rows:
         notice(
             f"ILFGeneral tests given up to {len(given)} variables, which leaves most of the "
-            f"{n_rows} rows alone in their strata, so it will miss dependencies. Try ILFCompo.",
+            f"{given.shape[1]} rows alone in their strata, so it will miss dependencies. "
+            "Try ILFCompo.",
             ModelWarning,
         )

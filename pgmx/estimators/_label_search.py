@@ -19,7 +19,9 @@ from pgmx.algorithms.label_factors.significance import (
 )
 from pgmx.algorithms.local_discovery.markov_boundary import check_method
 from pgmx.algorithms.protocols import Mask
-from pgmx.algorithms.residuals.evidence import Evidence, Proposals, confirming, given_all_features
+from pgmx.algorithms.residuals.all_features import GivenAllFeatures, Proposals
+from pgmx.algorithms.residuals.effects import all_effects
+from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.ci_tests.batch import TESTS, batch_test, has_own_data
 from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
@@ -32,8 +34,9 @@ from pgmx.data.reading.report import without_notices
 from pgmx.data.roles import check_count, check_level, draw_seed
 from pgmx.data.rows.copies import without_copies
 from pgmx.data.table import Options
-from pgmx.estimators._label_graph import label_graph, split_graph
+from pgmx.estimators._label_graph import split_graph
 from pgmx.exceptions import DataWarning, ModelWarning
+from pgmx.models._factorization_tests import PairTable
 from pgmx.models.label_factorization import LabelFactorization
 
 # Given more variables than this, nearly every row is a stratum of its own, and counts say nothing.
@@ -99,17 +102,17 @@ class LabelSearch:
 
     def evidence(self, task: Any, search: Search, table: Dataset, title: str) -> Evidence:
         """From a `task` that gives a label's `Neighbourhood`."""
-        evidence = Evidence.of(table, search.labels, self.run(task, search, description=title))
+        evidence = Evidence(table, search.labels, self.run(task, search, description=title))
         if _reads_table(search.test):
-            self.point_out_lost_rows(table, evidence)
+            self.point_out_lost_rows(evidence)
         return evidence
 
     def given_boundaries(self, table: Dataset) -> Evidence:
         """The published ILF-Compo."""
         return self.evidence(composition_neighbourhood, self.search(table), table, "ILF-Compo")
 
-    def given_all_features(self) -> tuple[Evidence, Dataset]:
-        """ILF-Compo's default tests, and the rows that they ran on."""
+    def given_all_features(self) -> GivenAllFeatures:
+        """ILF-Compo's default tests."""
         whole = self.data.table(mixed=True)
         labels = whole.variables(self.data.label_keys)
         # A row's copy would predict it, and leave no residual to test.
@@ -117,35 +120,47 @@ class LabelSearch:
         if table is not whole:
             notice(f"Rows that repeat are tested once, which leaves {table.n_rows:,}.", DataWarning)
         search = self.search(table.binned(quiet=True))._replace(drop_early=True)
-        evidence = given_all_features(table, search, self.run)
-        p_values = evidence.p_values.with_copies(table.codes[labels])
+        evidence = GivenAllFeatures(table, search, self.run)
+        evidence.p_values = evidence.p_values.with_copies(table.codes[labels])
         if evidence.doubtful is not None:
-            self._refuse_undecided(evidence.doubtful, p_values, table)
-        return evidence._replace(p_values=p_values), table
+            self._refuse_undecided(evidence.doubtful, evidence.p_values, table)
+        return evidence
 
     def confirmation(self, proposed: Proposals) -> Evidence:
         """The tests given all features, which decide on the edges that a search has proposed."""
-        evidence, table = replace(self, boundary_method="iamb").given_all_features()
-        labels = table.variables(self.data.label_keys)
-        return evidence._replace(p_values=confirming(evidence, table, labels, proposed))
+        evidence = replace(self, boundary_method="iamb").given_all_features()
+        evidence.confirm(proposed)
+        return evidence
 
-    def factorization(self, evidence: Evidence, kept: Mask | None = None) -> LabelFactorization:
-        """Without features. The `kept` pairs (labels, labels) are joined in any case."""
+    def factorization(
+        self, evidence: Evidence, kept: Mask | None = None, proposer: Evidence | None = None
+    ) -> LabelFactorization:
+        """Without features. The `kept` pairs (labels, labels) are joined in any case.
+
+        An edge's effect is that in the test which proposed it, or else which gave its p-value.
+        """
+        labels, log_p = self.data.labels, evidence.p_values.log_p
         verdict = judge(evidence.p_values, self.significance_level, self.correction)
         if kept is not None:
             verdict.dependent[kept[np.triu_indices(len(kept), 1)]] = True
-        graph, tests = label_graph(self.data.labels, verdict, evidence)
-        factors = split_graph(graph, self.max_factor_size)
-        return LabelFactorization(factors, None, graph)._with(tests=tests)
+        graph, columns = nx.empty_graph(labels), verdict.columns
+        for row, (i, j) in zip(np.flatnonzero(verdict.dependent), verdict.pairs, strict=True):
+            edge = {key: float(values[row]) for key, values in columns.items()}
+            pair = (i, j) if proposer or log_p[i, j] <= log_p[j, i] else (j, i)
+            edge |= effect._asdict() if (effect := (proposer or evidence).effect(*pair)) else {}
+            graph.add_edge(labels[i], labels[j], p_value=math.exp(edge["log_p_value"]), **edge)
+        columns |= all_effects(map(evidence.residuals, range(len(labels))))
+        found = LabelFactorization(split_graph(graph, self.max_factor_size), None, graph)
+        return found._with(tests=PairTable(tuple(labels), columns))
 
     def with_features(self, evidence: Evidence) -> LabelFactorization:
         """The factorization, in which a factor has the features that any of its labels used."""
         found, used = self.factorization(evidence), map(self.data.feature_names, evidence.features)
         return found._with(self.data.pooled(found, used))
 
-    def point_out_lost_rows(self, table: Dataset, evidence: Evidence) -> None:
+    def point_out_lost_rows(self, evidence: Evidence) -> None:
         """A feature with many gaps takes the power from every test that is given it."""
-        if not table.has_gaps or len(self.data.labels) < 2:
+        if not (table := evidence.table).has_gaps or len(self.data.labels) < 2:
             return
         short_of_rows, n_gaps = [], np.zeros(table.n_variables, dtype=np.int64)
         for label, features in zip(self.data.labels, evidence.features, strict=True):

@@ -20,7 +20,6 @@ from pgmx.algorithms.decision.product import Product
 from pgmx.algorithms.decision.rules import Modes
 from pgmx.algorithms.ensemble.ridge_tuning import MOST_LANDMARKS
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.product import FittedProduct
 from pgmx.algorithms.multilabel.protocols import Matrix
 from pgmx.data.frames import one_row
 from pgmx.data.label_frames import check_label_cells
@@ -30,7 +29,7 @@ from pgmx.models._accuracy import marked
 from pgmx.models._decisions import Decision, Loss, make_decision
 from pgmx.models._factorized.export import as_network
 from pgmx.models._factorized.predictions import Predictions
-from pgmx.models._factorized.training import Training, fit_product
+from pgmx.models._factorized.training import Training
 from pgmx.models.label_constraints import LabelConstraints
 from pgmx.models.label_factorization import LabelFactorization
 
@@ -270,7 +269,7 @@ class FactorizedModel(Stored, BaseEstimator):
     def _fit(self, training: Training) -> Self:
         if not isinstance(factorization := self.factorization, LabelFactorization):
             factorization = LabelFactorization(factorization)
-        self._product: FittedProduct = fit_product(training, factorization, self.select_features)
+        self._product = training.fit(factorization, self.select_features)
         self._features, self._labels = training.features, training.labels
         self._seed = training.problem.seed
         self.factorization_ = factorization
@@ -288,12 +287,11 @@ class FactorizedModel(Stored, BaseEstimator):
 
     def _probabilities(self, rows: Rows, shown: np.ndarray | None) -> np.ndarray | list[np.ndarray]:
         """For binary labels, of the states in `shown`. A state that a label lacks gets zero."""
-        marginals, is_exact = None, True
+        marginals, is_exact = [], True
         if isinstance(self._features, Predictions) and self._features.model is not None:
-            marginals = Indicators(self._labels.n_states).marginals(
-                self._features.encode(rows.cells)
-            )
-        if marginals is None or rows.known is not None:
+            given = self._features.encode(rows.cells)
+            marginals = Indicators(self._labels.n_states).marginals(given)
+        if not marginals or rows.known is not None:
             found, is_exact = self._map(rows, lambda p, _: (p.marginals(), p.is_exact))
             own, marginals = marginals, [np.concatenate(each) for each in zip(*found, strict=True)]
             if own:  # A frozen model speaks where no label is known.

@@ -23,8 +23,9 @@ from pgmx.algorithms.ensemble.links import expected_one_hot
 from pgmx.algorithms.ensemble.ridge_tuning import tune_ridge
 from pgmx.algorithms.ensemble.stacking import STACKED_CELLS, Prior, fit_logistic, soft_log
 from pgmx.algorithms.ensemble.training_set import TrainingSet
+from pgmx.algorithms.multilabel.gaps import N_EM_STEPS
 from pgmx.algorithms.multilabel.indicators import Indicators
-from pgmx.algorithms.multilabel.protocols import PRECOMPUTED, Matrix, Problem, Run
+from pgmx.algorithms.multilabel.protocols import LEAST_ROWS, PRECOMPUTED, Matrix, Problem, Run
 from pgmx.algorithms.multilabel.scaling import Scaling, dense, product
 
 # Time grows in step with the trees and tries, for ever smaller gains.
@@ -34,9 +35,7 @@ RIDGE_FLOOR, FOREST_FLOOR = 0.15, 0.05
 # Past this change of a logit, the lasso's grows as a logarithm: a long text makes it far too sure.
 _LASSO_SCALE = 2.0
 
-# Each adds to the time of a fit, and pays only with rows enough to show a rule.
-_MOST_OWN_FORESTS, _LEAST_ROWS_FOR_OWN = 30, 10
-_N_EM_STEPS = 4  # where labels have gaps; each stacks the members again
+_MOST_OWN_FORESTS = 30  # each adds to the time of a fit
 # Of the prior's logit; of what lasso, ridge, shared and own forest add; and of a constant. First
 # for all labels together, then the precisions for each label around that fit. A held-out prior is
 # lower for positive rows, which a free weight would exploit.
@@ -139,7 +138,7 @@ def fit_ensemble(problem: Problem, run: Run) -> EnsembleFit:
     ridge, forest, own_forests, lasso_weights, lasso_logits = _fit_members(data, run)
     given = problem.X[rows] if is_precomputed else None
     # The members are linear in their targets, so a step of EM costs little.
-    for steps_left in reversed(range(_N_EM_STEPS if problem.has_gaps else 1)):
+    for steps_left in reversed(range(N_EM_STEPS if problem.has_gaps else 1)):
         targets = data.one_hot
         projection, leaf_table = ridge.project(targets), forest.members @ targets
         own = [(span, grown, grown.members @ targets[:, span]) for span, grown in own_forests]
@@ -175,7 +174,7 @@ def _fit_members(data: TrainingSet, run: Run) -> tuple[Any, ...]:
     """In one round of tasks, the longest first, so that no thread waits."""
     unusual = len(data.codes) - np.array([np.bincount(column).max() for column in data.codes.T])
     owners = np.argsort(-unusual, kind="stable")[:_MOST_OWN_FORESTS]
-    owners, columns = owners[unusual[owners] >= _LEAST_ROWS_FOR_OWN], range(data.one_hot.shape[1])
+    owners, columns = owners[unusual[owners] >= LEAST_ROWS], range(data.one_hot.shape[1])
     tasks: list[Callable[[TrainingSet], Any]] = [_fit_ridge]
     tasks += [partial(TrainingSet.own_forest, factor=(label,)) for label in owners.tolist()]
     tasks += [partial(_fit_lasso, column) for column in columns]

@@ -95,7 +95,7 @@ class Combinations:
             stacked[place] = term
         columns, values = self._paired
         errors = values - sigmoid(logits.T[columns])[..., None]
-        np.multiply(*errors, out=stacked[len(terms) :])
+        stacked[len(terms) :] = errors[0] * errors[1]
         return stacked
 
     def _evidence(self, logits: np.ndarray) -> np.ndarray:

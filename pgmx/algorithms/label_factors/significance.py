@@ -53,8 +53,7 @@ class PValues(NamedTuple):
 class Verdict(NamedTuple):
     """A value for each pair, in the order of `np.triu_indices`."""
 
-    log_p: Floats
-    adjusted_p: Floats | None
+    columns: dict[str, Floats]  # log_p_value, and after a correction adjusted_p_value
     dependent: Mask
     n_labels: int
 
@@ -70,10 +69,12 @@ def judge(p_values: PValues, alpha: float, correction: str | None) -> Verdict:
     pairs = np.triu_indices(len(p_values.log_p), 1)
     log_p = np.minimum(p_values.log_p, p_values.log_p.T)[pairs]
     dependent = (log_p < math.log(alpha)) & p_values.joinable[pairs]
-    if correction is None or not len(log_p):
-        return Verdict(log_p, None, dependent, len(p_values.log_p))
-    rejected, adjusted = _corrected(np.exp(p_values.valid_log_p()[pairs]), alpha, correction)
-    return Verdict(log_p, adjusted, dependent & rejected, len(p_values.log_p))
+    columns = {"log_p_value": log_p}
+    if correction is not None and len(log_p):
+        valid = np.exp(p_values.valid_log_p()[pairs])
+        rejected, columns["adjusted_p_value"] = _corrected(valid, alpha, correction)
+        dependent &= rejected
+    return Verdict(columns, dependent, len(p_values.log_p))
 
 
 def check_correction(correction: str | None) -> None:

@@ -10,7 +10,7 @@ from scipy import sparse
 from pgmx._memory import blocks
 from pgmx.algorithms.decision.combinations import compatible
 
-_N_ITERATIONS = 5  # more let the empty set absorb the rows whose only positive label is hidden
+N_EM_STEPS = 4  # more let the empty set absorb the rows whose only positive label is hidden
 _NEGLIGIBLE = 0.02  # beside a row's likeliest combination
 
 
@@ -46,7 +46,7 @@ def combination_posterior(
     for column, marginal, states in zip(codes.T, marginals, combinations.T, strict=True):
         frequencies += np.log(state_shares(column, marginal.shape[1], weights) + 1e-6)[states]
     frequencies = np.exp(frequencies - frequencies.max()) + 1e-12
-    for _ in range(_N_ITERATIONS):
+    for _ in range(N_EM_STEPS):
         posterior = evidence * frequencies[places]
         posterior /= np.add.reduceat(posterior, starts)[rows]
         frequencies = np.bincount(places, posterior * weights[rows], len(combinations)) + 1e-12

@@ -20,6 +20,7 @@ Run = Callable[..., list[Any]]
 """`run(function, shared, items, description=)` lists `function(shared, item)` for each item."""
 
 PRECOMPUTED = "precomputed"
+LEAST_ROWS = 10  # of a table or a rarer outcome, to show a rule that is worth a search
 _N_FOLDS = 3  # to validate a factor; each costs a fit, and more hardly change a choice
 _MAX_VALIDATION_ROWS = 5_000  # they tell a rate to under a point
 

@@ -16,6 +16,7 @@ from scipy import linalg
 from scipy.special import chdtrc, expit, ndtri
 from sklearn.tree import DecisionTreeRegressor
 
+from pgmx.algorithms.multilabel.protocols import LEAST_ROWS
 from pgmx.algorithms.multilabel.scaling import MOST_PAIRED, dense, fullest_columns
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.logit import MultinomialLikelihood
@@ -29,7 +30,6 @@ _LOGIT_VARIANCE = 6
 _TERM_PENALTY = 0.1  # weak, since shrinkage leaves the same error in labels that are alike
 # The sizes of terms. Larger ones follow finer shapes, and take more of the rows' freedom.
 _SURFACE_KNOTS, _MOST_STATES, _MOST_LEAVES = 5, 100, 16
-_LEAST_CASES = 10  # of the rarer outcome, to search for steps and interactions
 _SPLIT_CHI_SQUARE = 20  # what a split must gain, as the best of thousands
 _TOLERANCE = 0.05  # nats that a fit may leave; a test feels only whole ones
 
@@ -54,7 +54,7 @@ def fit_target(regressors: Regressors, y: Floats, boundary: Sequence[int]) -> Fi
     weights = np.zeros(len(penalties))
     weights[0] = np.log((y.sum() + 0.5) / (len(y) - y.sum() + 0.5))
     n_linear = design.shape[1]
-    search = _TermSearch(regressors, boundary, thorough=n_linear > 1 and n_cases >= _LEAST_CASES)
+    search = _TermSearch(regressors, boundary, thorough=n_linear > 1 and n_cases >= LEAST_ROWS)
     likelihood = MultinomialLikelihood(y.astype(np.intp), 2, np.ones(len(y)))
     for n_terms in range(_MOST_TERMS + 1):
         weights, _, information = likelihood.maximum(design.T, weights, penalties, _TOLERANCE)
@@ -116,7 +116,7 @@ class _TermSearch:
         inputs, variances = np.c_[dense(matrix[:, chosen]), held_out], p * (1 - p) + 0.01
         tree = DecisionTreeRegressor(
             max_leaf_nodes=_MOST_LEAVES,
-            min_samples_leaf=_LEAST_CASES,
+            min_samples_leaf=LEAST_ROWS,
             min_impurity_decrease=_SPLIT_CHI_SQUARE / variances.sum(),
             random_state=0,  # only breaks ties
         )

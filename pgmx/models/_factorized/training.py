@@ -19,7 +19,6 @@ from pgmx.algorithms.multilabel.protocols import (
     Factor,
     FittedFactor,
     Learner,
-    Partition,
     Problem,
     Run,
 )
@@ -80,39 +79,29 @@ class Training:
         """For all labels, on all features."""
         return _learner(self.problem, self.run)
 
-    def partition_of(self, factorization: LabelFactorization) -> Partition:
-        """The factors as label positions. They must cover the labels exactly."""
-        names = self.labels.names.tolist()
-        position = {name: place for place, name in enumerate(names)}
-        check_known(factorization.labels, position, "label in the factorization")
-        covered = set(factorization.labels)
-        if omitted := [name for name in names if name not in covered]:
-            raise ValueError(f"The factorization omits the labels {list_names(omitted)}.")
+    def fit(self, factorization: LabelFactorization, select_features: bool) -> FittedProduct:
+        position = {name: place for place, name in enumerate(self.labels.by_name)}
+        covered = dict.fromkeys(factorization.labels)
+        check_known(covered, position, "label in the factorization")
+        if omitted := list_names(name for name in position if name not in covered):
+            raise ValueError(f"The factorization omits the labels {omitted}.")
         # Sorted, so that the order within a factor changes nothing.
-        return tuple(tuple(sorted(position[name] for name in factor)) for factor in factorization)
-
-
-def fit_product(
-    training: Training, factorization: LabelFactorization, select_features: bool
-) -> FittedProduct:
-    partition = training.partition_of(factorization)
-    if not select_features:
-        if isinstance(training.features, Predictions):  # which may know a label that no row has
-            partition = training.problem.with_constants_apart(partition)
-        learner = training.learner
-        new = [factor for factor in partition if factor not in training.fitted]
-        found = training.run(type(learner).fit, learner, new, description="Fitting factors")
-        fitted = training.fitted | dict(zip(new, found, strict=True))
+        partition = tuple(tuple(sorted(position[name] for name in own)) for own in factorization)
+        run = partial(self.run, description="Fitting factors")
+        if select_features:
+            if isinstance(self.features, Predictions):
+                raise ValueError("select_features=True needs features, not probabilities.")
+            if factorization.features is None:
+                raise ValueError("select_features needs a factorization that lists its features.")
+            columns = map(self.features.matrix_columns, factorization.features)
+            tasks = zip(partition, columns, strict=True)
+            return FittedProduct(partition, run(_fit_alone, self.problem, tasks))
+        if isinstance(self.features, Predictions):  # which may know a label that no row has
+            partition = self.problem.with_constants_apart(partition)
+        learner, new = self.learner, [factor for factor in partition if factor not in self.fitted]
+        fitted = self.fitted | dict(zip(new, run(type(learner).fit, learner, new), strict=True))
         group = Group(None, learner.transform, {factor: fitted[factor] for factor in partition})
         return FittedProduct(partition, [group])
-    if isinstance(training.features, Predictions):
-        raise ValueError("select_features=True needs features, not another model's probabilities.")
-    if factorization.features is None:
-        raise ValueError("select_features=True needs a factorization that lists its features.")
-    columns = [training.features.matrix_columns(names) for names in factorization.features]
-    tasks = list(zip(partition, columns, strict=True))
-    groups = training.run(_fit_alone, training.problem, tasks, description="Fitting factors")
-    return FittedProduct(partition, groups)
 
 
 def _fit_alone(problem: Problem, task: tuple[Factor, np.ndarray]) -> Group:
