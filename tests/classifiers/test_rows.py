@@ -43,6 +43,14 @@ def test_a_table_given_twice_is_the_table(plain, form):
     assert_allclose(predicted(form(np.tile(X, (2, 1))), np.tile(Y, (2, 1))), plain, atol=1e-9)
 
 
+def test_a_small_table_of_states_given_twice_is_the_table():
+    x = (X[:80, :3] > 0).astype(int)
+    once, twice = (
+        FLPClassifier(**QUIET).fit(np.tile(x, (n, 1)), np.tile(Y[:80], (n, 1))) for n in (1, 2)
+    )
+    assert_allclose(twice.predict_proba(x), once.predict_proba(x), atol=1e-9)
+
+
 def test_copies_of_some_rows_are_their_weights(plain):
     counts = np.random.default_rng(1).integers(1, 4, 200)
     rows = np.random.default_rng(2).permutation(np.arange(200).repeat(counts))

@@ -21,6 +21,7 @@ _NEGLIGIBLE = 0.9
 _BY_CHANCE = 0.1  # equal rows are no accident if chance would give no more than so many
 # A pattern in the repeats of fewer distinct rows may be chance, or a table written out by hand.
 _FEWEST_DISTINCT = 100
+_FEWEST_LABELLED = 20  # likewise, or a balanced design; a classifier loses less by an error
 # Rows whose neighbours are sought to judge a table: by a tree, and against every row.
 _N_PROBED, _N_COMPARED = 500, 32
 _LEAST_AGREEMENT = 0.8  # the share of supposed copies that must have their original's labels
@@ -116,7 +117,8 @@ def labelled_copies(X: Any, labels: np.ndarray) -> tuple[Integers, Integers]:
         first_x, same_x = equal_rows(X.T)
     first, same = equal_rows([same_x, *labels.T])
     counts = np.bincount(same)
-    if is_exact and (multiple := _multiple(counts)) > 1:
+    if is_exact and len(first) >= _FEWEST_LABELLED and (multiple := np.gcd.reduce(counts)) > 1:
+        # The whole table is there several times over.
         order, starts = np.argsort(same, kind="stable"), (counts.cumsum() - counts).repeat(counts)
         ranks = (rows - starts) % (counts // multiple).repeat(counts)
         originals = order[starts + ranks][order.argsort()]
@@ -157,16 +159,11 @@ def _chances(X: Any, sizes: np.ndarray) -> Floats:
     return np.exp(logs + of_zeros)
 
 
-def _multiple(sizes: Integers) -> int:
-    """How many times over the whole table is there."""
-    return int(np.gcd.reduce(sizes)) if len(sizes) >= _FEWEST_DISTINCT else 1
-
-
 def _is_joined(columns: Sequence[np.ndarray], first: Integers, sizes: Integers, fine: bool) -> bool:
     """Whether the distinct rows repeat too evenly for chance, or lack the near misses of chance."""
     if len(columns) < 2 or len(sizes) < _FEWEST_DISTINCT or min(np.median(sizes), sizes.mean()) < 2:
         return False
-    if _multiple(sizes) > 1 or (sizes.min() > 1 and 2 * sizes.var() < sizes.mean() - 1):
+    if np.gcd.reduce(sizes) > 1 or (sizes.min() > 1 and 2 * sizes.var() < sizes.mean() - 1):
         return True
     compared = first[sizes > 1][:_N_COMPARED]
     distances = np.zeros((len(compared), len(first)), np.int32)
@@ -188,7 +185,7 @@ def _are_serial(X: Any) -> np.ndarray:
 def _near_copies(X: Any, labels: np.ndarray, distinct: Integers) -> Integers:
     """(2, pairs) of these rows that differ as by rounding or jitter, if the table has many."""
     none = np.empty((2, 0), dtype=np.int64)
-    if sparse.issparse(X) or len(distinct) <= 2 * _N_NEIGHBOURS:
+    if sparse.issparse(X) or len(distinct) < _FEWEST_LABELLED:
         return none
     rng, halves = np.random.default_rng(0), X.max(axis=0) / 2 - X.min(axis=0) / 2
     directions = rng.normal(size=(X.shape[1], _N_NEIGHBOURS)) * (halves[:, None] > 1e-300)
