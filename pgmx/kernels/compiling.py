@@ -64,11 +64,11 @@ class _Announcer(event.Listener):
 
     def on_start(self, compilation: event.Event) -> None:
         self.collects.append(gc.isenabled())
-        gc.disable()
-        module = str(compilation.data["dispatcher"].py_func.__module__)
-        if module.startswith("pgmx.") and not self.announced:
-            self.announced = True
-            print("pgmx is compiling its kernels; later runs reuse them.", file=sys.stderr)
+        if str(compilation.data["dispatcher"].py_func.__module__).startswith("pgmx."):
+            gc.disable()
+            if not self.announced:
+                self.announced = True
+                print("pgmx is compiling its kernels; later runs reuse them.", file=sys.stderr)
 
     def on_end(self, compilation: event.Event) -> None:
         if self.collects.pop():

@@ -154,6 +154,7 @@ class CountingArrays:
             n_rows = self.columns.n_rows
             # In the time that it takes to tally a row, as measured with AVX2.
             popcount_cost = 4 + self.columns.n_words // 3
+            # More masks than this would take longer to split than keys do.
             n_masks = 2 + 3 * n_rows // 2 // popcount_cost
             n_cells = n_masks + n_rows + 8
             spare = ("sizes", "strata", "rests", "tallies", "cells", "counts", "margins")

@@ -12,6 +12,7 @@ from benchmarks.wide_tables import gene_expression, linear_gaussian
 from pgmx import causal_discovery
 from pgmx.algorithms.structure import widening
 from pgmx.estimators import H2PC
+from pgmx.metrics import cpdag_distance
 from pgmx.structure_score import BDeu, BICGauss
 from tests.support import example_network, sample
 
@@ -57,6 +58,11 @@ def test_a_parent_that_a_summary_hides_is_found():
     score = BDeu(frame, 1)
     found = H2PC(frame).estimate(scoring_method=score, effort=2)
     assert all(found.degree(f"coin{k}") for k in range(20))
+
+
+def test_a_dense_graph_keeps_no_parent_that_later_ones_make_useless():
+    frame, true = linear_gaussian(50, 8, 1000, seed=101)
+    assert cpdag_distance(H2PC(frame).estimate(), true) <= 3
 
 
 def test_full_lists_of_candidates_are_cleared_and_knowledge_survives(monkeypatch):

@@ -8,11 +8,13 @@ import pytest
 from scipy.special import gammaln, logsumexp
 
 from pgmx.algorithms.families.table import CountedScore
+from pgmx.algorithms.families.table import averaged_bdeu as default_formula
 from pgmx.algorithms.structure.pieces import in_pieces
 from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
 from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
+from tests.support import example_network, sample
 
 N_STATES = [3, 2, 7, 9, 31, 2, 3, 12, 40, 2, 32, 5, 4, 2]
 BASES = [[-1, -1, -1], [1, -1, -1], [-1, 2, 3], [2, 3, 4]]
@@ -57,7 +59,6 @@ def averaged_bdeu(codes, parents, sizes):
 def test_a_batch_of_tables_matches_the_formula_in_any_order_of_rows(n_rows, gaps):
     codes, formula = skewed_codes(n_rows, gaps), Formula(table_prior=0.25, n_priors=6)
     sizes = 0.25 * 4.0 ** np.arange(6)
-    # Many extra parents of one base are counted in another way than few.
     many = tuple(array.repeat(3, axis=0) for array in FAMILIES)
     table = Dataset.from_codes(codes)
     found = CountedScore(table, formula).families(*FAMILIES)
@@ -66,6 +67,21 @@ def test_a_batch_of_tables_matches_the_formula_in_any_order_of_rows(n_rows, gaps
     shuffled = Dataset.from_codes(np.random.default_rng(0).permutation(codes, axis=1))
     again = CountedScore(shuffled, formula).families(*many)
     assert again.tolist() == found.repeat(3).tolist()
+
+
+def test_screening_refuses_only_extra_parents_that_would_lose():
+    table = encode(sample(example_network("alarm"), 2000, seed=0))
+    formula, (children, extras) = default_formula(table), np.indices((37, 37)).reshape(2, -1)
+    bases = (children[:, None] + 1) % 37
+    is_new = (extras != children) & (extras != bases[:, 0])
+    children, bases, extras = children[is_new], bases[is_new], extras[is_new]
+    exact = CountedScore(table, formula).families(children, bases, extras)
+    without = CountedScore(table, formula).families(children, bases, np.full_like(extras, -1))
+    screened = CountedScore(table, formula._replace(screens=True)).families(children, bases, extras)
+    is_refused = screened != exact
+    assert is_refused.mean() > 0.5
+    assert (screened[is_refused] < without[is_refused]).all()
+    assert (exact[is_refused] < without[is_refused]).all()
 
 
 def test_a_batch_of_regressions_matches_least_squares_with_copied_columns():

@@ -6,7 +6,6 @@ may rest on so little that moving or dropping one edge gives such a rival.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from itertools import compress
 from typing import NamedTuple
@@ -15,7 +14,7 @@ import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
-from pgmx.algorithms.protocols import Edge, Score, padded
+from pgmx.algorithms.protocols import Edge, Integers, Score, padded
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.equivalence import parents_after_reversal, reversible_edges
 from pgmx.algorithms.structure.search import ROWS_FOR_ORDERS
@@ -30,7 +29,8 @@ _LOG_ODDS, _NOISE = math.log(20), 0.1
 _MISFIT = 0.05
 # Regressions are compared on the search's rows, and again on so many for the arrows still in doubt.
 _MOST_ROWS = 10_000
-# Where this share of the rows is complete, they serve for every edge.
+# An edge shares its rows with others if it keeps this share of its own. Less is quicker, and
+# settles fewer arrows.
 _ENOUGH_COMPLETE = 0.75
 
 Parents = dict[int, frozenset[int]]
@@ -112,18 +112,26 @@ def _leads(
     if table.numbers and table.n_samples > most_rows:
         share = most_rows / table.n_samples
         table = distinct_rows(table).subsampled(np.random.default_rng(0), share)
-    by_gaps: dict[frozenset[int], Rivals] = defaultdict(dict)
-    gappy = frozenset(np.flatnonzero(~table.known.all(axis=1)).tolist())
-    are_shared = table.known[list(gappy)].all(axis=0).mean() >= _ENOUGH_COMPLETE
-    for edge, own in rivals.items():
-        by_gaps[gappy if are_shared else gappy & _members(own[0])][edge] = own
-    for variables, group in by_gaps.items():
+    for rows, group in _by_rows(table, rivals):
         members = sorted(frozenset().union(*(_members(own[0]) for own in group.values())))
-        rows = np.flatnonzero(table.known[list(variables)].all(axis=0))
         if not len(rows):
             yield from ((edge, _Lead(0, 0)) for edge in group)
         else:
             yield from _scored(score_of(table.select(members).take(rows)), members, dag, group)
+
+
+def _by_rows(table: Dataset, rivals: Rivals) -> Iterator[tuple[Integers, Rivals]]:
+    """Groups of edges, with the rows that are complete for them all. Each group costs a score."""
+    complete = {e: table.known[list(_members(own[0]))].all(axis=0) for e, own in rivals.items()}
+    sizes = {edge: table.row_counts @ rows for edge, rows in complete.items()}
+    left = sorted(rivals, key=sizes.__getitem__)
+    while left:
+        rows, group = complete[left[0]], {}
+        for edge in left:
+            if table.row_counts @ (both := rows & complete[edge]) >= _ENOUGH_COMPLETE * sizes[edge]:
+                rows, group[edge] = both, rivals[edge]
+        left = [edge for edge in left if edge not in group]
+        yield np.flatnonzero(rows), group
 
 
 def _members(rival: Parents) -> frozenset[int]:

@@ -152,4 +152,7 @@ class ParentSets:
 
 
 def _bits(masks: np.ndarray) -> np.ndarray:
-    return np.asarray(masks[:, None] & 1 << np.arange(int(masks.max(initial=0)).bit_length()) != 0)
+    """A row of flags for each mask, as far as any has a bit."""
+    width = int(masks.max(initial=0)).bit_length()
+    in_bytes = masks.astype("<i8").view(np.uint8).reshape(-1, 8)
+    return np.unpackbits(in_bytes, axis=1, count=width, bitorder="little").view(bool)
