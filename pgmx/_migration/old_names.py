@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 _MULTILABEL = "pgmx.algorithms.multilabel"
-_GONE = {
+_REMOVED = {
     "pgmx.data.features": "Features",
     "pgmx.data.labels": "Labels",
     f"{_MULTILABEL}.blend": "BlendLabel",
@@ -41,7 +41,7 @@ class StandIn:
 def _old_name(module: str, name: str) -> Any:
     if module in _MOVED and not name.startswith("__"):
         return getattr(import_module(_MOVED[module]), name)
-    if name not in _GONE.get(module, "").split():
+    if name not in _REMOVED.get(module, "").split():
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     if name in _NAMED_TUPLES:
         return namedtuple(name, _NAMED_TUPLES[name], module=module)
@@ -52,7 +52,7 @@ class OldNames:
     """An import hook, since `pickle.load` offers no other way in."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _GONE and name not in _MOVED:
+        if name not in _REMOVED and name not in _MOVED:
             return None
         others = (finder for finder in sys.meta_path if not isinstance(finder, OldNames))
         found = (finder.find_spec(name, path, target) for finder in others)
@@ -64,14 +64,14 @@ class OldNames:
 class _Loader:
     """Runs the module, if there still is one, and then adds the old names."""
 
-    def __init__(self, living: Any):
-        self._living = living
+    def __init__(self, real_loader: Any):
+        self._real_loader = real_loader
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        if self._living and module.__spec__:
-            module.__loader__ = module.__spec__.loader = self._living
-            self._living.exec_module(module)
+        if self._real_loader and module.__spec__:
+            module.__loader__ = module.__spec__.loader = self._real_loader
+            self._real_loader.exec_module(module)
         vars(module)["__getattr__"] = partial(_old_name, module.__name__)

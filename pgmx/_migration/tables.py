@@ -33,7 +33,7 @@ def _rebuild_features(state: State) -> State:
 
 @upgrades_state(2, "HybridLearner", "LabelFactorEstimator", "NamedTest", "NamedScore")
 def _keep_the_reading(state: State) -> State:
-    """These hold their raw table, whose cells were taken as they stood. Declarations keep that."""
+    """These hold a raw table. Declare the columns that today's cleaning would read otherwise."""
     roles = "state_names", "discrete", "continuous"
     declared = {name for role in roles if state.get(role) is not None for name in state[role]}
     declared |= set(state["n_bins"]) if isinstance(state.get("n_bins"), Mapping) else set()

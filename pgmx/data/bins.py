@@ -50,25 +50,25 @@ def _read_bins(name: Hashable, bins: Any) -> int | Floats:
     raise ValueError(f"The cut points of {name!r} must be increasing numbers, not {bins!r}.")
 
 
-def edges_for(numbers: Floats, bins: Any, masses: NDArray[Any] | None = None) -> Floats:
+def edges_for(numbers: Floats, bins: Any, weights: NDArray[Any] | None = None) -> Floats:
     """The edges for a column's own cut points or number of bins, or else for the default.
 
-    With `masses`, the numbers are sorted and distinct, and their rows have that much weight.
+    With `weights`, the numbers must be sorted and distinct, and have one weight each.
     """
     if isinstance(bins, np.ndarray):
         return bins
-    if masses is None:
-        numbers, masses = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    elif not masses.all():
-        numbers, masses = numbers[masses > 0], masses[masses > 0]
+    if weights is None:
+        numbers, weights = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    elif not weights.all():
+        numbers, weights = numbers[weights > 0], weights[weights > 0]
     n_bins = int(bins) if isinstance(bins, Integral) else DEFAULT_BINS
-    return _quantile_edges(numbers, masses, n_bins)
+    return _quantile_edges(numbers, weights, n_bins)
 
 
 def round_edges(edges: Floats, distinct: Floats, sizes: NDArray[Any]) -> Floats:
-    """For a model, which gets shared: an edge at a value of few rows would give that value away.
+    """Edges for a saved model, which must not disclose a value that only a few rows have.
 
-    It moves to the roundest number before the next value, so no row changes its bin.
+    Such an edge moves to the roundest number before the next value, so no row changes its bin.
     """
     rounded = edges.copy()
     for k, at in enumerate(distinct.searchsorted(edges).tolist()):
@@ -79,40 +79,40 @@ def round_edges(edges: Floats, distinct: Floats, sizes: NDArray[Any]) -> Floats:
                 round(low / 2 + high / 2, digits) for digits in range(coarsest, coarsest + 3)
             )
             rounded[k] = next((middle for middle in middles if low < middle < high), low)
-    return rounded + 0.0
+    return rounded + 0.0  # turns -0.0 into 0.0
 
 
-def _quantile_edges(distinct: Floats, masses: NDArray[Any], n_bins: int) -> Floats:
+def _quantile_edges(distinct: Floats, weights: NDArray[Any], n_bins: int) -> Floats:
     """Edges of `n_bins` bins, none empty, or of one bin for each value if there are fewer."""
     if len(distinct) <= n_bins:
         return distinct[:-1]
-    ends = _even_ends(masses, n_bins)
-    return distinct[ends if len(ends) == n_bins - 1 else _ends_around_ties(masses, n_bins)]
+    ends = _quantile_ends(weights, n_bins)
+    return distinct[ends if len(ends) == n_bins - 1 else _ends_around_ties(weights, n_bins)]
 
 
-def _even_ends(masses: NDArray[Any], n_bins: int) -> NDArray[np.intp]:
+def _quantile_ends(weights: NDArray[Any], n_bins: int) -> NDArray[np.intp]:
     """The position of the last value in each bin but the last. Ties can leave too few."""
-    ranks = np.arange(1, n_bins) * (masses.sum() - min(masses.min(), 1)) // n_bins
-    return np.unique(np.minimum(masses.cumsum().searchsorted(ranks, "right"), len(masses) - 2))
+    ranks = np.arange(1, n_bins) * (weights.sum() - min(weights.min(), 1)) // n_bins
+    return np.unique(np.minimum(weights.cumsum().searchsorted(ranks, "right"), len(weights) - 2))
 
 
-def _ends_around_ties(masses: NDArray[Any], n_bins: int) -> list[int]:
+def _ends_around_ties(weights: NDArray[Any], n_bins: int) -> list[int]:
     """Give each value that fills a bin its own, and share the other bins among the rest."""
-    starts = {0, len(masses)}
-    rest = masses.sum()
-    for n_taken, value in enumerate(np.argsort(-masses, kind="stable")[: n_bins - 1].tolist()):
+    starts = {0, len(weights)}
+    rest = weights.sum()
+    for n_taken, value in enumerate(np.argsort(-weights, kind="stable")[: n_bins - 1].tolist()):
         wider = starts | {value, value + 1}
-        if masses[value] * (n_bins - n_taken) < rest or len(wider) > n_bins + 1:
+        if weights[value] * (n_bins - n_taken) < rest or len(wider) > n_bins + 1:
             break
-        starts, rest = wider, rest - masses[value]
+        starts, rest = wider, rest - weights[value]
     bounds = np.array(sorted(starts))
-    totals, sizes = np.add.reduceat(masses, bounds[:-1]), np.diff(bounds)
-    shares = np.ones(len(sizes), dtype=int)
+    totals, sizes = np.add.reduceat(weights, bounds[:-1]), np.diff(bounds)
+    shares = np.ones(len(sizes), dtype=int)  # the bins of each stretch of values
     for _ in range(n_bins - len(sizes)):
         shares[(totals / shares * (shares < sizes)).argmax()] += 1
     ends = (bounds[1:-1] - 1).tolist()
     for start, size, share in zip(bounds.tolist(), sizes.tolist(), shares.tolist(), strict=False):
-        cumulative, end = masses[start : start + size].cumsum(), -1
+        cumulative, end = weights[start : start + size].cumsum(), -1
         for k in range(1, share):
             nearest = int(cumulative.searchsorted(cumulative[-1] * k / share))
             end = min(max(nearest, end + 1), size - 1 - share + k)

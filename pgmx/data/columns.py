@@ -21,9 +21,10 @@ from pgmx.data.names import name_order
 MISSING = -1
 UNSEEN = -2
 
-# With fewer distinct values than this, their share of the rows says nothing.
+# From this many distinct values on, a column may be an identifier or a measurement. Fewer would
+# take the states of a short table for those, and more would miss them there.
 FEW_VALUES = 20
-# A value on fewer rows than this has no estimate worth the name, and may tell who has it.
+# A value on fewer rows is poorly estimated, and may identify a person. More would drop real states.
 FEW_ROWS = 10
 
 
@@ -51,6 +52,7 @@ class Column:
     texts: dict[Hashable, Hashable] = field(default_factory=dict)
     """How whole numbers were written, in case they turn out to be states."""
     changes: list[str] = field(default_factory=list)
+    """What was done to its cells, for the notice and `describe`."""
 
     @classmethod
     def of(cls, name: Hashable, cells: Any) -> "Column":
@@ -69,7 +71,7 @@ class Column:
 
     @property
     def holds_text(self) -> bool:
-        """Or other objects, which nobody has declared to be states."""
+        """Whether it holds text or other objects that were not declared to be states."""
         return self.values.dtype.kind == "O" and not self.is_declared
 
     @property
@@ -87,7 +89,7 @@ class Column:
 
     def by_row(self, of_values: np.ndarray, of_gaps: Any) -> np.ndarray:
         """An array with an entry for each value, as one with an entry for each row."""
-        return looked_up(self.codes, of_values, of_gaps)
+        return take_by_code(self.codes, of_values, of_gaps)
 
     def floats(self) -> np.ndarray:
         return self.by_row(self.values.astype(float, copy=False), np.nan)
@@ -108,7 +110,7 @@ class Column:
 
 
 def raw_columns(frame: pd.DataFrame) -> Iterator[Column]:
-    """Each is taken apart only when its turn comes."""
+    """The frame's columns, each factorized only when it is asked for."""
     return map(Column.of, paced(frame.columns.tolist(), 20), column_arrays(frame))
 
 
@@ -136,18 +138,18 @@ def sorted_values(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], NDAr
         keys = list(map(name_order, values.tolist()))
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
         places, values = order.argsort().astype(_code_type(values)), values[order]
-    return looked_up(codes, places, MISSING), values
+    return take_by_code(codes, places, MISSING), values
 
 
-def looked_up(codes: NDArray[Any], of_values: NDArray[Any], of_gaps: Any) -> NDArray[Any]:
-    """The entry of each row's value."""
+def take_by_code(codes: NDArray[Any], of_values: NDArray[Any], of_gaps: Any) -> NDArray[Any]:
+    """`of_values[codes]`, with `of_gaps` where a code is MISSING."""
     table = np.empty(len(of_values) + 1, of_values.dtype)
     table[:-1], table[MISSING] = of_values, of_gaps
     return table.take(codes)
 
 
 def _sorted_numbers(cells: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Whole numbers that lie close together are counted, several times as fast as a sort."""
+    """Codes and sorted values. Dense integers use `bincount`, several times as fast as a sort."""
     if cells.dtype.kind == "f" and (gaps := np.isnan(cells)).any():
         places, values = _sorted_numbers(cells[~gaps])
         codes = np.full(len(cells), MISSING, places.dtype)
@@ -199,7 +201,7 @@ def is_sparse_number(dtype: Any) -> bool:
 
 
 def as_states(values: NDArray[Any]) -> tuple[Hashable, ...]:
-    """Python's own values, with whole numbers as integers whatever a gap did to their type."""
+    """Python values. Whole numbers are integers, even where a gap has made floats of them."""
     if values.dtype.kind in "mM":
         return tuple(pd.Index(values))
     if values.dtype.kind == "f" and are_whole(values):
@@ -214,7 +216,7 @@ def are_whole(values: NDArray[Any]) -> bool:
 
 
 def are_ids(sizes: NDArray[Any]) -> bool:
-    """Whether most rows share their value with just a few others, of which there are many."""
+    """Whether values with these numbers of rows are ids: many, and typically on a few rows."""
     if len(sizes) < FEW_VALUES:
         return False
     typical = np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")

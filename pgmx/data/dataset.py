@@ -21,12 +21,14 @@ from pgmx.kernels.layout import CountingArrays
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-# Of one probability table: 400 MB.
+# The most cells of one probability table, which then takes 400 MB.
 MAX_TABLE_CELLS = 50_000_000
-# The share of the rows that a draw with replacement reaches.
+# The share of the rows that occur in a bootstrap sample.
 DRAWN_SHARE = 1 - 1 / math.e
 # More blocks of time give a steadier variance, and longer ones are more nearly independent.
 N_BLOCKS = 20
+# Counting a row with a weight takes about as long as counting so many without.
+_COST_OF_WEIGHTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +155,7 @@ class Dataset:
 
     @cached_property
     def design_effect(self) -> float:
-        """How many rows one observation counts for, where the sampling weights are high.
+        """The weight of one observation among the most heavily weighted rows, and at least 1.
 
         Noise in those rows would pass for a pattern, unless the evidence is divided by this.
         """
@@ -241,7 +243,7 @@ class Dataset:
     # Draws of the rows.
 
     def folds(self, n_folds: int, rng: np.random.Generator, by: int) -> list[Integers]:
-        """The rows of each fold: whole clusters, dealt out by the states of `by` to stratify."""
+        """The rows of each fold: whole clusters, stratified by the states of variable `by`."""
         shuffled = rng.permutation(self.n_rows)
         dealt = shuffled[self.codes[by, shuffled].argsort(kind="stable")]
         folds = assign_folds(self.clusters, n_folds, dealt)[dealt]
@@ -263,11 +265,11 @@ class Dataset:
         counts = self.draw(rng, share)
         rows, weights = np.flatnonzero(counts), counts * (self.row_weights / self.row_counts)
         table = replace(self.take(rows), counts=counts[rows].astype(float), weights=weights[rows])
-        # Rows without weights are counted about four times as fast.
-        return table.expanded(int(counts.sum())) if counts.sum() < 4 * len(rows) else table
+        is_quicker = counts.sum() < _COST_OF_WEIGHTS * len(rows)
+        return table.expanded(int(counts.sum())) if is_quicker else table
 
     def expanded(self, most_rows: int) -> "Dataset":
-        """A row for each copy that a count stands for; past `most_rows`, of scaled-down counts."""
+        """Each row repeated by its count. Counts are scaled down to about `most_rows` in all."""
         if self.counts is None:
             return self
         scale = min(max(most_rows, self.n_rows) / self.counts.sum(), 1)
@@ -275,7 +277,7 @@ class Dataset:
         return table.split(np.ceil(self.counts * scale).astype(np.int64))
 
     def split(self, n_copies: Integers) -> "Dataset":
-        """Each row as so many, which share its weight."""
+        """Each row as `n_copies` rows, which share its weight."""
         rows = np.arange(self.n_rows).repeat(n_copies)
         weights = (self.row_weights / n_copies)[rows]
         is_plain = (weights == 1).all()
@@ -315,15 +317,13 @@ class Dataset:
         return replace(self, groups=None, times=None) if self.is_dependent else self
 
     def binned(self, *, quiet: bool = False) -> "Dataset":
-        """The table as unordered states, with one notice if that leaves its numbers aside."""
+        """The table as unordered states, with one notice if numbers are replaced by bins."""
         if self.is_discrete:
             return self
         if self.numbers and not quiet and not vars(self).get("_is_noticed"):
             vars(self)["_is_noticed"] = True
-            most, names = (
-                self.n_states[[*self.numbers]].max(),
-                (self.names[v] for v in self.numbers),
-            )
+            most = self.n_states[list(self.numbers)].max()
+            names = [self.names[v] for v in self.numbers]
             notice(f"Continuous columns are cut into up to {most} bins: {list_names(names)}.")
         return self._as_bins
 

@@ -1,4 +1,4 @@
-"""The rows that a network is asked about, as arrays; or what is wrong with them."""
+"""Check the evidence of a query, and encode it as arrays."""
 
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
@@ -21,8 +21,9 @@ from pgmx.exceptions import DataWarning
 _READ_AS_MISSING = ("None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
 # The square of a residual must still be a float.
 _LARGEST = 1e100
-# A value gets a notice if it is so many times the table's range outside it.
-_FAR = 3
+# A value gets a notice if it is so many times the table's range outside it. Less would warn of
+# ordinary tails, and more would let wrong units pass.
+_OUTLIER_RANGES = 3
 
 
 class StateSets(NamedTuple):
@@ -35,8 +36,8 @@ class StateSets(NamedTuple):
 class Ranges(NamedTuple):
     """The ranges in one number's evidence."""
 
-    ends: np.ndarray  # [range, end]: above the one, and up to the other. The first range is NaN
-    choices: np.ndarray
+    ends: np.ndarray  # [range, end]: (low, high]. The first is NaN, for rows without a range
+    choices: np.ndarray  # the range of each row
 
 
 class Observations(NamedTuple):
@@ -62,7 +63,7 @@ def read_evidence(
             exact = [schema.codes[name, type(cell), cell] for name, cell in rows.items()]
             variables = tuple(map(schema.index.__getitem__, rows))
             return Observations(None, variables, np.array([exact], np.int32), {}, {})
-    rows = {} if rows is None else rows if isinstance(rows, Mapping) else as_table(rows)
+    rows = {} if rows is None else as_table(rows)
     if not isinstance(rows, Mapping | pd.Series | pd.DataFrame):
         raise TypeError(
             f"{role} must be a dict from variable to state, or a DataFrame, "
@@ -92,8 +93,10 @@ def read_evidence(
                 continue
             cells = _as_array(cells, field, role)
         codes[:, place], values, own_sets = _read_column(field, cells, index, is_read)
-        numbers |= {} if field.states else {v: values}
-        sets |= {v: own_sets} if own_sets else {}
+        if not field.states:
+            numbers[v] = values
+        if own_sets:
+            sets[v] = own_sets
     return Observations(index, variables, codes, numbers, sets)
 
 
@@ -117,17 +120,17 @@ def _read_column(
             f"{field.name!r} is a number: its evidence must be one value or a pd.Interval, "
             "not a set."
         )
-    is_vague, plain = is_range | (is_set & bool(field.states)), cells
-    if not is_read and not is_vague.any():
+    is_set_or_range, plain = is_range | (is_set & bool(field.states)), cells
+    if not is_read and not is_set_or_range.any():
         return MISSING, np.full(len(cells), np.nan), None
-    if is_vague.any():
+    if is_set_or_range.any():
         cells = np.asarray(cells.astype(object))
-        plain = np.where(is_vague | (not is_read), as_objects([None]), cells)
+        plain = np.where(is_set_or_range | (not is_read), as_objects([None]), cells)
     if field.states:
         codes = _read_states(field, plain, index)
-        if is_vague.any():
+        if is_set_or_range.any():
             return codes, None, _read_sets(field, cells, is_set, is_range, index)
-        _notice_lost_states(field, cells, codes)
+        _notice_states_read_as_missing(field, cells, codes)
         return codes, None, None
     values, ranges = _read_values(field, plain), None
     if is_range.any():
@@ -146,7 +149,7 @@ def _read_values(field: Field, cells: Any) -> np.ndarray:
         return values
     if (np.abs(values) > _LARGEST).any():
         raise ValueError(f"Column {field.name!r} holds a value past the limit of {_LARGEST}.")
-    margin = _FAR * (greatest - least)
+    margin = _OUTLIER_RANGES * (greatest - least)
     is_outlier = (values < least - margin) | (values > greatest + margin)
     if not field.clock and (least == 0 or (least > 0 and field.decimals == 0)):
         is_outlier |= values < 0
@@ -179,7 +182,7 @@ def _read_states(
     return codes
 
 
-def _notice_lost_states(field: Field, cells: Any, codes: np.ndarray) -> None:
+def _notice_states_read_as_missing(field: Field, cells: Any, codes: np.ndarray) -> None:
     for code, state in enumerate(field.states or ()):
         if state in _READ_AS_MISSING and code not in codes and pd.isna(cells).any():
             notice(
@@ -207,7 +210,7 @@ def _read_sets(
     # Numbered by what they exclude, so that the set of all states comes first.
     excluded = np.vstack([np.zeros(n_states), 1 - allowed])
     distinct, choices = np.unique(excluded, axis=0, return_inverse=True)
-    # A sensor needs two states, even where every set allows everything.
+    # The sets become the states of a virtual evidence node, which needs at least two.
     return StateSets(1 - np.resize(distinct, (max(len(distinct), 2), n_states)), choices[1:])
 
 

@@ -1,4 +1,4 @@
-"""One column as the user knows it, and the way from their cells to arrays and back."""
+"""How one column's cells are encoded as arrays, and how answers are decoded to cells."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -13,7 +13,7 @@ import pandas as pd
 from pgmx._running import notice
 from pgmx._stored import stored_as
 from pgmx.data.bins import cut
-from pgmx.data.cells.gap_codes import as_text, far_dates, is_code, is_far
+from pgmx.data.cells.gap_codes import as_text, is_code, is_outlying, outlying_placeholders
 from pgmx.data.cells.numbers import Notation, is_number
 from pgmx.data.cells.text import is_gap_mark
 from pgmx.data.cells.times import DATE, Clock, clock_of_dtype, likely_clocks
@@ -25,8 +25,8 @@ from pgmx.data.columns import (
     as_states,
     encode_states,
     is_categorical,
-    looked_up,
     sorted_values,
+    take_by_code,
 )
 from pgmx.data.frames import as_column, as_objects
 from pgmx.data.names import list_names
@@ -38,9 +38,9 @@ ORDERED = "ordered category"
 ANY_STATE = "any"
 # The state that stands for all that are too rare to be kept, or were never seen.
 RARE = "(rare)"
-# A code that training lacked is a gap from this size on. A 99 might be a real value.
+# A missing-value code that training lacked is a gap from this size on. A 99 might be real.
 _EVIDENT_CODE = 999
-# Numbers with more decimals than this were not rounded.
+# Numbers with more decimals count as not rounded. More would take chance digits for rounding.
 _MOST_DECIMALS = 6
 _ARROW_DECIMAL = re.compile(r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]")
 
@@ -49,7 +49,7 @@ _ARROW_DECIMAL = re.compile(r"(decimal\d+)\((\d+), (-?\d+)\)\[pyarrow\]")
 class Field(NamedTuple):
     name: Hashable
     dtype: str = ""  # empty for a model that never saw a table
-    states: tuple[Hashable, ...] | None = None  # None for a number; a last None does not apply
+    states: tuple[Hashable, ...] | None = None  # None for a number. A last None is "not applicable"
     decimals: int | None = None  # that the table's values were rounded to
     bin_edges: tuple[float, ...] = ()
     is_quantity: bool = False  # whether its states are whole numbers that measure something
@@ -73,11 +73,12 @@ class Field(NamedTuple):
         if self.is_binned and cells.dtype.kind in "iufmM":
             return self._bins(cells)
         codes, values = encode_states(cells, self.name)
-        codes = looked_up(codes, match_states(values, self.states or ()), MISSING)
+        codes = take_by_code(codes, match_states(values, self.states or ()), MISSING)
         if self.pools_rare:
             return np.where(codes == UNSEEN, (self.states or ()).index(RARE), codes)
         if (others := codes == UNSEEN).any():
-            codes[others] = (self._bins if self.is_binned else self._by_number)(cells[others])
+            read = self._bins if self.is_binned else self._by_number
+            codes[others] = read(cells[others])
         return codes
 
     def numbers(self, cells: Any) -> np.ndarray:
@@ -108,12 +109,13 @@ class Field(NamedTuple):
         """The evident codes among values outside the span, with a notice."""
         least, greatest = self.span
         if self.clock:
-            codes = far_dates(outside, least, greatest, greatest - least) * (
-                self.clock.kind == DATE
+            is_date = self.clock.kind == DATE
+            codes = (
+                outlying_placeholders(outside, least, greatest, greatest - least) if is_date else []
             )
         else:
             large = outside[np.abs(outside) >= _EVIDENT_CODE].tolist()
-            codes = [v for v in large if is_code(v, alone=True) and is_far(v, least, greatest)]
+            codes = [v for v in large if is_code(v, alone=True) and is_outlying(v, least, greatest)]
         if codes:
             ends, shown = as_text(self.span, self.clock), as_text(codes, self.clock)
             read = "is read as a missing value" if len(shown) == 1 else "are read as missing values"
@@ -134,13 +136,13 @@ class Field(NamedTuple):
             return numbers, np.isnan(numbers) & ~np.asarray(pd.isna(cells))
         codes, distinct = sorted_values(cells, self.name)
         if distinct.dtype.kind in "biuf" and not self.clock:
-            return looked_up(codes, distinct.astype(float), np.nan), np.zeros(len(cells), bool)
+            return take_by_code(codes, distinct.astype(float), np.nan), np.zeros(len(cells), bool)
         values = distinct.tolist()
         clock = self.clock or (None if self.dtype else _only(likely_clocks(values)))
         numbers = (clock or self.notation or Notation()).parse(values)
         unread = np.isnan(numbers)
         unread[unread] = [not is_gap_mark(v) and v != "None" for v in distinct[unread]]
-        return looked_up(codes, numbers, np.nan), looked_up(codes, unread, False)
+        return take_by_code(codes, numbers, np.nan), take_by_code(codes, unread, False)
 
     def _bins(self, cells: Any) -> np.ndarray:
         numbers, unread = self._parse(cells)
@@ -178,11 +180,11 @@ class Field(NamedTuple):
         if self.is_ignored:
             is_serial = self.dtype.lower().startswith(("int", "uint"))
             cells = pd.Series(range(len(index)) if is_serial else None, index, object)
-            return _typed(cells, self.dtype, is_lossless=True)
+            return _as_dtype(cells, self.dtype, is_lossless=True)
         if self.clock and self.states is None:
-            return _typed(self.clock.write(values).set_axis(index), self.dtype, is_lossless=True)
+            return _as_dtype(self.clock.write(values).set_axis(index), self.dtype, is_lossless=True)
         if self.states is None:
-            return _typed(pd.Series(values, index), self.dtype)
+            return _as_dtype(pd.Series(values, index), self.dtype)
         if self.states[-1] is None:  # the cells that do not apply are gaps
             applies, plain = values < len(self.states) - 1, self._replace(states=self.states[:-1])
             return plain.write(np.where(applies, values, 0), index).where(applies)
@@ -230,15 +232,15 @@ class Field(NamedTuple):
             if (rows := np.where(gaps, source[codes], np.arange(len(codes)))).min() >= 0:
                 return _taken(column, rows, column.index)
         if self.states is None:
-            column, guesses = self._number_guesses(column, gaps, values[gaps])
+            column, imputed = self._imputed_numbers(column, gaps, values[gaps])
         else:
-            guesses = self._spellings(column[~gaps])[values[gaps].astype(np.intp)]
+            imputed = self._spellings(column[~gaps])[values[gaps].astype(np.intp)]
         cells = column.to_numpy(dtype=object, copy=True)
-        cells[gaps] = guesses
+        cells[gaps] = imputed
         filled = pd.Series(cells, column.index, object, column.name)
         if is_categorical(column.dtype):
             known = set(column.dtype.categories)
-            added = [state for state in pd.unique(guesses) if state not in known]
+            added = [state for state in pd.unique(imputed) if state not in known]
             return filled.astype(column.cat.add_categories(added).dtype)
         with suppress(TypeError, ValueError, NotImplementedError):
             same = _cast(filled, column.dtype)
@@ -246,7 +248,7 @@ class Field(NamedTuple):
                 return same
         return filled.infer_objects()
 
-    def _number_guesses(
+    def _imputed_numbers(
         self, column: pd.Series, gaps: np.ndarray, numbers: np.ndarray
     ) -> tuple[pd.Series, np.ndarray]:
         if self.clock:
@@ -259,7 +261,7 @@ class Field(NamedTuple):
         return column, numbers.round() if column.dtype.kind in "iu" else numbers
 
     def _spellings(self, known: pd.Series) -> np.ndarray:
-        """Each state as these cells write it, or would."""
+        """Each state in the type and spelling of these cells."""
         states: Sequence[Hashable] = self.states or ()
         spellings = [] if self.is_binned else known.drop_duplicates().tolist()
         if is_categorical(known.dtype):
@@ -293,11 +295,11 @@ def _dtype_name(dtype: Any) -> str:
     if is_categorical(dtype):
         return ORDERED if dtype.ordered else "category"
     if isinstance(dtype, pd.SparseDtype):
-        return f"Sparse[{_name(dtype.subtype)}, {dtype.fill_value!r}]"
-    return _name(dtype) if isinstance(dtype, np.dtype) else str(dtype)
+        return f"Sparse[{_numpy_name(dtype.subtype)}, {dtype.fill_value!r}]"
+    return _numpy_name(dtype) if isinstance(dtype, np.dtype) else str(dtype)
 
 
-_name = lru_cache(str)  # NumPy builds a name anew each time, which a wide table feels
+_numpy_name = lru_cache(str)  # NumPy builds the name at each call, which slows wide tables
 
 
 def _only(clocks: list[Clock]) -> Clock | None:
@@ -310,14 +312,14 @@ def _taken(cells: pd.Series, rows: np.ndarray, index: pd.Index) -> pd.Series:
 
 @lru_cache(1_024)
 def _typed_states(states: tuple[Hashable, ...], dtype: str, _: str) -> pd.Series:
-    """The last argument is their repr, since equal states may differ in type, as 1 and True do."""
+    """The last argument is their repr, for the cache: 1 and True are equal, but differ in type."""
     cells = pd.Index(states, tupleize_cols=False)
     if dtype in ("category", ORDERED):
         return pd.Series(pd.Categorical.from_codes(np.arange(len(cells)), cells, dtype == ORDERED))
-    return _typed(pd.Series(cells), dtype)
+    return _as_dtype(pd.Series(cells), dtype)
 
 
-def _typed(cells: pd.Series, dtype: str, is_lossless: bool = False) -> pd.Series:
+def _as_dtype(cells: pd.Series, dtype: str, is_lossless: bool = False) -> pd.Series:
     """In this dtype, if it can hold them."""
     if dtype in ("", _dtype_name(cells.dtype)) or (dtype == "object" and cells.dtype.kind == "f"):
         return cells

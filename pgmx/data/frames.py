@@ -55,12 +55,11 @@ def snapshot(data: Any) -> Any:
     """The data as it is now, whatever its owner does to it later."""
     data = as_table(data)
     if isinstance(data, pd.DataFrame | pd.Series):
-        return data.copy(deep=pd.__version__.startswith("2."))  # later ones copy on write
+        return data.copy(deep=pd.__version__.startswith("2."))  # pandas 3 copies on write
     if isinstance(data, dict):
         return {key: snapshot(value) for key, value in data.items()}
-    return (
-        data.copy() if isinstance(data, np.ndarray | list | set) or sparse.issparse(data) else data
-    )
+    is_mutable = isinstance(data, np.ndarray | list | set) or sparse.issparse(data)
+    return data.copy() if is_mutable else data
 
 
 def is_dict(x: Any) -> bool:

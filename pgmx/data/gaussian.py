@@ -1,4 +1,4 @@
-"""Tables that one covariance matrix describes: how to tell them, and their standard form."""
+"""Test whether a table is multivariate normal, and standardize its columns."""
 
 import math
 from dataclasses import replace
@@ -13,18 +13,20 @@ from pgmx.data.rows.canonical import sorted_rows
 
 # Every pair has a covariance: 200 MB at this limit.
 MAX_CONTINUOUS = 5_000
-# In standard errors. A false alarm costs only time, and a near miss costs little accuracy.
-_MOST_SKEW = 6
-# Of the search for a square or a cube, over all pairs.
+# The most skew or kurtosis, in standard errors. A lower limit sends normal tables to the slower
+# mixed score, and a higher one fits lines to tables that are not quite normal.
+_MOST_STANDARD_ERRORS = 6
+# The log significance level of the tests for a square, a cube or a wave, over all pairs of columns.
+# It trades off the same.
 _LOG_LEVEL = -7
-# Of the search for a wave. More bins show quicker waves, and hide weak ones.
-_MOST_BINS, _ROWS_A_BIN = 128, 10
-# Of the search for a curve in a table with lags, over all pairs.
-_LEVEL = 0.01
+# The same level, for a table with lags.
+_LEVEL_WITH_LAGS = 0.01
+# The test for a wave compares means in bins. More bins show quicker waves, and hide weak ones.
+_MOST_BINS, _ROWS_PER_BIN = 128, 10
 # Past this kurtosis of the noise, a few rows would decide a least-squares fit. Laplace's is 6.
 _MOST_KURTOSIS = 12
 # With fewer rows for each column, a regression on all of them leaves too little to judge.
-_ROWS_A_COLUMN = 3
+_ROWS_PER_COLUMN = 3
 
 
 def standardized(table: Dataset, purpose: str) -> tuple[Dataset, Floats]:
@@ -70,10 +72,11 @@ def is_gaussian(table: Dataset) -> bool:
     values /= np.sqrt(values**2 @ shares)[:, None]
     weighted, squares = values * shares, values**2
     skew, kurtosis = (squares * values) @ shares, squares**2 @ shares - 3
-    if np.abs(skew).max() > _MOST_SKEW * math.sqrt(6 / n_samples):
+    skew_error, kurtosis_error = math.sqrt(6 / n_samples), math.sqrt(24 / n_samples)
+    if np.abs(skew).max() > _MOST_STANDARD_ERRORS * skew_error:
         return False
-    # The kurtosis of a few rows has a long tail of its own.
-    if kurtosis.max() > (_MOST_SKEW + 60 / math.sqrt(n_samples)) * math.sqrt(24 / n_samples):
+    # The sample kurtosis of a few rows is far from normal, with a long upper tail.
+    if kurtosis.max() > (_MOST_STANDARD_ERRORS + 60 / math.sqrt(n_samples)) * kurtosis_error:
         return False
     unexplained = np.maximum(1 - (weighted @ values.T) ** 2, 1e-9)
     bound = -math.expm1(2 * (_LOG_LEVEL - math.log(2 * len(values) ** 2)) / max(n_samples - 3, 1))
@@ -82,22 +85,22 @@ def is_gaussian(table: Dataset) -> bool:
         curve /= np.sqrt(np.maximum(curve**2 @ shares, 1e-9))[:, None]
         if ((weighted @ curve.T) ** 2 > bound * unexplained).any():
             return False
-    # A wave has light tails, as has the time or angle that it follows. Others are spared this.
-    is_light = kurtosis.min() < -_MOST_SKEW / 2 * math.sqrt(24 / n_samples)
+    # A wave has light tails, as has the time or angle that it follows. Only then is it sought.
+    is_light = kurtosis.min() < -_MOST_STANDARD_ERRORS / 2 * kurtosis_error
     return not (is_light and _has_wave(values, shares, n_samples))
 
 
 def _has_wave(values: Floats, shares: Floats, n_samples: float) -> bool:
     """Whether a standardized column's means in fine bins of another stray from their line."""
     correlations, by_row = (values * shares) @ values.T, values.T.copy()
-    n_bins = int(min(n_samples / _ROWS_A_BIN, _MOST_BINS))
+    n_bins = int(min(n_samples / _ROWS_PER_BIN, _MOST_BINS))
     bound = chdtri(n_bins, math.exp(_LOG_LEVEL) / len(values) ** 2) / n_samples
     for x, (column, slopes) in enumerate(zip(values, correlations, strict=True)):
         bins = np.sort(column).searchsorted(column) * n_bins // len(column)
         members = csr_array((shares, bins, np.arange(len(column) + 1)), (len(column), n_bins)).T
         sums = members @ by_row
-        strays = (sums - np.outer(sums[:, x], slopes)) ** 2
-        explained = (1 / np.maximum(members.sum(axis=1), 1e-300)) @ strays
+        residuals = (sums - np.outer(sums[:, x], slopes)) ** 2
+        explained = (1 / np.maximum(members.sum(axis=1), 1e-300)) @ residuals
         if (explained > bound * np.maximum(1 - slopes**2, 1e-9)).any():
             return True
     return False
@@ -110,10 +113,8 @@ def _is_linear_over_time(table: Dataset) -> bool:
     """
     assert table.values is not None
     values, n_rows = table.values[table.varying], table.n_rows
-    if (
-        _ROWS_A_COLUMN * len(values) > n_rows
-        or not (is_present := table.lags[table.varying] == 0).any()
-    ):
+    is_present = table.lags[table.varying] == 0
+    if _ROWS_PER_COLUMN * len(values) > n_rows or not is_present.any():
         return False
     values -= values.mean(axis=1, keepdims=True)
     values /= values.std(axis=1, keepdims=True)
@@ -126,7 +127,7 @@ def _is_linear_over_time(table: Dataset) -> bool:
     curves -= curves.mean(axis=1, keepdims=True)
     along, is_own = curves @ values.T @ inverse, np.tile(np.eye(len(values), dtype=bool), 2)
     curves -= along @ values
-    bound = -ndtri(_LEVEL / (2 * len(residuals) * len(curves)))
+    bound = -ndtri(_LEVEL_WITH_LAGS / (2 * len(residuals) * len(curves)))
     for v, residual in zip(np.flatnonzero(is_present), residuals, strict=True):
         # Put back the child's own part, which is no regressor of itself.
         own = curves + np.outer(along[:, v], residual * (residual @ values[v]) / n_rows)

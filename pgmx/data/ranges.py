@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.columns import is_categorical, looked_up
+from pgmx.data.columns import is_categorical, take_by_code
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_column, in_row
 from pgmx.data.names import list_names
@@ -14,12 +14,11 @@ from pgmx.data.state_lookup import find_states
 
 
 def ranges_in(cells: Any, field: Field) -> np.ndarray:
-    """Which cells are ranges. One that names a state, as those of `pandas.cut` may, is none."""
+    """Which cells are ranges. An interval that is a state, as after `pandas.cut`, is not."""
     dtype, found = cells.dtype, np.zeros(len(cells), bool)
     if is_categorical(dtype):
-        return looked_up(
-            getattr(cells, "array", cells).codes, ranges_in(dtype.categories, field), False
-        )
+        codes = getattr(cells, "array", cells).codes
+        return take_by_code(codes, ranges_in(dtype.categories, field), False)
     if isinstance(dtype, pd.IntervalDtype) or (
         dtype == np.dtype(object) and pd.Interval in set(map(type, np.asarray(cells)))
     ):
@@ -29,7 +28,7 @@ def ranges_in(cells: Any, field: Field) -> np.ndarray:
 
 
 def read_ends(field: Field, cells: np.ndarray, is_range: np.ndarray, index: Any) -> np.ndarray:
-    """[range, end]: each holds the numbers above its first end, and up to its second."""
+    """[range, end]: each range as the half-open interval (low, high]."""
     ends = _ends(field, cells := cells[is_range])
     if (is_empty := ~(ends[:, 0] < ends[:, 1])).any():
         where = in_row(index, np.flatnonzero(is_range)[is_empty.argmax()])
@@ -44,15 +43,15 @@ def _ends(field: Field, ranges: Any) -> np.ndarray:
             for side in ("left", "right")
         ]
     )
-    is_past = [(own.closed_left, own.open_right) for own in ranges] & np.isfinite(ends)
-    return np.where(is_past, np.nextafter(ends, -np.inf), ends)
+    moves_down = [(own.closed_left, own.open_right) for own in ranges] & np.isfinite(ends)
+    return np.where(moves_down, np.nextafter(ends, -np.inf), ends)
 
 
 def state_shares(field: Field, cells: np.ndarray, is_range: np.ndarray, index: Any) -> np.ndarray:
     """[range, state]: how much of each state lies in each range."""
     spans, ends = _spans(field), read_ends(field, cells, is_range, index)
     below = _shares_below(spans, ends[..., None])
-    shares = (below[:, 1] - below[:, 0]).round(12)  # an end that is an edge leaves no sliver
+    shares = (below[:, 1] - below[:, 0]).round(12)  # so that an end at a bin's edge gives exactly 0
     if (is_empty := ~shares.any(axis=1)).any():
         row = np.flatnonzero(is_range)[is_empty.argmax()]
         raise ValueError(
@@ -80,9 +79,9 @@ def _spans(field: Field) -> np.ndarray:
 
 
 def _shares_below(spans: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Of each state, up to each end.
+    """The share of each state that lies at or below each end.
 
-    A bin's values are taken to lie evenly. Those of an open bin fall off exponentially, over the
+    A bin's values are taken to be uniform. Those of an open bin fall off exponentially, over the
     width of the bin beside it, which is about right for the quartiles of a normal distribution.
     """
     (low, high), widths = spans, spans[1] - spans[0]

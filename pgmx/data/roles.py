@@ -1,4 +1,4 @@
-"""Which variables are labels and which are features: the checks that every caller needs."""
+"""Checks of common arguments: labels and features, counts, levels and seeds."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence

@@ -12,7 +12,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmx.data.cells.text import folded, is_gap_mark
+from pgmx.data.cells.text import is_gap_mark, normalized
 from pgmx.data.columns import MISSING, UNSEEN
 
 
@@ -22,10 +22,10 @@ def match_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> NDAr
     A value that is no state may be another spelling of one, or a mark for a gap.
     """
     found = find_states(values, states)
-    by_spelling = _unless_shared(map(folded, states)) if None in found else {}
+    by_spelling = _unique_positions(map(normalized, states)) if None in found else {}
     for k, value in enumerate(values):
         if found[k] is None:
-            found[k] = by_spelling.get(folded(value), MISSING if is_gap_mark(value) else None)
+            found[k] = by_spelling.get(normalized(value), MISSING if is_gap_mark(value) else None)
     return np.array([UNSEEN if place is None else place for place in found], np.int32)
 
 
@@ -41,7 +41,7 @@ def find_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> list[
     if None not in found:
         return found
 
-    by_reading = _unless_shared(map(reading, states))
+    by_reading = _unique_positions(map(reading, states))
     # True and 1 stand for each other only where the states leave no doubt.
     if by_reading.keys() <= {0, 1}:
         by_reading |= {"false": by_reading.get(0), "true": by_reading.get(1)}
@@ -67,7 +67,7 @@ def reading(value: Hashable) -> Hashable:
     return text
 
 
-def _unless_shared(keys: Iterable[Hashable]) -> dict[Hashable, int | None]:
+def _unique_positions(keys: Iterable[Hashable]) -> dict[Hashable, int | None]:
     """Each key's position, or None if it has several."""
     positions: dict[Hashable, int | None] = {}
     for position, key in enumerate(keys):

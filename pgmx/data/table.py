@@ -41,12 +41,14 @@ class Options(NamedTuple):
     def kinds(self, known: Collection[Hashable]) -> dict[Hashable, Kind]:
         """The declared kinds. Refuses a name that is not `known`."""
         kinds: dict[Hashable, Kind] = {}
-        for role in "state_names", "discrete", "continuous":
-            kind, names = (
-                Kind.CONTINUOUS if role == "continuous" else Kind.DISCRETE,
-                getattr(self, role),
-            )
-            check_known(names := () if names is None else names, known, f"column in {role}")
+        for role, kind, names in (
+            ("state_names", Kind.DISCRETE, self.state_names),
+            ("discrete", Kind.DISCRETE, self.discrete),
+            ("continuous", Kind.CONTINUOUS, self.continuous),
+        ):
+            if names is None:
+                continue
+            check_known(names, known, f"column in {role}")
             if both := [name for name in names if kinds.setdefault(name, kind) is not kind]:
                 raise ValueError(f"Declared both discrete and continuous: {list_names(both)}.")
         return kinds
@@ -91,7 +93,7 @@ def read_table(
     time: Any = None,
     independent: bool = False,
     lags: int | None = None,
-    asks_quantities: bool = True,
+    seeks_quantities: bool = True,
     seeks_dependence: bool = True,
     show_progress: bool = False,
     **options: Any,
@@ -106,7 +108,7 @@ def read_table(
         if lags is not None:
             if independent is True:
                 raise ValueError("lags= says that rows are dependent. Drop independent=True.")
-            frame, timeline, groups, time = _over_time(frame, rows, lags, groups, time)
+            frame, timeline, groups, time = _place_in_time(frame, rows, lags, groups, time)
             if not is_timed and timeline.time is not None:
                 sentences.append(f"The time is taken from {timeline.time!r}.")
         kept, design = read_design(
@@ -115,14 +117,14 @@ def read_table(
         # Rows that were left out take their values with them, and may have changed a column's type.
         names = set(kept.columns.tolist()) if len(kept) == len(frame) else ()
         raw = [column for column in raw if column.name in names]
-        reading = read_cells(kept, given, design, asks_quantities, seeks_dependence, raw=raw)
+        reading = read_cells(kept, given, design, seeks_quantities, seeks_dependence, raw=raw)
     if timeline:
         reading = _with_lags(reading, timeline)
     report.say(sentences + reading.changes + reading.notes)
     return reading
 
 
-def _over_time(
+def _place_in_time(
     frame: pd.DataFrame, rows: Integers, lags: int, groups: Any, time: Any
 ) -> tuple[pd.DataFrame, Timeline, Integers | None, Integers]:
     """The frame without the columns that place its rows; their timeline, groups and steps."""
@@ -134,6 +136,7 @@ def _over_time(
 
 
 def _with_lags(reading: Reading, timeline: Timeline) -> Reading:
+    """Each column once for each lag, named (column, lag)."""
     lags = range(0, -timeline.lags - 1, -1)
     return reading._replace(
         schema=Schema([f._replace(name=(f.name, k)) for k in lags for f in reading.schema.fields]),
@@ -151,7 +154,7 @@ def encode_mixed(data: Any, **options: Any) -> Dataset:
 
 def encode(data: Any, **options: Any) -> Dataset:
     """As states and bins; or as numbers, if all are continuous and `n_bins` is not given."""
-    table = read_table(data, asks_quantities=False, seeks_dependence=False, **options).table
+    table = read_table(data, seeks_quantities=False, seeks_dependence=False, **options).table
     return table if table.all_continuous else table.binned()
 
 
@@ -164,14 +167,14 @@ def read_cells(
     frame: pd.DataFrame,
     options: Options,
     design: Design,
-    asks_quantities: bool = True,
+    seeks_quantities: bool = True,
     seeks_dependence: bool = False,
     keeps_rows: bool = False,
     raw: Sequence[Column] = (),
 ) -> Reading:
     """Read a frame, and give no notice. With `keeps_rows`, even its empty rows are kept.
 
-    `raw` are the frame's columns, if they have been taken apart already.
+    `raw` are the frame's columns, if they have been factorized already.
     """
     known = set(frame.columns.tolist())
     kinds, bins = options.kinds(known), bins_by_column(options.n_bins, known)
@@ -189,7 +192,7 @@ def read_cells(
     whole = whole_number_states(columns)
     has_states = any(column.kind is Kind.DISCRETE and column.varies for column in columns)
     notes, worth = [], 1.0
-    if asks_quantities:
+    if seeks_quantities:
         design, worth = _with_copies_discounted(columns, design)
         counts = np.ones(len(index)) if design.counts is None else design.counts
         find_quantities(whole, columns, worth * counts)
@@ -201,16 +204,16 @@ def read_cells(
         ]
     elif seeks_dependence:
         design, notes = with_dependence(columns, index, design)
-    notes = report.whole_numbers(whole, asks_quantities) + notes
+    notes = report.whole_numbers(whole, seeks_quantities) + notes
     for column in columns:
         settle(column)
-        column.is_ordered &= asks_quantities
+        column.is_ordered &= seeks_quantities
 
     fields, table, bin_edges = _encode(columns, bins, options.n_bins, design)
     if table.numbers and not has_states and options.n_bins is None:
         table = replace(table, all_continuous=True)
     facts = report.facts(columns)
-    notes = [*report.unused(columns, facts["kind"]), *notes, *report.empty_ends(table, bins)]
+    notes = [*report.unused(columns, facts["kind"]), *notes, *report.empty_outer_bins(table, bins)]
     return Reading(Schema(fields), table, facts, report.changes(columns), notes, bin_edges)
 
 
@@ -238,7 +241,7 @@ def _encode(
             numbers[variable], values = column.floats(), np.asarray(column.values, float)
             given, masses = bins.get(field.name, n_bins), column.sizes(design.weights)
             exact_edges[field.name] = (edges := edges_for(values, given, masses)).tolist()
-            sizes = np.minimum(masses, column.sizes(design.counts))  # a heavy row is still one
+            sizes = np.minimum(masses, column.sizes(design.counts))  # a weighted row is one row
             bin_edges[field.name] = edges if edges is given else round_edges(edges, values, sizes)
             fields[field.name] = field._replace(bin_edges=tuple(bin_edges[field.name].tolist()))
             found, states = cut(values, edges)
@@ -274,16 +277,16 @@ def _encode(
 
 
 def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[Design, float]:
-    """The design with weights that discount copies, and the share of a row that each is worth."""
+    """The design with weights that discount copies, and the factor by which it scaled them."""
     used = sorted((c for c in columns if c.varies), key=lambda column: name_order(column.name))
-    fine = [
+    if design.is_independent or design.times is not None or not used:
+        return design, 1.0
+    many_valued = [
         v
         for v, c in enumerate(used)
         if c.kind is Kind.CONTINUOUS or (len(c.values) > MOST_ORDERED and are_whole(c.values))
     ]
-    if design.is_independent or design.times is not None or not used:
-        return design, 1.0
-    worth, copies = discount([c.codes for c in used], fine, design.counts, design.weights)
+    worth, copies = discount([c.codes for c in used], many_valued, design.counts, design.weights)
     if worth == 1:
         return design, 1.0
     weights = np.ones(len(used[0].codes)) if design.weights is None else design.weights

@@ -207,11 +207,11 @@ def _frame(
     contents: Contents, columns: Iterable[int], *, sparse: bool, are_labels: bool
 ) -> pd.DataFrame:
     attributes, values = {j: contents.attributes[j] for j in columns}, contents.values
-    n_worded = sum(None in _as_numbers(attribute) for attribute in attributes.values())
-    sparse_words = sparse and n_worded * values.shape[0] > _MAX_DENSE_CELLS
+    n_nominal = sum(None in _as_binary(attribute) for attribute in attributes.values())
+    sparse_nominal = sparse and n_nominal * values.shape[0] > _MAX_DENSE_CELLS
     return pd.DataFrame(
         {
-            attribute.name: _column(attribute, values, j, sparse, sparse_words, are_labels)
+            attribute.name: _column(attribute, values, j, sparse, sparse_nominal, are_labels)
             for j, attribute in attributes.items()
         },
         index=pd.RangeIndex(values.shape[0]),
@@ -219,13 +219,13 @@ def _frame(
     )
 
 
-def _as_numbers(attribute: Attribute) -> list[int | None]:
+def _as_binary(attribute: Attribute) -> list[int | None]:
     """The declared values as 0 and 1, with None for any other."""
     return [_BINARY.get(value or "") for value in attribute.codes]
 
 
 def _column(
-    attribute: Attribute, matrix: Any, j: int, sparse: bool, sparse_words: bool, is_label: bool
+    attribute: Attribute, matrix: Any, j: int, sparse: bool, sparse_nominal: bool, is_label: bool
 ) -> Any:
     if isinstance(matrix, csc_matrix):
         stored = slice(*matrix.indptr[j : j + 2])
@@ -234,7 +234,7 @@ def _column(
         rows = np.flatnonzero(matrix[:, j])
         cells = matrix[rows, j]
     cells = attribute.settle(cells) if attribute.readings else cells
-    numbers = _as_numbers(attribute)
+    numbers = _as_binary(attribute)
     is_number = attribute.kind == "numeric" or numbers in ([0], [0, 1])
     if is_label or attribute.kind == "nominal":
         cells = cells.astype(np.int64) if are_whole(cells) else cells
@@ -249,10 +249,12 @@ def _column(
         return values
     if attribute.dates:
         return pd.to_datetime(values, unit="ms", utc=attribute.dates.has_zone)
-    return _words(attribute, np.where(np.isnan(values), -1, values).astype(np.int64), sparse_words)
+    return _nominal_column(
+        attribute, np.where(np.isnan(values), -1, values).astype(np.int64), sparse_nominal
+    )
 
 
-def _words(attribute: Attribute, codes: np.ndarray, sparse: bool) -> Any:
+def _nominal_column(attribute: Attribute, codes: np.ndarray, sparse: bool) -> Any:
     """A nominal or string column. pandas has no sparse categoricals, so those hold objects."""
     words: list[Any] = list(attribute.codes)
     states = [np.nan, *words[1:]] if attribute.kind == "string" else _categories(words)

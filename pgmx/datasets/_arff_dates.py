@@ -1,6 +1,6 @@
 """Dates, read by a pattern of Java's SimpleDateFormat.
 
-`strptime` differs from Java without a word: in the century of a short year, in the year of a
+`strptime` silently differs from Java: in the century of a short year, in the year of a
 pattern that has none, and in taking ``.5`` for 500 ms.
 """
 
@@ -8,9 +8,9 @@ import re
 from datetime import UTC, date, datetime
 
 _MONTHS = "january february march april may june july august september october november december"
-_WORDS = {"a": "[ap]m", "E": "[a-z]{3,9}", "MMM": "[a-z]{3,9}"}
-_WORDS |= dict.fromkeys("ZX", r"z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|utc|gmt")
-_NUMBERS = "yMdHhmsS"
+_TEXT_FIELDS = {"a": "[ap]m", "E": "[a-z]{3,9}", "MMM": "[a-z]{3,9}"}
+_TEXT_FIELDS |= dict.fromkeys("ZX", r"z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?|utc|gmt")
+_NUMERIC_FIELDS = "yMdHhmsS"
 
 
 class DatePattern:
@@ -30,12 +30,12 @@ class DatePattern:
             return re.escape("'" if piece == "''" else piece[1:-1].replace("''", "'"))
         if not re.match("[A-Za-z]", letter):
             return re.escape(piece)
-        if words := _WORDS.get(piece[:3], _WORDS.get(letter)):
+        if words := _TEXT_FIELDS.get(piece[:3], _TEXT_FIELDS.get(letter)):
             return f"(?P<{letter}>{words})"
-        if letter not in _NUMBERS:
+        if letter not in _NUMERIC_FIELDS:
             raise ValueError(f"{piece!r} in the date pattern {self.pattern!r} is not supported")
         # The count of letters matters only where two numbers touch.
-        touches = following[0] in _NUMBERS and not following.startswith("MMM")
+        touches = following[0] in _NUMERIC_FIELDS and not following.startswith("MMM")
         return rf" ?(?P<{letter}>\d{{{len(piece) if touches else '1,4'}}})"
 
     def milliseconds(self, text: str) -> int:
@@ -45,8 +45,7 @@ class DatePattern:
         found = {letter: value.lower() for letter, value in match.groupdict().items()}
         number = {letter: int(value) for letter, value in found.items() if value.isdecimal()}
         year, day = number.get("y", 1970), number.get("d", 1)
-        names = [name[:n] for n in (3, None) for name in _MONTHS.split()]
-        month = number["M"] if "M" in number else names.index(found.get("M", "jan")) % 12 + 1
+        month = number["M"] if "M" in number else _month_number(found.get("M", "jan"))
         if ("y" in self._fields or "yy" in self._fields) and len(found["y"]) == 2:
             year = _full_year(year, month, day)
         if not 1 <= number.get("h", 12) <= 12:
@@ -57,6 +56,11 @@ class DatePattern:
         minute, second, milli = (number.get(letter, 0) for letter in "msS")
         moment = datetime(year, month, day, hour, minute, second, 1000 * milli, zone)
         return round(1000 * moment.timestamp())
+
+
+def _month_number(name: str) -> int:
+    months = [month[:3] if len(name) == 3 else month for month in _MONTHS.split()]
+    return months.index(name) + 1
 
 
 def _full_year(short_year: int, month: int, day: int) -> int:

@@ -84,7 +84,8 @@ class _Rows:
             self._add_sparse(text.rstrip(", \t"))
         else:
             self._values.extend(self._read_dense(text))
-            self._columns.extend(self._all_columns * self._is_sparse)
+            if self._is_sparse:
+                self._columns.extend(self._all_columns)
         self._row_ends.append(len(self._values))
 
     def matrix(self) -> np.ndarray | sparse.csc_matrix:
@@ -98,13 +99,14 @@ class _Rows:
     def _read_dense(self, text: str) -> list[float]:
         # The quick readers know no quotes, and `float` would take 1_0 for 10.
         fields = text.split(",")
-        if _is_plain(text) and "_" not in text and len(fields) == len(self.attributes):
+        if _has_no_quotes(text) and "_" not in text and len(fields) == len(self.attributes):
             with suppress(KeyError, ValueError):
                 return list(map(call, self._readers, map(str.strip, fields)))
         fields = split_fields(text)
-        if len(fields) != len(self.attributes) == len(words := split_words(text)):
-            # Weka skips an empty field, but more likely a cell is missing and another misplaced.
-            fields = words if all(fields) else fields
+        # Spaces may separate values. Weka also skips an empty field, but that is likelier an error.
+        if len(fields) != len(self.attributes) and all(fields):
+            words = split_words(text)
+            fields = words if len(words) == len(self.attributes) else fields
         if len(fields) != len(self.attributes):
             raise ValueError(
                 f"expected {len(self.attributes)} values separated by commas, found {len(fields)}"
@@ -114,7 +116,7 @@ class _Rows:
     def _add_sparse(self, text: str) -> None:
         if not text.endswith("}"):
             raise ValueError("the sparse row has no closing }")
-        plain, body = _is_plain(text), text[1:-1].strip().rstrip(",")
+        plain, body = _has_no_quotes(text), text[1:-1].strip().rstrip(",")
         entries = body.split(",") if plain and body else split_fields(body, at_tabs=False)
         row = {}
         for parts in _pairs(entries):
@@ -131,7 +133,7 @@ class _Rows:
 
 
 def _pairs(entries: list[str]) -> Iterator[list[str]]:
-    """Each column number with its value. Spaces alone may part one pair from the next."""
+    """Each column number with its value. Spaces alone may separate one pair from the next."""
     for entry in entries:
         parts = entry.split()
         if len(parts) == 2:
@@ -144,5 +146,5 @@ def _pairs(entries: list[str]) -> Iterator[list[str]]:
             yield entry.strip().split(maxsplit=1)
 
 
-def _is_plain(text: str) -> bool:
+def _has_no_quotes(text: str) -> bool:
     return "'" not in text and '"' not in text

@@ -67,7 +67,7 @@ class Attribute:
         return codes[np.nan_to_num(cells, nan=-1).astype(int)]
 
     def quick_reader(self) -> Callable[[str], float]:
-        """Return a faster `read` for unquoted text. When it raises, `read` has the last word."""
+        """Return a faster `read` for unquoted text. Where it raises, call `read`."""
         if self.kind == "numeric":
             return float
         if self.kind == "nominal" and not self.readings:
@@ -96,7 +96,7 @@ def unquote(text: str) -> str:
 
 
 def _unescape(escape: re.Match[str]) -> str:
-    """Java's escapes are Python's, but that any other character stands for itself."""
+    """As in Python, except that an unknown escape stands for its character."""
     is_known = escape[1][0] in "01234567abfnrtv"
     return escape[0].encode().decode("unicode_escape") if is_known else escape[1]
 

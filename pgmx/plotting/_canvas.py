@@ -13,10 +13,13 @@ COLOURS = {
     "sky": "#56b4e9", "red": "#d55e00",
 }  # fmt: skip
 # A dollar sign in a name starts no formula.
-PLAIN = {"parse_math": False, "usetex": False}
+PLAIN_TEXT = {"parse_math": False, "usetex": False}
 
 _FONT_POINTS = 10
-_LARGEST_FIGURE = (40, 30)  # inches
+# In inches. Past it the names shrink, so that the image still fits in memory.
+_LARGEST_FIGURE = (40, 30)
+# The places tried for a label along a curve, as the weights of its four control points.
+_LABEL_PLACES = binom.pmf(np.arange(4), 3, np.array([[0.5], [0.35], [0.65], [0.15]]))
 
 Style = Mapping[str, Any]  # color, linewidth and linestyle
 
@@ -97,7 +100,7 @@ class Canvas:
         return {**style, "linewidth": style["linewidth"] * self.font / _FONT_POINTS}
 
     def write(self, position: np.ndarray, text: str, scale: float = 1, **options: Any) -> None:
-        options = {"ha": "center", "va": "center_baseline", "color": INK, **options, **PLAIN}
+        options = {"ha": "center", "va": "center_baseline", "color": INK, **options, **PLAIN_TEXT}
         self.ax.text(*position, text, size=scale * self.font, **options)
 
     def draw(self, curve: np.ndarray, style: Style) -> Any:
@@ -108,13 +111,13 @@ class Canvas:
         path = Path(curve, [Path.MOVETO] + [Path.CURVE4] * (len(curve) - 1))
         return self.ax.add_artist(PathPatch(path, fill=False, **self.scaled(style)))
 
-    def write_on(self, labels: Iterable[tuple[np.ndarray, str, Any]]) -> None:
-        """Each text goes where its curve is clear of those so far. Short curves choose first."""
+    def label_curves(self, labels: Iterable[tuple[np.ndarray, str, Any]]) -> None:
+        """Write each label on its curve, clear of earlier labels. Short curves come first."""
         ground = {"facecolor": "white", "linewidth": 0, "alpha": 0.85, "pad": 0.5}
-        bernstein = binom.pmf(np.arange(4), 3, np.array([[0.5], [0.35], [0.65], [0.15]]))
         taken = [np.full(2, np.inf)]
         for curve, text, colour in sorted(labels, key=lambda label: len(label[0])):
-            places = np.vstack([bernstein @ curve[k : k + 4] for k in range(0, len(curve) - 1, 6)])
+            segments = [curve[k : k + 4] for k in range(0, len(curve) - 1, 6)]
+            places = np.vstack([_LABEL_PLACES @ segment for segment in segments])
             room = (np.abs(places[:, None] - taken) / text_size(text)).max(axis=2).min(axis=1)
             taken.append(places[room.clip(max=1).argmax()])
             self.write(taken[-1], text, 0.85, color=colour, bbox=ground)

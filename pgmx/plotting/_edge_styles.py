@@ -13,7 +13,7 @@ from pgmx.plotting._canvas import COLOURS, GREY, Style
 
 # A style for each pair of nodes, which may have a label; that of all other pairs; and the legend.
 EdgeStyles = tuple[dict[frozenset[Hashable], Style], Style, dict[str, Style]]
-# More figures than this would hide each other.
+# With more edges, the effects written on them would overlap.
 _MOST_LABELS = 40
 
 
@@ -55,11 +55,12 @@ def _by_effect(graph: nx.Graph, summary: pd.DataFrame) -> EdgeStyles:
         has_order &= len(states.get(row.target, ())) < 3 or row.measure == MEAN
         is_signed = has_order and row.effect and not row.low <= 0 <= row.high
         sign = "no one sign" if not is_signed else "raises" if row.effect > 0 else "lowers"
+        has_label = has_order and len(summary) <= _MOST_LABELS
+        rounded = float(f"{row.effect:.2g}")
         styles[frozenset((row.source, row.target))] = {
             "color": colours[sign],
             "linewidth": 0.5 + 3 * (1 - math.exp(-2 * row.nats)) ** 0.5,
-            "label": f"{float(f'{row.effect:.2g}'):+g}"
-            * (has_order and len(summary) <= _MOST_LABELS),
+            "label": f"{rounded:+g}" if has_label else "",
         }
     legend: dict[str, Style] = {
         sign: {"color": own, "linewidth": 2} for sign, own in colours.items()

@@ -11,7 +11,7 @@ from pgmx.data.names import check_known
 from pgmx.data.rows.lags import is_lagged
 from pgmx.models import MixedBayesianNetwork
 from pgmx.models._measures import MEAN, check_confidence, measures
-from pgmx.plotting._canvas import COLOURS, GREY, PLAIN, label_in_time, require_matplotlib
+from pgmx.plotting._canvas import COLOURS, GREY, PLAIN_TEXT, label_in_time, require_matplotlib
 
 
 def plot_effect(
@@ -91,11 +91,13 @@ def plot_effect(
     if cause.clock:
         ax.tick_params("x", labelrotation=30)
     label = label_in_time if simulated.past and is_lagged(source) and is_lagged(target) else str
-    ax.set_xlabel(label(source), **PLAIN)
-    ax.set_ylabel(f"{label(target)}: {labels[0] if len(labels) == 1 else 'probability'}", **PLAIN)
+    ax.set_xlabel(label(source), **PLAIN_TEXT)
+    ax.set_ylabel(
+        f"{label(target)}: {labels[0] if len(labels) == 1 else 'probability'}", **PLAIN_TEXT
+    )
     if len(labels) > 1:
         for text in ax.legend(frameon=False).texts:
-            text.set(**PLAIN)
+            text.set(**PLAIN_TEXT)
     if not is_edge:
         ax.set_title("Association: no edge leads this way", loc="left", size="medium")
     return ax
@@ -112,7 +114,7 @@ def _draw_frequencies(ax: Any, field: Field, values: np.ndarray, places: np.ndar
     if field.states:
         edges = np.arange(len(places) + 1) - 0.5
         names = [str(state) for state in field.states[: len(places)]]
-        ax.set_xticks(places, names, rotation=90 * (len("".join(names)) > 50), **PLAIN)
+        ax.set_xticks(places, names, rotation=90 * (len("".join(names)) > 50), **PLAIN_TEXT)
     else:
         edges = np.linspace(places[0], places[-1], min(len(np.unique(values)), 30) + 1)
     counts = np.histogram(values, edges)[0]

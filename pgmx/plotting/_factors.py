@@ -11,7 +11,8 @@ from pgmx.models import LabelFactorization
 from pgmx.plotting._canvas import COLOURS, GREY, INK, Canvas, Style, require_matplotlib, text_size
 
 _STEP, _LEAST_RADIUS = 1.8, 7  # between two labels along the ring, and of the ring, in font sizes
-_MOST_LEVEL_NAMES = 12  # more names than this point away from the centre
+_MOST_HORIZONTAL_NAMES = 12  # more would overlap, so they point away from the centre
+_THINNEST, _THICKEST = 0.3, 8.3  # in points, at effect sizes of 0 and 1
 _CUT: Style = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
 
 
@@ -49,15 +50,15 @@ def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) 
     factors = [_neighbours_together(f, graph) for f in sorted(factorization, key=len, reverse=True)]
     palette = cycle(COLOURS.values())
     colours = [next(palette) if len(factor) > 1 else GREY for factor in factors]
-    home = {label: index for index, factor in enumerate(factors) for label in factor}
+    factor_of = {label: index for index, factor in enumerate(factors) for label in factor}
 
-    step = 2 * np.pi / (len(home) + len(factors) / 2)  # half a step more between two factors
-    angles = {v: step * (i + home[v] / 2 + 0.5) - np.pi / 2 for i, v in enumerate(home)}
+    step = 2 * np.pi / (len(factor_of) + len(factors) / 2)  # half a step more between two factors
+    angles = {v: step * (i + factor_of[v] / 2 + 0.5) - np.pi / 2 for i, v in enumerate(factor_of)}
     radius = max(_LEAST_RADIUS * (2.5 if annotate else 1), _STEP / step)
-    level = len(home) <= _MOST_LEVEL_NAMES
-    longest = max(text_size(str(label))[0] for label in home)
+    is_horizontal = len(factor_of) <= _MOST_HORIZONTAL_NAMES
+    longest = max(text_size(str(label))[0] for label in factor_of)
     outside = radius + _STEP * 2 / 3
-    centre = outside + np.array([longest, 1.5 if level else longest])
+    centre = outside + np.array([longest, 1.5 if is_horizontal else longest])
 
     def on_ring(angle: Any, distance: float = radius) -> np.ndarray:
         return centre + distance * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
@@ -65,8 +66,8 @@ def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) 
     canvas = Canvas(ax, 2 * centre, _legend(factorization))
     texts = []
     for u, v, edge in graph.edges(data=True):
-        style = {"color": colours[home[u]], "linewidth": _line_width(edge)}
-        if home[u] != home[v]:
+        style = {"color": colours[factor_of[u]], "linewidth": _line_width(edge)}
+        if factor_of[u] != factor_of[v]:
             style = {**_CUT, "linewidth": style["linewidth"]} if _has_effect(edge) else {**_CUT}
         elif edge.get("effect_size", 0) < 0:
             style["linestyle"] = ":"
@@ -78,7 +79,7 @@ def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) 
             solid = {"dash_offset": 0, "dash_list": None}
             line.set_path_effects([Stroke(dashes=solid, **halo), Normal()])
             texts.append((chord, f"{size:.2f}\n[{low:.2f}, {high:.2f}]", INK))
-    canvas.write_on(texts if annotate else [])
+    canvas.label_curves(texts if annotate else [])
     # Pale, and wider than any edge, so that it is not taken for one.
     pale = canvas.scaled({"linewidth": 15, "alpha": 0.2, "solid_capstyle": "round"})
     for factor, colour in zip(factors, colours, strict=True):
@@ -92,7 +93,7 @@ def plot_factors(factorization: Any, ax: Any = None, *, annotate: bool = False) 
             on_ring(angle, outside),
             str(label),
             ha="right" if on_left else "left",
-            rotation=0 if level else 180 * on_left - np.degrees(angle),
+            rotation=0 if is_horizontal else 180 * on_left - np.degrees(angle),
             rotation_mode="anchor",
         )
     return canvas.ax
@@ -112,7 +113,7 @@ def _has_effect(edge: Style) -> bool:
 
 
 def _effect_width(size: float) -> float:
-    return np.interp(abs(size), [0, 1], [0.3, 8.3])  # points
+    return np.interp(abs(size), [0, 1], [_THINNEST, _THICKEST])
 
 
 def _line_width(edge: Style) -> float:

@@ -21,10 +21,14 @@ Edge = tuple[int, int]
 
 # Between the boxes of a layer, and between layers, in font sizes. More makes the names smaller.
 _GAP, _LAYER_GAP = 1.0, 3.4
-# Names of fewer points turn the picture on its side, if that makes them so many times as large.
-_LEGIBLE, _SIDEWAYS_GAIN = 8, 1.3
-# Attempts at an order, times the nodes; and passes over the layers. More take longer.
-_ORDERING_BUDGET, _SWEEPS = 4_000, 8
+# If names would be smaller than this, in points, the picture may run from left to right instead.
+_LEGIBLE_POINTS = 8
+# It does if they then grow by this factor. A smaller gain is not worth the unusual direction.
+_SIDEWAYS_GAIN = 1.3
+# Random starts of the ordering, times the nodes. More give fewer crossings, and take longer.
+_ORDERING_BUDGET = 4_000
+# Passes over the layers. More give fewer crossings and straighter edges, and take longer.
+_ORDERING_SWEEPS, _SPREADING_SWEEPS = 8, 32
 
 
 class Layout(NamedTuple):
@@ -34,7 +38,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(boxes: np.ndarray, dag: nx.DiGraph, room: np.ndarray, label_room: float) -> Layout:
-    """`boxes` holds each node's width and height. Connected parts go side by side, on shelves."""
+    """`boxes` holds each node's width and height. Connected components go side by side."""
     parts = sorted(map(sorted, nx.weakly_connected_components(dag)), key=len, reverse=True)
     layered = [_Layers(_depths(nodes, dag), list(dag.out_edges(nodes))) for nodes in parts]
 
@@ -43,10 +47,10 @@ def lay_out(boxes: np.ndarray, dag: nx.DiGraph, room: np.ndarray, label_room: fl
             part.place(part.spread(boxes[:, axes], gap), boxes, axes, _LAYER_GAP + label_room / 2)
             for part in layered
         ]
-        return _shelve(layouts, room[0] / room[1])
+        return _pack_components(layouts, room[0] / room[1])
 
     upright = placed(np.s_[:], _GAP + label_room)
-    if (font := min(room / upright.size)) >= _LEGIBLE:
+    if (font := min(room / upright.size)) >= _LEGIBLE_POINTS:
         return upright
     sideways = placed(np.s_[::-1], _GAP / 2 + label_room)
     return sideways if min(room / sideways.size) > _SIDEWAYS_GAIN * font else upright
@@ -89,7 +93,7 @@ def acyclic(n_nodes: int, arcs: Sequence[Edge], lines: Sequence[Edge]) -> nx.DiG
 
 
 def _depths(nodes: Sequence[int], dag: nx.DiGraph) -> dict[int, int]:
-    """The layers that make the edges shortest in all. The simplex lands on whole numbers."""
+    """The layers that minimize the edges' total length. The linear program's optimum is whole."""
     if len(nodes) == 1:
         return {nodes[0]: 0}
     spans = nx.incidence_matrix(dag.subgraph(nodes), nodes, oriented=True).T  # times the depths
@@ -113,10 +117,12 @@ class _Layers:
     def rows(self) -> list[list[int]]:
         """Each layer in order."""
         rng, n_attempts = np.random.default_rng(0), _ORDERING_BUDGET // len(self.graph)
-        attempts = (self._attempt(rng) for _ in range(1 + min(n_attempts, len(self.routes))))
+        attempts = (
+            self._barycentre_order(rng) for _ in range(1 + min(n_attempts, len(self.routes)))
+        )
         return min(attempts, key=self._crossings)
 
-    def _attempt(self, rng: np.random.Generator) -> list[list[int]]:
+    def _barycentre_order(self, rng: np.random.Generator) -> list[list[int]]:
         """From a random depth-first order, move each node to the mean place of its neighbours."""
         shuffled = nx.Graph(rng.permutation(list(self.graph.edges)).tolist())
         shuffled.add_nodes_from(self.graph)
@@ -125,7 +131,7 @@ class _Layers:
             rows[self.depth[node]].append(node)
         place = {node: (i + 0.5) / len(row) for row in rows for i, node in enumerate(row)}
         down_and_up = [(rows, self.graph.pred), (rows[::-1], self.graph.succ)]
-        for ordered, neighbours in down_and_up * _SWEEPS:
+        for ordered, neighbours in down_and_up * _ORDERING_SWEEPS:
             for row in ordered:
                 row.sort(key=lambda v: fmean([place[w] for w in neighbours[v] or [v]]))
                 place |= {node: (i + 0.5) / len(row) for i, node in enumerate(row)}
@@ -144,7 +150,7 @@ class _Layers:
             offsets.append(widths.cumsum() - widths / 2)
             place |= dict(zip(row, offsets[-1] - widths.sum() / 2, strict=True))
         around = {node: list(nx.all_neighbors(self.graph, node)) or [node] for node in self.graph}
-        for _ in range(4 * _SWEEPS):
+        for _ in range(_SPREADING_SWEEPS):
             straight: dict[int, float] = {}  # the waypoints of an edge all aim at one place
             for route in self.routes.values():
                 straight |= dict.fromkeys(route[1:-1], median(place[node] for node in route))
@@ -187,8 +193,8 @@ class _Layers:
         return Layout(size[axes], {v: c[axes] for v, c in centres.items() if v >= 0}, curves)
 
 
-def _shelve(parts: Sequence[Layout], aspect: float) -> Layout:
-    """Put the parts side by side, and start a new shelf whenever one is full."""
+def _pack_components(parts: Sequence[Layout], aspect: float) -> Layout:
+    """Put the components side by side, and start a new row whenever one is full."""
     area_of_rest = sum((part.size + 2 * _GAP).prod() for part in parts[1:])
     width = max(math.sqrt(4 * area_of_rest * aspect), *(part.size[0] for part in parts))
     corner, whole = np.zeros(2), Layout(np.zeros(2), {}, {})

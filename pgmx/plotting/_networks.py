@@ -18,6 +18,7 @@ from pgmx.plotting._canvas import COLOURS, GREY, Canvas, Style, require_matplotl
 from pgmx.plotting._edge_styles import edge_styles
 from pgmx.plotting._layout import acyclic, lay_out, lay_out_in_time
 
+# Larger graphs are slow to lay out, and their names too small to read.
 MAX_NODES, MAX_EDGES = 2_000, 3_000
 _PADDING, _ARROW_LENGTH = (1.2, 0.7), 0.7  # in font sizes
 _NODES: dict[str, Style] = {
@@ -154,11 +155,11 @@ def _verdict(found: _Link | None, real: _Link | None) -> str:
 def _draw(
     graphs: Sequence[nx.Graph],
     styled: Sequence[tuple[_Link, Style]],
-    guides: Mapping[frozenset[Hashable], _Link],
+    preferred: Mapping[frozenset[Hashable], _Link],
     legend: Mapping[str, Style],
     ax: Any,
 ) -> Any:
-    """Draw the nodes of the graphs and the links, in layers that follow the `guides` first."""
+    """Draw the nodes of the graphs and the links, in layers that suit the `preferred` links."""
     from matplotlib.patches import FancyBboxPatch
 
     names = sorted(graphs[-1], key=name_order)
@@ -166,8 +167,8 @@ def _draw(
     in_time = Timeline.of(graphs[-1]) and all(map(is_lagged, names))
     labels = list(map(_canvas.label_in_time if in_time else str, names))
     boxes = np.array([text_size(label) for label in labels]) + _PADDING
-    links = [guides.get(frozenset(link[:2]), link) for link, _ in styled]
-    links.sort(key=lambda e: (frozenset(e[:2]) not in guides, number[e.tail], number[e.head]))
+    links = [preferred.get(frozenset(link[:2]), link) for link, _ in styled]
+    links.sort(key=lambda e: (frozenset(e[:2]) not in preferred, number[e.tail], number[e.head]))
     arcs = [(number[e.tail], number[e.head]) for e in links if e.directed]
     lines = [(number[e.tail], number[e.head]) for e in links if not e.directed]
     if in_time:
@@ -179,7 +180,7 @@ def _draw(
     drawn = [(curves[number[link.tail], number[link.head]], link, style) for link, style in styled]
 
     kinds = _kinds(names, graphs)
-    canvas = Canvas(ax, layout.size, {**legend, **_keys(set(kinds))})
+    canvas = Canvas(ax, layout.size, {**legend, **_node_legend(set(kinds))})
     for curve, link, style in drawn:
         _draw_link(canvas, curve, link, style)
     outline = canvas.scaled({"edgecolor": GREY, "linewidth": 0.8})
@@ -190,7 +191,7 @@ def _draw(
             FancyBboxPatch(corner, box[0], box[1], rounding, **outline, **_NODES[kind])
         )
         canvas.write(layout.centres[node], label)
-    canvas.write_on((curve, s["label"], s["color"]) for curve, _, s in drawn if s.get("label"))
+    canvas.label_curves((curve, s["label"], s["color"]) for curve, _, s in drawn if s.get("label"))
     return canvas.ax
 
 
@@ -201,7 +202,7 @@ def _kinds(names: Sequence[Hashable], graphs: Sequence[nx.Graph]) -> list[str]:
     return [kinds.get(name, "states") for name in names]
 
 
-def _keys(kinds: set[str]) -> dict[str, Style]:
+def _node_legend(kinds: set[str]) -> dict[str, Style]:
     """For the legend. Only a fitted network tells its numbers from its states."""
     key = {"color": GREY, "linewidth": 0, "markersize": 10}
     return {

@@ -11,8 +11,11 @@ from scipy.spatial.distance import squareform
 from pgmx.models import LabelFactorization
 from pgmx.plotting._canvas import COLOURS, INK, Canvas, require_matplotlib, text_size
 
+# With more labels, their names are too small to read.
 _MOST_LABELS = 500
+# Shares are written in the cells for up to so many labels. That needs larger cells, in font sizes.
 _MOST_WITH_NUMBERS = 20
+_CELL, _CELL_WITH_NUMBER = 1.4, 3
 
 
 def plot_factor_shares(together: Any, consensus: Any = None, ax: Any = None) -> Any:
@@ -46,14 +49,14 @@ def plot_factor_shares(together: Any, consensus: Any = None, ax: Any = None) -> 
         order = leaves_list(linkage(squareform(1 - shares, checks=False), "average")).tolist()
     factors = [] if consensus is None else sorted(LabelFactorization(consensus), key=len)[::-1]
     if factors:
-        home = {label: index for index, factor in enumerate(factors) for label in factor}
-        if home.keys() != set(names):
+        factor_of = {label: index for index, factor in enumerate(factors) for label in factor}
+        if factor_of.keys() != set(names):
             raise ValueError("consensus and together must have the same labels.")
-        order.sort(key=lambda position: home[names[position]])
+        order.sort(key=lambda position: factor_of[names[position]])
     shares, texts = shares[np.ix_(order, order)], [str(names[position]) for position in order]
 
     numbered = len(names) <= _MOST_WITH_NUMBERS
-    cell = 3 if numbered else 1.4  # font sizes
+    cell = _CELL_WITH_NUMBER if numbered else _CELL
     start = max(text_size(text)[0] for text in texts) + cell / 4
     edges = start + cell * np.arange(len(names) + 1)
     centres, end = edges[:-1] + cell / 2, edges[-1]
@@ -69,9 +72,10 @@ def plot_factor_shares(together: Any, consensus: Any = None, ax: Any = None) -> 
         place = np.array([start - cell / 4, centre])
         canvas.write(place, text, ha="right")
         canvas.write(place[::-1], text, ha="left", rotation=90, rotation_mode="anchor")
-    for (row, column), share in np.ndenumerate(shares if numbered else np.empty((0, 0))):
-        colour = "white" if share > 0.6 else INK
-        canvas.write(centres[[column, row]], f"{share:.2f}", color=colour)
+    if numbered:
+        for (row, column), share in np.ndenumerate(shares):
+            colour = "white" if share > 0.6 else INK
+            canvas.write(centres[[column, row]], f"{share:.2f}", color=colour)
     bounds = edges[np.cumsum([0, *map(len, factors)])]
     for low, high in pairwise(bounds):
         corners = [low, high, high, low, low], [low, low, high, high, low]

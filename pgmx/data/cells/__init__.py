@@ -1,1 +1,1 @@
-"""How people write cells. Each module knows one kind, and works on a column's distinct values."""
+"""Parsers of cells as people write them. Each works on a column's distinct values."""

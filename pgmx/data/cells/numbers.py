@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx._stored import stored_as
-from pgmx.data.cells.text import may_be_value, trimmed
+from pgmx.data.cells.text import may_be_numeric, trimmed
 
 _CURRENCY = re.compile(
     r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|(?:kr|Rs|Rp)\.?",
@@ -36,18 +36,18 @@ _CELL = re.compile(
 )
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _LOOKALIKES = str.maketrans("−–’", "--'")
-_VALID = {
+_DIGITS_BY_DECIMAL_MARK = {
     mark: re.compile(
         rf"([0-9]*|[1-9][0-9]{{0,2}}(([{other}' ])([0-9]{{2,3}}\3)*[0-9]{{3}}))([{mark}][0-9]*)?"
     )
     for mark, other in (".,", ",.")
 }
 # Beside these, a number without its unit may be on another scale: 0.5 among percentages.
-_SCALES = {"%", "‰", "k", "m", "b", "mn", "bn"}
+_SCALING_UNITS = {"%", "‰", "k", "m", "b", "mn", "bn"}
 
 
-class Written(NamedTuple):
-    """One cell, taken apart."""
+class NumberParts(NamedTuple):
+    """The parts of a number in text."""
 
     sign: str
     digits: str
@@ -56,9 +56,9 @@ class Written(NamedTuple):
     marks: str  # the decimal marks under which its digits are a number
 
     def plain(self, mark: str) -> str:
-        return (
-            self.sign + re.sub(f"[^0-9{mark}]", "", self.digits).replace(",", ".") + self.exponent
-        )
+        """As `float` would read it, given the decimal mark."""
+        digits = re.sub(f"[^0-9{mark}]", "", self.digits).replace(",", ".")
+        return self.sign + digits + self.exponent
 
     @property
     def is_ambiguous(self) -> bool:
@@ -70,9 +70,9 @@ def is_number(value: Hashable) -> bool:
 
 
 @lru_cache(1_024)  # several steps look at the same values, and columns share them
-def take_apart(value: Hashable) -> Written | None:
+def split_number(value: Hashable) -> NumberParts | None:
     """None, unless the value is text that holds one number."""
-    if not isinstance(value, str) or not may_be_value(value):
+    if not isinstance(value, str) or not may_be_numeric(value):
         return None
     text = trimmed(value)
     if not text.isascii():
@@ -80,23 +80,27 @@ def take_apart(value: Hashable) -> Written | None:
     if not (cell := _CELL.fullmatch(" ".join(text.split()))):
         return None
     sign = _SIGNS.get("".join(cell.group("before", "inside", "close", "after")))
-    marks = "".join(mark for mark, valid in _VALID.items() if valid.fullmatch(cell["digits"]))
+    marks = "".join(
+        mark for mark, valid in _DIGITS_BY_DECIMAL_MARK.items() if valid.fullmatch(cell["digits"])
+    )
     if sign is None or not marks:
         return None
     unit = (cell["unit"] or "").casefold().replace(" ", "").removesuffix(".")
     unit = unit.removesuffix("s") if len(unit) > 2 else unit  # "1 year", "2 years"
     unit = (cell["currency"] or "").casefold() + unit
-    return Written(sign, cell["digits"], cell["exponent"] or "", unit, marks)
+    return NumberParts(sign, cell["digits"], cell["exponent"] or "", unit, marks)
 
 
 @stored_as("number notation")
 class Notation(NamedTuple):
+    """How a column writes its numbers."""
+
     decimal: str = ""  # empty where no cell has shown it
     unit: str = ""
 
     def parse(self, values: Sequence[Hashable]) -> np.ndarray:
         """The numbers in new cells, or NaN. They may leave out the unit, or be plain numbers."""
-        cells = [take_apart(value) for value in values]
+        cells = [split_number(value) for value in values]
         decimal = self.decimal or decimal_mark([cell for cell in cells if cell])
         fitting = [cell if cell and self._allows(cell.unit) else None for cell in cells]
         return to_floats(values, fitting, decimal)
@@ -110,11 +114,11 @@ def is_currency(unit: str) -> bool:
 
 
 def to_floats(
-    values: Sequence[Hashable], cells: Sequence[Written | None], decimal: str
+    values: Sequence[Hashable], cells: Sequence[NumberParts | None], decimal: str
 ) -> np.ndarray:
     """NaN for a value that is neither a number, nor a cell that can be read in just one way."""
 
-    def plain(cell: Written | None) -> str | None:
+    def plain(cell: NumberParts | None) -> str | None:
         if cell is None or (cell.is_ambiguous and not decimal):
             return None
         return cell.plain(decimal if decimal and decimal in cell.marks else cell.marks[0])
@@ -127,32 +131,32 @@ def to_floats(
     return floats
 
 
-def shown_decimal_mark(cells: Sequence[Written]) -> str:
+def shown_decimal_mark(cells: Sequence[NumberParts]) -> str:
     """The decimal mark that the cells themselves prove, if any."""
     if votes := Counter(cell.marks for cell in cells if len(cell.marks) == 1):
         return "," if votes[","] > votes["."] else "."
-    doubtful = [cell.digits for cell in cells if cell.is_ambiguous]
-    marks = {digits[-4] for digits in doubtful}
+    ambiguous = [cell.digits for cell in cells if cell.is_ambiguous]
+    marks = {digits[-4] for digits in ambiguous}
     if len(marks) != 1 or not any(len(cell.digits) == 3 for cell in cells):
         return ""
     # Whoever writes 950 without decimals does not pad 1.2 to 1.200.
-    is_padded = any(digits.endswith("0") for digits in doubtful)
+    is_padded = any(digits.endswith("0") for digits in ambiguous)
     return "." if marks == {","} else "," if is_padded else ""
 
 
-def decimal_mark(cells: Sequence[Written], of_the_table: Callable[[], str] = str) -> str:
+def decimal_mark(cells: Sequence[NumberParts], mark_of_table: Callable[[], str] = str) -> str:
     """The decimal mark to read these cells with. Empty if nothing settles it, or needs to."""
-    doubtful = [cell for cell in cells if cell.is_ambiguous]
-    if mark := shown_decimal_mark(cells) or (doubtful and of_the_table()):
+    ambiguous = [cell for cell in cells if cell.is_ambiguous]
+    if mark := shown_decimal_mark(cells) or (ambiguous and mark_of_table()):
         return mark
     is_english = all(
         cell.unit in ("$", "£") or ("." in cell.digits and not is_currency(cell.unit))
-        for cell in doubtful
+        for cell in ambiguous
     )
-    return "." if doubtful and is_english else ""
+    return "." if ambiguous and is_english else ""
 
 
-def common_unit(values: Sequence[Hashable], cells: Sequence[Written | None]) -> str:
+def common_unit(values: Sequence[Hashable], cells: Sequence[NumberParts | None]) -> str:
     """The unit of most cells. A currency counts even if few cells show it."""
     units = Counter(cell.unit for cell in cells if cell)
     units[""] += sum(map(is_number, values))
@@ -160,9 +164,9 @@ def common_unit(values: Sequence[Hashable], cells: Sequence[Written | None]) -> 
     return ranked[0] or next(filter(is_currency, ranked), "")
 
 
-def fits(value: Hashable, cell: Written | None, notation: Notation) -> bool:
+def fits_notation(value: Hashable, cell: NumberParts | None, notation: Notation) -> bool:
     """Whether a training cell is a number, written as the rest of its column is."""
-    may_be_bare = _CURRENCY.sub("", notation.unit) not in _SCALES
+    may_be_bare = _CURRENCY.sub("", notation.unit) not in _SCALING_UNITS
     if cell is None:
         return is_number(value) and (may_be_bare or value == 0)
     if notation.decimal not in cell.marks:
@@ -171,16 +175,17 @@ def fits(value: Hashable, cell: Written | None, notation: Notation) -> bool:
 
 
 def rough_numbers(cells: Sequence[Hashable]) -> np.ndarray:
-    """Each cell's number, or NaN. Enough to find a sum: a mark in doubt is a decimal dot."""
-    return to_floats(cells, [take_apart(cell) for cell in cells], ".")
+    """Each cell's number, or NaN, for the checks of layout. An ambiguous 1.200 is read as 1.2."""
+    return to_floats(cells, [split_number(cell) for cell in cells], ".")
 
 
-def are_names(values: Any) -> bool:
+def are_versions_or_codes(values: Any) -> bool:
     """Whether these digits would lose their meaning as numbers."""
-    return are_versions(values) or are_codes([cell for cell in map(take_apart, values) if cell])
+    cells = [cell for cell in map(split_number, values) if cell]
+    return are_versions(values) or are_codes(cells)
 
 
-def are_codes(cells: Sequence[Written]) -> bool:
+def are_codes(cells: Sequence[NumberParts]) -> bool:
     """Leading zeros make codes, such as 0012 and the diagnosis 008.45, but not 007.5 and 012.0.
 
     So do more digits than a float holds.
@@ -193,12 +198,12 @@ def are_codes(cells: Sequence[Written]) -> bool:
 
 
 def are_versions(values: Sequence[Hashable]) -> bool:
-    """Whether the dot parts two counts, as in "1.9" and "1.10", which is then not 1.1."""
+    """Whether the dot separates two integers, as in "1.9" and "1.10", which is then not 1.1."""
     texts = (trimmed(value) for value in values if isinstance(value, str))
     found = [re.fullmatch(r"[0-9]+(?:\.(0|[1-9][0-9]*))?", text) for text in texts]
     minors = [int(version[1] or 0) for version in found if version]
     if len(minors) < len(values) or not any(0 < minor < 10 for minor in minors):
         return False
-    # Counts start low, which tells them from "0.5" and "0.50".
+    # Minor versions start low, which tells them from "0.5" and "0.50".
     padded = [minor for minor in minors if minor >= 10 and minor % 10 == 0]
     return bool(padded) and max(minors) < 20 + len(values)

@@ -9,8 +9,8 @@ from typing import Any
 from pgmx.data.names import name_order
 
 _DASHES = {"-", "--", "---", "–", "—", "−"}
-_WORDS = {"unknown", "missing", "not available"}
-_MARKS = _DASHES | _WORDS | {
+_GAP_WORDS = {"unknown", "missing", "not available"}
+_GAP_MARKS = _DASHES | _GAP_WORDS | {
     "", "?", "??", "???", "*", ".", "..", "...", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null",
     "\\n", "0000-00-00", "9999-12-31",
 }  # fmt: skip
@@ -20,8 +20,8 @@ _SPREADSHEET_ERROR = re.compile(r"#[\w/¡¿]+[!?]|#n/?[adv]|#{3,}|err:\d+")
 _GENOTYPE = re.compile(r"(([a-z])[/|]?\2 ?)+")
 
 
-def may_be_value(cell: Hashable) -> bool:
-    """False for text without a digit, which spares states the patterns of numbers and times."""
+def may_be_numeric(cell: Hashable) -> bool:
+    """False for text without a digit. A quick test before the patterns of numbers and times."""
     return not isinstance(cell, str) or any(map(str.isdigit, cell))
 
 
@@ -33,19 +33,19 @@ def trimmed(text: str) -> str:
     return unicodedata.normalize("NFC", visible).strip()
 
 
-def folded(value: Hashable) -> str:
-    """What all spellings of a state have in common."""
+def normalized(value: Hashable) -> str:
+    """The text without case, extra spaces or a last full stop, in which spellings differ."""
     text = " ".join(unicodedata.normalize("NFKC", trimmed(str(value))).casefold().split())
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
-def usual_spellings(values: Sequence[Hashable], sizes: Callable[[], Any]) -> list[Hashable]:
+def commonest_spellings(values: Sequence[Hashable], sizes: Callable[[], Any]) -> list[Hashable]:
     """For each value, the spelling of its state that most rows have, as `sizes` counts them."""
     spellings = [trimmed(value) if isinstance(value, str) else value for value in values]
-    keys = [folded(spelling) for spelling in spellings]
+    keys = [normalized(spelling) for spelling in spellings]
     if len(set(keys)) == len(keys):
         return spellings
-    cased = _keys_with_case(keys, spellings)
+    cased = _case_sensitive_keys(keys, spellings)
     keys = [str(s) if key in cased else key for key, s in zip(keys, spellings, strict=True)]
     rows: dict[str, Counter[Hashable]] = defaultdict(Counter)
     for key, spelling, size in zip(keys, spellings, sizes(), strict=True):
@@ -54,8 +54,8 @@ def usual_spellings(values: Sequence[Hashable], sizes: Callable[[], Any]) -> lis
     return [usual[key] for key in keys]
 
 
-def _keys_with_case(keys: Sequence[str], spellings: Sequence[Hashable]) -> set[str]:
-    """Where case tells states apart: in the genotypes AA, Aa and aa, and the alleles A and a."""
+def _case_sensitive_keys(keys: Sequence[str], spellings: Sequence[Hashable]) -> set[str]:
+    """The keys whose case matters: the genotypes AA, Aa and aa, and the alleles A and a."""
     genotypes = {key for key in keys if _GENOTYPE.fullmatch(key)}
     if len(set(keys)) == 1 and (genotypes or len(keys[0]) == 1):
         return set(keys)
@@ -68,19 +68,19 @@ def is_gap_mark(value: Any) -> bool:
     if not isinstance(value, str):
         return False
     text = value.strip().casefold()
-    return text in _MARKS or bool(_SPREADSHEET_ERROR.fullmatch(text))
+    return text in _GAP_MARKS or bool(_SPREADSHEET_ERROR.fullmatch(text))
 
 
 def gap_marks(values: Collection[Hashable]) -> set[Hashable]:
-    """The marks among one column's values, without those that belong with its other states."""
+    """The marks among one column's values, but not those that are states of that column."""
     marks = {value for value in values if is_gap_mark(value)}
     if not marks:
         return marks
     others = {str(value).strip() for value in values if value not in marks}
-    return {mark for mark in marks if not _belongs(str(mark).strip(), others)}
+    return {mark for mark in marks if not _is_real_state(str(mark).strip(), others)}
 
 
-def _belongs(mark: str, others: set[str]) -> bool:
+def _is_real_state(mark: str, others: set[str]) -> bool:
     if mark == "*":  # a rating
         return any(set(other) == {"*"} for other in others)
     if mark.casefold() == "na":  # Namibia among countries, or sodium among elements
@@ -92,7 +92,7 @@ def _belongs(mark: str, others: set[str]) -> bool:
         return True
     # The other half of a pair: a box left blank beside "x", or "missing" beside "present".
     is_pair = len(others) == 1 and not any(map(str.isdigit, min(others)))
-    return is_pair and (mark in _DASHES or mark.casefold() in _WORDS or not mark)
+    return is_pair and (mark in _DASHES or mark.casefold() in _GAP_WORDS or not mark)
 
 
 def _case(text: str) -> list[bool]:

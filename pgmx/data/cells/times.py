@@ -15,19 +15,19 @@ from pgmx.data.cells.text import trimmed
 
 DATE, TIME, DURATION = "date", "time of day", "duration"
 DAY = 86_400.0
-_STEPS = DAY, 3_600.0, 60.0, 1.0, 1e-3
+_RESOLUTIONS = DAY, 3_600.0, 60.0, 1.0, 1e-3, 1e-6
 
 _TIME = re.compile(
     r"(?P<hour>\d{1,2}):[0-5]\d(?P<second>:[0-5]\d(?P<fraction>\.\d+)?)?(?P<half> ?[AP]M)?", re.I
 )
-_AT = rf"((?P<joint>T|,? ){_TIME.pattern}(?P<offset> ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?"
-_ISO = re.compile(rf"(?P<day>\d{{4}}-(0[1-9]|1[0-2])(-\d\d)?){_AT}")
+_AT_TIME = rf"((?P<joint>T|,? ){_TIME.pattern}(?P<offset> ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?"
+_ISO_DATE = re.compile(rf"(?P<day>\d{{4}}-(0[1-9]|1[0-2])(-\d\d)?){_AT_TIME}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_LOCAL = re.compile(
+_LOCAL_DATE = re.compile(
     rf"""(?P<day>\d{{4}}([-/.])\d\d?\2\d\d? | \d\d?([-/.])\d\d?\3\d{{4}}
     | \d\d?/\d\d?/\d\d | \d\d([-.])\d\d\4\d\d
     | \d\d?[-\ ]{_MONTH}[-\ ]\d\d(\d\d)? | {_MONTH}\ (\d\d?,?\ )?\d{{4}})"""
-    + _AT.replace(" ", r"\ "),
+    + _AT_TIME.replace(" ", r"\ "),
     re.VERBOSE | re.IGNORECASE,
 )
 _DURATION = re.compile(
@@ -52,8 +52,8 @@ class Clock(NamedTuple):
 
     kind: str
     form: str = "pandas"
-    """Or "python" for objects, "day" for `datetime.date`, a strftime format; or for a duration
-    in text, "text", "iso" or "hours".
+    """A strftime format; "pandas" for its dtypes; "python" for objects; "day" for `datetime.date`;
+    or, for a duration in text, "text", "iso" or "hours".
     """
     zone: str | None = None
     step: float = 1e-6
@@ -61,8 +61,8 @@ class Clock(NamedTuple):
 
     @property
     def is_valid(self) -> bool:
-        """For one that was read from a file."""
-        is_known = self.kind in (DATE, TIME, DURATION) and self.step in (*_STEPS, 1e-6)
+        """Whether a clock that was read from a file can be used."""
+        is_known = self.kind in (DATE, TIME, DURATION) and self.step in _RESOLUTIONS
         return is_known and isinstance(self.form, str) and self.zone == _known_zone(self.zone)
 
     def parse(self, values: Any) -> np.ndarray:
@@ -74,25 +74,26 @@ class Clock(NamedTuple):
             return self._seconds(column)
         cells = [trimmed(v) if isinstance(v, str) else v for v in column.tolist()]
         if self.kind != DATE:
-            return self._seconds(pd.Series([_span(cell) for cell in cells], dtype="m8[ns]"))
+            return self._seconds(pd.Series([_as_timedelta(cell) for cell in cells], dtype="m8[ns]"))
         seconds = np.full(len(cells), np.nan)
-        # pandas parses each way of writing quickly, but not a mixture of them.
-        ways, ones = defaultdict(list), str.maketrans("0123456789", "1" * 10)
+        # pandas parses one format quickly, but not a mixture. Text with every digit made a 1
+        # shows its format.
+        rows_by_format, to_ones = defaultdict(list), str.maketrans("0123456789", "1" * 10)
         for row, cell in enumerate(cells):
             kind = type(cell), getattr(cell, "tzinfo", None) is None
-            ways[cell.translate(ones) if isinstance(cell, str) else kind].append(row)
-        for way, rows in ways.items():
-            example = way if isinstance(way, str) else cells[rows[0]]
-            seconds[rows] = self._parse_alike([cells[row] for row in rows], clocks_of(example))
+            rows_by_format[cell.translate(to_ones) if isinstance(cell, str) else kind].append(row)
+        for key, rows in rows_by_format.items():
+            clocks = clocks_of(key if isinstance(key, str) else cells[rows[0]])
+            seconds[rows] = self._parse_one_format([cells[row] for row in rows], clocks)
         return seconds
 
-    def _parse_alike(self, dates: list[Any], clocks: list["Clock"]) -> Any:
+    def _parse_one_format(self, dates: list[Any], clocks: list["Clock"]) -> Any:
         if len(clocks) > 1:  # the order of day and month must be the column's own
             clocks = [clock for clock in clocks if clock.form[:2] == self.form[:2]]
         if not clocks or clocks[0].kind != DATE:
             return np.nan
-        own, (_, form, zone, _) = pd.Series(dates, dtype=object), clocks[0]
-        if "%z" in form:  # which needs minutes
+        own, form, zone = pd.Series(dates, dtype=object), clocks[0].form, clocks[0].zone
+        if "%z" in form:  # an offset must have minutes
             own = own.str.replace(r"([-+]\d\d)$", r"\1:00", regex=True)
         if not isinstance(dates[0], pd.Period):
             own = pd.to_datetime(
@@ -117,10 +118,10 @@ class Clock(NamedTuple):
             return spans
         return pd.Series([writers[self.form](span) for span in spans], dtype=object)
 
-    def spans_the_pivot(self, seconds: np.ndarray) -> bool:
-        """Whether two-digit years were torn apart, since 68 is read as 2068 and 69 as 1969.
+    def has_ambiguous_century(self, seconds: np.ndarray) -> bool:
+        """Whether two-digit years straddle 1969, since 68 is read as 2068 and 69 as 1969.
 
-        They were if the dates leave a wider hole within that century than around its ends.
+        They do if the dates leave a wider hole within that century than around its ends.
         """
         if "%y" not in self.form or len(seconds) < 2:
             return False
@@ -137,8 +138,8 @@ class Clock(NamedTuple):
         if self.zone:
             seconds = Clock(DATE)._seconds(self._moments(seconds).dt.tz_localize(None))
         micros = (seconds * 1e6).round()
-        exact = (step for step in _STEPS if not (micros % (step * 1e6)).any())
-        return self._replace(step=next(exact, 1e-6))
+        exact = (step for step in _RESOLUTIONS if not (micros % (step * 1e6)).any())
+        return self._replace(step=next(exact, _RESOLUTIONS[-1]))
 
     def _seconds(self, column: pd.Series) -> np.ndarray:
         if isinstance(column.dtype, pd.PeriodDtype):  # by its middle, so that rounding is even
@@ -156,8 +157,9 @@ class Clock(NamedTuple):
         return moments.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else moments
 
     def _dates(self, seconds: np.ndarray) -> pd.Series:
-        # A month is written by cutting off the day, so the nearest is half a month on.
-        moments = self._moments(seconds + 15 * DAY * (self.form in ("%Y-%m", "%b %Y", "%B %Y")))
+        if self.form in ("%Y-%m", "%b %Y", "%B %Y"):  # these cut off the day, so round first
+            seconds = seconds + 15 * DAY
+        moments = self._moments(seconds)
         local = moments.dt.tz_localize(None)
         rounded = local.dt.round(pd.Timedelta(microseconds=round(self.step * 1e6)))
         if self.zone and self.step == DAY:  # midnight, also where the clocks change
@@ -187,15 +189,16 @@ def clocks_of(value: Hashable) -> list[Clock]:
     """The ways to read one value as a time. There are two for "01/02/2024"."""
     if isinstance(value, datetime | np.datetime64 | pd.Period):
         return [Clock(DATE, "python", _zone_name(getattr(value, "tzinfo", None)))]
-    for holder, clock in (date, Clock(DATE, "day")), (time, Clock(TIME, "python")):
-        if isinstance(value, holder):
-            return [clock]
+    if isinstance(value, date):
+        return [Clock(DATE, "day")]
+    if isinstance(value, time):
+        return [Clock(TIME, "python")]
     if isinstance(value, timedelta | np.timedelta64):
         return [Clock(DURATION, "python")]
     if not isinstance(value, str):
         return []
     text = trimmed(value)
-    if found := _ISO.fullmatch(text) or _LOCAL.fullmatch(text):
+    if found := _ISO_DATE.fullmatch(text) or _LOCAL_DATE.fullmatch(text):
         offset = found["offset"] and pd.Timestamp("2000-01-01 00:00" + found["offset"]).tzinfo
         return [Clock(DATE, form, _zone_name(offset)) for form in _text_formats(found)]
     if found := _TIME.fullmatch(text):
@@ -205,16 +208,16 @@ def clocks_of(value: Hashable) -> list[Clock]:
 
 
 def likely_clocks(values: Sequence[Hashable]) -> list[Clock]:
-    """The ways to read a column, from those of its values that are times. Empty if few are."""
+    """The ways to read a column, from its most detailed time. Empty unless most are times."""
     found = [(clocks, value) for value in values if (clocks := clocks_of(value))]
     if 2 * len(found) <= len(values):
         return []
 
-    def fullness(item: tuple[list[Clock], Hashable]) -> tuple[Any, ...]:
+    def detail(item: tuple[list[Clock], Hashable]) -> tuple[Any, ...]:
         clocks, value = item
         return clocks[0].kind == DURATION, len(clocks), len(str(value)), str(value)
 
-    clocks = max(found, key=fullness)[0]
+    clocks = max(found, key=detail)[0]
     if len({own[0].zone for own, _ in found} - {None}) > 1:  # offsets that change with the season
         return [clock._replace(zone="UTC") for clock in clocks]
     return clocks
@@ -264,7 +267,7 @@ def _time_format(found: re.Match[str]) -> str:
     return f"%I{rest}{found['half'][:-2]}%p" if found["half"] else f"%H{rest}"
 
 
-def _span(cell: Any) -> Any:
+def _as_timedelta(cell: Any) -> Any:
     """A duration, or the time since midnight."""
     if isinstance(cell, timedelta | np.timedelta64):
         return pd.Timedelta(cell)

@@ -9,17 +9,17 @@ import pandas as pd
 
 from pgmx._running import paced
 from pgmx.data.cells import numbers
-from pgmx.data.cells.gap_codes import as_text, far_codes, placeholder_dates
+from pgmx.data.cells.gap_codes import as_text, outlying_codes, placeholder_dates
 from pgmx.data.cells.numbers import Notation
-from pgmx.data.cells.text import folded, gap_marks, may_be_value, usual_spellings
+from pgmx.data.cells.text import commonest_spellings, gap_marks, may_be_numeric, normalized
 from pgmx.data.cells.times import DATE, likely_clocks
 from pgmx.data.columns import FEW_VALUES, Column, Kind, are_whole
 from pgmx.data.names import list_names
-from pgmx.data.reading.quantities import Probes, is_top_code
+from pgmx.data.reading.quantities import Covariates, is_top_code
 
-# So many of a column's values show whether it is worth parsing them all.
+# So many of a column's values are tried before all are parsed. More would slow columns of states.
 _SAMPLED = 200
-# Fewer may all have three decimals by chance.
+# To take a dot for a thousands mark. Fewer numbers may all have three decimals by chance.
 _FEWEST_FRACTIONS = 5
 
 
@@ -39,7 +39,7 @@ def clean(columns: Sequence[Column]) -> None:
         if column.kind is None and column.dtype.kind == "f":
             _check_thousands(column, decimal_of_table)
         if column.is_declared and column.kind is Kind.CONTINUOUS and not column.clock:
-            _point_out_codes(column)
+            _report_kept_codes(column)
 
 
 def _read_text(column: Column, decimal_of_table: Callable[[], str]) -> None:
@@ -47,7 +47,7 @@ def _read_text(column: Column, decimal_of_table: Callable[[], str]) -> None:
     had_marks = _drop_marks(column)
     if column.values.dtype.kind != "O" or not len(column.values):
         return
-    if any(map(may_be_value, _sample(column))) and (
+    if any(map(may_be_numeric, _sample(column))) and (
         _read_times(column) or _read_numbers(column, decimal_of_table, had_marks)
     ):
         return
@@ -62,9 +62,13 @@ def _read_text(column: Column, decimal_of_table: Callable[[], str]) -> None:
 
 
 def clean_classes(column: Column) -> None:
-    """Read a label, whose text stays text unless only its marks kept it from being numbers."""
+    """Clean a label. Its text becomes numbers only if `read_csv` was stopped by marks for gaps."""
     had_marks = _drop_marks(column)
-    if had_marks and column.values.dtype.kind == "O" and not numbers.are_names(column.values):
+    if (
+        had_marks
+        and column.values.dtype.kind == "O"
+        and not numbers.are_versions_or_codes(column.values)
+    ):
         with suppress(TypeError, ValueError):
             column.replace(pd.to_numeric(column.values))
     if column.values.dtype.kind == "O":
@@ -80,25 +84,23 @@ def _drop_marks(column: Column) -> bool:
     values = column.values.tolist()
     if marks := gap_marks(values):
         column.replace([None if value in marks else value for value in values])
-        column.changes.append(_are_gaps(list_names(sorted(map(str, marks)), 5), len(marks)))
+        column.changes.append(_gaps_sentence(list_names(sorted(map(str, marks)), 5), len(marks)))
     return bool(marks)
 
 
-def _are_gaps(listing: str, count: int) -> str:
+def _gaps_sentence(listing: str, count: int) -> str:
     return f"{listing} is a gap" if count == 1 else f"{listing} are gaps"
 
 
 def _merge_spellings(column: Column, had_marks: bool) -> None:
     values = column.values.tolist()
-    usual = usual_spellings(values, column.sizes)
+    usual = commonest_spellings(values, column.sizes)
     if changed := [(old, new) for old, new in zip(values, usual, strict=True) if old != new]:
         column.replace(usual)
         shown = ", ".join(f"{old!r} is {new!r}" for old, new in changed[:3])
         column.changes.append(shown + ", and so on" * (len(changed) > 3))
-    if (had_marks or changed) and set(keys := [*map(folded, column.values[:3])]) == {
-        "false",
-        "true",
-    }:
+    keys = [normalized(value) for value in column.values[:3]] if had_marks or changed else []
+    if set(keys) == {"false", "true"}:
         column.replace(np.array(keys) == "true")  # as read_csv would have
 
 
@@ -107,7 +109,7 @@ def _shown_decimal_mark(column: Column) -> str:
     if column.notation:
         return column.notation.decimal
     sample = _sample(column)
-    cells = [cell for cell in map(numbers.take_apart, sample) if cell]
+    cells = [cell for cell in map(numbers.split_number, sample) if cell]
     return numbers.shown_decimal_mark(cells) if 2 * len(cells) > len(sample) else ""
 
 
@@ -149,7 +151,7 @@ def _read_times(column: Column) -> bool:
                 "or month may come first. Convert it with pandas.to_datetime and format= or "
                 "dayfirst=, or name it in discrete=."
             )
-    if clocks[best].spans_the_pivot(seconds):
+    if clocks[best].has_ambiguous_century(seconds):
         raise ValueError(
             f"Column {column.name!r} holds dates such as {column.values[seconds.argmax()]!r}, "
             "whose century is in doubt. Write the years in full, or name it in discrete=."
@@ -163,19 +165,25 @@ def _read_times(column: Column) -> bool:
 
 def _read_numbers(column: Column, decimal_of_table: Callable[[], str], had_marks: bool) -> bool:
     sample = _sample(column)
-    if 2 * sum(numbers.is_number(v) or bool(numbers.take_apart(v)) for v in sample) <= len(sample):
+    if 2 * sum(numbers.is_number(v) or bool(numbers.split_number(v)) for v in sample) <= len(
+        sample
+    ):
         return False
     values = column.values.tolist()
     if column.kind is None and numbers.are_versions(values):
         column.changes.append("version numbers are kept as states")
         return False
-    cells = [numbers.take_apart(value) for value in values]
+    cells = [numbers.split_number(value) for value in values]
     written = [cell for cell in cells if cell]
     if column.kind is None and numbers.are_codes(written):
         return False
     decimal = numbers.decimal_mark(written, decimal_of_table)
     notation = Notation(decimal, numbers.common_unit(values, cells))
-    odd = {v: c for v, c in zip(values, cells, strict=True) if not numbers.fits(v, c, notation)}
+    odd = {
+        v: c
+        for v, c in zip(values, cells, strict=True)
+        if not numbers.fits_notation(v, c, notation)
+    }
     is_plain = not notation.unit and all(cell.digits.isdigit() for cell in written)
     if len(values) >= FEW_VALUES:
         odd.pop("None", None)  # among fewer it may be a state, and mean zero
@@ -188,32 +196,31 @@ def _read_numbers(column: Column, decimal_of_table: Callable[[], str], had_marks
     if odd:
         return _keep_or_refuse(column, list(odd), "numbers")
     floats = numbers.to_floats(values, cells, decimal)
-    doubtful = [v for v, c in zip(values, cells, strict=True) if c and c.is_ambiguous]
-    if doubtful and not decimal:
+    ambiguous = [v for v, c in zip(values, cells, strict=True) if c and c.is_ambiguous]
+    if ambiguous and not decimal:
         raise ValueError(
-            f"Column {column.name!r} holds numbers such as {doubtful[0]!r}, whose mark may be "
+            f"Column {column.name!r} holds numbers such as {ambiguous[0]!r}, whose mark may be "
             "for thousands or for decimals. Read the file with thousands= or decimal=, or "
             "name it in discrete=."
         )
-    if doubtful or notation.unit or decimal == ",":  # kept only where it decided something
+    if ambiguous or notation.unit or decimal == ",":  # kept only where it decided something
         column.notation = notation
-    # But for its marks, read_csv would have made numbers of a plain column.
+    # Digits in text may be codes, unless only marks for gaps kept read_csv from parsing them.
     if are_whole(floats) and len(written) == len(values) and not (had_marks and is_plain):
         order = column.sizes().argsort(kind="stable")
         column.texts = {floats[k]: values[k].strip() for k in order}
     column.replace(floats)
     if written:
-        column.changes.append(
-            "text is read as numbers" + f" in {notation.unit}" * bool(notation.unit)
-        )
+        unit = f" in {notation.unit}" if notation.unit else ""
+        column.changes.append(f"text is read as numbers{unit}")
     return True
 
 
 def _keep_or_refuse(column: Column, odd: Sequence[Hashable], what: str) -> bool:
-    """A few values can be states, such as 1, 2 and "3 or more". Many must all be read."""
+    """Keep a few values as states, such as 1, 2 and "3 or more". Among many, refuse odd cells."""
     n_rows = np.count_nonzero(column.codes >= 0)
-    is_short = len(column.values) > FEW_VALUES / 2 and 2 * len(column.values) > n_rows
-    if column.kind is None and len(column.values) < FEW_VALUES and not is_short:
+    mostly_differ = len(column.values) > FEW_VALUES / 2 and 2 * len(column.values) > n_rows
+    if column.kind is None and len(column.values) < FEW_VALUES and not mostly_differ:
         column.changes.append(f"{what} are kept as states, because of {list_names(odd, 3)}")
         return False
     raise ValueError(
@@ -223,30 +230,37 @@ def _keep_or_refuse(column: Column, odd: Sequence[Hashable], what: str) -> bool:
 
 
 def drop_gap_codes(suspects: Sequence[Column], columns: Sequence[Column]) -> None:
-    """Make gaps of codes such as -999, but not of a top code, which `columns` tell apart."""
-    found = [(column, *_far_codes(column)) for column in suspects]
+    """Make gaps of codes such as -999, but not of a top code.
+
+    A top code, such as 99999 for any higher income, shows in the other `columns`.
+    """
+    found = [(column, *_outlying_codes(column)) for column in suspects]
     before = [(column.codes, column.values) for column in suspects]
     for column, low, high in found:
         _drop_values(column, [*low, *high])
-    probes = Probes(columns, None) if columns and any(high for *_, high in found) else None
+    covariates = Covariates(columns, None) if columns and any(high for *_, high in found) else None
     for (column, low, high), (codes, values) in zip(found, before, strict=True):
-        if probes and high and is_top_code(column, codes >= values.searchsorted(min(high)), probes):
+        if (
+            covariates
+            and high
+            and is_top_code(column, codes >= values.searchsorted(min(high)), covariates)
+        ):
             column.codes, column.values, high = codes, values, []
             _drop_values(column, low)
         if gaps := sorted([*low, *high]):
             column.gap_codes = tuple(gaps)
             column.clock = column.clock and column.clock.with_step(column.values)
             shown = as_text(gaps, column.clock)
-            column.changes.append(_are_gaps(", ".join(shown), len(shown)))
+            column.changes.append(_gaps_sentence(", ".join(shown), len(shown)))
 
 
-def _far_codes(column: Column) -> tuple[list[float], list[float]]:
-    """Those that are gaps in any case, and those that might be a top code."""
+def _outlying_codes(column: Column) -> tuple[list[float], list[float]]:
+    """The low codes, which are gaps, and the high ones, which may be a top code."""
     if not column.holds_numbers or len(column.values) < 3:
         return [], []
     if column.clock:
         return placeholder_dates(column.values) if column.clock.kind == DATE else [], []
-    return far_codes(column.values, of_many=len(column.values) >= FEW_VALUES)
+    return outlying_codes(column.values, has_many_values=len(column.values) >= FEW_VALUES)
 
 
 def _drop_values(column: Column, values: Sequence[float]) -> None:
@@ -254,7 +268,7 @@ def _drop_values(column: Column, values: Sequence[float]) -> None:
         column.replace(np.where(np.isin(column.values, values), np.nan, column.values))
 
 
-def _point_out_codes(column: Column) -> None:
-    if codes := as_text(sorted(np.concatenate(_far_codes(column)))):
+def _report_kept_codes(column: Column) -> None:
+    if codes := as_text(sorted(np.concatenate(_outlying_codes(column)))):
         kept = "is kept as a value" if len(codes) == 1 else "are kept as values"
         column.changes.append(f"{', '.join(codes)} {kept}, since the column is declared")

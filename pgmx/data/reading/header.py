@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pgmx.data.cells.numbers import rough_numbers
-from pgmx.data.cells.text import folded, is_gap_mark
+from pgmx.data.cells.text import is_gap_mark, normalized
 from pgmx.data.cells.times import clocks_of
 from pgmx.data.columns import Column, raw_columns
 from pgmx.data.frames import SEPARATORS
 from pgmx.data.names import list_names
-from pgmx.data.reading.layout import LOOKED_AT, is_value
+from pgmx.data.reading.layout import N_INSPECTED, is_value
 from pgmx.data.reading.report import is_read_again
 
 # The rows that names are compared with. More show rarer states, and take longer.
@@ -23,15 +23,17 @@ _COMPARED_ROWS = 300
 def check_header(frame: pd.DataFrame, raw: Iterable[Column] | None = None) -> None:
     """Refuse a table whose column names were taken from another line than its header.
 
-    `raw` are the frame's columns, if they have been taken apart already.
+    `raw` are the frame's columns, if they have been factorized already.
     """
     if is_read_again.get():  # what was stored must open
         return
-    columns = list(islice(raw or raw_columns(frame.iloc[:_COMPARED_ROWS, :LOOKED_AT]), LOOKED_AT))
+    columns = list(
+        islice(raw or raw_columns(frame.iloc[:_COMPARED_ROWS, :N_INSPECTED]), N_INSPECTED)
+    )
     names, has_text = [c.name for c in columns], any(c.holds_text for c in columns)
     if has_text or _lacks_names(names):
-        _check_lines_below(columns, frame.index[:LOOKED_AT])
-    if frame.shape[1] <= 2 and len(frame) <= LOOKED_AT and _are_notes(columns):
+        _check_lines_below(columns, frame.index[:N_INSPECTED])
+    if frame.shape[1] <= 2 and len(frame) <= N_INSPECTED and _are_notes(columns):
         raise ValueError(
             f"The table holds only a few notes, under {list_names(names)}. If they are the cover "
             "of a workbook, read its data with sheet_name=."
@@ -46,29 +48,30 @@ def check_header(frame: pd.DataFrame, raw: Iterable[Column] | None = None) -> No
 
 
 def _are_notes(columns: Sequence[Column]) -> bool:
-    """Nothing but text that never repeats, with a sentence among it."""
+    """Whether all cells are text that never repeats, with a sentence among them."""
     cells = [cell for column in columns for cell in (column.name, *column.values)]
     is_text = all(column.holds_text and column.sizes().max(initial=0) < 2 for column in columns)
     return is_text and any(len(str(cell).split()) > 2 for cell in cells)
 
 
 def _check_lines_below(columns: Sequence[Column], index: pd.Index) -> None:
+    """Refuse a table whose real header is one of its first rows, or that has few names."""
     names = [column.name for column in columns]
     was_headless = names == list(range(len(names)))
     if (len(names) == 1 or index.nlevels > 1) and index.dtype.kind == "O" and None in index.names:
         # Under a title with too few separators, read_csv makes an index of the first fields.
         columns = [*raw_columns(index.to_frame(False, range(index.nlevels))), *columns]
         names = list(range(len(columns)))
-    cells = [column.at(slice(LOOKED_AT)) for column in columns]
+    cells = [column.at(slice(N_INSPECTED)) for column in columns]
     used = [(name, own) for name, own in zip(names, cells, strict=True) if set(own) != {None}]
     names, cells = [name for name, _ in used], [own for _, own in used]
     lacks_names = _lacks_names(names)
-    is_missed = lacks_names or len(names) == 1
-    if not is_missed and sum(any(map(is_value, set(own))) for own in cells) < 2:
+    lacks_header = lacks_names or len(names) == 1
+    if not lacks_header and sum(any(map(is_value, set(own))) for own in cells) < 2:
         return  # no words stand above numbers
-    rows = _split(cells[0]) if len(cells) == 1 else list(zip(*cells, strict=True))
+    rows = _split_lines(cells[0]) if len(cells) == 1 else list(zip(*cells, strict=True))
     for position, row in enumerate(rows):
-        if _is_header(row, rows[position + 1 :], is_missed):
+        if _is_header(row, rows[position + 1 :], lacks_header):
             line = position + (not was_headless)
             raise ValueError(
                 f"The table's header seems to be the row {list_names(filter(None, row), 4)}. "
@@ -87,7 +90,7 @@ def _lacks_names(names: Sequence[Hashable]) -> bool:
     return 2 * sum(unnamed) > len(unnamed)
 
 
-def _split(lines: Sequence[Hashable]) -> list[Sequence[Hashable]]:
+def _split_lines(lines: Sequence[Hashable]) -> list[Sequence[Hashable]]:
     """The fields of lines that were never split, because a title misled the reader."""
     for separator in SEPARATORS:
         rows = [str(line).split(separator) for line in lines]
@@ -97,9 +100,9 @@ def _split(lines: Sequence[Hashable]) -> list[Sequence[Hashable]]:
 
 
 def _is_header(
-    row: Sequence[Hashable], below: Sequence[Sequence[Hashable]], is_missed: bool
+    row: Sequence[Hashable], below: Sequence[Sequence[Hashable]], lacks_header: bool
 ) -> bool:
-    """Words that stand above numbers; or, where a header `is_missed`, words that seldom recur."""
+    """Whether the row is words above numbers or, if the table `lacks_header`, above states."""
     names = {cell for cell in row if isinstance(cell, str)}
     if len(below) < 3 or any(map(is_value, names)):
         return False
@@ -114,7 +117,7 @@ def _is_header(
         return False
     numeric = [name for name, own in pairs if 2 * sum(map(is_value, own)) > len(own)]
     repeating = [own for _, own in pairs if 2 * len(set(map(str, own))) <= len(own)]
-    return len(set(numeric)) >= 2 or (is_missed and bool(numeric or repeating))
+    return len(set(numeric)) >= 2 or (lacks_header and bool(numeric or repeating))
 
 
 def _names_are_cells(columns: Sequence[Column]) -> bool:
@@ -130,14 +133,14 @@ def _names_are_cells(columns: Sequence[Column]) -> bool:
             continue
         if column.dtype.kind in "iuf" and np.isnan(number):
             return False
-        is_alike = _is_like(name, number, column)
+        is_alike = _could_be_cell(name, number, column)
         n_alike, n_unlike = n_alike + (is_alike is True), n_unlike + (is_alike is False)
         n_states += bool(is_alike and np.isnan(number))
         if 5 * n_unlike > len(names):  # a few cells of a row may be rare ones
             return False
     if n_alike < max(2, 4 * n_unlike) or (n_states and _is_repeated(names, columns)):
         return False
-    return bool(n_states) or not _are_a_series(given, numbers)
+    return bool(n_states) or not _are_numeric_names(given, numbers)
 
 
 def _before_renaming(name: Hashable, earlier: Sequence[Hashable]) -> Hashable:
@@ -146,7 +149,7 @@ def _before_renaming(name: Hashable, earlier: Sequence[Hashable]) -> Hashable:
     return found[1] if found and found[1] in map(str, earlier) else name
 
 
-def _is_like(name: Hashable, number: float, column: Column) -> bool | None:
+def _could_be_cell(name: Hashable, number: float, column: Column) -> bool | None:
     """Whether the name could be one of the column's first cells. None where they cannot tell."""
     codes = column.codes[:_COMPARED_ROWS]
     sizes = np.bincount(codes[codes >= 0])
@@ -162,7 +165,7 @@ def _is_like(name: Hashable, number: float, column: Column) -> bool | None:
         return bool(is_near and (number.is_integer() or not is_whole))
     if 2 * len(cells) > sizes.sum():
         return None
-    text, states = folded(name), set(map(folded, cells))
+    text, states = normalized(name), set(map(normalized, cells))
     # A column "smoker" may well hold "smoker" and "non-smoker", or "smoker" and "no".
     others = states - {text}
     if text in states and (len(others) < 2 or any(text in other for other in others)):
@@ -171,14 +174,14 @@ def _is_like(name: Hashable, number: float, column: Column) -> bool | None:
 
 
 def _is_repeated(names: Sequence[Hashable], columns: Sequence[Column]) -> bool:
-    """Whether the names are in their columns only since the header comes again."""
+    """Whether the names occur in their columns only in repeats of the header."""
     cells = np.array([[*map(str, column.at(slice(_COMPARED_ROWS)))] for column in columns], object)
     is_name = np.array([*map(str, names)], object) == cells.T
     return bool(is_name.any() and (is_name.all(axis=1) == is_name.any(axis=1)).all())
 
 
-def _are_a_series(given: Sequence[Hashable], numbers: np.ndarray) -> bool:
-    """Numbers do name columns: years, wavelengths, doses, or the items 1, 1.1 and 2 of a form.
+def _are_numeric_names(given: Sequence[Hashable], numbers: np.ndarray) -> bool:
+    """Whether numbers are real names: years, wavelengths, doses, or a form's items 1, 1.1 and 2.
 
     `numbers` are those of the names as they were before `read_csv` told equal ones apart.
     """

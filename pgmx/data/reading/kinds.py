@@ -10,6 +10,7 @@ from pgmx._running import paced
 from pgmx.data.cells.times import are_serial_dates
 from pgmx.data.columns import (
     FEW_VALUES,
+    MISSING,
     UNSEEN,
     Column,
     Kind,
@@ -22,10 +23,11 @@ from pgmx.data.columns import (
 from pgmx.data.frames import as_objects
 from pgmx.data.names import list_names
 from pgmx.data.reading.cleaning import clean
-from pgmx.data.reading.quantities import FEWEST_ORDERED, MOST_ORDERED, Probes, measures
+from pgmx.data.reading.quantities import FEWEST_ORDERED, MOST_ORDERED, Covariates, is_quantity
 from pgmx.data.state_lookup import match_states
 
-# More distinct whole numbers than this are measurements, however long the table.
+# More distinct whole numbers are measurements, untested. A higher limit keeps larger sets of codes,
+# and makes the test for quantities slower.
 _MOST_INTEGER_CODES = 1_000
 
 
@@ -39,12 +41,12 @@ def read_columns(
 ) -> list[Column]:
     """Each column with its cells read and its kind. Up to 1,000 whole numbers are still states.
 
-    `raw` are the frame's columns, if they have been taken apart already.
+    `raw` are the frame's columns, if they have been factorized already.
     """
     columns = list(raw or raw_columns(frame))
     for column in columns:
         kind = Kind.CONTINUOUS if column.name in binned else kinds.get(column.name)
-        if kind is Kind.DISCRETE and column.clock:  # whose states are no seconds
+        if kind is Kind.DISCRETE and column.clock:  # its states are the times, not seconds
             codes, times = encode_states(frame[column.name])
             column.codes, column.values, column.clock = codes, as_objects(times), None
         _declare(column, kind, (state_names or {}).get(column.name))
@@ -62,7 +64,7 @@ def _declare(column: Column, kind: Kind | None, states: Sequence[Hashable] | Non
         raise ValueError(f"Column {column.name!r} holds complex numbers.")
     if states is not None:
         _name_states(column, tuple(states))
-    elif column.is_declared and kind is Kind.CONTINUOUS:  # a categorical, which is none after all
+    elif column.is_declared and kind is Kind.CONTINUOUS:  # a categorical named in continuous=
         levels = zip(column.values, column.sizes(), strict=True)
         column.replace([level if size else None for level, size in levels])
     elif column.is_declared and kind is None:
@@ -83,7 +85,7 @@ def _name_states(column: Column, states: tuple[Hashable, ...]) -> None:
             f"Column {column.name!r} has values outside its state_names: "
             f"{list_names(values[k] for k in unseen)}."
         )
-    column.codes, column.values = column.by_row(places, -1), as_objects(states)
+    column.codes, column.values = column.by_row(places, MISSING), as_objects(states)
 
 
 def kind_of(column: Column, counts: np.ndarray | None = None) -> Kind:
@@ -105,14 +107,14 @@ def kind_of(column: Column, counts: np.ndarray | None = None) -> Kind:
         return Kind.IDENTIFIER if are_names else Kind.DISCRETE
     if not _mostly_differ(sizes):
         return Kind.CONTINUOUS if len(values) > _MOST_INTEGER_CODES else Kind.DISCRETE
-    # Measurements this close together would collide, as birthdays do.
+    # Among so many measurements in so narrow a range, some would tie (the birthday problem).
     is_crowded = float(values[-1]) - float(values[0]) < len(values) ** 2 / 10
     is_serial = is_crowded and len(values) == sizes.sum() and not _has_unit(column)
     return Kind.IDENTIFIER if is_serial else Kind.CONTINUOUS
 
 
 def column_kind(cells: pd.Series) -> Kind:
-    """What a label is, whose cells are taken as they stand, and whose classes may be rare."""
+    """The kind of a label. Its cells are not parsed, and rare classes do not make it an id."""
     return kind_of(replace(Column.of(None, cells), clock=None, is_declared=True))
 
 
@@ -140,16 +142,16 @@ def find_quantities(
     """Make numbers, or ordered states, of the `suspects` that measure something."""
     if not suspects:
         return
-    probes = Probes(columns, counts)
+    covariates = Covariates(columns, counts)
     for column in paced(suspects, 20):
-        if _has_unit(column) or measures(column, counts, probes):
+        if _has_unit(column) or is_quantity(column, counts, covariates):
             column.is_ordered = len(column.values) <= MOST_ORDERED
             column.kind = Kind.DISCRETE if column.is_ordered else Kind.CONTINUOUS
             column.texts = {}
 
 
 def settle(column: Column) -> None:
-    """Whole numbers in text that name states, and do not measure, stay as they were written."""
+    """Give whole numbers that turned out to be codes their original text back."""
     if column.kind is not Kind.CONTINUOUS and column.texts:
         column.values = as_objects([column.texts[v] for v in column.values.tolist()])
         column.changes = [c for c in column.changes if not c.startswith("text is read")]

@@ -9,19 +9,21 @@ from itertools import chain, islice, tee
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.numbers import is_number, rough_numbers, take_apart
-from pgmx.data.cells.text import may_be_value
+from pgmx.data.cells.numbers import is_number, rough_numbers, split_number
+from pgmx.data.cells.text import may_be_numeric
 from pgmx.data.cells.times import clocks_of
 from pgmx.data.columns import Column, raw_columns
 from pgmx.data.names import list_names
 
-# How far a header is looked for, how many columns are asked, and the rows that are compared.
-LOOKED_AT = 30
+# The first rows and columns in which headers and totals are sought. More take longer.
+N_INSPECTED = 30
+# Rows of totals or notes below the data. More would take longer, and risk real rows.
 _MOST_SUMMARIES = 4
 # Among fewer rows, one is easily the sum of the others by chance.
 _FEWEST_SUMMED = 6
-# How far a printed total may be from the sum of its printed parts.
-_ROUNDING = 1e-4
+# The relative error of a printed sum, and of a mean, which is rounded more. Wider tolerances would
+# match ordinary rows by chance.
+_SUM_TOLERANCE, _MEAN_TOLERANCE = 1e-4, 1e-2
 _SUBTOTAL = re.compile(r"\b((sub)?totals?|sum|(zwischen)?summe|gesamt|all)\b", re.IGNORECASE)
 _SUMMARY = re.compile(
     r"\W*((?P<total>(grand\s+)?totals?|sum|summe|gesamt)|mean|average|avg|all|overall|total .*)\W*",
@@ -30,27 +32,28 @@ _SUMMARY = re.compile(
 
 
 def is_value(cell: Hashable) -> bool:
-    return may_be_value(cell) and (is_number(cell) or bool(take_apart(cell) or clocks_of(cell)))
+    """Whether a cell is a number or a time, however it is written."""
+    return may_be_numeric(cell) and (is_number(cell) or bool(split_number(cell) or clocks_of(cell)))
 
 
 def observations(
     *frames: pd.DataFrame, keep_blank: bool = False, raw: Iterable[Column] | None = None
 ) -> tuple[np.ndarray, list[str]]:
-    """The positions of the rows to keep of tables side by side, and sentences on the others.
+    """The positions of the rows to keep, and sentences on the others. The frames share rows.
 
     Rows are named by the index of the last table. `raw` are the columns of a single frame, if
-    they have been taken apart already. Otherwise only those are that have something to say.
+    they have been factorized already. Otherwise columns are factorized only as they are needed.
     """
     index = frames[-1].index
     lazy = (tee(columns, 3) for columns in ([raw] if raw else map(raw_columns, frames)))
     tables, for_blanks, for_names = zip(*lazy, strict=True)
     rows = np.arange(len(index))
-    blank = _rows_of(chain(*for_blanks), rows, are_names=False)
+    blank = _matching_rows(chain(*for_blanks), rows, are_names=False)
     has_names = sum(frame.shape[1] for frame in frames) > 1
-    repeated = _rows_of(chain(*for_names), rows, are_names=True) if has_names else rows[:0]
+    repeated = _matching_rows(chain(*for_names), rows, are_names=True) if has_names else rows[:0]
     if not len(rest := np.delete(rows, np.concatenate([blank, repeated]))):
         return rows, []
-    heads = [list(islice(columns, LOOKED_AT)) for columns in tables]
+    heads = [list(islice(columns, N_INSPECTED)) for columns in tables]
     summaries = sorted({row for head in heads for row in _summaries(head, rest)})
     subtotals = {row for head in heads for row in _subtotals(head, rest, summaries)}
     left_out = {
@@ -67,7 +70,7 @@ def observations(
     return np.delete(rows, [*chain(*left_out.values())]), sentences
 
 
-def _rows_of(columns: Iterable[Column], rows: np.ndarray, are_names: bool) -> np.ndarray:
+def _matching_rows(columns: Iterable[Column], rows: np.ndarray, are_names: bool) -> np.ndarray:
     """Those of these rows whose cells are all blank, or all their columns' names."""
     for column in columns:
         wanted, holds = str(column.name).strip() * are_names, np.zeros(len(column.values), bool)
@@ -88,7 +91,7 @@ def _summaries(columns: Sequence[Column], rows: np.ndarray) -> list[int]:
 
     @cache
     def largest(column: Column) -> float:
-        first = column.at(rows[1 : min(LOOKED_AT, len(rows) - _MOST_SUMMARIES)])
+        first = column.at(rows[1 : min(N_INSPECTED, len(rows) - _MOST_SUMMARIES)])
         return np.fmax.reduce(np.abs(rough_numbers(list(set(first)))), initial=0)
 
     def is_summary(row: int, body: np.ndarray) -> bool:
@@ -105,7 +108,9 @@ def _summaries(columns: Sequence[Column], rows: np.ndarray) -> list[int]:
         numbers = [(column, size) for column, size in sizes if size >= 0]
 
         def sums_up(chosen: Iterable[Column], is_labelled: bool) -> bool:
-            return _sums_up([(own[row], own[body]) for own in map(numbers_of, chosen)], is_labelled)
+            return _is_sum_or_mean(
+                [(own[row], own[body]) for own in map(numbers_of, chosen)], is_labelled
+            )
 
         # A total is far above the first rows, which spares most tables all other work.
         large = (column for column, size in numbers if size and size > 2 * largest(column))
@@ -121,21 +126,23 @@ def _summaries(columns: Sequence[Column], rows: np.ndarray) -> list[int]:
 
 
 def _is_note(row: Sequence[Hashable]) -> bool:
-    """Words in the first cell, and nothing in several others."""
+    """Whether the first cell has several words, and all others are empty."""
     is_text = isinstance(row[0], str) and " " in row[0].strip() and not is_value(row[0])
     return is_text and len(row) > 2 and all(cell is None for cell in row[1:])
 
 
-def _sums_up(columns: Sequence[tuple[float, np.ndarray]], is_labelled: bool) -> bool:
-    """Whether most of these cells are their column's sum, or beside sums or a label its mean."""
-    n_sums = n_right = n_telling = 0
+def _is_sum_or_mean(columns: Sequence[tuple[float, np.ndarray]], is_labelled: bool) -> bool:
+    """Whether most cells are their column's sum or mean. Means alone need a label."""
+    n_sums = n_right = n_compared = 0
     for cell, parts in columns:
         if (parts := parts[np.isfinite(parts)]).any():
-            is_sum = math.isclose(parts.sum(), cell, rel_tol=_ROUNDING, abs_tol=1e-8)
+            is_sum = math.isclose(parts.sum(), cell, rel_tol=_SUM_TOLERANCE, abs_tol=1e-8)
             n_sums += is_sum and bool(abs(cell) > 2 * np.abs(parts).max())
-            n_right += is_sum or math.isclose(parts.mean(), cell, rel_tol=1e-2, abs_tol=1e-8)
-            n_telling += 1
-    return (is_labelled or n_sums > 0) and 2 * n_right >= n_telling > 0
+            n_right += is_sum or math.isclose(
+                parts.mean(), cell, rel_tol=_MEAN_TOLERANCE, abs_tol=1e-8
+            )
+            n_compared += 1
+    return (is_labelled or n_sums > 0) and 2 * n_right >= n_compared > 0
 
 
 def _subtotals(columns: Sequence[Column], rows: np.ndarray, summaries: list[int]) -> list[int]:
@@ -170,7 +177,7 @@ def _add_up(totals: np.ndarray, parts: np.ndarray) -> bool:
     if len(totals) > 1 and not np.ptp(totals):  # the doses of a balanced design may add up
         return False
     times = totals.sum() / parts.sum()
-    is_whole = np.isclose(times, np.arange(1, _MOST_SUMMARIES), rtol=_ROUNDING).any()
+    is_whole = np.isclose(times, np.arange(1, _MOST_SUMMARIES), rtol=_SUM_TOLERANCE).any()
     # Most totals have two parts or more. Rows of ordinary size have one.
     return bool(is_whole and times * len(parts) > 1.5 * len(totals))
 

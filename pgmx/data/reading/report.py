@@ -16,8 +16,10 @@ from pgmx.data.names import list_names, name_order
 from pgmx.data.reading.quantities import MOST_ORDERED
 from pgmx.exceptions import DataWarning
 
-# Past this many kinds of change, a notice is no longer read.
+# The kinds of change that a notice lists. A longer one goes unread, and `describe` has them all.
 _MOST_CHANGES = 8
+# Discrete tests take whole numbers as states, with a notice past this many. Fewer would nag.
+_MANY_UNTESTED_STATES = 30
 is_read_again = ContextVar("is_read_again", default=False)
 
 
@@ -32,7 +34,7 @@ def _kind_name(column: Column) -> str:
 
 
 def _changes_of(column: Column) -> list[str]:
-    """With a word on serial dates, which stay numbers where they are told from ids at all."""
+    """The column's changes, and how it was read if it may hold a spreadsheet's serial dates."""
     if column.is_declared or column.clock or not may_be_serial_dates(column.values):
         return column.changes
     convert = f"pandas.to_datetime(column, unit='D', origin='{SERIAL_ORIGIN}')"
@@ -63,9 +65,10 @@ def changes(columns: Sequence[Column]) -> list[str]:
     ranked = sorted(names, key=lambda change: not change.lstrip("-")[0].isdigit())
     rest = {name for change in ranked[_MOST_CHANGES:] for name in names[change]}
     sentences = [
-        _about(names[change], "In {}, ")[0] + f"{change}." for change in ranked[:_MOST_CHANGES]
+        _sentence_on(names[change], "In {}, ")[0] + f"{change}."
+        for change in ranked[:_MOST_CHANGES]
     ]
-    return sentences + _about(rest, "There are further changes in {}.")
+    return sentences + _sentence_on(rest, "There are further changes in {}.")
 
 
 def unused(columns: Sequence[Column], kinds: Sequence[str]) -> list[str]:
@@ -75,46 +78,48 @@ def unused(columns: Sequence[Column], kinds: Sequence[str]) -> list[str]:
         return [column.name for column, own in zip(columns, kinds, strict=True) if own == kind]
 
     return [
-        *_about(of("constant"), "These columns are constant, so a search gives them no edge: {}."),
-        *_about(of("empty"), "These columns are empty, so a search gives them no edge: {}."),
+        *_sentence_on(
+            of("constant"), "These columns are constant, so a search gives them no edge: {}."
+        ),
+        *_sentence_on(of("empty"), "These columns are empty, so a search gives them no edge: {}."),
         *identifiers(of("identifier")),
     ]
 
 
 def identifiers(names: Collection[Hashable]) -> list[str]:
     advice = "Name one in discrete= or continuous= to use it."
-    return _about(names, "These columns are identifier-like, so they are left out: {}. " + advice)
+    return _sentence_on(
+        names, "These columns are identifier-like, so they are left out: {}. " + advice
+    )
 
 
-def whole_numbers(whole: Sequence[Column], were_asked: bool) -> list[str]:
-    """Unless they `were_asked` whether they measure, only very many states are worth a word."""
+def whole_numbers(whole: Sequence[Column], were_tested: bool) -> list[str]:
+    """Sentences on the columns of whole numbers, which may have been tested for quantities."""
     readings = [
-        *_about([c.name for c in whole if c.kind is Kind.CONTINUOUS], "as quantities in {}"),
-        *_about([c.name for c in whole if c.is_ordered], "as ordered states in {}"),
+        *_sentence_on([c.name for c in whole if c.kind is Kind.CONTINUOUS], "as quantities in {}"),
+        *_sentence_on([c.name for c in whole if c.is_ordered], "as ordered states in {}"),
     ]
     read = f"Whole numbers are read {', and '.join(readings)}. Name any codes in discrete=."
-    many = MOST_ORDERED if were_asked else 3 * MOST_ORDERED
-    return [read] * bool(readings) + _about(
+    many = MOST_ORDERED if were_tested else _MANY_UNTESTED_STATES
+    return ([read] if readings else []) + _sentence_on(
         [c.name for c in whole if c.kind is Kind.DISCRETE and len(c.values) > many],
         "Each whole number in {} is taken as a state of its own. "
         "Name quantities in continuous=, and codes in discrete=.",
     )
 
 
-def empty_ends(table: Dataset, bins: Mapping[Hashable, Any]) -> list[str]:
+def empty_outer_bins(table: Dataset, bins: Mapping[Hashable, Any]) -> list[str]:
+    """A sentence on the user's cut points that leave the first or the last bin empty."""
     cut = table.variables([name for name, own in bins.items() if not isinstance(own, int)])
-    return _about(
-        [
-            table.names[v]
-            for v in cut
-            if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all()
-        ],
+    empty = [v for v in cut if not np.isin([0, table.n_states[v] - 1], table.codes[v]).all()]
+    return _sentence_on(
+        [table.names[v] for v in empty],
         "No value of {} is beyond its outer cut point, so a bin is empty. "
         "Unlike pandas.cut, n_bins takes only the cuts between bins.",
     )
 
 
-def _about(names: Collection[Hashable], sentence: str) -> list[str]:
+def _sentence_on(names: Collection[Hashable], sentence: str) -> list[str]:
     """The sentence with these names in it, if there are any."""
     return [sentence.replace("{}", list_names(sorted(names, key=name_order)), 1)] if names else []
 

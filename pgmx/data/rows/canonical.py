@@ -8,27 +8,27 @@ from numpy.typing import NDArray
 from pgmx.data.dataset import Dataset
 
 Hashes = NDArray[np.uint64]
-# Each round tells apart states that differ only in rows one more step away.
+# Rounds of colour refinement between states and rows. More break rarer ties, at a pass each.
 _ROUNDS = 3
 
 
 def canonical(table: Dataset) -> Dataset:
     """The table with rows and states sorted, so that random draws cannot depend on their order.
 
-    A state is known by the rows that hold it, and a row by its states, each a hash of the other.
+    Each state is hashed from the rows that hold it, and each row from its states, in turn.
     """
-    of_rows, repeats = np.ones(table.n_rows, np.uint64), table.row_counts.astype(np.uint64)
+    row_hashes, repeats = np.ones(table.n_rows, np.uint64), table.row_counts.astype(np.uint64)
     for _ in range(_ROUNDS):
-        state_hashes, repeated = [], of_rows * repeats
+        state_hashes, repeated = [], row_hashes * repeats
         for column, n_states in zip(table.codes, table.n_states, strict=True):
             hashes = np.zeros(n_states + 1, dtype=np.uint64)
             np.add.at(hashes, column, repeated)
             hashes[n_states] = 0  # a missing cell
             state_hashes.append(hashes)
-        of_rows = np.zeros(table.n_rows, np.uint64)
+        row_hashes = np.zeros(table.n_rows, np.uint64)
         for hashes, column in zip(state_hashes, table.codes, strict=True):
-            of_rows = of_rows * np.uint64(0x9E3779B97F4A7C15) + _scrambled(hashes)[column]
-        of_rows = _scrambled(of_rows)
+            row_hashes = row_hashes * np.uint64(0x9E3779B97F4A7C15) + _scrambled(hashes)[column]
+        row_hashes = _scrambled(row_hashes)
     codes, states = table.codes.copy(), list(table.states)
     for variable, hashes in enumerate(state_hashes):
         if variable not in table.ordered and variable not in table.numbers:
@@ -52,7 +52,8 @@ def merged(table: Dataset) -> Dataset:
     is_new = np.zeros(table.n_rows, dtype=bool)
     is_new[0] = True
     for key in _row_keys(table):
-        is_new[1:] |= (key[1:] != key[:-1]) & ((key[1:] == key[1:]) | (key[:-1] == key[:-1]))
+        is_known = key == key  # two NaNs count as equal
+        is_new[1:] |= (key[1:] != key[:-1]) & (is_known[1:] | is_known[:-1])
     if is_new.all():
         return table
     firsts = np.flatnonzero(is_new)

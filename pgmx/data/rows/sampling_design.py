@@ -14,7 +14,7 @@ from pgmx.data.frames import as_table
 from pgmx.data.names import check_known, list_names
 from pgmx.data.rows.timing import as_times, find_step, in_steps
 
-# Sums of this many rows still keep some bits for fractions in the counting's fixed point.
+# The kernels count in fixed point. A larger total would leave too few bits for fractions.
 MAX_SAMPLES = 10**11
 
 
@@ -27,7 +27,7 @@ class Design(NamedTuple):
     times: Integers | None = None
     copies: Integers | None = None
     is_independent: bool = False
-    """Whether the user has declared that the rows are."""
+    """Whether the user passed independent=True."""
 
     def without(self, rows: NDArray[np.intp]) -> "Design":
         arrays: dict[str, Any] = {
@@ -51,8 +51,8 @@ def read_design(
 ) -> tuple[pd.DataFrame, Design]:
     """The table's variables and their design, for the `observed` rows that have a weight."""
     rows = observed if len(observed) < len(data) else slice(None)
-    repeats = _per_row(data, counts, "counts", rows)
-    sampling = _per_row(data, weights, "weights", rows)
+    repeats = _read_weights(data, counts, "counts", rows)
+    sampling = _read_weights(data, weights, "weights", rows)
     if not isinstance(independent, bool | np.bool_):
         raise TypeError(f"independent must be True or False, not {independent!r}.")
     if independent and not (groups is None and time is None):
@@ -62,7 +62,9 @@ def read_design(
         times = as_times(cells_of(data, time, "time").iloc[rows])
         steps = in_steps(times, numbers, find_step(times, numbers))[0]
     data = without_named(data, [counts, weights, *group_keys(groups, data), time])
-    masks = {} if interventions is None else _masks(data, as_table(interventions), rows)
+    masks = (
+        {} if interventions is None else _read_interventions(data, as_table(interventions), rows)
+    )
     data = data.iloc[rows] if len(observed) < len(data) else data
     design = Design(None, None, masks, numbers, steps, is_independent=bool(independent))
     if repeats is None and sampling is None:
@@ -78,10 +80,11 @@ def read_design(
     repeats, sampling = repeats[kept], sampling[kept] / sampling[kept].max()
     totals = repeats * sampling
     totals *= totals.sum() / (totals @ sampling)  # to the effective sample size (Kish 1965)
-    return data if kept.all() else data[kept], design.without(np.flatnonzero(~kept))._replace(
+    design = design.without(np.flatnonzero(~kept))._replace(
         counts=None if (repeats == 1).all() else repeats,
         weights=None if (totals == 1).all() else totals,
     )
+    return (data if kept.all() else data[kept]), design
 
 
 def without_named(data: pd.DataFrame, arguments: list[Any]) -> pd.DataFrame:
@@ -94,7 +97,7 @@ def without_named(data: pd.DataFrame, arguments: list[Any]) -> pd.DataFrame:
 
 
 def group_keys(groups: Any, data: pd.DataFrame) -> list[Any]:
-    """`groups` is one name or array, or a list of names that tell a group together."""
+    """`groups` is one name or array, or a list of names that together identify a group."""
     if isinstance(groups, list) and len(groups) <= len(data.columns) + data.index.nlevels:
         known = [*data.columns, *data.index.names]
         is_known = [pd.api.types.is_hashable(key) and key in known for key in groups]
@@ -146,7 +149,7 @@ def cells_of(data: pd.DataFrame, argument: Any, role: str) -> pd.Series:
     return pd.Series(argument).set_axis(data.index)
 
 
-def _per_row(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Floats | None:
+def _read_weights(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Floats | None:
     if argument is None:
         return None
     cells = cells_of(data, argument, role).iloc[rows]
@@ -161,7 +164,9 @@ def _per_row(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Floats 
     return values
 
 
-def _masks(data: pd.DataFrame, interventions: Any, rows: Any) -> dict[Hashable, NDArray[np.bool_]]:
+def _read_interventions(
+    data: pd.DataFrame, interventions: Any, rows: Any
+) -> dict[Hashable, NDArray[np.bool_]]:
     if not isinstance(interventions, pd.DataFrame):
         raise TypeError(
             "interventions must be a boolean DataFrame with some of the table's columns, "

@@ -15,7 +15,7 @@ from pgmx.data.reading.kinds import read_columns
 NUMBER, SECOND, WEEKDAY, MONTH = "number", "second", "weekday", "month"
 # Whole numbers in this range may be dates, written without dashes.
 _DATES = 1800_01_01, 2200_12_31
-# Fewer days than two weeks have may miss the weekend by chance.
+# To take daily rows for business days. Fewer dates may miss the weekends by chance.
 _FEWEST_WEEKDAYS = 10
 
 
@@ -77,7 +77,7 @@ def find_step(times: pd.Series, groups: Integers | None) -> Step:
 
 
 def _commonest(distances: Floats) -> float:
-    """Or, where clocks jitter and no distance is common, the median."""
+    """The mode, or the median where the times jitter and no distance is common."""
     values, counts = np.unique(distances, return_counts=True)
     typical = values[counts.argmax()] if 4 * counts.max() > len(distances) else np.median(distances)
     return float(f"{typical:.12g}")
@@ -95,9 +95,8 @@ def in_steps(times: pd.Series, groups: Integers | None, step: Step) -> tuple[Int
     offsets = positions[order[starts]].round() - steps[starts]
     steps += offsets.repeat(np.diff(starts, append=len(steps)))
     n_uneven = np.count_nonzero(np.abs(distances - whole) > 0.25)
-    return steps[order.argsort()].astype(np.int64), int(n_uneven) / max(
-        int(np.count_nonzero(whole)), 1
-    )
+    share_uneven = float(n_uneven / max(np.count_nonzero(whole), 1))
+    return steps[order.argsort()].astype(np.int64), share_uneven
 
 
 def _distances(positions: Floats, groups: Integers | None) -> tuple[Integers, Floats]:
@@ -121,20 +120,20 @@ def _positions(times: pd.Series, unit: str) -> Floats:
 
 
 def later_times(times: pd.Series, n_steps: int, step: Step) -> pd.Index:
-    """The next times after each of these, one's before another's."""
+    """The `n_steps` times after the first of `times`, then those after the second, and so on."""
     ahead = np.tile(np.arange(1, n_steps + 1), len(times))
     last = pd.Index(times).repeat(n_steps)
     if step.unit == NUMBER:
         return last + ahead * step.size
     if step.unit == SECOND and step.size % DAY:
         return last + pd.to_timedelta(ahead * step.size, "s")
-    offset = pd.DateOffset(days=int(step.size // DAY))  # by the wall clock
     if step.unit == WEEKDAY:
         offset = pd.offsets.BusinessDay()
+    elif step.unit == MONTH and last.is_month_end.all():
+        offset = pd.offsets.MonthEnd(int(step.size))
     elif step.unit == MONTH:
-        months = int(step.size)
-        offset = (
-            pd.offsets.MonthEnd(months) if last.is_month_end.all() else pd.DateOffset(months=months)
-        )
+        offset = pd.DateOffset(months=int(step.size))
+    else:
+        offset = pd.DateOffset(days=int(step.size // DAY))  # by the wall clock
     by_step = [pd.Index(times) + offset * k for k in range(1, n_steps + 1)]
     return by_step[0].append(by_step[1:])[np.arange(len(last)).reshape(n_steps, -1).T.ravel()]

@@ -87,9 +87,11 @@ def _with_lines(
 def _formula(predictor: Predictor, fields: Sequence[Field], with_intercept: bool = True) -> str:
     """With coefficients where there is one output. A lookup is shown as a function."""
     is_single = len(predictor.intercept) == 1
-    parts = [f"{predictor.intercept[0]:.4g}" if is_single else "intercepts"][:with_intercept]
+    intercept = f"{predictor.intercept[0]:.4g}" if is_single else "intercepts"
+    parts = [intercept] if with_intercept else []
     for parent, slope in predictor.slopes.items():
-        parts.append(f"{slope[0]:.4g} * " * is_single + str(fields[parent].name))
+        name = fields[parent].name
+        parts.append(f"{slope[0]:.4g} * {name}" if is_single else str(name))
     for parents, *_ in predictor.lookups:
         kind = "effect" if fields[parents[0]].states else "curve"
         names = ", ".join(str(fields[parent].name) for parent in parents)

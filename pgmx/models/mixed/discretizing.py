@@ -1,10 +1,9 @@
 """A mixed network as a discrete one, in which each number's bins are named by their ranges.
 
-A family of states keeps its probabilities exactly. Any other table is counted from a simulated
-table, so that a parent's values within a bin are as the network itself would have them.
+A node keeps its table if it and its parents have states. Any other is counted from simulated
+rows, so that a parent's values within a bin are as the network itself would have them.
 """
 
-import math
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -19,10 +18,13 @@ from pgmx.data.fields import Field
 from pgmx.data.names import list_names
 from pgmx.models._fitted_network import check_table_size, tabular_network
 
-N_SIMULATED = 100_000  # a cell that a hundredth of them reach has an error of 0.016
-# Parents' bins that are seldom simulated together still get the child's own model, from this many
-# draws within them, which count for this many rows.
-_MOST_DRAWS_A_CELL, _WEIGHT_OF_DRAWS = 200, 5
+# More rows are slower and more exact: a cell that a hundredth of these reach has an error of 0.016.
+N_SIMULATED = 100_000
+# Each combination of the parents' bins also gets draws from the child's model, in case it is seldom
+# simulated. They count for this many rows: more would outweigh the simulated rows.
+_WEIGHT_OF_DRAWS = 5
+# More draws are slower and more exact. A large table gets fewer for each cell, so takes no longer.
+_DRAWS_PER_TABLE, _FEWEST_DRAWS, _MOST_DRAWS = 200_000, 4, 200
 
 
 def discretize(
@@ -40,7 +42,7 @@ def discretize(
             states[v] = (*states[v], None)
     for field, model, own in zip(fields, models, states, strict=True):
         check_table_size(field.name, [len(own), *(len(states[p]) for p in model.parents)])
-    binned = _Binned(fields, models, sample, edges, rng)
+    binned = _BinnedSample(fields, models, sample, edges, rng)
     names = [field.name for field in fields]
     return tabular_network(
         {names[v]: [names[parent] for parent in models[v].parents] for v in columns},
@@ -65,7 +67,7 @@ def _edges(
     return edges
 
 
-class _Binned:
+class _BinnedSample:
     def __init__(
         self,
         fields: Sequence[Field],
@@ -84,9 +86,9 @@ class _Binned:
             return as_array(model, shape)
         settings = all_combinations(np.array(shape[1:], int)).T.astype(np.intp)
         counts = count([self.codes[v] for v in family], shape, np.ones(len(self.codes[child])))
-        # A large table gets fewer draws for each cell, and takes no longer.
-        n_draws = int(np.clip(2 * N_SIMULATED // math.prod(shape[1:]), 4, _MOST_DRAWS_A_CELL))
-        for start in range(0, settings.shape[1], step := 2 * N_SIMULATED // n_draws):
+        n_draws = int(np.clip(_DRAWS_PER_TABLE // settings.shape[1], _FEWEST_DRAWS, _MOST_DRAWS))
+        step = _DRAWS_PER_TABLE // n_draws
+        for start in range(0, settings.shape[1], step):
             part = settings[:, start : start + step].repeat(n_draws, axis=1)
             pairs = zip(model.parents, part, strict=True)
             columns = {p: self.models[p].column(self._within(p, bins)) for p, bins in pairs}

@@ -33,7 +33,7 @@ Document = dict[str, Any]
 def to_document(
     fields: Sequence[Field], models: Sequence[LocalModel], columns: list[int], convert: Convert
 ) -> Document:
-    """`convert` is for names and states. A stand-in's point mass is NaN, which JSON lacks."""
+    """`convert` writes names and states. The NaN that stands for "not applicable" is left out."""
     variables = []
     for field, model in zip(fields, models, strict=True):
         names = {"name": convert(field.name), "states": field.states and convert([*field.states])}
@@ -96,7 +96,7 @@ def _model_of_format_1(stored: Document) -> LocalModel:
 
 
 def _with_holes(scale: Warp, holes: np.ndarray) -> Warp:
-    """From a map of whole numbers renumbered without the `holes`, one of the numbers themselves."""
+    """Format 1 numbered whole values consecutively, skipping the `holes`. Undo that in a scale."""
     starts = holes - np.arange(len(holes)) - 0.5
     closed = np.union1d(scale.x, np.r_[starts - 1, starts, starts + 1])
     sides = [closed + starts.searchsorted(closed, side) for side in ("left", "right")]
@@ -116,7 +116,7 @@ def _check_field(field: Field) -> None:
 
 
 class _Checks:
-    """Of one variable's model, which may use these parents."""
+    """The checks of one variable's model, which may use only these parents."""
 
     def __init__(self, fields: Sequence[Field], models: Sequence[LocalModel], parents: Any):
         _check_variables(parents, range(len(fields)))
@@ -157,10 +157,9 @@ class _Checks:
         _check_variables([anchor.parent] if anchor else [], self.numbers)
         _check_warp(regression.scale, has_holes=support.is_discrete)
         _check_warp(regression.noise)
-        for predictor in filter(
-            None, (regression.location, regression.log_spread, regression.widening)
-        ):
-            self.predictor(predictor, 1)
+        for predictor in regression.location, regression.log_spread, regression.widening:
+            if predictor is not None:
+                self.predictor(predictor, 1)
 
     def predictor(self, predictor: Predictor, n_outputs: int) -> None:
         _check_variables(predictor.slopes, self.numbers)
