@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from pgmx.data.cells.times import likely_clocks
 from pgmx.data.columns import FEW_ROWS, MISSING
+from pgmx.data.dataset import Floats
 from pgmx.data.names import check_known
 from pgmx.data.roles import check_count
 
-Floats = NDArray[np.float64]
 Bins = int | Mapping[Hashable, int | Sequence[float]] | None
 # More bins keep more of a number, and leave fewer rows to each cell of a table.
 DEFAULT_BINS = 4
@@ -37,7 +37,7 @@ def bins_by_column(n_bins: Bins, columns: Collection[Hashable]) -> dict[Hashable
 
 
 def _read_bins(name: Hashable, bins: Any) -> int | Floats:
-    if isinstance(bins, Integral) or np.ndim(bins) == 0:
+    if np.ndim(bins) == 0:
         check_count(bins, f"n_bins[{name!r}]", least=2)
         return int(bins)
     edges = np.asarray(bins)

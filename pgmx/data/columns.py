@@ -3,7 +3,7 @@
 Cells are looked at once, here. Every later step of reading works on the distinct values.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -112,6 +112,11 @@ class Column:
 def raw_columns(frame: pd.DataFrame) -> Iterator[Column]:
     """The frame's columns, each factorized only when it is asked for."""
     return map(Column.of, paced(frame.columns.tolist(), 20), column_arrays(frame))
+
+
+def varying_by_name(columns: Iterable[Column]) -> list[Column]:
+    """The columns that vary, sorted so that their order in the table changes nothing."""
+    return sorted((c for c in columns if c.varies), key=lambda column: name_order(column.name))
 
 
 def sorted_values(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -108,11 +108,10 @@ class Field(NamedTuple):
     def _new_codes(self, outside: np.ndarray) -> list[float]:
         """The evident codes among values outside the span, with a notice."""
         least, greatest = self.span
+        if self.clock and self.clock.kind != DATE:
+            return []
         if self.clock:
-            is_date = self.clock.kind == DATE
-            codes = (
-                outlying_placeholders(outside, least, greatest, greatest - least) if is_date else []
-            )
+            codes = outlying_placeholders(outside, least, greatest, greatest - least)
         else:
             large = outside[np.abs(outside) >= _EVIDENT_CODE].tolist()
             codes = [v for v in large if is_code(v, alone=True) and is_outlying(v, least, greatest)]

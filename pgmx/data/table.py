@@ -9,7 +9,7 @@ import pandas as pd
 
 from pgmx._running import paced, progress_bar
 from pgmx.data.bins import Bins, bins_by_column, cut, edges_for, round_edges
-from pgmx.data.columns import MISSING, Column, Kind, are_whole, raw_columns
+from pgmx.data.columns import MISSING, Column, Kind, are_whole, raw_columns, varying_by_name
 from pgmx.data.dataset import Dataset, Integers
 from pgmx.data.fields import Field, field_of
 from pgmx.data.frames import as_frame
@@ -278,7 +278,7 @@ def _encode(
 
 def _with_copies_discounted(columns: Sequence[Column], design: Design) -> tuple[Design, float]:
     """The design with weights that discount copies, and the factor by which it scaled them."""
-    used = sorted((c for c in columns if c.varies), key=lambda column: name_order(column.name))
+    used = varying_by_name(columns)
     if design.is_independent or design.times is not None or not used:
         return design, 1.0
     many_valued = [

@@ -91,6 +91,5 @@ def placeholder_dates(seconds: np.ndarray) -> list[float]:
     real = seconds[~are_placeholders(seconds)]
     if len(real) in (0, 1, len(seconds)):
         return []
-    return outlying_placeholders(
-        seconds, real[0], real[-1], _PLACEHOLDER_DISTANCE * np.diff(real).max()
-    )
+    step = _PLACEHOLDER_DISTANCE * np.diff(real).max()
+    return outlying_placeholders(seconds, real[0], real[-1], step)

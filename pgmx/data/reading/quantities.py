@@ -13,9 +13,8 @@ from itertools import islice
 import numpy as np
 from scipy import sparse
 
-from pgmx.data.columns import FEW_VALUES, Column
+from pgmx.data.columns import FEW_VALUES, Column, varying_by_name
 from pgmx.data.dataset import MAX_TABLE_CELLS, Floats
-from pgmx.data.names import name_order
 
 # With fewer values, a table of states loses little, and an order is hard to tell from chance.
 FEWEST_ORDERED = 6
@@ -49,12 +48,10 @@ class Covariates:
 
     def __init__(self, columns: Sequence[Column], counts: np.ndarray | None):
         n_rows = len(columns[0].codes)
-        varying = sorted((c for c in columns if c.varies), key=lambda c: name_order(c.name))
-        covariates = (
-            (column, covariate) for column in varying for covariate in _covariates(column, counts)
-        )
+        varying = varying_by_name(columns)
+        pairs = ((column, own) for column in varying for own in _covariates(column, counts))
         most = np.clip(MAX_TABLE_CELLS // n_rows, FEW_VALUES, _MOST_COVARIATES)
-        found = list(islice(covariates, most))
+        found = list(islice(pairs, most))
         self.owners = [column for column, _ in found]
         self.values = np.array([covariate for _, covariate in found]).reshape(len(found), n_rows)
         """(covariates, rows), with means of 0 and variances of 1, and 0 in the gaps."""
@@ -64,13 +61,18 @@ class Covariates:
 def _covariates(column: Column, counts: np.ndarray | None) -> Iterator[Floats]:
     """A column's ranks; or, if its values have no order, indicators of the commonest."""
     shares = (sizes := column.sizes(counts)) / sizes.sum()
-    scores = [shares.cumsum() - shares / 2]
+    scores = [_midranks(sizes)]
     if not column.holds_numbers and len(sizes) > 2:
         commonest = np.argsort(-sizes, kind="stable")[:_MOST_INDICATORS]
         scores = [np.arange(len(sizes)) == state for state in commonest]
     for score in scores:
         centred = score - shares @ score
         yield column.by_row(centred / max(np.sqrt(shares @ centred**2), 1e-12), 0)
+
+
+def _midranks(frequencies: Floats) -> Floats:
+    """Of sorted values with these frequencies, between 0 and 1."""
+    return (frequencies.cumsum() - frequencies / 2) / frequencies.sum()
 
 
 def is_top_code(column: Column, coded: np.ndarray, covariates: Covariates) -> bool:
@@ -85,9 +87,8 @@ def is_top_code(column: Column, coded: np.ndarray, covariates: Covariates) -> bo
     scores = direction @ others
     scores -= scores[rest].mean()
     at_top, at_code = scores[top].mean(), scores[coded].mean()
-    return bool(
-        coded.sum() * at_top * (at_code - at_top / 2) > _TOP_CODE_EVIDENCE * scores[rest].var()
-    )
+    evidence = coded.sum() * at_top * (at_code - at_top / 2)
+    return bool(evidence > _TOP_CODE_EVIDENCE * scores[rest].var())
 
 
 def is_quantity(column: Column, counts: Floats, covariates: Covariates) -> bool:
@@ -136,11 +137,8 @@ def _log_odds_from_frequencies(values: Floats, frequencies: Floats) -> float:
     if is_mostly_zero:
         frequencies = frequencies[1:]
     # The square root of a Poisson count has a variance of a quarter.
-    roots, even = (
-        2 * np.sqrt(frequencies + 3 / 8),
-        (np.arange(len(frequencies)) + 0.5) / len(frequencies),
-    )
-    smooth, rough = _log_bayes_factors(roots[None], np.ones((1, len(frequencies))), even)
+    roots, ones = 2 * np.sqrt(frequencies + 3 / 8), np.ones(len(frequencies))
+    smooth, rough = _log_bayes_factors(roots[None], ones[None], _midranks(ones))
     shape = np.logaddexp(0, smooth[0]) - np.logaddexp(0, rough[0])
     return prior + float(np.clip(shape, -_MOST_FROM_FREQUENCIES, _MOST_FROM_FREQUENCIES))
 
@@ -153,8 +151,7 @@ def _log_odds_from_means(column: Column, counts: Floats, covariates: Covariates)
     )
     sums, frequencies = by_value @ covariates.by_row, column.sizes(counts)
     # Halfway between even steps and ranks, so that neither the bulk nor a long tail is squeezed.
-    ranks = (frequencies.cumsum() - frequencies / 2) / frequencies.sum()
-    positions = (ranks + (np.arange(n_values) + 0.5) / n_values) / 2
+    positions = (_midranks(frequencies) + _midranks(np.ones(n_values))) / 2
 
     def profiles() -> Iterator[tuple[Floats, Floats]]:
         """A covariate's means in standard deviations of one row, and their numbers of rows."""
@@ -196,7 +193,7 @@ def _log_bayes_factors(means: Floats, sizes: Floats, positions: Floats) -> tuple
     """For each row of `means`: smooth against flat, and rough against flat.
 
     A mean has the variance 1 / its size. Roughness adds independent noise to each; smoothness adds
-    a few cosine cosines, and allows less roughness beside them.
+    a few cosines, and allows less roughness beside them.
     """
     cosines = _cosines(positions)
     roughness = np.append(0, _AMPLITUDES)
