@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.times import DATE
+from pgmx.data.cells.times import DATE, are_serial_dates
 from pgmx.data.columns import FEW_VALUES, Column, Kind, are_ids, are_whole
 from pgmx.data.dataset import Integers
 from pgmx.data.names import name_order
@@ -160,6 +160,8 @@ def _may_be_time(column: Column) -> bool:
     """Dates; or whole numbers that count up, each about as often as the next."""
     if column.clock:
         return column.clock.kind == DATE
+    if are_serial_dates(column.name, column.values):
+        return True
     if len(column.values) < FEW_VALUES or not _counts_up(column):
         return False
     sizes = column.sizes()

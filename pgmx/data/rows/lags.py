@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.times import DATE, clock_of_dtype, likely_clocks
+from pgmx.data.cells.times import DATE, are_serial_dates, clock_of_dtype, likely_clocks
+from pgmx.data.columns import sorted_values
 from pgmx.data.dataset import Integers
 from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names
@@ -149,6 +150,8 @@ def _default_time(
         return None, index
     others = frame.select_dtypes(exclude=["number", "bool"])
     dated = [name for name, cells in others.items() if _holds_dates(cells)]
+    numbers = frame.select_dtypes("number").items()
+    dated += [name for name, cells in numbers if are_serial_dates(name, sorted_values(cells)[1])]
     dated = [name for name in dated if not any(is_name(key, frame) and key == name for key in keys)]
     if len(dated) == 1 and _is_regular(frame[dated[0]], groups, _SELDOM):
         return dated[0], frame[dated[0]]
