@@ -11,9 +11,6 @@ from pgmx.ci_tests.base import BatchTest
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.independence import Tester, Tests, run_tests
 
-# 16 bytes each.
-_MOST_CACHE_SLOTS = 2**20
-
 
 class CountedTest(BatchTest):
     """A G, chi-square or semi-parametric test, on the rows complete for its variables.
@@ -24,7 +21,7 @@ class CountedTest(BatchTest):
 
     def __init__(self, table: Dataset, kind: int, min_rows_per_cell: int = 0):
         self.table = table.binned()
-        n_slots = min(_MOST_CACHE_SLOTS, 2 ** (16 * table.n_variables**2).bit_length())
+        n_slots = 2 ** min(block_size(8), 16 * table.n_variables**2).bit_length()
         self._tester = Tester(kind, min_rows_per_cell, np.zeros((n_slots, 2), dtype=np.uint64))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pgmx._memory import block_size
 from pgmx.algorithms.protocols import Floats, Outcome, Variables
 from pgmx.algorithms.regression.covariance_measure import LOG_OTHER_SHARE, Conditions
 from pgmx.algorithms.regression.gram import GramColumns
@@ -14,8 +15,6 @@ from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 from pgmx.kernels.independence import SEMI_PARAMETRIC
 
-# Outcomes, of about 200 bytes each.
-_MOST_CACHED = 2**18
 # With many rows, what a coarse curve leaves of a condition would pass for dependence.
 _N_WAVES = 15
 
@@ -52,7 +51,7 @@ class ResidualTest(BatchTest):
         return outcome._replace(log_p_value=float(self.log_p_values(x, [y], given)[0]))
 
     def _outcomes(self, x: int, ys: list[int], given: list[int]) -> list[Outcome]:
-        if len(self._cache) > _MOST_CACHED:
+        if len(self._cache) > block_size(25):  # an outcome takes about 200 bytes
             self._cache = {}
         cache, numbers = self._cache, self._columns.numbers
         together: dict[bool, dict[tuple[int, ...], int]] = defaultdict(dict)

@@ -18,8 +18,10 @@ from pgmx.kernels.layout import Array
 
 # The bits of a signed 64-bit mask.
 MOST_CANDIDATES = 63
+# Of the line of places.
 _END = 2**60
-_TOLERANCE = 1e-5
+# Equivalent DAGs differ in score by rounding alone.
+TOLERANCE = 1e-5
 # A perturbation is undone unless it pays before this many moves in a row have gained nothing.
 _PATIENCE = 8
 
@@ -185,9 +187,9 @@ def _pick_place(listing: Listing, search: Search, variable: int, perturb: int) -
     for event in range(n_events + 1):
         end = min(search.event_places[event], highest) if event < n_events else highest
         if end > start + 1 and not (perturb and start < here < end):
-            if not perturb and value > best + _TOLERANCE:
+            if not perturb and value > best + TOLERANCE:
                 best, n_tied = value, 0
-            if value > best - _TOLERANCE:
+            if value > best - TOLERANCE:
                 n_tied += 1
                 if _random_below(search, as_int(n_tied)) == 0:
                     picked = start + 1 + _random_below(search, end - start - 1)
@@ -205,7 +207,7 @@ def _descend(listing: Listing, search: Search, patience: int) -> float:
         if idle < patience:
             place = _pick_place(listing, search, variable, as_int(0))
             gain = _move(listing, search, variable, place)
-            total, idle = total + gain, 0 if gain > _TOLERANCE else idle + 1
+            total, idle = total + gain, 0 if gain > TOLERANCE else idle + 1
         search.is_queued[variable] = 0
     search.tail[0] = 0
     return total
@@ -271,7 +273,7 @@ def improve_order(sets: Listing, state: Search, seed: int, perturbed: Array) -> 
                 gain += _tuck(listing, search, *pair)
             if not listing.n_candidates[v := other]:
                 break
-        if gain + _descend(listing, search, as_int(_PATIENCE)) < -_TOLERANCE:
+        if gain + _descend(listing, search, as_int(_PATIENCE)) < -TOLERANCE:
             _copy(search.saved, search.place, 3 * n)
         else:
             _copy(search.place, search.saved, 3 * n)

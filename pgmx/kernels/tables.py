@@ -33,7 +33,7 @@ class Formula(NamedTuple):
     large_prior: float = 0
     """A large table's weight rises up to this, so that its heaviest prior has a few rows a cell."""
     screens: bool = False
-    """Whether an extra parent loses too, unless it pays its cost by AIC in the cells that occur.
+    """Whether an extra parent gets -inf, unless it pays its cost by AIC in the cells that occur.
     A prior charges more than that, and takes longer to work out."""
 
 
@@ -112,25 +112,36 @@ def _log_rising(space: Space, start: int, end: int, prior: float) -> int:
 
 
 @step
-def _marginal_likelihood(
-    columns: Columns, space: Space, n_entries: int, prior: float, n_states: float, n_priors: float
+def _n_states(columns: Columns, formula: Formula, v: int) -> float:
+    variable = columns.variables[v]
+    return float(max(variable.n_states if formula.count_unused_states else variable.n_seen, 1))
+
+
+@step
+def _score(
+    columns: Columns,
+    space: Space,
+    formula: Formula,
+    n_entries: int,
+    n_states: float,
+    n_cells: float,
 ) -> float:
+    """Of the counted table, without the cost of its parents."""
+    prior = min(formula.large_prior / n_cells, _LIGHT_CELL_PRIOR)
+    prior = max(prior, formula.table_prior / n_cells) + formula.cell_prior
+    penalty = formula.parameter_cost * (n_cells - n_cells / n_states) + formula.node_cost
+    if not prior:
+        return log_likelihood(columns, space, n_entries) / columns.scale - penalty
     middle = _list_distinct(columns, space, space.counts, n_entries, as_int(0))
     end = _list_distinct(columns, space, space.margins, n_entries, middle)
     best, total = -np.inf, 0.0
-    for _ in range(int(n_priors)):
+    for _ in range(int(formula.n_priors)):
         fit = _log_rising(space, as_int(0), middle, prior)
         own = (fit - _log_rising(space, middle, end, prior * n_states)) / columns.scale
         ratio = math.exp(-abs(own - best))
         total = total + ratio if own < best else total * ratio + 1
         best, prior = max(best, own), 4 * prior
-    return best + math.log(total / n_priors)
-
-
-@step
-def _n_states(columns: Columns, formula: Formula, v: int) -> float:
-    variable = columns.variables[v]
-    return float(max(variable.n_states if formula.count_unused_states else variable.n_seen, 1))
+    return best + math.log(total / formula.n_priors) - penalty
 
 
 @lean_kernel
@@ -138,41 +149,33 @@ def _score_batch(
     all_columns: Columns, own_space: Space, formula: Formula, families: _Batch
 ) -> None:
     columns, space, batch = pointers(all_columns), pointers(own_space), pointers(families)
-    variables, members, one = columns.variables, space.members, as_int(1)
-    n_base_entries = base_fit = 0
+    variables, keeps_gaps, base_entries, base_fit = columns.variables, as_int(1), 0, 0
     for i in range(batch.n_families):
-        child, extra, size = variables[batch.children[i]].as_child, batch.extras[i], as_int(0)
-        n_states = _n_states(columns, formula, batch.children[i])
-        n_columns = _n_states(columns, formula, extra) + variables[extra].gaps
-        is_new = i == 0 or batch.children[i] != batch.children[i - 1]
+        child, extra, size = batch.children[i], batch.extras[i], as_int(0)
+        n_states = _n_states(columns, formula, child)
+        n_cells = n_states * (_n_states(columns, formula, extra) + variables[extra].gaps)
+        is_new = i == 0 or child != batch.children[i - 1]
         for at in range(i * batch.width, (i + 1) * batch.width):
-            parent = members[size] = batch.bases[at]
+            parent = space.members[size] = batch.bases[at]
             is_new = is_new or parent != batch.bases[at - batch.width]
-            n_columns *= _n_states(columns, formula, parent) + variables[parent].gaps
+            n_cells *= _n_states(columns, formula, parent) + variables[parent].gaps
             size += parent >= 0
-        members[size], n_cells, batch.scores[i] = child, n_states * n_columns, -_PROHIBITIVE
+        space.members[size] = variables[child].as_child
         if is_new:
-            space.ends[0] = space.ends[1] = 0
-            n_base_entries = 0
+            space.ends[0] = space.ends[1] = base_entries = 0
         if n_cells > formula.most_cells:
+            batch.scores[i] = -_PROHIBITIVE
             continue
-        is_screened = formula.screens > 0 and extra >= 0
-        if is_screened and not n_base_entries:
-            n_base_entries = count(columns, space, size + 1, as_int(-1), one)[0]
-            base_fit = log_likelihood(columns, space, n_base_entries)
+        batch.scores[i], is_screened = -np.inf, formula.screens > 0 and extra >= 0
+        if is_screened and not base_entries:
+            base_entries = count(columns, space, size + 1, as_int(-1), keeps_gaps)[0]
+            base_fit = log_likelihood(columns, space, base_entries)
         if is_screened and -base_fit < formula.parent_cost * columns.scale:
             continue  # the base leaves too little to explain
-        n_entries = count(columns, space, size + 1, extra, one)[0]
-        fit = log_likelihood(columns, space, n_entries)
-        price = (n_entries - n_base_entries) * (1 - 1 / n_states) + formula.parent_cost
-        if is_screened and fit - base_fit < price * columns.scale:
-            continue
-        prior = min(formula.large_prior / n_cells, _LIGHT_CELL_PRIOR)
-        prior = max(prior, formula.table_prior / n_cells) + formula.cell_prior
-        score = fit / columns.scale
-        if prior:
-            score = _marginal_likelihood(
-                columns, space, n_entries, prior, n_states, formula.n_priors
-            )
-        score -= formula.parameter_cost * n_columns * (n_states - 1) + formula.node_cost
+        n_entries = count(columns, space, size + 1, extra, keeps_gaps)[0]
+        if is_screened:
+            gain = (log_likelihood(columns, space, n_entries) - base_fit) / columns.scale
+            if gain < (n_entries - base_entries) * (1 - 1 / n_states) + formula.parent_cost:
+                continue
+        score = _score(columns, space, formula, n_entries, n_states, n_cells)
         batch.scores[i] = score - formula.parent_cost * (size + (extra >= 0))

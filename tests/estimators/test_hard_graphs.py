@@ -64,6 +64,15 @@ def test_a_summary_of_a_parent_is_no_parent_however_many_the_rows(n_rows):
     assert all(list(dag.to_undirected()[f"y{k}"]) == ["kind"] for k in range(8))
 
 
+def test_counts_of_billions_give_the_true_graph():
+    chain = pd.DataFrame(np.indices((2, 2, 2)).reshape(3, -1).T, columns=list("abc"))
+    counts = np.where(chain.a == chain.b, 3, 1) * np.where(chain.b == chain.c, 3, 1) * 10**9
+    assert set(map(frozenset, learned(chain, counts=counts).edges)) == {
+        frozenset("ab"),
+        frozenset("bc"),
+    }
+
+
 def test_a_copied_column_hangs_on_its_original_alone():
     rng = np.random.default_rng(0)
     kind = rng.integers(3, size=1000)

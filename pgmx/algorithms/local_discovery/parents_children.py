@@ -25,6 +25,7 @@ _MOST_SUBSETS = 20_000
 # As first candidates for the refinement: how many variables are tested, and how many are kept.
 # Tests grow as the square of the first; what they miss, the refinement has to find itself.
 _STRONGEST, _MOST_HINTS = 12, 6
+# In place of a separator, for a variable that has none.
 _NEAR = -2
 
 

@@ -11,13 +11,12 @@ import numpy as np
 
 from pgmx.algorithms.protocols import Edge, FamilyScore, parents_of
 from pgmx.algorithms.structure.constraints import Constraints
+from pgmx.kernels.orders import TOLERANCE
 
 # As published: the graphs that may not recur, and the moves without gain that end the search.
 _TABU_LENGTH, _PATIENCE = 100, 15
 # From a start that another search has settled, more moves without gain seldom find anything.
 _PATIENCE_FROM_A_START = 5
-# Equivalent DAGs differ in score by rounding alone.
-_TOLERANCE = 1e-5
 
 
 def tabu_search(
@@ -42,7 +41,7 @@ def tabu_search(
         on_move()
         recent.append(outcome)
         lead, idle = lead + gain, idle + 1
-        if lead > _TOLERANCE:
+        if lead > TOLERANCE:
             best, lead, idle = outcome, 0.0, 0
     return [*constraints.required, *(e for arc, e in enumerate(graph.arcs) if best >> arc & 1)]
 
