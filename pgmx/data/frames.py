@@ -82,7 +82,9 @@ def one_row(x: Any) -> Any:
 
 def column_arrays(frame: pd.DataFrame) -> Iterator[Any]:
     """Each column's array, which is quicker to work on than its Series."""
-    for _, column in frame.items():
+    numbered = frame.copy(deep=False)
+    numbered.columns = pd.RangeIndex(frame.shape[1])  # looking up Arrow names takes half the time
+    for _, column in numbered.items():
         dtype = column.dtype
         is_numpy = isinstance(dtype, np.dtype) and dtype.kind not in "mM"
         yield column.values if is_numpy else column.array
