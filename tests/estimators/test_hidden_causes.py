@@ -107,6 +107,11 @@ def test_one_class_that_shows_in_two_places():
     assert children(dag) == [list(range(8))] and dag.get_role("has_3_classes") == ["hidden_1"]
 
 
+def test_traits_behind_ratings_that_tables_join_in_a_tree(traits):
+    ratings = pd.DataFrame(np.digitize(traits.iloc[:500, :10], [-1.5, -0.5, 0.5, 1.5])).astype(str)
+    assert children(H2PC(ratings).estimate(hidden=True)) == [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]]
+
+
 def test_a_class_that_correlations_take_for_two_numbers():
     rng = np.random.default_rng(0)
     levels = np.array([rng.permutation(4) for _ in range(6)]).T

@@ -88,7 +88,7 @@ class NumberSearch:
                 tried = {v for v in tried if v in best.graph and _has_children(best.graph, v)}
         best = self._improved(best.graph, best.fit)
         shortfall = is_checked * self._naming(best.graph, kinds_of(best.graph))
-        return best if best.score + shortfall > none.score else none
+        return self._with_cliques(best if best.score + shortfall > none.score else none)
 
     def _best_start(self) -> Proposal | None:
         """From all the factors that may be there, or from fewer while that is better."""
@@ -130,6 +130,24 @@ class NumberSearch:
         weights = np.zeros((loadings.shape[1], n))
         weights[:, columns] = np.linalg.pinv(loadings * units[:, None]) * units
         return graph, Factors.along(self._correlations, weights)
+
+    def _with_cliques(self, best: Proposal) -> Proposal:
+        """Try one more number behind each run of triangles that the columns still have.
+
+        The plain graph may lack them, where its tables could afford only one parent each.
+        """
+        among = best.graph.subgraph(self._rules.plain.nodes - self._rules.roots).to_undirected()
+        for columns in sorted(map(sorted, nx.community.k_clique_communities(among, 3))):
+            node, weights = sum(best.fit.weights.shape), np.zeros(self._n_observed)
+            leading = np.linalg.eigh(self._correlations[np.ix_(columns, columns)])[1][:, -1]
+            weights[columns], edges = leading, [(node, column) for column in columns]
+            graph = self._rules.replaced(best.graph, (), {node: Kind()}, edges)
+            self._rules.add(graph, [(v, node) for v in kinds_of(best.graph)])
+            fit = Factors.along(self._correlations, np.vstack([best.fit.weights, weights]))
+            found = self._improved(graph, fit)
+            if found.score > best.score and _has_children(found.graph, node):
+                best = found
+        return best
 
     def _improved(
         self, graph: nx.DiGraph, fit: Factors, pairs: set[Edge] | None = None
