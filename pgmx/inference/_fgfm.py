@@ -9,15 +9,14 @@ from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.decision.rules import BestF
 from pgmx.algorithms.inference.decisions import expected_f
 from pgmx.data.positive_states import positive_indices
-from pgmx.inference._engine import Likelihoods
-from pgmx.inference._questions import FactorizedInference
+from pgmx.inference._engine import Engine, Likelihoods
 from pgmx.models import LabelConstraints
 from pgmx.models._asking.asker import Names, Values
 from pgmx.models._asking.question import Question
 from pgmx.models._decisions import Loss, PositiveStates
 
 
-class FGFM(FactorizedInference):
+class FGFM(Engine):
     """Decisions with the best expected F-measure, over independent factors (F-GFM).
 
     A variable that is not called positive gets its other state or, if it has several, the most

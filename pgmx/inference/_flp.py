@@ -9,15 +9,14 @@ import pandas as pd
 
 from pgmx.algorithms.decision.top_k import check_k
 from pgmx.algorithms.inference.small_modes import SmallModes
-from pgmx.inference._engine import Likelihoods
-from pgmx.inference._questions import FactorizedInference
+from pgmx.inference._engine import Engine, Likelihoods
 from pgmx.models import LabelConstraints
 from pgmx.models._asking.asker import Names, Values
 from pgmx.models._asking.question import Question
 from pgmx.models._decisions import Loss, PositiveStates
 
 
-class FLP(FactorizedInference):
+class FLP(Engine):
     """MAP decisions as the product of the modes of independent factors (F-LP).
 
     Variables that are neither queried nor observed are summed out. The joint of the query is
