@@ -5,7 +5,6 @@ import time
 import warnings
 from functools import partial
 from itertools import count
-from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -14,7 +13,6 @@ import pytest
 from scipy.special import expit, logsumexp
 from scipy.stats import binom
 
-from pgmx.algorithms.inference import deadlines
 from pgmx.algorithms.inference.potentials import Potential, contract, log_sum, product
 from pgmx.inference import FGFM, FLP, is_exact
 from tests.inference.networks import (
@@ -29,11 +27,11 @@ from tests.inference.networks import (
 @pytest.fixture
 def time_runs_out(monkeypatch):
     """Call it to have an hour pass once the clock has been read so many times."""
+    now = time.time()
 
     def after(n_readings):
-        readings, now = count(), time.time()
-        clock = SimpleNamespace(time=lambda: now + 3600 * (next(readings) >= n_readings))
-        monkeypatch.setattr(deadlines, "time", clock)
+        readings = count()
+        monkeypatch.setattr(time, "time", lambda: now + 3600 * (next(readings) > n_readings))
         return readings
 
     return after
@@ -188,5 +186,6 @@ def test_no_answer_in_time_is_an_error(engine, time_runs_out):
     time_runs_out(0)
     with pytest.raises(ValueError, match="time_limit=5 seconds passed"):
         flp.query(["b"])
+    time_runs_out(0)
     with pytest.raises(ValueError, match="an answer for every row"):
         flp.predict(pd.DataFrame({"a": [0, 1]}), show_progress=False)
