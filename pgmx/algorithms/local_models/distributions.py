@@ -175,8 +175,20 @@ class LocalModel:
     def column(self, values: np.ndarray) -> Column:
         return Column(values, self.knots, self.stand_in)
 
+    @cached_property
+    def is_normal(self) -> bool:
+        """Whether it is normally distributed, once all its parents are known."""
+        return self.choice is None and self.regressions[0].is_gaussian_in(())
+
+    @cached_property
+    def nonlinear_parents(self) -> list[int]:
+        """The parents in which it is not linear Gaussian."""
+        if not self.is_normal:
+            return list(self.parents)
+        return [p for p in self.parents if not self.regressions[0].is_gaussian_in((p,))]
+
     def is_gaussian_in(self, hidden: Collection[int]) -> bool:
-        return self.choice is None and self.regressions[0].is_gaussian_in(hidden)
+        return self.is_normal and not any(parent in hidden for parent in self.nonlinear_parents)
 
 
 class Given:

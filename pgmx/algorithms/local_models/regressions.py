@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,15 +46,25 @@ class Warp:
     def is_straight(self) -> bool:
         return len(self.x) == 2
 
+    @cached_property
+    def _is_identity(self) -> bool:
+        return np.array_equal(self.x, self.y)
+
     def __call__(self, x: Floats) -> Floats:
+        if self._is_identity:
+            return x
         piece = 0 if self.is_straight else self.x[1:-1].searchsorted(x)
         return self.y[piece] + self.slopes[piece] * (x - self.x[piece])
 
     def with_log_slope(self, x: Floats) -> tuple[Floats, Floats]:
+        if self._is_identity:
+            return x, self._log_slopes[0]
         piece = 0 if self.is_straight else self.x[1:-1].searchsorted(x)
         return self.y[piece] + self.slopes[piece] * (x - self.x[piece]), self._log_slopes[piece]
 
     def inverse(self, y: Floats) -> Floats:
+        if self._is_identity:
+            return y
         piece = 0 if self.is_straight else self.y[1:-1].searchsorted(y)
         return self.x[piece] + (y - self.y[piece]) / self.slopes[piece]
 
@@ -115,14 +125,17 @@ class Regression(NamedTuple):
     support: Support
     anchor: Anchor | None = None
     widening: Predictor | None = None
-    """An error beside the residual, in spreads, which is zero within the parents' data."""
+    """The error of extrapolating, in spreads: a table for each parent, zero within its data."""
     is_exact: bool = False
     """Whether the value is the location. A tiny spread keeps its density finite, and sloping."""
 
     def given(self, columns: Columns, ndim: int) -> "Conditional":
         log_spread = self.log_spread(columns, ndim)[0]
-        if self.widening and (error := self.widening(columns, ndim)[0]).any():
-            log_spread = log_spread + np.log1p(error**2) / 2
+        if self.widening and (errors := _extrapolation_errors(self.widening, columns)):
+            total = reduce(np.add, errors)
+            outside = np.flatnonzero(total > 0)
+            total.put(outside, np.log1p(total.take(outside) ** 2) / 2)
+            log_spread = log_spread + total
         bound = columns[self.anchor.parent].numbers if self.anchor else None
         return Conditional(self, self.location(columns, ndim)[0], log_spread, bound)
 
@@ -139,6 +152,19 @@ class Regression(NamedTuple):
     def drawn(self, rng: np.random.Generator) -> "Regression":
         location, log_spread = self.location.drawn(rng), self.log_spread.drawn(rng)
         return self._replace(location=location, log_spread=log_spread)
+
+
+def _extrapolation_errors(widening: Predictor, columns: Columns) -> list[Floats]:
+    """For each parent with values outside its data. Only those few values are looked up."""
+    found = []
+    for (parent,), (table,), _ in widening.lookups:
+        values, knots = columns[parent].numbers, columns[parent].knots
+        assert knots is not None
+        within = knots[table == 0]
+        if len(outside := np.flatnonzero((values < within[0]) | (values > within[-1]))):
+            found.append(errors := np.zeros(values.shape))
+            errors.put(outside, np.interp(values.take(outside), knots, table))
+    return found
 
 
 class Conditional(NamedTuple):
@@ -174,7 +200,11 @@ class Conditional(NamedTuple):
 
     def from_normal(self, normal: Floats) -> Floats:
         support, values = self.regression.support, self.unrounded(normal)
-        return np.clip(support.rounded(values) if support.is_discrete else values, *self.bounds)
+        if support.is_discrete:
+            values = support.rounded(values)
+        if self.bound is None and (support.lowest, support.highest) == (-np.inf, np.inf):
+            return values
+        return values.clip(*self.bounds)
 
     def normal_below(self, values: Floats) -> Floats:
         """The z for which P(X <= value) is Phi(z), at any real value."""
@@ -206,7 +236,7 @@ class Conditional(NamedTuple):
             )
             if anchor and anchor.is_ratio:
                 log_slope = log_slope - np.log(self._unit)
-            logs = (log_slope - LOG_ROOT_2PI - self.log_spread) + log_noise_slope - 0.5 * normal**2
+            logs = log_slope - LOG_ROOT_2PI + log_noise_slope - self.log_spread - 0.5 * normal**2
         if anchor:
             is_past = values > self.bound if anchor.is_upper else values < self.bound
             logs = logs + is_past * UNSEEN
