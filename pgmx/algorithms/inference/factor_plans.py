@@ -40,14 +40,14 @@ class Plan(NamedTuple):
 
 def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
     """Raises TooLarge if the plan passes `max_cells`."""
-    # Labels left to chance have no closed form for a joint or for draws. Elimination serves those.
-    hub = Hub.find(network, factor, may_leave_to_chance=task not in (Task.JOINT, Task.MARGINALS))
+    # Labels that are random given the hub have no closed form for a joint or for draws.
+    hub = Hub.find(network, factor, may_be_random=task not in (Task.JOINT, Task.MARGINALS))
     if hub is None:
         return _elimination_plan(network, factor, task, max_cells)
     plan = _elimination_plan(network, hub.around, Task.JOINT, max_cells)
 
     def solve(potentials: Sequence[Potential]) -> Distribution:
-        return hub.spell(plan.solve(potentials).joint(), potentials)
+        return hub.distribution(plan.solve(potentials).joint(), potentials)
 
     return plan._replace(solve=solve, work=plan.work + hub.combinations.size, stages=None)
 
@@ -93,15 +93,15 @@ def free_scopes(network: Network, factor: Factor) -> list[list[int]]:
 
 
 def _identified(network: Network, factor: Factor) -> list[int]:
-    """Hidden variables whose state the labels give away. A sum over one has a single term."""
-    spellings: dict[int, list[np.ndarray]] = {}
+    """Hidden variables whose state the labels determine. A sum over one has a single term."""
+    readouts: dict[int, list[np.ndarray]] = {}
     for label in factor.labels:
         if (function := network.functions.get(label)) and function.states.min() >= 0:
-            spellings.setdefault(function.argument, []).append(function.states)
+            readouts.setdefault(function.argument, []).append(function.states)
     return [
         variable
         for variable in factor.hidden
-        if variable in spellings
-        and len(first_occurrences(np.column_stack(spellings[variable]))[0])
+        if variable in readouts
+        and len(first_occurrences(np.column_stack(readouts[variable]))[0])
         == network.sizes[variable]
     ]

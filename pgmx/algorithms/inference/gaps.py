@@ -77,7 +77,7 @@ def solve_table(request: Request, max_cells: int) -> Arrays:
 
 
 def _rows_of_rare_patterns(request: Request) -> np.ndarray:
-    """Those that the kernel should take. It finds one mode alone, so no `Ranking`."""
+    """The rows for the kernel. It finds only the best mode, so it takes no `Ranking`."""
     if type(request.rule) not in (Total, Modes, Marginals, Counts, BestF):
         return np.zeros(0, np.intp)
     evidence, gaps, inputs = request.evidence, request.evidence.codes < 0, request.network.inputs

@@ -1,7 +1,7 @@
-"""Labels that spell out the state of one variable, their hub, as in a classifier's export.
+"""Labels that are all functions of one variable, their hub, as in a classifier's export.
 
 The hub's distribution then lists the labels' combinations, however many labels there are. In one of
-its states the labels may instead be left to chance, each by its own table.
+its states the labels may instead be random and independent, each with its own table.
 """
 
 from collections import Counter
@@ -23,11 +23,11 @@ class Hub(NamedTuple):
     around: Factor  # what gives the hub's own distribution
     labels: tuple[int, ...]
     n_states: np.ndarray
-    combinations: np.ndarray  # [state of the hub, label]; negative where left to chance
+    combinations: np.ndarray  # [state of the hub, label]; negative where the label is random
     chances: list[np.ndarray]  # each label's log-probabilities in that state, if there is one
 
     @classmethod
-    def find(cls, network: Network, factor: Factor, may_leave_to_chance: bool) -> "Hub | None":
+    def find(cls, network: Network, factor: Factor, may_be_random: bool) -> "Hub | None":
         hub = _common_argument(network, factor)
         if hub is None:
             return None
@@ -42,7 +42,11 @@ class Hub(NamedTuple):
         )
         loose, chances = np.flatnonzero((combinations < 0).any(axis=1)), []
         if len(loose):
-            if len(loose) > 1 or not may_leave_to_chance or not _are_apart(network, factor, hub):
+            if (
+                len(loose) > 1
+                or not may_be_random
+                or not _are_independent_given_hub(network, factor, hub)
+            ):
                 return None
             tables = (network.potentials[own.potential].values for own in functions.values())
             chances = [table[:, loose[0], 0] for table in tables]
@@ -52,7 +56,7 @@ class Hub(NamedTuple):
         n_states = np.array([network.sizes[label] for label in factor.labels])
         return cls(around, factor.labels, n_states, combinations, chances)
 
-    def spell(self, shares: np.ndarray, potentials: Sequence[Potential]) -> Distribution:
+    def distribution(self, shares: np.ndarray, potentials: Sequence[Potential]) -> Distribution:
         """The labels' distribution, from the hub's (rows, states) and the potentials around it."""
         if not self.chances:
             return Powerset.merging(self.combinations, shares, self.n_states)
@@ -81,7 +85,7 @@ def _common_argument(network: Network, factor: Factor) -> int | None:
     return None
 
 
-def _are_apart(network: Network, factor: Factor, hub: int) -> bool:
+def _are_independent_given_hub(network: Network, factor: Factor, hub: int) -> bool:
     """Whether the hub is hidden, and only their own tables tie the labels to anything."""
     if hub in factor.labels:
         return False

@@ -39,12 +39,12 @@ _SPARE_SHARE = 0.25
 class Planner:
     network: Network
     max_cells: int
-    sample: bool  # always
+    sample: bool  # whether every factor is sampled
     n_samples: int
     seed: int
     may_sample: bool = False  # where an exact answer is out of reach
     time_limit: float | None = None
-    samples_numbers: ClassVar[bool] = False  # whether sampling is its usual way, and no last resort
+    samples_numbers: ClassVar[bool] = False  # then sampling is expected, and gives no notice
 
     def answer(self, request: Request, is_table: bool) -> Arrays:
         """One case takes less bookkeeping than a table, and draws a bar only if it is long."""

@@ -65,17 +65,17 @@ class Posterior:
         return math.prod(self.n_states)
 
     def of(self, query: Sequence[int]) -> "Posterior":
-        """That of other variables, given the same evidence."""
+        """The posterior of other variables, given the same evidence."""
         return replace(self, query=query)
 
     def given(self, evidence: Evidence) -> "Posterior":
-        """That of the same variables, given other rows."""
+        """The posterior of the same variables, given other rows."""
         errors = np.zeros(len(evidence))
         return replace(self, evidence=evidence, errors=errors, is_table=len(evidence) > 1)
 
     @contextmanager
     def rows(self, rows: np.ndarray | slice) -> Iterator["Posterior"]:
-        """That of some rows. Its errors and refusals come back to their places here."""
+        """The posterior for some rows. Its errors and refusals are mapped back to these rows."""
         part = replace(self, evidence=self.evidence.take(rows), errors=self.errors[rows])
         with among_rows(range(len(self.errors))[rows] if isinstance(rows, slice) else rows):
             yield part
@@ -150,7 +150,7 @@ class Posterior:
         return np.minimum(both.log_total() - self.log_total(), 0)
 
     def _no_answers(self, rule: Rule) -> Arrays:
-        """Those of a made-up row have the right shapes."""
+        """Empty answers for a table without rows. A dummy row gives them their shapes."""
         places = np.arange(len(self.query))
         certain = Known([np.zeros(1, np.intp)] * len(places), self.n_states, 1)
         summary = rule.summarise(places.tolist(), certain)

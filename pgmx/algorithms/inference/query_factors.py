@@ -22,8 +22,8 @@ class Function(NamedTuple):
     """A variable whose state follows from that of one other, except in one state at most."""
 
     argument: int
-    states: np.ndarray  # for each state of the argument; negative where it is left to chance
-    potential: int  # the one that says so
+    states: np.ndarray  # for each state of the argument; negative where it is random
+    potential: int  # the index of the table that defines it
 
 
 @dataclass(frozen=True, eq=False)

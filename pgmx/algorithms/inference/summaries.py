@@ -53,7 +53,7 @@ class Draws(Marginals):
     seed: int
 
     def summarise(self, labels: Sequence[int], distribution: Any) -> Arrays:
-        # The last word keeps this stream apart from that of a sampled factor.
+        # The final 1 keeps this stream apart from that of a sampled factor.
         rng = np.random.default_rng([self.seed, *labels[:1], 1])
         return tuple(distribution.draw(self.n, rng))
 

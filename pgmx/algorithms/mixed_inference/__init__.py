@@ -7,6 +7,6 @@ states are `limits` on a variable's own distribution.
 
 The `planner` picks each problem's method. Few combinations of states are listed as `strata`, within
 which `gaussian` numbers have a closed form and one other number goes to `quadrature`. More states
-are eliminated. The rest is left to `importance` sampling, from `proposals` that tight links lead by
-`guides`. Each gives weighted `points`. `simulation` draws whole rows, and `imputation` their gaps.
+are eliminated. The rest is left to `importance` sampling, from `proposals` that follow tight links
+(`guides`). Each gives weighted `points`. `simulation` draws whole rows, and `imputation` gaps.
 """

@@ -48,7 +48,7 @@ def _condition(problems: Problems) -> tuple[Floats, Floats, Floats]:
         given = problems.given(v, which, points)
         which = which if len(which) < len(problems) else slice(None)  # which copies nothing
         values = centres[which, v, None]
-        if not models[v].is_gaussian_in(()):
+        if not models[v].is_normal:
             log_totals[which] += given.log_density(problems.typed(v, values))[:, 0]
             continue
         [own] = given.conditionals
@@ -101,7 +101,9 @@ class Gaussians(Points):
             low, high = np.where(shares < levels, (middle, high), (low, middle))
         return self._bounded(variable, (low + high) / 2)
 
-    def _around(self, chosen: np.ndarray, size: Any, rng: np.random.Generator) -> Iterator[Floats]:
+    def _draw_around(
+        self, chosen: np.ndarray, size: Any, rng: np.random.Generator
+    ) -> Iterator[Floats]:
         normals = [rng.standard_normal(size) for _ in range(self.roots.shape[3])]
         for v in self.labels:
             which, slots = self._places(v)

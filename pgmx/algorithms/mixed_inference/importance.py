@@ -1,7 +1,8 @@
 """Adaptive importance sampling of any problems.
 
 Each round draws from the `proposals`. Those of the problems that are not yet precise enough are
-refitted, and draw twice as many points.
+refitted, and draw twice as many points. A problem whose first round shows a narrow peak for each
+state or part of some variables is stratified by those: one proposal would miss the smaller peaks.
 """
 
 from dataclasses import replace
@@ -9,11 +10,12 @@ from itertools import count
 
 import numpy as np
 
-from pgmx._memory import BLOCK_CELLS
+from pgmx._memory import BLOCK_CELLS, blocks
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.mixed_inference.points import THIN_SIZE, Points, Solutions
+from pgmx.algorithms.mixed_inference.points import THIN_SIZE, Points, Solutions, normalised
 from pgmx.algorithms.mixed_inference.problems import Problems
 from pgmx.algorithms.mixed_inference.proposals import N_REPLICATES, Proposals, Sample
+from pgmx.algorithms.mixed_inference.strata import Strata
 from pgmx.algorithms.protocols import Floats
 
 # Of the first round. Fewer are quicker, but fit the next proposal worse.
@@ -21,13 +23,14 @@ _FEWEST_POINTS = 64
 # The most points for each effective one that is wanted. A sample that is then too thin to tell its
 # own error gets as many times more again, within the memory budget.
 _MOST_POINTS_A_SAMPLE = 16
+_MOST_STRATA = 64  # each costs a whole sample. With more peaks, the answer's error is unknown
 
 
 def sample(
     problems: Problems, is_asked: np.ndarray, wanted: np.ndarray, is_smooth: bool, seed: int
 ) -> Solutions:
     """To each one's `wanted` effective size. `is_smooth` says that only means or totals matter."""
-    proposals = Proposals(_with_lone_children(problems), is_smooth, seed)
+    proposals = Proposals(_fold_in_children(problems), is_smooth, seed)
     most = _MOST_POINTS_A_SAMPLE * wanted.clip(min=_FEWEST_POINTS)
     room = BLOCK_CELLS / problems.hidden.sum(axis=1)
     # A sample without evidence needs no second round. Any other starts with a smaller pilot, which
@@ -37,6 +40,7 @@ def sample(
     counts = 1 << np.ceil(np.log2(np.minimum(first, room).clip(min=_FEWEST_POINTS))).astype(int)
     # Like problems stand together, so that their batches waste few slots.
     left = np.lexsort((*problems.hidden.T, proposals.n_fitted))
+    is_stratified = np.zeros(len(problems), bool)
     for n_rounds in count():
         for n_points in np.unique(counts[left]).tolist():
             for batch in problems.batches(n_points << n_rounds, left[counts[left] == n_points]):
@@ -48,14 +52,47 @@ def sample(
                 goes_on = size < wanted[batch]
                 goes_on &= n_points << n_rounds < np.minimum(limit, room[batch])
                 # A sample that had no guides yet tells nothing of how they will do.
-                is_led = (proposals.guides.children[batch] >= 0).any(axis=1) & (not n_rounds)
-                proposals.refit(batch, drawn, goes_on & ~is_led)
-                if (done := ~goes_on).any():
-                    counts[batch[done]] = 0
+                is_guided = (proposals.guides.children[batch] >= 0).any(axis=1) & (not n_rounds)
+                n_peaks = problems.count_combinations(proposals.guides.to_stratify[batch])
+                is_stratified[batch] = (n_peaks > 1) & (n_peaks <= _MOST_STRATA)
+                size = np.where(n_peaks > _MOST_STRATA, size.clip(max=1), size)
+                goes_on &= ~is_stratified[batch]
+                proposals.refit(batch, drawn, goes_on & ~is_guided)
+                counts[batch[~goes_on]] = 0
+                if (done := ~goes_on & ~is_stratified[batch]).any():
                     found = drawn.values[done], drawn.log_weights[done], size[done]
                     yield batch[done], Points(problems.take(batch[done]), *found)
         if not len(left := left[counts[left] > 0]):
-            return
+            break
+    stratified = np.flatnonzero(is_stratified)
+    for block in blocks(len(stratified), wanted.max() * problems.hidden.sum(axis=1).max()):
+        which = stratified[block]
+        listed = proposals.guides.to_stratify[which]
+        strata = Strata.of(proposals.problems.take(which), listed=listed)
+        for owner, points in _sample_strata(strata, is_asked, wanted[which], seed):
+            yield which[owner], points
+
+
+def _sample_strata(
+    strata: Strata, is_asked: np.ndarray, wanted: np.ndarray, seed: int
+) -> Solutions:
+    """Each problem's points, which are those of all its strata together."""
+    values, log_weights, sizes = {}, {}, np.zeros(len(strata.owners))
+    # The strata's totals matter as well as their means, and the plain effective size covers both.
+    for which, points in sample(strata.problems, is_asked, wanted[strata.owners], False, seed):
+        sizes[which] = points.size
+        for stratum, drawn, logs in zip(which, points.values, points.log_weights, strict=True):
+            variables = strata.whole.hidden[strata.owners[stratum]]
+            is_drawn = strata.problems.hidden[stratum, variables]
+            values[stratum] = strata.problems.values[stratum, variables, None].repeat(len(logs), 1)
+            values[stratum][is_drawn] = drawn[: is_drawn.sum()]
+            log_weights[stratum] = logs + strata.log_weights[stratum]
+    for owner in np.arange(len(strata.whole))[:, None]:
+        own = np.flatnonzero(strata.owners == owner)
+        shares = normalised(np.array([np.logaddexp.reduce(log_weights[s]) for s in own]))
+        size = shares.sum() / (shares**2 / sizes[own].clip(min=1)).sum().clip(min=1e-300)
+        joined = (np.hstack([arrays[s] for s in own])[None] for arrays in (values, log_weights))
+        yield owner, Points(strata.whole.take(owner), next(joined), next(joined), np.array([size]))
 
 
 def _effective_size(drawn: Sample, is_asked: np.ndarray) -> Floats:
@@ -79,8 +116,8 @@ def _effective_size(drawn: Sample, is_asked: np.ndarray) -> Floats:
     return size.clip(drawn.plain_size, N_REPLICATES * drawn.plain_size)
 
 
-def _with_lone_children(problems: Problems) -> Problems:
-    """A child whose only hidden parent has states becomes a limit on those.
+def _fold_in_children(problems: Problems) -> Problems:
+    """An observed child whose only hidden parent has states becomes a likelihood of those.
 
     So a rare state is drawn at once where the child gives it away.
     """

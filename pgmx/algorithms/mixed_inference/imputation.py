@@ -1,4 +1,4 @@
-"""One draw of a table's gaps for multiple imputation, with the network's own doubts in it.
+"""One draw of a table's gaps for multiple imputation, with the network's own uncertainty in it.
 
 The parameters are drawn from their posterior. But a graph also leaves out the edges that its rows
 were too few to show, and an analysis that has one of them would find it weakened in the filled

@@ -45,7 +45,8 @@ def log_limit(limit: Floats, values: Floats, n_states: int) -> Floats:
     """The log-likelihood that a limit gives to one value in each row."""
     if n_states:
         return limit[np.arange(len(limit)), values.astype(np.intp)]
-    return np.where((values <= limit[:, 0]) | (values > limit[:, 1]), -np.inf, 0)
+    is_within = (values > limit[:, 0]) & (values <= limit[:, 1])
+    return np.where(is_within | np.isnan(limit[:, 0]), 0, -np.inf)
 
 
 class Limited:
@@ -72,6 +73,12 @@ class Limited:
         self.log_weights = np.where(
             self.log_total > -np.inf, logs - finite_or_zero(self.log_total), self.log_weights
         )
+
+    def keep_parts(self, parts: np.ndarray) -> None:
+        """Leave each problem that one part, with its own weight, or all where it is negative."""
+        is_kept = np.arange(len(self.log_weights))[:, None, None] == parts[:, None]
+        kept = np.where(is_kept, self.log_weights.clip(min=-(_FAR**2)), -np.inf)
+        self.log_weights = np.where(parts[:, None] < 0, self.log_weights, kept)
 
     def from_normal(self, normal: Floats, parts: np.ndarray) -> np.ndarray:
         if not self._ends:

@@ -30,7 +30,7 @@ from pgmx.algorithms.mixed_inference.rows import Rows
 
 _STRATA_A_PLAN = 2_000  # listing this many combinations takes as long as planning to eliminate
 # A problem without evidence is solved once for all rows, so it can afford a larger sample.
-_FACTOR_IF_SHARED = 32
+_FACTOR_IF_SHARED = 8
 
 
 @dataclass(frozen=True)

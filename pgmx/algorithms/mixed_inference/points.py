@@ -84,7 +84,7 @@ class Points:
         if np.isfinite(self.size).all():  # even steps through a shuffled sample seldom repeat
             order, n = rng.permutation(order), uniforms.shape[1]
             uniforms = (uniforms.argsort(axis=1) + rng.random((len(uniforms), 1))) / n
-        drawn = self._around(order[choose(weights[:, order], uniforms)], size, rng)
+        drawn = self._draw_around(order[choose(weights[:, order], uniforms)], size, rng)
         return list(map(self.problems.typed, self.labels, drawn))
 
     # The next three need every problem to hide every label.
@@ -107,26 +107,28 @@ class Points:
         at = self._places(variable)
         return shares(self.values[at], self.weights[at[0]], self.problems.sizes[variable])
 
-    def _applying(self, variable: int) -> tuple[Floats, Floats]:
+    def _where_applicable(self, variable: int) -> tuple[Floats, Floats]:
         """A number's points and weights where it applies. NaN where it more likely does not."""
         at = self._places(variable)
         values, weights = self.values[at], self.weights[at[0]]
-        if not (is_void := np.isnan(values)).any():
+        if not (is_nan := np.isnan(values)).any():
             return values, weights
-        weights = weights * ~is_void
+        weights = weights * ~is_nan
         totals = weights.sum(axis=1, keepdims=True)
-        spare = np.where(is_void, -np.inf, values).max(axis=1, keepdims=True)
-        values = np.where(totals < 0.5, np.nan, np.where(is_void, spare, values))
+        spare = np.where(is_nan, -np.inf, values).max(axis=1, keepdims=True)
+        values = np.where(totals < 0.5, np.nan, np.where(is_nan, spare, values))
         return values, weights / totals.clip(min=0.5)
 
     def _mean(self, variable: int) -> Floats:
-        return np.einsum("pk,pk->p", *self._applying(variable))
+        return np.einsum("pk,pk->p", *self._where_applicable(variable))
 
     def _quantiles(self, variable: int, levels: Floats) -> Floats:
-        values, weights = self._applying(variable)
+        values, weights = self._where_applicable(variable)
         return np.take_along_axis(values, locate(values, weights, levels)[0], axis=1)
 
-    def _around(self, chosen: np.ndarray, size: Any, rng: np.random.Generator) -> Iterator[Floats]:
+    def _draw_around(
+        self, chosen: np.ndarray, size: Any, rng: np.random.Generator
+    ) -> Iterator[Floats]:
         """For each label, draws from what the chosen points [problem, draw] stand for."""
         for which, slots in map(self._places, self.labels):
             yield self.values[which[:, None], slots[:, None], chosen[which]]
@@ -144,8 +146,8 @@ class Points:
         totals = shares(kinds, np.take_along_axis(self.weights[which], order, 1), order.shape[1])
         is_best = kinds == totals.round(TIE_DECIMALS).argmax(axis=1)[:, None]
         sizes = np.broadcast_to(self.size, len(self.problems))[which]
-        is_told = totals.max(axis=1) * sizes >= RELIABLE_COUNT
-        return np.where(is_told, order[np.arange(len(which)), is_best.argmax(axis=1)], -1)
+        is_reliable = totals.max(axis=1) * sizes >= RELIABLE_COUNT
+        return np.where(is_reliable, order[np.arange(len(which)), is_best.argmax(axis=1)], -1)
 
     def _powerset(self, least: int = 0) -> Powerset:
         """Combinations without weight make it list `least`, so that all rows have as many."""

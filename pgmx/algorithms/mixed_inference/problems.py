@@ -20,8 +20,8 @@ CELLS_A_POINT = 128
 REACH = 6.0  # standard deviations of a prior: a first grid ends there, and no guide leads farther
 
 
-class Family(NamedTuple):
-    """A counted variable in some problems, with its values and its distribution there."""
+class ObservedChild(NamedTuple):
+    """An observed child of hidden variables in some problems: its values and distribution."""
 
     child: int
     which: np.ndarray
@@ -44,6 +44,7 @@ class Problems:
     counted: np.ndarray  # the known variables whose densities weigh the hidden ones
     values: Floats  # of the known variables
     limits: Limits
+    parts: np.ndarray | None = None  # in a stratum, the one part left to a number; negative if all
 
     @classmethod
     def of(cls, network: Network, models: Sequence[LocalModel], *arrays: Any) -> "Problems":
@@ -61,7 +62,8 @@ class Problems:
             own.T.take(which, axis=1).T for own in (self.hidden, self.counted, self.values)
         )
         limits = {v: limit[which] for v, limit in self.limits.items()}
-        return Problems(self.models, self.sizes, self.order, hidden, counted, values, limits)
+        parts = None if self.parts is None else self.parts[which]
+        return Problems(self.models, self.sizes, self.order, hidden, counted, values, limits, parts)
 
     @cached_property
     def is_read(self) -> np.ndarray:
@@ -76,12 +78,12 @@ class Problems:
     def is_gaussian(self) -> np.ndarray:
         """Whether each problem has numbers, and they are linear Gaussian given its states."""
         numbers, members = self.numbers, self.hidden | self.counted
-        is_curved = (numbers & self.is_limited).any(axis=1)
-        for v in self.among(members):
-            model = self.models[v]
-            curved = [u for u in (v, *model.parents) if not model.is_gaussian_in({u})]
-            is_curved |= members[:, v] & numbers[:, curved].any(axis=1)
-        return ~is_curved & numbers.any(axis=1)
+        is_normal = np.array([model.is_normal for model in self.models])
+        found = numbers.any(axis=1) & ~(numbers & (self.is_limited | ~is_normal)).any(axis=1)
+        for v in self.among(members[found]):
+            if nonlinear := self.models[v].nonlinear_parents:
+                found &= ~(members[:, v] & numbers[:, nonlinear].any(axis=1))
+        return found
 
     def keys(self) -> Floats:
         """A row for each problem, which only the same problem shares."""
@@ -102,9 +104,21 @@ class Problems:
 
     @cached_property
     def n_combinations(self) -> Floats:
-        """Of each problem's hidden states. Past all use, it is only large."""
-        logs = self.hidden[:, self.sizes > 0] @ np.log(self.sizes[self.sizes > 0])
+        """Of each problem's hidden states."""
+        return self.count_combinations(self.hidden & ~self.numbers)
+
+    def count_combinations(self, marks: np.ndarray) -> Floats:
+        """Of the marked variables' states or parts. It is capped far past any that is listed."""
+        if not marks.any():
+            return np.ones(len(marks))
+        logs = marks @ np.log([model.n_parts for model in self.models])
         return np.rint(np.exp(logs.clip(max=40)))
+
+    @cached_property
+    def has_choice(self) -> np.ndarray:
+        """The hidden variables that have several states or parts left."""
+        found = self.hidden & np.array([model.n_parts > 1 for model in self.models])
+        return found if self.parts is None else found & (self.parts < 0)
 
     @cached_property
     def slots(self) -> np.ndarray:
@@ -158,7 +172,10 @@ class Problems:
 
     def limited(self, variable: int, which: np.ndarray, points: Floats) -> Limited:
         limit = self.limits[variable][which] if self.is_limited[which, variable].any() else None
-        return Limited(self.given(variable, which, points), limit)
+        prior = Limited(self.given(variable, which, points), limit)
+        if self.parts is not None:
+            prior.keep_parts(self.parts[which, variable])
+        return prior
 
     def typed(self, variable: int, values: Floats) -> np.ndarray:
         return values.astype(np.intp) if self.sizes[variable] else values
@@ -167,7 +184,7 @@ class Problems:
         """Each marked variable, parents first, with the problems that have marked it."""
         return ((v, np.flatnonzero(marks[:, v])) for v in self.among(marks))
 
-    def children(self, points: Floats) -> Iterator[Family]:
+    def children(self, points: Floats) -> Iterator[ObservedChild]:
         for v, which in self.each(self.counted):
             seen = self.typed(v, self.values[which, v, None])
-            yield Family(v, which, seen, self.given(v, which, points))
+            yield ObservedChild(v, which, seen, self.given(v, which, points))

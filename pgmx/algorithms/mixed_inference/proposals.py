@@ -93,17 +93,17 @@ class Proposals:
             at = self._normal[owners, v]
             normal, is_fitted = plain[at], (at >= 0) & (at < n_fitted[which])
             if not is_first and is_fitted.any():
-                lead = self.guides.lead(v, owners, values, which, prior, parts)
-                mean, deviation = (part[is_fitted] for part in lead)
+                guided = self.guides.proposal(v, owners, values, which, prior, parts)
+                mean, deviation = (part[is_fitted] for part in guided)
                 normal[is_fitted] = _place(drawn, which[is_fitted], at[is_fitted], mean, deviation)
             values[which, problems.slots[which, v]] = prior.from_normal(normal, parts)
             if v in problems.limits:
                 log_weights[which] += prior.log_total
-        for _, which, seen, given in (families := list(problems.children(values))):
+        for _, which, seen, given in (observed := list(problems.children(values))):
             log_weights[which] += given.log_density(seen)
         log_weights -= np.log(n_points)
         if is_first:
-            self.guides.survey(batch, values, drawn.weights, families)
+            self.guides.find(batch, values, drawn.weights, observed)
             return drawn
         is_used = 1.0 * (np.arange(width) < n_fitted[:, None])
         safe = np.linalg.inv(roots) @ (normals[..., :n_safe] - means)

@@ -40,7 +40,7 @@ class _Grid(NamedTuple):
     rises: Floats  # how much higher it could be nearby
     is_single: np.ndarray  # whether the cell holds at most one value
 
-    def is_cut(self, peaks: Floats) -> np.ndarray:
+    def is_truncated(self, peaks: Floats) -> np.ndarray:
         """[stratum, end]: whether the posterior goes on past the grid."""
         return self.profile[:, [0, -1]] > peaks[:, None] - _NEGLIGIBLE
 
@@ -50,11 +50,13 @@ class _Grid(NamedTuple):
         totals = log_sum(logs.T)
         overall = finite_or_zero(strata.pooled(np.logaddexp, totals))
         logs, shares = logs - overall[:, None], np.exp(totals - overall).clip(min=1e-300)
-        hides_a_peak = (self.rises > 0) & (logs + self.rises > -_NEGLIGIBLE) & ~self.is_single
-        crowding = (np.exp(2 * logs) * ~self.is_single).sum(axis=1) / shares
-        is_cut = self.is_cut(strata.pooled(np.maximum, self.profile.max(axis=1)))
-        is_rough = strata.pooled(np.logical_or, hides_a_peak.any(axis=1) | is_cut.any(axis=1))
-        return (strata.pooled(np.add, crowding) < 1 / _RESOLVED) & ~is_rough
+        may_miss_peak = (self.rises > 0) & (logs + self.rises > -_NEGLIGIBLE) & ~self.is_single
+        concentration = (np.exp(2 * logs) * ~self.is_single).sum(axis=1) / shares
+        is_truncated = self.is_truncated(strata.pooled(np.maximum, self.profile.max(axis=1)))
+        is_rough = strata.pooled(
+            np.logical_or, may_miss_peak.any(axis=1) | is_truncated.any(axis=1)
+        )
+        return (strata.pooled(np.add, concentration) < 1 / _RESOLVED) & ~is_rough
 
     def refined(self, n_cells: int) -> Floats:
         """The edges for the next round: an even grid on a wider span, if this one is cut.
@@ -62,16 +64,16 @@ class _Grid(NamedTuple):
         Cells that follow the cube root of the density leave the least error. A few follow the old.
         """
         levels, peaks = np.linspace(0, 1, n_cells + 1), finite_or_zero(self.profile.max(axis=1))
-        hoped = np.minimum(self.profile + self.rises - peaks[:, None], 0)
-        needs = np.cbrt(np.exp(maximum_filter1d(hoped, 3))) * np.diff(self.edges) + 1e-300
+        upper = np.minimum(self.profile + self.rises - peaks[:, None], 0)
+        needs = np.cbrt(np.exp(maximum_filter1d(upper, 3))) * np.diff(self.edges) + 1e-300
         shares = needs / needs.sum(axis=1, keepdims=True) + _RESOLVED / N_CELLS / needs.shape[1]
         cumulative = np.zeros(self.edges.shape)
         cumulative[:, 1:] = shares.cumsum(axis=1) / shares.sum(axis=1, keepdims=True)
         edges = [np.interp(levels, *pair) for pair in zip(cumulative, self.edges, strict=True)]
-        ends, is_cut = self.edges[:, [0, -1]], self.is_cut(peaks)
-        ends = ends + np.diff(ends) * is_cut * [-1, 1]
+        ends, is_truncated = self.edges[:, [0, -1]], self.is_truncated(peaks)
+        ends = ends + np.diff(ends) * is_truncated * [-1, 1]
         return np.where(
-            is_cut.any(axis=1, keepdims=True), ends[:, :1] + np.diff(ends) * levels, edges
+            is_truncated.any(axis=1, keepdims=True), ends[:, :1] + np.diff(ends) * levels, edges
         )
 
 
@@ -135,9 +137,9 @@ def _evaluate(strata: Strata, edges: Floats) -> _Grid:
 
     for _, which, seen, given in problems.children(values[:, None]):
         logs[which] += given.log_density(seen)
-        is_rest = (seen != given.model.constants).all(axis=1, keepdims=True)
+        is_off_mass = (seen != given.model.constants).all(axis=1, keepdims=True)
         for conditional in given.conditionals:
-            _add_rises(rises, which, conditional.to_normal(seen) * is_rest)
+            _add_rises(rises, which, conditional.to_normal(seen) * is_off_mass)
     profile = logs + log_densities
     return _Grid(edges, values, lows, highs, logs + log_masses, profile, rises, is_single)
 
@@ -164,16 +166,21 @@ class Grids(Points):
 
     def _quantiles(self, variable: int, levels: Floats) -> Floats:
         # The cells of grids that overlap are ranked in slices.
-        (values, weights), n = self._applying(variable), _RESOLVED // 2 if self.n_grids > 1 else 1
+        (values, weights), n = (
+            self._where_applicable(variable),
+            _RESOLVED // 2 if self.n_grids > 1 else 1,
+        )
         spans = np.nan_to_num(self.highs - self.lows)[self.problems.hidden[:, variable], :, None]
         middles = values[..., None] + spans * ((np.arange(n) + 0.5) / n - 0.5)
         at, below = locate(middles.reshape(len(values), -1), weights.repeat(n, axis=1) / n, levels)
         found = self._within(variable, at // n, (at % n + below) / n)
         return np.where(np.isnan(values[:, :1]), np.nan, found)
 
-    def _around(self, chosen: np.ndarray, size: Any, rng: np.random.Generator) -> Iterator[Floats]:
+    def _draw_around(
+        self, chosen: np.ndarray, size: Any, rng: np.random.Generator
+    ) -> Iterator[Floats]:
         fractions = np.broadcast_to(rng.random(size), chosen.shape)
-        for v, values in zip(self.labels, super()._around(chosen, size, rng), strict=True):
+        for v, values in zip(self.labels, super()._draw_around(chosen, size, rng), strict=True):
             own = self.problems.hidden[:, v]
             yield values if self.problems.sizes[v] else self._within(v, chosen[own], fractions[own])
 

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from pgmx._memory import block_size
 from pgmx.algorithms.decision.combinations import first_occurrences
@@ -47,16 +45,20 @@ class Rows:
 
     def answer(self) -> Arrays:
         n_rows, n_variables = len(self.evidence), len(self.models)
-        n_hidden = len(self.network.sizes) - (self.evidence.codes >= 0).sum(axis=1).min()
+        gaps = self.evidence.codes < 0
+        n_hidden = len(self.network.sizes) - gaps.shape[1]
+        n_hidden += gaps.sum(axis=1).max() if gaps.any() else 0
         n_problems = min(len(self.query) or n_hidden, n_hidden)  # in a row, at most
         most = block_size(max(CELLS_A_POINT, n_problems * n_variables, *self.network.sizes))
-        is_quick = all(model.is_gaussian_in(model.parents) for model in self.models)
-        step = most if is_quick else min(most, max(_SHORTEST_RUN, n_rows // _ENOUGH_RUNS))
+        is_gaussian = all(model.is_normal and not model.nonlinear_parents for model in self.models)
+        step = most if is_gaussian else min(most, max(_SHORTEST_RUN, n_rows // _ENOUGH_RUNS))
         runs = np.array_split(np.arange(n_rows), max(round(n_rows / step), 1))
         return concatenate(run_in_time(Rows._answer, self, runs, self.n_jobs, self.has_bar))
 
     def _answer(self, run: np.ndarray) -> Arrays:
-        evidence, is_total = self.evidence.take(run), isinstance(self.rule, Total)
+        """For consecutive rows."""
+        evidence = self.evidence.take(slice(run[0], run[-1] + 1))
+        is_total = isinstance(self.rule, Total)
         known, values = self._read(evidence)
         with among_rows(run):
             limits, totals = self._limits(evidence, known, values)
@@ -180,8 +182,7 @@ class Rows:
         parents, children = np.array(edges, np.intp).reshape(-1, 2).T
         edge, pattern = np.nonzero(hidden[parents] & is_relevant[children])
         ends = parents[edge] * n + pattern, children[edge] * n + pattern
-        graph = coo_array((np.ones(len(edge), bool), ends), shape=(hidden.size, hidden.size))
-        groups = connected_components(graph, directed=False)[1].reshape(hidden.shape)
+        groups = _components(hidden.size, *ends).reshape(hidden.shape)
 
         asked = slice(None) if isinstance(self.rule, Total) and not self.query else list(self.query)
         wanted, first = np.unique(groups[asked][hidden[asked]], return_index=True)
@@ -198,3 +199,16 @@ class Rows:
         own = {v: limit[rows] for v, limit in limits.items()}
         values = values.take(rows, axis=1).T
         return rows, Problems.of(self.network, self.models, is_hidden, counted, values, own)
+
+
+def _components(n_nodes: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The lowest node of each node's connected component, given the two ends of each edge.
+
+    SciPy's `connected_components` spends a sixth of a single query on checking its input.
+    """
+    lowest = np.arange(n_nodes)
+    while ((one := lowest[first]) != (other := lowest[second])).any():
+        np.minimum.at(lowest, np.maximum(one, other), np.minimum(one, other))
+        while ((above := lowest[lowest]) != lowest).any():
+            lowest = above
+    return lowest

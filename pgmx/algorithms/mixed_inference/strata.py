@@ -28,19 +28,35 @@ class Strata:
     log_weights: Floats  # what the limits give to its states
 
     @classmethod
-    def of(cls, whole: Problems, n_parts: np.ndarray | int = 1) -> "Strata":
-        combinations = whole.n_combinations.astype(np.intp)
+    def of(
+        cls, whole: Problems, n_parts: np.ndarray | int = 1, listed: np.ndarray | None = None
+    ) -> "Strata":
+        """`listed` marks the variables to stratify by: by default, all the hidden states.
+
+        A state or a point mass becomes known. Any other part of a number is the only one left.
+        """
+        listed = whole.hidden & ~whole.numbers if listed is None else listed
+        combinations = whole.count_combinations(listed).astype(np.intp)
         owners, ranks = spread(n_parts * combinations)
         (parts, rest), problems = np.divmod(ranks, combinations[owners]), whole.take(owners)
-        states, log_weights = problems.hidden & ~problems.numbers, np.zeros(len(owners))
-        for v in np.flatnonzero(states.any(axis=0))[::-1]:
-            own, size = states[:, v], whole.sizes[v]
-            rest[own], problems.values[own, v] = np.divmod(rest[own], size)
+        log_weights = np.zeros(len(owners))
+        if not listed.any():  # so the problems keep what they have cached
+            return cls(whole, problems, owners, parts, log_weights)
+        known, values, chosen = listed[owners], problems.values.copy("F"), problems.parts
+        for v in np.flatnonzero(listed.any(axis=0))[::-1]:
+            own, model = np.flatnonzero(known[:, v]), whole.models[v]
+            rest[own], options = np.divmod(rest[own], model.n_parts)
+            known[own, v] = is_constant = options < len(model.constants)
+            if model.regressions:
+                chosen = np.full(known.shape, -1) if chosen is None else chosen.copy()
+                chosen[own, v] = options
+            own = own[is_constant]
+            values[own, v] = model.constants[options[is_constant]]
             if v in whole.limits:
                 limit = problems.limits[v][own]
-                log_weights[own] += log_limit(limit, problems.values[own, v], size)
-        if states.any():  # or else it keeps what it has cached
-            problems = replace(problems, hidden=problems.numbers, counted=problems.counted | states)
+                log_weights[own] += log_limit(limit, values[own, v], whole.sizes[v])
+        hidden, counted = problems.hidden & ~known, problems.counted | known
+        problems = replace(problems, hidden=hidden, counted=counted, values=values, parts=chosen)
         return cls(whole, problems, owners, parts, log_weights)
 
     def take(self, kept: np.ndarray) -> "Strata":

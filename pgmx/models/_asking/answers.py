@@ -114,7 +114,7 @@ def log_probabilities(question: Question, name: str) -> pd.Series:
 
 
 def _normalised(question: Question, posterior: Posterior) -> np.ndarray:
-    """A last row without evidence gives the partition function."""
+    """For a Markov network: an extra row without evidence gives the partition function."""
     evidence = posterior.evidence
     is_sensor = np.array(evidence.variables) >= len(question.schema.names)
     codes = np.vstack([evidence.codes, np.where(is_sensor, 0, -1).astype(evidence.codes.dtype)])

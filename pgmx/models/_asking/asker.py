@@ -198,7 +198,8 @@ def _evidence(seen: Observations) -> Evidence:
         return Evidence(seen.variables, seen.codes)
     is_number = np.array([v in seen.numbers for v in seen.variables])
     rows = np.arange(len(seen.codes), dtype=np.int32)[:, None]
-    codes = np.where(is_number & (seen.codes >= 0), rows, seen.codes)
+    codes = seen.codes.astype(np.int32, order="F")
+    np.copyto(codes, rows, where=is_number & (codes >= 0))
     return Evidence(seen.variables, codes, seen.numbers)
 
 
@@ -235,7 +236,7 @@ def _contradicted(seen: Observations, settings: Observations) -> list[int]:
 
 
 def refuse_columns(row: Any) -> None:
-    """Such a dict might be columns, or one row's sets of states."""
+    """Refuse a dict of lists, which could mean columns or one row's sets of states."""
     kinds = list | np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray | range
     if several := [name for name, cell in row.items() if isinstance(cell, kinds)]:
         raise TypeError(

@@ -36,7 +36,7 @@ class Question:
     seen: Observations
     sensed: Sequence[int]  # the variables with sets of states, whose sensors follow the model's
     deadline: float
-    is_exact: bool  # but for the posterior's own errors
+    is_exact: bool  # apart from the posterior's own errors
     what_if: WhatIf
 
     @property
@@ -71,6 +71,7 @@ class Question:
             raise ValueError(_explain(refusal, self.posterior.planner, where, listing)) from None
 
     def finish(self, answer: Any, estimate: str = "a probability", is_mode: bool = False) -> Any:
+        """The answer, marked and with a notice if it is not exact."""
         self.notify(estimate, is_mode)
         return self.mark(answer)
 

@@ -64,3 +64,37 @@ def two_causes(effect):
 def test_a_thin_ridge_of_two_hidden_numbers(effect, slack):
     net, frame = two_causes(effect)
     assert_right(errors(net, frame.iloc[0], ["g", "a", "b"], 300), slack)
+
+
+@pytest.mark.parametrize("kind", ["rare state", "often zero"])
+def test_each_narrow_peak_is_found_where_a_hidden_effect_shifts_a_tight_link(kind):
+    """y is tied to a and its effect h, so each state or point mass of h puts a somewhere else."""
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"a": rng.normal(size=1500), "c": rng.normal(size=1500)})
+    signal = 0.5 * frame.a + frame.c + 0.7 * rng.normal(size=1500)
+    if kind == "rare state":
+        frame["h"], hidden = signal > 2.2, ["a", "c", "h"]
+    else:
+        frame["h"], hidden = (signal > 0) * rng.lognormal(0, 0.5, 1500), ["a", "h"]
+    frame["y"] = np.sinh(frame.a) + frame.h + 0.02 * rng.normal(size=1500)
+    net = fit(frame, {"a": [], "c": [], "h": ["a", "c"], "y": ["a", "h"]})
+    rows = frame[frame.h > 0][:5].drop(columns=hidden)
+
+    # With a on a fine grid, at most one number is left, which is integrated without sampling.
+    grid = np.linspace(-4, 4, 801)
+    cells = rows.loc[rows.index.repeat(len(grid))].assign(a=np.tile(grid, len(rows)))
+    weights = np.exp(net.log_likelihood(cells).to_numpy()).reshape(len(rows), -1) * 0.01
+    totals = weights.sum(axis=1)
+    assert net.log_likelihood(rows).to_numpy() == pytest.approx(np.log(totals), abs=0.05)
+    assert net.predict(rows, ["a"]).a.to_numpy() == pytest.approx(weights @ grid / totals, abs=0.05)
+
+
+def test_a_tight_child_with_two_modes_far_apart():
+    rng = np.random.default_rng(4)
+    frame = pd.DataFrame({"a": rng.normal(size=1500)})
+    frame["h"] = 0.5 * frame.a + rng.normal(size=1500)
+    noise = 0.005 * rng.normal(size=1500) + 1.5 * (rng.random(1500) < 0.07)
+    frame["y"] = np.sinh(frame.a) + 0.1 * frame.h + noise
+    net = fit(frame, {"a": [], "h": ["a"], "y": ["a", "h"]})
+    errors = net.predict(frame[["y"]][:10], ["a"]).a - frame.a[:10]
+    assert errors.abs().median() < 0.3
