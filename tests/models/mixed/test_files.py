@@ -81,6 +81,45 @@ def test_damage_anywhere_is_an_error_or_harmless():
     assert n_refused > 0.9 * turn
 
 
+@pytest.mark.parametrize("name", ["parts-2", "series-2"])
+def test_stored_files_of_format_2_keep_their_keys_and_answers(name):
+    """The keys are attribute names. To change one, raise the version and keep reading these."""
+    net = MixedBayesianNetwork.from_json(STORED / f"{name}.json")
+    net.to_json(file := io.StringIO())
+    assert json.loads(file.getvalue()) == json.loads((STORED / f"{name}.json").read_text())
+
+    rows = pd.read_csv(STORED / f"{name}-answers.csv")
+    expected = rows.pop("log_likelihood")
+    rows = rows.rename(columns={str(node): node for node in net})
+    assert net.log_likelihood(rows).values == pytest.approx(expected)
+
+
+def holders_of_keys(node):
+    """For each key, an object that has it, and one with a value for it if any has."""
+    holders = {}
+    for child in node.values() if isinstance(node, dict) else node:
+        if isinstance(child, dict | list):
+            found = holders_of_keys(child)
+            holders |= {key: own for key, own in found.items() if own[key] or key not in holders}
+    return holders | (dict.fromkeys(node, node) if isinstance(node, dict) else {})
+
+
+def test_a_renamed_key_or_a_value_that_names_code_is_refused(tmp_path):
+    document = json.loads((STORED / "parts-2.json").read_text())
+    holders = holders_of_keys(document["variables"])
+    assert {"gap_codes", "zone", "inner", "is_ratio", "wave", "loadings"} <= holders.keys()
+    call = {"py/reduce": ["os.mkdir", str(tmp_path / "ran")]}
+    for key, holder in holders.items():
+        value = holder.pop(key)
+        for damage in {f"{key}_": value}, {key: call}:
+            holder.update(damage)
+            with pytest.raises(ValueError, match="is damaged"):
+                MixedBayesianNetwork.from_json(io.StringIO(json.dumps(document)))
+            del holder[next(iter(damage))]
+        holder[key] = value
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_cut_or_newer_file_is_refused(tmp_path):
     shop().to_json(path := tmp_path / "net.json")
     text = path.read_text()
