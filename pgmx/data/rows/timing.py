@@ -73,7 +73,7 @@ def find_step(times: pd.Series, groups: Integers | None) -> Step:
             return Step(MONTH, _commonest(months[months > 0]))
     size = _commonest(distances)
     is_daily = unit == SECOND and size == DAY and times.nunique() >= _FEWEST_WEEKDAYS
-    return Step(WEEKDAY) if is_daily and times.dt.weekday.max() < 5 else Step(unit, size)
+    return Step(WEEKDAY) if is_daily and times.dt.day_of_week.max() < 5 else Step(unit, size)
 
 
 def _commonest(distances: Floats) -> float:
