@@ -13,7 +13,7 @@ _MOST_ROWS = 1_000  # time grows with their cube; more hardly change the choice
 # More landmarks fit better, in a time that grows with their square. A long table gets fewer.
 MOST_LANDMARKS = 2_000
 # Of rows × landmarks². Only a wide table gains by more, and it keeps so many for each feature.
-_MOST_WORK, _LANDMARKS_A_FEATURE = 2e10, 4
+_MOST_WORK, _LANDMARKS_A_FEATURE = 1e10, 4
 _MOST_CELLS = 40_000_000  # of rows × landmarks, unless that leaves under a tenth of the most
 _LEAST_SCORE = 2  # of a feature that counts: a mean of squared z-scores, which is 1 by chance
 # The share of the features' variance that weights must drop to be worth a second kernel's time,
@@ -27,10 +27,11 @@ def tune_ridge(X: Matrix, targets: Matrix, problem: Problem) -> RidgeParams:
     A weak signal wants a penalty a hundred times that of a strong one. One eigendecomposition of
     the kernel gives the held-out errors at every penalty.
     """
-    n_rows, n_features = X.shape
-    useful = max(int(np.sqrt(_MOST_WORK / n_rows)), _LANDMARKS_A_FEATURE * n_features)
-    n_landmarks = np.clip(min(useful, _MOST_CELLS // n_rows), MOST_LANDMARKS // 10, MOST_LANDMARKS)
-    rows = np.sort(np.random.default_rng(problem.seed).permutation(n_rows)[:_MOST_ROWS])
+    useful = max(int(np.sqrt(_MOST_WORK / X.shape[0])), _LANDMARKS_A_FEATURE * X.shape[1])
+    n_landmarks = np.clip(
+        min(useful, _MOST_CELLS // X.shape[0]), MOST_LANDMARKS // 10, MOST_LANDMARKS
+    )
+    rows = np.sort(np.random.default_rng(problem.seed).permutation(X.shape[0])[:_MOST_ROWS])
     scales, X, weights = feature_scales(X), X[rows], problem.weights[rows]
     roots, targets = np.sqrt(weights)[:, None], targets.tocsr()[rows].toarray()
     targets = roots * (targets - np.average(targets, axis=0, weights=weights))
@@ -50,10 +51,10 @@ def tune_ridge(X: Matrix, targets: Matrix, problem: Problem) -> RidgeParams:
             residuals = duals / np.einsum("ij,ij->i", left, vectors)[:, None]
             for group in larger:
                 residuals[group] = np.linalg.solve(left[group] @ vectors[group].T, duals[group])
-            errors[sharpness, penalty] = np.sum(residuals**2, dtype=float).round(6)
-    sharpness, penalty = min(errors, key=errors.__getitem__)
-    # In the sample every row was a landmark. Fewer smooth the fit already, and need less penalty.
-    return RidgeParams(sharpness, penalty * min(n_landmarks / n_rows, 1) ** 0.5, n_landmarks)
+            errors[RidgeParams(sharpness, penalty, n_landmarks)] = np.sum(
+                residuals**2, dtype=float
+            ).round(6)
+    return min(errors, key=errors.__getitem__)
 
 
 def feature_weights(X: Matrix, one_hot: sparse.csc_matrix, seed: int) -> np.ndarray | None:
