@@ -1,6 +1,7 @@
 """Draws from a mixed network as tables: whole rows, or the gaps of the user's own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,15 @@ from pgmx.exceptions import ApproximationWarning
 from pgmx.models._asking.answers import Gaps
 from pgmx.models._asking.question import Question
 
+_MOST_REDRAWS = 50  # enough for a million rows, of which three in four fail each time
+
 
 def simulated(question: Question, variables: Sequence[int], n: int) -> pd.DataFrame:
     """The table takes over each column in turn, so it is never held twice."""
     with question.solving() as posterior:
         drawn = dict(enumerate(simulate(posterior, n)))
+        if not (question.seen.variables or question.what_if.settings.variables):
+            _redraw_wrong_signs(question, drawn)
     fields, index = question.schema.fields, pd.RangeIndex(n)
     observed = posterior.evidence.observed()
     columns = {}
@@ -32,6 +37,28 @@ def simulated(question: Question, variables: Sequence[int], n: int) -> pd.DataFr
     table = pd.DataFrame(columns, index, copy=False)
     table.columns = pd.Index([fields[v].name for v in variables], tupleize_cols=False)
     return question.finish(table)
+
+
+def _redraw_wrong_signs(question: Question, drawn: dict[int, np.ndarray]) -> None:
+    """Draw again the rows in which an exact sum has a sign that its column never had.
+
+    The last of some shares is such a sum. It has no bound of its own, since an intervention or
+    evidence may rightly take it past zero, as a high cost does a profit.
+    """
+    planner, fields = question.posterior.planner, question.schema.fields
+    assert isinstance(planner, MixedPlanner)
+    sums = [v for v, model in enumerate(planner.models) if model.is_exact]
+    rows = np.arange(len(drawn[0]) if sums else 0)
+    for seed in np.random.default_rng([planner.seed, 1]).integers(2**31, size=_MOST_REDRAWS):
+        is_wrong = np.zeros(len(rows), bool)
+        for v in sums:
+            values, (least, greatest) = _as_written(question, v, drawn[v][rows]), fields[v].span
+            is_wrong |= (values < 0) & (least >= 0) | (values > 0) & (greatest <= 0)
+        if not len(rows := rows[is_wrong]):
+            return
+        again = replace(question.posterior, planner=replace(planner, seed=int(seed)))
+        for v, values in enumerate(simulate(again, len(rows))):
+            drawn[v][rows] = values
 
 
 def imputations(gaps: Gaps, n: int, n_fitted: float | None) -> list[pd.DataFrame]:
@@ -64,6 +91,8 @@ def _as_written(question: Question, variable: int, values: np.ndarray) -> np.nda
         return values
     assert isinstance(planner, MixedPlanner)
     model = planner.models[variable]
+    if model.is_exact and field.decimals is not None:  # or 1e-14 would be kept above zero
+        values = values.round(field.decimals)
     rounded = field.rounded(model.rounded(values))
     if not isinstance(ranges := question.seen.sets.get(variable), Ranges):
         return rounded

@@ -97,3 +97,13 @@ def test_draws_keep_a_sum_a_bound_and_a_cell_that_does_not_apply():
         assert (table.wage.notna() == table.works).all()
     ends = net.predict_quantiles(pd.DataFrame({"works": [True, False, None]}), ["wage"]).to_numpy()
     assert np.isnan(ends[1]).all() and ends[2] == pytest.approx(ends[0], abs=0.1)
+
+
+def test_simulated_shares_are_never_negative_unless_an_intervention_makes_them_so():
+    shares = np.random.default_rng(0).dirichlet([4, 4, 1], 1000)
+    frame = pd.DataFrame(100 * shares[:, :2], columns=["a", "b"]).round(1)
+    frame["c"] = (100 - frame.a - frame.b).round(1).clip(lower=0)
+    net = fit(frame, {"a": [], "b": ["a"], "c": ["a", "b"]})
+    rows = net.simulate(5000, seed=0)
+    assert rows.c.min() >= 0 and rows.sum(axis=1).to_numpy() == pytest.approx(100)
+    assert net.simulate(3, do={"a": 70, "b": 40}, seed=0).c.tolist() == pytest.approx([-10] * 3)

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 from benchmarks.brute_force import arrangements, errors, random_network
+from pgmx.exceptions import ApproximationWarning
 from tests.models.mixed.networks import fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::pgmx.exceptions.DataWarning")
@@ -98,3 +99,15 @@ def test_a_tight_child_with_two_modes_far_apart():
     net = fit(frame, {"a": [], "h": ["a"], "y": ["a", "h"]})
     errors = net.predict(frame[["y"]][:10], ["a"]).a - frame.a[:10]
     assert errors.abs().median() < 0.3
+
+
+def test_more_narrow_peaks_than_can_be_sampled_get_a_notice():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=600), "c": rng.normal(size=600)})
+    for v in range(7):
+        frame[v] = frame.a + frame.c + 2 * rng.normal(size=600) > 0
+    frame["y"] = np.sinh(frame.a) + frame[[*range(7)]].sum(axis=1) + 0.01 * rng.normal(size=600)
+    parents = {"a": [], "c": [], "y": ["a", *range(7)]} | {v: ["a", "c"] for v in range(7)}
+    net = fit(frame, parents)
+    with pytest.warns(ApproximationWarning, match="too thin"):
+        assert net.predict({"y": 3.0}, ["a"], n_samples=30).attrs["standard_error"] is None
