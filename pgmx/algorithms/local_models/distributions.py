@@ -6,7 +6,7 @@ follow. Log-densities are in the variable's own units: a probability for a state
 whole number, and a density otherwise. A number that does not apply is NaN, and is a point mass.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -17,11 +17,7 @@ from scipy.special import ndtr, ndtri
 
 from pgmx.algorithms.inference.potentials import choose, log_sum
 from pgmx.algorithms.local_models.predictors import Column, Columns, Predictor
-from pgmx.algorithms.local_models.regressions import (
-    UNSEEN,
-    Conditional,
-    Regression,
-)
+from pgmx.algorithms.local_models.regressions import UNSEEN, Conditional, Regression
 from pgmx.algorithms.protocols import Floats
 
 Parents = Sequence[tuple[int, ...]]
@@ -186,9 +182,6 @@ class LocalModel:
         if not self.is_normal:
             return list(self.parents)
         return [p for p in self.parents if not self.regressions[0].is_gaussian_in((p,))]
-
-    def is_gaussian_in(self, hidden: Collection[int]) -> bool:
-        return self.is_normal and not any(parent in hidden for parent in self.nonlinear_parents)
 
 
 class Given:

@@ -61,7 +61,7 @@ Columns = Mapping[int, Column]
 
 
 def _is_long(column: Column) -> bool:
-    """Whether it is a sampler's [row, point], which kernels look up. Other work compiles none."""
+    """Whether it holds a sampler's many points for each row, which repay compiling a kernel."""
     return column.values.ndim == 2 and column.values.shape[1] >= _LEAST_COMPILED_POINTS
 
 
@@ -141,7 +141,7 @@ class Term(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """A term that no small table holds."""
+    """A term that is evaluated from its bases, as its table would be inexact or too large."""
 
     term: Term
     coefficients: Floats  # [output, function]
@@ -235,7 +235,7 @@ class Predictor(NamedTuple):
         )
 
     def times(self, factors: Floats) -> "Predictor":
-        """Of one output: one with an output for each factor, and no uncertainty but its levels'."""
+        """Its one output, multiplied by each factor. Only the lookups keep their errors."""
 
         def each(values: Floats) -> Floats:
             return np.multiply.outer(factors, values[0])

@@ -24,9 +24,9 @@ _MOST_DECIMALS = 12
 
 @dataclass(frozen=True, eq=False)
 class Warp:
-    """A rising map through the points (x, y): straight between them, and beyond the ends.
+    """An increasing map through the points (x, y): straight between them, and beyond the ends.
 
-    Where it is level, it leaves out the values that a point mass has taken.
+    Where it is flat, it leaves out the values that a point mass has taken.
     """
 
     name: str

@@ -103,7 +103,8 @@ class Proposals:
             log_weights[which] += given.log_density(seen)
         log_weights -= np.log(n_points)
         if is_first:
-            self.guides.find(batch, values, drawn.weights, observed)
+            if observed:
+                self.guides.find(batch, values, drawn.weights, observed)
             return drawn
         is_used = 1.0 * (np.arange(width) < n_fitted[:, None])
         safe = np.linalg.inv(roots) @ (normals[..., :n_safe] - means)
