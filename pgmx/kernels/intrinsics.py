@@ -68,6 +68,25 @@ def count_common(typing_context: Any, left: Any, i: Any, right: Any, j: Any, n_w
 
 
 @intrinsic
+def all_overlap(typing_context: Any, masks: Any, start: Any, other: Any) -> Any:
+    """Whether each of a block of masks, from `start` on, shares a bit with `other`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        masks, start, other = arguments
+        block = ir.VectorType(other.type, BLOCK_WORDS)
+        own = builder.load(
+            builder.bitcast(builder.gep(masks, [start]), block.as_pointer()), align=8
+        )
+        others = block(None)
+        for word in range(BLOCK_WORDS):
+            others = builder.insert_element(others, other, other.type(word))
+        are_apart = builder.icmp_signed("==", builder.and_(own, others), block(None))
+        return cgutils.is_null(builder, builder.bitcast(are_apart, ir.IntType(BLOCK_WORDS)))
+
+    return types.boolean(masks, types.int64, types.int64), emit
+
+
+@intrinsic
 def lowest_bit(typing_context: Any, mask: Any) -> Any:
     """The place of the lowest bit that is set, or 64."""
 

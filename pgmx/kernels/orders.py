@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.kernels.compiling import as_int, lean_kernel, step
-from pgmx.kernels.intrinsics import lowest_bit, pointers
+from pgmx.kernels.intrinsics import BLOCK_WORDS, all_overlap, lowest_bit, pointers
 from pgmx.kernels.layout import Array
 
 # The bits of a signed 64-bit mask.
@@ -84,7 +84,10 @@ def _candidate(listing: Listing, child: int, bit: int) -> int:
 @step
 def _first_within(listing: Listing, child: int, start: int, allowed: int) -> int:
     """The best parent set from `start` on that holds only `allowed` candidates, or -1."""
-    for index in range(start, listing.starts[child + 1]):
+    end = listing.starts[child + 1]
+    while start + BLOCK_WORDS <= end and all_overlap(listing.masks, start, ~allowed):
+        start += BLOCK_WORDS
+    for index in range(start, end):
         if not listing.masks[index] & ~allowed:
             return index
     return -1
