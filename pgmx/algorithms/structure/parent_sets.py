@@ -23,7 +23,7 @@ class ParentSets:
         self._required = (1 << self.n_candidates) - 1
         self.children, self._masks = np.arange(n_variables), self._required.copy()
         self._tried = self._required.copy()
-        """The candidates by which each set has been grown."""
+        """The candidates that each set has gained or lost in a trial, or may never lose."""
         self._names = self.children.copy()
         self._seen = np.zeros(1, np.int64)
         """Sorted hashes of the name and mask of each set that was scored."""
@@ -33,7 +33,7 @@ class ParentSets:
     def forget(self, children: Integers) -> None:
         """Leave these variables only their required parents."""
         is_forgotten = np.isin(self.children, children)
-        self._tried[is_forgotten] = 0
+        self._tried[is_forgotten] = self._required[self.children[is_forgotten]]
         self._keep(np.flatnonzero((self._masks == self._required[self.children]) | ~is_forgotten))
         for child in children.tolist():
             self.n_candidates[child] = size = int(self._required[child]).bit_length()
@@ -67,19 +67,18 @@ class ParentSets:
         """The members of these sets, padded with -1."""
         return self._members(self.children[sets], self._masks[sets])
 
-    def revise(self, consulted: Integers, chosen: Integers) -> int:
-        """List the sets near these, and return how many. `chosen` has a set for each child.
+    def revise(self, sets: Integers) -> int:
+        """List the sets one candidate away from these, and return how many are new.
 
-        A consulted set gains a candidate, where that scores higher. A chosen one loses a member,
-        which later ones may have made useless.
+        A larger one is listed only if it scores higher.
         """
-        masks = self._masks[chosen]
-        untried = ((1 << self.n_candidates[self.children[consulted]]) - 1) & ~self._tried[consulted]
-        sets, untried = consulted[untried != 0], untried[untried != 0]
+        untried = ((1 << self.n_candidates[self.children[sets]]) - 1) & ~self._tried[sets]
+        sets, untried = sets[untried != 0], untried[untried != 0]
         self._tried[sets] |= untried
-        n_grown = self._extend(self.children[sets], self._masks[sets], untried, self.scores[sets])
-        children, bits = np.nonzero(_bits(masks & ~self._required))
-        return n_grown + self._add(children, masks[children] ^ 1 << bits)
+        children, masks = self.children[sets], self._masks[sets]
+        n_larger = self._extend(children, masks, untried, self.scores[sets])
+        rows, bits = np.nonzero(_bits(untried & masks))
+        return n_larger + self._add(children[rows], masks[rows] ^ 1 << bits)
 
     def extend(self, children: Integers, bases: Integers, floors: Floats) -> None:
         """List the sets of a base and one more candidate that score above the base's floor."""
@@ -136,11 +135,9 @@ class ParentSets:
         return np.sort(firsts[is_new])
 
     def _insert(self, children: Integers, masks: Integers, scores: Floats) -> None:
-        self.children, self.scores = (
-            np.append(self.children, children),
-            np.append(self.scores, scores),
-        )
-        self._masks, self._tried = np.append(self._masks, masks), np.append(self._tried, masks)
+        self.children = np.append(self.children, children)
+        self._masks, self.scores = np.append(self._masks, masks), np.append(self.scores, scores)
+        self._tried = np.append(self._tried, self._required[children])
         # Complex numbers sort by both parts, and unlike lexsort, quickly where most are in order.
         ranks = self.children.astype(complex)
         ranks.imag = -self.scores

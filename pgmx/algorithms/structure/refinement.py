@@ -1,8 +1,9 @@
 """The search that follows HPC's tests by default, and recovers the edges that they missed.
 
 It alternates three steps until none of them helps. A compiled search looks for the best order of
-the variables, given the parent sets scored so far. The sets on which that search relied are *grown*
-by one candidate. Then each variable's candidates are *widened*, by trying every other variable.
+the variables, given the parent sets scored so far. The sets on which that search relied are
+*revised*: each gains or loses one candidate. Then each variable's candidates are *widened*, by
+trying every other variable.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -130,23 +131,20 @@ class _OrderSearch:
         return [(p, child) for child, row in enumerate(parents) for p in row if p >= 0]
 
     def settle(self, n_perturbations: int = 0) -> None:
-        """Grow the sets that a search consults, and choose again."""
-        if self._revise(n_perturbations):
+        """Revise the sets that a search consults, and choose again."""
+        if self._sets.revise(self._search(n_perturbations)):
             self._search()
 
     def improve(self, is_thorough: bool = False) -> float:
-        """Search and grow in turn, and return the score reached."""
+        """Search and revise in turn, and return the score reached."""
         # Two plain rounds come first, since perturbing the order costs far more.
-        if self._revise():
-            self._revise()
+        if self._sets.revise(self._search()):
+            self._sets.revise(self._search())
         self.settle(_THOROUGH_PERTURBATIONS if is_thorough else _PERTURBATIONS)
         return self._total()
 
     def _total(self) -> float:
         return float(self._sets.scores[self.state.chosen].sum())
-
-    def _revise(self, n_perturbations: int = 0) -> int:
-        return self._sets.revise(self._search(n_perturbations), self.state.chosen)
 
     def _search(self, n_perturbations: int = 0) -> Integers:
         """Perturb each variable about so often, improve the order, and tell the sets consulted."""
