@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pgmx.algorithms.dependent_rows.correlations import less_means
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.effects.cross_fitting import design
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.pooling import MOST_DENSE
 from pgmx.data.dataset import Dataset
 
 
@@ -16,7 +18,12 @@ def worth_to_edges(table: Dataset, child: int, parents: Sequence[int]) -> Floats
     if not (table.is_dependent and len(rows)):
         return worth
     table = table.select([child, *parents]).take(rows)
-    own, *columns = (design(table, [v]) for v in range(table.n_variables))
+    # Very many states get no column each. Their means are taken out of the other columns instead.
+    pooled = [v for v in range(table.n_variables) if table.n_states[v] > MOST_DENSE]
+    pooled = [v for v in pooled if v not in table.numbers and v not in table.ordered]
+    own, *columns = (design(table, [] if v in pooled else [v]) for v in range(table.n_variables))
+    for codes in (table.codes[v] for v in pooled if v):
+        own, *columns = [less_means(x.T, codes).T if x.size else x for x in (own, *columns)]
 
     def left_of(values: Floats, given: list[Floats]) -> Floats:
         regressors = np.hstack([np.ones((len(rows), 1)), *given])

@@ -125,3 +125,13 @@ def test_an_interval_counts_groups_where_a_parent_is_constant_in_them():
     summary, line = net.copy().summary(), sm.OLS(df.y, sm.add_constant(df[["size", "x"]]))
     clustered = line.fit(cov_type="cluster", cov_kwds={"groups": group}).bse[1:]
     assert np.allclose(summary.high - summary.low, 4 * clustered, rtol=0.3)
+
+
+def test_thousands_of_groups_may_be_a_parent():
+    rng, shop = np.random.default_rng(0), np.arange(30_000) // 10
+    (usual, level), (x, noise) = rng.normal(size=(2, 3000))[:, shop], rng.normal(size=(2, 30_000))
+    df = pd.DataFrame({"shop": pd.Categorical(shop), "x": usual + x})
+    df["y"] = df.x + 3 * level + noise
+    net = MixedBayesianNetwork([("shop", "y"), ("x", "y")]).fit(df, groups=shop, n_jobs=1)
+    rows = df[:2].assign(x=[0, 1]).drop(columns="y")
+    assert net.predict(rows).y.diff()[1] == pytest.approx(1, abs=0.03)
