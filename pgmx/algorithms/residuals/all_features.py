@@ -1,7 +1,8 @@
 """Pairs of labels given all features: by counts where a boundary suffices, else by residuals.
 
 The search for a boundary tries one feature at a time, and loses its power as strata multiply. So
-the other features may together explain much of a label, which a score test looks for.
+the other features may together explain much of a label, which a score test finds if it is gross.
+What it could have missed is allowed for pair by pair.
 """
 
 import math
@@ -19,7 +20,7 @@ from pgmx.algorithms.label_factors.significance import PValues, are_copies
 from pgmx.algorithms.multilabel.dependence import by_label
 from pgmx.algorithms.multilabel.protocols import Run
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.residuals.effects import Effect, log_table_probability
+from pgmx.algorithms.residuals.effects import Effect, log_table_probability, orthonormal
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.algorithms.residuals.pair_tests import (
     HARMLESS_BIAS,
@@ -37,6 +38,7 @@ from pgmx.data.dataset import Dataset
 Proposals = Mapping[tuple[int, int], list[int]]
 """Pairs of labels that a search found dependent, and the variables that it was given."""
 _LEVEL = 1e-3  # of the score test; a higher one sends more labels to the slower test of residuals
+_ROWS_A_COLUMN = 3  # with fewer, the allowance costs more power than the test of residuals does
 
 
 class GivenAllFeatures(Evidence):
@@ -61,6 +63,8 @@ class GivenAllFeatures(Evidence):
                 # The chi-square's tail is too light where two rare labels meet once or twice.
                 if (counts := self.counts(i, j)) is not None:
                     log_p[i, j] = max(log_p[i, j], log_table_probability(counts))
+                pair = targets[i], targets[j]
+                log_p[i, j] = _allowing_for_the_rest(log_p[i, j], regressors, *pair, boundaries[i])
             if self._by_counts.all():
                 return
             self._tests = tests = _fit_labels(regressors, targets, boundaries, run)
@@ -114,17 +118,44 @@ def _boundary_suffices(regressors: Regressors, targets: Floats, boundary: Sequen
     if len(boundary) == table.n_variables:
         return True
     n_outside = np.count_nonzero(~np.isin(regressors.owners, boundary))
-    # The score test misses a share z √(2 columns) / rows of a label's variance, which can bias the
-    # test of a pair by √rows times as many standard errors.
-    bias = -ndtri(_LEVEL) * np.sqrt(2 * n_outside / table.n_rows)
-    if regressors.left_out_variance or bias > HARMLESS_BIAS:
+    if regressors.left_out_variance or _ROWS_A_COLUMN * n_outside > table.n_rows:
         return False
     residuals = within_strata(targets, strata(table.codes[list(boundary)]))
     statistics = (regressors.project(residuals) ** 2).sum(axis=0)
     variances = regressors.leverages @ residuals**2 / len(regressors.spectrum.variances)
-    freedom = max(len(regressors.spectrum.variances) - len(regressors.owners) + n_outside, 1)
+    freedom = max(_rank_outside(regressors, boundary), 1)
     p_values = chdtrc(freedom, statistics / np.maximum(variances, 1e-9))
     return bool(p_values.min() * len(p_values) > _LEVEL)
+
+
+def _allowing_for_the_rest(
+    log_p: float, regressors: Regressors, first: Floats, second: Floats, boundary: Sequence[int]
+) -> float:
+    """A log p-value from counts, less the evidence that goes once all features are regressed out.
+
+    The score test misses a share z √(2 columns) / rows of a label's variance, which can bias the
+    test of a pair by √rows times as many standard errors.
+    """
+    n_rows = regressors.table.n_rows
+    if len(boundary) == regressors.table.n_variables:
+        return log_p
+    rank = _rank_outside(regressors, boundary)
+    if -ndtri(_LEVEL) * np.sqrt(2 * rank / n_rows) <= HARMLESS_BIAS:
+        return log_p
+    stratum = strata(regressors.table.codes[list(boundary)])
+    a, b = (orthonormal(within_strata(own, stratum)).astype(float) for own in (first, second))
+    along_a, along_b = regressors.project(a), regressors.project(b)
+    whole, across = a.T @ b, a.T @ b - along_a.T @ along_b
+    left_a, left_b = (np.maximum(1 - (along**2).sum(axis=0), 1e-6) for along in (along_a, along_b))
+    before = n_rows * (whole**2).sum() + 1e-12
+    after = (n_rows - rank) * (across**2 / np.outer(left_a, left_b)).sum()
+    # A chi-square is worth half its value in log p, but overstates the evidence of rare labels.
+    return log_p + min(before / 2, -log_p) * max(1 - after / before, 0)
+
+
+def _rank_outside(regressors: Regressors, boundary: Sequence[int]) -> int:
+    n_inside = int(np.isin(regressors.owners, boundary).sum())
+    return max(len(regressors.spectrum.variances) - n_inside, 0)
 
 
 def _fit_labels(

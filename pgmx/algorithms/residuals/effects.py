@@ -86,7 +86,7 @@ def all_effects(residuals: Iterable[Floats]) -> dict[str, np.ndarray]:
 
     `residuals` has an array (rows, targets) for each label.
     """
-    bases, n_targets = zip(*((_orthonormal(own), own.shape[1]) for own in residuals), strict=True)
+    bases, n_targets = zip(*((orthonormal(own), own.shape[1]) for own in residuals), strict=True)
     n_rows, widths = len(bases[0]), np.array([basis.shape[1] for basis in bases])
     products, squares, cubes = np.zeros((3, widths.sum(), widths.sum()))
     for rows in blocks(n_rows, widths.sum()):
@@ -114,7 +114,7 @@ def all_effects(residuals: Iterable[Floats]) -> dict[str, np.ndarray]:
     return dict(zip(Effect._fields, [*found, measures], strict=True))
 
 
-def _orthonormal(residuals: Floats) -> np.ndarray:
+def orthonormal(residuals: Floats) -> np.ndarray:
     """Columns with the same span, and the same sign if there is one. Zeros stay zeros."""
     # One state's residual follows from the others'.
     residuals = residuals[:, : max(1, residuals.shape[1] - 1)]
