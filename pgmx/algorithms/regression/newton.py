@@ -83,7 +83,7 @@ def loss_without(optimum: Optimum, is_dropped: Mask, ridge: float) -> Floats:
     dropped, is_kept = optimum.point * is_dropped, ~is_dropped
     pulls = (information @ dropped[..., None])[..., 0]
     of_kept = information * (is_kept[..., None] & is_kept[..., None, :])
-    made_up = solve(of_kept, 1.0 * is_dropped, pulls * is_kept)
+    made_up = solve(of_kept, is_dropped.astype(float), pulls * is_kept)
     return np.asarray((pulls * (dropped - made_up)).sum(axis=-1).clip(min=0) / 2)
 
 

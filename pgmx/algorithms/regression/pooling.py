@@ -123,7 +123,9 @@ class Levels:
             n_levels = len(self.effects[parent])
             self.effects[parent] = np.zeros(n_levels)
             left = targets - precisions * self.offset
-            sizes, sums = (np.bincount(codes, own, n_levels) * 1.0 for own in (precisions, left))
+            sizes, sums = (
+                np.bincount(codes, own, n_levels).astype(float) for own in (precisions, left)
+            )
             across = level_sums(codes, n_levels, precisions, design)
             variances, evidence = shrinkage(sizes, sums - coefficients @ across)
             means = across * variances

@@ -61,7 +61,8 @@ class Search(NamedTuple):
             edges = search._orders(draft, step, _DRAFT_BUDGET)
         with _share_of(bar) as step:
             if draft is not score:
-                edges = search._orders(score.thinned(ROWS_FOR_ORDERS, turn), step, _BUDGET, edges)
+                found = search._orders(score.thinned(ROWS_FOR_ORDERS, turn), step, _BUDGET, edges)
+                edges = max(found, edges, key=partial(_total, score))  # the draft had all the rows
         joined = nx.compose(nx.Graph(neighbours), nx.moral_graph(nx.DiGraph(edges)))
         skeleton = [(min(pair), max(pair)) for pair in joined.edges]
         with _share_of(bar) as step, in_pieces(score, self.n_jobs) as pieces:

@@ -95,7 +95,7 @@ def in_steps(times: pd.Series, groups: Integers | None, step: Step) -> tuple[Int
     offsets = positions[order[starts]].round() - steps[starts]
     steps += offsets.repeat(np.diff(starts, append=len(steps)))
     n_uneven = np.count_nonzero(np.abs(distances - whole) > 0.25)
-    share_uneven = float(n_uneven / max(np.count_nonzero(whole), 1))
+    share_uneven = int(n_uneven) / max(int(np.count_nonzero(whole)), 1)
     return steps[order.argsort()].astype(np.int64), share_uneven
 
 
