@@ -15,8 +15,6 @@ from pgmx.kernels.orders import TOLERANCE
 
 # As published: the graphs that may not recur, and the moves without gain that end the search.
 _TABU_LENGTH, _PATIENCE = 100, 15
-# From a start that another search has settled, more moves without gain seldom find anything.
-_PATIENCE_FROM_A_START = 5
 
 
 def tabu_search(
@@ -30,7 +28,7 @@ def tabu_search(
     graph = _Graph(score, skeleton, constraints, start)
     recent = deque([graph.present], maxlen=_TABU_LENGTH)
     best, lead, idle = graph.present, 0.0, 0
-    while idle < (_PATIENCE_FROM_A_START if start else _PATIENCE):
+    while idle < _PATIENCE:
         for gain, toggled in graph.moves():  # noqa: B007
             outcome = graph.present ^ sum(1 << arc for arc in toggled)
             if outcome not in recent and graph.permits(toggled):
