@@ -120,14 +120,17 @@ def respaced(scale: Warp, marginal: Marginal, cells: Floats, step: float) -> War
     shares = masses.cumsum()[:-1] / masses.cumsum()[-1]
     is_inner = (shares > 0) & (shares < 1)
     edges, normals = edges[is_inner], ndtri(shares[is_inner])
-    ends = smooth.inverse(np.array([-6.0, 6.0]))
+    # Past its knots this goes on straight in the scale's units. In the values' own, it would carry
+    # a heap at the low end below zero, where a logarithm is boundless.
+    on_scale = Warp(scale.name, smooth.y, scale(smooth.x))
+    ends = scale.inverse(on_scale(np.array([-6.0, 6.0])))
     others = np.setdiff1d(np.r_[smooth.x, ends], edges)
-    x, y = np.r_[edges, others], np.r_[normals, smooth(others)]
+    x, y = np.r_[edges, others], np.r_[normals, on_scale.inverse(scale(others))]
     # Where an edge and a knot disagree, the edge holds.
     below = np.append(-np.inf, normals)[edges.searchsorted(x, "right")]
     above = np.append(normals, np.inf)[edges.searchsorted(x)]
     order = [k for k in x.argsort() if k < len(edges) or below[k] < y[k] < above[k]]
     knots = np.union1d(x[order], np.r_[scale.x, ends - np.ptp(ends) * np.array([1, -1])])
-    moved = np.interp(knots, x[order], smooth.inverse(y[order]))
-    moved = np.where((knots < x[order[0]]) | (knots > x[order[-1]]), knots, moved)
-    return Warp(scale.name, knots, np.maximum.accumulate(scale(moved)))
+    moved = np.interp(scale(knots), scale(x[order]), on_scale(y[order]))
+    moved = np.where((knots < x[order[0]]) | (knots > x[order[-1]]), scale(knots), moved)
+    return Warp(scale.name, knots, np.maximum.accumulate(moved))
