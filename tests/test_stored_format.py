@@ -76,7 +76,7 @@ def test_stand_ins_for_a_module_that_is_gone_and_for_one_that_lost_a_class(monke
     (tmp_path / "changed.py").write_text("kept = 1\n")
     monkeypatch.syspath_prepend(tmp_path)
     for module in ("changed", "removed"):
-        monkeypatch.setitem(old_names._GONE, module, "Forest Group")
+        monkeypatch.setitem(old_names._REMOVED, module, "Forest Group")
         forest = pickle.loads(f"c{module}\nForest\n)\x81}}Vtrees\nK\x07sb.".encode("latin-1"))
         group = pickle.loads(f"c{module}\nGroup\nK\x01K\x02K\x03\x87\x81.".encode("latin-1"))
         assert (type(forest).__name__, vars(forest), group.reader) == ("Forest", {"trees": 7}, 2)
