@@ -60,7 +60,7 @@ def fit_softmax(choices: Choices, prior: Prior, start: np.ndarray) -> np.ndarray
 
 
 def fit_logistic(terms: np.ndarray, y: np.ndarray, weights: np.ndarray, prior: Prior) -> np.ndarray:
-    """Weights for logit p(y) = weights · terms, from `terms` (k, rows)."""
+    """Coefficients for logit p(y) = coefficients · terms (k, rows). `weights` are the rows'."""
     if not weights.any():
         return prior.means
     likelihood, start = MultinomialLikelihood(y.astype(np.intp), 2, weights), np.zeros(len(terms))

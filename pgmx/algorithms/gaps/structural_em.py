@@ -16,7 +16,7 @@ from pgmx.algorithms.families import FAMILIES
 from pgmx.algorithms.families.table import Table
 from pgmx.algorithms.gaps.em import completed
 from pgmx.algorithms.gaps.rows import Gaps
-from pgmx.algorithms.protocols import ChargedScore, Edge, Floats, Integers, Score
+from pgmx.algorithms.protocols import ChargedScore, Edge, Floats, Integers, Score, parents_of
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.data.rows.canonical import distinct_rows
 
@@ -52,9 +52,7 @@ def structural_em(
 
 
 def _completed(table: Dataset, edges: list[Edge], rng: np.random.Generator) -> Dataset:
-    parents: list[tuple[int, ...]] = [() for _ in table.names]
-    for parent, child in sorted(edges):
-        parents[child] += (parent,)
+    parents = [tuple(own) for own in parents_of(sorted(edges), table.n_variables)]
     tables = Table(_PRIOR_ROWS, most_cells=MAX_TABLE_CELLS / 10)  # all are held at once
     with one_blas_thread():
         return completed(Gaps.of(table, parents, rng), [tables, *FAMILIES], rng)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx.algorithms.hidden.columns import MOST_STEPS, RIDGE, TOLERANCE, without_gaps
-from pgmx.algorithms.protocols import Edge, Floats, Integers, padded
+from pgmx.algorithms.protocols import Edge, Floats, Integers, padded, parents_of
 
 # The share of a hidden variable's variance that its first guess leaves open. With none, EM could
 # not move it.
@@ -48,9 +48,7 @@ class Factors(NamedTuple):
     def fitted(
         self, edges: Collection[Edge], n_samples: float, most_steps: int = MOST_STEPS
     ) -> "Factors":
-        parents: list[list[int]] = [[] for _ in range(sum(self.weights.shape))]
-        for parent, child in edges:
-            parents[child].append(parent)
+        parents = parents_of(edges, sum(self.weights.shape))
         fit, sets = self._replace(log_likelihood=-math.inf), padded(parents)
         for _ in range(most_steps):
             before, fit = fit, fit._step(sets)
