@@ -10,13 +10,13 @@ from pgmpy.models import JunctionTree
 
 from pgmx.algorithms.decision.distributions import Distribution
 from pgmx.algorithms.decision.rules import Task
-from pgmx.algorithms.inference.elimination import eliminate
-from pgmx.algorithms.inference.elimination_order import elimination_order
-from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
+from pgmx.algorithms.inference.network import Factor
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.potentials import LOG_RANGE, Potential, flat, log_max, product
-from pgmx.algorithms.inference.query_factors import Factor
 from pgmx.algorithms.inference.refusals import TooLarge
+from pgmx.algorithms.inference.tables.elimination import eliminate
+from pgmx.algorithms.inference.tables.elimination_order import elimination_order
+from pgmx.algorithms.inference.tables.plans import Plan, free_scopes
 
 _MOST_CELLS = 1 << 14  # pgmpy builds the joint of the labels
 _MOST_VARIABLES = 50  # pgmpy's calibration takes quadratic time

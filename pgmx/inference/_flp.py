@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.decision.top_k import check_k
-from pgmx.algorithms.inference.small_modes import SmallModes
+from pgmx.algorithms.inference.tables.small_modes import SmallModes
 from pgmx.inference._engine import Engine, Likelihoods
 from pgmx.models import LabelConstraints
 from pgmx.models._asking.asker import Names, Values

@@ -14,8 +14,8 @@ from pgmpy.models import (
 )
 
 from pgmx.algorithms.decision.top_k import log
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.potentials import Potential, flat
-from pgmx.algorithms.inference.query_factors import Network
 from pgmx.data.names import check_known, list_names
 from pgmx.data.schema import Schema
 from pgmx.data.state_lookup import find_states

@@ -13,7 +13,8 @@ import pytest
 from scipy.special import expit, logsumexp
 from scipy.stats import binom
 
-from pgmx.algorithms.inference.potentials import Potential, contract, log_sum, product
+from pgmx.algorithms.inference.potentials import Potential, contract, product
+from pgmx.algorithms.log_weights import log_sum
 from pgmx.inference import FGFM, FLP, is_exact
 from tests.inference.networks import (
     all_equal,

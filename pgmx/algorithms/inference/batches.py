@@ -17,12 +17,12 @@ from pgmx._running import progress_bar
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.rules import Arrays, Rule, Task
 from pgmx.algorithms.inference.deadlines import CHUNK_WORK, check_time, deadline, run_in_time, until
-from pgmx.algorithms.inference.elimination_order import WORK_PER_VARIABLE
 from pgmx.algorithms.inference.evidence import Evidence
-from pgmx.algorithms.inference.factor_plans import Plan
-from pgmx.algorithms.inference.query_factors import Factor, Network, split_evidence, split_query
+from pgmx.algorithms.inference.network import Factor, Network, split_evidence, split_query
 from pgmx.algorithms.inference.refusals import Impossible, Refusal, among_rows
 from pgmx.algorithms.inference.summaries import Known
+from pgmx.algorithms.inference.tables.elimination_order import WORK_PER_VARIABLE
+from pgmx.algorithms.inference.tables.plans import Plan
 
 Planning = Callable[[Factor, Task], Plan]
 

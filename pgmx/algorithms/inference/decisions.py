@@ -20,9 +20,9 @@ from pgmx.algorithms.decision.distributions import Listing
 from pgmx.algorithms.decision.f_measure import expected_gains
 from pgmx.algorithms.decision.rules import Modes, Task
 from pgmx.algorithms.decision.top_k import log
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.posterior import N_LISTED, Posterior
 from pgmx.algorithms.inference.potentials import Potential
-from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.inference.refusals import Impossible, TooLarge
 
 

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import rel_entr
 
+from pgmx.algorithms.inference.network import split_query
 from pgmx.algorithms.inference.posterior import Posterior
-from pgmx.algorithms.inference.query_factors import split_query
 
 
 def information_gains(posterior: Posterior, candidates: Sequence[int]) -> dict[int, float]:

@@ -11,15 +11,8 @@ import numpy as np
 from pgmx.algorithms.decision.rules import Arrays, Task
 from pgmx.algorithms.inference.batches import Batch, Request
 from pgmx.algorithms.inference.deadlines import deadline, until
-from pgmx.algorithms.inference.elimination_order import ANY_WORK
-from pgmx.algorithms.inference.factor_plans import WORK_PER_CELL, Plan, Reader, exact_plan
-from pgmx.algorithms.inference.gaps import solve_table
-from pgmx.algorithms.inference.large.branch_and_bound import Search
-from pgmx.algorithms.inference.large.conditioning import Conditioned
-from pgmx.algorithms.inference.large.pruning import Pruned
-from pgmx.algorithms.inference.large.sampling import sampling_plan
+from pgmx.algorithms.inference.network import Factor, Network
 from pgmx.algorithms.inference.potentials import Potential
-from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import (
     Impossible,
     MissingInputs,
@@ -27,6 +20,13 @@ from pgmx.algorithms.inference.refusals import (
     OutOfTime,
     TooLarge,
 )
+from pgmx.algorithms.inference.tables.branch_and_bound import Search
+from pgmx.algorithms.inference.tables.compiled import solve_table
+from pgmx.algorithms.inference.tables.conditioning import Conditioned
+from pgmx.algorithms.inference.tables.elimination_order import ANY_WORK
+from pgmx.algorithms.inference.tables.plans import WORK_PER_CELL, Plan, Reader, exact_plan
+from pgmx.algorithms.inference.tables.pruning import Pruned
+from pgmx.algorithms.inference.tables.sampling import sampling_plan
 
 MAX_CELLS = 50_000_000  # the default of `max_cells`: under 1 GB
 # Bounds on the speed, in cells a second. Plans follow from the time limit, never from a clock.

@@ -12,9 +12,10 @@ from pgmx.algorithms.decision.distributions import Admits, Listing
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule, Task
 from pgmx.algorithms.inference.batches import Planning, Request
+from pgmx.algorithms.inference.densities.planner import MixedPlanner
 from pgmx.algorithms.inference.evidence import Evidence
-from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.query_factors import split_query
+from pgmx.algorithms.inference.network import mixed_network, split_query
+from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
 from pgmx.algorithms.inference.refusals import among_rows
 from pgmx.algorithms.inference.summaries import (
     Counts,
@@ -25,6 +26,7 @@ from pgmx.algorithms.inference.summaries import (
     Ranking,
     Total,
 )
+from pgmx.algorithms.local_models.distributions import LocalModel
 
 # A factor's combinations that rules may choose among. With more, fewer rows need a search of their
 # own, but every row that breaks a rule takes longer.
@@ -155,3 +157,22 @@ class Posterior:
         certain = Known([np.zeros(1, np.intp)] * len(places), self.n_states, 1)
         summary = rule.summarise(places.tolist(), certain)
         return tuple(answer[:0] for answer in rule.combine([summary], places))
+
+
+def log_likelihoods(
+    models: Sequence[LocalModel],
+    sizes: Sequence[int],
+    values: Sequence[np.ndarray],
+    known: np.ndarray,
+    seed: int,
+    n_samples: int = 64,
+) -> np.ndarray:
+    """Of rows as arrays [variable, row], with the cells that are not `known` summed out."""
+    network, rows = mixed_network(models, sizes), np.arange(known.shape[1])
+    codes = np.where(
+        known, [own if size else rows for own, size in zip(values, sizes, strict=True)], -1
+    )
+    levels = {v: values[v] for v, size in enumerate(sizes) if not size}
+    evidence = Evidence(tuple(range(len(models))), codes.T.astype(np.int32), levels)
+    planner = MixedPlanner(network, MAX_CELLS, False, n_samples, seed, models=models)
+    return planner.answer(Request(network, (), evidence, Total(), planner.plan), True)[0]

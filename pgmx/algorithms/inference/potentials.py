@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.log_weights import choose, finite_or_zero, log_sum  # noqa: F401
+
 MARGIN = 1e-9  # in logs, so that rounding never rules out one of two equal weights
 _LARGE_CELLS = 1 << 16  # from here on, a product of matrices repays the work of laying them out
 LOG_RANGE = 600  # of weights that are multiplied as plain floats, which reach e^708 either way
@@ -60,14 +62,6 @@ def product(potentials: Iterable[Potential], scope: Sequence[int]) -> np.ndarray
     return reduce(lambda total, table: np.add(total, table, order="C"), tables)
 
 
-def log_sum(values: np.ndarray) -> np.ndarray:
-    """Sum over the first axis, in logs. SciPy's `logsumexp` takes several times longer."""
-    peak = finite_or_zero(values.max(axis=0))
-    shifted = values - peak
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(shifted, out=shifted).sum(axis=0)) + peak
-
-
 def contract(potentials: Sequence[Potential], scope: Sequence[int]) -> np.ndarray | None:
     """Sum `scope[0]` out as a product of two matrices, without the table over all of `scope`.
 
@@ -118,11 +112,6 @@ def log_max(values: np.ndarray) -> np.ndarray:
     return values.max(axis=0)
 
 
-def finite_or_zero(log_values: np.ndarray) -> np.ndarray:
-    """A safe divisor: 0 / 0 then stays 0."""
-    return np.where(log_values > -np.inf, log_values, 0.0)
-
-
 def weigh_states(
     potentials: Iterable[Potential], variable: int, states: Mapping[int, np.ndarray]
 ) -> np.ndarray:
@@ -135,13 +124,3 @@ def weigh_states(
         ]
         total = total + values[(*index, np.arange(values.shape[-1])[:, None])]
     return total
-
-
-def choose(log_weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """The option, along the first axis, that each uniform number falls on.
-
-    Each draw may have weights of its own, over a few options. For many draws from one long list,
-    `decision.distributions.choose` searches instead.
-    """
-    cumulative = np.exp(log_weights - finite_or_zero(log_weights.max(axis=0))).cumsum(axis=0)
-    return (cumulative[:-1] <= uniforms * cumulative[-1]).sum(axis=0, dtype=np.int32)

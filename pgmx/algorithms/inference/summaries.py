@@ -9,7 +9,7 @@ import numpy as np
 
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, Marginals, Modes, Task
-from pgmx.algorithms.inference.count_propagation import from_roots
+from pgmx.algorithms.inference.tables.count_propagation import from_roots
 
 
 class Total:

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.inference.batches import Planning
+from pgmx.algorithms.inference.densities.density import Range
 from pgmx.algorithms.inference.evidence import Evidence
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.algorithms.inference.potentials import Potential
-from pgmx.algorithms.inference.query_factors import Network
-from pgmx.algorithms.mixed_inference.density import Range
 from pgmx.data.columns import MISSING
 from pgmx.data.evidence import Observations, Ranges, StateSets, read_evidence
 from pgmx.data.frames import as_table

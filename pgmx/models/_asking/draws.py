@@ -8,10 +8,10 @@ import pandas as pd
 
 from pgmx._memory import blocks
 from pgmx._running import notice, progress_bar
-from pgmx.algorithms.mixed_inference.imputation import draw_gaps
-from pgmx.algorithms.mixed_inference.planner import MixedPlanner
-from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT
-from pgmx.algorithms.mixed_inference.simulation import simulate
+from pgmx.algorithms.inference.densities.planner import MixedPlanner
+from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT
+from pgmx.algorithms.inference.imputation import draw_gaps
+from pgmx.algorithms.inference.simulation import simulate
 from pgmx.data.evidence import Ranges
 from pgmx.exceptions import ApproximationWarning
 from pgmx.models._asking.answers import Gaps

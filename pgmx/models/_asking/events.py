@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.inference.elimination import check_possible
+from pgmx.algorithms.inference.densities.planner import MixedPlanner
 from pgmx.algorithms.inference.summaries import Total
-from pgmx.algorithms.mixed_inference.planner import MixedPlanner
+from pgmx.algorithms.inference.tables.elimination import check_possible
 from pgmx.data.evidence import Observations, Ranges, StateSets, read_evidence
 from pgmx.models._asking.asker import Asker, Values, with_sensor
 

@@ -6,10 +6,10 @@ from typing import Any, overload
 
 import pandas as pd
 
+from pgmx.algorithms.inference.densities.planner import MixedPlanner
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.planner import MAX_CELLS
-from pgmx.algorithms.inference.query_factors import Network
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.mixed_inference.planner import MixedPlanner
 from pgmx.data.fields import Field
 from pgmx.data.roles import check_count, check_quantiles, draw_seed
 from pgmx.data.schema import Schema

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pgmx.algorithms.mixed_inference.limits import log_limit
-from pgmx.algorithms.mixed_inference.problems import Problems
+from pgmx.algorithms.inference.densities.limits import log_limit
+from pgmx.algorithms.inference.densities.problems import Problems
 from pgmx.algorithms.protocols import Floats
 
 

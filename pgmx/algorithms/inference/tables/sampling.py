@@ -26,20 +26,13 @@ from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.distributions import Powerset
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 from pgmx.algorithms.inference.deadlines import CHUNK_WORK, check_time
-from pgmx.algorithms.inference.elimination import Bucket, eliminate
-from pgmx.algorithms.inference.elimination_order import ANY_WORK, elimination_order
-from pgmx.algorithms.inference.factor_plans import Plan, free_scopes
-from pgmx.algorithms.inference.potentials import (
-    Potential,
-    choose,
-    finite_or_zero,
-    log_sum,
-    product,
-    sizes_in,
-    weigh_states,
-)
-from pgmx.algorithms.inference.query_factors import Factor, Network
+from pgmx.algorithms.inference.network import Factor, Network
+from pgmx.algorithms.inference.potentials import Potential, product, sizes_in, weigh_states
 from pgmx.algorithms.inference.refusals import NoSample, TooLarge, TooManySamples
+from pgmx.algorithms.inference.tables.elimination import Bucket, eliminate
+from pgmx.algorithms.inference.tables.elimination_order import ANY_WORK, elimination_order
+from pgmx.algorithms.inference.tables.plans import Plan, free_scopes
+from pgmx.algorithms.log_weights import choose, finite_or_zero, log_sum
 from pgmx.exceptions import ApproximationWarning
 
 _GOOD_SURVIVAL = 0.02  # with a smaller effective share, another proposal is worth its time

@@ -11,12 +11,12 @@ from pgmx._memory import block_size
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.distributions import Distribution
 from pgmx.algorithms.decision.rules import Arrays, Task
-from pgmx.algorithms.inference.elimination import Eliminated
-from pgmx.algorithms.inference.elimination_order import elimination_order
-from pgmx.algorithms.inference.hubs import Hub
+from pgmx.algorithms.inference.network import Factor, Network
 from pgmx.algorithms.inference.potentials import Potential
-from pgmx.algorithms.inference.query_factors import Factor, Network
 from pgmx.algorithms.inference.refusals import TooLarge
+from pgmx.algorithms.inference.tables.elimination import Eliminated
+from pgmx.algorithms.inference.tables.elimination_order import elimination_order
+from pgmx.algorithms.inference.tables.hubs import Hub
 
 WORK_PER_CELL = 64  # how many cells a factor may compute, for each that it may hold
 # Passing messages down a tree holds copies of each table, and complex ones to count positives.

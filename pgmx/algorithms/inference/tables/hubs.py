@@ -15,8 +15,8 @@ from pgmx.algorithms.decision.distributions import Distribution, Powerset
 from pgmx.algorithms.decision.independent import Independent
 from pgmx.algorithms.decision.smoothed import SmoothedPowerset
 from pgmx.algorithms.decision.top_k import log
+from pgmx.algorithms.inference.network import Factor, Network
 from pgmx.algorithms.inference.potentials import Potential
-from pgmx.algorithms.inference.query_factors import Factor, Network
 
 
 class Hub(NamedTuple):

@@ -15,14 +15,14 @@ from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.rules import Arrays
 from pgmx.algorithms.inference.batches import Request, concatenate, patterns_of
 from pgmx.algorithms.inference.deadlines import run_in_time
+from pgmx.algorithms.inference.densities.density import Density
+from pgmx.algorithms.inference.densities.limits import Limits, is_limited, log_limit, read_limits
+from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT, Problems, typical_values
+from pgmx.algorithms.inference.densities.strata import spread
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.refusals import Impossible, among_rows
 from pgmx.algorithms.inference.summaries import FreshDraws, Known, Quantiles, Total
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.mixed_inference.density import Density
-from pgmx.algorithms.mixed_inference.limits import Limits, is_limited, log_limit, read_limits
-from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Problems, typical_values
-from pgmx.algorithms.mixed_inference.strata import spread
 from pgmx.algorithms.protocols import Floats
 
 # Rows are answered in runs of at least so many, and in no more runs than a progress bar needs. In

@@ -12,18 +12,12 @@ from pgmx.algorithms.decision.combinations import distinct_rows
 from pgmx.algorithms.decision.distributions import Powerset, choose
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
-from pgmx.algorithms.inference.large.sampling import RELIABLE_COUNT
-from pgmx.algorithms.inference.potentials import finite_or_zero, log_sum
-from pgmx.algorithms.mixed_inference.problems import Problems
+from pgmx.algorithms.inference.densities.problems import Problems
+from pgmx.algorithms.inference.tables.sampling import RELIABLE_COUNT
+from pgmx.algorithms.log_weights import log_sum, normalised
 from pgmx.algorithms.protocols import Floats
 
 THIN_SIZE = 30  # a smaller sample cannot tell its own error
-
-
-def normalised(log_weights: Floats) -> Floats:
-    """Weights that sum to one along the last axis, unless all are zero."""
-    weights = np.exp(log_weights - finite_or_zero(log_weights.max(axis=-1, keepdims=True)))
-    return weights / weights.sum(axis=-1, keepdims=True).clip(min=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,12 +14,12 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import invwishart
 
 from pgmx._memory import blocks
+from pgmx.algorithms.inference.densities.planner import MixedPlanner
+from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT
 from pgmx.algorithms.inference.posterior import Posterior
-from pgmx.algorithms.inference.potentials import choose
+from pgmx.algorithms.inference.simulation import simulate
 from pgmx.algorithms.local_models.distributions import Given
-from pgmx.algorithms.mixed_inference.planner import MixedPlanner
-from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT
-from pgmx.algorithms.mixed_inference.simulation import simulate
+from pgmx.algorithms.log_weights import choose
 from pgmx.algorithms.protocols import Floats
 
 _N_CANDIDATES = 16  # for a row. About one part in this many of a missed edge stays missed

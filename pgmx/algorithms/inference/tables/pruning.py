@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.potentials import MARGIN, Potential, finite_or_zero, flat, sizes_in
+from pgmx.algorithms.inference.potentials import MARGIN, Potential, flat, sizes_in
 from pgmx.algorithms.inference.refusals import Impossible
+from pgmx.algorithms.log_weights import finite_or_zero
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,11 +17,11 @@ from scipy.special import expit, logit, ndtri
 from scipy.stats import qmc
 
 from pgmx._memory import block_size
-from pgmx.algorithms.inference.potentials import finite_or_zero
+from pgmx.algorithms.inference.densities.guides import Guides
+from pgmx.algorithms.inference.densities.points import shares
+from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT, Problems
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
-from pgmx.algorithms.mixed_inference.guides import Guides
-from pgmx.algorithms.mixed_inference.points import normalised, shares
-from pgmx.algorithms.mixed_inference.problems import CELLS_A_POINT, Problems
+from pgmx.algorithms.log_weights import finite_or_zero, normalised
 from pgmx.algorithms.protocols import Floats
 
 # Point k of a sample is in replicate k % 8. They tell its error, and more would tell it better,

@@ -15,12 +15,12 @@ from pgmx._running import progress_bar
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Task
 from pgmx.algorithms.inference.batches import Batch, Request, patterns_of, take
-from pgmx.algorithms.inference.count_propagation import count_roots, from_roots
 from pgmx.algorithms.inference.deadlines import deadline, run_in_time, until
-from pgmx.algorithms.inference.elimination_order import WORK_PER_VARIABLE
 from pgmx.algorithms.inference.evidence import code_type
 from pgmx.algorithms.inference.refusals import among_rows
 from pgmx.algorithms.inference.summaries import Counts, Total
+from pgmx.algorithms.inference.tables.count_propagation import count_roots, from_roots
+from pgmx.algorithms.inference.tables.elimination_order import WORK_PER_VARIABLE
 from pgmx.kernels.elimination import (
     OUTCOME,
     Counting,

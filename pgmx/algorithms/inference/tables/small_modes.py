@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx.algorithms.decision.rules import Task
-from pgmx.algorithms.inference.elimination_order import bucket_scopes
-from pgmx.algorithms.inference.factor_plans import Plan
-from pgmx.algorithms.inference.potentials import aligned, log_sum
-from pgmx.algorithms.inference.query_factors import Factor, Network, split_query
+from pgmx.algorithms.inference.network import Factor, Network, split_query
+from pgmx.algorithms.inference.potentials import aligned
 from pgmx.algorithms.inference.refusals import Refusal
+from pgmx.algorithms.inference.tables.elimination_order import bucket_scopes
+from pgmx.algorithms.inference.tables.plans import Plan
+from pgmx.algorithms.log_weights import log_sum
 from pgmx.kernels.elimination import TIE
 
 _SMALL_WORK = 1 << 16  # past this many cells, computing outweighs lining up the axes

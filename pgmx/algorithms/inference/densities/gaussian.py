@@ -9,10 +9,10 @@ from scipy.special import ndtr, ndtri
 
 from pgmx._memory import blocks
 from pgmx.algorithms.inference.deadlines import check_time
+from pgmx.algorithms.inference.densities.points import Points, Solutions
+from pgmx.algorithms.inference.densities.problems import Problems, typical_values
+from pgmx.algorithms.inference.densities.strata import Strata
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
-from pgmx.algorithms.mixed_inference.points import Points, Solutions
-from pgmx.algorithms.mixed_inference.problems import Problems, typical_values
-from pgmx.algorithms.mixed_inference.strata import Strata
 from pgmx.algorithms.protocols import Floats
 
 

@@ -13,11 +13,11 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.potentials import finite_or_zero, log_sum
+from pgmx.algorithms.inference.densities.points import Points, Solutions, locate
+from pgmx.algorithms.inference.densities.problems import REACH, Problems
+from pgmx.algorithms.inference.densities.strata import Strata
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI, log_normal_mass
-from pgmx.algorithms.mixed_inference.points import Points, Solutions, locate
-from pgmx.algorithms.mixed_inference.problems import REACH, Problems
-from pgmx.algorithms.mixed_inference.strata import Strata
+from pgmx.algorithms.log_weights import finite_or_zero, log_sum
 from pgmx.algorithms.protocols import Floats
 
 # A grid's cells, which double every few rounds, for a posterior with many peaks.

@@ -14,15 +14,15 @@ from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
-from pgmx.algorithms.inference.elimination import Eliminated
-from pgmx.algorithms.inference.elimination_order import (
+from pgmx.algorithms.inference.refusals import Impossible, TooLarge
+from pgmx.algorithms.inference.tables.elimination import Eliminated
+from pgmx.algorithms.inference.tables.elimination_order import (
     WORK_PER_VARIABLE,
     bucket_scopes,
     elimination_order,
 )
-from pgmx.algorithms.inference.factor_plans import COPIES
-from pgmx.algorithms.inference.large.pruning import Pruned
-from pgmx.algorithms.inference.refusals import Impossible, TooLarge
+from pgmx.algorithms.inference.tables.plans import COPIES
+from pgmx.algorithms.inference.tables.pruning import Pruned
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx._memory import blocks
-from pgmx.algorithms.inference.query_factors import Network
+from pgmx.algorithms.inference.densities.limits import Limited, Limits, is_limited
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.local_models.distributions import Given, LocalModel
 from pgmx.algorithms.local_models.predictors import Columns
-from pgmx.algorithms.mixed_inference.limits import Limited, Limits, is_limited
 from pgmx.algorithms.protocols import Floats
 
 # A density makes dozens of passes over its points, which is far quicker within the processor's

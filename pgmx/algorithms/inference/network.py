@@ -12,10 +12,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 
 from pgmx.algorithms.decision.top_k import log
+from pgmx.algorithms.inference.densities.density import Density
 from pgmx.algorithms.inference.potentials import Potential, flat
+from pgmx.algorithms.local_models.distributions import LocalModel
 
 
 class Function(NamedTuple):
@@ -183,3 +186,16 @@ def _certain_states(table: np.ndarray) -> np.ndarray | None:
 
 def _has_zeros(potential: Any) -> bool:
     return isinstance(potential, Potential) and bool(potential.values.min() == -np.inf)
+
+
+def mixed_network(models: Sequence[LocalModel], sizes: Sequence[int]) -> Network:
+    """`sizes` are the numbers of states, or 0 for a number."""
+    densities = [Density(models, (v, *model.parents)) for v, model in enumerate(models)]
+    causes = nx.empty_graph(len(models), nx.DiGraph)
+    causes.add_edges_from((v, p) for v, model in enumerate(models) for p in model.parents)
+    # States come as early as they can, and then numbers on a step. What is drawn last can then be
+    # placed freely, to meet a tight child.
+    coarse_first = sorted(causes, key=lambda v: (not sizes[v], -models[v].step))
+    causes.add_edges_from((-1, v) for v in coarse_first)
+    ranks = np.argsort(list(nx.dfs_postorder_nodes(causes, -1))[:-1]).tolist()
+    return Network.build(sizes, densities, ranks, inputs=())

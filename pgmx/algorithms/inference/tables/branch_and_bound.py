@@ -15,25 +15,18 @@ import numpy as np
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.deadlines import CHUNK_WORK
-from pgmx.algorithms.inference.elimination import eliminate
-from pgmx.algorithms.inference.elimination_order import ANY_WORK
-from pgmx.algorithms.inference.large.conditioning import (
+from pgmx.algorithms.inference.potentials import MARGIN, Potential, flat, log_max, product, sizes_in
+from pgmx.algorithms.inference.refusals import Impossible, OutOfTime, TooLarge
+from pgmx.algorithms.inference.tables.conditioning import (
     Conditioned,
     Cutset,
     best_among,
     plan_cutset,
 )
-from pgmx.algorithms.inference.large.pruning import Pruned
-from pgmx.algorithms.inference.potentials import (
-    MARGIN,
-    Potential,
-    flat,
-    log_max,
-    log_sum,
-    product,
-    sizes_in,
-)
-from pgmx.algorithms.inference.refusals import Impossible, OutOfTime, TooLarge
+from pgmx.algorithms.inference.tables.elimination import eliminate
+from pgmx.algorithms.inference.tables.elimination_order import ANY_WORK
+from pgmx.algorithms.inference.tables.pruning import Pruned
+from pgmx.algorithms.log_weights import log_sum
 
 _BOUND_COST = 32  # bounding and branching cost about this many plain eliminations
 _SURE_WORK = 1 << 30  # past this many cells, bounding is worth a try whatever it costs

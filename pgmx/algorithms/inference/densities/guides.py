@@ -14,9 +14,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pgmx.algorithms.inference.densities.limits import Limited
+from pgmx.algorithms.inference.densities.problems import REACH, ObservedChild, Problems
 from pgmx.algorithms.local_models.regressions import Conditional
-from pgmx.algorithms.mixed_inference.limits import Limited
-from pgmx.algorithms.mixed_inference.problems import REACH, ObservedChild, Problems
 from pgmx.algorithms.protocols import Floats
 
 # A link is tight if the parent moves the child by this many of its spreads. With fewer, a fitted

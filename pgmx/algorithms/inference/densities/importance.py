@@ -12,10 +12,11 @@ import numpy as np
 
 from pgmx._memory import BLOCK_CELLS, blocks
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.mixed_inference.points import THIN_SIZE, Points, Solutions, normalised
-from pgmx.algorithms.mixed_inference.problems import Problems
-from pgmx.algorithms.mixed_inference.proposals import N_REPLICATES, Proposals, Sample
-from pgmx.algorithms.mixed_inference.strata import Strata
+from pgmx.algorithms.inference.densities.points import THIN_SIZE, Points, Solutions
+from pgmx.algorithms.inference.densities.problems import Problems
+from pgmx.algorithms.inference.densities.proposals import N_REPLICATES, Proposals, Sample
+from pgmx.algorithms.inference.densities.strata import Strata
+from pgmx.algorithms.log_weights import normalised
 from pgmx.algorithms.protocols import Floats
 
 # Of the first round. Fewer are quicker, but fit the next proposal worse.

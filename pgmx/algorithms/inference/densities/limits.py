@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from pgmx.algorithms.inference.potentials import Potential, finite_or_zero, log_sum
+from pgmx.algorithms.inference.densities.density import Range
+from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.local_models.distributions import Given
 from pgmx.algorithms.local_models.regressions import log_normal_mass
-from pgmx.algorithms.mixed_inference.density import Range
+from pgmx.algorithms.log_weights import finite_or_zero, log_sum
 from pgmx.algorithms.protocols import Floats
 
 Limits = dict[int, Floats]

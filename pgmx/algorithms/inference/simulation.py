@@ -1,0 +1,80 @@
+"""Draw whole rows given evidence: its ancestors from their posterior, then the rest in order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pgmx._running import progress_bar
+from pgmx.algorithms.inference.densities.planner import MixedPlanner
+from pgmx.algorithms.inference.evidence import code_type
+from pgmx.algorithms.inference.posterior import Posterior
+from pgmx.algorithms.inference.summaries import FreshDraws
+from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.algorithms.local_models.predictors import Column
+
+# Draws come in batches that fit in the processor's cache. Each has a sample of its own for the
+# evidence's ancestors, with this many effective points for each draw, so that few draws repeat.
+_BATCH_SIZE, _POINTS_A_DRAW = 1 << 13, 2
+_FORWARD_BATCH_SIZE = 1 << 15  # without evidence, no such sample takes up the cache
+
+
+def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
+    """For each variable, `n` draws given the first row of evidence, then `n` given the next, ...
+
+    All are independent, and follow from the planner's seed.
+    """
+    planner, n_rows = posterior.planner, len(posterior.evidence)
+    assert isinstance(planner, MixedPlanner)
+    models, sizes, rng = planner.models, planner.network.sizes, np.random.default_rng(planner.seed)
+    order = planner.network.order[: len(models)].tolist()
+    drawn = [np.empty((n_rows, n), code_type(s) if s else float) for s in sizes[: len(models)]]
+    size = _BATCH_SIZE if posterior.evidence.observed() else _FORWARD_BATCH_SIZE
+    batches = list(_batches(n_rows, n, size))
+    with progress_bar(len(batches), "Drawing", posterior.show_progress) as bar:
+        for rows, draws in batches:
+            with posterior.rows(rows) as part:
+                shape = len(part.evidence), draws.stop - draws.start
+                ancestors = _draw_ancestors(part, len(models), shape[1], rng)
+            for v, values in _draw_forwards(ancestors, models, order, shape, rng):
+                drawn[v][rows, draws] = values
+            bar.update()
+    return [whole.ravel() for whole in drawn]
+
+
+def _batches(n_rows: int, n: int, size: int) -> Iterator[tuple[slice, slice]]:
+    step = max(size // n, 1)
+    for row in range(0, n_rows, step):
+        for draw in range(0, n, size):
+            yield slice(row, row + step), slice(draw, min(draw + size, n))
+
+
+def _draw_ancestors(
+    posterior: Posterior, n_variables: int, n: int, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    """[row, draw] for the evidence and its ancestors. Any other cell is infinite, or left out."""
+    if not posterior.evidence.observed():
+        return {}
+    n_samples = max(posterior.planner.n_samples, _POINTS_A_DRAW * n)
+    planner = replace(posterior.planner, n_samples=n_samples, seed=int(rng.integers(2**31)))
+    own = replace(posterior, planner=planner, query=range(n_variables), show_progress=False)
+    return dict(enumerate(own.decide(FreshDraws(n, rng))))
+
+
+def _draw_forwards(
+    ancestors: dict[int, np.ndarray],
+    models: Sequence[LocalModel],
+    order: Sequence[int],
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each variable and its values, parents first, drawn wherever `ancestors` has none."""
+    columns: dict[int, Column] = {}
+    for v in order:
+        model, values = models[v], ancestors.get(v)
+        if values is None:
+            values = model.draw(columns, shape, rng)
+        elif (is_left := values[:, :1] == np.inf).any():
+            values = np.where(is_left, model.draw(columns, shape, rng), values)
+        columns[v] = model.column(values.astype(np.intp) if model.knots is None else values)
+        yield v, values
