@@ -39,11 +39,11 @@ class Hurdle(Family):
 
     def choose(self, rows: Rows, draft: bool = False) -> Proposal:
         choice = choose_family([Table(), Multinomial()], rows, draft)
-        rest = choose_family([Normal(), Mixture()], _rest(rows), draft)
+        rest = choose_family([Normal(), Mixture()], rows.once(_rest), draft)
         return Proposal((choice, rest), choice.proposal.evidence + rest.proposal.evidence)
 
     def fit(self, rows: Rows, form: tuple[Chosen, Chosen]) -> LocalModel:
-        choice, rest = form[0].fit(rows).choice, form[1].fit(_rest(rows))
+        choice, rest = form[0].fit(rows).choice, form[1].fit(rows.once(_rest))
         if isinstance(rest.choice, Logit):
             assert isinstance(choice, ProbabilityTable | Logit)
             choice = Nested(choice, rest.choice)

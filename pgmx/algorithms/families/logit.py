@@ -1,6 +1,7 @@
 """A multinomial logit: states given any parents."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,10 +10,17 @@ from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.likelihoods import log_likelihood
-from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood, gram
+from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood, gram, ridge
 from pgmx.algorithms.regression.pooling import Levels
 from pgmx.algorithms.regression.refit import Refit
-from pgmx.algorithms.regression.selection import INTERCEPT, Form, select, strongest
+from pgmx.algorithms.regression.selection import (
+    INTERCEPT,
+    MOST_SELECTIONS,
+    SETTLED,
+    Form,
+    select,
+    strongest,
+)
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import (
     as_predictor,
@@ -24,8 +32,6 @@ from pgmx.algorithms.regression.variables import Variable
 
 # The intercepts' prior keeps that of a state that was never seen finite.
 _BASE = Form((INTERCEPT,), (25.0,))
-# Terms are chosen again at the new fit, at most so often, while that gains so many nats.
-_MOST_SELECTIONS, _LEAST_GAIN = 3, 2
 _TOLERANCE = 0.1  # nats
 # States x rows x columns squared: a few seconds. Past it, interactions are not offered.
 _MOST_WORK = 2e10
@@ -37,6 +43,12 @@ _MOST_POOLING_STEPS, _POOLING_TOLERANCE = 12, 1e-3
 _MOST_SCORED_OUTCOMES = 6
 MOST_OUTCOMES = 64
 """A logit's time and memory are rows times outcomes."""
+
+
+class LogitForm(NamedTuple):
+    terms: Form
+    start: tuple[Floats, Floats] | None = None
+    """The likelihood's own parameters, and the coefficients. A draft has none."""
 
 
 class Multinomial(Family):
@@ -63,7 +75,7 @@ class Multinomial(Family):
             for term in single_terms(rows.bases, names):
                 if term.size <= room:
                     form, room = form.plus([term], variance), room - term.size
-        return Proposal(form, -math.inf)
+        return Proposal(LogitForm(form), -math.inf)
 
     def choose(self, rows: Rows) -> Proposal:
         problem, parents = self.problem(rows), rows.bases
@@ -79,21 +91,22 @@ class Multinomial(Family):
         if precisions.size * sum(term.size for term in candidates + further) ** 2 > _MOST_WORK:
             further = [term for term in further if len(term.bases) == 1]
         candidates += further
-        everything, best = rows.design(_BASE.plus(candidates, 1)), Proposal(form, -math.inf)
-        for _ in range(_MOST_SELECTIONS):
-            form, chosen = select(_BASE, candidates, everything, *problem.working())
-            problem.fit(form, chosen)
-            evidence = problem.evidence(form, chosen) - sum(max(t.cost, 0) for t in form.terms)
-            gain = evidence - best.evidence
-            best = Proposal(form, evidence) if gain > 0 else best
-            if gain < _LEAST_GAIN:
+        everything = rows.design(_BASE.plus(candidates, 1))
+        for _ in range(MOST_SELECTIONS):
+            before, (precisions, targets) = problem.outputs, problem.working()
+            form, chosen = select(_BASE, candidates, everything, precisions, targets)
+            coefficients = problem.fit(form, chosen)
+            if np.average((problem.outputs - before) ** 2, weights=precisions) < SETTLED**2:
                 break
-        return best
+        evidence = problem.evidence(form, chosen) - sum(max(t.cost, 0) for t in form.terms)
+        return Proposal(LogitForm(form, (problem.own, coefficients)), evidence)
 
-    def fit(self, rows: Rows, form: Form) -> LocalModel:
-        problem = self.problem(rows)
-        design = rows.design(form)
-        return rows.model(Logit(problem.predictor(form, design, problem.fit(form, design))))
+    def fit(self, rows: Rows, form: LogitForm) -> LocalModel:
+        problem, (terms, start) = self.problem(rows), form
+        design = rows.design(terms)
+        if start:
+            problem.own, problem.outputs = start[0], start[1] @ design
+        return rows.model(Logit(problem.predictor(terms, design, problem.fit(terms, design))))
 
     def problem(self, rows: Rows) -> "LogitProblem":
         """Two states have one output. More have one each, so that the prior treats them alike."""
@@ -159,8 +172,8 @@ class LogitProblem:
     def _maximize(self, form: Form, design: Floats, start: Floats) -> Floats:
         """The likelihood's own parameters have the prior of the intercept."""
         n_own, offsets = len(self.own), self.offsets if self.offsets.any() else None
-        ridge = np.append(np.full(n_own, form.precisions[0]), np.tile(form.precisions, len(start)))
-        problem = design, np.append(self.own, start), ridge, _TOLERANCE
+        prior = np.append(np.full(n_own, form.precisions[0]), np.tile(form.precisions, len(start)))
+        problem = design, np.append(self.own, start), prior, _TOLERANCE
         point, self.value, _ = self.likelihood.maximum(*problem, offsets=offsets)
         self.own, coefficients = point[:n_own], point[n_own:].reshape(start.shape)
         self.outputs = coefficients @ design + self.offsets
@@ -168,9 +181,7 @@ class LogitProblem:
 
     def nearest(self, form: Form, design: Floats) -> Floats:
         """The coefficients that come nearest to the present outputs."""
-        information = gram(design, self.weights) + np.diag(form.precisions)
-        targets = (self.outputs - self.offsets) * self.weights
-        nearest = np.asarray(np.linalg.solve(information, design @ targets.T).T, float)
+        nearest = ridge(design, self.weights, self.outputs - self.offsets, form.precisions)
         return nearest - nearest.mean(axis=0) if self.settled < 1 else nearest
 
     def _information(self, form: Form, design: Floats) -> Floats:

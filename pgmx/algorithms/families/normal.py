@@ -26,7 +26,15 @@ from pgmx.algorithms.regression.location_scale import (
 from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.residual_gains import residual_gains
 from pgmx.algorithms.regression.scales import with_heavy_tails
-from pgmx.algorithms.regression.selection import FLAT, INTERCEPT, Form, select, strongest
+from pgmx.algorithms.regression.selection import (
+    FLAT,
+    INTERCEPT,
+    MOST_SELECTIONS,
+    SETTLED,
+    Form,
+    select,
+    strongest,
+)
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import candidate_terms, main_terms, single_terms
 from pgmx.algorithms.regression.variables import Variable
@@ -35,8 +43,6 @@ _BASE = Form((INTERCEPT,), (FLAT,))
 _SPREAD_COST = 3  # nats, of a term of the spread
 # Slopes are shrunk if there are fewer rows than this for each, or a worse condition number.
 _ROWS_A_SLOPE, _COLLINEAR = 5, 1e7
-# Terms are chosen again while the logs of the rows' precisions move by more than this.
-_MOST_SELECTIONS, _SETTLED = 2, 0.5
 # A bound is real if so many rows would otherwise have passed it. Zero is the likelier beforehand.
 _ROWS_PAST_A_BOUND, _ROWS_PAST_ZERO = 5, 0.001
 
@@ -94,14 +100,14 @@ def best_regression(rows: Rows) -> tuple[Proposal, LocationScale]:
         candidates, spreads = _candidates(rows, trial, fit)
         first = rows.design(required.plus(candidates, 1))
         second = rows.design(_BASE.plus(spreads, 1))
-        for _ in range(_MOST_SELECTIONS):
+        for _ in range(MOST_SELECTIONS):
             before = fit.location_problem()
             location, chosen = select(required, candidates, first, *before)
             fit.fit_location(location, chosen)
             precisions, targets = (part / fit.overdispersion() for part in fit.spread_problem())
             spread, chosen = select(_BASE, spreads, second, precisions, targets)
             fit.fit_spread(spread, chosen)
-            if fit.mean(np.log(fit.location_problem()[0] / before[0])[0] ** 2) < _SETTLED**2:
+            if fit.mean(np.log(fit.location_problem()[0] / before[0])[0] ** 2) < SETTLED**2:
                 break
     price = 2 * fit.n_parameters + len(spread.precisions) * math.log(fit.n_rows) / 2
     form = RegressionForm(scale, location, spread, fit.progress())

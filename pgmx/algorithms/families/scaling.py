@@ -11,10 +11,18 @@ import numpy as np
 
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.linear import straight
-from pgmx.algorithms.local_models.regressions import Anchor, Conditional
+from pgmx.algorithms.local_models.regressions import Anchor, Conditional, Warp
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.location_scale import GAUSSIAN_MARGIN, PARAMETER_COST, LocationScale
+from pgmx.algorithms.regression.location_scale import (
+    GAUSSIAN_MARGIN,
+    LEAST_SPREAD,
+    PARAMETER_COST,
+    LocationScale,
+    knot_cost,
+)
+from pgmx.algorithms.regression.logit import ridge
 from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.pooling import Levels
 from pgmx.algorithms.regression.relations import anchors
 from pgmx.algorithms.regression.scales import heaps, respaced, scale_names, scale_of
 from pgmx.algorithms.regression.selection import Form
@@ -22,6 +30,8 @@ from pgmx.algorithms.regression.selection import Form
 # Scales are compared on at least this many rows, if there are more: enough to tell those apart
 # that differ by a hundredth of a nat for each.
 _TRIAL_ROWS = 700
+# So many scales get a full fit, after least squares on all. With two, the best is often missed.
+_N_FINALISTS = 3
 # The width of a heap among values on no step, as a share of their size.
 _NO_STEP = 1e-9
 
@@ -41,7 +51,7 @@ def best_scale(rows: Rows, location: Form, spread: Form) -> tuple[Scale, Locatio
     few, stride = rows, len(rows.values) // _TRIAL_ROWS
     if stride > 1:
         few = rows.take(rows.values.argsort(kind="stable")[stride // 2 :: stride])
-    fits = {scale: tried(few, scale) for scale in _scales(rows)}
+    fits = {scale: tried(few, scale) for scale in _finalists(few, list(_scales(rows)), location)}
     scale = max(fits, key=lambda scale: scale_score(fits[scale], few, scale))
     fit = fits[scale] if few is rows else tried(rows, scale)
     if len(rows.once(_heaps, scale.anchor)):
@@ -54,28 +64,66 @@ def best_scale(rows: Rows, location: Form, spread: Form) -> tuple[Scale, Locatio
 
 def start(rows: Rows, scale: Scale) -> LocationScale:
     """A fit on this scale that has yet to run."""
-    (shell, marginal), support = rows.once(_relative, scale.anchor), rows.child.support
-    assert support is not None
-    cells = np.union1d(_holes(rows), rows.once(_heaps, scale.anchor) if scale.is_heaped else [])
-    warp = respaced(scale_of(marginal, scale.name), marginal, cells, _step(rows, scale.anchor))
-    if scale.anchor and support.step and (rows.values == shell.bound).any():
-        support = replace(support, is_discrete=True)  # so that a tie has a probability
-    shell = shell._replace(regression=shell.regression._replace(scale=warp, support=support))
-    return LocationScale(shell, rows.values, rows.weights, marginal, rows.pooled)
+    marginal = rows.once(_relative, scale.anchor)[1]
+    return LocationScale(rows.once(_shell, scale), rows.values, rows.weights, marginal, rows.pooled)
 
 
 def scale_score(fit: LocationScale, rows: Rows, scale: Scale) -> float:
     """The log-likelihood of a fit, less what its scale, noise and pooled parents cost."""
-    cost = fit.levels.price + GAUSSIAN_MARGIN * (scale != Scale("linear"))
+    return fit.noise()[1] - fit.levels.price - _cost(rows, scale)
+
+
+def _finalists(rows: Rows, scales: list[Scale], location: Form) -> list[Scale]:
+    """By Box and Cox's criterion, with absolute errors, which outliers sway less."""
+    shells, half = [rows.once(_shell, scale) for scale in scales], _step(rows, None) / 2
+    lows, scaled, highs = (
+        np.array([own.regression.scale(own.relative(rows.values + shift)) for own in shells])
+        for shift in (-half, 0, half)
+    )
+    problem = rows.design(location), rows.weights
+    if rows.pooled:
+        solutions = (
+            Levels(rows.pooled).solve(*problem, own, location.precisions)
+            for own in scaled * rows.weights
+        )
+        fitted = np.array([solution.fitted for solution in solutions])
+    else:
+        fitted = ridge(*problem, scaled, location.precisions) @ problem[0]
+    errors = np.average(np.abs(scaled - fitted), axis=1, weights=rows.weights) + LEAST_SPREAD
+    scores = np.log(np.maximum(highs - lows, 1e-300) / errors[:, None]) @ rows.weights
+    scores -= [_cost(rows, scale) for scale in scales]
+    return [scales[k] for k in np.sort(np.argsort(-scores, kind="stable")[:_N_FINALISTS])]
+
+
+def _cost(rows: Rows, scale: Scale) -> float:
+    cost: float = GAUSSIAN_MARGIN * (scale != Scale("linear"))
     if scale.name == "normal scores":
-        cost += fit.knot_cost(scale_of(rows.once(_relative, scale.anchor)[1], scale.name))
+        cost += knot_cost(rows.once(_warp, scale.name, scale.anchor))
     if scale.is_heaped:
         cost += len(rows.once(_heaps, scale.anchor)) * 2 * PARAMETER_COST
-    return fit.noise()[1] - cost
+    return cost
+
+
+def _shell(rows: Rows, scale: Scale) -> Conditional:
+    """A regression on this scale, without predictors."""
+    (shell, marginal), support = rows.once(_relative, scale.anchor), rows.child.support
+    assert support is not None
+    cells = np.union1d(
+        rows.once(_holes), rows.once(_heaps, scale.anchor) if scale.is_heaped else []
+    )
+    warp = rows.once(_warp, scale.name, scale.anchor)
+    warp = respaced(warp, marginal, cells, _step(rows, scale.anchor))
+    if scale.anchor and support.step and (rows.values == shell.bound).any():
+        support = replace(support, is_discrete=True)  # so that a tie has a probability
+    return shell._replace(regression=shell.regression._replace(scale=warp, support=support))
+
+
+def _warp(rows: Rows, name: str, anchor: Anchor | None) -> Warp:
+    return scale_of(rows.once(_relative, anchor)[1], name)
 
 
 def _scales(rows: Rows) -> Iterator[Scale]:
-    for anchor in [None, *([] if len(_holes(rows)) else anchors(rows.child, rows.parents))]:
+    for anchor in [None, *([] if len(rows.once(_holes)) else anchors(rows.child, rows.parents))]:
         yield from (Scale(name, anchor) for name in scale_names(rows.once(_relative, anchor)[1]))
 
 

@@ -46,6 +46,10 @@ _MEAN_COST = 1.5
 _NODES = np.linspace(-4.5, 4.5, 19)[:, None]
 
 
+def knot_cost(warp: Warp) -> float:
+    return (len(warp.x) - 2) * PARAMETER_COST + GAUSSIAN_MARGIN * (not warp.is_straight)
+
+
 class Progress(NamedTuple):
     """How far a fit has come, so that one to the same or similar rows need not start again."""
 
@@ -181,13 +185,10 @@ class LocationScale:
             options = options if self.freedom == math.inf else [straight_scale(seen, "normal")]
             options.append(normal_scale(seen, "empirical", _NOISE_KNOTS))
         scores = [
-            self.weights @ self.given(noise).log_density(self.values) - self.knot_cost(noise)
+            self.weights @ self.given(noise).log_density(self.values) - knot_cost(noise)
             for noise in options
         ]
         return options[int(np.argmax(scores))], float(max(scores))
-
-    def knot_cost(self, warp: Warp) -> float:
-        return (len(warp.x) - 2) * PARAMETER_COST + GAUSSIAN_MARGIN * (not warp.is_straight)
 
     def given(self, noise: Warp) -> Conditional:
         regression = self.shell.regression._replace(noise=noise)

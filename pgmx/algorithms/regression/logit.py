@@ -189,3 +189,9 @@ def softmax(logits: Design, has_reference: bool = False) -> tuple[Design, Design
 def gram(design: Design, weights: Design) -> Design:
     scaled = design * np.sqrt(weights)
     return scaled @ scaled.T
+
+
+def ridge(design: Design, weights: Floats, targets: Floats, precisions: Floats) -> Floats:
+    """The coefficients [target, function] of weighted least squares, under normal priors."""
+    information = gram(design, weights) + np.diag(precisions)
+    return np.asarray(np.linalg.solve(information, design @ (targets * weights).T).T, float)

@@ -6,6 +6,7 @@ spread, through their working responses.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from pgmx.algorithms.regression.terms import Bases
 INTERCEPT = Term(())
 FLAT = 1e12
 """A prior variance that leaves least squares as it is."""
+# Terms are chosen again if a fit moves the logs of the rows' precisions by more than this.
+MOST_SELECTIONS, SETTLED = 2, 0.5
 # The prior variances that a term may take, three to a decade.
 _VARIANCES = np.logspace(-5, 3, 25)
 # Of a term that is always kept, over all its functions: less would shrink a weak effect away.
@@ -53,9 +56,16 @@ def select(
     # Scores and information are conditional on the terms chosen so far. Only their rows of the
     # Gram matrix are ever needed, which are kept as columns of its Cholesky factor.
     scores, factor = targets @ design.T, np.empty((len(weights), len(design), 0))
-    blocks = [np.array([gram(design[span], own) for own in weights]) for span in places]
-    ceilings, costs = np.array([b.max() for b in blocks]), np.array([t.cost for t in terms], float)
+    starts, sizes = np.array([(span.start, span.stop - span.start) for span in places]).T
+    diagonals, costs = weights @ np.square(design).T, np.array([t.cost for t in terms], float)
+    ceilings = np.maximum.reduceat(diagonals.max(axis=0), starts)
     chosen: dict[int, float] = {}
+
+    @cache
+    def block(term: int) -> Floats:
+        if sizes[term] == 1:
+            return diagonals[:, places[term], None]
+        return np.array([gram(design[places[term]], own) for own in weights])
 
     def products_with(span: slice) -> Floats:
         """[output, function, function in the span]."""
@@ -63,14 +73,13 @@ def select(
         products = (weighted @ design.T).reshape(len(weights), span.stop - span.start, len(design))
         return products.swapaxes(1, 2)
 
-    def information(alike: Sequence[int]) -> tuple[Floats, np.ndarray]:
+    def information(alike: list[int]) -> tuple[Floats, np.ndarray]:
         """[output, term, function, function] of terms of one size, and their functions' places."""
-        starts = np.array([places[term].start for term in alike])
-        at = starts[:, None] + np.arange(terms[alike[0]].size)
+        at = starts[alike, None] + np.arange(sizes[alike[0]])
         used = factor[:, at]
-        return np.stack([blocks[term] for term in alike], 1) - used @ used.swapaxes(2, 3), at
+        return np.stack([block(term) for term in alike], 1) - used @ used.swapaxes(2, 3), at
 
-    def best(alike: Sequence[int]) -> tuple[Floats, Floats]:
+    def best(alike: list[int]) -> tuple[Floats, Floats]:
         """The gain of each, and the prior variance that gives it."""
         conditional, at = information(alike)
         strengths, directions = np.linalg.eigh(conditional)
@@ -97,15 +106,18 @@ def select(
 
     # The terms that are always kept lead, and share one pass over the design.
     n_leading = len(required.terms) + sum(term.cost == -np.inf for term in candidates)
-    leading = products_with(slice(0, sum(term.size for term in terms[:n_leading])))
+    leading = products_with(slice(0, sizes[:n_leading].sum()))
     for term in range(n_leading):
         add(term, required.variances[term] if term < len(required.terms) else best([term])[1][0])
     # Bumps can stand in for any few terms, at a higher price, so those have a first turn alone.
     for offered in ([not term.is_matched for term in terms], [True] * len(terms)):
-        left = [t for t in range(len(terms)) if offered[t] and t not in chosen]
+        # A term whose scores are smaller than chance makes them is not worth a closer look.
+        chance = np.add.reduceat((diagonals - np.square(factor).sum(axis=2)).sum(axis=0), starts)
+        is_hopeful = np.add.reduceat(np.square(scores).sum(axis=0), starts) > chance
+        left = [t for t in np.flatnonzero(is_hopeful & offered).tolist() if t not in chosen]
         queue: dict[int, float] = {}
-        for size in {terms[term].size for term in left}:
-            alike = [term for term in left if terms[term].size == size]
+        for size in set(sizes[left]):
+            alike = [term for term in left if sizes[term] == size]
             queue |= {t: gain for t, gain in zip(alike, best(alike)[0], strict=True) if gain > 0}
         while queue:  # a term's gain seldom grows, so only the leader's is brought up to date
             term = max(queue, key=queue.__getitem__)
