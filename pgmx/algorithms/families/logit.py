@@ -27,6 +27,7 @@ from pgmx.algorithms.regression.terms import (
     candidate_terms,
     main_terms,
     single_terms,
+    skewed,
 )
 from pgmx.algorithms.regression.variables import Variable
 
@@ -83,7 +84,7 @@ class Multinomial(Family):
         first = rows.design(form)
         curved, interacting = strongest(parents, form, first, problem.fit(form, first))
         candidates = main_terms(parents)
-        candidates += single_terms([own for own in parents if "log" in own], ["line"])
+        candidates += single_terms(skewed(parents), ["line"])
         candidates += single_terms([own for own in parents if "trend" in own], ["states"])
         precisions, scores = problem.precisions_and_scores()
         residuals = scores / np.maximum(rows.weights, 1e-300)

@@ -58,8 +58,7 @@ class Mixture(Family):
             fit = start(rows, form.scale._replace(name="log" if is_amount else "linear"))
             fit.run(form.location, form.spread, rows.design)
             price = 2 * fit.n_parameters
-        location, log_spread = fit.predictors(form.location, form.spread, rows.doubt)
-        base = fit.shell.regression._replace(location=location, log_spread=log_spread)
+        base = fit.regression(form.location, form.spread, rows.doubt)
         terms = main_terms(rows.bases) + single_terms(rows.bases, ["jump"])
         curves = single_terms(rows.bases, ["square", "curve"])
         terms += curves if sum(term.size for term in terms + curves) <= _MOST_COLUMNS else []

@@ -36,7 +36,7 @@ from pgmx.algorithms.regression.selection import (
     strongest,
 )
 from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.terms import candidate_terms, main_terms, single_terms
+from pgmx.algorithms.regression.terms import candidate_terms, main_terms, single_terms, skewed
 from pgmx.algorithms.regression.variables import Variable
 
 _BASE = Form((INTERCEPT,), (FLAT,))
@@ -79,8 +79,7 @@ class Normal(Family):
         noise = fit.noise()[0]
         if progress and not (fit.scale.is_straight and noise.is_straight):
             fit.match_means(location, rows.design(location), noise)
-        first, second = fit.predictors(location, spread, rows.doubt)
-        regression = fit.shell.regression._replace(location=first, log_spread=second, noise=noise)
+        regression = fit.regression(location, spread, rows.doubt)._replace(noise=noise)
         if not regression.is_gaussian_in([p.index for p in rows.parents if p.is_number]):
             regression = regression._replace(noise=with_heavy_tails(noise, fit.n_rows))
         if progress:
@@ -119,13 +118,12 @@ def _candidates(rows: Rows, trial: Form, fit: LocationScale) -> tuple[list[Term]
     parents = rows.bases
     curved, interacting = strongest(parents, trial, rows.design(trial), fit.coefficients[None])
     residuals = ((fit.response - fit.location) * np.exp(-fit.log_spread)).clip(-3, 3)
-    skewed = [own for own in parents if "log" in own]
-    optional = single_terms(skewed, ["line", "root"])
+    optional = single_terms(skewed(parents), ["line", "root"])
     optional += single_terms([own for own in parents if "trend" in own], ["states"])
     optional += candidate_terms(curved, interacting, rows.columns, rows.weights, residuals[None])
     spreads = single_terms(curved, ["states", "trend", "jump", "square", "curve"])
     is_normal = fit.scale.is_straight and fit.freedom == math.inf and not fit.support.is_discrete
-    gaussian = {p.index for p in rows.parents if p.is_number and is_normal and not skewed}
+    gaussian = {p.index for p in rows.parents if p.is_number and is_normal and not skewed(parents)}
 
     def priced(terms: list[Term], least: float) -> list[Term]:
         margins = (GAUSSIAN_MARGIN * bool(gaussian.intersection(term.parents)) for term in terms)
@@ -133,7 +131,7 @@ def _candidates(rows: Rows, trial: Form, fit: LocationScale) -> tuple[list[Term]
             t._replace(cost=max(t.cost, least) + m) for t, m in zip(terms, margins, strict=True)
         ]
 
-    kept = main_terms(skewed + [own for own in parents if "line" not in own])
+    kept = main_terms(skewed(parents) + [own for own in parents if "line" not in own])
     return kept + priced(optional, 0), priced(spreads, _SPREAD_COST)
 
 
@@ -159,7 +157,7 @@ def _evident(fit: LocationScale, noise: Warp) -> Support:
 
 def _required(rows: Rows) -> Form:
     """A line for each parent that is not skewed, shrunk only where the rows do not settle it."""
-    lines = single_terms([own for own in rows.bases if "log" not in own], ["line"])
+    lines = single_terms([own for own in rows.bases if "slope" not in own], ["line"])
     information = gram(rows.design(_BASE.plus(lines, 1)), rows.weights)
     has_rows = rows.weights.sum() > _ROWS_A_SLOPE * len(lines)
     return _BASE.plus(lines, FLAT if has_rows and np.linalg.cond(information) < _COLLINEAR else 0.3)
@@ -168,7 +166,7 @@ def _required(rows: Rows) -> Form:
 def _additive(rows: Rows, required: Form) -> Form:
     """A shrunk curve or effect for each parent."""
     parents = rows.bases
-    form = required.plus(single_terms(parents, ["states", "log", "jump"]), 1.0)
-    form = form.plus(single_terms([own for own in parents if "log" in own], ["line"]), 1.0)
+    form = required.plus(single_terms(parents, ["states", "jump"]), 1.0)
+    form = form.plus(single_terms(skewed(parents), ["trend", "line"]), 1.0)
     form = form.plus(single_terms(parents, ["curve"]), 0.02)
     return form.plus(single_terms(parents, ["square"]), 0.1)

@@ -3,15 +3,15 @@
 `marginals` ranks one column, and `variables` reads its knots, `support` and `scales` off that.
 `relations` finds what holds between columns in every row.
 
-The `likelihoods`, with those of states in `logit`, are maximized by `newton`, for a search and a
-fit alike.
+A search and a fit share their parts. A parent acts through its `transforms`, and the waves in
+`searched_terms`. The `likelihoods`, with those of states in `logit`, are maximized by `newton`.
 
-A fit has one parent set. `terms` and `searched_terms` list what it may contain, and `selection`
-picks among that by marginal likelihood. `location_scale` fits a number and `experts` a mixture.
-`extrapolation` continues the result past the data.
+A fit has one parent set. `terms` lists all that it may contain, and `selection` picks among that by
+marginal likelihood. `location_scale` fits a number and `experts` a mixture. `extrapolation`
+continues the result past the data.
 
-A search tries thousands of parent sets, on the same kinds of terms. `gram` multiplies all columns
-once, with the products and waves that `further_terms` finds. `stepwise` picks among them by BIC for
-one child, and `children` holds one for each. A family then adds the `residual_gains`, or makes a
-`refit` by its own likelihood, and `misfit` says what an edge must gain besides.
+A search tries thousands of parent sets. `gram` multiplies all columns once, with the products and
+waves that `further_terms` finds worth it. `stepwise` picks among them by BIC for one child, and
+`children` holds one for each. A family then adds the `residual_gains`, or makes a `refit` by its
+own likelihood, and `misfit` says what an edge must gain besides.
 """

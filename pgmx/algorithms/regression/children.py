@@ -7,8 +7,9 @@ import numpy as np
 
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.further_terms import add_further_terms, boundary, leading
-from pgmx.algorithms.regression.gram import N_WAVES, GramColumns, covariances
+from pgmx.algorithms.regression.gram import GramColumns, covariances
 from pgmx.algorithms.regression.stepwise import Stepwise, Terms
+from pgmx.algorithms.regression.transforms import CURVE_WAVES
 from pgmx.data.dataset import Dataset
 
 # All Gram matrices together: 400 MB.
@@ -91,7 +92,7 @@ def least_squares_gains(searches: Searches, children: Integers, parents: Integer
 
 
 def _columns_within_budget(table: Dataset) -> GramColumns:
-    for n_waves in (N_WAVES, 0) if len(table.varying) ** 2 <= MOST_GRAM_CELLS else ():
+    for n_waves in (CURVE_WAVES, 0) if len(table.varying) ** 2 <= MOST_GRAM_CELLS else ():
         columns = GramColumns(table, n_waves)
         if len(columns.terms) ** 2 <= MOST_GRAM_CELLS:
             return columns

@@ -7,7 +7,6 @@ import numpy as np
 
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.scales import log_offset
 from pgmx.algorithms.regression.variables import Variable
 
 # A curve keeps the slope of this last share of its knots, and may be off by this share of its rise.
@@ -59,7 +58,7 @@ def _trend(
     marginal = parent.marginal
     options = [knots] if is_straight or "root" not in parent.bases else []
     if "root" in parent.bases:
-        shifted = knots + log_offset(marginal)
+        shifted = knots + marginal.log_offset
         options.append(np.log(shifted.clip(min=shifted[shifted > 0].min())))
     centred = curve[smooth] - curve[smooth].mean()
     trend = max(options, key=lambda own: abs(centred @ own[smooth]) / own[smooth].std())

@@ -8,26 +8,21 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.fft import dct
-from scipy.sparse import csr_array
 
 from pgmx._memory import blocks
+from pgmx.algorithms.local_models.predictors import Column
 from pgmx.algorithms.protocols import Integers
-from pgmx.algorithms.regression.gram import GramColumns, even_ranks
+from pgmx.algorithms.regression.gram import GramColumns
 from pgmx.algorithms.regression.likelihoods import Design
+from pgmx.algorithms.regression.searched_terms import waves
 from pgmx.algorithms.regression.stepwise import N_LEADING, Selection, Stepwise
+from pgmx.algorithms.regression.transforms import COSTS, CURVE_WAVES
 
 # For each regressed column. More hold more of a real table's interactions, and slow every family.
 _MOST_PRODUCTS = 6
-# In nats, as in the fit. It keeps a sum of effects a sum.
-_PRODUCT_PRICE = 3.5
 # Multiplications for all products against all variables, about a second. Past it, only the
 # variables that tell of each one are tried.
 _MOST_WORK = 1e10
-# The quickest wave has so many half-periods, and a number gets at most so many further waves.
-_HIGHEST_WAVE, _MOST_WAVES = 128, 32
-# With fewer rows for each half-period, a cosine would fit single rows.
-_ROWS_A_WAVE = 10
 
 
 def add_further_terms(
@@ -50,23 +45,18 @@ def leading(columns: GramColumns, variable: int) -> list[int]:
 
 
 def _add_waves(columns: GramColumns, owners: Integers, left: Design) -> None:
-    """One cosine transform of the sums in fine bins tries all orders against all variables."""
-    weights, n_rows, n_bins = columns.weights, len(columns.weights), 4 * _HIGHEST_WAVE
-    scales = np.sqrt(np.square(left) @ weights / 2 + 1e-30)
-    weighted = np.ascontiguousarray((left * weights / scales[:, None]).T, np.float32)
-    for v, number in columns.numbers.items():
-        marginal = number.marginal
-        highest = min(marginal.n_off_mode // _ROWS_A_WAVE, len(marginal.values) - 3, _HIGHEST_WAVE)
-        orders = np.arange(columns.n_usual_waves(marginal) + 1, int(highest) + 1)
-        if len(orders):
-            bins = np.append(even_ranks(marginal) * n_bins, n_bins).astype(int)[marginal.positions]
-            ones = np.ones(n_rows, np.float32), bins, np.arange(n_rows + 1)
-            sums = (csr_array(ones, (n_rows, n_bins + 1)).T @ weighted)[:n_bins, owners != v]
-            gains = (dct(sums, axis=0)[orders] ** 2).max(axis=1, initial=0) / 8
-            best = np.argsort(-gains, kind="stable")[:_MOST_WAVES]
-            by_chance = math.log(len(orders) * len(owners) * len(columns.numbers))
-            for order in np.sort(orders[best[gains[best] > by_chance]]).tolist():
-                columns.add_wave(v, marginal, order)
+    """A skewed number is also tried by its ranks, as in a fit's detail."""
+    scores = np.ascontiguousarray((left * columns.weights.astype(np.float32)).T)
+    for v, (marginal, *_) in columns.numbers.items():
+        known = marginal.positions < len(marginal.values)
+        if len(marginal.values) <= 2 * CURVE_WAVES or (owners == v).all():
+            continue
+        others = scores[np.ix_(known, owners != v)].T
+        for axis in [marginal.values, marginal.ranks][: 1 + marginal.is_skewed()]:
+            by_row = Column(axis[marginal.positions[known]])
+            for (basis,), cost, _ in waves(v, by_row, others, len(columns.numbers)):
+                for function in basis({v: Column(axis)}):
+                    columns.add(v, marginal, function, cost / 2)
 
 
 def _add_products(
@@ -78,7 +68,7 @@ def _add_products(
     values -= (values @ weights / weights.sum())[:, None]
     tries_all = 4 * len(factors) ** 2 * values.size <= _MOST_WORK
     found: set[tuple[int, int]] = set()
-    least = math.log(columns.table.n_samples) / 2 + _PRODUCT_PRICE
+    least = math.log(columns.table.n_samples) / 2 + COSTS["product"]
     for place, owner in enumerate(owners.tolist()):
         among = np.flatnonzero(owners != owner)
         if not tries_all:
@@ -90,7 +80,7 @@ def _add_products(
             firsts, seconds = np.unravel_index(best[gains.flat[best] > least], gains.shape)
             found.update(zip(among[firsts].tolist(), among[seconds].tolist(), strict=True))
     for first, second in sorted(found):
-        columns.add_product(factors[first], factors[second], _PRODUCT_PRICE)
+        columns.add_product(factors[first], factors[second], COSTS["product"])
 
 
 def _product_gains(values: Design, among: Integers, target: Design, weights: Design) -> Design:

@@ -1,10 +1,8 @@
 """The terms through which each variable enters a search's regressions, and their Gram matrix.
 
-A number has several terms: itself, its logarithm, its normal scores, its square, and cosines of its
-ranks, which can follow any curve. States are one-hot. Each term is one column.
+A number enters by some of its `transforms`, and states are one-hot. Each function is one column.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +14,7 @@ from pgmx import _memory
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import left_out_means
+from pgmx.algorithms.regression.transforms import COSTS, CURVE_WAVES, Transforms
 from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.regression import FIRST, FIXED, OPTIONAL
@@ -28,16 +27,12 @@ ONES = -1
 _FEWEST_ROWS_A_LEVEL, _MOST_LEVELS = 5, 64
 # Of one variable's one-hot columns, which get their means within a pooled one's states.
 _MOST_MEANS = 5
-# Of the cosines that every number has. More follow sharper curves, and cost their number squared.
-N_WAVES = 7
-# The first and last order of each group of cosines, and the rows from which it is offered.
-_WAVES = ((1, 1, 100), (2, 3, 100), (4, 7, 400), (8, 15, 3000))
 # With fewer rows off a point mass, they get no regression of their own, and no terms in which
 # one or two of them could match another column's by chance.
 _FEWEST_AMOUNTS = 30
 
 
-class Term(NamedTuple):
+class Regressor(NamedTuple):
     owner: int
     partner: int
     """The other factor of a product, and else the owner."""
@@ -64,7 +59,7 @@ class Number(NamedTuple):
     """The first is normal, or as near to it as ties allow."""
     trend: int
     """The scale on which it enters a product: as it is, unless it is skewed."""
-    square: int | None = None
+    square: Sequence[int] = ()
     point_mass: int | None = None
     """The column that tells the rows at the largest point mass from the others."""
     amount: int | None = None
@@ -74,10 +69,10 @@ class Number(NamedTuple):
 class GramColumns:
     """Ordered states count as numbers. Without `n_waves`, a number has only its first term."""
 
-    def __init__(self, table: Dataset, n_waves: int = N_WAVES):
+    def __init__(self, table: Dataset, n_waves: int = CURVE_WAVES):
         self.table, self.weights, self.n_waves = table, table.row_weights, n_waves
         self.variables = [Variable(table, v) for v in range(table.n_variables)]
-        self.terms: list[Term] = []
+        self.terms: list[Regressor] = []
         self.columns_of: list[list[int]] = [[] for _ in table.names]
         """Each variable's own columns, without its products."""
         self.numbers: dict[int, Number] = {}
@@ -118,14 +113,13 @@ class GramColumns:
             moments += values @ values.T
         return moments
 
-    def n_usual_waves(self, marginal: Marginal) -> int:
-        """The line and the square have taken two of the values' degrees of freedom."""
-        n_values, n_rows = len(marginal.values), marginal.n_off_mode + 1
-        offered = [last for first, last, rows in _WAVES if n_rows >= rows and first + 2 < n_values]
-        return min(max(offered, default=0), self.n_waves)
-
-    def add_wave(self, variable: int, marginal: Marginal, order: int) -> None:
-        self._add(variable, marginal, np.cos(np.pi * order * even_ranks(marginal)))
+    def add(self, variable: int, marginal: Marginal, values: Floats, price: float) -> int:
+        """A function of a number's distinct values. Its first is free, since the edge pays."""
+        own, by_row = self.columns_of[variable], marginal.by_row(values).astype(np.float32)
+        role, price = (OPTIONAL, price) if own else (FIRST, 0)
+        own.append(len(self.terms))
+        self.terms.append(Regressor(variable, variable, role, price, 1, by_row.__getitem__))
+        return own[-1]
 
     def add_product(self, first: int, second: int, price: float) -> None:
         """Of two variables' columns, each less its mean."""
@@ -135,7 +129,7 @@ class GramColumns:
         def values(rows: RowIndex) -> NDArray[Any]:
             return np.asarray((a.values(rows) - centres[0]) * (b.values(rows) - centres[1]))
 
-        self.terms.append(Term(a.owner, b.owner, OPTIONAL, price, a.share * b.share, values))
+        self.terms.append(Regressor(a.owner, b.owner, OPTIONAL, price, a.share * b.share, values))
 
     def _add_states(self, variable: int) -> None:
         """Levels are numbered by frequency. The commonest is the reference, which gaps join."""
@@ -148,7 +142,7 @@ class GramColumns:
         for level, share in enumerate((shares[1:] / shares.sum()).tolist(), 1):
             self.columns_of[variable].append(len(self.terms))
             self.terms.append(
-                Term(variable, variable, FIXED, 0, share, partial(_is, levels, level))
+                Regressor(variable, variable, FIXED, 0, share, partial(_is, levels, level))
             )
 
     def _add_means(self, variable: int, targets: Sequence[tuple[int, int]]) -> None:
@@ -161,38 +155,34 @@ class GramColumns:
             if means is not None:
                 self.columns_of[variable].append(len(self.terms))
                 by_row = means.astype(np.float32).__getitem__
-                self.terms.append(Term(variable, variable, OPTIONAL, 0, 1, by_row))
+                self.terms.append(Regressor(variable, variable, OPTIONAL, 0, 1, by_row))
 
     def _add_number(self, variable: Variable) -> Number:
         v, marginal = variable.index, variable.marginal.winsorized()
-        offered = _scales(marginal)[: None if self.n_waves else 1]
-        scales = [Scale(self._add(v, marginal, values), values) for values in offered]
-        lines = [scale.column for scale in scales if scale.values is marginal.values]
-        trend = lines[0] if lines and not marginal.is_skewed() else scales[0].column
-        number = Number(marginal, scales, trend)
-        if not self.n_waves:
+        masses = variable.masses if variable.support else np.empty(0)
+        own = Transforms(marginal, masses[np.isin(masses, marginal.values)], marginal.values)
+
+        def added(functions: Floats, name: str) -> list[int]:
+            return [self.add(v, marginal, values, COSTS[name]) for values in functions]
+
+        offered = _scales(marginal, own)[: None if self.n_waves else 1]
+        scales = [Scale(*added(values, "line"), values[0]) for values in offered]
+        trends = [s for s, values in zip(scales, offered, strict=True) if values is own.trend]
+        number = Number(marginal, scales, (trends or scales)[0].column)
+        if not self.n_waves or _is_nearly_constant(marginal):
             return number
-        if len(marginal.values) > 2 and not _is_nearly_constant(marginal):
-            square = marginal.standardized(scales[0].values) ** 2
-            number = number._replace(square=self._add(v, marginal, square))
-        for order in range(1, self.n_usual_waves(marginal) + 1):
-            self.add_wave(v, marginal, order)
-        if marginal.is_tied and variable.support and len(variable.masses):
+        number = number._replace(square=added(own.square, "square"))
+        n_waves = min(self.n_waves, len(marginal.values) - 3)  # a line and a square take two
+        added(own.cosines(1, n_waves), "curve")
+        if marginal.is_tied and len(masses):
             place = marginal.shares.argmax()
             is_rest = 1.0 * (np.arange(len(marginal.values)) != place)
-            number = number._replace(point_mass=self._add(v, marginal, is_rest))
+            number = number._replace(point_mass=self.add(v, marginal, is_rest, COSTS["jump"]))
             amounts = Marginal(self.table.column(v), self.weights * (marginal.positions != place))
-            if amounts.n_samples >= _FEWEST_AMOUNTS and not amounts.is_tied:
-                number = number._replace(amount=self._add(v, amounts, amounts.normal_scores))
+            if not amounts.is_tied:
+                amount = self.add(v, amounts, amounts.normal_scores, COSTS["curve"])
+                number = number._replace(amount=amount)
         return number
-
-    def _add(self, variable: int, marginal: Marginal, values: Floats) -> int:
-        """A variable's k-th column has a prior that falls as 1 / k, so that more cost little."""
-        own, by_row = self.columns_of[variable], marginal.by_row(values).astype(np.float32)
-        role, price = (OPTIONAL, 1 + math.log(1 + len(own))) if own else (FIRST, 0)
-        own.append(len(self.terms))
-        self.terms.append(Term(variable, variable, role, price, 1, by_row.__getitem__))
-        return own[-1]
 
 
 def covariances(moments: Floats) -> Floats:
@@ -203,13 +193,6 @@ def covariances(moments: Floats) -> Floats:
     return found
 
 
-def even_ranks(marginal: Marginal) -> Floats:
-    """From 0 to 1. Plain ranks would leave the values beside a point mass only a sliver."""
-    if not marginal.is_tied:
-        return marginal.ranks
-    return (marginal.ranks + (np.arange(len(marginal.values)) + 0.5) / len(marginal.values)) / 2
-
-
 def _is(levels: NDArray[np.int16], level: int, rows: RowIndex) -> NDArray[np.bool_]:
     return np.asarray(levels[rows] == level)
 
@@ -218,13 +201,13 @@ def _is_nearly_constant(marginal: Marginal) -> bool:
     return marginal.is_tied and marginal.n_off_mode < _FEWEST_AMOUNTS
 
 
-def _scales(marginal: Marginal) -> list[Floats]:
+def _scales(marginal: Marginal, own: Transforms) -> list[Floats]:
     """The values and their logarithms, led by whichever is normal, or else by normal scores."""
     if _is_nearly_constant(marginal):
-        return [marginal.normal_scores]
-    plain = [marginal.values] + ([] if marginal.logs is None else [marginal.logs])
+        return [own.scores]
+    plain = [values for values in (own.line, own.log) if len(values)]
     if not marginal.is_tied:
         for values in plain:
-            if not marginal.non_normality(values):
+            if not marginal.non_normality(values[0]):
                 return [values, *(other for other in plain if other is not values)]
-    return [marginal.normal_scores, *plain]
+    return [own.scores, *plain]

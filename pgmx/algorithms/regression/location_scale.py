@@ -12,6 +12,7 @@ from pgmx.algorithms.local_models.regressions import (
     LOG_ROOT_2PI,
     NORMAL_NOISE,
     Conditional,
+    Regression,
     Warp,
     log_normal_mass,
 )
@@ -19,7 +20,7 @@ from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import Levels
-from pgmx.algorithms.regression.scales import normal_scale, straight_scale
+from pgmx.algorithms.regression.scales import cut_short, normal_scale, straight_scale
 from pgmx.algorithms.regression.selection import FLAT, Form, select
 from pgmx.algorithms.regression.terms import as_predictor
 
@@ -70,7 +71,7 @@ class LocationScale:
         marginal: Marginal,
         pooled: Mapping[int, tuple[np.ndarray, int]],
     ):
-        self.shell = shell
+        self.shell, self._marginal = shell, marginal
         self.scale, self.support = shell.regression.scale, shell.regression.support
         self.values, self.weights, self.n_rows = values, weights, weights.sum()
         self.scaled = self.scale(shell.relative(values))
@@ -161,14 +162,20 @@ class LocationScale:
         if (excess := excess - 3 * math.sqrt(24 / self.n_rows)) > 1:
             self.freedom = min(self.freedom, 4 + 6 / excess)
 
-    def predictors(self, location: Form, spread: Form, doubt: float) -> tuple[Predictor, Predictor]:
+    def regression(self, location: Form, spread: Form, doubt: float) -> Regression:
+        """With normal noise."""
         first = as_predictor(location.terms, self.coefficients[None], doubt * self.covariance[None])
         errors = (np.sqrt(doubt * own)[None] for own in self.levels.variances.values())
         pairs = zip(self.levels.lookups(), errors, strict=True)
         levels = Predictor(np.zeros(1), {}, tuple(own._replace(errors=e) for own, e in pairs))
         covariance = doubt * self.overdispersion() * self.spread_covariance
         second = as_predictor(spread.terms, self.spread_coefficients[None], covariance[None])
-        return first.plus(levels), second
+        # The scale is standardized.
+        explained = 1 - self.mean((self.scaled - self.location) ** 2)
+        scale = cut_short(self.scale, self._marginal.span[1], explained)
+        return self.shell.regression._replace(
+            scale=scale, location=first.plus(levels), log_spread=second
+        )
 
     def noise(self) -> tuple[Warp, float]:
         """The residuals' map to a normal, and its log-likelihood less what its knots cost."""

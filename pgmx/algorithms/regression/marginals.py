@@ -1,6 +1,5 @@
 """The distribution of one column of numbers: its ranks, and the landmarks that a model may keep."""
 
-import copy
 import math
 from functools import cached_property
 
@@ -36,14 +35,17 @@ class Marginal:
 
     def winsorized(self) -> "Marginal":
         """With a lone outlier, such as a total or a 9999, next to the others. It keeps its rank."""
-        tamed = copy.copy(self)
-        tamed.values = self.values.copy()
+        values = self.values.copy()
         median = self.values[self.ranks.searchsorted(0.5).clip(max=len(self.values) - 1)]
         for end, beside in ((0, 1), (-1, -2)) if len(self.values) > _FEW_VALUES else ():
             reach = self.values[beside] - median
             is_rare = self.shares[end] <= max(_RARE, 1.5 / self.n_samples)
             if is_rare and abs(self.values[end] - median) > _FAR * abs(reach) > 0:
-                tamed.values[end] = median + 1.1 * reach
+                values[end] = median + 1.1 * reach
+        if (values == self.values).all():
+            return self
+        tamed = Marginal(values, self.weights)
+        tamed.positions, tamed.sizes = self.positions, self.sizes
         return tamed
 
     @property
@@ -68,20 +70,24 @@ class Marginal:
         repeats = self.shares.max() * self.n_samples > 2
         return bool(repeats and self.shares @ self.normal_scores**2 < _UNTIED_VARIANCE)
 
-    @property
+    @cached_property
     def logs(self) -> Floats | None:
-        """Logarithms of amounts. With zeros, the least amount is added first, as in log(1 + n).
-
-        Far from zero there are none: all but straight, they would make a regression singular.
-        """
+        """Of amounts. Far from zero there are none, since they would be all but straight."""
         if not 0 <= self.values[0] < self.values[-1] / 2 or len(self.values) < 3:
             return None
-        return np.log(self.values + (self.values[1] if self.values[0] == 0 else 0))
+        return np.log(self.values + self.log_offset)
+
+    @cached_property
+    def log_offset(self) -> float:
+        """What is added before a logarithm, so that a value far below the bulk is no outlier."""
+        marks = self.landmarks(np.linspace(0.05, 1, 20))
+        positive = marks[marks > 0] if marks[-1] > 0 else np.array([self.span[1]])
+        bulk, middle = positive[0], positive[len(positive) // 2]
+        return float(bulk) if self.values[0] < bulk * (bulk / middle) ** 2 else 0.0
 
     def standardized(self, values: Floats) -> Floats:
-        centred = values - self.shares @ values
-        centred /= np.abs(centred).max() or 1  # so that squares neither overflow nor vanish
-        return centred / (math.sqrt(self.shares @ centred**2) or 1)
+        mean, deviation = self.moments(values)
+        return (values - mean) / (deviation or 1)
 
     def by_row(self, values: Floats) -> Floats:
         """Standardized values for each row, with their mean of zero for a gap."""
@@ -111,8 +117,9 @@ class Marginal:
     def moments(self, values: Floats | None = None) -> tuple[float, float]:
         """The mean and standard deviation of the values, or of a function of them."""
         values = self.values if values is None else values
-        mean = np.average(values, weights=self.weights)
-        return mean, np.sqrt(np.average((values - mean) ** 2, weights=self.weights))
+        centred = values - (mean := self.shares @ values)
+        size = np.abs(centred).max() or 1  # so that squares neither overflow nor vanish
+        return mean, size * np.sqrt(self.shares @ (centred / size) ** 2)
 
     def landmarks(self, levels: Floats) -> Floats:
         """Distinct values near these quantiles, of which none gives away a row's own."""
@@ -137,9 +144,9 @@ class Marginal:
         return min(ends[0], self.values[0]), max(ends[1], self.values[-1])
 
     def is_skewed(self) -> bool:
-        mean, deviation = self.moments()
-        standard = (self.values - mean) / deviation
-        skew, kurtosis = (np.average(standard**k, weights=self.weights) for k in (3, 4))
+        standard = self.standardized(self.values)
+        cubes = standard * standard * standard
+        skew, kurtosis = self.shares @ cubes, self.shares @ (cubes * standard)
         return bool(abs(skew) > 0.5 + 3 * np.sqrt(6 / self.n_samples) or kurtosis > 6)
 
     def without(self, values: Floats) -> "Marginal":

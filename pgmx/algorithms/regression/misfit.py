@@ -10,11 +10,11 @@ price belongs to the pair, so equivalent graphs still score alike.
 """
 
 import numpy as np
-from scipy.stats import entropy
 
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.children import Children
 from pgmx.algorithms.regression.gram import covariances
+from pgmx.algorithms.regression.likelihoods import log_likelihood
 from pgmx.algorithms.regression.stepwise import Terms
 
 # Of a pair's mutual information; and in nats a row, where the others explain all of both. Larger
@@ -29,7 +29,7 @@ def misfit_nats(children: Children) -> Floats:
     for v, number in columns.numbers.items():
         masses[v] = number.marginal.weights
     # Least squares would flatter a rare state that another one mirrors.
-    entropies = np.array([entropy(own) for own in masses])
+    entropies = np.array([-log_likelihood(own) / own.sum() for own in masses])
     of_pairs = np.minimum(_information(children.terms), np.minimum.outer(entropies, entropies))
     explained = -np.expm1(-2 * np.minimum(children.information, entropies))
     return np.maximum(_OF_PAIR * of_pairs, _OF_EXPLAINED * np.minimum.outer(explained, explained))

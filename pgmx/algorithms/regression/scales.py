@@ -13,8 +13,7 @@ from pgmx.algorithms.regression.marginals import CROWD, Marginal
 _POWERS = {"square root": 1 / 2, "fourth root": 1 / 4}
 # Of a stored logarithm or root. More follow it more closely, and make larger files.
 _N_KNOTS = 48
-# A logarithm goes on for so many doublings past the data, and is straight from there. Without an
-# end, it would turn the noise's tails into a mean without one.
+# A logarithm goes on for at most so many doublings past the data, and is straight from there.
 _DOUBLINGS = 2.0 ** np.arange(1, 5)
 # Between two heaps there is room for this many rows more, so that a new value stays possible.
 _UNSEEN_ROWS = 0.2
@@ -46,7 +45,7 @@ def power_scale(marginal: Marginal, name: str) -> Warp:
     """The "log" or a root of values that are not negative, standardized."""
     low, high = marginal.span
     if name == "log":
-        offset = log_offset(marginal)
+        offset = marginal.log_offset
         x = np.geomspace(low + offset, high + offset, _N_KNOTS)
         x = np.r_[x[0] / _DOUBLINGS[::-1], x, x[-1] * _DOUBLINGS]
         x, y = x - offset, np.log(x)
@@ -57,12 +56,18 @@ def power_scale(marginal: Marginal, name: str) -> Warp:
     return Warp(name, x, (y - mean) / deviation)
 
 
-def log_offset(marginal: Marginal) -> float:
-    """What is added before a logarithm, so that a value far below the bulk is no outlier in it."""
-    marks = marginal.landmarks(np.linspace(0.05, 1, 20))
-    positive = marks[marks > 0] if marks[-1] > 0 else np.array([marginal.span[1]])
-    bulk, middle = positive[0], positive[len(positive) // 2]
-    return float(bulk) if marginal.values[0] < bulk * (bulk / middle) ** 2 else 0.0
+def cut_short(scale: Warp, highest: float, explained: float) -> Warp:
+    """A logarithm that goes past the data only as far as the parents have `explained` the values.
+
+    They can carry a value there, as in a power law. Noise alone would give a mean that is mostly
+    made of values never seen. `highest` is the end of their span.
+    """
+    if scale.name != "log":
+        return scale
+    end = highest * _DOUBLINGS[-1] ** max(explained, 0)
+    x = np.append(scale.x[scale.x < end * (1 - 1e-9)], end)
+    rise = scale(x[-1]) - scale(x[-1] / 2)  # over a doubling, so that no heap sets the slope
+    return Warp(scale.name, np.append(x, 1.5 * end), np.append(scale(x), scale(x[-1]) + rise))
 
 
 def normal_scale(marginal: Marginal, name: str = "normal scores", most_knots: int = 20) -> Warp:

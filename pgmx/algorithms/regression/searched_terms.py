@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.fft import rfft
 
-from pgmx.algorithms.local_models.predictors import Basis, Columns, Term
+from pgmx.algorithms.local_models.predictors import Basis, Column, Columns, Term
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import CROWD
+from pgmx.algorithms.regression.pooling import level_sums
 
-# A periodogram has this many bins, and tries this many frequencies for each period more.
-_N_BINS, _PADDING = 2048, 8
+# A periodogram has this many bins, and tries two frequencies for each period more. Around a peak it
+# tries those that are this many periods away.
+_N_BINS, _NEARBY = 2048, np.linspace(-0.5, 0.5, 9)
 # Slower waves are curves. The quickest has four bins to a period.
 _FEWEST_PERIODS, _MOST_PERIODS = 3, _N_BINS // 4
 _MOST_WAVES = 4  # of one parent: a season and its harmonics
@@ -21,28 +24,41 @@ _MOST_HALVINGS = 6
 _WIDTH, _FLOOR = 1.5, 0.25
 
 
-def waves(line: Basis, columns: Columns, scores: Floats) -> list[Term]:
-    """A sine and a cosine at each peak of the periodogram of `scores` [output, row]."""
-    assert line.line is not None
-    values = columns[line.parent].numbers
+def waves(parent: int, column: Column, scores: Floats, n_parents: int = 1) -> list[Term]:
+    """A sine and a cosine at each peak of the periodogram of `scores` [output, row].
+
+    A peak must stand out among those of all `n_parents` that are searched.
+    """
+    values = column.numbers
     if not (width := np.ptp(values) / (_N_BINS - 1)):
         return []
     bins = np.rint((values - values.min()) / width).astype(np.intp)
-    sums = np.array([np.bincount(bins, own, _N_BINS) for own in scores])
-    n_periods = min(int(np.count_nonzero(sums[0])) // 2, _MOST_PERIODS)
-    spectrum = np.fft.rfft(sums, _N_BINS * _PADDING)[:, : n_periods * _PADDING + 2]
+    sums = level_sums(bins, _N_BINS, np.ones(len(bins), scores.dtype), scores)
+    sums /= np.sqrt(np.square(sums).sum(axis=1, keepdims=True) + 1e-30)
+    seen = np.flatnonzero(np.bincount(bins))
+    n_periods = min(len(seen) // 2, _MOST_PERIODS)
     # By chance, each is an exponential draw.
-    powers = (np.abs(spectrum) ** 2 / ((sums**2).sum(axis=1, keepdims=True) + 1e-300)).max(axis=0)
-    cost = math.log(max(n_periods * len(scores), 1)) + 2
-    at = np.arange(_FEWEST_PERIODS * _PADDING, len(powers) - 1)
-    at = at[(powers[at] > np.maximum(powers[at - 1], powers[at + 1])) & (powers[at] > cost + 2)]
-    terms = []
+    spectra = np.abs(rfft(sums.astype(np.float32), 2 * _N_BINS)[:, : 2 * n_periods + 2]) ** 2
+    powers, cost = spectra.max(axis=0), math.log(n_periods * len(scores) * n_parents) + 2
+    at = np.arange(2 * _FEWEST_PERIODS, len(powers) - 1)
+    at = at[(powers[at] > np.maximum(powers[at - 1], powers[at + 1])) & (powers[at] > cost)]
+    terms, table = [], np.zeros((2, 0 if column.knots is None else len(column.knots)))
     for peak in at[np.argsort(-powers[at], kind="stable")[:_MOST_WAVES]]:
-        before, top, after = powers[peak - 1 : peak + 2]
-        summit = peak + (before - after) / (2 * (before - 2 * top + after))
-        wave = line.line[0], 2 * math.pi * summit / (_N_BINS * _PADDING * width)
-        terms.append(Term((Basis(line.parent, line.values[[0, 0]] * 0, wave=wave),), cost))
+        speed, power = _summit(seen, sums[spectra[:, peak].argmax(), seen], peak / 2)
+        if power > cost + 2:
+            wave = float(values.mean()), speed / width
+            terms.append(Term((Basis(parent, table, wave=wave),), cost))
     return terms
+
+
+def _summit(bins: np.ndarray, sums: Floats, n_periods: float) -> tuple[float, float]:
+    """The radians for each bin, and the power, at the top of the peak near so many periods."""
+    speeds = 2 * math.pi * (n_periods + _NEARBY) / _N_BINS
+    powers = np.abs(np.exp(1j * speeds[:, None] * bins) @ sums) ** 2
+    best = powers[1:-1].argmax() + 1
+    before, top, after = powers[best - 1 : best + 2]
+    shift = np.clip((before - after) / min(2 * (before - 2 * top + after), -1e-30), -1, 1)
+    return speeds[best] + shift * (speeds[1] - speeds[0]), top
 
 
 def bumps(sides: Sequence[Basis], columns: Columns, weights: Floats, cost: float) -> list[Term]:

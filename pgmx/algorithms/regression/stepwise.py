@@ -50,7 +50,7 @@ class Terms:
         spreading = [own[:N_LEADING] for own in columns.columns_of]
         for v, number in columns.numbers.items():
             self.n_values[v] = len(number.marginal.values)
-            spreading[v] = [c for c in (number.trend, number.square) if c is not None]
+            spreading[v] = [number.trend, *number.square]
         self.spreading = padded([*spreading, []])
 
     @cached_property

@@ -18,16 +18,13 @@ from pgmx.algorithms.local_models.predictors import (
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import MOST_DENSE
-from pgmx.algorithms.regression.scales import scale_of
 from pgmx.algorithms.regression.searched_terms import bumps, waves
+from pgmx.algorithms.regression.transforms import COSTS, CURVE_WAVES, Transforms
 
 # Of one interaction: more are slow to select, and large to store.
 _MOST_PRODUCT_COLUMNS = 160
-# The quickest cosine of a curve, of its detail, and along each side of a surface.
-_CURVE_WAVES, _DETAIL_WAVES, _SURFACE_WAVES = 5, 18, 4
-# Nats of marginal likelihood that a term must gain. They keep a straight line straight.
-_COSTS: dict[str, float] = {"line": 1, "states": 0, "log": 1, "root": 1, "jump": 2, "trend": 2}
-_COSTS |= {"square": 3, "curve": 2.5, "detail": 2.5, "product": 3.5}
+# The quickest cosine of a curve's detail, and along each side of a surface.
+_DETAIL_WAVES, _SURFACE_WAVES = 18, 4
 
 Bases = Mapping[str, Basis]
 
@@ -41,46 +38,37 @@ def state_bases(parent: int, weights: Floats, ordered: bool) -> Bases:
         indicators = (seen[:, None] == np.arange(len(weights))) - shares[seen, None]
         bases["states"] = indicators[1:] if len(seen) == 2 else indicators
     if ordered and len(seen) > 2:
-        places, ranks = np.arange(len(weights)), shares.cumsum() - shares / 2
-        places = places - places @ shares
-        bases["trend"] = places[None] / math.sqrt(places**2 @ shares)
-        bases["curve"] = _waves(ranks, 1, _CURVE_WAVES)
-        bases["surface"] = _waves(ranks, 1, _SURFACE_WAVES)
+        places = np.arange(len(weights), dtype=float)
+        own = Transforms(Marginal(places, weights), np.empty(0), places)
+        bases["trend"], bases["curve"] = own.line, own.cosines(1, CURVE_WAVES)
+        bases["surface"] = own.cosines(1, _SURFACE_WAVES)
     return {name: Basis(parent, values) for name, values in bases.items()}
 
 
 def number_bases(parent: int, marginal: Marginal, knots: Floats, masses: Floats) -> Bases:
-    """All but the line are level past the data."""
+    """All but the line are level past the data. Only a skewed number has a "slope"."""
     if len(knots) < 2:
         return {}
-    rest = marginal.without(masses) if len(masses) < len(marginal.values) else marginal
-    inside, (mean, deviation) = knots.clip(*marginal.span), marginal.moments()
-    ranks, line = np.interp(inside, rest.values, rest.ranks), (inside - mean) / deviation
-    functions = {"trend": line, "square": line**2 - 1, "rank": ranks}
-    if marginal.is_skewed():
-        logs = scale_of(marginal, "log")(inside)
-        functions = {"log": logs, "trend": logs, "slope": line, "rank": ranks}
-        if inside[0] >= 0:
-            functions["root"] = scale_of(marginal, "square root")(inside)
-    if len(masses):
-        jumps = (masses[:, None] == inside).astype(float)
-        functions["jump"] = jumps - marginal.shares[marginal.values.searchsorted(masses), None]
-    n_waves = len(rest.values) - 1
-    functions["curve"] = _waves(ranks, 1, min(_CURVE_WAVES, n_waves))
-    functions["surface"] = _waves(ranks, 1, min(_SURFACE_WAVES, max(n_waves, 1)))
-    functions["detail"] = _waves(ranks, _CURVE_WAVES + 1, min(_DETAIL_WAVES, n_waves))
-    bases = {name: Basis(parent, np.atleast_2d(f)) for name, f in functions.items() if f.size}
-    return {"line": Basis(parent, line[None], (mean, deviation)), **bases}
+    own = Transforms(marginal, masses, knots.clip(*marginal.span))
+    functions = {"trend": own.trend, "square": own.square, "jump": own.jump, "rank": own.rank}
+    functions["curve"] = own.cosines(1, CURVE_WAVES)
+    functions["detail"] = own.cosines(CURVE_WAVES + 1, _DETAIL_WAVES)
+    functions["surface"] = own.cosines(1, _SURFACE_WAVES) if len(functions["curve"]) else own.trend
+    others = {"log": own.log, "scores": own.scores}
+    if own.trend is not own.line:
+        others |= {"slope": own.line, "root": own.root}
+    functions |= {name: values for name, values in others.items() if values is not own.trend}
+    bases = {name: Basis(parent, values) for name, values in functions.items() if len(values)}
+    return {"line": Basis(parent, own.line, marginal.moments()), **bases}
 
 
-def _waves(ranks: Floats, first: int, last: int) -> Floats:
-    """Cosines of the ranks, smaller as they get quicker, so that a shared prior is a smooth one."""
-    orders = np.arange(first, min(last + 1, len(ranks)))[:, None]
-    return np.cos(np.pi * orders * ranks) * first / orders
+def skewed(parents: Sequence[Bases]) -> list[Bases]:
+    """Their main term is their trend, and their line is optional."""
+    return [own for own in parents if "slope" in own]
 
 
 def single_terms(parents: Sequence[Bases], names: Sequence[str]) -> list[Term]:
-    return [Term((own[n],), _COSTS[n]) for own in parents for n in names if n in own]
+    return [Term((own[n],), COSTS[n]) for own in parents for n in names if n in own]
 
 
 def product_terms(parents: Sequence[Bases]) -> Iterator[Term]:
@@ -97,7 +85,7 @@ def product_terms(parents: Sequence[Bases]) -> Iterator[Term]:
     if len(states) > 1:
         options += [(*states, own["trend"]) for own in parents if "states" not in own]
     for bases in options:
-        if (term := Term(bases, _COSTS["product"])).size <= _MOST_PRODUCT_COLUMNS:
+        if (term := Term(bases, COSTS["product"])).size <= _MOST_PRODUCT_COLUMNS:
             yield term
 
 
@@ -112,13 +100,13 @@ def candidate_terms(
 
     The parents are the strongest first.
     """
-    terms = single_terms(curved, ["jump", "square", "curve", "detail"])
+    terms = single_terms(curved, ["log", "scores", "jump", "square", "curve", "detail"])
     terms += product_terms(interacting)
-    for own in curved:
-        terms += waves(own["line"], columns, weights * residuals) if "detail" in own else []
+    for parent in (own["line"].parent for own in curved if "detail" in own):
+        terms += waves(parent, columns[parent], weights * residuals)
     for size in sorted({min(size, len(interacting)) for size in (2, 3, len(interacting))} - {0, 1}):
         sides = [own.get("rank") or own.get("states") for own in interacting[:size]]
-        terms += bumps([side for side in sides if side], columns, weights, _COSTS["product"])
+        terms += bumps([side for side in sides if side], columns, weights, COSTS["product"])
     return terms
 
 
@@ -160,7 +148,8 @@ def as_predictor(
 
 def main_terms(parents: Sequence[Bases]) -> list[Term]:
     """A term for each parent that `select` always keeps, so that every edge is in the fit."""
+    lines = (None if "slope" in own else own.get("line") for own in parents)
     return [
-        Term((own.get("log") or own.get("line") or own.get("trend") or own["states"],), -math.inf)
-        for own in parents
+        Term((line or own.get("trend") or own["states"],), -math.inf)
+        for line, own in zip(lines, parents, strict=True)
     ]
