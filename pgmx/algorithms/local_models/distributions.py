@@ -15,9 +15,9 @@ import networkx as nx
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pgmx.algorithms.inference.potentials import choose, log_sum
 from pgmx.algorithms.local_models.predictors import Column, Columns, Predictor
 from pgmx.algorithms.local_models.regressions import UNSEEN, Conditional, Regression
+from pgmx.algorithms.log_weights import choose, log_sum
 from pgmx.algorithms.protocols import Floats
 
 Parents = Sequence[tuple[int, ...]]

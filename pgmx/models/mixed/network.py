@@ -11,9 +11,9 @@ from pgmpy.base import DAG, PDAG
 from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx._stored import Stored
+from pgmx.algorithms.inference.network import mixed_network
+from pgmx.algorithms.inference.simulation import simulate
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.mixed_inference.density import mixed_network
-from pgmx.algorithms.mixed_inference.simulation import simulate
 from pgmx.data.bins import Bins
 from pgmx.data.fields import Field
 from pgmx.data.rows.lags import arguments_for
