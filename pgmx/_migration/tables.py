@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 
 from pgmx._migration import State, upgrades_part, upgrades_state
+from pgmx.data.cells.columns import FEW_VALUES, Kind, encode_states, is_categorical
 from pgmx.data.cells.text import is_gap_mark
-from pgmx.data.columns import FEW_VALUES, Kind, encode_states, is_categorical
-from pgmx.data.features import Features
 from pgmx.data.fields import Field
 from pgmx.data.frames import flat_index
 from pgmx.data.reading.kinds import read_columns
 from pgmx.data.reading.quantities import MOST_ORDERED
+from pgmx.data.supervised.features import Features
 
 
 @upgrades_part(2, "classifier features")

@@ -12,12 +12,8 @@ import pandas as pd
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.bins import cut
-from pgmx.data.cells.gap_codes import as_text, is_code, is_outlying, outlying_placeholders
-from pgmx.data.cells.numbers import Notation, is_number
-from pgmx.data.cells.text import is_gap_mark
-from pgmx.data.cells.times import DATE, Clock, clock_of_dtype, likely_clocks
-from pgmx.data.columns import (
+from pgmx.data.cells.bins import cut
+from pgmx.data.cells.columns import (
     MISSING,
     UNSEEN,
     Column,
@@ -28,9 +24,13 @@ from pgmx.data.columns import (
     sorted_values,
     take_by_code,
 )
+from pgmx.data.cells.gap_codes import as_text, is_code, is_outlying, outlying_placeholders
+from pgmx.data.cells.numbers import Notation, is_number
+from pgmx.data.cells.states import find_states, match_states
+from pgmx.data.cells.text import is_gap_mark
+from pgmx.data.cells.times import DATE, Clock, clock_of_dtype, likely_clocks
 from pgmx.data.frames import as_column, as_objects
 from pgmx.data.names import list_names
-from pgmx.data.state_lookup import find_states, match_states
 from pgmx.exceptions import DataWarning
 
 ORDERED = "ordered category"

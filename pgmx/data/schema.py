@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pgmx.data.bins import find_bin_edges
+from pgmx.data.cells.bins import find_bin_edges
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.times import Clock
 from pgmx.data.fields import Field

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import paced, progress_bar
-from pgmx.data.bins import Bins, bins_by_column, cut, edges_for, round_edges
-from pgmx.data.columns import MISSING, Column, Kind, are_whole, raw_columns, varying_by_name
+from pgmx.data.cells.bins import Bins, bins_by_column, cut, edges_for, round_edges
+from pgmx.data.cells.columns import MISSING, Column, Kind, are_whole, raw_columns, varying_by_name
 from pgmx.data.dataset import Dataset, Integers
 from pgmx.data.fields import Field, field_of
 from pgmx.data.frames import as_frame

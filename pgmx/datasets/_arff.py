@@ -18,9 +18,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_matrix
 
-from pgmx.data.columns import are_whole
+from pgmx.data.arguments import check_count
+from pgmx.data.cells.columns import are_whole
 from pgmx.data.names import check_known
-from pgmx.data.roles import check_count
 from pgmx.datasets._arff_rows import Contents, read_contents
 from pgmx.datasets._arff_syntax import Attribute
 

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pgmx.data.roles import check_count, draw_seed
+from pgmx.data.arguments import check_count, draw_seed
 
 if TYPE_CHECKING:
     from pgmx.models.label_factorization import LabelFactorization

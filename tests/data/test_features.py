@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from pgmx.data.features import learn_features
-from pgmx.data.matrices import as_cells
+from pgmx.data.supervised.features import learn_features
+from pgmx.data.supervised.matrices import as_cells
 
 pytestmark = pytest.mark.filterwarnings("error")
 

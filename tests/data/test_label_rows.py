@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 
 from pgmx.classifiers import FLPClassifier
-from pgmx.data.labels import learn_labels
+from pgmx.data.supervised.labels import learn_labels
 from pgmx.estimators import ILFCompo
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["u", "v"])

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from pgmx.data.columns import encode_states
-from pgmx.data.labelled import LabelledData
+from pgmx.data.cells.columns import encode_states
+from pgmx.data.supervised.labelled import LabelledData
 from pgmx.data.table import Options, encode
 
 

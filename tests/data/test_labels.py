@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from pgmx.data.labels import learn_labels
+from pgmx.data.supervised.labels import learn_labels
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pgmx.data.positive_states import NEVER_POSITIVE, positive_indices
+from pgmx.data.supervised.positive_states import NEVER_POSITIVE, positive_indices
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pgmx.data.state_lookup import find_state
+from pgmx.data.cells.states import find_state
 
 
 @pytest.mark.parametrize(

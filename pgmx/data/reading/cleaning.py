@@ -9,11 +9,11 @@ import pandas as pd
 
 from pgmx._running import paced
 from pgmx.data.cells import numbers
+from pgmx.data.cells.columns import FEW_VALUES, Column, Kind, are_whole
 from pgmx.data.cells.gap_codes import as_text, outlying_codes, placeholder_dates
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.text import commonest_spellings, gap_marks, may_be_numeric, normalized
 from pgmx.data.cells.times import DATE, likely_clocks
-from pgmx.data.columns import FEW_VALUES, Column, Kind, are_whole
 from pgmx.data.names import list_names
 from pgmx.data.reading.quantities import Covariates, is_top_code
 

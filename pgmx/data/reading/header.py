@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from pgmx.data.cells.columns import Column, raw_columns
 from pgmx.data.cells.numbers import rough_numbers
 from pgmx.data.cells.text import is_gap_mark, normalized
 from pgmx.data.cells.times import clocks_of
-from pgmx.data.columns import Column, raw_columns
 from pgmx.data.frames import SEPARATORS
 from pgmx.data.names import list_names
 from pgmx.data.reading.layout import N_INSPECTED, is_value

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx._running import paced
-from pgmx.data.cells.times import are_serial_dates
-from pgmx.data.columns import (
+from pgmx.data.cells.columns import (
     FEW_VALUES,
     MISSING,
     UNSEEN,
@@ -20,11 +19,12 @@ from pgmx.data.columns import (
     encode_states,
     raw_columns,
 )
+from pgmx.data.cells.states import match_states
+from pgmx.data.cells.times import are_serial_dates
 from pgmx.data.frames import as_objects
 from pgmx.data.names import list_names
 from pgmx.data.reading.cleaning import clean
 from pgmx.data.reading.quantities import FEWEST_ORDERED, MOST_ORDERED, Covariates, is_quantity
-from pgmx.data.state_lookup import match_states
 
 # More distinct whole numbers are measurements, untested. A higher limit keeps larger sets of codes,
 # and makes the test for quantities slower.

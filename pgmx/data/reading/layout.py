@@ -9,10 +9,10 @@ from itertools import chain, islice, tee
 import numpy as np
 import pandas as pd
 
+from pgmx.data.cells.columns import Column, raw_columns
 from pgmx.data.cells.numbers import is_number, rough_numbers, split_number
 from pgmx.data.cells.text import may_be_numeric
 from pgmx.data.cells.times import clocks_of
-from pgmx.data.columns import Column, raw_columns
 from pgmx.data.names import list_names
 
 # The first rows and columns in which headers and totals are sought. More take longer.

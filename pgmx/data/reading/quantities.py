@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 from scipy import sparse
 
-from pgmx.data.columns import FEW_VALUES, Column, varying_by_name
+from pgmx.data.cells.columns import FEW_VALUES, Column, varying_by_name
 from pgmx.data.dataset import MAX_TABLE_CELLS, Floats
 
 # With fewer values, a table of states loses little, and an order is hard to tell from chance.

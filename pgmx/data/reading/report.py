@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pgmx._running import notice
+from pgmx.data.cells.columns import FEW_VALUES, Column, Kind
 from pgmx.data.cells.times import SERIAL_ORIGIN, are_serial_dates, may_be_serial_dates
-from pgmx.data.columns import FEW_VALUES, Column, Kind
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import list_names, name_order
 from pgmx.data.reading.quantities import MOST_ORDERED

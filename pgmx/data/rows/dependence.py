@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pgmx.data.cells.columns import FEW_VALUES, Column, Kind, are_ids, are_whole
 from pgmx.data.cells.times import DATE, are_serial_dates
-from pgmx.data.columns import FEW_VALUES, Column, Kind, are_ids, are_whole
 from pgmx.data.dataset import Integers
 from pgmx.data.names import name_order
 from pgmx.data.rows import persistence

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pgmx.data.arguments import check_count
+from pgmx.data.cells.columns import sorted_values
 from pgmx.data.cells.times import DATE, are_serial_dates, clock_of_dtype, likely_clocks
-from pgmx.data.columns import sorted_values
 from pgmx.data.dataset import Integers
 from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names
-from pgmx.data.roles import check_count
 from pgmx.data.rows.sampling_design import cells_of, group_keys, group_numbers, is_name
 from pgmx.data.rows.timing import NUMBER, Step, as_times, find_step, in_steps
 

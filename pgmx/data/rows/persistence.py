@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import fdtrc, log_ndtr, stdtr
 
-from pgmx.data.columns import FEW_VALUES
+from pgmx.data.cells.columns import FEW_VALUES
 from pgmx.data.dataset import N_BLOCKS, Floats, Integers
 
 NEARLY_ALL = 0.9

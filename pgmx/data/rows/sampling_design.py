@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgmx.data.columns import sorted_values
+from pgmx.data.cells.columns import sorted_values
 from pgmx.data.dataset import Floats, Integers
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_table

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pgmx.data.cells.columns import Kind, is_categorical
 from pgmx.data.cells.times import DATE, DATE_NAME, DAY, SERIAL_ORIGIN, may_be_serial_dates
-from pgmx.data.columns import Kind, is_categorical
 from pgmx.data.dataset import Floats, Integers
 from pgmx.data.names import list_names
 from pgmx.data.reading.kinds import read_columns

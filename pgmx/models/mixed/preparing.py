@@ -14,7 +14,7 @@ from pgmx.algorithms.regression.marginals import CROWD, round_unit
 from pgmx.algorithms.regression.relations import absent_cells
 from pgmx.algorithms.regression.support import FEW_VALUES
 from pgmx.algorithms.regression.variables import Variable
-from pgmx.data import columns
+from pgmx.data.cells import columns
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import ORDERED, RARE, Field
 

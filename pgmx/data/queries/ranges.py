@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.columns import is_categorical, take_by_code
+from pgmx.data.cells.columns import is_categorical, take_by_code
+from pgmx.data.cells.states import find_states
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_column, in_row
 from pgmx.data.names import list_names
-from pgmx.data.state_lookup import find_states
 
 
 def ranges_in(cells: Any, field: Field) -> np.ndarray:

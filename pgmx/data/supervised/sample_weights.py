@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.matrices import Cells
 from pgmx.data.names import list_names
+from pgmx.data.supervised.matrices import Cells
 
 
 def read_weights(sample_weight: Any, cells: Cells) -> np.ndarray | None:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgmx.data.arguments import check_count
+from pgmx.data.cells.columns import FEW_ROWS, MISSING
 from pgmx.data.cells.times import likely_clocks
-from pgmx.data.columns import FEW_ROWS, MISSING
 from pgmx.data.dataset import Floats
 from pgmx.data.names import check_known
-from pgmx.data.roles import check_count
 
 Bins = int | Mapping[Hashable, int | Sequence[float]] | None
 # More bins keep more of a number, and leave fewer rows to each cell of a table.

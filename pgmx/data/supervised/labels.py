@@ -11,10 +11,14 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.columns import MISSING, encode_states, unseen_values
+from pgmx.data.cells.columns import MISSING, encode_states, unseen_values
+from pgmx.data.cells.states import reading
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_table, one_row
-from pgmx.data.label_frames import (
+from pgmx.data.names import check_known, list_names, name_order
+from pgmx.data.reading import report
+from pgmx.data.reading.layout import observations
+from pgmx.data.supervised.label_frames import (
     check_classes,
     check_rows,
     check_size,
@@ -22,11 +26,7 @@ from pgmx.data.label_frames import (
     label_array,
     label_frame,
 )
-from pgmx.data.names import check_known, list_names, name_order
-from pgmx.data.positive_states import positive_indices
-from pgmx.data.reading import report
-from pgmx.data.reading.layout import observations
-from pgmx.data.state_lookup import reading
+from pgmx.data.supervised.positive_states import positive_indices
 from pgmx.exceptions import DataWarning
 
 MAX_LABEL_STATES = 1_000  # learners hold a column for each

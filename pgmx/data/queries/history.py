@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.columns import MISSING, UNSEEN, unseen_values
+from pgmx.data.cells.columns import MISSING, UNSEEN, unseen_values
 from pgmx.data.dataset import Floats
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame

@@ -4,8 +4,8 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
 
+from pgmx.data.cells.states import find_state, reading
 from pgmx.data.names import check_known
-from pgmx.data.state_lookup import find_state, reading
 
 NEVER_POSITIVE = -1
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx.data.columns import Column, Kind, is_categorical, raw_columns
+from pgmx.data.cells.columns import Column, Kind, is_categorical, raw_columns
 from pgmx.data.frames import as_frame, as_table, is_dict, one_row
 from pgmx.data.reading.cleaning import clean_classes, drop_gap_codes
 from pgmx.data.reading.kinds import column_kind

@@ -9,11 +9,11 @@ import pandas as pd
 from pandas.api.types import is_hashable, is_list_like
 
 from pgmx._running import notice
-from pgmx.data.columns import MISSING, UNSEEN
+from pgmx.data.cells.columns import MISSING, UNSEEN
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame, as_objects, as_table, check_distinct, column_arrays, in_row
 from pgmx.data.names import check_known, list_names
-from pgmx.data.ranges import ranges_in, read_ends, state_shares
+from pgmx.data.queries.ranges import ranges_in, read_ends, state_shares
 from pgmx.data.schema import Schema
 from pgmx.exceptions import DataWarning
 

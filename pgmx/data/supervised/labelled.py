@@ -11,20 +11,20 @@ import pandas as pd
 from scipy import sparse
 
 from pgmx._memory import blocks
-from pgmx.data.columns import Kind
+from pgmx.data.arguments import check_count, check_roles, name_list
+from pgmx.data.cells.columns import Kind
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import as_frame, flat_index, snapshot
-from pgmx.data.label_frames import check_classes, check_rows, clean_labels, label_frame
-from pgmx.data.matrices import as_cells, take_rows
 from pgmx.data.names import list_names
 from pgmx.data.reading import report
 from pgmx.data.reading.header import check_header
 from pgmx.data.reading.kinds import read_columns
 from pgmx.data.reading.layout import observations
-from pgmx.data.roles import check_count, check_roles, name_list
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.sampling_design import Design, group_keys, is_name, read_design
 from pgmx.data.schema import Schema
+from pgmx.data.supervised.label_frames import check_classes, check_rows, clean_labels, label_frame
+from pgmx.data.supervised.matrices import as_cells, take_rows
 from pgmx.data.table import MAX_STATES, Options, Reading, read_cells, side_by_side
 
 # Two bytes a cell, so 2 GB. Numbers take eight, so a sparse matrix keeps a tenth as many of those.

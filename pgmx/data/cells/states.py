@@ -12,8 +12,8 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
+from pgmx.data.cells.columns import MISSING, UNSEEN
 from pgmx.data.cells.text import is_gap_mark, normalized
-from pgmx.data.columns import MISSING, UNSEEN
 
 
 def match_states(values: Sequence[Hashable], states: Sequence[Hashable]) -> NDArray[np.int32]:

@@ -16,10 +16,14 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
+from pgmx.data.cells.columns import Column, Kind, is_sparse_number, unseen_values
 from pgmx.data.cells.gap_codes import is_code
-from pgmx.data.columns import Column, Kind, is_sparse_number, unseen_values
 from pgmx.data.fields import Field, field_of
-from pgmx.data.matrices import (
+from pgmx.data.names import check_known, list_names
+from pgmx.data.reading import report
+from pgmx.data.reading.header import check_header
+from pgmx.data.reading.kinds import find_quantities, read_columns, settle, whole_number_states
+from pgmx.data.supervised.matrices import (
     Cells,
     Matrix,
     align,
@@ -28,10 +32,6 @@ from pgmx.data.matrices import (
     column_of,
     find_cells,
 )
-from pgmx.data.names import check_known, list_names
-from pgmx.data.reading import report
-from pgmx.data.reading.header import check_header
-from pgmx.data.reading.kinds import find_quantities, read_columns, settle, whole_number_states
 from pgmx.data.table import Options
 from pgmx.exceptions import DataWarning
 
