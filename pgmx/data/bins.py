@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.cells.bins import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.cells.columns import *  # noqa: F403

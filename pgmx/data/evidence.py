@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.queries.evidence import *  # noqa: F403

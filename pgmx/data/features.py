@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.supervised.features import *  # noqa: F403

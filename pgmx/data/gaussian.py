@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.algorithms.regression.normality import *  # noqa: F403

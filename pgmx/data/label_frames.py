@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.supervised.label_frames import *  # noqa: F403

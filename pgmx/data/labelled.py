@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.supervised.labelled import *  # noqa: F403

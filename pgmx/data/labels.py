@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.supervised.labels import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.supervised.matrices import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.rows.pgmpy_frames import *  # noqa: F403

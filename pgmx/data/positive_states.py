@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.supervised.positive_states import *  # noqa: F403

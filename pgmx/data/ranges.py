@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.queries.ranges import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.arguments import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.queries.history import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.supervised.sample_weights import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from pgmx.data.cells.states import *  # noqa: F403
