@@ -13,7 +13,7 @@ from pgmx.algorithms.decision.combinations import all_combinations
 from pgmx.algorithms.families.table import as_array, count
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.regression.dirichlet import shrunk
-from pgmx.data.bins import Bins, bins_by_column, cut, edges_for, range_names
+from pgmx.data.cells.bins import Bins, bins_by_column, cut, edges_for, range_names
 from pgmx.data.fields import Field
 from pgmx.data.names import list_names
 from pgmx.models._fitted_network import check_table_size, tabular_network

@@ -10,9 +10,9 @@ from pgmx.algorithms.families.trend import Trend
 from pgmx.algorithms.gaps.em import fit_local_models
 from pgmx.algorithms.hidden.starts import started
 from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.data.arguments import draw_seed
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
-from pgmx.data.roles import draw_seed
 from pgmx.data.schema import Schema
 from pgmx.models._fitted_network import gaps_of
 from pgmx.models.mixed.preparing import finished, prepared

@@ -14,7 +14,7 @@ from pgmx._stored import Stored
 from pgmx.algorithms.inference.network import mixed_network
 from pgmx.algorithms.inference.simulation import simulate
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.data.bins import Bins
+from pgmx.data.cells.bins import Bins
 from pgmx.data.fields import Field
 from pgmx.data.rows.lags import arguments_for
 from pgmx.data.schema import Schema
