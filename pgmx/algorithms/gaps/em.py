@@ -136,8 +136,9 @@ def _fit(
         if job[0] in hidden and rows.child.is_number and Normal().suits(rows.child):
             suited = [Normal()]  # its children can undo any other shape
         few = _at_most(rows, SAMPLE_ROWS if draft else MOST_SELECTION_ROWS)
-        evidence = replace(few, weights=few.weights / rows.child.table.design_effect)
-        chosen = choose_family(suited, evidence, draft)
+        if (effect := rows.child.table.design_effect) != 1:  # else the fit reuses what they keep
+            few = replace(few, weights=few.weights / effect)
+        chosen = choose_family(suited, few, draft)
     if draft and chosen.family.statistics is None:
         rows = _at_most(rows, SAMPLE_ROWS)
     return chosen.fit(rows), chosen
