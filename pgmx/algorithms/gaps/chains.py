@@ -9,9 +9,9 @@ import numpy as np
 from pgmx._memory import blocks
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.gaps.rows import Gaps, Models
-from pgmx.algorithms.inference.potentials import choose
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Column, Columns
+from pgmx.algorithms.log_weights import choose
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
 

@@ -13,15 +13,10 @@ from pgmx._memory import blocks
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.table import as_array, count
 from pgmx.algorithms.gaps.rows import MOST_STEPS, Gaps, Models
-from pgmx.algorithms.inference.elimination import eliminate
-from pgmx.algorithms.inference.elimination_order import elimination_order
-from pgmx.algorithms.inference.potentials import (
-    Potential,
-    aligned,
-    finite_or_zero,
-    log_sum,
-    product,
-)
+from pgmx.algorithms.inference.potentials import Potential, aligned, product
+from pgmx.algorithms.inference.tables.elimination import eliminate
+from pgmx.algorithms.inference.tables.elimination_order import elimination_order
+from pgmx.algorithms.log_weights import finite_or_zero, log_sum
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.rows.canonical import merged, sorted_rows
 

@@ -23,7 +23,7 @@ from pgmx.algorithms.hidden.columns import (
     one_hot,
     without_gaps,
 )
-from pgmx.algorithms.inference.potentials import log_sum
+from pgmx.algorithms.log_weights import log_sum
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.data.dataset import Dataset

@@ -13,7 +13,7 @@ from pgmx.algorithms.gaps.em import fit_local_models
 from pgmx.algorithms.hidden.columns import MOST_ROWS
 from pgmx.algorithms.hidden.graphs import Rules, kinds_of
 from pgmx.algorithms.hidden.starts import gaps_of
-from pgmx.algorithms.mixed_inference.planner import log_likelihoods
+from pgmx.algorithms.inference.posterior import log_likelihoods
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.data.dataset import Dataset
 

@@ -21,7 +21,7 @@ from pgmx.algorithms.hidden.columns import (
 )
 from pgmx.algorithms.hidden.factors import Factors
 from pgmx.algorithms.hidden.graphs import kinds_of
-from pgmx.algorithms.inference.potentials import choose
+from pgmx.algorithms.log_weights import choose
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
 
