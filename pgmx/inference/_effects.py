@@ -16,14 +16,14 @@ from pgmx.algorithms.effects import doubly_robust
 from pgmx.algorithms.effects.cross_fitting import N_FOLDS, CrossFitting, design
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.relations import absent_cells
+from pgmx.data.arguments import draw_seed, name_list
+from pgmx.data.cells.states import find_state
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import check_known, list_names
-from pgmx.data.roles import draw_seed, name_list
 from pgmx.data.rows.canonical import sorted_rows
 from pgmx.data.schema import Schema
-from pgmx.data.state_lookup import find_state
 from pgmx.data.table import read_table
 from pgmx.exceptions import DataWarning, ModelWarning
 from pgmx.inference._adjustment import adjustment_set

@@ -16,9 +16,9 @@ from pgmx.algorithms.hidden.held_out import held_up
 from pgmx.algorithms.hidden.kinds import with_classes, with_spread
 from pgmx.algorithms.hidden.numbers import NumberSearch
 from pgmx.algorithms.protocols import Edge, Score
+from pgmx.algorithms.regression.normality import is_gaussian
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.dataset import Dataset
-from pgmx.data.gaussian import is_gaussian
 from pgmx.data.rows.canonical import distinct_rows
 
 # Each step inverts the correlation matrix of so many columns.

@@ -18,10 +18,10 @@ from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.protocols import Floats
 from pgmx.ci_tests.batch import batch_test
 from pgmx.ci_tests.weighed import unweighed
+from pgmx.data.cells.states import find_states
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
 from pgmx.data.names import list_names
-from pgmx.data.state_lookup import find_states
 from pgmx.exceptions import ModelWarning
 from pgmx.structure_score.batch import default_score
 

@@ -9,11 +9,11 @@ import pandas as pd
 from pgmx.algorithms.dependent_rows.forecasting import Dynamics, Forecast
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.protocols import Floats
+from pgmx.data.arguments import check_count, check_quantiles, draw_seed, name_list
 from pgmx.data.fields import Field
 from pgmx.data.frames import frame_of
 from pgmx.data.names import check_known
-from pgmx.data.roles import check_count, check_quantiles, draw_seed, name_list
-from pgmx.data.rows.history import History, cells_in
+from pgmx.data.queries.history import History, cells_in
 from pgmx.data.rows.lags import Timeline, is_lagged
 from pgmx.models._accuracy import marked
 from pgmx.models._arrows import Arrows

@@ -10,10 +10,10 @@ import networkx as nx
 
 from pgmx._running import notice
 from pgmx.algorithms.hidden.columns import BIN_EDGES, Kind, with_hidden
+from pgmx.data.arguments import check_count
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
 from pgmx.data.names import check_known, list_names, name_order
-from pgmx.data.roles import check_count
 from pgmx.data.schema import Schema
 from pgmx.data.table import Reading
 from pgmx.exceptions import DataWarning

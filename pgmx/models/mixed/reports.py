@@ -15,11 +15,11 @@ from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.effects.edges import Simulated
 from pgmx.algorithms.effects.worth import worth_to_edges
 from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.data.arguments import check_level, draw_seed
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import check_known
-from pgmx.data.roles import check_level, draw_seed
 from pgmx.data.rows.lags import Timeline, arguments_for, is_lagged
 from pgmx.data.table import read_table
 from pgmx.models._arrows import Arrows
