@@ -1,30 +1,35 @@
 """Tell copies of a row, as after a join or a resample, from rows that are equal by chance.
 
 Copies are no evidence, and validation must hold them out with their original, or it rewards
-memorising. But where columns take few values, equal rows are separate observations. So equal rows
-count as copies if they would be rare under independent columns, or repeat too evenly. Columns of
-states may well fix each other, so there rarity needs a witness: labels that repeat too.
+memorising. But where columns take few values, equal rows are separate observations. One rule,
+`_observations`, tells them apart for tables and classifiers alike. Rows are copies
+
+- if the distinct rows repeat too evenly for chance, or lack the near misses that chance gives;
+- or if their *keys* would be too rare to recur, were those columns independent. Keys may well fix
+  each other, so the other columns must bear witness, and repeat too.
+
+A table's keys are its columns with many values. A classifier's are its features.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from pgmx.data.dataset import Dataset, Floats, Integers
+from pgmx.data.dataset import Dataset, Floats, Integers, Mask
 
 # Fewer copies than would lower the sample size to this share are not worth slower counting.
 _NEGLIGIBLE = 0.9
 _BY_CHANCE = 0.1  # equal rows are no accident if chance would give no more than so many
 # A pattern in the repeats of fewer distinct rows may be chance, or a table written out by hand.
-_FEWEST_DISTINCT = 100
-_FEWEST_LABELLED = 20  # likewise, or a balanced design; a classifier loses less by an error
+# The first is for a strict rule: a test loses more by a false alarm than a classifier does.
+_FEWEST_DISTINCT, _FEWEST_LABELLED = 100, 20
 # Rows whose neighbours are sought to judge a table: by a tree, and against every row.
 _N_PROBED, _N_COMPARED = 500, 32
-_LEAST_AGREEMENT = 0.8  # the share of supposed copies that must have their original's labels
+_LEAST_AGREEMENT = 0.8  # the share of supposed copies that must have their original's witnesses
 _LEAST_SHARE = 0.25  # of rows with an imperfect copy; chance gives fewer, even along one feature
 _FEW_REPEATS = 5  # more are a kind of row, worth memorising
 # A near copy is so many times nearer than the last of so many neighbours, in as many directions.
@@ -52,33 +57,30 @@ def equal_rows(columns: Any) -> tuple[Integers, Integers]:
 
 def discount(
     columns: Sequence[np.ndarray],
-    fine: Collection[int],
+    keys: Sequence[int],
     counts: Floats | None = None,
     weights: Floats | None = None,
 ) -> tuple[float, Integers | None]:
-    """For a table: the share of its weight that each row is worth, and numbers that copies share.
+    """For a table's codes: the share of its weight that each row is worth, and its original.
 
-    Rarity is judged on the `fine` columns alone, which have many values. Without any, a tally is
-    taken at its word.
+    Without `keys`, a tally is taken at its word.
     """
-    if counts is not None and not fine:
+    if len(columns) < 2 or (counts is not None and not keys):
         return 1.0, None
-    if not fine:  # Then most rows must repeat, which a quick look at some columns mostly denies.
+    if not keys:  # Then most rows must repeat, which a quick look at some columns mostly denies.
         hashes = np.sort(row_hashes(columns[:_N_COMPARED]))
         if 2 * np.count_nonzero(np.diff(hashes)) > len(hashes):
             return 1.0, None
     first, same = equal_rows(columns)
     sizes, totals = np.bincount(same, counts).astype(np.int64), np.bincount(same, weights)
-    share = totals.sum() / (totals @ totals)  # by Kish's formula
+    if totals.sum() > _NEGLIGIBLE * (totals @ totals):  # even if all repeats are copies
+        return 1.0, None
+    cells, is_key = np.array([c[first] for c in columns]).T, np.isin(range(len(columns)), keys)
+    n_observed = _observations(cells[:, is_key], cells[:, ~is_key], sizes, is_strict=True).counts
+    share = totals.sum() / (totals**2 / n_observed).sum()  # by Kish's formula
     if share > _NEGLIGIBLE:
         return 1.0, None
-    are_rare = False
-    if fine:
-        chances = _chances(np.column_stack([columns[v][first] for v in fine]), sizes)
-        are_rare = sizes.sum() * (sizes @ chances) / 2 <= _BY_CHANCE
-    if not are_rare and not _is_joined(columns, first, sizes, bool(fine)):
-        return 1.0, None
-    return share, same if len(first) < len(same) else None
+    return share, _originals(same, n_observed) if len(first) < len(same) else None
 
 
 def without_copies(table: Dataset, outcomes: Collection[int]) -> Dataset:
@@ -95,13 +97,14 @@ def without_copies(table: Dataset, outcomes: Collection[int]) -> Dataset:
             once = plain.take(np.sort(firsts)).as_independent()
             once.codes[table.ids] = 0  # which would explain every row
             return once
-    columns = [table.column(v) for v in range(table.n_variables)]
-    if (copies := discount(columns, table.numbers)[1]) is None:
+    if table.copies is None:
         return table
-    firsts = np.unique(copies, return_index=True)[1]
+    firsts = np.unique(table.copies, return_index=True)[1]
+    columns = [table.column(v) for v in range(table.n_variables)]
     settings = [column for v, column in enumerate(columns) if v not in outcomes]
     n_settings = len(equal_rows(settings)[0]) if settings else 1
-    return table if n_settings < _UNREPLICATED * len(firsts) else plain.take(np.sort(firsts))
+    are_replicates = n_settings < _UNREPLICATED * len(equal_rows(columns)[0])
+    return table if are_replicates else replace(plain, copies=None).take(np.sort(firsts))
 
 
 def labelled_copies(X: Any, labels: np.ndarray) -> tuple[Integers, Integers]:
@@ -109,33 +112,66 @@ def labelled_copies(X: Any, labels: np.ndarray) -> tuple[Integers, Integers]:
 
     Also (2, pairs) of rows that must not vouch for each other: those, and imperfect copies.
     """
-    originals = rows = np.arange(len(labels))
-    first_x, same_x = equal_rows(X.T)
-    near, is_exact = _near_copies(X, labels, np.sort(first_x)), len(first_x) < len(rows)
+    rows, distinct = np.arange(len(labels)), np.sort(equal_rows(X.T)[0])
+    near, is_exact = _near_copies(X, labels, distinct), len(distinct) < len(rows)
     if not is_exact:  # copies may still differ in an identifier or a time
         X = X[:, ~_are_serial(X)]
-        first_x, same_x = equal_rows(X.T)
-    first, same = equal_rows([same_x, *labels.T])
-    counts = np.bincount(same)
-    if is_exact and len(first) >= _FEWEST_LABELLED and (multiple := np.gcd.reduce(counts)) > 1:
-        # The whole table is there several times over.
-        order, starts = np.argsort(same, kind="stable"), (counts.cumsum() - counts).repeat(counts)
-        ranks = (rows - starts) % (counts // multiple).repeat(counts)
-        originals = order[starts + ranks][order.argsort()]
+    first, same = equal_rows([row_hashes(X.T), *labels.T])
+    found = _observations(X[first], labels[first], np.bincount(same), is_strict=False)
+    copied = _originals(same, found.counts)
+    originals = copied if is_exact else rows
 
-    n_repeats = np.bincount(same_x[np.unique(originals)])
-    if (recurs := n_repeats > 1).any():
-        recurs &= _chances(X[first_x], np.ones(len(first_x))) * n_repeats.sum() < _BY_CHANCE
-    last_x = len(rows) - 1 - np.unique(same_x[::-1], return_index=True)[1]
-    agree = _mostly_agree(labels, first_x[recurs], last_x[recurs])
-    if agree and is_exact:
-        originals = np.where(recurs[same_x], first[same], originals)
-    elif recurs[same_x].mean() < _LEAST_SHARE or n_repeats[recurs].mean() > _FEW_REPEATS:
-        recurs[:] = False
-    else:  # One item, numbered or labelled several times: each row counts.
-        recurs &= agree or is_exact
-    sources = np.where(recurs[same_x], first_x[same_x], originals)
+    # One item that was numbered or labelled several times: each of its rows counts.
+    _, starts, items = np.unique(found.keys[same], True, True)
+    sources = np.where(found.is_rare[same], starts[items], copied)
+    sizes = (sizes := np.bincount(sources))[sizes > 1]
+    are_many = _LEAST_SHARE * len(rows) <= sizes.sum() <= _FEW_REPEATS * len(sizes)
+    if sum([found.agree, is_exact, are_many]) < 2:  # any one sign may be chance
+        sources = originals
     return originals, np.hstack([np.array([rows, sources])[:, rows != sources], near])
+
+
+class _Observations(NamedTuple):
+    """Of each distinct row."""
+
+    counts: Integers
+    """How many separate observations its repeats are."""
+    keys: Integers
+    """A number that rows with equal keys share."""
+    is_rare: Mask
+    """Whether its keys recur, though they are too rare to do so by chance."""
+    agree: bool
+    """Whether such rows mostly have the same witnesses."""
+
+
+def _observations(keys: Any, witnesses: Any, sizes: Integers, is_strict: bool) -> _Observations:
+    """The rule, for distinct rows that occur `sizes` times. `keys` may be sparse.
+
+    A strict one holds its level over all pairs of rows, and a lenient one for each row.
+    """
+    counts = sizes
+    if len(sizes) >= (_FEWEST_DISTINCT if is_strict else _FEWEST_LABELLED):
+        counts = sizes // np.gcd.reduce(sizes)  # the whole table is there several times over
+    # One change of a state moves two of its indicators.
+    if _is_joined([keys, witnesses], counts, 1 if is_strict and keys.shape[1] else 2):
+        counts = np.ones_like(counts)
+    first, same = equal_rows(keys.T)
+    n_repeats, n_rows = np.bincount(same, counts), counts.sum()
+    if (is_rare := n_repeats > 1).any():
+        chances = _chances(keys[first], n_repeats if is_strict else np.ones(len(first)))
+        if is_strict:  # a row's own copies raise its chance, so the average may stand in
+            chances = np.minimum(chances, n_repeats @ chances / n_rows) * n_rows / 2
+        is_rare &= chances * n_rows < _BY_CHANCE
+    last = len(same) - 1 - np.unique(same[::-1], return_index=True)[1]
+    agree = _mostly_agree(witnesses, first[is_rare], last[is_rare])
+    return _Observations(np.where(is_rare[same] & agree, 1, counts), same, is_rare[same], agree)
+
+
+def _originals(same: Integers, n_observed: Integers) -> Integers:
+    """Each row's original. The repeats of a distinct row are dealt to its first `n_observed`."""
+    order, sizes = np.argsort(same, kind="stable"), np.bincount(same)
+    starts = (sizes.cumsum() - sizes)[same]
+    return order[starts + (order.argsort() - starts) % n_observed[same]]
 
 
 def _bits(values: np.ndarray) -> Integers:
@@ -159,19 +195,22 @@ def _chances(X: Any, sizes: np.ndarray) -> Floats:
     return np.exp(logs + of_zeros)
 
 
-def _is_joined(columns: Sequence[np.ndarray], first: Integers, sizes: Integers, fine: bool) -> bool:
-    """Whether the distinct rows repeat too evenly for chance, or lack the near misses of chance."""
-    if len(columns) < 2 or len(sizes) < _FEWEST_DISTINCT or min(np.median(sizes), sizes.mean()) < 2:
+def _is_joined(blocks: Sequence[Any], sizes: Integers, reach: int) -> bool:
+    """Whether the distinct rows repeat too evenly for chance, or lack the near misses of chance.
+
+    `blocks` hold their columns. A near miss differs in at most `reach` of them.
+    """
+    if len(sizes) < _FEWEST_DISTINCT or min(np.median(sizes), sizes.mean()) < 2:
         return False
-    if np.gcd.reduce(sizes) > 1 or (sizes.min() > 1 and 2 * sizes.var() < sizes.mean() - 1):
+    if sizes.min() > 1 and 2 * sizes.var() < sizes.mean() - 1:
         return True
-    compared = first[sizes > 1][:_N_COMPARED]
-    distances = np.zeros((len(compared), len(first)), np.int32)
-    for column in columns:
-        distances += _bits(column[compared, None]) != _bits(column[first])
-    # One change of a state moves two of its indicators.
-    is_near = (distances > 0) & (distances <= (1 if fine else 2))
-    return bool(is_near.any(axis=1).mean() < _LEAST_SHARE)
+    is_near = []
+    for row in np.flatnonzero(sizes > 1)[:_N_COMPARED]:
+        distances = sum(
+            (own != own[np.full(len(sizes), row)]).sum(axis=1).ravel() for own in blocks
+        )
+        is_near.append(np.count_nonzero(distances <= reach) > 1)
+    return bool(np.mean(is_near) < _LEAST_SHARE)
 
 
 def _are_serial(X: Any) -> np.ndarray:
