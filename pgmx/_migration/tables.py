@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pgmx._migration import State, upgrades_part, upgrades_state
-from pgmx.data.cells.columns import FEW_VALUES, Kind, encode_states, is_categorical
+from pgmx.data.cells.columns import FEW_VALUES, Column, Kind, encode_states, is_categorical
 from pgmx.data.cells.text import is_gap_mark
 from pgmx.data.fields import Field
 from pgmx.data.frames import flat_index
@@ -71,7 +71,7 @@ def _was_read_as_numbers(cells: pd.Series) -> bool:
 
 def _is_read_otherwise(cells: pd.Series) -> bool:
     try:
-        [column] = read_columns(cells.to_frame(0), {})
+        [column] = read_columns([Column.of(0, cells)], {})
     except ValueError:
         return True
     is_text_id = column.kind is Kind.IDENTIFIER and not column.holds_numbers

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pgmx._memory import blocks
 from pgmx.data.names import list_names
 
 SEPARATORS = ";\t|,"
@@ -80,14 +81,26 @@ def one_row(x: Any) -> Any:
     return x
 
 
-def column_arrays(frame: pd.DataFrame) -> Iterator[Any]:
+def column_names(cells: Any) -> pd.Index:
+    """The columns of an array or a sparse matrix are named by their numbers."""
+    return cells.columns if isinstance(cells, pd.DataFrame) else pd.RangeIndex(cells.shape[1])
+
+
+def column_arrays(cells: Any) -> Iterator[Any]:
     """Each column's array, which is quicker to work on than its Series."""
-    numbered = frame.copy(deep=False)
-    numbered.columns = pd.RangeIndex(frame.shape[1])  # looking up Arrow names takes half the time
-    for _, column in numbered.items():
-        dtype = column.dtype
-        is_numpy = isinstance(dtype, np.dtype) and dtype.kind not in "mM"
-        yield column.values if is_numpy else column.array
+    if isinstance(cells, np.ndarray):
+        yield from cells.T
+    elif sparse.issparse(cells):  # which is never dense as a whole
+        by_column = cells.tocsc()
+        for block in blocks(cells.shape[1], cells.shape[0]):
+            yield from by_column[:, block].toarray().T
+    else:
+        numbered = cells.copy(deep=False)
+        numbered.columns = pd.RangeIndex(cells.shape[1])  # Arrow names are slow to look up
+        for _, column in numbered.items():
+            dtype = column.dtype
+            is_numpy = isinstance(dtype, np.dtype) and dtype.kind not in "mM"
+            yield column.values if is_numpy else column.array
 
 
 def as_objects(values: Any) -> np.ndarray:

@@ -114,10 +114,11 @@ def read_table(
         kept, design = read_design(
             frame, rows, counts, weights, interventions, groups, time, independent
         )
-        # Rows that were left out take their values with them, and may have changed a column's type.
-        names = set(kept.columns.tolist()) if len(kept) == len(frame) else ()
-        raw = [column for column in raw if column.name in names]
-        reading = read_cells(kept, given, design, seeks_quantities, seeks_dependence, raw=raw)
+        if len(kept) < len(frame):  # the rows that were left out may have changed a column's type
+            raw = list(raw_columns(kept))
+        variables = set(kept.columns.tolist())
+        raw = [column for column in raw if column.name in variables]
+        reading = read_cells(raw, kept.index, given, design, seeks_quantities, seeks_dependence)
     if timeline:
         reading = _with_lags(reading, timeline)
     report.say(sentences + reading.changes + reading.notes)
@@ -164,24 +165,20 @@ def encode_numbers(data: Any) -> Dataset:
 
 
 def read_cells(
-    frame: pd.DataFrame,
+    raw: Sequence[Column],
+    index: pd.Index,
     options: Options,
     design: Design,
-    seeks_quantities: bool = True,
+    seeks_quantities: bool,
     seeks_dependence: bool = False,
     keeps_rows: bool = False,
-    raw: Sequence[Column] = (),
 ) -> Reading:
-    """Read a frame, and give no notice. With `keeps_rows`, even its empty rows are kept.
-
-    `raw` are the frame's columns, if they have been factorized already.
-    """
-    known = set(frame.columns.tolist())
+    """Decide the columns and encode them, with no notice. `keeps_rows` keeps even empty rows."""
+    known = {column.name for column in raw}
     kinds, bins = options.kinds(known), bins_by_column(options.n_bins, known)
     if both := [name for name in bins if kinds.get(name) is Kind.DISCRETE]:
         raise ValueError(f"Declared discrete, and also named in n_bins: {list_names(both)}.")
-    columns = read_columns(frame, kinds, options.state_names, design.counts, bins, raw)
-    index = frame.index
+    columns = read_columns(raw, kinds, options.state_names, design.counts, bins)
     if not keeps_rows and len(empty := _empty_rows(columns)):
         design, index = design.without(empty), index.delete(empty)
         for column in columns:
@@ -238,7 +235,9 @@ def _encode(
         field = fields[column.name]
         found, states = column.codes, field.states
         if states is None:
-            numbers[variable], values = column.floats(), np.asarray(column.values, float)
+            if column.keeps_numbers:
+                numbers[variable] = column.floats()
+            values = np.asarray(column.values, float)
             given, masses = bins.get(field.name, n_bins), column.sizes(design.weights)
             exact_edges[field.name] = (edges := edges_for(values, given, masses)).tolist()
             sizes = np.minimum(masses, column.sizes(design.counts))  # a weighted row is one row
@@ -303,16 +302,3 @@ def with_chosen_bins(table: Dataset, n_bins: Bins) -> Dataset:
     columns = [name for name, _ in columns] if table.n_lags else columns
     kept = {v: values for v, values in table.numbers.items() if columns[v] not in n_bins}
     return replace(table, numbers=kept)
-
-
-def side_by_side(tables: Sequence[Dataset]) -> Dataset:
-    """One table of the variables of several, which have the same rows and no name in common."""
-    columns = [column for t in tables for column in zip(t.names, t.states, t.codes, strict=True)]
-    names, states, codes = zip(*sorted(columns, key=lambda c: name_order(c[0])), strict=True)
-    bin_edges = {name: edges for table in tables for name, edges in table.bin_edges.items()}
-    ignored = frozenset(name for table in tables for name in table.ignored)
-    place = {name: variable for variable, name in enumerate(names)}
-    numbers = {place[t.names[v]]: values for t in tables for v, values in t.numbers.items()}
-    ordered = frozenset(place[table.names[v]] for table in tables for v in table.ordered)
-    numbers = dict(sorted(numbers.items()))
-    return Dataset(names, states, np.array(codes), bin_edges, ignored, numbers, ordered=ordered)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pgmx._running import paced
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.times import Clock, clock_of_dtype
-from pgmx.data.frames import as_column, as_objects, column_arrays
+from pgmx.data.frames import as_objects, column_arrays, column_names
 from pgmx.data.names import name_order
 
 MISSING = -1
@@ -46,8 +46,12 @@ class Column:
     kind: Kind | None = None
     is_declared: bool = False
     is_ordered: bool = False
+    keeps_numbers: bool = True
+    """Whether the `Dataset` gets a number's values, beside its bins."""
     notation: Notation | None = None
     clock: Clock | None = None
+    times: Any = None
+    """The cells of a column whose dtype is a time, in case they are declared to be states."""
     gap_codes: tuple[float, ...] = ()
     texts: dict[Hashable, Hashable] = field(default_factory=dict)
     """How whole numbers were written, in case they turn out to be states."""
@@ -62,7 +66,7 @@ class Column:
             return cls(name, dtype, codes, as_objects(states), is_declared=True)
         if clock := clock_of_dtype(dtype):
             codes, seconds = _sorted_numbers(clock.parse(cells))
-            return cls(name, dtype, codes, seconds, clock=clock.with_step(seconds))
+            return cls(name, dtype, codes, seconds, clock=clock.with_step(seconds), times=cells)
         return cls(name, dtype, *sorted_values(cells, name))
 
     @property
@@ -98,10 +102,6 @@ class Column:
         """The cells of a few rows, with None for a gap."""
         return [None if code < 0 else self.values.item(code) for code in self.codes[rows].tolist()]
 
-    def cells(self) -> pd.Series:
-        cells = as_column([*as_states(self.values), None]).take(self.codes)
-        return cells if MISSING in self.codes else cells.infer_objects()
-
     def replace(self, values: Any) -> None:
         """Give each value a new one. Equal ones merge, and None or NaN is a gap."""
         new = values if isinstance(values, np.ndarray) else as_objects(values)
@@ -109,9 +109,9 @@ class Column:
         self.codes = self.by_row(places, MISSING)
 
 
-def raw_columns(frame: pd.DataFrame) -> Iterator[Column]:
-    """The frame's columns, each factorized only when it is asked for."""
-    return map(Column.of, paced(frame.columns.tolist(), 20), column_arrays(frame))
+def raw_columns(cells: Any) -> Iterator[Column]:
+    """Of a DataFrame, an array or a sparse matrix. Each is factorized only when it is asked for."""
+    return map(Column.of, paced(column_names(cells).tolist(), 20), column_arrays(cells))
 
 
 def varying_by_name(columns: Iterable[Column]) -> list[Column]:
@@ -191,10 +191,10 @@ def encode_states(cells: Any, name: Hashable = None) -> tuple[NDArray[Any], tupl
     return codes, as_states(states.to_numpy())
 
 
-def unseen_values(column: pd.Series, codes: NDArray[Any]) -> tuple[Hashable, ...]:
+def unseen_values(cells: Any, codes: NDArray[Any]) -> tuple[Hashable, ...]:
     """The distinct cells whose code is UNSEEN, sorted."""
     is_unseen = codes == UNSEEN
-    return encode_states(column[is_unseen].astype(object))[1] if is_unseen.any() else ()
+    return encode_states(cells[is_unseen].astype(object))[1] if is_unseen.any() else ()
 
 
 def is_categorical(dtype: Any) -> bool:

@@ -127,7 +127,7 @@ def _read_column(
         cells = np.asarray(cells.astype(object))
         plain = np.where(is_set_or_range | (not is_read), as_objects([None]), cells)
     if field.states:
-        codes = _read_states(field, plain, index)
+        codes = read_states(field, plain, index)
         if is_set_or_range.any():
             return codes, None, _read_sets(field, cells, is_set, is_range, index)
         _notice_states_read_as_missing(field, cells, codes)
@@ -166,7 +166,7 @@ def _read_values(field: Field, cells: Any) -> np.ndarray:
     return values
 
 
-def _read_states(
+def read_states(
     field: Field, cells: Any, index: pd.Index | None, rows: np.ndarray | None = None
 ) -> np.ndarray:
     """The state that each cell names. `rows` places the cells in `index`, if they are not all."""
@@ -199,7 +199,7 @@ def _read_sets(
     rows, n_states = np.flatnonzero(is_set), len(field.states or ())
     row_of = rows.repeat(np.array([len(cell) for cell in cells[rows]], int))
     members = as_objects([member for cell in cells[rows] for member in cell])
-    found = _read_states(field, members, index, row_of)
+    found = read_states(field, members, index, row_of)
     allowed = np.ones((len(cells), n_states))
     allowed[rows] = 0
     allowed[row_of[found >= 0], found[found >= 0]] = 1

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.columns import MISSING, UNSEEN, unseen_values
+from pgmx.data.cells.columns import MISSING
 from pgmx.data.dataset import Floats
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import list_names
+from pgmx.data.queries.evidence import read_states
 from pgmx.data.rows.lags import Timeline, place_rows
 from pgmx.data.rows.timing import later_times
 
@@ -73,8 +74,5 @@ def cells_in(cells: pd.Series, field: Field) -> Floats:
     """Numbers or state numbers, with NaN for a gap."""
     if not field.states:
         return field.numbers(cells)
-    codes = field.codes(cells)
-    if (codes == UNSEEN).any():
-        unseen = list_names(unseen_values(cells, codes))
-        raise ValueError(f"Column {field.name!r} holds {unseen}, which its table never did.")
+    codes = read_states(field, cells, cells.index)
     return np.where(codes == MISSING, np.nan, codes)

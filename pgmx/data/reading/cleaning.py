@@ -1,6 +1,6 @@
 """What one training column's cells mean: gaps, numbers, times, and spellings of one state."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -34,7 +34,7 @@ def clean(columns: Sequence[Column]) -> None:
 
     for column in paced(texts, 40):
         _read_text(column, decimal_of_table)
-    drop_gap_codes([column for column in columns if not column.is_declared], columns)
+    _drop_gap_codes([column for column in columns if not column.is_declared], columns)
     for column in columns:
         if column.kind is None and column.dtype.kind == "f":
             _check_thousands(column, decimal_of_table)
@@ -61,18 +61,21 @@ def _read_text(column: Column, decimal_of_table: Callable[[], str]) -> None:
         )
 
 
-def clean_classes(column: Column) -> None:
-    """Clean a label. Its text becomes numbers only if `read_csv` was stopped by marks for gaps."""
-    had_marks = _drop_marks(column)
-    if (
-        had_marks
-        and column.values.dtype.kind == "O"
-        and not numbers.are_versions_or_codes(column.values)
-    ):
-        with suppress(TypeError, ValueError):
-            column.replace(pd.to_numeric(column.values))
-    if column.values.dtype.kind == "O":
-        _merge_spellings(column, had_marks)
+def clean_labels(raw: Iterable[Column], declared: Collection[Hashable]) -> list[Column]:
+    """As `clean`, but text is not parsed: a prediction must be written as its label was."""
+    labels = list(raw)
+    for label in labels:
+        if label.name in declared or label.is_declared or label.clock:
+            continue
+        if label.holds_text:
+            had_marks = _drop_marks(label)
+            if had_marks and label.holds_text and not numbers.are_versions_or_codes(label.values):
+                with suppress(TypeError, ValueError):  # as `read_csv` would have, but for the marks
+                    label.replace(pd.to_numeric(label.values))
+            if label.holds_text:
+                _merge_spellings(label, had_marks)
+        _drop_gap_codes([label], [])
+    return labels
 
 
 def _sample(column: Column) -> list[Hashable]:
@@ -229,7 +232,7 @@ def _keep_or_refuse(column: Column, odd: Sequence[Hashable], what: str) -> bool:
     )
 
 
-def drop_gap_codes(suspects: Sequence[Column], columns: Sequence[Column]) -> None:
+def _drop_gap_codes(suspects: Sequence[Column], columns: Sequence[Column]) -> None:
     """Make gaps of codes such as -999, but not of a top code.
 
     A top code, such as 99999 for any higher income, shows in the other `columns`.

@@ -17,7 +17,6 @@ from pgmx.data.cells.columns import (
     are_whole,
     as_states,
     encode_states,
-    raw_columns,
 )
 from pgmx.data.cells.states import match_states
 from pgmx.data.cells.times import are_serial_dates
@@ -32,23 +31,16 @@ _MOST_INTEGER_CODES = 1_000
 
 
 def read_columns(
-    frame: pd.DataFrame,
+    raw: Iterable[Column],
     kinds: Mapping[Hashable, Kind],
     state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
     counts: np.ndarray | None = None,
     binned: Collection[Hashable] = (),
-    raw: Iterable[Column] | None = None,
 ) -> list[Column]:
-    """Each column with its cells read and its kind. Up to 1,000 whole numbers are still states.
-
-    `raw` are the frame's columns, if they have been factorized already.
-    """
-    columns = list(raw or raw_columns(frame))
+    """Each column with its cells read and its kind. Up to 1,000 whole numbers are still states."""
+    columns = list(raw)
     for column in columns:
         kind = Kind.CONTINUOUS if column.name in binned else kinds.get(column.name)
-        if kind is Kind.DISCRETE and column.clock:  # its states are the times, not seconds
-            codes, times = encode_states(frame[column.name])
-            column.codes, column.values, column.clock = codes, as_objects(times), None
         _declare(column, kind, (state_names or {}).get(column.name))
         column.is_declared &= column.name in kinds or column.name not in binned
     clean(columns)
@@ -62,6 +54,9 @@ def read_columns(
 def _declare(column: Column, kind: Kind | None, states: Sequence[Hashable] | None) -> None:
     if column.dtype.kind == "c" and kind is not Kind.DISCRETE:
         raise ValueError(f"Column {column.name!r} holds complex numbers.")
+    if kind is Kind.DISCRETE and column.clock:  # its states are the times, not seconds
+        codes, times = encode_states(column.times)
+        column.codes, column.values, column.clock = codes, as_objects(times), None
     if states is not None:
         _name_states(column, tuple(states))
     elif column.is_declared and kind is Kind.CONTINUOUS:  # a categorical named in continuous=
@@ -113,8 +108,18 @@ def kind_of(column: Column, counts: np.ndarray | None = None) -> Kind:
     return Kind.IDENTIFIER if is_serial else Kind.CONTINUOUS
 
 
+def check_classes(label: Column) -> None:
+    """Refuse a label that does not hold classes. Rare classes do not make it an identifier."""
+    kind = kind_of(replace(label, name=None, clock=None, is_declared=True))
+    if kind is not Kind.DISCRETE:
+        looks = "continuous" if kind is Kind.CONTINUOUS else "like an identifier"
+        raise ValueError(
+            f"Label {label.name!r} looks {looks}. Bin it, or list it in discrete= if its values "
+            "are classes."
+        )
+
+
 def column_kind(cells: pd.Series) -> Kind:
-    """The kind of a label. Its cells are not parsed, and rare classes do not make it an id."""
     return kind_of(replace(Column.of(None, cells), clock=None, is_declared=True))
 
 

@@ -51,8 +51,8 @@ def read_design(
 ) -> tuple[pd.DataFrame, Design]:
     """The table's variables and their design, for the `observed` rows that have a weight."""
     rows = observed if len(observed) < len(data) else slice(None)
-    repeats = _read_weights(data, counts, "counts", rows)
-    sampling = _read_weights(data, weights, "weights", rows)
+    repeats = None if counts is None else weights_of(data, counts, "counts", rows)
+    sampling = None if weights is None else weights_of(data, weights, "weights", rows)
     if not isinstance(independent, bool | np.bool_):
         raise TypeError(f"independent must be True or False, not {independent!r}.")
     if independent and not (groups is None and time is None):
@@ -132,11 +132,11 @@ def cells_of(data: pd.DataFrame, argument: Any, role: str) -> pd.Series:
         argument = data[argument]
     elif pd.api.types.is_hashable(argument) and argument in data.index.names:
         argument = data.index.get_level_values(argument)
-    elif np.ndim(argument) == 0:
+    elif pd.api.types.is_scalar(argument):
         check_known([argument], data.columns, f"column for {role}")
     if np.shape(argument) != (len(data),):
         raise ValueError(
-            f"{role} must have one value for each of the table's {len(data)} rows, "
+            f"{role} must have one value for each of the {len(data)} rows, "
             f"not the shape {np.shape(argument)}."
         )
     if isinstance(argument, pd.Series) and not argument.index.equals(data.index):
@@ -149,9 +149,7 @@ def cells_of(data: pd.DataFrame, argument: Any, role: str) -> pd.Series:
     return pd.Series(argument).set_axis(data.index)
 
 
-def _read_weights(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Floats | None:
-    if argument is None:
-        return None
+def weights_of(data: pd.DataFrame, argument: Any, role: str, rows: Any = slice(None)) -> Floats:
     cells = cells_of(data, argument, role).iloc[rows]
     try:
         values = Field(role, "float64").floats(cells)
@@ -160,7 +158,7 @@ def _read_weights(data: pd.DataFrame, argument: Any, role: str, rows: Any) -> Fl
     for wrong, fault in ((~np.isfinite(values), "missing or not finite"), (values < 0, "negative")):
         if wrong.any():
             shown = list_names(data.index[rows][wrong], 5)
-            raise ValueError(f"{role} are {fault} in rows {shown}.")
+            raise ValueError(f"The values of {role} are {fault} in rows {shown}.")
     return values
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.columns import Kind, is_categorical
+from pgmx.data.cells.columns import Column, Kind, is_categorical
 from pgmx.data.cells.times import DATE, DATE_NAME, DAY, SERIAL_ORIGIN, may_be_serial_dates
 from pgmx.data.dataset import Floats, Integers
 from pgmx.data.names import list_names
@@ -45,7 +45,7 @@ def as_times(cells: pd.Series) -> pd.Series:
 
 def _parsed(cells: pd.Series) -> pd.Series:
     try:
-        [column] = read_columns(cells.to_frame("time"), {"time": Kind.CONTINUOUS})
+        [column] = read_columns([Column.of("time", cells)], {"time": Kind.CONTINUOUS})
     except (TypeError, ValueError) as error:
         raise ValueError(f"time must hold dates or numbers. {error}") from error
     numbers = pd.Series(column.floats(), cells.index)

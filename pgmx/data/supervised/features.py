@@ -19,19 +19,12 @@ from pgmx._stored import stored_as
 from pgmx.data.cells.columns import Column, Kind, is_sparse_number, unseen_values
 from pgmx.data.cells.gap_codes import is_code
 from pgmx.data.fields import Field, field_of
+from pgmx.data.frames import column_arrays, column_names
 from pgmx.data.names import check_known, list_names
 from pgmx.data.reading import report
 from pgmx.data.reading.header import check_header
 from pgmx.data.reading.kinds import find_quantities, read_columns, settle, whole_number_states
-from pgmx.data.supervised.matrices import (
-    Cells,
-    Matrix,
-    align,
-    as_numbers,
-    column_names,
-    column_of,
-    find_cells,
-)
+from pgmx.data.supervised.matrices import Cells, Matrix, align, as_numbers, find_cells, take_columns
 from pgmx.data.table import Options
 from pgmx.exceptions import DataWarning
 
@@ -81,18 +74,19 @@ class Features:
             numbers = numbers.copy()
             values = numbers.data if sparse.issparse(numbers) else numbers
             values[np.isnan(values)] = self.medians[columns]
-        blocks = [numbers]
-        if len(self.gapped):
-            missing = sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), numbers.shape)
-            blocks.append(missing[:, self.gapped])
-        if self.states:
-            blocks.append(self._indicators(cells))
-        n_indicators = sum(map(len, self.states.values()))
-        if self.came_sparse or sparse.issparse(numbers) or n_indicators > _MOST_DENSE_INDICATORS:
-            return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")
-        if len(blocks) == 1:
-            return numbers
-        return np.hstack([numbers, *(block.toarray() for block in blocks[1:])])
+        width = len(self.gapped) + sum(map(len, self.states.values()))
+        is_sparse = self.came_sparse or sparse.issparse(numbers)
+        if not width:
+            return sparse.csr_matrix(numbers) if is_sparse else numbers
+        is_marked = np.isin(columns, self.gapped)
+        marks = rows[is_marked], self.gapped.searchsorted(columns[is_marked])
+        ones, shape = np.hstack([marks, *self._indicators(cells)]), (cells.shape[0], width)
+        if is_sparse or width - len(self.gapped) > _MOST_DENSE_INDICATORS:
+            flags = sparse.csr_matrix((np.ones(ones.shape[1]), ones), shape)
+            return sparse.hstack([sparse.csr_matrix(numbers), flags], format="csr")
+        flags = np.zeros(shape)
+        flags[*ones] = 1
+        return np.hstack([numbers, flags])
 
     def _numbers(self, cells: Cells) -> Matrix:
         numbers = as_numbers(cells, self.numeric, self.names, self.fields)
@@ -113,34 +107,55 @@ class Features:
             numbers[:, place] = fields[place].without_codes(numbers[:, place])
         return numbers
 
-    def _indicators(self, cells: Cells) -> sparse.csr_matrix:
-        rows, columns, width, unseen = [], [], 0, []
-        for position, states in self.states.items():
-            column = column_of(cells, position, self.names)
-            codes = self.fields[position].codes(column)
-            unseen += [(column.name, value) for value in unseen_values(column, codes)]
-            rows.append(np.flatnonzero(codes >= 0))
-            columns.append(width + codes[rows[-1]])
-            width += len(states)
+    def _indicators(self, cells: Cells) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each column of states, the rows and columns of its ones, counted from the marks'."""
+        ones, start, unseen = [], len(self.gapped), []
+        columns = column_arrays(take_columns(cells, list(self.states))) if self.states else ()
+        for (position, states), column in zip(self.states.items(), columns, strict=True):
+            field = self.fields[position]
+            codes = field.codes(column)
+            unseen += [(field.name, value) for value in unseen_values(column, codes)]
+            ones.append((np.flatnonzero(codes >= 0), start + codes[codes >= 0]))
+            start += len(states)
         if unseen:
             notice(
                 "These (column, value) pairs were not seen in training, and count as missing: "
                 f"{list_names(unseen, 5)}.",
                 DataWarning,
             )
-        ones = np.concatenate(rows), np.concatenate(columns)
-        return sparse.csr_matrix((np.ones(len(ones[0])), ones), (cells.shape[0], width))
+        return ones
 
 
-def learn_features(cells: Cells, discrete: Any = None, continuous: Any = None) -> Features:
-    """Decide how to read each column, with one notice of what was changed or left out."""
+def learn_features(
+    cells: Cells, discrete: Any = None, continuous: Any = None, most_codes: int = 0
+) -> Features:
+    """Decide how to read each column, with one notice of what was changed or left out.
+
+    Whole numbers stay numbers, unless they have from three to `most_codes` values.
+    """
     names = column_names(cells)
     kinds = Options(None, discrete, continuous).kinds(names)
-    fields = _spans_of_array(cells) if isinstance(cells, np.ndarray) else {}
-    positions = _positions_to_read(cells, {names.get_loc(name) for name in kinds}, fields)
-    columns = _read_columns(cells, positions, kinds) if positions else []
+    fields, is_read = {}, np.zeros(len(names), bool)
+    # A wide table is mostly sparse numbers, or an array, whose values need no closer look.
+    if is_frame := isinstance(cells, pd.DataFrame):
+        check_header(cells)
+        is_read[:] = [not is_sparse_number(dtype) for dtype in cells.dtypes]
+    elif isinstance(cells, np.ndarray):
+        ends = np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)], float)
+        fields = {j: Field(j, span=(low, high)) for j, (low, high) in enumerate(ends.T.tolist())}
+        is_read[:] = most_codes or any(is_code(end, alone=True) for end in set(ends.flat) - {-1})
+    is_read[[names.get_loc(name) for name in kinds]] = True
+    positions = np.flatnonzero(is_read).tolist()
+    raw = map(Column.of, names[positions].tolist(), column_arrays(take_columns(cells, positions)))
+    columns = read_columns(raw, kinds)
+    # Digits that came as text may have been made so because they are codes.
+    spelt = [column for column in whole_number_states(columns) if column.texts]
+    find_quantities(spelt, columns, np.ones(cells.shape[0]))
     is_numeric = np.ones(len(names), dtype=bool)
     for position, column in zip(positions, columns, strict=True):
+        if _stays_number(column, most_codes) or (column.kind is Kind.IDENTIFIER and not is_frame):
+            column.kind = Kind.CONTINUOUS
+        settle(column)
         is_numeric[position] = column.kind is Kind.CONTINUOUS
         fields.pop(position, None)
         if not (field := field_of(column)).is_ignored:
@@ -157,45 +172,15 @@ def learn_features(cells: Cells, discrete: Any = None, continuous: Any = None) -
     )
 
 
-def _positions_to_read(cells: Cells, declared: set[int], spans: Mapping[int, Field]) -> list[int]:
-    """A wide table is mostly sparse numbers, or an array, whose values need no closer look."""
-    if isinstance(cells, pd.DataFrame):
-        check_header(cells)
-        dtypes = enumerate(cells.dtypes)
-        return sorted(declared | {j for j, dtype in dtypes if not is_sparse_number(dtype)})
-    ends = {end for field in spans.values() for end in field.span}
-    if any(is_code(end, alone=True) for end in ends - {-1}):
-        return list(range(cells.shape[1]))
-    return sorted(declared)
-
-
-def _spans_of_array(cells: np.ndarray) -> dict[int, Field]:
-    least, greatest = (end.reduce(cells).astype(float).tolist() for end in (np.fmin, np.fmax))
-    return {j: Field(j, span=span) for j, span in enumerate(zip(least, greatest, strict=True))}
-
-
-def _read_columns(
-    cells: Cells, positions: list[int], kinds: Mapping[Hashable, Kind]
-) -> list[Column]:
-    """As for any table, except that whole numbers keep their order."""
-    is_frame = isinstance(cells, pd.DataFrame)
-    frame = cells.iloc[:, positions] if is_frame else cells[:, positions]
-    if not is_frame:
-        frame = pd.DataFrame(frame.toarray() if sparse.issparse(frame) else frame, None, positions)
-    columns = read_columns(frame, kinds)
-    # Digits that came as text may have been made so because they are codes.
-    spelt = [column for column in whole_number_states(columns) if column.texts]
-    find_quantities(spelt, columns, np.ones(len(frame)))
-    for column in columns:
-        is_plain = column.kind is Kind.DISCRETE and not column.is_declared
-        is_plain &= bool(column.notation) or not column.texts
-        held = pd.api.types.infer_dtype(column.values)
-        if (is_plain and held in ("integer", "floating", "boolean", "empty")) or not (
-            is_frame or column.is_declared
-        ):
-            column.kind = Kind.CONTINUOUS
-        settle(column)
-    return columns
+def _stays_number(column: Column, most_codes: int) -> bool:
+    """Whether its states are plain numbers or booleans, which a learner takes by their values."""
+    if column.kind is not Kind.DISCRETE or column.is_declared:
+        return False
+    if column.dtype.kind in "iuf":
+        return not 2 < len(column.values) <= most_codes
+    held = pd.api.types.infer_dtype(column.values)
+    is_plain = held in ("integer", "floating", "boolean", "empty")
+    return is_plain and (bool(column.notation) or not column.texts)
 
 
 def _medians(numbers: Matrix) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Whatever a user passes as labels, as a DataFrame of clean cells."""
+"""Whatever a user passes as labels, as a DataFrame."""
 
 import re
-from collections.abc import Collection, Hashable, Set
+from collections.abc import Set
 from math import prod
 from typing import Any
 
@@ -9,10 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx.data.cells.columns import Column, Kind, is_categorical, raw_columns
+from pgmx.data.cells.columns import is_categorical
 from pgmx.data.frames import as_frame, as_table, is_dict, one_row
-from pgmx.data.reading.cleaning import clean_classes, drop_gap_codes
-from pgmx.data.reading.kinds import column_kind
 
 # Limits on what is held in memory, as the tests of all pairs of labels are: see docs/limits.md.
 _MAX_LABELS, _MAX_LABEL_CELLS = 5_000, 250_000_000
@@ -75,39 +73,6 @@ def _holds_lists(column: pd.Series) -> bool:
         else isinstance(cell, list | tuple | Set | dict | np.ndarray)
         for cell in cells.dropna().array[:_INSPECTED_CELLS].tolist()
     )
-
-
-def clean_labels(
-    frame: pd.DataFrame, declared: Collection[Hashable]
-) -> tuple[pd.DataFrame, list[Column]]:
-    """The labels with gaps for their marks and one spelling a state, and those that changed."""
-    changed = {}
-    for place, column in enumerate(raw_columns(frame)):
-        if (
-            column.name in declared
-            or is_categorical(column.dtype)
-            or column.dtype.kind not in "iufOU"
-        ):
-            continue
-        if not column.holds_numbers:
-            clean_classes(column)
-        drop_gap_codes([column], [])
-        if column.changes:
-            changed[place] = column
-    frame = frame.copy(deep=False)
-    for place, column in changed.items():
-        frame.isetitem(place, pd.Series(column.cells()).set_axis(frame.index))
-    return frame, list(changed.values())
-
-
-def check_classes(column: pd.Series) -> None:
-    """Refuse a label that does not hold classes."""
-    if (kind := column_kind(column)) is not Kind.DISCRETE:
-        looks = "continuous" if kind is Kind.CONTINUOUS else "like an identifier"
-        raise ValueError(
-            f"Label {column.name!r} looks {looks}. Bin it, or list it in discrete= if its values "
-            "are classes."
-        )
 
 
 def check_size(n_rows: int, n_labels: int, what: str = "labels") -> None:

@@ -1,6 +1,6 @@
 """Features and labels side by side, encoded for independence tests only when those ask."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -10,22 +10,23 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx._memory import blocks
 from pgmx.data.arguments import check_count, check_roles, name_list
-from pgmx.data.cells.columns import Kind
+from pgmx.data.cells.columns import Column, Kind, raw_columns
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import as_frame, flat_index, snapshot
 from pgmx.data.names import list_names
 from pgmx.data.reading import report
+from pgmx.data.reading.cleaning import clean_labels
 from pgmx.data.reading.header import check_header
-from pgmx.data.reading.kinds import read_columns
+from pgmx.data.reading.kinds import check_classes, read_columns
 from pgmx.data.reading.layout import observations
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.sampling_design import Design, group_keys, is_name, read_design
-from pgmx.data.schema import Schema
-from pgmx.data.supervised.label_frames import check_classes, check_rows, clean_labels, label_frame
-from pgmx.data.supervised.matrices import as_cells, take_rows
-from pgmx.data.table import MAX_STATES, Options, Reading, read_cells, side_by_side
+from pgmx.data.supervised.features import learn_features
+from pgmx.data.supervised.label_frames import check_rows, label_frame
+from pgmx.data.supervised.matrices import Matrix, as_cells, take_rows
+from pgmx.data.supervised.sample_weights import numbered_rows
+from pgmx.data.table import MAX_STATES, Options, read_cells
 
 # Two bytes a cell, so 2 GB. Numbers take eight, so a sparse matrix keeps a tenth as many of those.
 _MAX_CELLS = 1_000_000_000
@@ -49,10 +50,10 @@ class LabelledData:
         self.Y, self.options, self._allowed = snapshot(label_frame(Y)[0]), options, allowed
         check_rows(self.X, Y, len(self.Y))
         self._unsaid, self.declared = self._leave_out_rows(of_rows)
+        self._index = getattr(self.X, "index", pd.RangeIndex(len(self.Y)))
         self._said: set[str] = set()
         self._tables: dict[bool, Dataset] = {}
         self._rows: np.ndarray | None = None
-        self.schema = Schema([])  # of a DataFrame and the labels, once a table has been asked for
         self.labels = name_list(self.Y.columns, "labels")
         self.features = name_list(getattr(self.X, "columns", range(self.X.shape[1])), "features")
         self.kinds = options.kinds({*self.labels, *self.features})
@@ -62,17 +63,14 @@ class LabelledData:
         if not all(isinstance(name, int) for name in shared):
             raise ValueError(f"A label cannot also be a feature: {list_names(shared)}.")
         self.label_keys = [f"label {label}" if shared else label for label in self.labels]
-        self.Y = self.Y.set_axis(flat_index(self.label_keys), axis=1).reset_index(drop=True)
-        self.Y, cleaned = clean_labels(self.Y, self.kinds)
-        self._unsaid += report.changes(cleaned)
-        for label, (key, column) in zip(self.labels, self.Y.items(), strict=True):
-            if allowed != "gaps" and (n_missing := len(column) - column.count()):
+        for label, column in zip(self.labels, self._label_columns(), strict=True):
+            if allowed != "gaps" and (n_missing := np.count_nonzero(column.codes < 0)):
                 raise ValueError(
-                    f"Label {label!r} is missing in {n_missing} of {len(column)} rows. "
+                    f"Label {label!r} is missing in {n_missing} of {len(self.Y)} rows. "
                     "Drop those rows or fill them in."
                 )
-            if not allowed and key not in self.kinds:
-                check_classes(column.rename(label))
+            if not allowed and column.name not in self.kinds:
+                check_classes(replace(column, name=label))
 
     @classmethod
     def from_frame(
@@ -109,22 +107,28 @@ class LabelledData:
                     f"{_MAX_CELLS:,} cells. Drop rare features, or use ILFCompo with "
                     "conditioning='propensity'."
                 )
-            read = self._read_frame if isinstance(self.X, pd.DataFrame) else self._read_matrix
-            self._tables[mixed] = read(mixed)
+            table = self._read(self._feature_columns(mixed), mixed)
+            self._tables[mixed] = table if mixed else table.binned()
         return self._tables[mixed] if self._rows is None else self._tables[mixed].take(self._rows)
 
     def label_table(self) -> Dataset:
-        reading = self._read([self.Y], mixed=False)
-        table = self._announced(reading.table, reading.notes).binned(quiet=True)
+        table = self._read([], mixed=False).binned(quiet=True)
         return table if self._rows is None else table.take(self._rows)
+
+    def feature_matrix(self, most_codes: int) -> Matrix:
+        """The features as a classifier reads them."""
+        if not self.features:
+            return np.empty(self.feature_cells().shape)
+        cells, kinds = self.feature_cells(), self.options.within(set(self.features))
+        discrete = [*(kinds.state_names or ()), *(kinds.discrete or ())]
+        return learn_features(cells, discrete, kinds.continuous, most_codes).encode(cells)
 
     def feature_cells(self) -> Any:
         return self.X if self._rows is None else take_rows(self.X, self._rows)
 
     def named_labels(self) -> pd.DataFrame:
-        """Y under the user's names, and with the index of X."""
-        index = getattr(self.X, "index", self.Y.index)
-        return self.Y.set_axis(flat_index(self.labels), axis=1).set_axis(index)
+        """Y with the index of X."""
+        return self.Y.set_axis(self._index)
 
     def feature_names(self, variables: Iterable[int]) -> list[Hashable]:
         """The features among these variables, in the user's order."""
@@ -148,61 +152,49 @@ class LabelledData:
         else:  # whose rows are matched by position, and have features even if labels are blank
             rows, sentences = observations(self.Y, keep_blank=True)
             plain = {k: v.array if isinstance(v, pd.Series) else v for k, v in of_rows.items()}
-            design = read_design(pd.DataFrame(index=range(len(self.Y))), rows, **plain)[1]
+            design = read_design(numbered_rows(self.Y), rows, **plain)[1]
             self.X = self.X[rows] if sentences else self.X
         self.Y = self.Y.iloc[rows] if sentences else self.Y
         return sentences, design
 
-    def _read(self, frames: Sequence[pd.DataFrame], mixed: bool) -> Reading:
-        frame = pd.concat([own.set_axis(self.Y.index) for own in frames], axis=1)
-        options, design = self.options, Design(is_independent=self.declared.is_independent)
+    def _label_columns(self) -> list[Column]:
+        return clean_labels(
+            raw_columns(self.Y.set_axis(flat_index(self.label_keys), axis=1)), self.kinds
+        )
+
+    def _feature_columns(self, mixed: bool) -> list[Column]:
+        """A matrix keeps its numbers only for tests that read them, and only as many as fit."""
+        columns, n_kept = list(raw_columns(self.X)), len(self.features)
+        if not mixed and not isinstance(self.X, pd.DataFrame):
+            n_kept = 0
+        elif sparse.issparse(self.X):
+            n_kept = _MAX_CELLS // 10 // len(self.Y)
+            n_filled = np.asarray((self.X != 0).sum(axis=0)).ravel()
+            columns = [columns[j] for j in np.argsort(-n_filled, kind="stable")]
+        for column in columns[n_kept:]:
+            column.keeps_numbers = False
+        return columns
+
+    def _read(self, features: list[Column], mixed: bool) -> Dataset:
+        """These features and all labels, with one notice of what no earlier search has said."""
+        columns, options = [*features, *self._label_columns()], self.options
         if self._allowed != "numbers":
             kinds = dict.fromkeys(self.label_keys, Kind.DISCRETE) | self.kinds
             options = options._replace(discrete=[n for n in kinds if kinds[n] is Kind.DISCRETE])
-        options = options.within(set(frame.columns.tolist()))
-        return read_cells(frame, options, design, mixed, keeps_rows=True)
-
-    def _read_frame(self, mixed: bool) -> Dataset:
-        reading = self._read([self.X.set_axis(flat_index(self.features), axis=1), self.Y], mixed)
-        self.schema = reading.schema
-        table = self._announced(reading.table, reading.changes + reading.notes)
-        return table if mixed else table.binned()
-
-    def _read_matrix(self, mixed: bool) -> Dataset:
-        """A few columns at a time, so that a sparse one is never dense as a whole."""
-        X, kept = self.X, set(self.features)
-        if is_sparse := sparse.issparse(X):
-            X, n_filled = X.tocsc(), np.asarray((X != 0).sum(axis=0)).ravel()
-            kept = set(np.argsort(-n_filled, kind="stable")[: _MAX_CELLS // 10 // len(self.Y)])
-        labels = self._read([self.Y], mixed)
-        tables, changes = [labels.table if mixed else labels.table.binned()], []
-        for columns in blocks(X.shape[1], X.shape[0]):
-            names = range(columns.start, columns.stop)
-            frame = pd.DataFrame(
-                X[:, columns].toarray() if is_sparse else X[:, columns], None, names
-            )
-            # The labels help to tell quantities from codes.
-            reading = self._read([frame, self.Y] if mixed else [frame], mixed)
-            table = reading.table.select(reading.table.variables(names))
-            numbers = {v: x for v, x in table.numbers.items() if mixed and table.names[v] in kept}
-            tables.append(replace(table, numbers=numbers))
-            changes += reading.changes
-        return self._announced(side_by_side(tables), changes + labels.notes)
+        options = options.within({column.name for column in columns})
+        design = Design(is_independent=self.declared.is_independent)
+        reading = read_cells(columns, self._index, options, design, mixed, keeps_rows=True)
+        design, signs = self._dependence
+        sentences = [*self._unsaid, *signs, *reading.changes, *reading.notes]
+        report.say([s for s in sentences if s not in self._said])
+        self._said.update(sentences)
+        return replace(reading.table, groups=design.groups, times=design.times)
 
     @cached_property
     def _dependence(self) -> tuple[Design, list[str]]:
         """Sought once, in the labels and some of the features, so that every table has the same."""
-        frame, index = self.Y.iloc[:, :_MOST_SEARCHED], self.Y.index
+        columns = self._label_columns()[:_MOST_SEARCHED]
         if isinstance(self.X, pd.DataFrame):
             may_be_ids = np.argsort([dtype.kind == "f" for dtype in self.X.dtypes], kind="stable")
-            features, index = self.X.iloc[:, may_be_ids[:_MOST_SEARCHED]], self.X.index
-            frame = pd.concat([features.set_axis(self.Y.index), frame], axis=1)
-        return with_dependence(read_columns(frame, self.kinds), index, self.declared)
-
-    def _announced(self, table: Dataset, sentences: list[str]) -> Dataset:
-        """With the rows' dependence, after one notice of what no earlier search has said."""
-        design, signs = self._dependence
-        sentences = [*self._unsaid, *signs, *sentences]
-        report.say([s for s in dict.fromkeys(sentences) if s not in self._said])
-        self._said.update(sentences)
-        return replace(table, groups=design.groups, times=design.times)
+            columns += raw_columns(self.X.iloc[:, may_be_ids[:_MOST_SEARCHED]])
+        return with_dependence(read_columns(columns, self.kinds), self._index, self.declared)

@@ -1,6 +1,6 @@
 """Labels as state numbers, and state numbers back in the form that the labels came in."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,21 +11,16 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.cells.columns import MISSING, encode_states, unseen_values
-from pgmx.data.cells.states import reading
+from pgmx.data.cells.columns import MISSING, Column, Kind, as_states, raw_columns, unseen_values
+from pgmx.data.cells.states import match_states, reading
 from pgmx.data.fields import Field
-from pgmx.data.frames import as_table, one_row
+from pgmx.data.frames import as_table, column_arrays, one_row
 from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.reading import report
+from pgmx.data.reading.cleaning import clean_labels
+from pgmx.data.reading.kinds import check_classes, read_columns
 from pgmx.data.reading.layout import observations
-from pgmx.data.supervised.label_frames import (
-    check_classes,
-    check_rows,
-    check_size,
-    clean_labels,
-    label_array,
-    label_frame,
-)
+from pgmx.data.supervised.label_frames import check_rows, check_size, label_array, label_frame
 from pgmx.data.supervised.positive_states import positive_indices
 from pgmx.exceptions import DataWarning
 
@@ -52,6 +47,10 @@ class Labels:
     @cached_property
     def by_name(self) -> dict[Hashable, States]:
         return dict(zip(self.names.tolist(), self.states, strict=True))
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        return [Field(n, states=s, gap_codes=self.gap_codes) for n, s in self.by_name.items()]
 
     @property
     def is_flat(self) -> bool:
@@ -147,11 +146,9 @@ class Labels:
             raise ValueError(f"{role} has {width} labels, but the model has {len(self.names)}.")
         places = self.names.get_indexer(frame.columns) if by_name else range(len(self.names))
         codes, unseen = np.full((len(frame), len(self.names)), MISSING, dtype=np.int16), []
-        for label, (_, column) in zip(places, frame.items(), strict=True):
-            name = self.names[label]
-            field = Field(name, states=self.states[label], gap_codes=self.gap_codes)
-            codes[:, label] = found = field.codes(column)
-            unseen += [(name, value) for value in unseen_values(column, found)]
+        for label, column in zip(places, column_arrays(frame), strict=True):
+            codes[:, label] = found = (field := self.fields[label]).codes(column)
+            unseen += [(field.name, value) for value in unseen_values(column, found)]
         return codes, unseen
 
     def values(self, codes: np.ndarray) -> np.ndarray:
@@ -203,30 +200,33 @@ def learn_labels(
     # Rows that are no observations get no labels, which leaves them out of a fit.
     kept, notes = observations(*tables, keep_blank=True)
     kept = kept if rows is None else np.flatnonzero(rows)[kept]
-    frame, cleaned = clean_labels(frame.iloc[kept] if len(kept) < len(frame) else frame, discrete)
-    notes += report.changes(cleaned)
-    alone = frame.shape[1] == 1
-    seen = [_label_states(column, name in discrete, alone) for name, column in frame.items()]
+    frame = frame.iloc[kept] if len(kept) < len(frame) else frame
+    columns = clean_labels(raw_columns(frame), discrete)
+    for column in columns:
+        if (column.codes < 0).all():
+            raise ValueError(f"Label {column.name!r} is missing in all {len(frame)} rows. Drop it.")
+        if column.name not in discrete:
+            check_classes(column)
+    columns = read_columns(columns, dict.fromkeys(frame.columns, Kind.DISCRETE))
+    seen = [_label_states(column, alone=len(columns) == 1) for column in columns]
     n_columns = sum(len(states) if len(states) > 2 else 1 for states in seen)
     check_size(len(frame), n_columns, "labels (counting each state of a non-binary one)")
     pairs: set[States] = {states for states in seen if len(states) == 2}
-    states = tuple(
-        _completed(found[0], dtype, pairs) if len(found) == 1 and frame.shape[1] > 1 else found
-        for found, dtype in zip(seen, frame.dtypes, strict=True)
-    )
-    dtypes = tuple(frame.dtypes)
-    if form in ("array", "vector") and not cleaned:
-        dtypes = (label_array(Y).dtype,) * len(states)
-    # By column: pandas 2.2 warns when it counts sparse and dense columns together.
-    n_known = np.array([column.count() for _, column in frame.items()])
-    if n_known.min() < len(frame):
-        dtypes = tuple(map(_without_gaps, dtypes, states))
-        notes += _ticks(frame.columns[n_known < len(frame)], dict(zip(frame, seen, strict=True)))
-    gap_codes = tuple(sorted({code for column in cleaned for code in column.gap_codes}))
-    labels = Labels(frame.columns, states, dtypes, form, gap_codes)
-    codes[kept] = labels.encode(frame)
-    report.say(notes)
-    return labels, codes
+    array_dtype = label_array(Y).dtype if form in ("array", "vector") else None
+    if any(column.changes for column in columns):
+        array_dtype = None
+    all_states, dtypes, has_gaps = [], [], any(MISSING in column.codes for column in columns)
+    for label, (column, states) in enumerate(zip(columns, seen, strict=True)):
+        dtype = column.dtype if array_dtype is None else array_dtype
+        dtype = pd.Series(list(states)).dtype if column.changes else dtype
+        if len(states) == 1 and len(columns) > 1:
+            states = _completed(states[0], dtype, pairs)
+        all_states.append(states)
+        dtypes.append(_without_gaps(dtype, states) if has_gaps else dtype)
+        codes[kept, label] = column.by_row(match_states(as_states(column.values), states), MISSING)
+    report.say(notes + report.changes(columns) + _ticks(columns, seen))
+    gap_codes = tuple(sorted({code for column in columns for code in column.gap_codes}))
+    return Labels(frame.columns, tuple(all_states), tuple(dtypes), form, gap_codes), codes
 
 
 def _without_gaps(dtype: Any, states: States) -> Any:
@@ -237,10 +237,15 @@ def _without_gaps(dtype: Any, states: States) -> Any:
     return dtype if is_kept else plain
 
 
-def _ticks(gapped: pd.Index, seen: Mapping[Hashable, States]) -> list[str]:
+def _ticks(columns: Sequence[Column], seen: Sequence[States]) -> list[str]:
+    """A sentence on the labels that are a tick or nothing."""
     blanks = "0", "0.0", "-1", "-1.0", "false", "no"
-    alone = {name: seen[name][0] for name in gapped if len(seen[name]) == 1}
-    ticked = [name for name, state in alone.items() if str(reading(state)).lower() not in blanks]
+    ticked = [
+        column.name
+        for column, states in zip(columns, seen, strict=True)
+        if len(states) == 1 and MISSING in column.codes
+        if str(reading(states[0])).lower() not in blanks
+    ]
     sentence = (
         f"These labels have one value and gaps: {list_names(ticked, 5)}. A gap means unknown. "
         "If it means no, fill it in, as with Y.fillna(0)."
@@ -248,15 +253,10 @@ def _ticks(gapped: pd.Index, seen: Mapping[Hashable, States]) -> list[str]:
     return [sentence] if ticked else []
 
 
-def _label_states(column: pd.Series, declared_discrete: bool, alone: bool) -> States:
+def _label_states(column: Column, alone: bool) -> States:
     """Sorted, as scikit-learn's scorers expect, whatever order the categories were declared in."""
-    codes, states = encode_states(column)
-    if (codes < 0).all():
-        raise ValueError(f"Label {column.name!r} is missing in all {len(column)} rows. Drop it.")
-    if states != (0, 1) and not declared_discrete:  # most labels, which need no closer look
-        check_classes(column[codes >= 0])
-    if alone:  # ordinary classes, which scorers count in y itself
-        states = tuple(states[code] for code in np.unique(codes[codes >= 0]))
+    # A label that is alone holds ordinary classes, which scorers count in y itself.
+    states = as_states(column.values[column.sizes() > 0] if alone else column.values)
     if any(isinstance(state, complex) for state in states):
         raise ValueError(f"Complex data not supported: see label {column.name!r}.")
     if len(states) > MAX_LABEL_STATES:

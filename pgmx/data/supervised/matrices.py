@@ -1,6 +1,6 @@
 """Features in the form that they came in: a DataFrame, an array or a sparse matrix."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +11,8 @@ from sklearn.utils import check_array
 
 from pgmx._running import notice
 from pgmx.data.fields import Field
-from pgmx.data.frames import as_frame, as_table, is_dict, one_row
+from pgmx.data.frames import as_frame, as_table, column_arrays, is_dict, one_row
+from pgmx.data.frames import column_names as column_names
 from pgmx.data.names import list_names
 from pgmx.exceptions import DataWarning
 
@@ -62,12 +63,15 @@ def align(X: Any, names: pd.Index, owner: str) -> Cells:
     return cells
 
 
-def column_names(cells: Cells) -> pd.Index:
-    return cells.columns if isinstance(cells, pd.DataFrame) else pd.RangeIndex(cells.shape[1])
-
-
 def take_rows(cells: Cells, rows: np.ndarray) -> Cells:
     return cells.iloc[rows] if isinstance(cells, pd.DataFrame) else cells[rows]
+
+
+def take_columns(cells: Cells, positions: Any) -> Cells:
+    """`positions` are distinct and increasing."""
+    if len(positions) == cells.shape[1]:
+        return cells
+    return cells.iloc[:, positions] if isinstance(cells, pd.DataFrame) else cells[:, positions]
 
 
 def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
@@ -83,49 +87,39 @@ def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
 def as_numbers(
     cells: Cells, positions: np.ndarray, names: pd.Index, fields: Mapping[int, Field] | None = None
 ) -> Matrix:
-    """These columns as floats, with NaN for a missing cell."""
-
-    def floats(position: int) -> np.ndarray:
-        field = (fields or {}).get(position) or Field(names[position])
-        return field.floats(column_of(cells, position, names))
-
-    dtypes = set(cells.dtypes.to_numpy()[positions]) if isinstance(cells, pd.DataFrame) else set()
-    if not isinstance(cells, pd.DataFrame):
-        chosen = cells if len(positions) == cells.shape[1] else cells[:, positions]
-        if sparse.issparse(chosen):
-            numbers = sparse.csr_matrix(chosen, dtype=np.float64, copy=True)
-            numbers.sum_duplicates()
-        else:
-            numbers = np.ascontiguousarray(chosen, dtype=np.float64)
-    elif any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
-        numbers = _sparse_numbers(cells, positions, floats)
+    """These columns as floats, with NaN for a missing cell. Plain numbers need no `Field`."""
+    cells = take_columns(cells, positions)
+    dtypes = set(cells.dtypes.to_numpy()) if isinstance(cells, pd.DataFrame) else set()
+    if sparse.issparse(cells):
+        numbers = sparse.csr_matrix(cells, dtype=np.float64, copy=True)
+        numbers.sum_duplicates()
     elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        chosen = cells if len(positions) == cells.shape[1] else cells.iloc[:, positions]
-        numbers = np.array(chosen.to_numpy(np.float64), order="C")
+        numbers = np.array(cells.to_numpy(np.float64), order="C") if dtypes else cells
+        numbers = np.ascontiguousarray(numbers, np.float64)
     else:
-        numbers = np.empty((len(cells), len(positions)))
-        for place, position in enumerate(positions):
-            numbers[:, place] = floats(position)
+        readers = [(fields or {}).get(j) or Field(names[j]) for j in positions.tolist()]
+        columns = zip(readers, column_arrays(cells), strict=True)
+        if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
+            numbers = _sparse_numbers(columns, cells.shape)
+        else:
+            numbers = np.column_stack([field.floats(column) for field, column in columns])
     if len(infinite := find_cells(numbers, np.isinf)[1]):
         raise ValueError(f"Column {names[positions[infinite[0]]]!r} holds an infinite value.")
     return numbers
 
 
-def _sparse_numbers(
-    frame: pd.DataFrame, positions: np.ndarray, read: Callable[[int], np.ndarray]
-) -> sparse.csr_matrix:
+def _sparse_numbers(columns: Iterable[tuple[Field, Any]], shape: Any) -> sparse.csr_matrix:
     rows, values = [], []
-    for position, (_, column) in zip(positions, frame.iloc[:, positions].items(), strict=True):
+    for field, column in columns:
         if isinstance(column.dtype, pd.SparseDtype) and column.dtype.fill_value == 0:
-            rows.append(column.array.sp_index.indices)
-            values.append(column.array.sp_values.astype(np.float64))
+            rows.append(column.sp_index.indices)
+            values.append(column.sp_values.astype(np.float64))
         else:
-            floats = read(position)
+            floats = field.floats(column)
             rows.append(np.flatnonzero(floats))
             values.append(floats[rows[-1]])
     starts = np.cumsum([0, *map(len, rows)])
-    parts = np.concatenate(values), np.concatenate(rows), starts
-    return sparse.csc_matrix(parts, (len(frame), len(positions))).tocsr()
+    return sparse.csc_matrix((np.concatenate(values), np.concatenate(rows), starts), shape).tocsr()
 
 
 def find_cells(numbers: Matrix, condition: Any) -> tuple[np.ndarray, ...]:
