@@ -10,7 +10,7 @@ from pgmpy.models import JunctionTree
 
 from pgmx.algorithms.decision.distributions import Distribution
 from pgmx.algorithms.decision.rules import Task
-from pgmx.algorithms.inference.network import Factor
+from pgmx.algorithms.inference.factors import Factor
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.potentials import LOG_RANGE, Potential, flat, log_max, product
 from pgmx.algorithms.inference.refusals import TooLarge
@@ -26,7 +26,7 @@ def delegated_plan(
     engine: type, names: Sequence[Hashable], planner: Planner, factor: Factor, task: Task
 ) -> Plan:
     """The planner's own plan, fed with the joint from `engine` wherever that is safe."""
-    own, network = planner.plan(factor, task), planner.network
+    own, network = planner.plan_tables(factor, task), planner.network
     variables = factor.labels + factor.hidden
     if (
         not factor.labels

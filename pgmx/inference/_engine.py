@@ -241,7 +241,7 @@ class Engine(Stored, Inference):
         """
         question = self._asker.about_evidence(rows, do, n_jobs=n_jobs, show_progress=show_progress)
         totals = answers.log_probabilities(question, "log_probability")
-        return totals if question.posterior.is_table else question.mark(float(totals.iloc[0]))
+        return question.mark(float(totals.iloc[0])) if question.seen.index is None else totals
 
     def impute(
         self,
@@ -284,7 +284,7 @@ class Engine(Stored, Inference):
         1  0.0    0.0
         """
         asker = self._asker
-        if asker.planner.samples_numbers and not self._options["n_samples"]:
+        if asker.planner.network.models and not self._options["n_samples"]:
             fewer = replace(asker.planner, n_samples=answers.EFFECTIVE_SIZE_TO_IMPUTE)
             asker = replace(asker, planner=fewer)
         return answers.imputed(asker, rows, do, n_jobs=n_jobs, show_progress=show_progress)

@@ -257,13 +257,12 @@ class FLP(Engine):
 
     @cached_property
     def _kept_modes(self) -> Any:
-        network, plan = self._asker.planner.network, self._asker.kept_plan
-        return lru_cache(partial(SmallModes.plan, network, plan))
+        return lru_cache(partial(SmallModes.plan, self._asker.planner))
 
     def _small_mode(self, question: Question) -> dict[Hashable, Any] | None:
         """The answer by the quick route, if that applies. Errors are left to the full one."""
         posterior = question.posterior
-        if posterior.plan is not self._asker.kept_plan or not posterior.planner.network.is_tabular:
+        if posterior.planner is not self._asker.planner or posterior.planner.network.models:
             return None
         cells = zip(posterior.evidence.variables, posterior.evidence.codes[0].tolist(), strict=True)
         observed = {variable: code for variable, code in cells if code >= 0}

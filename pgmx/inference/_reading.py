@@ -61,7 +61,7 @@ def read_model(model: Any) -> tuple[Schema, Network]:
     else:
         potentials.extend(certain.values())
     inputs = {schema.index[n] for n in conditioned_on(model) if n in states}
-    return schema, Network.build(sizes, potentials, ranks, inputs - certain.keys())
+    return schema, Network.of_tables(sizes, potentials, ranks, inputs - certain.keys())
 
 
 def read_likelihoods(virtual_evidence: Any, schema: Schema) -> list[Potential]:

@@ -57,6 +57,19 @@ def are_few(known: np.ndarray, n_states: np.ndarray, most: int) -> np.ndarray:
     return (known == UNKNOWN) @ np.log(n_states) < np.log(most + 0.5)
 
 
+def run_starts(keys: np.ndarray) -> np.ndarray:
+    """Where each run of equal keys starts."""
+    is_new = np.ones(len(keys), bool)
+    is_new[1:] = keys[1:] != keys[:-1]
+    return is_new.nonzero()[0]
+
+
+def spread(counts: np.ndarray, starts: np.ndarray | int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """For so many items of each owner, the owner of each, and its number on from their start."""
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) + (starts + counts - counts.cumsum()).repeat(counts)
+
+
 def _unique(matrix: np.ndarray) -> tuple[np.ndarray, ...]:
     """Comparing rows as strings of bytes is far quicker than `np.unique(axis=0)`."""
     keys = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1] * matrix.itemsize}")[:, 0]

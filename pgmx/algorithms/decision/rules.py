@@ -19,6 +19,14 @@ from pgmx.algorithms.decision.top_k import TIE_DECIMALS, top_k_product
 Arrays = tuple[np.ndarray, ...]  # the first axis of each is for rows
 
 
+def concatenate(parts: Sequence[Arrays]) -> Arrays:
+    return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
+    return tuple(values[rows] for values in arrays)
+
+
 class Task(Enum):
     """What a rule asks of a distribution, so that a network can plan for that alone."""
 

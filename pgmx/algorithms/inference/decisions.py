@@ -6,8 +6,6 @@ Where something could, the rules become part of the network, whose plain mode is
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import networkx as nx
@@ -21,6 +19,7 @@ from pgmx.algorithms.decision.f_measure import expected_gains
 from pgmx.algorithms.decision.rules import Modes, Task
 from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.network import Network
+from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.posterior import N_LISTED, Posterior
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.refusals import Impossible, TooLarge
@@ -114,9 +113,8 @@ def _with_rules(posterior: Posterior, decider: Decider) -> Posterior:
         }
         ordered = sorted(counted.items(), key=lambda pair: turn[pair[0]])
         network = _with_at_most(network, ordered, int(bound + (rule.data < 0).sum()))
-    planner = replace(posterior.planner, network=network)
     counts = range(len(posterior.planner.network.sizes), len(network.sizes))
-    return replace(posterior, planner=planner, query=[*query, *counts], plan=cache(planner.exact))
+    return posterior.planned(network=network, stand_in=Planner.exact).of([*query, *counts])
 
 
 def _with_at_most(

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+
+from pgmx.algorithms.decision.combinations import first_occurrences
 
 
 def code_type(n_states: int) -> np.dtype:
@@ -40,9 +43,18 @@ class Evidence:
             codes=np.hstack([self.codes[:, kept], narrow]),
         )
 
-    def values(self, variables: Sequence[int], codes: np.ndarray) -> dict[int, np.ndarray]:
-        """The states and numbers that `codes` [row, variable] stand for. None may be a gap."""
-        return {
-            variable: self.levels[variable].take(column) if variable in self.levels else column
-            for variable, column in zip(variables, codes.T, strict=True)
-        }
+    @cached_property
+    def columns(self) -> dict[int, np.ndarray]:
+        """The codes of each variable."""
+        return dict(zip(self.variables, np.ascontiguousarray(self.codes.T), strict=True))
+
+    def values(self, variable: int, rows: np.ndarray) -> np.ndarray:
+        """Its states or numbers in these rows. A gap has any value."""
+        codes = self.columns[variable].take(rows)
+        return self.levels[variable].take(codes) if variable in self.levels else codes
+
+
+def patterns_of(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row with each pattern of gaps, and each row's pattern."""
+    varying = gaps.any(axis=0) & ~gaps.all(axis=0) if len(gaps) > 1 else slice(0)
+    return first_occurrences(np.packbits(gaps[:, varying], axis=1))

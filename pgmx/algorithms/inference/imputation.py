@@ -7,14 +7,11 @@ they are allowed a correlation. It is drawn from the table by data augmentation 
 1987), and chooses among a few draws for each row.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import ndtr, ndtri
 from scipy.stats import invwishart
 
 from pgmx._memory import blocks
-from pgmx.algorithms.inference.densities.planner import MixedPlanner
 from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.algorithms.inference.simulation import simulate
@@ -31,13 +28,15 @@ def draw_gaps(
     posterior: Posterior, n_fitted: float | None, rng: np.random.Generator
 ) -> list[Floats]:
     """A value in each row for each variable. `n_fitted` rows were behind the network, if known."""
-    assert isinstance(posterior.planner, MixedPlanner)
-    planner, evidence = posterior.planner.drawn(rng), posterior.evidence
-    models, posterior = planner.models, replace(posterior, planner=planner)
+    network, evidence = posterior.planner.network.drawn(rng), posterior.evidence
+    models, posterior = (
+        network.models,
+        posterior.planned(network=network, seed=int(rng.integers(2**31))),
+    )
     scored = [
         v
         for v in sorted(evidence.observed())
-        if v < len(models) and not models[v].is_exact and planner.network.sizes[v] != 1
+        if v < len(models) and not models[v].is_exact and network.sizes[v] != 1
     ]
     # Only a column that is partly known can tell anything about its gaps.
     if not n_fitted or evidence.observed(every_row=True).issuperset(scored):

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import rel_entr
 
-from pgmx.algorithms.inference.network import split_query
+from pgmx.algorithms.inference.factors import split_query
 from pgmx.algorithms.inference.posterior import Posterior
 
 
@@ -51,7 +51,7 @@ def _by_boundary(
     network, groups = posterior.planner.network, defaultdict(list)
     known = {*posterior.evidence.observed(), *posterior.query}
     for candidate in candidates:
-        (factor,), _ = split_query(network, [candidate], known)
+        *_, factor = split_query(network, [candidate], known)
         around = {v for index in factor.potentials for v in network.potentials[index].scope}
         groups[tuple(v for v in posterior.query if v in around)].append(candidate)
     return groups

@@ -1,14 +1,7 @@
-"""Split a query into factors that are independent given the evidence.
+"""A network as numbered variables and potentials, to which a question adds its own."""
 
-In a Bayesian network, only the ancestors of the query and of the evidence matter. Once the observed
-variables are fixed, the potentials that are left fall into groups with no variable in common, and
-the posterior is the product of the groups. A group without a queried variable cannot change the
-answer, but its zeros can still make the evidence impossible.
-"""
-
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -34,36 +27,61 @@ class Network:
     """Potentials over the variables 0..n-1. One with a single state is alone in a table's scope."""
 
     sizes: tuple[int, ...]  # 0 for a number
-    # Each is a `Potential` or, as in a mixed network, anything with its `scope` and `observe`.
-    potentials: tuple[Any, ...]
+    potentials: tuple[Any, ...]  # each a `Potential` or, in a mixed network, a `Density` or `Range`
     # In a Bayesian network, potential i is p(variable i | parents) and parents have lower ranks.
     ranks: tuple[int, ...] | None
-    has_zeros: tuple[bool, ...]
-    functions: dict[int, Function]
+    has_zeros: np.ndarray  # for each potential
+    functions: dict[int, Function] = field(default_factory=dict)
     # In a conditional network, the variables whose own distribution means nothing.
-    inputs: frozenset[int]
+    inputs: frozenset[int] = frozenset()
+    models: Sequence[LocalModel] = ()  # in a mixed network, of each variable but the sensors
 
     @classmethod
-    def build(
+    def of_tables(
         cls,
         sizes: Sequence[int],
-        potentials: Sequence[Any],
+        tables: Sequence[Potential],
         ranks: Sequence[int] | None,
         inputs: Iterable[int],
     ) -> "Network":
-        has_zeros = tuple(map(_has_zeros, potentials))
-        functions = {}
-        for index, potential in enumerate(potentials):
-            if len(potential.scope) == 2 and has_zeros[index]:
-                scope, values = potential
-                if (states := _certain_states(values[..., 0])) is not None:
-                    functions[scope[0]] = Function(scope[1], states, index)
+        has_zeros, functions = _have_zeros(tables), {}
+        for index, (scope, values) in enumerate(tables):
+            may_be_one = len(scope) == 2 and has_zeros[index]
+            if may_be_one and (states := _certain_states(values[..., 0])) is not None:
+                functions[scope[0]] = Function(scope[1], states, index)
         ranks = None if ranks is None else tuple(ranks)
-        return cls(tuple(sizes), tuple(potentials), ranks, has_zeros, functions, frozenset(inputs))
+        return cls(tuple(sizes), tuple(tables), ranks, has_zeros, functions, frozenset(inputs))
 
     @cached_property
-    def is_tabular(self) -> bool:
-        return all(isinstance(potential, Potential) for potential in self.potentials)
+    def is_density(self) -> np.ndarray:
+        """For each potential."""
+        return np.array([isinstance(potential, Density) for potential in self.potentials])
+
+    @cached_property
+    def entries(self) -> np.ndarray:
+        """Two rows: a potential and a variable, for each variable of each scope."""
+        scopes = [potential.scope for potential in self.potentials]
+        holders = np.arange(len(scopes)).repeat([len(scope) for scope in scopes])
+        return np.array([holders, [v for scope in scopes for v in scope]], np.intp)
+
+    @cached_property
+    def children_first(self) -> list[tuple[int, int]]:
+        """Of a Bayesian network, each potential with each parent. Likelihoods are children too."""
+        order = [*range(len(self.sizes), len(self.potentials)), *self.order[::-1].tolist()]
+        return [(i, v) for i in order for v in self.potentials[i].scope if v != i]
+
+    @cached_property
+    def is_gaussian(self) -> bool:
+        return all(model.is_normal and not model.nonlinear_parents for model in self.models)
+
+    def drawn(self, rng: np.random.Generator) -> "Network":
+        """With the models' parameters drawn from their posterior."""
+        models = [model.drawn(rng) for model in self.models]
+        potentials = tuple(
+            own._replace(models=models) if isinstance(own, Density) else own
+            for own in self.potentials
+        )
+        return replace(self, potentials=potentials, models=models)
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -72,15 +90,13 @@ class Network:
 
     def with_roots(self, roots: Collection[int]) -> "Network":
         """Cut these variables from their parents, and give each of their values a weight of 1."""
-        potentials, has_zeros = list(self.potentials), list(self.has_zeros)
+        potentials, has_zeros = list(self.potentials), self.has_zeros.copy()
         for variable in roots:
             scope = (variable,) if self.sizes[variable] else ()
             potentials[variable] = Potential(scope, np.zeros((*(self.sizes[v] for v in scope), 1)))
             has_zeros[variable] = False
         functions = {v: function for v, function in self.functions.items() if v not in roots}
-        return replace(
-            self, potentials=tuple(potentials), has_zeros=tuple(has_zeros), functions=functions
-        )
+        return replace(self, potentials=tuple(potentials), has_zeros=has_zeros, functions=functions)
 
     def with_sensor(self, variable: int, allowed: np.ndarray) -> "Network":
         """Add a child whose state j, once observed, leaves `variable` the states `allowed[j]`.
@@ -104,88 +120,15 @@ class Network:
             sizes=(*self.sizes, size),
             potentials=(*self.potentials[:place], potential, *self.potentials[place:]),
             ranks=None if self.ranks is None else (*self.ranks, new),
-            has_zeros=(*self.has_zeros[:place], _has_zeros(potential), *self.has_zeros[place:]),
+            has_zeros=np.insert(self.has_zeros, place, _have_zeros([potential])),
         )
 
     def with_likelihoods(self, likelihoods: Sequence[Potential]) -> "Network":
         return replace(
             self,
             potentials=(*self.potentials, *likelihoods),
-            has_zeros=(*self.has_zeros, *map(_has_zeros, likelihoods)),
+            has_zeros=np.append(self.has_zeros, _have_zeros(likelihoods)),
         )
-
-
-class Factor(NamedTuple):
-    labels: tuple[int, ...]  # queried
-    hidden: tuple[int, ...]  # neither queried nor observed
-    potentials: tuple[int, ...]
-
-
-def split_query(
-    network: Network, query: Collection[int], observed: Collection[int]
-) -> tuple[list[Factor], list[Factor]]:
-    """The factors of the query, and those that only decide whether the evidence is possible."""
-    query = set(query)
-    groups = list(_groups(network, _relevant(network, query, observed), query, observed))
-    factors = [group for group in groups if group.labels]
-    rest = (index for group in groups if not group.labels for index in group.potentials)
-    with_zeros = [index for index in rest if network.has_zeros[index]]
-    return sorted(factors), list(_groups(network, with_zeros, query, observed))
-
-
-def split_evidence(network: Network, observed: Collection[int]) -> list[Factor]:
-    """The factors whose totals multiply to the probability of the evidence."""
-    return list(_groups(network, _relevant(network, (), observed), set(), observed))
-
-
-def _relevant(network: Network, query: Collection[int], observed: Collection[int]) -> list[int]:
-    everything = range(len(network.potentials))
-    if network.ranks is None:
-        return list(everything)
-    likelihoods = everything[len(network.sizes) :]
-    kept: set[int] = set()
-    newest = {*query, *likelihoods, *observed}
-    while newest:
-        kept |= newest
-        newest = {v for index in newest for v in network.potentials[index].scope} - kept
-    return sorted(kept)
-
-
-def _groups(
-    network: Network, indices: Iterable[int], query: set[int], observed: Collection[int]
-) -> Iterator[Factor]:
-    """The connected groups of potentials. This runs for every query: networkx would triple it."""
-    free = {i: [v for v in network.potentials[i].scope if v not in observed] for i in indices}
-    holders = defaultdict(list)
-    for index, scope in free.items():
-        for variable in scope:
-            holders[variable].append(index)
-
-    if constants := tuple(index for index, scope in free.items() if not scope):
-        yield Factor((), (), constants)
-    while holders:
-        start, members = holders.popitem()
-        variables = {start}
-        for index in members:  # which grows as the group is explored
-            for variable in free.pop(index, ()):
-                if variable in holders:
-                    variables.add(variable)
-                    members += holders.pop(variable)
-        labels, hidden = sorted(variables & query), sorted(variables - query)
-        yield Factor(tuple(labels), tuple(hidden), tuple(sorted(set(members))))
-
-
-def _certain_states(table: np.ndarray) -> np.ndarray | None:
-    """For a `Function`, if the log-weights [state, state of the argument] are those of one."""
-    is_certain = (table.max(axis=0) == 0) & ((table > -np.inf).sum(axis=0) == 1)
-    loose = table[:, ~is_certain]
-    if loose.shape[1] > 1 or (np.abs(np.exp(loose).sum(axis=0) - 1) > 1e-9).any():
-        return None
-    return np.where(is_certain, table.argmax(axis=0), -1)
-
-
-def _has_zeros(potential: Any) -> bool:
-    return isinstance(potential, Potential) and bool(potential.values.min() == -np.inf)
 
 
 def mixed_network(models: Sequence[LocalModel], sizes: Sequence[int]) -> Network:
@@ -198,4 +141,20 @@ def mixed_network(models: Sequence[LocalModel], sizes: Sequence[int]) -> Network
     coarse_first = sorted(causes, key=lambda v: (not sizes[v], -models[v].step))
     causes.add_edges_from((-1, v) for v in coarse_first)
     ranks = np.argsort(list(nx.dfs_postorder_nodes(causes, -1))[:-1]).tolist()
-    return Network.build(sizes, densities, ranks, inputs=())
+    return Network(
+        tuple(sizes), tuple(densities), tuple(ranks), _have_zeros(densities), models=models
+    )
+
+
+def _have_zeros(potentials: Sequence[Any]) -> np.ndarray:
+    """A density is taken to have none."""
+    return np.array([isinstance(p, Potential) and p.values.min() == -np.inf for p in potentials])
+
+
+def _certain_states(table: np.ndarray) -> np.ndarray | None:
+    """For a `Function`, if the log-weights [state, state of the argument] are those of one."""
+    is_certain = (table.max(axis=0) == 0) & ((table > -np.inf).sum(axis=0) == 1)
+    loose = table[:, ~is_certain]
+    if loose.shape[1] > 1 or (np.abs(np.exp(loose).sum(axis=0) - 1) > 1e-9).any():
+        return None
+    return np.where(is_certain, table.argmax(axis=0), -1)

@@ -1,17 +1,28 @@
-"""Choose how to solve a factor: by plain elimination, as a large one, or by sampling."""
+"""Choose how to solve each factor.
+
+A factor without hidden numbers can be a product of `tables`. It gets a plan of its own: plain
+elimination, the exact methods for large factors, or a sample. Planning takes about a millisecond,
+and the factors of a mixed network seldom have the rows to repay that. So they are *pooled*: the
+methods for `densities` need no plan, and take many unlike factors at once.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
+from pgmx._memory import block_size
 from pgmx.algorithms.decision.rules import Arrays, Task
-from pgmx.algorithms.inference.batches import Batch, Request
 from pgmx.algorithms.inference.deadlines import deadline, until
-from pgmx.algorithms.inference.network import Factor, Network
+from pgmx.algorithms.inference.densities.gaussian import solve_gaussian
+from pgmx.algorithms.inference.densities.importance import sample
+from pgmx.algorithms.inference.densities.points import Solutions, evaluate
+from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT, Problems
+from pgmx.algorithms.inference.densities.quadrature import N_CELLS, integrate, n_grids
+from pgmx.algorithms.inference.factors import Factor, Factors
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.refusals import (
     Impossible,
@@ -21,7 +32,6 @@ from pgmx.algorithms.inference.refusals import (
     TooLarge,
 )
 from pgmx.algorithms.inference.tables.branch_and_bound import Search
-from pgmx.algorithms.inference.tables.compiled import solve_table
 from pgmx.algorithms.inference.tables.conditioning import Conditioned
 from pgmx.algorithms.inference.tables.elimination_order import ANY_WORK
 from pgmx.algorithms.inference.tables.plans import WORK_PER_CELL, Plan, Reader, exact_plan
@@ -29,32 +39,54 @@ from pgmx.algorithms.inference.tables.pruning import Pruned
 from pgmx.algorithms.inference.tables.sampling import sampling_plan
 
 MAX_CELLS = 50_000_000  # the default of `max_cells`: under 1 GB
+_KEPT_PLANS = 1024  # a loop of queries plans each factor once; a plan takes a few kilobytes
+_STRATA_A_PLAN = 2_000  # listing this many combinations takes as long as planning to eliminate
+# A problem without evidence is solved once for all rows, so it can afford a larger sample.
+_FACTOR_IF_SHARED = 8
 # Bounds on the speed, in cells a second. Plans follow from the time limit, never from a clock.
 _SLOW_RATE, _FAST_RATE = 10**7, 10**8
 # Of the time, where sampling may have to follow: for planning, and what is left for the sample.
 _SPARE_SHARE = 0.25
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Planner:
     network: Network
-    max_cells: int
-    sample: bool  # whether every factor is sampled
-    n_samples: int
+    n_samples: int  # of a factor of tables; of densities, the effective size to reach
     seed: int
-    may_sample: bool = False  # where an exact answer is out of reach
+    max_cells: int = MAX_CELLS
     time_limit: float | None = None
-    samples_numbers: ClassVar[bool] = False  # then sampling is expected, and gives no notice
+    sample: bool = False  # whether every factor of tables is sampled
+    may_sample: bool = False  # where an exact answer is out of reach
+    stand_in: Callable[["Planner", Factor, Task], Plan] | None = None  # for `plan_tables`
+    _plans: dict[tuple[Factor, Task], Plan] = field(init=False, default_factory=dict)
 
-    def answer(self, request: Request, is_table: bool) -> Arrays:
-        """One case takes less bookkeeping than a table, and draws a bar only if it is long."""
-        if is_table:
-            is_compiled = self.network.is_tabular and not self.sample
-            return solve_table(request, self.max_cells if is_compiled else 0)
-        batch = Batch(request)
-        return batch.solve(1, request.show_progress and batch.has_long_rows)
+    def are_pooled(self, factors: Factors, n_rows: np.ndarray) -> np.ndarray:
+        """For each factor, whether it has densities, and too few rows to repay eliminating it."""
+        if not (network := self.network).models:
+            return np.zeros(len(factors), bool)
+        no_variables, no_potentials = (
+            np.zeros(len(network.sizes)),
+            np.zeros(len(network.potentials)),
+        )
+        has_densities = factors.sums(np.append(no_variables, network.is_density)) > 0
+        with np.errstate(divide="ignore"):  # a number makes it minus infinity
+            log_strata = factors.sums(np.append(np.log(network.sizes), no_potentials))
+        is_few = log_strata + np.log(n_rows) <= np.log(min(_STRATA_A_PLAN, self.max_cells))
+        return has_densities & (is_few | (log_strata == 0))
 
-    def plan(self, factor: Factor, task: Task) -> Plan:
+    def plan(self, factor: Factor, task: Task) -> Plan | None:
+        """None if the factor has densities that cannot be eliminated."""
+        if self.network.models and self.network.is_density[list(factor.potentials)].any():
+            return self._plan_densities(factor, task)
+        if not (plan := self._plans.get((factor, task))):
+            if len(self._plans) >= _KEPT_PLANS:
+                self._plans.clear()
+            choose = self.stand_in or Planner.plan_tables
+            plan = self._plans[factor, task] = choose(self, factor, task)
+        return plan
+
+    def plan_tables(self, factor: Factor, task: Task) -> Plan:
         sampler = partial(sampling_plan, self.network, factor, self.n_samples, self.seed)
         if not factor.labels and task is not Task.TOTAL:
             try:
@@ -84,6 +116,54 @@ class Planner:
         """Plain elimination. Raises TooLarge."""
         task = task if factor.labels or task is Task.TOTAL else Task.MARGINALS
         return exact_plan(self.network, factor, task, self.max_cells)
+
+    def solve_pooled(
+        self, problems: Problems, query: Sequence[int], task: Task, is_smooth: bool
+    ) -> Solutions:
+        """The answers are `smooth` if they are means or probabilities."""
+        n_numbers, n_strata = problems.numbers.sum(axis=1), problems.n_combinations
+        n_points = 2 * self.n_samples  # what sampling would take, if all went well
+        is_known = ~problems.hidden.any(axis=1)
+        is_listed = (n_numbers == 0) & (n_strata <= min(_STRATA_A_PLAN, self.max_cells))
+        is_few = (n_strata * (1 + n_numbers) <= n_points) | (n_strata == 1)
+        is_closed = is_listed & ~is_known | problems.is_gaussian & is_few
+        is_single = (n_grids(problems) * N_CELLS <= n_points) | (n_strata == 1)
+        is_single &= (n_numbers == 1) & ~is_closed
+        is_sampled = ~(is_known | is_closed | is_single)
+
+        is_asked = np.zeros(len(problems.models), bool)
+        is_asked[list(query)] = task is not Task.TOTAL
+        for method, marks in [
+            (evaluate, is_known),
+            (solve_gaussian, is_closed),
+            (integrate, is_single),
+            (partial(self._sample_pooled, is_asked, is_smooth), is_sampled),
+        ]:
+            which = np.flatnonzero(marks)
+            for part, points in method(problems.take(which)) if len(which) else ():
+                is_possible = points.log_weights.max(axis=1) > -np.inf
+                if task is not Task.TOTAL and not is_possible.all():
+                    kind = NoSample if marks is is_sampled else Impossible
+                    raise kind(int(which[part[is_possible.argmin()]]))
+                labels = np.flatnonzero(is_asked & points.problems.hidden.any(axis=0)).tolist()
+                yield which[part], replace(points, labels=labels)
+
+    def _sample_pooled(
+        self, is_asked: np.ndarray, is_smooth: bool, problems: Problems
+    ) -> Solutions:
+        is_seen = self.network.is_density[: len(is_asked)]  # and not set by an intervention
+        is_own = (problems.is_read & ~problems.hidden & is_seen | problems.is_limited).any(axis=1)
+        wanted = self.n_samples * np.where(is_smooth & ~is_own, _FACTOR_IF_SHARED, 1)
+        return sample(problems, is_asked, wanted, is_smooth, self.seed)
+
+    def _plan_densities(self, factor: Factor, task: Task) -> Plan | None:
+        """Over states alone, densities are tables. Making those takes the processor's cache."""
+        if all(self.network.sizes[v] for v in factor.labels + factor.hidden):
+            with suppress(TooLarge):
+                plan = self.exact(factor, task)
+                cached = block_size(CELLS_A_POINT * (1 + plan.work / len(factor.potentials)))
+                return plan._replace(rows_at_once=min(plan.rows_at_once, cached), stages=None)
+        return None
 
     def _solve_large(
         self,

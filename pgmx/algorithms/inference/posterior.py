@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pgmx.algorithms.decision.distributions import Admits, Listing
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule, Task
-from pgmx.algorithms.inference.batches import Planning, Request
-from pgmx.algorithms.inference.densities.planner import MixedPlanner
+from pgmx.algorithms.inference.batches import Batch
+from pgmx.algorithms.inference.blocks import answer_table
 from pgmx.algorithms.inference.evidence import Evidence
-from pgmx.algorithms.inference.network import mixed_network, split_query
-from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
+from pgmx.algorithms.inference.factors import split_query
+from pgmx.algorithms.inference.network import mixed_network
+from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.refusals import among_rows
 from pgmx.algorithms.inference.summaries import (
     Counts,
@@ -44,13 +46,11 @@ class Posterior:
     planner: Planner
     query: Sequence[int]
     evidence: Evidence
-    plan: Planning  # the planner's own, or one that stands in for it
     # For each row, the worst among the answers so far: 0 if exact, a standard error if sampled,
     # and infinite if not known. The posteriors of other variables on these rows share it.
     errors: np.ndarray
     n_jobs: int | None = 1
     show_progress: bool = False
-    is_table: bool = True  # or one case
     listed: Listing | None = field(default=None, init=False)  # once `listing` has been asked
     known = None  # as a `Product`, it is given no labels beyond its evidence
 
@@ -70,10 +70,14 @@ class Posterior:
         """The posterior of other variables, given the same evidence."""
         return replace(self, query=query)
 
+    def planned(self, **changes: Any) -> "Posterior":
+        """The same, under a planner with these changes."""
+        return replace(self, planner=replace(self.planner, **changes))
+
     def given(self, evidence: Evidence) -> "Posterior":
         """The posterior of the same variables, given other rows."""
         errors = np.zeros(len(evidence))
-        return replace(self, evidence=evidence, errors=errors, is_table=len(evidence) > 1)
+        return replace(self, evidence=evidence, errors=errors)
 
     @contextmanager
     def rows(self, rows: np.ndarray | slice) -> Iterator["Posterior"]:
@@ -88,7 +92,7 @@ class Posterior:
         """Groups of places in the query that are independent of each other in every row."""
         always = self.evidence.observed(every_row=True)
         relevant = {*self.query, *self.evidence.observed()} - always
-        factors, _ = split_query(self.planner.network, relevant, always)
+        factors = split_query(self.planner.network, relevant, always)
         place = {variable: position for position, variable in enumerate(self.query)}
         groups = [[place[v] for v in factor.labels if v in place] for factor in factors]
         return list(filter(None, [*groups, [place[v] for v in self.query if v in always]]))
@@ -103,8 +107,11 @@ class Posterior:
             rule = Ranking(min(rule.k, self.n_outcomes), rule.task)
         if not len(self.evidence):
             return self._no_answers(rule)
-        asked = self.query, self.evidence, rule, self.plan, self.n_jobs, self.show_progress
-        *answers, errors = self.planner.answer(Request(self.planner.network, *asked), self.is_table)
+        asked = self.planner, self.query, self.evidence, rule
+        if len(self.evidence) > 1:
+            *answers, errors = answer_table(*asked, self.n_jobs, self.show_progress)
+        else:
+            *answers, errors = Batch(*asked, self.show_progress).solve(1, has_bar=False)
         np.maximum(self.errors, errors, out=self.errors)
         return tuple(answers)
 
@@ -127,9 +134,10 @@ class Posterior:
 
     def estimates(self) -> list[np.ndarray]:
         """The most probable combination of the states, and the mean of each number."""
-        if self.planner.network.is_tabular:
+        if not self.planner.network.models:
             return list(self.decide(Modes(1, Task.MODES))[0][:, 0].T)
-        return list(self.decide(Estimates()))
+        pairs = zip(self.decide(Estimates()), self.n_states, strict=True)
+        return [found.astype(np.intp) if n_states else found for found, n_states in pairs]
 
     def quantiles(self, levels: np.ndarray) -> list[np.ndarray]:
         return list(self.decide(Quantiles(levels)))
@@ -174,5 +182,5 @@ def log_likelihoods(
     )
     levels = {v: values[v] for v, size in enumerate(sizes) if not size}
     evidence = Evidence(tuple(range(len(models))), codes.T.astype(np.int32), levels)
-    planner = MixedPlanner(network, MAX_CELLS, False, n_samples, seed, models=models)
-    return planner.answer(Request(network, (), evidence, Total(), planner.plan), True)[0]
+    planner = Planner(network, n_samples, seed)
+    return Posterior(planner, (), evidence, np.zeros(len(rows))).log_total()

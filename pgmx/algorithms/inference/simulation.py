@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from pgmx._running import progress_bar
-from pgmx.algorithms.inference.densities.planner import MixedPlanner
 from pgmx.algorithms.inference.evidence import code_type
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.algorithms.inference.summaries import FreshDraws
@@ -25,8 +24,11 @@ def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
     All are independent, and follow from the planner's seed.
     """
     planner, n_rows = posterior.planner, len(posterior.evidence)
-    assert isinstance(planner, MixedPlanner)
-    models, sizes, rng = planner.models, planner.network.sizes, np.random.default_rng(planner.seed)
+    models, sizes, rng = (
+        planner.network.models,
+        planner.network.sizes,
+        np.random.default_rng(planner.seed),
+    )
     order = planner.network.order[: len(models)].tolist()
     drawn = [np.empty((n_rows, n), code_type(s) if s else float) for s in sizes[: len(models)]]
     size = _BATCH_SIZE if posterior.evidence.observed() else _FORWARD_BATCH_SIZE
@@ -56,8 +58,8 @@ def _draw_ancestors(
     if not posterior.evidence.observed():
         return {}
     n_samples = max(posterior.planner.n_samples, _POINTS_A_DRAW * n)
-    planner = replace(posterior.planner, n_samples=n_samples, seed=int(rng.integers(2**31)))
-    own = replace(posterior, planner=planner, query=range(n_variables), show_progress=False)
+    own = posterior.planned(n_samples=n_samples, seed=int(rng.integers(2**31)))
+    own = replace(own, query=range(n_variables), show_progress=False)
     return dict(enumerate(own.decide(FreshDraws(n, rng))))
 
 

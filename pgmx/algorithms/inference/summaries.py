@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Arrays, Marginals, Modes, Task
+from pgmx.algorithms.decision.rules import Arrays, Marginals, Modes, Rule, Task
 from pgmx.algorithms.inference.tables.count_propagation import from_roots
 
 
@@ -102,6 +102,45 @@ class Counts:
         return tuple(from_roots(joint[:, order], counts))
 
 
+def is_cellwise(rule: Rule) -> bool:
+    """Whether its answer can be put together in `Cells`, with no regard to patterns of gaps."""
+    return type(rule) in (Total, Marginals, Estimates, Quantiles, FreshDraws)
+
+
+def is_smooth(rule: Rule) -> bool:
+    """Whether it asks only for means or probabilities, which evenly spread points give best."""
+    return type(rule) in (Total, Marginals, Estimates)
+
+
+class Cells:
+    """The answers of some rows, where each label has its own, or where totals add up."""
+
+    def __init__(self, rule: Rule, query: Sequence[int], n_rows: int):
+        self.query, self.is_total = query, rule.task is Task.TOTAL
+        self.totals, self.variances = np.zeros((2, n_rows))
+        self.values: dict[int, np.ndarray] = {}
+        if isinstance(rule, FreshDraws):
+            self.values = {v: np.full((n_rows, rule.n), np.inf) for v in query}
+
+    def add(self, labels: Sequence[int], rows: np.ndarray, summary: Arrays) -> None:
+        """A factor's summary, which ends with its errors."""
+        np.add.at(self.variances, rows, summary[-1] ** 2)
+        if self.is_total:
+            np.add.at(self.totals, rows, summary[0])
+            return
+        for label, found in zip(labels, summary, strict=False):
+            self.put(label, rows, found)
+
+    def put(self, label: int, rows: np.ndarray, found: np.ndarray) -> None:
+        if label not in self.values:
+            self.values[label] = np.empty((len(self.totals), *found.shape[1:]))
+        self.values[label][rows] = found
+
+    def answers(self) -> Arrays:
+        found = [self.totals] if self.is_total else [self.values[v] for v in self.query]
+        return *found, np.sqrt(self.variances)
+
+
 class Known(NamedTuple):
     """Queried variables that the rows observe, as a distribution that any rule can summarise."""
 
@@ -130,8 +169,8 @@ class Known(NamedTuple):
     def quantiles(self, levels: np.ndarray) -> list[np.ndarray]:
         return [values[:, None].repeat(len(levels), axis=1) for values in self.values]
 
-    def draw(self, n: int, rng: np.random.Generator) -> list[np.ndarray]:
-        return [values[:, None].repeat(n, axis=1) for values in self.values]
+    def draw(self, size: Any, rng: np.random.Generator) -> list[np.ndarray]:
+        return [values[:, None] + np.zeros(size, values.dtype) for values in self.values]
 
     @property
     def _states(self) -> np.ndarray:

@@ -106,8 +106,7 @@ def log_probabilities(question: Question, name: str) -> pd.Series:
     question.what_if.check_likelihood()
     posterior, network = question.posterior, question.posterior.planner.network
     if network.inputs:
-        planner = replace(posterior.planner, network=network.with_roots(network.inputs))
-        posterior = replace(posterior, planner=planner, plan=planner.plan)
+        posterior = posterior.planned(network=network.with_roots(network.inputs))
     with question.solving():
         totals = posterior.log_total() if network.ranks else _normalised(question, posterior)
     return question.finish(pd.Series(totals, question.index, name=name), "a log-probability")

@@ -5,13 +5,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.inference.batches import Planning
 from pgmx.algorithms.inference.densities.density import Range
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.network import Network
@@ -31,8 +29,6 @@ from pgmx.models._asking.what_ifs import WhatIf
 Names = Iterable[Hashable] | None
 Values = Mapping[Hashable, Any] | None
 
-_KEPT_PLANS = 1024  # a loop of queries plans each factor once; a plan takes a few kilobytes
-
 
 @dataclass(frozen=True, eq=False)
 class Asker:
@@ -42,10 +38,6 @@ class Asker:
     is_exact: bool = True  # whether the network is the distribution that it stands for
     delegate: Callable[..., Any] | None = None  # plans single cases, in the planner's place
     arrows: Arrows = NO_ARROWS
-
-    @cached_property
-    def kept_plan(self) -> Planning:
-        return lru_cache(_KEPT_PLANS)(self.planner.plan)
 
     def about_rows(
         self,
@@ -167,7 +159,7 @@ class Asker:
             network, values = network.with_roots(forced), _evidence(settings)
             evidence = evidence.with_columns(forced, values.codes.repeat(n_rows, axis=0))
             evidence = replace(evidence, levels={**evidence.levels, **values.levels})
-        if not network.is_tabular and 1 in network.sizes:  # unlike tables, densities keep them
+        if network.models and 1 in network.sizes:  # unlike tables, densities keep them
             constants = [v for v, size in enumerate(network.sizes) if size == 1]
             evidence = evidence.with_columns(constants, np.zeros((n_rows, len(constants)), int))
         sensed = [v for v in seen.sets if v not in forced]
@@ -176,15 +168,11 @@ class Asker:
         if likelihoods:
             network = network.with_likelihoods(likelihoods)
 
-        plan, is_table = self.kept_plan, seen.index is not None
         if network is not planner.network:
             planner = replace(planner, network=network)
-            plan = planner.plan
-        if self.delegate and not is_table:
-            plan = partial(self.delegate, planner)
-        posterior = Posterior(
-            planner, query, evidence, plan, np.zeros(n_rows), n_jobs, show_progress, is_table
-        )
+        if self.delegate and seen.index is None:
+            planner = replace(planner, stand_in=self.delegate)
+        posterior = Posterior(planner, query, evidence, np.zeros(n_rows), n_jobs, show_progress)
         deadline = time.time() + (planner.time_limit or math.inf)
         what_if = WhatIf(self.arrows, self.schema, settings, seen, likelihoods)
         return Question(self.schema, posterior, seen, sensed, deadline, self.is_exact, what_if)

@@ -1,14 +1,12 @@
 """Draws from a mixed network as tables: whole rows, or the gaps of the user's own."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from pgmx._memory import blocks
 from pgmx._running import notice, progress_bar
-from pgmx.algorithms.inference.densities.planner import MixedPlanner
 from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT
 from pgmx.algorithms.inference.imputation import draw_gaps
 from pgmx.algorithms.inference.simulation import simulate
@@ -46,8 +44,7 @@ def _redraw_wrong_signs(question: Question, drawn: dict[int, np.ndarray]) -> Non
     evidence may rightly take it past zero, as a high cost does a profit.
     """
     planner, fields = question.posterior.planner, question.schema.fields
-    assert isinstance(planner, MixedPlanner)
-    sums = [v for v, model in enumerate(planner.models) if model.is_exact]
+    sums = [v for v, model in enumerate(planner.network.models) if model.is_exact]
     rows = np.arange(len(drawn[0]) if sums else 0)
     for seed in np.random.default_rng([planner.seed, 1]).integers(2**31, size=_MOST_REDRAWS):
         is_wrong = np.zeros(len(rows), bool)
@@ -56,7 +53,7 @@ def _redraw_wrong_signs(question: Question, drawn: dict[int, np.ndarray]) -> Non
             is_wrong |= (values < 0) & (least >= 0) | (values > 0) & (greatest <= 0)
         if not len(rows := rows[is_wrong]):
             return
-        again = replace(question.posterior, planner=replace(planner, seed=int(seed)))
+        again = question.posterior.planned(seed=int(seed))
         for v, values in enumerate(simulate(again, len(rows))):
             drawn[v][rows] = values
 
@@ -64,8 +61,7 @@ def _redraw_wrong_signs(question: Question, drawn: dict[int, np.ndarray]) -> Non
 def imputations(gaps: Gaps, n: int, n_fitted: float | None) -> list[pd.DataFrame]:
     """Copies of the rows, each with its own draw of the network and of the gaps given that."""
     question, planner, tables = gaps.question, gaps.question.posterior.planner, []
-    assert isinstance(planner, MixedPlanner)
-    if not any(model.has_posterior for model in planner.models):
+    if not any(model.has_posterior for model in planner.network.models):
         notice(
             "This network was saved without the uncertainty of its parameters, so intervals from "
             "its draws will be too narrow. Fit it again.",
@@ -89,8 +85,7 @@ def _as_written(question: Question, variable: int, values: np.ndarray) -> np.nda
     field, planner = question.schema.fields[variable], question.posterior.planner
     if field.states:
         return values
-    assert isinstance(planner, MixedPlanner)
-    model = planner.models[variable]
+    model = planner.network.models[variable]
     if model.is_exact and field.decimals is not None:  # or 1e-14 would be kept above zero
         values = values.round(field.decimals)
     rounded = field.rounded(model.rounded(values))

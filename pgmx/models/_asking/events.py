@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.inference.densities.planner import MixedPlanner
 from pgmx.algorithms.inference.summaries import Total
 from pgmx.algorithms.inference.tables.elimination import check_possible
 from pgmx.data.evidence import Observations, Ranges, StateSets, read_evidence
@@ -36,9 +35,8 @@ def probability(asker: Asker, event: Any, rows: Any, do: Values, show_progress: 
         sets = sets._replace(choices=sets.choices.repeat(len(evidence)))
         network, evidence = with_sensor(network, evidence, v, sets)
     n_samples = _POINTS_FOR_A_RATIO * posterior.planner.n_samples
-    planner = replace(posterior.planner, n_samples=n_samples)
-    without = replace(posterior, planner=planner)
-    within = replace(without, planner=replace(planner, network=network), evidence=evidence)
+    without = posterior.planned(n_samples=n_samples)
+    within = replace(without.planned(network=network), evidence=evidence)
     with question.solving():
         [totals] = without.decide(Total())
         if len(totals):
@@ -60,8 +58,7 @@ def _as_sets(asker: Asker, event: Observations, variable: int) -> StateSets | Ra
     if field.states:
         allowed = np.arange(len(field.states)) == code
         return StateSets(np.array([allowed | True, allowed]), np.ones(1, int))
-    assert isinstance(asker.planner, MixedPlanner)
-    model, [value] = asker.planner.models[variable], event.numbers[variable]
+    model, [value] = asker.planner.network.models[variable], event.numbers[variable]
     if model.regressions and not model.step and value not in model.constants:
         raise ValueError(
             f"{field.name!r} is continuous, so any one value has probability zero. Give the event "

@@ -78,7 +78,7 @@ class Question:
     def notify(self, estimate: str = "a probability", is_mode: bool = False) -> None:
         """Give notice of an answer that is not exact, unless sampling was to be expected."""
         errors, planner = self.posterior.errors, self.posterior.planner
-        if planner.samples_numbers:
+        if planner.network.models:
             if (is_thin := np.isinf(errors)).any():
                 notice(
                     f"The sample is too thin to trust in {is_thin.sum():,} of {len(errors):,} rows "
@@ -110,7 +110,7 @@ class Question:
 def _explain(refusal: Refusal, planner: Planner, where: str, listing: str) -> str:
     """`where` names the row, if there are several, and `listing` the variables at fault."""
     if isinstance(refusal, OutOfTime):
-        may_sample = planner.may_sample or planner.sample or planner.samples_numbers
+        may_sample = planner.may_sample or planner.sample or planner.network.models
         hint = "" if may_sample else ", or pass engine='auto' to allow sampling"
         what = "an answer for every row" if where else "an answer"
         return (

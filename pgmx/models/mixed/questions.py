@@ -6,9 +6,8 @@ from typing import Any, overload
 
 import pandas as pd
 
-from pgmx.algorithms.inference.densities.planner import MixedPlanner
 from pgmx.algorithms.inference.network import Network
-from pgmx.algorithms.inference.planner import MAX_CELLS
+from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.fields import Field
 from pgmx.data.roles import check_count, check_quantiles, draw_seed
@@ -295,13 +294,5 @@ class Questions:
     ) -> Asker:
         self.check_model()
         check_count(n_samples, "n_samples")
-        planner = MixedPlanner(
-            self._network,
-            max_cells,
-            sample=False,
-            n_samples=int(n_samples),
-            seed=draw_seed(seed),
-            time_limit=time_limit,
-            models=self._models,
-        )
+        planner = Planner(self._network, int(n_samples), draw_seed(seed), max_cells, time_limit)
         return Asker(self._schema, planner, list(self._index.values()), arrows=Arrows.of(self))

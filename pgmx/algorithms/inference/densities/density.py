@@ -1,7 +1,6 @@
 """A node's distribution given its parents, in the place that a table has in a discrete network."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,30 +10,25 @@ from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.protocols import Floats
 
 
-@dataclass(frozen=True, eq=False)
-class Density:
+class Density(NamedTuple):
     models: Sequence[LocalModel]  # of all variables
     scope: tuple[int, ...]  # the node, and then its parents
-    given: Mapping[int, np.ndarray] = field(default_factory=dict)  # a value for each row
 
-    def observe(self, evidence: Mapping[int, np.ndarray]) -> "Density":
-        given = {v: evidence[v] for v in self.scope if v in evidence}
-        return Density(self.models, self.scope, given)
-
-    def table(self, sizes: Sequence[int]) -> Potential:
+    def observe(self, evidence: Mapping[int, np.ndarray]) -> Potential:
         """Once its numbers are given, it is a table over the other variables, for each row."""
-        child, free = self.scope[0], tuple(v for v in self.scope if v not in self.given)
+        child, free = self.scope[0], tuple(v for v in self.scope if v not in evidence)
+        states = {v: self.models[v].constants for v in free}
         columns = {
             v: self.models[v].column(
-                aligned(Potential((v,), np.arange(sizes[v])[:, None]), free)
+                aligned(Potential((v,), states[v][:, None]), free)
                 if v in free
-                else self.given[v].reshape(*[1] * len(free), -1)
+                else evidence[v].reshape(*[1] * len(free), -1)
             )
             for v in self.scope
         }
         logs = self.models[child].log_density(columns[child].values, columns)
         # A logit may have left a parent out.
-        return Potential(free, np.broadcast_to(logs, (*(sizes[v] for v in free), logs.shape[-1])))
+        return Potential(free, np.broadcast_to(logs, (*map(len, states.values()), logs.shape[-1])))
 
 
 class Range(NamedTuple):

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from pgmx._memory import blocks
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.densities.points import Points, Solutions
-from pgmx.algorithms.inference.densities.problems import Problems, typical_values
+from pgmx.algorithms.inference.densities.problems import Problems, typical_value
 from pgmx.algorithms.inference.densities.strata import Strata
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
 from pgmx.algorithms.protocols import Floats
@@ -37,7 +37,7 @@ def _condition(problems: Problems) -> tuple[Floats, Floats, Floats]:
     """
     models, hidden, members = problems.models, problems.hidden, problems.members
     # Measured from typical values, large offsets cost no digits.
-    origin = typical_values(models)
+    origin = np.array([typical_value(model) for model in models])
     centres, points = np.where(hidden, origin, problems.values), origin[members, None]
     involved = problems.among(hidden | problems.counted)
     # A scale is the slope of a residual in the scaled value.
@@ -104,18 +104,18 @@ class Gaussians(Points):
     def _draw_around(
         self, chosen: np.ndarray, size: Any, rng: np.random.Generator
     ) -> Iterator[Floats]:
-        normals = [rng.standard_normal(size) for _ in range(self.roots.shape[3])]
+        _, _, n_points, n_normals = self.roots.shape
+        normals = rng.standard_normal((n_normals, *np.broadcast_shapes(size, (1, 1))))
+        normals = np.broadcast_to(normals, (n_normals, *chosen.shape))
         for v in self.labels:
             which, slots = self._places(v)
             at = which[:, None], slots[:, None], chosen[which]
             if self.problems.sizes[v]:
                 yield self.values[at]
                 continue
-            steps = (
-                self.roots[(*at, j)] * np.broadcast_to(normal, chosen.shape)[which]
-                for j, normal in enumerate(normals)
-            )
-            yield self._bounded(v, self.values[at] + sum(steps))
+            at = at if n_points > 1 else (*at[:2], 0)  # one root then serves all the draws
+            own = normals if len(which) == len(chosen) else normals[:, which]
+            yield self._bounded(v, self.values[at] + np.einsum("pdn,npd->pd", self.roots[at], own))
 
     def _bounded(self, variable: int, values: Floats) -> Floats:
         support = self.problems.models[variable].regressions[0].support

@@ -5,7 +5,6 @@ a `Range`. It is folded into the distribution, so no draw is wasted outside it.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
@@ -21,21 +20,18 @@ Limits = dict[int, Floats]
 _FAR = 1e6  # stands for an infinite normal draw, and keeps sums and differences of them finite
 
 
-def read_limits(terms: Iterable[Any], n_rows: int) -> tuple[Limits, Floats]:
-    """From observed sensors and likelihoods. Those without a variable add up to a constant."""
+def read_limits(terms: Iterable[Potential | Range], n_rows: int) -> Limits:
+    """From observed sensors and likelihoods, each on one variable."""
     limits: Limits = {}
-    constant = np.zeros(n_rows)
     for term in terms:
+        [v] = term.scope
         if isinstance(term, Range):
-            ends = limits.get(v := term.scope[0], term.ends)
+            ends = limits.get(v, term.ends)
             low, high = np.fmax(ends[:, 0], term.ends[:, 0]), np.fmin(ends[:, 1], term.ends[:, 1])
             limits[v] = np.column_stack([low, np.maximum(low, high)])
-        elif isinstance(term, Potential) and term.scope:
-            [v], table = term
-            limits[v] = limits.get(v, np.zeros((n_rows, 1))) + table.T
-        elif isinstance(term, Potential):
-            constant += term.values
-    return limits, constant
+        else:
+            limits[v] = limits.get(v, np.zeros((n_rows, 1))) + term.values.T
+    return limits
 
 
 def is_limited(limit: Floats, n_states: int) -> np.ndarray:

@@ -158,6 +158,17 @@ Solutions = Iterator[tuple[np.ndarray, Points]]
 """Some of the problems that a method was given, with their posteriors, until all are solved."""
 
 
+def evaluate(problems: Problems) -> Solutions:
+    """Problems that hide nothing are one point. Their densities share the parents' columns."""
+    children, logs = problems.among(problems.counted), np.zeros((1, len(problems)))
+    read = {v for child in children for v in (child, *problems.models[child].parents)}
+    columns = problems.columns({v: problems.values[None, :, v] for v in read})
+    for v in children:
+        found = problems.models[v].log_density(columns[v].values, columns)
+        np.add(logs, found, out=logs, where=problems.counted[:, v])
+    yield np.arange(len(problems)), Points(problems, np.zeros((len(problems), 0, 1)), logs.T)
+
+
 def shares(states: np.ndarray, weights: Floats, n_states: int) -> Floats:
     """[problem, state]: the weight of the points in each state."""
     cells = states.astype(np.intp) + n_states * np.arange(len(states))[:, None]

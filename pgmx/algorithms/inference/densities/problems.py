@@ -1,14 +1,16 @@
-"""Groups of hidden variables that depend on each other, each with the evidence around it."""
+"""Unlike factors side by side. A *problem* is one factor in one row, with its evidence."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pgmx._memory import blocks
-from pgmx.algorithms.inference.densities.limits import Limited, Limits, is_limited
+from pgmx.algorithms.decision.combinations import first_occurrences
+from pgmx.algorithms.inference.densities.limits import Limited, Limits, is_limited, read_limits
+from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.local_models.distributions import Given, LocalModel
 from pgmx.algorithms.local_models.predictors import Columns
@@ -29,8 +31,8 @@ class ObservedChild(NamedTuple):
     given: Given
 
 
-def typical_values(models: Sequence[LocalModel]) -> Floats:
-    return np.array([0.0 if m.knots is None else m.knots[len(m.knots) // 2] for m in models])
+def typical_value(model: LocalModel) -> float:
+    return 0.0 if model.knots is None else model.knots[len(model.knots) // 2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +49,28 @@ class Problems:
     parts: np.ndarray | None = None  # in a stratum, the one part left to a number; negative if all
 
     @classmethod
-    def of(cls, network: Network, models: Sequence[LocalModel], *arrays: Any) -> "Problems":
-        n = len(models)
-        return cls(models, np.array(network.sizes[:n]), network.order[:n], *arrays)
+    def of(
+        cls,
+        network: Network,
+        evidence: Evidence,
+        rows: np.ndarray,
+        variables: np.ndarray,
+        potentials: np.ndarray,
+    ) -> "Problems":
+        """A factor in each of these rows, from the marks of its variables and its potentials."""
+        models, n = network.models, len(network.models)
+        used = np.flatnonzero(potentials.any(axis=0))
+        values, sensors = np.zeros((n, len(rows))), {}
+        for v in {v for index in used for v in network.potentials[index].scope}:
+            if v >= n:
+                sensors[v] = evidence.values(v, rows).clip(min=0)
+            elif v in evidence.columns:
+                values[v] = evidence.values(v, rows)
+                values[v, evidence.columns[v].take(rows) < 0] = typical_value(models[v])
+        terms = (network.potentials[index].observe(sensors) for index in used[used >= n])
+        limits, hidden = read_limits(terms, len(rows)), variables[:, :n]
+        arrays = hidden, potentials[:, :n] & ~hidden, values.T
+        return cls(models, np.array(network.sizes[:n]), network.order[:n], *arrays, limits)
 
     def __len__(self) -> int:
         return len(self.hidden)
@@ -85,11 +106,17 @@ class Problems:
                 found &= ~(members[:, v] & numbers[:, nonlinear].any(axis=1))
         return found
 
-    def keys(self) -> Floats:
-        """A row for each problem, which only the same problem shares."""
-        keys = np.where(self.hidden, np.inf, np.where(self.is_read, self.values, -np.inf))
-        limits = (np.where(self.hidden[:, [v]], limit, 0) for v, limit in self.limits.items())
-        return np.hstack([keys[:, self.is_read.any(axis=0)], *limits])
+    def originals(self) -> np.ndarray:
+        """For each problem, the first that equals it. One with a closed form is not worth that."""
+        found = np.arange(len(self))
+        if len(self) > 1 and len(which := found[self.hidden.any(axis=1) & ~self.is_gaussian]):
+            own = self.take(which)
+            keys = np.where(own.hidden, np.inf, np.where(own.is_read, own.values, -np.inf))
+            limits = (np.where(own.hidden[:, [v]], limit, 0) for v, limit in own.limits.items())
+            keys = np.hstack([keys[:, own.is_read.any(axis=0)], *limits])
+            first, copy_of = first_occurrences(keys)
+            found[which] = which[first[copy_of]]
+        return found
 
     def batches(self, n_points: float, which: np.ndarray) -> Iterator[np.ndarray]:
         """Runs of these problems whose arrays stay within the processor's cache."""

@@ -6,15 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from pgmx.algorithms.decision.combinations import run_starts, spread
 from pgmx.algorithms.inference.densities.limits import log_limit
 from pgmx.algorithms.inference.densities.problems import Problems
 from pgmx.algorithms.protocols import Floats
-
-
-def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For so many items of each owner, the owner of each, and its rank among that one's."""
-    owners = np.arange(len(counts)).repeat(counts)
-    return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +61,7 @@ class Strata:
 
     @cached_property
     def _runs(self) -> tuple[np.ndarray, np.ndarray]:
-        starts = np.flatnonzero(np.diff(self.owners, prepend=-1))
+        starts = run_starts(self.owners)
         return starts, np.diff(starts, append=len(self.owners))
 
     def pooled(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:

@@ -6,18 +6,16 @@ they are too large, impossible or tied, come back to `Batch`.
 """
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pgmx._memory import block_size, blocks
-from pgmx._running import progress_bar
 from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Task
-from pgmx.algorithms.inference.batches import Batch, Request, patterns_of, take
-from pgmx.algorithms.inference.deadlines import deadline, run_in_time, until
-from pgmx.algorithms.inference.evidence import code_type
-from pgmx.algorithms.inference.refusals import among_rows
+from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Rule, Task, take
+from pgmx.algorithms.inference.evidence import Evidence, patterns_of
+from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.summaries import Counts, Total
 from pgmx.algorithms.inference.tables.count_propagation import count_roots, from_roots
 from pgmx.algorithms.inference.tables.elimination_order import WORK_PER_VARIABLE
@@ -36,64 +34,28 @@ _FEW_PATTERNS = 32  # planning this many takes less time than loading the kernel
 _HELD_PER_CELL = 8  # the kernel holds each cell several times, some as complex numbers
 
 
-def solve_table(request: Request, max_cells: int) -> Arrays:
-    """It takes a block of rows at a time, so only the evidence and the answers grow with the table.
-
-    The kernel may hold `max_cells`, or is left out if that is zero.
-    """
-    network, query, evidence, _, _, n_jobs, show_progress = request
-    n_rows, end = len(evidence), deadline()
-    answers: list[np.ndarray] = []
-
-    def keep(rows: np.ndarray, found: Arrays) -> None:
-        for part in found[len(answers) :]:
-            dtype = float if part.dtype.kind == "f" else code_type(max(network.sizes))
-            answers.append(np.empty((n_rows, *part.shape[1:]), dtype))
-        for whole, part in zip(answers, found, strict=False):
-            whole[rows] = part
-
-    parts = list(blocks(n_rows, len(evidence.variables) + len(query) + 1))
-    with progress_bar(len(parts), "Answering", show_progress and len(parts) > 1) as bar:
-        for part in parts:
-            block = request._replace(evidence=evidence.take(part))
-            waiting = np.ones(len(block.evidence), bool)
-            if max_cells and len(rare := _rows_of_rare_patterns(block)):
-                solver = _RowSolver(block, max_cells)
-                end += solver.compile()
-                with until(end), among_rows(part.start + rare):
-                    runs = solver.chunks(rare)
-                    outcomes = run_in_time(_RowSolver.solve, solver, runs, n_jobs, show_progress)
-                for solved, impossible, found in outcomes:
-                    keep(part.start + solved, found)
-                    waiting[solved] = False
-                    if len(impossible):  # `Batch` will refuse that row, or an earlier one
-                        waiting[impossible[0] + 1 :] = False
-            if len(rest := part.start + np.flatnonzero(waiting)):
-                with until(end), among_rows(rest):
-                    batch = Batch(request._replace(evidence=evidence.take(rest)))
-                    keep(rest, batch.solve(n_jobs, show_progress))
-            bar.update()
-    return tuple(answers)
-
-
-def _rows_of_rare_patterns(request: Request) -> np.ndarray:
-    """The rows for the kernel. It finds only the best mode, so it takes no `Ranking`."""
-    if type(request.rule) not in (Total, Modes, Marginals, Counts, BestF):
+def rows_to_compile(planner: Planner, evidence: Evidence, rule: Rule) -> np.ndarray:
+    """Those with rare patterns. The kernel finds only the best mode, so it takes no `Ranking`."""
+    network, gaps = planner.network, evidence.codes < 0
+    if (
+        network.models
+        or planner.sample
+        or type(rule) not in (Total, Modes, Marginals, Counts, BestF)
+    ):
         return np.zeros(0, np.intp)
-    evidence, gaps, inputs = request.evidence, request.evidence.codes < 0, request.network.inputs
     _, pattern_of = patterns_of(gaps)
     is_rare = np.bincount(pattern_of) < _SHARED_ROWS
-    if is_rare.sum() <= _FEW_PATTERNS or not inputs <= set(evidence.variables):
+    if is_rare.sum() <= _FEW_PATTERNS or not network.inputs <= set(evidence.variables):
         return np.zeros(0, np.intp)
-    lacks_input = gaps[:, np.isin(evidence.variables, list(inputs))].any(axis=1)
+    lacks_input = gaps[:, np.isin(evidence.variables, list(network.inputs))].any(axis=1)
     return np.flatnonzero(is_rare[pattern_of] & ~lacks_input)
 
 
-class _RowSolver:
-    def __init__(self, request: Request, max_cells: int):
-        network, self.query, self.evidence, self.rule, *_ = request
+class RowSolver:
+    def __init__(self, planner: Planner, query: Sequence[int], evidence: Evidence, rule: Rule):
+        network, self.query, self.evidence, self.rule = planner.network, query, evidence, rule
         # A larger row repays the search for a better order than the kernel's greedy one.
-        self.max_cells = min(block_size(2), max_cells) // _HELD_PER_CELL + 1
+        self.max_cells = min(block_size(2), planner.max_cells) // _HELD_PER_CELL + 1
         self.functions = network.functions
         self.fills_gaps = not self.evidence.observed().isdisjoint(self.query)
         tables = [values[..., 0].copy(order="C") for _, values in network.potentials]
@@ -135,7 +97,7 @@ class _RowSolver:
 class _Rows:
     """The distribution of the whole query, for some rows. It notes the rows that it gets wrong."""
 
-    def __init__(self, solver: _RowSolver, rows: np.ndarray):
+    def __init__(self, solver: RowSolver, rows: np.ndarray):
         self.solver, self.query, n_variables = solver, list(solver.query), len(solver.flat.sizes)
         self.states = np.full((len(rows), n_variables), -1, np.int32)
         self.states[:, list(solver.evidence.variables)] = solver.evidence.codes[rows]

@@ -15,7 +15,7 @@ Neighbours = Mapping[int, set[int]]
 Sizes = Sequence[int] | Mapping[int, int]
 Cost = Callable[[int, Neighbours, Sizes], float]
 
-WORK_PER_VARIABLE = 10_000  # what Python spends on ordering, pruning or eliminating one, in cells
+WORK_PER_VARIABLE = 1 << 14  # what Python spends on ordering, pruning or eliminating one, in cells
 ANY_WORK = 1 << 45  # an order that is too costly to run still shows where to split or to branch
 _NEAR_MISS = 32  # an order that passes the limit by less than this factor may yet be bettered
 _RANDOM_ATTEMPTS = 12  # each may find a cheaper order, and delays a refusal

@@ -9,14 +9,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from pgmx.algorithms.decision.distributions import Distribution, Powerset
 from pgmx.algorithms.decision.independent import Independent
 from pgmx.algorithms.decision.smoothed import SmoothedPowerset
 from pgmx.algorithms.decision.top_k import log
-from pgmx.algorithms.inference.network import Factor, Network
+from pgmx.algorithms.inference.factors import Factor
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.potentials import Potential
+from pgmx.algorithms.log_weights import normalised
 
 
 class Hub(NamedTuple):
@@ -24,7 +25,7 @@ class Hub(NamedTuple):
     labels: tuple[int, ...]
     n_states: np.ndarray
     combinations: np.ndarray  # [state of the hub, label]; negative where the label is random
-    chances: list[np.ndarray]  # each label's log-probabilities in that state, if there is one
+    chances: np.ndarray | None  # [label, state]: their logs in that state, if there is one
 
     @classmethod
     def find(cls, network: Network, factor: Factor, may_be_random: bool) -> "Hub | None":
@@ -36,11 +37,12 @@ class Hub(NamedTuple):
         leaves = {label: own.potential for label, own in functions.items() if uses[label] == 1}
         if uses[hub] == len(leaves):  # in a Markov network, nothing else need mention the hub
             return None
+        n_states = np.array([network.sizes[label] for label in factor.labels])
         own_states = np.arange(network.sizes[hub])
         combinations = np.column_stack(
             [own_states if v == hub else functions[v].states for v in factor.labels]
         )
-        loose, chances = np.flatnonzero((combinations < 0).any(axis=1)), []
+        loose, chances = np.flatnonzero((combinations < 0).any(axis=1)), None
         if len(loose):
             if (
                 len(loose) > 1
@@ -48,29 +50,29 @@ class Hub(NamedTuple):
                 or not _are_independent_given_hub(network, factor, hub)
             ):
                 return None
-            tables = (network.potentials[own.potential].values for own in functions.values())
-            chances = [table[:, loose[0], 0] for table in tables]
+            chances = np.full((len(n_states), n_states.max()), -np.inf)
+            for place, own in enumerate(functions.values()):
+                table = network.potentials[own.potential].values
+                chances[place, : len(table)] = table[:, loose[0], 0]
         others = {*factor.labels, *factor.hidden} - {hub, *leaves}
         kept = set(factor.potentials) - set(leaves.values())
         around = Factor((hub,), tuple(sorted(others)), tuple(sorted(kept)))
-        n_states = np.array([network.sizes[label] for label in factor.labels])
         return cls(around, factor.labels, n_states, combinations, chances)
 
     def distribution(self, shares: np.ndarray, potentials: Sequence[Potential]) -> Distribution:
         """The labels' distribution, from the hub's (rows, states) and the potentials around it."""
-        if not self.chances:
+        if self.chances is None:
             return Powerset.merging(self.combinations, shares, self.n_states)
         is_listed = (self.combinations >= 0).all(axis=1)
         of_list = shares[:, is_listed].sum(axis=1)
         weights = shares[:, is_listed] / np.where(of_list > 0, of_list, 1)[:, None]
         listed = Powerset.merging(self.combinations[is_listed], weights, self.n_states)
-        marginals = []
-        for label, chances in zip(self.labels, self.chances, strict=True):
-            logs = sum((values.T for scope, values in potentials if scope == (label,)), chances)
-            logs = np.broadcast_to(logs, (len(shares), len(chances)))
-            marginals.append(softmax(logs.clip(min=np.finfo(float).min), axis=1))
+        logs = np.tile(self.chances, (len(shares), 1, 1))
+        for scope, values in potentials:
+            if len(scope) == 1 and scope[0] in self.labels:
+                logs[:, self.labels.index(scope[0]), : len(values)] += values.T
         log_odds = log(shares[:, ~is_listed][:, 0]) - log(of_list)
-        return SmoothedPowerset(listed, Independent.of(marginals), log_odds)
+        return SmoothedPowerset(listed, Independent(normalised(logs)), log_odds)
 
 
 def _common_argument(network: Network, factor: Factor) -> int | None:

@@ -11,7 +11,8 @@ from pgmx._memory import block_size
 from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.distributions import Distribution
 from pgmx.algorithms.decision.rules import Arrays, Task
-from pgmx.algorithms.inference.network import Factor, Network
+from pgmx.algorithms.inference.factors import Factor
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.potentials import Potential
 from pgmx.algorithms.inference.refusals import TooLarge
 from pgmx.algorithms.inference.tables.elimination import Eliminated
@@ -22,14 +23,13 @@ WORK_PER_CELL = 64  # how many cells a factor may compute, for each that it may 
 # Passing messages down a tree holds copies of each table, and complex ones to count positives.
 COPIES = {Task.MARGINALS: 2, Task.COUNTS: 4}
 
-Reader = Callable[..., Arrays]
-"""From a factor's distribution, and its number of rows unless one, to its summary and errors."""
+Reader = Callable[[Any], Arrays]  # from a factor's distribution to its summary and error
 
 
 class Plan(NamedTuple):
     potentials: tuple[int, ...]  # the network's, to hand to `solve` once observed
     # It gives the factor's distribution, which has an `error` unless it is exact. Or, where that
-    # takes several tries or parts, a function from a `Reader` to what it reads.
+    # takes several tries, a function from a `Reader` to what it reads.
     solve: Callable[[Sequence[Any]], Any]
     rows_at_once: int  # how many rows of evidence `solve` should be given
     work: int  # cells computed for one row
@@ -69,7 +69,7 @@ def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: i
         order, work = elimination_order(scopes, network.sizes, [factor.hidden], budget)
         cells = work + math.prod(sizes)
     else:
-        copies = COPIES[task] if factor.labels else 1
+        copies = COPIES.get(task, 1) if factor.labels else 1
         order, work = elimination_order(scopes, network.sizes, [variables], max_cells // copies)
         cells = work * copies
         if task is Task.COUNTS:

@@ -26,7 +26,8 @@ from pgmx.algorithms.decision.combinations import first_occurrences
 from pgmx.algorithms.decision.distributions import Powerset
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first
 from pgmx.algorithms.inference.deadlines import CHUNK_WORK, check_time
-from pgmx.algorithms.inference.network import Factor, Network
+from pgmx.algorithms.inference.factors import Factor
+from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.potentials import Potential, product, sizes_in, weigh_states
 from pgmx.algorithms.inference.refusals import NoSample, TooLarge, TooManySamples
 from pgmx.algorithms.inference.tables.elimination import Bucket, eliminate

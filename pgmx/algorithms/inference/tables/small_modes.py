@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx.algorithms.decision.rules import Task
-from pgmx.algorithms.inference.network import Factor, Network, split_query
+from pgmx.algorithms.inference.factors import split_query
+from pgmx.algorithms.inference.network import Network
+from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.potentials import aligned
 from pgmx.algorithms.inference.refusals import Refusal
 from pgmx.algorithms.inference.tables.elimination_order import bucket_scopes
-from pgmx.algorithms.inference.tables.plans import Plan
 from pgmx.algorithms.log_weights import log_sum
 from pgmx.kernels.elimination import TIE
 
@@ -77,22 +78,21 @@ class SmallModes:
     @classmethod
     def plan(
         cls,
-        network: Network,
-        plan: Callable[[Factor, Task], Plan],
+        planner: Planner,
         query: Sequence[int],
         observed: Sequence[int],
     ) -> "SmallModes | None":
         """None unless plain elimination solves every factor, at little cost."""
-        factors, checks = split_query(network, query, set(observed))
+        factors = split_query(planner.network, query, observed)
         try:
-            plans = [plan(factor, Task.MODES) for factor in factors + checks]
+            plans = [plan for factor in factors if (plan := planner.plan(factor, Task.MODES))]
         except Refusal:
             return None
-        stages = [plan.stages for plan in plans if plan.stages is not None]
-        if len(stages) < len(plans) or sum(plan.work for plan in plans) > _SMALL_WORK:
+        stages = [plan.stages for plan in plans if plan.stages]
+        if len(stages) < len(factors) or sum(plan.work for plan in plans) > _SMALL_WORK:
             return None
         return cls(
-            network,
+            planner.network,
             [index for plan in plans for index in plan.potentials],
             [variable for summed, _ in stages for variable in summed],
             [variable for _, maximised in stages for variable in maximised],
