@@ -16,8 +16,8 @@ from pgmx._stored import Stored
 from pgmx.algorithms.inference.decisions import best_combination, decide_in_blocks
 from pgmx.algorithms.inference.information import information_gains
 from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
+from pgmx.data.arguments import check_count, draw_seed
 from pgmx.data.names import check_known, list_names
-from pgmx.data.roles import check_count, draw_seed
 from pgmx.inference._delegation import delegated_plan
 from pgmx.inference._reading import check_discrete, read_likelihoods, read_model
 from pgmx.models import LabelConstraints, MixedBayesianNetwork, _marked_network

@@ -8,7 +8,7 @@ import pandas as pd
 from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.decision.rules import BestF
 from pgmx.algorithms.inference.decisions import expected_f
-from pgmx.data.positive_states import positive_indices
+from pgmx.data.supervised.positive_states import positive_indices
 from pgmx.inference._engine import Engine, Likelihoods
 from pgmx.models import LabelConstraints
 from pgmx.models._asking.asker import Names, Values

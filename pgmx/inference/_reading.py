@@ -16,9 +16,9 @@ from pgmpy.models import (
 from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.potentials import Potential, flat
+from pgmx.data.cells.states import find_states
 from pgmx.data.names import check_known, list_names
 from pgmx.data.schema import Schema
-from pgmx.data.state_lookup import find_states
 from pgmx.models._marked_network import conditioned_on
 
 _MODELS = (DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph, ClusterGraph)

@@ -10,10 +10,10 @@ from pgmx.algorithms.decision.decider import N_RANKED, Decided, Decider
 from pgmx.algorithms.decision.expected_loss import MOST_SUMMED, Losses, even_uniforms
 from pgmx.algorithms.decision.f_measure import check_beta
 from pgmx.algorithms.decision.product import Factorized
-from pgmx.data.label_frames import check_label_cells
+from pgmx.data.arguments import check_count
 from pgmx.data.names import list_names
-from pgmx.data.positive_states import positive_indices
-from pgmx.data.roles import check_count
+from pgmx.data.supervised.label_frames import check_label_cells
+from pgmx.data.supervised.positive_states import positive_indices
 from pgmx.models.label_constraints import LabelConstraints
 
 Loss = str | Callable[[np.ndarray, np.ndarray], float]

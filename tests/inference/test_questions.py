@@ -14,7 +14,7 @@ from pgmpy.inference import ApproxInference, BeliefPropagation, VariableEliminat
 from pgmpy.readwrite import BIFReader, BIFWriter
 from scipy.stats import entropy
 
-from pgmx.data.bins import range_names
+from pgmx.data.cells.bins import range_names
 from pgmx.inference import FGFM, FLP, is_exact
 from pgmx.metrics import held_out_log_likelihood
 from tests.inference.networks import (

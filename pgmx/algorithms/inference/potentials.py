@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.log_weights import choose, finite_or_zero, log_sum  # noqa: F401
+from pgmx.algorithms.log_weights import finite_or_zero
 
 MARGIN = 1e-9  # in logs, so that rounding never rules out one of two equal weights
 _LARGE_CELLS = 1 << 16  # from here on, a product of matrices repays the work of laying them out

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.inference.posterior import Posterior
-from pgmx.data.evidence import read_evidence
 from pgmx.data.frames import as_column, as_table, frame_of
-from pgmx.data.ranges import ranges_in
+from pgmx.data.queries.evidence import read_evidence
+from pgmx.data.queries.ranges import ranges_in
 from pgmx.models._asking.asker import Asker, Values, refuse_columns
 from pgmx.models._asking.question import Question
 

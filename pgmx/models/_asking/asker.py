@@ -16,11 +16,11 @@ from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.algorithms.inference.potentials import Potential
-from pgmx.data.columns import MISSING
-from pgmx.data.evidence import Observations, Ranges, StateSets, read_evidence
+from pgmx.data.arguments import name_list
+from pgmx.data.cells.columns import MISSING
 from pgmx.data.frames import as_table
 from pgmx.data.names import check_known, list_names
-from pgmx.data.roles import name_list
+from pgmx.data.queries.evidence import Observations, Ranges, StateSets, read_evidence
 from pgmx.data.schema import Schema
 from pgmx.models._arrows import NO_ARROWS, Arrows
 from pgmx.models._asking.question import Question

@@ -10,7 +10,7 @@ from pgmx._running import notice, progress_bar
 from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT
 from pgmx.algorithms.inference.imputation import draw_gaps
 from pgmx.algorithms.inference.simulation import simulate
-from pgmx.data.evidence import Ranges
+from pgmx.data.queries.evidence import Ranges
 from pgmx.exceptions import ApproximationWarning
 from pgmx.models._asking.answers import Gaps
 from pgmx.models._asking.question import Question

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pgmx.algorithms.inference.summaries import Total
 from pgmx.algorithms.inference.tables.elimination import check_possible
-from pgmx.data.evidence import Observations, Ranges, StateSets, read_evidence
+from pgmx.data.queries.evidence import Observations, Ranges, StateSets, read_evidence
 from pgmx.models._asking.asker import Asker, Values, with_sensor
 
 # A ratio of two sampled totals needs this many times the points, to be as precise as one share.

@@ -20,9 +20,9 @@ from pgmx.algorithms.inference.refusals import (
     TooLarge,
     TooManySamples,
 )
-from pgmx.data.evidence import Observations
 from pgmx.data.frames import frame_of, in_row
 from pgmx.data.names import list_names
+from pgmx.data.queries.evidence import Observations
 from pgmx.data.schema import Schema
 from pgmx.exceptions import ApproximationWarning
 from pgmx.models._accuracy import Accuracy, marked

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pgmx.algorithms.inference.potentials import Potential
-from pgmx.data.evidence import Observations, read_evidence
 from pgmx.data.frames import as_table
+from pgmx.data.queries.evidence import Observations, read_evidence
 from pgmx.data.schema import Schema
 from pgmx.models._arrows import Arrows
 

@@ -9,8 +9,8 @@ import pandas as pd
 from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.planner import MAX_CELLS, Planner
 from pgmx.algorithms.local_models.distributions import LocalModel
+from pgmx.data.arguments import check_count, check_quantiles, draw_seed
 from pgmx.data.fields import Field
-from pgmx.data.roles import check_count, check_quantiles, draw_seed
 from pgmx.data.schema import Schema
 from pgmx.models._arrows import Arrows
 from pgmx.models._asking import answers, draws, events

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.algorithms.inference.tables.elimination import eliminate  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.algorithms.inference.tables.elimination_order import elimination_order  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.algorithms.inference.network import mixed_network  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.algorithms.inference.posterior import log_likelihoods  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.algorithms.inference.simulation import simulate  # noqa: F401
