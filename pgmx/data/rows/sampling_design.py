@@ -136,7 +136,7 @@ def cells_of(data: pd.DataFrame, argument: Any, role: str) -> pd.Series:
         check_known([argument], data.columns, f"column for {role}")
     if np.shape(argument) != (len(data),):
         raise ValueError(
-            f"{role} must have one value for each of the {len(data)} rows, "
+            f"{role} must have one value for each of the table's {len(data)} rows, "
             f"not the shape {np.shape(argument)}."
         )
     if isinstance(argument, pd.Series) and not argument.index.equals(data.index):
