@@ -6,8 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from pgmx._blas import one_blas_thread
@@ -16,12 +14,8 @@ from pgmx.algorithms.label_factors.searches import propensity_neighbourhood
 from pgmx.algorithms.multilabel.scaling import Scaling
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.ci_tests.batch import has_own_data
-from pgmx.data.columns import Kind
-from pgmx.data.features import learn_features
 from pgmx.data.labelled import LabelledData
 from pgmx.data.labels import MAX_LABEL_STATES
-from pgmx.data.matrices import column_of
-from pgmx.data.reading.kinds import column_kind
 from pgmx.data.reading.report import without_notices
 from pgmx.data.roles import check_count, draw_seed
 from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch
@@ -210,19 +204,5 @@ def _given_propensities(call: LabelSearch, estimator: Any, n_folds: int, n_strat
 
 def _feature_matrix(data: LabelledData, is_linear: bool) -> Any:
     """The features as numbers. A linear model needs them scaled, and indicators for codes."""
-    X, names = data.feature_cells(), pd.Index(data.features, tupleize_cols=False)
-    if not data.features:
-        return np.empty(X.shape)
-    discrete = [name for name in data.features if data.kinds.get(name) is Kind.DISCRETE]
-    if is_linear and not sparse.issparse(X):
-        undeclared = [(j, name) for j, name in enumerate(data.features) if name not in data.kinds]
-        discrete += [name for j, name in undeclared if _holds_codes(column_of(X, j, names))]
-    continuous = data.options.within(set(data.features)).continuous
-    matrix = learn_features(X, discrete, continuous).encode(X)
-    return Scaling.learn(matrix).apply(matrix) if is_linear else matrix
-
-
-def _holds_codes(column: pd.Series) -> bool:
-    if column.dtype.kind not in "iuf" or isinstance(column.dtype, pd.SparseDtype):
-        return False
-    return 2 < column.nunique() <= _MOST_CODES and column_kind(column) is Kind.DISCRETE
+    matrix = data.feature_matrix(most_codes=_MOST_CODES if is_linear else 0)
+    return Scaling.learn(matrix).apply(matrix) if is_linear and data.features else matrix

@@ -229,8 +229,8 @@ def test_the_likelihood_sums_out_a_gap():
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ({"sample_weight": np.ones(199)}, "each of the 200 rows"),
-        ({"sample_weight": np.r_[-1, np.ones(199)]}, "not negative. See rows 0"),
+        ({"sample_weight": np.ones(199)}, "each of the table's 200 rows"),
+        ({"sample_weight": np.r_[-1, np.ones(199)]}, "negative in rows 0"),
         ({"sample_weight": [None] + [1] * 199}, "finite"),
         ({"sample_weight": np.zeros(200)}, "non-zero"),
         ({"groups": ["a"] * 200}, "at least two groups"),
