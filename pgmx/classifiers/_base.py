@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from pgmx._stored import Stored
 from pgmx.algorithms.decision.decider import Decided, Decider
 from pgmx.classifiers._factorizing import factorize
-from pgmx.data.columns import MISSING
-from pgmx.data.labels import Labels
-from pgmx.data.rows.sample_weights import read_weights
+from pgmx.data.cells.columns import MISSING
+from pgmx.data.supervised.labels import Labels
+from pgmx.data.supervised.sample_weights import read_weights
 from pgmx.models._decisions import make_decider, make_decision
 from pgmx.models._factorized.training import Training
 from pgmx.models._factorized_model import FactorizedModel, Rows

@@ -9,10 +9,10 @@ import pandas as pd
 
 from pgmx.algorithms.multilabel.protocols import LEAST_ROWS
 from pgmx.algorithms.multilabel.selection import choose_partition
-from pgmx.data.labelled import LabelledData
-from pgmx.data.matrices import take_rows
+from pgmx.data.arguments import check_level
 from pgmx.data.reading.report import without_notices
-from pgmx.data.roles import check_level
+from pgmx.data.supervised.labelled import LabelledData
+from pgmx.data.supervised.matrices import take_rows
 from pgmx.data.table import Options
 from pgmx.estimators._label_search import LabelSearch
 from pgmx.models._factorized.predictions import Predictions

@@ -9,7 +9,7 @@ import numpy as np
 from pgmx._running import notice
 from pgmx.algorithms.protocols import Mask
 from pgmx.data.names import list_names
-from pgmx.data.pgmpy_frames import to_frame
+from pgmx.data.rows.pgmpy_frames import to_frame
 from pgmx.estimators._hybrid import H2PC
 from pgmx.estimators._label_graph import split_graph
 from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch

@@ -12,8 +12,8 @@ import pandas as pd
 from pgmx._running import run_tasks
 from pgmx.algorithms.protocols import Floats
 from pgmx.ci_tests.batch import has_own_data
+from pgmx.data.arguments import check_count, draw_seed
 from pgmx.data.dataset import Dataset
-from pgmx.data.roles import check_count, draw_seed
 from pgmx.data.table import Options
 from pgmx.estimators._ilf_compo import ILFCompo
 from pgmx.estimators._label_graph import split_weighted

@@ -27,12 +27,12 @@ from pgmx.ci_tests.counted import CountedTest
 from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.ci_tests.named import ChiSquare, GSq, PermutationGSq
 from pgmx.ci_tests.weighed import unweighed
+from pgmx.data.arguments import check_count, check_level, draw_seed
 from pgmx.data.dataset import Dataset
-from pgmx.data.labelled import LabelledData
 from pgmx.data.names import list_names
 from pgmx.data.reading.report import without_notices
-from pgmx.data.roles import check_count, check_level, draw_seed
 from pgmx.data.rows.copies import without_copies
+from pgmx.data.supervised.labelled import LabelledData
 from pgmx.data.table import Options
 from pgmx.estimators._label_graph import split_graph
 from pgmx.exceptions import DataWarning, ModelWarning

@@ -15,8 +15,8 @@ from pgmpy.models import ClusterGraph
 
 from pgmx._running import notice
 from pgmx.algorithms.label_factors.graph_factors import read_factors
+from pgmx.data.arguments import check_roles, name_list
 from pgmx.data.names import list_names
-from pgmx.data.roles import check_roles, name_list
 from pgmx.exceptions import ModelWarning
 from pgmx.models._marked_network import conditioned_on
 from pgmx.models.mixed.hidden import latents_of

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Sequence
 import pandas as pd
 from pgmpy.models import DiscreteBayesianNetwork
 
-from pgmx.data.labelled import LabelledData
+from pgmx.data.arguments import check_count, check_roles
 from pgmx.data.names import list_names
-from pgmx.data.roles import check_count, check_roles
+from pgmx.data.supervised.labelled import LabelledData
 from pgmx.data.table import Options
 from pgmx.models._fitted_network import fit_network
 

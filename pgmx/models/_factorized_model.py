@@ -21,10 +21,10 @@ from pgmx.algorithms.decision.rules import Modes
 from pgmx.algorithms.ensemble.ridge_tuning import MOST_LANDMARKS
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import Matrix
+from pgmx.data.arguments import check_count, draw_seed
 from pgmx.data.frames import one_row
-from pgmx.data.label_frames import check_label_cells
-from pgmx.data.matrices import Cells
-from pgmx.data.roles import check_count, draw_seed
+from pgmx.data.supervised.label_frames import check_label_cells
+from pgmx.data.supervised.matrices import Cells
 from pgmx.models._accuracy import marked
 from pgmx.models._decisions import Decision, Loss, make_decision
 from pgmx.models._factorized.export import as_network

@@ -11,8 +11,8 @@ from scipy import sparse
 from pgmx._running import notice
 from pgmx._stored import Stored
 from pgmx.algorithms.decision.constraints import Constraints
+from pgmx.data.arguments import check_count, name_list
 from pgmx.data.names import check_known, list_names
-from pgmx.data.roles import check_count, name_list
 from pgmx.exceptions import ModelWarning
 
 

@@ -11,8 +11,8 @@ import pandas as pd
 from pgmpy.models import DiscreteBayesianNetwork
 
 from pgmx._stored import Stored
+from pgmx.data.arguments import name_list
 from pgmx.data.names import check_known, list_names
-from pgmx.data.roles import name_list
 from pgmx.data.table import Options
 from pgmx.models import _factorization_display as display
 from pgmx.models import _factorization_json as json_format

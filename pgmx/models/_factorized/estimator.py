@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline
 from pgmx.algorithms.multilabel.classifier import weight_argument
 from pgmx.algorithms.multilabel.gaps import state_shares
 from pgmx.algorithms.multilabel.protocols import PRECOMPUTED, Problem
-from pgmx.data.labels import Labels
-from pgmx.data.state_lookup import find_states
+from pgmx.data.cells.states import find_states
+from pgmx.data.supervised.labels import Labels
 
 # Parameters that speak of a label's own classes, and that combinations have no meaning for.
 _OF_TWO_CLASSES = ("scale_pos_weight", "is_unbalance", "priors", "class_prior")

@@ -17,8 +17,8 @@ from pgmx.algorithms.decision.product import Product
 from pgmx.algorithms.decision.smoothed import SmoothedPowerset
 from pgmx.algorithms.multilabel.chain import Chain
 from pgmx.algorithms.multilabel.projection import project
-from pgmx.data.labels import Labels
 from pgmx.data.names import list_names
+from pgmx.data.supervised.labels import Labels
 from pgmx.models._marked_network import MarkedNetwork
 
 

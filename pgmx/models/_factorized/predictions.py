@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 from pgmx._stored import stored_as
-from pgmx.data.labels import Labels
-from pgmx.data.matrices import Cells, align, as_numbers, take_rows
+from pgmx.data.cells.states import find_states
 from pgmx.data.names import list_names
-from pgmx.data.state_lookup import find_states
+from pgmx.data.supervised.labels import Labels
+from pgmx.data.supervised.matrices import Cells, align, as_numbers, take_rows
 
 _ROUNDING = 1e-6  # how far past 0 or 1 single precision may put a probability
 

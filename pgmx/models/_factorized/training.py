@@ -24,13 +24,13 @@ from pgmx.algorithms.multilabel.protocols import (
 )
 from pgmx.algorithms.multilabel.scaling import dense
 from pgmx.algorithms.multilabel.weighing import group_copies, merge_copies
-from pgmx.data.features import Features, learn_features
+from pgmx.data.arguments import draw_seed
 from pgmx.data.frames import column_names
-from pgmx.data.labels import Labels, learn_labels
-from pgmx.data.matrices import Cells, as_cells, take_rows
 from pgmx.data.names import check_known, list_names
-from pgmx.data.roles import draw_seed
-from pgmx.data.rows.sample_weights import read_groups, read_weights
+from pgmx.data.supervised.features import Features, learn_features
+from pgmx.data.supervised.labels import Labels, learn_labels
+from pgmx.data.supervised.matrices import Cells, as_cells, take_rows
+from pgmx.data.supervised.sample_weights import read_groups, read_weights
 from pgmx.models._factorized.estimator import checked_estimator, for_labels
 from pgmx.models._factorized.predictions import Predictions, refuse_tables_by_label
 from pgmx.models.label_factorization import LabelFactorization
