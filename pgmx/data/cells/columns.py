@@ -6,6 +6,7 @@ Cells are looked at once, here. Every later step of reading works on the distinc
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -82,8 +83,11 @@ class Column:
     def varies(self) -> bool:
         if self.kind is Kind.IDENTIFIER or len(self.values) < 2:
             return False
-        if not self.is_declared:  # only declared states can be absent from the rows
-            return True
+        return not self.is_declared or self._shows_two_states
+
+    @cached_property
+    def _shows_two_states(self) -> bool:
+        """Only declared states can be absent from the rows."""
         unsigned = self.codes.view(f"u{self.codes.itemsize}")  # in which a gap is the greatest code
         return bool(unsigned.min() < self.codes.max())
 

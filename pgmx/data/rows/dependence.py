@@ -188,9 +188,9 @@ def _find_id(labels: Sequence[Column], witnesses: Sequence[Column]) -> Column | 
     for column in candidates[:_MOST_CANDIDATES]:
         n_values = len(column.values) * _MOST_CELLS / len(witnesses) / n_rows
         rows = np.flatnonzero((column.codes >= 0) & (column.codes < max(n_values, FEW_VALUES)))
-        ids = column.codes[rows].astype(np.int64)
-        shares = persistence.shares_between(_codes(witnesses, rows, column), ids)
-        is_even = 2 * column.sizes().var() < column.sizes().mean() - 1
+        rows = rows[column.codes[rows].argsort(kind="stable")]
+        shares = persistence.shares_between(_codes(witnesses, rows, column), column.codes[rows])
+        is_even = 2 * (sizes := column.sizes()).var() < sizes.mean() - 1
         if column.holds_numbers and not (column.clock or is_even or _counts_up(column)):
             shares[shares < persistence.NEARLY_ALL] = 0
         # A cause with dozens of states moves a few columns. An id moves most, or looks like one.

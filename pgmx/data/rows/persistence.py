@@ -44,11 +44,11 @@ def misleads(codes: Integers, chosen: Sequence[bool]) -> bool:
     other. Only slow residuals make a test wrong.
     """
     centred = _centred(codes)
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9
+    centred /= np.sqrt(_squares(centred))[:, None] + 1e-9
     known, n_parts = codes >= 0, -(-len(codes) * _ROWS_A_COLUMN // codes.shape[1])
     parts = zip(np.array_split(centred, n_parts), np.array_split(known, n_parts), strict=True)
     left = np.vstack([_residuals(*part) for part in parts])
-    found = (left[:, 1:] * left[:, :-1]).sum(axis=1) / ((left**2).sum(axis=1) + 1e-300)
+    found = (left[:, 1:] * left[:, :-1]).sum(axis=1) / (_squares(left) + 1e-300)
     paired = np.maximum((known[:, 1:] & known[:, :-1]).mean(axis=1), 1 / codes.shape[1])
     # Gaps leave it in doubt by a standard error. To miss a series costs more than a false alarm.
     found = found * known.mean(axis=1) / paired + np.sqrt((1 / paired - 1) / codes.shape[1])
@@ -67,17 +67,21 @@ def _residuals(columns: Floats, known: np.ndarray) -> Floats:
 
 def _centred(codes: Integers) -> Floats:
     if codes.min(initial=0) >= 0:
-        return codes - codes.mean(axis=1, keepdims=True)
+        return (floats := codes.astype(float)) - floats.mean(axis=1, keepdims=True)
     known = codes >= 0
     means = (codes * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
     return (codes - means[:, None]) * known
+
+
+def _squares(columns: Floats) -> Floats:
+    return np.einsum("vr,vr->v", columns, columns)
 
 
 def is_autocorrelated(codes: Integers) -> bool:
     """Whether two columns are like their last row for any reason, such as a trend."""
     centred = _centred(codes)
     found = np.einsum("vr,vr->v", centred[:, 1:], centred[:, :-1])
-    found /= np.einsum("vr,vr->v", centred, centred) + 1e-300
+    found /= _squares(centred) + 1e-300
     return _shows_twice(log_ndtr(-found * (found > _LEAST_SHARE) * np.sqrt(codes.shape[1])))
 
 
@@ -100,7 +104,7 @@ def _rise_log_p(values: np.ndarray, runs: Integers) -> tuple[Floats, float]:
         far = np.abs(values[:, rows[0]] + values[:, rows[-1]] - middle)
         is_unused = np.isnan(near + far) | (runs[rows[0]] != runs[rows[-1]])
         near[is_unused] = far[is_unused] = 0
-        rises = (far - near).reshape(len(values), n_blocks, distance).sum(axis=2)
+        rises = (far - near).reshape(len(values), n_blocks, distance) @ np.ones(distance, far.dtype)
         rises /= np.maximum(far.sum(axis=1, keepdims=True), 1e-9)
         rises = np.vstack([rises, rises.mean(axis=0)], dtype=float)
         shares, errors = rises.sum(axis=1), np.sqrt(rises.var(axis=1, ddof=1) * n_blocks)
@@ -154,15 +158,14 @@ def shares_between(codes: Integers, ids: Integers) -> Floats:
     """The share of each column's variance that lies between ids, or 0 where that is slight.
 
     Only what sets an id apart from those just below and above it counts. A quantity such as age
-    has smooth effects, which do not.
+    has smooth effects, which do not. The rows come sorted by `ids`.
     """
-    order = ids.argsort(kind="stable")
-    starts = np.flatnonzero(np.diff(ids[order], prepend=-1))
+    starts = np.flatnonzero(np.diff(ids, prepend=-1))
     # A gap stands at its column's mean.
-    centred, n_ids, n_rows = _centred(codes)[:, order], len(starts), len(ids)
+    centred, n_ids, n_rows = _centred(codes), len(starts), len(ids)
     if min(n_ids, n_rows - n_ids) < FEW_VALUES / 2:
         return np.zeros(len(codes))
-    sizes, totals = np.diff(starts, append=n_rows), (centred**2).mean(axis=1) + 1e-100
+    sizes, totals = np.diff(starts, append=n_rows), _squares(centred) / n_rows + 1e-100
     means = np.add.reduceat(centred, starts, axis=1) / sizes
     within = np.maximum(totals * n_rows - means**2 @ sizes, 1e-9 * totals) / (n_rows - n_ids)
     noises = np.convolve(1 / sizes, [1, 4, 1], "valid")
