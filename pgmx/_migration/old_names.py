@@ -15,7 +15,6 @@ from typing import Any
 _MULTILABEL = "pgmx.algorithms.multilabel"
 _REMOVED = {
     "pgmx.data.features": "Features",
-    "pgmx.data.labels": "Labels",
     f"{_MULTILABEL}.blend": "BlendLabel",
     f"{_MULTILABEL}.blend_chain": "BlendChain Correction",
     f"{_MULTILABEL}.blend_powerset": "BlendPowerset Listing",
@@ -29,7 +28,10 @@ _REMOVED = {
     f"{_MULTILABEL}.two_step": "TwoStep TwoStepFactor",
 }
 _NAMED_TUPLES = {"Correction": "parents weights", "Group": "columns reader factors"}
-_MOVED = {"pgmx.data.tables_to_network": "pgmx.models._marked_network"}
+_MOVED = {
+    "pgmx.data.labels": "pgmx.data.supervised.labels",
+    "pgmx.data.tables_to_network": "pgmx.models._marked_network",
+}
 
 
 class StandIn:
