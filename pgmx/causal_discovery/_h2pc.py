@@ -14,10 +14,10 @@ from pgmx import estimators
 from pgmx._compat import BaseCausalDiscovery
 from pgmx._stored import Stored
 from pgmx.ci_tests import MixedTest
-from pgmx.data.bins import Bins
+from pgmx.data.cells.bins import Bins
 from pgmx.data.frames import as_table
-from pgmx.data.pgmpy_frames import to_frame
 from pgmx.data.reading.report import without_notices
+from pgmx.data.rows.pgmpy_frames import to_frame
 from pgmx.data.table import Options, read_table
 from pgmx.estimators._hybrid import TABLE_ARGUMENTS
 

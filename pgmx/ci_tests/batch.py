@@ -11,13 +11,13 @@ from pgmpy.ci_tests import get_ci_test
 from pgmx._compat import BaseCITest
 from pgmx.algorithms.dependent_rows.weighing import Weighing
 from pgmx.algorithms.protocols import Floats, Variables
+from pgmx.algorithms.regression.normality import is_gaussian
 from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
 from pgmx.ci_tests.weighed import WeighedTest
 from pgmx.data.dataset import Dataset
-from pgmx.data.gaussian import is_gaussian
 from pgmx.data.names import check_known
-from pgmx.data.pgmpy_frames import to_frame
+from pgmx.data.rows.pgmpy_frames import to_frame
 
 TESTS = {
     test.get_class_tag("name"): test

@@ -7,9 +7,9 @@ from scipy.special import log_ndtr
 
 from pgmx.algorithms.protocols import Floats, Integers, Outcome, Variables, padded
 from pgmx.algorithms.regression.logit import gram
+from pgmx.algorithms.regression.normality import standardized
 from pgmx.ci_tests.base import Asker, BatchTest
 from pgmx.data.dataset import Dataset
-from pgmx.data.gaussian import standardized
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 
 # So many tests cost less in one call than a few of them in several.

@@ -22,9 +22,9 @@ from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.directions import unsettled_edges
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests import batch as tests
+from pgmx.data.arguments import check_count
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
-from pgmx.data.roles import check_count
 from pgmx.data.rows.canonical import distinct_rows
 from pgmx.estimators._hybrid import H2PC, TABLE_ARGUMENTS, HybridLearner, check_return_type
 from pgmx.estimators._knowledge import read_knowledge

@@ -24,12 +24,12 @@ from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.directions import unsettled_edges
 from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
-from pgmx.data.bins import Bins
+from pgmx.data.arguments import check_level, draw_seed
+from pgmx.data.cells.bins import Bins
 from pgmx.data.frames import as_frame, snapshot
 from pgmx.data.names import check_known, list_names
-from pgmx.data.pgmpy_frames import to_frame
 from pgmx.data.reading.report import without_notices
-from pgmx.data.roles import check_level, draw_seed
+from pgmx.data.rows.pgmpy_frames import to_frame
 from pgmx.data.table import read_table, with_chosen_bins
 from pgmx.estimators._hidden import add_hidden_causes, check_hidden
 from pgmx.estimators._knowledge import read_knowledge

@@ -13,9 +13,9 @@ from pgmx.algorithms.dependent_rows.trends import wandering_series
 from pgmx.algorithms.protocols import Edge, Floats, Integers
 from pgmx.algorithms.regression.relations import find_relations
 from pgmx.algorithms.structure.constraints import Constraints
+from pgmx.data.arguments import check_count
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
-from pgmx.data.roles import check_count
 from pgmx.data.rows.lags import is_lagged
 from pgmx.kernels.orders import MOST_CANDIDATES
 

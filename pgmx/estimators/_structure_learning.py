@@ -13,15 +13,15 @@ from pgmx.algorithms.gaps.structural_em import structural_em
 from pgmx.algorithms.local_discovery import markov_boundary, parents_children
 from pgmx.algorithms.local_discovery.parents_children import LocalSearch
 from pgmx.algorithms.protocols import Edge, Score
+from pgmx.algorithms.regression.normality import is_gaussian
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.pieces import in_pieces
 from pgmx.algorithms.structure.redundancy import without_decided_parents
 from pgmx.algorithms.structure.search import Search
 from pgmx.algorithms.structure.tabu import tabu_search
 from pgmx.ci_tests.batch import batch_test
+from pgmx.data.arguments import check_count, check_level
 from pgmx.data.dataset import Dataset
-from pgmx.data.gaussian import is_gaussian
-from pgmx.data.roles import check_count, check_level
 from pgmx.estimators._dependent_rows import over_time, weighed_scores
 from pgmx.estimators._knowledge import with_relations
 from pgmx.structure_score.batch import batch_score

@@ -9,7 +9,7 @@ from pgmpy.base import PDAG
 from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 from pgmx.algorithms.structure.equivalence import reversible_edges
-from pgmx.data.columns import MISSING, UNSEEN
+from pgmx.data.cells.columns import MISSING, UNSEEN
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame
 from pgmx.data.names import check_known, list_names, name_order

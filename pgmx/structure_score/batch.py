@@ -11,11 +11,11 @@ from pgmx.algorithms.families.score import BestFamilyScore
 from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
 from pgmx.algorithms.protocols import Floats, Integers, Score
 from pgmx.algorithms.regression.children import TooWide
+from pgmx.algorithms.regression.normality import is_gaussian
 from pgmx.algorithms.structure.joint_causes import joint_causes
 from pgmx.data.dataset import Dataset
-from pgmx.data.gaussian import is_gaussian
 from pgmx.data.names import check_known
-from pgmx.data.pgmpy_frames import to_frame
+from pgmx.data.rows.pgmpy_frames import to_frame
 from pgmx.structure_score.gaussian import GaussianScore
 from pgmx.structure_score.named import AIC, BIC, K2, MDL, BDeu, BICGauss, LogLikelihood, MixedScore
 

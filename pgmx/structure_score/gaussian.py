@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from pgmx.algorithms.gaps.moments import covariances_of
 from pgmx.algorithms.protocols import Floats, Integers, Score
+from pgmx.algorithms.regression.normality import standardized
 from pgmx.data.dataset import Dataset
-from pgmx.data.gaussian import standardized
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 
 # Variables that were set in different rows each need a covariance matrix: 800 MB at this limit.
