@@ -23,6 +23,8 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 # The most cells of one probability table, which then takes 400 MB.
 MAX_TABLE_CELLS = 50_000_000
+# The most memory that the rows of one table may take.
+MAX_BYTES = 2 * 10**9
 # The share of the rows that occur in a bootstrap sample.
 DRAWN_SHARE = 1 - 1 / math.e
 # More blocks of time give a steadier variance, and longer ones are more nearly independent.

@@ -1,6 +1,6 @@
 """Whatever a user passes as a table or a row, as a DataFrame."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,21 +86,26 @@ def column_names(cells: Any) -> pd.Index:
     return cells.columns if isinstance(cells, pd.DataFrame) else pd.RangeIndex(cells.shape[1])
 
 
-def column_arrays(cells: Any) -> Iterator[Any]:
-    """Each column's array, which is quicker to work on than its Series."""
-    if isinstance(cells, np.ndarray):
-        yield from cells.T
-    elif sparse.issparse(cells):  # which is never dense as a whole
-        by_column = cells.tocsc()
-        for block in blocks(cells.shape[1], cells.shape[0]):
-            yield from by_column[:, block].toarray().T
-    else:
-        numbered = cells.copy(deep=False)
-        numbered.columns = pd.RangeIndex(cells.shape[1])  # Arrow names are slow to look up
-        for _, column in numbered.items():
-            dtype = column.dtype
-            is_numpy = isinstance(dtype, np.dtype) and dtype.kind not in "mM"
+def column_arrays(cells: Any, positions: Sequence[int] | None = None) -> Iterator[Any]:
+    """The array of each column, or of those at `positions`. It is quicker than a Series."""
+    if isinstance(cells, pd.DataFrame):
+        if positions is None:
+            numbered = cells.copy(deep=False)
+            numbered.columns = pd.RangeIndex(cells.shape[1])  # Arrow names are slow to look up
+            columns = (column for _, column in numbered.items())
+        else:
+            columns = (cells.iloc[:, position] for position in positions)
+        for column in columns:
+            is_numpy = isinstance(dtype := column.dtype, np.dtype) and dtype.kind not in "mM"
             yield column.values if is_numpy else column.array
+        return
+    chosen = cells if positions is None else cells[:, positions]
+    if not sparse.issparse(chosen):
+        yield from chosen.T
+        return
+    by_column = chosen.tocsc()
+    for block in blocks(chosen.shape[1], chosen.shape[0]):  # never dense as a whole
+        yield from by_column[:, block].toarray().T
 
 
 def as_objects(values: Any) -> np.ndarray:

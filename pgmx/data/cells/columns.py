@@ -27,6 +27,8 @@ UNSEEN = -2
 FEW_VALUES = 20
 # A value on fewer rows is poorly estimated, and may identify a person. More would drop real states.
 FEW_ROWS = 10
+# So many cells stand for their column in a first look. More show rarer ones, and take longer.
+N_SAMPLED = 300
 
 
 class Kind(Enum):

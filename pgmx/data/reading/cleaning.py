@@ -9,7 +9,7 @@ import pandas as pd
 
 from pgmx._running import paced
 from pgmx.data.cells import numbers
-from pgmx.data.cells.columns import FEW_VALUES, Column, Kind, are_whole
+from pgmx.data.cells.columns import FEW_VALUES, N_SAMPLED, Column, Kind, are_whole
 from pgmx.data.cells.gap_codes import as_text, outlying_codes, placeholder_dates
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.text import commonest_spellings, gap_marks, may_be_numeric, normalized
@@ -17,8 +17,6 @@ from pgmx.data.cells.times import DATE, likely_clocks
 from pgmx.data.names import list_names
 from pgmx.data.reading.quantities import Covariates, is_top_code
 
-# So many of a column's values are tried before all are parsed. More would slow columns of states.
-_SAMPLED = 200
 # To take a dot for a thousands mark. Fewer numbers may all have three decimals by chance.
 _FEWEST_FRACTIONS = 5
 
@@ -79,7 +77,7 @@ def clean_labels(raw: Iterable[Column], declared: Collection[Hashable]) -> list[
 
 
 def _sample(column: Column) -> list[Hashable]:
-    return column.values[:: max(1, len(column.values) // _SAMPLED)].tolist()
+    return column.values[:: max(1, len(column.values) // N_SAMPLED)].tolist()
 
 
 def _drop_marks(column: Column) -> bool:

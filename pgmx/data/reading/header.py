@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.columns import Column, raw_columns
+from pgmx.data.cells.columns import N_SAMPLED, Column, raw_columns
 from pgmx.data.cells.numbers import rough_numbers
 from pgmx.data.cells.text import is_gap_mark, normalized
 from pgmx.data.cells.times import clocks_of
@@ -15,9 +15,6 @@ from pgmx.data.frames import SEPARATORS
 from pgmx.data.names import list_names
 from pgmx.data.reading.layout import N_INSPECTED, is_value
 from pgmx.data.reading.report import is_read_again
-
-# The rows that names are compared with. More show rarer states, and take longer.
-_COMPARED_ROWS = 300
 
 
 def check_header(frame: pd.DataFrame, raw: Iterable[Column] | None = None) -> None:
@@ -27,9 +24,7 @@ def check_header(frame: pd.DataFrame, raw: Iterable[Column] | None = None) -> No
     """
     if is_read_again.get():  # what was stored must open
         return
-    columns = list(
-        islice(raw or raw_columns(frame.iloc[:_COMPARED_ROWS, :N_INSPECTED]), N_INSPECTED)
-    )
+    columns = list(islice(raw or raw_columns(frame.iloc[:N_SAMPLED, :N_INSPECTED]), N_INSPECTED))
     names, has_text = [c.name for c in columns], any(c.holds_text for c in columns)
     if has_text or _lacks_names(names):
         _check_lines_below(columns, frame.index[:N_INSPECTED])
@@ -151,7 +146,7 @@ def _before_renaming(name: Hashable, earlier: Sequence[Hashable]) -> Hashable:
 
 def _could_be_cell(name: Hashable, number: float, column: Column) -> bool | None:
     """Whether the name could be one of the column's first cells. None where they cannot tell."""
-    codes = column.codes[:_COMPARED_ROWS]
+    codes = column.codes[:N_SAMPLED]
     sizes = np.bincount(codes[codes >= 0])
     cells, sizes = column.values[np.flatnonzero(sizes)].tolist(), sizes[sizes > 0]
     if not cells or column.is_declared:
@@ -175,7 +170,7 @@ def _could_be_cell(name: Hashable, number: float, column: Column) -> bool | None
 
 def _is_repeated(names: Sequence[Hashable], columns: Sequence[Column]) -> bool:
     """Whether the names occur in their columns only in repeats of the header."""
-    cells = np.array([[*map(str, column.at(slice(_COMPARED_ROWS)))] for column in columns], object)
+    cells = np.array([[*map(str, column.at(slice(N_SAMPLED)))] for column in columns], object)
     is_name = np.array([*map(str, names)], object) == cells.T
     return bool(is_name.any() and (is_name.all(axis=1) == is_name.any(axis=1)).all())
 

@@ -4,7 +4,6 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from pgmx._running import paced
 from pgmx.data.cells.columns import (
@@ -117,10 +116,6 @@ def check_classes(label: Column) -> None:
             f"Label {label.name!r} looks {looks}. Bin it, or list it in discrete= if its values "
             "are classes."
         )
-
-
-def column_kind(cells: pd.Series) -> Kind:
-    return kind_of(replace(Column.of(None, cells), clock=None, is_declared=True))
 
 
 def _mostly_differ(sizes: np.ndarray) -> bool:

@@ -18,7 +18,7 @@ from pgmx.data.rows import persistence
 from pgmx.data.rows.sampling_design import Design
 
 # So many columns are asked for signs, and so many are tried as an id or a time. More take longer.
-_MOST_WITNESSES, _MOST_CANDIDATES = 32, 8
+MOST_WITNESSES, _MOST_CANDIDATES = 32, 8
 # Of the rows that are looked at. Dependence that they do not show is too weak to matter.
 _MOST_CELLS = 30_000
 # An id has many values for its rows. A column with few is a cause like any other.
@@ -44,7 +44,7 @@ def with_dependence(
         return design, []
     columns = sorted(columns, key=lambda column: name_order(column.name))
     numbers_first = sorted(columns, key=lambda column: not column.holds_numbers)
-    witnesses = list(islice((c for c in numbers_first if c.varies), _MOST_WITNESSES))
+    witnesses = list(islice((c for c in numbers_first if c.varies), MOST_WITNESSES))
     if len(witnesses) < 2:
         return design, []
     labels = [c for c in (*_index_columns(index), *columns) if len(c.values) > 1]

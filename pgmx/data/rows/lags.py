@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx.data.arguments import check_count
-from pgmx.data.cells.columns import sorted_values
+from pgmx.data.cells.columns import N_SAMPLED, sorted_values
 from pgmx.data.cells.times import DATE, are_serial_dates, clock_of_dtype, likely_clocks
 from pgmx.data.dataset import Integers
 from pgmx.data.frames import as_frame
@@ -165,7 +165,7 @@ def _default_time(
 def _holds_dates(cells: pd.Series) -> bool:
     clocks = [clock_of_dtype(cells.dtype)]
     if cells.dtype.kind == "O" and clocks[0] is None:
-        clocks = [*likely_clocks(cells.dropna().iloc[:100].tolist())]
+        clocks = [*likely_clocks(cells.dropna().iloc[:N_SAMPLED].tolist())]
     return any(clock and clock.kind == DATE for clock in clocks)
 
 

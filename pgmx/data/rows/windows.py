@@ -10,11 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.data.dataset import Dataset, Integers
+from pgmx.data.dataset import MAX_BYTES, Dataset, Integers
 from pgmx.data.names import name_order
-
-# Two bytes a code and eight a number: 2 GB.
-MAX_LAGGED_CELLS = 200_000_000
 
 
 def _earlier_rows(groups: Integers, steps: Integers, n_lags: int) -> Integers:
@@ -27,10 +24,9 @@ def _earlier_rows(groups: Integers, steps: Integers, n_lags: int) -> Integers:
 def lagged(table: Dataset, n_lags: int) -> Dataset:
     """The windows of a table that has times, by group and time."""
     assert table.times is not None
-    if table.codes.size * (n_lags + 1) > MAX_LAGGED_CELLS:
-        raise ValueError(
-            f"lags={n_lags:,} makes a table past the limit of {MAX_LAGGED_CELLS:,} cells."
-        )
+    most = MAX_BYTES // 10  # two bytes a code and eight a number
+    if table.codes.size * (n_lags + 1) > most:
+        raise ValueError(f"lags={n_lags:,} makes a table past the limit of {most:,} cells.")
     groups = np.zeros_like(table.times) if table.groups is None else table.groups
     sources = _earlier_rows(groups, table.times, n_lags)[:, np.lexsort((table.times, groups))]
     is_whole = (sources >= 0).all(axis=0)

@@ -24,7 +24,7 @@ from pgmx.data.names import check_known, list_names
 from pgmx.data.reading import report
 from pgmx.data.reading.header import check_header
 from pgmx.data.reading.kinds import find_quantities, read_columns, settle, whole_number_states
-from pgmx.data.supervised.matrices import Cells, Matrix, align, as_numbers, find_cells, take_columns
+from pgmx.data.supervised.matrices import Cells, Matrix, align, as_numbers, find_cells
 from pgmx.data.table import Options
 from pgmx.exceptions import DataWarning
 
@@ -110,7 +110,7 @@ class Features:
     def _indicators(self, cells: Cells) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each column of states, the rows and columns of its ones, counted from the marks'."""
         ones, start, unseen = [], len(self.gapped), []
-        columns = column_arrays(take_columns(cells, list(self.states))) if self.states else ()
+        columns = column_arrays(cells, list(self.states)) if self.states else ()
         for (position, states), column in zip(self.states.items(), columns, strict=True):
             field = self.fields[position]
             codes = field.codes(column)
@@ -146,7 +146,7 @@ def learn_features(
         is_read[:] = most_codes or any(is_code(end, alone=True) for end in set(ends.flat) - {-1})
     is_read[[names.get_loc(name) for name in kinds]] = True
     positions = np.flatnonzero(is_read).tolist()
-    raw = map(Column.of, names[positions].tolist(), column_arrays(take_columns(cells, positions)))
+    raw = map(Column.of, names[positions].tolist(), column_arrays(cells, positions))
     columns = read_columns(raw, kinds)
     # Digits that came as text may have been made so because they are codes.
     spelt = [column for column in whole_number_states(columns) if column.texts]

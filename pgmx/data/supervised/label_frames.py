@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgmx.data.cells.columns import is_categorical
+from pgmx.data.cells.columns import N_SAMPLED, is_categorical
+from pgmx.data.dataset import MAX_BYTES
 from pgmx.data.frames import as_frame, as_table, is_dict, one_row
 
-# Limits on what is held in memory, as the tests of all pairs of labels are: see docs/limits.md.
-_MAX_LABELS, _MAX_LABEL_CELLS = 5_000, 250_000_000
+# The tests of all pairs of labels are held in memory: see docs/limits.md.
+_MAX_LABELS = 5_000
 _WRITTEN_LIST = re.compile(r"""[\[({]['"].*['"],?[\])}]""")
-# A column of lists shows itself long before this.
-_INSPECTED_CELLS = 1_000
 _ONE_COLUMN_A_LABEL = (
     "Y must have one column for each label. Turn lists of labels into columns with "
     "sklearn.preprocessing.MultiLabelBinarizer."
@@ -71,7 +70,7 @@ def _holds_lists(column: pd.Series) -> bool:
         _WRITTEN_LIST.fullmatch(cell)
         if isinstance(cell, str)
         else isinstance(cell, list | tuple | Set | dict | np.ndarray)
-        for cell in cells.dropna().array[:_INSPECTED_CELLS].tolist()
+        for cell in cells.dropna().array[:N_SAMPLED].tolist()
     )
 
 
@@ -84,9 +83,9 @@ def check_size(n_rows: int, n_labels: int, what: str = "labels") -> None:
 
 
 def check_label_cells(what: str, *sizes: int) -> None:
-    """Refuse a table of labels that is too large to hold."""
-    if (n_cells := prod(map(int, sizes))) > _MAX_LABEL_CELLS:
-        raise ValueError(f"{what} is {n_cells:,}, past the limit of {_MAX_LABEL_CELLS:,}.")
+    """Refuse a table of labels whose floats are too many to hold."""
+    if (n_cells := prod(map(int, sizes))) > (most := MAX_BYTES // 8):
+        raise ValueError(f"{what} is {n_cells:,}, past the limit of {most:,}.")
 
 
 def check_rows(X: Any, Y: Any, n_rows: int, role: str = "Y") -> None:

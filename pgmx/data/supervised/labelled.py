@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pgmx.data.arguments import check_count, check_roles, name_list
 from pgmx.data.cells.columns import Column, Kind, raw_columns
-from pgmx.data.dataset import Dataset
+from pgmx.data.dataset import MAX_BYTES, Dataset
 from pgmx.data.frames import as_frame, flat_index, snapshot
 from pgmx.data.names import list_names
 from pgmx.data.reading import report
@@ -20,18 +20,13 @@ from pgmx.data.reading.cleaning import clean_labels
 from pgmx.data.reading.header import check_header
 from pgmx.data.reading.kinds import check_classes, read_columns
 from pgmx.data.reading.layout import observations
-from pgmx.data.rows.dependence import with_dependence
+from pgmx.data.rows.dependence import MOST_WITNESSES, with_dependence
 from pgmx.data.rows.sampling_design import Design, group_keys, is_name, read_design
 from pgmx.data.supervised.features import learn_features
 from pgmx.data.supervised.label_frames import check_rows, label_frame
 from pgmx.data.supervised.matrices import Matrix, as_cells, take_rows
 from pgmx.data.supervised.sample_weights import numbered_rows
 from pgmx.data.table import MAX_STATES, Options, read_cells
-
-# Two bytes a cell, so 2 GB. Numbers take eight, so a sparse matrix keeps a tenth as many of those.
-_MAX_CELLS = 1_000_000_000
-# Of the features, and of the labels, in which an id or a time is sought. They are read twice.
-_MOST_SEARCHED = 32
 
 
 class LabelledData:
@@ -101,10 +96,11 @@ class LabelledData:
     def table(self, mixed: bool = False) -> Dataset:
         """Every feature and label as states or bins, and if `mixed` also as any numbers."""
         if mixed not in self._tables:
-            if len(self.Y) * (n_columns := len(self.labels) + len(self.features)) > _MAX_CELLS:
+            n_columns, most = len(self.labels) + len(self.features), MAX_BYTES // 2  # 16-bit codes
+            if len(self.Y) * n_columns > most:
                 raise ValueError(
                     f"{len(self.Y):,} rows and {n_columns:,} columns are past the limit of "
-                    f"{_MAX_CELLS:,} cells. Drop rare features, or use ILFCompo with "
+                    f"{most:,} cells. Drop rare features, or use ILFCompo with "
                     "conditioning='propensity'."
                 )
             table = self._read(self._feature_columns(mixed), mixed)
@@ -117,14 +113,12 @@ class LabelledData:
 
     def feature_matrix(self, most_codes: int) -> Matrix:
         """The features as a classifier reads them."""
+        cells = self.X if self._rows is None else take_rows(self.X, self._rows)
         if not self.features:
-            return np.empty(self.feature_cells().shape)
-        cells, kinds = self.feature_cells(), self.options.within(set(self.features))
+            return np.empty(cells.shape)
+        kinds = self.options.within(set(self.features))
         discrete = [*(kinds.state_names or ()), *(kinds.discrete or ())]
         return learn_features(cells, discrete, kinds.continuous, most_codes).encode(cells)
-
-    def feature_cells(self) -> Any:
-        return self.X if self._rows is None else take_rows(self.X, self._rows)
 
     def named_labels(self) -> pd.DataFrame:
         """Y with the index of X."""
@@ -168,7 +162,7 @@ class LabelledData:
         if not mixed and not isinstance(self.X, pd.DataFrame):
             n_kept = 0
         elif sparse.issparse(self.X):
-            n_kept = _MAX_CELLS // 10 // len(self.Y)
+            n_kept = MAX_BYTES // 20 // len(self.Y)  # their floats take under half of it
             n_filled = np.asarray((self.X != 0).sum(axis=0)).ravel()
             columns = [columns[j] for j in np.argsort(-n_filled, kind="stable")]
         for column in columns[n_kept:]:
@@ -193,8 +187,8 @@ class LabelledData:
     @cached_property
     def _dependence(self) -> tuple[Design, list[str]]:
         """Sought once, in the labels and some of the features, so that every table has the same."""
-        columns = self._label_columns()[:_MOST_SEARCHED]
+        columns = self._label_columns()[:MOST_WITNESSES]
         if isinstance(self.X, pd.DataFrame):
             may_be_ids = np.argsort([dtype.kind == "f" for dtype in self.X.dtypes], kind="stable")
-            columns += raw_columns(self.X.iloc[:, may_be_ids[:_MOST_SEARCHED]])
+            columns += raw_columns(self.X.iloc[:, may_be_ids[:MOST_WITNESSES]])
         return with_dependence(read_columns(columns, self.kinds), self._index, self.declared)

@@ -12,7 +12,6 @@ from sklearn.utils import check_array
 from pgmx._running import notice
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_frame, as_table, column_arrays, is_dict, one_row
-from pgmx.data.frames import column_names as column_names
 from pgmx.data.names import list_names
 from pgmx.exceptions import DataWarning
 
@@ -67,34 +66,19 @@ def take_rows(cells: Cells, rows: np.ndarray) -> Cells:
     return cells.iloc[rows] if isinstance(cells, pd.DataFrame) else cells[rows]
 
 
-def take_columns(cells: Cells, positions: Any) -> Cells:
-    """`positions` are distinct and increasing."""
-    if len(positions) == cells.shape[1]:
-        return cells
-    return cells.iloc[:, positions] if isinstance(cells, pd.DataFrame) else cells[:, positions]
-
-
-def column_of(cells: Cells, position: int, names: pd.Index) -> pd.Series:
-    if isinstance(cells, pd.DataFrame):
-        column = cells.iloc[:, position]
-    else:
-        values = cells[:, [position]]
-        column = pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
-    column.name = names[position]
-    return column
-
-
 def as_numbers(
     cells: Cells, positions: np.ndarray, names: pd.Index, fields: Mapping[int, Field] | None = None
 ) -> Matrix:
     """These columns as floats, with NaN for a missing cell. Plain numbers need no `Field`."""
-    cells = take_columns(cells, positions)
-    dtypes = set(cells.dtypes.to_numpy()) if isinstance(cells, pd.DataFrame) else set()
+    is_frame = isinstance(cells, pd.DataFrame)
+    if len(positions) < cells.shape[1]:
+        cells = cells.take(positions, axis=1) if is_frame else cells[:, positions]
+    dtypes = set(cells.dtypes.to_numpy()) if is_frame else set()
     if sparse.issparse(cells):
         numbers = sparse.csr_matrix(cells, dtype=np.float64, copy=True)
         numbers.sum_duplicates()
     elif all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        numbers = np.array(cells.to_numpy(np.float64), order="C") if dtypes else cells
+        numbers = np.array(cells.to_numpy(np.float64), order="C") if is_frame else cells
         numbers = np.ascontiguousarray(numbers, np.float64)
     else:
         readers = [(fields or {}).get(j) or Field(names[j]) for j in positions.tolist()]
