@@ -10,11 +10,11 @@ from pgmpy.ci_tests import get_ci_test
 
 from pgmx._compat import BaseCITest
 from pgmx.algorithms.dependent_rows.weighing import Weighing
+from pgmx.algorithms.independence.base import BatchTest
+from pgmx.algorithms.independence.weighed import WeighedTest
 from pgmx.algorithms.protocols import Floats, Variables
 from pgmx.algorithms.regression.normality import is_gaussian
-from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
-from pgmx.ci_tests.weighed import WeighedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.rows.pgmpy_frames import to_frame

@@ -9,10 +9,10 @@ import pandas as pd
 
 from pgmx._compat import BaseCITest
 from pgmx._stored import Stored
+from pgmx.algorithms.independence.correlation import CorrelationTest
+from pgmx.algorithms.independence.counted import CountedTest
+from pgmx.algorithms.independence.mixed import ResidualTest
 from pgmx.algorithms.protocols import Outcome
-from pgmx.ci_tests.correlation import CorrelationTest
-from pgmx.ci_tests.counted import CountedTest
-from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
 from pgmx.data.reading.report import without_notices

@@ -9,9 +9,9 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
+from pgmx.algorithms.independence.base import BatchTest
 from pgmx.algorithms.protocols import padded
 from pgmx.ci_tests import ChiSquare, FisherZ, GSq, PermutationGSq
-from pgmx.ci_tests.base import BatchTest
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.table import encode
 

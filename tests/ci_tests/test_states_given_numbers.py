@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from pgmx.ci_tests.mixed import ResidualTest
+from pgmx.algorithms.independence.mixed import ResidualTest
 from pgmx.data.table import encode_mixed
 
 RNG = np.random.default_rng(0)

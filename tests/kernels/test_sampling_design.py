@@ -8,8 +8,8 @@ import pytest
 from scipy.special import gammaln
 
 from pgmx.algorithms.families.table import CountedScore
-from pgmx.ci_tests.correlation import CorrelationTest
-from pgmx.ci_tests.counted import CountedTest
+from pgmx.algorithms.independence.correlation import CorrelationTest
+from pgmx.algorithms.independence.counted import CountedTest
 from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
 from pgmx.kernels.independence import CHI_SQUARE, G_TEST, SEMI_PARAMETRIC

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import log_ndtr
 
+from pgmx.algorithms.independence.base import Asker, BatchTest
 from pgmx.algorithms.protocols import Floats, Integers, Outcome, Variables, padded
 from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.normality import standardized
-from pgmx.ci_tests.base import Asker, BatchTest
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.gaussian import EXPLAINED, residual_moments
 
