@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,17 +13,16 @@ from pgmx.algorithms.local_models.distributions import LocalModel, mass_numbers
 from pgmx.algorithms.local_models.predictors import Columns
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.memo import Memo
 from pgmx.algorithms.regression.pooling import MOST_DENSE
 from pgmx.algorithms.regression.selection import Form
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import Bases, design
 from pgmx.algorithms.regression.variables import Variable
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Rows(Memo):
     """Weighted rows of one child and its parents, without gaps."""
 
     child: Variable
@@ -65,13 +64,6 @@ class Rows:
         return design(
             form.terms, self.columns, len(self.values), vars(self).setdefault("_bases", {})
         )
-
-    def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
-        """`function(self, *arguments)`, worked out once for all that build on it."""
-        kept, key = vars(self).setdefault("_kept", {}), (function, *arguments)
-        if key not in kept:
-            kept[key] = function(self, *arguments)
-        return cast(T, kept[key])
 
     @property
     def n_options(self) -> int:

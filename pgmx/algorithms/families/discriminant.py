@@ -13,11 +13,11 @@ from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.families.logit import MOST_OUTCOMES
 from pgmx.algorithms.families.table import count
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
-from pgmx.algorithms.local_models.predictors import Lookup, Predictor
+from pgmx.algorithms.local_models.predictors import Lookup, Predictor, as_predictor
 from pgmx.algorithms.regression.dirichlet import learn_prior, posterior_means
 from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.pooling import level_sums, shrinkage
-from pgmx.algorithms.regression.terms import as_predictor, design, single_terms
+from pgmx.algorithms.regression.terms import design, single_terms
 from pgmx.algorithms.regression.variables import Variable
 
 # Of a standardized parent within the states, which is zero if they decide it.

@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
-from pgmx.algorithms.local_models.predictors import Lookup, Predictor
+from pgmx.algorithms.local_models.predictors import Lookup, Predictor, as_predictor
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.likelihoods import log_likelihood
 from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood, gram, ridge
@@ -23,7 +23,6 @@ from pgmx.algorithms.regression.selection import (
 )
 from pgmx.algorithms.regression.stepwise import Stepwise
 from pgmx.algorithms.regression.terms import (
-    as_predictor,
     candidate_terms,
     main_terms,
     single_terms,

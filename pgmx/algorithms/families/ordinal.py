@@ -10,13 +10,12 @@ import numpy as np
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.logit import MOST_OUTCOMES, LogitProblem, Multinomial
 from pgmx.algorithms.families.normal import Normal
-from pgmx.algorithms.local_models.predictors import Predictor
+from pgmx.algorithms.local_models.predictors import Predictor, as_predictor
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.logit import OrdinalLikelihood
 from pgmx.algorithms.regression.refit import Refit
 from pgmx.algorithms.regression.selection import INTERCEPT, Form
 from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.terms import as_predictor
 from pgmx.algorithms.regression.variables import Variable
 
 

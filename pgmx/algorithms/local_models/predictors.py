@@ -9,7 +9,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import product
+from itertools import accumulate, pairwise, product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -181,7 +181,7 @@ class Uncertainty(NamedTuple):
 
     def draw(self, rng: np.random.Generator) -> "Predictor":
         errors = (self.roots @ rng.standard_normal((*self.roots.shape[:2], 1)))[..., 0]
-        return as_predictor(self.terms, errors if self.loadings is None else self.loadings @ errors)
+        return as_predictor(self.terms, errors, loadings=self.loadings)
 
 
 class Predictor(NamedTuple):
@@ -261,16 +261,29 @@ class Predictor(NamedTuple):
 
 def spans(terms: Sequence[Term]) -> list[slice]:
     """Where each term's functions are among all."""
-    ends = np.cumsum([term.size for term in terms]).tolist()
-    return [slice(end - term.size, end) for term, end in zip(terms, ends, strict=True)]
+    return list(starmap(slice, pairwise(accumulate((term.size for term in terms), initial=0))))
 
 
-def as_predictor(terms: Sequence[Term], coefficients: Floats) -> Predictor:
-    """From coefficients [output, function]. Terms on the same parents merge into one table."""
-    total = Predictor(np.zeros(len(coefficients)), {}, ())
+def as_predictor(
+    terms: Sequence[Term],
+    coefficients: Floats,
+    covariances: Floats | None = None,
+    loadings: Floats | None = None,
+) -> Predictor:
+    """From coefficients [index, function] and their covariances [index, function, function].
+
+    Each index is an output, unless `loadings` [output, index] make the outputs of them. Terms on
+    the same parents merge into one table.
+    """
+    outputs = coefficients if loadings is None else loadings @ coefficients
+    total = Predictor(np.zeros(len(outputs)), {}, ())
     for term, span in zip(terms, spans(terms), strict=True):
-        total = total.plus(_of_term(term, coefficients[:, span]))
-    return total
+        total = total.plus(_of_term(term, outputs[:, span]))
+    if covariances is None:
+        return total
+    variances, axes = np.linalg.eigh(covariances)
+    roots = axes * np.sqrt(variances.clip(min=0))[:, None]
+    return total._replace(uncertainties=(Uncertainty(tuple(terms), roots, loadings),))
 
 
 def _of_term(term: Term, coefficients: Floats) -> Predictor:

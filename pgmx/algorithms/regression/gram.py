@@ -44,8 +44,8 @@ class Regressor(NamedTuple):
     values: Callable[[RowIndex], NDArray[Any]]
 
 
-class Scale(NamedTuple):
-    """An increasing function of a number, on which it may be normal given its parents."""
+class Target(NamedTuple):
+    """A scale: an increasing function of a number, on which it may be normal given its parents."""
 
     column: int
     values: Floats
@@ -55,7 +55,7 @@ class Number(NamedTuple):
     """The columns of a number that have a part of their own."""
 
     marginal: Marginal
-    scales: list[Scale]
+    scales: list[Target]
     """The first is normal, or as near to it as ties allow."""
     trend: int
     """The scale on which it enters a product: as it is, unless it is skewed."""
@@ -166,7 +166,7 @@ class GramColumns:
             return [self.add(v, marginal, values, COSTS[name]) for values in functions]
 
         offered = _scales(marginal, own)[: None if self.n_waves else 1]
-        scales = [Scale(*added(values, "line"), values[0]) for values in offered]
+        scales = [Target(*added(values, "line"), values[0]) for values in offered]
         trends = [s for s, values in zip(scales, offered, strict=True) if values is own.trend]
         number = Number(marginal, scales, (trends or scales)[0].column)
         if not self.n_waves or _is_nearly_constant(marginal):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pgmx.algorithms.local_models.predictors import Predictor
+from pgmx.algorithms.local_models.predictors import Predictor, as_predictor
 from pgmx.algorithms.local_models.regressions import (
     LOG_ROOT_2PI,
     NORMAL_NOISE,
@@ -22,7 +22,6 @@ from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import Levels
 from pgmx.algorithms.regression.scales import cut_short, normal_scale, straight_scale
 from pgmx.algorithms.regression.selection import FLAT, Form, select
-from pgmx.algorithms.regression.terms import as_predictor
 
 LEAST_SPREAD = 1e-6
 """Of a standardized column that is a function of its parents, whose density would be infinite."""

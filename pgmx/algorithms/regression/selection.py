@@ -5,8 +5,7 @@ It needs only the Gram matrix of a weighted least-squares problem, so it also se
 spread, through their working responses.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,84 +51,106 @@ def select(
     `targets` are the responses times those.
     """
     terms = [*required.terms, *candidates]
-    places = spans(terms)
-    # Scores and information are conditional on the terms chosen so far. Only their rows of the
-    # Gram matrix are ever needed, which are kept as columns of its Cholesky factor.
-    scores, factor = targets @ design.T, np.empty((len(weights), len(design), 0))
-    starts, sizes = np.array([(span.start, span.stop - span.start) for span in places]).T
-    diagonals, costs = weights @ np.square(design).T, np.array([t.cost for t in terms], float)
-    ceilings = np.maximum.reduceat(diagonals.max(axis=0), starts)
-    chosen: dict[int, float] = {}
-
-    @cache
-    def block(term: int) -> Floats:
-        if sizes[term] == 1:
-            return diagonals[:, places[term], None]
-        return np.array([gram(design[places[term]], own) for own in weights])
-
-    def products_with(span: slice) -> Floats:
-        """[output, function, function in the span]."""
-        weighted = (weights[:, None] * design[span]).reshape(-1, design.shape[1])
-        products = (weighted @ design.T).reshape(len(weights), span.stop - span.start, len(design))
-        return products.swapaxes(1, 2)
-
-    def information(alike: list[int]) -> tuple[Floats, np.ndarray]:
-        """[output, term, function, function] of terms of one size, and their functions' places."""
-        at = starts[alike, None] + np.arange(sizes[alike[0]])
-        used = factor[:, at]
-        return np.stack([block(term) for term in alike], 1) - used @ used.swapaxes(2, 3), at
-
-    def best(alike: list[int]) -> tuple[Floats, Floats]:
-        """The gain of each, and the prior variance that gives it."""
-        conditional, at = information(alike)
-        strengths, directions = np.linalg.eigh(conditional)
-        along = (scores[:, at[:, None]] @ directions)[:, :, 0]
-        # A direction that earlier terms have used up holds only rounding errors.
-        is_free = strengths > 1e-9 * ceilings[alike, None]
-        variances = _VARIANCES[:, None, None, None]
-        widening = 1 + variances * (strengths * is_free)
-        gains = (variances * (along**2 * is_free) / widening - np.log(widening)).sum(axis=(1, 3))
-        if costs[alike[0]] == -np.inf:
-            gains[_VARIANCES * at.shape[1] < _LEAST_KEPT_VARIANCE] = -np.inf
-        return gains.max(axis=0) / 2 - costs[alike], _VARIANCES[gains.argmax(axis=0)]
-
-    def add(term: int, variance: float) -> None:
-        nonlocal factor
-        span, chosen[term] = places[term], variance
-        strengths, directions = np.linalg.eigh(information([term])[0][:, 0])
-        ridge = max(1 / variance, 1e-10 * ceilings[term])
-        whitening = directions / np.sqrt(strengths.clip(min=0) + ridge)[:, None]
-        products = leading[..., span] if term < n_leading else products_with(span)
-        new = (products - factor @ factor[:, span].swapaxes(1, 2)) @ whitening
-        scores[:] -= (new * (scores[:, None, span] @ whitening)).sum(axis=2)
-        factor = np.concatenate([factor, new], axis=2)
-
-    # The terms that are always kept lead, and share one pass over the design.
-    n_leading = len(required.terms) + sum(term.cost == -np.inf for term in candidates)
-    leading = products_with(slice(0, sizes[:n_leading].sum()))
-    for term in range(n_leading):
-        add(term, required.variances[term] if term < len(required.terms) else best([term])[1][0])
+    path = _ForwardPath(terms, design, weights, targets)
+    n_kept = len(required.terms) + sum(term.cost == -np.inf for term in candidates)
+    path.keep(n_kept, required.variances)
     # Bumps can stand in for any few terms, at a higher price, so those have a first turn alone.
-    for offered in ([not term.is_matched for term in terms], [True] * len(terms)):
+    path.add_best([k for k, term in enumerate(terms) if not term.is_matched])
+    path.add_best(range(len(terms)))
+    order = sorted(path.chosen)
+    form = Form(tuple(terms[k] for k in order), tuple(path.chosen[k] for k in order))
+    return form, np.concatenate([design[:0], *(design[path.places[k]] for k in order)])
+
+
+class _Offer(NamedTuple):
+    gain: float
+    variance: float
+    """The prior variance that gives it."""
+    strengths: Floats
+    directions: Floats
+    """The eigenvalues and eigenvectors of the term's information, for each output."""
+
+
+class _ForwardPath:
+    """Scores and information are conditional on the terms `chosen` so far, with their variances.
+
+    Only those terms' rows of the Gram matrix are needed, as columns of its Cholesky factor.
+    """
+
+    def __init__(self, terms: Sequence[Term], design: Floats, weights: Floats, targets: Floats):
+        self.places, self.chosen = spans(terms), dict[int, float]()
+        self._design, self._weights = design, weights
+        self._starts = np.array([span.start for span in self.places])
+        self._sizes = np.diff(self._starts, append=len(design))
+        self._costs = np.array([term.cost for term in terms], float)
+        self._scores, self._factor = targets @ design.T, np.empty((len(weights), len(design), 0))
+        self._diagonals, self._blocks = weights @ np.square(design).T, dict[int, Floats]()
+        self._ceilings = np.maximum.reduceat(self._diagonals.max(axis=0), self._starts)
+
+    def keep(self, n_terms: int, variances: Sequence[float]) -> None:
+        """Add the first terms, in one pass over the design. Those without a variance pick one."""
+        products = self._products(slice(0, self._sizes[:n_terms].sum()))
+        for term in range(n_terms):
+            [offer] = self._offers([term], variances[term : term + 1])
+            self._add(term, offer, products[..., self.places[term]])
+
+    def add_best(self, offered: Iterable[int]) -> None:
         # A term whose scores are smaller than chance makes them is not worth a closer look.
-        chance = np.add.reduceat((diagonals - np.square(factor).sum(axis=2)).sum(axis=0), starts)
-        is_hopeful = np.add.reduceat(np.square(scores).sum(axis=0), starts) > chance
-        left = [t for t in np.flatnonzero(is_hopeful & offered).tolist() if t not in chosen]
+        chance = self._diagonals - np.square(self._factor).sum(axis=2)
+        excess = np.add.reduceat((np.square(self._scores) - chance).sum(axis=0), self._starts)
+        left = [term for term in offered if excess[term] > 0 and term not in self.chosen]
         queue: dict[int, float] = {}
-        for size in set(sizes[left]):
-            alike = [term for term in left if sizes[term] == size]
-            queue |= {t: gain for t, gain in zip(alike, best(alike)[0], strict=True) if gain > 0}
+        for size in set(self._sizes[left]):
+            alike = [term for term in left if self._sizes[term] == size]
+            offers = zip(alike, self._offers(alike), strict=True)
+            queue |= {term: offer.gain for term, offer in offers if offer.gain > 0}
         while queue:  # a term's gain seldom grows, so only the leader's is brought up to date
             term = max(queue, key=queue.__getitem__)
             del queue[term]
-            [gain], [variance] = best([term])
-            if gain > 0 and gain >= max(queue.values(), default=0):
-                add(term, variance)
-            elif gain > 0:
-                queue[term] = gain
-    order = sorted(chosen)
-    form = Form(tuple(terms[t] for t in order), tuple(chosen[t] for t in order))
-    return form, np.concatenate([design[:0], *(design[places[term]] for term in order)])
+            [offer] = self._offers([term])
+            if offer.gain > 0 and offer.gain >= max(queue.values(), default=0):
+                self._add(term, offer, self._products(self.places[term]))
+            elif offer.gain > 0:
+                queue[term] = offer.gain
+
+    def _offers(self, alike: list[int], variances: Sequence[float] = ()) -> list[_Offer]:
+        """Of terms of one size, each at the best of these prior variances, or else of all."""
+        at = self._starts[alike, None] + np.arange(size := self._sizes[alike[0]])
+        used, blocks = self._factor[:, at], np.stack([self._block(term) for term in alike], 1)
+        strengths, directions = np.linalg.eigh(blocks - used @ used.swapaxes(2, 3))
+        along = (self._scores[:, at[:, None]] @ directions)[:, :, 0]
+        tried = np.array(variances) if variances else _VARIANCES
+        if not variances and self._costs[alike[0]] == -np.inf:
+            tried = tried[tried * size >= _LEAST_KEPT_VARIANCE]
+        # A direction that earlier terms have used up holds only rounding errors.
+        is_free, each = strengths > 1e-9 * self._ceilings[alike, None], tried[:, None, None, None]
+        widening = 1 + each * (strengths * is_free)
+        gains = (each * (along**2 * is_free) / widening - np.log(widening)).sum(axis=(1, 3))
+        best = gains.max(axis=0) / 2 - self._costs[alike], tried[gains.argmax(axis=0)]
+        return list(map(_Offer, *best, strengths.swapaxes(0, 1), directions.swapaxes(0, 1)))
+
+    def _add(self, term: int, offer: _Offer, products: Floats) -> None:
+        span, self.chosen[term] = self.places[term], offer.variance
+        ridge = max(1 / offer.variance, 1e-10 * self._ceilings[term])
+        whitening = offer.directions / np.sqrt(offer.strengths.clip(min=0) + ridge)[:, None]
+        new = (products - self._factor @ self._factor[:, span].swapaxes(1, 2)) @ whitening
+        self._scores -= (new * (self._scores[:, None, span] @ whitening)).sum(axis=2)
+        self._factor = np.concatenate([self._factor, new], axis=2)
+
+    def _block(self, term: int) -> Floats:
+        """[output, function, function] of the Gram matrix."""
+        span = self.places[term]
+        if self._sizes[term] == 1:
+            return self._diagonals[:, span, None]
+        if term not in self._blocks:
+            self._blocks[term] = np.array([gram(self._design[span], own) for own in self._weights])
+        return self._blocks[term]
+
+    def _products(self, span: slice) -> Floats:
+        """[output, function, function in the span] of the Gram matrix."""
+        weighted = self._weights[:, None] * self._design[span]
+        products = weighted.reshape(-1, weighted.shape[2]) @ self._design.T
+        return products.reshape(*weighted.shape[:2], len(self._design)).swapaxes(1, 2)
 
 
 def strongest(

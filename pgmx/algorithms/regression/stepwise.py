@@ -5,9 +5,9 @@ distribution, in nats, less BIC's penalty, so that gains of different families c
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,13 @@ from pgmx.algorithms.protocols import Floats, Integers, Mask, padded
 from pgmx.algorithms.regression.gram import GramColumns, Number
 from pgmx.algorithms.regression.likelihoods import Design
 from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.memo import Memo
 from pgmx.kernels.regression import FIXED, OPTIONAL, list_terms, select_terms
 
 # Steps of a search among all variables' terms. Each costs a pass over all that came before.
 _BOUNDARY_STEPS = 40
 N_LEADING = 3
 """The one-hot columns of so many of a variable's commonest states get products and spreads."""
-
-T = TypeVar("T")
 
 
 class Terms:
@@ -69,7 +68,7 @@ class Selection(NamedTuple):
     """Those of the first target, and zero for a term that stays out."""
 
 
-class Stepwise:
+class Stepwise(Memo):
     """`parents` has a row for each set, padded with -1.
 
     `covariances` are those of the rows `in_matrix`. Of these, the ones in which the child was set
@@ -88,13 +87,6 @@ class Stepwise:
         self.parameter_cost = math.log(self._n_regressed) / 2
         self.units = np.maximum(self.parameter_cost + np.log(terms.shares) / 2, 1)
         """BIC's penalty for each column."""
-        self._kept: dict[Callable[..., Any], Any] = {}
-
-    def once(self, function: Callable[["Stepwise"], T]) -> T:
-        """`function(self)`, worked out once for all batches."""
-        if function not in self._kept:
-            self._kept[function] = function(self)
-        return cast(T, self._kept[function])
 
     @property
     def number(self) -> Number:

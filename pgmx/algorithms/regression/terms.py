@@ -6,13 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from pgmx.algorithms.local_models import predictors
 from pgmx.algorithms.local_models.predictors import (
     Basis,
     Columns,
-    Predictor,
     Term,
-    Uncertainty,
     spans,
 )
 from pgmx.algorithms.protocols import Floats
@@ -125,25 +122,6 @@ def design(
         factors = [known[id(basis)][1] for basis in term.bases]
         matrix[span] = term.product(factors) if factors else 1
     return matrix
-
-
-def as_predictor(
-    terms: Sequence[Term],
-    coefficients: Floats,
-    covariances: Floats | None = None,
-    loadings: Floats | None = None,
-) -> Predictor:
-    """From coefficients [index, function] and their covariances [index, function, function].
-
-    Each index is an output, unless `loadings` [output, index] make the outputs of them.
-    """
-    outputs = coefficients if loadings is None else loadings @ coefficients
-    predictor = predictors.as_predictor(terms, outputs)
-    if covariances is None:
-        return predictor
-    variances, axes = np.linalg.eigh(covariances)
-    roots = axes * np.sqrt(variances.clip(min=0))[:, None]
-    return predictor._replace(uncertainties=(Uncertainty(tuple(terms), roots, loadings),))
 
 
 def main_terms(parents: Sequence[Bases]) -> list[Term]:
