@@ -80,15 +80,12 @@ def _finalists(rows: Rows, scales: list[Scale], location: Form) -> list[Scale]:
         np.array([own.regression.scale(own.relative(rows.values + shift)) for own in shells])
         for shift in (-half, 0, half)
     )
-    problem = rows.design(location), rows.weights
+    design, weights, prior = rows.design(location), rows.weights, location.precisions
     if rows.pooled:
-        solutions = (
-            Levels(rows.pooled).solve(*problem, own, location.precisions)
-            for own in scaled * rows.weights
-        )
-        fitted = np.array([solution.fitted for solution in solutions])
+        fits = (Levels(rows.pooled).solve(design, weights, own, prior) for own in scaled * weights)
+        fitted = np.array([fit.fitted for fit in fits])
     else:
-        fitted = ridge(*problem, scaled, location.precisions) @ problem[0]
+        fitted = ridge(design, weights, scaled, prior) @ design
     errors = np.average(np.abs(scaled - fitted), axis=1, weights=rows.weights) + LEAST_SPREAD
     scores = np.log(np.maximum(highs - lows, 1e-300) / errors[:, None]) @ rows.weights
     scores -= [_cost(rows, scale) for scale in scales]

@@ -21,8 +21,8 @@ from pgmx.algorithms.regression.marginals import CROWD
 
 FEWEST_ROWS = 2 * CROWD
 """Of a part. With fewer, its location and spread would give their values away."""
-# Steps for each way to split, and at most in one run. More find better parts, more slowly.
-_TRIAL_STEPS, _MOST_STEPS = 2, 20
+# Of EM, after a split. More find better parts, more slowly.
+_MOST_STEPS = 20
 # Nats a row that a step must gain for EM to go on.
 _TOLERANCE = 5e-4
 # Prior variances: of the base's multiple, of the intercept, and at first of each term.
@@ -84,7 +84,7 @@ class Experts:
             shares[part] -= shares[-1]
             gates[[part, -1], 1] += np.log(shares[[part, -1]] @ self._weights / sizes[part])
             start = Parts(locations, spreads, gates, shares, variances)
-            trials.append(self._improved(start, _TRIAL_STEPS))
+            trials.append(self._improved(start, 1))
         return self._improved(max(trials, key=lambda own: own.evidence), _MOST_STEPS)
 
     def _improved(self, parts: Parts, n_steps: int) -> Parts:

@@ -20,8 +20,8 @@ FLAT = 1e12
 """A prior variance that leaves least squares as it is."""
 # Terms are chosen again if a fit moves the logs of the rows' precisions by more than this.
 MOST_SELECTIONS, SETTLED = 2, 0.5
-# The prior variances that a term may take, three to a decade.
-_VARIANCES = np.logspace(-5, 3, 25)
+# The prior variances that a term may take, two to a decade.
+_VARIANCES = np.logspace(-5, 3, 17)
 # Of a term that is always kept, over all its functions: less would shrink a weak effect away.
 _LEAST_KEPT_VARIANCE = 0.25
 # Pairs grow as the square of the parents, so only the strongest are offered curves and products.

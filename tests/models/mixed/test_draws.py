@@ -42,12 +42,12 @@ def test_imputed_tables_keep_their_cells_and_get_values_like_them():
 )
 def test_equal_rows_get_independent_draws_from_their_posterior(row):
     net = shop()
-    [drawn] = net.impute(pd.DataFrame([row] * 600), n_draws=1, seed=0)
+    [drawn] = net.impute(pd.DataFrame([row] * 2000), n_draws=1, seed=0)
     chance = net.predict_probability(row, ["member"]).member_True[0]
-    assert drawn.member.astype(bool).mean() == pytest.approx(chance, abs=0.07)
+    assert drawn.member.astype(bool).mean() == pytest.approx(chance, abs=0.055)
     number = "spend" if row["age"] else "age"
     low, high = net.predict_quantiles(row, [number], [0.6, 0.9]).iloc[0]
-    assert drawn[number].between(low, high).mean() == pytest.approx(0.3, abs=0.07)
+    assert drawn[number].between(low, high).mean() == pytest.approx(0.3, abs=0.055)
 
 
 def test_draws_vary_as_much_as_few_rows_leave_the_line_in_doubt():

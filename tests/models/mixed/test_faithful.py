@@ -119,6 +119,21 @@ def test_past_the_data_a_curve_goes_on_and_its_interval_widens(curve):
     assert (np.diff(np.diff(net.predict_quantiles(rows).values)[:, 0]) > 0).all()
 
 
+def test_the_mean_of_a_long_tail_is_not_made_of_values_never_seen():
+    ratios = []
+    for seed in range(6):
+        amounts = pd.DataFrame({"y": np.random.default_rng(seed).weibull(0.3, 60) + 0.001})
+        ratios.append(fit(amounts, {"y": []}).predict({}).y[0] / amounts.y.mean())
+    assert np.max(ratios) < 2
+
+
+def test_a_power_law_goes_on_past_the_data():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=1000)
+    net = fit(pd.DataFrame({"x": x, "y": x**1.5 * rng.lognormal(0, 0.1, 1000)}), X_TO_Y)
+    assert net.predict({"x": 2 * x.max()}).y[0] == pytest.approx((2 * x.max()) ** 1.5, rel=0.15)
+
+
 def test_values_keep_their_step_their_heaps_and_their_ends():
     rng = np.random.default_rng(8)
     x = rng.normal(size=1500)
