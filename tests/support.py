@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 from benchmarks import common
-from pgmx.ci_tests.base import BatchTest
+from pgmx.algorithms.independence.base import BatchTest
 
 sample = common.sample
 example_network = cache(common.example_network)
