@@ -7,10 +7,10 @@ from typing import Any
 from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.dependent_rows.weighing import WeighedScore
 from pgmx.algorithms.families.trend import Trend
+from pgmx.algorithms.independence.weighed import chance_gains
 from pgmx.algorithms.protocols import Edge, Score
 from pgmx.algorithms.regression.variables import Variable
 from pgmx.algorithms.structure.constraints import Constraints
-from pgmx.ci_tests.weighed import chance_gains
 from pgmx.data.dataset import Dataset
 
 ScoreOf = Callable[[Dataset], Score]

@@ -14,10 +14,10 @@ from pgmx._blas import one_blas_thread
 from pgmx._running import notice, progress_bar
 from pgmx.algorithms.effects.missing_edges import Missing, missing_edges
 from pgmx.algorithms.hidden.search import common_causes
+from pgmx.algorithms.independence.weighed import unweighed
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.protocols import Floats
 from pgmx.ci_tests.batch import batch_test
-from pgmx.ci_tests.weighed import unweighed
 from pgmx.data.cells.states import find_states
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import Field
