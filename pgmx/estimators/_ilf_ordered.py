@@ -5,6 +5,8 @@ from typing import Any
 import networkx as nx
 
 from pgmx._running import notice
+from pgmx.algorithms.independence.counted import CountedTest
+from pgmx.algorithms.independence.mixed import ResidualTest
 from pgmx.algorithms.label_factors.searches import (
     Search,
     general_neighbourhood,
@@ -15,8 +17,6 @@ from pgmx.algorithms.label_factors.searches import (
 from pgmx.algorithms.label_factors.significance import judge
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.algorithms.residuals.regressors import strata
-from pgmx.ci_tests.counted import CountedTest
-from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.data.dataset import Dataset
 from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch
 from pgmx.exceptions import ModelWarning

@@ -11,6 +11,9 @@ import pandas as pd
 
 from pgmx._running import notice, run_tasks
 from pgmx._stored import Stored
+from pgmx.algorithms.independence.counted import CountedTest
+from pgmx.algorithms.independence.mixed import ResidualTest
+from pgmx.algorithms.independence.weighed import unweighed
 from pgmx.algorithms.label_factors.searches import Search, composition_neighbourhood
 from pgmx.algorithms.label_factors.significance import (
     PValues,
@@ -23,10 +26,7 @@ from pgmx.algorithms.residuals.all_features import GivenAllFeatures, Proposals
 from pgmx.algorithms.residuals.effects import all_effects
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.ci_tests.batch import TESTS, batch_test, has_own_data
-from pgmx.ci_tests.counted import CountedTest
-from pgmx.ci_tests.mixed import ResidualTest
 from pgmx.ci_tests.named import ChiSquare, GSq, PermutationGSq
-from pgmx.ci_tests.weighed import unweighed
 from pgmx.data.arguments import check_count, check_level, draw_seed
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import list_names
