@@ -9,10 +9,11 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -179,10 +180,14 @@ def rough_numbers(cells: Sequence[Hashable]) -> np.ndarray:
     return to_floats(cells, [split_number(cell) for cell in cells], ".")
 
 
-def are_versions_or_codes(values: Any) -> bool:
-    """Whether these digits would lose their meaning as numbers."""
-    cells = [cell for cell in map(split_number, values) if cell]
-    return are_versions(values) or are_codes(cells)
+def as_plain_numbers(values: np.ndarray) -> np.ndarray | None:
+    """As `read_csv` parses a column. None if it would not, or the digits are versions or codes."""
+    with suppress(TypeError, ValueError):
+        numbers = pd.to_numeric(values)
+        known = values[~pd.isna(values)].tolist()
+        if not are_versions(known) and not are_codes([*filter(None, map(split_number, known))]):
+            return np.asarray(numbers)
+    return None
 
 
 def are_codes(cells: Sequence[NumberParts]) -> bool:

@@ -1,7 +1,6 @@
 """What one training column's cells mean: gaps, numbers, times, and spellings of one state."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -67,9 +66,8 @@ def clean_labels(raw: Iterable[Column], declared: Collection[Hashable]) -> list[
             continue
         if label.holds_text:
             had_marks = _drop_marks(label)
-            if had_marks and label.holds_text and not numbers.are_versions_or_codes(label.values):
-                with suppress(TypeError, ValueError):  # as `read_csv` would have, but for the marks
-                    label.replace(pd.to_numeric(label.values))
+            if had_marks and (plain := numbers.as_plain_numbers(label.values)) is not None:
+                label.replace(plain)  # only the marks kept `read_csv` from parsing it
             if label.holds_text:
                 _merge_spellings(label, had_marks)
         _drop_gap_codes([label], [])

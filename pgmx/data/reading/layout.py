@@ -5,12 +5,13 @@ import re
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from itertools import chain, islice, tee
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgmx.data.cells.columns import Column, raw_columns
-from pgmx.data.cells.numbers import is_number, rough_numbers, split_number
+from pgmx.data.cells.columns import Column, is_categorical, raw_columns
+from pgmx.data.cells.numbers import as_plain_numbers, is_number, rough_numbers, split_number
 from pgmx.data.cells.text import may_be_numeric
 from pgmx.data.cells.times import clocks_of
 from pgmx.data.names import list_names
@@ -68,6 +69,25 @@ def observations(
         if own
     ]
     return np.delete(rows, [*chain(*left_out.values())]), sentences
+
+
+def without_other_rows(cells: Any, rows: np.ndarray) -> Any:
+    """These rows of a table or a matrix, as if its file had held no others.
+
+    A word in one of those keeps `read_csv` from parsing its whole column.
+    """
+    if len(rows) == cells.shape[0]:
+        return cells
+    if not isinstance(cells, pd.DataFrame):
+        return cells[rows]
+    kept = cells.take(rows)
+    for position, dtype in enumerate(cells.dtypes):
+        if dtype.kind in "OU" and not is_categorical(dtype):
+            texts = cells.iloc[:, position].to_numpy(object, na_value=None)
+            numbers = as_plain_numbers(texts[rows])
+            if numbers is not None and as_plain_numbers(texts) is None:
+                kept.isetitem(position, numbers)
+    return kept
 
 
 def _matching_rows(columns: Iterable[Column], rows: np.ndarray, are_names: bool) -> np.ndarray:

@@ -12,6 +12,7 @@ from pgmx.data.dataset import Floats, Integers
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_table
 from pgmx.data.names import check_known, list_names
+from pgmx.data.reading.layout import without_other_rows
 from pgmx.data.rows.timing import as_times, find_step, in_steps
 
 # The kernels count in fixed point. A larger total would leave too few bits for fractions.
@@ -65,7 +66,7 @@ def read_design(
     masks = (
         {} if interventions is None else _read_interventions(data, as_table(interventions), rows)
     )
-    data = data.iloc[rows] if len(observed) < len(data) else data
+    data = without_other_rows(data, observed)
     design = Design(None, None, masks, numbers, steps, is_independent=bool(independent))
     if repeats is None and sampling is None:
         return data, design

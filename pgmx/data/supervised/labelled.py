@@ -19,7 +19,7 @@ from pgmx.data.reading import report
 from pgmx.data.reading.cleaning import clean_labels
 from pgmx.data.reading.header import check_header
 from pgmx.data.reading.kinds import check_classes, read_columns
-from pgmx.data.reading.layout import observations
+from pgmx.data.reading.layout import observations, without_other_rows
 from pgmx.data.rows.dependence import MOST_WITNESSES, with_dependence
 from pgmx.data.rows.sampling_design import Design, group_keys, is_name, read_design
 from pgmx.data.supervised.features import learn_features
@@ -147,8 +147,8 @@ class LabelledData:
             rows, sentences = observations(self.Y, keep_blank=True)
             plain = {k: v.array if isinstance(v, pd.Series) else v for k, v in of_rows.items()}
             design = read_design(numbered_rows(self.Y), rows, **plain)[1]
-            self.X = self.X[rows] if sentences else self.X
-        self.Y = self.Y.iloc[rows] if sentences else self.Y
+            self.X = without_other_rows(self.X, rows)
+        self.Y = without_other_rows(self.Y, rows)
         return sentences, design
 
     def _label_columns(self) -> list[Column]:

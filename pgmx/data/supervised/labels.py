@@ -19,7 +19,7 @@ from pgmx.data.names import check_known, list_names, name_order
 from pgmx.data.reading import report
 from pgmx.data.reading.cleaning import clean_labels
 from pgmx.data.reading.kinds import check_classes, read_columns
-from pgmx.data.reading.layout import observations
+from pgmx.data.reading.layout import observations, without_other_rows
 from pgmx.data.supervised.label_frames import check_rows, check_size, label_array, label_frame
 from pgmx.data.supervised.positive_states import positive_indices
 from pgmx.exceptions import DataWarning
@@ -200,21 +200,22 @@ def learn_labels(
     # Rows that are no observations get no labels, which leaves them out of a fit.
     kept, notes = observations(*tables, keep_blank=True)
     kept = kept if rows is None else np.flatnonzero(rows)[kept]
-    frame = frame.iloc[kept] if len(kept) < len(frame) else frame
-    columns = clean_labels(raw_columns(frame), discrete)
+    columns = clean_labels(raw_columns(without_other_rows(frame, kept)), discrete)
     for column in columns:
         if (column.codes < 0).all():
-            raise ValueError(f"Label {column.name!r} is missing in all {len(frame)} rows. Drop it.")
+            raise ValueError(f"Label {column.name!r} is missing in all {len(kept)} rows. Drop it.")
         if column.name not in discrete:
             check_classes(column)
     columns = read_columns(columns, dict.fromkeys(frame.columns, Kind.DISCRETE))
     seen = [_label_states(column, alone=len(columns) == 1) for column in columns]
     n_columns = sum(len(states) if len(states) > 2 else 1 for states in seen)
-    check_size(len(frame), n_columns, "labels (counting each state of a non-binary one)")
+    check_size(len(kept), n_columns, "labels (counting each state of a non-binary one)")
     pairs: set[States] = {states for states in seen if len(states) == 2}
-    array_dtype = label_array(Y).dtype if form in ("array", "vector") else None
-    if any(column.changes for column in columns):
-        array_dtype = None
+    is_as_given = form in ("array", "vector") and all(
+        column.dtype == dtype and not column.changes
+        for column, dtype in zip(columns, frame.dtypes, strict=True)
+    )
+    array_dtype = label_array(Y).dtype if is_as_given else None
     all_states, dtypes, has_gaps = [], [], any(MISSING in column.codes for column in columns)
     for label, (column, states) in enumerate(zip(columns, seen, strict=True)):
         dtype = column.dtype if array_dtype is None else array_dtype

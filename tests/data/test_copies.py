@@ -1,0 +1,33 @@
+"""How much evidence a table with equal rows is."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pgmx.estimators import H2PC
+from pgmx.exceptions import DataWarning
+
+
+def test_states_given_thrice_keep_the_repeats_that_chance_gave(alarm_rows):
+    assert alarm_rows[:1000].duplicated().mean() > 0.1
+    with pytest.warns(DataWarning, match="counts as 1,000 rows"):
+        H2PC(pd.concat([alarm_rows[:1000]] * 3))
+
+
+def test_people_who_share_their_towns_numbers_are_groups_and_no_copies():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(60, 6))[rng.integers(60, size=1500)]).add_prefix("town")
+    frame["votes"], frame["works"] = rng.random((2, 1500)) < 0.5
+    with pytest.warns(DataWarning, match="those with the same 'town.' are alike") as caught:
+        H2PC(frame)
+    assert "Copies" not in str(caught[0].message)
+
+
+def test_copies_are_found_beside_a_heap_of_zeros():
+    rng = np.random.default_rng(0)
+    amounts = pd.DataFrame(rng.lognormal(size=(600, 4)) * (np.arange(600) % 4 > 0)[:, None])
+    rows = rng.integers(600, size=600)
+    n_zeros, sizes = (rows % 4 == 0).sum(), np.bincount(rows[rows % 4 > 0])
+    by_kish = 600**2 / (n_zeros + sizes @ sizes)
+    with pytest.warns(DataWarning, match=f"counts as {by_kish:.0f} rows"):
+        H2PC(amounts.iloc[rows])
