@@ -2,17 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.decision.f_measure import check_beta
-from pgmx.algorithms.decision.rules import BestF
-from pgmx.algorithms.inference.decisions import expected_f
-from pgmx.data.supervised.positive_states import positive_indices
+from pgmx.inference._choosing import Choice
 from pgmx.inference._engine import Engine, Likelihoods
 from pgmx.models import LabelConstraints
 from pgmx.models._asking.asker import Names, Values
-from pgmx.models._asking.question import Question
 from pgmx.models._decisions import Loss, PositiveStates
 
 
@@ -102,9 +97,8 @@ class FGFM(Engine):
         ({'flu': 0, 'fever': 0}, 0.675)
         """
         question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
-        codes, scores = self._choose(
-            question, return_expected_f, loss, beta, positive_states, constraints
-        )
+        choice = Choice(loss, beta, positive_states, constraints, self._options["n_samples"])
+        codes, scores = choice.with_expected_f(question, return_expected_f)
         answer = question.as_dict(codes[0])
         return question.finish((answer, float(scores[0])) if return_expected_f else answer)
 
@@ -159,31 +153,9 @@ class FGFM(Engine):
         question = self._ask_rows(
             variables, evidence_df, virtual_evidence, do, n_jobs=n_jobs, show_progress=show_progress
         )
-        codes, scores = self._choose(
-            question, return_expected_f, loss, beta, positive_states, constraints
-        )
+        choice = Choice(loss, beta, positive_states, constraints, self._options["n_samples"])
+        codes, scores = choice.with_expected_f(question, return_expected_f)
         answer: Any = question.as_frame(list(codes.T))
         if return_expected_f:
             answer = answer, pd.Series(scores, question.index, name="expected_f")
         return question.finish(answer)
-
-    def _choose(
-        self, question: Question, with_expected_f: bool, *decision: Any
-    ) -> tuple[np.ndarray, Any]:
-        """The states (rows, variables) under the arguments of `_decide`, and their F-measure."""
-        loss, beta, positive_states, constraints = decision
-        is_plain = loss == "f" and constraints is None
-        if not (is_plain or with_expected_f):
-            return self._decide(question, *decision), None
-        check_beta(beta)
-        states = {name: question.schema.states[name] for name in question.names}
-        positive = np.array(positive_indices(states, positive_states, known=question.schema.index))
-        self._check_f_measure(question)
-        with question.solving() as posterior:
-            if is_plain:
-                codes, scores = posterior.decide(
-                    BestF(positive, np.array(posterior.n_states), beta)
-                )
-                return codes, scores
-            codes = self._decide(question, *decision)
-            return codes, expected_f(posterior, codes, positive, beta)

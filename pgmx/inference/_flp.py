@@ -9,6 +9,7 @@ import pandas as pd
 
 from pgmx.algorithms.decision.top_k import check_k
 from pgmx.algorithms.inference.tables.small_modes import SmallModes
+from pgmx.inference._choosing import Choice
 from pgmx.inference._engine import Engine, Likelihoods
 from pgmx.models import LabelConstraints
 from pgmx.models._asking.asker import Names, Values
@@ -118,12 +119,10 @@ class FLP(Engine):
         {'flu': 0, 'fever': 0}
         """
         question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
-        is_plain = loss == "subset" and constraints is positive_states is None
-        if is_plain and not return_probability and (mode := self._small_mode(question)):
+        choice = Choice(loss, beta, positive_states, constraints, self._options["n_samples"])
+        if choice.is_plain_mode and not return_probability and (mode := self._small_mode(question)):
             return question.mark(mode)
-        codes, chances = self._choose(
-            question, return_probability, loss, beta, positive_states, constraints
-        )
+        codes, chances = choice.with_probability(question, return_probability)
         answer: Any = question.as_dict(codes[0])
         if return_probability:
             answer = answer, float(chances[0])
@@ -167,7 +166,7 @@ class FLP(Engine):
         question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
         with question.solving() as posterior:
             n_states = sum(posterior.n_states)
-            self._check_cells(
+            question.check_cells(
                 min(int(k), posterior.n_outcomes) * n_states,
                 f"k={k:,} combinations of variables with {n_states:,} states in all are",
             )
@@ -234,26 +233,12 @@ class FLP(Engine):
         question = self._ask_rows(
             variables, evidence_df, virtual_evidence, do, n_jobs=n_jobs, show_progress=show_progress
         )
-        codes, chances = self._choose(
-            question, return_probability, loss, beta, positive_states, constraints
-        )
+        choice = Choice(loss, beta, positive_states, constraints, self._options["n_samples"])
+        codes, chances = choice.with_probability(question, return_probability)
         answer: Any = question.as_frame(list(codes.T))
         if return_probability:
             answer = answer, pd.Series(chances, question.index, name="probability")
         return question.finish(answer, is_mode=loss == "subset")
-
-    def _choose(
-        self, question: Question, with_probability: bool, *decision: Any
-    ) -> tuple[np.ndarray, Any]:
-        """The states (rows, variables) under the arguments of `_decide`, and their probability."""
-        loss, _, positive_states, constraints = decision
-        if with_probability and loss == "subset" and constraints is positive_states is None:
-            with question.solving() as posterior:
-                states, scores = posterior.best(1)
-            return states[:, 0], np.exp(scores[:, 0])
-        codes = self._decide(question, *decision)
-        with question.solving() as posterior:
-            return codes, np.exp(posterior.log_probability(codes)) if with_probability else None
 
     @cached_property
     def _kept_modes(self) -> Any:

@@ -1,13 +1,15 @@
-"""The `posterior` of a network's variables, given rows of `evidence`.
+"""The `posterior` of a `network`'s variables given rows of `evidence`: states and numbers alike.
 
-`query_factors` splits a query into independent factors, and `batches` solves each once for all the
-rows that share it. What is kept of a factor is up to a rule, from `decision` or `summaries`.
-`planner` chooses how to solve it. An exact plan (`factor_plans`) sizes an `elimination_order`, and
-runs `elimination` on tables of log-weights (`potentials`). Marginals and counts then come from
-`count_propagation`. `hubs` are factors with a closed form, and one past the limits goes to `large`.
-Numbers are left to `mixed_inference`.
+Every question takes the same steps:
 
-Two fast paths give the same answers: `gaps` sends rows that share no plan to a kernel, and
-`small_modes` serves loops of single queries. `decisions` and `information` are built on a
-posterior. `deadlines` keeps the time limit, and `refusals` says why there is no answer.
+1. `factors` prunes the network and splits the query, for all the rows' patterns of gaps at once.
+2. The `planner` chooses how to solve each distinct factor, among the methods for `tables` of
+   log-weights (`potentials`) and those for `densities`. `samples` tells the error of a sampled one.
+3. `solving` runs that method on the factor's rows, and keeps what a rule needs of the result. The
+   rules are in `decision` and in `summaries`.
+4. The rule combines what was kept of each row's factors.
+
+`batches` takes these steps for some rows, and `blocks` a long table in parts. `deadlines` keeps the
+time limit, and `refusals` says why there is no answer. `decisions`, `information`, `simulation` and
+`imputation` are built on a posterior.
 """

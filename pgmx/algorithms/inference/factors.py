@@ -121,12 +121,15 @@ def split_query(
 def _relevant(network: Network, needed: np.ndarray) -> np.ndarray:
     """[pattern, potential]: the likelihoods, and all that they or the needed variables rest on."""
     kept = np.ones((len(network.potentials), len(needed)), bool)
-    if network.ranks is not None:
-        kept[: len(network.sizes)] = needed.T
-        rows = list(kept)
-        for child, parent in network.children_first:
-            rows[parent] |= rows[child]
-    return kept.T
+    if network.ranks is None:
+        return kept.T
+    kept[: len(network.sizes)] = needed.T
+    # As one integer, a row passes to a parent far sooner than as an array.
+    cells, n = kept.tobytes(), len(needed)
+    rows = [int.from_bytes(cells[start : start + n]) for start in range(0, len(cells), n)]
+    for child, parent in network.children_first:
+        rows[parent] |= rows[child]
+    return np.frombuffer(b"".join([row.to_bytes(n) for row in rows]), bool).reshape(-1, n).T
 
 
 def _groups(network: Network, kept: np.ndarray, observed: np.ndarray) -> np.ndarray:

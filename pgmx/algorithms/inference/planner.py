@@ -121,6 +121,9 @@ class Planner:
         self, problems: Problems, query: Sequence[int], task: Task, is_smooth: bool
     ) -> Solutions:
         """The answers are `smooth` if they are means or probabilities."""
+        if not problems.hidden.any():  # as in a table without gaps
+            yield from evaluate(problems)
+            return
         n_numbers, n_strata = problems.numbers.sum(axis=1), problems.n_combinations
         n_points = 2 * self.n_samples  # what sampling would take, if all went well
         is_known = ~problems.hidden.any(axis=1)

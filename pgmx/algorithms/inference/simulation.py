@@ -13,9 +13,8 @@ from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Column
 
 # Draws come in batches that fit in the processor's cache. Each has a sample of its own for the
-# evidence's ancestors, with this many effective points for each draw, so that few draws repeat.
-_BATCH_SIZE, _POINTS_A_DRAW = 1 << 13, 2
-_FORWARD_BATCH_SIZE = 1 << 15  # without evidence, no such sample takes up the cache
+# evidence's ancestors, with an effective point for each draw, so that few draws repeat.
+_BATCH_SIZE = 1 << 15
 
 
 def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
@@ -31,8 +30,7 @@ def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
     )
     order = planner.network.order[: len(models)].tolist()
     drawn = [np.empty((n_rows, n), code_type(s) if s else float) for s in sizes[: len(models)]]
-    size = _BATCH_SIZE if posterior.evidence.observed() else _FORWARD_BATCH_SIZE
-    batches = list(_batches(n_rows, n, size))
+    batches = list(_batches(n_rows, n))
     with progress_bar(len(batches), "Drawing", posterior.show_progress) as bar:
         for rows, draws in batches:
             with posterior.rows(rows) as part:
@@ -44,11 +42,11 @@ def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
     return [whole.ravel() for whole in drawn]
 
 
-def _batches(n_rows: int, n: int, size: int) -> Iterator[tuple[slice, slice]]:
-    step = max(size // n, 1)
+def _batches(n_rows: int, n: int) -> Iterator[tuple[slice, slice]]:
+    step = max(_BATCH_SIZE // n, 1)
     for row in range(0, n_rows, step):
-        for draw in range(0, n, size):
-            yield slice(row, row + step), slice(draw, min(draw + size, n))
+        for draw in range(0, n, _BATCH_SIZE):
+            yield slice(row, row + step), slice(draw, min(draw + _BATCH_SIZE, n))
 
 
 def _draw_ancestors(
@@ -57,7 +55,7 @@ def _draw_ancestors(
     """[row, draw] for the evidence and its ancestors. Any other cell is infinite, or left out."""
     if not posterior.evidence.observed():
         return {}
-    n_samples = max(posterior.planner.n_samples, _POINTS_A_DRAW * n)
+    n_samples = max(posterior.planner.n_samples, n)
     own = posterior.planned(n_samples=n_samples, seed=int(rng.integers(2**31)))
     own = replace(own, query=range(n_variables), show_progress=False)
     return dict(enumerate(own.decide(FreshDraws(n, rng))))

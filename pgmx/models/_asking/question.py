@@ -47,6 +47,10 @@ class Question:
     def names(self) -> list[Hashable]:
         return [self.schema.names[v] for v in self.posterior.query]
 
+    @property
+    def states(self) -> dict[Hashable, Sequence[Hashable]]:
+        return {name: self.schema.states[name] for name in self.names}
+
     def check_states(self, variables: Sequence[int] | None = None) -> "Question":
         """Refuse numbers among these variables: by default, the queried ones."""
         variables = self.posterior.query if variables is None else variables
@@ -57,6 +61,10 @@ class Question:
                 "predict or predict_quantiles, or bin them with to_discrete."
             )
         return self
+
+    def check_cells(self, n_cells: int, what: str, fix: str = "") -> None:
+        if n_cells > (max_cells := self.posterior.planner.max_cells):
+            raise ValueError(f"{what} past the limit of max_cells={max_cells:,}.{fix}")
 
     @contextmanager
     def solving(self) -> Iterator[Posterior]:

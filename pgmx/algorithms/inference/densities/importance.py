@@ -12,10 +12,11 @@ import numpy as np
 
 from pgmx._memory import BLOCK_CELLS, blocks
 from pgmx.algorithms.inference.deadlines import check_time
-from pgmx.algorithms.inference.densities.points import THIN_SIZE, Points, Solutions
+from pgmx.algorithms.inference.densities.points import Points, Solutions
 from pgmx.algorithms.inference.densities.problems import Problems
 from pgmx.algorithms.inference.densities.proposals import N_REPLICATES, Proposals, Sample
 from pgmx.algorithms.inference.densities.strata import Strata
+from pgmx.algorithms.inference.samples import EVEN_CHANCE, THIN_SIZE, size_of_means, size_of_total
 from pgmx.algorithms.log_weights import normalised
 from pgmx.algorithms.protocols import Floats
 
@@ -97,23 +98,20 @@ def _sample_strata(
 
 
 def _effective_size(drawn: Sample, is_asked: np.ndarray) -> Floats:
-    """How many independent draws would vary as little as the replicates do, at worst.
+    """For the worst mean of a variable that is asked for or, if none is, for the total.
 
-    That is in the mean of any variable that is asked for or, if none is, in the total. Even points
-    are worth more than their weights tell. That gain is capped, as replicates may agree by chance.
+    What the replicates show beyond the plain size is capped, as they may agree by chance.
     """
     members, weights = drawn.problems.members, drawn.weights
-    values = np.nan_to_num(drawn.values) if np.isnan(drawn.values.sum()) else drawn.values
-    deviations = values - values @ weights[..., None]
-    parts = deviations * weights[:, None]
-    variances = np.einsum("psk,psk->ps", parts, deviations)
-    # A probability is measured against that of an even chance, and a constant against rounding.
-    floors = np.where(drawn.problems.sizes[members] > 0, 0.25, (1e-9 * values[..., 0]) ** 2)
     replicates = np.tile(np.eye(N_REPLICATES), (weights.shape[1] // N_REPLICATES, 1))
-    of_means = ((parts @ replicates) ** 2).sum(axis=2) / np.maximum(variances, floors + 1e-300)
-    of_total = ((weights @ replicates - 1 / N_REPLICATES) ** 2).sum(axis=1)
-    worst = (of_means * is_asked[members]).max(axis=1) if is_asked.any() else of_total
-    size = (1 - 1 / N_REPLICATES) / worst.clip(min=1e-300)
+    if is_asked.any():
+        values = np.nan_to_num(drawn.values) if np.isnan(drawn.values.sum()) else drawn.values
+        rounding = (1e-9 * values[..., 0]) ** 2  # against which a constant is measured
+        floors = np.where(drawn.problems.sizes[members] > 0, EVEN_CHANCE, rounding)
+        sizes = size_of_means(values, weights, replicates, floors)
+        size = sizes.min(axis=1, where=is_asked[members], initial=np.inf)
+    else:
+        size = size_of_total(weights, replicates)
     return size.clip(drawn.plain_size, N_REPLICATES * drawn.plain_size)
 
 

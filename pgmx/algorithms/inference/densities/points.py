@@ -13,11 +13,9 @@ from pgmx.algorithms.decision.distributions import Powerset, choose
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
 from pgmx.algorithms.inference.densities.problems import Problems
-from pgmx.algorithms.inference.tables.sampling import RELIABLE_COUNT
+from pgmx.algorithms.inference.samples import RELIABLE_COUNT, standard_error
 from pgmx.algorithms.log_weights import log_sum, normalised
 from pgmx.algorithms.protocols import Floats
-
-THIN_SIZE = 30  # a smaller sample cannot tell its own error
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +35,8 @@ class Points:
 
     @property
     def error(self) -> Floats:
-        """The standard error of a probability, of a log-total, or of a standardised mean."""
         states = [v for v in self.labels if self.problems.sizes[v]]
-        deviations = np.where(self.problems.hidden[:, states].any(axis=1), 0.5, 1)
-        return np.where(
-            self.size < THIN_SIZE, np.inf, deviations / np.sqrt(np.maximum(self.size, 1))
-        )
+        return standard_error(self.size, self.problems.hidden[:, states].any(axis=1))
 
     def log_total(self) -> Floats:
         return log_sum(self.log_weights.T)

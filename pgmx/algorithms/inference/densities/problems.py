@@ -65,8 +65,9 @@ class Problems:
             if v >= n:
                 sensors[v] = evidence.values(v, rows).clip(min=0)
             elif v in evidence.columns:
-                values[v] = evidence.values(v, rows)
-                values[v, evidence.columns[v].take(rows) < 0] = typical_value(models[v])
+                codes = evidence.columns[v].take(rows)
+                values[v] = evidence.levels[v].take(codes) if v in evidence.levels else codes
+                np.copyto(values[v], typical_value(models[v]), where=codes < 0)
         terms = (network.potentials[index].observe(sensors) for index in used[used >= n])
         limits, hidden = read_limits(terms, len(rows)), variables[:, :n]
         arrays = hidden, potentials[:, :n] & ~hidden, values.T
@@ -109,7 +110,9 @@ class Problems:
     def originals(self) -> np.ndarray:
         """For each problem, the first that equals it. One with a closed form is not worth that."""
         found = np.arange(len(self))
-        if len(self) > 1 and len(which := found[self.hidden.any(axis=1) & ~self.is_gaussian]):
+        if len(self) == 1 or not self.hidden.any():
+            return found
+        if len(which := found[self.hidden.any(axis=1) & ~self.is_gaussian]):
             own = self.take(which)
             keys = np.where(own.hidden, np.inf, np.where(own.is_read, own.values, -np.inf))
             limits = (np.where(own.hidden[:, [v]], limit, 0) for v, limit in own.limits.items())

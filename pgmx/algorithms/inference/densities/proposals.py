@@ -20,6 +20,7 @@ from pgmx._memory import block_size
 from pgmx.algorithms.inference.densities.guides import Guides
 from pgmx.algorithms.inference.densities.points import shares
 from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT, Problems
+from pgmx.algorithms.inference.samples import plain_size
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
 from pgmx.algorithms.log_weights import finite_or_zero, normalised
 from pgmx.algorithms.protocols import Floats
@@ -52,7 +53,7 @@ class Sample:
 
     @cached_property
     def plain_size(self) -> Floats:
-        return _plain_size(self.weights)
+        return plain_size(self.weights)
 
 
 class Proposals:
@@ -198,11 +199,6 @@ def _place(
     return normal
 
 
-def _plain_size(weights: Floats) -> Floats:
-    """The effective size, as the weights alone tell it (Kish 1965)."""
-    return weights.sum(axis=1) / np.einsum("pk,pk->p", weights, weights).clip(min=1e-300)
-
-
 def _fit(
     normals: Floats, weights: Floats, is_used: np.ndarray, is_thin: np.ndarray, n_safe: int
 ) -> tuple[Floats, Floats]:
@@ -218,7 +214,7 @@ def _fit(
     mean = rounded @ weights[..., None]
     centred = rounded - mean * ~is_thin[:, None, None]
     variances, axes = np.linalg.eigh((centred * weights[:, None]) @ centred.swapaxes(1, 2) + spare)
-    size = _plain_size(weights)[:, None]
+    size = plain_size(weights)[:, None]
     logs = np.log(variances.clip(min=weights.shape[1] ** -2.0))
     noise = 2 * np.sqrt(is_used.sum(axis=1, keepdims=True) / size)  # after Marchenko and Pastur
     variances = np.exp(logs - logs.clip(-noise, noise))[..., None]

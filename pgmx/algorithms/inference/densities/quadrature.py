@@ -1,8 +1,8 @@
 """The posterior of one hidden number, on grids whose cells crowd where the posterior is.
 
-Each combination of the hidden states has a grid for each of the number's parts. It is on the
+Each combination of the hidden states has a grid for each of the number's regressions. It is on the
 standard normal draw that gives the number, so it follows the prior's skew and tails. Values on a
-step get their exact prior probabilities.
+step get their exact prior probabilities, and the point masses are further cells without a width.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.densities.points import Points, Solutions, locate
-from pgmx.algorithms.inference.densities.problems import REACH, Problems
+from pgmx.algorithms.inference.densities.problems import REACH, Problems, typical_value
 from pgmx.algorithms.inference.densities.strata import Strata
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI, log_normal_mass
 from pgmx.algorithms.log_weights import finite_or_zero, log_sum
@@ -32,7 +32,7 @@ class _Grid(NamedTuple):
     """Arrays are [stratum, cell]."""
 
     edges: Floats  # one more than there are cells
-    values: Floats
+    values: Floats  # this and the next three go on with the point masses
     lows: Floats
     highs: Floats  # on a step, one step past the last value
     log_weights: Floats
@@ -48,11 +48,13 @@ class _Grid(NamedTuple):
         """Whether all the grids of each one's problem are."""
         logs = self.profile + np.log(np.diff(self.edges).clip(min=1e-300))
         totals = log_sum(logs.T)
-        overall = finite_or_zero(strata.pooled(np.logaddexp, totals))
+        of_masses = np.logaddexp.reduce(self.log_weights[:, logs.shape[1] :], axis=1)
+        overall = finite_or_zero(strata.pooled(np.logaddexp, np.logaddexp(totals, of_masses)))
         logs, shares = logs - overall[:, None], np.exp(totals - overall).clip(min=1e-300)
         may_miss_peak = (self.rises > 0) & (logs + self.rises > -_NEGLIGIBLE) & ~self.is_single
         concentration = (np.exp(2 * logs) * ~self.is_single).sum(axis=1) / shares
-        is_truncated = self.is_truncated(strata.pooled(np.maximum, self.profile.max(axis=1)))
+        peaks = np.maximum(self.profile.max(axis=1), of_masses - LOG_ROOT_2PI)
+        is_truncated = self.is_truncated(strata.pooled(np.maximum, peaks))
         is_rough = strata.pooled(
             np.logical_or, may_miss_peak.any(axis=1) | is_truncated.any(axis=1)
         )
@@ -79,16 +81,20 @@ class _Grid(NamedTuple):
 
 def n_grids(problems: Problems) -> Floats:
     """For each problem that hides one number."""
-    n_regressions = np.array([max(len(model.regressions), 1) for model in problems.models])
-    return problems.n_combinations * (problems.numbers @ n_regressions)
+    return problems.n_combinations * _n_regressions(problems)
+
+
+def _n_regressions(problems: Problems) -> np.ndarray:
+    """A number that is all point masses counts as one, whose grid has no weight."""
+    counts = [max(len(model.regressions), 1) for model in problems.models]
+    return np.take(counts, problems.numbers.argmax(axis=1))
 
 
 def integrate(problems: Problems) -> Solutions:
-    variables = problems.numbers.argmax(axis=1)
-    n_parts = np.take([model.n_parts for model in problems.models], variables)
-    n_points = N_CELLS * (n_parts * problems.n_combinations).mean()
-    for batch in problems.batches(n_points, variables.argsort(kind="stable")):
-        strata = Strata.of(problems.take(batch), n_parts[batch])
+    by_variable = problems.numbers.argmax(axis=1).argsort(kind="stable")
+    for batch in problems.batches(N_CELLS * n_grids(problems).mean(), by_variable):
+        whole = problems.take(batch)
+        strata = Strata.of(whole, _n_regressions(whole))
         edges = np.tile(np.linspace(-REACH, REACH, N_CELLS + 1), (len(strata.owners), 1))
         for n_rounds in range(1, _MOST_ROUNDS + 1):
             check_time()
@@ -106,41 +112,47 @@ def _join(whole: Problems, known: Floats, grid: _Grid, own: np.ndarray) -> "Grid
     values, lows, highs, log_weights = (part[own].reshape(len(own), -1) for part in grid[1:5])
     points = known[own[:, None], whole.members[..., None]].repeat(grid.values.shape[1], axis=2)
     points[np.arange(len(own)), whole.slots[whole.numbers]] = values
-    return Grids(whole, points, log_weights, lows=lows, highs=highs, n_grids=own.shape[1])
+    return Grids(whole, points, log_weights, lows=lows, highs=highs)
 
 
 def _evaluate(strata: Strata, edges: Floats) -> _Grid:
     problems, middles = strata.problems, (edges[:, :-1] + edges[:, 1:]) / 2
-    values, lows, highs, logs, rises = np.zeros((5, *middles.shape))
-    log_densities = -(middles**2) / 2 - LOG_ROOT_2PI
-    log_masses = log_densities + np.log(np.diff(edges).clip(min=1e-300))
-    is_single = np.zeros(middles.shape, bool)
+    n_masses = max(len(problems.models[v].masses) for v in problems.among(problems.hidden))
+    n_cells = middles.shape[1]
+    values, lows, highs, logs, log_masses = np.zeros((5, len(edges), n_cells + n_masses))
+    log_densities, is_single = -(middles**2) / 2 - LOG_ROOT_2PI, np.zeros(middles.shape, bool)
+    log_masses[:, :n_cells] = log_densities + np.log(np.diff(edges).clip(min=1e-300))
+    logs -= np.inf
     for v, which in problems.each(problems.hidden):
-        prior, parts = problems.limited(v, which, edges), strata.parts[which, None]
-        chosen = np.take_along_axis(prior.log_weights, parts[None], axis=0)[0]
-        logs[which] = chosen + prior.log_total + strata.log_weights[which, None]
-        is_single[which] = is_mass = parts < len(problems.models[v].constants)
-        log_masses[which[is_mass[:, 0]]] = -np.log(middles.shape[1])  # so that its total is exact
-        values[which] = prior.from_normal(middles[which], parts)
-        own = values[which]
-        bounds = np.hstack([own[:, :1], (own[:, :-1] + own[:, 1:]) / 2, own[:, -1:]])
-        lows[which], highs[which] = bounds[:, :-1], bounds[:, 1:]
-        if step := problems.models[v].step:
+        model, prior = problems.models[v], problems.limited(v, which, edges)
+        n, cells = len(model.masses), (which, slice(n_cells))
+        masses, parts = (which, slice(n_cells, n_cells + n)), n + strata.parts[which, None]
+        weights = prior.log_weights + prior.log_total + strata.log_weights[which, None]
+        values[which] = typical_value(model)
+        values[masses] = lows[masses] = highs[masses] = model.masses
+        logs[masses] = np.where(parts == n, weights[:n, :, 0].T, -np.inf)  # with the first grid
+        if not model.regressions:
+            continue
+        logs[cells] = np.take_along_axis(weights, parts[None], axis=0)[0]
+        if step := model.step:
             bounds = prior.from_normal(edges[which], parts)
             bounds[:, 0] -= step
-            ends, rest = prior.to_normal(bounds + step / 4, parts), ~is_mass[:, 0]
-            which, bounds, ends = which[rest], bounds[rest], ends[rest]
-            log_masses[which] = log_normal_mass(ends[:, :-1], ends[:, 1:])
-            lows[which], highs[which] = bounds[:, :-1] + step, bounds[:, 1:] + step
-            values[which] = (np.minimum(lows[which], bounds[:, 1:]) + bounds[:, 1:]) / 2
+            ends = prior.to_normal(bounds + step / 4, parts)
+            log_masses[cells] = log_normal_mass(ends[:, :-1], ends[:, 1:])
+            values[cells] = (np.minimum(bounds[:, :-1] + step, bounds[:, 1:]) + bounds[:, 1:]) / 2
             is_single[which] = np.diff(bounds) < 1.5 * step
+        else:
+            values[cells] = own = prior.from_normal(middles[which], parts)
+            bounds = np.hstack([own[:, :1], (own[:, :-1] + own[:, 1:]) / 2, own[:, -1:]])
+        lows[cells], highs[cells] = bounds[:, :-1] + step, bounds[:, 1:] + step
 
+    rises = np.zeros(middles.shape)
     for _, which, seen, given in problems.children(values[:, None]):
         logs[which] += given.log_density(seen)
         is_off_mass = (seen != given.model.constants).all(axis=1, keepdims=True)
         for conditional in given.conditionals:
-            _add_rises(rises, which, conditional.to_normal(seen) * is_off_mass)
-    profile = logs + log_densities
+            _add_rises(rises, which, conditional.to_normal(seen)[:, :n_cells] * is_off_mass)
+    profile = logs[:, :n_cells] + log_densities
     return _Grid(edges, values, lows, highs, logs + log_masses, profile, rises, is_single)
 
 
@@ -162,14 +174,11 @@ class Grids(Points):
 
     lows: Floats
     highs: Floats
-    n_grids: int
 
     def _quantiles(self, variable: int, levels: Floats) -> Floats:
-        # The cells of grids that overlap are ranked in slices.
-        (values, weights), n = (
-            self._where_applicable(variable),
-            _RESOLVED // 2 if self.n_grids > 1 else 1,
-        )
+        values, weights = self._where_applicable(variable)
+        may_overlap = self.problems.has_choice.any()
+        n = _RESOLVED // 2 if may_overlap else 1  # such cells are ranked in slices
         spans = np.nan_to_num(self.highs - self.lows)[self.problems.hidden[:, variable], :, None]
         middles = values[..., None] + spans * ((np.arange(n) + 0.5) / n - 0.5)
         at, below = locate(middles.reshape(len(values), -1), weights.repeat(n, axis=1) / n, levels)

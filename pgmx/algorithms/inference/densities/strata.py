@@ -19,7 +19,7 @@ class Strata:
     whole: Problems
     problems: Problems
     owners: np.ndarray  # in `whole`
-    parts: np.ndarray  # of the one number, where those are listed too
+    parts: np.ndarray  # which of the one number's regressions, where those are listed too
     log_weights: Floats  # what the limits give to its states
 
     @classmethod

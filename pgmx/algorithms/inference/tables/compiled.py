@@ -1,11 +1,12 @@
 """Answer a table in which most rows have a pattern of gaps of their own.
 
-`Batch` spends a millisecond or more on planning each pattern, which only pays where many rows share
+A `Batch` spends a millisecond or more on each pattern, which only pays where many rows share
 it. The other rows go to a compiled elimination. Those that it cannot answer as `Batch` would, since
 they are too large, impossible or tied, come back to `Batch`.
 """
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -125,8 +126,11 @@ class _Rows:
                 found[again] = self._run(eliminate_rows, states, self.queried, rows=again)
                 self.states[again] = states
             same_order = found["cells"] <= WORK_PER_VARIABLE
-            for label in functions.keys() & self.query:
-                same_order &= given[:, functions[label].argument] >= 0
+            own = [functions[label] for label in functions.keys() & self.query]
+            n_readers = Counter(function.argument for function in own)
+            for argument, states, _ in own:
+                if n_readers[argument] > 1 or states.min() >= 0:
+                    same_order &= given[:, argument] >= 0
             self.unsettled |= found["tied"] & ~same_order
         scores = found["total"] - np.where(self.impossible, 0.0, totals)
         return self.states[:, None, self.query], scores[:, None]

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
+from scipy import sparse
 
 from pgmx._running import notice
 from pgmx.algorithms.decision import distributions
@@ -30,10 +31,18 @@ from pgmx.algorithms.inference.factors import Factor
 from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.potentials import Potential, product, sizes_in, weigh_states
 from pgmx.algorithms.inference.refusals import NoSample, TooLarge, TooManySamples
+from pgmx.algorithms.inference.samples import (
+    EVEN_CHANCE,
+    RELIABLE_COUNT,
+    plain_size,
+    size_of_means,
+    size_of_total,
+    standard_error,
+)
 from pgmx.algorithms.inference.tables.elimination import Bucket, eliminate
 from pgmx.algorithms.inference.tables.elimination_order import ANY_WORK, elimination_order
 from pgmx.algorithms.inference.tables.plans import Plan, free_scopes
-from pgmx.algorithms.log_weights import choose, finite_or_zero, log_sum
+from pgmx.algorithms.log_weights import choose, finite_or_zero, log_sum, normalised
 from pgmx.exceptions import ApproximationWarning
 
 _GOOD_SURVIVAL = 0.02  # with a smaller effective share, another proposal is worth its time
@@ -43,7 +52,6 @@ _MAX_SAMPLED_CELLS = 200_000_000  # about 1 GB of states
 _ROUGH_SAMPLES = 200  # quick, with a standard error of 0.035
 _GIBBS_SWEEPS = 2  # each parts resampled copies further, and costs as much as drawing them
 _CLIMBS = 500  # samples that are improved one variable at a time, in search of the mode
-RELIABLE_COUNT = 10  # a share that rests on so few samples is off by a third
 
 States = dict[int, np.ndarray]  # variable -> [1, sample]
 Proposal = tuple[tuple[int, ...], int]  # an order of elimination, and the cells of a mini-bucket
@@ -89,16 +97,15 @@ def _draw(buckets: Sequence[Bucket], n_samples: int, rng: np.random.Generator) -
         # Earlier draws counted on these messages, so only the surprise adds to the weight.
         anticipated = weigh_states([m for m in messages if m.scope], variable, states)
         log_weights = log_weights + (log_sum(options) - finite_or_zero(anticipated)).ravel()
-        peak = log_weights.max()
-        if peak == -np.inf:
+        if (peak := log_weights.max()) == -np.inf:
             raise NoSample
-        weights = np.exp(log_weights - peak)
-        effective = weights.sum() ** 2 / (weights @ weights)
+        weights = normalised(log_weights[None])
+        [effective] = plain_size(weights)
         fewest = min(fewest, effective)
         if effective < n_samples / 2 or len(states) == len(buckets):
-            log_total += peak + math.log(weights.mean())
+            log_total += peak - math.log(n_samples * weights.max())
             steps = (np.arange(n_samples) + rng.random()) / n_samples
-            survivors = rng.permutation(distributions.choose(weights[None], steps[None])[0])
+            survivors = rng.permutation(distributions.choose(weights, steps[None])[0])
             states = {v: drawn.take(survivors, axis=1) for v, drawn in states.items()}
             ancestors, log_weights = ancestors[survivors], np.zeros(n_samples)
     independent = all(len(bucket.messages) == 1 for bucket in buckets)
@@ -167,31 +174,25 @@ class Sampled(Powerset):
             shares = np.full((1, n_samples), 1 / n_samples)
             sizes = np.array([self.sizes[label] for label in factor.labels])
             super().__init__(**vars(Powerset.merging(self._labels_of(self.states), shares, sizes)))
-        self.error = self._standard_error(ancestors)
+        self.error = standard_error(self._effective_size(ancestors), bool(factor.labels))
 
     def log_total(self) -> np.ndarray:
         return np.array([self.total])
 
-    def _standard_error(self, ancestors: np.ndarray) -> float:
-        """The largest among the labels' marginals or, without labels, that of the log-total.
-
-        Samples with one ancestor err together, so each family counts as a single observation
-        (Chan and Lai 2013).
-        """
-        shares = np.bincount(ancestors) / self.n_samples
-        concentration = float(shares @ shares)
-        if concentration > 1 / RELIABLE_COUNT:  # too few families to measure their spread
-            return math.sqrt(concentration) / 2 if self.factor.labels else math.inf
+    def _effective_size(self, ancestors: np.ndarray) -> float:
+        """For the worst of the labels' marginals or, without labels, for the total."""
+        n = self.n_samples
+        weights = np.full((1, n), 1 / n)
+        families = sparse.csr_array((np.ones(n), ancestors, np.arange(n + 1)), (n, n))
+        if (n_families := plain_size(weights @ families).item()) < RELIABLE_COUNT:
+            return float(n_families)  # too few to measure their spread
         if not self.factor.labels:
-            return math.sqrt(concentration)
-        variance = 1 / self.n_samples**2
+            return float(min(size_of_total(weights, families).item(), n))
+        size = EVEN_CHANCE * n**2  # a state that is rarer than one in n goes unseen
         for label in self.factor.labels:
-            (drawn,) = self.states[label]
-            for state in np.unique(drawn):
-                residuals = (drawn == state) - np.mean(drawn == state)
-                sums = np.bincount(ancestors, residuals) / self.n_samples
-                variance = max(variance, float(sums @ sums) / (1 - concentration))
-        return math.sqrt(variance)
+            is_in = np.unique(self.states[label])[:, None] == self.states[label]
+            size = min(size, size_of_means(is_in[None], weights, families, EVEN_CHANCE).min())
+        return size
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Among many labels no combination is drawn twice, so score the candidates exactly."""
