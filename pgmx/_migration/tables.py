@@ -57,6 +57,11 @@ def _keep_the_reading(state: State) -> State:
     return state
 
 
+@upgrades_state(2, "NamedTest", "NamedScore")
+def _keep_rows_independent(state: State) -> State:
+    return state | {"independent": True}
+
+
 def _was_read_as_numbers(cells: pd.Series) -> bool:
     """Plain numbers in text were, if they had marks for gaps or were mostly distinct fractions."""
     if cells.dtype.kind not in "OU" or is_categorical(cells.dtype):

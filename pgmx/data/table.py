@@ -22,7 +22,7 @@ from pgmx.data.reading.quantities import MOST_ORDERED
 from pgmx.data.rows.copies import discount
 from pgmx.data.rows.dependence import with_dependence
 from pgmx.data.rows.lags import Timeline, place_rows
-from pgmx.data.rows.sampling_design import Design, read_design, without_named
+from pgmx.data.rows.sampling_design import Design, group_keys, read_design, without_named
 from pgmx.data.rows.windows import lagged
 from pgmx.data.schema import Schema
 
@@ -94,7 +94,6 @@ def read_table(
     independent: bool = False,
     lags: int | None = None,
     seeks_quantities: bool = True,
-    seeks_dependence: bool = True,
     show_progress: bool = False,
     **options: Any,
 ) -> Reading:
@@ -118,7 +117,9 @@ def read_table(
             raw = list(raw_columns(kept))
         variables = set(kept.columns.tolist())
         raw = [column for column in raw if column.name in variables]
-        reading = read_cells(raw, kept.index, given, design, seeks_quantities, seeks_dependence)
+        reading = read_cells(
+            raw, kept.index, given, design, seeks_quantities, seeks_dependence=True
+        )
     if timeline:
         reading = _with_lags(reading, timeline)
     report.say(sentences + reading.changes + reading.notes)
@@ -150,18 +151,20 @@ def _with_lags(reading: Reading, timeline: Timeline) -> Reading:
 
 def encode_mixed(data: Any, **options: Any) -> Dataset:
     """Each column as states, ordered states or a number."""
-    return read_table(data, seeks_dependence=False, **options).table
+    return read_table(data, **options).table
 
 
 def encode(data: Any, **options: Any) -> Dataset:
     """As states and bins; or as numbers, if all are continuous and `n_bins` is not given."""
-    table = read_table(data, seeks_quantities=False, seeks_dependence=False, **options).table
+    table = read_table(data, seeks_quantities=False, **options).table
     return table if table.all_continuous else table.binned()
 
 
-def encode_numbers(data: Any) -> Dataset:
-    """Every column as a number, whole numbers too."""
-    return encode(frame := as_frame(data), continuous=list(frame.columns))
+def encode_numbers(data: Any, groups: Any = None, time: Any = None, **options: Any) -> Dataset:
+    """Every variable as a number, whole numbers too."""
+    frame = as_frame(data)
+    names = list(without_named(frame, [*group_keys(groups, frame), time]).columns)
+    return encode(frame, continuous=names, groups=groups, time=time, **options)
 
 
 def read_cells(
