@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pgmx._migration import State, upgrades_state
-from pgmx.algorithms.ensemble.chain import ResidualChain
+from pgmx.algorithms.ensemble.residual_chain import ResidualChain
 from pgmx.algorithms.ensemble.forest import Binning, Forest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.learner import SingleLabel

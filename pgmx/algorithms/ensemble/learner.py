@@ -10,7 +10,7 @@ import numpy as np
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
-from pgmx.algorithms.ensemble.chain import fit_chain
+from pgmx.algorithms.ensemble.residual_chain import fit_chain
 from pgmx.algorithms.ensemble.members import MemberOutputs, fit_ensemble
 from pgmx.algorithms.ensemble.powerset import PowersetFit
 from pgmx.algorithms.ensemble.stacking import sigmoid

@@ -2,7 +2,7 @@
 
 A combination's log-probability is a weighted sum: of how well it fits the labels' own
 probabilities, of how common it is, and of what the members make of it as a class. Those are
-ridge regression, the forests, and naive Bayes where features are sparse. So it is a geometric mean
+ridge regression, the forests, and naive Bayes on sparse or long tables. So it is a geometric mean
 of those estimates, with exponents learned on held-out predictions. How common a combination is also
 reflects what the features do to its labels, so the pairs whose errors go together most get a term
 of their own.
@@ -31,7 +31,7 @@ from pgmx.algorithms.ensemble.forest import Forest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.links import dependent_pairs
 from pgmx.algorithms.ensemble.members import FOREST_FLOOR, RIDGE_FLOOR, EnsembleFit, MemberOutputs
-from pgmx.algorithms.ensemble.naive_bayes import BayesFit, NaiveBayes, presence
+from pgmx.algorithms.ensemble.naive_bayes import BayesFit, NaiveBayes
 from pgmx.algorithms.ensemble.stacking import (
     STACKED_CELLS,
     Choices,
@@ -146,7 +146,7 @@ class StackedPowerset:
         if self.own_kernel is not None:
             similarities = self.own_kernel.similarities(inputs.scaled)
         ridge, bayes = similarities @ self.ridge_weights, self.naive_bayes
-        evidence = bayes and bayes.evidence(presence(inputs.scaled))
+        evidence = bayes and bayes.evidence(inputs.scaled)
         terms = listing.terms(inputs.logits, listing.counts, ridge, forests, evidence)
         probabilities = softmax(np.einsum("k,krc->rc", self.weights, terms))
         return self.distribution(probabilities, inputs.logits)
@@ -177,8 +177,10 @@ class PowersetFit:
         self.tables = [forest.members @ self.targets for forest in self.forests]
         self.ridge = data.own_ridge(factor, shared.ridge.params) or shared.ridge
         self.projection = self.ridge.project(self.targets)
-        is_sparse = sparse.issparse(data.scaled) and data.scaled.shape[1] > 0
-        self.bayes = BayesFit(data.scaled, self.targets, data.problem) if is_sparse else None
+        # Dense features gain only in a long table, of which the kernel keeps just a sample.
+        is_long = len(data.codes) > self.ridge.params.n_landmarks
+        wants_bayes = data.scaled.shape[1] > 0 and (is_long or sparse.issparse(data.scaled))
+        self.bayes = BayesFit(data.scaled, self.targets, data.problem) if wants_bayes else None
 
         step = 1 + len(self.logits) // (1 + STACKED_CELLS // len(combinations))
         self.rows = np.arange(0, len(self.logits), step)  # those that the weights are fitted on
