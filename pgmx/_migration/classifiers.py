@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from pgmx._migration import State, upgrades_state
-from pgmx.algorithms.ensemble.residual_chain import ResidualChain
 from pgmx.algorithms.ensemble.forest import Binning, Forest
 from pgmx.algorithms.ensemble.kernel_ridge import Kernel
 from pgmx.algorithms.ensemble.learner import SingleLabel
 from pgmx.algorithms.ensemble.links import LinkWeights
 from pgmx.algorithms.ensemble.members import Ensemble
 from pgmx.algorithms.ensemble.powerset import Combinations, StackedPowerset
+from pgmx.algorithms.ensemble.residual_chain import ResidualChain
 from pgmx.algorithms.multilabel.plug_in import Container
 from pgmx.algorithms.multilabel.product import FittedProduct, Group
 from pgmx.algorithms.multilabel.two_step import TwoStep

@@ -10,9 +10,9 @@ import numpy as np
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import Powerset, PredictiveDistribution
-from pgmx.algorithms.ensemble.residual_chain import fit_chain
 from pgmx.algorithms.ensemble.members import MemberOutputs, fit_ensemble
 from pgmx.algorithms.ensemble.powerset import PowersetFit
+from pgmx.algorithms.ensemble.residual_chain import fit_chain
 from pgmx.algorithms.ensemble.stacking import sigmoid
 from pgmx.algorithms.multilabel.chain import wants_chain
 from pgmx.algorithms.multilabel.indicators import over_states
