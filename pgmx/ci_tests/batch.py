@@ -9,12 +9,11 @@ import numpy as np
 from pgmpy.ci_tests import get_ci_test
 
 from pgmx._compat import BaseCITest
-from pgmx.algorithms.dependent_rows.weighing import Weighing
 from pgmx.algorithms.independence.base import BatchTest
-from pgmx.algorithms.independence.weighed import WeighedTest
+from pgmx.algorithms.independence.weighed import weighed
 from pgmx.algorithms.protocols import Floats, Variables
 from pgmx.algorithms.regression.normality import is_gaussian
-from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, NamedTest, PermutationGSq
+from pgmx.ci_tests.named import ChiSquare, FisherZ, GSq, MixedTest, PermutationGSq
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.rows.pgmpy_frames import to_frame
@@ -42,7 +41,7 @@ def batch_test(
     matters only to functions, which give a verdict and no p-value.
     """
     test = _chosen_test(ci_test, table, default, min_rows_per_cell, significance_level)
-    return WeighedTest(test, Weighing.of(table)) if table.is_dependent else test
+    return weighed(test, table)
 
 
 def _chosen_test(
@@ -51,13 +50,11 @@ def _chosen_test(
     if ci_test is None:
         ci_test = "fisher_z" if is_gaussian(table) else "mixed" if table.numbers else default
     if isinstance(ci_test, str):
-        if ci_test.lower() in TESTS:
-            return TESTS[ci_test.lower()]._batch_test(table, min_rows_per_cell)
-        ci_test = type(get_ci_test(ci_test, data=to_frame(table)))
+        ci_test = TESTS.get(ci_test.lower()) or type(get_ci_test(ci_test, data=to_frame(table)))
+    if (ci_test if isinstance(ci_test, type) else type(ci_test)) in TESTS.values():
+        return ci_test._batch_test(table, min_rows_per_cell)
     if isinstance(ci_test, type):
         ci_test = ci_test(to_frame(table, ci_test))
-    if isinstance(ci_test, NamedTest) and type(ci_test) in TESTS.values():
-        return ci_test._batch_test(table, min_rows_per_cell)
     if not callable(ci_test):
         raise TypeError(f"ci_test must be a name, a test or a function, not {ci_test!r}.")
     if (data := getattr(ci_test, "data", None)) is not None:

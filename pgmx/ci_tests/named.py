@@ -9,9 +9,11 @@ import pandas as pd
 
 from pgmx._compat import BaseCITest
 from pgmx._stored import Stored
+from pgmx.algorithms.independence.base import BatchTest
 from pgmx.algorithms.independence.correlation import CorrelationTest
 from pgmx.algorithms.independence.counted import CountedTest
 from pgmx.algorithms.independence.mixed import ResidualTest
+from pgmx.algorithms.independence.weighed import weighed
 from pgmx.algorithms.protocols import Outcome
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
@@ -33,29 +35,28 @@ class NamedTest(Stored, BaseCITest):
     """What the public tests share."""
 
     _kind: ClassVar[int]
+    _encode = staticmethod(encode)
 
-    def __init__(self, data: pd.DataFrame):
-        # Cloning needs the argument itself, and a pickle the table as it is now.
-        self.data, self._rows = data, snapshot(data)
+    def __init__(
+        self, data: pd.DataFrame, *, groups: Any = None, time: Any = None, independent: bool = False
+    ):
+        # Cloning needs the arguments themselves, and a pickle needs them as they are now.
+        self.data, self.groups, self.time, self.independent = data, groups, time, independent
+        given = {"data": data, "groups": groups, "time": time, "independent": independent}
+        self._arguments = {name: snapshot(value) for name, value in given.items()}
         super().__init__(use_cache=False)
-        self._latest = _Latest()
-        self._batch = self._batch_test(self._encode(data))
+        self._latest, self._table = _Latest(), self._encode(**given)
+        self._batch = weighed(self._batch_test(self._table), self._table)
 
     def _state(self) -> dict[str, Any]:
-        return {"data": self._rows}
+        return self._arguments
 
     def _restore(self, state: dict[str, Any]) -> None:
         with without_notices():
-            NamedTest.__init__(self, state["data"])
-
-    @staticmethod
-    def _encode(data: pd.DataFrame) -> Dataset:
-        return encode(data)
+            NamedTest.__init__(self, **state)
 
     @classmethod
-    def _batch_test(
-        cls, table: Dataset, min_rows_per_cell: int = 0
-    ) -> CountedTest | CorrelationTest | ResidualTest:
+    def _batch_test(cls, table: Dataset, min_rows_per_cell: int = 0) -> BatchTest:
         return CountedTest(table, cls._kind, min_rows_per_cell)
 
     def run_test(
@@ -64,7 +65,7 @@ class NamedTest(Stored, BaseCITest):
         """The statistic and the p-value for "X is independent of Y given Z".
 
         Also sets `statistic_`, `p_value_`, `log_p_value_`, `dof_` and `effect_size_`, for the
-        calling thread.
+        calling thread. Where rows depend on each other, only the p-value allows for that.
 
         Parameters
         ----------
@@ -82,7 +83,7 @@ class NamedTest(Stored, BaseCITest):
         >>> round(GSq(df).run_test("a", "b")[0], 2)
         27.73
         """
-        table = self._batch.table
+        table = self._table
         (x, y), given = table.variables([X, Y]), sorted(set(table.variables(Z)))
         if x == y or x in given or y in given:
             raise ValueError(f"X, Y and Z must not overlap: {X!r}, {Y!r} and {list(Z)!r}.")
@@ -129,6 +130,8 @@ class GSq(NamedTest):
     Parameters
     ----------
     data : pandas.DataFrame
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`. Rows that depend on each other count as less evidence.
 
     Examples
     --------
@@ -148,6 +151,8 @@ class ChiSquare(NamedTest):
     Parameters
     ----------
     data : pandas.DataFrame
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`. Rows that depend on each other count as less evidence.
 
     Examples
     --------
@@ -170,6 +175,8 @@ class PermutationGSq(NamedTest):
     Parameters
     ----------
     data : pandas.DataFrame
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`. Rows that depend on each other count as less evidence.
 
     References
     ----------
@@ -194,6 +201,8 @@ class FisherZ(NamedTest):
     Parameters
     ----------
     data : pandas.DataFrame
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`. Rows that depend on each other count as less evidence.
 
     Examples
     --------
@@ -221,6 +230,8 @@ class MixedTest(NamedTest):
     Parameters
     ----------
     data : pandas.DataFrame
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`. Rows that depend on each other count as less evidence.
 
     References
     ----------

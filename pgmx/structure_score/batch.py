@@ -16,9 +16,12 @@ from pgmx.algorithms.structure.joint_causes import joint_causes
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.rows.pgmpy_frames import to_frame
+from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
 from pgmx.structure_score.named import AIC, BIC, K2, MDL, BDeu, BICGauss, LogLikelihood, MixedScore
 
+# In rows, of BDeu in the thesis.
+_PUBLISHED_PRIOR = 10
 SCORES = {
     score.get_class_tag("name"): score
     for score in (BDeu, K2, LogLikelihood, AIC, BIC, MDL, BICGauss, MixedScore)
@@ -59,13 +62,10 @@ def batch_score(scoring_method: Any, table: Dataset, refine: bool = True) -> Sco
         return default_score(table, refine)
     is_own = has_own_data(scoring_method)
     if isinstance(scoring_method, str):
-        if scoring_method.lower() in SCORES:
-            return SCORES[scoring_method.lower()]._batch_score(table)
-        try:
-            scoring_method = type(get_scoring_method(scoring_method, to_frame(table)))
-        except ValueError as error:
-            raise ValueError(f"{error}. pgmx has {', '.join(SCORES)}.") from error
+        scoring_method = SCORES.get(scoring_method.lower()) or _pgmpy_class(scoring_method, table)
     if isinstance(scoring_method, type):
+        if scoring_method in SCORES.values():
+            return scoring_method._batch_score(table)
         scoring_method = scoring_method(to_frame(table, scoring_method))
     if type(scoring_method) in SCORES.values():
         return scoring_method._batch_score(table, **scoring_method._options())
@@ -76,6 +76,13 @@ def batch_score(scoring_method: Any, table: Dataset, refine: bool = True) -> Sco
     return ForeignScore(scoring_method, table, is_own)
 
 
+def _pgmpy_class(name: str, table: Dataset) -> type:
+    try:
+        return type(get_scoring_method(name, to_frame(table)))
+    except ValueError as error:
+        raise ValueError(f"{error}. pgmx has {', '.join(SCORES)}.") from error
+
+
 def has_own_data(scoring_method: Any) -> bool:
     """Whether the score reads its own table, whichever it is asked about."""
     is_object = isinstance(scoring_method, BaseStructureScore)
@@ -84,7 +91,7 @@ def has_own_data(scoring_method: Any) -> bool:
 
 def default_score(table: Dataset, refine: bool = True) -> Score:
     """The score that suits the table's columns. Without `refine`, states get the published BDeu."""
-    formula = averaged_bdeu(table) if refine else BDeu._formula(table)
+    formula = averaged_bdeu(table) if refine else Formula(table_prior=_PUBLISHED_PRIOR)
     if not (table.numbers or (table.ordered and refine)):
         return CountedScore(table, formula)
     if is_gaussian(table):

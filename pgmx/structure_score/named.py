@@ -9,8 +9,10 @@ import pandas as pd
 from pgmpy.structure_score import BaseStructureScore
 
 from pgmx._stored import Stored
+from pgmx.algorithms.dependent_rows.weighing import WeighedScore
 from pgmx.algorithms.families.score import BestFamilyScore
 from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
+from pgmx.algorithms.independence.weighed import chance_gains
 from pgmx.algorithms.protocols import Score
 from pgmx.data.dataset import Dataset
 from pgmx.data.frames import snapshot
@@ -26,37 +28,48 @@ class NamedScore(Stored, BaseStructureScore):
     """What the public scores share."""
 
     _tags: dict[str, Any] = {"supported_datatype": "discrete"}
+    _encode = staticmethod(encode)
 
     # pgmpy's own __init__ would copy the table, and add a cache that cannot be pickled.
-    def __init__(self, data: pd.DataFrame, state_names: StateNames = None):
-        # Cloning needs the argument itself, and a pickle the table as it is now.
-        self.data, self._rows, self.state_names = data, snapshot(data), state_names
-        self._batch = self._batch_score(self._encode(), **self._options())
-        self.variables = list(self._rows.columns)
+    def __init__(
+        self,
+        data: pd.DataFrame,
+        state_names: StateNames = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        independent: bool = False,
+    ):
+        # Cloning needs the arguments themselves, and a pickle needs them as they are now.
+        self.data, self.state_names = data, state_names
+        self.groups, self.time, self.independent = groups, time, independent
+        given = {"data": data, "groups": groups, "time": time, "independent": independent}
+        self._arguments = {name: snapshot(value) for name, value in given.items()}
+        table = self._encode(state_names=state_names, **given)
+        self._batch = self._batch_score(table, **self._options())
+        if table.is_dependent:
+            self._batch = WeighedScore(self._batch, chance_gains(table))
+        self.variables = [name for name in self._arguments["data"].columns if name in table.index]
 
     def _state(self) -> dict[str, Any]:
-        return self.get_params(deep=False) | {"data": self._rows}
+        return self.get_params(deep=False) | self._arguments
 
     def _restore(self, state: dict[str, Any]) -> None:
+        taken = {name: state[name] for name in self.get_param_names() if name in state}
         with without_notices():
-            type(self).__init__(self, **state)
-
-    def _encode(self) -> Dataset:
-        return encode(self.data, state_names=self.state_names)
+            type(self).__init__(self, **taken)
 
     def _options(self) -> dict[str, float]:
         return {}
 
-    @classmethod
-    def _batch_score(cls, table: Dataset, **options: float) -> Score:
-        return CountedScore(table, cls._formula(table, **options))
-
     @staticmethod
-    def _formula(table: Dataset) -> Formula:
-        return Formula()
+    def _batch_score(table: Dataset) -> Score:
+        raise NotImplementedError
 
     def local_score(self, variable: Hashable, parents: Collection[Hashable] = ()) -> float:
         """The score of `variable` with these `parents`. Higher is better.
+
+        Where rows depend on each other, a parent pays what it could gain by chance.
 
         Parameters
         ----------
@@ -89,6 +102,8 @@ class BDeu(NamedScore):
     equivalent_sample_size : float
     state_names : dict, optional
         The states of some columns, including any that the data lacks.
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     References
     ----------
@@ -106,21 +121,28 @@ class BDeu(NamedScore):
     _tags = {"name": "bdeu", "is_parameteric": True}
 
     def __init__(
-        self, data: pd.DataFrame, equivalent_sample_size: float = 10, state_names: StateNames = None
+        self,
+        data: pd.DataFrame,
+        equivalent_sample_size: float = 10,
+        state_names: StateNames = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        independent: bool = False,
     ):
         if not 0 < equivalent_sample_size < math.inf:
             raise ValueError(
                 f"equivalent_sample_size must be positive, not {equivalent_sample_size!r}."
             )
         self.equivalent_sample_size = equivalent_sample_size
-        super().__init__(data, state_names)
+        super().__init__(data, state_names, groups=groups, time=time, independent=independent)
 
     def _options(self) -> dict[str, float]:
         return {"equivalent_sample_size": self.equivalent_sample_size}
 
     @staticmethod
-    def _formula(table: Dataset, equivalent_sample_size: float = 10) -> Formula:
-        return Formula(table_prior=equivalent_sample_size)
+    def _batch_score(table: Dataset, equivalent_sample_size: float = 10) -> Score:
+        return CountedScore(table, Formula(table_prior=equivalent_sample_size))
 
 
 class K2(NamedScore):
@@ -131,6 +153,8 @@ class K2(NamedScore):
     data : pandas.DataFrame
     state_names : dict, optional
         The states of some columns, including any that the data lacks.
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     References
     ----------
@@ -148,8 +172,8 @@ class K2(NamedScore):
     _tags = {"name": "k2"}
 
     @staticmethod
-    def _formula(table: Dataset) -> Formula:
-        return Formula(cell_prior=1)
+    def _batch_score(table: Dataset) -> Score:
+        return CountedScore(table, Formula(cell_prior=1))
 
 
 class LogLikelihood(NamedScore):
@@ -160,6 +184,8 @@ class LogLikelihood(NamedScore):
     data : pandas.DataFrame
     state_names : dict, optional
         The states of some columns, including any that the data lacks.
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     Examples
     --------
@@ -171,6 +197,10 @@ class LogLikelihood(NamedScore):
 
     _tags = {"name": "ll-d"}
 
+    @staticmethod
+    def _batch_score(table: Dataset) -> Score:
+        return CountedScore(table, Formula())
+
 
 class AIC(NamedScore):
     """The log-likelihood less 1 for each free parameter, `"aic-d"`.
@@ -180,6 +210,8 @@ class AIC(NamedScore):
     data : pandas.DataFrame
     state_names : dict, optional
         The states of some columns, including any that the data lacks.
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     References
     ----------
@@ -197,8 +229,8 @@ class AIC(NamedScore):
     _tags = {"name": "aic-d"}
 
     @staticmethod
-    def _formula(table: Dataset) -> Formula:
-        return Formula(parameter_cost=1)
+    def _batch_score(table: Dataset) -> Score:
+        return CountedScore(table, Formula(parameter_cost=1))
 
 
 class BIC(NamedScore):
@@ -209,6 +241,8 @@ class BIC(NamedScore):
     data : pandas.DataFrame
     state_names : dict, optional
         The states of some columns, including any that the data lacks.
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     References
     ----------
@@ -225,8 +259,8 @@ class BIC(NamedScore):
     _tags = {"name": "bic-d"}
 
     @staticmethod
-    def _formula(table: Dataset) -> Formula:
-        return Formula(parameter_cost=math.log(table.n_samples) / 2)
+    def _batch_score(table: Dataset) -> Score:
+        return CountedScore(table, Formula(parameter_cost=math.log(table.n_samples) / 2))
 
 
 class MDL(NamedScore):
@@ -237,6 +271,8 @@ class MDL(NamedScore):
     data : pandas.DataFrame
     state_names : dict, optional
         The states of some columns, including any that the data lacks.
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     References
     ----------
@@ -254,9 +290,10 @@ class MDL(NamedScore):
     _tags = {"name": "mdl"}
 
     @staticmethod
-    def _formula(table: Dataset) -> Formula:
-        naming = math.log(table.n_variables)
-        return BIC._formula(table)._replace(parent_cost=naming, node_cost=naming)
+    def _batch_score(table: Dataset) -> Score:
+        unit, naming = math.log(table.n_samples) / 2, math.log(table.n_variables)
+        formula = Formula(parameter_cost=unit, parent_cost=naming, node_cost=naming)
+        return CountedScore(table, formula)
 
 
 class BICGauss(NamedScore):
@@ -266,6 +303,8 @@ class BICGauss(NamedScore):
     ----------
     data : pandas.DataFrame
     state_names : ignored
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     Examples
     --------
@@ -277,11 +316,12 @@ class BICGauss(NamedScore):
 
     _tags = {"name": "bic-g", "supported_datatype": "continuous"}
 
-    def _encode(self) -> Dataset:
-        return encode_numbers(self.data)
+    @staticmethod
+    def _encode(data: Any, state_names: StateNames = None, **rows: Any) -> Dataset:
+        return encode_numbers(data, **rows)
 
-    @classmethod
-    def _batch_score(cls, table: Dataset, **options: float) -> GaussianScore:
+    @staticmethod
+    def _batch_score(table: Dataset) -> Score:
         return GaussianScore(table)
 
 
@@ -297,6 +337,8 @@ class MixedScore(NamedScore):
     data : pandas.DataFrame
     state_names : dict, optional
         The states of some columns, including any that the data lacks.
+    groups, time, independent
+        As for `pgmx.estimators.H2PC`.
 
     Examples
     --------
@@ -308,10 +350,8 @@ class MixedScore(NamedScore):
     """
 
     _tags = {"name": "mixed", "supported_datatype": "mixed"}
+    _encode = staticmethod(encode_mixed)
 
-    def _encode(self) -> Dataset:
-        return encode_mixed(self.data, state_names=self.state_names)
-
-    @classmethod
-    def _batch_score(cls, table: Dataset, **options: float) -> BestFamilyScore:
+    @staticmethod
+    def _batch_score(table: Dataset) -> Score:
         return BestFamilyScore(table, averaged_bdeu(table))

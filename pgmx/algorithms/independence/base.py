@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pgmx.algorithms.protocols import Floats, Integers, Variables, padded
+from pgmx.algorithms.protocols import Floats, Integers, Outcome, Variables, padded
 
 Asker = Callable[[int, list[int], list[int]], list[float]]
 """From a set's row, some ys and the set's members, to log p-values."""
@@ -14,6 +14,10 @@ class BatchTest:
     """An `algorithms.protocols.IndependenceTest`, for subclasses that define `log_p_values`."""
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
+        raise NotImplementedError
+
+    def outcome(self, x: int, y: int, given: Variables) -> Outcome:
+        """One test in full. Only those that users can hold have it."""
         raise NotImplementedError
 
     def log_p_values_each(

@@ -4,7 +4,7 @@ from pgmx.algorithms.dependent_rows.weighing import LEVEL, Weighing
 from pgmx.algorithms.independence.base import BatchTest
 from pgmx.algorithms.independence.counted import CountedTest
 from pgmx.algorithms.local_discovery.parents_children import LocalSearch, parents_children
-from pgmx.algorithms.protocols import Floats, IndependenceTest, Variables
+from pgmx.algorithms.protocols import Floats, IndependenceTest, Outcome, Variables
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.independence import SEMI_PARAMETRIC
 
@@ -22,6 +22,14 @@ class WeighedTest(BatchTest):
 
     def log_p_values(self, x: int, ys: Variables, given: Variables) -> Floats:
         return self._weighing.log_p_values(self.test.log_p_values(x, ys, given), x, ys, given)
+
+    def outcome(self, x: int, y: int, given: Variables) -> Outcome:
+        log_p = float(self.log_p_values(x, [y], given)[0])
+        return self.test.outcome(x, y, given)._replace(log_p_value=log_p)
+
+
+def weighed(test: BatchTest, table: Dataset) -> BatchTest:
+    return WeighedTest(test, Weighing.of(table)) if table.is_dependent else test
 
 
 def unweighed(test: IndependenceTest) -> IndependenceTest:
