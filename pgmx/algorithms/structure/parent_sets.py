@@ -75,43 +75,39 @@ class ParentSets:
         untried = ((1 << self.n_candidates[self.children[sets]]) - 1) & ~self._tried[sets]
         sets, untried = sets[untried != 0], untried[untried != 0]
         self._tried[sets] |= untried
-        children, masks = self.children[sets], self._masks[sets]
-        n_larger = self._extend(children, masks, untried, self.scores[sets])
-        rows, bits = np.nonzero(_bits(untried & masks))
-        return n_larger + self._add(children[rows], masks[rows] ^ 1 << bits)
+        return self._vary(self.children[sets], self._masks[sets], untried, self.scores[sets])
 
     def extend(self, children: Integers, bases: Integers, floors: Floats) -> None:
         """List the sets of a base and one more candidate that score above the base's floor."""
-        everyone = (1 << self.n_candidates[children]) - 1
-        self._extend(children, self._masks_of(children, bases), everyone, floors)
+        masks, everyone = self._masks_of(children, bases), (1 << self.n_candidates[children]) - 1
+        self._vary(children, masks, everyone & ~masks, floors)
 
     def add(self, children: Integers, parents: Integers) -> None:
         """List these sets of candidates, whatever they score."""
-        self._add(children, self._masks_of(children, parents))
+        masks = self._masks_of(children, parents)
+        self._list(children, masks, masks, np.full(len(masks), -np.inf))
 
-    def _add(self, children: Integers, masks: Integers) -> int:
-        new = self._unseen(children, masks)
-        sizes = np.bitwise_count(masks[new])
-        new = new[(masks[new] != self._required[children[new]]) & (sizes <= self._max_indegree)]
-        if len(new):
-            children, masks = children[new], masks[new]
-            families = children, self._members(children, masks), np.full(len(new), -1)
-            self._insert(children, masks, self._score.families(*families))
-        return len(new)
+    def _vary(self, children: Integers, masks: Integers, varied: Integers, floors: Floats) -> int:
+        """Let each set gain or lose each `varied` candidate. Only a gain must pass the floor."""
+        rows, bits = np.nonzero(_bits(np.append(varied & ~masks, varied & masks)))
+        is_gain, rows = rows < len(masks), rows % max(len(masks), 1)
+        old = masks[rows]
+        new = old ^ 1 << bits
+        return self._list(children[rows], new, old & new, np.where(is_gain, floors[rows], -np.inf))
 
-    def _extend(self, children: Integers, masks: Integers, added: Integers, floors: Floats) -> int:
-        """Additions to one set go side by side, where they share its strata."""
-        rows, bits = np.nonzero(
-            _bits((added & ~masks) * (np.bitwise_count(masks) < self._max_indegree))
-        )
-        larger = masks[rows] | 1 << bits
-        if not len(new := self._unseen(children[rows], larger)):
+    def _list(self, children: Integers, masks: Integers, bases: Integers, floors: Floats) -> int:
+        """Score the new sets in one batch. Each is its base, or that and one more candidate."""
+        is_allowed = np.bitwise_count(masks) <= self._max_indegree
+        new = np.flatnonzero(is_allowed & (masks != self._required[children]))
+        if not len(new := new[self._unseen(children[new], masks[new])]):
             return 0
-        bases, rows = self._members(children, masks), rows[new]
-        children = children[rows]
-        scores = self._score.families(children, bases[rows], self.candidates[children, bits[new]])
-        kept = np.flatnonzero(scores > floors[rows])
-        self._insert(children[kept], larger[new[kept]], scores[kept])
+        children, masks, bases = children[new], masks[new], bases[new]
+        is_first = np.append(True, (children[1:] != children[:-1]) | (bases[1:] != bases[:-1]))
+        members = self._members(children[is_first], bases[is_first])[is_first.cumsum() - 1]
+        extras = self.candidates[children, np.bitwise_count((masks ^ bases) - 1)]
+        scores = self._score.families(children, members, np.where(masks == bases, -1, extras))
+        kept = np.flatnonzero(scores > floors[new])
+        self._insert(children[kept], masks[kept], scores[kept])
         return len(kept)
 
     def _members(self, children: Integers, masks: Integers) -> Integers:

@@ -1,1 +1,0 @@
-from pgmx.algorithms.independence.base import BatchTest  # noqa: F401

@@ -1,1 +1,0 @@
-from pgmx.algorithms.independence.counted import CountedTest  # noqa: F401

@@ -1,1 +1,0 @@
-from pgmx.algorithms.independence.mixed import ResidualTest  # noqa: F401

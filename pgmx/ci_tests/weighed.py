@@ -1,1 +1,0 @@
-from pgmx.algorithms.independence.weighed import chance_gains, unweighed  # noqa: F401
