@@ -27,9 +27,10 @@ from pgmx.algorithms.multilabel.weighing import group_copies, merge_copies
 from pgmx.data.arguments import draw_seed
 from pgmx.data.frames import column_names
 from pgmx.data.names import check_known, list_names
+from pgmx.data.reading.layout import without_other_rows
 from pgmx.data.supervised.features import Features, learn_features
 from pgmx.data.supervised.labels import Labels, learn_labels
-from pgmx.data.supervised.matrices import Cells, as_cells, take_rows
+from pgmx.data.supervised.matrices import Cells, as_cells
 from pgmx.data.supervised.sample_weights import read_groups, read_weights
 from pgmx.models._factorized.estimator import checked_estimator, for_labels
 from pgmx.models._factorized.predictions import Predictions, refuse_tables_by_label
@@ -52,7 +53,7 @@ class Training:
         has_weight = None if weights is None or weights.all() else weights > 0
         labels, codes = learn_labels(Y, discrete, has_weight, cells)
         if len(rows := np.flatnonzero((codes >= 0).any(axis=1))) < len(codes):
-            cells, codes = take_rows(cells, rows), codes[rows]
+            cells, codes = without_other_rows(cells, rows), codes[rows]
         weights = None if weights is None or (weights[rows] == 1).all() else weights[rows]
         if groups is not None and (groups := pd.factorize(groups[rows])[0]).max() == 0:
             raise ValueError("groups needs at least two groups, so that one can be held out.")
