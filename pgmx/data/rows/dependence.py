@@ -119,9 +119,13 @@ def _in_given_order(
     # The first test is the quick one, which ordinary tables fail.
     if not (persistence.is_autocorrelated(codes) and persistence.is_serial(codes, numbers[rows])):
         return None
-    # Equal rows side by side may be counts that were written out.
+    # Equal rows side by side may be counts that were written out, and then stand for one.
     is_new = np.any([np.diff(column.codes[order]) != 0 for column in witnesses], axis=0)
-    codes = _codes(witnesses, rows := _first(order[np.append(True, is_new)], witnesses))
+    new = _codes(witnesses, new_rows := _first(order[np.append(True, is_new)], witnesses))
+    if is_new.mean() < 0.5 and new.max() < FEW_VALUES and persistence.is_counter(new):
+        return None
+    if not persistence.flickers(new):
+        codes, rows = new, new_rows
     keys = [column for column in labels if column.varies]
     are_numbers = [column.holds_numbers for column in keys]
     runs, used = persistence.sorting(_codes(keys, rows), are_numbers, numbers[rows])

@@ -114,6 +114,16 @@ def _rise_log_p(values: np.ndarray, runs: Integers) -> tuple[Floats, float]:
     return log_p[:-1], log_p[-1]
 
 
+def is_counter(codes: Integers) -> bool:
+    """Whether one column changes from nearly every row to the next, as the last of a tally does."""
+    return bool((np.diff(codes) != 0).mean(axis=1).max() > NEARLY_ALL)
+
+
+def flickers(codes: Integers) -> bool:
+    """Whether a row is often the last but one again, as where slow numbers cross a threshold."""
+    return bool(3 * (codes[:, 2:] == codes[:, :-2]).all(axis=0).sum() > codes.shape[1])
+
+
 def sorting(
     codes: Integers, are_numbers: Sequence[bool], runs: Integers
 ) -> tuple[Integers, list[int]]:

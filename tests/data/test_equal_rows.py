@@ -1,5 +1,7 @@
 """How much evidence a table with equal rows is."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,3 +33,18 @@ def test_copies_are_found_beside_a_heap_of_zeros():
     by_kish = 600**2 / (n_zeros + sizes @ sizes)
     with pytest.warns(DataWarning, match=f"counts as {by_kish:.0f} rows"):
         H2PC(amounts.iloc[rows])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_slow_states_are_a_series_though_most_rows_equal_the_last(seed):
+    walks = pd.DataFrame(np.random.default_rng(seed).normal(size=(1000, 4)).cumsum(axis=0))
+    with pytest.warns(DataWarning, match="follows on from the last"):
+        H2PC(walks > walks.median())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dropped", range(5))
+def test_a_tally_written_out_is_no_series_whichever_column_is_dropped(dropped):
+    cells = pd.DataFrame(product(*map(range, [3, 2, 4, 3, 2])))
+    counts = np.random.default_rng(0).lognormal(2.5, 1, len(cells)).astype(int)
+    H2PC(cells.loc[cells.index.repeat(counts)].drop(columns=dropped))
