@@ -1,15 +1,17 @@
 """From tables as users have them to arrays, and back. Internal.
 
-`table.read_table` is the entry point. It reads a training table once, into the two things that the
-rest of pgmx works with:
+`table.read_table` reads a training table once, into the two things that pgmx works with.
 
-- A `Schema`, which a model keeps. It has a `Field` for each column, which reads new cells and
-  writes answers. `evidence` reads queries with it, helped by `state_lookup`, `bins` and `ranges`.
-- A `Dataset`, which the algorithms work on. `rows` gives it weights, groups and times, `gaussian`
-  tests it for normality, and `pgmpy_frames` hands it to pgmpy.
+The `Schema`, which a model keeps, has one of `fields` for each column. Four folders serve it:
 
-On the way, `frames` takes what the user passed, `columns` finds each column's distinct values, and
-the steps in `reading` decide what those are, with the parsers in `cells`.
-`names` and `roles` check arguments. The other modules take the same steps for the classifiers and
-the label factor searches, whose features may be a sparse matrix.
+- `cells` has the parts that a column is made of: its distinct values, their parsers, and bins.
+- `reading` has the steps that decide what each column is.
+- `queries` reads new rows with the fields.
+- `supervised` takes the same steps and fields to features X and labels Y, which may be matrices.
+
+The `Dataset`, which the algorithms work on, holds the rows as arrays. One folder serves it:
+
+- `rows` says what they weigh, and how they depend on each other.
+
+`frames` takes whatever the user passed as a table. `names` and `arguments` check the rest.
 """

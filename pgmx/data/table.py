@@ -117,9 +117,7 @@ def read_table(
             raw = list(raw_columns(kept))
         variables = set(kept.columns.tolist())
         raw = [column for column in raw if column.name in variables]
-        reading = read_cells(
-            raw, kept.index, given, design, seeks_quantities, seeks_dependence=True
-        )
+        reading = read_cells(raw, given, design, seeks_quantities, kept.index)
     if timeline:
         reading = _with_lags(reading, timeline)
     report.say(sentences + reading.changes + reading.notes)
@@ -169,20 +167,21 @@ def encode_numbers(data: Any, groups: Any = None, time: Any = None, **options: A
 
 def read_cells(
     raw: Sequence[Column],
-    index: pd.Index,
     options: Options,
     design: Design,
     seeks_quantities: bool,
-    seeks_dependence: bool = False,
-    keeps_rows: bool = False,
+    index: pd.Index | None = None,
 ) -> Reading:
-    """Decide the columns and encode them, with no notice. `keeps_rows` keeps even empty rows."""
+    """Decide the columns and encode them, with no notice.
+
+    Only with the rows' `index` are empty rows left out, and groups and times sought.
+    """
     known = {column.name for column in raw}
     kinds, bins = options.kinds(known), bins_by_column(options.n_bins, known)
     if both := [name for name in bins if kinds.get(name) is Kind.DISCRETE]:
         raise ValueError(f"Declared discrete, and also named in n_bins: {list_names(both)}.")
     columns = read_columns(raw, kinds, options.state_names, design.counts, bins)
-    if not keeps_rows and len(empty := _empty_rows(columns)):
+    if index is not None and len(empty := _empty_rows(columns)):
         design, index = design.without(empty), index.delete(empty)
         for column in columns:
             column.codes = np.delete(column.codes, empty)
@@ -194,7 +193,7 @@ def read_cells(
     notes, worth = [], 1.0
     if seeks_quantities:
         design, worth = _with_copies_discounted(columns, design)
-        counts = np.ones(len(index)) if design.counts is None else design.counts
+        counts = np.ones(len(raw[0].codes)) if design.counts is None else design.counts
         find_quantities(whole, columns, worth * counts)
     if worth < 1 and design.weights is not None:
         notes = [
@@ -202,7 +201,7 @@ def read_cells(
             f"evidence, so the table counts as {design.weights.sum():,.0f} rows. "
             "To overrule this, pass independent=True."
         ]
-    elif seeks_dependence:
+    elif index is not None:
         design, notes = with_dependence(columns, index, design)
     notes = report.whole_numbers(whole, seeks_quantities) + notes
     for column in columns:

@@ -108,6 +108,10 @@ class Column:
         """The cells of a few rows, with None for a gap."""
         return [None if code < 0 else self.values.item(code) for code in self.codes[rows].tolist()]
 
+    def sample(self) -> list[Hashable]:
+        """Some of its values, from first to last."""
+        return self.values[:: max(1, len(self.values) // N_SAMPLED)].tolist()
+
     def replace(self, values: Any) -> None:
         """Give each value a new one. Equal ones merge, and None or NaN is a gap."""
         new = values if isinstance(values, np.ndarray) else as_objects(values)

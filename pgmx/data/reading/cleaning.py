@@ -8,7 +8,7 @@ import pandas as pd
 
 from pgmx._running import paced
 from pgmx.data.cells import numbers
-from pgmx.data.cells.columns import FEW_VALUES, N_SAMPLED, Column, Kind, are_whole
+from pgmx.data.cells.columns import FEW_VALUES, Column, Kind, are_whole
 from pgmx.data.cells.gap_codes import as_text, outlying_codes, placeholder_dates
 from pgmx.data.cells.numbers import Notation
 from pgmx.data.cells.text import commonest_spellings, gap_marks, may_be_numeric, normalized
@@ -44,7 +44,7 @@ def _read_text(column: Column, decimal_of_table: Callable[[], str]) -> None:
     had_marks = _drop_marks(column)
     if column.values.dtype.kind != "O" or not len(column.values):
         return
-    if any(map(may_be_numeric, _sample(column))) and (
+    if any(map(may_be_numeric, column.sample())) and (
         _read_times(column) or _read_numbers(column, decimal_of_table, had_marks)
     ):
         return
@@ -72,10 +72,6 @@ def clean_labels(raw: Iterable[Column], declared: Collection[Hashable]) -> list[
                 _merge_spellings(label, had_marks)
         _drop_gap_codes([label], [])
     return labels
-
-
-def _sample(column: Column) -> list[Hashable]:
-    return column.values[:: max(1, len(column.values) // N_SAMPLED)].tolist()
 
 
 def _drop_marks(column: Column) -> bool:
@@ -107,7 +103,7 @@ def _shown_decimal_mark(column: Column) -> str:
     """The decimal mark that a column of written numbers proves, if any."""
     if column.notation:
         return column.notation.decimal
-    sample = _sample(column)
+    sample = column.sample()
     cells = [cell for cell in map(numbers.split_number, sample) if cell]
     return numbers.shown_decimal_mark(cells) if 2 * len(cells) > len(sample) else ""
 
@@ -134,7 +130,7 @@ def _check_thousands(column: Column, decimal_of_table: Callable[[], str]) -> Non
 
 
 def _read_times(column: Column) -> bool:
-    if not (clocks := likely_clocks(_sample(column))):
+    if not (clocks := likely_clocks(column.sample())):
         return False
     values = column.values.tolist()
     readings = [clock.parse(values) for clock in clocks]
@@ -163,10 +159,9 @@ def _read_times(column: Column) -> bool:
 
 
 def _read_numbers(column: Column, decimal_of_table: Callable[[], str], had_marks: bool) -> bool:
-    sample = _sample(column)
-    if 2 * sum(numbers.is_number(v) or bool(numbers.split_number(v)) for v in sample) <= len(
-        sample
-    ):
+    sample = column.sample()
+    n_numbers = sum(numbers.is_number(v) or bool(numbers.split_number(v)) for v in sample)
+    if 2 * n_numbers <= len(sample):
         return False
     values = column.values.tolist()
     if column.kind is None and numbers.are_versions(values):

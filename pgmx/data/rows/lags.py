@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pgmx.data.arguments import check_count
-from pgmx.data.cells.columns import N_SAMPLED, sorted_values
+from pgmx.data.cells.columns import Column, raw_columns
 from pgmx.data.cells.times import DATE, are_serial_dates, clock_of_dtype, likely_clocks
 from pgmx.data.dataset import Integers
 from pgmx.data.frames import as_frame
@@ -146,13 +146,10 @@ def _default_time(
     frame: pd.DataFrame, groups: Integers, keys: list[Any]
 ) -> tuple[Hashable, pd.Series | None]:
     index = frame.index.to_series()
-    if _holds_dates(index) or index.dtype.kind == "m":
+    if index.dtype.kind == "m" or _holds_dates(Column.of(None, index)):
         return None, index
-    others = frame.select_dtypes(exclude=["number", "bool"])
-    dated = [name for name, cells in others.items() if _holds_dates(cells)]
-    numbers = frame.select_dtypes("number").items()
-    dated += [name for name, cells in numbers if are_serial_dates(name, sorted_values(cells)[1])]
-    dated = [name for name in dated if not any(is_name(key, frame) and key == name for key in keys)]
+    named = [key for key in keys if is_name(key, frame)]
+    dated = [c.name for c in raw_columns(frame) if c.name not in named and _holds_dates(c)]
     if len(dated) == 1 and _is_regular(frame[dated[0]], groups, _SELDOM):
         return dated[0], frame[dated[0]]
     # Row numbers that rise show where rows were dropped. Shuffled ones may be left from sorting.
@@ -162,11 +159,11 @@ def _default_time(
     return None, index if is_time and _is_regular(index, groups, share) else None
 
 
-def _holds_dates(cells: pd.Series) -> bool:
-    clocks = [clock_of_dtype(cells.dtype)]
-    if cells.dtype.kind == "O" and clocks[0] is None:
-        clocks = [*likely_clocks(cells.dropna().iloc[:N_SAMPLED].tolist())]
-    return any(clock and clock.kind == DATE for clock in clocks)
+def _holds_dates(column: Column) -> bool:
+    if column.holds_numbers and not column.clock:
+        return are_serial_dates(column.name, column.values)
+    clocks = [column.clock] if column.clock else likely_clocks(column.sample())
+    return any(clock.kind == DATE for clock in clocks)
 
 
 def _is_regular(cells: pd.Series, groups: Integers, share: float) -> bool:

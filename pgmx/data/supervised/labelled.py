@@ -152,9 +152,8 @@ class LabelledData:
         return sentences, design
 
     def _label_columns(self) -> list[Column]:
-        return clean_labels(
-            raw_columns(self.Y.set_axis(flat_index(self.label_keys), axis=1)), self.kinds
-        )
+        keyed = self.Y.set_axis(flat_index(self.label_keys), axis=1)
+        return clean_labels(raw_columns(keyed), self.kinds)
 
     def _feature_columns(self, mixed: bool) -> list[Column]:
         """A matrix keeps its numbers only for tests that read them, and only as many as fit."""
@@ -177,7 +176,7 @@ class LabelledData:
             options = options._replace(discrete=[n for n in kinds if kinds[n] is Kind.DISCRETE])
         options = options.within({column.name for column in columns})
         design = Design(is_independent=self.declared.is_independent)
-        reading = read_cells(columns, self._index, options, design, mixed, keeps_rows=True)
+        reading = read_cells(columns, options, design, mixed)
         design, signs = self._dependence
         sentences = [*self._unsaid, *signs, *reading.changes, *reading.notes]
         report.say([s for s in sentences if s not in self._said])

@@ -211,19 +211,16 @@ def learn_labels(
     n_columns = sum(len(states) if len(states) > 2 else 1 for states in seen)
     check_size(len(kept), n_columns, "labels (counting each state of a non-binary one)")
     pairs: set[States] = {states for states in seen if len(states) == 2}
-    is_as_given = form in ("array", "vector") and all(
-        column.dtype == dtype and not column.changes
-        for column, dtype in zip(columns, frame.dtypes, strict=True)
-    )
-    array_dtype = label_array(Y).dtype if is_as_given else None
-    all_states, dtypes, has_gaps = [], [], any(MISSING in column.codes for column in columns)
+    given = frame.dtypes.tolist()
+    dtypes = [label_array(Y).dtype] * len(given) if form in ("array", "vector") else [*given]
+    all_states, has_gaps = [], any(MISSING in column.codes for column in columns)
     for label, (column, states) in enumerate(zip(columns, seen, strict=True)):
-        dtype = column.dtype if array_dtype is None else array_dtype
-        dtype = pd.Series(list(states)).dtype if column.changes else dtype
+        is_as_given = column.dtype == given[label] and not column.changes
+        dtype = dtypes[label] if is_as_given else pd.Series(list(states)).dtype
         if len(states) == 1 and len(columns) > 1:
             states = _completed(states[0], dtype, pairs)
         all_states.append(states)
-        dtypes.append(_without_gaps(dtype, states) if has_gaps else dtype)
+        dtypes[label] = _without_gaps(dtype, states) if has_gaps else dtype
         codes[kept, label] = column.by_row(match_states(as_states(column.values), states), MISSING)
     report.say(notes + report.changes(columns) + _ticks(columns, seen))
     gap_codes = tuple(sorted({code for column in columns for code in column.gap_codes}))

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.cells.bins import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.cells.columns import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.queries.evidence import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.supervised.features import *  # noqa: F403

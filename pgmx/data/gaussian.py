@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.algorithms.regression.normality import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.supervised.label_frames import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.supervised.labelled import *  # noqa: F403

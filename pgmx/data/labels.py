@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.supervised.labels import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.supervised.matrices import *  # noqa: F403

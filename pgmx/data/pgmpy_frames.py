@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.rows.pgmpy_frames import *  # noqa: F403

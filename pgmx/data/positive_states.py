@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.supervised.positive_states import *  # noqa: F403

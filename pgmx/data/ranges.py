@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.queries.ranges import *  # noqa: F403

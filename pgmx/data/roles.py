@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.arguments import *  # noqa: F403

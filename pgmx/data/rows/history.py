@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.queries.history import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.supervised.sample_weights import *  # noqa: F403

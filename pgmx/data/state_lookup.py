@@ -1,3 +1,0 @@
-"""Moved."""
-
-from pgmx.data.cells.states import *  # noqa: F403
