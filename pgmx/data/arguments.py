@@ -1,4 +1,4 @@
-"""Checks of common arguments: labels and features, counts, levels and seeds."""
+"""Checks of common arguments: labels and features, counts, choices, levels and seeds."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
@@ -39,6 +39,11 @@ def check_count(value: object, name: str, least: int = 1) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {list_names(choices)}, not {value!r}.")
 
 
 def check_level(significance_level: object) -> None:

@@ -22,6 +22,7 @@ from pgmx.data.reading.kinds import check_classes, read_columns
 from pgmx.data.reading.layout import observations, without_other_rows
 from pgmx.data.rows.dependence import MOST_WITNESSES, with_dependence
 from pgmx.data.rows.sampling_design import Design, group_keys, is_name, read_design
+from pgmx.data.schema import Schema
 from pgmx.data.supervised.features import learn_features
 from pgmx.data.supervised.label_frames import check_rows, label_frame
 from pgmx.data.supervised.matrices import Matrix, as_cells, take_rows
@@ -49,6 +50,7 @@ class LabelledData:
         self._said: set[str] = set()
         self._tables: dict[bool, Dataset] = {}
         self._rows: np.ndarray | None = None
+        self.schema = Schema([])  # of the table that was last asked for
         self.labels = name_list(self.Y.columns, "labels")
         self.features = name_list(getattr(self.X, "columns", range(self.X.shape[1])), "features")
         self.kinds = options.kinds({*self.labels, *self.features})
@@ -177,7 +179,7 @@ class LabelledData:
         options = options.within({column.name for column in columns})
         design = Design(is_independent=self.declared.is_independent)
         reading = read_cells(columns, options, design, mixed)
-        design, signs = self._dependence
+        self.schema, (design, signs) = reading.schema, self._dependence
         sentences = [*self._unsaid, *signs, *reading.changes, *reading.notes]
         report.say([s for s in sentences if s not in self._said])
         self._said.update(sentences)
