@@ -17,7 +17,6 @@ from pgmx.algorithms.decision.rules import Arrays, Rule, Task, concatenate, take
 from pgmx.algorithms.inference.deadlines import CHUNK_WORK, check_time, run_in_time
 from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT
 from pgmx.algorithms.inference.evidence import Evidence, patterns_of
-from pgmx.algorithms.inference.factors import Factors
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.refusals import Impossible, Refusal
 from pgmx.algorithms.inference.solving import Solver
@@ -47,15 +46,13 @@ class Batch:
         self.evidence, self.rule, self.show_progress = evidence, rule, show_progress
         is_fresh = isinstance(rule, FreshDraws)
         self.rows = self.copy_of = np.arange(len(evidence))
-        if not (evidence.levels or is_fresh):  # a number has a code for each row
+        if not (evidence.numbers or is_fresh):  # rows with numbers seldom repeat whole
             self.rows, self.copy_of = first_occurrences(evidence.codes)
         examples, self.pattern_of = patterns_of(evidence.codes < 0)
         self.observed = np.zeros((len(examples), len(self.network.sizes)), bool)
         self.observed[:, list(evidence.variables)] = evidence.codes[examples] >= 0
         keeps_all = rule.task is Task.TOTAL and not query
-        self.factors = factors = Factors(
-            self.network, query, self.observed, keeps_all=keeps_all, prunes_query=is_fresh
-        )
+        self.factors = factors = planner.split(query, self.observed, keeps_all, is_fresh)
         self.solver = Solver(planner, query, evidence, rule, factors)
         counts = np.bincount(self.pattern_of[self.rows])
         self.n_rows = np.bincount(factors.numbers, counts[factors.patterns])  # of each factor
@@ -72,6 +69,8 @@ class Batch:
         is_long = work.max() > CHUNK_WORK  # such a row may take much memory too
         has_bar = self.show_progress and (has_bar or is_long)
         answers = run_in_time(Batch._solve_chunk, self, chunks, 1 if is_long else n_jobs, has_bar)
+        if len(self.evidence) == 1:
+            return concatenate(answers)
         return take(concatenate(answers), order.argsort(kind="stable")[self.copy_of])
 
     def _plan(self, examples: np.ndarray) -> dict[int, Plan]:
@@ -102,8 +101,9 @@ class Batch:
         # A factor without a plan is held as a value for each variable, which must fit in memory.
         held = (CELLS_A_POINT + len(network.sizes)) * CHUNK_WORK / BLOCK_CELLS
         work, least = np.full(len(factors), held), np.zeros(len(factors))
-        if network.models and not network.is_gaussian:  # a closed form is quick
-            least += CHUNK_WORK / max(_SHORTEST_CHUNK, len(self.rows) / _ENOUGH_CHUNKS)
+        if network.models and not network.is_gaussian:  # a closed form is quick, as is a lookup
+            n_rows = max(_SHORTEST_CHUNK, len(self.rows) / _ENOUGH_CHUNKS)
+            least[factors.sums(1, 0) > 0] = CHUNK_WORK / n_rows
         for number, plan in self.plans.items():
             steps = len(factors[number].labels + factors[number].hidden) / self.n_rows[number]
             work[number], least[number] = plan.work + WORK_PER_VARIABLE * steps, 0

@@ -1,4 +1,4 @@
-"""Rows of evidence, as one matrix of codes."""
+"""Rows of evidence, and their patterns of gaps."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,17 +16,16 @@ def code_type(n_states: int) -> np.dtype:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """A number's code is its place among `levels`."""
-
     variables: tuple[int, ...]
-    codes: np.ndarray  # [row, variable]; negative where not observed
-    levels: Mapping[int, np.ndarray] = field(default_factory=dict)  # each number's values
+    codes: np.ndarray  # [row, variable]: a state, 0 for a number, and negative for a gap
+    numbers: Mapping[int, np.ndarray] = field(default_factory=dict)  # each one's value in each row
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def take(self, rows: np.ndarray | slice) -> "Evidence":
-        return replace(self, codes=self.codes[rows])
+        numbers = {variable: values[rows] for variable, values in self.numbers.items()}
+        return Evidence(self.variables, self.codes[rows], numbers)
 
     def observed(self, every_row: bool = False) -> set[int]:
         """The variables that some row observes, or every row."""
@@ -50,8 +49,7 @@ class Evidence:
 
     def values(self, variable: int, rows: np.ndarray) -> np.ndarray:
         """Its states or numbers in these rows. A gap has any value."""
-        codes = self.columns[variable].take(rows)
-        return self.levels[variable].take(codes) if variable in self.levels else codes
+        return (self.numbers if variable in self.numbers else self.columns)[variable].take(rows)
 
 
 def patterns_of(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pgmx.algorithms.decision.combinations import first_occurrences, run_starts, spread
 from pgmx.algorithms.inference.network import Network
@@ -36,7 +37,6 @@ class Factors:
         network: Network,
         query: Collection[int],
         observed: np.ndarray,
-        *,
         keeps_all: bool = False,
         prunes_query: bool = False,
     ):
@@ -62,8 +62,9 @@ class Factors:
         self._listed: dict[int, Factor] = {}
         if len(observed) > 1:
             # Equal factors are found by the sum of a random 64-bit number for each member.
-            tags = np.random.default_rng(0).integers(2**64, size=groups.shape[1], dtype=np.uint64)
-            self._first, self.numbers = first_occurrences(self.sums(tags)[:, None])
+            tags = np.random.default_rng(0).integers(-(2**63), 2**63, groups.shape[1])
+            hashes = self.sums(tags[:n_variables], tags[n_variables:])
+            self._first, self.numbers = first_occurrences(hashes[:, None])
 
     def __len__(self) -> int:
         return len(self._first)
@@ -79,8 +80,11 @@ class Factors:
             )
         return self._listed[number]
 
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """For each factor, the sum of its members' values."""
+    def sums(self, of_variables: ArrayLike, of_potentials: ArrayLike) -> np.ndarray:
+        """For each factor, the sum of its members' values. One value may serve all."""
+        n_variables, dtype = len(self.network.sizes), np.result_type(np.array(of_variables), int)
+        values = np.empty(n_variables + len(self.network.potentials), dtype)
+        values[:n_variables], values[n_variables:] = of_variables, of_potentials
         return np.add.reduceat(values[self._members], self._starts)[self._first]
 
     def marks(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

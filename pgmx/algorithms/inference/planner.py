@@ -6,15 +6,17 @@ and the factors of a mixed network seldom have the rows to repay that. So they a
 methods for `densities` need no plan, and take many unlike factors at once.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pgmx._memory import block_size
 from pgmx.algorithms.decision.rules import Arrays, Task
+from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.deadlines import deadline, until
 from pgmx.algorithms.inference.densities.gaussian import solve_gaussian
 from pgmx.algorithms.inference.densities.importance import sample
@@ -38,8 +40,10 @@ from pgmx.algorithms.inference.tables.plans import WORK_PER_CELL, Plan, Reader, 
 from pgmx.algorithms.inference.tables.pruning import Pruned
 from pgmx.algorithms.inference.tables.sampling import sampling_plan
 
+T = TypeVar("T")
+
 MAX_CELLS = 50_000_000  # the default of `max_cells`: under 1 GB
-_KEPT_PLANS = 1024  # a loop of queries plans each factor once; a plan takes a few kilobytes
+_MOST_KEPT = 1024  # splits and plans, of a few kilobytes each
 _STRATA_A_PLAN = 2_000  # listing this many combinations takes as long as planning to eliminate
 # A problem without evidence is solved once for all rows, so it can afford a larger sample.
 _FACTOR_IF_SHARED = 8
@@ -59,19 +63,24 @@ class Planner:
     sample: bool = False  # whether every factor of tables is sampled
     may_sample: bool = False  # where an exact answer is out of reach
     stand_in: Callable[["Planner", Factor, Task], Plan] | None = None  # for `plan_tables`
-    _plans: dict[tuple[Factor, Task], Plan] = field(init=False, default_factory=dict)
+    _memory: dict[Hashable, Any] = field(init=False, default_factory=dict)
+
+    def split(
+        self, query: Sequence[int], observed: np.ndarray, keeps_all: bool, prunes_query: bool
+    ) -> Factors:
+        def split() -> Factors:
+            return Factors(self.network, query, observed, keeps_all, prunes_query)
+
+        if len(observed) > 1:
+            return split()
+        return self._kept((tuple(query), observed.tobytes(), keeps_all, prunes_query), split)
 
     def are_pooled(self, factors: Factors, n_rows: np.ndarray) -> np.ndarray:
         """For each factor, whether it has densities, and too few rows to repay eliminating it."""
         if not (network := self.network).models:
             return np.zeros(len(factors), bool)
-        no_variables, no_potentials = (
-            np.zeros(len(network.sizes)),
-            np.zeros(len(network.potentials)),
-        )
-        has_densities = factors.sums(np.append(no_variables, network.is_density)) > 0
-        with np.errstate(divide="ignore"):  # a number makes it minus infinity
-            log_strata = factors.sums(np.append(np.log(network.sizes), no_potentials))
+        has_densities = factors.sums(0, network.is_density) > 0
+        log_strata = factors.sums(log(np.array(network.sizes)), 0)  # minus infinity with a number
         is_few = log_strata + np.log(n_rows) <= np.log(min(_STRATA_A_PLAN, self.max_cells))
         return has_densities & (is_few | (log_strata == 0))
 
@@ -79,12 +88,8 @@ class Planner:
         """None if the factor has densities that cannot be eliminated."""
         if self.network.models and self.network.is_density[list(factor.potentials)].any():
             return self._plan_densities(factor, task)
-        if not (plan := self._plans.get((factor, task))):
-            if len(self._plans) >= _KEPT_PLANS:
-                self._plans.clear()
-            choose = self.stand_in or Planner.plan_tables
-            plan = self._plans[factor, task] = choose(self, factor, task)
-        return plan
+        choose = self.stand_in or Planner.plan_tables
+        return self._kept((factor, task), lambda: choose(self, factor, task))
 
     def plan_tables(self, factor: Factor, task: Task) -> Plan:
         sampler = partial(sampling_plan, self.network, factor, self.n_samples, self.seed)
@@ -150,6 +155,14 @@ class Planner:
                     raise kind(int(which[part[is_possible.argmin()]]))
                 labels = np.flatnonzero(is_asked & points.problems.hidden.any(axis=0)).tolist()
                 yield which[part], replace(points, labels=labels)
+
+    def _kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A loop of queries splits and plans only once. Unlike `lru_cache`, this can be pickled."""
+        if (found := self._memory.get(key)) is None:
+            if len(self._memory) >= _MOST_KEPT:
+                self._memory.clear()
+            found = self._memory[key] = make()
+        return found
 
     def _sample_pooled(
         self, is_asked: np.ndarray, is_smooth: bool, problems: Problems

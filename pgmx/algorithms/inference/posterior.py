@@ -14,7 +14,7 @@ from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule, Task
 from pgmx.algorithms.inference.batches import Batch
 from pgmx.algorithms.inference.blocks import answer_table
-from pgmx.algorithms.inference.evidence import Evidence
+from pgmx.algorithms.inference.evidence import Evidence, code_type
 from pgmx.algorithms.inference.factors import split_query
 from pgmx.algorithms.inference.network import mixed_network
 from pgmx.algorithms.inference.planner import Planner
@@ -176,11 +176,9 @@ def log_likelihoods(
     n_samples: int = 64,
 ) -> np.ndarray:
     """Of rows as arrays [variable, row], with the cells that are not `known` summed out."""
-    network, rows = mixed_network(models, sizes), np.arange(known.shape[1])
-    codes = np.where(
-        known, [own if size else rows for own, size in zip(values, sizes, strict=True)], -1
-    )
-    levels = {v: values[v] for v, size in enumerate(sizes) if not size}
-    evidence = Evidence(tuple(range(len(models))), codes.T.astype(np.int32), levels)
-    planner = Planner(network, n_samples, seed)
-    return Posterior(planner, (), evidence, np.zeros(len(rows))).log_total()
+    states = [own if size else np.zeros(len(own)) for own, size in zip(values, sizes, strict=True)]
+    codes = np.where(known, states, -1).T.astype(code_type(max(*sizes, 1)))
+    numbers = {v: values[v] for v, size in enumerate(sizes) if not size}
+    evidence = Evidence(tuple(range(len(models))), codes, numbers)
+    planner = Planner(mixed_network(models, sizes), n_samples, seed)
+    return Posterior(planner, (), evidence, np.zeros(len(codes))).log_total()

@@ -49,6 +49,8 @@ def sizes_in(potentials: Iterable[Potential]) -> dict[int, int]:
 def aligned(potential: Potential, scope: Sequence[int]) -> np.ndarray:
     """A view of the values that broadcasts against a table over the larger `scope`."""
     own, values = potential
+    if own == scope:
+        return values
     axes = [own.index(variable) for variable in scope if variable in own]
     shape = [values.shape[own.index(variable)] if variable in own else 1 for variable in scope]
     trailing = range(len(own), values.ndim)

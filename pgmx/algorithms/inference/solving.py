@@ -76,16 +76,17 @@ class Solver:
         """Pool each factor in its row, and add their summaries at these places of `cells`."""
         problems, each = self._problems(numbers, rows), np.arange(len(rows))
         originals = each if self.is_fresh else problems.originals()
-        first, copies = each[originals == each], each[originals != each]
+        first, copies = np.flatnonzero(originals == each), np.flatnonzero(originals != each)
         sums = np.zeros((1 + (self.rule.task is Task.TOTAL), len(rows)))
         for which, labels, summary in self._pooled(
             problems.take(first), numbers[first], rows[first]
         ):
             own = first[which]
-            sums[:, own] = summary[len(labels) :]
+            for whole, found in zip(sums, summary[len(labels) :], strict=True):
+                whole[own] = found
             for v, found in zip(labels, summary, strict=False):
                 cells.put(v, places[own[problems.hidden[own, v]]], found)
-        cells.add((), places, tuple(sums[:, originals]))
+        cells.add((), places, tuple(sums.take(originals, axis=1)))
         for v, found in cells.values.items() if len(copies) else ():
             own = copies[problems.hidden[copies, v]]
             found[places[own]] = found[places[originals[own]]]

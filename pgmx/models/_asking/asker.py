@@ -152,13 +152,14 @@ class Asker:
     ) -> Question:
         """Interventions, sets of states and likelihoods all become part of the network."""
         planner, network, forced = self.planner, self.planner.network, settings.variables
-        evidence, n_rows = _evidence(seen), len(seen.codes)
+        evidence, n_rows = Evidence(seen.variables, seen.codes, seen.numbers), len(seen.codes)
         if forced:
             if both := self.schema.listing(v for v in query if v in forced):
                 raise ValueError(f"Both queried and set by do: {both}.")
-            network, values = network.with_roots(forced), _evidence(settings)
-            evidence = evidence.with_columns(forced, values.codes.repeat(n_rows, axis=0))
-            evidence = replace(evidence, levels={**evidence.levels, **values.levels})
+            network = network.with_roots(forced)
+            numbers = {v: value.repeat(n_rows) for v, value in settings.numbers.items()}
+            evidence = evidence.with_columns(forced, settings.codes.repeat(n_rows, axis=0))
+            evidence = replace(evidence, numbers={**evidence.numbers, **numbers})
         if network.models and 1 in network.sizes:  # unlike tables, densities keep them
             constants = [v for v, size in enumerate(network.sizes) if size == 1]
             evidence = evidence.with_columns(constants, np.zeros((n_rows, len(constants)), int))
@@ -179,16 +180,6 @@ class Asker:
 
 
 _NOTHING = Observations(None, (), np.zeros((1, 0), np.int8), {}, {})
-
-
-def _evidence(seen: Observations) -> Evidence:
-    if not seen.numbers:
-        return Evidence(seen.variables, seen.codes)
-    is_number = np.array([v in seen.numbers for v in seen.variables])
-    rows = np.arange(len(seen.codes), dtype=np.int32)[:, None]
-    codes = seen.codes.astype(np.int32, order="F")
-    np.copyto(codes, rows, where=is_number & (codes >= 0))
-    return Evidence(seen.variables, codes, seen.numbers)
 
 
 def with_sensor(

@@ -65,9 +65,10 @@ class Problems:
             if v >= n:
                 sensors[v] = evidence.values(v, rows).clip(min=0)
             elif v in evidence.columns:
-                codes = evidence.columns[v].take(rows)
-                values[v] = evidence.levels[v].take(codes) if v in evidence.levels else codes
-                np.copyto(values[v], typical_value(models[v]), where=codes < 0)
+                values[v] = evidence.values(v, rows)
+                np.copyto(
+                    values[v], typical_value(models[v]), where=evidence.columns[v].take(rows) < 0
+                )
         terms = (network.potentials[index].observe(sensors) for index in used[used >= n])
         limits, hidden = read_limits(terms, len(rows)), variables[:, :n]
         arrays = hidden, potentials[:, :n] & ~hidden, values.T

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from pgmx._memory import block_size, blocks
+from pgmx._memory import block_size
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Rule, Task, take
+from pgmx.algorithms.inference.deadlines import CHUNK_WORK
 from pgmx.algorithms.inference.evidence import Evidence, patterns_of
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.summaries import Counts, Total
@@ -82,7 +83,8 @@ class RowSolver:
         n_passes = len(self.query) // 2 + 1 if self.rule.task is Task.COUNTS else 1
         answer_cells = n_passes * sum(self.flat.sizes[v] for v in self.query)
         cells = _HELD_PER_CELL * (answer_cells + len(self.flat.sizes))
-        return [rows[part] for part in blocks(len(rows), max(cells, WORK_PER_VARIABLE))]
+        step = min(block_size(cells), CHUNK_WORK // WORK_PER_VARIABLE)
+        return [rows[start : start + step] for start in range(0, len(rows), step)]
 
     def solve(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Arrays]:
         """The rows that were solved, those that are impossible, and the answers of the first."""

@@ -47,7 +47,7 @@ def eliminate(
     waiting: list[list[Potential]] = [[] for _ in range(end + 1)]
 
     def file(potential: Potential) -> None:
-        waiting[min((turn.get(v, end) for v in potential.scope), default=end)].append(potential)
+        waiting[min([turn.get(v, end) for v in potential.scope], default=end)].append(potential)
 
     def scope_of(members: list[Potential]) -> tuple[int, ...]:
         variables = {variable for member in members for variable in member.scope}

@@ -40,7 +40,8 @@ def elimination_order(
     neighbours: dict[int, set[int]] = {}
     for scope in scopes:
         for variable in scope:
-            neighbours.setdefault(variable, set()).update(v for v in scope if v != variable)
+            neighbours.setdefault(variable, set()).update(scope)
+            neighbours[variable].remove(variable)
     best = None
     for cost in [_new_edges] if is_quick else [_cells, _new_edges, _weighted_new_edges]:
         limit = _NEAR_MISS * max_cells if best is None else best.cells - 1
@@ -82,8 +83,9 @@ def _greedy_order(
 
     def priority(variable: int) -> tuple[float, float, int]:
         cells = _cells(variable, neighbours, sizes)
-        affordable = cells <= max_cells
-        return cost(variable, neighbours, sizes) if affordable else math.inf, cells, variable
+        if cells > max_cells:
+            return math.inf, cells, variable
+        return cells if cost is _cells else cost(variable, neighbours, sizes), cells, variable
 
     for stage in stages:
         current = {variable: priority(variable) for variable in stage}
@@ -121,7 +123,7 @@ def _remove(variable: int, neighbours: dict[int, set[int]]) -> set[int]:
 def _cells(variable: int, neighbours: Neighbours, sizes: Sizes) -> float:
     if len(neighbours[variable]) > MOST_AXES:
         return math.inf
-    return sizes[variable] * math.prod(sizes[other] for other in neighbours[variable])
+    return sizes[variable] * math.prod(map(sizes.__getitem__, neighbours[variable]))
 
 
 def _new_edges(variable: int, neighbours: Neighbours, sizes: Sizes) -> float:
@@ -136,10 +138,11 @@ def _weighted_new_edges(variable: int, neighbours: Neighbours, sizes: Sizes) -> 
 def bucket_scopes(scopes: Sequence[Sequence[int]], order: Sequence[int]) -> list[set[int]]:
     """The variables of the table that each step of `order` builds."""
     turn = {variable: position for position, variable in enumerate(order)}
-    buckets: list[set[int]] = [set() for _ in range(len(order) + 1)]
+    end = len(order)
+    buckets: list[set[int]] = [set() for _ in range(end + 1)]
 
     def file(scope: Collection[int]) -> None:
-        buckets[min((turn.get(v, len(order)) for v in scope), default=-1)].update(scope)
+        buckets[min([turn.get(v, end) for v in scope], default=end)].update(scope)
 
     for scope in scopes:
         file(scope)

@@ -26,6 +26,7 @@ class Hub(NamedTuple):
     n_states: np.ndarray
     combinations: np.ndarray  # [state of the hub, label]; negative where the label is random
     chances: np.ndarray | None  # [label, state]: their logs in that state, if there is one
+    has_repeats: bool  # among the combinations
 
     @classmethod
     def find(cls, network: Network, factor: Factor, may_be_random: bool) -> "Hub | None":
@@ -57,16 +58,18 @@ class Hub(NamedTuple):
         others = {*factor.labels, *factor.hidden} - {hub, *leaves}
         kept = set(factor.potentials) - set(leaves.values())
         around = Factor((hub,), tuple(sorted(others)), tuple(sorted(kept)))
-        return cls(around, factor.labels, n_states, combinations, chances)
+        has_repeats = len({*map(np.ndarray.tobytes, combinations)}) < len(combinations)
+        return cls(around, factor.labels, n_states, combinations, chances, has_repeats)
 
     def distribution(self, shares: np.ndarray, potentials: Sequence[Potential]) -> Distribution:
         """The labels' distribution, from the hub's (rows, states) and the potentials around it."""
+        powerset = Powerset.merging if self.has_repeats else Powerset
         if self.chances is None:
-            return Powerset.merging(self.combinations, shares, self.n_states)
+            return powerset(self.combinations, shares, self.n_states)
         is_listed = (self.combinations >= 0).all(axis=1)
         of_list = shares[:, is_listed].sum(axis=1)
         weights = shares[:, is_listed] / np.where(of_list > 0, of_list, 1)[:, None]
-        listed = Powerset.merging(self.combinations[is_listed], weights, self.n_states)
+        listed = powerset(self.combinations[is_listed], weights, self.n_states)
         logs = np.tile(self.chances, (len(shares), 1, 1))
         for scope, values in potentials:
             if len(scope) == 1 and scope[0] in self.labels:
