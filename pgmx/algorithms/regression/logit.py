@@ -73,6 +73,8 @@ class MultinomialLikelihood(Likelihood):
 
     def _information(self, designs: Design, chances: Design) -> Design:
         (n_fits, width, n_rows), size = designs.shape, chances.shape[1] * designs.shape[1]
+        if size == width and n_fits == 1:  # a symmetric product, which halves a wide fit's time
+            return gram(designs[0], chances[0] * (1 - chances[0]) * self.weights)[None]
         if size == width:
             return (designs * (chances * (1 - chances) * self.weights)) @ designs.swapaxes(1, 2)
         information = np.zeros((n_fits, size, size))
