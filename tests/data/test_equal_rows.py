@@ -48,3 +48,9 @@ def test_a_tally_written_out_is_no_series_whichever_column_is_dropped(dropped):
     cells = pd.DataFrame(product(*map(range, [3, 2, 4, 3, 2])))
     counts = np.random.default_rng(0).lognormal(2.5, 1, len(cells)).astype(int)
     H2PC(cells.loc[cells.index.repeat(counts)].drop(columns=dropped))
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_sorted_by_the_main_one_are_no_series():
+    main = np.eye(6, dtype=bool).repeat(200, axis=0)
+    H2PC(pd.DataFrame(main | (np.random.default_rng(0).random(main.shape) < 0.05)))

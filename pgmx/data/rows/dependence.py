@@ -120,11 +120,11 @@ def _in_given_order(
     if not (persistence.is_autocorrelated(codes) and persistence.is_serial(codes, numbers[rows])):
         return None
     # Equal rows side by side may be counts that were written out, and then stand for one.
-    is_new = np.any([np.diff(column.codes[order]) != 0 for column in witnesses], axis=0)
-    new = _codes(witnesses, new_rows := _first(order[np.append(True, is_new)], witnesses))
+    is_new = persistence.starts_run(_codes(witnesses, order))
+    new = _codes(witnesses, new_rows := _first(order[is_new], witnesses))
     if is_new.mean() < 0.5 and new.max() < FEW_VALUES and persistence.is_counter(new):
         return None
-    if not persistence.flickers(new):
+    if not persistence.flickers(codes):
         codes, rows = new, new_rows
     keys = [column for column in labels if column.varies]
     are_numbers = [column.holds_numbers for column in keys]

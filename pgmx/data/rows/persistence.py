@@ -20,6 +20,8 @@ _LEAST_SHARE = 0.1
 _SLOW = 0.25
 # With fewer rows for each column, a regression explains any drift.
 _ROWS_A_COLUMN = 10
+# Of the runs that return, and of those that last. Lower shares take tallies and noise for series.
+_OFTEN, _HARDLY_ANY = 1 / 3, 0.05
 # Rows are compared at these distances, and at a block's length for a slow drift under much noise.
 _DISTANCES = 3, 12
 
@@ -120,8 +122,24 @@ def is_counter(codes: Integers) -> bool:
 
 
 def flickers(codes: Integers) -> bool:
-    """Whether a row is often the last but one again, as where slow numbers cross a threshold."""
-    return bool(3 * (codes[:, 2:] == codes[:, :-2]).all(axis=0).sum() > codes.shape[1])
+    """Whether runs of equal rows often come straight back, as where slow numbers cross a threshold.
+
+    Noise within a sorted table gives returns too, but hardly any between runs of three rows.
+    """
+    stays = ~starts_run(codes)
+    lasting = codes[:, 1:][:, stays[1:] & stays[:-1]]
+    n_runs, n_returns = np.count_nonzero(~stays), _n_returns(codes)
+    return bool(n_returns > _OFTEN * n_runs and _n_returns(lasting) > _HARDLY_ANY * n_returns)
+
+
+def _n_returns(codes: Integers) -> int:
+    runs = codes[:, starts_run(codes)]
+    return int((runs[:, 2:] == runs[:, :-2]).all(axis=0).sum())
+
+
+def starts_run(codes: Integers) -> np.ndarray:
+    """Which rows differ from the last."""
+    return np.diff(codes, prepend=-2).any(axis=0)
 
 
 def sorting(
