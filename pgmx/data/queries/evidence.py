@@ -80,7 +80,7 @@ def read_evidence(
     variables = tuple(schema.index[name] for name in names)
     most_states = max((len(schema.fields[v].states or ()) for v in variables), default=1)
     shape = (1 if index is None else len(index), len(variables))
-    codes = np.full(shape, MISSING, np.min_scalar_type(-max(most_states, 1)))
+    codes = np.full(shape, MISSING, np.min_scalar_type(-max(most_states, 1)), order="F")
     numbers: dict[int, np.ndarray] = {}
     sets: dict[int, StateSets | Ranges] = {}
     columns = (cell for _, cell in rows.items()) if index is None else column_arrays(rows)
@@ -140,7 +140,7 @@ def _read_column(
         values[is_value] = ends[is_value, 1]
         if (is_range := is_range & ~is_value).any():
             ranges = Ranges(np.vstack([[np.nan] * 2, ends[is_range]]), is_range.cumsum() * is_range)
-    return np.where(np.isnan(values), MISSING, 0), values, ranges
+    return np.isnan(values) * np.int8(MISSING), values, ranges
 
 
 def _read_values(field: Field, cells: Any) -> np.ndarray:
