@@ -99,9 +99,10 @@ def best_regression(rows: Rows) -> tuple[Proposal, LocationScale]:
         candidates, spreads = _candidates(rows, trial, fit)
         first = rows.design(required.plus(candidates, 1))
         second = rows.design(_BASE.plus(spreads, 1))
+        numbers = [parent.index for parent in rows.parents if parent.is_number]
         for _ in range(MOST_SELECTIONS):
             before = fit.location_problem()
-            location, chosen = select(required, candidates, first, *before)
+            location, chosen = select(required, candidates, first, *before, numbers)
             fit.fit_location(location, chosen)
             precisions, targets = (part / fit.overdispersion() for part in fit.spread_problem())
             spread, chosen = select(_BASE, spreads, second, precisions, targets)

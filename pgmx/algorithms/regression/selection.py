@@ -5,7 +5,7 @@ It needs only the Gram matrix of a weighted least-squares problem, so it also se
 spread, through their working responses.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,20 +43,36 @@ class Form(NamedTuple):
 
 
 def select(
-    required: Form, candidates: Sequence[Term], design: Floats, weights: Floats, targets: Floats
+    required: Form,
+    candidates: Sequence[Term],
+    design: Floats,
+    weights: Floats,
+    targets: Floats,
+    numbers: Collection[int] = (),
 ) -> tuple[Form, Floats]:
     """The required terms and the candidates that are worth their cost, and their rows of `design`.
 
     Candidates that are always kept come first. `weights` [output, row] are precisions, and
-    `targets` are the responses times those.
+    `targets` are the responses times those. `numbers` are the parents that have no states.
     """
     terms = [*required.terms, *candidates]
-    path = _ForwardPath(terms, design, weights, targets)
     n_kept = len(required.terms) + sum(term.cost == -np.inf for term in candidates)
-    path.keep(n_kept, required.variances)
     # Bumps can stand in for any few terms, at a higher price, so those have a first turn alone.
-    path.add_best([k for k, term in enumerate(terms) if not term.is_matched])
-    path.add_best(range(len(terms)))
+    plain = [k for k, term in enumerate(terms) if not term.is_matched]
+
+    def forward(*turns: Iterable[int]) -> _ForwardPath:
+        path = _ForwardPath(terms, design, weights, targets)
+        path.keep(n_kept, required.variances)
+        for offered in (*turns, plain, range(len(terms))):
+            path.add_best(offered)
+        return path
+
+    path, products = forward(), [k for k, term in enumerate(terms) if len(term.bases) > 1]
+    n_functions = [sum(len(b.values) for b in term.bases if b.parent in numbers) for term in terms]
+    # Where states move a number, its product with another can stand in for a slope in each state.
+    slopes = [k for k in products if n_functions[k] == 1]
+    if slopes and any(n_functions[k] > 1 for k in products if k in path.chosen):
+        path = max(path, forward(slopes), key=lambda own: own.gain)
     order = sorted(path.chosen)
     form = Form(tuple(terms[k] for k in order), tuple(path.chosen[k] for k in order))
     return form, np.concatenate([design[:0], *(design[path.places[k]] for k in order)])
@@ -79,6 +95,7 @@ class _ForwardPath:
 
     def __init__(self, terms: Sequence[Term], design: Floats, weights: Floats, targets: Floats):
         self.places, self.chosen = spans(terms), dict[int, float]()
+        self.gain = 0.0  # in nats, of the terms that were free to stay out
         self._design, self._weights = design, weights
         self._starts = np.array([span.start for span in self.places])
         self._sizes = np.diff(self._starts, append=len(design))
@@ -110,6 +127,7 @@ class _ForwardPath:
             [offer] = self._offers([term])
             if offer.gain > 0 and offer.gain >= max(queue.values(), default=0):
                 self._add(term, offer, self._products(self.places[term]))
+                self.gain += offer.gain
             elif offer.gain > 0:
                 queue[term] = offer.gain
 
