@@ -73,10 +73,8 @@ class MultinomialLikelihood(Likelihood):
 
     def _information(self, designs: Design, chances: Design) -> Design:
         (n_fits, width, n_rows), size = designs.shape, chances.shape[1] * designs.shape[1]
-        if size == width and n_fits == 1:  # a symmetric product, which halves a wide fit's time
-            return gram(designs[0], chances[0] * (1 - chances[0]) * self.weights)[None]
         if size == width:
-            return (designs * (chances * (1 - chances) * self.weights)) @ designs.swapaxes(1, 2)
+            return gram(designs, chances * (1 - chances) * self.weights)
         information = np.zeros((n_fits, size, size))
         for rows in blocks(n_rows, 16 * n_fits * size):  # that stay in the processor's cache
             scaled = designs[..., rows] * np.sqrt(self.weights[rows])
@@ -190,7 +188,7 @@ def softmax(logits: Design, has_reference: bool = False) -> tuple[Design, Design
 
 def gram(design: Design, weights: Design) -> Design:
     scaled = design * np.sqrt(weights)
-    return scaled @ scaled.T
+    return scaled @ scaled.swapaxes(-1, -2)  # a symmetric product, which takes half the time
 
 
 def ridge(design: Design, weights: Floats, targets: Floats, precisions: Floats) -> Floats:
