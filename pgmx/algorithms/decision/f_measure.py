@@ -24,7 +24,7 @@ from pgmx._memory import blocks
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
 
 _FIRST_SIZES = 12  # most best predictions are this small, and a bound then rules out the rest
-_FEW_CELLS = 1 << 16  # up to here, one product beats a loop over sizes
+_FEW_CELLS = 1 << 19  # up to here, one product beats a loop over sizes
 
 
 class CountDistribution(NamedTuple):
