@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pgmx.data.dataset import Dataset
 from pgmx.data.table import read_table
 from pgmx.estimators import H2PC
+from tests.data.from_codes import from_codes
 
 
 def test_a_family_needs_known_cells_and_a_child_that_was_not_set():
     codes = np.array([[0, 1, -1, 0], [0, 1, 1, -1], [1, 0, 1, 0]])
     masks = {0: np.array([True, False, False, False]), 2: np.ones(4, bool)}
-    table = replace(Dataset.from_codes(codes), intervened=masks)
+    table = replace(from_codes(codes), intervened=masks)
     assert table.counted(0, [1]).tolist() == [False, True, False, False]
     assert table.counted(1, [0]).tolist() == [True, True, False, False]
     assert not table.counted(2).any()
@@ -23,7 +23,7 @@ def test_a_family_needs_known_cells_and_a_child_that_was_not_set():
 
 
 def test_folds_hold_each_row_once_and_each_state_evenly():
-    table = Dataset.from_codes(np.array([[0] * 20 + [1] * 5]))
+    table = from_codes(np.array([[0] * 20 + [1] * 5]))
     folds = table.folds(5, np.random.default_rng(0), by=0)
     assert sorted(np.concatenate(folds)) == list(range(25))
     assert [np.bincount(table.codes[0, rows]).tolist() for rows in folds] == [[4, 1]] * 5
@@ -31,7 +31,7 @@ def test_folds_hold_each_row_once_and_each_state_evenly():
 
 def test_draws_follow_the_counts_and_keep_the_sampling_weights():
     counts, rng = np.array([9000.0, 1000.0]), np.random.default_rng(0)
-    table = replace(Dataset.from_codes(np.array([[0, 1]])), counts=counts, weights=counts * [1, 3])
+    table = replace(from_codes(np.array([[0, 1]])), counts=counts, weights=counts * [1, 3])
     for drawn, share in ((table.subsampled(rng, 0.9), 0.9), (table.subsampled(rng, 0.5), 0.5)):
         assert drawn.counts == pytest.approx(share * counts, rel=0.1)
         assert drawn.weights / drawn.counts == pytest.approx([1, 3])

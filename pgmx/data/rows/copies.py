@@ -13,13 +13,13 @@ A table's keys are its columns with many values. A classifier's are its features
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from pgmx.data.dataset import Dataset, Floats, Integers, Mask
+from pgmx.data.dataset import Dataset, Floats, Integers
 
 # Fewer copies than would lower the sample size to this share are not worth slower counting.
 _NEGLIGIBLE = 0.9
@@ -73,10 +73,11 @@ def discount(
             return 1.0, None
     first, same = equal_rows(columns)
     sizes, totals = np.bincount(same, counts).astype(np.int64), np.bincount(same, weights)
-    if totals.sum() > _NEGLIGIBLE * (totals @ totals):  # even if all repeats are copies
+    is_slight = totals.sum() > _NEGLIGIBLE * (totals @ totals)  # even if all repeats are copies
+    if is_slight or not (keys or np.median(sizes) >= 2):
         return 1.0, None
     cells, is_key = np.array([c[first] for c in columns]).T, np.isin(range(len(columns)), keys)
-    n_observed = _observations(cells[:, is_key], cells[:, ~is_key], sizes, is_strict=True).counts
+    n_observed = _observations(cells[:, is_key], cells[:, ~is_key], sizes, is_strict=True)[0]
     share = totals.sum() / (totals**2 / n_observed).sum()  # by Kish's formula
     if share > _NEGLIGIBLE:
         return 1.0, None
@@ -116,38 +117,31 @@ def labelled_copies(X: Any, labels: np.ndarray) -> tuple[Integers, Integers]:
     near, is_exact = _near_copies(X, labels, distinct), len(distinct) < len(rows)
     if not is_exact:  # copies may still differ in an identifier or a time
         X = X[:, ~_are_serial(X)]
-    first, same = equal_rows([row_hashes(X.T), *labels.T])
-    found = _observations(X[first], labels[first], np.bincount(same), is_strict=False)
-    copied = _originals(same, found.counts)
+    if len(np.unique(hashes := row_hashes(X.T))) == len(rows):
+        return rows, near
+    first, same = equal_rows([hashes, *labels.T])
+    counts, rare, agree = _observations(X[first], labels[first], np.bincount(same), is_strict=False)
+    copied = _originals(same, counts)
     originals = copied if is_exact else rows
 
     # One item that was numbered or labelled several times: each of its rows counts.
-    _, starts, items = np.unique(found.keys[same], True, True)
-    sources = np.where(found.is_rare[same], starts[items], copied)
+    _, starts, items = np.unique(rare[same], True, True)
+    sources = np.where(rare[same] >= 0, starts[items], copied)
     sizes = (sizes := np.bincount(sources))[sizes > 1]
     are_many = _LEAST_SHARE * len(rows) <= sizes.sum() <= _FEW_REPEATS * len(sizes)
-    if sum([found.agree, is_exact, are_many]) < 2:  # any one sign may be chance
+    if sum([agree, is_exact, are_many]) < 2:  # any one sign may be chance
         sources = originals
     return originals, np.hstack([np.array([rows, sources])[:, rows != sources], near])
 
 
-class _Observations(NamedTuple):
-    """Of each distinct row."""
+def _observations(
+    keys: Any, witnesses: Any, sizes: Integers, is_strict: bool
+) -> tuple[Integers, Integers, bool]:
+    """The rule: how many observations each distinct row's `sizes` repeats are. Keys may be sparse.
 
-    counts: Integers
-    """How many separate observations its repeats are."""
-    keys: Integers
-    """A number that rows with equal keys share."""
-    is_rare: Mask
-    """Whether its keys recur, though they are too rare to do so by chance."""
-    agree: bool
-    """Whether such rows mostly have the same witnesses."""
-
-
-def _observations(keys: Any, witnesses: Any, sizes: Integers, is_strict: bool) -> _Observations:
-    """The rule, for distinct rows that occur `sizes` times. `keys` may be sparse.
-
-    A strict one holds its level over all pairs of rows, and a lenient one for each row.
+    Also a number that rows share if their keys recur though rare, or else -1; and whether such
+    rows mostly have the same witnesses. A strict rule holds its level over all pairs of rows, and a
+    lenient one for each row.
     """
     counts = sizes
     if len(sizes) >= (_FEWEST_DISTINCT if is_strict else _FEWEST_LABELLED):
@@ -164,7 +158,7 @@ def _observations(keys: Any, witnesses: Any, sizes: Integers, is_strict: bool) -
         is_rare &= chances * n_rows < _BY_CHANCE
     last = len(same) - 1 - np.unique(same[::-1], return_index=True)[1]
     agree = _mostly_agree(witnesses, first[is_rare], last[is_rare])
-    return _Observations(np.where(is_rare[same] & agree, 1, counts), same, is_rare[same], agree)
+    return np.where(is_rare[same] & agree, 1, counts), np.where(is_rare[same], same, -1), agree
 
 
 def _originals(same: Integers, n_observed: Integers) -> Integers:
