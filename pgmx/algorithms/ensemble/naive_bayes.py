@@ -13,7 +13,7 @@ from scipy import sparse
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.multilabel.protocols import LEAST_ROWS, Matrix, Problem
-from pgmx.algorithms.multilabel.scaling import product
+from pgmx.algorithms.multilabel.scaling import product, with_values
 from pgmx.data.rows.folds import assign_folds
 
 _SMOOTHING = 0.3  # pseudo-counts for each feature, shared out by the features' frequencies
@@ -76,4 +76,4 @@ def _gaussian(X: Matrix, means: Matrix, variances: Matrix, weights: Matrix) -> N
 
 def _presence(X: sparse.csr_matrix) -> sparse.csr_matrix:
     """Ones where `X`, which stores no zero, has a value."""
-    return sparse.csr_matrix((np.ones(X.nnz), X.indices, X.indptr), X.shape)
+    return with_values(X, np.ones(len(X.data)))

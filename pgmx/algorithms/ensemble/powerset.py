@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit
+from scipy.special import logit, softmax
 
 from pgmx._memory import blocks
 from pgmx._stored import stored_as
@@ -39,7 +39,6 @@ from pgmx.algorithms.ensemble.stacking import (
     fit_softmax,
     sigmoid,
     soft_log,
-    softmax,
 )
 from pgmx.algorithms.ensemble.unlisted import Unlisted
 from pgmx.algorithms.multilabel.gaps import combination_posterior
@@ -148,7 +147,7 @@ class StackedPowerset:
         ridge, bayes = similarities @ self.ridge_weights, self.naive_bayes
         evidence = bayes and bayes.evidence(inputs.scaled)
         terms = listing.terms(inputs.logits, listing.counts, ridge, forests, evidence)
-        probabilities = softmax(np.einsum("k,krc->rc", self.weights, terms))
+        probabilities = softmax(np.einsum("k,krc->rc", self.weights, terms), axis=1)
         return self.distribution(probabilities, inputs.logits)
 
     def distribution(self, probabilities: np.ndarray, logits: np.ndarray) -> PredictiveDistribution:

@@ -7,6 +7,7 @@ them. With few rows, the defaults prevail.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from pgmx.algorithms.regression.logit import MultinomialLikelihood
 from pgmx.algorithms.regression.newton import Derivatives, maximize
@@ -36,7 +37,7 @@ class Choices(NamedTuple):
 
     def probabilities(self, weights: np.ndarray) -> np.ndarray:
         scores = np.tensordot(weights, self.terms, 1)
-        return softmax(np.where(self.allowed, scores, -np.inf))
+        return softmax(np.where(self.allowed, scores, -np.inf), axis=1)
 
 
 def fit_softmax(choices: Choices, prior: Prior, start: np.ndarray) -> np.ndarray:
@@ -72,12 +73,6 @@ def fit_logistic(terms: np.ndarray, y: np.ndarray, weights: np.ndarray, prior: P
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     """Never quite 0 or 1."""
     return 1 / (1 + np.exp(-np.minimum(np.maximum(logits, -30), 30)))
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """Of each row. SciPy's takes several times as long on one."""
-    values = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return values / values.sum(axis=1, keepdims=True)
 
 
 def soft_log(estimates: np.ndarray, floor: np.ndarray) -> np.ndarray:

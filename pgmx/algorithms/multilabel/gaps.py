@@ -20,7 +20,7 @@ def likeliest_states(codes: np.ndarray, marginals: list[np.ndarray]) -> np.ndarr
     return np.where(codes < 0, modes, codes).astype(codes.dtype)
 
 
-def state_shares(
+def state_frequencies(
     column: np.ndarray, n_states: int, weights: np.ndarray | None = None
 ) -> np.ndarray:
     """Among the rows that know this label; uniform if none does."""
@@ -35,16 +35,13 @@ def combination_posterior(
     batches = (codes[rows] for rows in blocks(len(codes), len(combinations)))
     found = sparse.vstack([sparse.csr_matrix(compatible(b, combinations)) for b in batches], "csr")
     rows, places, starts = found.tocoo().row, found.indices, found.indptr[:-1]
-    evidence = np.zeros(len(rows))
+    # The frequencies start from independence, so labels that are never known together stay so.
+    evidence, frequencies = np.zeros(len(rows)), np.zeros(len(combinations))
     for column, marginal, states in zip(codes.T, marginals, combinations.T, strict=True):
-        shares = state_shares(column, marginal.shape[1], weights)
-        evidence += np.log((marginal + 1e-6) / (shares + 1e-6))[rows, states[places]]
+        log_shares = np.log(state_frequencies(column, marginal.shape[1], weights) + 1e-6)
+        evidence += (np.log(marginal + 1e-6) - log_shares)[rows, states[places]]
+        frequencies += log_shares[states]
     evidence = np.exp(evidence - np.maximum.reduceat(evidence, starts)[rows])
-
-    # Starting from independence leaves labels that are never known together independent.
-    frequencies: np.ndarray = np.zeros(len(combinations))
-    for column, marginal, states in zip(codes.T, marginals, combinations.T, strict=True):
-        frequencies += np.log(state_shares(column, marginal.shape[1], weights) + 1e-6)[states]
     frequencies = np.exp(frequencies - frequencies.max()) + 1e-12
     for _ in range(N_EM_STEPS):
         posterior = evidence * frequencies[places]

@@ -42,7 +42,7 @@ class Indicators:
     def independent(self, probabilities: np.ndarray) -> Independent:
         """The same, for all labels in one array."""
         if (self.n_states == 2).all():
-            return Independent(probabilities[:, :, None] * [-1, 1] + [1, 0])
+            return Independent(np.stack([1 - probabilities, probabilities], axis=2))
         return Independent.of(self.marginals(probabilities))
 
     def known(self, codes: np.ndarray) -> np.ndarray:

@@ -17,7 +17,11 @@ from pgmx.algorithms.decision.independent import Independent
 from pgmx.algorithms.decision.smoothed import SmoothedPowerset
 from pgmx.algorithms.multilabel.chain import N_PATHS, chain_distribution, chain_order, wants_chain
 from pgmx.algorithms.multilabel.classifier import Classifier
-from pgmx.algorithms.multilabel.gaps import combination_posterior, likeliest_states, state_shares
+from pgmx.algorithms.multilabel.gaps import (
+    combination_posterior,
+    likeliest_states,
+    state_frequencies,
+)
 from pgmx.algorithms.multilabel.protocols import (
     Factor,
     FittedFactor,
@@ -45,8 +49,10 @@ class GoodTuring(NamedTuple):
         cls, combinations: np.ndarray, counts: np.ndarray, n_states: np.ndarray
     ) -> "GoodTuring":
         once = combinations[counts == 1]
-        pairs = zip(once.T, n_states, strict=True)
-        shares = [(len(once) * state_shares(own, n) + 1 / n) / (len(once) + 1) for own, n in pairs]
+        shares = [
+            (len(once) * state_frequencies(own, n) + 1 / n) / (len(once) + 1)
+            for own, n in zip(once.T, n_states, strict=True)
+        ]
         marginals = Independent.of([share[None] for share in shares]).probabilities[0]
         return cls((len(once) + 1) / (counts.sum() + 2), marginals)
 

@@ -1,5 +1,6 @@
 """Features on one scale, whatever their units, and whether they came dense or sparse."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,7 +67,14 @@ def product(X: Matrix, Y: Matrix) -> np.ndarray:
 
 
 def squared(X: Matrix) -> Matrix:
-    return X.power(2) if sparse.issparse(X) else X**2
+    return X**2 if isinstance(X, np.ndarray) else with_values(X, X.data**2)
+
+
+def with_values(X: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
+    """Other values in the same cells. SciPy's checks of a new matrix would slow a single row."""
+    found = copy(X)
+    found.data = values
+    return found
 
 
 def column_sums(X: Matrix) -> np.ndarray:

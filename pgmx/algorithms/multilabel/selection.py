@@ -12,7 +12,7 @@ import numpy as np
 
 from pgmx.algorithms.multilabel.chain import Chain
 from pgmx.algorithms.multilabel.dependence import Hierarchy, merge_order, pair_log_p_values
-from pgmx.algorithms.multilabel.gaps import state_shares
+from pgmx.algorithms.multilabel.gaps import state_frequencies
 from pgmx.algorithms.multilabel.indicators import Indicators
 from pgmx.algorithms.multilabel.protocols import (
     Factor,
@@ -49,7 +49,7 @@ def choose_partition(learner: Learner, run: Run) -> Choice:
     codes, X = problem.codes[rows[is_tested]], problem.X[rows[is_tested]]
     given_x = _hierarchy([found.marginals[0][is_tested] for found in alone], codes, X)
     # Where x predicts the labels well, their errors are too few to show what belongs together.
-    shares = map(state_shares, codes.T, problem.n_states)
+    shares = map(state_frequencies, codes.T, problem.n_states)
     without_x = _hierarchy([np.tile(own, (len(codes), 1)) for own in shares], codes, X[:, :0])
 
     level = min(0.01, 0.1 / n_labels**2)  # at which a false edge anywhere is unlikely

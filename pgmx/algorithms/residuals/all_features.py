@@ -31,7 +31,7 @@ from pgmx.algorithms.residuals.pair_tests import (
 )
 from pgmx.algorithms.residuals.regression import Fit, fit_target
 from pgmx.algorithms.residuals.regressors import Regressors, strata, within_strata
-from pgmx.algorithms.residuals.smoothing import one_hot, residuals_of
+from pgmx.algorithms.residuals.smoothing import as_targets, residuals_of
 from pgmx.algorithms.residuals.weak_features import outnumber_rows, weak_feature_bias
 from pgmx.data.dataset import Dataset
 
@@ -54,7 +54,7 @@ class GivenAllFeatures(Evidence):
         features = sorted(set(search.features).intersection(table.varying.tolist()))
         place = {variable: index for index, variable in enumerate(features)}
         regressors = Regressors(table.select(features))
-        targets = [one_hot(table.codes[label]) for label in search.labels]
+        targets = [as_targets(table.codes[label]) for label in search.labels]
         boundaries = [[place[v] for v in own.features] for own in found]
         with one_blas_thread():
             suffices = [*map(partial(_boundary_suffices, regressors), targets, boundaries)]

@@ -90,7 +90,7 @@ def all_effects(residuals: Iterable[Floats]) -> dict[str, np.ndarray]:
     n_rows, widths = len(bases[0]), np.array([basis.shape[1] for basis in bases])
     products, squares, cubes = np.zeros((3, widths.sum(), widths.sum()))
     for rows in blocks(n_rows, widths.sum()):
-        a = np.hstack([basis[rows] for basis in bases], dtype=float)
+        a = np.hstack([basis[rows] for basis in bases])
         squared = a * a
         products += a.T @ a
         squares += squared.T @ squared

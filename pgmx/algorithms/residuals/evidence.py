@@ -13,7 +13,7 @@ from pgmx.algorithms.residuals.effects import Effect, count_table, effect_in_cou
 from pgmx.algorithms.residuals.pair_tests import PairTests, residual_tests
 from pgmx.algorithms.residuals.regression import fit_target
 from pgmx.algorithms.residuals.regressors import Regressors, strata, within_strata
-from pgmx.algorithms.residuals.smoothing import Residuals, one_hot, residuals_of
+from pgmx.algorithms.residuals.smoothing import Residuals, as_targets, residuals_of
 from pgmx.data.dataset import Dataset
 
 
@@ -60,7 +60,7 @@ class Evidence:
 
     def _targets(self, label: int) -> Floats:
         codes, known = (own[self.labels[label]] for own in (self.table.codes, self.table.known))
-        return one_hot(np.where(known, codes, codes.min()))
+        return as_targets(np.where(known, codes, codes.min()))
 
     def _stratify(self, given: tuple[int, ...]) -> tuple[Integers, Integers]:
         rows = np.flatnonzero(self.table.known[list(given)].all(axis=0))

@@ -43,24 +43,27 @@ class Groups:
         parts = np.ones(len(indices)), indices, np.cumsum(sizes)
         self.members = sparse.csr_matrix(parts, (len(owners), n_rows))
         self.owners, self.n_partitions = np.array(owners, np.int64), len(partitions)
+        by_partition = np.ones(len(owners)), (self.owners, np.arange(len(owners)))
+        self._by_partition = sparse.csr_matrix(by_partition, (len(partitions), len(owners)))
 
     def heterogeneity(self, values: Floats, *variances: Floats) -> tuple[Floats, Integers]:
         """Cochran's Q (partitions, columns) for equal means of `values`, and degrees of freedom.
 
         A group's variance is the largest that any of `variances` gives it.
         """
-        owners = np.r_[self.owners, np.arange(self.n_partitions)]
-        by_partition = sparse.csr_matrix((np.ones(len(owners)), (owners, np.arange(len(owners)))))
 
         def sums(columns: Floats) -> Floats:
+            """In the listed groups, and then in each partition's largest."""
             listed = self.members @ columns
-            largest = columns.sum(axis=0) - by_partition[:, : len(listed)] @ listed
-            return np.vstack([listed, largest])
+            return np.vstack([listed, columns.sum(axis=0) - self._by_partition @ listed])
+
+        def pooled(by_group: Floats) -> Floats:
+            listed, largest = np.split(by_group, [len(self.owners)])
+            return self._by_partition @ listed + largest
 
         totals, spreads = sums(values), np.maximum(np.max([*map(sums, variances)], axis=0), 1e-9)
-        common = values.sum(axis=0) ** 2 / (by_partition @ spreads)
-        statistics = by_partition @ (totals**2 / spreads) - common
-        return np.maximum(statistics, 0), np.bincount(owners) - 1
+        statistics = pooled(totals**2 / spreads) - values.sum(axis=0) ** 2 / pooled(spreads)
+        return np.maximum(statistics, 0), np.diff(self._by_partition.indptr)
 
 
 class Spectrum(NamedTuple):
@@ -116,9 +119,10 @@ class Regressors:
             scatter = dense(matrix.T @ matrix) - self.table.n_rows * np.outer(centre, centre)
             variances, vectors = _leading_eigenvectors(scatter)
             return Spectrum(variances, vectors / np.sqrt(variances))
-        centred = dense(matrix) - centre
-        variances, vectors = _leading_eigenvectors(centred @ centred.T)
-        return Spectrum(variances, centred.T @ vectors / variances)
+        gram = dense(matrix @ matrix.T)
+        gram -= gram.mean(axis=0)
+        variances, vectors = _leading_eigenvectors(gram - gram.mean(axis=1, keepdims=True))
+        return Spectrum(variances, matrix.T @ vectors / variances)
 
     def scores(self, rows: Integers | slice, most: int | None = None) -> Floats:
         """(rows, components), where each component has length 1 over all rows."""

@@ -32,7 +32,7 @@ class Residuals(NamedTuple):
     probabilities: Floats
 
 
-def one_hot(codes: Integers) -> Floats:
+def as_targets(codes: Integers) -> Floats:
     """(rows, targets): one target for a binary label, and one for each state of any other."""
     counts = np.bincount(codes)
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]

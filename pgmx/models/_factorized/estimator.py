@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from pgmx.algorithms.multilabel.classifier import weight_argument
-from pgmx.algorithms.multilabel.gaps import state_shares
+from pgmx.algorithms.multilabel.gaps import state_frequencies
 from pgmx.algorithms.multilabel.protocols import PRECOMPUTED, Problem
 from pgmx.data.cells.states import find_states
 from pgmx.data.supervised.labels import Labels
@@ -72,7 +72,7 @@ def for_labels(problem: Problem, labels: Labels) -> Problem:
 def _state_weights(given: Any, labels: Labels, problem: Problem) -> list[np.ndarray]:
     if isinstance(given, str) and given.startswith("balanced"):
         columns = zip(problem.codes.T, labels.n_states, strict=True)
-        shares = [state_shares(column, n, problem.sample_weight) for column, n in columns]
+        shares = [state_frequencies(column, n, problem.sample_weight) for column, n in columns]
         return [1 / (np.count_nonzero(s) * np.where(s > 0, s, 1)) for s in shares]
     by_label = given if isinstance(given, list) else [given] * len(labels.names)
     if len(by_label) != len(labels.names) or not all(isinstance(w, Mapping) for w in by_label):
