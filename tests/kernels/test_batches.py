@@ -10,10 +10,10 @@ from scipy.special import gammaln, logsumexp
 from pgmx.algorithms.families.table import CountedScore
 from pgmx.algorithms.families.table import averaged_bdeu as default_formula
 from pgmx.algorithms.structure.pieces import in_pieces
-from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
 from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
+from tests.data.from_codes import from_codes
 from tests.support import example_network, sample
 
 N_STATES = [3, 2, 7, 9, 31, 2, 3, 12, 40, 2, 32, 5, 4, 2]
@@ -60,11 +60,11 @@ def test_a_batch_of_tables_matches_the_formula_in_any_order_of_rows(n_rows, gaps
     codes, formula = skewed_codes(n_rows, gaps), Formula(table_prior=0.25, n_priors=6)
     sizes = 0.25 * 4.0 ** np.arange(6)
     many = tuple(array.repeat(3, axis=0) for array in FAMILIES)
-    table = Dataset.from_codes(codes)
+    table = from_codes(codes)
     found = CountedScore(table, formula).families(*FAMILIES)
     expected = [averaged_bdeu(codes, parents, sizes) for parents in parent_lists()]
     assert found == pytest.approx(expected, abs=1e-4, rel=0)
-    shuffled = Dataset.from_codes(np.random.default_rng(0).permutation(codes, axis=1))
+    shuffled = from_codes(np.random.default_rng(0).permutation(codes, axis=1))
     again = CountedScore(shuffled, formula).families(*many)
     assert again.tolist() == found.repeat(3).tolist()
 

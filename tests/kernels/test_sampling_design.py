@@ -10,11 +10,11 @@ from scipy.special import gammaln
 from pgmx.algorithms.families.table import CountedScore
 from pgmx.algorithms.independence.correlation import CorrelationTest
 from pgmx.algorithms.independence.counted import CountedTest
-from pgmx.data.dataset import Dataset
 from pgmx.data.table import encode
 from pgmx.kernels.independence import CHI_SQUARE, G_TEST, SEMI_PARAMETRIC
 from pgmx.kernels.tables import Formula
 from pgmx.structure_score.gaussian import GaussianScore
+from tests.data.from_codes import from_codes
 
 N_ROWS = 300
 BASES = np.array([[-1, -1], [-1, 2], [2, 3], [2, 3], [3, 4]])
@@ -31,7 +31,7 @@ def random_table(seed):
     if seed % 6 < 2:
         return encode(pd.DataFrame(np.where(gaps, np.nan, values).T)), rng
     codes = np.digitize(values, np.linspace(-1, 1, 2 if seed % 6 < 4 else 11))
-    return Dataset.from_codes(np.where(gaps, -1, codes)), rng
+    return from_codes(np.where(gaps, -1, codes)), rng
 
 
 def scores(table):
