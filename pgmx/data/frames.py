@@ -87,9 +87,9 @@ def column_names(cells: Any) -> pd.Index:
 
 
 def column_arrays(cells: Any, positions: Sequence[int] | None = None) -> Iterator[Any]:
-    """The array of each column, or of those at `positions`. It is quicker than a Series."""
+    """The array of each column, or of those at increasing `positions`: quicker than a Series."""
     if isinstance(cells, pd.DataFrame):
-        if positions is None:
+        if positions is None or len(positions) == cells.shape[1]:
             numbered = cells.copy(deep=False)
             numbered.columns = pd.RangeIndex(cells.shape[1])  # Arrow names are slow to look up
             columns = (column for _, column in numbered.items())
