@@ -27,6 +27,8 @@ ONES = -1
 _FEWEST_ROWS_A_LEVEL, _MOST_LEVELS = 5, 64
 # Of one variable's one-hot columns, which get their means within a pooled one's states.
 _MOST_MEANS = 5
+# So many cosines need so many rows. With fewer, they cost a test its power.
+_ROWS_FOR_WAVES = {3: 100, 7: 400, 15: 3000}
 # With fewer rows off a point mass, they get no regression of their own, and no terms in which
 # one or two of them could match another column's by chance.
 _FEWEST_AMOUNTS = 30
@@ -61,7 +63,7 @@ class Number(NamedTuple):
     """The scale on which it enters a product: as it is, unless it is skewed."""
     square: Sequence[int] = ()
     point_mass: int | None = None
-    """The column that tells the rows at the largest point mass from the others."""
+    """The column that is low in the rows at the largest point mass, and high in the others."""
     amount: int | None = None
     """The normal scores among those others."""
 
@@ -159,8 +161,7 @@ class GramColumns:
 
     def _add_number(self, variable: Variable) -> Number:
         v, marginal = variable.index, variable.marginal.winsorized()
-        masses = variable.masses if variable.support else np.empty(0)
-        own = Transforms(marginal, masses[np.isin(masses, marginal.values)], marginal.values)
+        own = Transforms(marginal, marginal.values)
 
         def added(functions: Floats, name: str) -> list[int]:
             return [self.add(v, marginal, values, COSTS[name]) for values in functions]
@@ -171,13 +172,15 @@ class GramColumns:
         number = Number(marginal, scales, (trends or scales)[0].column)
         if not self.n_waves or _is_nearly_constant(marginal):
             return number
-        number = number._replace(square=added(own.square, "square"))
-        n_waves = min(self.n_waves, len(marginal.values) - 3)  # a line and a square take two
+        number = number._replace(square=added(own.square(offered[0]), "square"))
+        afforded = [n for n, rows in _ROWS_FOR_WAVES.items() if marginal.n_off_mode + 1 >= rows]
+        # A line and a square have taken two of the values' degrees of freedom.
+        n_waves = min(self.n_waves, max(afforded, default=0), len(marginal.values) - 3)
         added(own.cosines(1, n_waves), "curve")
-        if marginal.is_tied and len(masses):
+        if marginal.is_tied and variable.support and len(variable.masses):
             place = marginal.shares.argmax()
-            is_rest = 1.0 * (np.arange(len(marginal.values)) != place)
-            number = number._replace(point_mass=self.add(v, marginal, is_rest, COSTS["jump"]))
+            [jump] = added(-own.jumps(marginal.values[[place]]), "jump")
+            number = number._replace(point_mass=jump)
             amounts = Marginal(self.table.column(v), self.weights * (marginal.positions != place))
             if not amounts.is_tied:
                 amount = self.add(v, amounts, amounts.normal_scores, COSTS["curve"])

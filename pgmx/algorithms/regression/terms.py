@@ -36,7 +36,7 @@ def state_bases(parent: int, weights: Floats, ordered: bool) -> Bases:
         bases["states"] = indicators[1:] if len(seen) == 2 else indicators
     if ordered and len(seen) > 2:
         places = np.arange(len(weights), dtype=float)
-        own = Transforms(Marginal(places, weights), np.empty(0), places)
+        own = Transforms(Marginal(places, weights), places)
         bases["trend"], bases["curve"] = own.line, own.cosines(1, CURVE_WAVES)
         bases["surface"] = own.cosines(1, _SURFACE_WAVES)
     return {name: Basis(parent, values) for name, values in bases.items()}
@@ -46,8 +46,9 @@ def number_bases(parent: int, marginal: Marginal, knots: Floats, masses: Floats)
     """All but the line are level past the data. Only a skewed number has a "slope"."""
     if len(knots) < 2:
         return {}
-    own = Transforms(marginal, masses, knots.clip(*marginal.span))
-    functions = {"trend": own.trend, "square": own.square, "jump": own.jump, "rank": own.rank}
+    own = Transforms(marginal, knots.clip(*marginal.span))
+    functions = {"trend": own.trend, "square": own.square(own.trend), "rank": own.rank}
+    functions["jump"] = own.jumps(masses)
     functions["curve"] = own.cosines(1, CURVE_WAVES)
     functions["detail"] = own.cosines(CURVE_WAVES + 1, _DETAIL_WAVES)
     functions["surface"] = own.cosines(1, _SURFACE_WAVES) if len(functions["curve"]) else own.trend

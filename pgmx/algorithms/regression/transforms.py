@@ -21,10 +21,8 @@ CURVE_WAVES = 5
 class Transforms:
     """Each is [function, point], and has no function where the column does not call for one."""
 
-    def __init__(self, marginal: Marginal, masses: Floats, points: Floats):
-        self._marginal, self._masses, self._points = marginal, masses, points
-        has_rest = 0 < len(masses) < len(marginal.values)
-        self._rest = marginal.without(masses) if has_rest else marginal
+    def __init__(self, marginal: Marginal, points: Floats):
+        self._marginal, self._points = marginal, points
         self._none = np.empty((0, len(points)))
 
     @cached_property
@@ -57,24 +55,25 @@ class Transforms:
             return self.line
         return self.log if len(self.log) else self.scores
 
-    @property
-    def square(self) -> Floats:
-        return self.trend**2 - 1 if len(self._marginal.values) > 2 else self._none
+    def square(self, function: Floats) -> Floats:
+        """Of one of the standardized functions above."""
+        return function**2 - 1 if len(self._marginal.values) > 2 else self._none
 
-    @property
-    def jump(self) -> Floats:
-        """To each point mass."""
-        shares = self._marginal.shares[self._marginal.values.searchsorted(self._masses)]
-        return np.asarray((self._masses[:, None] == self._points) - shares[:, None])
+    def jumps(self, masses: Floats) -> Floats:
+        shares = self._marginal.shares[self._marginal.values.searchsorted(masses)]
+        return np.asarray((masses[:, None] == self._points) - shares[:, None])
 
     @cached_property
     def rank(self) -> Floats:
-        """Among the values that are no point mass, which would leave those only a sliver."""
-        return np.interp(self._points, self._rest.values, self._rest.ranks)[None]
+        """From 0 to 1. Plain ranks would leave the values beside a tie only a sliver."""
+        values, ranks = self._marginal.values, self._marginal.ranks
+        if self._marginal.is_tied:
+            ranks = (ranks + (np.arange(len(values)) + 0.5) / len(values)) / 2
+        return np.interp(self._points, values, ranks)[None]
 
     def cosines(self, first: int, last: int) -> Floats:
         """Of the ranks, smaller as they get quicker, so that a shared prior is a smooth one."""
-        orders = np.arange(first, min(last + 1, len(self._rest.values)))[:, None]
+        orders = np.arange(first, min(last + 1, len(self._marginal.values)))[:, None]
         return np.cos(np.pi * orders * self.rank) * first / orders
 
     def _standardized(self, at_values: Floats, at_points: Floats) -> Floats:
