@@ -22,9 +22,9 @@ from pgmx.algorithms.protocols import IndependenceTest, Integers
 METHODS = ("hpc", "iapc", "mmpc", "cmmpc")
 # Subsets of one size are drawn from as many of the strongest members as keep them this few.
 _MOST_SUBSETS = 20_000
-# As first candidates for the refinement: how many variables are tested, and how many are kept.
-# Tests grow as the square of the first; what they miss, the refinement has to find itself.
-_STRONGEST, _MOST_HINTS = 12, 6
+# So many variables are tested as first candidates for the refinement. Tests grow as its square,
+# and what they miss, the refinement has to find itself.
+_STRONGEST = 6
 # In place of a separator, for a variable that has none.
 _NEAR = -2
 
@@ -77,10 +77,9 @@ def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
 
 def likely_neighbours(search: LocalSearch, x: int) -> list[int]:
     """HPC's first stage, among the variables that depend on x most strongly."""
-    ranked, separators = _first_stage(
-        search, x, search.variables[search.variables != x], _STRONGEST
-    )
-    return list(ranked[separators == _NEAR][:_MOST_HINTS].tolist())
+    others = search.variables[search.variables != x]
+    ranked, separators = _first_stage(search, x, others, _STRONGEST)
+    return list(ranked[separators == _NEAR].tolist())
 
 
 def mutual_neighbours(
