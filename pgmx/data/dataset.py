@@ -66,13 +66,6 @@ class Dataset:
     n_lags: int = 0
     """If there are any, each row is a window of time, and variables are named (name, lag)."""
 
-    @classmethod
-    def from_codes(cls, codes: NDArray[np.integer[Any]]) -> "Dataset":
-        """A table of variables named 0, 1, ..., from (variables, rows) codes; -1 is missing."""
-        n_states = np.maximum(codes.max(axis=1) + 1, 1)
-        stored = np.where(codes < 0, n_states[:, None], codes).astype(np.int16, order="C")
-        return cls(tuple(range(len(codes))), tuple(tuple(range(n)) for n in n_states), stored)
-
     @property
     def n_variables(self) -> int:
         return self.codes.shape[0]
