@@ -25,13 +25,11 @@ class Choice(NamedTuple):
     constraints: LabelConstraints | None
     n_samples: int | None
 
-    @property
-    def is_plain_mode(self) -> bool:
-        return self.loss == "subset" and self.constraints is self.positive_states is None
-
     def with_probability(self, question: Question, is_wanted: bool) -> tuple[np.ndarray, Any]:
         with question.solving() as posterior:
-            if is_wanted and self.is_plain_mode:
+            if self.loss == "subset" and self.constraints is self.positive_states is None:
+                if not is_wanted:
+                    return posterior.mode(), None
                 states, scores = posterior.best(1)
                 return states[:, 0], np.exp(scores[:, 0])
             codes = self._states(question)

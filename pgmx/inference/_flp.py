@@ -1,19 +1,16 @@
 """The most probable states of many variables."""
 
 from collections.abc import Hashable
-from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pgmx.algorithms.decision.top_k import check_k
-from pgmx.algorithms.inference.tables.small_modes import SmallModes
 from pgmx.inference._choosing import Choice
 from pgmx.inference._engine import Engine, Likelihoods
 from pgmx.models import LabelConstraints
 from pgmx.models._asking.asker import Names, Values
-from pgmx.models._asking.question import Question
 from pgmx.models._decisions import Loss, PositiveStates
 
 
@@ -120,8 +117,6 @@ class FLP(Engine):
         """
         question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
         choice = Choice(loss, beta, positive_states, constraints, self._options["n_samples"])
-        if choice.is_plain_mode and not return_probability and (mode := self._small_mode(question)):
-            return question.mark(mode)
         codes, chances = choice.with_probability(question, return_probability)
         answer: Any = question.as_dict(codes[0])
         if return_probability:
@@ -239,18 +234,3 @@ class FLP(Engine):
         if return_probability:
             answer = answer, pd.Series(chances, question.index, name="probability")
         return question.finish(answer, is_mode=loss == "subset")
-
-    @cached_property
-    def _kept_modes(self) -> Any:
-        return lru_cache(partial(SmallModes.plan, self._asker.planner))
-
-    def _small_mode(self, question: Question) -> dict[Hashable, Any] | None:
-        """The answer by the quick route, if that applies. Errors are left to the full one."""
-        posterior = question.posterior
-        if posterior.planner is not self._asker.planner or posterior.planner.network.models:
-            return None
-        cells = zip(posterior.evidence.variables, posterior.evidence.codes[0].tolist(), strict=True)
-        observed = {variable: code for variable, code in cells if code >= 0}
-        modes = self._kept_modes(tuple(posterior.query), tuple(observed))
-        states = modes and modes.solve(observed)
-        return question.as_dict([states[v] for v in posterior.query]) if states else None

@@ -57,6 +57,13 @@ def are_few(known: np.ndarray, n_states: np.ndarray, most: int) -> np.ndarray:
     return (known == UNKNOWN) @ np.log(n_states) < np.log(most + 0.5)
 
 
+def shares(states: np.ndarray, weights: np.ndarray, n_states: int) -> np.ndarray:
+    """[row, state]: the weight of the columns in each state. One row of `states` may serve all."""
+    cells = states.astype(np.intp) + n_states * np.arange(len(weights))[:, None]
+    totals = np.bincount(cells.ravel(), weights.ravel(), len(weights) * n_states)
+    return np.asarray(totals, float).reshape(-1, n_states)
+
+
 def run_starts(keys: np.ndarray) -> np.ndarray:
     """Where each run of equal keys starts."""
     is_new = np.ones(len(keys), bool)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from pgmx.algorithms.decision.combinations import compatible, first_occurrences
+from pgmx.algorithms.decision.combinations import compatible, first_occurrences, shares
 from pgmx.algorithms.decision.f_measure import CountDistribution, count_distribution
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS, largest_first, log
 
@@ -131,6 +131,4 @@ def _add_up(probabilities: np.ndarray, groups: np.ndarray, n_groups: int) -> np.
     """(rows, groups), given the group of each column."""
     if n_groups <= _MOST_ONE_HOT:
         return probabilities @ (groups[:, None] == np.arange(n_groups)).astype(float)
-    totals = np.zeros((n_groups, len(probabilities)))
-    np.add.at(totals, groups, probabilities.T)
-    return totals.T
+    return shares(groups, probabilities, n_groups)

@@ -19,6 +19,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
 from pgmx._memory import blocks
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
@@ -48,6 +49,18 @@ def count_distribution(probabilities: np.ndarray, positives: np.ndarray) -> Coun
         joint[:, :, size] = probabilities[:, of_size] @ positives[of_size].astype(float)
         counts[:, size] = probabilities[:, of_size].sum(axis=1)
     return CountDistribution(joint, counts)
+
+
+def count_roots(n_labels: int) -> np.ndarray:
+    """Roots of unity that fix a count's generating function, of odd order so that none is -1."""
+    n_points = (n_labels + 1) | 1
+    return np.exp(-2j * np.pi * np.arange(n_points // 2 + 1) / n_points)
+
+
+def from_roots(joint: np.ndarray, counts: np.ndarray) -> CountDistribution:
+    """From E[y_i z^s] as [row, label, root], and E[z^s] as [row, root]."""
+    n = joint.shape[1] + 1
+    return CountDistribution(*(fft.irfft(f, n | 1)[..., :n].clip(min=0) for f in (joint, counts)))
 
 
 def check_beta(beta: float) -> None:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import fft
 
 from pgmx.algorithms.decision.combinations import UNKNOWN
-from pgmx.algorithms.decision.f_measure import CountDistribution
+from pgmx.algorithms.decision.f_measure import CountDistribution, count_roots, from_roots
 from pgmx.algorithms.decision.top_k import largest_first, log, top_k_product
 
 
@@ -55,19 +54,14 @@ class Independent:
     def counts(self, positive: np.ndarray) -> CountDistribution:
         """The count's generating function is a product, so a label's term can be divided out.
 
-        It is taken at an odd number of roots of unity, where no term is zero.
+        A term is zero only at -1.
         """
-        n_labels = len(positive)
-        chances = self.probabilities[:, np.arange(n_labels), positive, None]
+        chances = self.probabilities[:, np.arange(len(positive)), positive, None]
         chances = chances * (positive >= 0)[:, None]
-        n_points = n_labels + 1 + n_labels % 2
-        roots = np.exp(-2j * np.pi * np.arange(n_points // 2 + 1) / n_points)
-        if_positive = chances * roots
+        if_positive = chances * count_roots(len(positive))
         terms = 1 - chances + if_positive
         total = terms.prod(axis=1)
-        joint = fft.irfft(total[:, None] * if_positive / terms, n_points)[:, :, : n_labels + 1]
-        counts = fft.irfft(total, n_points)[:, : n_labels + 1]
-        return CountDistribution(np.maximum(joint, 0), np.maximum(counts, 0))
+        return from_roots(total[:, None] * if_positive / terms, total)
 
     def sample(self, uniforms: np.ndarray) -> np.ndarray:
         cumulative = self.probabilities.cumsum(axis=2)

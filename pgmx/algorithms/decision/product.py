@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmx.algorithms.decision.combinations import UNKNOWN
 from pgmx.algorithms.decision.distributions import PredictiveDistribution
-from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule, decide
+from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule
 
 
 class Factorized(Protocol):
@@ -53,7 +53,8 @@ class Product(NamedTuple):
         return Product(self.partition, factors, known)
 
     def decide(self, rule: Rule) -> Arrays:
-        return decide(rule, self.partition, self.factors)
+        summaries = list(map(rule.summarise, self.partition, self.factors))
+        return rule.combine(summaries, np.argsort(np.concatenate(self.partition)))
 
     def marginals(self) -> list[np.ndarray]:
         return [np.minimum(marginal, 1) for marginal in self.decide(Marginals())]

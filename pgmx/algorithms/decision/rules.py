@@ -1,7 +1,7 @@
 """Decision rules over independent factors: each is summarised, then the summaries combined.
 
-A classifier has all its factors at hand, and calls `decide`. A network solves a factor once for
-many rows and drops its tables, so it calls the two steps itself.
+A classifier has all its factors at hand, but a network solves a factor once for many rows and
+drops its tables. So these are two steps.
 """
 
 from collections.abc import Sequence
@@ -50,14 +50,6 @@ class Rule(Protocol):
 
     def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
         """The answer, for the labels that `order` picks from the factors laid end to end."""
-
-
-def decide(
-    rule: Rule, partition: Sequence[Sequence[int]], factors: Sequence[Distribution]
-) -> Arrays:
-    """The rule's answer for the labels 0..m-1, which `partition` shares among the factors."""
-    summaries = list(map(rule.summarise, partition, factors))
-    return rule.combine(summaries, np.argsort(np.concatenate(partition)))
 
 
 @dataclass

@@ -9,7 +9,6 @@ Every question takes the same steps:
    rules are in `decision` and in `summaries`.
 4. The rule combines what was kept of each row's factors.
 
-`batches` takes these steps for some rows, and `blocks` a long table in parts. `deadlines` keeps the
-time limit, and `refusals` says why there is no answer. `decisions`, `information`, `simulation` and
-`imputation` are built on a posterior.
+`batches` takes these steps. `deadlines` keeps the time limit, and `refusals` says why there is no
+answer. `decisions`, `information`, `simulation` and `imputation` are built on a posterior.
 """

@@ -3,6 +3,8 @@
 Rows with the same cells missing split into the same factors, and patterns that differ far from a
 factor share it. So each distinct factor is planned once. The rows are then solved in chunks of
 about equal work, and the rule combines the summaries of each row's factors.
+
+A long table is taken in blocks. Of each, the `compiled` elimination first takes the rows it can.
 """
 
 from collections.abc import Sequence
@@ -10,17 +12,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from pgmx._memory import BLOCK_CELLS
+from pgmx._memory import BLOCK_CELLS, blocks
 from pgmx._running import progress_bar
 from pgmx.algorithms.decision.combinations import first_occurrences, run_starts
-from pgmx.algorithms.decision.rules import Arrays, Rule, Task, concatenate, take
-from pgmx.algorithms.inference.deadlines import CHUNK_WORK, check_time, run_in_time
+from pgmx.algorithms.decision.rules import Arrays, Task, concatenate, take
+from pgmx.algorithms.inference.deadlines import CHUNK_WORK, check_time, deadline, run_in_time, until
 from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT
-from pgmx.algorithms.inference.evidence import Evidence, patterns_of
+from pgmx.algorithms.inference.evidence import code_type, patterns_of
+from pgmx.algorithms.inference.factors import Factors
 from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.refusals import Impossible, Refusal
-from pgmx.algorithms.inference.solving import Solver
+from pgmx.algorithms.inference.refusals import Impossible, Refusal, among_rows
+from pgmx.algorithms.inference.solving import Request, Solver
 from pgmx.algorithms.inference.summaries import Cells, FreshDraws, is_cellwise
+from pgmx.algorithms.inference.tables.compiled import RowSolver, rows_to_compile
 from pgmx.algorithms.inference.tables.elimination_order import WORK_PER_VARIABLE
 from pgmx.algorithms.inference.tables.plans import Plan
 
@@ -31,19 +35,53 @@ _SHORTEST_CHUNK, _ENOUGH_CHUNKS = 1024, 8
 _Summaries = dict[int, tuple[np.ndarray, Arrays]]  # by factor, with its places in the chunk
 
 
+def answer(request: Request, n_jobs: int | None, show_progress: bool) -> Arrays:
+    """The rule's answers, and then the errors. Only those and the evidence grow with the table."""
+    planner, query, evidence, _ = request
+    if len(evidence) == 1:
+        return Batch(request, show_progress).solve(1, has_bar=False)
+    network, n_rows, end = planner.network, len(evidence), deadline()
+    answers: list[np.ndarray] = []
+
+    def keep(rows: np.ndarray, found: Arrays) -> None:
+        for part in found[len(answers) :]:
+            dtype = float if part.dtype.kind == "f" else code_type(max(network.sizes))
+            answers.append(np.empty((n_rows, *part.shape[1:]), dtype))
+        for whole, part in zip(answers, found, strict=False):
+            whole[rows] = part
+
+    parts = list(blocks(n_rows, max(len(evidence.variables) + len(query), len(network.models)) + 1))
+    with progress_bar(len(parts), "Answering", show_progress and len(parts) > 1) as bar:
+        for part in parts:
+            block = request._replace(evidence=evidence.take(part))
+            waiting = np.ones(len(block.evidence), bool)
+            if len(rare := rows_to_compile(block)):
+                solver = RowSolver(block)
+                end += solver.compile()
+                with until(end), among_rows(part.start + rare):
+                    runs = solver.chunks(rare)
+                    outcomes = run_in_time(RowSolver.solve, solver, runs, n_jobs, show_progress)
+                for solved, impossible, found in outcomes:
+                    keep(part.start + solved, found)
+                    waiting[solved] = False
+                    if len(impossible):  # the batch will refuse that row, or an earlier one
+                        waiting[impossible[0] + 1 :] = False
+            if len(rest := part.start + np.flatnonzero(waiting)):
+                left = block if waiting.all() else request._replace(evidence=evidence.take(rest))
+                with until(end), among_rows(rest):
+                    keep(rest, Batch(left, show_progress).solve(n_jobs, has_bar=True))
+            bar.update()
+    return tuple(answers)
+
+
 class Batch:
     """A planned query. Planning builds no table, so what is too large is refused at once."""
 
-    def __init__(
-        self,
-        planner: Planner,
-        query: Sequence[int],
-        evidence: Evidence,
-        rule: Rule,
-        show_progress: bool,
-    ):
-        self.planner, self.network, self.query = planner, planner.network, query
-        self.evidence, self.rule, self.show_progress = evidence, rule, show_progress
+    def __init__(self, request: Request, show_progress: bool):
+        self.planner, self.query, self.evidence, self.rule = planner, query, evidence, rule = (
+            request
+        )
+        self.network, self.show_progress = planner.network, show_progress
         is_fresh = isinstance(rule, FreshDraws)
         self.rows = self.copy_of = np.arange(len(evidence))
         if not (evidence.numbers or is_fresh):  # rows with numbers seldom repeat whole
@@ -51,9 +89,14 @@ class Batch:
         examples, self.pattern_of = patterns_of(evidence.codes < 0)
         self.observed = np.zeros((len(examples), len(self.network.sizes)), bool)
         self.observed[:, list(evidence.variables)] = evidence.codes[examples] >= 0
-        keeps_all = rule.task is Task.TOTAL and not query
-        self.factors = factors = planner.split(query, self.observed, keeps_all, is_fresh)
-        self.solver = Solver(planner, query, evidence, rule, factors)
+        asked = (
+            tuple(query),
+            self.observed.tobytes(),
+            rule.task is Task.TOTAL and not query,
+            is_fresh,
+        )
+        factors = planner.kept(_split, *asked) if len(examples) == 1 else _split(planner, *asked)
+        self.factors, self.solver = factors, Solver(request, factors)
         counts = np.bincount(self.pattern_of[self.rows])
         self.n_rows = np.bincount(factors.numbers, counts[factors.patterns])  # of each factor
         # Other rules need a factor's labels together, so each factor is solved alone.
@@ -160,6 +203,11 @@ class Batch:
         order = np.argsort([self.solver.places[label] for label in labels])
         errors = np.hypot.reduce([part[-1] for part in parts])
         return *self.rule.combine([part[:-1] for part in parts], order), errors
+
+
+def _split(planner: Planner, query: Sequence[int], observed: bytes, *options: bool) -> Factors:
+    marks = np.frombuffer(observed, bool).reshape(-1, len(planner.network.sizes))
+    return Factors(planner.network, query, marks, *options)
 
 
 def _runs(keys: np.ndarray) -> list[slice]:

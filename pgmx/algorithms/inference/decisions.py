@@ -42,7 +42,7 @@ def decide_in_blocks(
 
 def best_combination(posterior: Posterior, decider: Decider) -> Decided:
     """The most probable states among those that obey the decider's constraints, if any."""
-    codes = np.column_stack(posterior.estimates())
+    codes = posterior.mode()
     if decider.constraints is None:
         return Decided(codes, True)
     breaking = np.flatnonzero(~decider.constraints.admit(codes == decider.positive))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -40,8 +40,6 @@ from pgmx.algorithms.inference.tables.plans import WORK_PER_CELL, Plan, Reader, 
 from pgmx.algorithms.inference.tables.pruning import Pruned
 from pgmx.algorithms.inference.tables.sampling import sampling_plan
 
-T = TypeVar("T")
-
 MAX_CELLS = 50_000_000  # the default of `max_cells`: under 1 GB
 _MOST_KEPT = 1024  # splits and plans, of a few kilobytes each
 _STRATA_A_PLAN = 2_000  # listing this many combinations takes as long as planning to eliminate
@@ -65,15 +63,13 @@ class Planner:
     stand_in: Callable[["Planner", Factor, Task], Plan] | None = None  # for `plan_tables`
     _memory: dict[Hashable, Any] = field(init=False, default_factory=dict)
 
-    def split(
-        self, query: Sequence[int], observed: np.ndarray, keeps_all: bool, prunes_query: bool
-    ) -> Factors:
-        def split() -> Factors:
-            return Factors(self.network, query, observed, keeps_all, prunes_query)
-
-        if len(observed) > 1:
-            return split()
-        return self._kept((tuple(query), observed.tobytes(), keeps_all, prunes_query), split)
+    def kept(self, make: Callable[..., Any], *arguments: Hashable) -> Any:
+        """`make(self, *arguments)`, once for a loop of queries. `lru_cache` would not pickle."""
+        if (found := self._memory.get(key := (make, *arguments), self)) is self:
+            if len(self._memory) >= _MOST_KEPT:
+                self._memory.clear()
+            found = self._memory[key] = make(self, *arguments)
+        return found
 
     def are_pooled(self, factors: Factors, n_rows: np.ndarray) -> np.ndarray:
         """For each factor, whether it has densities, and too few rows to repay eliminating it."""
@@ -88,8 +84,7 @@ class Planner:
         """None if the factor has densities that cannot be eliminated."""
         if self.network.models and self.network.is_density[list(factor.potentials)].any():
             return self._plan_densities(factor, task)
-        choose = self.stand_in or Planner.plan_tables
-        return self._kept((factor, task), lambda: choose(self, factor, task))
+        return self.kept(self.stand_in or Planner.plan_tables, factor, task)
 
     def plan_tables(self, factor: Factor, task: Task) -> Plan:
         sampler = partial(sampling_plan, self.network, factor, self.n_samples, self.seed)
@@ -155,14 +150,6 @@ class Planner:
                     raise kind(int(which[part[is_possible.argmin()]]))
                 labels = np.flatnonzero(is_asked & points.problems.hidden.any(axis=0)).tolist()
                 yield which[part], replace(points, labels=labels)
-
-    def _kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        """A loop of queries splits and plans only once. Unlike `lru_cache`, this can be pickled."""
-        if (found := self._memory.get(key)) is None:
-            if len(self._memory) >= _MOST_KEPT:
-                self._memory.clear()
-            found = self._memory[key] = make()
-        return found
 
     def _sample_pooled(
         self, is_asked: np.ndarray, is_smooth: bool, problems: Problems

@@ -12,13 +12,13 @@ import numpy as np
 from pgmx.algorithms.decision.distributions import Admits, Listing
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.rules import Arrays, Joint, Marginals, Modes, Rule, Task
-from pgmx.algorithms.inference.batches import Batch
-from pgmx.algorithms.inference.blocks import answer_table
+from pgmx.algorithms.inference.batches import answer
 from pgmx.algorithms.inference.evidence import Evidence, code_type
 from pgmx.algorithms.inference.factors import split_query
 from pgmx.algorithms.inference.network import mixed_network
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.refusals import among_rows
+from pgmx.algorithms.inference.solving import Request
 from pgmx.algorithms.inference.summaries import (
     Counts,
     Draws,
@@ -28,6 +28,7 @@ from pgmx.algorithms.inference.summaries import (
     Ranking,
     Total,
 )
+from pgmx.algorithms.inference.tables.small_modes import small_mode
 from pgmx.algorithms.local_models.distributions import LocalModel
 
 # A factor's combinations that rules may choose among. With more, fewer rows need a search of their
@@ -107,11 +108,8 @@ class Posterior:
             rule = Ranking(min(rule.k, self.n_outcomes), rule.task)
         if not len(self.evidence):
             return self._no_answers(rule)
-        asked = self.planner, self.query, self.evidence, rule
-        if len(self.evidence) > 1:
-            *answers, errors = answer_table(*asked, self.n_jobs, self.show_progress)
-        else:
-            *answers, errors = Batch(*asked, self.show_progress).solve(1, has_bar=False)
+        request = Request(self.planner, self.query, self.evidence, rule)
+        *answers, errors = answer(request, self.n_jobs, self.show_progress)
         np.maximum(self.errors, errors, out=self.errors)
         return tuple(answers)
 
@@ -132,10 +130,18 @@ class Posterior:
     def joint(self) -> np.ndarray:
         return self.decide(Joint())[0]
 
+    def mode(self) -> np.ndarray:
+        """(rows, labels): the most probable combination, where all have states."""
+        if self.planner.network.models:
+            return np.column_stack(self.estimates())
+        if states := small_mode(self.planner, self.query, self.evidence):
+            return np.array([states])
+        return self.decide(Modes(1, Task.MODES))[0][:, 0]
+
     def estimates(self) -> list[np.ndarray]:
         """The most probable combination of the states, and the mean of each number."""
         if not self.planner.network.models:
-            return list(self.decide(Modes(1, Task.MODES))[0][:, 0].T)
+            return list(self.mode().T)
         pairs = zip(self.decide(Estimates()), self.n_states, strict=True)
         return [found.astype(np.intp) if n_states else found for found, n_states in pairs]
 
@@ -164,7 +170,7 @@ class Posterior:
         places = np.arange(len(self.query))
         certain = Known([np.zeros(1, np.intp)] * len(places), self.n_states, 1)
         summary = rule.summarise(places.tolist(), certain)
-        return tuple(answer[:0] for answer in rule.combine([summary], places))
+        return tuple(own[:0] for own in rule.combine([summary], places))
 
 
 def log_likelihoods(

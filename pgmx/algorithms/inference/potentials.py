@@ -10,7 +10,7 @@ import numpy as np
 from pgmx.algorithms.log_weights import finite_or_zero
 
 MARGIN = 1e-9  # in logs, so that rounding never rules out one of two equal weights
-_LARGE_CELLS = 1 << 16  # from here on, a product of matrices repays the work of laying them out
+LARGE_CELLS = 1 << 16  # from here on, computing with a table outweighs laying out its axes
 LOG_RANGE = 600  # of weights that are multiplied as plain floats, which reach e^708 either way
 
 
@@ -76,7 +76,7 @@ def contract(potentials: Sequence[Potential], scope: Sequence[int]) -> np.ndarra
     def cells(variables: Iterable[int]) -> int:
         return math.prod(sizes[variable] for variable in variables)
 
-    if cells(scope) < _LARGE_CELLS:
+    if cells(scope) < LARGE_CELLS:
         return None
     groups: tuple[list[Potential], list[Potential]] = [], []
     left, right = spans = set[int](), set[int]()

@@ -7,7 +7,7 @@ that is not known.
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,21 +23,19 @@ from pgmx.algorithms.inference.summaries import Cells, FreshDraws, Known, is_smo
 from pgmx.algorithms.inference.tables.plans import Plan
 
 
-class Solver:
-    """The rule knows the variables of the query by their places."""
+class Request(NamedTuple):
+    planner: Planner
+    query: Sequence[int]
+    evidence: Evidence
+    rule: Rule  # which knows the variables of the query by their places
 
-    def __init__(
-        self,
-        planner: Planner,
-        query: Sequence[int],
-        evidence: Evidence,
-        rule: Rule,
-        factors: Factors,
-    ):
-        self.planner, self.network, self.query = planner, planner.network, query
-        self.evidence, self.rule, self.factors = evidence, rule, factors
-        self.places = {variable: place for place, variable in enumerate(query)}
-        self.is_fresh = isinstance(rule, FreshDraws)  # then equal rows get different answers
+
+class Solver:
+    def __init__(self, request: Request, factors: Factors):
+        self.planner, self.query, self.evidence, self.rule = request
+        self.network, self.factors = self.planner.network, factors
+        self.places = {variable: place for place, variable in enumerate(self.query)}
+        self.is_fresh = isinstance(self.rule, FreshDraws)  # then equal rows get different answers
         self.n_anytime = 0  # the solutions to come that can stop early, and share the time
 
     def one_factor(self, number: int, plan: Plan | None, rows: np.ndarray) -> Arrays:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.decision.f_measure import CountDistribution
+from pgmx.algorithms.decision.f_measure import CountDistribution, from_roots
 from pgmx.algorithms.decision.rules import Arrays, Marginals, Modes, Rule, Task
-from pgmx.algorithms.inference.tables.count_propagation import from_roots
 
 
 class Total:
@@ -94,9 +93,11 @@ class Counts:
 
     def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
         """At the roots of unity, adding independent counts is a product."""
-        joint, counts = (np.fft.rfft(part, len(order) + 1) for part in summaries[0])
-        for summary in summaries[1:]:
-            its_joint, its_counts = (np.fft.rfft(part, len(order) + 1) for part in summary)
+        n_points = (len(order) + 1) | 1
+        (joint, counts), *rest = (
+            [np.fft.rfft(part, n_points) for part in own] for own in summaries
+        )
+        for its_joint, its_counts in rest:
             joint = np.hstack([joint * its_counts[:, None], its_joint * counts[:, None]])
             counts = counts * its_counts
         return tuple(from_roots(joint[:, order], counts))

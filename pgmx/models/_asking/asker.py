@@ -45,10 +45,8 @@ class Asker:
         variables: Names,
         do: Values,
         likelihoods: Sequence[Potential] = (),
-        *,
         among: Collection[int] | None = None,
-        n_jobs: int | None = 1,
-        show_progress: bool,
+        **options: Any,
     ) -> Question:
         """Rows are records: what they hold for `variables`, or for what `do` sets, is left aside.
 
@@ -56,24 +54,16 @@ class Asker:
         """
         if isinstance(rows, Mapping):
             refuse_columns(rows)
-        query = None if variables is None else self.variables(variables)
-        settings = self._settings(do)
-        unread = {self.schema.names[v] for v in (*(query or ()), *settings.variables)}
-        seen = read_evidence(rows, self.schema, "rows", unread)
-        if query is None:
-            query = self._others(among, {*seen.variables, *settings.variables})
-        question = self._question(seen, query, settings, likelihoods, n_jobs, show_progress)
+        query = [] if variables is None else self.variables(variables)
+        seen, settings = self._read(rows, query, do)
+        query = query or self._others(among, {*seen.variables, *settings.variables})
+        question = self._question(seen, settings, query, likelihoods, **options)
         question.what_if.check(query, rows)
         return question
 
-    def about_evidence(
-        self, rows: Any, do: Values, *, n_jobs: int | None = 1, show_progress: bool
-    ) -> Question:
+    def about_evidence(self, rows: Any, do: Values, **options: Any) -> Question:
         """A question without a query."""
-        settings = self._settings(do)
-        unread = {self.schema.names[v] for v in settings.variables}
-        seen = read_evidence(rows, self.schema, "rows", unread)
-        return self._question(seen, [], settings, (), n_jobs, show_progress)
+        return self._question(*self._read(rows, [], do), [], **options)
 
     def about_case(
         self,
@@ -107,7 +97,7 @@ class Asker:
             both = self.schema.listing(v for v in query if v in observed)
             raise ValueError(f"Both queried and observed: {both}.")
         one = seen._replace(index=None)
-        question = self._question(one, query, settings, likelihoods, 1, show_progress)
+        question = self._question(one, settings, query, likelihoods, show_progress=show_progress)
         question.what_if.check(query if has_query else self.columns)
         return question
 
@@ -120,6 +110,11 @@ class Asker:
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise ValueError(f"{role} repeats {list_names(repeated)}.")
         return query
+
+    def _read(self, rows: Any, query: list[int], do: Values) -> tuple[Observations, Observations]:
+        settings = self._settings(do)
+        unread = {self.schema.names[v] for v in (*query, *settings.variables)}
+        return read_evidence(rows, self.schema, "rows", unread), settings
 
     def _others(self, among: Collection[int] | None, given: Collection[int]) -> list[int]:
         among = self.schema.discrete if among is None else among
@@ -144,11 +139,10 @@ class Asker:
     def _question(
         self,
         seen: Observations,
-        query: list[int],
         settings: Observations,
-        likelihoods: Sequence[Potential],
-        n_jobs: int | None,
-        show_progress: bool,
+        query: list[int],
+        likelihoods: Sequence[Potential] = (),
+        **options: Any,  # of the posterior
     ) -> Question:
         """Interventions, sets of states and likelihoods all become part of the network."""
         planner, network, forced = self.planner, self.planner.network, settings.variables
@@ -173,7 +167,7 @@ class Asker:
             planner = replace(planner, network=network)
         if self.delegate and seen.index is None:
             planner = replace(planner, stand_in=self.delegate)
-        posterior = Posterior(planner, query, evidence, np.zeros(n_rows), n_jobs, show_progress)
+        posterior = Posterior(planner, query, evidence, np.zeros(n_rows), **options)
         deadline = time.time() + (planner.time_limit or math.inf)
         what_if = WhatIf(self.arrows, self.schema, settings, seen, likelihoods)
         return Question(self.schema, posterior, seen, sensed, deadline, self.is_exact, what_if)

@@ -25,7 +25,7 @@ from pgmx.data.names import list_names
 from pgmx.data.queries.evidence import Observations
 from pgmx.data.schema import Schema
 from pgmx.exceptions import ApproximationWarning
-from pgmx.models._accuracy import Accuracy, marked
+from pgmx.models._accuracy import marked
 from pgmx.models._asking.what_ifs import WhatIf
 
 
@@ -95,17 +95,15 @@ class Question:
                     ApproximationWarning,
                 )
         elif errors.any() and not planner.sample:
-            text = Accuracy(errors).describe("within max_cells and time_limit", estimate, is_mode)
-            notice(text, ApproximationWarning)
+            notice(_describe(errors, estimate, is_mode), ApproximationWarning)
 
     def mark(self, answer: Any) -> Any:
-        if self.is_exact:
-            return Accuracy(self.posterior.errors).mark(answer)
-        return marked(answer, is_exact=False)
+        worst = float(self.posterior.errors.max(initial=0)) if self.is_exact else np.inf
+        return marked(answer, not worst, worst if worst < np.inf else None)
 
-    def as_dict(self, codes: Sequence[int]) -> dict[Hashable, Any]:
-        states = self.schema.states
-        return {name: states[name][code] for name, code in zip(self.names, codes, strict=True)}
+    def as_dict(self, codes: np.ndarray) -> dict[Hashable, Any]:
+        states, pairs = self.schema.states, zip(self.names, codes.tolist(), strict=True)
+        return {name: states[name][code] for name, code in pairs}
 
     def as_frame(self, columns: Sequence[np.ndarray]) -> pd.DataFrame:
         """From the states or numbers of each queried variable."""
@@ -113,6 +111,21 @@ class Question:
         pairs = zip(fields, columns, strict=True)
         found = [field.estimates(values, pd.RangeIndex(len(values))) for field, values in pairs]
         return frame_of(self.names, found, self.index)
+
+
+def _describe(errors: np.ndarray, estimate: str, is_mode: bool) -> str:
+    where = f" in {np.count_nonzero(errors):,} of {len(errors):,} rows" if len(errors) > 1 else ""
+    text = f"An exact answer was out of reach{where}, within max_cells and time_limit."
+    if is_mode:
+        text += " This is the best that was found, and is not proven to be the most probable."
+    if errors.max() < np.inf:
+        text += (
+            f" It comes from sampling: the standard error of {estimate} is up to about "
+            f"{errors.max():.2g}. More samples, and time for them, would lower it."
+        )
+    elif not is_mode:
+        text += " It comes from a sample too uneven to tell its error. Raise n_samples."
+    return text
 
 
 def _explain(refusal: Refusal, planner: Planner, where: str, listing: str) -> str:

@@ -34,10 +34,6 @@ def read_limits(terms: Iterable[Potential | Range], n_rows: int) -> Limits:
     return limits
 
 
-def is_limited(limit: Floats, n_states: int) -> np.ndarray:
-    return (limit != 0).any(axis=1) if n_states else ~np.isnan(limit[:, 0])
-
-
 def log_limit(limit: Floats, values: Floats, n_states: int) -> Floats:
     """The log-likelihood that a limit gives to one value in each row."""
     if n_states:

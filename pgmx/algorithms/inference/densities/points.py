@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pgmx.algorithms.decision.combinations import distinct_rows
+from pgmx.algorithms.decision.combinations import distinct_rows, shares
 from pgmx.algorithms.decision.distributions import Powerset, choose
 from pgmx.algorithms.decision.f_measure import CountDistribution
 from pgmx.algorithms.decision.top_k import TIE_DECIMALS
@@ -161,13 +161,6 @@ def evaluate(problems: Problems) -> Solutions:
         found = problems.models[v].log_density(columns[v].values, columns)
         np.add(logs, found, out=logs, where=problems.counted[:, v])
     yield np.arange(len(problems)), Points(problems, np.zeros((len(problems), 0, 1)), logs.T)
-
-
-def shares(states: np.ndarray, weights: Floats, n_states: int) -> Floats:
-    """[problem, state]: the weight of the points in each state."""
-    cells = states.astype(np.intp) + n_states * np.arange(len(states))[:, None]
-    totals = np.bincount(cells.ravel(), weights.ravel(), len(states) * n_states)
-    return np.asarray(totals, float).reshape(-1, n_states)
 
 
 def locate(values: Floats, weights: Floats, levels: Floats) -> tuple[np.ndarray, Floats]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pgmx._memory import blocks
 from pgmx.algorithms.decision.combinations import first_occurrences
-from pgmx.algorithms.inference.densities.limits import Limited, Limits, is_limited, read_limits
+from pgmx.algorithms.inference.densities.limits import Limited, Limits, read_limits
 from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.local_models.distributions import Given, LocalModel
@@ -169,7 +169,7 @@ class Problems:
         """The hidden variables that have a limit."""
         found = np.zeros_like(self.hidden)
         for v, limit in self.limits.items():
-            found[:, v] = is_limited(limit, self.sizes[v])
+            found[:, v] = (limit != 0).any(axis=1) if self.sizes[v] else ~np.isnan(limit[:, 0])
         return found & self.hidden
 
     @cached_property

@@ -17,12 +17,13 @@ from scipy.special import expit, logit, ndtri
 from scipy.stats import qmc
 
 from pgmx._memory import block_size
+from pgmx.algorithms.decision.combinations import shares
 from pgmx.algorithms.inference.densities.guides import Guides
-from pgmx.algorithms.inference.densities.points import shares
+from pgmx.algorithms.inference.densities.points import Points
 from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT, Problems
 from pgmx.algorithms.inference.samples import plain_size
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
-from pgmx.algorithms.log_weights import finite_or_zero, normalised
+from pgmx.algorithms.log_weights import finite_or_zero
 from pgmx.algorithms.protocols import Floats
 
 # Point k of a sample is in replicate k % 8. They tell its error, and more would tell it better,
@@ -34,22 +35,15 @@ _SAFE_SHARE = 1 / 8
 _LOGISTIC_SCALE = 0.6  # at which it follows a standard normal best
 
 
-@dataclass(eq=False)
-class Sample:
-    """Arrays are [problem, ..., point], for a batch of problems. They fill as it is drawn."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sample(Points):
+    """With what a refit needs. Arrays are [problem, ..., point], and fill as it is drawn."""
 
-    problems: Problems
-    values: Floats
-    log_weights: Floats
     log_ratios: Floats  # of the fitted proposal's density over the prior's
     normals: Floats  # the fitted draws, measured from their guides
     n_safe: int
     # For each variable with several parts: itself, its problems, their parts, and the chances.
     choices: list[tuple[int, np.ndarray, np.ndarray, Floats]] = field(default_factory=list)
-
-    @cached_property
-    def weights(self) -> Floats:
-        return normalised(self.log_weights)
 
     @cached_property
     def plain_size(self) -> Floats:
@@ -83,7 +77,9 @@ class Proposals:
             normals[..., n_safe:] = means + roots @ logistic
         log_weights, log_ratios = np.zeros((2, len(batch), n_safe + n_points))
         values = np.zeros((*problems.members.shape, n_safe + n_points))
-        drawn = Sample(problems, values, log_weights, log_ratios, normals, n_safe)
+        drawn = Sample(
+            problems, values, log_weights, log_ratios=log_ratios, normals=normals, n_safe=n_safe
+        )
 
         for v, which in problems.each(problems.hidden):
             prior, owners = problems.limited(v, which, values), batch[which]

@@ -7,20 +7,19 @@ they are too large, impossible or tied, come back to `Batch`.
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pgmx._memory import block_size
-from pgmx.algorithms.decision.f_measure import CountDistribution
-from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Rule, Task, take
+from pgmx.algorithms.decision.f_measure import CountDistribution, count_roots, from_roots
+from pgmx.algorithms.decision.rules import Arrays, BestF, Marginals, Modes, Task, take
 from pgmx.algorithms.inference.deadlines import CHUNK_WORK
-from pgmx.algorithms.inference.evidence import Evidence, patterns_of
-from pgmx.algorithms.inference.planner import Planner
+from pgmx.algorithms.inference.evidence import patterns_of
+from pgmx.algorithms.inference.solving import Request
 from pgmx.algorithms.inference.summaries import Counts, Total
-from pgmx.algorithms.inference.tables.count_propagation import count_roots, from_roots
 from pgmx.algorithms.inference.tables.elimination_order import WORK_PER_VARIABLE
+from pgmx.algorithms.inference.tables.plans import n_passes
 from pgmx.kernels.elimination import (
     OUTCOME,
     Counting,
@@ -36,8 +35,9 @@ _FEW_PATTERNS = 32  # planning this many takes less time than loading the kernel
 _HELD_PER_CELL = 8  # the kernel holds each cell several times, some as complex numbers
 
 
-def rows_to_compile(planner: Planner, evidence: Evidence, rule: Rule) -> np.ndarray:
+def rows_to_compile(request: Request) -> np.ndarray:
     """Those with rare patterns. The kernel finds only the best mode, so it takes no `Ranking`."""
+    planner, _, evidence, rule = request
     network, gaps = planner.network, evidence.codes < 0
     if (
         network.models
@@ -54,8 +54,9 @@ def rows_to_compile(planner: Planner, evidence: Evidence, rule: Rule) -> np.ndar
 
 
 class RowSolver:
-    def __init__(self, planner: Planner, query: Sequence[int], evidence: Evidence, rule: Rule):
-        network, self.query, self.evidence, self.rule = planner.network, query, evidence, rule
+    def __init__(self, request: Request):
+        planner, self.query, self.evidence, self.rule = request
+        network = planner.network
         # A larger row repays the search for a better order than the kernel's greedy one.
         self.max_cells = min(block_size(2), planner.max_cells) // _HELD_PER_CELL + 1
         self.functions = network.functions
@@ -64,7 +65,7 @@ class RowSolver:
         integers = (
             network.sizes,
             np.cumsum([0, *(table.ndim for table in tables)]),
-            [variable for scope, _ in network.potentials for variable in scope],
+            network.entries[1],
             [stride // table.itemsize for table in tables for stride in table.strides],
             np.cumsum([0, *(table.size for table in tables[:-1])]),
             network.order[::-1],
@@ -80,8 +81,8 @@ class RowSolver:
         return time.time() - start
 
     def chunks(self, rows: np.ndarray) -> list[np.ndarray]:
-        n_passes = len(self.query) // 2 + 1 if self.rule.task is Task.COUNTS else 1
-        answer_cells = n_passes * sum(self.flat.sizes[v] for v in self.query)
+        n_states = sum(self.flat.sizes[v] for v in self.query)
+        answer_cells = n_states * n_passes(self.rule.task, len(self.query))
         cells = _HELD_PER_CELL * (answer_cells + len(self.flat.sizes))
         step = min(block_size(cells), CHUNK_WORK // WORK_PER_VARIABLE)
         return [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -21,7 +21,7 @@ from pgmx.algorithms.inference.tables.elimination_order import (
     bucket_scopes,
     elimination_order,
 )
-from pgmx.algorithms.inference.tables.plans import COPIES
+from pgmx.algorithms.inference.tables.plans import COPIES, n_passes
 from pgmx.algorithms.inference.tables.pruning import Pruned
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def plan_cutset(
     fixed, cells = _choose_fixed(
         tables, sizes, maximised or stages[0], max_cells // COPIES.get(task, 1)
     )
-    passes = 2 + (len(labels) + 1) // 2 if task is Task.COUNTS else 1
+    passes = n_passes(task, len(labels))
     work = math.prod(sizes[v] for v in fixed) * (passes * cells + WORK_PER_VARIABLE * len(sizes))
     n_summed = len(stages[0])
     return Cutset(task, order[:n_summed], order[n_summed:], fixed, work)

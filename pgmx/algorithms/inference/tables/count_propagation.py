@@ -8,35 +8,39 @@ rather than a convolution, no value exceeds 1, and an inverse FFT returns the co
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
 
 from pgmx._memory import blocks
-from pgmx.algorithms.decision.f_measure import CountDistribution
+from pgmx.algorithms.decision.f_measure import CountDistribution, count_roots, from_roots
 from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.potentials import Potential, aligned
 from pgmx.kernels.elimination import TINY
 
 
-def marginals(tree: Sequence[Potential], labels: Sequence[int]) -> list[np.ndarray]:
-    """p(label) as [row, state], from the tables p(scope[0] | scope[1:]), children first."""
+def beliefs(tree: Sequence[Potential]) -> Iterator[Potential]:
+    """The joint of each scope, parents first, from p(scope[0] | scope[1:]), children first."""
     children = defaultdict(list)
     for node in tree:
         for parent in node.scope[1:2]:
             children[parent].append(node.scope)
-    found, from_parent = {}, dict[int, np.ndarray]()
+    from_parent: dict[int, np.ndarray] = {}
     for scope, values in reversed(tree):
         check_time()
-        belief = Potential(scope, values * from_parent.pop(scope[0], 1.0))
-        found[scope[0]] = _summed_onto(belief, scope[:1])
+        yield (belief := Potential(scope, values * from_parent.pop(scope[0], 1.0)))
         for child, *separator in children[scope[0]]:
-            from_parent[child] = _summed_onto(belief, separator)
+            from_parent[child] = summed_onto(belief, separator)
+
+
+def marginals(tree: Sequence[Potential], labels: Sequence[int]) -> list[np.ndarray]:
+    """p(label) as [row, state]."""
+    found = {own.scope[0]: summed_onto(own, own.scope[:1]) for own in beliefs(tree)}
     return [found[label].T for label in labels]
 
 
-def _summed_onto(belief: Potential, separator: Collection[int]) -> np.ndarray:
+def summed_onto(belief: Potential, separator: Collection[int]) -> np.ndarray:
     """One axis at a time, first to last, which keeps NumPy's inner loops long."""
     values, axis = belief.values, 0
     for variable in belief.scope:
@@ -61,17 +65,6 @@ def count_positives(
         shares = map(np.matmul, marginals(tilted, [*positives]), positives.values())
         joint[..., part] = np.stack([own.reshape(n_rows, -1) for own in shares], axis=1)
     return from_roots(joint * counts[:, None], counts)
-
-
-def count_roots(n_labels: int) -> np.ndarray:
-    """The roots of unity, from 1 on, that determine a real polynomial of this degree."""
-    return np.exp(-2j * np.pi * np.arange((n_labels + 1) // 2 + 1) / (n_labels + 1))
-
-
-def from_roots(joint: np.ndarray, counts: np.ndarray) -> CountDistribution:
-    """From E[y_i z^s] as [row, label, root], and E[z^s] as [row, root]."""
-    n_counts = joint.shape[1] + 1
-    return CountDistribution(*(np.fft.irfft(f, n_counts).clip(min=0) for f in (joint, counts)))
 
 
 def _tilted(

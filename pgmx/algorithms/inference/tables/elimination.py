@@ -31,6 +31,11 @@ class Bucket(NamedTuple):
     potentials: list[Potential]
     messages: list[Potential]  # one over `scope[1:]`, or one for each mini-bucket
 
+    def conditional(self) -> Potential:
+        """p(scope[0] | scope[1:]), not in logs, where that was summed out whole."""
+        logs = product(self.potentials, self.scope) - finite_or_zero(self.messages[0].values)
+        return Potential(self.scope, np.exp(logs))
+
 
 def eliminate(
     potentials: Iterable[Potential],
@@ -181,11 +186,10 @@ class Eliminated:
 
     @cached_property
     def _tree(self) -> list[Potential]:
-        """p(scope[0] | scope[1:]), not in logs, for the buckets between the labels and the root."""
+        """The conditionals of the buckets between the labels and the root."""
         needed, tree = set(self.labels), []
-        for scope, potentials, (message,) in self.buckets:
-            if scope[0] in needed:
-                needed.update(scope[1:2])
-                logs = product(potentials, scope) - finite_or_zero(message.values)
-                tree.append(Potential(scope, np.exp(logs)))
+        for bucket in self.buckets:
+            if bucket.scope[0] in needed:
+                needed.update(bucket.scope[1:2])
+                tree.append(bucket.conditional())
         return tree

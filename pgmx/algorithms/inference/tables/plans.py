@@ -1,7 +1,7 @@
 """Plan the exact solution of one factor: how, and at what cost, before any table is built."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,37 +53,28 @@ def exact_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> 
 
 
 def _elimination_plan(network: Network, factor: Factor, task: Task, max_cells: int) -> Plan:
-    variables = {*factor.labels, *factor.hidden}
-    scopes = free_scopes(network, factor)
-    sizes = [network.sizes[label] for label in factor.labels]
-    maximised: Collection[int] = ()
-    if task.maximises:
-        maximised = {*factor.labels, *_identified(network, factor)}
-        stages = [variables.difference(maximised), maximised]
-        order, cells = elimination_order(scopes, network.sizes, stages, max_cells)
-        work = cells
-    elif task is Task.JOINT:
-        budget = max_cells - math.prod(sizes)
-        if budget < 0:
-            raise TooLarge
-        order, work = elimination_order(scopes, network.sizes, [factor.hidden], budget)
-        cells = work + math.prod(sizes)
-    else:
-        copies = COPIES.get(task, 1) if factor.labels else 1
-        order, work = elimination_order(scopes, network.sizes, [variables], max_cells // copies)
-        cells = work * copies
-        if task is Task.COUNTS:
-            work *= 2 + (len(sizes) + 1) // 2
-            if work > WORK_PER_CELL * max_cells:
-                raise TooLarge
+    scopes, labels, sizes = free_scopes(network, factor), factor.labels, network.sizes
+    last = {*labels, *_identified(network, factor)} if task.maximises else set()
+    kept = labels if task is Task.JOINT else ()
+    joint = math.prod(sizes[v] for v in kept) if kept else 0
+    copies = COPIES.get(task, 1) if labels else 1
+    if joint > max_cells:
+        raise TooLarge
+    first = {*labels, *factor.hidden}.difference(last, kept)
+    order, cells = elimination_order(scopes, sizes, [first, last], (max_cells - joint) // copies)
+    if (work := cells * n_passes(task, len(labels))) > WORK_PER_CELL * max_cells:
+        raise TooLarge
 
-    n_summed = len(order) - len(maximised)
-    first, last = order[:n_summed], order[n_summed:]
-    solve = partial(Eliminated, labels=factor.labels, summed=first, maximised=last, task=task)
-    observed_cells = sum(math.prod(network.sizes[v] for v in scope) for scope in scopes)
-    cells += observed_cells
-    rows_at_once = max(1, min(block_size(cells), max_cells // cells))
-    return Plan(factor.potentials, solve, rows_at_once, work, (first, last))
+    summed, maximised = order[: len(first)], order[len(first) :]
+    solve = partial(Eliminated, labels=labels, summed=summed, maximised=maximised, task=task)
+    held = copies * cells + joint + sum(math.prod(sizes[v] for v in scope) for scope in scopes)
+    rows_at_once = max(1, min(block_size(held), max_cells // held))
+    return Plan(factor.potentials, solve, rows_at_once, work, (summed, maximised))
+
+
+def n_passes(task: Task, n_labels: int) -> int:
+    """Counts take one more for each root of unity."""
+    return 2 + (n_labels + 1) // 2 if task is Task.COUNTS else 1
 
 
 def free_scopes(network: Network, factor: Factor) -> list[list[int]]:

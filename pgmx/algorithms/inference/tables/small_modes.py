@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmx.algorithms.decision.rules import Task
+from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factors import split_query
 from pgmx.algorithms.inference.network import Network
 from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.potentials import aligned
+from pgmx.algorithms.inference.potentials import LARGE_CELLS, aligned
 from pgmx.algorithms.inference.refusals import Refusal
 from pgmx.algorithms.inference.tables.elimination_order import bucket_scopes
 from pgmx.algorithms.log_weights import log_sum
 from pgmx.kernels.elimination import TIE
 
-_SMALL_WORK = 1 << 16  # past this many cells, computing outweighs lining up the axes
 _FEW_CELLS = 512  # about where the two ways to sum take equally long
 
 _Table = tuple[np.ndarray, Callable[[dict[int, int]], Any]]  # with its index, from the evidence
@@ -36,7 +36,36 @@ class _Step(NamedTuple):
     shape: tuple[int, ...]  # of the message, lined up for that step
 
 
-class SmallModes:
+def small_mode(planner: Planner, query: Sequence[int], evidence: Evidence) -> list[int] | None:
+    """None where this does not apply, and for impossible evidence, which a batch must refuse."""
+    if len(evidence) != 1 or planner.stand_in:
+        return None
+    cells = zip(evidence.variables, evidence.codes[0].tolist(), strict=True)
+    observed = {variable: code for variable, code in cells if code >= 0}
+    modes = planner.kept(_plan, tuple(query), tuple(observed))
+    states = modes and modes.solve(observed)
+    return [states[variable] for variable in query] if states else None
+
+
+def _plan(planner: Planner, query: Sequence[int], observed: Sequence[int]) -> "_SmallModes | None":
+    """None unless plain elimination solves every factor, at little cost."""
+    factors = split_query(planner.network, query, observed)
+    try:
+        plans = [plan for factor in factors if (plan := planner.plan(factor, Task.MODES))]
+    except Refusal:
+        return None
+    stages = [plan.stages for plan in plans if plan.stages]
+    if len(stages) < len(factors) or sum(plan.work for plan in plans) > LARGE_CELLS:
+        return None
+    return _SmallModes(
+        planner.network,
+        [index for plan in plans for index in plan.potentials],
+        [variable for summed, _ in stages for variable in summed],
+        [variable for _, maximised in stages for variable in maximised],
+    )
+
+
+class _SmallModes:
     """Sums out `summed`, then maximises over `maximised`. The other variables are observed."""
 
     def __init__(
@@ -74,29 +103,6 @@ class SmallModes:
                     tuple(network.sizes[v] if v in scope else 1 for v in scopes[receiver]),
                 )
             )
-
-    @classmethod
-    def plan(
-        cls,
-        planner: Planner,
-        query: Sequence[int],
-        observed: Sequence[int],
-    ) -> "SmallModes | None":
-        """None unless plain elimination solves every factor, at little cost."""
-        factors = split_query(planner.network, query, observed)
-        try:
-            plans = [plan for factor in factors if (plan := planner.plan(factor, Task.MODES))]
-        except Refusal:
-            return None
-        stages = [plan.stages for plan in plans if plan.stages]
-        if len(stages) < len(factors) or sum(plan.work for plan in plans) > _SMALL_WORK:
-            return None
-        return cls(
-            planner.network,
-            [index for plan in plans for index in plan.potentials],
-            [variable for summed, _ in stages for variable in summed],
-            [variable for _, maximised in stages for variable in maximised],
-        )
 
     def solve(self, evidence: dict[int, int]) -> dict[int, int] | None:
         """The evidence and the best states together, or None if the evidence is impossible."""
