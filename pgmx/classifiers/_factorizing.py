@@ -9,14 +9,14 @@ import pandas as pd
 
 from pgmx.algorithms.multilabel.protocols import LEAST_ROWS
 from pgmx.algorithms.multilabel.selection import choose_partition
-from pgmx.data.arguments import check_level
+from pgmx.data.arguments import check_choice, check_level
 from pgmx.data.reading.report import without_notices
 from pgmx.data.supervised.labelled import LabelledData
 from pgmx.data.supervised.matrices import take_rows
 from pgmx.data.table import Options
 from pgmx.estimators._label_search import LabelSearch
 from pgmx.models._factorized.predictions import Predictions
-from pgmx.models._factorized.training import Training, check_choice
+from pgmx.models._factorized.training import Training
 from pgmx.models.label_factorization import LabelFactorization, homes
 
 

@@ -13,10 +13,11 @@ from pgmx.algorithms.multilabel.protocols import Partition
 from pgmx.algorithms.multilabel.selection import held_out_marginals
 from pgmx.algorithms.multilabel.two_step import TwoStep
 from pgmx.classifiers._base import FactorizedClassifier
+from pgmx.data.arguments import check_choice
 from pgmx.data.cells.columns import MISSING, UNSEEN
 from pgmx.data.supervised.positive_states import NEVER_POSITIVE
 from pgmx.models._decisions import Decision
-from pgmx.models._factorized.training import Training, check_choice
+from pgmx.models._factorized.training import Training
 from pgmx.models._factorized_model import Rows
 
 

@@ -14,13 +14,12 @@ from pgmx.algorithms.label_factors.searches import propensity_neighbourhood
 from pgmx.algorithms.multilabel.scaling import Scaling
 from pgmx.algorithms.residuals.evidence import Evidence
 from pgmx.ci_tests.batch import has_own_data
-from pgmx.data.arguments import check_count, draw_seed
+from pgmx.data.arguments import check_choice, check_count, draw_seed
 from pgmx.data.reading.report import without_notices
 from pgmx.data.supervised.labelled import LabelledData
 from pgmx.data.supervised.labels import MAX_LABEL_STATES
 from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch
 from pgmx.models._factorized.estimator import seeded
-from pgmx.models._factorized.training import check_choice
 from pgmx.models.label_factorization import LabelFactorization
 
 _MOST_DEFAULT_STRATA = 100  # finer ones remove little more of the features, and cost power

@@ -7,6 +7,7 @@ import networkx as nx
 from pgmx._running import notice
 from pgmx.algorithms.independence.counted import CountedTest
 from pgmx.algorithms.independence.mixed import ResidualTest
+from pgmx.algorithms.independence.strata import strata
 from pgmx.algorithms.label_factors.searches import (
     Search,
     general_neighbourhood,
@@ -16,7 +17,6 @@ from pgmx.algorithms.label_factors.searches import (
 )
 from pgmx.algorithms.label_factors.significance import judge
 from pgmx.algorithms.residuals.evidence import Evidence
-from pgmx.algorithms.residuals.regressors import strata
 from pgmx.data.dataset import Dataset
 from pgmx.estimators._label_search import LabelFactorEstimator, LabelSearch
 from pgmx.exceptions import ModelWarning

@@ -1,4 +1,4 @@
-"""The ensemble's chain, for factors with too many combinations to list.
+"""The ensemble's links for a `Chain`, for factors with too many combinations to list.
 
 Each label's logit already accounts for the features. A link corrects it by the residuals so far:
 of the few earlier labels whose errors go most with its own, and of the number of earlier labels

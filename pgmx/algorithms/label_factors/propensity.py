@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from pgmx.algorithms.independence.strata import strata
 from pgmx.data.dataset import Dataset
 
 # A label with many states has a score in many dimensions. Only the most variable ones are cut.
@@ -55,14 +56,10 @@ def quantile_strata(scores: NDArray[np.float64], n_bins: int) -> NDArray[np.intp
     """Cut rows into about `n_bins` strata of similar scores."""
     # The probabilities sum to one, so the last of them says nothing more.
     n_dimensions = min(scores.shape[1] - 1, _MOST_DIMENSIONS)
-    strata: Any = np.zeros(len(scores), dtype=np.intp)
-    if n_dimensions == 0:
-        return strata
-    bins_each = max(2, round(n_bins ** (1 / n_dimensions)))
-    levels = np.arange(1, bins_each) / bins_each
-    for state in np.argsort(-scores.var(axis=0), kind="stable")[:n_dimensions]:
-        edges = np.quantile(scores[:, state], levels)
+    bins = np.zeros((n_dimensions, len(scores)), dtype=np.int64)
+    bins_each = max(2, round(n_bins ** (1 / max(n_dimensions, 1))))
+    for own, state in zip(bins, np.argsort(-scores.var(axis=0), kind="stable"), strict=False):
+        edges = np.quantile(scores[:, state], np.arange(1, bins_each) / bins_each)
         # Counting from both sides gives rows that tie with an edge a stratum of their own.
-        bins = sum(np.searchsorted(edges, scores[:, state], side) for side in ("left", "right"))
-        strata = strata * 2 * bins_each + bins
-    return np.unique(strata, return_inverse=True)[1]
+        own += edges.searchsorted(scores[:, state]) + edges.searchsorted(scores[:, state], "right")
+    return strata(bins)

@@ -53,6 +53,11 @@ class Problem(NamedTuple):
         return bool((self.codes == UNKNOWN).any())
 
     @property
+    def has_plug_in(self) -> bool:
+        """Whether the user's classifier learns the factors."""
+        return self.estimator is not None and self.estimator != PRECOMPUTED
+
+    @property
     def validation_rows(self) -> np.ndarray:
         """Enough rows for validation, whose cost then stops growing with the table.
 

@@ -18,15 +18,7 @@ from pgmx.algorithms.decision.product import Product
 from pgmx.algorithms.multilabel.classifier import Classifier
 from pgmx.algorithms.multilabel.plug_in import PlugInLearner, beside, completed
 from pgmx.algorithms.multilabel.product import FittedProduct
-from pgmx.algorithms.multilabel.protocols import (
-    PRECOMPUTED,
-    Factor,
-    Matrix,
-    Partition,
-    Problem,
-    Run,
-    Transform,
-)
+from pgmx.algorithms.multilabel.protocols import Factor, Matrix, Partition, Problem, Run, Transform
 from pgmx.algorithms.multilabel.scaling import Scaling
 
 
@@ -90,7 +82,7 @@ class TwoStep:
         cls, problem: Problem, partition: Partition, positive: np.ndarray, run: Run
     ) -> "TwoStep":
         transform: Transform = PlugInLearner(problem).transform
-        if problem.estimator is None or problem.estimator == PRECOMPUTED:
+        if not problem.has_plug_in:
             transform = Scaling.learn(problem.X)
             estimator = LogisticRegression(max_iter=1_000)
             problem = problem._replace(X=transform.apply(problem.X), estimator=estimator)

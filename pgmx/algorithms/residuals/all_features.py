@@ -15,6 +15,7 @@ from scipy.special import chdtrc, ndtri
 
 from pgmx._blas import one_blas_thread
 from pgmx.algorithms.dependent_rows.weighing import Weighing
+from pgmx.algorithms.independence.strata import strata, within_strata
 from pgmx.algorithms.label_factors.searches import Search, composition_neighbourhood
 from pgmx.algorithms.label_factors.significance import PValues, are_copies
 from pgmx.algorithms.multilabel.dependence import by_label
@@ -30,7 +31,7 @@ from pgmx.algorithms.residuals.pair_tests import (
     residual_tests,
 )
 from pgmx.algorithms.residuals.regression import Fit, fit_target
-from pgmx.algorithms.residuals.regressors import Regressors, strata, within_strata
+from pgmx.algorithms.residuals.regressors import Regressors
 from pgmx.algorithms.residuals.smoothing import as_targets, residuals_of
 from pgmx.algorithms.residuals.weak_features import outnumber_rows, weak_feature_bias
 from pgmx.data.dataset import Dataset

@@ -30,9 +30,8 @@ class Effect(NamedTuple):
 def count_table(strata: Integers, first: Integers, second: Integers) -> Floats | None:
     """(strata, states, states), or None if that is empty or too large."""
     shape = [int(codes.max(initial=-1)) + 1 for codes in (strata, first, second)]
-    if (
-        not 0 < math.prod(shape) <= BLOCK_CELLS
-    ):  # with about as many strata as rows, it shows nothing
+    # With about as many strata as rows, a table shows nothing.
+    if not 0 < math.prod(shape) <= BLOCK_CELLS:
         return None
     cells = (strata * shape[1] + first) * shape[2] + second
     return np.bincount(cells, minlength=math.prod(shape)).reshape(shape).astype(float)
@@ -67,15 +66,12 @@ def effect_in_residuals(first: Floats, second: Floats, groups: Integers | None) 
         signed = _correlation(first, second, np.ones(first.shape))
         if groups is None:
             return signed
-    # One state's residual follows from the others'.
-    first, second = (a[:, : max(1, a.shape[1] - 1)] for a in (first, second))
     groups = np.zeros(len(first), np.int64) if groups is None else groups
     statistic, sizes = 0.0, np.bincount(groups)
     for rows in np.split(groups.argsort(kind="stable"), sizes.cumsum()[:-1]):
-        a, b = first[rows], second[rows]
-        canonical = np.linalg.pinv(a.T @ a) @ (a.T @ b) @ np.linalg.pinv(b.T @ b) @ (b.T @ a)
-        statistic += len(rows) * np.trace(canonical)
-    widths = first.shape[1], second.shape[1]
+        canonical = orthonormal(first[rows]).T @ orthonormal(second[rows])
+        statistic += len(rows) * float((canonical**2).sum())
+    widths = canonical.shape
     freedom = int(np.count_nonzero(sizes)) * math.prod(widths)
     unsigned = _cramers_v(statistic, freedom, len(first) * min(widths))
     return _clearer(signed, unsigned) if binary else unsigned

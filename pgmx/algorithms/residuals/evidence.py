@@ -6,13 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from pgmx._blas import one_blas_thread
+from pgmx.algorithms.independence.strata import strata, within_strata
 from pgmx.algorithms.label_factors.searches import Neighbourhood
 from pgmx.algorithms.label_factors.significance import PValues
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.residuals.effects import Effect, count_table, effect_in_counts
 from pgmx.algorithms.residuals.pair_tests import PairTests, residual_tests
 from pgmx.algorithms.residuals.regression import fit_target
-from pgmx.algorithms.residuals.regressors import Regressors, strata, within_strata
+from pgmx.algorithms.residuals.regressors import Regressors
 from pgmx.algorithms.residuals.smoothing import Residuals, as_targets, residuals_of
 from pgmx.data.dataset import Dataset
 

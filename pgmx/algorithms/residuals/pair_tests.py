@@ -8,12 +8,12 @@ rows: those of each feature, and the strata of each label's boundary.
 
 import numpy as np
 from scipy.special import log_ndtr
-from scipy.stats import chi2
 
+from pgmx.algorithms.independence.strata import Groups, strata, within_strata
 from pgmx.algorithms.multilabel.scaling import MOST_PAIRED
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.residuals.effects import Effect, effect_in_residuals
-from pgmx.algorithms.residuals.regressors import Groups, Regressors, strata, within_strata
+from pgmx.algorithms.residuals.regressors import Regressors
 from pgmx.algorithms.residuals.smoothing import Residuals
 from pgmx.algorithms.residuals.weak_features import Bias
 
@@ -80,7 +80,7 @@ def residual_tests(tests: PairTests, label: int) -> tuple[Floats, Integers]:
     for target in range(*tests.starts[label : label + 2]):
         products, *variances = (field * field[:, [target]] for field in residuals[:3])
         changing = np.vstack(
-            [_heterogeneity_log_p(g, products, variances) for g in (tests.groups, own_strata)]
+            [g.log_p_of_equal_means(products, *variances) for g in (tests.groups, own_strata)]
         )
         # Both labels of a pair run this test, so each has half of the share.
         changing += np.log(2 * len(changing) / _SIGN_SHARE)
@@ -101,8 +101,8 @@ def or_changing_sign(log_p: float, stratum: Integers, first: Floats, second: Flo
     products, expected = (
         (a[:, :, None] * b[:, None]).reshape(len(a), -1) for a, b in ((first, second), spreads)
     )
-    variances = [inflation * products**2, inflation * expected]
-    changing = _heterogeneity_log_p(Groups([stratum], len(stratum)), products, variances)
+    variances = inflation * products**2, inflation * expected
+    changing = Groups([stratum], len(stratum)).log_p_of_equal_means(products, *variances)
     changing += np.log(changing.size / _SIGN_SHARE)
     return min(log_p - np.log1p(-_SIGN_SHARE), changing.min(), 0)
 
@@ -150,16 +150,3 @@ def _saddlepoint_scores(scores: Floats, skewness: Floats, kurtosis: Floats) -> F
     tilt = (count + np.sqrt(count**2 + 4 * up * down)) / (2 * up)
     deviance = 2 * (count * np.log(tilt) - up * (tilt - 1) - down * (1 / tilt - 1))
     return np.minimum(scores, np.sqrt(np.maximum(deviance, 0)))
-
-
-def _heterogeneity_log_p(groups: Groups, products: Floats, variances: list[Floats]) -> Floats:
-    if not groups.n_partitions:
-        return np.empty((0, products.shape[1]))
-    statistics, freedom = groups.heterogeneity(products, *variances)
-    freedom = np.broadcast_to(np.maximum(freedom, 1)[:, None], statistics.shape)
-    log_p, large = np.zeros(statistics.shape), statistics > freedom
-    ratios = statistics[large] / freedom[large]
-    chernoff = freedom[large] / 2 * (1 + np.log(ratios) - ratios)  # where the p-value underflows
-    exact = chi2.logsf(statistics[large], freedom[large])
-    log_p[large] = np.where(np.isfinite(exact), exact, chernoff)
-    return log_p

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import chdtrc, expit, ndtri
+from scipy.special import expit, ndtri
 from sklearn.tree import DecisionTreeRegressor
 
 from pgmx.algorithms.multilabel.protocols import LEAST_ROWS
@@ -95,11 +95,9 @@ class _TermSearch:
 
     def _single(self, y: Floats, p: Floats) -> Floats | None:
         residuals, variances = (y - p)[:, None], (p * (1 - p))[:, None]
-        found, freedom = self._regressors.groups.heterogeneity(residuals, residuals**2, variances)
-        p_values = chdtrc(np.maximum(freedom, 1), found[:, 0])
-        p_values[list(self.singles)] = 1
-        best = int(p_values.argmin())
-        if p_values[best] * len(p_values) > _LEVEL:
+        log_p = self._regressors.groups.log_p_of_equal_means(residuals, residuals**2, variances)
+        log_p[list(self.singles)] = 0
+        if log_p[best := int(log_p.argmin())] > np.log(_LEVEL / len(log_p)):
             return None
         self.features.add(best)
         is_number = best in self._regressors.table.numbers

@@ -1,6 +1,5 @@
-"""The features as the residual tests read them: as a matrix, and as groups of rows."""
+"""The features as the residual tests read them: as a matrix, its components, and groups of rows."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pgmx._memory import blocks
+from pgmx.algorithms.independence.strata import Groups
 from pgmx.algorithms.multilabel.scaling import (
     MOST_COLUMNS,
     MOST_PAIRED,
@@ -21,49 +21,6 @@ from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.data.dataset import Dataset
 
 _N_QUANTILES = 6  # more groups see finer shapes, and each has fewer rows
-
-
-class Groups:
-    """Several partitions of the rows, side by side: one for each feature, say.
-
-    `members` (groups, rows) leaves each partition's largest group out, so sparse data stays sparse.
-    `owners` has the partition of each group, in increasing order.
-    """
-
-    def __init__(self, partitions: Sequence[Integers], n_rows: int) -> None:
-        rows, sizes, owners = [np.empty(0, np.intp)], [0], []
-        for number, codes in enumerate(partitions):
-            counts = np.bincount(codes)
-            outside = np.flatnonzero(codes != counts.argmax())
-            counts[counts.argmax()] = 0
-            rows.append(outside[codes[outside].argsort(kind="stable")])
-            sizes += counts[counts > 0].tolist()
-            owners += [number] * np.count_nonzero(counts)
-        indices = np.concatenate(rows)
-        parts = np.ones(len(indices)), indices, np.cumsum(sizes)
-        self.members = sparse.csr_matrix(parts, (len(owners), n_rows))
-        self.owners, self.n_partitions = np.array(owners, np.int64), len(partitions)
-        by_partition = np.ones(len(owners)), (self.owners, np.arange(len(owners)))
-        self._by_partition = sparse.csr_matrix(by_partition, (len(partitions), len(owners)))
-
-    def heterogeneity(self, values: Floats, *variances: Floats) -> tuple[Floats, Integers]:
-        """Cochran's Q (partitions, columns) for equal means of `values`, and degrees of freedom.
-
-        A group's variance is the largest that any of `variances` gives it.
-        """
-
-        def sums(columns: Floats) -> Floats:
-            """In the listed groups, and then in each partition's largest."""
-            listed = self.members @ columns
-            return np.vstack([listed, columns.sum(axis=0) - self._by_partition @ listed])
-
-        def pooled(by_group: Floats) -> Floats:
-            listed, largest = np.split(by_group, [len(self.owners)])
-            return self._by_partition @ listed + largest
-
-        totals, spreads = sums(values), np.maximum(np.max([*map(sums, variances)], axis=0), 1e-9)
-        statistics = pooled(totals**2 / spreads) - values.sum(axis=0) ** 2 / pooled(spreads)
-        return np.maximum(statistics, 0), np.diff(self._by_partition.indptr)
 
 
 class Spectrum(NamedTuple):
@@ -153,24 +110,7 @@ def _leading_eigenvectors(gram: Floats) -> tuple[Floats, Floats]:
     return values[kept], vectors[:, kept]
 
 
-def within_strata(values: Floats, stratum: Integers) -> Floats:
-    """(rows, columns), less the mean of each row's stratum."""
-    sizes = np.maximum(np.bincount(stratum), 1)
-    return values - np.column_stack([(np.bincount(stratum, v) / sizes)[stratum] for v in values.T])
-
-
 def quantiles(values: Floats, n_groups: int) -> Floats:
     """The distinct upper ends of equally filled groups."""
     shares = np.arange(1, n_groups + 1) / n_groups
     return np.unique(np.quantile(values, shares, method="lower"))
-
-
-def strata(codes: np.ndarray) -> Integers:
-    """A number for each distinct column of `codes` (variables, rows), from 0."""
-    numbers, size = np.zeros(codes.shape[1], np.int64), 1
-    for column in codes:
-        n_states = int(column.max(initial=0)) + 1
-        if size * n_states >= 2**62:
-            numbers, size = np.unique(numbers, return_inverse=True)[1], len(numbers)
-        numbers, size = numbers * n_states + column, size * n_states
-    return np.unique(numbers, return_inverse=True)[1]

@@ -1,6 +1,6 @@
 """Training data, checked and encoded once, and the learner that every factor draws on."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -24,7 +24,7 @@ from pgmx.algorithms.multilabel.protocols import (
 )
 from pgmx.algorithms.multilabel.scaling import dense
 from pgmx.algorithms.multilabel.weighing import group_copies, merge_copies
-from pgmx.data.arguments import draw_seed
+from pgmx.data.arguments import check_choice, draw_seed
 from pgmx.data.frames import column_names
 from pgmx.data.names import check_known, list_names
 from pgmx.data.reading.layout import without_other_rows
@@ -67,7 +67,7 @@ class Training:
         problem = Problem(
             X, codes, labels.n_states, estimator, owner.distribution, seed, weights, groups, places
         )
-        if estimator is None or isinstance(features, Predictions):
+        if not problem.has_plug_in:
             self.problem = merge_copies(problem)
             return
         # Not every classifier takes a sparse matrix, so it is one only by choice or by need.
@@ -114,14 +114,7 @@ def _fit_alone(problem: Problem, task: tuple[Factor, np.ndarray]) -> Group:
 
 
 def _learner(problem: Problem, run: Run) -> Learner:
-    if problem.estimator is not None and problem.estimator != PRECOMPUTED:
-        return PlugInLearner(problem)
-    return EnsembleLearner(problem, run)
-
-
-def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {list_names(choices)}, not {value!r}.")
+    return PlugInLearner(problem) if problem.has_plug_in else EnsembleLearner(problem, run)
 
 
 def _listed(names: Any, role: str) -> list[Hashable]:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from scipy.spatial.distance import cdist
 from scipy.special import expit, logsumexp
+from scipy.stats import norm
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -211,3 +212,16 @@ def test_naive_bayes_is_the_textbook_model_fitted_without_a_rows_group(rng):
     log_p = model.fit(X[kept], y[kept], weights[kept]).feature_log_prob_
     expected = held @ (log_p - np.log(frequencies / frequencies.sum())).T
     assert_allclose(found * np.sqrt(held.sum(axis=1, keepdims=True) + 1), expected, atol=1e-9)
+
+
+def test_naive_bayes_on_numbers_compares_normal_densities(rng):
+    y, groups = rng.integers(3, size=60), np.arange(60) % 6
+    X = rng.normal(y[:, None], [1, 2, 3, 4])
+    problem = Problem(X, y[:, None], np.array([3]), None, "auto", 0, None, groups)
+    found = BayesFit(X, sparse.csr_matrix(np.eye(3)[y]), problem).held_out(np.arange(0, 60, 6))
+
+    overall, held = norm(X.mean(axis=0), X.std(axis=0)), X[groups == 0]
+    for state in range(3):
+        rows = np.vstack([X[(groups != 0) & (y == state)], np.tile(X.mean(axis=0), (10, 1))])
+        ratios = norm(rows.mean(axis=0), X.std(axis=0)).logpdf(held) - overall.logpdf(held)
+        assert_allclose(found[:, state] * np.sqrt(5), ratios.sum(axis=1))
