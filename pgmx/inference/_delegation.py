@@ -12,7 +12,7 @@ from pgmx.algorithms.decision.distributions import Distribution
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.inference.factors import Factor
 from pgmx.algorithms.inference.planner import Planner
-from pgmx.algorithms.inference.potentials import LOG_RANGE, Potential, flat, log_max, product
+from pgmx.algorithms.inference.potentials import LOG_RANGE, Potential, flat, product
 from pgmx.algorithms.inference.refusals import TooLarge
 from pgmx.algorithms.inference.tables.elimination import eliminate
 from pgmx.algorithms.inference.tables.elimination_order import elimination_order
@@ -71,7 +71,7 @@ def _junction_tree(
 
     A junction tree is the one model that they neither triangulate nor drop equal factors from.
     """
-    buckets, totals = eliminate(potentials, order, log_max)
+    buckets, totals = eliminate(potentials, order, np.maximum.reduce)
     if product(totals, ())[0] == -np.inf:
         return None
     # With no weight between 0 and 1, pgmpy's absolute tolerance cannot end calibration early.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgmx.algorithms.decision.top_k import check_k
+from pgmx.data.arguments import check_count
 from pgmx.inference._choosing import Choice
 from pgmx.inference._engine import Engine, Likelihoods
 from pgmx.models import LabelConstraints
@@ -157,7 +157,7 @@ class FLP(Engine):
         >>> [(states, round(p, 3)) for states, p in FLP(network).top_k(k=2)]
         [({'flu': 0, 'fever': 0}, 0.675), ({'flu': 1, 'fever': 1}, 0.2)]
         """
-        check_k(k)
+        check_count(k, "k")
         question = self._ask(variables, evidence, virtual_evidence, do, show_progress)
         with question.solving() as posterior:
             n_states = sum(posterior.n_states)

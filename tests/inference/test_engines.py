@@ -308,3 +308,9 @@ def test_bad_models_and_options_are_refused(alarm):
     for option in ("max_cells", "n_samples", "random_state"):
         with pytest.raises(ValueError, match=option):
             FLP(alarm, **{option: -1})
+
+
+@pytest.mark.parametrize("k", [0, -3, 2.5, None])
+def test_bad_k_is_refused(k):
+    with pytest.raises(ValueError, match="k must"):
+        FLP(chain(2, [0.5, 0.5], [[0.9, 0.2], [0.1, 0.8]])).top_k(k=k)

@@ -1,7 +1,7 @@
 """FLP and FGFM on a network of numbers and states, against its likelihood of complete rows."""
 
 import pickle
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from scipy.stats import entropy
 from pgmx.inference import FGFM, FLP, is_exact
 from pgmx.metrics import held_out_log_likelihood
 from tests.inference.networks import expected_f
-from tests.models.mixed.networks import shop, shop_table
+from tests.models.mixed.networks import fit, shop, shop_table
 
 STATES = ["returns", "region", "member"]
 ROWS = shop_table(4, 1).set_axis(list("dcba"))
@@ -146,3 +146,14 @@ def test_held_out_log_likelihood_is_the_mean_over_rows():
     ]
     score = held_out_log_likelihood(shop(), rows.assign(note="unused"))
     assert score == pytest.approx(np.log(totals).mean())
+
+
+def test_an_event_among_too_many_states_to_list_is_eliminated():
+    rng = np.random.default_rng(0)
+    steps = rng.choice(3, (1000, 8), p=[0.8, 0.1, 0.1])
+    frame = pd.DataFrame(np.array(list("abc"))[steps.cumsum(axis=1) % 3]).add_prefix("s")
+    frame["y"] = (frame.s7 == "a") + rng.normal(size=1000)
+    net = fit(frame, {child: [parent] for parent, child in pairwise(frame)})
+    found = net.probability({"s0": "a", "s7": "b"}, {"y": 1.0})
+    joint = FLP(net).query(["s0", "s7"], {"y": 1.0})
+    assert is_exact(found) and found[0] == pytest.approx(joint.get_value(s0="a", s7="b"))

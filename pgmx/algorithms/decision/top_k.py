@@ -1,18 +1,10 @@
 """The k most probable outcomes of independent factors."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 
 TIE_DECIMALS = 10  # log-probabilities this close are equal, whatever order they were summed in
-
-
-def check_k(k: int) -> None:
-    if isinstance(k, bool) or not isinstance(k, Integral):
-        raise TypeError(f"k must be a whole number, not {k!r}.")
-    if k < 1:
-        raise ValueError(f"k must be at least 1, not {k}.")
 
 
 def log(probabilities: np.ndarray) -> np.ndarray:
@@ -47,7 +39,6 @@ def top_k_product(log_probabilities: Sequence[np.ndarray], k: int) -> tuple[np.n
     Returns the choices (rows, k', factors) and their log-probabilities (rows, k'), where k' is k,
     or the number of ways if that is less. Impossible outcomes come last, at minus infinity.
     """
-    check_k(k)
     best = np.zeros((len(log_probabilities[0]), 1))
     steps = []
     for factor in log_probabilities:

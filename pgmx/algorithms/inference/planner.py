@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from pgmx._memory import block_size
-from pgmx.algorithms.decision.rules import Arrays, Task
+from pgmx.algorithms.decision.rules import Arrays, Marginals, Rule, Task
 from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.deadlines import deadline, until
 from pgmx.algorithms.inference.densities.gaussian import solve_gaussian
@@ -33,6 +33,7 @@ from pgmx.algorithms.inference.refusals import (
     OutOfTime,
     TooLarge,
 )
+from pgmx.algorithms.inference.summaries import Estimates, Total
 from pgmx.algorithms.inference.tables.branch_and_bound import Search
 from pgmx.algorithms.inference.tables.conditioning import Conditioned
 from pgmx.algorithms.inference.tables.elimination_order import ANY_WORK
@@ -117,10 +118,7 @@ class Planner:
         task = task if factor.labels or task is Task.TOTAL else Task.MARGINALS
         return exact_plan(self.network, factor, task, self.max_cells)
 
-    def solve_pooled(
-        self, problems: Problems, query: Sequence[int], task: Task, is_smooth: bool
-    ) -> Solutions:
-        """The answers are `smooth` if they are means or probabilities."""
+    def solve_pooled(self, problems: Problems, query: Sequence[int], rule: Rule) -> Solutions:
         if not problems.hidden.any():  # as in a table without gaps
             yield from evaluate(problems)
             return
@@ -135,25 +133,24 @@ class Planner:
         is_sampled = ~(is_known | is_closed | is_single)
 
         is_asked = np.zeros(len(problems.models), bool)
-        is_asked[list(query)] = task is not Task.TOTAL
+        is_asked[list(query)] = rule.task is not Task.TOTAL
         for method, marks in [
             (evaluate, is_known),
             (solve_gaussian, is_closed),
             (integrate, is_single),
-            (partial(self._sample_pooled, is_asked, is_smooth), is_sampled),
+            (partial(self._sample_pooled, is_asked, rule), is_sampled),
         ]:
             which = np.flatnonzero(marks)
             for part, points in method(problems.take(which)) if len(which) else ():
                 is_possible = points.log_weights.max(axis=1) > -np.inf
-                if task is not Task.TOTAL and not is_possible.all():
+                if rule.task is not Task.TOTAL and not is_possible.all():
                     kind = NoSample if marks is is_sampled else Impossible
                     raise kind(int(which[part[is_possible.argmin()]]))
                 labels = np.flatnonzero(is_asked & points.problems.hidden.any(axis=0)).tolist()
                 yield which[part], replace(points, labels=labels)
 
-    def _sample_pooled(
-        self, is_asked: np.ndarray, is_smooth: bool, problems: Problems
-    ) -> Solutions:
+    def _sample_pooled(self, is_asked: np.ndarray, rule: Rule, problems: Problems) -> Solutions:
+        is_smooth = type(rule) in (Total, Marginals, Estimates)  # means or probabilities
         is_seen = self.network.is_density[: len(is_asked)]  # and not set by an intervention
         is_own = (problems.is_read & ~problems.hidden & is_seen | problems.is_limited).any(axis=1)
         wanted = self.n_samples * np.where(is_smooth & ~is_own, _FACTOR_IF_SHARED, 1)

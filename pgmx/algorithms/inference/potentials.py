@@ -110,10 +110,6 @@ def contract(potentials: Sequence[Potential], scope: Sequence[int]) -> np.ndarra
     return aligned(Potential(laid_out, values), scope[1:])
 
 
-def log_max(values: np.ndarray) -> np.ndarray:
-    return values.max(axis=0)
-
-
 def weigh_states(
     potentials: Iterable[Potential], variable: int, states: Mapping[int, np.ndarray]
 ) -> np.ndarray:

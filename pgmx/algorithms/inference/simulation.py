@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from pgmx._memory import blocks
 from pgmx._running import progress_bar
+from pgmx.algorithms.inference.densities.problems import CELLS_A_POINT
 from pgmx.algorithms.inference.evidence import code_type
 from pgmx.algorithms.inference.posterior import Posterior
 from pgmx.algorithms.inference.summaries import FreshDraws
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Column
-
-# Draws come in batches that fit in the processor's cache. Each has a sample of its own for the
-# evidence's ancestors, with an effective point for each draw, so that few draws repeat.
-_BATCH_SIZE = 1 << 15
 
 
 def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
@@ -30,7 +29,7 @@ def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
     )
     order = planner.network.order[: len(models)].tolist()
     drawn = [np.empty((n_rows, n), code_type(s) if s else float) for s in sizes[: len(models)]]
-    batches = list(_batches(n_rows, n))
+    batches = list(product(blocks(n_rows, n * CELLS_A_POINT), blocks(n, CELLS_A_POINT)))
     with progress_bar(len(batches), "Drawing", posterior.show_progress) as bar:
         for rows, draws in batches:
             with posterior.rows(rows) as part:
@@ -42,17 +41,13 @@ def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
     return [whole.ravel() for whole in drawn]
 
 
-def _batches(n_rows: int, n: int) -> Iterator[tuple[slice, slice]]:
-    step = max(_BATCH_SIZE // n, 1)
-    for row in range(0, n_rows, step):
-        for draw in range(0, n, _BATCH_SIZE):
-            yield slice(row, row + step), slice(draw, min(draw + _BATCH_SIZE, n))
-
-
 def _draw_ancestors(
     posterior: Posterior, n_variables: int, n: int, rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
-    """[row, draw] for the evidence and its ancestors. Any other cell is infinite, or left out."""
+    """[row, draw] for the evidence and its ancestors. Any other cell is infinite, or left out.
+
+    Each batch has a sample of its own, with an effective point for each draw, so that few repeat.
+    """
     if not posterior.evidence.observed():
         return {}
     n_samples = max(posterior.planner.n_samples, n)

@@ -19,7 +19,7 @@ from pgmx.algorithms.inference.evidence import Evidence
 from pgmx.algorithms.inference.factors import Factor, Factors
 from pgmx.algorithms.inference.planner import Planner
 from pgmx.algorithms.inference.refusals import Impossible, Refusal
-from pgmx.algorithms.inference.summaries import Cells, FreshDraws, Known, is_smooth
+from pgmx.algorithms.inference.summaries import Cells, FreshDraws, Known
 from pgmx.algorithms.inference.tables.plans import Plan
 
 
@@ -102,11 +102,8 @@ class Solver:
         self, problems: Problems, numbers: np.ndarray, rows: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Sequence[int], Arrays]]:
         """In turn some of the problems, the labels that any of them hides, and their summary."""
-        solutions = self.planner.solve_pooled(
-            problems, self.query, self.rule.task, is_smooth(self.rule)
-        )
         try:
-            for which, points in solutions:
+            for which, points in self.planner.solve_pooled(problems, self.query, self.rule):
                 yield which, points.labels, self._summary(points.labels, points, len(which))
         except Refusal as refusal:
             self._blame(refusal, self.factors[numbers[refusal.row]], rows)

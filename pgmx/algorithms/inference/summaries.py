@@ -108,11 +108,6 @@ def is_cellwise(rule: Rule) -> bool:
     return type(rule) in (Total, Marginals, Estimates, Quantiles, FreshDraws)
 
 
-def is_smooth(rule: Rule) -> bool:
-    """Whether it asks only for means or probabilities, which evenly spread points give best."""
-    return type(rule) in (Total, Marginals, Estimates)
-
-
 class Cells:
     """The answers of some rows, where each label has its own, or where totals add up."""
 

@@ -18,9 +18,3 @@ def test_equals_enumeration(k):
         picked = sum(f[row, choices[row, :, i]] for i, f in enumerate(factors))
         np.testing.assert_allclose(picked, values[row])
         assert len(np.unique(choices[row], axis=0)) == min(k, 60)
-
-
-@pytest.mark.parametrize("k", [0, -3, 2.5, None])
-def test_bad_k_is_refused(k):
-    with pytest.raises((TypeError, ValueError), match="k must"):
-        top_k_product([np.zeros((1, 1))], k)

@@ -15,7 +15,7 @@ import numpy as np
 from pgmx.algorithms.decision.rules import Task
 from pgmx.algorithms.decision.top_k import log
 from pgmx.algorithms.inference.deadlines import CHUNK_WORK
-from pgmx.algorithms.inference.potentials import MARGIN, Potential, flat, log_max, product, sizes_in
+from pgmx.algorithms.inference.potentials import MARGIN, Potential, flat, product, sizes_in
 from pgmx.algorithms.inference.refusals import Impossible, OutOfTime, TooLarge
 from pgmx.algorithms.inference.tables.conditioning import (
     Conditioned,
@@ -167,7 +167,7 @@ class Search:
             potentials += eliminate(members, [variable], log_sum)[1]
         ones = [flat(v, problem.sizes[v]) for v in self.labels]
         others = [*(label for label in self.labels if label not in labels), *others]
-        _, left = eliminate(potentials + ones, others, log_max, mini_bucket_cells=cap)
+        _, left = eliminate(potentials + ones, others, np.maximum.reduce, mini_bucket_cells=cap)
         return youngest, product(left, [youngest])[:, 0]
 
     def _promising(self, bounds: dict[int, np.ndarray]) -> dict[int, np.ndarray]:

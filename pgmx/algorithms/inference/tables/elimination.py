@@ -14,7 +14,6 @@ from pgmx.algorithms.inference.deadlines import check_time
 from pgmx.algorithms.inference.potentials import (
     Potential,
     contract,
-    log_max,
     product,
     sizes_in,
     weigh_states,
@@ -153,7 +152,7 @@ class Eliminated:
         return product(totals, ())
 
     def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        buckets, peaks = eliminate(self.remaining, self.maximised, log_max)
+        buckets, peaks = eliminate(self.remaining, self.maximised, np.maximum.reduce)
         self.peak = peak = check_possible(product(peaks, ()))
         states, scores = trace_back(buckets, len(peak), k)
         if self.task is Task.RANKING:
@@ -161,11 +160,8 @@ class Eliminated:
         return np.stack([states[label] for label in self.labels], axis=-1), scores
 
     def counts(self, positive: np.ndarray) -> CountDistribution:
-        masks = {
-            label: np.arange(size) == state
-            for label, size, state in zip(self.labels, self.sizes, positive, strict=True)
-        }
-        return count_positives(self._tree, masks)
+        triples = zip(self.labels, self.sizes, positive, strict=True)
+        return count_positives(self._tree, {v: np.arange(n) == state for v, n, state in triples})
 
     def marginals(self) -> list[np.ndarray]:
         return marginals(self._tree, self.labels)
