@@ -4,7 +4,7 @@ All rows share one elimination of the variables that have gaps, in which a known
 likelihood of zeros and a one. So the cost does not grow with the number of patterns of gaps.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,11 +13,11 @@ from pgmx._memory import blocks
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.table import as_array, count
 from pgmx.algorithms.gaps.rows import MOST_STEPS, Gaps, Models
-from pgmx.algorithms.inference.potentials import Potential, aligned, product
+from pgmx.algorithms.inference.potentials import Potential, aligned
+from pgmx.algorithms.inference.tables.count_propagation import beliefs, summed_onto
 from pgmx.algorithms.inference.tables.elimination import eliminate
 from pgmx.algorithms.inference.tables.elimination_order import elimination_order
-from pgmx.algorithms.log_weights import finite_or_zero, log_sum
-from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.log_weights import log_sum
 from pgmx.data.rows.canonical import merged, sorted_rows
 
 # Cells over all rows: in one step, past which sampling is quicker, and in all steps.
@@ -60,9 +60,12 @@ class ExpectedCounts:
                 Potential(scope, logs[child][cells[child]] * gaps.informative(child)[rows])
                 for child, scope in self._scopes.items()
             ]
-            beliefs = dict(self._beliefs([*potentials, *self._likelihoods(rows)]))
+            buckets, _ = eliminate([*potentials, *self._likelihoods(rows)], self._order, log_sum)
+            joints = list(beliefs([bucket.conditional() for bucket in buckets]))[::-1]
             for child, scope in self._scopes.items():
-                belief = _marginal(next(b for v, b in beliefs.items() if v in scope), scope)
+                joint = next(own for own in joints if own.scope[0] in scope)
+                kept = tuple(v for v in joint.scope if v in scope)
+                belief = aligned(Potential(kept, summed_onto(joint, scope)), scope)
                 shares = belief * (gaps.table.row_weights * gaps.counted(child))[rows]
                 total = totals[child].reshape(-1)
                 total += np.bincount(cells[child].ravel(), shares.ravel(), len(total))
@@ -84,19 +87,3 @@ class ExpectedCounts:
         for v in self._order:
             differs = table.codes[v, rows] != np.arange(self._sizes[v])[:, None]
             yield Potential((v,), np.where(table.known[v, rows] & differs, -np.inf, 0))
-
-    def _beliefs(self, potentials: list[Potential]) -> list[tuple[int, Potential]]:
-        """The posterior of each bucket's variables, in the order of elimination."""
-        beliefs: dict[int, Potential] = {}
-        for scope, members, [message] in reversed(eliminate(potentials, self._order, log_sum)[0]):
-            belief = np.exp(product(members, scope) - finite_or_zero(message.values))
-            if len(scope) > 1:
-                belief *= _marginal(beliefs[scope[1]], scope[1:])
-            beliefs[scope[0]] = Potential(scope, belief)
-        return list(reversed(beliefs.items()))
-
-
-def _marginal(belief: Potential, scope: Sequence[int]) -> Floats:
-    others = tuple(axis for axis, v in enumerate(belief.scope) if v not in scope)
-    kept = tuple(v for v in belief.scope if v in scope)
-    return aligned(Potential(kept, belief.values.sum(axis=others)), scope)
