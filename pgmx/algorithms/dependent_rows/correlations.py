@@ -6,7 +6,8 @@ Columns are as for `worth_of_rows`. Those of a pair are tested one by one, by Bo
 import numpy as np
 from scipy.special import log_ndtr, stdtr
 
-from pgmx.algorithms.dependent_rows.worth import standardized, worth_of_rows
+from pgmx.algorithms.dependent_rows.worth import worth_of_rows
+from pgmx.algorithms.least_squares import less_means, standardized
 from pgmx.algorithms.protocols import Floats, Integers, Variables
 from pgmx.data.dataset import N_BLOCKS, Dataset
 
@@ -90,11 +91,3 @@ def of_changes(table: Dataset, columns: Floats, starts: Integers) -> Correlation
         # The changes of a smooth series outlast any block.
         worth = worth_of_rows(table.take(rows), changes, starts)
     return Correlations(changes, starts, table.row_weights[rows], worth, clusters)
-
-
-def less_means(columns: Floats, labels: Integers) -> Floats:
-    labels, known = np.unique(labels, return_inverse=True)[1], ~np.isnan(columns)
-    sums = np.array([np.bincount(labels, column) for column in np.nan_to_num(columns)])
-    sizes = np.array([np.bincount(labels, column) for column in known])
-    left = columns - (sums / np.maximum(sizes, 1))[:, labels]
-    return np.where(np.abs(left) <= 1e-12 * np.abs(columns), 0, left)  # rounding is no change

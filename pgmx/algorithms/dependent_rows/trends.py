@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.least_squares import less_means
 from pgmx.data.dataset import Dataset
 
 # The 5% point of Dickey and Fuller's (1979) t-statistic of a level.
@@ -43,8 +44,7 @@ def _wandering(table: Dataset, present: int, past: int) -> Wandering | None:
     if not np.ptp(changes):
         return Wandering(is_log, True)
     groups = np.zeros(len(now), int) if table.groups is None else table.groups[rows]
-    sizes = np.maximum(np.bincount(groups), 1)
-    level, time = (x - (np.bincount(groups, x) / sizes)[groups] for x in (now, table.times[rows]))
+    level, time = less_means(np.array([now, table.times[rows]]), groups)
     has_trend = bool((level @ time) ** 2 > _TREND_SHARE * (level @ level) * (time @ time))
     correlation = np.corrcoef(changes, before)[0, 1]
     returns = -correlation * np.sqrt(len(now) - 2) > _RETURNS * np.sqrt(1 - correlation**2)

@@ -13,8 +13,9 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 from scipy.stats import rankdata
 
-from pgmx.algorithms.dependent_rows.correlations import Correlations, less_means, of_changes
-from pgmx.algorithms.dependent_rows.worth import standardized, worth_of_rows
+from pgmx.algorithms.dependent_rows.correlations import Correlations, of_changes
+from pgmx.algorithms.dependent_rows.worth import worth_of_rows
+from pgmx.algorithms.least_squares import less_means, standardized
 from pgmx.algorithms.protocols import ChargedScore, Floats, Integers, Mask, Score, Variables
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import sorted_rows

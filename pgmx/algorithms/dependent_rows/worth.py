@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc
 
+from pgmx.algorithms.least_squares import standardized
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.data.dataset import Dataset
 
@@ -50,15 +51,6 @@ def worth_of_rows(table: Dataset, columns: Floats, starts: Integers | None = Non
         variances = np.maximum(variances, np.outer(is_slow, is_slow) * found)
     n_rows = np.maximum(1 + 1 / np.maximum(variances, 1e-300) - _LOST_ROWS, 0.5)
     return np.minimum(n_rows / max(table.n_samples - _LOST_ROWS, 0.5), 1)
-
-
-def standardized(columns: Floats, weights: Floats) -> Floats:
-    """With a gap at its column's mean."""
-    known = np.maximum(~np.isnan(columns) @ weights, 1e-300)
-    centred = np.nan_to_num(columns - (np.nan_to_num(columns) @ weights / known)[:, None])
-    spreads = np.sqrt(centred**2 @ weights / known)
-    varies = spreads > 1e-12 * np.nan_to_num(np.abs(columns)).max(axis=1, initial=0)
-    return centred * (varies / np.where(varies, spreads, 1))[:, None]
 
 
 def _nestings(table: Dataset) -> Iterator[list[Integers]]:

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from scipy.special import logsumexp, softmax
 
 from pgmx._memory import blocks
+from pgmx.algorithms.least_squares import less_lines
 from pgmx.algorithms.local_models.distributions import LocalModel, as_graph
 from pgmx.algorithms.local_models.predictors import Column
 from pgmx.algorithms.protocols import Floats
@@ -183,8 +184,7 @@ class Simulated:
         near = KDTree(points).query(points[:_ROWS], _NEIGHBOURS)[1]
         rivals = pool[parent][near]
         if others and parent in self.spans and not len(own.masses):  # moved along their trend
-            design = np.column_stack([*others, np.ones(_POOL)])
-            trend = design @ np.linalg.lstsq(design, pool[parent])[0]
+            trend = pool[parent] - less_lines(pool[parent], others)
             rivals = rivals + (trend[:_ROWS, None] - trend[near])
         total = 0.0
         for block in blocks(_ROWS, _NEIGHBOURS * model.n_parts):

@@ -12,7 +12,7 @@ from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.linear import line_of
 from pgmx.algorithms.gaps.rows import MOST_STEPS, TOLERANCE, Gaps, Models
 from pgmx.algorithms.local_models.distributions import LocalModel
-from pgmx.algorithms.protocols import Floats, Mask
+from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.logit import gram
 
 # A smaller one would leave the precision matrix without accurate digits.
@@ -21,6 +21,8 @@ _LEAST_SPREAD = 1e-4
 _MOST_WORK = 2e11
 # A covariance matrix has no graph to keep its steps cheap, and only ranks parent sets.
 _COVARIANCE_STEPS = 50
+
+Precision = Floats | sparse.csr_array
 
 
 class ExpectedMoments:
@@ -83,6 +85,15 @@ def covariances_of(values: Floats, weights: Floats) -> Floats:
     return covariances
 
 
+def with_gaps_drawn(values: Floats, covariances: Floats, rng: np.random.Generator) -> Floats:
+    """Centred (variables, rows) values, with each NaN drawn as if they were jointly normal."""
+    filled = np.nan_to_num(values)
+    for rows, gaps, means, spreads in _posteriors(np.linalg.inv(covariances), values.T):
+        noise = np.linalg.cholesky(spreads) @ rng.standard_normal((*gaps.shape, 1))
+        filled[gaps, rows] = means + noise[:, :, 0]
+    return filled
+
+
 def _experiments(gaps: Gaps) -> Iterator[np.ndarray]:
     """Groups of rows in which the same variables were set."""
     table = gaps.table
@@ -105,21 +116,28 @@ def _centred(products: Floats) -> tuple[Floats, Floats]:
     return means, products[:-1, :-1] / products[-1, -1] - np.outer(means, means)
 
 
-def _expected_products(
-    precision: Floats | sparse.csr_array, values: Floats, weights: Floats
-) -> Floats:
-    """The weighted sum of E[x x'] over the rows, if their density is exp(-x' precision x / 2)."""
-    missing: Mask = np.isnan(values)
-    values, size, n_gaps = np.where(missing, 0, values), values.shape[1], missing.sum(axis=1)
-    gradients, covariances = values @ precision, np.zeros(size * size)
-    cells = (precision.toarray() if isinstance(precision, sparse.csr_array) else precision).ravel()
-    for n in np.unique(n_gaps[n_gaps > 0]).tolist():  # rows with as many gaps are solved together
+def _expected_products(precision: Precision, values: Floats, weights: Floats) -> Floats:
+    """The weighted sum of E[x x'] over the rows."""
+    filled, size = np.where(np.isnan(values), 0, values), values.shape[1]
+    total = np.zeros(size * size)
+    for rows, gaps, means, covariances in _posteriors(precision, values):
+        filled[rows, gaps], pairs = means, gaps[:, :, None] * size + gaps[:, None, :]
+        np.add.at(total, pairs.ravel(), (covariances * weights[rows, None]).ravel())
+    return (filled.T * weights) @ filled + total.reshape(size, size)
+
+
+def _posteriors(precision: Precision, values: Floats) -> Iterator[tuple[np.ndarray, ...]]:
+    """For blocks of rows with equally many gaps: the rows, their gaps, means and covariances.
+
+    A row's density is proportional to exp(-x' precision x / 2).
+    """
+    missing = np.isnan(values)
+    n_gaps, gradients = missing.sum(axis=1), np.where(missing, 0, values) @ precision
+    dense = precision.toarray() if isinstance(precision, sparse.csr_array) else precision
+    for n in np.unique(n_gaps[n_gaps > 0]).tolist():
         alike = np.flatnonzero(n_gaps == n)
         for block in blocks(len(alike), n * n):
-            rows = alike[block, None]
-            hidden = missing[alike[block]].nonzero()[1].reshape(-1, n)
-            pairs = hidden[:, :, None] * size + hidden[:, None, :]
-            covariance = np.linalg.inv(cells[pairs])
-            values[rows, hidden] = -np.einsum("rij,rj->ri", covariance, gradients[rows, hidden])
-            np.add.at(covariances, pairs.ravel(), (covariance * weights[rows, None]).ravel())
-    return (values.T * weights) @ values + covariances.reshape(size, size)
+            rows, gaps = alike[block, None], missing[alike[block]].nonzero()[1].reshape(-1, n)
+            covariances = np.linalg.inv(dense[gaps[:, :, None], gaps[:, None, :]])
+            means = -np.einsum("rij,rj->ri", covariances, gradients[rows, gaps])
+            yield rows, gaps, means, covariances

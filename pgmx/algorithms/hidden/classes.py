@@ -14,6 +14,7 @@ from scipy.special import ndtri, xlogy
 from scipy.stats import qmc
 from sklearn.cluster import kmeans_plusplus
 
+from pgmx.algorithms.gaps.moments import with_gaps_drawn
 from pgmx.algorithms.hidden.columns import (
     MOST_STEPS,
     TOLERANCE,
@@ -21,7 +22,6 @@ from pgmx.algorithms.hidden.columns import (
     is_nominal,
     marginal_of,
     one_hot,
-    without_gaps,
 )
 from pgmx.algorithms.log_weights import log_sum
 from pgmx.algorithms.protocols import Floats
@@ -67,7 +67,7 @@ class Cells(NamedTuple):
     def without_gaps(self, rng: np.random.Generator) -> "Cells":
         """In the numbers, as a mixture with correlations needs."""
         values = np.where(self.known, self.numbers, np.nan)
-        filled = without_gaps(values, correlations_of(values, self.weights), rng)
+        filled = with_gaps_drawn(values, correlations_of(values, self.weights), rng)
         return self._replace(numbers=filled, known=np.ones_like(filled))
 
     def totals(self, by_level: Floats) -> Floats:

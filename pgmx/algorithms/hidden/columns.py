@@ -16,8 +16,6 @@ from pgmx.data.dataset import Dataset
 _MOST_LEVELS = 10
 # The least variance of a standardized column given others, so that a copy leaves them invertible.
 RIDGE = 1e-5
-# Passes over the columns, in drawing their gaps.
-_N_PASSES = 3
 # Mixtures, and the networks that are compared, are fitted to so many rows. They place even a small
 # class, and more would take longer than the search did.
 MOST_ROWS = 3_000
@@ -112,14 +110,3 @@ def scores_of(table: Dataset, variables: Sequence[int]) -> Floats:
 
 def correlations_of(scores: Floats, weights: Floats) -> Floats:
     return covariances_of(scores, weights) + RIDGE * np.eye(len(scores))
-
-
-def without_gaps(scores: Floats, correlations: Floats, rng: np.random.Generator) -> Floats:
-    """The scores with their gaps drawn, as if they were jointly normal."""
-    missing, filled = np.isnan(scores), np.nan_to_num(scores)
-    precision = np.linalg.inv(correlations)
-    for v in np.flatnonzero(missing.any(axis=1)).tolist() * _N_PASSES:
-        rows, own = missing[v], precision[v, v]
-        noise = rng.standard_normal(rows.sum()) / np.sqrt(own)
-        filled[v, rows] += noise - precision[v] @ filled[:, rows] / own
-    return filled

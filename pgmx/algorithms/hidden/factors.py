@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmx.algorithms.hidden.columns import MOST_STEPS, RIDGE, TOLERANCE, without_gaps
+from pgmx.algorithms.gaps.moments import with_gaps_drawn
+from pgmx.algorithms.hidden.columns import MOST_STEPS, RIDGE, TOLERANCE
 from pgmx.algorithms.protocols import Edge, Floats, Integers, padded, parents_of
 
 # The share of a hidden variable's variance that its first guess leaves open. With none, EM could
@@ -74,7 +75,7 @@ class Factors(NamedTuple):
 
     def draw(self, scores: Floats, rng: np.random.Generator) -> Floats:
         """[hidden, row]."""
-        scores = without_gaps(scores, self.correlations, rng)
+        scores = with_gaps_drawn(scores, self.correlations, rng)
         noise = rng.standard_normal((len(self.weights), scores.shape[1]))
         return self.weights @ scores + np.linalg.cholesky(self.covariances) @ noise
 

@@ -21,6 +21,7 @@ from pgmx.algorithms.hidden.columns import (
 )
 from pgmx.algorithms.hidden.factors import Factors
 from pgmx.algorithms.hidden.graphs import kinds_of
+from pgmx.algorithms.least_squares import less_lines
 from pgmx.algorithms.log_weights import choose
 from pgmx.algorithms.protocols import Floats
 from pgmx.data.dataset import Dataset
@@ -71,21 +72,15 @@ def _class(
     numbers = informative(table, sorted(others.intersection(table.numbers) - {*children}))
     cells = Cells.of(table, children + numbers)
     if states := informative(table, sorted(others.difference(table.numbers, children))):
-        cells = _apart_from(cells, Cells.of(table, states).levels)
+        levels = Cells.of(table, states).levels  # whose effects the class would find again
+        for column, known in zip(cells.numbers, cells.known, strict=True):
+            column[:] = known * less_lines(column, levels, known)
     if correlated := bool(others & table.numbers.keys()) and len(cells.numbers) > 1:
         cells = cells.without_gaps(rng)
     few = cells.take(rng.permutation(table.n_rows)[:MOST_ROWS])
     mixture = fit_classes(few, int(table.n_states[v]), correlated, _N_STARTS, rng)
     largest_first = mixture.log_joint(cells)[np.argsort(-mixture.log_shares)]
     return {v: choose(largest_first, rng.random(table.n_rows))}
-
-
-def _apart_from(cells: Cells, levels: Floats) -> Cells:
-    """The numbers less the effects of other parents' states, which the class would find again."""
-    numbers = cells.numbers.copy()
-    for column, known in zip(numbers, cells.known, strict=True):
-        column -= known * (np.linalg.lstsq((levels * known).T, column)[0] @ levels)
-    return cells._replace(numbers=numbers)
 
 
 def _numbers(
@@ -132,16 +127,12 @@ def residual_sizes(table: Dataset, graph: nx.DiGraph, children: Sequence[int]) -
     """
     variables = informative(table, sorted({*children}.union(*map(graph.predecessors, children))))
     scores = dict(zip(variables, scores_of(table, variables), strict=True))
-    sizes, roots = np.full((len(children), table.n_rows), np.nan), np.sqrt(table.row_weights)
-
-    def fitted(design: Floats, target: Floats, rows: np.ndarray) -> Floats:
-        return np.linalg.lstsq((design * roots[rows]).T, target * roots[rows])[0] @ design
-
+    sizes = np.full((len(children), table.n_rows), np.nan)
     for own, child in zip(sizes, children, strict=True):
         rows = ~np.isnan(scores[child])
-        parents = [scores[p][rows] for p in graph.predecessors(child) if p in scores]
-        mean = fitted(np.nan_to_num([np.ones(rows.sum()), *parents]), scores[child][rows], rows)
-        size = np.abs(scores[child][rows] - mean)
-        size -= fitted(mean ** np.arange(3)[:, None], size, rows)
+        values, weights = scores[child][rows], table.row_weights[rows]
+        parents = [np.nan_to_num(scores[p][rows]) for p in graph.pred[child] if p in scores]
+        mean = values - less_lines(values, parents, weights)
+        size = less_lines(np.abs(values - mean), [mean, mean**2], weights)
         own[rows] = size / (size.std() or 1)
     return sizes

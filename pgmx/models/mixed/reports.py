@@ -12,8 +12,8 @@ from scipy.special import ndtri, stdtrit
 from pgmx._blas import one_blas_thread
 from pgmx._running import progress_bar
 from pgmx.algorithms.dependent_rows.trends import on_steady_scales
+from pgmx.algorithms.effects.dependence import worth_to_edges
 from pgmx.algorithms.effects.edges import Simulated
-from pgmx.algorithms.effects.worth import worth_to_edges
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.data.arguments import check_level, draw_seed
 from pgmx.data.dataset import Dataset

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgmx.algorithms.dependent_rows.correlations import less_means
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.effects.cross_fitting import design
+from pgmx.algorithms.least_squares import less_lines, less_means
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.pooling import MOST_DENSE
 from pgmx.data.dataset import Dataset
@@ -21,17 +21,12 @@ def worth_to_edges(table: Dataset, child: int, parents: Sequence[int]) -> Floats
     # Very many states get no column each. Their means are taken out of the other columns instead.
     pooled = [v for v in range(table.n_variables) if table.n_states[v] > MOST_DENSE]
     pooled = [v for v in pooled if v not in table.numbers and v not in table.ordered]
-    own, *columns = (design(table, [] if v in pooled else [v]) for v in range(table.n_variables))
+    own, *columns = (design(table, [] if v in pooled else [v]).T for v in range(table.n_variables))
     for codes in (table.codes[v] for v in pooled if v):
-        own, *columns = [less_means(x.T, codes).T if x.size else x for x in (own, *columns)]
-
-    def left_of(values: Floats, given: list[Floats]) -> Floats:
-        regressors = np.hstack([np.ones((len(rows), 1)), *given])
-        return np.asarray(values - regressors @ np.linalg.lstsq(regressors, values)[0]).T
-
-    residuals = left_of(own, columns)
+        own, *columns = [less_means(x, codes) if x.size else x for x in (own, *columns)]
+    residuals = less_lines(own, columns)
     for k, parent in enumerate(columns):
         if parent.size and own.size:
-            pair = np.vstack([residuals, left_of(parent, columns[:k] + columns[k + 1 :])])
+            pair = np.vstack([residuals, less_lines(parent, columns[:k] + columns[k + 1 :])])
             worth[k] = worth_of_rows(table, pair, np.array([0, len(residuals)]))[0, 1]
     return worth
