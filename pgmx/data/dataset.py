@@ -31,6 +31,8 @@ DRAWN_SHARE = 1 - 1 / math.e
 N_BLOCKS = 20
 # Counting a row with a weight takes about as long as counting so many without.
 _COST_OF_WEIGHTS = 4
+# The fields of a `Dataset` that hold one number for each row, or None.
+ROW_ARRAYS = "counts", "weights", "groups", "times", "copies"
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,12 +288,8 @@ class Dataset:
             self,
             codes=self.codes.take(rows, axis=1),
             numbers={v: values[rows] for v, values in self.numbers.items()},
-            counts=None if self.counts is None else self.counts[rows],
-            weights=None if self.weights is None else self.weights[rows],
             intervened={v: mask[rows] for v, mask in self.intervened.items()},
-            groups=None if self.groups is None else self.groups[rows],
-            times=None if self.times is None else self.times[rows],
-            copies=None if self.copies is None else self.copies[rows],
+            **{role: own[rows] for role in ROW_ARRAYS if (own := getattr(self, role)) is not None},
         )
 
     def select(self, variables: Sequence[int]) -> "Dataset":

@@ -10,7 +10,7 @@ import pandas as pd
 from pgmx._running import paced, progress_bar
 from pgmx.data.cells.bins import Bins, bins_by_column, cut, edges_for, round_edges
 from pgmx.data.cells.columns import MISSING, Column, Kind, are_whole, raw_columns, varying_by_name
-from pgmx.data.dataset import Dataset, Integers
+from pgmx.data.dataset import ROW_ARRAYS, Dataset, Integers
 from pgmx.data.fields import Field, field_of
 from pgmx.data.frames import as_frame
 from pgmx.data.names import check_known, list_names, name_order
@@ -191,8 +191,9 @@ def read_cells(
     whole = whole_number_states(columns)
     has_states = any(column.kind is Kind.DISCRETE and column.varies for column in columns)
     notes, worth = [], 1.0
-    if seeks_quantities:
+    if seeks_quantities or index is not None:
         design, worth = _with_copies_discounted(columns, design)
+    if seeks_quantities:
         counts = np.ones(len(raw[0].codes)) if design.counts is None else design.counts
         find_quantities(whole, columns, worth * counts)
     if worth < 1 and design.weights is not None:
@@ -267,12 +268,8 @@ def _encode(
         ignored,
         numbers,
         ordered=frozenset(v for v, column in enumerate(columns) if column.is_ordered),
-        counts=design.counts,
-        weights=design.weights,
         intervened={v: masks[name] for v, name in enumerate(names) if name in masks},
-        groups=design.groups,
-        times=design.times,
-        copies=design.copies,
+        **{role: getattr(design, role) for role in ROW_ARRAYS},
     )
     return list(fields.values()), table, exact_edges
 

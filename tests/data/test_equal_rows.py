@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pgmx.ci_tests import GSq
 from pgmx.estimators import H2PC
 from pgmx.exceptions import DataWarning
 
@@ -14,6 +15,13 @@ def test_states_given_thrice_keep_the_repeats_that_chance_gave(alarm_rows):
     assert alarm_rows[:1000].duplicated().mean() > 0.1
     with pytest.warns(DataWarning, match="counts as 1,000 rows"):
         H2PC(pd.concat([alarm_rows[:1000]] * 3))
+
+
+def test_a_standalone_test_takes_copies_for_no_evidence(alarm_rows):
+    once, pair = alarm_rows[:1000], alarm_rows.columns[:2]
+    with pytest.warns(DataWarning, match="counts as 1,000 rows"):
+        thrice = GSq(pd.concat([once] * 3))
+    assert thrice.run_test(*pair, []) == pytest.approx(GSq(once).run_test(*pair, []), rel=1e-3)
 
 
 def test_people_who_share_their_towns_numbers_are_groups_and_no_copies():

@@ -211,10 +211,6 @@ def is_categorical(dtype: Any) -> bool:
     return isinstance(dtype, pd.CategoricalDtype)
 
 
-def is_sparse_number(dtype: Any) -> bool:
-    return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf"
-
-
 def as_states(values: NDArray[Any]) -> tuple[Hashable, ...]:
     """Python values. Whole numbers are integers, even where a gap has made floats of them."""
     if values.dtype.kind in "mM":

@@ -170,9 +170,8 @@ def _originals(same: Integers, n_observed: Integers) -> Integers:
 
 def _bits(values: np.ndarray) -> Integers:
     """A float's leading bits come last, where a product keeps them. Zero has none."""
-    return (
-        (values + np.float64(0)).view(np.int64).byteswap() if values.dtype.kind == "f" else values
-    )
+    is_float = values.dtype.kind == "f"
+    return (values + np.float64(0)).view(np.int64).byteswap() if is_float else values
 
 
 def _chances(X: Any, sizes: np.ndarray) -> Floats:
@@ -234,9 +233,8 @@ def _near_copies(X: Any, labels: np.ndarray, distinct: Integers) -> Integers:
     probed = rng.permutation(len(distinct))[:_N_PROBED]
     one, other = pairs(probed)
     are_many = len(np.unique(one)) >= _LEAST_SHARE * len(probed)
-    return (
-        pairs(np.arange(len(distinct))) if are_many and _mostly_agree(labels, one, other) else none
-    )
+    are_copies = are_many and _mostly_agree(labels, one, other)
+    return pairs(np.arange(len(distinct))) if are_copies else none
 
 
 def _mostly_agree(labels: np.ndarray, one: Integers, other: Integers) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgmx.data.cells.columns import sorted_values
-from pgmx.data.dataset import Floats, Integers
+from pgmx.data.dataset import ROW_ARRAYS, Floats, Integers
 from pgmx.data.fields import Field
 from pgmx.data.frames import as_table
 from pgmx.data.names import check_known, list_names
@@ -31,13 +31,10 @@ class Design(NamedTuple):
     """Whether the user passed independent=True."""
 
     def without(self, rows: NDArray[np.intp]) -> "Design":
-        arrays: dict[str, Any] = {
-            role: np.delete(own, rows)
-            for role, own in self._asdict().items()
-            if isinstance(own, np.ndarray)
-        }
+        arrays = {role: own for role in ROW_ARRAYS if (own := getattr(self, role)) is not None}
+        kept: dict[str, Any] = {role: np.delete(own, rows) for role, own in arrays.items()}
         masks = {name: np.delete(mask, rows) for name, mask in self.interventions.items()}
-        return self._replace(**arrays, interventions={n: m for n, m in masks.items() if m.any()})
+        return self._replace(**kept, interventions={n: m for n, m in masks.items() if m.any()})
 
 
 def read_design(

@@ -3,9 +3,7 @@
 A variable is then a (name, lag) pair, with a lag of 0 for the present and -1 for the step before.
 """
 
-from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -53,12 +51,8 @@ def lagged(table: Dataset, n_lags: int) -> Dataset:
         windows,
         names=names,
         numbers=numbers,
-        bin_edges=_for_each_lag(table.bin_edges, n_lags),
+        bin_edges={name: table.bin_edges[name[0]] for name in names if name[0] in table.bin_edges},
         ignored=frozenset(name for name in names if name[0] in table.ignored),
         intervened={v: mask for v, mask in windows.intervened.items() if not pairs[v][1]},
         n_lags=n_lags,
     )
-
-
-def _for_each_lag(of_names: Mapping[Hashable, Any], n_lags: int) -> dict[Hashable, Any]:
-    return {(name, -lag): own for name, own in of_names.items() for lag in range(n_lags + 1)}

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from pgmx._running import notice
 from pgmx._stored import stored_as
-from pgmx.data.cells.columns import Column, Kind, is_sparse_number, unseen_values
+from pgmx.data.cells.columns import Column, Kind, unseen_values
 from pgmx.data.cells.gap_codes import is_code
 from pgmx.data.fields import Field, field_of
 from pgmx.data.frames import column_arrays, column_names
@@ -110,7 +110,7 @@ class Features:
     def _indicators(self, cells: Cells) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each column of states, the rows and columns of its ones, counted from the marks'."""
         ones, start, unseen = [], len(self.gapped), []
-        columns = column_arrays(cells, list(self.states)) if self.states else ()
+        columns = column_arrays(cells, list(self.states))
         for (position, states), column in zip(self.states.items(), columns, strict=True):
             field = self.fields[position]
             codes = field.codes(column)
@@ -139,7 +139,9 @@ def learn_features(
     # A wide table is mostly sparse numbers, or an array, whose values need no closer look.
     if is_frame := isinstance(cells, pd.DataFrame):
         check_header(cells)
-        is_read[:] = [not is_sparse_number(dtype) for dtype in cells.dtypes]
+        is_read[:] = [
+            not (isinstance(t, pd.SparseDtype) and t.kind in "biuf") for t in cells.dtypes
+        ]
     elif isinstance(cells, np.ndarray):
         ends = np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)], float)
         fields = {j: Field(j, span=(low, high)) for j, (low, high) in enumerate(ends.T.tolist())}

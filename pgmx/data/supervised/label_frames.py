@@ -52,12 +52,8 @@ def label_array(Y: Any) -> np.ndarray:
         raise ValueError(_ONE_COLUMN_A_LABEL) from error
     if isinstance(Y, np.ma.MaskedArray) and Y.mask.any():
         array = np.where(Y.mask, np.nan if array.dtype.kind in "iuf" else None, array)  # type: ignore[arg-type]
-    elif (
-        array.dtype.kind in "US"
-        and not isinstance(Y, np.ndarray)
-        and pd.isna(np.asarray(Y, object)).any()
-    ):
-        array = np.asarray(Y, object)  # NumPy would turn a gap into the text "nan"
+    elif array.dtype.kind in "US" and pd.isna(objects := np.asarray(Y, object)).any():
+        array = objects  # NumPy would turn a list's gap into the text "nan"
     if array.ndim not in (1, 2):
         raise ValueError(f"Y must have rows and columns, not the shape {array.shape}.")
     return array
