@@ -135,7 +135,8 @@ def learn_features(
     """
     names = column_names(cells)
     kinds = Options(None, discrete, continuous).kinds(names)
-    fields, is_read = {}, np.zeros(len(names), bool)
+    fields: dict[int, Field] = {}
+    is_read = np.zeros(len(names), bool)
     # A wide table is mostly sparse numbers, or an array, whose values need no closer look.
     if is_frame := isinstance(cells, pd.DataFrame):
         check_header(cells)
