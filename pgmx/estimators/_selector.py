@@ -14,13 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgmx._stored import Stored
 from pgmx.algorithms.label_factors.searches import feature_boundary, ordered_boundary
+from pgmx.data.arguments import check_choice
 from pgmx.data.frames import as_table
 from pgmx.data.names import list_names
 from pgmx.data.supervised.labelled import LabelledData
 from pgmx.data.supervised.matrices import as_cells
 from pgmx.data.table import Options
 from pgmx.estimators._label_search import LabelSearch
-from pgmx.models._factorized.training import check_choice
 
 
 @dataclass(eq=False, repr=False)

@@ -8,8 +8,8 @@ import numpy as np
 from pgmx._memory import block_size
 from pgmx.algorithms.independence.base import BatchTest
 from pgmx.algorithms.independence.counted import CountedTest
+from pgmx.algorithms.independence.covariance_measure import LOG_OTHER_SHARE, Conditions
 from pgmx.algorithms.protocols import Floats, Outcome, Variables
-from pgmx.algorithms.regression.covariance_measure import LOG_OTHER_SHARE, Conditions
 from pgmx.algorithms.regression.gram import GramColumns
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
