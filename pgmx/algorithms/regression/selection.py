@@ -24,6 +24,8 @@ MOST_SELECTIONS, SETTLED = 2, 0.5
 _VARIANCES = np.logspace(-5, 3, 17)
 # Of a term that is always kept, over all its functions: less would shrink a weak effect away.
 _LEAST_KEPT_VARIANCE = 0.25
+# Of the slopes within states. Less would shrink those of parents that are collinear in a state.
+_SLOPE_VARIANCE = 10.0
 # Pairs grow as the square of the parents, so only the strongest are offered curves and products.
 _MOST_INTERACTING, _MOST_CURVED = 6, 16
 
@@ -60,18 +62,20 @@ def select(
     # Bumps can stand in for any few terms, at a higher price, so those have a first turn alone.
     plain = [k for k, term in enumerate(terms) if not term.is_matched]
 
-    def forward(*turns: Iterable[int]) -> _ForwardPath:
+    def forward(together: Sequence[int]) -> _ForwardPath:
         path = _ForwardPath(terms, design, weights, targets)
         path.keep(n_kept, required.variances)
-        for offered in (*turns, plain, range(len(terms))):
-            path.add_best(offered)
+        path.add_together(together)
+        path.add_best(plain)
+        path.add_best(range(len(terms)))
         return path
 
-    path, products = forward(), [k for k, term in enumerate(terms) if len(term.bases) > 1]
+    # Slopes that differ between states may show only all together: one at a time, they are shrunk
+    # too far, or other products stand in for them.
+    path, products = forward([]), [k for k in plain if len(terms[k].bases) > 1]
     n_functions = [sum(len(b.values) for b in term.bases if b.parent in numbers) for term in terms]
-    # Where states move a number, its product with another can stand in for a slope in each state.
     slopes = [k for k in products if n_functions[k] == 1]
-    if slopes and any(n_functions[k] > 1 for k in products if k in path.chosen):
+    if len(slopes) > 1 and any(n_functions[k] for k in products if k in path.chosen):
         path = max(path, forward(slopes), key=lambda own: own.gain)
     order = sorted(path.chosen)
     form = Form(tuple(terms[k] for k in order), tuple(path.chosen[k] for k in order))
@@ -110,6 +114,13 @@ class _ForwardPath:
         for term in range(n_terms):
             [offer] = self._offers([term], variances[term : term + 1])
             self._add(term, offer, products[..., self.places[term]])
+
+    def add_together(self, terms: Sequence[int]) -> None:
+        """As one hypothesis, which pays one term's cost."""
+        for term in terms:
+            [offer] = self._offers([term], [_SLOPE_VARIANCE])
+            self._add(term, offer, self._products(self.places[term]))
+            self.gain += offer.gain + self._costs[term] * (term != terms[0])
 
     def add_best(self, offered: Iterable[int]) -> None:
         # A term whose scores are smaller than chance makes them is not worth a closer look.
