@@ -7,7 +7,6 @@ may rest on so little that moving or dropping one edge gives such a rival.
 
 import math
 from collections.abc import Callable, Collection, Iterator
-from itertools import compress
 from typing import NamedTuple
 
 import networkx as nx
@@ -33,8 +32,16 @@ _MOST_ROWS = 10_000
 # settles fewer arrows.
 _ENOUGH_COMPLETE = 0.75
 
-Parents = dict[int, frozenset[int]]
-Rivals = dict[Edge, list[Parents]]
+
+class _Family(NamedTuple):
+    child: int
+    parents: frozenset[int]
+    newcomers: tuple[int, ...] = ()
+    """Of all those that a rival's families list, it takes the one that gains most, if any does."""
+
+
+Rivals = dict[Edge, list[list[_Family]]]
+"""Each rival has the families in which it differs from the DAG. The first names every variable."""
 
 
 class _Lead(NamedTuple):
@@ -64,7 +71,7 @@ def unsettled_edges(
     for edge in sorted(reversible) if table.numbers else ():
         rival = parents_after_reversal(dag, edge, reversible)
         if not table.numbers.keys().isdisjoint(rival):
-            rivals[edge] = [rival]
+            rivals[edge] = [[_Family(*family) for family in rival.items()]]
     leads = dict(_leads(table, dag, rivals, score_of, ROWS_FOR_ORDERS))
     known += [edge for edge in reversible & leads.keys() if leads[edge].settles_equivalents()]
     noise = _NOISE * bool(table.numbers)
@@ -81,17 +88,24 @@ def _near_rivals(dag: nx.DiGraph, edges: set[Edge], constraints: Constraints) ->
     ancestors: dict[int, frozenset[int]] = {}
     for v in nx.topological_sort(dag):
         ancestors[v] = parents[v].union(*(ancestors[parent] for parent in parents[v]))
+
+    def allowed(sources: frozenset[int], target: int) -> tuple[int, ...]:
+        ordered = np.array(sorted(sources), np.int64)
+        return tuple(ordered[constraints.allows(ordered, np.array(target))].tolist())
+
     rivals, required = {}, set(constraints.required)
     for u, v in sorted(edges):
         if any(u in ancestors[parent] for parent in parents[v]):
             continue  # reversing it would close a cycle
-        turned = {u: parents[u] | {v}, v: parents[v] - {u}}
-        others = [(p, child) for child in (u, v) for p in parents[child] - {u}]
-        fewer = [{**turned, c: turned[c] - {p}} for p, c in others if (p, c) not in required]
-        new = [(p, u + v - c) for p, c in others if p not in turned[u + v - c]]
-        allowed = list(compress(new, constraints.allows(*np.reshape(new, (-1, 2)).T)))
-        moved = [{**own, c: own[c] | {p}} for own in fewer for p, c in allowed]
-        rivals[u, v] = [turned, *fewer, *moved]
+        turned = [_Family(u, parents[u] | {v}), _Family(v, parents[v] - {u})]
+        at_u = _Family(u, turned[0].parents, allowed(parents[v] - parents[u] - {u}, u))
+        at_v = _Family(v, turned[1].parents, allowed(parents[u] - parents[v], v))
+        rivals[u, v] = [turned] + [
+            [_Family(own.child, own.parents - {p}, own.newcomers), other]
+            for own, other in ((at_u, at_v), (at_v, at_u))
+            for p in own.parents - {v}
+            if (p, own.child) not in required
+        ]
     return rivals
 
 
@@ -113,7 +127,7 @@ def _leads(
         share = most_rows / table.n_samples
         table = distinct_rows(table).subsampled(np.random.default_rng(0), share)
     for rows, group in _by_rows(table, rivals):
-        members = sorted(frozenset().union(*(_members(own[0]) for own in group.values())))
+        members = sorted(set().union(*(_members(own[0]) for own in group.values())))
         if not len(rows):
             yield from ((edge, _Lead(0, 0)) for edge in group)
         else:
@@ -134,8 +148,8 @@ def _by_rows(table: Dataset, rivals: Rivals) -> Iterator[tuple[Integers, Rivals]
         yield np.flatnonzero(rows), group
 
 
-def _members(rival: Parents) -> frozenset[int]:
-    return frozenset(rival).union(*rival.values())
+def _members(rival: list[_Family]) -> set[int]:
+    return {v for family in rival for v in (family.child, *family.parents)}
 
 
 def _scored(
@@ -143,17 +157,34 @@ def _scored(
 ) -> Iterator[tuple[Edge, _Lead]]:
     """`variables` are those of the DAG that the score's table holds."""
     table, place = score.table, {v: k for k, v in enumerate(variables)}
-    present = {edge: {v: frozenset(dag.pred[v]) for v in own[0]} for edge, own in rivals.items()}
+    present = {
+        edge: [_Family(child, frozenset(dag.pred[child])) for child, *_ in own[0]]
+        for edge, own in rivals.items()
+    }
     graphs = [graph for edge, own in rivals.items() for graph in (present[edge], *own)]
-    families = list(dict.fromkeys(family for graph in graphs for family in graph.items()))
-    children = np.array([place[child] for child, _ in families])
-    bases = padded([sorted(place[parent] for parent in own) for _, own in families])
-    scores = score.families(children, bases, np.full(len(children), -1))
-    found = dict(zip(families, scores.tolist(), strict=True))
+    families = list(dict.fromkeys(family for graph in graphs for family in graph))
+    scores, gains = _scores_and_gains(score, families, place)
+
+    def total(graph: list[_Family]) -> float:
+        return sum(scores[family] for family in graph) + max(gains[family] for family in graph)
+
     worth = np.broadcast_to(1.0, (len(place), len(place)))
     if table.is_dependent:
         worth = worth_of_rows(table, np.array([table.column(v) for v in place.values()], float))
     for (u, v), own in rivals.items():
-        total, *others = (sum(map(found.__getitem__, g.items())) for g in (present[u, v], *own))
-        share = worth[place[u], place[v]]
-        yield (u, v), _Lead(share * (total - max(others)), share * table.n_samples)
+        share, lead = worth[place[u], place[v]], total(present[u, v]) - max(map(total, own))
+        yield (u, v), _Lead(share * lead, share * table.n_samples)
+
+
+def _scores_and_gains(
+    score: Score, families: list[_Family], place: dict[int, int]
+) -> list[dict[_Family, float]]:
+    """Each family's score, and what its best newcomer adds."""
+    sizes = np.array([1 + len(family.newcomers) for family in families])
+    children = np.array([place[family.child] for family in families])
+    bases = padded([sorted(place[parent] for parent in family.parents) for family in families])
+    extras = np.array([place.get(v, -1) for family in families for v in (-1, *family.newcomers)])
+    found = score.families(children.repeat(sizes), bases.repeat(sizes, axis=0), extras)
+    firsts = sizes.cumsum() - sizes
+    scores, best = found[firsts], np.maximum.reduceat(found, firsts)
+    return [dict(zip(families, own.tolist(), strict=True)) for own in (scores, best - scores)]

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pgmx.algorithms.protocols import FamilyScore, Floats, Integers
+from pgmx.algorithms.protocols import FamilyScore, Floats, Integers, Mask
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.kernels.orders import MOST_CANDIDATES, Listing
+from pgmx.kernels.parent_sets import HashSet, write_members
 
 
 class ParentSets:
@@ -25,8 +26,8 @@ class ParentSets:
         self._tried = self._required.copy()
         """The candidates that each set has gained or lost in a trial, or may never lose."""
         self._names = self.children.copy()
-        self._seen = np.zeros(1, np.int64)
-        """Sorted hashes of the name and mask of each set that was scored."""
+        self._seen = HashSet()
+        """Hashes of the name and mask of each set that was scored."""
         bases = self.parents(self.children)
         self.scores = score.families(self.children, bases, np.full(n_variables, -1))
 
@@ -65,14 +66,20 @@ class ParentSets:
 
     def parents(self, sets: Integers) -> Integers:
         """The members of these sets, padded with -1."""
-        return self._members(self.children[sets], self._masks[sets])
+        return np.sort(self._members(self.children[sets], self._masks[sets]))
 
-    def revise(self, sets: Integers) -> int:
+    def revise(self, sets: Integers, chosen: Integers | None = None) -> int:
         """List the sets one candidate away from these, and return how many are new.
 
-        A larger one is listed only if it scores higher.
+        A larger one is listed only if it scores higher. Given each child's `chosen` set, any other
+        of several parents tries only the candidates that are in one of these sets.
         """
-        untried = ((1 << self.n_candidates[self.children[sets]]) - 1) & ~self._tried[sets]
+        children, masks = self.children[sets], self._masks[sets]
+        untried = ((1 << self.n_candidates[children]) - 1) & ~self._tried[sets]
+        if chosen is not None:
+            np.bitwise_or.at(in_use := np.zeros_like(chosen), children, masks)
+            tries_all = (sets == chosen[children]) | (np.bitwise_count(masks) <= 1)
+            untried &= np.where(tries_all, -1, in_use[children])
         sets, untried = sets[untried != 0], untried[untried != 0]
         self._tried[sets] |= untried
         return self._vary(self.children[sets], self._masks[sets], untried, self.scores[sets])
@@ -97,23 +104,21 @@ class ParentSets:
 
     def _list(self, children: Integers, masks: Integers, bases: Integers, floors: Floats) -> int:
         """Score the new sets in one batch. Each is its base, or that and one more candidate."""
-        is_allowed = np.bitwise_count(masks) <= self._max_indegree
-        new = np.flatnonzero(is_allowed & (masks != self._required[children]))
-        if not len(new := new[self._unseen(children[new], masks[new])]):
+        is_wanted = self._unseen(children, masks) & (masks != self._required[children])
+        new = np.flatnonzero(is_wanted & (np.bitwise_count(masks) <= self._max_indegree))
+        if not len(new):
             return 0
         children, masks, bases = children[new], masks[new], bases[new]
-        is_first = np.append(True, (children[1:] != children[:-1]) | (bases[1:] != bases[:-1]))
-        members = self._members(children[is_first], bases[is_first])[is_first.cumsum() - 1]
-        extras = self.candidates[children, np.bitwise_count((masks ^ bases) - 1)]
-        scores = self._score.families(children, members, np.where(masks == bases, -1, extras))
+        extras = self._members(children, masks ^ bases, least=1)[:, 0]
+        scores = self._score.families(children, self._members(children, bases), extras)
         kept = np.flatnonzero(scores > floors[new])
         self._insert(children[kept], masks[kept], scores[kept])
         return len(kept)
 
-    def _members(self, children: Integers, masks: Integers) -> Integers:
-        inside, size = _bits(masks), np.bitwise_count(masks).max(initial=0)
-        members = np.sort(np.where(inside, self.candidates[children, : inside.shape[1]], -1))
-        return np.ascontiguousarray(members[:, inside.shape[1] - size :])
+    def _members(self, children: Integers, masks: Integers, least: int = 0) -> Integers:
+        members = np.full((len(masks), np.bitwise_count(masks).max(initial=least)), -1)
+        write_members(self.candidates, children, masks, members)
+        return members
 
     def _masks_of(self, children: Integers, members: Integers) -> Integers:
         """With the required parents, and without any member that is no candidate."""
@@ -121,14 +126,10 @@ class ParentSets:
         inside = (candidates[:, None] == members[:, :, None]).any(axis=1) & (candidates >= 0)
         return np.asarray(self._required[children] | inside @ (1 << np.arange(MOST_CANDIDATES)))
 
-    def _unseen(self, children: Integers, masks: Integers) -> Integers:
-        """The places of the sets that were never scored. From now on they count as seen."""
+    def _unseen(self, children: Integers, masks: Integers) -> Mask:
+        """Which sets were never scored. From now on they count as seen."""
         mixed = masks * 0x2545F4914F6CDD1D
-        hashes = (mixed ^ mixed >> 29) + self._names[children]
-        hashes, firsts = np.unique(hashes, return_index=True)
-        is_new = self._seen.take(self._seen.searchsorted(hashes), mode="clip") != hashes
-        self._seen = np.sort(np.append(self._seen, hashes[is_new]), kind="stable")
-        return np.sort(firsts[is_new])
+        return self._seen.add((mixed ^ mixed >> 29) + self._names[children])
 
     def _insert(self, children: Integers, masks: Integers, scores: Floats) -> None:
         self.children = np.append(self.children, children)

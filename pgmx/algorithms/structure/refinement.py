@@ -33,15 +33,18 @@ def refine(
     constraints: Constraints,
     seed: int,
     on_stage: Callable[[], object] = lambda: None,
+    *,
     effort: int = 1,
     n_stages: int = N_STAGES,
+    is_cheap: bool = False,
     joint_causes: Callable[[list[int]], Integers] = lambda alone: np.empty((0, 3), np.int64),
     start: Collection[Edge] = (),
 ) -> list[Edge]:
     """The best DAG found. `hints` holds the likely neighbours of each variable that varies.
 
     `joint_causes` suggests rows of a child and two parents, given the variables without an edge.
-    A graph to `start` from takes the place of the hints.
+    A graph to `start` from takes the place of the hints. If the score `is_cheap`, every stage
+    tries other variables in each parent's place, which dense graphs need.
     Each unit of `effort` past the first adds a stage and a restart to the same search, and the
     best graph is kept, so more never gives a lower score.
     """
@@ -66,7 +69,7 @@ def refine(
         if len(together):
             widening.try_together(together)
             search.settle()
-        widening.widen(swaps=is_thorough)
+        widening.widen(swaps=is_thorough or is_cheap)
         if is_hard:
             widening.try_grandparents()
         return search.improve(is_thorough)
@@ -130,18 +133,23 @@ class _OrderSearch:
         parents = self._sets.parents(self.state.chosen).tolist()
         return [(p, child) for child, row in enumerate(parents) for p in row if p >= 0]
 
-    def settle(self, n_perturbations: int = 0) -> None:
+    def settle(self) -> None:
         """Revise the sets that a search consults, and choose again."""
-        if self._sets.revise(self._search(n_perturbations)):
+        if self._revise():
             self._search()
 
     def improve(self, is_thorough: bool = False) -> float:
         """Search and revise in turn, and return the score reached."""
         # Two plain rounds come first, since perturbing the order costs far more.
-        if self._sets.revise(self._search()):
-            self._sets.revise(self._search())
-        self.settle(_THOROUGH_PERTURBATIONS if is_thorough else _PERTURBATIONS)
+        if self._revise(is_thorough):
+            self._revise(is_thorough)
+        if self._revise(is_thorough, _THOROUGH_PERTURBATIONS if is_thorough else _PERTURBATIONS):
+            self._search()
         return self._total()
+
+    def _revise(self, is_thorough: bool = False, n_perturbations: int = 0) -> int:
+        consulted = self._search(n_perturbations)
+        return self._sets.revise(consulted, None if is_thorough else self.state.chosen)
 
     def _total(self) -> float:
         return float(self._sets.scores[self.state.chosen].sum())

@@ -82,11 +82,21 @@ class Search(NamedTuple):
         variables = sorted(set(table.varying.tolist()) - {copy for _, copy in copies})
         hints = {v: self.hints.get(v, []) for v in variables}
         is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
-        options = effort, _WIDE_STAGES if is_wide else N_STAGES, partial(joint_causes, table), start
         with in_pieces(score, self.n_jobs) as pieces:
             if budget:  # outside the threads, so that their pace decides nothing
                 pieces = Promising(score, Budgeted(table.n_variables, budget, pieces))
-            return copies + refine(pieces, hints, self.constraints, self.seed, step, *options)
+            return copies + refine(
+                pieces,
+                hints,
+                self.constraints,
+                self.seed,
+                step,
+                effort=effort,
+                n_stages=_WIDE_STAGES if is_wide else N_STAGES,
+                is_cheap=score.work < table.n_rows,
+                joint_causes=partial(joint_causes, table),
+                start=start,
+            )
 
 
 @contextmanager
