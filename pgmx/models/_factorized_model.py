@@ -144,11 +144,7 @@ class FactorizedModel(Stored, BaseEstimator):
             Labels that are already known: shaped like `Y`, with gaps for the others.
         """
         rows, labels = self._rows(X, known), self._labels
-        sampling: dict[str, Any] = {
-            "n_samples": n_samples,
-            "seed": self._seed,
-            "values": labels.values,
-        }
+        sampling: Any = {"n_samples": n_samples, "seed": self._seed, "values": labels.values}
         decision = make_decision(
             labels.by_name, loss, positive_states, constraints, beta=beta, **sampling
         )
@@ -287,19 +283,22 @@ class FactorizedModel(Stored, BaseEstimator):
 
     def _probabilities(self, rows: Rows, shown: np.ndarray | None) -> np.ndarray | list[np.ndarray]:
         """For binary labels, of the states in `shown`. A state that a label lacks gets zero."""
-        marginals, is_exact = [], True
-        if isinstance(self._features, Predictions) and self._features.model is not None:
-            given = self._features.encode(rows.cells)
-            marginals = Indicators(self._labels.n_states).marginals(given)
-        if not marginals or rows.known is not None:
+        is_frozen = isinstance(self._features, Predictions) and self._features.model is not None
+        if is_frozen and rows.known is None:
+            marginals, is_exact = self._frozen_marginals(rows), True
+        else:
             found, is_exact = self._map(rows, lambda p, _: (p.marginals(), p.is_exact))
-            own, marginals = marginals, [np.concatenate(each) for each in zip(*found, strict=True)]
-            if own:  # A frozen model speaks where no label is known.
-                is_own = np.all(rows.known == UNKNOWN, axis=1, keepdims=True)
-                marginals = [np.where(is_own, *pair) for pair in zip(own, marginals, strict=True)]
+            marginals = [np.concatenate(each) for each in zip(*found, strict=True)]
+        if is_frozen and rows.known is not None:  # It still speaks where a row knows no label.
+            knows_none = (rows.known == UNKNOWN).all(axis=1)
+            for marginal, frozen in zip(marginals, self._frozen_marginals(rows), strict=True):
+                marginal[knows_none] = frozen[knows_none]
         if shown is None or (self._labels.n_states > 2).any():
             return marked([marked(marginal, is_exact) for marginal in marginals], is_exact)
         return marked(of_states(marginals, shown), is_exact)
+
+    def _frozen_marginals(self, rows: Rows) -> list[np.ndarray]:
+        return Indicators(self._labels.n_states).marginals(self._features.encode(rows.cells))
 
     def _decide(
         self, rows: Rows, decision: Decision, given: Callable[[Matrix], Product] | None = None

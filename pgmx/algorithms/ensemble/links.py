@@ -9,8 +9,7 @@ from pgmx.algorithms.ensemble.stacking import Prior, fit_logistic, sigmoid
 from pgmx.algorithms.multilabel.dependence import pair_scores
 from pgmx.algorithms.multilabel.indicators import Indicators
 
-# Other labels in a link, and the |z| that each needs. More find weaker links, and fit more noise.
-_MOST_PARENTS, _LEAST_SCORE = 8, 2.5
+_MOST_PARENTS = 8  # of a link; more find weaker dependences, and fit more noise
 # Of the indicator's own logit, a constant, the residual of the count, whether none is set, and
 # each parent.
 _PRIOR = Prior(np.r_[1, 0, 0, 0, [0] * _MOST_PARENTS], np.r_[20, 3, 10, 1, [1.5] * _MOST_PARENTS])
@@ -42,9 +41,7 @@ class Residuals:
         self, column: int, candidates: np.ndarray, count_residual: np.ndarray, none_set: np.ndarray
     ) -> tuple[LinkWeights, np.ndarray]:
         """The link from a mask of candidate parents, and the logit that it gives each row."""
-        scores = np.where(candidates, self.scores[column], 0)
-        parents = np.argsort(-scores, kind="stable")[:_MOST_PARENTS]
-        parents = parents[scores[parents] > _LEAST_SCORE]
+        parents = np.flatnonzero(candidates)[_beyond_chance(self.scores[column, candidates])]
         own = self.logits[:, column], np.ones(len(none_set)), count_residual, none_set
         terms = np.vstack([*own, self.by_column[parents]])
         prior = Prior(*(part[: len(terms)] for part in _PRIOR))
@@ -60,9 +57,14 @@ def dependent_pairs(
     first, second = np.nonzero(indicators.labels[:, None] < indicators.labels)
     truth = indicators.one_hot(codes).toarray()
     scores = pair_scores(truth, sigmoid(logits) * indicators.known(codes))[first, second]
-    best = np.argsort(-scores, kind="stable")[:_MOST_PARENTS]
-    best = best[scores[best] > np.sqrt(2 * np.log(max(len(scores), 1)))]
+    best = _beyond_chance(scores)
     return tuple(zip(first[best].tolist(), second[best].tolist(), strict=True))
+
+
+def _beyond_chance(scores: np.ndarray) -> np.ndarray:
+    """The places of the few largest |z|, if they pass what the largest would be by chance."""
+    best = np.argsort(-scores, kind="stable")[:_MOST_PARENTS]
+    return best[scores[best] > np.sqrt(2 * np.log(max(len(scores), 1)))]
 
 
 def set_probabilities(indicators: Indicators, probabilities: np.ndarray) -> np.ndarray:

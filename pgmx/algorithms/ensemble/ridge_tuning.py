@@ -9,7 +9,7 @@ from pgmx.algorithms.multilabel.scaling import column_sums, column_variances, sq
 
 _SHARPNESSES = (1, 3, 0.1)  # the last is nearly linear; each costs an eigendecomposition
 _PENALTIES = (0.2, 0.06, 0.6, 0.02, 2, 6)  # a tie goes to the first
-_MOST_ROWS = 1_000  # time grows with their cube; more hardly change the choice
+_MOST_ROWS = 800  # time grows with their cube; more hardly change the choice
 # More landmarks fit better, in a time that grows with their square. A long table gets fewer.
 MOST_LANDMARKS = 2_000
 # Of rows × landmarks². Only a wide table gains by more, and it keeps so many for each feature.

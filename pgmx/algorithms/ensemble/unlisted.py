@@ -6,6 +6,7 @@ list. The four weights maximise the likelihood of held-out rows.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,7 +14,6 @@ from scipy.special import log_expit, logit
 
 from pgmx._stored import stored_as
 from pgmx.algorithms.decision.distributions import Powerset
-from pgmx.algorithms.decision.independent import Independent
 from pgmx.algorithms.decision.smoothed import SmoothedPowerset, log_probabilities
 from pgmx.algorithms.ensemble.stacking import Prior, sigmoid
 from pgmx.algorithms.multilabel.indicators import Indicators
@@ -35,23 +35,23 @@ class Unlisted:
         listed = held_out.log_probability(codes)
         outside = _log_odds_outside(indicators, held_out, logits)
 
+        @cache  # half of the gradient's differences leave it as it is
+        def spread(slope: float, shift: float) -> np.ndarray:
+            return indicators.independent(sigmoid(slope * logits + shift)).log_probability(codes)
+
         def loss(weights: np.ndarray) -> float:
-            log_odds, independent = cls(indicators, weights)._parts(outside, logits)
-            spread = log_expit(log_odds) + independent.log_probability(codes)
-            likelihood = problem.weights @ np.logaddexp(log_expit(-log_odds) + listed, spread)
+            log_odds = weights[0] + weights[1] * outside
+            parts = log_expit(-log_odds) + listed, log_expit(log_odds) + spread(*weights[2:])
+            likelihood = problem.weights @ np.logaddexp(*parts)
             return _PRIOR.precisions @ (weights - _PRIOR.means) ** 2 / 2 - likelihood
 
         return cls(indicators, minimize(loss, _PRIOR.means, method="L-BFGS-B", tol=1e-4).x)
 
     def smooth(self, listed: Powerset, logits: np.ndarray) -> SmoothedPowerset:
-        outside = _log_odds_outside(self.indicators, listed, logits)
-        log_odds, independent = self._parts(outside, logits)
-        return SmoothedPowerset(listed, independent, log_odds)
-
-    def _parts(self, outside: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, Independent]:
         base, per_odds, slope, shift = self.weights
-        probabilities = sigmoid(slope * logits + shift)
-        return base + per_odds * outside, self.indicators.independent(probabilities)
+        log_odds = base + per_odds * _log_odds_outside(self.indicators, listed, logits)
+        independent = self.indicators.independent(sigmoid(slope * logits + shift))
+        return SmoothedPowerset(listed, independent, log_odds)
 
 
 def _log_odds_outside(indicators: Indicators, listed: Powerset, logits: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 """The parts of `FactorizedModel` that face the user's data and arguments.
 
 `training` checks and encodes a call of `fit`, with the `estimator`, or another model's
-`predictions`. `decisions` turns a loss and rules into a decision, and `export` gives pgmpy a row.
+`predictions`. `export` gives pgmpy one row's distribution.
 """

@@ -24,7 +24,7 @@ from pgmx.algorithms.multilabel.protocols import (
 )
 from pgmx.algorithms.multilabel.scaling import dense
 from pgmx.algorithms.multilabel.weighing import group_copies, merge_copies
-from pgmx.data.arguments import check_choice, draw_seed
+from pgmx.data.arguments import check_choice, draw_seed, name_list
 from pgmx.data.frames import column_names
 from pgmx.data.names import check_known, list_names
 from pgmx.data.reading.layout import without_other_rows
@@ -48,7 +48,8 @@ class Training:
         estimator = checked_estimator(owner.estimator, seed)
         if isinstance(estimator, str):
             refuse_tables_by_label(X)
-        cells, discrete = as_cells(X), _listed(owner.discrete, "discrete")
+        cells = as_cells(X)
+        discrete = [] if owner.discrete is None else name_list(owner.discrete, "discrete")
         weights, groups = read_weights(sample_weight, cells), read_groups(groups, cells)
         has_weight = None if weights is None or weights.all() else weights > 0
         labels, codes = learn_labels(Y, discrete, has_weight, cells)
@@ -117,12 +118,6 @@ def _learner(problem: Problem, run: Run) -> Learner:
     return PlugInLearner(problem) if problem.has_plug_in else EnsembleLearner(problem, run)
 
 
-def _listed(names: Any, role: str) -> list[Hashable]:
-    if isinstance(names, str):
-        raise TypeError(f"Expected a list of names for {role}, not the string {names!r}.")
-    return [] if names is None else list(names)
-
-
 def _read_features(
     owner: Any, estimator: Any, cells: Cells, labels: Labels, discrete: list[Hashable]
 ) -> Features | Predictions:
@@ -134,4 +129,4 @@ def _read_features(
         notice(f"These labels are also columns of X, and so features: {list_names(both)}.")
     # A name that X and Y share, as column numbers are, means the feature too.
     discrete = [name for name in discrete if name in columns or name not in names]
-    return learn_features(cells, discrete, _listed(owner.continuous, "continuous"))
+    return learn_features(cells, discrete, owner.continuous)
