@@ -50,7 +50,10 @@ def answer(request: Request, n_jobs: int | None, show_progress: bool) -> Arrays:
         for whole, part in zip(answers, found, strict=False):
             whole[rows] = part
 
-    parts = list(blocks(n_rows, max(len(evidence.variables) + len(query), len(network.models)) + 1))
+    width = max(len(evidence.variables) + len(query), len(network.models)) + 1
+    if n_rows * width > BLOCK_CELLS:  # then the blocks move the bar
+        width = max(width, _ENOUGH_CHUNKS * BLOCK_CELLS // n_rows)
+    parts = list(blocks(n_rows, width))
     with progress_bar(len(parts), "Answering", show_progress and len(parts) > 1) as bar:
         for part in parts:
             block = request._replace(evidence=evidence.take(part))
@@ -78,9 +81,8 @@ class Batch:
     """A planned query. Planning builds no table, so what is too large is refused at once."""
 
     def __init__(self, request: Request, show_progress: bool):
-        self.planner, self.query, self.evidence, self.rule = planner, query, evidence, rule = (
-            request
-        )
+        planner, query, evidence, rule = request
+        self.planner, self.query, self.evidence, self.rule = request
         self.network, self.show_progress = planner.network, show_progress
         is_fresh = isinstance(rule, FreshDraws)
         self.rows = self.copy_of = np.arange(len(evidence))
@@ -89,12 +91,8 @@ class Batch:
         examples, self.pattern_of = patterns_of(evidence.codes < 0)
         self.observed = np.zeros((len(examples), len(self.network.sizes)), bool)
         self.observed[:, list(evidence.variables)] = evidence.codes[examples] >= 0
-        asked = (
-            tuple(query),
-            self.observed.tobytes(),
-            rule.task is Task.TOTAL and not query,
-            is_fresh,
-        )
+        keeps_all = rule.task is Task.TOTAL and not query
+        asked = tuple(query), self.observed.tobytes(), keeps_all, is_fresh
         factors = planner.kept(_split, *asked) if len(examples) == 1 else _split(planner, *asked)
         self.factors, self.solver = factors, Solver(request, factors)
         counts = np.bincount(self.pattern_of[self.rows])
@@ -107,7 +105,7 @@ class Batch:
         """Unless it `has_bar` in any case, only long rows show their progress."""
         patterns, work = self.pattern_of[self.rows], self._row_work()
         order = patterns.argsort(kind="stable")
-        chunk_of = work[patterns[order]].cumsum() // CHUNK_WORK
+        chunk_of = np.append(0, work[patterns[order[:-1]]].cumsum()) // CHUNK_WORK
         chunks = [self.rows[order[run]] for run in _runs(chunk_of)]
         is_long = work.max() > CHUNK_WORK  # such a row may take much memory too
         has_bar = self.show_progress and (has_bar or is_long)
@@ -118,11 +116,9 @@ class Batch:
 
     def _plan(self, examples: np.ndarray) -> dict[int, Plan]:
         """Of the factors that get one. `examples` has the first row of each pattern."""
-        factors, plans = self.factors, {}
-        numbers = np.flatnonzero(~self.is_pooled).tolist()
-        with progress_bar(
-            len(numbers), "Planning", self.show_progress and len(examples) > 1
-        ) as bar:
+        factors, plans, numbers = self.factors, {}, np.flatnonzero(~self.is_pooled).tolist()
+        has_bar = self.show_progress and len(examples) > 1
+        with progress_bar(len(numbers), "Planning", has_bar) as bar:
             for number in numbers:
                 try:
                     check_time()
@@ -142,7 +138,7 @@ class Batch:
         """For each pattern, in cells."""
         factors, network = self.factors, self.network
         # A factor without a plan is held as a value for each variable, which must fit in memory.
-        held = (CELLS_A_POINT + len(network.sizes)) * CHUNK_WORK / BLOCK_CELLS
+        held = (len(network.sizes) + max(CELLS_A_POINT, *network.sizes)) * CHUNK_WORK / BLOCK_CELLS
         work, least = np.full(len(factors), held), np.zeros(len(factors))
         if network.models and not network.is_gaussian:  # a closed form is quick, as is a lookup
             n_rows = max(_SHORTEST_CHUNK, len(self.rows) / _ENOUGH_CHUNKS)

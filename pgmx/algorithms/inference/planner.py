@@ -161,7 +161,8 @@ class Planner:
         if all(self.network.sizes[v] for v in factor.labels + factor.hidden):
             with suppress(TooLarge):
                 plan = self.exact(factor, task)
-                cached = block_size(CELLS_A_POINT * (1 + plan.work / len(factor.potentials)))
+                n_points = 1 + plan.work / len(factor.potentials)
+                cached = block_size(n_points * max(CELLS_A_POINT, *self.network.sizes))
                 return plan._replace(rows_at_once=min(plan.rows_at_once, cached), stages=None)
         return None
 

@@ -62,7 +62,9 @@ class Solver:
                 with until(self._allowance(plan)):
                     solved = plan.solve(fixed)
                 if factor.labels or self.rule.task is Task.TOTAL:
-                    summaries.append(self._for_each_row(factor.labels, solved, len(rows[part])))
+                    found = self._summary(factor.labels, solved, n := len(rows[part]))
+                    # A distribution has a single row where all rows agree.
+                    summaries.append(tuple(a if len(a) == n else a.repeat(n, 0) for a in found))
             except Refusal as refusal:
                 self._blame(refusal, factor, rows[part])
                 raise
@@ -75,10 +77,9 @@ class Solver:
         problems, each = self._problems(numbers, rows), np.arange(len(rows))
         originals = each if self.is_fresh else problems.originals()
         first, copies = np.flatnonzero(originals == each), np.flatnonzero(originals != each)
-        sums = np.zeros((1 + (self.rule.task is Task.TOTAL), len(rows)))
-        for which, labels, summary in self._pooled(
-            problems.take(first), numbers[first], rows[first]
-        ):
+        sums = np.zeros((1 + cells.is_total, len(rows)))  # any totals, and the errors
+        distinct = problems.take(first), numbers[first], rows[first]
+        for which, labels, summary in self._pooled(*distinct):
             own = first[which]
             for whole, found in zip(sums, summary[len(labels) :], strict=True):
                 whole[own] = found
@@ -93,7 +94,7 @@ class Solver:
         """The summary of labels that these rows observe."""
         values = [self.evidence.values(v, rows) for v in labels]
         certain = Known(values, [self.network.sizes[v] for v in labels], len(rows))
-        return self._for_each_row(labels, certain, len(rows))
+        return self._summary(labels, certain, len(rows))
 
     def _problems(self, numbers: np.ndarray, rows: np.ndarray) -> Problems:
         return Problems.of(self.network, self.evidence, rows, *self.factors.marks(numbers))
@@ -109,11 +110,6 @@ class Solver:
             self._blame(refusal, self.factors[numbers[refusal.row]], rows)
             raise
 
-    def _for_each_row(self, labels: Sequence[int], solved: Any, n_rows: int) -> Arrays:
-        """A distribution has a single row where all rows agree."""
-        summary = self._summary(labels, solved, n_rows)
-        return tuple(part if len(part) == n_rows else part.repeat(n_rows, 0) for part in summary)
-
     def _summary(self, labels: Sequence[int], solved: Any, n_rows: int = 1) -> Arrays:
         if callable(solved):
             return solved(partial(self._summary, labels))
@@ -121,7 +117,7 @@ class Solver:
             summary = tuple(solved.draw((n_rows, self.rule.n), self.rule.rng))
         else:
             summary = self.rule.summarise([self.places[v] for v in labels], solved)
-        return *summary, np.array(getattr(solved, "error", 0.0), ndmin=1)
+        return *summary, getattr(solved, "error", 0.0) + np.zeros(n_rows)
 
     def _observed_by(self, factor: Factor) -> list[int]:
         mentioned = {v for index in factor.potentials for v in self.network.potentials[index].scope}
