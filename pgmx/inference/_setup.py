@@ -27,8 +27,7 @@ _N_SAMPLES = 10_000  # of a discrete factor, by default: a standard error of 0.0
 def check_arguments(
     model: Any, engine: Any, max_cells: int, n_samples: int | None, time_limit: float | None
 ) -> None:
-    is_mixed = isinstance(model, MixedBayesianNetwork)
-    if not is_mixed:
+    if not (is_mixed := isinstance(model, MixedBayesianNetwork)):
         check_discrete(model)
     is_pgmpys = isinstance(engine, type) and issubclass(engine, _ENGINES)
     if is_pgmpys and is_mixed:

@@ -133,7 +133,7 @@ class Posterior:
     def mode(self) -> np.ndarray:
         """(rows, labels): the most probable combination, where all have states."""
         if self.planner.network.models:
-            return np.column_stack(self.estimates())
+            return np.column_stack(self.decide(Estimates())).astype(np.intp)
         if states := small_mode(self.planner, self.query, self.evidence):
             return np.array([states])
         return self.decide(Modes(1, Task.MODES))[0][:, 0]

@@ -59,7 +59,8 @@ class Solver:
             try:
                 check_time()
                 fixed = [self.network.potentials[i].observe(evidence) for i in plan.potentials]
-                with until(self._allowance(plan)):
+                self.n_anytime -= plan.anytime
+                with until(deadline(1 / (max(self.n_anytime, 0) + 1) if plan.anytime else 1)):
                     solved = plan.solve(fixed)
                 if factor.labels or self.rule.task is Task.TOTAL:
                     found = self._summary(factor.labels, solved, n := len(rows[part]))
@@ -127,8 +128,3 @@ class Solver:
         refusal.row, refusal.variables = rows[refusal.row], factor.labels or factor.hidden
         if isinstance(refusal, Impossible):
             refusal.variables = tuple(self._observed_by(factor))
-
-    def _allowance(self, plan: Plan) -> float:
-        """When a solution must end."""
-        self.n_anytime -= plan.anytime
-        return deadline(1 / (max(self.n_anytime, 0) + 1) if plan.anytime else 1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ class Total:
         return (distribution.log_total(),)
 
     def combine(self, summaries: Sequence[Arrays], order: np.ndarray) -> Arrays:
-        return (reduce(np.add, (total for (total,) in summaries)),)
+        return (np.sum([total for (total,) in summaries], axis=0),)
 
 
 class Estimates(Marginals):

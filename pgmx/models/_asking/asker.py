@@ -81,8 +81,8 @@ class Asker:
             raise ValueError(
                 f"evidence must be one row, not {len(seen.codes)}. Use predict for a table."
             )
-        is_known = seen.codes[0] >= 0
-        observed = {v for v, known in zip(seen.variables, is_known.tolist(), strict=True) if known}
+        cells = zip(seen.variables, seen.codes[0].tolist(), strict=True)
+        observed = {v for v, code in cells if code >= 0}
         if contradicted := _contradicted(seen, settings):
             raise ValueError(
                 f"The evidence is impossible: do sets {self.schema.listing(contradicted)} to "
@@ -96,7 +96,7 @@ class Asker:
         if not observed.isdisjoint(query):
             both = self.schema.listing(v for v in query if v in observed)
             raise ValueError(f"Both queried and observed: {both}.")
-        one = seen._replace(index=None)
+        one = seen if seen.index is None else seen._replace(index=None)
         question = self._question(one, settings, query, likelihoods, show_progress=show_progress)
         question.what_if.check(query if has_query else self.columns)
         return question

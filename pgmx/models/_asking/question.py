@@ -80,6 +80,8 @@ class Question:
 
     def finish(self, answer: Any, estimate: str = "a probability", is_mode: bool = False) -> Any:
         """The answer, marked and with a notice if it is not exact."""
+        if self.is_exact and not np.count_nonzero(self.posterior.errors):
+            return answer
         self.notify(estimate, is_mode)
         return self.mark(answer)
 
@@ -102,8 +104,9 @@ class Question:
         return marked(answer, not worst, worst if worst < np.inf else None)
 
     def as_dict(self, codes: np.ndarray) -> dict[Hashable, Any]:
-        states, pairs = self.schema.states, zip(self.names, codes.tolist(), strict=True)
-        return {name: states[name][code] for name, code in pairs}
+        names, states = self.schema.names, self.schema.states
+        pairs = zip(self.posterior.query, codes.tolist(), strict=True)
+        return {names[v]: states[names[v]][code] for v, code in pairs}
 
     def as_frame(self, columns: Sequence[np.ndarray]) -> pd.DataFrame:
         """From the states or numbers of each queried variable."""

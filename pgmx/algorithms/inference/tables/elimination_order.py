@@ -42,6 +42,9 @@ def elimination_order(
         for variable in scope:
             neighbours.setdefault(variable, set()).update(scope)
             neighbours[variable].remove(variable)
+    only = tuple(v for stage in stages for v in stage) if len(neighbours) == 1 else ()
+    if only and sizes[only[0]] <= max_cells:  # as most factors are, where much is observed
+        return Order(only, sizes[only[0]])
     best = None
     for cost in [_new_edges] if is_quick else [_cells, _new_edges, _weighted_new_edges]:
         limit = _NEAR_MISS * max_cells if best is None else best.cells - 1
