@@ -1,6 +1,7 @@
 """H2PC with scikit-learn's `fit`."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import networkx as nx
@@ -19,9 +20,10 @@ from pgmx.data.frames import as_table
 from pgmx.data.reading.report import without_notices
 from pgmx.data.rows.pgmpy_frames import to_frame
 from pgmx.data.table import Options, read_table
-from pgmx.estimators._hybrid import TABLE_ARGUMENTS
+from pgmx.estimators._table_learner import TABLE_ARGUMENTS
 
 
+@dataclass(eq=False, repr=False)
 class H2PC(Stored, BaseCausalDiscovery):
     """Learn a Bayesian network's structure with `fit`.
 
@@ -60,62 +62,31 @@ class H2PC(Stored, BaseCausalDiscovery):
     1
     """
 
-    def __init__(
-        self,
-        ci_test: Any = None,
-        scoring_method: Any = None,
-        significance_level: float = 0.05,
-        refine: bool = True,
-        max_cond_vars: int | None = 5,
-        max_indegree: int | None = None,
-        expert_knowledge: ExpertKnowledge | None = None,
-        n_jobs: int | None = -1,
-        random_state: int | None = 0,
-        show_progress: bool = True,
-        *,
-        return_type: str = "pdag",
-        pc_method: str | None = None,
-        mb_method: str | None = None,
-        state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
-        discrete: Collection[Hashable] | None = None,
-        continuous: Collection[Hashable] | None = None,
-        n_bins: Bins = None,
-        counts: Any = None,
-        weights: Any = None,
-        interventions: pd.DataFrame | None = None,
-        effort: int = 1,
-        groups: Any = None,
-        time: Any = None,
-        independent: bool = False,
-    ):
-        self.ci_test = ci_test
-        self.scoring_method = scoring_method
-        self.significance_level = significance_level
-        self.refine = refine
-        self.max_cond_vars = max_cond_vars
-        self.max_indegree = max_indegree
-        self.expert_knowledge = expert_knowledge
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.show_progress = show_progress
-        self.return_type = return_type
-        self.pc_method = pc_method
-        self.mb_method = mb_method
-        self.state_names = state_names
-        self.discrete = discrete
-        self.continuous = continuous
-        self.n_bins = n_bins
-        self.counts = counts
-        self.weights = weights
-        self.interventions = interventions
-        self.effort = effort
-        self.groups = groups
-        self.time = time
-        self.independent = independent
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        H2PC.__init__(self)  # for the arguments that an older release lacked
-        super()._restore(state)
+    ci_test: Any = None
+    scoring_method: Any = None
+    significance_level: float = 0.05
+    refine: bool = True
+    max_cond_vars: int | None = 5
+    max_indegree: int | None = None
+    expert_knowledge: ExpertKnowledge | None = None
+    n_jobs: int | None = -1
+    random_state: int | None = 0
+    show_progress: bool = True
+    _: KW_ONLY
+    return_type: str = "pdag"
+    pc_method: str | None = None
+    mb_method: str | None = None
+    state_names: Mapping[Hashable, Sequence[Hashable]] | None = None
+    discrete: Collection[Hashable] | None = None
+    continuous: Collection[Hashable] | None = None
+    n_bins: Bins = None
+    counts: Any = None
+    weights: Any = None
+    interventions: pd.DataFrame | None = None
+    effort: int = 1
+    groups: Any = None
+    time: Any = None
+    independent: bool = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

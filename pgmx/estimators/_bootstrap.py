@@ -26,9 +26,11 @@ from pgmx.data.arguments import check_count
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known
 from pgmx.data.rows.canonical import distinct_rows
-from pgmx.estimators._hybrid import H2PC, TABLE_ARGUMENTS, HybridLearner, check_return_type
+from pgmx.estimators._hybrid import H2PC, HybridLearner
 from pgmx.estimators._knowledge import read_knowledge
+from pgmx.estimators._learned_graph import check_return_type, learned_graph
 from pgmx.estimators._structure_learning import Settings, learn_edges
+from pgmx.estimators._table_learner import TABLE_ARGUMENTS
 from pgmx.structure_score import batch as scores
 
 # A smaller share loses weak edges, and a larger one repeats the table's own chance patterns.
@@ -107,8 +109,7 @@ def bootstrap_edges(
     check_return_type(return_type)
     if options.pop("hidden", False):
         raise ValueError("Each resample would have hidden nodes of its own. Drop hidden=True.")
-    of_resamples = {"n_jobs": 1, "random_state": random_state, "show_progress": False}
-    settings = learner._settings(options | of_resamples)
+    settings = learner._settings(random_state, **options, n_jobs=1, show_progress=False)
     if tests.has_own_data(settings.ci_test) or scores.has_own_data(settings.scoring_method):
         raise ValueError(
             "A test or score from outside pgmx reads its own data, which cannot be resampled. "
@@ -138,7 +139,8 @@ def bootstrap_edges(
     )
     strong = [arc for arc in ranked if votes.joined[arc] / n_resamples >= threshold]
     averaged = _average(strong, votes, [own.edges for own in learned], constraints)
-    return BootstrapEdges(edges, learner._result(averaged, settings, constraints, return_type))
+    network = learned_graph(learner._reading, table, averaged, settings, constraints, return_type)
+    return BootstrapEdges(edges, network)
 
 
 def _learner(

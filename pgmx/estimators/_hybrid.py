@@ -1,139 +1,27 @@
 """H2PC and MMHC, as pgmpy structure estimators."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import fields
-from functools import cached_property
+from collections.abc import Hashable
 from typing import Any, ClassVar
 
-import networkx as nx
-import pandas as pd
 from pgmpy.base import DAG, PDAG, UndirectedGraph
 from pgmpy.causal_discovery import ExpertKnowledge
-from pgmpy.models import (
-    DiscreteBayesianNetwork,
-    DynamicBayesianNetwork,
-    LinearGaussianBayesianNetwork,
-)
 
-from pgmx._compat import StructureEstimator
-from pgmx._stored import Stored
 from pgmx.algorithms.local_discovery.markov_boundary import markov_boundary
 from pgmx.algorithms.local_discovery.parents_children import parents_children
-from pgmx.algorithms.protocols import Edge
-from pgmx.algorithms.structure.constraints import Constraints
-from pgmx.algorithms.structure.directions import unsettled_edges
-from pgmx.algorithms.structure.equivalence import reversible_edges
 from pgmx.ci_tests.batch import batch_test
 from pgmx.data.arguments import check_level, draw_seed
-from pgmx.data.cells.bins import Bins
-from pgmx.data.frames import as_frame, snapshot
-from pgmx.data.names import check_known, list_names
-from pgmx.data.reading.report import without_notices
-from pgmx.data.rows.pgmpy_frames import to_frame
-from pgmx.data.table import read_table, with_chosen_bins
 from pgmx.estimators._hidden import add_hidden_causes, check_hidden
 from pgmx.estimators._knowledge import read_knowledge
+from pgmx.estimators._learned_graph import check_return_type, learned_graph, with_edges
 from pgmx.estimators._structure_learning import Settings, learn_edges, learn_skeleton, local_search
-from pgmx.models._arrows import LearnedDAG, mark_unsettled, marked_edges
-from pgmx.models._dynamic_network import as_dynamic_network, two_slices
-from pgmx.models._fitted_network import fit_pgmpy_network
-from pgmx.models.mixed.hidden import HiddenStates, latents_of
-from pgmx.models.mixed.network import MixedBayesianNetwork
-from pgmx.structure_score.batch import default_score
-
-# The search holds arrays of variables × variables.
-MAX_VARIABLES = 20_000
-TABLE_ARGUMENTS = (
-    "state_names", "discrete", "continuous", "n_bins", "counts", "weights", "interventions",
-    "groups", "time", "independent", "lags",
-)  # fmt: skip
+from pgmx.estimators._table_learner import TableLearner
 
 
-def check_return_type(return_type: str) -> None:
-    if str(return_type).lower() not in ("dag", "pdag", "cpdag"):
-        raise ValueError(f"return_type must be 'dag', 'pdag' or 'cpdag', not {return_type!r}.")
-
-
-def _check_dag(dag: Any) -> None:
-    if not isinstance(dag, nx.DiGraph):
-        raise TypeError(f"dag must be a DAG, not {type(dag).__name__}.")
-    if isinstance(dag, PDAG) or not nx.is_directed_acyclic_graph(dag):
-        raise ValueError("dag must be directed and acyclic. Use return_type='dag'.")
-
-
-class HybridLearner(Stored, StructureEstimator):
+class HybridLearner(TableLearner):
     """What H2PC and MMHC share: they differ in their defaults alone."""
 
     _pc_method: ClassVar[str]
     _refine: ClassVar[bool]
-
-    # pgmpy's own __init__ would copy the table, at eight times its size.
-    def __init__(
-        self,
-        data: pd.DataFrame,
-        state_names: Mapping[Hashable, Sequence[Hashable]] | None = None,
-        discrete: Collection[Hashable] | None = None,
-        continuous: Collection[Hashable] | None = None,
-        n_bins: Bins = None,
-        *,
-        counts: Any = None,
-        weights: Any = None,
-        interventions: pd.DataFrame | None = None,
-        groups: Any = None,
-        time: Any = None,
-        independent: bool = False,
-        lags: int | None = None,
-        show_progress: bool = True,
-    ):
-        data = as_frame(data)
-        if data.shape[1] > MAX_VARIABLES:
-            raise ValueError(
-                f"The table has {data.shape[1]:,} columns, past the limit of {MAX_VARIABLES:,}."
-            )
-        given = state_names, discrete, continuous, n_bins, counts, weights, interventions
-        rows = groups, time, independent, lags
-        options: dict[str, Any] = dict(zip(TABLE_ARGUMENTS, (*given, *rows), strict=True))
-        self._reading = read_table(data, show_progress=show_progress, **options)
-        self._table = table = with_chosen_bins(self._reading.table, n_bins)
-        # A pickle holds these, and must not follow the caller's later edits.
-        self._arguments = {name: snapshot(value) for name, value in options.items()}
-        self._arguments["data"] = snapshot(data)
-        self.independencies = None
-        self.variables = list(self._reading.schema.names)
-        self.state_names = {name: list(table.states[table.index[name]]) for name in self.variables}
-        self.bin_edges = self._reading.bin_edges
-
-    def _state(self) -> dict[str, Any]:
-        return self._arguments
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        with without_notices():  # they were given when the table was first read
-            HybridLearner.__init__(self, **state, show_progress=False)
-
-    @cached_property
-    def data(self) -> pd.DataFrame:
-        """The table as it is learned from: categoricals, or floats for a Gaussian network."""
-        return to_frame(self._table)[self.variables]
-
-    def describe(self) -> pd.DataFrame:
-        """How each column was read. To overrule it, use `state_names`, `discrete` or `continuous`.
-
-        Returns
-        -------
-        DataFrame
-            A row for each column: its `kind`, its number of distinct `values`, its share of
-            `gaps`, and the `changes` that were made in reading its cells.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "depth": [0.5, 1.5, 2.5, None] * 25})
-        >>> H2PC(df).describe()[["kind", "gaps"]]
-                 kind  gaps
-        rain   states  0.00
-        depth  number  0.25
-        """
-        return pd.DataFrame(self._reading.facts, pd.Index(self.variables, tupleize_cols=False))
 
     def estimate(
         self,
@@ -210,10 +98,22 @@ class HybridLearner(Stored, StructureEstimator):
         """
         check_return_type(return_type)
         check_hidden(hidden, self._table, return_type)
-        settings = self._settings(locals())
+        settings = self._settings(
+            random_state,
+            refine,
+            pc_method,
+            mb_method=mb_method,
+            ci_test=ci_test,
+            significance_level=significance_level,
+            max_cond_vars=max_cond_vars,
+            scoring_method=scoring_method,
+            effort=effort,
+            n_jobs=n_jobs,
+            show_progress=show_progress,
+        )
         constraints = read_knowledge(expert_knowledge, max_indegree, self._table)
         edges = learn_edges(self._table, settings, constraints)
-        graph = self._result(edges, settings, constraints, return_type)
+        graph = learned_graph(self._reading, self._table, edges, settings, constraints, return_type)
         if hidden:
             add_hidden_causes(graph, self._table, settings, constraints)
         return graph
@@ -251,9 +151,19 @@ class HybridLearner(Stored, StructureEstimator):
         >>> list(H2PC(df).skeleton().edges())
         [('rain', 'wet')]
         """
-        settings = self._settings(locals())
+        settings = self._settings(
+            random_state,
+            pc_method=pc_method,
+            mb_method=mb_method,
+            ci_test=ci_test,
+            significance_level=significance_level,
+            max_cond_vars=max_cond_vars,
+            n_jobs=n_jobs,
+            show_progress=show_progress,
+        )
         constraints = read_knowledge(expert_knowledge, None, self._table)
-        return self._graph(UndirectedGraph(), learn_skeleton(self._table, settings, constraints))
+        pairs = learn_skeleton(self._table, settings, constraints)
+        return with_edges(UndirectedGraph(), self._reading, pairs)
 
     def parents_children(
         self,
@@ -286,7 +196,14 @@ class HybridLearner(Stored, StructureEstimator):
         {'wet'}
         """
         [target] = self._table.variables([variable])
-        settings = self._settings(locals())
+        settings = self._settings(
+            random_state,
+            pc_method=pc_method,
+            mb_method=mb_method,
+            ci_test=ci_test,
+            significance_level=significance_level,
+            max_cond_vars=max_cond_vars,
+        )
         found = parents_children(local_search(self._table, settings), target)
         return {self._table.names[v] for v in found}
 
@@ -329,157 +246,19 @@ class HybridLearner(Stored, StructureEstimator):
         found = markov_boundary(test, target, table.varying, significance_level, mb_method, seed)
         return {table.names[v] for v in found}
 
-    def to_bayesian_network(
-        self, dag: nx.DiGraph, equivalent_sample_size: float | None = None
-    ) -> DiscreteBayesianNetwork | LinearGaussianBayesianNetwork:
-        """Fit the parameters of `dag` to the table.
-
-        The tables are those that `to_mixed_network` would fit, with numbers as ordered bins. A
-        continuous table gives a linear Gaussian network, unless some column is a curve in its
-        parents. Where there are gaps, both are fitted by EM.
-
-        Parameters
-        ----------
-        dag : pgmpy.base.DAG
-            On some or all of the columns.
-        equivalent_sample_size : float, optional
-            Smooth every table with a BDeu prior of so many rows, in place of the learned prior.
-
-        Returns
-        -------
-        pgmpy.models.DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> df = pd.DataFrame({"rain": [0, 1] * 50, "wet": [0, 1] * 50})
-        >>> learner = H2PC(df)
-        >>> learner.to_bayesian_network(learner.estimate()).check_model()
-        True
-        """
-        network = fit_pgmpy_network(self._table, self._parents(dag), equivalent_sample_size)
-        self._reading.schema.record(network.graph)
-        mark_unsettled(network, marked_edges(dag))
-        return network
-
-    def to_mixed_network(
+    def _settings(
         self,
-        dag: nx.DiGraph,
-        *,
-        hidden_states: HiddenStates = None,
-        n_jobs: int | None = -1,
-        random_state: int | None = 0,
-        show_progress: bool = True,
-    ) -> MixedBayesianNetwork:
-        """Fit a network in which numbers stay numbers.
-
-        Each node gets the table, logit or regression that suits it. Gaps are handled by EM.
-
-        Parameters
-        ----------
-        dag : pgmpy.base.DAG
-            On some or all of the columns, and on its `latents`, which are hidden.
-        hidden_states : dict, optional
-            The number of states of each hidden class: see `MixedBayesianNetwork.fit`. A DAG from
-            `estimate(hidden=True)` knows its own.
-        n_jobs, random_state, show_progress
-            Workers (-1 for all), the seed of EM's draws, and whether to show a progress bar.
-
-        Returns
-        -------
-        pgmx.models.MixedBayesianNetwork
-
-        Examples
-        --------
-        >>> import numpy as np, pandas as pd
-        >>> df = pd.DataFrame({"dose": np.linspace(0, 1, 200)})
-        >>> df["cured"] = df.dose > np.random.default_rng(0).random(200)
-        >>> learner = H2PC(df)
-        >>> learner.to_mixed_network(learner.estimate()).predict({"dose": 0.9}).cured.tolist()
-        [True]
-        """
-        _check_dag(dag)
-        return MixedBayesianNetwork()._fit(
-            self._reading,
-            dag,
-            hidden_states,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            show_progress=show_progress,
+        random_state: int | None,
+        refine: bool | None = None,
+        pc_method: str | None = None,
+        **given: Any,
+    ) -> Settings:
+        return Settings(
+            refine=self._refine if refine is None else refine,
+            pc_method=self._pc_method if pc_method is None else pc_method,
+            seed=draw_seed(random_state),
+            **given,
         )
-
-    def to_dynamic_network(
-        self, dag: nx.DiGraph, *, show_progress: bool = True
-    ) -> DynamicBayesianNetwork:
-        """Fit a graph with one lag as pgmpy's dynamic network, in which numbers are bins.
-
-        Parameters
-        ----------
-        dag : pgmpy.base.DAG
-            Its `(name, -1)` becomes pgmpy's `(name, 0)`, and its `(name, 0)` pgmpy's `(name, 1)`.
-        show_progress : bool
-
-        Returns
-        -------
-        pgmpy.models.DynamicBayesianNetwork
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> learner = H2PC(pd.DataFrame({"rain": ([0] * 5 + [1] * 5) * 20}), lags=1)
-        >>> learner.to_dynamic_network(learner.estimate()).check_model()
-        True
-        """
-        _check_dag(dag)
-        graph = two_slices(dag, self._table.n_lags)
-        fitted = self.to_mixed_network(graph, show_progress=show_progress)
-        return as_dynamic_network(fitted.to_discrete())
-
-    def _parents(self, dag: nx.DiGraph) -> dict[Hashable, list[Hashable]]:
-        _check_dag(dag)
-        if hidden := [name for name in latents_of(dag) if name not in self._table.index]:
-            raise ValueError(
-                f"dag has hidden nodes: {list_names(hidden)}. Fit it with to_mixed_network, whose "
-                "to_discrete gives a network of tables."
-            )
-        check_known(dag.nodes, self._table.index, "variable in dag")
-        return {name: list(dag.predecessors(name)) for name in dag}
-
-    def _settings(self, arguments: Mapping[str, Any]) -> Settings:
-        """From the arguments of a call, among which some are for other uses."""
-        given = {f.name: arguments[f.name] for f in fields(Settings) if f.name in arguments}
-        for name, default in ("refine", self._refine), ("pc_method", self._pc_method):
-            given[name] = default if given.get(name) is None else given[name]
-        return Settings(**given, seed=draw_seed(arguments["random_state"]))
-
-    def _named(self, edges: Collection[Edge]) -> list[tuple[Hashable, Hashable]]:
-        return [(self._table.names[u], self._table.names[v]) for u, v in sorted(edges)]
-
-    def _graph(self, graph: Any, edges: Collection[Edge]) -> Any:
-        graph.graph.update(self._reading.attributes)
-        graph.add_nodes_from(self.variables)
-        graph.add_edges_from(self._named(edges))
-        return graph
-
-    def _result(
-        self,
-        edges: Collection[Edge],
-        settings: Settings,
-        constraints: Constraints,
-        return_type: str,
-    ) -> DAG | PDAG:
-        if return_type.lower() == "dag":
-            dag = self._graph(LearnedDAG(), edges)
-            is_default = settings.refine and settings.scoring_method is None
-            score_of = settings.score_of if is_default else default_score
-            unsettled = unsettled_edges(self._table, edges, constraints, score_of)
-            mark_unsettled(dag, self._named(unsettled))
-            return dag
-        undirected = reversible_edges(edges, constraints.fixed_directions(edges))
-        pdag = self._graph(PDAG(), {*edges, *((v, u) for u, v in undirected)})
-        pdag.directed_edges = set(self._named(set(edges) - undirected))
-        pdag.undirected_edges = set(self._named(undirected))
-        return pdag
 
 
 class H2PC(HybridLearner):
