@@ -42,9 +42,11 @@ class GaussianScore(Score):
         self._parent_cost = parent_cost
 
     def families(self, children: Integers, bases: Integers, extras: Integers) -> Floats:
+        if len(self._moments) == 1:
+            return self._score(children, bases, extras, *self._moments[0])
         scores, regimes = np.empty(len(children)), self._regimes[children]
         for regime in np.flatnonzero(np.bincount(regimes)):
-            rows = slice(None) if len(self._moments) == 1 else regimes == regime
+            rows = regimes == regime
             scores[rows] = self._score(
                 children[rows], bases[rows], extras[rows], *self._moments[regime]
             )

@@ -68,18 +68,12 @@ class ParentSets:
         """The members of these sets, padded with -1."""
         return np.sort(self._members(self.children[sets], self._masks[sets]))
 
-    def revise(self, sets: Integers, chosen: Integers | None = None) -> int:
+    def revise(self, sets: Integers) -> int:
         """List the sets one candidate away from these, and return how many are new.
 
-        A larger one is listed only if it scores higher. Given each child's `chosen` set, any other
-        of several parents tries only the candidates that are in one of these sets.
+        A larger one is listed only if it scores higher.
         """
-        children, masks = self.children[sets], self._masks[sets]
-        untried = ((1 << self.n_candidates[children]) - 1) & ~self._tried[sets]
-        if chosen is not None:
-            np.bitwise_or.at(in_use := np.zeros_like(chosen), children, masks)
-            tries_all = (sets == chosen[children]) | (np.bitwise_count(masks) <= 1)
-            untried &= np.where(tries_all, -1, in_use[children])
+        untried = ((1 << self.n_candidates[self.children[sets]]) - 1) & ~self._tried[sets]
         sets, untried = sets[untried != 0], untried[untried != 0]
         self._tried[sets] |= untried
         return self._vary(self.children[sets], self._masks[sets], untried, self.scores[sets])

@@ -133,23 +133,18 @@ class _OrderSearch:
         parents = self._sets.parents(self.state.chosen).tolist()
         return [(p, child) for child, row in enumerate(parents) for p in row if p >= 0]
 
-    def settle(self) -> None:
+    def settle(self, n_perturbations: int = 0) -> None:
         """Revise the sets that a search consults, and choose again."""
-        if self._revise():
+        if self._sets.revise(self._search(n_perturbations)):
             self._search()
 
     def improve(self, is_thorough: bool = False) -> float:
         """Search and revise in turn, and return the score reached."""
         # Two plain rounds come first, since perturbing the order costs far more.
-        if self._revise(is_thorough):
-            self._revise(is_thorough)
-        if self._revise(is_thorough, _THOROUGH_PERTURBATIONS if is_thorough else _PERTURBATIONS):
-            self._search()
+        if self._sets.revise(self._search()):
+            self._sets.revise(self._search())
+        self.settle(_THOROUGH_PERTURBATIONS if is_thorough else _PERTURBATIONS)
         return self._total()
-
-    def _revise(self, is_thorough: bool = False, n_perturbations: int = 0) -> int:
-        consulted = self._search(n_perturbations)
-        return self._sets.revise(consulted, None if is_thorough else self.state.chosen)
 
     def _total(self) -> float:
         return float(self._sets.scores[self.state.chosen].sum())
