@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from pgmpy.causal_discovery import ExpertKnowledge
+from sklearn.mixture import GaussianMixture
 
-from benchmarks.hidden_simulator import linear_table, with_causes
+from benchmarks.hidden_simulator import linear_table, mixture_table, with_causes
 from pgmx.estimators import H2PC
 
 N_ROWS = 800
@@ -118,6 +119,15 @@ def test_a_class_that_correlations_take_for_two_numbers():
     frame = pd.DataFrame(1.2 * levels[rng.choice(4, N_ROWS)] + rng.normal(size=(N_ROWS, 6)))
     dag = H2PC(frame).estimate(hidden=True)
     assert children(dag) == [list(range(6))] and dag.get_role("has_4_classes") == ["hidden_1"]
+
+
+def test_classes_with_covariances_of_their_own_fit_as_well_as_their_true_model():
+    table = mixture_table(True, 3000, 30)
+    train, test = table[:1000], table[1000:]
+    learner = H2PC(train)
+    network = learner.to_mixed_network(learner.estimate(hidden=True))
+    peer = GaussianMixture(3, n_init=3, random_state=0).fit(train)
+    assert network.log_likelihood(test).mean() > peer.score(test) - 0.05
 
 
 @pytest.mark.slow
