@@ -17,6 +17,8 @@ from pgmx.algorithms.protocols import Edge, Floats, Integers, padded, parents_of
 # The share of a hidden variable's variance that its first guess leaves open. With none, EM could
 # not move it.
 _OPEN_SHARE = 0.25
+# The time of a search grows with the square of their number.
+_MOST_FACTORS = 30
 # It sharpens the target of the oblique rotation (Hendrickson and White 1964).
 _PROMAX_POWER = 3
 
@@ -91,8 +93,8 @@ def regress(moments: Floats, children: Integers, parents: Integers) -> tuple[Flo
     return slopes, np.maximum(variances, RIDGE)
 
 
-def exploratory(correlations: Floats, n_samples: float, n_factors: int | None = None) -> Floats:
-    """[observed, factor]: the loadings of so many factors, or of all that may be there.
+def exploratory(correlations: Floats, n_samples: float) -> Floats:
+    """[observed, factor]: the loadings of all the factors that may be there.
 
     On the scale of each variable's noise, a factor shows as an eigenvalue past those that chance
     gives (Marchenko and Pastur 1967). What the other variables leave of one bounds its noise.
@@ -103,8 +105,8 @@ def exploratory(correlations: Floats, n_samples: float, n_factors: int | None = 
     strengths, axes = np.linalg.eigh(correlations / np.sqrt(np.outer(noise, noise)))
     # With more, a factor model has as many parameters as there are correlations.
     most = int((2 * n + 1 - math.sqrt(8 * n + 1)) / 2)
-    least = 1 if n_factors else (1 + math.sqrt(n / n_samples)) ** 2
-    kept = np.flatnonzero(strengths > least)[::-1][:most][:n_factors]
+    chance = (1 + math.sqrt(n / n_samples)) ** 2
+    kept = np.flatnonzero(strengths > chance)[::-1][: min(most, _MOST_FACTORS)]
     loadings = np.sqrt(noise)[:, None] * axes[:, kept] * np.sqrt(strengths[kept] - 1)
     return _promax(loadings) if len(kept) > 1 else loadings
 

@@ -29,8 +29,6 @@ SALIENT = 0.15
 _FIRST_EDGE = 2.5
 # The core of a factor. A wider one is tried even without a cycle, as a habit of agreeing needs.
 _FEW_COLUMNS = 5
-# The time grows with the square of their number.
-MOST_FACTORS = 30
 # Of fitting and searching in turn, and the steps of each fit. Few graphs still change after that.
 _MOST_ROUNDS, _STEPS_A_ROUND = 6, 40
 
@@ -73,7 +71,7 @@ class NumberSearch:
         """If held-out rows will judge the result, it need not pay for naming its children."""
         nothing = Factors.along(self._correlations, np.empty((0, self._n_observed)))
         none = self._improved(self._rules.plain, nothing)
-        best, tried = self._best_start() or none, set[int]()
+        best, tried = self._from_factors() or none, set[int]()
         while untried := kinds_of(best.graph).keys() - tried:
             node = max(untried)  # the weakest, as they were found
             tried.add(node)
@@ -90,23 +88,15 @@ class NumberSearch:
         shortfall = is_checked * self._naming(best.graph, kinds_of(best.graph))
         return self._with_cliques(best if best.score + shortfall > none.score else none)
 
-    def _best_start(self) -> Proposal | None:
-        """From all the factors that may be there, or from fewer while that is better."""
-        plain, best = self._rules.plain, None
+    def _from_factors(self) -> Proposal | None:
+        """From all the factors that may be there."""
+        plain = self._rules.plain
         joined = [v for v in plain if plain.degree(v) and v not in self._rules.roots]
         if len(joined) < FEWEST_CHILDREN:
             return None
-        correlations = self._correlations[np.ix_(joined, joined)]
-        most = min(exploratory(correlations, self._n_samples).shape[1], MOST_FACTORS)
-        for n_factors in range(most, 0, -1):
-            found = exploratory(correlations, self._n_samples, n_factors)
-            found = found[:, [self._may_be_cause(joined, own) for own in np.abs(found.T)]]
-            if found.size:
-                proposal = self._improved(*self._start(joined, found))
-                if best is not None and proposal.score <= best.score:
-                    break
-                best = proposal
-        return best
+        found = exploratory(self._correlations[np.ix_(joined, joined)], self._n_samples)
+        found = found[:, [self._may_be_cause(joined, own) for own in np.abs(found.T)]]
+        return self._improved(*self._start(joined, found)) if found.size else None
 
     def _may_be_cause(self, columns: list[int], loadings: Floats) -> bool:
         """Not if it loads on just a few columns, which the plain graph joins without a cycle."""
