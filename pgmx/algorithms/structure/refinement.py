@@ -21,10 +21,10 @@ from pgmx.kernels.orders import improve_order, new_search
 # At most. Few searches still gain by then.
 N_STAGES = 12
 # A search that still gains after so many stages is a hard one. It then tries grandparents, and
-# turns thorough when it stalls.
+# swaps once it stalls.
 _EASY_STAGES = 2
 # Perturbations in a stage, for each variable. More find better orders, in proportionate time.
-_PERTURBATIONS, _THOROUGH_PERTURBATIONS = 4, 10
+_PERTURBATIONS = 4
 
 
 def refine(
@@ -36,15 +36,15 @@ def refine(
     *,
     effort: int = 1,
     n_stages: int = N_STAGES,
-    is_cheap: bool = False,
+    swaps: bool = False,
     joint_causes: Callable[[list[int]], Integers] = lambda alone: np.empty((0, 3), np.int64),
     start: Collection[Edge] = (),
 ) -> list[Edge]:
     """The best DAG found. `hints` holds the likely neighbours of each variable that varies.
 
     `joint_causes` suggests rows of a child and two parents, given the variables without an edge.
-    A graph to `start` from takes the place of the hints. If the score `is_cheap`, every stage
-    tries other variables in each parent's place, which dense graphs need.
+    A graph to `start` from takes the place of the hints. With `swaps`, every stage tries other
+    variables in each parent's place, which is slower, and shortens the search of a dense graph.
     Each unit of `effort` past the first adds a stage and a restart to the same search, and the
     best graph is kept, so more never gives a lower score.
     """
@@ -52,40 +52,40 @@ def refine(
         return list(constraints.required)
     variables, sets = np.array(list(hints)), ParentSets(score, constraints)
     search = _OrderSearch(sets, variables, constraints, seed)
-    widening = Widening(score, sets, variables, constraints, search.state)
+    widening = Widening(score, sets, variables, constraints, search.state.chosen)
     if start := [edge for edge in start if hints.keys() >= set(edge)]:
         widening.offer(start)
         search.start_from(start)
     else:
         widening.offer((y, x) for x, own in hints.items() for y in own if y in hints)
         widening.widen_around(variables)  # the first sets: tests on few rows overlook lone parents
-    best, is_thorough = search.improve(), False
+    best = search.improve()
     alone = hints.keys() - {end for edge in search.edges() for end in edge}
     together = widening.acting_together(joint_causes(sorted(alone)))
 
-    def stage(is_hard: bool, is_thorough: bool) -> float:
+    def stage(is_hard: bool, swaps: bool) -> float:
         if widening.make_room():
             search.settle()
         if len(together):
             widening.try_together(together)
             search.settle()
-        widening.widen(swaps=is_thorough or is_cheap)
+        widening.widen(swaps)
         if is_hard:
             widening.try_grandparents()
-        return search.improve(is_thorough)
+        return search.improve()
 
     for done in range(n_stages):
         on_stage()
-        previous, best = best, stage(done >= _EASY_STAGES, is_thorough)
+        previous, best = best, stage(done >= _EASY_STAGES, swaps)
         if best < previous + 1:  # it has stalled
-            if done < _EASY_STAGES or is_thorough:
+            if done < _EASY_STAGES or swaps:
                 break
-            is_thorough = True
+            swaps = True
     best, edges = search.restart(), search.edges()
     for _ in range(effort - 1):
         on_stage()
         widening.widen_around(search.draw_sets())
-        stage(is_hard=True, is_thorough=True)
+        stage(is_hard=True, swaps=True)
         if (reached := search.restart(partial(stage, False, False))) > best:
             best, edges = reached, search.edges()
     return edges
@@ -138,12 +138,12 @@ class _OrderSearch:
         if self._sets.revise(self._search(n_perturbations)):
             self._search()
 
-    def improve(self, is_thorough: bool = False) -> float:
+    def improve(self) -> float:
         """Search and revise in turn, and return the score reached."""
         # Two plain rounds come first, since perturbing the order costs far more.
         if self._sets.revise(self._search()):
             self._sets.revise(self._search())
-        self.settle(_THOROUGH_PERTURBATIONS if is_thorough else _PERTURBATIONS)
+        self.settle(_PERTURBATIONS)
         return self._total()
 
     def _total(self) -> float:

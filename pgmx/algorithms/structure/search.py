@@ -93,7 +93,7 @@ class Search(NamedTuple):
                 step,
                 effort=effort,
                 n_stages=_WIDE_STAGES if is_wide else N_STAGES,
-                is_cheap=score.work < table.n_rows,
+                swaps=score.work < table.n_rows,  # it reads no rows
                 joint_causes=partial(joint_causes, table),
                 start=start,
             )

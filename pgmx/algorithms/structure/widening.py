@@ -9,7 +9,7 @@ import numpy as np
 from pgmx.algorithms.protocols import Edge, FamilyScore, Floats, Integers, padded
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.algorithms.structure.parent_sets import ParentSets
-from pgmx.kernels.orders import MOST_CANDIDATES, Search
+from pgmx.kernels.orders import MOST_CANDIDATES
 
 # In nats. A new candidate that lowers a family's score by more is not worth listing.
 _SLACK = 12
@@ -22,7 +22,7 @@ _BATCH = 2**16
 
 
 class Widening:
-    """Adds candidates to `sets`, around the parent sets that `search` has chosen.
+    """Adds candidates to `sets`, around the `chosen` ones, which each search updates in place.
 
     `try_grandparents`, `try_together` and `make_room` also list sets, which moves the chosen ones.
     So a search must follow each of them.
@@ -34,10 +34,10 @@ class Widening:
         sets: ParentSets,
         variables: Integers,
         constraints: Constraints,
-        search: Search,
+        chosen: Integers,
     ):
         self._score, self._sets, self._variables = score, sets, variables
-        self._constraints, self._places, self._chosen = constraints, search.place, search.chosen
+        self._constraints, self._chosen = constraints, chosen
         self._widened: set[tuple[int, ...]] = set()
 
     def offer(self, pairs: Iterable[Edge], most: int = MOST_CANDIDATES) -> None:
@@ -49,8 +49,8 @@ class Widening:
     def widen_around(self, sets: Integers) -> None:
         """Offer each of these listed sets the two new candidates that raise its score most."""
         sets = sets[np.isin(self._sets.children[sets], self._variables)]
-        listed = self._sets.children[sets], self._sets.parents(sets), self._sets.scores[sets]
-        self._offer_best(*listed, in_order=False)
+        children, floors = self._sets.children[sets], self._sets.scores[sets]
+        self._offer_best(children, self._sets.parents(sets), floors)
 
     def widen(self, swaps: bool) -> None:
         """Offer each variable its spouses, and the variables that best join its parents.
@@ -141,23 +141,17 @@ class Widening:
         new = np.flatnonzero([key not in self._widened for key in keys])
         self._widened.update(keys)
         if len(new):
-            self._offer_best(children[new], bases[new], floors[new], in_order=True)
+            self._offer_best(children[new], bases[new], floors[new])
 
-    def _offer_best(
-        self, children: Integers, bases: Integers, floors: Floats, in_order: bool
-    ) -> None:
-        """Offer each family its two best new candidates, the first an earlier one if `in_order`."""
+    def _offer_best(self, children: Integers, bases: Integers, floors: Floats) -> None:
+        """Offer each family its two best new candidates."""
         variables, size = self._variables, 1 + _BATCH // len(self._variables)
         for start in range(0, len(children), size):
             batch = slice(start, start + size)
             scores = self._with_each_other(children[batch], bases[batch])
-            for earlier_only in (in_order, False):
-                eligible = scores
-                if earlier_only:
-                    earlier = self._places[variables] < self._places[children[batch], None]
-                    eligible = np.where(earlier, scores, -np.inf)
-                best = eligible.argmax(axis=1)
-                found = np.flatnonzero(eligible[np.arange(len(best)), best] > floors[batch])
+            for _ in range(2):
+                best = scores.argmax(axis=1)
+                found = np.flatnonzero(scores.max(axis=1) > floors[batch])
                 parents, theirs = variables[best[found]], children[batch][found]
                 self.offer(zip(parents.tolist(), theirs.tolist(), strict=True))
                 scores[found, best[found]] = -np.inf
@@ -165,7 +159,7 @@ class Widening:
     def _with_each_other(self, children: Integers, bases: Integers) -> Floats:
         """(children, variables): the score with that variable added, if it could be a candidate."""
         variables = self._variables
-        outside = np.ones((len(children), len(self._places) + 1), dtype=bool)
+        outside = np.ones((len(children), len(self._chosen) + 1), dtype=bool)
         outside[np.arange(len(children))[:, None], self._sets.candidates[children]] = False
         asked = outside.take(variables, axis=1)
         asked &= self._constraints.allows(variables, children[:, None])
