@@ -140,10 +140,12 @@ def n_log_n(columns: Columns, n_units: int, unit: float) -> int:
 @step
 def log_likelihood(columns: Columns, space: Space, n_entries: int) -> int:
     """The maximal log-likelihood of x given the rest of the table, in fixed point."""
-    total, is_listed = 0, columns.unit == 1 and columns.n_units <= columns.n_rows
-    for entry in range(n_entries * is_listed):
-        total += columns.n_log_n[space.counts[entry]] - columns.n_log_n[space.margins[entry]]
-    for entry in range(0 if is_listed else n_entries):
+    total = 0
+    if columns.unit >= 1 and columns.n_units <= columns.n_rows:  # equal weights factor out
+        for entry in range(n_entries):
+            total += columns.n_log_n[space.counts[entry]] - columns.n_log_n[space.margins[entry]]
+        return round(total * columns.unit)
+    for entry in range(n_entries):
         total += n_log_n(columns, space.counts[entry], columns.unit)
         total -= n_log_n(columns, space.margins[entry], columns.unit)
     return total

@@ -165,7 +165,8 @@ def _mmpc(search: LocalSearch, x: int, candidates: Integers) -> list[int]:
         newest, alive[best] = int(candidates[best]), False
         candidates, weakest = candidates[alive], weakest[alive]
         if largest:  # only the subsets that hold the newest member are new
-            sets = np.insert(_subsets(found, largest - 1), 0, newest, axis=1)
+            sets = _subsets(found, largest - 1)
+            sets = np.column_stack([np.full(len(sets), newest), sets])
             weakest = np.maximum(weakest, test.weakest(x, candidates, sets, log_alpha)[0])
         found.append(newest)
     log_p, _ = test.weakest(x, found, _subsets(found, largest), log_alpha, shrink=True)
