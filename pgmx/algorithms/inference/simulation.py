@@ -1,6 +1,6 @@
 """Draw whole rows given evidence: its ancestors from their posterior, then the rest in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -35,7 +35,7 @@ def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
             with posterior.rows(rows) as part:
                 shape = len(part.evidence), draws.stop - draws.start
                 ancestors = _draw_ancestors(part, len(models), shape[1], rng)
-            for v, values in _draw_forwards(ancestors, models, order, shape, rng):
+            for v, values in draw_forwards(ancestors, models, order, shape, rng):
                 drawn[v][rows, draws] = values
             bar.update()
     return [whole.ravel() for whole in drawn]
@@ -56,11 +56,11 @@ def _draw_ancestors(
     return dict(enumerate(own.decide(FreshDraws(n, rng))))
 
 
-def _draw_forwards(
-    ancestors: dict[int, np.ndarray],
-    models: Sequence[LocalModel],
-    order: Sequence[int],
-    shape: tuple[int, int],
+def draw_forwards(
+    ancestors: Mapping[int, np.ndarray],
+    models: Sequence[LocalModel] | Mapping[int, LocalModel],
+    order: Iterable[int],
+    shape: tuple[int, ...],
     rng: np.random.Generator,
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each variable and its values, parents first, drawn wherever `ancestors` has none."""
@@ -69,7 +69,7 @@ def _draw_forwards(
         model, values = models[v], ancestors.get(v)
         if values is None:
             values = model.draw(columns, shape, rng)
-        elif (is_left := values[:, :1] == np.inf).any():
+        elif (is_left := values[..., :1] == np.inf).any():
             values = np.where(is_left, model.draw(columns, shape, rng), values)
         columns[v] = model.column(values.astype(np.intp) if model.knots is None else values)
         yield v, values
