@@ -14,6 +14,7 @@ from scipy.special import ndtri, softmax
 
 from pgmx._memory import blocks
 from pgmx._running import progress_bar
+from pgmx.algorithms.inference.simulation import draw_forwards
 from pgmx.algorithms.local_models.distributions import LocalModel, as_graph
 from pgmx.algorithms.protocols import Floats
 
@@ -131,11 +132,9 @@ def _sampled_steps(forecast: Forecast) -> Iterator[Cells]:
         cell = cells[v][:, step, None] if v in cells else np.nan
         return np.broadcast_to(np.where(np.isnan(cell), drawn, cell).astype(drawn.dtype), shape)
 
-    columns: dict[int, Any] = {}
-    for v in dynamics.order:
-        columns[v] = models[v].column(models[v].draw(columns, (1, n_samples), rng))
+    prior = dict(draw_forwards({}, models, dynamics.order, (1, n_samples), rng))
     earlier = {
-        v: [known_or(columns[v].values, v, first - lag) for lag in range(1, depth + 1)]
+        v: [known_or(prior[v], v, first - lag) for lag in range(1, depth + 1)]
         for v, depth in depths.items()
     }
     for step in range(first, n_steps):

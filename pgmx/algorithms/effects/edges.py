@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from scipy.special import logsumexp, softmax
 
 from pgmx._memory import blocks
+from pgmx.algorithms.inference.simulation import draw_forwards
 from pgmx.algorithms.least_squares import less_lines
 from pgmx.algorithms.local_models.distributions import LocalModel, as_graph
 from pgmx.algorithms.local_models.predictors import Column
@@ -213,11 +214,9 @@ class Simulated:
     def _forward(
         self, models: Mapping[int, LocalModel], rng: np.random.Generator, given: Rows
     ) -> Rows:
-        columns: dict[int, Column] = {}
-        for v in filter(models.__contains__, nx.topological_sort(self._graph)):
-            values = given[v] if v in given else models[v].draw(columns, (_POOL,), rng)
-            columns[v] = models[v].column(np.broadcast_to(values, _POOL))
-        return {v: column.values for v, column in columns.items()}
+        order = filter(models.__contains__, nx.topological_sort(self._graph))
+        drawn = draw_forwards(given, models, order, (_POOL,), rng)
+        return {v: np.broadcast_to(values, _POOL) for v, values in drawn}
 
 
 def _quantiles(values: np.ndarray) -> np.ndarray:

@@ -81,12 +81,11 @@ def _proposed(
     correlations[np.ix_(varying, varying)] = correlations_of(scores, table.row_weights)
     # About so many rows are complete for a pair of columns.
     n_samples = max(table.n_samples * np.mean(~np.isnan(scores)) ** 2, 2)
+    is_normal = is_gaussian(table)
     with progress_bar(2, "Hidden causes", show_progress) as bar:
-        proposal = NumberSearch(correlations, n_samples, rules).run(
-            is_checked=not is_gaussian(table)
-        )
+        proposal = NumberSearch(correlations, n_samples, rules).run(is_checked=not is_normal)
         bar.update()
-        if is_gaussian(table):  # its correlations say it all
+        if is_normal:  # its correlations say it all
             return numbered(proposal.graph) if kinds_of(proposal.graph) else plain
         graph = numbered(with_classes(table, proposal, rules, score_of, rng))
     if not (kinds := kinds_of(graph)):
