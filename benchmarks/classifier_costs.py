@@ -72,7 +72,7 @@ def one_row(name, n_calls=200):
 
 
 def growth(kind, n_rows):
-    X, Y = make_multilabel_classification(n_rows, 30, n_classes=8, random_state=0)
+    X, Y = word_counts(n_rows)
     seconds = timed(lambda: kind(**QUIET).fit(X, Y).predict(X))[1]
     tracemalloc.start()
     kind(**QUIET).fit(X, Y).predict(X)
@@ -81,14 +81,21 @@ def growth(kind, n_rows):
     return {"seconds": seconds, "megabytes": megabytes}
 
 
-def long_table(n_rows=20_000, n_held_out=5_000):
+def waves(n):
     """Six labels in two factors, from lines, waves and products of 15 features."""
-    rng, n = np.random.default_rng(0), n_rows + n_held_out
+    rng = np.random.default_rng(0)
     X = rng.normal(size=(n, 15))
     slopes = rng.normal(size=(15, 6)) * (rng.random((15, 6)) < 0.4)
     noise = rng.normal(size=(n, 2)).repeat(3, axis=1) + rng.normal(0, 0.7, (n, 6))
-    Y = X @ slopes + np.sin(2 * X[:, :6]) + X[:, 1:7] * X[:, 3:9] + noise > 0.5
-    found = {}
+    return X, X @ slopes + np.sin(2 * X[:, :6]) + X[:, 1:7] * X[:, 3:9] + noise > 0.5
+
+
+def word_counts(n):
+    return make_multilabel_classification(n, 30, n_classes=8, random_state=0)
+
+
+def long_table(generate, n_rows=20_000, n_held_out=5_000):
+    (X, Y), found = generate(n_rows + n_held_out), {}
     for model in FLPClassifier(**QUIET), MultiOutputClassifier(HistGradientBoostingClassifier()):
         seconds = timed(model.fit, X[:n_rows], Y[:n_rows])[1]
         loss = (model.predict(X[n_rows:]) != Y[n_rows:]).any(axis=1).mean()
@@ -105,9 +112,14 @@ def main(task):
         for name in ("emotions", "scene", "yeast", "medical"):
             print(name, results.get((task, name), partial(one_row, name)))
         return
+    if task == "long":
+        for generate in (waves, word_counts):
+            name = generate.__name__
+            print(name, results.get((task, name), partial(long_table, generate)))
+        return
     if task != "rows":
-        tasks = {"boomer": beside_boomer, "long": long_table}
-        print(results.get((task,), tasks.get(task, partial(large_set, task))))
+        measure = beside_boomer if task == "boomer" else partial(large_set, task)
+        print(results.get((task,), measure))
         return
     for kind in (FLPClassifier, FGFMClassifier):
         for n_rows in (200, 2_000, 20_000):

@@ -115,13 +115,24 @@ def _hierarchy(marginals: list[np.ndarray], codes: np.ndarray, X: Matrix) -> Hie
 def _best(
     candidates: list[Partition], results: dict[Factor, _Validation], weights: np.ndarray
 ) -> Partition:
-    """The first, which the tests support, unless the likeliest beats it by two standard errors."""
+    """The first, which the tests support, unless the likeliest beats it by two standard errors.
+
+    With many labels, others of equal likelihood can differ by several points of subset loss, since
+    a logarithm attends to the rare label sets. The mean probability of the truth shows that.
+    """
     shares = weights / weights.sum()
+
+    def beats(scores: np.ndarray, others: np.ndarray) -> bool:
+        gains = scores - others
+        return bool(shares @ gains > 2 * np.linalg.norm(shares * (gains - shares @ gains)))
+
     # No label costs more than a state seen once: a user's estimator may be far too sure.
     least = -np.log(len(weights) + 1)
     of_factors = {f: np.maximum(found.likelihood, len(f) * least) for f, found in results.items()}
-    scores = [np.sum([of_factors[f] for f in partition], axis=0) for partition in candidates]
-    likeliest = int(np.argmax(np.dot(scores, shares)))
-    gains = scores[likeliest] - scores[0]
-    standard_error = np.linalg.norm(shares * (gains - shares @ gains))
-    return candidates[likeliest if shares @ gains > 2 * standard_error else 0]
+    logs = {p: np.sum([of_factors[f] for f in p], axis=0) for p in candidates}
+    likeliest = max(logs, key=lambda p: shares @ logs[p])
+    tied = {p: np.exp(own) for p, own in logs.items() if not beats(logs[likeliest], own)}
+    if candidates[0] in tied:
+        return candidates[0]
+    surest = max(tied, key=lambda p: shares @ tied[p])
+    return surest if beats(tied[surest], tied[likeliest]) else likeliest
