@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from pgmx.algorithms.local_models.regressions import Warp
 from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.algorithms.regression.scales import respaced, scale_of
+from pgmx.algorithms.regression.scales import cut_short, respaced, scale_of
 
 
 @pytest.mark.parametrize("name", ["linear", "log", "fourth root", "normal scores"])
@@ -14,3 +15,12 @@ def test_a_heap_near_zero_leaves_a_scale_standardized(name):
     scale = respaced(scale_of(marginal, name), marginal, np.array([0.04]), 0.01)
     assert scale(values).std() == pytest.approx(1, abs=0.25)
     assert (np.diff(scale(marginal.values)) > 0).all()
+
+
+def test_a_logarithm_that_is_cut_short_keeps_its_holes_flat():
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, 400)).cumsum(axis=1)
+    y[1::2] = y[::2]
+    short = cut_short(Warp("log", x, y), x[300], 0)
+    assert np.array_equal(short.y[:300], y[:300]) and (np.diff(short.y) >= 0).all()
+    assert short(x[300] * 100) > y[-1]

@@ -65,9 +65,10 @@ def cut_short(scale: Warp, highest: float, explained: float) -> Warp:
     if scale.name != "log":
         return scale
     end = highest * _DOUBLINGS[-1] ** max(explained, 0)
-    x = np.append(scale.x[scale.x < end * (1 - 1e-9)], end)
-    rise = scale(x[-1]) - scale(x[-1] / 2)  # over a doubling, so that no heap sets the slope
-    return Warp(scale.name, np.append(x, 1.5 * end), np.append(scale(x), scale(x[-1]) + rise))
+    # It goes on with the slope of its last doubling, so that no heap sets that.
+    is_kept, (half, last) = scale.x < end * (1 - 1e-9), scale(np.array([end / 2, end]))
+    x, y = np.r_[scale.x[is_kept], end, 1.5 * end], np.r_[scale.y[is_kept], last, 2 * last - half]
+    return Warp(scale.name, x, y)
 
 
 def normal_scale(marginal: Marginal, name: str = "normal scores", most_knots: int = 20) -> Warp:
