@@ -24,3 +24,12 @@ def test_a_logarithm_that_is_cut_short_keeps_its_holes_flat():
     short = cut_short(Warp("log", x, y), x[300], 0)
     assert np.array_equal(short.y[:300], y[:300]) and (np.diff(short.y) >= 0).all()
     assert short(x[300] * 100) > y[-1]
+
+
+@pytest.mark.parametrize("name", ["log", "square root", "fourth root"])
+@pytest.mark.parametrize("least", [2, 3, 7, 11])
+def test_every_value_has_a_density_on_a_scale_with_heaps(name, least):
+    values = np.maximum(np.random.default_rng(0).lognormal(3, 1, 400).round(), least)
+    marginal = Marginal(values, np.ones(400))
+    scale = respaced(scale_of(marginal, name), marginal, np.array([20.0, 30.0]), 1)
+    assert scale.slopes.min() > 0

@@ -137,6 +137,8 @@ def respaced(scale: Warp, marginal: Marginal, cells: Floats, step: float) -> War
     above = np.append(normals, np.inf)[edges.searchsorted(x)]
     order = [k for k in x.argsort() if k < len(edges) or below[k] < y[k] < above[k]]
     knots = np.union1d(x[order], np.r_[scale.x, ends - np.ptp(ends) * np.array([1, -1])])
+    # Between two knots that differ only by rounding, a value would have no density.
+    knots = knots[np.diff(knots, prepend=-np.inf) > 8 * np.spacing(np.abs(knots))]
     moved = np.interp(scale(knots), scale(x[order]), on_scale(y[order]))
     moved = np.where((knots < x[order[0]]) | (knots > x[order[-1]]), scale(knots), moved)
     return Warp(scale.name, knots, np.maximum.accumulate(moved))
