@@ -22,9 +22,6 @@ from pgmx.algorithms.protocols import IndependenceTest, Integers
 METHODS = ("hpc", "iapc", "mmpc", "cmmpc")
 # Subsets of one size are drawn from as many of the strongest members as keep them this few.
 _MOST_SUBSETS = 20_000
-# So many variables are tested as first candidates for the refinement. Tests grow as its square,
-# and what they miss, the refinement has to find itself.
-_STRONGEST = 6
 # In place of a separator, for a variable that has none.
 _NEAR = -2
 
@@ -76,9 +73,13 @@ def neighbourhood(search: LocalSearch, x: int) -> Neighbourhood:
 
 
 def likely_neighbours(search: LocalSearch, x: int) -> list[int]:
-    """HPC's first stage, among the variables that depend on x most strongly."""
+    """HPC's first stage, among the variables that depend on x most strongly.
+
+    Among more variables, more of the strongest are indirect. So their number is logarithmic: 6 of
+    20, and 11 of 1,000. Tests grow as its square; what they miss, the refinement has to find.
+    """
     others = search.variables[search.variables != x]
-    ranked, separators = _first_stage(search, x, others, _STRONGEST)
+    ranked, separators = _first_stage(search, x, others, 1 + len(others).bit_length())
     return list(ranked[separators == _NEAR].tolist())
 
 

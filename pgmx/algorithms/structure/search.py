@@ -30,7 +30,7 @@ ROWS_FOR_ORDERS = 2000
 # Each child's large families, from the draft and from the slow score. Fewer are quicker, and lose
 # score on dense graphs.
 _DRAFT_BUDGET, _BUDGET = 1000, 200
-# With so many columns for each row, later stages fit chance, and predict new rows worse.
+# With so many columns for each row, swaps and later stages fit chance, and predict no better.
 _WIDE_COLUMNS_A_ROW, _WIDE_STAGES = 4, 2
 
 
@@ -82,6 +82,7 @@ class Search(NamedTuple):
         variables = sorted(set(table.varying.tolist()) - {copy for _, copy in copies})
         hints = {v: self.hints.get(v, []) for v in variables}
         is_wide = len(table.varying) > _WIDE_COLUMNS_A_ROW * table.n_samples
+        reads_no_rows = score.work < table.n_rows
         with in_pieces(score, self.n_jobs) as pieces:
             if budget:  # outside the threads, so that their pace decides nothing
                 pieces = Promising(score, Budgeted(table.n_variables, budget, pieces))
@@ -93,7 +94,7 @@ class Search(NamedTuple):
                 step,
                 effort=effort,
                 n_stages=_WIDE_STAGES if is_wide else N_STAGES,
-                swaps=score.work < table.n_rows,  # it reads no rows
+                swaps=reads_no_rows and not is_wide,
                 joint_causes=partial(joint_causes, table),
                 start=start,
             )
