@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.dependent_rows.trends import on_steady_scales
 from pgmx.algorithms.dependent_rows.weighing import WeighedScore
 from pgmx.algorithms.families.trend import Trend
 from pgmx.algorithms.independence.weighed import chance_gains
 from pgmx.algorithms.protocols import Edge, Score
-from pgmx.algorithms.regression.variables import Variable
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.dataset import Dataset
 

@@ -9,9 +9,9 @@ import networkx as nx
 import numpy as np
 from pgmpy.causal_discovery import ExpertKnowledge
 
+from pgmx.algorithms.columns.relations import find_relations
 from pgmx.algorithms.dependent_rows.trends import wandering_series
 from pgmx.algorithms.protocols import Edge, Floats, Integers
-from pgmx.algorithms.regression.relations import find_relations
 from pgmx.algorithms.structure.constraints import Constraints
 from pgmx.data.arguments import check_count
 from pgmx.data.dataset import Dataset

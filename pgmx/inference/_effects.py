@@ -12,10 +12,10 @@ from pandas.api.types import is_hashable
 
 from pgmx._blas import one_blas_thread
 from pgmx._running import notice, progress_bar
+from pgmx.algorithms.columns.relations import absent_cells
 from pgmx.algorithms.effects import doubly_robust
 from pgmx.algorithms.effects.cross_fitting import N_FOLDS, CrossFitting, design
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.relations import absent_cells
 from pgmx.data.arguments import draw_seed, name_list
 from pgmx.data.cells.states import find_state
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset

@@ -10,8 +10,8 @@ from pgmpy.structure_score import BaseStructureScore, get_scoring_method
 from pgmx.algorithms.families.score import BestFamilyScore
 from pgmx.algorithms.families.table import CountedScore, averaged_bdeu
 from pgmx.algorithms.protocols import Floats, Integers, Score
-from pgmx.algorithms.regression.children import TooWide
 from pgmx.algorithms.regression.normality import is_gaussian
+from pgmx.algorithms.regression.search.children import TooWide
 from pgmx.algorithms.structure.joint_causes import joint_causes
 from pgmx.data.dataset import Dataset
 from pgmx.data.names import check_known

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from pgmx.algorithms.columns.marginals import Marginal
+from pgmx.algorithms.columns.scales import cut_short, respaced, scale_of
 from pgmx.algorithms.local_models.regressions import Warp
-from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.algorithms.regression.scales import cut_short, respaced, scale_of
 
 
 @pytest.mark.parametrize("name", ["linear", "log", "fourth root", "normal scores"])

@@ -13,12 +13,12 @@ from scipy.stats import entropy, zscore
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from pgmx.algorithms.regression.gram import GramColumns, covariances
+from pgmx.algorithms.columns.marginals import Marginal
 from pgmx.algorithms.regression.likelihoods import ProbitLikelihood
 from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.newton import loss_without, maximize_each
-from pgmx.algorithms.regression.stepwise import Stepwise, Terms
+from pgmx.algorithms.regression.search.gram import GramColumns, covariances
+from pgmx.algorithms.regression.search.stepwise import Stepwise, Terms
 from pgmx.data.table import encode_mixed
 from pgmx.structure_score import MixedScore
 

@@ -9,16 +9,16 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.columns.bases import MOST_DENSE, Bases
+from pgmx.algorithms.columns.marginals import Marginal
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.local_models.distributions import LocalModel, mass_numbers
 from pgmx.algorithms.local_models.predictors import Columns
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.marginals import Marginal
+from pgmx.algorithms.regression.fit.selection import Form
+from pgmx.algorithms.regression.fit.terms import design
 from pgmx.algorithms.regression.memo import Memo
-from pgmx.algorithms.regression.pooling import MOST_DENSE
-from pgmx.algorithms.regression.selection import Form
-from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.terms import Bases, design
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.search.stepwise import Stepwise
 
 
 @dataclass(frozen=True, eq=False)

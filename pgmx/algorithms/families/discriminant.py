@@ -9,16 +9,16 @@ import math
 
 import numpy as np
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.families.logit import MOST_OUTCOMES
 from pgmx.algorithms.families.table import count
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor, as_predictor
 from pgmx.algorithms.regression.dirichlet import learn_prior, posterior_means
+from pgmx.algorithms.regression.fit.terms import design, single_terms
 from pgmx.algorithms.regression.logit import gram
 from pgmx.algorithms.regression.pooling import level_sums, shrinkage
-from pgmx.algorithms.regression.terms import design, single_terms
-from pgmx.algorithms.regression.variables import Variable
 
 # Of a standardized parent within the states, which is zero if they decide it.
 _LEAST_VARIANCE = 1e-6

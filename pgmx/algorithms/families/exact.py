@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from pgmx.algorithms.columns.relations import amounts, exact_sum
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.families.linear import straight
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.local_models.regressions import Support
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.location_scale import LEAST_SPREAD
-from pgmx.algorithms.regression.relations import amounts, exact_sum
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.fit.location_scale import LEAST_SPREAD
 
 # The spread that keeps the density finite, in steps. The next value is then 50 nats less likely.
 _SPREAD = 0.05

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Chosen, Family, Proposal, Rows, choose_family
 from pgmx.algorithms.families.logit import Multinomial
 from pgmx.algorithms.families.mixture import Mixture
@@ -14,9 +15,8 @@ from pgmx.algorithms.local_models.distributions import LocalModel, Logit, Nested
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.likelihoods import NormalLikelihood
 from pgmx.algorithms.regression.logit import MultinomialLikelihood
-from pgmx.algorithms.regression.refit import Refit
-from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.search.refit import Refit
+from pgmx.algorithms.regression.search.stepwise import Stepwise
 
 
 class Hurdle(Family):

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Predictor
 from pgmx.algorithms.local_models.regressions import NORMAL_NOISE, Regression, Support, Warp
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.location_scale import LEAST_SPREAD
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.fit.location_scale import LEAST_SPREAD
 
 _IDENTITY = Warp("linear", NORMAL_NOISE.x, NORMAL_NOISE.y)
 

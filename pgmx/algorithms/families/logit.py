@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.columns.bases import skewed
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor, as_predictor
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.likelihoods import log_likelihood
-from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood, gram, ridge
-from pgmx.algorithms.regression.pooling import Levels
-from pgmx.algorithms.regression.refit import Refit
-from pgmx.algorithms.regression.selection import (
+from pgmx.algorithms.regression.fit.selection import (
     INTERCEPT,
     MOST_SELECTIONS,
     SETTLED,
@@ -21,14 +19,12 @@ from pgmx.algorithms.regression.selection import (
     select,
     strongest,
 )
-from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.terms import (
-    candidate_terms,
-    main_terms,
-    single_terms,
-    skewed,
-)
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.fit.terms import candidate_terms, main_terms, single_terms
+from pgmx.algorithms.regression.likelihoods import log_likelihood
+from pgmx.algorithms.regression.logit import MultinomialLikelihood, OrdinalLikelihood, gram, ridge
+from pgmx.algorithms.regression.pooling import Levels
+from pgmx.algorithms.regression.search.refit import Refit
+from pgmx.algorithms.regression.search.stepwise import Stepwise
 
 # The intercepts' prior keeps that of a state that was never seen finite.
 _BASE = Form((INTERCEPT,), (25.0,))

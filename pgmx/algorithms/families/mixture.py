@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.columns.scales import with_heavy_tails
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.families.normal import best_regression, continued
 from pgmx.algorithms.families.scaling import start
@@ -17,12 +19,10 @@ from pgmx.algorithms.local_models.distributions import LocalModel, Logit
 from pgmx.algorithms.local_models.predictors import Predictor, Term, as_predictor
 from pgmx.algorithms.local_models.regressions import NORMAL_NOISE, Conditional, Regression
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.experts import FEWEST_ROWS, Experts, Parts
-from pgmx.algorithms.regression.location_scale import LocationScale
-from pgmx.algorithms.regression.scales import with_heavy_tails
-from pgmx.algorithms.regression.selection import INTERCEPT, Form
-from pgmx.algorithms.regression.terms import main_terms, single_terms
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.fit.experts import FEWEST_ROWS, Experts, Parts
+from pgmx.algorithms.regression.fit.location_scale import LocationScale
+from pgmx.algorithms.regression.fit.selection import INTERCEPT, Form
+from pgmx.algorithms.regression.fit.terms import main_terms, single_terms
 
 # Each part slows inference as much as a regression does.
 _MOST_PARTS = 8

@@ -11,22 +11,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from pgmx.algorithms.columns.bases import skewed
+from pgmx.algorithms.columns.scales import with_heavy_tails
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.families.scaling import Scale, best_scale, scale_score, start
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Term
 from pgmx.algorithms.local_models.regressions import Regression, Support, Warp
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.extrapolation import extrapolated
-from pgmx.algorithms.regression.location_scale import (
+from pgmx.algorithms.regression.fit.extrapolation import extrapolated
+from pgmx.algorithms.regression.fit.location_scale import (
     GAUSSIAN_MARGIN,
     LocationScale,
     Progress,
 )
-from pgmx.algorithms.regression.logit import gram
-from pgmx.algorithms.regression.residual_gains import residual_gains
-from pgmx.algorithms.regression.scales import with_heavy_tails
-from pgmx.algorithms.regression.selection import (
+from pgmx.algorithms.regression.fit.selection import (
     FLAT,
     INTERCEPT,
     MOST_SELECTIONS,
@@ -35,9 +35,10 @@ from pgmx.algorithms.regression.selection import (
     select,
     strongest,
 )
-from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.terms import candidate_terms, main_terms, single_terms, skewed
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.fit.terms import candidate_terms, main_terms, single_terms
+from pgmx.algorithms.regression.logit import gram
+from pgmx.algorithms.regression.search.residual_gains import residual_gains
+from pgmx.algorithms.regression.search.stepwise import Stepwise
 
 _BASE = Form((INTERCEPT,), (FLAT,))
 _SPREAD_COST = 3  # nats, of a term of the spread

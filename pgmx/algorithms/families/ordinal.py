@@ -7,16 +7,16 @@ parents move the spread, as in a person's taste for extreme answers.
 
 import numpy as np
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.logit import MOST_OUTCOMES, LogitProblem, Multinomial
 from pgmx.algorithms.families.normal import Normal
 from pgmx.algorithms.local_models.predictors import Predictor, as_predictor
 from pgmx.algorithms.protocols import Floats, Integers
+from pgmx.algorithms.regression.fit.selection import INTERCEPT, Form
 from pgmx.algorithms.regression.logit import OrdinalLikelihood
-from pgmx.algorithms.regression.refit import Refit
-from pgmx.algorithms.regression.selection import INTERCEPT, Form
-from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.search.refit import Refit
+from pgmx.algorithms.regression.search.stepwise import Stepwise
 
 
 class Ordinal(Multinomial):

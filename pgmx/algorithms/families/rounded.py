@@ -3,12 +3,12 @@
 That is an ordered probit, whose thresholds are the halves between steps, on some scale.
 """
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.normal import Normal
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.likelihoods import ProbitLikelihood
-from pgmx.algorithms.regression.refit import Refit
-from pgmx.algorithms.regression.stepwise import Stepwise
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.search.refit import Refit
+from pgmx.algorithms.regression.search.stepwise import Stepwise
 
 
 class Rounded(Normal):

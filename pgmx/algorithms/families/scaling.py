@@ -9,23 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.columns.marginals import Marginal
+from pgmx.algorithms.columns.relations import anchors
+from pgmx.algorithms.columns.scales import heaps, respaced, scale_names, scale_of
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.families.linear import straight
 from pgmx.algorithms.local_models.regressions import Anchor, Conditional, Warp
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.location_scale import (
+from pgmx.algorithms.regression.fit.location_scale import (
     GAUSSIAN_MARGIN,
     LEAST_SPREAD,
     PARAMETER_COST,
     LocationScale,
     knot_cost,
 )
+from pgmx.algorithms.regression.fit.selection import Form
 from pgmx.algorithms.regression.logit import ridge
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import Levels
-from pgmx.algorithms.regression.relations import anchors
-from pgmx.algorithms.regression.scales import heaps, respaced, scale_names, scale_of
-from pgmx.algorithms.regression.selection import Form
 
 # Scales are compared on at least this many rows, if there are more: enough to tell those apart
 # that differ by a hundredth of a nat for each.

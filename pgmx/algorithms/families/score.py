@@ -11,8 +11,8 @@ from pgmx.algorithms.families import FAMILIES
 from pgmx.algorithms.families.base import Family
 from pgmx.algorithms.families.table import CountedScore
 from pgmx.algorithms.protocols import Floats, Integers, Mask, Score
-from pgmx.algorithms.regression.children import Children, by_child, least_squares_gains
-from pgmx.algorithms.regression.misfit import misfit_nats
+from pgmx.algorithms.regression.search.children import Children, by_child, least_squares_gains
+from pgmx.algorithms.regression.search.misfit import misfit_nats
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 from pgmx.kernels.tables import Formula

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, ProbabilityTable
 from pgmx.algorithms.local_models.predictors import Column
 from pgmx.algorithms.protocols import Floats, Integers, Score
 from pgmx.algorithms.regression.dirichlet import Prior, learn_prior, posterior_means
-from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import MAX_TABLE_CELLS, Dataset
 from pgmx.kernels.tables import Formula, score_families
 

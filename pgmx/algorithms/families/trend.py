@@ -12,14 +12,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.signal import lfilter
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.dependent_rows.trends import Wandering, wandering_series
 from pgmx.algorithms.families.base import Family, Proposal, Rows
 from pgmx.algorithms.local_models.distributions import LocalModel
 from pgmx.algorithms.local_models.predictors import Basis, Term, Uncertainty, as_predictor, spans
 from pgmx.algorithms.local_models.regressions import NORMAL_NOISE, Regression, Warp
 from pgmx.algorithms.protocols import Floats, Mask
-from pgmx.algorithms.regression.terms import design
-from pgmx.algorithms.regression.variables import Variable
+from pgmx.algorithms.regression.fit.terms import design
 from pgmx.data.dataset import Dataset
 
 # The 5% point of the t-statistic of another series' level, by Engle and Granger.

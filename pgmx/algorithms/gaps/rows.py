@@ -9,10 +9,10 @@ import networkx as nx
 import numpy as np
 from scipy.special import ndtri
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.families.base import Rows
 from pgmx.algorithms.local_models.distributions import LocalModel, Parents, as_graph
 from pgmx.algorithms.protocols import Mask
-from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import Dataset
 
 Models = Mapping[int, LocalModel]

@@ -14,6 +14,7 @@ from scipy.special import ndtri, xlogy
 from scipy.stats import qmc
 from sklearn.cluster import kmeans_plusplus
 
+from pgmx.algorithms.columns.marginals import Marginal
 from pgmx.algorithms.gaps.moments import with_gaps_drawn
 from pgmx.algorithms.hidden.columns import (
     MOST_STEPS,
@@ -25,7 +26,6 @@ from pgmx.algorithms.hidden.columns import (
 )
 from pgmx.algorithms.log_weights import log_sum
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.data.dataset import Dataset
 
 # Each restart takes so many steps, and only the best goes on.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from pgmx.algorithms.columns.marginals import Marginal
 from pgmx.algorithms.gaps.moments import covariances_of
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.data.dataset import Dataset
 
 # Rarer states than these share one level. They tell little of a hidden cause, and cost parameters.

@@ -17,7 +17,7 @@ from scipy import sparse
 from pgmx._memory import blocks
 from pgmx.algorithms.independence.strata import log_chi_square_tail, strata
 from pgmx.algorithms.protocols import Floats, Integers, Outcome
-from pgmx.algorithms.regression.gram import GramColumns
+from pgmx.algorithms.regression.search.gram import GramColumns
 
 # Several statistics share the level. The linear one has most, and so keeps nearly all its power.
 _LOG_LINEAR_SHARE, LOG_OTHER_SHARE = math.log(0.85), math.log(0.05)

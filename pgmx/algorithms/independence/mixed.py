@@ -10,7 +10,7 @@ from pgmx.algorithms.independence.base import BatchTest
 from pgmx.algorithms.independence.counted import CountedTest
 from pgmx.algorithms.independence.covariance_measure import LOG_OTHER_SHARE, Conditions
 from pgmx.algorithms.protocols import Floats, Outcome, Variables
-from pgmx.algorithms.regression.gram import GramColumns
+from pgmx.algorithms.regression.search.gram import GramColumns
 from pgmx.data.dataset import Dataset
 from pgmx.data.rows.canonical import distinct_rows
 from pgmx.kernels.independence import SEMI_PARAMETRIC

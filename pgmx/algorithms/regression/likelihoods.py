@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, xlogy
 
+from pgmx.algorithms.columns.marginals import Marginal
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.newton import Derivatives, Optimum, maximize_each
 
 Design = NDArray[np.floating[Any]]

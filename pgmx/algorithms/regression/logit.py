@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from pgmx._memory import blocks
+from pgmx.algorithms.columns.marginals import Marginal
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.likelihoods import (
     MOST_EXPLAINED,
@@ -15,7 +16,6 @@ from pgmx.algorithms.regression.likelihoods import (
     joined,
     log_likelihood,
 )
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.newton import Derivatives
 
 # The deviation of a first logit. Newton's method comes back only slowly from further out.

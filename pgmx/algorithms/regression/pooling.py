@@ -14,8 +14,6 @@ from scipy.special import logsumexp
 from pgmx.algorithms.local_models.predictors import Lookup
 from pgmx.algorithms.protocols import Floats
 
-MOST_DENSE = 40
-"""Up to this, states are one-hot columns, which can interact but cost their number squared."""
 # The effects' variances, in units of the noise of a typical level's mean.
 _RATIOS = 2.0 ** np.arange(-7, 25)
 # The share of levels with any larger variance, so that one exception is not shrunk like the rest.

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.fft import rfft
 
+from pgmx.algorithms.columns.marginals import CROWD
 from pgmx.algorithms.local_models.predictors import Basis, Column, Columns, Term
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import CROWD
 from pgmx.algorithms.regression.pooling import level_sums
 
 # A periodogram has this many bins, and tries two frequencies for each period more. Around a peak it

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from pgmx.algorithms.columns.marginals import CROWD, round_unit
+from pgmx.algorithms.columns.relations import absent_cells
+from pgmx.algorithms.columns.support import FEW_VALUES
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.local_models.distributions import LocalModel, Logit, Nested
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.local_models.regressions import UNSEEN
-from pgmx.algorithms.regression.marginals import CROWD, round_unit
-from pgmx.algorithms.regression.relations import absent_cells
-from pgmx.algorithms.regression.support import FEW_VALUES
-from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.cells import columns
 from pgmx.data.dataset import Dataset
 from pgmx.data.fields import ORDERED, RARE, Field

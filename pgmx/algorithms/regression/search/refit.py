@@ -9,10 +9,10 @@ import numpy as np
 
 from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Floats, Integers, padded
-from pgmx.algorithms.regression.gram import ONES, RowIndex
 from pgmx.algorithms.regression.likelihoods import Design, Likelihood
 from pgmx.algorithms.regression.newton import Optimum, loss_without, maximize_each, solve
-from pgmx.algorithms.regression.stepwise import Stepwise
+from pgmx.algorithms.regression.search.gram import ONES, RowIndex
+from pgmx.algorithms.regression.search.stepwise import Stepwise
 from pgmx.kernels.regression import FIXED
 
 # It just keeps the coefficients finite where a parent decides its child.

@@ -1,68 +1,19 @@
 """The terms that a predictor may contain: lines, curves, effects of states, and their products."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
 
-from pgmx.algorithms.local_models.predictors import (
-    Basis,
-    Columns,
-    Term,
-    spans,
-)
+from pgmx.algorithms.columns.bases import Bases
+from pgmx.algorithms.columns.transforms import COSTS
+from pgmx.algorithms.local_models.predictors import Basis, Columns, Term, spans
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import Marginal
-from pgmx.algorithms.regression.pooling import MOST_DENSE
 from pgmx.algorithms.regression.searched_terms import bumps, waves
-from pgmx.algorithms.regression.transforms import COSTS, CURVE_WAVES, Transforms
 
 # Of one interaction: more are slow to select, and large to store.
 _MOST_PRODUCT_COLUMNS = 160
-# The quickest cosine of a curve's detail, and along each side of a surface.
-_DETAIL_WAVES, _SURFACE_WAVES = 18, 4
-
-Bases = Mapping[str, Basis]
-
-
-def state_bases(parent: int, weights: Floats, ordered: bool) -> Bases:
-    """From the weight of each state. A constant has none, and very many states are pooled."""
-    if len(seen := np.flatnonzero(weights)) < 2:
-        return {}
-    shares, bases = weights / weights.sum(), {}
-    if len(weights) <= MOST_DENSE:
-        indicators = (seen[:, None] == np.arange(len(weights))) - shares[seen, None]
-        bases["states"] = indicators[1:] if len(seen) == 2 else indicators
-    if ordered and len(seen) > 2:
-        places = np.arange(len(weights), dtype=float)
-        own = Transforms(Marginal(places, weights), places)
-        bases["trend"], bases["curve"] = own.line, own.cosines(1, CURVE_WAVES)
-        bases["surface"] = own.cosines(1, _SURFACE_WAVES)
-    return {name: Basis(parent, values) for name, values in bases.items()}
-
-
-def number_bases(parent: int, marginal: Marginal, knots: Floats, masses: Floats) -> Bases:
-    """All but the line are level past the data. Only a skewed number has a "slope"."""
-    if len(knots) < 2:
-        return {}
-    own = Transforms(marginal, knots.clip(*marginal.span))
-    functions = {"trend": own.trend, "square": own.square(own.trend), "rank": own.rank}
-    functions["jump"] = own.jumps(masses)
-    functions["curve"] = own.cosines(1, CURVE_WAVES)
-    functions["detail"] = own.cosines(CURVE_WAVES + 1, _DETAIL_WAVES)
-    functions["surface"] = own.cosines(1, _SURFACE_WAVES) if len(functions["curve"]) else own.trend
-    others = {"log": own.log, "scores": own.scores}
-    if own.trend is not own.line:
-        others |= {"slope": own.line, "root": own.root}
-    functions |= {name: values for name, values in others.items() if values is not own.trend}
-    bases = {name: Basis(parent, values) for name, values in functions.items() if len(values)}
-    return {"line": Basis(parent, own.line, marginal.moments()), **bases}
-
-
-def skewed(parents: Sequence[Bases]) -> list[Bases]:
-    """Their main term is their trend, and their line is optional."""
-    return [own for own in parents if "slope" in own]
 
 
 def single_terms(parents: Sequence[Bases], names: Sequence[str]) -> list[Term]:

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from pgmx.algorithms.columns.transforms import CURVE_WAVES
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.further_terms import add_further_terms, boundary, leading
-from pgmx.algorithms.regression.gram import GramColumns, covariances
-from pgmx.algorithms.regression.stepwise import Stepwise, Terms
-from pgmx.algorithms.regression.transforms import CURVE_WAVES
+from pgmx.algorithms.regression.search.further_terms import add_further_terms, boundary, leading
+from pgmx.algorithms.regression.search.gram import GramColumns, covariances
+from pgmx.algorithms.regression.search.stepwise import Stepwise, Terms
 from pgmx.data.dataset import Dataset
 
 # All Gram matrices together: 400 MB.

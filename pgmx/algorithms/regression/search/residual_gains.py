@@ -10,9 +10,9 @@ import numpy as np
 
 from pgmx._memory import blocks
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.gram import ONES
 from pgmx.algorithms.regression.likelihoods import Design
-from pgmx.algorithms.regression.stepwise import Selection, Stepwise
+from pgmx.algorithms.regression.search.gram import ONES
+from pgmx.algorithms.regression.search.stepwise import Selection, Stepwise
 from pgmx.kernels.regression import add_moments
 
 # In nats, of a term of the spread. It keeps the many such terms from adding edges by chance.

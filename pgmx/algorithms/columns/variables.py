@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from pgmx.algorithms.columns.bases import Bases, number_bases, state_bases
+from pgmx.algorithms.columns.marginals import CROWD, Marginal
+from pgmx.algorithms.columns.support import point_masses, support_of
 from pgmx.algorithms.local_models.predictors import Column
 from pgmx.algorithms.local_models.regressions import Support
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import CROWD, Marginal
-from pgmx.algorithms.regression.support import point_masses, support_of
-from pgmx.algorithms.regression.terms import Bases, number_bases, state_bases
 from pgmx.data.dataset import Dataset
 
 # Knots at quantiles, and at even steps. More follow a curve more closely, and make larger files.

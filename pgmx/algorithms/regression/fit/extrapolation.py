@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.local_models.predictors import Lookup, Predictor
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.variables import Variable
 
 # A curve keeps the slope of this last share of its knots, and may be off by this share of its rise.
 _LAST_SHARE, _DOUBT = 0.25, 0.25

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.columns.marginals import CROWD
 from pgmx.algorithms.local_models.regressions import LOG_ROOT_2PI
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.fit.location_scale import GAUSSIAN_MARGIN, LocationScale
 from pgmx.algorithms.regression.likelihoods import Design
-from pgmx.algorithms.regression.location_scale import GAUSSIAN_MARGIN, LocationScale
 from pgmx.algorithms.regression.logit import softmax
-from pgmx.algorithms.regression.marginals import CROWD
 
 FEWEST_ROWS = 2 * CROWD
 """Of a part. With fewer, its location and spread would give their values away."""

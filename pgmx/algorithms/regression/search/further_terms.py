@@ -10,13 +10,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from pgmx._memory import blocks
+from pgmx.algorithms.columns.transforms import COSTS, CURVE_WAVES
 from pgmx.algorithms.local_models.predictors import Column
 from pgmx.algorithms.protocols import Integers
-from pgmx.algorithms.regression.gram import GramColumns
 from pgmx.algorithms.regression.likelihoods import Design
+from pgmx.algorithms.regression.search.gram import GramColumns
+from pgmx.algorithms.regression.search.stepwise import N_LEADING, Selection, Stepwise
 from pgmx.algorithms.regression.searched_terms import waves
-from pgmx.algorithms.regression.stepwise import N_LEADING, Selection, Stepwise
-from pgmx.algorithms.regression.transforms import COSTS, CURVE_WAVES
 
 # For each regressed column. More hold more of a real table's interactions, and slow every family.
 _MOST_PRODUCTS = 6

@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pgmx.algorithms.columns.marginals import Marginal
+from pgmx.algorithms.columns.scales import cut_short, normal_scale, straight_scale
 from pgmx.algorithms.local_models.predictors import Predictor, as_predictor
 from pgmx.algorithms.local_models.regressions import (
     LOG_ROOT_2PI,
@@ -17,11 +19,9 @@ from pgmx.algorithms.local_models.regressions import (
     log_normal_mass,
 )
 from pgmx.algorithms.protocols import Floats
+from pgmx.algorithms.regression.fit.selection import FLAT, Form, select
 from pgmx.algorithms.regression.logit import gram
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import Levels
-from pgmx.algorithms.regression.scales import cut_short, normal_scale, straight_scale
-from pgmx.algorithms.regression.selection import FLAT, Form, select
 
 LEAST_SPREAD = 1e-6
 """Of a standardized column that is a function of its parents, whose density would be infinite."""

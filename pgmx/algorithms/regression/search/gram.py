@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgmx import _memory
+from pgmx.algorithms.columns.marginals import Marginal
+from pgmx.algorithms.columns.transforms import COSTS, CURVE_WAVES, Transforms
+from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.protocols import Floats, Integers
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.pooling import left_out_means
-from pgmx.algorithms.regression.transforms import COSTS, CURVE_WAVES, Transforms
-from pgmx.algorithms.regression.variables import Variable
 from pgmx.data.dataset import Dataset
 from pgmx.kernels.regression import FIRST, FIXED, OPTIONAL
 

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from pgmx.algorithms.columns.marginals import Marginal
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import Marginal
 
 COSTS: dict[str, float] = {"states": 0, "line": 1, "log": 1, "root": 1, "scores": 1, "trend": 2}
 """Nats that a term must gain, besides its coefficients' price. They keep a line straight."""

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.columns.marginals import Marginal
 from pgmx.algorithms.protocols import Floats, Integers, Mask, padded
-from pgmx.algorithms.regression.gram import GramColumns, Number
 from pgmx.algorithms.regression.likelihoods import Design
-from pgmx.algorithms.regression.marginals import Marginal
 from pgmx.algorithms.regression.memo import Memo
+from pgmx.algorithms.regression.search.gram import GramColumns, Number
 from pgmx.kernels.regression import FIXED, OPTIONAL, list_terms, select_terms
 
 # Steps of a search among all variables' terms. Each costs a pass over all that came before.

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp, xlogy
 
+from pgmx.algorithms.columns.marginals import CROWD, Marginal
 from pgmx.algorithms.local_models.regressions import Warp
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import CROWD, Marginal
 
 # Between the line and the logarithm. Without the fourth root, long tails fit far worse.
 _POWERS = {"square root": 1 / 2, "fourth root": 1 / 4}

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmx.algorithms.columns.bases import Bases
 from pgmx.algorithms.local_models.predictors import Term, spans
 from pgmx.algorithms.protocols import Floats
 from pgmx.algorithms.regression.logit import gram
-from pgmx.algorithms.regression.terms import Bases
 
 INTERCEPT = Term(())
 FLAT = 1e12

@@ -12,10 +12,10 @@ price belongs to the pair, so equivalent graphs still score alike.
 import numpy as np
 
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.children import Children
-from pgmx.algorithms.regression.gram import covariances
 from pgmx.algorithms.regression.likelihoods import log_likelihood
-from pgmx.algorithms.regression.stepwise import Terms
+from pgmx.algorithms.regression.search.children import Children
+from pgmx.algorithms.regression.search.gram import covariances
+from pgmx.algorithms.regression.search.stepwise import Terms
 
 # Of a pair's mutual information; and in nats a row, where the others explain all of both. Larger
 # shares remove more false edges from long tables, and more true ones between correlated columns.

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.ndimage import maximum_filter
 
+from pgmx.algorithms.columns.marginals import CROWD, Marginal, round_unit
 from pgmx.algorithms.local_models.regressions import Support
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.marginals import CROWD, Marginal, round_unit
 
 FEW_VALUES = 6
 """A number with no more values than this has a point mass at each, and nothing else."""
