@@ -13,11 +13,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import ndtr
 
+from pgmx.algorithms.columns.bases import MOST_DENSE
 from pgmx.algorithms.columns.marginals import CROWD
 from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.local_models.regressions import Anchor
 from pgmx.algorithms.protocols import Floats, Mask
-from pgmx.algorithms.regression.pooling import MOST_DENSE
 from pgmx.data.dataset import Dataset
 
 # An exact relation leaves no more than this share of a deviation: the rounding of single floats.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pgmx.algorithms.columns.bases import MOST_DENSE
 from pgmx.algorithms.dependent_rows.worth import worth_of_rows
 from pgmx.algorithms.effects.cross_fitting import design
 from pgmx.algorithms.least_squares import less_lines, less_means
 from pgmx.algorithms.protocols import Floats
-from pgmx.algorithms.regression.pooling import MOST_DENSE
 from pgmx.data.dataset import Dataset
 
 
