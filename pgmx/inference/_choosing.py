@@ -64,7 +64,7 @@ class Choice(NamedTuple):
                 raise ValueError(f"constraints names {list_names(outside)}, which variables lacks.")
         if loss == "f":
             _check_f_measure(question)
-        options = {"n_samples": n_samples} if n_samples else {}
+        options: dict[str, Any] = {"n_samples": n_samples} if n_samples else {}
         seed = question.posterior.planner.seed
         decider, decide, cells_per_row = make_decision(
             states, loss, positive_states, constraints, beta=beta, seed=seed, **options

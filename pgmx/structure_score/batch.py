@@ -64,8 +64,9 @@ def batch_score(scoring_method: Any, table: Dataset, refine: bool = True) -> Sco
     if isinstance(scoring_method, str):
         scoring_method = SCORES.get(scoring_method.lower()) or _pgmpy_class(scoring_method, table)
     if isinstance(scoring_method, type):
-        if scoring_method in SCORES.values():
-            return scoring_method._batch_score(table)
+        for own in SCORES.values():
+            if own is scoring_method:
+                return own._batch_score(table)
         scoring_method = scoring_method(to_frame(table, scoring_method))
     if type(scoring_method) in SCORES.values():
         return scoring_method._batch_score(table, **scoring_method._options())

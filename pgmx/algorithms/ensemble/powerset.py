@@ -94,7 +94,7 @@ class Combinations:
             stacked[place] = term
         columns, values = self._paired
         errors = values - sigmoid(logits.T[columns])[..., None]
-        np.multiply(*errors, out=stacked[len(terms) :])
+        np.multiply(errors[0], errors[1], out=stacked[len(terms) :])
         return stacked
 
     def _evidence(self, logits: np.ndarray) -> np.ndarray:

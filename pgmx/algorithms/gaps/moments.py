@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +23,7 @@ _MOST_WORK = 2e11
 # A covariance matrix has no graph to keep its steps cheap, and only ranks parent sets.
 _COVARIANCE_STEPS = 50
 
-Precision = Floats | sparse.csr_array
+Precision: TypeAlias = Floats | sparse.csr_array
 
 
 class ExpectedMoments:

@@ -62,7 +62,7 @@ class Factors:
         self._listed: dict[int, Factor] = {}
         if len(observed) > 1:
             # Equal factors are found by the sum of a random 64-bit number for each member.
-            tags = np.random.default_rng(0).integers(-(2**63), 2**63, groups.shape[1])
+            tags = np.random.default_rng(0).integers(-(2**63), 2**63, int(groups.shape[1]))
             hashes = self.sums(tags[:n_variables], tags[n_variables:])
             self._first, self.numbers = first_occurrences(hashes[:, None])
 

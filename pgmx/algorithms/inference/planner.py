@@ -134,12 +134,13 @@ class Planner:
 
         is_asked = np.zeros(len(problems.models), bool)
         is_asked[list(query)] = rule.task is not Task.TOTAL
-        for method, marks in [
+        methods: list[tuple[Callable[[Problems], Any], Any]] = [
             (evaluate, is_known),
             (solve_gaussian, is_closed),
             (integrate, is_single),
             (partial(self._sample_pooled, is_asked, rule), is_sampled),
-        ]:
+        ]
+        for method, marks in methods:
             which = np.flatnonzero(marks)
             for part, points in method(problems.take(which)) if len(which) else ():
                 is_possible = points.log_weights.max(axis=1) > -np.inf

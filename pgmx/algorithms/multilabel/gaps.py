@@ -42,11 +42,11 @@ def combination_posterior(
         evidence += (np.log(marginal + 1e-6) - log_shares)[rows, states[places]]
         frequencies += log_shares[states]
     evidence = np.exp(evidence - np.maximum.reduceat(evidence, starts)[rows])
-    frequencies = np.exp(frequencies - frequencies.max()) + 1e-12
+    shares: np.ndarray = np.exp(frequencies - frequencies.max()) + 1e-12
     for _ in range(N_EM_STEPS):
-        posterior = evidence * frequencies[places]
+        posterior = evidence * shares[places]
         posterior /= np.add.reduceat(posterior, starts)[rows]
-        frequencies = np.bincount(places, posterior * weights[rows], len(combinations)) + 1e-12
+        shares = np.bincount(places, posterior * weights[rows], len(combinations)) + 1e-12
     posterior[posterior < _NEGLIGIBLE * np.maximum.reduceat(posterior, starts)[rows]] = 0
     found.data = posterior / np.add.reduceat(posterior, starts)[rows]
     found.eliminate_zeros()

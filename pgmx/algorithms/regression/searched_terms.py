@@ -24,7 +24,7 @@ _MOST_HALVINGS = 6
 _WIDTH, _FLOOR = 1.5, 0.25
 
 
-def waves(parent: int, column: Column, scores: Floats, n_parents: int = 1) -> list[Term]:
+def waves(parent: int, column: Column, scores: np.ndarray, n_parents: int = 1) -> list[Term]:
     """A sine and a cosine at each peak of the periodogram of `scores` [output, row].
 
     A peak must stand out among those of all `n_parents` that are searched.

@@ -139,7 +139,7 @@ def _n_returns(codes: Integers) -> int:
 
 def starts_run(codes: Integers) -> np.ndarray:
     """Which rows differ from the last."""
-    return np.diff(codes, prepend=-2).any(axis=0)
+    return np.asarray(np.diff(codes, prepend=-2).any(axis=0))
 
 
 def sorting(

@@ -72,6 +72,7 @@ class Training:
             self.problem = merge_copies(problem)
             return
         # Not every classifier takes a sparse matrix, so it is one only by choice or by need.
+        assert isinstance(features, Features)
         if not features.came_sparse and prod(X.shape) <= _DENSE_CELLS:
             problem = problem._replace(X=dense(X))
         self.problem = for_labels(group_copies(problem), labels)

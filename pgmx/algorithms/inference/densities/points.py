@@ -36,7 +36,7 @@ class Points:
     @property
     def error(self) -> Floats:
         states = [v for v in self.labels if self.problems.sizes[v]]
-        return standard_error(self.size, self.problems.hidden[:, states].any(axis=1))
+        return standard_error(self.size, np.asarray(self.problems.hidden[:, states].any(axis=1)))
 
     def log_total(self) -> Floats:
         return log_sum(self.log_weights.T)

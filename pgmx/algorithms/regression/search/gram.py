@@ -167,7 +167,7 @@ class GramColumns:
             return [self.add(v, marginal, values, COSTS[name]) for values in functions]
 
         offered = _scales(marginal, own)[: None if self.n_waves else 1]
-        scales = [Target(*added(values, "line"), values[0]) for values in offered]
+        scales = [Target(added(values, "line")[0], values[0]) for values in offered]
         trends = [s for s, values in zip(scales, offered, strict=True) if values is own.trend]
         number = Number(marginal, scales, (trends or scales)[0].column)
         if not self.n_waves or _is_nearly_constant(marginal):
