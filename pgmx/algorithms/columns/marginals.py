@@ -80,6 +80,8 @@ class Marginal:
     @cached_property
     def log_offset(self) -> float:
         """What is added before a logarithm, so that a value far below the bulk is no outlier."""
+        if self.values[0] == 0 and self.sizes[1:2].sum() >= CROWD:  # as in log(1 + count)
+            return float(self.values[1])
         marks = self.landmarks(np.linspace(0.05, 1, 20))
         positive = marks[marks > 0] if marks[-1] > 0 else np.array([self.span[1]])
         bulk, middle = positive[0], positive[len(positive) // 2]

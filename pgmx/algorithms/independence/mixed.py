@@ -25,7 +25,7 @@ class ResidualTest(BatchTest):
     def __init__(self, table: Dataset, min_rows_per_cell: int = 0):
         self.table, self._min_rows_per_cell = table, min_rows_per_cell
         self._counted = CountedTest(table.binned(quiet=True), SEMI_PARAMETRIC, min_rows_per_cell)
-        self._columns = GramColumns(distinct_rows(table), _N_WAVES)
+        self._columns = GramColumns(distinct_rows(table), _N_WAVES, is_robust=True)
         self._cache: dict[tuple[int, ...], Outcome] = {}
         # Variables that cost a test no rows can share one regression.
         self._complete = {v for v in range(table.n_variables) if table.testable([v]).all()}

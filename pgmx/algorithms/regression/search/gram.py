@@ -69,10 +69,14 @@ class Number(NamedTuple):
 
 
 class GramColumns:
-    """Ordered states count as numbers. Without `n_waves`, a number has only its first term."""
+    """Ordered states count as numbers. Without `n_waves`, a number has only its first term.
 
-    def __init__(self, table: Dataset, n_waves: int = CURVE_WAVES):
+    A square is that of the trend, as in a fit. If it `is_robust`, it is that of the normal scale.
+    """
+
+    def __init__(self, table: Dataset, n_waves: int = CURVE_WAVES, is_robust: bool = False):
         self.table, self.weights, self.n_waves = table, table.row_weights, n_waves
+        self._is_robust = is_robust
         self.variables = [Variable(table, v) for v in range(table.n_variables)]
         self.terms: list[Regressor] = []
         self.columns_of: list[list[int]] = [[] for _ in table.names]
@@ -172,7 +176,8 @@ class GramColumns:
         number = Number(marginal, scales, (trends or scales)[0].column)
         if not self.n_waves or _is_nearly_constant(marginal):
             return number
-        number = number._replace(square=added(own.square(offered[0]), "square"))
+        square = own.square(offered[0] if self._is_robust else own.trend)
+        number = number._replace(square=added(square, "square"))
         afforded = [n for n, rows in _ROWS_FOR_WAVES.items() if marginal.n_off_mode + 1 >= rows]
         # A line and a square have taken two of the values' degrees of freedom.
         n_waves = min(self.n_waves, max(afforded, default=0), len(marginal.values) - 3)
