@@ -14,10 +14,10 @@ from pgmx.algorithms.columns.marginals import Marginal
 from pgmx.algorithms.columns.variables import Variable
 from pgmx.algorithms.local_models.distributions import LocalModel, mass_numbers
 from pgmx.algorithms.local_models.predictors import Columns
+from pgmx.algorithms.memo import Memo
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.regression.fit.selection import Form
 from pgmx.algorithms.regression.fit.terms import design
-from pgmx.algorithms.regression.memo import Memo
 from pgmx.algorithms.regression.search.stepwise import Stepwise
 
 

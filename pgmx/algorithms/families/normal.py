@@ -117,15 +117,15 @@ def best_regression(rows: Rows) -> tuple[Proposal, LocationScale]:
 
 def _candidates(rows: Rows, trial: Form, fit: LocationScale) -> tuple[list[Term], list[Term]]:
     """For the location, beside the required lines, and for the spread."""
-    parents = rows.bases
+    parents, skewed_parents = rows.bases, skewed(rows.bases)
     curved, interacting = strongest(parents, trial, rows.design(trial), fit.coefficients[None])
     residuals = ((fit.response - fit.location) * np.exp(-fit.log_spread)).clip(-3, 3)
-    optional = single_terms(skewed(parents), ["line", "root"])
+    optional = single_terms(skewed_parents, ["line", "root"])
     optional += single_terms([own for own in parents if "trend" in own], ["states"])
     optional += candidate_terms(curved, interacting, rows.columns, rows.weights, residuals[None])
     spreads = single_terms(curved, ["states", "trend", "jump", "square", "curve"])
     is_normal = fit.scale.is_straight and fit.freedom == math.inf and not fit.support.is_discrete
-    gaussian = {p.index for p in rows.parents if p.is_number and is_normal and not skewed(parents)}
+    gaussian = {p.index for p in rows.parents if p.is_number and is_normal and not skewed_parents}
 
     def priced(terms: list[Term], least: float) -> list[Term]:
         margins = (GAUSSIAN_MARGIN * bool(gaussian.intersection(term.parents)) for term in terms)
@@ -133,7 +133,7 @@ def _candidates(rows: Rows, trial: Form, fit: LocationScale) -> tuple[list[Term]
             t._replace(cost=max(t.cost, least) + m) for t, m in zip(terms, margins, strict=True)
         ]
 
-    kept = main_terms(skewed(parents) + [own for own in parents if "line" not in own])
+    kept = main_terms(skewed_parents + [own for own in parents if "line" not in own])
     return kept + priced(optional, 0), priced(spreads, _SPREAD_COST)
 
 

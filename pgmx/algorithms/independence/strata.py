@@ -20,12 +20,6 @@ def strata(codes: np.ndarray) -> Integers:
     return np.unique(numbers, return_inverse=True)[1]
 
 
-def within_strata(values: Floats, stratum: Integers) -> Floats:
-    """(rows, columns), less the mean of each row's stratum."""
-    sizes = np.maximum(np.bincount(stratum), 1)
-    return values - np.column_stack([(np.bincount(stratum, v) / sizes)[stratum] for v in values.T])
-
-
 class Groups:
     """Several partitions of the rows, side by side: one for each feature, say.
 

@@ -93,7 +93,7 @@ class Batch:
         self.observed[:, list(evidence.variables)] = evidence.codes[examples] >= 0
         keeps_all = rule.task is Task.TOTAL and not query
         asked = tuple(query), self.observed.tobytes(), keeps_all, is_fresh
-        factors = planner.kept(_split, *asked) if len(examples) == 1 else _split(planner, *asked)
+        factors = planner.once(_split, *asked) if len(examples) == 1 else _split(planner, *asked)
         self.factors, self.solver = factors, Solver(request, factors)
         counts = np.bincount(self.pattern_of[self.rows])
         self.n_rows = np.bincount(factors.numbers, counts[factors.patterns])  # of each factor

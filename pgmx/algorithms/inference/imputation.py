@@ -29,10 +29,8 @@ def draw_gaps(
 ) -> list[Floats]:
     """A value in each row for each variable. `n_fitted` rows were behind the network, if known."""
     network, evidence = posterior.planner.network.drawn(rng), posterior.evidence
-    models, posterior = (
-        network.models,
-        posterior.planned(network=network, seed=int(rng.integers(2**31))),
-    )
+    posterior = posterior.planned(network=network, seed=int(rng.integers(2**31)))
+    models = network.models
     scored = [
         v
         for v in sorted(evidence.observed())

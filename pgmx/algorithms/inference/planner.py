@@ -6,9 +6,9 @@ and the factors of a mixed network seldom have the rows to repay that. So they a
 methods for `densities` need no plan, and take many unlike factors at once.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -40,9 +40,9 @@ from pgmx.algorithms.inference.tables.elimination_order import ANY_WORK
 from pgmx.algorithms.inference.tables.plans import WORK_PER_CELL, Plan, Reader, exact_plan
 from pgmx.algorithms.inference.tables.pruning import Pruned
 from pgmx.algorithms.inference.tables.sampling import sampling_plan
+from pgmx.algorithms.memo import Memo
 
 MAX_CELLS = 50_000_000  # the default of `max_cells`: under 1 GB
-_MOST_KEPT = 1024  # splits and plans, of a few kilobytes each
 _STRATA_A_PLAN = 2_000  # listing this many combinations takes as long as planning to eliminate
 # A problem without evidence is solved once for all rows, so it can afford a larger sample.
 _FACTOR_IF_SHARED = 8
@@ -53,7 +53,7 @@ _SPARE_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Planner:
+class Planner(Memo):
     network: Network
     n_samples: int  # of a factor of tables; of densities, the effective size to reach
     seed: int
@@ -62,15 +62,6 @@ class Planner:
     sample: bool = False  # whether every factor of tables is sampled
     may_sample: bool = False  # where an exact answer is out of reach
     stand_in: Callable[["Planner", Factor, Task], Plan] | None = None  # for `plan_tables`
-    _memory: dict[Hashable, Any] = field(init=False, default_factory=dict)
-
-    def kept(self, make: Callable[..., Any], *arguments: Hashable) -> Any:
-        """`make(self, *arguments)`, once for a loop of queries. `lru_cache` would not pickle."""
-        if (found := self._memory.get(key := (make, *arguments), self)) is self:
-            if len(self._memory) >= _MOST_KEPT:
-                self._memory.clear()
-            found = self._memory[key] = make(self, *arguments)
-        return found
 
     def are_pooled(self, factors: Factors, n_rows: np.ndarray) -> np.ndarray:
         """For each factor, whether it has densities, and too few rows to repay eliminating it."""
@@ -85,7 +76,7 @@ class Planner:
         """None if the factor has densities that cannot be eliminated."""
         if self.network.models and self.network.is_density[list(factor.potentials)].any():
             return self._plan_densities(factor, task)
-        return self.kept(self.stand_in or Planner.plan_tables, factor, task)
+        return self.once(self.stand_in or Planner.plan_tables, factor, task)
 
     def plan_tables(self, factor: Factor, task: Task) -> Plan:
         sampler = partial(sampling_plan, self.network, factor, self.n_samples, self.seed)

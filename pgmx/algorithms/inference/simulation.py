@@ -22,11 +22,8 @@ def simulate(posterior: Posterior, n: int) -> list[np.ndarray]:
     All are independent, and follow from the planner's seed.
     """
     planner, n_rows = posterior.planner, len(posterior.evidence)
-    models, sizes, rng = (
-        planner.network.models,
-        planner.network.sizes,
-        np.random.default_rng(planner.seed),
-    )
+    models, sizes = planner.network.models, planner.network.sizes
+    rng = np.random.default_rng(planner.seed)
     order = planner.network.order[: len(models)].tolist()
     drawn = [np.empty((n_rows, n), code_type(s) if s else float) for s in sizes[: len(models)]]
     batches = list(product(blocks(n_rows, n * CELLS_A_POINT), blocks(n, CELLS_A_POINT)))

@@ -36,17 +36,17 @@ def combination_posterior(
     found = sparse.vstack([sparse.csr_matrix(compatible(b, combinations)) for b in batches], "csr")
     rows, places, starts = found.tocoo().row, found.indices, found.indptr[:-1]
     # The frequencies start from independence, so labels that are never known together stay so.
-    evidence, frequencies = np.zeros(len(rows)), np.zeros(len(combinations))
+    evidence, log_prior = np.zeros(len(rows)), np.zeros(len(combinations))
     for column, marginal, states in zip(codes.T, marginals, combinations.T, strict=True):
         log_shares = np.log(state_frequencies(column, marginal.shape[1], weights) + 1e-6)
         evidence += (np.log(marginal + 1e-6) - log_shares)[rows, states[places]]
-        frequencies += log_shares[states]
+        log_prior += log_shares[states]
     evidence = np.exp(evidence - np.maximum.reduceat(evidence, starts)[rows])
-    shares: np.ndarray = np.exp(frequencies - frequencies.max()) + 1e-12
+    frequencies: np.ndarray = np.exp(log_prior - log_prior.max()) + 1e-12
     for _ in range(N_EM_STEPS):
-        posterior = evidence * shares[places]
+        posterior = evidence * frequencies[places]
         posterior /= np.add.reduceat(posterior, starts)[rows]
-        shares = np.bincount(places, posterior * weights[rows], len(combinations)) + 1e-12
+        frequencies = np.bincount(places, posterior * weights[rows], len(combinations)) + 1e-12
     posterior[posterior < _NEGLIGIBLE * np.maximum.reduceat(posterior, starts)[rows]] = 0
     found.data = posterior / np.add.reduceat(posterior, starts)[rows]
     found.eliminate_zeros()

@@ -15,9 +15,10 @@ from scipy.special import chdtrc, ndtri
 
 from pgmx._blas import one_blas_thread
 from pgmx.algorithms.dependent_rows.weighing import Weighing
-from pgmx.algorithms.independence.strata import strata, within_strata
+from pgmx.algorithms.independence.strata import strata
 from pgmx.algorithms.label_factors.searches import Search, composition_neighbourhood
 from pgmx.algorithms.label_factors.significance import PValues, are_copies
+from pgmx.algorithms.least_squares import less_means
 from pgmx.algorithms.multilabel.dependence import by_label
 from pgmx.algorithms.multilabel.protocols import Run
 from pgmx.algorithms.protocols import Floats
@@ -121,7 +122,7 @@ def _boundary_suffices(regressors: Regressors, targets: Floats, boundary: Sequen
     n_outside = np.count_nonzero(~np.isin(regressors.owners, boundary))
     if regressors.left_out_variance or _ROWS_A_COLUMN * n_outside > table.n_rows:
         return False
-    residuals = within_strata(targets, strata(table.codes[list(boundary)]))
+    residuals = less_means(targets.T, strata(table.codes[list(boundary)])).T
     statistics = (regressors.project(residuals) ** 2).sum(axis=0)
     variances = regressors.leverages @ residuals**2 / len(regressors.spectrum.variances)
     freedom = max(_rank_outside(regressors, boundary), 1)
@@ -144,7 +145,7 @@ def _allowing_for_the_rest(
     if -ndtri(_LEVEL) * np.sqrt(2 * rank / n_rows) <= HARMLESS_BIAS:
         return log_p
     stratum = strata(regressors.table.codes[list(boundary)])
-    a, b = (orthonormal(within_strata(own, stratum)).astype(float) for own in (first, second))
+    a, b = (orthonormal(less_means(own.T, stratum).T).astype(float) for own in (first, second))
     along_a, along_b = regressors.project(a), regressors.project(b)
     whole, across = a.T @ b, a.T @ b - along_a.T @ along_b
     left_a, left_b = (np.maximum(1 - (along**2).sum(axis=0), 1e-6) for along in (along_a, along_b))

@@ -6,9 +6,10 @@ from functools import lru_cache
 import numpy as np
 
 from pgmx._blas import one_blas_thread
-from pgmx.algorithms.independence.strata import strata, within_strata
+from pgmx.algorithms.independence.strata import strata
 from pgmx.algorithms.label_factors.searches import Neighbourhood
 from pgmx.algorithms.label_factors.significance import PValues
+from pgmx.algorithms.least_squares import less_means
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.residuals.effects import Effect, count_table, effect_in_counts
 from pgmx.algorithms.residuals.pair_tests import PairTests, residual_tests
@@ -56,7 +57,7 @@ class Evidence:
         (rows, stratum), residuals = self._strata(given), np.zeros(targets.shape)
         is_known = self.table.known[self.labels[label]]
         rows, stratum = rows[is_known[rows]], stratum[is_known[rows]]
-        residuals[rows] = within_strata(targets[rows], stratum)
+        residuals[rows] = less_means(targets[rows].T, stratum).T
         return residuals
 
     def _targets(self, label: int) -> Floats:

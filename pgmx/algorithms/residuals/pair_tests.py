@@ -9,7 +9,8 @@ rows: those of each feature, and the strata of each label's boundary.
 import numpy as np
 from scipy.special import log_ndtr
 
-from pgmx.algorithms.independence.strata import Groups, strata, within_strata
+from pgmx.algorithms.independence.strata import Groups, strata
+from pgmx.algorithms.least_squares import less_means
 from pgmx.algorithms.multilabel.scaling import MOST_PAIRED
 from pgmx.algorithms.protocols import Floats, Integers
 from pgmx.algorithms.residuals.effects import Effect, effect_in_residuals
@@ -94,10 +95,10 @@ def residual_tests(tests: PairTests, label: int) -> tuple[Floats, Integers]:
 
 def or_changing_sign(log_p: float, stratum: Integers, first: Floats, second: Floats) -> float:
     """Shares the level of a pair's test with one of how their residuals covary in each stratum."""
-    first, second = within_strata(first, stratum), within_strata(second, stratum)
+    first, second = (less_means(own.T, stratum).T for own in (first, second))
     sizes = np.bincount(stratum)[stratum, None]
     inflation = sizes / np.maximum(sizes - 1, 1)  # centring takes a row from each stratum
-    spreads = [values**2 - within_strata(values**2, stratum) for values in (first, second)]
+    spreads = [values**2 - less_means(values.T**2, stratum).T for values in (first, second)]
     products, expected = (
         (a[:, :, None] * b[:, None]).reshape(len(a), -1) for a, b in ((first, second), spreads)
     )

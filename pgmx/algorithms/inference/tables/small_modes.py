@@ -42,7 +42,7 @@ def small_mode(planner: Planner, query: Sequence[int], evidence: Evidence) -> li
         return None
     cells = zip(evidence.variables, evidence.codes[0].tolist(), strict=True)
     observed = {variable: code for variable, code in cells if code >= 0}
-    modes = planner.kept(_plan, tuple(query), tuple(observed))
+    modes = planner.once(_plan, tuple(query), tuple(observed))
     states = modes and modes.solve(observed)
     return [states[variable] for variable in query] if states else None
 

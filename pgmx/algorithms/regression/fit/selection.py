@@ -6,6 +6,7 @@ spread, through their working responses.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -61,10 +62,11 @@ def select(
     n_kept = len(required.terms) + sum(term.cost == -np.inf for term in candidates)
     # Bumps can stand in for any few terms, at a higher price, so those have a first turn alone.
     plain = [k for k, term in enumerate(terms) if not term.is_matched]
+    start = _ForwardPath(terms, design, weights, targets)
+    start.keep(n_kept, required.variances)
 
     def forward(together: Sequence[int]) -> _ForwardPath:
-        path = _ForwardPath(terms, design, weights, targets)
-        path.keep(n_kept, required.variances)
+        path = copy(start)
         path.add_together(together)
         path.add_best(plain)
         path.add_best(range(len(terms)))
@@ -159,11 +161,12 @@ class _ForwardPath:
         return list(map(_Offer, *best, strengths.swapaxes(0, 1), directions.swapaxes(0, 1)))
 
     def _add(self, term: int, offer: _Offer, products: Floats) -> None:
-        span, self.chosen[term] = self.places[term], offer.variance
+        """Nothing changes in place, so that a copy can take another path."""
+        span, self.chosen = self.places[term], self.chosen | {term: offer.variance}
         ridge = max(1 / offer.variance, 1e-10 * self._ceilings[term])
         whitening = offer.directions / np.sqrt(offer.strengths.clip(min=0) + ridge)[:, None]
         new = (products - self._factor @ self._factor[:, span].swapaxes(1, 2)) @ whitening
-        self._scores -= (new * (self._scores[:, None, span] @ whitening)).sum(axis=2)
+        self._scores = self._scores - (new * (self._scores[:, None, span] @ whitening)).sum(axis=2)
         self._factor = np.concatenate([self._factor, new], axis=2)
 
     def _block(self, term: int) -> Floats:

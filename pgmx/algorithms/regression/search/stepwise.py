@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmx.algorithms.columns.marginals import Marginal
+from pgmx.algorithms.memo import Memo
 from pgmx.algorithms.protocols import Floats, Integers, Mask, padded
 from pgmx.algorithms.regression.likelihoods import Design
-from pgmx.algorithms.regression.memo import Memo
 from pgmx.algorithms.regression.search.gram import GramColumns, Number
 from pgmx.kernels.regression import FIXED, OPTIONAL, list_terms, select_terms
 
